@@ -1,0 +1,147 @@
+#include "add/expectation.hpp"
+
+#include <optional>
+
+namespace planner::add {
+
+namespace {
+
+// The case of two values, where nearly all of a solver's time goes.
+Ref mix_two(Store& store, Ref table, Ref f, Ref g) {
+  if (f == g) return f;
+  if (table.is_leaf()) {
+    if (Rows::is_certain(table.value())) return table.is(0) ? f : g;
+    if (f.is_leaf() && g.is_leaf()) {
+      const auto row = store.rows().outcomes(table.value());
+      return Ref::leaf(row[0].probability * f.value() + row[1].probability * g.value());
+    }
+  }
+  return store.cache.get({table, f, g}, [&] {
+    const auto step = [&](Ref table, Ref f, Ref g) { return mix_two(store, table, f, g); };
+    return store.branch(step, table, f, g);
+  });
+}
+
+uint32_t top_level(std::span<const Ref> diagrams) {
+  return std::ranges::min(diagrams, {}, &Ref::level).level();
+}
+
+bool all_same(std::span<const Ref> diagrams) {
+  return std::ranges::all_of(diagrams, [&](Ref f) { return f == diagrams[0]; });
+}
+
+// The weighted sum of `terms`, one for each outcome of the row.
+Ref blend(Store& store, Ref row, std::span<const Ref> terms) {
+  if (all_same(terms)) return terms[0];
+  const uint32_t level = top_level(terms);
+  if (level >= Ref::kLevels) {
+    const auto outcomes = store.rows().outcomes(row.value());
+    double sum = 0;
+    for (size_t i = 0; i < terms.size(); ++i) sum += outcomes[i].probability * terms[i].value();
+    return Ref::leaf(sum);
+  }
+  return store.cache.get({Ref::tag(kMixMany), row, store.tuple(terms)}, [&] {
+    Scratch<Ref> below(terms.size());
+    return store.node(level, [&](uint32_t value) {
+      for (size_t i = 0; i < terms.size(); ++i) below[i] = store.cofactor(terms[i], level, value);
+      return blend(store, row, below.view());
+    });
+  });
+}
+
+// Reads only the cases that a row can reach, so a sparse table over k values costs O(k), not k^2.
+template <class CaseFor>
+Ref mix_row(Store& store, Ref row, CaseFor case_for) {
+  if (Rows::is_certain(row.value())) return case_for(uint32_t(row.value()));
+  const auto outcomes = store.rows().outcomes(row.value());
+  Scratch<Ref> terms(outcomes.size());
+  for (size_t i = 0; i < outcomes.size(); ++i) terms[i] = case_for(outcomes[i].value);
+  return blend(store, row, terms.view());
+}
+
+Ref mix_many(Store& store, Ref table, std::span<const Ref> cases) {
+  if (table.is_leaf()) return mix_row(store, table, [&](uint32_t v) { return cases[v]; });
+  if (all_same(cases)) return cases[0];
+  const uint32_t level = std::min(table.level(), top_level(cases));
+  return store.cache.get({Ref::tag(kMixMany), table, store.tuple(cases)}, [&] {
+    Scratch<Ref> below(cases.size());
+    return store.node(level, [&](uint32_t value) {
+      const auto case_for = [&](uint32_t v) { return store.cofactor(cases[v], level, value); };
+      const Ref rest = store.cofactor(table, level, value);
+      if (rest.is_leaf()) return mix_row(store, rest, case_for);
+      for (uint32_t v = 0; v < cases.size(); ++v) below[v] = case_for(v);
+      return mix_many(store, rest, below.view());
+    });
+  });
+}
+
+// E[f] at a node is the mix of its children's expectations, by the table of the node's variable.
+class Expectation {
+ public:
+  Expectation(Store& store, const Transition& transition)
+      : store_(store), tables_(store.order().size()), suffixes_(store.order().size()) {
+    for (const auto& [variable, table] : transition.tables)
+      tables_[store.order().level(variable)] = table.edge_in(store);
+    // A node's expectation depends only on the tables at and below it. Naming each such suffix
+    // lets actions that differ only further up share the result.
+    Ref suffix;
+    for (uint32_t level = store.order().size(); level-- > 0;) {
+      if (tables_[level]) {
+        const Ref link[] = {Ref::tag(level), *tables_[level], suffix};
+        suffix = store.tuple(link);
+        unchanged_from_ = std::max(unchanged_from_, level + 1);
+      }
+      suffixes_[level] = suffix;
+    }
+  }
+
+  Ref of(Ref f) {
+    if (f.level() >= unchanged_from_) return f;
+    const Key key{f, suffixes_[f.level()]};
+    if (const Ref* known = store_.expectations.find(key)) return *known;
+    store_.budget().tick();
+    return store_.expectations.store(key, at_node(f));
+  }
+
+ private:
+  using Key = NodeUnderTables;
+
+  Ref at_node(Ref f) {
+    const uint32_t level = f.level();
+    const auto case_for = [&](uint32_t value) { return of(store_.child(f, value)); };
+    if (!tables_[level]) tables_[level] = identity(store_, level);
+    const Ref table = *tables_[level];
+    if (table.is_leaf() && Rows::is_certain(table.value())) return case_for(uint32_t(table.value()));
+    const uint32_t arity = store_.order().arity(level);
+    if (arity == 2) {
+      const Ref low = case_for(0);
+      return mix_two(store_, table, low, case_for(1));
+    }
+    if (table.is_leaf()) return mix_row(store_, table, case_for);
+    Scratch<Ref> cases(arity);
+    for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
+    return mix_many(store_, table, cases.view());
+  }
+
+  Store& store_;
+  std::vector<std::optional<Ref>> tables_;
+  std::vector<Ref> suffixes_;
+  uint32_t unchanged_from_ = 0;
+};
+
+}  // namespace
+
+Ref mix(Store& store, Ref table, std::span<const Ref> cases) {
+  if (cases.size() == 2) return mix_two(store, table, cases[0], cases[1]);
+  return mix_many(store, table, cases);
+}
+
+Ref identity(Store& store, uint32_t level) {
+  return store.node(level, [](uint32_t value) { return Ref::leaf(value); });
+}
+
+Ref expect(Store& store, Ref f, const Transition& transition) {
+  return Expectation(store, transition).of(f);
+}
+
+}  // namespace planner::add

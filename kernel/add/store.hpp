@@ -1,0 +1,107 @@
+// The nodes of reduced, ordered, many-valued algebraic decision diagrams (Bahar et al. 1993).
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "add/ref.hpp"
+#include "core/computed_cache.hpp"
+#include "core/handle.hpp"
+#include "core/memo.hpp"
+#include "core/order.hpp"
+#include "core/rows.hpp"
+#include "core/scratch.hpp"
+#include "core/unique_table.hpp"
+
+namespace planner::add {
+
+struct Operands {
+  Ref first, second, third;
+};
+
+struct NodeUnderTables {
+  Ref node, tables;
+};
+
+// The first operand of a cache key names the operation. Only `mix` uses all three for diagrams.
+enum Tag : uint32_t { kPlus, kMinus, kTimes, kMaximum, kExceeds, kMixMany, kTagCount };
+
+class Store : public std::enable_shared_from_this<Store> {
+ public:
+  using Edge = Ref;
+
+  Store(std::shared_ptr<Budget> budget, Order order);
+
+  Budget& budget() const { return *budget_; }
+  const Order& order() const { return order_; }
+  Rows& rows() { return rows_; }
+  Root<Ref>& roots() { return roots_; }
+  size_t node_count() const { return nodes_.size(); }
+
+  Ref child(Ref node, uint32_t value) const { return nodes_.run(node.start())[value]; }
+
+  // `f` with the variable at `level` set to `value`. No test of `f` lies above that level.
+  Ref cofactor(Ref f, uint32_t level, uint32_t value) const {
+    return f.level() == level ? child(f, value) : f;
+  }
+
+  // The node whose children are `child_for(value)`, all of which lie below `level`.
+  template <class ChildFor>
+  Ref node(uint32_t level, ChildFor child_for) {
+    const uint32_t arity = order_.arity(level);
+    if (arity != 2) return wide_node(level, arity, child_for);
+    const Ref children[] = {child_for(0), child_for(1)};
+    if (children[0] == children[1]) return children[0];
+    return Ref::node(level, nodes_.intern(std::span(children)));
+  }
+
+  // One step of a recursion: splits on the operands' first test and applies `step` to each case.
+  template <class Step, class... Refs>
+  Ref branch(Step step, Refs... operands) {
+    const uint32_t level = std::min({operands.level()...});
+    return node(level, [&](uint32_t value) { return step(cofactor(operands, level, value)...); });
+  }
+
+  // A list of operands as a single one, for use in a cache key.
+  Ref tuple(std::span<const Ref> operands) {
+    return Ref::tag(kTagCount + tuples_.intern(operands));
+  }
+
+  // To be called before each top-level operation, when only handles refer to nodes.
+  void begin_operation();
+
+  // Says that most of what was computed so far will not be needed again.
+  void sweep();
+
+ private:
+  template <class ChildFor>
+  [[gnu::noinline]] Ref wide_node(uint32_t level, uint32_t arity, ChildFor child_for) {
+    Scratch<Ref> children(arity);
+    bool all_same = true;
+    for (uint32_t value = 0; value < arity; ++value) {
+      children[value] = child_for(value);
+      all_same &= children[value] == children[0];
+    }
+    return all_same ? children[0] : Ref::node(level, nodes_.intern(children.view()));
+  }
+
+  size_t bytes_used() const { return nodes_.bytes_used() + tuples_.bytes_used(); }
+  void collect_garbage();
+
+  std::shared_ptr<Budget> budget_;
+  Order order_;
+  Rows rows_;
+  Root<Ref> roots_;
+  UniqueTable<Ref> nodes_;
+  UniqueTable<Ref> tuples_;
+  size_t live_bytes_ = 0;
+
+ public:
+  // Both are emptied when nodes move.
+  ComputedCache<Operands, Ref> cache;
+  Memo<NodeUnderTables, Ref> expectations;
+};
+
+using Add = Handle<Store>;
+
+}  // namespace planner::add

@@ -1,0 +1,64 @@
+// The time and memory that one run may use, and the work that it has done.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <new>
+#include <stdexcept>
+
+namespace planner {
+
+struct OutOfTime : std::runtime_error {
+  OutOfTime() : std::runtime_error("the time limit was reached") {}
+};
+
+// Every operation may be abandoned by an exception from here, and leaves its store usable.
+class Budget {
+ public:
+  static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+  // `check_signals` throws if the user asked to stop.
+  explicit Budget(std::function<void()> check_signals) : check_signals_(std::move(check_signals)) {}
+
+  void limit(double seconds, double bytes) {
+    deadline_ = now() + seconds;
+    byte_limit_ = bytes;
+  }
+
+  // Counts one step of a recursion. The count is the same in every run, unlike the clock.
+  void tick() {
+    if ((++work_ & 0xFFFF) == 0) [[unlikely]]
+      poll();
+  }
+
+  void poll() const {
+    check_signals_();
+    if (now() > deadline_) throw OutOfTime();
+  }
+
+  void reserve(size_t bytes) {
+    if (double(bytes) > bytes_left()) throw std::bad_alloc();
+    bytes_ += bytes;
+  }
+  void release(size_t bytes) { bytes_ -= bytes; }
+
+  double bytes_left() const { return byte_limit_ - double(bytes_); }
+  uint64_t work() const { return work_; }
+
+ private:
+  static double now() {
+    const auto since = std::chrono::steady_clock::now().time_since_epoch();
+    return std::chrono::duration<double>(since).count();
+  }
+
+  std::function<void()> check_signals_;
+  double deadline_ = kUnlimited;
+  double byte_limit_ = kUnlimited;
+  size_t bytes_ = 0;
+  uint64_t work_ = 0;
+};
+
+}  // namespace planner

@@ -1,0 +1,131 @@
+#include "add/arithmetic.hpp"
+#include "add/expectation.hpp"
+#include "add/traversal.hpp"
+#include "python/bindings.hpp"
+
+namespace planner::python {
+
+using namespace add;
+
+namespace {
+
+// Runs one top-level operation. Nodes may move before it, so it must read the handles itself.
+template <class Operation>
+Add run(Store& store, Operation operation) {
+  store.begin_operation();
+  return Add(store, operation(store));
+}
+
+// Python numbers stand for constant diagrams on either side of an operator.
+template <Ref (*Operation)(Store&, Ref, Ref)>
+void bind_operator(nb::class_<Add>& type, const char* name, const char* reflected = nullptr) {
+  type.def(name, [](const Add& f, const Add& g) {
+    return run(f.store(), [&](Store& s) { return Operation(s, f.edge(), g.edge_in(s)); });
+  });
+  type.def(name, [](const Add& f, double g) {
+    return run(f.store(), [&](Store& s) { return Operation(s, f.edge(), Ref::leaf(g)); });
+  });
+  if (!reflected) return;
+  type.def(reflected, [](const Add& f, double g) {
+    return run(f.store(), [&](Store& s) { return Operation(s, Ref::leaf(g), f.edge()); });
+  });
+}
+
+void bind_store(nb::module_& module) {
+  nb::class_<Store>(module, "AddStore")
+      .def(nb::new_([](std::shared_ptr<Budget> budget, const std::vector<uint32_t>& arities,
+                       std::vector<uint32_t> order) {
+        return std::make_shared<Store>(std::move(budget), Order(arities, std::move(order)));
+      }))
+      .def("constant", [](Store& store, double value) { return Add(store, Ref::leaf(value)); })
+      .def("index",
+           [](Store& store, uint32_t variable) {
+             return Add(store, identity(store, store.order().level(variable)));
+           })
+      .def("row",
+           [](Store& store, const std::vector<std::pair<uint32_t, double>>& pairs) {
+             std::vector<Outcome> outcomes;
+             for (auto [value, probability] : pairs) outcomes.push_back({value, probability});
+             return store.rows().number(outcomes);
+           })
+      .def("outcomes",
+           [](Store& store, double row) {
+             std::vector<std::pair<uint32_t, double>> pairs;
+             if (Rows::is_certain(row)) return decltype(pairs){{uint32_t(row), 1.0}};
+             for (auto [value, p] : store.rows().outcomes(row)) pairs.emplace_back(value, p);
+             return pairs;
+           })
+      .def("sweep", &Store::sweep)
+      .def_prop_ro("node_count", &Store::node_count)
+      .def_prop_ro("order", [](const Store& store) { return store.order().variables(); });
+}
+
+void bind_algebra(nb::class_<Add>& type) {
+  bind_operator<plus>(type, "__add__", "__radd__");
+  bind_operator<minus>(type, "__sub__", "__rsub__");
+  bind_operator<times>(type, "__mul__", "__rmul__");
+  bind_operator<maximum>(type, "maximum");
+  type.def("exceeds",
+           [](const Add& f, const Add& g, double floor) {
+             return run(f.store(),
+                        [&](Store& s) { return exceeds(s, f.edge(), g.edge_in(s), floor); });
+           })
+      .def("mix",
+           [](const Add& table, const std::vector<const Add*>& cases) {
+             return run(table.store(), [&](Store& s) {
+               std::vector<Ref> edges;
+               for (const Add* f : cases) edges.push_back(f->edge_in(s));
+               return mix(s, table.edge(), edges);
+             });
+           })
+      .def("expect",
+           [](const Add& f, const Transition& transition) {
+             return run(f.store(), [&](Store& s) { return expect(s, f.edge(), transition); });
+           })
+      .def("relabel",
+           [](const Add& f, ArrayIn<double> values) {
+             return run(f.store(), [&](Store& s) { return relabel(s, f.edge(), view(values)); });
+           })
+      .def("merge_ties", [](const Add& f) {
+        const auto [merged, moved] = merge_ties(f.store(), f.edge());
+        return std::pair(Add(f.store(), merged), moved);
+      });
+}
+
+void bind_inspection(nb::class_<Add>& type) {
+  type.def("same_as", [](const Add& f, const Add& g) { return f.edge() == g.edge_in(f.store()); })
+      .def("equals", [](const Add& f, double value) { return f.edge().is(value); })
+      .def("bounds", [](const Add& f) { return bounds(f.store(), f.edge()); })
+      .def("leaves", [](const Add& f) { return to_array(leaves(f.store(), f.edge())); })
+      .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })
+      .def("size",
+           [](const Add& f) {
+             const Flat flat = flatten(f.store(), f.edge());
+             return flat.tests.size() + flat.leaves.size();
+           })
+      .def("flatten", [](const Add& f) {
+        Flat flat = flatten(f.store(), f.edge());
+        return nb::make_tuple(to_array(std::move(flat.tests)), to_array(std::move(flat.children)),
+                              to_array(std::move(flat.leaves)));
+      });
+}
+
+}  // namespace
+
+void bind_add(nb::module_& module) {
+  module.attr("TIE") = kTie;
+  bind_store(module);
+  nb::class_<Add> type(module, "Add");
+  nb::class_<Transition>(module, "Transition")
+      .def("__init__", [](Transition* self, const std::vector<uint32_t>& variables,
+                          const std::vector<const Add*>& tables) {
+        Transition transition;
+        for (size_t i = 0; i < variables.size(); ++i)
+          transition.tables.emplace_back(variables[i], *tables.at(i));
+        new (self) Transition(std::move(transition));
+      });
+  bind_algebra(type);
+  bind_inspection(type);
+}
+
+}  // namespace planner::python

@@ -1,0 +1,35 @@
+// What the binding files share. planner/_kernel.pyi documents the Python side.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <span>
+#include <vector>
+
+namespace planner::python {
+
+namespace nb = nanobind;
+
+template <class T>
+using ArrayIn = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <class T>
+std::span<const T> view(const ArrayIn<T>& array) {
+  return {array.data(), array.size()};
+}
+
+// Hands the vector to numpy without a copy.
+template <class T>
+nb::object to_array(std::vector<T> values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
+}
+
+void bind_add(nb::module_& module);
+
+}  // namespace planner::python

@@ -1,0 +1,30 @@
+#include "core/budget.hpp"
+#include "core/grouping.hpp"
+#include "python/bindings.hpp"
+
+using namespace planner;
+using namespace planner::python;
+
+NB_MODULE(_kernel, module) {
+  // Handles may outlive the module in a traceback that the interpreter never frees.
+  nb::set_leak_warnings(false);
+  nb::exception<OutOfTime>(module, "OutOfTime");
+
+  nb::class_<Budget>(module, "Budget")
+      .def("__init__",
+           [](Budget* self) {
+             new (self) Budget([] {
+               if (PyErr_CheckSignals() != 0) throw nb::python_error();
+             });
+           })
+      .def("limit", &Budget::limit, nb::arg("seconds"), nb::arg("bytes"))
+      .def("poll", &Budget::poll)
+      .def_prop_ro("work", &Budget::work);
+
+  module.def("group_intervals", [](ArrayIn<double> lower, ArrayIn<double> upper, double width) {
+    if (lower.size() != upper.size()) throw std::invalid_argument("the ends must pair up");
+    return to_array(group_intervals(view(lower), view(upper), width));
+  });
+
+  bind_add(module);
+}

@@ -1,0 +1,27 @@
+"""Solve factored MDPs with decision diagrams.
+
+>>> import planner
+>>> solution = planner.solve(planner.load("sysadmin", n=3), horizon=10)
+>>> solution.action({"up[1]": True, "up[2]": False, "up[3]": True})
+'reboot[2]'
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+# Run from a checkout, this folder would otherwise hide the installed one, which has the kernel.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+__all__ = ["InputError", "Model", "Solution", "load", "solve"]
+
+if TYPE_CHECKING:
+    from planner.api import InputError, Model, Solution, load, solve
+
+
+def __getattr__(name: str) -> Any:
+    """Import the engine on first use, so that `planner --help` does not wait for it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'planner' has no attribute {name!r}")
+    from planner import api
+
+    return getattr(api, name)

@@ -1,0 +1,78 @@
+"""The compiled kernel. Variables are numbered from 0, and so are the values of each."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Reals: TypeAlias = NDArray[np.float64]
+
+TIE: float
+"""Values this close, relative to their size, are taken to differ only by rounding."""
+
+class OutOfTime(Exception): ...
+
+class Budget:
+    """Past a limit, an operation raises `OutOfTime` or `MemoryError` and harms nothing."""
+
+    def limit(self, seconds: float, bytes: float) -> None: ...
+    def poll(self) -> None: ...
+    @property
+    def work(self) -> int:
+        """Steps of recursion so far: a measure of time that is the same in every run."""
+
+def group_intervals(lower: _Reals, upper: _Reals, width: float) -> NDArray[np.int64]:
+    """Number the intervals by group, so that each group fits in a span of `width`."""
+
+class AddStore:
+    def __init__(self, budget: Budget, arities: Sequence[int], order: Sequence[int]) -> None: ...
+    def constant(self, value: float) -> Add: ...
+    def index(self, variable: int) -> Add:
+        """The number of the variable's value."""
+    def row(self, outcomes: Sequence[tuple[int, float]]) -> float:
+        """The leaf that stands for these values, ascending, with these positive probabilities."""
+    def outcomes(self, row: float) -> list[tuple[int, float]]: ...
+    def sweep(self) -> None:
+        """Say that most of what was computed so far will not be needed again."""
+    @property
+    def node_count(self) -> int: ...
+    @property
+    def order(self) -> list[int]: ...
+
+class Transition:
+    """Variables that are drawn anew, independently, each by a diagram of rows."""
+
+    def __init__(self, variables: Sequence[int], tables: Sequence[Add]) -> None: ...
+
+class Add:
+    """A handle that keeps an algebraic decision diagram alive."""
+
+    def __add__(self, other: Add | float) -> Add: ...
+    def __radd__(self, other: float) -> Add: ...
+    def __sub__(self, other: Add | float) -> Add:
+        """Equal values differ by 0, even infinite ones."""
+    def __rsub__(self, other: float) -> Add: ...
+    def __mul__(self, other: Add | float) -> Add:
+        """0 times infinity is 0."""
+    def __rmul__(self, other: float) -> Add: ...
+    def maximum(self, other: Add | float) -> Add: ...
+    def exceeds(self, other: Add, floor: float) -> Add:
+        """1 where this is larger by more than TIE * max(|this|, |other|, floor), else 0."""
+    def mix(self, cases: Sequence[Add]) -> Add:
+        """The mean of `cases` under this diagram of rows. The row v >= 0 is certain of case v."""
+    def expect(self, transition: Transition) -> Add: ...
+    def relabel(self, values: _Reals) -> Add:
+        """Replace the i-th of `leaves()` with `values[i]`."""
+    def merge_ties(self) -> tuple[Add, float]:
+        """Merge leaves that differ only by rounding, and tell how far any moved."""
+    def same_as(self, other: Add) -> bool: ...
+    def equals(self, value: float) -> bool: ...
+    def bounds(self) -> tuple[float, float]: ...
+    def leaves(self) -> _Reals:
+        """The distinct values, ascending."""
+    def witness(self) -> list[tuple[int, int]]:
+        """The variables and values along one path to a leaf that is not 0."""
+    def size(self) -> int:
+        """The number of nodes, leaves included."""
+    def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...

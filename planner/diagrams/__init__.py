@@ -1,0 +1,1 @@
+"""Functions of finite variables as decision diagrams, behind one small algebra."""

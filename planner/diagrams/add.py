@@ -1,0 +1,99 @@
+"""The algebra of ADDs, as in SPUDD (Hoey et al. 1999), with APRICODD's merging of leaves."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from planner._kernel import group_intervals
+from planner.diagrams.algebra import Enclosure
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.space import Add, Space, Step, finite_range, where
+
+
+class AddAlgebra:
+    name = "add"
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+
+    def lift(self, terms: Sequence[Add]) -> Add:
+        return sum(terms, self._space.zero)
+
+    def expectations(self, steps: Sequence[Step]) -> Callable[[Add], Iterator[Add]]:
+        prepared = [[self._space.transition(stage) for stage in step] for step in steps]
+
+        def expect(f: Add) -> Iterator[Add]:
+            for transitions in prepared:
+                result = f
+                for transition in transitions:
+                    result = result.expect(transition)
+                yield result
+
+        return expect
+
+    def chooser(
+        self, legal: Sequence[Add], floor: float
+    ) -> Callable[[Iterable[Add]], tuple[Add, Add]]:
+        worst = self._space.constant(-math.inf)
+        numbers = [self._space.constant(number) for number in range(len(legal))]
+        fallback = first_legal(self._space, legal)
+
+        def choose(candidates: Iterable[Add]) -> tuple[Add, Add]:
+            best, choice = worst, fallback
+            for number, allowed, candidate in zip(numbers, legal, candidates, strict=True):
+                wins = where(allowed, candidate, worst).exceeds(best, floor)
+                best, choice = where(wins, candidate, best), where(wins, number, choice)
+            return best, choice
+
+        return choose
+
+    def zeroed(self, f: Add, mask: Add) -> Add:
+        return where(mask, self._space.zero, f)
+
+    def tidy(self, f: Add) -> tuple[Add, float]:
+        merged = f.merge_ties()
+        self._space.store.sweep()
+        return merged
+
+    def finite_range(self, f: Add) -> tuple[float, float]:
+        return finite_range(f)
+
+    def mean(self, f: Add, weight: Add, step: Step) -> float:
+        return self._space.expectation(f * weight, step).bounds()[0]
+
+    def merge_within(self, known: Enclosure[Add], error: float) -> Enclosure[Add]:
+        return self._merge(known, 2 * (error - known.slack), by_middle=False)
+
+    def merge_by(self, known: Enclosure[Add], error: float) -> Enclosure[Add]:
+        return self._merge(known, 2 * error, by_middle=True)
+
+    def _merge(self, known: Enclosure[Add], width: float, by_middle: bool) -> Enclosure[Add]:
+        """Group the leaves, each an interval, and give each group the hull of its members."""
+        if width <= 0:
+            return known
+        cells, (lower, upper) = self._space.partition([known.lower, known.upper])
+        middle = (lower + upper) / 2
+        ends = (middle, middle) if by_middle else (lower, upper)
+        groups = group_intervals(*ends, width)
+        count = groups.max() + 1
+        if count == len(groups):
+            return known
+        lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
+        np.minimum.at(lowest, groups, lower)
+        np.maximum.at(highest, groups, upper)
+        return Enclosure(cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack)
+
+    def size(self, f: Add) -> int:
+        return f.size()
+
+    def freeze(self, f: Add) -> Frozen:
+        return self._space.freeze(f)
+
+
+def first_legal(space: Space, legal: Sequence[Add]) -> Add:
+    """The choice where every legal candidate is minus infinity."""
+    choice = space.zero
+    for number, allowed in reversed(list(enumerate(legal))):
+        choice = where(allowed, space.constant(number), choice)
+    return choice

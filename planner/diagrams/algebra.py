@@ -1,0 +1,88 @@
+"""What a solver may ask of a way to store functions. Each backend is one `Algebra`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeVar
+
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.space import Add, Step
+
+ROUNDING = 2.0**-53
+"""The relative error of one operation on doubles."""
+
+
+class Function(Protocol):
+    """A real function of the state. Minus infinity is a value; equal values differ by 0."""
+
+    def __add__(self, other: Self | float, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, factor: float, /) -> Self: ...
+    def bounds(self) -> tuple[float, float]: ...
+
+
+F = TypeVar("F", bound=Function)
+
+
+@dataclass(frozen=True)
+class Enclosure(Generic[F]):
+    """An unknown function that lies between `lower - slack` and `upper + slack`.
+
+    Until leaves are merged, `lower` and `upper` are one object, which costs one backup, not two.
+    """
+
+    lower: F
+    upper: F
+    slack: float = 0.0
+
+    @property
+    def is_thin(self) -> bool:
+        return self.lower is self.upper
+
+    def width(self) -> float:
+        return 0.0 if self.is_thin else max(0.0, (self.upper - self.lower).bounds()[1])
+
+    def middle(self) -> F:
+        return self.lower if self.is_thin else (self.lower + self.upper) * 0.5
+
+    def error(self) -> float:
+        """How far `middle` can be from the function."""
+        return self.width() / 2 + self.slack
+
+
+class Algebra(Protocol[F]):
+    name: str
+
+    def lift(self, terms: Sequence[Add]) -> F:
+        """The sum of ADDs, in this representation."""
+
+    def expectations(self, steps: Sequence[Step]) -> Callable[[F], Iterator[F]]:
+        """Prepare to take the expectation of a function under each step, sharing work."""
+
+    def chooser(self, legal: Sequence[Add], floor: float) -> Callable[[Iterable[F]], tuple[F, Add]]:
+        """Prepare to find the best legal candidate in each state, and its number.
+
+        A later candidate wins only by more than TIE * max(|its value|, floor).
+        """
+
+    def zeroed(self, f: F, mask: Add) -> F:
+        """`f`, with 0 where the mask is 1."""
+
+    def tidy(self, f: F) -> tuple[F, float]:
+        """End a backup. Gives the error that this representation added to plain rounding."""
+
+    def finite_range(self, f: F) -> tuple[float, float]:
+        """The smallest and the largest finite value; zeros if there is none."""
+
+    def mean(self, f: F, weight: Add, step: Step) -> float:
+        """The expectation of `f * weight` under a step that draws every variable."""
+
+    def merge_within(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+        """Simplify, as far as the total error stays within `error`."""
+
+    def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+        """Simplify, adding at most `error` to the total."""
+
+    def size(self, f: F) -> int:
+        """The number of nodes that `freeze` would give."""
+
+    def freeze(self, f: F) -> Frozen: ...

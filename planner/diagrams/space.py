@@ -1,0 +1,103 @@
+"""ADDs over a model's variables. Tables and masks are ADDs, whatever stores the values."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, Transition
+from planner.diagrams.frozen import Frozen
+from planner.model.variables import Value, Variable
+
+__all__ = ["TIE", "Add", "Budget", "OutOfTime", "Partition", "Space", "Stage", "Step"]
+
+Stage: TypeAlias = Mapping[Variable, Add]
+"""Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
+
+Step: TypeAlias = Sequence[Stage]
+"""An expectation over a network, as stages that go from the children to their parents."""
+
+
+class Partition(NamedTuple):
+    """The regions in which several diagrams are all constant."""
+
+    cells: Add  # numbers the regions from 0
+    columns: list[NDArray[np.float64]]  # for each diagram, its value in each region
+
+
+class Space:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        order: Sequence[Variable] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.variables = tuple(variables)
+        self.numbers = {variable: number for number, variable in enumerate(variables)}
+        self.arities = [len(variable.domain) for variable in variables]
+        self.budget = budget or Budget()
+        levels = [self.numbers[variable] for variable in order or variables]
+        self.store = AddStore(self.budget, self.arities, levels)
+        self.zero, self.one = self.constant(0), self.constant(1)
+
+    def constant(self, value: float) -> Add:
+        return self.store.constant(value)
+
+    def index(self, variable: Variable) -> Add:
+        """The position of the variable's value in its domain: also the table that keeps it."""
+        return self.store.index(self.numbers[variable])
+
+    def row(self, probabilities: Mapping[int, float]) -> float:
+        """The leaf of a table that stands for these probabilities of value positions."""
+        return self.store.row(sorted(item for item in probabilities.items() if item[1] > 0))
+
+    def outcomes(self, row: float) -> list[tuple[int, float]]:
+        return self.store.outcomes(row)
+
+    def transition(self, stage: Stage) -> Transition:
+        return Transition([self.numbers[variable] for variable in stage], list(stage.values()))
+
+    def expectation(self, f: Add, step: Step) -> Add:
+        for stage in step:
+            f = f.expect(self.transition(stage))
+        return f
+
+    def partition(self, diagrams: Sequence[Add]) -> Partition:
+        cells, count = self.zero, 1
+        columns: list[NDArray[np.float64]] = []
+        for diagram in diagrams:
+            values = diagram.leaves()
+            pairs = cells * len(values) + diagram.relabel(np.arange(len(values), dtype=float))
+            old, new = np.divmod(pairs.leaves().astype(int), len(values))
+            if len(old) > count:
+                columns = [column[old] for column in columns]
+            columns.append(values[new])
+            cells, count = pairs.relabel(np.arange(len(old), dtype=float)), len(old)
+        return Partition(cells, columns)
+
+    def example(self, f: Add) -> dict[Variable, Value]:
+        """Values of some variables that are enough to make `f` other than 0."""
+        path = sorted(f.witness())
+        return {self.variables[n]: self.variables[n].domain.values[value] for n, value in path}
+
+    def freeze(self, f: Add) -> Frozen:
+        return Frozen(self.arities, *f.flatten())
+
+
+def where(condition: Add, then: Add, otherwise: Add) -> Add:
+    return condition.mix([otherwise, then])
+
+
+def nonzero(f: Add) -> Add:
+    return f.relabel((f.leaves() != 0).astype(float))
+
+
+def finite_range(f: Add) -> tuple[float, float]:
+    """The smallest and largest finite value; zeros if there is none."""
+    low, high = f.bounds()
+    if low > -np.inf and high < np.inf:
+        return low, high
+    values = f.leaves()
+    finite = values[np.isfinite(values)]
+    return (float(finite[0]), float(finite[-1])) if len(finite) else (0.0, 0.0)

@@ -1,0 +1,73 @@
+"""What a user can get wrong, and where in which file."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The text of a file, under the name by which the user knows it."""
+
+    name: str
+    text: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        try:
+            return cls(str(path), path.read_text(encoding="utf-8-sig", errors="replace"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+    def at(self, offset: int) -> "Position":
+        return Position(self, offset)
+
+
+class Position(NamedTuple):
+    source: Source
+    offset: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.offset) + 1
+
+    @property
+    def column(self) -> int:
+        return self.offset - self.source.text.rfind("\n", 0, self.offset)
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self, reach: int = 70) -> str:
+        """The source line, cut to `reach` characters on each side, above a caret."""
+        text, start = self.source.text, self.offset - self.column + 1
+        before = text[max(start, self.offset - reach) : self.offset].expandtabs(4)
+        after = text[self.offset : self.offset + reach].partition("\n")[0]
+        shown = "".join(c if c.isprintable() else " " for c in before + after).rstrip()
+        return f"  {shown}\n  {' ' * len(before)}^"
+
+
+class InputError(Exception):
+    """Bad input or bad usage. The text is the whole message for the user."""
+
+    def __init__(self, cause: str, at: Position | None = None) -> None:
+        super().__init__(f"{at}: {cause}\n{at.excerpt()}" if at else cause)
+        self.cause = cause
+        self.at = at
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, if any is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    return f"; did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def listing(items: Iterable[str], most: int = 12) -> str:
+    """The items with commas between them, cut short if they are many."""
+    names = list(items)
+    if len(names) > most:
+        names = [*names[: most - 2], "...", names[-1]]
+    return ", ".join(names)

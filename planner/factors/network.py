@@ -1,0 +1,90 @@
+"""The draws of one step, or of the first state, as a Bayesian network of tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from planner.diagrams.space import Add, Space, Stage, Step
+from planner.factors.compiler import Compiler
+from planner.factors.faults import Fault, report, within
+from planner.model.mdp import Stated
+from planner.model.variables import Variable
+
+
+class Network:
+    def __init__(self, space: Space, compiler: Compiler, draws: Mapping[Variable, Stated]) -> None:
+        """`draws` lists parents before their children."""
+        self._space = space
+        self._compiler = compiler
+        self._draws = draws
+
+    def table(self, variable: Variable) -> Add:
+        return self._compiler.compile(self._draws[variable].expression, variable).diagram
+
+    def reads(self, variable: Variable) -> frozenset[Variable]:
+        return self._draws[variable].expression.reads
+
+    def ancestry(self, variables: Iterable[Variable]) -> list[Variable]:
+        """Those of the variables that are drawn, and all that these need; children first."""
+        needed = self._draws.keys() & variables
+        found = []
+        for variable in reversed(list(self._draws)) if needed else ():
+            if variable in needed:
+                found.append(variable)
+                needed |= self._draws.keys() & self.reads(variable)
+        return found
+
+    def elimination(self, variables: Iterable[Variable]) -> Step:
+        """The step that averages the drawn variables out of a function that reads `variables`."""
+        stages: list[dict[Variable, Add]] = []
+        depths: dict[Variable, int] = {}
+        for variable in self.ancestry(variables):
+            depth = depths.get(variable, 0)
+            if depth == len(stages):
+                stages.append({})
+            stages[depth][variable] = self.table(variable)
+            for parent in self.reads(variable):
+                depths[parent] = max(depths.get(parent, 0), depth + 1)
+        return stages
+
+    def step(self, states: Sequence[Variable]) -> Step:
+        """The step from a function of the next state to its expectation in the current one.
+
+        The first stage replaces each state variable by its table, all at once. Only a next value
+        that another draw reads needs a primed variable, which later stages average out.
+        """
+        linked = self.ancestry(set().union(*[self.reads(state.primed) for state in states]))
+        is_linked = set(linked)
+        first: Stage = {
+            state: self._space.index(state.primed)
+            if state.primed in is_linked
+            else self.table(state.primed)
+            for state in states
+        }
+        changed = {s: table for s, table in first.items() if not table.same_as(self._space.index(s))}
+        return [changed, *self.elimination(linked)]
+
+    def check_draws(self, variables: Iterable[Variable], mask: Add, context: str) -> None:
+        for variable in reversed(self.ancestry(variables)):
+            faults = self._compiler.compile(self._draws[variable].expression, variable).faults
+            self.check(faults, self.reads(variable), mask, context)
+
+    def check(
+        self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add, context: str
+    ) -> None:
+        """Raise the first fault that has a positive probability in a state of the mask."""
+        faults = within(mask, faults)
+        for ancestor in self.ancestry(reads) if faults else ():
+            faults = within(self._possible(ancestor), faults)
+        if faults:
+            raise report(faults[0], self._space, context)
+
+    def _possible(self, variable: Variable) -> Add:
+        """1 where the variable's value has a positive probability, given its parents."""
+        table, index = self.table(variable), self._space.index(variable)
+        cases = []
+        for row in table.leaves():
+            support = np.zeros(len(variable.domain))
+            support[[position for position, _ in self._space.outcomes(row)]] = 1
+            cases.append(index.relabel(support))
+        return table.relabel(np.arange(len(cases), dtype=float)).mix(cases)

@@ -1,0 +1,1 @@
+"""One reader and one writer for each language. `reading` and `writing` choose among them."""

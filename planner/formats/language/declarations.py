@@ -1,0 +1,134 @@
+"""The statements that give names a meaning: `param`, `type`, `state` and `let`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from planner.errors import InputError, Source, listing, suggestion
+from planner.formats.language import distributions, expressions
+from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
+from planner.formats.language.syntax import Node, bare_name, name_of, parse_value
+from planner.model.expressions import Read
+from planner.model.mdp import Stated
+from planner.model.variables import Finite, Variable, show
+
+KEYWORDS = ("param", "type", "state", "let")
+
+
+def named_values(statements: list[Node]) -> set[str]:
+    """The names that sets introduce. One that is a parameter or an index stands for its value."""
+    nodes = [node for statement in statements for node in statement.iter_subtrees()]
+    constants = {name_of(n.children[0]) for n in nodes if n.data in ("param", "let", "binder")}
+    declared = [
+        part
+        for node in nodes
+        if node.data in (*KEYWORDS, "action")
+        for part in node.children[1:]
+        if part is not None and part.data in ("members", "indices")
+    ]
+    sets = [found for part in declared for found in part.find_data("members")]
+    return {name for s in sets for m in s.children if (name := bare_name(m))} - constants
+
+
+class Declarations:
+    """Enters declarations into scopes, and collects the variables that they make."""
+
+    def __init__(self, overrides: Mapping[str, str]) -> None:
+        self.states: list[Variable] = []
+        self.declared_at: dict[Variable, Node] = {}
+        self.initial: dict[Variable, Stated] = {}
+        self.draws: dict[Variable, Stated] = {}
+        self._overrides = overrides
+        self._instances: dict[Variable, Scope] = {}
+
+    def enter(self, statements: list[Node], scope: Scope) -> None:
+        """Define the names of one block, then work out each, so that none goes unchecked."""
+        readers = {"param": self._param, "type": self._type, "state": self._state, "let": self._let}
+        own = [statement for statement in statements if statement.data in KEYWORDS]
+        definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
+        for statement, definition in zip(own, definitions, strict=True):
+            for element in _elements(definition):
+                found = element.meaning()
+                if statement.data == "state" and isinstance(found, Read):
+                    self._add_state(found.variable, statement, element)
+
+    def refuse_unknown_overrides(self, statements: list[Node], source: Source) -> None:
+        known = [name_of(s.children[0]) for s in statements if s.data == "param"]
+        for name in self._overrides:
+            if name not in known:
+                hint = suggestion(name, known) or f"; it has {listing(known) or 'none'}"
+                raise InputError(f"--set: {source.name} has no parameter '{name}'{hint}")
+
+    def _param(self, statement: Node, scope: Scope) -> Meaning:
+        name, allowed, node = statement.children
+        inner = scope
+        if name_of(name) in self._overrides:
+            inner = replace(scope, source=Source(f"--set {name}", self._overrides[name_of(name)]))
+            node = parse_value(inner.source)
+        found = expressions.meaning(node, inner)
+        for element in _elements(Definition.of(name, inner.at(node), found)):
+            value = expressions.value_of(element.expression(), node, inner)
+            if allowed and value not in (domain := _domain(allowed, scope)).indices:
+                raise inner.error(f"{name} must be in {domain}, not {show(value)}", node)
+        return found
+
+    def _type(self, statement: Node, scope: Scope) -> Meaning:
+        return _domain(statement.children[1], scope)
+
+    def _state(self, statement: Node, scope: Scope) -> Meaning:
+        def variable(name: str, inner: Scope) -> Meaning:
+            state = Variable(name, _domain(statement.children[2], inner))
+            scope.states.add(state)
+            self._instances[state] = inner
+            return Read(state)
+
+        return _family(statement, scope, variable)
+
+    def _add_state(self, state: Variable, statement: Node, element: Definition) -> None:
+        self.states.append(state)
+        self.declared_at[state] = statement
+        if start := statement.children[3]:
+            scope = self._instances[state]
+            self.initial[state] = Stated(distributions.definition(start, scope, state), element.at)
+
+    def _let(self, statement: Node, scope: Scope) -> Meaning:
+        _, _, declared, definition = statement.children
+
+        def element(name: str, inner: Scope) -> Meaning:
+            if definition.children[0] == "=" and not declared:
+                return expressions.meaning(definition.children[1], inner)
+            name = indexed(name, scope.indices)
+            variable = Variable(name, _domain(declared, inner)) if declared else None
+            draw = distributions.definition(definition, inner, variable)
+            variable = variable or Variable(name, distributions.inferred_domain(draw, statement, inner))
+            self.draws[variable] = Stated(draw, scope.at(statement))
+            return Read(variable)
+
+        return _family(statement, scope, element)
+
+
+def _domain(node: Node, scope: Scope) -> Finite:
+    values = tuple(expressions.members(node, scope))
+    if not values:
+        raise scope.error("this type has no values", node)
+    return Finite(values)
+
+
+def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meaning]) -> Meaning:
+    """One element, or an array of them if the declaration has indices."""
+    name, indices = name_of(statement.children[0]), statement.children[1]
+    if indices is None:
+        return element(name, scope)
+    for index in indices.children[:-1]:
+        if index.data != "binder" and not expressions.is_set(index, scope):
+            raise scope.error("expected the set of indices, such as 1..n", index)
+    elements: dict[Key, Definition] = {}
+    for key, inner in expressions.instances(indices, scope):
+        full_name = indexed(name, key)
+        elements[key] = Definition(full_name, scope.at(statement), partial(element, full_name, inner))
+    return Array(elements)
+
+
+def _elements(definition: Definition) -> Iterator[Definition]:
+    found = definition.meaning()
+    return iter(found.elements.values() if isinstance(found, Array) else [definition])

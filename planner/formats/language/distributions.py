@@ -1,0 +1,147 @@
+"""Ground what follows `~` or `=` in the definition of a variable."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from planner.errors import listing
+from planner.formats.language import expressions
+from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
+from planner.formats.language.scope import Scope
+from planner.formats.language.syntax import Node, bare_name
+from planner.model import build
+from planner.model.expressions import (
+    ONE,
+    ZERO,
+    Bernoulli,
+    Cases,
+    Categorical,
+    Certain,
+    Const,
+    Expr,
+    Read,
+    Switch,
+    Undefined,
+)
+from planner.model.variables import BOOL, Finite, Kind, Value, Variable
+
+_MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
+
+
+def definition(node: Node, scope: Scope, target: Variable | None) -> Expr:
+    """The distribution of `target`, or of a variable whose type is yet to be inferred."""
+    sign, body = node.children
+    return _distribution(body, scope, target, may_draw=sign == "~")
+
+
+def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Finite:
+    """The values that a draw lists."""
+    if distribution.kind is Kind.BOOL:
+        return BOOL
+
+    def values(e: Expr) -> Iterator[Value]:
+        match e:
+            case Const(value):
+                yield value
+            case Read(variable):
+                yield from variable.domain.values
+            case Bernoulli():
+                yield from BOOL.values
+            case Certain(inner):
+                yield from values(inner)
+            case Categorical(outcomes):
+                for outcome in outcomes:
+                    yield from values(outcome)
+            case Cases(pairs, otherwise):
+                for result in [*[result for _, result in pairs], otherwise]:
+                    yield from values(result)
+            case Switch():
+                for branch in e.branches():
+                    yield from values(branch)
+            case Undefined():
+                pass
+            case _:
+                raise scope.error("this draw needs a type, as in let d: int[0, 9] ~ ...", node)
+
+    found = list(dict.fromkeys(values(distribution)))
+    if distribution.kind is Kind.NAMED:
+        return Finite(tuple(found))
+    return Finite(tuple(sorted(map(int if distribution.kind is Kind.INT else float, found))))
+
+
+def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: bool = True) -> Expr:
+    if node.data in ("conditional", "match"):
+        branch = partial(_distribution, target=target, may_draw=may_draw)
+        return expressions.branching(node, scope, branch)
+    name = node.children[0].lower() if node.data == "call" else None
+    if name not in DISTRIBUTIONS or not may_draw:
+        label = bare_name(node)
+        is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
+        value = Const(label) if label and is_own_value else expressions.expression(node, scope)
+        return _certain(value, node, scope, target)
+    if name == "bernoulli":
+        _check_kind(Kind.BOOL, node, scope, target)
+        (probability,) = _plain_arguments(node, scope, "a probability")
+        return Bernoulli(typed(probability, scope, Kind.REAL), scope.at(node))
+    outcomes = {"uniform": _uniform, "binomial": _binomial}.get(name, _listed)
+    pairs = list(outcomes(node, scope, target))
+    if not pairs:
+        raise scope.error("this draw has no outcome", node)
+    results, weights = zip(*pairs, strict=True)
+    expressions.common_kind(results, node, scope)
+    return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+
+
+def _listed(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
+    for arm, inner, condition in arguments(node, scope):
+        if arm.data != "arm":
+            raise scope.error("expected an outcome and its probability, as in low: 0.3", arm)
+        outcome, weight = arm.children
+        counted = build.cases([(condition, typed(weight, inner, Kind.REAL))], ZERO)
+        yield _distribution(outcome, inner, target), counted
+
+
+def _uniform(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
+    for argument, inner, condition in arguments(node, scope):
+        if expressions.is_set(argument, inner):
+            for value in expressions.members(argument, inner):
+                yield _certain(Const(value), argument, inner, target), condition
+        else:
+            yield _distribution(argument, inner, target), condition
+
+
+def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
+    count, chance = _plain_arguments(node, scope, "a number of trials", "a probability")
+    trials, success, at = constant(count, scope, Kind.INT), typed(chance, scope, Kind.REAL), scope.at(node)
+    if not 0 <= trials <= _MOST_TRIALS:
+        raise scope.error(f"the number of trials must lie between 0 and {_MOST_TRIALS}", count)
+    failure = build.call("+", [ONE, build.call("neg", [success], at)], at)
+    for k in range(trials + 1):
+        powers = [(success, k), (failure, trials - k)]
+        factors = [build.call("^", [base, Const(exponent)], at) for base, exponent in powers]
+        weight = build.call("*", [Const(float(math.comb(trials, k))), *factors], at)
+        yield _certain(Const(k), node, scope, target), weight
+
+
+def _plain_arguments(node: Node, scope: Scope, *wanted: str) -> list[Node]:
+    given = [argument for argument in node.children[1:] if argument is not None]
+    if len(given) != len(wanted):
+        raise scope.error(f"{node.children[0]} takes {' and '.join(wanted)}", node)
+    return given
+
+
+def _certain(value: Expr, node: Node, scope: Scope, target: Variable | None) -> Expr:
+    _check_kind(value.kind, node, scope, target)
+    names = build.possible_names(value)
+    if target and names and names.isdisjoint(target.domain.values):
+        cause = f"{target.name} is one of {target.domain}, never {listing(sorted(names))}"
+        raise scope.error(cause, node)
+    return Certain(value, scope.at(node))
+
+
+def _check_kind(kind: Kind, node: Node, scope: Scope, target: Variable | None) -> None:
+    if target and not kind.fits(target.domain.kind):
+        is_fraction = (kind, target.domain.kind) == (Kind.REAL, Kind.INT)
+        advice = "; use floor, ceil, round or //" if is_fraction else ""
+        cause = f"{target.name} is of type {target.domain}, but this is {kind.value}{advice}"
+        raise scope.error(cause, node)

@@ -1,0 +1,425 @@
+"""Ground expressions: resolve names, unroll loops, check types and fold constants."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from lark import Token, Tree
+
+from planner.errors import InputError, listing, suggestion
+from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
+from planner.formats.language.syntax import Node, bare_name, name_of
+from planner.model import build
+from planner.model.expressions import Const, Expr, Read, Undefined, widest
+from planner.model.operators import OPERATORS
+from planner.model.variables import BOOL, MOST_VALUES, Finite, Kind, Value, kind_of, show
+
+Ground: TypeAlias = Callable[[Node, Scope], Expr]
+
+DISTRIBUTIONS = ("bernoulli", "binomial", "categorical", "uniform", "weighted")
+_FUNCTIONS = ("abs", "floor", "ceil", "round", "sqrt", "exp", "log")
+_AGGREGATES = {
+    "sum": ("+", Kind.REAL),
+    "count": ("+", Kind.BOOL),
+    "product": ("*", Kind.REAL),
+    "min": ("min", Kind.REAL),
+    "max": ("max", Kind.REAL),
+    "all": ("and", Kind.BOOL),
+    "any": ("or", Kind.BOOL),
+}
+
+
+def expression(node: Node, scope: Scope) -> Expr:
+    result = meaning(node, scope)
+    if isinstance(result, Array):
+        raise scope.error("this is an array; pick an element with an index, as in x[1]", node)
+    if isinstance(result, Finite):
+        raise scope.error("this is a type, not a value", node)
+    return result
+
+
+def meaning(node: Node, scope: Scope) -> Meaning:
+    if node.data not in _RULES:
+        raise scope.error("expected a plain expression here", node)
+    return _RULES[node.data](node, scope)
+
+
+def typed(node: Node, scope: Scope, kind: Kind) -> Expr:
+    return of_kind(expression(node, scope), kind, node, scope)
+
+
+def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
+    if not result.kind.fits(kind):
+        wanted = "a number" if kind is Kind.REAL else kind.value
+        raise scope.error(f"expected {wanted}, but this is {result.kind.value}", node)
+    return result
+
+
+def constant(node: Node, scope: Scope, kind: Kind | None = None) -> Any:
+    result = expression(node, scope)
+    return value_of(of_kind(result, kind, node, scope) if kind else result, node, scope)
+
+
+def value_of(result: Expr, node: Node, scope: Scope) -> Value:
+    if isinstance(result, Undefined):
+        raise InputError(result.cause, result.at)
+    if not isinstance(result, Const):
+        names = listing(sorted(variable.name for variable in result.reads), most=4)
+        raise scope.error(f"this must be a constant, but it depends on {names or 'a fault'}", node)
+    return result.value
+
+
+def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
+    """An `if` or a `match`. Branches that a constant rules out are not grounded."""
+    if node.data == "match":
+        return _match(node, scope, ground)
+    pairs, rest = [], node
+    while rest.data == "conditional":
+        test, result, otherwise = rest.children
+        condition = typed(test, scope, Kind.BOOL)
+        if not isinstance(condition, Const):
+            pairs.append((condition, ground(result, scope)))
+        rest = result if isinstance(condition, Const) and condition.value else otherwise
+    last = ground(rest, scope)
+    common_kind([last, *[result for _, result in pairs]], node, scope)
+    return build.cases(pairs, last)
+
+
+def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
+    if len({result.kind is Kind.NAMED for result in results}) > 1:
+        raise scope.error("named values and numbers are mixed here", node)
+    return widest(results)
+
+
+def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
+    subject = expression(node.children[0], scope)
+    names = build.possible_names(subject)
+    arms: dict[Value, Node] = {}
+    default = None
+    for arm in node.children[1:]:
+        if arm.data == "default":
+            default = arm.children[0]
+            continue
+        label, result = arm.children
+        value = bare_name(label) if bare_name(label) in names else constant(label, scope)
+        _check_comparable(subject, Const(value), label, scope)
+        if value in arms:
+            raise scope.error(f"there is already a case for {show(value)}", label)
+        arms[value] = result
+
+    def case(value: Value) -> Node:
+        if (found := arms.get(value, default)) is None:
+            raise scope.error(f"this match has no case for {show(value)}, and no 'else'", node)
+        return found
+
+    if isinstance(subject, Const):
+        return ground(case(subject.value), scope)
+    if isinstance(subject, Read):
+        cases = [case(value) for value in subject.variable.domain.values]
+        grounded = {key: ground(c, scope) for key, c in {id(c): c for c in cases}.items()}
+        common_kind(list(grounded.values()), node, scope)
+        return build.switch(subject.variable, [grounded[id(c)] for c in cases])
+    at = scope.at(node)
+    pairs = [(build.call("==", [subject, Const(v)], at), ground(arms[v], scope)) for v in arms]
+    results = [result for _, result in pairs] + ([ground(default, scope)] if default else [])
+    unmatched = Undefined("no case of this match applies", common_kind(results, node, scope), at)
+    return build.cases(pairs, results[-1] if default else unmatched)
+
+
+def members(node: Node, scope: Scope) -> Sequence[Value]:
+    """The values of a set or a type, which may be none."""
+    if node.data == "range":
+        return _integers(*node.children, scope)
+    if node.data == "members":
+        values = [_member(child, scope) for child in node.children]
+        kind = common_kind([Const(value) for value in values], node, scope)
+        if len(set(values)) < len(values):
+            raise scope.error("a value is listed twice", node)
+        convert: Any = {Kind.INT: int, Kind.REAL: float}.get(kind)
+        return [convert(value) for value in values] if convert else values
+    word = node.children[0].lower() if node.data == "name" else ""
+    if word in ("bool", "int", "real") and word not in scope.definitions:
+        return _built_in_type(word, node, scope)
+    found = scope.look_up(node.children[0], ["bool"]) if bare_name(node) else None
+    if not isinstance(found, Finite):
+        raise scope.error("expected a set, such as 1..n, {a, b}, bool or the name of a type", node)
+    return found.values
+
+
+def is_set(node: Node, scope: Scope) -> bool:
+    if node.data in ("range", "members"):
+        return True
+    name = bare_name(node)
+    if name in scope.definitions:
+        return isinstance(scope.definitions[name].meaning(), Finite)
+    return name == "bool"
+
+
+def _member(node: Node, scope: Scope) -> Value:
+    """In a set, a named value wins over a variable of the same name, which cannot be meant."""
+    name = bare_name(node)
+    if name is not None and scope.is_named_value(name):
+        return name
+    value: Value = constant(node, scope)
+    return value
+
+
+def _built_in_type(word: str, node: Node, scope: Scope) -> Sequence[Value]:
+    bounds = [index for subscript in node.children[1:-1] for index in subscript.children]
+    if word == "bool" and not bounds:
+        return BOOL.values
+    if word == "int" and len(bounds) == 2:
+        return _integers(bounds[0], bounds[1], scope)
+    if word == "real":
+        raise scope.error("real variables are not supported; use a finite type", node)
+    raise scope.error("write bool, or an integer type with its bounds, as in int[0, 10]", node)
+
+
+def _integers(first: Node, last: Node, scope: Scope) -> range:
+    low, high = constant(first, scope, Kind.INT), constant(last, scope, Kind.INT)
+    if high - low >= MOST_VALUES:
+        raise scope.error(f"{low}..{high} has more than the limit of {MOST_VALUES:,} values", first)
+    return range(low, high + 1)
+
+
+def instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Scope]]:
+    """Each combination of a list of indices that passes its filter."""
+    for key, inner, condition in guarded_instances(node, scope):
+        if condition is None or constant(condition, inner, Kind.BOOL):
+            yield key, inner
+
+
+def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Scope, Node | None]]:
+    *items, guard = node.children if node else [None]
+
+    def extend(key: Key, outer: Scope) -> Iterator[tuple[Key, Scope, Node | None]]:
+        if len(key) == len(items):
+            yield key, outer, guard and guard.children[0]
+            return
+        item = items[len(key)]
+        if item.data == "binder":
+            for value in members(item.children[1], outer):
+                yield from extend((*key, value), outer.with_index(item.children[0], value))
+        else:
+            for value in members(item, outer) if is_set(item, outer) else [constant(item, outer)]:
+                yield from extend((*key, value), outer)
+
+    return extend((), scope)
+
+
+def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
+    """Each argument of a call, with a generator unrolled, and the condition that it counts."""
+
+    def unroll(
+        loops: list[Node], outer: Scope, conditions: list[Expr]
+    ) -> Iterator[tuple[Scope, Expr]]:
+        if not loops:
+            yield outer, build.call("and", conditions, scope.at(call))
+            return
+        for _, inner, guard in guarded_instances(loops[0], outer):
+            more = [typed(guard, inner, Kind.BOOL)] if guard else []
+            if not any(isinstance(test, Const) and not test.value for test in more):
+                yield from unroll(loops[1:], inner, conditions + more)
+
+    for argument in filter(None, call.children[1:]):
+        body, *loops = argument.children if argument.data == "generator" else [argument]
+        for inner, condition in unroll(loops, scope, []):
+            yield body, inner, condition
+
+
+def _call(node: Node, scope: Scope) -> Expr:
+    name, at = node.children[0].lower(), scope.at(node)
+    if name in DISTRIBUTIONS:
+        cause = f"a draw follows '~', and is no part of arithmetic: name it, as in let d ~ {name}("
+        raise scope.error(f"{cause}...)", node)
+    if name in _FUNCTIONS:
+        operands = [typed(body, inner, Kind.REAL) for body, inner, _ in arguments(node, scope)]
+        if len(operands) != OPERATORS[name].arity:
+            raise scope.error(f"{name} takes one argument", node)
+        return build.call(name, operands, at)
+    if name not in _AGGREGATES:
+        is_array = name_of(node.children[0]) in scope.definitions
+        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES]
+        hint = "; an index goes in square brackets" if is_array else suggestion(name, known)
+        raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
+
+    operator, kind = _AGGREGATES[name]
+    is_extreme = operator in ("min", "max")
+    operands = []
+    for body, inner, condition in arguments(node, scope):
+        if is_extreme:
+            value_of(condition, body, inner)
+        found = meaning(body, inner)
+        if isinstance(found, Finite):
+            raise scope.error("this is a type, not a value", body)
+        each = [d.expression() for d in found.elements.values()] if isinstance(found, Array) else []
+        for operand in [found] if isinstance(found, Expr) else each:
+            skipped = operand if is_extreme else build.call(operator, [], at)
+            operands.append(build.cases([(condition, of_kind(operand, kind, body, inner))], skipped))
+    if is_extreme and not operands:
+        raise scope.error(f"{name} of no values", node)
+    return build.call(operator, operands, at)
+
+
+def _name(node: Node, scope: Scope) -> Meaning:
+    name, *rest = node.children
+    is_primed = any(isinstance(part, Token) for part in rest)
+    subscripts = [index for part in rest if isinstance(part, Tree) for index in part.children]
+    found = scope.look_up(name)
+
+    def finish(element: Expr) -> Expr:
+        if not is_primed:
+            return element
+        if not (isinstance(element, Read) and element.variable in scope.states):
+            raise scope.error(f"'{name_of(name)}' is no state variable, so has no next value", node)
+        return Read(element.variable.primed)
+
+    if not subscripts:
+        if isinstance(found, Array) and is_primed:
+            at = scope.at(node)
+            return Array(
+                {k: Definition.of(d.name, at, finish(d.expression())) for k, d in found.elements.items()}
+            )
+        return finish(found) if isinstance(found, Expr) else found
+    if not isinstance(found, Array):
+        raise scope.error(f"'{name_of(name)}' is not an array", node)
+    return _element(found, [expression(index, scope) for index in subscripts], finish, node, scope)
+
+
+def _element(
+    array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
+) -> Expr:
+    """An index that depends on the state becomes a case for each element that it may pick."""
+    name, at = name_of(node.children[0]), scope.at(node)
+    key = tuple(index.value for index in indices if isinstance(index, Const))
+    if len(key) == len(indices) and key in array.elements:
+        return finish(array.elements[key].expression())
+    known = listing((indexed(name, k) for k in array.elements), most=4) or "none"
+    if len(key) == len(indices):
+        raise scope.error(f"there is no {indexed(name, key)}; the elements are {known}", node)
+    pairs = []
+    for key, element in array.elements.items():
+        if [kind_of(part) is Kind.NAMED for part in key] == [i.kind is Kind.NAMED for i in indices]:
+            tests = [build.call("==", [i, Const(k)], at) for i, k in zip(indices, key, strict=True)]
+            pairs.append((build.call("and", tests, at), finish(element.expression())))
+    if not pairs:
+        raise scope.error(f"these indices fit no element; the elements are {known}", node)
+    kind = common_kind([element for _, element in pairs], node, scope)
+    return build.cases(pairs, Undefined(f"the index is outside {known}", kind, at))
+
+
+def _list(node: Node, scope: Scope) -> Array:
+    elements: dict[Key, Definition] = {}
+    for index, child in enumerate(node.children, start=1):
+        found = meaning(child, scope)
+        if isinstance(found, Array):
+            elements |= {(index, *key): element for key, element in found.elements.items()}
+        else:
+            elements[index,] = Definition.of("an element", scope.at(child), found)
+    return Array(elements)
+
+
+def _number(node: Node, scope: Scope) -> Expr:
+    text = node.children[0]
+    value = float(text)
+    if math.isinf(value):
+        raise scope.error("this number is too large", node)
+    return Const(int(value) if text.isdigit() and value < 2**53 else value)
+
+
+def _constant(node: Node, scope: Scope) -> Expr:
+    values: dict[str, Value] = {"true": True, "false": False, "inf": math.inf}
+    return Const(values[node.children[0].lower()])
+
+
+def _logical(node: Node, scope: Scope) -> Expr:
+    operator = "and" if node.data == "conjunction" else "or"
+    operands = []
+    for child in node.children:
+        operands.append(operand := typed(child, scope, Kind.BOOL))
+        if isinstance(operand, Const) and operand.value == (operator == "or"):
+            break
+    return build.call(operator, operands, scope.at(node))
+
+
+def _unary(node: Node, scope: Scope) -> Expr:
+    operator, kind = ("not", Kind.BOOL) if node.data == "inversion" else ("neg", Kind.REAL)
+    return build.call(operator, [typed(node.children[-1], scope, kind)], scope.at(node))
+
+
+def _sum(node: Node, scope: Scope) -> Expr:
+    terms = [typed(child, scope, Kind.REAL) for child in node.children[::2]]
+    for i, sign in enumerate(node.children[1::2], start=1):
+        terms[i] = build.call("neg", [terms[i]], scope.at(sign)) if sign == "-" else terms[i]
+    return build.call("+", terms, scope.at(node))
+
+
+def _product(node: Node, scope: Scope) -> Expr:
+    result, *operands = [typed(child, scope, Kind.REAL) for child in node.children[::2]]
+    for operator, operand in zip(node.children[1::2], operands, strict=True):
+        result = build.call(str(operator), [result, operand], scope.at(operator))
+    return result
+
+
+def _power(node: Node, scope: Scope) -> Expr:
+    operands = [typed(child, scope, Kind.REAL) for child in node.children]
+    return build.call("^", operands, scope.at(node))
+
+
+def _comparison(node: Node, scope: Scope) -> Expr:
+    sides = node.children[::2]
+    operands = [expression(side, scope) for side in sides]
+    tests = []
+    for i, operator in enumerate(node.children[1::2]):
+        if operator in ("==", "!="):
+            _check_comparable(operands[i], operands[i + 1], sides[i + 1], scope)
+        else:
+            of_kind(operands[i], Kind.REAL, sides[i], scope)
+            of_kind(operands[i + 1], Kind.REAL, sides[i + 1], scope)
+        tests.append(build.call(str(operator), operands[i : i + 2], scope.at(operator)))
+    return build.call("and", tests, scope.at(node))
+
+
+def _membership(node: Node, scope: Scope) -> Expr:
+    subject, at = expression(node.children[0], scope), scope.at(node)
+    options = [Const(value) for value in members(node.children[1], scope)]
+    for option in options:
+        _check_comparable(subject, option, node.children[1], scope)
+    return build.call("or", [build.call("==", [subject, option], at) for option in options], at)
+
+
+def _check_comparable(left: Expr, right: Expr, node: Node, scope: Scope) -> None:
+    if (left.kind is Kind.NAMED) != (right.kind is Kind.NAMED):
+        raise scope.error(f"cannot compare {left.kind.value} with {right.kind.value}", node)
+    if isinstance(right, Read) and isinstance(left, Const):
+        left, right = right, left
+    if isinstance(left, Read) and left.kind is Kind.NAMED:
+        domain = left.variable.domain
+        if (names := build.possible_names(right)).isdisjoint(domain.values):
+            cause = f"{left.variable.name} is one of {domain}, never {listing(sorted(names))}"
+            raise scope.error(cause, node)
+
+
+def _branching(node: Node, scope: Scope) -> Expr:
+    return branching(node, scope, expression)
+
+
+_RULES: dict[str, Callable[[Node, Scope], Meaning]] = {
+    "number": _number,
+    "constant": _constant,
+    "name": _name,
+    "primed_first": _name,
+    "call": _call,
+    "list": _list,
+    "conditional": _branching,
+    "match": _branching,
+    "disjunction": _logical,
+    "conjunction": _logical,
+    "inversion": _unary,
+    "negative": _unary,
+    "comparison": _comparison,
+    "membership": _membership,
+    "sum": _sum,
+    "product": _product,
+    "power": _power,
+}

@@ -1,0 +1,187 @@
+"""Read the planner's own language. docs/language.md is its reference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from planner.errors import InputError, Position, Source, listing
+from planner.formats.language import distributions, expressions
+from planner.formats.language.declarations import Declarations, named_values
+from planner.formats.language.scope import Array, Scope, indexed
+from planner.formats.language.syntax import Node, name_of, parse_statements
+from planner.model import build
+from planner.model.expressions import TRUE, ZERO, Certain, Expr, Read
+from planner.model.mdp import Initial, Model, Stated
+from planner.model.settings import CHECKS
+from planner.model.variables import Finite, Kind, Variable
+
+_TOP_LEVEL_ONLY = ("param", "type", "state", "setting")
+_OUTSIDE_ACTIONS = ("action", "terminal", "initial")
+
+
+def read_language(source: Source, overrides: Mapping[str, str]) -> Model:
+    return _Reader(source, overrides).model()
+
+
+@dataclass
+class _Rules:
+    """What is stated for one action, or for all."""
+
+    at: Position
+    next: dict[Variable, Stated] = field(default_factory=dict)
+    reward: list[Stated] = field(default_factory=list)
+    require: list[Stated] = field(default_factory=list)
+
+
+class _Reader:
+    def __init__(self, source: Source, overrides: Mapping[str, str]) -> None:
+        self._source = source
+        self._overrides = overrides
+        self._declarations = Declarations(overrides)
+        self._common = _Rules(source.at(0))
+        self._actions: dict[str, _Rules] = {}
+        self._terminal: list[Stated] = []
+        self._weights: list[Stated] = []
+        self._settings: dict[str, Any] = {}
+        statements = parse_statements(source)
+        self._declarations.refuse_unknown_overrides(statements, source)
+        self._scope = Scope(source, named_values(statements))
+        self._block(statements, self._scope, self._common)
+
+    def model(self) -> Model:
+        states, end = self._declarations.states, self._source.at(len(self._source.text.rstrip()))
+        if not states:
+            raise InputError("the model has no state variable, such as: state on: bool", end)
+        if not self._actions:
+            raise InputError("the model has no action, such as: action wait", end)
+        self._refuse_equal_names()
+        choice = Variable("action", Finite(tuple(self._actions)))
+        first_action = next(iter(self._actions.values())).at
+
+        def gathered(part: str, operator: str, neutral: Expr) -> Stated:
+            """The statements for all actions, joined with those of the chosen one."""
+            shared = getattr(self._common, part)
+            own = [getattr(rules, part) for rules in self._actions.values()]
+            at = next((each[0].at for each in [shared, *own] if each), first_action)
+            special = {i: _joined(operator, each, at) for i, each in enumerate(own) if each}
+            chosen = Stated(build.override(choice, special, neutral), at)
+            return Stated(_joined(operator, [*shared, chosen], at), at)
+
+        terminal_at = self._terminal[0].at if self._terminal else end
+        return Model(
+            source=self._source,
+            states=tuple(states),
+            action_variables=(choice,),
+            dynamics=self._declarations.draws | {s.primed: self._next(s, choice) for s in states},
+            legal=gathered("require", "and", TRUE),
+            reward=gathered("reward", "+", ZERO),
+            terminal=Stated(_joined("or", self._terminal, end), terminal_at),
+            initial=self._initial(),
+            parameters=dict(self._overrides),
+            **self._settings,
+        )
+
+    def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
+        for statement in statements:
+            word = statement.children[0] if statement.data == "setting" else statement.data
+            if statement.data in _TOP_LEVEL_ONLY and scope is not self._scope:
+                raise scope.error(f"'{word}' cannot stand inside a loop or an action", statement)
+            if statement.data in _OUTSIDE_ACTIONS and rules is not self._common:
+                raise scope.error(f"'{word}' cannot stand inside an action", statement)
+        self._declarations.enter(statements, scope)
+        for statement in statements:
+            self._statement(statement, scope, rules)
+
+    def _statement(self, statement: Node, scope: Scope, rules: _Rules) -> None:
+        def stated(kind: Kind) -> Stated:
+            return Stated(expressions.typed(statement.children[0], scope, kind), scope.at(statement))
+
+        match statement.data:
+            case "loop":
+                indices, body = statement.children
+                for _, inner in expressions.instances(indices, scope):
+                    self._block(body.children, inner.inner(), rules)
+            case "action":
+                self._action(statement, scope)
+            case "next":
+                self._assignment(statement, scope, rules)
+            case "reward":
+                rules.reward.append(stated(Kind.REAL))
+            case "require":
+                rules.require.append(self._of_state(stated(Kind.BOOL), "a precondition"))
+            case "terminal":
+                self._terminal.append(self._of_state(stated(Kind.BOOL), "'terminal'"))
+            case "initial":
+                self._weights.append(self._of_state(stated(Kind.REAL), "'initial'"))
+            case "setting":
+                word, node = statement.children
+                if word.lower() in self._settings:
+                    raise scope.error(f"the {word.lower()} is given twice", statement)
+                value = expressions.constant(node, scope, Kind.REAL)
+                self._settings[word.lower()] = CHECKS[word.lower()](value, scope.at(node))
+
+    def _action(self, statement: Node, scope: Scope) -> None:
+        word, indices, body = statement.children
+        for key, inner in expressions.instances(indices, scope):
+            name = indexed(name_of(word), key)
+            if earlier := self._actions.get(name):
+                raise scope.error(f"action {name} is already declared, on line {earlier.at.line}", word)
+            rules = self._actions[name] = _Rules(scope.at(statement))
+            self._block(body.children if body else [], inner.inner(), rules)
+
+    def _assignment(self, statement: Node, scope: Scope, rules: _Rules) -> None:
+        word, indices, _, definition = statement.children
+        found = scope.look_up(word)
+        elements = found.elements if isinstance(found, Array) else {}
+        for key, inner in expressions.instances(indices, scope):
+            name = indexed(name_of(word), key)
+            if (key or elements) and key not in elements:
+                known = listing((element.name for element in elements.values()), most=4)
+                hint = f"the elements are {known}" if known else f"{word} is not an array"
+                raise scope.error(f"there is no variable {name}; {hint}", word)
+            target = elements[key].meaning() if key else found
+            if not (isinstance(target, Read) and target.variable in scope.states):
+                raise scope.error(f"'{name}' is no state variable, so has no next value", word)
+            if earlier := rules.next.get(target.variable):
+                raise scope.error(f"next {name} is already given, on line {earlier.at.line}", word)
+            distribution = distributions.definition(definition, inner, target.variable)
+            rules.next[target.variable] = Stated(distribution, scope.at(statement))
+
+    def _next(self, state: Variable, choice: Variable) -> Stated:
+        declared = self._scope.at(self._declarations.declared_at[state])
+        own = {i: r.next[state] for i, r in enumerate(self._actions.values()) if state in r.next}
+        usual = self._common.next.get(state)
+        default = usual.expression if usual else Certain(Read(state), declared)
+        at = usual.at if usual else next((stated.at for stated in own.values()), declared)
+        return Stated(build.override(choice, {i: s.expression for i, s in own.items()}, default), at)
+
+    def _initial(self) -> Initial | None:
+        draws = self._declarations.initial
+        for stated in draws.values():
+            self._of_state(stated, "an initial value")
+        if self._weights:
+            at = self._weights[0].at
+            return Initial(draws, Stated(_joined("*", self._weights, at), at))
+        for state, statement in self._declarations.declared_at.items():
+            if draws and state not in draws:
+                cause = f"{state.name} needs an initial value, as other variables have one"
+                raise self._scope.error(cause, statement)
+        return Initial(draws) if draws else None
+
+    def _of_state(self, stated: Stated, what: str) -> Stated:
+        if others := stated.expression.reads - self._scope.states:
+            names = listing(sorted(variable.name for variable in others), most=4)
+            raise InputError(f"{what} may read only the current state, not {names}", stated.at)
+        return stated
+
+    def _refuse_equal_names(self) -> None:
+        """Quotes allow any name, even that of another variable's element."""
+        seen = set()
+        for state, statement in self._declarations.declared_at.items():
+            if state.name in seen:
+                raise self._scope.error(f"two variables are named {state.name}", statement)
+            seen.add(state.name)
+
+
+def _joined(operator: str, parts: list[Stated], at: Position) -> Expr:
+    return build.call(operator, [part.expression for part in parts], at)

@@ -1,0 +1,82 @@
+"""Lark parsers for the files in `grammars/`, with syntax errors in the user's terms."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark.lark import PostLex
+
+from planner.errors import InputError, Source, suggestion
+
+_DESCRIPTIONS = {
+    "NAME": "a name",
+    "WORD": "a name or a number",
+    "NUMBER": "a number",
+    "OPERATOR": "'+' or '*'",
+    "$END": "the end of the file",
+}
+_OPERATORS = {"COMPARE", "MULTIPLY", "PLUS", "MINUS", "CIRCUMFLEX", "AND", "OR", "IN", "PRIME"}
+
+
+class _WholeWords(PostLex):
+    """Keeps the terminal for words in every lexer state, so `rewards` is never `reward`, `s`."""
+
+    def __init__(self, word: str) -> None:
+        self.always_accept = (word,)
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
+class Parser:
+    def __init__(self, grammar: str, word: str, **options: Any) -> None:
+        text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
+        self._lark = Lark(text, parser="lalr", postlex=_WholeWords(word), **options)
+
+    def parse(self, source: Source, start: str = "start") -> Any:
+        try:
+            return self._lark.parse(source.text, start=start)
+        except UnexpectedCharacters as error:
+            offset = error.pos_in_stream or 0
+            raise InputError(_stray_character(source.text, offset), source.at(offset)) from None
+        except UnexpectedToken as error:
+            ended = error.token.type == "$END"
+            offset = (error.token.end_pos if ended else error.token.start_pos) or 0
+            raise InputError(self._misplaced(error), source.at(offset)) from None
+
+    def _misplaced(self, error: UnexpectedToken) -> str:
+        token, expected = error.token, set(error.accepts or error.expected)
+        found = "the file ends too early" if token.type == "$END" else f"unexpected '{token}'"
+        if "NUMBER" in expected:
+            return f"{found}; expected an expression"
+        words = {name: self._describe(name) for name in expected}
+        keywords = [word[1:-1] for word in words.values() if word[1:-1].isalpha()]
+        if len(token) > 2 and token.lower() not in keywords and (hint := _typo(token, keywords)):
+            return found + hint
+        if token == "=" and "COMPARE" in expected:
+            return f"{found}; to compare, write '=='"
+        if "STATE" in expected:
+            return f"{found}; expected a new statement, such as 'next', 'action' or 'reward'"
+        wanted = sorted({words[name] for name in expected - _OPERATORS})
+        return f"{found}; expected {' or '.join(wanted or ['an operator'])}"
+
+    def _describe(self, terminal: str) -> str:
+        if terminal in _DESCRIPTIONS:
+            return _DESCRIPTIONS[terminal]
+        return f"'{self._lark.get_terminal(terminal).pattern.value}'"
+
+
+def _typo(word: str, keywords: list[str]) -> str:
+    return suggestion(word, [keyword for keyword in keywords if abs(len(keyword) - len(word)) < 3])
+
+
+def _stray_character(text: str, offset: int) -> str:
+    character = text[offset]
+    if character in "\ufffd\0":
+        return "this is not UTF-8 text; save the file as UTF-8"
+    words = {"&": "and", "|": "or", "!": "not"}
+    advice = f"; write '{words[character]}'" if character in words else ""
+    return f"unexpected character {character!r}{advice}"
+
+

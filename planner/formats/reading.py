@@ -1,0 +1,48 @@
+"""Find a model, recognise its format by its content, and read it."""
+
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+
+from planner.errors import InputError, Source, suggestion
+from planner.formats.language.reader import read_language
+from planner.formats.spudd.reader import read_spudd
+from planner.model.mdp import Model
+
+_SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
+
+
+def bundled_models() -> dict[str, Source]:
+    """The models in `domains/`, by name."""
+    entries = sorted((files("planner") / "domains").iterdir(), key=lambda entry: entry.name)
+    texts = {e.name.removesuffix(".txt"): e for e in entries if e.name.endswith(".txt")}
+    return {name: Source(name, entry.read_text(encoding="utf-8")) for name, entry in texts.items()}
+
+
+def find_source(name: str | Path) -> Source:
+    """The file of that name or, if there is none, the bundled model."""
+    path = Path(name)
+    if path.exists() and not path.is_dir():
+        return Source.read(path)
+    bundled = bundled_models()
+    if str(name) in bundled:
+        return bundled[str(name)]
+    if path.is_dir():
+        raise InputError(f"{name} is a folder, not a model file")
+    neighbours = map(str, path.parent.glob("*"))
+    hint = suggestion(str(name), [*bundled, *neighbours])
+    raise InputError(f"there is no file or bundled model '{name}'{hint}")
+
+
+def read_model(source: Source, parameters: Mapping[str, str] | None = None) -> Model:
+    """Read a model. `parameters` overrides its own, with values as the language writes them."""
+    try:
+        start = _SPUDD_START.match(source.text)
+        if not start:
+            return read_language(source, parameters or {})
+        if parameters:
+            raise InputError(f"{source.name} is a SPUDD file, which has no parameters to set")
+        return read_spudd(source, modern=start["modern"] is not None)
+    except RecursionError:
+        raise InputError(f"{source.name} nests its expressions too deeply") from None

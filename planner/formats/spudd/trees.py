@@ -1,0 +1,187 @@
+"""SPUDD's trees as expressions. Equal subtrees become one, so a tree of 2^n leaves may shrink."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from lark import Token
+
+from planner.errors import InputError, Position, Source, listing, suggestion
+from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Node, Test
+from planner.model import build
+from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read
+from planner.model.variables import Variable, show
+
+
+class Outcome(NamedTuple):
+    """The next value of a variable, whose probability is being read off a tree."""
+
+    variable: Variable
+    position: int
+
+
+class Trees:
+    def __init__(self, source: Source, states: Sequence[Variable], modern: bool) -> None:
+        self.normalise = False
+        self._source = source
+        self._modern = modern
+        self._states = states
+        self._variables = {v.name: v for state in states for v in (state, state.primed)}
+        self._positions = {
+            variable: {show(value): i for i, value in enumerate(variable.domain.values)}
+            for variable in self._variables.values()
+        }
+        self._named: dict[str, Node] = {}
+        self._shared: dict[Hashable, Expr] = {}
+        self._expanding: set[str] = set()
+        self.declared_order: dict[Variable, list[int]] = {}
+        self.first_third_branch: Position | None = None
+
+    def at(self, word: Token) -> Position:
+        return self._source.at(word.start_pos or 0)
+
+    def define(self, name: Token, tree: Node) -> None:
+        if name in self._named:
+            raise InputError(f"the tree '{name}' is defined twice", self.at(name))
+        self._named[name] = tree
+
+    def variable(self, word: Token) -> Variable:
+        if word not in self._variables:
+            hint = suggestion(word, self._variables)
+            raise InputError(f"unknown variable '{word}'{hint}", self.at(word))
+        return self._variables[word]
+
+    def number(self, word: Token) -> float:
+        value = _as_number(word)
+        if value is None:
+            raise InputError(f"expected a number, not '{word}'", self.at(word))
+        return value
+
+    def function(self, tree: Node, outcome: Outcome | None = None) -> Expr:
+        """The tree as a number. Given an outcome, it is the probability of that next value."""
+        match tree:
+            case Leaf(word, more) if more:
+                return self._constant(self._vector_entry([word, *more], outcome))
+            case Leaf(word):
+                if (value := _as_number(word)) is not None:
+                    return self._constant(value)
+                return self._named_function(word, outcome)
+            case Combination(word, operands):
+                parts = [self.function(operand, outcome) for operand in operands]
+                return self._share((word.value, *parts), build.call, str(word), parts, self.at(word))
+        variable, branches = self._split(tree)
+        if outcome and variable is outcome.variable:
+            return self.function(branches[outcome.position], outcome)
+        return self._switch(variable, [self.function(branch, outcome) for branch in branches])
+
+    def distribution(self, tree: Node, target: Variable) -> Expr:
+        """The tree as the distribution of `target`, with draws as close to the leaves as can be."""
+        word = tree.word
+        if isinstance(tree, Test | BooleanTest):
+            variable, branches = self._split(tree)
+            if variable is not target:
+                return self._switch(variable, [self.distribution(b, target) for b in branches])
+        elif not self._modern:
+            probability = self.number(word)
+            key = (target, probability)
+            return self._share(key, lambda: Bernoulli(Const(probability), self.at(word)))
+        elif isinstance(tree, Leaf) and not tree.more:
+            if word in self._named:
+                return self._expand(word, target, lambda body: self.distribution(body, target))
+            if word == f"SAME{target.name[:-1]}":
+                same = Read(self._variables[target.name[:-1]])
+                return self._share(("same", target), Certain, same, self.at(word))
+        weights = [self.function(tree, Outcome(target, i)) for i in range(len(target.domain))]
+        return self._share((target, *weights, "draw"), self._draw, target, weights, word)
+
+    def _draw(self, target: Variable, weights: Sequence[Expr], word: Token) -> Expr:
+        at = self.at(word)
+        pairs = [
+            (Certain(Const(value), at), weight)
+            for value, weight in zip(target.domain.values, weights, strict=True)
+            if weight is not self._constant(0)
+        ] or [(Certain(Const(target.domain.values[0]), at), weights[0])]
+        if len(pairs) == 1 and pairs[0][1] is self._constant(1):
+            return pairs[0][0]
+        outcomes, kept = zip(*pairs, strict=True)
+        return Categorical(outcomes, kept, self.normalise, at)
+
+    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[Node]]:
+        """The tested variable, and its branches in the order of its domain."""
+        variable = self.variable(test.word)
+        if isinstance(test, BooleanTest):
+            if len(test.branches) > 2 and not self.first_third_branch:
+                self.first_third_branch = self.at(test.word)
+            return variable, [test.branches[1], test.branches[0]]
+        positions = self._positions[variable]
+        branches: dict[int, Node] = {}
+        for label, branch in test.branches:
+            if label not in positions:
+                hint = suggestion(label, positions) or f"; its values are {listing(positions)}"
+                raise InputError(f"'{label}' is no value of {variable.name}{hint}", self.at(label))
+            if positions[label] in branches:
+                raise InputError(f"this test has two branches for '{label}'", self.at(label))
+            branches[positions[label]] = branch
+        if missing := [label for label, i in positions.items() if i not in branches]:
+            cause = f"this test of {variable.name} has no branch for {listing(missing)}"
+            raise InputError(cause, self.at(test.word))
+        return variable, [branches[i] for i in range(len(branches))]
+
+    def _vector_entry(self, words: list[Token], outcome: Outcome | None) -> float:
+        numbers = [self.number(word) for word in words]
+        if not outcome:
+            raise InputError("expected one number, not a list of probabilities", self.at(words[0]))
+        order = self.declared_order[outcome.variable]
+        if len(numbers) != len(order):
+            cause = f"{outcome.variable.name} has {len(order)} values, but here are {len(numbers)}"
+            raise InputError(f"{cause} probabilities", self.at(words[0]))
+        return numbers[order[outcome.position]]
+
+    def _named_function(self, word: Token, outcome: Outcome | None) -> Expr:
+        if word in self._named:
+            return self._expand(word, outcome, lambda body: self.function(body, outcome))
+        for state in self._states:
+            if word == f"SAME{state.name}":
+                same = [self._is(state.primed, i, outcome) for i in range(len(state.domain))]
+                return self._switch(state, same)
+            value = word.removeprefix(state.name)
+            if value != word and value in self._positions[state]:
+                return self._is(state.primed, self._positions[state][value], outcome)
+        known = [*self._named, *[f"SAME{state.name}" for state in self._states]]
+        cause = f"'{word}' is neither a number nor the name of a tree{suggestion(word, known)}"
+        raise InputError(cause, self.at(word))
+
+    def _is(self, variable: Variable, position: int, outcome: Outcome | None) -> Expr:
+        branches = [self._constant(i == position) for i in range(len(variable.domain))]
+        if outcome and variable is outcome.variable:
+            return branches[outcome.position]
+        return self._switch(variable, branches)
+
+    def _expand(self, name: Token, context: Hashable, read: Callable[[Node], Expr]) -> Expr:
+        key = ("named", str(name), context)
+        if key not in self._shared:
+            if name in self._expanding:
+                raise InputError(f"the tree '{name}' is defined by itself", self.at(name))
+            self._expanding.add(name)
+            self._shared[key] = read(self._named[name])
+            self._expanding.remove(name)
+        return self._shared[key]
+
+    def _constant(self, value: float) -> Expr:
+        return self._share(value, Const, value + 0.0)
+
+    def _switch(self, variable: Variable, branches: list[Expr]) -> Expr:
+        return self._share((variable, *branches), build.switch, variable, branches)
+
+    def _share(self, key: Hashable, make: Callable[..., Expr], *arguments: object) -> Expr:
+        if key not in self._shared:
+            self._shared[key] = make(*arguments)
+        return self._shared[key]
+
+
+def _as_number(word: str) -> float | None:
+    try:
+        value = float(word)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in word else None

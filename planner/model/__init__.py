@@ -1,0 +1,1 @@
+"""The dynamic Bayesian network that every reader yields. It knows no format and no diagram."""

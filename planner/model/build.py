@@ -1,0 +1,139 @@
+"""Constructors of expressions that fold what is constant, and rewrites that use them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from planner.errors import Position
+from planner.model.expressions import (
+    ZERO,
+    Bernoulli,
+    Call,
+    Cases,
+    Categorical,
+    Certain,
+    Const,
+    Expr,
+    Read,
+    Switch,
+    Undefined,
+    widest,
+)
+from planner.model.operators import OPERATORS, UndefinedError, evaluate
+from planner.model.variables import Kind, Variable
+
+_NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
+
+
+def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
+    """Apply an operator to operands of the right kinds."""
+    if not operands:
+        return Const(_NEUTRAL[operator])
+    kind = OPERATORS[operator].result or widest([ZERO, *operands])
+    constants = [operand.value for operand in operands if isinstance(operand, Const)]
+    if len(constants) == len(operands):
+        try:
+            return Const(evaluate(operator, constants, kind))
+        except UndefinedError as error:
+            return Undefined(str(error), kind, at)
+    if operator in ("and", "or"):
+        neutral = _NEUTRAL[operator]
+        operands = [x for x in operands if not (isinstance(x, Const) and x.value == neutral)]
+        if isinstance(operands[0], Const):
+            return operands[0]
+    if len(operands) == 1 and operator in _NEUTRAL and operands[0].kind is kind:
+        return operands[0]
+    return Call(operator, tuple(operands), kind, at)
+
+
+def cases(pairs: Iterable[tuple[Expr, Expr]], otherwise: Expr) -> Expr:
+    open_cases = []
+    for condition, result in pairs:
+        if not isinstance(condition, Const):
+            open_cases.append((condition, result))
+        elif condition.value:
+            otherwise = result
+            break
+    return Cases(tuple(open_cases), otherwise) if open_cases else otherwise
+
+
+def switch(variable: Variable, branches: Sequence[Expr]) -> Expr:
+    """Branch on a variable, with one branch for each of its values."""
+    last = branches[-1]
+    return override(variable, dict(enumerate(branches)), last)
+
+
+def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -> Expr:
+    """Branch on a variable, with `otherwise` for the values that `special` leaves out."""
+    differing = {index: case for index, case in special.items() if case is not otherwise}
+    return Switch(variable, differing, otherwise) if differing else otherwise
+
+
+def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
+    """The expression with some variables fixed. What does not read them is shared, not copied."""
+    done: dict[Expr, Expr] = {}
+
+    def fix(e: Expr) -> Expr:
+        if e.reads.isdisjoint(indices):
+            return e
+        if e not in done:
+            done[e] = rebuild(e)
+        return done[e]
+
+    def rebuild(e: Expr) -> Expr:
+        match e:
+            case Read(variable):
+                return Const(variable.domain.values[indices[variable]])
+            case Switch(variable) if variable in indices:
+                return fix(e.case(indices[variable]))
+            case Switch(variable, special, otherwise):
+                return override(variable, {i: fix(x) for i, x in special.items()}, fix(otherwise))
+            case Call(operator, operands, _, at):
+                return call(operator, [fix(operand) for operand in operands], at)
+            case Cases(pairs, otherwise):
+                return cases([(fix(test), fix(result)) for test, result in pairs], fix(otherwise))
+            case Certain(value, at):
+                return Certain(fix(value), at)
+            case Bernoulli(probability, at):
+                return Bernoulli(fix(probability), at)
+            case Categorical(outcomes, weights, normalise, at):
+                fixed = tuple(map(fix, outcomes)), tuple(map(fix, weights))
+                return Categorical(*fixed, normalise, at)
+        raise AssertionError(e)
+
+    return fix(expression)
+
+
+def terms(expression: Expr, factor: float = 1.0) -> Iterator[tuple[float, Expr]]:
+    """The expression as a weighted sum, with sums and constant factors multiplied out."""
+    match expression:
+        case Const(0):
+            return
+        case Call("+", operands):
+            for operand in operands:
+                yield from terms(operand, factor)
+        case Call("neg", (operand,)):
+            yield from terms(operand, -factor)
+        case Call("*", (Const(c), rest) | (rest, Const(c))) if _is_scale(c):
+            yield from terms(rest, factor * float(c))
+        case Call("/", (rest, Const(c))) if _is_scale(c):
+            yield from terms(rest, factor / float(c))
+        case _:
+            yield factor, expression
+
+
+def _is_scale(value: object) -> bool:
+    return isinstance(value, int | float) and value != 0 and math.isfinite(value)
+
+
+def possible_names(expression: Expr) -> set[str]:
+    """The named values that an expression of that kind might take."""
+    match expression:
+        case Const(str() as name):
+            return {name}
+        case Read(variable) if expression.kind is Kind.NAMED:
+            return set(map(str, variable.domain.values))
+        case Cases(pairs, otherwise):
+            return possible_names(otherwise).union(*[possible_names(r) for _, r in pairs])
+        case Switch(_, special, otherwise):
+            return possible_names(otherwise).union(*map(possible_names, special.values()))
+    return set()

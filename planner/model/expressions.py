@@ -1,0 +1,136 @@
+"""Expressions over variables, and distributions.
+
+Nodes are immutable and compare by identity, so a shared subexpression is compiled once.
+`planner.model.build` makes them, with types checked and constants folded.
+
+A distribution is an expression in which every path through `Cases` and `Switch` ends in a draw:
+`Certain`, `Bernoulli` or `Categorical`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from planner.errors import Position
+from planner.model.variables import Kind, Value, Variable, kind_of
+
+
+@dataclass(eq=False, slots=True)
+class Expr:
+    kind: Kind = field(init=False)
+    reads: frozenset[Variable] = field(init=False)
+
+    def _derive(self, kind: Kind, parts: Iterable["Expr"], *variables: Variable) -> None:
+        self.kind = kind
+        self.reads = frozenset(variables).union(*[part.reads for part in parts])
+
+
+@dataclass(eq=False, slots=True)
+class Const(Expr):
+    value: Value
+
+    def __post_init__(self) -> None:
+        self._derive(kind_of(self.value), ())
+
+
+@dataclass(eq=False, slots=True)
+class Read(Expr):
+    variable: Variable
+
+    def __post_init__(self) -> None:
+        self._derive(self.variable.domain.kind, (), self.variable)
+
+
+@dataclass(eq=False, slots=True)
+class Call(Expr):
+    """An operator of `planner.model.operators`. `and` and `or` stop once the result is known."""
+
+    operator: str
+    operands: tuple[Expr, ...]
+    result: Kind
+    at: Position
+
+    def __post_init__(self) -> None:
+        self._derive(self.result, self.operands)
+
+
+@dataclass(eq=False, slots=True)
+class Cases(Expr):
+    """The result of the first condition that holds."""
+
+    cases: tuple[tuple[Expr, Expr], ...]
+    otherwise: Expr
+
+    def __post_init__(self) -> None:
+        results = [self.otherwise, *[result for _, result in self.cases]]
+        self._derive(widest(results), [*results, *[condition for condition, _ in self.cases]])
+
+
+@dataclass(eq=False, slots=True)
+class Switch(Expr):
+    """One case for each value of a variable, by the value's index."""
+
+    variable: Variable
+    cases: Mapping[int, Expr]
+    otherwise: Expr
+
+    def __post_init__(self) -> None:
+        results = [self.otherwise, *self.cases.values()]
+        self._derive(widest(results), results, self.variable)
+
+    def case(self, index: int) -> Expr:
+        return self.cases.get(index, self.otherwise)
+
+    def branches(self) -> list[Expr]:
+        return [self.case(index) for index in range(len(self.variable.domain))]
+
+
+@dataclass(eq=False, slots=True)
+class Undefined(Expr):
+    """A fault of the model in every state where it is evaluated, such as a bad array index."""
+
+    cause: str
+    result: Kind
+    at: Position
+
+    def __post_init__(self) -> None:
+        self._derive(self.result, ())
+
+
+@dataclass(eq=False, slots=True)
+class Certain(Expr):
+    value: Expr
+    at: Position
+
+    def __post_init__(self) -> None:
+        self._derive(self.value.kind, [self.value])
+
+
+@dataclass(eq=False, slots=True)
+class Bernoulli(Expr):
+    probability: Expr
+    at: Position
+
+    def __post_init__(self) -> None:
+        self._derive(Kind.BOOL, [self.probability])
+
+
+@dataclass(eq=False, slots=True)
+class Categorical(Expr):
+    """A mixture of distributions, each with its probability, or its weight if `normalise`."""
+
+    outcomes: tuple[Expr, ...]
+    weights: tuple[Expr, ...]
+    normalise: bool
+    at: Position
+
+    def __post_init__(self) -> None:
+        self._derive(widest(self.outcomes), [*self.outcomes, *self.weights])
+
+
+def widest(expressions: Iterable[Expr]) -> Kind:
+    """The kind that holds the values of all the expressions."""
+    kinds = {expression.kind for expression in expressions}
+    return next(kind for kind in (Kind.NAMED, Kind.REAL, Kind.INT, Kind.BOOL) if kind in kinds)
+
+
+TRUE, FALSE, ZERO, ONE = Const(True), Const(False), Const(0), Const(1)

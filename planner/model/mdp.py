@@ -1,0 +1,111 @@
+"""A factored Markov decision process, as a dynamic Bayesian network."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from planner.errors import InputError, Position, Source
+from planner.model.build import given
+from planner.model.expressions import Expr
+from planner.model.variables import Value, Variable, show
+
+
+class Stated(NamedTuple):
+    """An expression, and where the file states it."""
+
+    expression: Expr
+    at: Position
+
+
+@dataclass(frozen=True)
+class Initial:
+    """The first state's distribution: that of `draws`, times `weight`, scaled to sum to 1.
+
+    A variable without a draw is uniform. A draw may read the other variables of the first state.
+    """
+
+    draws: Mapping[Variable, Stated]
+    weight: Stated | None = None
+    weight_sums_to_one: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    """The model under one choice of all its action variables."""
+
+    name: str
+    legal: Stated
+    dynamics: Mapping[Variable, Stated]  # parents before children
+    reward: Stated
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """With h steps to go, V(s) = max over legal a of E[reward + discount * V'(s')].
+
+    `dynamics` has a distribution for each primed state variable and each intermediate variable.
+    These and the reward may read all of them, the state and the action. `legal` reads only the
+    state and the action, and `terminal` only the state.
+    """
+
+    source: Source
+    states: tuple[Variable, ...]
+    action_variables: tuple[Variable, ...]
+    dynamics: Mapping[Variable, Stated]
+    legal: Stated
+    reward: Stated
+    terminal: Stated
+    initial: Initial | None = None
+    discount: float = 1.0
+    horizon: float | None = None  # a whole number, or infinity
+    tolerance: float | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)  # as `--set` would write them
+    notes: tuple[str, ...] = ()  # what the reader wants the user to know
+
+    @cached_property
+    def intermediates(self) -> tuple[Variable, ...]:
+        primed = {state.primed for state in self.states}
+        return tuple(variable for variable in self.dynamics if variable not in primed)
+
+    @property
+    def state_count(self) -> int:
+        return math.prod(len(state.domain) for state in self.states)
+
+    @cached_property
+    def actions(self) -> tuple[Action, ...]:
+        """Every joint action, in declared order."""
+        choices = itertools.product(*[range(len(a.domain)) for a in self.action_variables])
+        return tuple(
+            self._under(dict(zip(self.action_variables, choice, strict=True))) for choice in choices
+        )
+
+    def _under(self, choice: Mapping[Variable, int]) -> Action:
+        def fix(stated: Stated) -> Stated:
+            return Stated(given(stated.expression, choice), stated.at)
+
+        values: list[Value] = [variable.domain.values[i] for variable, i in choice.items()]
+        name = ",".join(map(show, values))
+        dynamics = {variable: fix(stated) for variable, stated in self.dynamics.items()}
+        ordered = parents_first(dynamics, f" under action {name}")
+        return Action(name, fix(self.legal), ordered, fix(self.reward))
+
+
+def parents_first(draws: Mapping[Variable, Stated], context: str = "") -> dict[Variable, Stated]:
+    """The draws in an order in which they can be made."""
+    place = {variable: index for index, variable in enumerate(draws)}
+    parents = {
+        variable: sorted(place.keys() & stated.expression.reads, key=place.__getitem__)
+        for variable, stated in draws.items()
+    }
+    if not any(parents.values()):
+        return dict(draws)
+    try:
+        return {variable: draws[variable] for variable in TopologicalSorter(parents).static_order()}
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        path = " reads ".join(variable.name for variable in cycle)
+        raise InputError(f"a cycle{context}: {path}", draws[cycle[0]].at) from None

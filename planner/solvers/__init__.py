@@ -1,0 +1,1 @@
+"""Value iteration, written once over the algebra of `planner.diagrams`."""

@@ -1,0 +1,66 @@
+"""The Bellman backup, with a bound on its rounding."""
+
+from typing import Generic, NamedTuple
+
+from planner.diagrams.algebra import ROUNDING, Algebra, F
+from planner.diagrams.space import TIE, Add, Space, Step, finite_range, where
+from planner.factors.problem import Problem
+
+NO_ACTION = -1
+"""The policy's leaf for a terminal state."""
+
+
+class Backup(NamedTuple, Generic[F]):
+    value: F
+    policy: Add
+    rounding: float  # how far `value` may be from the true backup, and from the policy's
+
+
+class Bellman(Generic[F]):
+    def __init__(self, problem: Problem, algebra: Algebra[F], discount: float) -> None:
+        actions, space = problem.actions, problem.space
+        self.problem = problem
+        self.algebra = algebra
+        self._discount = discount
+        self._rewards = [algebra.lift(action.reward) for action in actions]
+        self._shared_reward = algebra.lift(problem.shared_reward)
+        self._expectations = algebra.expectations([action.step for action in actions])
+        self._no_action = space.constant(NO_ACTION)
+        self._floor = _tie_floor(problem)
+        self._choose = algebra.chooser([action.legal for action in actions], self._floor)
+        self._shared_size = self.magnitude(self._shared_reward)
+        self._operations = max(operation_count(space, action.step) for action in actions)
+
+    def backup(self, value: F) -> Backup[F]:
+        futures = self._expectations(value * self._discount)
+        best, policy = self._choose(r + future for r, future in zip(self._rewards, futures, strict=True))
+        best = self.algebra.zeroed(best + self._shared_reward, self.problem.terminal)
+        best, merged = self.algebra.tidy(best)
+        policy = where(self.problem.terminal, self._no_action, policy)
+        return Backup(best, policy, merged + self._rounding(value, best))
+
+    def magnitude(self, f: F) -> float:
+        return max(map(abs, self.algebra.finite_range(f)))
+
+    def _rounding(self, old: F, new: F) -> float:
+        """An action's value matters only where it is about the best, so `candidate` bounds it."""
+        candidate = self.magnitude(new) + self._shared_size
+        arithmetic = self._operations * self.magnitude(old) + 4 * candidate
+        return ROUNDING * arithmetic + TIE * max(candidate, self._floor)
+
+
+def operation_count(space: Space, step: Step) -> int:
+    """An expectation of f errs by at most this many roundings of the largest |f|.
+
+    A mean of k values takes k roundings, and its probabilities miss a sum of 1 by k + 1 at most.
+    """
+    tables = [table for stage in step for table in stage.values()]
+    widths = [max(len(space.outcomes(row)) for row in table.leaves()) for table in tables]
+    return 2 + sum(2 * width + 2 for width in widths if width > 1)
+
+
+def _tie_floor(problem: Problem) -> float:
+    """Where gains and costs cancel, rounding is relative to them, not to the small result."""
+    terms = [*problem.shared_reward, *[term for a in problem.actions for term in a.reward]]
+    ends = [0.0, *[end for term in terms for end in finite_range(term)]]
+    return min(1.0, max(ends), -min(ends))

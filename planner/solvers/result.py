@@ -1,0 +1,53 @@
+"""What a solver hands back."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from planner.diagrams.frozen import Frozen
+
+
+class Status(StrEnum):
+    SOLVED = "solved"
+    TIME_LIMIT = "time_limit"
+    MEMORY_LIMIT = "memory_limit"
+    INTERRUPTED = "interrupted"
+
+
+class Stage(NamedTuple):
+    """The solution for one number of steps to go."""
+
+    policy: Frozen
+    value: Frozen | None  # None where it was too large to keep
+    error_bound: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The defaults are what is known before the first backup."""
+
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    error_bound: float = math.inf
+    policy_loss_bound: float = math.inf
+    min: float = 0.0
+    max: float = 0.0
+    iterations: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    backend: str
+    figures: Figures
+    stages: list[Stage] = field(default_factory=list)  # from 1 step to go; one if stationary
+
+
+class Report(NamedTuple):
+    """Progress after one backup."""
+
+    iteration: int
+    nodes: int
+    residual: float
