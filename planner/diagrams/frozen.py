@@ -51,3 +51,12 @@ class Frozen:
             nodes = references[rows]
             references[rows] = self.children[self.starts[nodes] + states[rows, self.tests[nodes]]]
         return self.leaves[~references]
+
+    def leaves_below(self, node: int) -> NDArray[np.float64]:
+        """The values that a node leads to, ascending."""
+        parents = np.repeat(np.arange(len(self.tests)), np.diff(self.starts))
+        reached = np.zeros(self.size, bool)  # negative references count from the end
+        reached[node], count = True, 0
+        while count < (count := int(reached.sum())):
+            reached[self.children[reached[parents]]] = True
+        return np.sort(self.leaves[reached[len(self.tests) :][::-1]])

@@ -61,7 +61,9 @@ class Network:
             else self.table(state.primed)
             for state in states
         }
-        changed = {s: table for s, table in first.items() if not table.same_as(self._space.index(s))}
+        changed = {
+            s: table for s, table in first.items() if not table.same_as(self._space.index(s))
+        }
         return [changed, *self.elimination(linked)]
 
     def check_draws(self, variables: Iterable[Variable], mask: Add, context: str) -> None:

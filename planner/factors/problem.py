@@ -89,7 +89,9 @@ class _Builder:
         taken = legal * self._alive
         network = Network(self._space, self._compiler, action.dynamics)
         states = self._model.states
-        network.check_draws([*[s.primed for s in states], *action.reward.expression.reads], taken, context)
+        network.check_draws(
+            [*[s.primed for s in states], *action.reward.expression.reads], taken, context
+        )
         terms = self._reward(reward, network, taken, context)
         return ActionFactors(action.name, legal, terms, network.step(states), network)
 
@@ -103,7 +105,9 @@ class _Builder:
             if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:
                 scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
             network.check(scaled.faults, term.reads, mask, context)
-            expected.append(self._space.expectation(scaled.diagram, network.elimination(term.reads)))
+            expected.append(
+                self._space.expectation(scaled.diagram, network.elimination(term.reads))
+            )
         return [term for term in expected if not term.equals(0)]
 
     def _checked(self, stated: Stated, mask: Add, context: str = "") -> Add:
@@ -118,11 +122,15 @@ class _Builder:
             stuck *= 1 - action.legal
         if not stuck.equals(0):
             cause = f"no action is legal{when(self._space.example(stuck)).removeprefix(',')}"
-            raise InputError(f"{cause}; allow one, or make the state terminal", self._model.legal.at)
+            raise InputError(
+                f"{cause}; allow one, or make the state terminal", self._model.legal.at
+            )
 
     def _start(self, initial: Initial) -> Start:
         space, states = self._space, self._model.states
-        network = Network(space, self._compiler, parents_first(initial.draws, " in the first state"))
+        network = Network(
+            space, self._compiler, parents_first(initial.draws, " in the first state")
+        )
         network.check_draws(states, space.one, " in the first state")
         free = [state for state in states if state not in initial.draws]
         uniform = {s: space.constant(space.row(_uniform(len(s.domain)))) for s in free}

@@ -78,5 +78,3 @@ def _stray_character(text: str, offset: int) -> str:
     words = {"&": "and", "|": "or", "!": "not"}
     advice = f"; write '{words[character]}'" if character in words else ""
     return f"unexpected character {character!r}{advice}"
-
-

@@ -33,7 +33,9 @@ class Bellman(Generic[F]):
 
     def backup(self, value: F) -> Backup[F]:
         futures = self._expectations(value * self._discount)
-        best, policy = self._choose(r + future for r, future in zip(self._rewards, futures, strict=True))
+        best, policy = self._choose(
+            r + future for r, future in zip(self._rewards, futures, strict=True)
+        )
         best = self.algebra.zeroed(best + self._shared_reward, self.problem.terminal)
         best, merged = self.algebra.tidy(best)
         policy = where(self.problem.terminal, self._no_action, policy)

@@ -49,7 +49,9 @@ class Options:
             if method not in METHODS:
                 raise InputError(f"the method is one of {', '.join(METHODS)}, not '{method}'")
             if self.backend not in ("auto", METHODS[method]):
-                raise InputError(f"{method} needs the {METHODS[method]} backend, not {self.backend}")
+                raise InputError(
+                    f"{method} needs the {METHODS[method]} backend, not {self.backend}"
+                )
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class Objective:
 
     @classmethod
     def of(cls, model: Model, options: Options) -> "Objective":
-        discount = checked_discount(model.discount if options.discount is None else options.discount)
+        discount = checked_discount(
+            model.discount if options.discount is None else options.discount
+        )
         horizon = model.horizon if options.horizon is None else checked_horizon(options.horizon)
         if horizon in (None, math.inf) and discount == 1:
             raise InputError(

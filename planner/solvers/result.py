@@ -49,5 +49,6 @@ class Report(NamedTuple):
     """Progress after one backup."""
 
     iteration: int
+    horizon: float
     nodes: int
     residual: float

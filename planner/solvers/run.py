@@ -46,7 +46,7 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
                 attempt.record(iterate)
                 if observer:
                     nodes = bellman.algebra.size(iterate.after.lower)
-                    observer(Report(iterate.steps, nodes, iterate.residual))
+                    observer(Report(iterate.steps, objective.horizon, nodes, iterate.residual))
                 if iterate.steps_left:
                     budget.poll()
             budget.limit(math.inf, math.inf)
@@ -125,7 +125,8 @@ class _Attempt(Generic[F]):
         if not (start := problem.start):
             return figures
         value, lower, upper = [
-            self._algebra.mean(f, start.weight, start.step) for f in (middle, final.lower, final.upper)
+            self._algebra.mean(f, start.weight, start.step)
+            for f in (middle, final.lower, final.upper)
         ]
         # The weight was scaled by an expectation like this one, so its rounding counts twice.
         rounding = 2 * (operation_count(problem.space, start.step) + 4) * ROUNDING * size

@@ -28,7 +28,15 @@ def value_iteration(
         backed_up = Enclosure(below.value, above.value, objective.discount * known.slack + rounding)
         after = approximation.after_backup(backed_up)
         iterate = Iterate(
-            objective, has_terminals, steps, known, backed_up, after, below.policy, rounding, first_step
+            objective,
+            has_terminals,
+            steps,
+            known,
+            backed_up,
+            after,
+            below.policy,
+            rounding,
+            first_step,
         )
         yield iterate
         if objective.horizon == math.inf:

@@ -100,7 +100,9 @@ class Declarations:
             name = indexed(name, scope.indices)
             variable = Variable(name, _domain(declared, inner)) if declared else None
             draw = distributions.definition(definition, inner, variable)
-            variable = variable or Variable(name, distributions.inferred_domain(draw, statement, inner))
+            variable = variable or Variable(
+                name, distributions.inferred_domain(draw, statement, inner)
+            )
             self.draws[variable] = Stated(draw, scope.at(statement))
             return Read(variable)
 
@@ -125,7 +127,9 @@ def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meani
     elements: dict[Key, Definition] = {}
     for key, inner in expressions.instances(indices, scope):
         full_name = indexed(name, key)
-        elements[key] = Definition(full_name, scope.at(statement), partial(element, full_name, inner))
+        elements[key] = Definition(
+            full_name, scope.at(statement), partial(element, full_name, inner)
+        )
     return Array(elements)
 
 

@@ -112,7 +112,11 @@ def _uniform(node: Node, scope: Scope, target: Variable | None) -> Iterator[tupl
 
 def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
     count, chance = _plain_arguments(node, scope, "a number of trials", "a probability")
-    trials, success, at = constant(count, scope, Kind.INT), typed(chance, scope, Kind.REAL), scope.at(node)
+    trials, success, at = (
+        constant(count, scope, Kind.INT),
+        typed(chance, scope, Kind.REAL),
+        scope.at(node),
+    )
     if not 0 <= trials <= _MOST_TRIALS:
         raise scope.error(f"the number of trials must lie between 0 and {_MOST_TRIALS}", count)
     failure = build.call("+", [ONE, build.call("neg", [success], at)], at)

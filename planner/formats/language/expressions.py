@@ -255,7 +255,9 @@ def _call(node: Node, scope: Scope) -> Expr:
         each = [d.expression() for d in found.elements.values()] if isinstance(found, Array) else []
         for operand in [found] if isinstance(found, Expr) else each:
             skipped = operand if is_extreme else build.call(operator, [], at)
-            operands.append(build.cases([(condition, of_kind(operand, kind, body, inner))], skipped))
+            operands.append(
+                build.cases([(condition, of_kind(operand, kind, body, inner))], skipped)
+            )
     if is_extreme and not operands:
         raise scope.error(f"{name} of no values", node)
     return build.call(operator, operands, at)
@@ -278,7 +280,10 @@ def _name(node: Node, scope: Scope) -> Meaning:
         if isinstance(found, Array) and is_primed:
             at = scope.at(node)
             return Array(
-                {k: Definition.of(d.name, at, finish(d.expression())) for k, d in found.elements.items()}
+                {
+                    k: Definition.of(d.name, at, finish(d.expression()))
+                    for k, d in found.elements.items()
+                }
             )
         return finish(found) if isinstance(found, Expr) else found
     if not isinstance(found, Array):

@@ -94,7 +94,9 @@ class _Reader:
 
     def _statement(self, statement: Node, scope: Scope, rules: _Rules) -> None:
         def stated(kind: Kind) -> Stated:
-            return Stated(expressions.typed(statement.children[0], scope, kind), scope.at(statement))
+            return Stated(
+                expressions.typed(statement.children[0], scope, kind), scope.at(statement)
+            )
 
         match statement.data:
             case "loop":
@@ -125,7 +127,9 @@ class _Reader:
         for key, inner in expressions.instances(indices, scope):
             name = indexed(name_of(word), key)
             if earlier := self._actions.get(name):
-                raise scope.error(f"action {name} is already declared, on line {earlier.at.line}", word)
+                raise scope.error(
+                    f"action {name} is already declared, on line {earlier.at.line}", word
+                )
             rules = self._actions[name] = _Rules(scope.at(statement))
             self._block(body.children if body else [], inner.inner(), rules)
 
@@ -153,7 +157,9 @@ class _Reader:
         usual = self._common.next.get(state)
         default = usual.expression if usual else Certain(Read(state), declared)
         at = usual.at if usual else next((stated.at for stated in own.values()), declared)
-        return Stated(build.override(choice, {i: s.expression for i, s in own.items()}, default), at)
+        return Stated(
+            build.override(choice, {i: s.expression for i, s in own.items()}, default), at
+        )
 
     def _initial(self) -> Initial | None:
         draws = self._declarations.initial

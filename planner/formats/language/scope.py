@@ -83,7 +83,9 @@ class Scope:
 
     def define(self, name: Token, work_out: Callable[[], Meaning]) -> Definition:
         if earlier := self.definitions.get(name_of(name)):
-            raise self.error(f"'{earlier.name}' is already defined, on line {earlier.at.line}", name)
+            raise self.error(
+                f"'{earlier.name}' is already defined, on line {earlier.at.line}", name
+            )
         definition = Definition(name_of(name), self.at(name), work_out)
         self.definitions[definition.name] = definition
         return definition

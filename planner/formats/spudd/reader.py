@@ -109,7 +109,9 @@ class _Reader:
             if entry.data == "observe":
                 raise InputError("this action observes, but nothing is declared", self._at(name))
             word, tree = entry.children
-            if word.lower() == "cost" and (word not in self._named or self._named[word] in dynamics):
+            if word.lower() == "cost" and (
+                word not in self._named or self._named[word] in dynamics
+            ):
                 costs.append(self._trees.function(tree))
                 continue
             state = self._named[self._trees.variable(word).name.removesuffix("'")]

@@ -68,7 +68,9 @@ class Trees:
                 return self._named_function(word, outcome)
             case Combination(word, operands):
                 parts = [self.function(operand, outcome) for operand in operands]
-                return self._share((word.value, *parts), build.call, str(word), parts, self.at(word))
+                return self._share(
+                    (word.value, *parts), build.call, str(word), parts, self.at(word)
+                )
         variable, branches = self._split(tree)
         if outcome and variable is outcome.variable:
             return self.function(branches[outcome.position], outcome)

@@ -1,0 +1,72 @@
+"""The Python interface: `load`, `solve`, and the `Solution` that it gives."""
+
+import resource
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from planner.errors import InputError
+from planner.formats.reading import find_source, read_model
+from planner.model.mdp import Model
+from planner.model.variables import Value, show
+from planner.solution import folder
+from planner.solution.solution import Solution
+from planner.solvers.options import Objective, Options
+from planner.solvers.run import Observer, run
+
+__all__ = ["InputError", "Model", "Solution", "load", "load_solution", "save_solution", "solve"]
+
+
+def load(model: str | Path, /, **parameters: Value) -> Model:
+    """Read a model file, or a bundled model by its name, with some parameters overridden."""
+    overrides = {name: show(value) for name, value in parameters.items()}
+    return read_model(find_source(model), overrides)
+
+
+def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) -> Solution:
+    """Run value iteration. The options are those of `planner solve`, such as `horizon=10`.
+
+    A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells.
+    """
+    settings = Options(**options)
+    objective = Objective.of(model, settings)
+    started = time.perf_counter()
+    result = run(model, settings, observer)
+    seconds = time.perf_counter() - started
+    top = result.stages[-1] if result.stages else None
+    summary = {
+        "status": result.status.value,
+        **asdict(result.figures),
+        "backend": result.backend,
+        "horizon": objective.horizon,
+        "discount": objective.discount,
+        "value_nodes": top.value.size if top and top.value else 1,
+        "policy_nodes": top.policy.size if top else 1,
+        "peak_memory_mb": _peak_memory_mb(),
+        "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
+        "model": Path(model.source.name).name,
+        "parameters": dict(model.parameters),
+        "approximation": {
+            name: setting
+            for name in ("approx", "approx_step", "max_nodes")
+            if (setting := getattr(settings, name))
+        },
+    }
+    actions = [action.name for action in model.actions]
+    return Solution(summary, model.states, actions, result.stages, model.source.text)
+
+
+def save_solution(solution: Solution, path: str | Path) -> None:
+    """Write the folder that the commands read. It replaces only an earlier solution."""
+    folder.save(solution, Path(path))
+
+
+def load_solution(path: str | Path) -> Solution:
+    return folder.load(Path(path))
+
+
+def _peak_memory_mb() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)

@@ -1,0 +1,56 @@
+"""The commands: the only code that prints or exits.
+
+Each command imports the engine inside its function, so that `--help` answers at once.
+"""
+
+import sys
+from typing import Any
+
+import click
+
+from planner.cli.check import check
+from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
+from planner.cli.convert import convert
+from planner.cli.domains import domains
+from planner.cli.export import export
+from planner.cli.query import query
+from planner.cli.solve import solve
+from planner.errors import InputError
+
+_RECURSION_LIMIT = 12_000  # trees nest as deep as a model has variables
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            message, code = f"error: {error}", BAD_INPUT
+        except RecursionError:
+            message, code = "error: the model nests its expressions too deeply", BAD_INPUT
+        except MemoryError:
+            message, code = "error: out of memory", LIMIT_REACHED
+        except KeyboardInterrupt:
+            message, code = "interrupted", INTERRUPTED
+        click.echo(message, err=True)
+        ctx.exit(code)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[solve, check, query, export, convert, domains],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="planner")
+def main() -> None:
+    """Solve factored MDPs with decision diagrams, with proven error bounds.
+
+    \b
+    Try:
+      planner solve sysadmin --horizon 10 --approx 0.05
+      planner export sysadmin.solution -o policy.png
+    """
+    sys.setrecursionlimit(_RECURSION_LIMIT)

@@ -1,0 +1,100 @@
+"""`planner check`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planner.cli import common
+from planner.errors import listing
+
+if TYPE_CHECKING:
+    from planner.model.mdp import Model, Stated
+    from planner.model.variables import Variable
+
+_MOST_VARIABLES_LISTED = 40
+
+
+@click.command(short_help="Read and validate a model, and describe its network.")
+@click.argument("model_name", metavar="MODEL")
+@common.set_option
+@click.option(
+    "-o", "--output", type=common.PATH, metavar="FILE", help="Draw the network: .dot .svg .png .pdf"
+)
+@common.json_option
+def check(model_name: str, settings: Sequence[str], output: Path | None, as_json: bool) -> None:
+    """Check MODEL for faults in every state, without solving it.
+
+    \b
+    Example:
+      planner check coffee -o network.png
+    """
+    from planner.factors.problem import compile_problem
+    from planner.solution import dot, export, network_drawing, replacing
+
+    model = common.open_model(model_name, settings)
+    compile_problem(model)
+    if output:
+        kind = export.kind_of(output, export.DRAWINGS)
+        replacing.write_file(output, dot.render(network_drawing.network_to_dot(model), kind))
+    facts = _describe(model)
+    if as_json:
+        common.print_json(facts)
+        return
+    variables = [*facts["variables"], *facts["intermediates"]]
+    rows = [
+        (
+            v["name"],
+            f"{v['type']}, {'follows' if i < len(model.states) else 'drawn, from'} {listing(v['parents']) or 'nothing'}",
+        )
+        for i, v in enumerate(variables[:_MOST_VARIABLES_LISTED])
+    ]
+    if len(variables) > len(rows):
+        rows.append(("...", f"and {len(variables) - len(rows):,} more"))
+    rows += [
+        ("actions", listing(facts["actions"])),
+        ("reward", f"reads {listing(facts['reward_parents']) or 'nothing'}"),
+        ("first state", "given" if model.initial else "not given"),
+        *[
+            (key, f"{facts[key]:g}")
+            for key in ("discount", "horizon", "tolerance")
+            if facts[key] is not None
+        ],
+    ]
+    counts = [
+        (len(model.states), "variable"),
+        (model.state_count, "state"),
+        (len(model.actions), "action"),
+    ]
+    size = ", ".join(common.counted(*pair) for pair in counts)
+    common.print_rows(f"{model.source.name} is valid: {size}", rows)
+
+
+def _describe(model: "Model") -> dict[str, Any]:
+    primed = [state.primed for state in model.states]
+    ordered = [*model.states, *model.intermediates, *primed, *model.action_variables]
+    places = {variable: place for place, variable in enumerate(ordered)}
+
+    def parents(stated: "Stated") -> list[str]:
+        return [v.name for v in sorted(stated.expression.reads, key=places.__getitem__)]
+
+    def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
+        return {
+            "name": variable.name,
+            "type": str(variable.domain),
+            "values": variable.domain.values,
+            "parents": parents(model.dynamics[drawn]),
+        }
+
+    return {
+        "states": model.state_count,
+        "variables": [entry(state, state.primed) for state in model.states],
+        "intermediates": [entry(variable, variable) for variable in model.intermediates],
+        "actions": [action.name for action in model.actions],
+        "reward_parents": parents(model.reward),
+        "has_initial_state": model.initial is not None,
+        "discount": model.discount,
+        "horizon": model.horizon,
+        "tolerance": model.tolerance,
+    }

@@ -1,0 +1,80 @@
+"""What several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planner.errors import InputError
+
+if TYPE_CHECKING:
+    from planner.model.mdp import Model
+    from planner.solution.solution import Solution
+
+BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
+
+PATH = click.Path(path_type=Path, readable=False)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a parameter of the model."
+)
+steps_option = click.option(
+    "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"
+)
+
+
+def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
+    split = [assignment.partition("=") for assignment in assignments]
+    for name, sign, value in split:
+        if not (name and value):
+            raise InputError(f"expected NAME=VALUE with no spaces, not '{name}{sign}{value}'")
+    return [(name.strip(), value.strip()) for name, _, value in split]
+
+
+def open_model(name: str, settings: Sequence[str]) -> "Model":
+    from planner.formats.reading import find_source, read_model
+
+    model = read_model(find_source(name), dict(pairs(settings)))
+    for text in model.notes:
+        note(text)
+    return model
+
+
+def open_solution(path: Path) -> "Solution":
+    from planner.solution.folder import load
+
+    solution = load(path)
+    if solution.summary["status"] != "solved":
+        note(f"this run stopped early; it holds only {solution.summary['iterations']} backups")
+    return solution
+
+
+def note(text: str) -> None:
+    click.echo(f"note: {text}", err=True)
+
+
+def print_json(document: Any) -> None:
+    from planner.solution.strict_json import dumps
+
+    click.echo(dumps(document))
+
+
+def print_rows(heading: str, rows: Sequence[tuple[str, str]]) -> None:
+    click.secho(heading, bold=True)
+    width = max(len(label) for label, _ in rows)
+    for label, text in rows:
+        click.echo(f"  {click.style(label.ljust(width), dim=True)}  {text}")
+
+
+def counted(count: int, noun: str) -> str:
+    from decimal import Decimal
+
+    number = f"{count:,}" if count < 10**15 else f"{Decimal(count):.2e}"
+    return f"{number} {noun}{'' if count == 1 else 's'}"
+
+
+def refuse_overwriting(model: Path, output: Path) -> None:
+    if model.exists() and output.exists() and output.samefile(model):
+        raise InputError(f"{output} is the model itself; choose another name")

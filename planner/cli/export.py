@@ -1,0 +1,38 @@
+"""`planner export`"""
+
+from pathlib import Path
+
+import click
+
+from planner.cli import common
+
+
+@click.command(short_help="Draw or list a policy or a value function.")
+@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@click.option("--what", type=click.Choice(["policy", "value"]), default="policy", show_default=True)
+@click.option(
+    "-o",
+    "--output",
+    type=common.PATH,
+    required=True,
+    metavar="FILE",
+    help=".dot .svg .png .pdf .txt .csv",
+)
+@common.steps_option
+@click.option(
+    "--depth", type=click.IntRange(min=1), metavar="D", help="Cut a drawing after D tests."
+)
+def export(
+    folder: Path, what: str, output: Path, steps_to_go: int | None, depth: int | None
+) -> None:
+    """Write a drawing, a list of cases (.txt) or a table of all states (.csv).
+
+    \b
+    Example:
+      planner export coffee.solution --what policy -o policy.png
+    """
+    from planner.solution.export import export as write
+
+    solution = common.open_solution(folder)
+    common.refuse_overwriting(folder / "model.txt", output)
+    write(solution, output, what, steps_to_go, depth)

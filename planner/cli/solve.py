@@ -1,0 +1,85 @@
+"""`planner solve`"""
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import common
+
+_UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
+        return float(found[1]) * _UNITS[found[2]]
+    raise click.BadParameter(f"expected a size with its unit, such as 500M or 4G, not '{text}'")
+
+
+@click.command(short_help="Find the optimal value and policy, and write a solution folder.")
+@click.argument("model_name", metavar="MODEL")
+@click.option("--horizon", type=float, metavar="H", help="Number of decisions, or inf.")
+@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@click.option("--tolerance", type=float, metavar="E", help="Error allowed at an infinite horizon.")
+@common.set_option
+@click.option(
+    "--backend",
+    type=click.Choice(["auto", "add"]),
+    default="auto",
+    help="How functions are stored.",
+)
+@click.option(
+    "--approx", type=float, metavar="F", help="Stay within F x the largest optimal value."
+)
+@click.option(
+    "--approx-step", type=float, metavar="F", help="Let each backup err by F x its largest value."
+)
+@click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
+@click.option("--approx-method", type=click.Choice(["apricodd"]), help="Picks the backend with it.")
+@click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
+@click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
+@click.option(
+    "--time-limit", type=float, metavar="SECONDS", help="Stop, and save what was reached."
+)
+@click.option("--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G.")
+@click.option("--out", type=common.PATH, metavar="DIR", help="[default: MODEL.solution]")
+@common.json_option
+def solve(
+    model_name: str, settings: Sequence[str], out: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Solve MODEL, a file or the name of a bundled model, by value iteration.
+
+    \b
+    Example:
+      planner solve sysadmin --set n=10 --horizon 10 --approx 0.05
+    """
+    from dataclasses import replace
+
+    from planner import api
+    from planner.cli.progress import progress_line
+    from planner.cli.summary import print_summary
+    from planner.solution import folder, replacing
+
+    started = time.perf_counter()
+    model = common.open_model(model_name, settings)
+    read = time.perf_counter() - started
+    out = out or Path(f"{Path(model_name).stem}.solution")
+    folder.check_destination(out)
+    replacing.check_writable(out)
+
+    with progress_line() as observer:
+        solution = api.solve(model, observer=observer, **options)
+    seconds = {**solution.summary["seconds"], "read": read}
+    solution = folder.save(replace(solution, summary={**solution.summary, "seconds": seconds}), out)
+
+    if as_json:
+        common.print_json(solution.summary)
+    else:
+        print_summary(solution, model, out)
+    if (status := solution.summary["status"]) != "solved":
+        raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)

@@ -1,0 +1,59 @@
+"""The few lines that end a solve."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from pathlib import Path
+
+from planner.cli.common import counted, print_rows
+from planner.model.mdp import Model
+from planner.solution.solution import Solution
+
+_ENDINGS = {
+    "solved": "Solved",
+    "time_limit": "The time limit stopped",
+    "memory_limit": "The memory limit stopped",
+    "interrupted": "Interrupted",
+}
+
+
+def bound(value: float, digits: int = 3, rounding: str = ROUND_CEILING) -> str:
+    """A bound in few digits, rounded outwards so that it still holds."""
+    rounded = Context(prec=digits, rounding=rounding).create_decimal_from_float(value)
+    return f"{float(rounded):.{digits}g}"
+
+
+def print_summary(solution: Solution, model: Model, folder: Path) -> None:
+    s = solution.summary
+    is_solved = s["status"] == "solved"
+    horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
+    size = f"{counted(model.state_count, 'state')}, {counted(len(solution.actions), 'action')}"
+    rows = []
+    if s["value"] is not None:
+        rows.append(("initial value", f"{s['value']:.10g}"))
+    if s["lower"] is not None and (s["approximation"] or not is_solved):
+        ends = bound(s["lower"], 6, ROUND_FLOOR), bound(s["upper"], 6)
+        rows.append(("optimal value", "between {} and {}".format(*ends)))
+    if not is_solved:
+        cause = "unfinished"
+    elif s["approximation"]:
+        cause = "approximate"
+    else:
+        cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
+    total = sum(s["seconds"].values())
+    rows += [
+        ("all values", f"{s['min']:.6g} to {s['max']:.6g}"),
+        ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
+        ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
+        (
+            "diagrams",
+            f"value {counted(s['value_nodes'], 'node')}, policy {counted(s['policy_nodes'], 'node')}",
+        ),
+        (
+            "work",
+            f"{counted(s['iterations'], 'backup')} on {s['backend']}, {total:.2f} s, {s['peak_memory_mb']:.0f} MB",
+        ),
+        ("written to", str(folder)),
+    ]
+    print_rows(
+        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}", rows
+    )

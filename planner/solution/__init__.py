@@ -1,0 +1,1 @@
+"""A finished solution: store it, query it and draw it."""

@@ -1,0 +1,121 @@
+"""Write and read solution folders. docs/solution-format.md is the specification."""
+
+import json
+import time
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planner.diagrams.frozen import Frozen
+from planner.errors import InputError
+from planner.model.variables import Finite, Variable
+from planner.solution import drawing, strict_json
+from planner.solution.replacing import replacing_folder
+from planner.solution.solution import Solution
+from planner.solvers.result import Stage
+
+FORMAT = "planner solution"
+VERSION = 1
+
+_MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS = (
+    "solution.json",
+    "summary.json",
+    "model.txt",
+    "diagrams.npz",
+)
+_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS, "value.dot", "policy.dot"}
+_ARRAYS = ("tests", "children", "leaves")
+_MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place that holds anything but an earlier solution."""
+    try:
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            return
+        if _manifest(folder)["format"] == FORMAT:
+            return
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise InputError(f"{folder} exists and is not a solution; choose another place with --out")
+
+
+def save(solution: Solution, folder: Path) -> Solution:
+    """Write the folder whole or not at all. Gives the solution with the writing time added."""
+    started = time.perf_counter()
+    check_destination(folder)
+    with replacing_folder(folder, _OWN_FILES) as draft:
+        places = _write_diagrams(solution, draft / _DIAGRAMS)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "variables": [{"name": v.name, "values": v.domain.values} for v in solution.variables],
+            "actions": solution.actions,
+            "stages": [[places[p], places[v] if v else None, e] for p, v, e in solution.stages],
+        }
+        texts = {_MANIFEST: strict_json.dumps(manifest), _MODEL: solution.model_text}
+        for what in ("value", "policy"):
+            if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
+                texts[f"{what}.dot"] = drawing.to_dot(solution, what)
+        for name, text in texts.items():
+            (draft / name).write_text(text, encoding="utf-8")
+        seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
+        summary = {**solution.summary, "seconds": seconds}
+        (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
+    return replace(solution, summary=summary)
+
+
+def load(folder: Path) -> Solution:
+    if not (folder / _MANIFEST).is_file():
+        raise InputError(f"{folder} is not a solution folder; 'planner solve' writes one")
+    try:
+        manifest = _manifest(folder)
+        if manifest["version"] > VERSION:
+            raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
+        variables = [Variable(v["name"], Finite(tuple(v["values"]))) for v in manifest["variables"]]
+        diagrams = _read_diagrams(folder / _DIAGRAMS, [len(v.domain) for v in variables])
+        stages = [
+            Stage(diagrams[policy], None if value is None else diagrams[value], float(error))
+            for policy, value, error in manifest["stages"]
+        ]
+        summary = json.loads((folder / _SUMMARY).read_text(encoding="utf-8"))
+        for key in (*_MAY_BE_INFINITE, "horizon"):
+            summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
+        model_text = (folder / _MODEL).read_text(encoding="utf-8")
+        return Solution(summary, variables, manifest["actions"], stages, model_text)
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(f"{folder} is damaged ({error}); solve the model again") from error
+
+
+def _manifest(folder: Path) -> Any:
+    return json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+
+
+def _write_diagrams(solution: Solution, path: Path) -> dict[Frozen, int]:
+    """Write each distinct diagram once, and tell its number."""
+    diagrams = list(dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value) if d))
+    sizes = np.array([[len(getattr(d, name)) for name in _ARRAYS] for d in diagrams], np.int64)
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(d, name) for d in diagrams] or [[]]) for name in _ARRAYS
+    }
+    np.savez(path, sizes=sizes.reshape(-1, len(_ARRAYS)), **arrays)
+    return {diagram: number for number, diagram in enumerate(diagrams)}
+
+
+def _read_diagrams(path: Path, arities: list[int]) -> list[Frozen]:
+    with np.load(path, allow_pickle=False) as archive:
+        ends = np.cumsum(archive["sizes"], axis=0)
+        pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
+    return [Frozen(arities, *parts) for parts in zip(*pieces, strict=True)]

@@ -1,0 +1,27 @@
+"""The words for sets of values and for numbers, in drawings and in cases."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from planner.model.variables import Variable, show
+
+NO_ACTION_LABEL = "(none)"
+
+
+def value_labels(variable: Variable, positions: Sequence[int]) -> list[str]:
+    """Some of a variable's values, with each run of three or more integers as first..last."""
+    names = [show(variable.domain.values[position]) for position in positions]
+    if not variable.domain.is_range:
+        return names
+    labels = []
+    for _, group in itertools.groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
+        run = [names[i] for i, _ in group]
+        labels += [f"{run[0]}..{run[-1]}"] if len(run) > 2 else run
+    return labels
+
+
+def digits_to_tell_apart(values: Iterable[float]) -> int:
+    """The fewest significant digits, from 4, with which no two of the values look the same."""
+    distinct = set(values)
+    apart = (n for n in range(4, 17) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct))
+    return next(apart, 17)

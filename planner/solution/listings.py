@@ -1,0 +1,81 @@
+"""A policy or a value function as text: one line for each case, or one row for each state."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from planner.diagrams.frozen import Frozen
+from planner.errors import InputError
+from planner.model.variables import Kind, Variable, show
+from planner.solution.labels import NO_ACTION_LABEL, value_labels
+from planner.solution.solution import Solution
+from planner.solution.states import as_text
+
+MOST_LINES = 2**20 - 1
+"""With a header, the most that a spreadsheet opens."""
+
+
+def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
+    """One line for each path of the diagram. No two cases overlap."""
+    paths: dict[int, int] = {}
+    for node in range(len(diagram.tests)):
+        paths[node] = sum(paths.get(child, 1) for child in diagram.branches(node))
+    _refuse_too_many(paths.get(diagram.root, 1), "cases")
+
+    def lines(reference: int, conditions: list[str]) -> Iterator[str]:
+        if reference < 0:
+            leaf = diagram.leaves[~reference]
+            outcome = f"{leaf:.12g}" if what == "value" else solution.action_name(leaf)
+            case = f"if {' and '.join(conditions)}" if conditions else "always"
+            yield f"{case}: {outcome or NO_ACTION_LABEL}\n"
+            return
+        variable = solution.variables[diagram.tests[reference]]
+        for child, positions in diagram.branches(reference).items():
+            yield from lines(child, [*conditions, _condition(variable, positions)])
+
+    return "".join(lines(diagram.root, []))
+
+
+def to_csv(solution: Solution, what: str, diagram: Frozen) -> str:
+    """One row for each state, under a header that `query --states` reads."""
+    variables = solution.variables
+    arities = [len(variable.domain) for variable in variables]
+    count = math.prod(arities)
+    _refuse_too_many(count, "states")
+    strides = count // np.cumprod(arities)
+    states = np.arange(count)[:, None] // strides % arities
+    columns = [
+        np.array(
+            [as_text(v) if isinstance(v, str) else show(v) for v in variable.domain.values], object
+        )[states[:, i]]
+        for i, variable in enumerate(variables)
+    ]
+    results: list[Any] = diagram.evaluate(states).tolist()
+    if what == "policy":
+        results = [as_text(solution.action_name(leaf) or "") for leaf in results]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*[as_text(v.name) for v in variables], "action" if what == "policy" else what])
+    writer.writerows(zip(*columns, results, strict=True))
+    return text.getvalue()
+
+
+def _condition(variable: Variable, positions: list[int]) -> str:
+    if variable.domain.kind is Kind.BOOL:
+        return variable.name if variable.domain.values[positions[0]] else f"not {variable.name}"
+    labels = value_labels(variable, positions)
+    if len(positions) == 1:
+        return f"{variable.name} == {labels[0]}"
+    return f"{variable.name} in " + (labels[0] if len(labels) == 1 else f"{{{', '.join(labels)}}}")
+
+
+def _refuse_too_many(count: int, what: str) -> None:
+    if count > MOST_LINES:
+        raise InputError(
+            f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed; "
+            "draw the diagram, or ask for some states with 'planner query --states'"
+        )

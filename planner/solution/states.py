@@ -1,0 +1,135 @@
+"""States as users give them: NAME=VALUE pairs, or the rows of a CSV file."""
+
+import csv
+import io
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from planner.errors import InputError, Source, listing, suggestion
+from planner.model.variables import Kind, Value, Variable, show
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SEPARATORS = ",;\t| "
+_MOST_TITLE_ROWS = 100
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def as_text(name: str) -> str:
+    """A name for a CSV cell, which a spreadsheet will not take for a formula."""
+    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
+
+
+def _folded(text: str) -> str:
+    return "".join(text.removeprefix("'").casefold().split())
+
+
+class StateReader:
+    """Letter case and spaces do not matter, except where they tell two names apart."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self._variables = variables
+        self._exact = {variable.name: variable for variable in variables}
+        self._similar: dict[str, list[Variable]] = defaultdict(list)
+        self._arrays: dict[str, list[Variable]] = defaultdict(list)
+        for variable in variables:
+            self._similar[_folded(variable.name)].append(variable)
+            self._arrays[variable.name.partition("[")[0]].append(variable)
+
+    def state(self, pairs: Iterable[tuple[str, Value]]) -> list[int]:
+        """The position of each variable's value. An array's name sets its elements not named."""
+        single: dict[Variable, int] = {}
+        whole: dict[Variable, int] = {}
+        for name, value in pairs:
+            variable = self._find(name)
+            if not variable and name not in self._arrays:
+                raise InputError(f"unknown variable '{name}'{suggestion(name, self._exact)}")
+            chosen = single if variable else whole
+            for each in [variable] if variable else self._arrays[name]:
+                if chosen.setdefault(each, position := _position(each, value)) != position:
+                    raise InputError(f"{name} is given two different values")
+        given = whole | single
+        if missing := [variable.name for variable in self._variables if variable not in given]:
+            raise InputError(f"the state needs a value for {listing(missing)}")
+        return [given[variable] for variable in self._variables]
+
+    def table(self, source: Source) -> list[list[int]]:
+        """The states in a CSV file. Its header is the first row that names every variable."""
+        layouts = [self._header(source, separator) for separator in _SEPARATORS]
+        columns, rows = max(layouts, key=lambda layout: len(set(layout[0]) - {None}))
+        if missing := [variable.name for variable in self._variables if variable not in columns]:
+            raise InputError(f"{source.name} has no column for {listing(missing)}")
+        if repeated := [
+            variable.name for variable in self._variables if columns.count(variable) > 1
+        ]:
+            raise InputError(f"{source.name} has two columns for {listing(repeated)}")
+        places = [columns.index(variable) for variable in self._variables]
+        states = []
+        for offset, cells in rows:
+            try:
+                if any(cells[len(columns) :]):
+                    raise InputError(f"this row has more cells than the header's {len(columns)}")
+                cells += [""] * (len(columns) - len(cells))
+                states.append(
+                    [_position(v, cells[i]) for v, i in zip(self._variables, places, strict=True)]
+                )
+            except InputError as error:
+                raise InputError(error.cause, source.at(offset)) from None
+        return states
+
+    def _header(
+        self, source: Source, separator: str
+    ) -> tuple[list[Variable | None], Iterator[tuple[int, list[str]]]]:
+        """The variables of the row that names the most, and the rows after a complete one."""
+        rows = _rows(source, separator)
+        best: list[Variable | None] = []
+        for _, cells in itertools.islice(rows, _MOST_TITLE_ROWS):
+            columns = [self._find(name) for name in _rejoined(cells, separator)]
+            best = max(best, columns, key=lambda found: len(set(found) - {None}))
+            if set(best) >= set(self._variables):
+                break
+        return best, rows
+
+    def _find(self, name: str) -> Variable | None:
+        similar = self._similar.get(_folded(name), [])
+        return self._exact.get(name) or (similar[0] if len(similar) == 1 else None)
+
+
+def _rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, each with where it starts."""
+    stream, offset = io.StringIO(source.text), 0
+    try:
+        for row in csv.reader(stream, delimiter=separator, skipinitialspace=True):
+            if any(cells := [cell.strip() for cell in row]):
+                yield offset, cells
+            offset = stream.tell()
+    except csv.Error as error:
+        raise InputError(f"this is not CSV: {error}", source.at(offset)) from None
+
+
+def _rejoined(cells: list[str], separator: str) -> list[str]:
+    """A header that is typed by hand has no quotes around a name like car[main,1]."""
+    names: list[str] = []
+    for cell in cells:
+        if names and names[-1].count("[") > names[-1].count("]"):
+            names[-1] += separator + cell
+        else:
+            names.append(cell)
+    return names
+
+
+def _position(variable: Variable, given: Value) -> int:
+    domain, text = variable.domain, show(given)
+    value: Value | None = None
+    if domain.kind is Kind.BOOL:
+        value = _BOOLEANS.get(_folded(text).removesuffix(".0"))
+    elif domain.kind is Kind.NAMED:
+        similar = [name for name in domain.values if _folded(str(name)) == _folded(text)]
+        value = similar[0] if len(similar) == 1 else text
+    else:
+        with suppress(ValueError):
+            value = float(text)
+    if value is None or value not in domain.indices:
+        raise InputError(f"{variable.name} is of type {domain}, so it cannot be '{text}'")
+    return domain.indices[value]
