@@ -12,11 +12,14 @@ TIE: float
 """Values this close, relative to their size, are taken to differ only by rounding."""
 
 class OutOfTime(Exception): ...
+class OutOfWork(Exception): ...
 
 class Budget:
     """Past a limit, an operation raises `OutOfTime` or `MemoryError` and harms nothing."""
 
     def limit(self, seconds: float, bytes: float) -> None: ...
+    def allow_work(self, steps: float) -> None:
+        """Raise `OutOfWork` after about this many more steps."""
     def poll(self) -> None: ...
     @property
     def work(self) -> int:
@@ -33,6 +36,8 @@ class AddStore:
     def row(self, outcomes: Sequence[tuple[int, float]]) -> float:
         """The leaf that stands for these values, ascending, with these positive probabilities."""
     def outcomes(self, row: float) -> list[tuple[int, float]]: ...
+    def reorder(self, order: Sequence[int]) -> None:
+        """Give every diagram the new order. If it raises, they all keep the old one."""
     def sweep(self) -> None:
         """Say that most of what was computed so far will not be needed again."""
     @property
@@ -57,8 +62,9 @@ class Add:
         """0 times infinity is 0."""
     def __rmul__(self, other: float) -> Add: ...
     def maximum(self, other: Add | float) -> Add: ...
-    def exceeds(self, other: Add, floor: float) -> Add:
-        """1 where this is larger by more than TIE * max(|this|, |other|, floor), else 0."""
+    def challenged(self, other: Add, floor: float) -> tuple[Add, Add]:
+        """The better value, and 1 where it is the other's, which must win by more than a tie:
+        TIE * max(|this|, |other|, floor)."""
     def mix(self, cases: Sequence[Add]) -> Add:
         """The mean of `cases` under this diagram of rows. The row v >= 0 is certain of case v."""
     def expect(self, transition: Transition) -> Add: ...
@@ -75,4 +81,6 @@ class Add:
         """The variables and values along one path to a leaf that is not 0."""
     def size(self) -> int:
         """The number of nodes, leaves included."""
+    def sifted(self) -> tuple[list[int], int]:
+        """An order in which this diagram is no larger, and its size there."""
     def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...

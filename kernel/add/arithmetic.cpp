@@ -15,9 +15,9 @@ Ref apply(Store& store, const Op& op, Ref f, Ref g) {
   if (f.is_leaf() && g.is_leaf()) return Ref::leaf(op(f.value(), g.value()));
   if (Known known = op.shortcut(f, g)) return *known;
   if (Op::kCommutes && g < f) std::swap(f, g);
-  return store.cache.get({op.tag, f, g}, [&] {
-    return store.branch([&](Ref f, Ref g) { return apply(store, op, f, g); }, f, g);
-  });
+  const auto step = [&](Ref f, Ref g) { return apply(store, op, f, g); };
+  const auto compute = [&] { return store.branch(step, f, g); };
+  return store.is_last_level(f, g) ? compute() : store.cache.get({op.tag, f, g}, compute);
 }
 
 struct Plus {
@@ -52,15 +52,32 @@ struct Maximum {
   }
 };
 
-struct Exceeds {
-  static constexpr bool kCommutes = false;
-  Ref tag;
+struct Contest {
+  Store& store;
   double floor;
-  double operator()(double x, double y) const {
-    if (x <= y) return 0;
-    return std::isinf(x - y) || x - y > kTie * std::max({std::abs(x), std::abs(y), floor});
+
+  [[gnu::always_inline]] Pair operator()(Ref holder, Ref challenger) const {
+    if (holder == challenger || challenger.is(-INFINITY)) return {holder, Ref::leaf(0)};
+    if (!holder.is_leaf() || !challenger.is_leaf()) return of_nodes(holder, challenger);
+    const bool wins = exceeds(challenger.value(), holder.value(), floor);
+    return {wins ? challenger : holder, Ref::leaf(wins)};
   }
-  Known shortcut(Ref f, Ref g) const { return f == g || f.is(-INFINITY) ? Ref::leaf(0) : Known(); }
+
+  [[gnu::noinline, gnu::flatten]] Pair of_nodes(Ref holder, Ref challenger) const {
+    return store.contests.get({holder, challenger}, [&]() -> Pair {
+      const uint32_t level = std::min(holder.level(), challenger.level());
+      Scratch<Pair> cases(store.order().arity(level));
+      bool holds = true;
+      for (uint32_t value = 0; value < store.order().arity(level); ++value) {
+        cases[value] =
+            (*this)(store.cofactor(holder, level, value), store.cofactor(challenger, level, value));
+        holds &= cases[value].second.is(0);
+      }
+      if (holds) return {holder, Ref::leaf(0)};
+      return {store.node(level, [&](uint32_t value) { return cases[value].first; }),
+              store.node(level, [&](uint32_t value) { return cases[value].second; })};
+    });
+  }
 };
 
 }  // namespace
@@ -70,9 +87,9 @@ Ref minus(Store& store, Ref f, Ref g) { return apply(store, Minus{}, f, g); }
 Ref times(Store& store, Ref f, Ref g) { return apply(store, Times{}, f, g); }
 Ref maximum(Store& store, Ref f, Ref g) { return apply(store, Maximum{}, f, g); }
 
-Ref exceeds(Store& store, Ref f, Ref g, double floor) {
-  const Ref parameters[] = {Ref::tag(kExceeds), Ref::leaf(floor)};
-  return apply(store, Exceeds{store.tuple(parameters), floor}, f, g);
+Pair contest(Store& store, Ref holder, Ref challenger, double floor) {
+  store.set_tie_floor(floor);
+  return Contest{store, floor}(holder, challenger);
 }
 
 }  // namespace planner::add

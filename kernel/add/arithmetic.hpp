@@ -2,6 +2,7 @@
 #pragma once
 
 #include "add/store.hpp"
+#include "core/ties.hpp"
 
 namespace planner::add {
 
@@ -15,10 +16,8 @@ Ref times(Store& store, Ref f, Ref g);
 
 Ref maximum(Store& store, Ref f, Ref g);
 
-// 1 where f is above g by more than kTie * max(|f|, |g|, floor), else 0.
-Ref exceeds(Store& store, Ref f, Ref g, double floor);
-
-// Values this close, relative to their size, are taken to differ only by rounding.
-constexpr double kTie = 0x1p-46;
+// The better of two diagrams at each point, and 1 where that is the challenger, who must win by
+// more than a tie.
+Pair contest(Store& store, Ref holder, Ref challenger, double floor);
 
 }  // namespace planner::add

@@ -6,8 +6,10 @@ namespace planner::add {
 
 namespace {
 
+[[gnu::noinline]] Ref mix_two_nodes(Store& store, Ref table, Ref f, Ref g);
+
 // The case of two values, where nearly all of a solver's time goes.
-Ref mix_two(Store& store, Ref table, Ref f, Ref g) {
+[[gnu::always_inline]] inline Ref mix_two(Store& store, Ref table, Ref f, Ref g) {
   if (f == g) return f;
   if (table.is_leaf()) {
     if (Rows::is_certain(table.value())) return table.is(0) ? f : g;
@@ -16,10 +18,14 @@ Ref mix_two(Store& store, Ref table, Ref f, Ref g) {
       return Ref::leaf(row[0].probability * f.value() + row[1].probability * g.value());
     }
   }
-  return store.cache.get({table, f, g}, [&] {
-    const auto step = [&](Ref table, Ref f, Ref g) { return mix_two(store, table, f, g); };
-    return store.branch(step, table, f, g);
-  });
+  return mix_two_nodes(store, table, f, g);
+}
+
+[[gnu::flatten]] Ref mix_two_nodes(Store& store, Ref table, Ref f, Ref g) {
+  const auto step = [&](Ref table, Ref f, Ref g) { return mix_two(store, table, f, g); };
+  const auto compute = [&] { return store.branch(step, table, f, g); };
+  if (store.is_last_level(table, f, g)) return compute();
+  return store.cache.get({table, f, g}, compute);
 }
 
 uint32_t top_level(std::span<const Ref> diagrams) {
@@ -97,21 +103,20 @@ class Expectation {
 
   Ref of(Ref f) {
     if (f.level() >= unchanged_from_) return f;
-    const Key key{f, suffixes_[f.level()]};
+    const Pair key{f, suffixes_[f.level()]};
     if (const Ref* known = store_.expectations.find(key)) return *known;
     store_.budget().tick();
     return store_.expectations.store(key, at_node(f));
   }
 
  private:
-  using Key = NodeUnderTables;
-
   Ref at_node(Ref f) {
     const uint32_t level = f.level();
     const auto case_for = [&](uint32_t value) { return of(store_.child(f, value)); };
     if (!tables_[level]) tables_[level] = identity(store_, level);
     const Ref table = *tables_[level];
-    if (table.is_leaf() && Rows::is_certain(table.value())) return case_for(uint32_t(table.value()));
+    if (table.is_leaf() && Rows::is_certain(table.value()))
+      return case_for(uint32_t(table.value()));
     const uint32_t arity = store_.order().arity(level);
     if (arity == 2) {
       const Ref low = case_for(0);

@@ -18,7 +18,9 @@ Store::Store(std::shared_ptr<Budget> budget, Order order)
       order_(std::move(order)),
       nodes_(*budget_),
       tuples_(*budget_),
+      marks_(*budget_),
       cache(*budget_),
+      contests(*budget_),
       expectations(*budget_) {
   if (order_.size() >= Ref::kLevels) throw std::length_error("too many variables");
 }
@@ -27,6 +29,18 @@ void Store::begin_operation() {
   const double tolerated = std::min(double(kGarbageWithinBackup), budget_->bytes_left() / 4);
   if (double(bytes_used()) > 2.0 * double(live_bytes_) + tolerated) collect_garbage();
   cache.begin_operation();
+  contests.begin_operation();
+}
+
+void Store::set_order(Order order) {
+  order_ = std::move(order);
+  forget_results();
+}
+
+void Store::forget_results() {
+  cache.clear();
+  contests.clear();
+  expectations.clear();
 }
 
 void Store::sweep() {
@@ -61,8 +75,7 @@ void Store::collect_garbage() {
   roots_.for_each(update);
 
   tuples_.clear();
-  cache.clear();
-  expectations.clear();
+  forget_results();
   live_bytes_ = bytes_used();
 }
 

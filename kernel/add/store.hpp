@@ -8,6 +8,7 @@
 #include "core/computed_cache.hpp"
 #include "core/handle.hpp"
 #include "core/memo.hpp"
+#include "core/node_marks.hpp"
 #include "core/order.hpp"
 #include "core/rows.hpp"
 #include "core/scratch.hpp"
@@ -19,12 +20,12 @@ struct Operands {
   Ref first, second, third;
 };
 
-struct NodeUnderTables {
-  Ref node, tables;
+struct Pair {
+  Ref first, second;
 };
 
 // The first operand of a cache key names the operation. Only `mix` uses all three for diagrams.
-enum Tag : uint32_t { kPlus, kMinus, kTimes, kMaximum, kExceeds, kMixMany, kTagCount };
+enum Tag : uint32_t { kPlus, kMinus, kTimes, kMaximum, kMixMany, kTagCount };
 
 class Store : public std::enable_shared_from_this<Store> {
  public:
@@ -62,6 +63,13 @@ class Store : public std::enable_shared_from_this<Store> {
     return node(level, [&](uint32_t value) { return step(cofactor(operands, level, value)...); });
   }
 
+  // Whether only leaves can follow the operands' first test. Looking up the result of so small
+  // an operation would cost more than computing it.
+  template <class... Refs>
+  bool is_last_level(Refs... operands) const {
+    return std::min({operands.level()...}) + 1 == order_.size();
+  }
+
   // A list of operands as a single one, for use in a cache key.
   Ref tuple(std::span<const Ref> operands) {
     return Ref::tag(kTagCount + tuples_.intern(operands));
@@ -69,6 +77,19 @@ class Store : public std::enable_shared_from_this<Store> {
 
   // To be called before each top-level operation, when only handles refer to nodes.
   void begin_operation();
+
+  NodeMarks& begin_traversal() {
+    marks_.begin(nodes_.edge_count());
+    return marks_;
+  }
+
+  // Only for `reorder`, which then rebuilds the nodes.
+  void set_order(Order order);
+
+  // The results in `contests` hold for one floor.
+  void set_tie_floor(double floor) {
+    if (std::exchange(tie_floor_, floor) != floor) contests.clear();
+  }
 
   // Says that most of what was computed so far will not be needed again.
   void sweep();
@@ -87,6 +108,7 @@ class Store : public std::enable_shared_from_this<Store> {
 
   size_t bytes_used() const { return nodes_.bytes_used() + tuples_.bytes_used(); }
   void collect_garbage();
+  void forget_results();
 
   std::shared_ptr<Budget> budget_;
   Order order_;
@@ -94,12 +116,15 @@ class Store : public std::enable_shared_from_this<Store> {
   Root<Ref> roots_;
   UniqueTable<Ref> nodes_;
   UniqueTable<Ref> tuples_;
+  NodeMarks marks_;
+  double tie_floor_ = 0;
   size_t live_bytes_ = 0;
 
  public:
-  // Both are emptied when nodes move.
+  // These are emptied when nodes move.
   ComputedCache<Operands, Ref> cache;
-  Memo<NodeUnderTables, Ref> expectations;
+  ComputedCache<Pair, Pair> contests;
+  Memo<Pair, Ref> expectations;
 };
 
 using Add = Handle<Store>;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "add/arithmetic.hpp"
+#include "add/expectation.hpp"
 
 namespace planner::add {
 
@@ -36,35 +37,52 @@ std::vector<std::pair<double, uint32_t>> ranked(const std::vector<double>& value
 
 }  // namespace
 
-Flat flatten(const Store& store, Ref f) {
+Flat flatten(Store& store, Ref f) {
   Flat flat;
-  Memo<uint64_t, int32_t> indices(store.budget());
+  NodeMarks& nodes = store.begin_traversal();
+  Memo<uint64_t, int32_t> leaves(store.budget());
   const auto visit = [&](const auto& self, Ref f) -> int32_t {
-    if (const int32_t* known = indices.find(key_of(f))) return *known;
     if (f.is_leaf()) {
+      if (const int32_t* known = leaves.find(key_of(f))) return *known;
       flat.leaves.push_back(f.value());
-      return indices.store(key_of(f), ~int32_t(flat.leaves.size() - 1));
+      return leaves.store(key_of(f), ~int32_t(flat.leaves.size() - 1));
     }
-    const uint32_t arity = store.order().arity(f.level());
-    Scratch<int32_t> children(arity);
-    for (uint32_t value = 0; value < arity; ++value)
-      children[value] = self(self, store.child(f, value));
-    for (int32_t child : children.view()) flat.children.push_back(child);
-    flat.tests.push_back(int32_t(store.order().variable(f.level())));
-    return indices.store(key_of(f), int32_t(flat.tests.size() - 1));
+    return nodes.get(f.level(), f.start(), [&] {
+      const uint32_t arity = store.order().arity(f.level());
+      Scratch<int32_t> children(arity);
+      for (uint32_t value = 0; value < arity; ++value)
+        children[value] = self(self, store.child(f, value));
+      for (int32_t child : children.view()) flat.children.push_back(child);
+      flat.tests.push_back(int32_t(store.order().variable(f.level())));
+      return int32_t(flat.tests.size() - 1);
+    });
   };
   visit(visit, f);
   return flat;
 }
 
-std::vector<double> leaves(const Store& store, Ref f) {
+std::vector<double> leaves(Store& store, Ref f) {
+  if (f.is_leaf()) return {f.value()};
   std::vector<double> values = flatten(store, f).leaves;
   std::ranges::sort(values);
   return values;
 }
 
-std::pair<double, double> bounds(const Store& store, Ref f) {
-  const auto [low, high] = std::ranges::minmax(flatten(store, f).leaves);
+std::pair<double, double> bounds(Store& store, Ref f) {
+  double low = INFINITY, high = -INFINITY;
+  NodeMarks& nodes = store.begin_traversal();
+  const auto visit = [&](const auto& self, Ref f) -> void {
+    if (f.is_leaf()) {
+      low = std::min(low, f.value()), high = std::max(high, f.value());
+      return;
+    }
+    nodes.get(f.level(), f.start(), [&] {
+      for (uint32_t value = 0; value < store.order().arity(f.level()); ++value)
+        self(self, store.child(f, value));
+      return 0;
+    });
+  };
+  visit(visit, f);
   return {low, high};
 }
 
@@ -89,6 +107,29 @@ std::pair<Ref, double> merge_ties(Store& store, Ref f) {
     for (size_t i = first; i < end; ++i) flat.leaves[sorted[i].second] = middle;
   }
   return {moved == 0 ? f : rebuild(store, flat, flat.leaves), moved};
+}
+
+void reorder(Store& store, std::vector<uint32_t> variables) {
+  const Order old = store.order();
+  store.set_order(old.rearranged(std::move(variables)));
+  try {
+    // Nodes of both orders share the table until the old ones are collected.
+    Memo<Ref, Ref> moved(store.budget());
+    const auto move = [&](const auto& self, Ref f) -> Ref {
+      if (f.is_leaf()) return f;
+      if (const Ref* known = moved.find(f)) return *known;
+      Scratch<Ref> cases(old.arity(f.level()));
+      for (uint32_t value = 0; value < old.arity(f.level()); ++value)
+        cases[value] = self(self, store.child(f, value));
+      const Ref test = identity(store, store.order().level(old.variable(f.level())));
+      return moved.store(f, mix(store, test, cases.view()));
+    };
+    store.roots().for_each([&](Ref root) { move(move, root); });
+    store.roots().for_each([&](Ref& root) { root = move(move, root); });
+  } catch (...) {
+    store.set_order(old);
+    throw;
+  }
 }
 
 std::vector<std::pair<uint32_t, uint32_t>> witness(const Store& store, Ref f) {

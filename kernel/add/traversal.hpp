@@ -6,23 +6,17 @@
 #include <vector>
 
 #include "add/store.hpp"
+#include "core/flat.hpp"
 
 namespace planner::add {
 
-// A diagram as arrays, children before parents, so that the root is the last node.
-struct Flat {
-  std::vector<int32_t> tests;     // the variable of each node
-  std::vector<int32_t> children;  // node by node: the index of a node, or ~index of a leaf
-  std::vector<double> leaves;     // in order of first use
-};
-
-Flat flatten(const Store& store, Ref f);
+Flat flatten(Store& store, Ref f);
 
 // The distinct values, ascending.
-std::vector<double> leaves(const Store& store, Ref f);
+std::vector<double> leaves(Store& store, Ref f);
 
 // The smallest and the largest value.
-std::pair<double, double> bounds(const Store& store, Ref f);
+std::pair<double, double> bounds(Store& store, Ref f);
 
 // `f` with the i-th smallest of its values replaced by `values[i]`.
 Ref relabel(Store& store, Ref f, std::span<const double> values);
@@ -30,6 +24,9 @@ Ref relabel(Store& store, Ref f, std::span<const double> values);
 // Merges values that differ only by rounding, and gives the furthest that any value moved.
 // Rounding to a grid would not do: it splits the values that straddle one of its lines.
 std::pair<Ref, double> merge_ties(Store& store, Ref f);
+
+// Gives every diagram of the store the new order. If it throws, they all keep the old one.
+void reorder(Store& store, std::vector<uint32_t> variables);
 
 // The variables and values along one path to a leaf that is not 0.
 std::vector<std::pair<uint32_t, uint32_t>> witness(const Store& store, Ref f);

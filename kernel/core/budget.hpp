@@ -15,6 +15,10 @@ struct OutOfTime : std::runtime_error {
   OutOfTime() : std::runtime_error("the time limit was reached") {}
 };
 
+struct OutOfWork : std::runtime_error {
+  OutOfWork() : std::runtime_error("a trial took more steps than it was allowed") {}
+};
+
 // Every operation may be abandoned by an exception from here, and leaves its store usable.
 class Budget {
  public:
@@ -28,14 +32,18 @@ class Budget {
     byte_limit_ = bytes;
   }
 
+  // Lets a trial do about this many more steps.
+  void allow_work(double steps) { work_limit_ = double(work_) + steps; }
+
   // Counts one step of a recursion. The count is the same in every run, unlike the clock.
   void tick() {
-    if ((++work_ & 0xFFFF) == 0) [[unlikely]]
+    if ((++work_ & 0xFFF) == 0) [[unlikely]]
       poll();
   }
 
-  void poll() const {
+  [[gnu::noinline]] void poll() const {
     check_signals_();
+    if (double(work_) > work_limit_) throw OutOfWork();
     if (now() > deadline_) throw OutOfTime();
   }
 
@@ -57,6 +65,7 @@ class Budget {
   std::function<void()> check_signals_;
   double deadline_ = kUnlimited;
   double byte_limit_ = kUnlimited;
+  double work_limit_ = kUnlimited;
   size_t bytes_ = 0;
   uint64_t work_ = 0;
 };

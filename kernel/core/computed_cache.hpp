@@ -36,12 +36,12 @@ class ComputedCache {
     Key key;
     Value value;
   };
-  static constexpr size_t kStoresPerEntry = 2;
+  static constexpr size_t kStoresPerEntry = 16;
   static constexpr size_t kMostBytes = size_t{256} << 20;
 
   Entry& entry_for(uint64_t hash) const { return entries_[hash & (entries_.size() - 1)]; }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     stores_ = 0;
     Budget& budget = entries_.budget();
     if (2 * entries_.bytes() > kMostBytes || 8.0 * entries_.bytes() > budget.bytes_left()) return;

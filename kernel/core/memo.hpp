@@ -49,7 +49,8 @@ class Memo {
   }
 
   void grow() {
-    const auto old = std::exchange(slots_, Buffer<Slot>::zeroed(slots_.budget(), 4 * slots_.size()));
+    const auto old =
+        std::exchange(slots_, Buffer<Slot>::zeroed(slots_.budget(), 4 * slots_.size()));
     for (const Slot& slot : old)
       if (!is_empty(slot)) slot_for(slot.key) = slot;
   }

@@ -17,6 +17,12 @@ class Order {
     }
   }
 
+  Order rearranged(std::vector<uint32_t> variables) const {
+    std::vector<uint32_t> arities;
+    for (uint32_t level : levels_) arities.push_back(arities_[level]);
+    return Order(arities, std::move(variables));
+  }
+
   uint32_t size() const { return uint32_t(variables_.size()); }
   uint32_t arity(uint32_t level) const { return arities_[level]; }
   uint32_t variable(uint32_t level) const { return variables_[level]; }

@@ -1,6 +1,7 @@
 #include "add/arithmetic.hpp"
 #include "add/expectation.hpp"
 #include "add/traversal.hpp"
+#include "core/sifting.hpp"
 #include "python/bindings.hpp"
 
 namespace planner::python {
@@ -55,6 +56,7 @@ void bind_store(nb::module_& module) {
              for (auto [value, p] : store.rows().outcomes(row)) pairs.emplace_back(value, p);
              return pairs;
            })
+      .def("reorder", &reorder)
       .def("sweep", &Store::sweep)
       .def_prop_ro("node_count", &Store::node_count)
       .def_prop_ro("order", [](const Store& store) { return store.order().variables(); });
@@ -65,10 +67,12 @@ void bind_algebra(nb::class_<Add>& type) {
   bind_operator<minus>(type, "__sub__", "__rsub__");
   bind_operator<times>(type, "__mul__", "__rmul__");
   bind_operator<maximum>(type, "maximum");
-  type.def("exceeds",
+  type.def("challenged",
            [](const Add& f, const Add& g, double floor) {
-             return run(f.store(),
-                        [&](Store& s) { return exceeds(s, f.edge(), g.edge_in(s), floor); });
+             Store& store = f.store();
+             store.begin_operation();
+             const auto [best, wins] = contest(store, f.edge(), g.edge_in(store), floor);
+             return std::pair(Add(store, best), Add(store, wins));
            })
       .def("mix",
            [](const Add& table, const std::vector<const Add*>& cases) {
@@ -98,10 +102,10 @@ void bind_inspection(nb::class_<Add>& type) {
       .def("bounds", [](const Add& f) { return bounds(f.store(), f.edge()); })
       .def("leaves", [](const Add& f) { return to_array(leaves(f.store(), f.edge())); })
       .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })
-      .def("size",
+      .def("size", [](const Add& f) { return flatten(f.store(), f.edge()).size(); })
+      .def("sifted",
            [](const Add& f) {
-             const Flat flat = flatten(f.store(), f.edge());
-             return flat.tests.size() + flat.leaves.size();
+             return sift(flatten(f.store(), f.edge()), f.store().order(), f.store().budget());
            })
       .def("flatten", [](const Add& f) {
         Flat flat = flatten(f.store(), f.edge());

@@ -9,6 +9,7 @@ NB_MODULE(_kernel, module) {
   // Handles may outlive the module in a traceback that the interpreter never frees.
   nb::set_leak_warnings(false);
   nb::exception<OutOfTime>(module, "OutOfTime");
+  nb::exception<OutOfWork>(module, "OutOfWork");
 
   nb::class_<Budget>(module, "Budget")
       .def("__init__",
@@ -18,6 +19,7 @@ NB_MODULE(_kernel, module) {
              });
            })
       .def("limit", &Budget::limit, nb::arg("seconds"), nb::arg("bytes"))
+      .def("allow_work", &Budget::allow_work)
       .def("poll", &Budget::poll)
       .def_prop_ro("work", &Budget::work);
 

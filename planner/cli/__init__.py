@@ -36,7 +36,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             message, code = "interrupted", INTERRUPTED
         click.echo(message, err=True)
-        ctx.exit(code)
+        raise SystemExit(code)
 
 
 @click.group(

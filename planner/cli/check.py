@@ -43,13 +43,11 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
         common.print_json(facts)
         return
     variables = [*facts["variables"], *facts["intermediates"]]
-    rows = [
-        (
-            v["name"],
-            f"{v['type']}, {'follows' if i < len(model.states) else 'drawn, from'} {listing(v['parents']) or 'nothing'}",
-        )
-        for i, v in enumerate(variables[:_MOST_VARIABLES_LISTED])
-    ]
+    rows = []
+    for variable in variables[:_MOST_VARIABLES_LISTED]:
+        subject = "next value" if len(rows) < len(model.states) else "intermediate"
+        parents = listing(variable["parents"]) or "nothing"
+        rows.append((variable["name"], f"{variable['type']}; {subject} reads {parents}"))
     if len(variables) > len(rows):
         rows.append(("...", f"and {len(variables) - len(rows):,} more"))
     rows += [

@@ -39,19 +39,14 @@ def print_summary(solution: Solution, model: Model, folder: Path) -> None:
         cause = "approximate"
     else:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
-    total = sum(s["seconds"].values())
+    value, policy = (counted(s[key], "node") for key in ("value_nodes", "policy_nodes"))
+    cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
     rows += [
         ("all values", f"{s['min']:.6g} to {s['max']:.6g}"),
         ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
-        (
-            "diagrams",
-            f"value {counted(s['value_nodes'], 'node')}, policy {counted(s['policy_nodes'], 'node')}",
-        ),
-        (
-            "work",
-            f"{counted(s['iterations'], 'backup')} on {s['backend']}, {total:.2f} s, {s['peak_memory_mb']:.0f} MB",
-        ),
+        ("diagrams", f"value {value}, policy {policy}"),
+        ("work", f"{counted(s['iterations'], 'backup')} on {s['backend']}, {cost}"),
         ("written to", str(folder)),
     ]
     print_rows(

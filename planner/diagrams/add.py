@@ -9,6 +9,7 @@ from planner._kernel import group_intervals
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Space, Step, finite_range, where
+from planner.model.variables import Variable
 
 
 class AddAlgebra:
@@ -42,8 +43,8 @@ class AddAlgebra:
         def choose(candidates: Iterable[Add]) -> tuple[Add, Add]:
             best, choice = worst, fallback
             for number, allowed, candidate in zip(numbers, legal, candidates, strict=True):
-                wins = where(allowed, candidate, worst).exceeds(best, floor)
-                best, choice = where(wins, candidate, best), where(wins, number, choice)
+                best, wins = best.challenged(where(allowed, candidate, worst), floor)
+                choice = where(wins, number, choice)
             return best, choice
 
         return choose
@@ -83,6 +84,14 @@ class AddAlgebra:
         np.minimum.at(lowest, groups, lower)
         np.maximum.at(highest, groups, upper)
         return Enclosure(cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack)
+
+    def sifted(self, f: Add) -> tuple[list[Variable], int]:
+        numbers, size = f.sifted()
+        return [self._space.variables[number] for number in numbers], size
+
+    def reorder(self, order: Sequence[Variable]) -> None:
+        self._space.store.reorder([self._space.numbers[variable] for variable in order])
+        self._space.store.sweep()
 
     def size(self, f: Add) -> int:
         return f.size()

@@ -6,6 +6,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Step
+from planner.model.variables import Variable
 
 ROUNDING = 2.0**-53
 """The relative error of one operation on doubles."""
@@ -81,6 +82,12 @@ class Algebra(Protocol[F]):
 
     def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
         """Simplify, adding at most `error` to the total."""
+
+    def sifted(self, f: F) -> tuple[list[Variable], int]:
+        """An order of the variables in which `f` is no larger, and its size there."""
+
+    def reorder(self, order: Sequence[Variable]) -> None:
+        """Give all functions a new order of variables, or raise and change nothing."""
 
     def size(self, f: F) -> int:
         """The number of nodes that `freeze` would give."""

@@ -37,11 +37,15 @@ class Frozen:
         widths = np.asarray(self.arities, np.int64)[self.tests]
         return np.concatenate([np.zeros(1, np.int64), np.cumsum(widths)])
 
+    def children_of(self, node: int) -> list[int]:
+        children: list[int] = self.children[self.starts[node] : self.starts[node + 1]].tolist()
+        return children
+
     def branches(self, node: int) -> dict[int, list[int]]:
         """A node's distinct children, each with the values that lead to it."""
         grouped: dict[int, list[int]] = {}
-        for value, child in enumerate(self.children[self.starts[node] : self.starts[node + 1]]):
-            grouped.setdefault(int(child), []).append(value)
+        for value, child in enumerate(self.children_of(node)):
+            grouped.setdefault(child, []).append(value)
         return grouped
 
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -50,7 +54,7 @@ class Frozen:
         while len(rows := np.flatnonzero(references >= 0)):
             nodes = references[rows]
             references[rows] = self.children[self.starts[nodes] + states[rows, self.tests[nodes]]]
-        return self.leaves[~references]
+        return np.take(self.leaves, ~references)
 
     def leaves_below(self, node: int) -> NDArray[np.float64]:
         """The values that a node leads to, ascending."""

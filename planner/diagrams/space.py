@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, Transition
+from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Transition
 from planner.diagrams.frozen import Frozen
 from planner.model.variables import Value, Variable
 
-__all__ = ["TIE", "Add", "Budget", "OutOfTime", "Partition", "Space", "Stage", "Step"]
+__all__ = ["TIE", "Add", "Budget", "OutOfTime", "OutOfWork", "Partition", "Space", "Stage", "Step"]
 
 Stage: TypeAlias = Mapping[Variable, Add]
 """Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
@@ -40,6 +40,11 @@ class Space:
         levels = [self.numbers[variable] for variable in order or variables]
         self.store = AddStore(self.budget, self.arities, levels)
         self.zero, self.one = self.constant(0), self.constant(1)
+
+    @property
+    def order(self) -> list[Variable]:
+        """The variables as they are tested, from the root down."""
+        return [self.variables[number] for number in self.store.order]
 
     def constant(self, value: float) -> Add:
         return self.store.constant(value)

@@ -1,8 +1,117 @@
+"""Choose an order of the variables from the structure of the network."""
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from typing import TypeAlias
+
+from planner.model import build
 from planner.model.mdp import Model
 from planner.model.variables import Variable
 
+Parents: TypeAlias = Mapping[Variable, Set[Variable]]
+
+_CLEARLY_BETTER = 6  # bits of estimated cost
+
 
 def variable_order(model: Model) -> list[Variable]:
-    read = set().union(*[s.expression.reads for s in [*model.dynamics.values(), model.reward]])
-    order = [v for s in model.states for v in (s, s.primed) if v is s or v in read]
-    return order + list(model.intermediates)
+    """The declared order, unless the network shows it to be poor.
+
+    Authors tend to declare related variables together, and the most important first. That is
+    knowledge about the value function, which the arcs alone do not give.
+    """
+    ties = _ties(model)
+    narrow = narrow_order(model.states, ties)
+    is_better = log_cost(narrow, ties) + _CLEARLY_BETTER < log_cost(model.states, ties)
+    return with_drawn(model, narrow if is_better else model.states)
+
+
+def regression_order(model: Model) -> list[Variable]:
+    """The order that makes an expectation cheapest when the value function has no structure."""
+    return with_drawn(model, narrow_order(model.states, _state_parents(model)))
+
+
+def narrow_order(variables: Sequence[Variable], parents: Parents) -> list[Variable]:
+    """Fill the order from the bottom, so that few variables above are parents of those below.
+
+    An expectation works upwards, and at each level it is a function of those parents too.
+    """
+    bits = {variable: math.log2(len(variable.domain)) for variable in variables}
+    place = {variable: index for index, variable in enumerate(variables)}
+    children: dict[Variable, list[Variable]] = {variable: [] for variable in variables}
+    for variable in variables:
+        for parent in parents[variable] - {variable}:
+            children[parent].append(variable)
+    # How much taking each variable next would add to the parents above.
+    growth = {v: math.fsum(bits[p] for p in parents[v] - {v}) for v in variables}
+    met: set[Variable] = set()
+    order = []
+    while growth:
+        chosen = min(growth, key=lambda v: (round(growth[v], 6), -place[v]))
+        del growth[chosen]
+        order.append(chosen)
+        for variable in {chosen, *parents[chosen]} - met:
+            met.add(variable)
+            for relieved in growth.keys() & {variable, *children[variable]}:
+                growth[relieved] -= bits[variable]
+    return order[::-1]
+
+
+def log_cost(order: Sequence[Variable], parents: Parents) -> float:
+    """log2 of the sum, over the levels, of the joint values of the parents above that level."""
+    below: set[Variable] = set()
+    above: set[Variable] = set()
+    total = 0
+    for variable in reversed(order):
+        below.add(variable)
+        above = (above | parents[variable]) - below
+        total += math.prod(len(parent.domain) for parent in above)
+    return math.log2(total)
+
+
+def with_drawn(model: Model, states: Sequence[Variable]) -> list[Variable]:
+    """Add the variables that draws and rewards read within a step, each near its relatives.
+
+    A next value follows its state variable. An intermediate follows the last of its parents or,
+    if it has none, comes before the first state variable that it affects.
+    """
+    read = set().union(*[s.expression.reads for s in (*model.dynamics.values(), model.reward)])
+    places: dict[Variable, float] = {state: index for index, state in enumerate(states)}
+    places |= {s.primed: index + 0.1 for index, s in enumerate(states) if s.primed in read}
+    first_reader: dict[Variable, float] = {}
+    for state in reversed(states):
+        parents = model.dynamics[state.primed].expression.reads
+        first_reader |= dict.fromkeys(parents, places[state] - 0.1)
+    for variable in model.intermediates:
+        above = [places[p] for p in model.dynamics[variable].expression.reads if p in places]
+        places[variable] = max(above, default=first_reader.get(variable, len(states)))
+    return sorted(places, key=places.__getitem__)
+
+
+def _state_parents(model: Model) -> dict[Variable, Set[Variable]]:
+    return {state: _states_behind(model, {state.primed}) for state in model.states}
+
+
+def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
+    """The state variables among these, and those that their draws read, directly or not."""
+    found, waiting = set(variables), list(variables)
+    while waiting:
+        if stated := model.dynamics.get(waiting.pop()):
+            waiting += stated.expression.reads - found
+            found |= stated.expression.reads
+    return {v for v in found if v not in model.dynamics and v not in model.action_variables}
+
+
+def _ties(model: Model) -> Parents:
+    """Arcs in both directions, with the variables of each term of the reward tied together.
+
+    A term that reads most variables says nothing about their order.
+    """
+    ties = {state: set(parents) for state, parents in _state_parents(model).items()}
+    for child, parents in list(ties.items()):
+        for parent in list(parents):
+            ties[parent].add(child)
+    terms = {term for action in model.actions for _, term in build.terms(action.reward.expression)}
+    for scope in (_states_behind(model, term.reads) for term in terms):
+        for state in scope if 2 * len(scope) <= len(model.states) else ():
+            ties[state] |= scope
+    return ties

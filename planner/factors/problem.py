@@ -1,11 +1,8 @@
 """A whole model as diagrams, refused if it has a fault in any state."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import and_
 
 from planner.diagrams.space import Add, Budget, Space, Step, finite_range
 from planner.errors import InputError
@@ -13,8 +10,7 @@ from planner.factors.compiler import SUM_TOLERANCE, Compiled, Compiler
 from planner.factors.faults import report, when, within
 from planner.factors.network import Network
 from planner.factors.ordering import variable_order
-from planner.model import build
-from planner.model.expressions import Expr
+from planner.model.build import Term
 from planner.model.mdp import Action, Initial, Model, Stated, parents_first
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
@@ -69,20 +65,15 @@ class _Builder:
 
     def problem(self) -> Problem:
         model = self._model
-        rewards = [Counter(build.terms(action.reward.expression)) for action in model.actions]
-        common = reduce(and_, rewards)
-        shared = Counter({t: n for t, n in common.items() if t[1].reads <= set(model.states)})
-        actions = [
-            self._action(action, terms - shared)
-            for action, terms in zip(model.actions, rewards, strict=True)
-        ]
+        shared, own = model.reward_terms()
+        actions = list(map(self._action, model.actions, own))
         self._refuse_dead_ends(actions)
         nothing_drawn = Network(self._space, self._compiler, {})
         shared_reward = self._reward(shared, nothing_drawn, self._alive, "")
         start = self._start(model.initial) if model.initial else None
         return Problem(model, self._space, actions, shared_reward, self._terminal, start)
 
-    def _action(self, action: Action, reward: Counter[tuple[float, Expr]]) -> ActionFactors:
+    def _action(self, action: Action, reward: list[Term]) -> ActionFactors:
         self._space.budget.poll()
         context = f" under action {action.name}"
         legal = self._checked(action.legal, self._alive, context)
@@ -95,11 +86,9 @@ class _Builder:
         terms = self._reward(reward, network, taken, context)
         return ActionFactors(action.name, legal, terms, network.step(states), network)
 
-    def _reward(
-        self, terms: Counter[tuple[float, Expr]], network: Network, mask: Add, context: str
-    ) -> list[Add]:
+    def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
         expected = []
-        for factor, term in terms.elements():
+        for factor, term in terms:
             diagram, faults = self._compiler.compile(term)
             scaled = Compiled(diagram * factor, faults)
             if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:

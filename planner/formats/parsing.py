@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
 from planner.errors import InputError, Source, suggestion
@@ -17,6 +17,12 @@ _DESCRIPTIONS = {
     "$END": "the end of the file",
 }
 _OPERATORS = {"COMPARE", "MULTIPLY", "PLUS", "MINUS", "CIRCUMFLEX", "AND", "OR", "IN", "PRIME"}
+
+
+class Node(Tree[Any]):
+    """A parse tree. The grammar says which of its children are nodes, tokens or absent."""
+
+    children: list[Any]
 
 
 class _WholeWords(PostLex):
@@ -32,7 +38,9 @@ class _WholeWords(PostLex):
 class Parser:
     def __init__(self, grammar: str, word: str, **options: Any) -> None:
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
-        self._lark = Lark(text, parser="lalr", postlex=_WholeWords(word), **options)
+        self._lark = Lark(
+            text, parser="lalr", postlex=_WholeWords(word), tree_class=Node, **options
+        )
 
     def parse(self, source: Source, start: str = "start") -> Any:
         try:
@@ -54,7 +62,7 @@ class Parser:
         keywords = [word[1:-1] for word in words.values() if word[1:-1].isalpha()]
         if len(token) > 2 and token.lower() not in keywords and (hint := _typo(token, keywords)):
             return found + hint
-        if token == "=" and "COMPARE" in expected:
+        if token == "=" and "NAME" not in expected:
             return f"{found}; to compare, write '=='"
         if "STATE" in expected:
             return f"{found}; expected a new statement, such as 'next', 'action' or 'reward'"

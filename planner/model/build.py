@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from planner.errors import Position
 from planner.model.expressions import (
@@ -21,6 +22,9 @@ from planner.model.expressions import (
 from planner.model.operators import OPERATORS, UndefinedError, evaluate
 from planner.model.variables import Kind, Variable
 
+Term: TypeAlias = tuple[float, Expr]
+"""A constant factor, and what it multiplies."""
+
 _NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
 
 
@@ -29,6 +33,8 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     if not operands:
         return Const(_NEUTRAL[operator])
     kind = OPERATORS[operator].result or widest([ZERO, *operands])
+    if operator == "^" and not (isinstance(operands[1], Const) and float(operands[1].value) >= 0):
+        kind = Kind.REAL
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) == len(operands):
         try:
@@ -70,6 +76,10 @@ def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -
 
 def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
     """The expression with some variables fixed. What does not read them is shared, not copied."""
+    while isinstance(expression, Switch) and expression.variable in indices:
+        expression = expression.case(indices[expression.variable])
+    if expression.reads.isdisjoint(indices):
+        return expression
     done: dict[Expr, Expr] = {}
 
     def fix(e: Expr) -> Expr:
@@ -103,7 +113,7 @@ def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
     return fix(expression)
 
 
-def terms(expression: Expr, factor: float = 1.0) -> Iterator[tuple[float, Expr]]:
+def terms(expression: Expr, factor: float = 1.0) -> Iterator[Term]:
     """The expression as a weighted sum, with sums and constant factors multiplied out."""
     match expression:
         case Const(0):

@@ -7,7 +7,7 @@ A distribution is an expression in which every path through `Cases` and `Switch`
 `Certain`, `Bernoulli` or `Categorical`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from planner.errors import Position
@@ -125,6 +125,21 @@ class Categorical(Expr):
 
     def __post_init__(self) -> None:
         self._derive(widest(self.outcomes), [*self.outcomes, *self.weights])
+
+
+def parts_of(expression: Expr) -> Sequence[Expr]:
+    match expression:
+        case Call(_, operands):
+            return operands
+        case Cases(cases, otherwise):
+            return [*[part for case in cases for part in case], otherwise]
+        case Switch():
+            return expression.branches()
+        case Certain(part) | Bernoulli(part):
+            return [part]
+        case Categorical(outcomes, weights):
+            return outcomes + weights
+    return ()
 
 
 def widest(expressions: Iterable[Expr]) -> Kind:

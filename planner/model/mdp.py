@@ -2,14 +2,16 @@
 
 import itertools
 import math
+import operator
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from planner.errors import InputError, Position, Source
-from planner.model.build import given
+from planner.model.build import Term, given, terms
 from planner.model.expressions import Expr
 from planner.model.variables import Value, Variable, show
 
@@ -82,6 +84,15 @@ class Model:
         return tuple(
             self._under(dict(zip(self.action_variables, choice, strict=True))) for choice in choices
         )
+
+    def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
+        """The terms of the reward that all actions share and that read only the state, and the
+        other terms of each action."""
+        states = set(self.states)
+        each = [Counter(terms(action.reward.expression)) for action in self.actions]
+        common = reduce(operator.and_, each)
+        shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
+        return list(shared.elements()), [list((own - shared).elements()) for own in each]
 
     def _under(self, choice: Mapping[Variable, int]) -> Action:
         def fix(stated: Stated) -> Stated:

@@ -60,11 +60,7 @@ def evaluate(name: str, operands: Sequence[Value], kind: Kind) -> Value:
             return bool(result)
         if math.isnan(result):
             raise ValueError
-        if kind is Kind.REAL:
-            return float(result)
-        if result != int(result):
-            raise UndefinedError(f"{_spelled(name, operands)} is not an integer; use a real base")
-        return int(result)
+        return float(result) if kind is Kind.REAL else int(result)
     except ZeroDivisionError:
         raise UndefinedError("division by zero") from None
     except OverflowError:

@@ -93,15 +93,17 @@ class _Drawing:
         variable = self._solution.variables[self._diagram.tests[node]]
         self._dot.add(_id(node), label=variable.name)
         for child, positions in self._diagram.branches(node).items():
-            edge = f"{_id(node)} -> {_id(child)}"
+            style = {}
             if variable.domain.kind is Kind.BOOL:
-                self._dot.add(
-                    edge, style="solid" if variable.domain.values[positions[0]] else "dashed"
-                )
+                style["style"] = "solid" if variable.domain.values[positions[0]] else "dashed"
             else:
                 labels = value_labels(variable, positions)
                 lines = labels if variable.domain.kind is Kind.NAMED else [", ".join(labels)]
-                self._dot.add(edge, label="\n".join(f" {line} " for line in lines))
+                style["label"] = "\n".join(f" {line} " for line in lines)
+            if self._is_policy and child < 0:  # a colour lets the eye follow a long edge
+                colour = self._leaf_style(self._diagram.leaves[~child])[1]
+                style |= {"color": _darker(colour), "penwidth": "1.4"}
+            self._dot.add(f"{_id(node)} -> {_id(child)}", **style)
 
     def _leaf_style(self, leaf: float) -> tuple[str, str]:
         if self._is_policy:
@@ -136,3 +138,7 @@ def _action_colour(number: int) -> str:
 
 def _colour(hue: float, lightness: float) -> str:
     return "#" + "".join(f"{round(255 * c):02x}" for c in colorsys.hls_to_rgb(hue, lightness, 0.65))
+
+
+def _darker(colour: str) -> str:
+    return "#" + bytes(round(0.78 * part) for part in bytes.fromhex(colour[1:])).hex()

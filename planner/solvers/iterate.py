@@ -61,7 +61,7 @@ class Iterate(Generic[F]):
 
     @cached_property
     def shifts(self) -> tuple[float, float]:
-        """The same for V* alone, for which each step that is left earns what some first step does."""
+        """The same for V* alone: each step that is left also earns what some first step does."""
         low, high = self.policy_shifts
         if self.steps_left == 0 or self.residual == math.inf:
             return low, high

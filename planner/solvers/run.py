@@ -16,6 +16,7 @@ from planner.solvers.approximation import approximations
 from planner.solvers.bellman import Bellman, operation_count
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
+from planner.solvers.reordering import Reordering
 from planner.solvers.result import Figures, Report, Result, Stage, Status
 from planner.solvers.value_iteration import value_iteration
 
@@ -42,6 +43,7 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
         bellman = Bellman(problem, AddAlgebra(problem.space), objective.discount)
         for approximation in approximations(bellman.algebra, objective, options):
             attempt = _Attempt(bellman, objective)
+            reordering = Reordering(bellman, objective)
             for iterate in value_iteration(bellman, objective, approximation):
                 attempt.record(iterate)
                 if observer:
@@ -49,6 +51,7 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
                     observer(Report(iterate.steps, objective.horizon, nodes, iterate.residual))
                 if iterate.steps_left:
                     budget.poll()
+                    reordering.consider(iterate)
             budget.limit(math.inf, math.inf)
             if final := approximation.finish(attempt.outlook()):
                 return attempt.solved(final)

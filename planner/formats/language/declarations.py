@@ -7,7 +7,8 @@ from functools import partial
 from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.language import distributions, expressions
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
-from planner.formats.language.syntax import Node, bare_name, name_of, parse_value
+from planner.formats.language.syntax import bare_name, name_of, parse_value
+from planner.formats.parsing import Node
 from planner.model.expressions import Read
 from planner.model.mdp import Stated
 from planner.model.variables import Finite, Variable, show

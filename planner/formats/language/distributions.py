@@ -8,7 +8,8 @@ from planner.errors import listing
 from planner.formats.language import expressions
 from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
 from planner.formats.language.scope import Scope
-from planner.formats.language.syntax import Node, bare_name
+from planner.formats.language.syntax import bare_name
+from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import (
     ONE,

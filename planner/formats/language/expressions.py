@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from lark import Token, Tree
+from lark import Token
 
 from planner.errors import InputError, listing, suggestion
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
-from planner.formats.language.syntax import Node, bare_name, name_of
+from planner.formats.language.syntax import bare_name, name_of
+from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
 from planner.model.operators import OPERATORS
@@ -101,7 +102,8 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
             default = arm.children[0]
             continue
         label, result = arm.children
-        value = bare_name(label) if bare_name(label) in names else constant(label, scope)
+        word = bare_name(label)
+        value = word if word and word in names else constant(label, scope)
         _check_comparable(subject, Const(value), label, scope)
         if value in arms:
             raise scope.error(f"there is already a case for {show(value)}", label)
@@ -129,7 +131,7 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
 def members(node: Node, scope: Scope) -> Sequence[Value]:
     """The values of a set or a type, which may be none."""
     if node.data == "range":
-        return _integers(*node.children, scope)
+        return _integers(node.children[0], node.children[1], scope)
     if node.data == "members":
         values = [_member(child, scope) for child in node.children]
         kind = common_kind([Const(value) for value in values], node, scope)
@@ -150,7 +152,7 @@ def is_set(node: Node, scope: Scope) -> bool:
     if node.data in ("range", "members"):
         return True
     name = bare_name(node)
-    if name in scope.definitions:
+    if name and name in scope.definitions:
         return isinstance(scope.definitions[name].meaning(), Finite)
     return name == "bool"
 
@@ -266,7 +268,7 @@ def _call(node: Node, scope: Scope) -> Expr:
 def _name(node: Node, scope: Scope) -> Meaning:
     name, *rest = node.children
     is_primed = any(isinstance(part, Token) for part in rest)
-    subscripts = [index for part in rest if isinstance(part, Tree) for index in part.children]
+    subscripts = [index for part in rest if isinstance(part, Node) for index in part.children]
     found = scope.look_up(name)
 
     def finish(element: Expr) -> Expr:

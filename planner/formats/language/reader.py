@@ -8,7 +8,8 @@ from planner.errors import InputError, Position, Source, listing
 from planner.formats.language import distributions, expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Array, Scope, indexed
-from planner.formats.language.syntax import Node, name_of, parse_statements
+from planner.formats.language.syntax import name_of, parse_statements
+from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, ZERO, Certain, Expr, Read
 from planner.model.mdp import Initial, Model, Stated

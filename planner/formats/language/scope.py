@@ -8,7 +8,8 @@ from typing import TypeAlias
 from lark import Token
 
 from planner.errors import InputError, Position, Source, suggestion
-from planner.formats.language.syntax import Node, name_of, position
+from planner.formats.language.syntax import name_of, position
+from planner.formats.parsing import Node
 from planner.model.expressions import Const, Expr
 from planner.model.variables import Finite, Value, Variable, show
 

@@ -2,14 +2,11 @@
 
 from collections import deque
 from functools import cache
-from typing import Any, TypeAlias
 
-from lark import Token, Tree
+from lark import Token
 
 from planner.errors import InputError, Position, Source
-from planner.formats.parsing import Parser
-
-Node: TypeAlias = Tree[Any]
+from planner.formats.parsing import Node, Parser
 
 
 @cache

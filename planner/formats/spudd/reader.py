@@ -5,10 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lark import Token, Tree
+from lark import Token
 
 from planner.errors import InputError, Source, listing
-from planner.formats.spudd.syntax import Combination, Node, Test, parse
+from planner.formats.parsing import Node
+from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
 from planner.formats.spudd.trees import Trees
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, ZERO, Const, Expr
@@ -32,7 +33,7 @@ def _domain(labels: Sequence[str]) -> Finite:
 
 
 class _Reader:
-    def __init__(self, source: Source, declarations: Tree[Any], modern: bool) -> None:
+    def __init__(self, source: Source, declarations: Node, modern: bool) -> None:
         rows = [d.children if modern else [d, "true", "false"] for d in declarations.children]
         self._source = source
         self._states = [Variable(str(name), _domain(labels)) for name, *labels in rows]
@@ -47,7 +48,7 @@ class _Reader:
             order = [labels.index(show(value)) for value in state.domain.values]
             self._trees.declared_order[state] = self._trees.declared_order[state.primed] = order
 
-    def model(self, parts: list[Tree[Any]]) -> Model:
+    def model(self, parts: list[Node]) -> Model:
         def all_of(*rules: str) -> list[list[Any]]:
             return [part.children for part in parts if part.data in rules]
 
@@ -101,7 +102,7 @@ class _Reader:
         return math.inf if word.lower() == "inf" else self._trees.number(word)
 
     def _action(
-        self, name: Token, fixed_cost: Token | None, *entries: Tree[Any]
+        self, name: Token, fixed_cost: Token | None, *entries: Node
     ) -> tuple[dict[Variable, Stated], Expr]:
         dynamics: dict[Variable, Stated] = {}
         costs: list[Expr] = [Const(self._trees.number(fixed_cost))] if fixed_cost else []
@@ -123,7 +124,7 @@ class _Reader:
             raise InputError(f"action {name} has no tree for {listing(missing)}", self._at(name))
         return dynamics, build.call("+", costs, self._at(name))
 
-    def _initial(self, tree: Node) -> Initial:
+    def _initial(self, tree: SpuddTree) -> Initial:
         """A product of marginals becomes one draw for each variable; anything else a weight."""
         at, weight = self._at(tree.word), self._trees.function(tree)
         if primed := weight.reads.difference(self._states):

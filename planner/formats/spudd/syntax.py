@@ -3,10 +3,10 @@
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
-from lark import Token, Transformer, Tree
+from lark import Token, Transformer
 
 from planner.errors import Source
-from planner.formats.parsing import Parser
+from planner.formats.parsing import Node, Parser
 
 
 class Leaf(NamedTuple):
@@ -16,23 +16,23 @@ class Leaf(NamedTuple):
 
 class Test(NamedTuple):
     word: Token
-    branches: list[tuple[Token, "Node"]]
+    branches: list[tuple[Token, "SpuddTree"]]
 
 
 class BooleanTest(NamedTuple):
     word: Token
-    branches: list["Node"]
+    branches: list["SpuddTree"]
 
 
 class Combination(NamedTuple):
     word: Token
-    operands: list["Node"]
+    operands: list["SpuddTree"]
 
 
-Node: TypeAlias = Leaf | Test | BooleanTest | Combination
+SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination
 
 
-class _Nodes(Transformer[Token, Any]):
+class _Records(Transformer[Token, Any]):
     """Runs while Lark parses. Trees make up most of a file, and records are cheaper than Lark's."""
 
     def leaf(self, items: list[Token]) -> Leaf:
@@ -53,10 +53,10 @@ class _Nodes(Transformer[Token, Any]):
 
 @cache
 def _parser(modern: bool) -> Parser:
-    return Parser("spudd_modern" if modern else "spudd_classic", "WORD", transformer=_Nodes())
+    return Parser("spudd_modern" if modern else "spudd_classic", "WORD", transformer=_Records())
 
 
-def parse(source: Source, modern: bool) -> list[Tree[Any]]:
+def parse(source: Source, modern: bool) -> list[Node]:
     """The declaration of the variables, then the other parts of the file."""
-    parts: list[Tree[Any]] = _parser(modern).parse(source).children
+    parts: list[Node] = _parser(modern).parse(source).children
     return parts

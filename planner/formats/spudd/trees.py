@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lark import Token
 
 from planner.errors import InputError, Position, Source, listing, suggestion
-from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Node, Test
+from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, SpuddTree, Test
 from planner.model import build
 from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read
 from planner.model.variables import Variable, show
@@ -31,7 +31,7 @@ class Trees:
             variable: {show(value): i for i, value in enumerate(variable.domain.values)}
             for variable in self._variables.values()
         }
-        self._named: dict[str, Node] = {}
+        self._named: dict[str, SpuddTree] = {}
         self._shared: dict[Hashable, Expr] = {}
         self._expanding: set[str] = set()
         self.declared_order: dict[Variable, list[int]] = {}
@@ -40,7 +40,7 @@ class Trees:
     def at(self, word: Token) -> Position:
         return self._source.at(word.start_pos or 0)
 
-    def define(self, name: Token, tree: Node) -> None:
+    def define(self, name: Token, tree: SpuddTree) -> None:
         if name in self._named:
             raise InputError(f"the tree '{name}' is defined twice", self.at(name))
         self._named[name] = tree
@@ -57,7 +57,7 @@ class Trees:
             raise InputError(f"expected a number, not '{word}'", self.at(word))
         return value
 
-    def function(self, tree: Node, outcome: Outcome | None = None) -> Expr:
+    def function(self, tree: SpuddTree, outcome: Outcome | None = None) -> Expr:
         """The tree as a number. Given an outcome, it is the probability of that next value."""
         match tree:
             case Leaf(word, more) if more:
@@ -76,7 +76,7 @@ class Trees:
             return self.function(branches[outcome.position], outcome)
         return self._switch(variable, [self.function(branch, outcome) for branch in branches])
 
-    def distribution(self, tree: Node, target: Variable) -> Expr:
+    def distribution(self, tree: SpuddTree, target: Variable) -> Expr:
         """The tree as the distribution of `target`, with draws as close to the leaves as can be."""
         word = tree.word
         if isinstance(tree, Test | BooleanTest):
@@ -108,7 +108,7 @@ class Trees:
         outcomes, kept = zip(*pairs, strict=True)
         return Categorical(outcomes, kept, self.normalise, at)
 
-    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[Node]]:
+    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[SpuddTree]]:
         """The tested variable, and its branches in the order of its domain."""
         variable = self.variable(test.word)
         if isinstance(test, BooleanTest):
@@ -116,7 +116,7 @@ class Trees:
                 self.first_third_branch = self.at(test.word)
             return variable, [test.branches[1], test.branches[0]]
         positions = self._positions[variable]
-        branches: dict[int, Node] = {}
+        branches: dict[int, SpuddTree] = {}
         for label, branch in test.branches:
             if label not in positions:
                 hint = suggestion(label, positions) or f"; its values are {listing(positions)}"
@@ -159,7 +159,7 @@ class Trees:
             return branches[outcome.position]
         return self._switch(variable, branches)
 
-    def _expand(self, name: Token, context: Hashable, read: Callable[[Node], Expr]) -> Expr:
+    def _expand(self, name: Token, context: Hashable, read: Callable[[SpuddTree], Expr]) -> Expr:
         key = ("named", str(name), context)
         if key not in self._shared:
             if name in self._expanding:

@@ -1,0 +1,17 @@
+// When two values count as equal.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+namespace planner {
+
+// Values this close, relative to their size, are taken to differ only by rounding.
+constexpr double kTie = 0x1p-46;
+
+// Whether x is above y by more than a tie. Sizes below `floor` count as `floor`.
+inline bool exceeds(double x, double y, double floor) {
+  return x > y && (y == -INFINITY || x - y > kTie * std::max({std::abs(x), std::abs(y), floor}));
+}
+
+}  // namespace planner

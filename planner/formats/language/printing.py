@@ -1,0 +1,195 @@
+"""Print expressions in the language, with a `let` for each long part that is used twice."""
+
+import itertools
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from planner.errors import InputError
+from planner.model.expressions import (
+    Bernoulli,
+    Call,
+    Cases,
+    Categorical,
+    Certain,
+    Const,
+    Expr,
+    Read,
+    Switch,
+    Undefined,
+    parts_of,
+)
+from planner.model.variables import Finite, Value, Variable, show
+
+_WIDTH = 80
+_WORTH_A_NAME = 50  # characters
+_KEYWORDS = re.compile(
+    "param|type|state|let|next|action|for|in|reward|require|terminal|initial|discount|horizon|"
+    "tolerance|if|then|else|match|and|or|not|true|false|inf|bool|int|real",
+    re.IGNORECASE,
+)
+_IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)
+_INFIX = {"or": _OR, "and": _AND, "+": _SUM, "^": _POWER}
+_INFIX |= dict.fromkeys(["*", "/", "//", "%"], _PRODUCT)
+_INFIX |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], _COMPARE)
+
+
+def name(text: str) -> str:
+    is_plain = re.fullmatch(r"[^\W\d]\w*", text) and not _KEYWORDS.fullmatch(text)
+    return text if is_plain else f'"{text}"'
+
+
+def literal(value: Value) -> str:
+    return name(value) if isinstance(value, str) else show(value).removesuffix(".0")
+
+
+def type_of(domain: Finite) -> str:
+    if domain.is_range or str(domain) == "bool":
+        return str(domain)
+    return "{" + ", ".join(name(v) if isinstance(v, str) else show(v) for v in domain.values) + "}"
+
+
+def is_random(e: Expr) -> bool:
+    if isinstance(e, Cases | Switch):
+        return any(map(is_random, parts_of(e)))
+    return isinstance(e, Bernoulli | Categorical)
+
+
+def hanging(head: str, text: str) -> str:
+    """`text` after `head`, or indented under it if it has several lines."""
+    return f"{head}\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{head} {text}"
+
+
+class _Text(NamedTuple):
+    text: str
+    precedence: int
+    is_distribution: bool = False
+
+    def at_least(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})".replace("\n", "\n ")
+
+
+class Printer:
+    def __init__(self, roots: Iterable[Expr], states: Sequence[Variable], taken: set[str]) -> None:
+        self.lets: list[str] = []
+        self._primed = {state.primed: f"{name(state.name)}'" for state in states}
+        self._names = (n for i in itertools.count(1) if (n := f"part{i}") not in taken)
+        self._done: dict[Expr, _Text] = {}
+        self._uses: Counter[Expr] = Counter()
+        waiting = list(roots)
+        while waiting:
+            self._uses[e := waiting.pop()] += 1
+            waiting += dict.fromkeys(parts_of(e)) if self._uses[e] == 1 else ()
+
+    def text(self, e: Expr) -> str:
+        return self._print(e).text
+
+    def _print(self, e: Expr) -> _Text:
+        if e not in self._done:
+            printed = self._compose(e)
+            if (
+                self._uses[e] > 1
+                and len(printed.text) > _WORTH_A_NAME
+                and not printed.is_distribution
+            ):
+                short = next(self._names)
+                self.lets.append(hanging(f"let {short} =", printed.text))
+                printed = _Text(short, _ATOM)
+            self._done[e] = printed
+        return self._done[e]
+
+    def _compose(self, e: Expr) -> _Text:
+        match e:
+            case Const(value):
+                return _Text(text := literal(value), _UNARY if text.startswith("-") else _ATOM)
+            case Read(variable):
+                return _Text(self._variable(variable), _ATOM)
+            case Call():
+                return self._call(e)
+            case Cases():
+                return self._cases(e)
+            case Switch(variable):
+                return self._match(variable, [self._print(branch) for branch in e.branches()])
+            case Certain(Read(variable)) if variable.name in variable.domain.indices:
+                # The bare name would be taken for the value that is spelt the same.
+                return self._match(
+                    variable, [_Text(literal(v), _ATOM, True) for v in variable.domain.values]
+                )
+            case Certain(value):
+                return self._print(value)._replace(is_distribution=True)
+            case Bernoulli(probability):
+                return _Text(_enclosed("bernoulli(", [self.text(probability)], ")"), _ATOM, True)
+            case Categorical(outcomes, weights, normalise):
+                arms = [
+                    hanging(f"{self.text(o)}:", self.text(w))
+                    for o, w in zip(outcomes, weights, strict=True)
+                ]
+                return _Text(
+                    _enclosed("weighted(" if normalise else "categorical(", arms, ")"), _ATOM, True
+                )
+            case Undefined(cause, _, at):
+                raise InputError(cause, at)
+        raise AssertionError(e)
+
+    def _variable(self, variable: Variable) -> str:
+        return self._primed.get(variable) or name(variable.name)
+
+    def _call(self, e: Call) -> _Text:
+        operands = [self._print(operand) for operand in e.operands]
+        if e.operator == "not":
+            return _Text(f"not {operands[0].at_least(_NOT)}", _NOT)
+        if e.operator == "neg":
+            return _Text(f"-{operands[0].at_least(_POWER)}", _UNARY)
+        if e.operator not in _INFIX:
+            return _Text(_enclosed(f"{e.operator}(", [x.text for x in operands], ")"), _ATOM)
+        precedence = _INFIX[e.operator]
+        first, *others = [operand.at_least(precedence + 1) for operand in operands]
+        pieces = [
+            f"- {text[1:]}"
+            if e.operator == "+" and text.startswith("-")
+            else f"{e.operator} {text}"
+            for text in others
+        ]
+        return _Text(_joined([first, *pieces]), precedence)
+
+    def _cases(self, e: Cases) -> _Text:
+        pairs, last = list(e.cases), e.otherwise
+        while isinstance(last, Cases) and self._uses[last] == 1:
+            pairs, last = [*pairs, *last.cases], last.otherwise
+        if isinstance(last, Undefined):  # the model was checked, so this case never arises
+            *pairs, (_, last) = pairs
+        lines = [
+            hanging(
+                f"{'else ' * (i > 0)}if {self.text(test)} then", self._print(result).at_least(_OR)
+            )
+            for i, (test, result) in enumerate(pairs)
+        ]
+        ending = self._print(last)
+        if not pairs:
+            return ending
+        return _Text(_joined([*lines, f"else {ending.text}"]), _IF, ending.is_distribution)
+
+    def _match(self, variable: Variable, branches: list[_Text]) -> _Text:
+        usual, count = Counter(branches).most_common(1)[0]
+        arms = [
+            hanging(f"{literal(value)}:", branch.text)
+            for value, branch in zip(variable.domain.values, branches, strict=True)
+            if count == 1 or branch != usual
+        ]
+        arms += [hanging("else:", usual.text)] if count > 1 else []
+        text = _enclosed(f"match {self._variable(variable)} {{", arms, "}")
+        return _Text(text, _ATOM, usual.is_distribution)
+
+
+def _joined(pieces: list[str]) -> str:
+    line = " ".join(pieces)
+    return line if len(line) <= _WIDTH and "\n" not in line else "\n".join(pieces)
+
+
+def _enclosed(opening: str, items: list[str], closing: str) -> str:
+    line = f"{opening}{', '.join(items)}{closing}"
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    return "\n".join([opening, textwrap.indent(",\n".join(items), "  "), closing])

@@ -1,0 +1,105 @@
+"""Write a model in the planner's language, stating once what most actions have in common."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from planner.factors.problem import compile_problem
+from planner.formats.language.printing import Printer, hanging, is_random, literal, name, type_of
+from planner.formats.language.tidying import Tidier
+from planner.model import build
+from planner.model.expressions import Certain, Const, Expr, Read
+from planner.model.mdp import Model
+from planner.model.settings import CHECKS
+from planner.model.variables import Variable
+
+_Statement = tuple[str, Expr]  # the words before an expression, and the expression
+
+
+def write_language(model: Model) -> str:
+    compile_problem(model)  # refuses a model with faults
+    return _Writer(model).text()
+
+
+class _Writer:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._tidy = Tidier(model.source.at(0))
+        self._common: list[_Statement] = []
+        self._own: list[list[_Statement]] = [[] for _ in model.actions]
+        self._gather_dynamics()
+        self._gather_rewards()
+        for own, action in zip(self._own, model.actions, strict=True):
+            if not (isinstance(legal := action.legal.expression, Const) and legal.value):
+                own.insert(0, ("require", legal))
+        if not (isinstance(terminal := model.terminal.expression, Const) and not terminal.value):
+            self._common.append(("terminal", terminal))
+        if model.initial and model.initial.weight:
+            self._common.append(("initial", self._tidy.expression(model.initial.weight.expression)))
+
+        draws = model.initial.draws if model.initial else {}
+        self._starts = {v: self._tidy.distribution(s.expression) for v, s in draws.items()}
+        statements = [statement for group in (self._common, *self._own) for statement in group]
+        variables = [*model.states, *model.intermediates]
+        taken = {str(word) for v in variables for word in (v.name, *v.domain.values)}
+        roots = [*self._starts.values(), *[expression for _, expression in statements]]
+        self._printer = Printer(roots, model.states, taken)
+
+    def text(self) -> str:
+        model = self._model
+        states = [self._state(state) for state in model.states]
+        common = list(map(self._statement, self._common))
+        actions = list(self._actions())
+        settings = [
+            f"{key} {literal(value)}"
+            for key in CHECKS
+            if (value := getattr(model, key)) is not None
+        ]
+        title = f"# Converted from {Path(model.source.name).name}."
+        paragraphs = [[title], states, self._printer.lets, common, *actions, settings]
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+    def _gather_dynamics(self) -> None:
+        model = self._model
+        for variable in model.intermediates:
+            draw = self._tidy.distribution(model.dynamics[variable].expression)
+            self._common.append((f"let {name(variable.name)}: {type_of(variable.domain)} ~", draw))
+        for state in model.states:
+            kept = self._tidy.distribution(Certain(Read(state), model.source.at(0)))
+            draws = [
+                self._tidy.distribution(a.dynamics[state.primed].expression) for a in model.actions
+            ]
+            counts = Counter(draws)
+            usual = max([kept, *counts], key=lambda draw: counts[draw] + (draw is kept))
+            if usual is not kept:
+                self._common.append(_definition(f"next {name(state.name)}", usual))
+            for own, draw in zip(self._own, draws, strict=True):
+                if draw is not usual:
+                    own.append(_definition(f"next {name(state.name)}", draw))
+
+    def _gather_rewards(self) -> None:
+        at = self._model.source.at(0)
+        shared, own = self._model.reward_terms()
+        for statements, terms in zip([self._common, *self._own], [shared, *own], strict=True):
+            if terms:
+                parts = [self._tidy.scaled(term, factor) for factor, term in terms]
+                statements.append(("reward", self._tidy.expression(build.call("+", parts, at))))
+
+    def _state(self, state: Variable) -> str:
+        declaration = f"state {name(state.name)}: {type_of(state.domain)}"
+        if state not in self._starts:
+            return declaration
+        return self._statement(_definition(declaration, self._starts[state]))
+
+    def _actions(self) -> Iterator[list[str]]:
+        for action, own in zip(self._model.actions, self._own, strict=True):
+            head, body = f"action {name(action.name)}", "\n".join(map(self._statement, own))
+            yield [f"{head} {{", textwrap.indent(body, "  "), "}"] if own else [head]
+
+    def _statement(self, statement: _Statement) -> str:
+        return hanging(statement[0], self._printer.text(statement[1]))
+
+
+def _definition(subject: str, draw: Expr) -> _Statement:
+    return f"{subject} {'~' if is_random(draw) else '='}", draw

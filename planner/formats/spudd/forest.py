@@ -1,0 +1,137 @@
+"""Diagrams as the text of SPUDD trees, with a `dd` for each large part that is used twice."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from planner.diagrams.space import Add, Space
+from planner.model.mdp import Action
+from planner.model.variables import BOOL, Variable, show
+
+T = TypeVar("T")
+
+_KEYWORDS = {"action", "endaction", "cost", "observe", "endobserve", "variables"}
+_WIDTH = 90
+
+
+def _words(names: Iterable[str]) -> list[str]:
+    """Distinct names that SPUDD allows, as close to the given ones as can be."""
+    words: dict[str, None] = {}
+    for name in names:
+        word = re.sub(r"[^\w.-]+", "_", name.removesuffix("]")) or "_"
+        while word in words or word.lower() in _KEYWORDS:
+            word += "_"
+        words[word] = None
+    return list(words)
+
+
+class Names:
+    def __init__(self, states: Sequence[Variable], extras: Sequence[Variable]) -> None:
+        self.variables = [*states, *extras]
+        self._words = dict(zip(self.variables, _words(v.name for v in self.variables), strict=True))
+        self._tests = {state: self._words[state] for state in states}
+        self._tests |= {state.primed: f"{self._words[state]}'" for state in states}
+        self._tests |= {extra: f"{self._words[extra]}'" for extra in extras}
+
+    def of(self, variable: Variable) -> str:
+        return self._words[variable]
+
+    def test(self, variable: Variable) -> str:
+        return self._tests[variable]
+
+    def values(self, variable: Variable) -> list[str]:
+        """In the order in which the file lists them."""
+        return self.listed(variable, _words(map(show, variable.domain.values)))
+
+    def actions(self, actions: Sequence[Action]) -> list[str]:
+        return _words(action.name for action in actions)
+
+    @staticmethod
+    def listed(variable: Variable, items: list[T]) -> list[T]:
+        """SPUDD's files put true before false."""
+        return items[::-1] if variable.domain == BOOL else items
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    head: str  # a number, a variable or an operator
+    labels: tuple[str, ...] = ()
+    children: tuple["Tree", ...] = ()
+
+
+class Forest:
+    def __init__(self, space: Space, names: Names) -> None:
+        self._space = space
+        self._names = names
+        self._trees: dict[object, Tree] = {}
+        self._texts: dict[Tree, str] = {}
+
+    def function(self, diagram: Add) -> Tree:
+        return self._of_diagram(diagram, self._number)
+
+    def table(self, diagram: Add, variable: Variable, primed: bool) -> Tree:
+        """A tree that ends in a test of the variable, whose leaves are its probabilities."""
+
+        def draw(row: float) -> Tree:
+            chances = dict(self._space.outcomes(row))
+            leaves = [self._number(chances.get(i, 0.0)) for i in range(len(variable.domain))]
+            return self._test(self._names.of(variable) + "'" * primed, variable, leaves)
+
+        return self._of_diagram(diagram, draw)
+
+    def combination(self, operator: str, trees: list[Tree]) -> Tree:
+        if len(trees) > 1:
+            return self._tree(operator, (), tuple(trees))
+        return trees[0] if trees else self._number(0.0)
+
+    def definitions(self, roots: Sequence[Tree]) -> list[str]:
+        """Work out the text of the trees, and give the `dd`s that it refers to."""
+        uses: Counter[Tree] = Counter()
+        waiting = list(roots)
+        while waiting:
+            uses[tree := waiting.pop()] += 1
+            waiting += tree.children if uses[tree] == 1 else ()
+        lines: list[str] = []
+        for tree in filter(uses.__contains__, self._trees.values()):  # children first
+            self._texts[tree] = self._compose(tree)
+            if uses[tree] > 1 and "\n" in self._texts[tree]:
+                name = f"tree{len(lines) + 1}"
+                lines.append(f"{self.entry(f'dd {name}', tree)}\nenddd\n")
+                self._texts[tree] = f"({name})"
+        return lines
+
+    def entry(self, head: str, tree: Tree) -> str:
+        text = self._texts[tree]
+        return f"{head}\n{textwrap.indent(text, '    ')}" if "\n" in text else f"{head} {text}"
+
+    def _compose(self, tree: Tree) -> str:
+        parts = [self._texts[child] for child in tree.children]
+        if tree.labels:
+            parts = [f"({label} {part})" for label, part in zip(tree.labels, parts, strict=True)]
+        opening, closing = ("[", "]") if parts and not tree.labels else ("(", ")")
+        line = " ".join([tree.head, *parts])
+        if len(line) > _WIDTH or "\n" in line:
+            line = "\n".join([tree.head, *[textwrap.indent(part, "  ") for part in parts]])
+        return f"{opening}{line}{closing}"
+
+    def _of_diagram(self, diagram: Add, of_leaf: Callable[[float], Tree]) -> Tree:
+        frozen = self._space.freeze(diagram)
+        trees = {~i: of_leaf(leaf) for i, leaf in enumerate(frozen.leaves.tolist())}
+        for node, number in enumerate(frozen.tests):
+            variable = self._space.variables[number]
+            children = [trees[child] for child in frozen.children_of(node)]
+            trees[node] = self._test(self._names.test(variable), variable, children)
+        return trees[frozen.root]
+
+    def _test(self, word: str, variable: Variable, children: list[Tree]) -> Tree:
+        labels = tuple(self._names.values(variable))
+        return self._tree(word, labels, tuple(self._names.listed(variable, children)))
+
+    def _number(self, value: float) -> Tree:
+        return self._tree(repr(value), (), ())
+
+    def _tree(self, head: str, labels: tuple[str, ...], children: tuple[Tree, ...]) -> Tree:
+        return self._trees.setdefault((head, labels, children), Tree(head, labels, children))

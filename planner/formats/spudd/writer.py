@@ -1,0 +1,138 @@
+"""Write a model in SPUDD's modern dialect, with the same optimal value in every state.
+
+The dialect has no preconditions, terminal states or intermediate variables; docs/spudd.md says
+what stands in for them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from planner.diagrams.space import Add, where
+from planner.errors import InputError
+from planner.factors.network import Network
+from planner.factors.problem import ActionFactors, Problem, Start, compile_problem
+from planner.formats.spudd.forest import Forest, Names, Tree
+from planner.model.mdp import Model
+from planner.model.settings import CHECKS
+from planner.model.variables import Variable, show
+
+
+def write_spudd(model: Model) -> str:
+    return _Writer(compile_problem(model)).text()
+
+
+class _Writer:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._model, self._space = problem.model, problem.space
+        self._alive = 1 - problem.terminal
+        self._extras = self._correlating_draws()
+        self._names = Names(self._model.states, self._extras)
+        self._forest = Forest(self._space, self._names)
+
+    def text(self) -> str:
+        model, names = self._model, self._names
+        entries: list[tuple[str, Tree | None]] = []
+        if self._problem.start:
+            entries.append(("init", self._init(self._problem.start)))
+        penalty = self._penalty()
+        for action, word in zip(self._problem.actions, names.actions(model.actions), strict=True):
+            entries += [
+                (f"\naction {word}", None),
+                *self._action(action, penalty),
+                ("endaction", None),
+            ]
+        reward = [self._forest.function(term * self._alive) for term in self._problem.shared_reward]
+        entries.append(("\nreward", self._forest.combination("+", reward)))
+
+        lines = [f"// Converted from {Path(model.source.name).name}."]
+        for extra in self._extras:
+            lines.append(
+                f"// {names.of(extra)} is drawn anew in each step; its value in a state is idle."
+            )
+        lines.append("(variables")
+        lines += [f"  ({names.of(v)} {' '.join(names.values(v))})" for v in names.variables]
+        lines.append(")\n")
+        lines += self._forest.definitions([tree for _, tree in entries if tree])
+        lines += [self._forest.entry(head, tree) if tree else head for head, tree in entries]
+        lines.append("")
+        settings = {key: getattr(model, key) for key in CHECKS}
+        lines += [f"{key} {show(v)}" for key, v in settings.items() if v not in (None, math.inf)]
+        return "\n".join(lines) + "\n"
+
+    def _action(self, action: ActionFactors, penalty: float) -> Iterator[tuple[str, Tree]]:
+        taken, network = action.legal * self._alive, action.network
+        used = set(network.ancestry(state.primed for state in self._model.states))
+        for state in self._model.states:
+            table = where(taken, self._marginal(network, state.primed), self._space.index(state))
+            yield f"  {self._names.of(state)}", self._forest.table(table, state, primed=True)
+        for extra in self._extras:
+            table = self._marginal(network, extra) if extra in used else self._space.zero
+            yield f"  {self._names.of(extra)}", self._forest.table(table, extra, primed=True)
+        costs = [term * taken * -1 for term in action.reward] + [(self._alive - taken) * penalty]
+        if trees := [self._forest.function(cost) for cost in costs if not cost.equals(0)]:
+            yield "  cost", self._forest.combination("+", trees)
+
+    def _penalty(self) -> float:
+        """A cost for staying put that no legal action loses to, at any horizon and discount.
+
+        With rewards of at most R in size, V^h - discount * V^(h-1) is at least -2R.
+        """
+        groups = [action.reward for action in self._problem.actions]
+        largest = max(map(_size, groups)) + _size(self._problem.shared_reward)
+        if largest == math.inf:
+            raise InputError("SPUDD has no infinite rewards; use 'require'", self._model.reward.at)
+        return float(math.ceil(4 * largest) + 1)
+
+    def _correlating_draws(self) -> list[Variable]:
+        """The intermediate variables that two next values depend on, under some action."""
+        found: set[Variable] = set()
+        for action in self._problem.actions if self._model.intermediates else ():
+            seen: set[Variable] = set()
+            for state in self._model.states:
+                own = set(self._draws_behind(action.network, state.primed))
+                found |= seen & own
+                seen |= own
+        return [variable for variable in self._model.intermediates if variable in found]
+
+    def _draws_behind(self, network: Network, variable: Variable) -> list[Variable]:
+        """The intermediates that a variable reads, directly or through others; children first."""
+        read, found = set(network.reads(variable)), []
+        for ancestor in network.ancestry(read):
+            if ancestor in read and ancestor in self._model.intermediates:
+                found.append(ancestor)
+                read |= network.reads(ancestor)
+        return found
+
+    def _marginal(self, network: Network, variable: Variable) -> Add:
+        """The variable's table, with the intermediates that the file lacks averaged out."""
+        space, table = self._space, network.table(variable)
+        hidden = [v for v in self._draws_behind(network, variable) if v not in self._extras]
+        if not hidden:
+            return table
+        step = [{v: network.table(v)} for v in hidden]
+        rows: list[Mapping[int, float]] = [dict(space.outcomes(row)) for row in table.leaves()]
+        masses = [
+            space.expectation(table.relabel(np.array([row.get(i, 0.0) for row in rows])), step)
+            for i in range(len(variable.domain))
+        ]
+        cells, columns = space.partition(masses)
+        return cells.relabel(
+            np.array([space.row(dict(enumerate(p))) for p in zip(*columns, strict=True)])
+        )
+
+    def _init(self, start: Start) -> Tree:
+        tables = {v: table for stage in start.step for v, table in stage.items()}
+        factors = [
+            self._forest.table(tables.get(variable, self._space.zero), variable, primed=False)
+            for variable in self._names.variables
+        ]
+        weight = [] if start.weight.equals(1) else [self._forest.function(start.weight)]
+        return self._forest.combination("*", factors + weight)
+
+
+def _size(terms: Sequence[Add]) -> float:
+    return sum(max(map(abs, term.bounds())) for term in terms)

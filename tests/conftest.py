@@ -1,0 +1,38 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from planner.cli import main
+from planner.solvers.options import BACKENDS
+
+
+@pytest.fixture(params=[name for name in BACKENDS if name != "auto"])
+def backend(request):
+    return request.param
+
+
+class Command:
+    """Runs `planner` in an empty folder."""
+
+    def __call__(self, *arguments, code=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, *arguments, code=0):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not strict JSON")
+
+        return json.loads(self(*arguments, "--json", code=code).stdout, parse_constant=refuse)
+
+    def error(self, *arguments):
+        result = self(*arguments, code=2)
+        assert result.stdout == ""
+        return result.stderr
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command()

@@ -1,0 +1,66 @@
+"""Short ways to drive the planner from a test."""
+
+import math
+from pathlib import Path
+
+import pytest
+
+import planner
+from planner.errors import Source
+from planner.formats.reading import read_model
+from tests.brute_force import largest
+from tests.random_language import random_language_model
+from tests.random_spudd import random_spudd_model
+
+ROOT = Path(__file__).parent.parent
+SPUDD = ROOT.parent / "shared" / "spudd"
+needs_shared = pytest.mark.skipif(not SPUDD.is_dir(), reason="the shared folder is absent")
+
+GENERATORS = {
+    "language": random_language_model,
+    "infinite_rewards": lambda seed: random_language_model(seed, infinite_rewards=True),
+    "classic": lambda seed: random_spudd_model(seed, modern=False),
+    "modern": lambda seed: random_spudd_model(seed, modern=True),
+}
+
+
+def read(text, **parameters):
+    return read_model(Source("test.txt", text), parameters)
+
+
+def solve(text, **options):
+    return planner.solve(read(text), **options)
+
+
+def gap(x, y):
+    return 0 if x == y else abs(x - y)
+
+
+def assert_keeps_its_bounds(solution, mdp, horizon):
+    """Check every claim of a solution against brute force, and give the largest optimal value."""
+    summary = solution.summary
+    steps = mdp.steps_to_converge() if horizon == math.inf else horizon
+    optimal = mdp.optimal(steps)[-1]
+    scale = largest(optimal)
+    noise = 1e-14 * max(1, scale)  # of the brute-force solver
+
+    values = {state: solution.value(mdp.named(state)) for state in mdp.states}
+    assert max(gap(values[s], optimal[s]) for s in mdp.states) <= summary["error_bound"] + noise
+    assert (summary["min"], summary["max"]) == (min(values.values()), max(values.values()))
+
+    def policy(k):
+        return {state: solution.action(mdp.named(state), k) for state in mdp.states}
+
+    solved = 0 if horizon == math.inf else summary["iterations"]
+    earned = mdp.earned([policy(k + 1) for k in range(solved)] + [policy(None)] * (steps - solved))
+    assert (
+        max(gap(earned[s], optimal[s]) for s in mdp.states) <= summary["policy_loss_bound"] + noise
+    )
+
+    if mdp.initial is None:
+        assert summary["value"] is summary["lower"] is summary["upper"] is None
+    else:
+        assert summary["lower"] - noise <= mdp.mean(optimal) <= summary["upper"] + noise
+        if summary["status"] == "solved":
+            assert gap(summary["value"], mdp.mean(values)) <= 1e-12 * max(1, scale)
+    return scale

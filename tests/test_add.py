@@ -1,0 +1,147 @@
+"""The ADD kernel against dense tables."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from planner._kernel import group_intervals
+from planner.diagrams.space import OutOfWork, Space
+from planner.model.variables import Finite, Variable
+
+pytestmark = pytest.mark.parametrize("seed", range(12))
+
+
+class Tables:
+    """A space of a few variables in a random order, and conversions to and from arrays."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.shape = tuple(self.rng.choice([1, 2, 2, 2, 3, 8], size=4))
+        self.variables = [
+            Variable(f"x{i}", Finite(tuple(range(k)))) for i, k in enumerate(self.shape)
+        ]
+        self.space = Space(self.variables, [self.variables[i] for i in self.rng.permutation(4)])
+
+    def random(self, values=(-2.0, 0.0, 1.0, 3.5)):
+        """An array that ignores some variables."""
+        shape = [k if self.rng.random() < 0.75 else 1 for k in self.shape]
+        return np.broadcast_to(self.rng.choice(values, size=shape), self.shape)
+
+    def diagram(self, array):
+        if array.ndim == 0:
+            return self.space.constant(float(array))
+        return self.space.index(self.variables[-array.ndim]).mix(
+            [self.diagram(part) for part in array]
+        )
+
+    def array(self, diagram):
+        states = np.array(list(np.ndindex(self.shape)))
+        return self.space.freeze(diagram).evaluate(states).reshape(self.shape)
+
+    def reduced_size(self, array):
+        """Count the distinct subfunctions that depend on their first variable, and the values."""
+        ordered = array.transpose(self.space.store.order)
+        size = len(np.unique(array))
+        for level in range(4):
+            parts = ordered.reshape(
+                -1, ordered.shape[level], np.prod(ordered.shape[level + 1 :], dtype=int)
+            )
+            size += len({part.tobytes() for part in parts + 0.0 if (part != part[0]).any()})
+        return size
+
+
+def test_arithmetic_agrees_with_arrays_and_stays_reduced(seed):
+    t = Tables(seed)
+    a, b = t.random(), t.random()
+    f, g = t.diagram(a), t.diagram(b)
+    best, wins = f.challenged(g, 0)
+    for diagram, expected in [
+        *[(f + g, a + b), (f - g, a - b), (f * g, a * b), (2 - f * 3, 2 - a * 3)],
+        *[(f.maximum(g), np.maximum(a, b)), (best, np.maximum(a, b)), (wins, 1.0 * (b > a))],
+    ]:
+        assert_array_equal(t.array(diagram), expected)
+        assert diagram.size() == t.reduced_size(expected)
+        assert diagram.bounds() == (expected.min(), expected.max())
+        assert diagram.same_as(t.diagram(expected))
+
+
+def test_expectation_agrees_with_a_sum_over_next_states(seed):
+    t = Tables(seed)
+    values, stage, chances = t.random(), {}, []
+    for axis, (variable, k) in enumerate(zip(t.variables, t.shape, strict=True)):
+        rows = t.rng.integers(0, 3, size=(3, k)) + np.eye(k)[t.rng.integers(k, size=3)]
+        rows /= rows.sum(axis=1, keepdims=True)
+        picks = t.random((0, 1, 2))
+        if t.rng.random() < 0.25:
+            chances.append(np.eye(k)[np.indices(t.shape)[axis]])
+            continue
+        stage[variable] = t.diagram(
+            np.array([t.space.row(dict(enumerate(r))) for r in rows])[picks]
+        )
+        chances.append(rows[picks])
+    expected = np.einsum("abcd,...a,...b,...c,...d", values, *chances)
+    assert_allclose(t.array(t.space.expectation(t.diagram(values), [stage])), expected, atol=1e-14)
+
+
+def test_garbage_is_collected_and_handles_survive(seed):
+    t = Tables(seed)
+    a = t.random(t.rng.random(50))
+    kept = t.diagram(a) + t.space.index(t.variables[int(np.argmax(t.shape))])
+    expected = t.array(kept)
+    for shift in range(20_000 // kept.size()):
+        kept + shift
+    t.space.store.sweep()
+    assert t.space.store.node_count < kept.size()
+    assert_array_equal(t.array(kept), expected)
+    assert kept.same_as(t.diagram(expected))
+
+
+def test_sifting_predicts_the_size_and_reordering_keeps_the_function(seed):
+    t = Tables(seed)
+    a = t.random((0.0, 1.0)) + t.random((0.0, 1.0))
+    f = t.diagram(a)
+    before, (order, size) = f.size(), f.sifted()
+    t.space.store.reorder(order)
+    assert f.size() == size == t.reduced_size(a) <= before
+    assert_array_equal(t.array(f), a)
+
+
+def test_an_abandoned_reordering_changes_nothing(seed):
+    bits = [Variable(f"b{i}", Finite((0, 1))) for i in range(28)]
+    space = Space(bits)
+    pairs = sum(
+        (space.index(bits[i]) * space.index(bits[i + 1]) * 2.0**i for i in range(0, 20, 2)),
+        space.zero,
+    )
+    size = pairs.size()
+    space.budget.allow_work(100 * seed)
+    with pytest.raises(OutOfWork):
+        space.store.reorder([*range(0, 28, 2), *range(1, 28, 2)])
+    assert (space.order, pairs.size()) == (bits, size)
+
+
+def test_values_that_differ_by_rounding_merge_and_small_ones_stay(seed):
+    bits = [Variable(f"b{i}", Finite((0, 1))) for i in range(20)]
+    space, scale = Space(bits), 10.0 ** (5 * seed - 30)
+    total = sum(
+        (space.index(bit) * (0.1 * (i + 1) * scale) for i, bit in enumerate(bits)), space.zero
+    )
+    merged, moved = total.merge_ties()
+    assert len(merged.leaves()) == 211 < len(total.leaves())
+    assert max(map(abs, (merged - total).bounds())) == moved < 1e-13 * scale
+
+
+def test_groups_fit_their_width_and_are_as_few_as_can_be(seed):
+    rng = np.random.default_rng(seed)
+    lower = rng.random(6) * 3
+    upper = lower + rng.random(6) * 0.5
+
+    def fits(groups):
+        groups = np.array(groups)
+        return all(upper[groups == g].max() - lower[groups == g].min() <= 1 for g in set(groups))
+
+    groups = group_intervals(lower, upper, 1)
+    assert fits(groups)
+    assert not any(map(fits, itertools.product(range(groups.max()), repeat=6)))
