@@ -5,11 +5,13 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS kernel/*.cpp)
 nanobind_add_module(_kernel NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_kernel PRIVATE kernel)
+target_link_libraries(_kernel PRIVATE Threads::Threads)
 # Fused multiply-add changes low bits, and with them which nodes are shared on which CPU.
-target_compile_options(_kernel PRIVATE -ffp-contract=off -Wall -Wextra)
+target_compile_options(_kernel PRIVATE -ffp-contract=off -fno-trapping-math -Wall -Wextra)
 install(TARGETS _kernel LIBRARY DESTINATION planner)

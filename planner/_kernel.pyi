@@ -22,6 +22,8 @@ class Budget:
         """Raise `OutOfWork` after about this many more steps."""
     def poll(self) -> None: ...
     @property
+    def bytes_left(self) -> float: ...
+    @property
     def work(self) -> int:
         """Steps of recursion so far: a measure of time that is the same in every run."""
 
@@ -36,6 +38,8 @@ class AddStore:
     def row(self, outcomes: Sequence[tuple[int, float]]) -> float:
         """The leaf that stands for these values, ascending, with these positive probabilities."""
     def outcomes(self, row: float) -> list[tuple[int, float]]: ...
+    def from_dense(self, variables: Sequence[int], table: _Reals) -> Add:
+        """The variables are in the store's order, and the last changes fastest."""
     def reorder(self, order: Sequence[int]) -> None:
         """Give every diagram the new order. If it raises, they all keep the old one."""
     def sweep(self) -> None:
@@ -77,6 +81,7 @@ class Add:
     def bounds(self) -> tuple[float, float]: ...
     def leaves(self) -> _Reals:
         """The distinct values, ascending."""
+    def to_dense(self, variables: Sequence[int], table: _Reals) -> None: ...
     def witness(self) -> list[tuple[int, int]]:
         """The variables and values along one path to a leaf that is not 0."""
     def size(self) -> int:
@@ -84,3 +89,52 @@ class Add:
     def sifted(self) -> tuple[list[int], int]:
         """An order in which this diagram is no larger, and its size there."""
     def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...
+
+class Contraction:
+    """result[i] = the sum over v of rows[choices[i]](v) * source[i, v].
+
+    An axis of the result is its size, its stride in the source and its stride in `choices`.
+    """
+
+    def __init__(
+        self,
+        axes: Sequence[tuple[int, int, int]],
+        value_stride: int,
+        choices: NDArray[np.uint32],
+        rows: Sequence[Sequence[tuple[int, float]]],
+    ) -> None: ...
+    def run(self, source: _Reals, result: _Reals, threads: int, /) -> None: ...
+
+def gather(source: _Reals, places: NDArray[np.uint32], result: _Reals, threads: int) -> None: ...
+def contest(
+    best: _Reals, choice: _Reals, challenger: _Reals, number: float, floor: float, threads: int
+) -> None:
+    """Where the challenger is above `best` by more than a tie, take its value and its number."""
+
+class AaddStore:
+    """Affine diagrams, whose tables, masks and order are those of an ADD store."""
+
+    def __init__(self, adds: AddStore) -> None: ...
+    def constant(self, value: float) -> Aadd: ...
+    def from_add(self, f: Add) -> tuple[Aadd, float]: ...
+    def reorder(self, order: Sequence[int]) -> float:
+        """Reorder both stores. Gives the largest error, relative to a diagram's range."""
+    def sweep(self) -> None: ...
+
+class Aadd:
+    """A handle to a finite affine diagram. An operation also gives a bound on its error."""
+
+    def plus(self, other: Aadd) -> tuple[Aadd, float]: ...
+    def times(self, other: Aadd) -> tuple[Aadd, float]: ...
+    def where(self, mask: Add, otherwise: Aadd) -> tuple[Aadd, float]: ...
+    def expect(self, transition: Transition) -> tuple[Aadd, float]: ...
+    def challenged(self, other: Aadd, tie: float) -> tuple[Aadd, float, Add]:
+        """The better value, and 1 where it is the other's, which must win by more than `tie`."""
+    def madcap(self, allowed: float, each: float) -> tuple[Aadd, float]:
+        """Merge similar nodes, for an error of `each` at most in one merge and `allowed` in all."""
+    def bounds(self) -> tuple[float, float]: ...
+    def size(self) -> int: ...
+    def to_add(self) -> Add: ...
+    def flatten(
+        self, infinite: Add
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals, _Reals, _Reals]: ...

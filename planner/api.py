@@ -40,6 +40,7 @@ def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) 
         "status": result.status.value,
         **asdict(result.figures),
         "backend": result.backend,
+        "backend_reason": result.reason,
         "horizon": objective.horizon,
         "discount": objective.discount,
         "value_nodes": top.value.size if top and top.value else 1,

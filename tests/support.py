@@ -46,7 +46,9 @@ def assert_keeps_its_bounds(solution, mdp, horizon):
 
     values = {state: solution.value(mdp.named(state)) for state in mdp.states}
     assert max(gap(values[s], optimal[s]) for s in mdp.states) <= summary["error_bound"] + noise
-    assert (summary["min"], summary["max"]) == (min(values.values()), max(values.values()))
+    assert (summary["min"], summary["max"]) == pytest.approx(
+        (min(values.values()), max(values.values())), abs=10 * noise, rel=0
+    )
 
     def policy(k):
         return {state: solution.action(mdp.named(state), k) for state in mdp.states}

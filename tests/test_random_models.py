@@ -5,6 +5,8 @@ import math
 import pytest
 
 import planner
+from planner.diagrams.aadd import AaddAlgebra
+from planner.diagrams.add import AddAlgebra
 from planner.formats.writing import WRITERS
 from planner.solvers import approximation, reordering
 from tests.support import GENERATORS, assert_keeps_its_bounds, gap, read, solve
@@ -40,8 +42,10 @@ def test_an_infinite_horizon_stops_within_the_tolerance(kind, seed, backend):
 @pytest.mark.parametrize("merges_early", [False, True])
 def test_approx_keeps_its_promise(kind, seed, merges_early, backend, monkeypatch):
     if merges_early:
-        monkeypatch.setattr(approximation.Promise, "_SMALL", 0)
+        monkeypatch.setattr(AddAlgebra, "size_worth_merging", 0)
+        monkeypatch.setattr(AaddAlgebra, "size_worth_merging", 0)
         monkeypatch.setattr(approximation.Promise, "_WORTHWHILE", 1)
+        monkeypatch.setattr(approximation.Promise, "_WORTH_TWO_BACKUPS", 1)
     text, mdp = GENERATORS[kind](seed)
     fraction, horizon = [0.01, 0.05, 0.4][seed % 3], [3, 8, 8, math.inf][seed % 4]
     mdp.discount = 1 if seed % 4 == 1 else mdp.discount

@@ -1,7 +1,5 @@
 #include "add/expectation.hpp"
 
-#include <optional>
-
 namespace planner::add {
 
 namespace {
@@ -82,59 +80,39 @@ Ref mix_many(Store& store, Ref table, std::span<const Ref> cases) {
 }
 
 // E[f] at a node is the mix of its children's expectations, by the table of the node's variable.
-class Expectation {
- public:
-  Expectation(Store& store, const Transition& transition)
-      : store_(store), tables_(store.order().size()), suffixes_(store.order().size()) {
-    for (const auto& [variable, table] : transition.tables)
-      tables_[store.order().level(variable)] = table.edge_in(store);
-    // A node's expectation depends only on the tables at and below it. Naming each such suffix
-    // lets actions that differ only further up share the result.
-    Ref suffix;
-    for (uint32_t level = store.order().size(); level-- > 0;) {
-      if (tables_[level]) {
-        const Ref link[] = {Ref::tag(level), *tables_[level], suffix};
-        suffix = store.tuple(link);
-        unchanged_from_ = std::max(unchanged_from_, level + 1);
-      }
-      suffixes_[level] = suffix;
-    }
-  }
-
-  Ref of(Ref f) {
-    if (f.level() >= unchanged_from_) return f;
-    const Pair key{f, suffixes_[f.level()]};
-    if (const Ref* known = store_.expectations.find(key)) return *known;
-    store_.budget().tick();
-    return store_.expectations.store(key, at_node(f));
-  }
-
- private:
-  Ref at_node(Ref f) {
-    const uint32_t level = f.level();
-    const auto case_for = [&](uint32_t value) { return of(store_.child(f, value)); };
-    if (!tables_[level]) tables_[level] = identity(store_, level);
-    const Ref table = *tables_[level];
-    if (table.is_leaf() && Rows::is_certain(table.value()))
-      return case_for(uint32_t(table.value()));
-    const uint32_t arity = store_.order().arity(level);
-    if (arity == 2) {
-      const Ref low = case_for(0);
-      return mix_two(store_, table, low, case_for(1));
-    }
-    if (table.is_leaf()) return mix_row(store_, table, case_for);
-    Scratch<Ref> cases(arity);
-    for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
-    return mix_many(store_, table, cases.view());
-  }
-
-  Store& store_;
-  std::vector<std::optional<Ref>> tables_;
-  std::vector<Ref> suffixes_;
-  uint32_t unchanged_from_ = 0;
-};
+Ref expect_node(Store& store, Ref f, TablesByLevel& tables) {
+  if (tables.leaves_unchanged(f.level())) return f;
+  const Pair key{f, tables.suffix(f.level())};
+  if (const Ref* known = store.expectations.find(key)) return *known;
+  store.budget().tick();
+  const auto case_for = [&](uint32_t value) {
+    return expect_node(store, store.child(f, value), tables);
+  };
+  const Ref table = tables.at(f.level());
+  const uint32_t arity = store.order().arity(f.level());
+  if (table.is_leaf() && (arity != 2 || Rows::is_certain(table.value())))
+    return store.expectations.store(key, mix_row(store, table, case_for));
+  Scratch<Ref> cases(arity);
+  for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
+  return store.expectations.store(key, mix(store, table, cases.view()));
+}
 
 }  // namespace
+
+TablesByLevel::TablesByLevel(Store& store, const Transition& transition)
+    : store_(store), tables_(store.order().size()), suffixes_(store.order().size()) {
+  for (const auto& [variable, table] : transition.tables)
+    tables_[store.order().level(variable)] = table.edge_in(store);
+  Ref suffix;
+  for (uint32_t level = store.order().size(); level-- > 0;) {
+    if (tables_[level]) {
+      const Ref link[] = {Ref::tag(level), *tables_[level], suffix};
+      suffix = store.tuple(link);
+      unchanged_from_ = std::max(unchanged_from_, level + 1);
+    }
+    suffixes_[level] = suffix;
+  }
+}
 
 Ref mix(Store& store, Ref table, std::span<const Ref> cases) {
   if (cases.size() == 2) return mix_two(store, table, cases[0], cases[1]);
@@ -146,7 +124,8 @@ Ref identity(Store& store, uint32_t level) {
 }
 
 Ref expect(Store& store, Ref f, const Transition& transition) {
-  return Expectation(store, transition).of(f);
+  TablesByLevel tables(store, transition);
+  return expect_node(store, f, tables);
 }
 
 }  // namespace planner::add

@@ -1,6 +1,7 @@
 // Expectations of ADDs, with no primed copy of the variables and no product diagrams.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -19,6 +20,30 @@ Ref identity(Store& store, uint32_t level);
 // Variables that are drawn anew, independently, each with its table. The others keep their value.
 struct Transition {
   std::vector<std::pair<uint32_t, Add>> tables;
+};
+
+// A transition, laid out for one operation.
+class TablesByLevel {
+ public:
+  TablesByLevel(Store& store, const Transition& transition);
+
+  // Whether no variable at or below the level is drawn anew.
+  bool leaves_unchanged(uint32_t level) const { return level >= unchanged_from_; }
+
+  Ref at(uint32_t level) {
+    if (!tables_[level]) tables_[level] = identity(store_, level);
+    return *tables_[level];
+  }
+
+  // Names the tables at and below the level, which are all that a node's expectation depends on.
+  // With this in its memo key, actions that differ only further up share the result.
+  Ref suffix(uint32_t level) const { return suffixes_[level]; }
+
+ private:
+  Store& store_;
+  std::vector<std::optional<Ref>> tables_;
+  std::vector<Ref> suffixes_;
+  uint32_t unchanged_from_ = 0;
 };
 
 // The expected value of `f` after the transition, as a function of the variables before it.

@@ -4,15 +4,10 @@
 #include <memory>
 #include <span>
 
-#include "add/ref.hpp"
 #include "core/computed_cache.hpp"
-#include "core/handle.hpp"
-#include "core/memo.hpp"
-#include "core/node_marks.hpp"
-#include "core/order.hpp"
+#include "core/nodes.hpp"
 #include "core/rows.hpp"
 #include "core/scratch.hpp"
-#include "core/unique_table.hpp"
 
 namespace planner::add {
 
@@ -36,10 +31,9 @@ class Store : public std::enable_shared_from_this<Store> {
   Budget& budget() const { return *budget_; }
   const Order& order() const { return order_; }
   Rows& rows() { return rows_; }
-  Root<Ref>& roots() { return roots_; }
-  size_t node_count() const { return nodes_.size(); }
+  Nodes<Ref>& nodes() { return nodes_; }
 
-  Ref child(Ref node, uint32_t value) const { return nodes_.run(node.start())[value]; }
+  Ref child(Ref node, uint32_t value) const { return nodes_.children(node)[value]; }
 
   // `f` with the variable at `level` set to `value`. No test of `f` lies above that level.
   Ref cofactor(Ref f, uint32_t level, uint32_t value) const {
@@ -53,7 +47,7 @@ class Store : public std::enable_shared_from_this<Store> {
     if (arity != 2) return wide_node(level, arity, child_for);
     const Ref children[] = {child_for(0), child_for(1)};
     if (children[0] == children[1]) return children[0];
-    return Ref::node(level, nodes_.intern(std::span(children)));
+    return nodes_.intern(level, std::span(children), SameBits());
   }
 
   // One step of a recursion: splits on the operands' first test and applies `step` to each case.
@@ -72,16 +66,16 @@ class Store : public std::enable_shared_from_this<Store> {
 
   // A list of operands as a single one, for use in a cache key.
   Ref tuple(std::span<const Ref> operands) {
-    return Ref::tag(kTagCount + tuples_.intern(operands));
+    uint64_t hash = operands.size();
+    for (Ref operand : operands) hash = sharing_hash(operand, hash);
+    return Ref::tag(kTagCount + tuples_.intern(operands, hash, SameBits()));
   }
 
   // To be called before each top-level operation, when only handles refer to nodes.
   void begin_operation();
 
-  NodeMarks& begin_traversal() {
-    marks_.begin(nodes_.edge_count());
-    return marks_;
-  }
+  // Says that most of what was computed so far will not be needed again.
+  void sweep();
 
   // Only for `reorder`, which then rebuilds the nodes.
   void set_order(Order order);
@@ -91,8 +85,8 @@ class Store : public std::enable_shared_from_this<Store> {
     if (std::exchange(tie_floor_, floor) != floor) contests.clear();
   }
 
-  // Says that most of what was computed so far will not be needed again.
-  void sweep();
+  // Changes whenever references that no handle holds lose their meaning.
+  uint64_t generation() const { return generation_; }
 
  private:
   template <class ChildFor>
@@ -103,25 +97,22 @@ class Store : public std::enable_shared_from_this<Store> {
       children[value] = child_for(value);
       all_same &= children[value] == children[0];
     }
-    return all_same ? children[0] : Ref::node(level, nodes_.intern(children.view()));
+    return all_same ? children[0] : nodes_.intern(level, children.view(), SameBits());
   }
 
-  size_t bytes_used() const { return nodes_.bytes_used() + tuples_.bytes_used(); }
-  void collect_garbage();
+  void collect_if_crowded(bool within_backup);
   void forget_results();
 
   std::shared_ptr<Budget> budget_;
   Order order_;
   Rows rows_;
-  Root<Ref> roots_;
-  UniqueTable<Ref> nodes_;
+  Nodes<Ref> nodes_;
   UniqueTable<Ref> tuples_;
-  NodeMarks marks_;
   double tie_floor_ = 0;
-  size_t live_bytes_ = 0;
+  uint64_t generation_ = 0;
 
  public:
-  // These are emptied when nodes move.
+  // These last for one generation.
   ComputedCache<Operands, Ref> cache;
   ComputedCache<Pair, Pair> contests;
   Memo<Pair, Ref> expectations;

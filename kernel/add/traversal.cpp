@@ -39,7 +39,7 @@ std::vector<std::pair<double, uint32_t>> ranked(const std::vector<double>& value
 
 Flat flatten(Store& store, Ref f) {
   Flat flat;
-  NodeMarks& nodes = store.begin_traversal();
+  NodeMarks& nodes = store.nodes().begin_traversal();
   Memo<uint64_t, int32_t> leaves(store.budget());
   const auto visit = [&](const auto& self, Ref f) -> int32_t {
     if (f.is_leaf()) {
@@ -70,7 +70,7 @@ std::vector<double> leaves(Store& store, Ref f) {
 
 std::pair<double, double> bounds(Store& store, Ref f) {
   double low = INFINITY, high = -INFINITY;
-  NodeMarks& nodes = store.begin_traversal();
+  NodeMarks& nodes = store.nodes().begin_traversal();
   const auto visit = [&](const auto& self, Ref f) -> void {
     if (f.is_leaf()) {
       low = std::min(low, f.value()), high = std::max(high, f.value());
@@ -109,7 +109,7 @@ std::pair<Ref, double> merge_ties(Store& store, Ref f) {
   return {moved == 0 ? f : rebuild(store, flat, flat.leaves), moved};
 }
 
-void reorder(Store& store, std::vector<uint32_t> variables) {
+void reorder(Store& store, std::vector<uint32_t> variables, const std::function<void()>& also) {
   const Order old = store.order();
   store.set_order(old.rearranged(std::move(variables)));
   try {
@@ -124,8 +124,9 @@ void reorder(Store& store, std::vector<uint32_t> variables) {
       const Ref test = identity(store, store.order().level(old.variable(f.level())));
       return moved.store(f, mix(store, test, cases.view()));
     };
-    store.roots().for_each([&](Ref root) { move(move, root); });
-    store.roots().for_each([&](Ref& root) { root = move(move, root); });
+    store.nodes().roots().for_each([&](Ref root) { move(move, root); });
+    if (also) also();
+    store.nodes().roots().for_each([&](Ref& root) { root = move(move, root); });
   } catch (...) {
     store.set_order(old);
     throw;

@@ -26,7 +26,8 @@ Ref relabel(Store& store, Ref f, std::span<const double> values);
 std::pair<Ref, double> merge_ties(Store& store, Ref f);
 
 // Gives every diagram of the store the new order. If it throws, they all keep the old one.
-void reorder(Store& store, std::vector<uint32_t> variables);
+// `also` is the part of this change that a store on top of this one has to make.
+void reorder(Store& store, std::vector<uint32_t> variables, const std::function<void()>& also = {});
 
 // The variables and values along one path to a leaf that is not 0.
 std::vector<std::pair<uint32_t, uint32_t>> witness(const Store& store, Ref f);

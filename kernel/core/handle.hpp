@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 
 namespace planner {
 
@@ -39,7 +40,8 @@ class Handle {
  public:
   using Edge = typename Store::Edge;
 
-  Handle(Store& store, Edge edge) : store_(store.shared_from_this()), root_(store.roots(), edge) {}
+  Handle(Store& store, Edge edge)
+      : store_(store.shared_from_this()), root_(store.nodes().roots(), edge) {}
   Handle(const Handle& other) : Handle(other.store(), other.edge()) {}
 
   Store& store() const { return *store_; }

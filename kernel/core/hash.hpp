@@ -33,4 +33,8 @@ bool same_bits(const T& a, const T& b) {
   return difference == 0;
 }
 
+struct SameBits {
+  bool operator()(const auto& a, const auto& b) const { return same_bits(a, b); }
+};
+
 }  // namespace planner

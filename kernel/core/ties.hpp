@@ -11,7 +11,9 @@ constexpr double kTie = 0x1p-46;
 
 // Whether x is above y by more than a tie. Sizes below `floor` count as `floor`.
 inline bool exceeds(double x, double y, double floor) {
-  return x > y && (y == -INFINITY || x - y > kTie * std::max({std::abs(x), std::abs(y), floor}));
+  // No branches, so that loops over tables can be vectorised.
+  const double size = std::max(std::max(std::abs(x), std::abs(y)), floor);
+  return (x > y) & ((y == -INFINITY) | (x - y > kTie * size));
 }
 
 }  // namespace planner

@@ -15,15 +15,13 @@ class UniqueTable {
       : edges_(budget, 1 << 10), slots_(Buffer<Slot>::zeroed(budget, 1 << 10)) {}
 
   // Where the run starts, which is never 0. `run` must lie outside the table, whose array may move.
-  template <size_t Extent>
-  uint32_t intern(std::span<const Edge, Extent> run) {
-    uint64_t full_hash = run.size();
-    for (const Edge& edge : run) full_hash = hash_of(edge, full_hash);
+  template <size_t Extent, class Same>
+  uint32_t intern(std::span<const Edge, Extent> run, uint64_t full_hash, Same same) {
     const uint32_t hash = (uint32_t(full_hash) & ~kWide) | (run.size() == 2 ? 0 : kWide);
     const size_t mask = slots_.size() - 1;
     size_t i = hash & mask;
     for (; slots_[i].start != 0; i = (i + 1) & mask) {
-      if (slots_[i].hash == hash && holds(slots_[i].start, run)) return slots_[i].start;
+      if (slots_[i].hash == hash && holds(slots_[i].start, run, same)) return slots_[i].start;
     }
     if (used_ + run.size() >= edges_.size()) [[unlikely]]
       grow_edges(run.size() + 1);
@@ -62,10 +60,10 @@ class UniqueTable {
     return std::bit_cast<Edge>(std::array<uint64_t, sizeof(Edge) / 8>{length});
   }
 
-  template <size_t Extent>
-  bool holds(uint32_t start, std::span<const Edge, Extent> run) const {
+  template <size_t Extent, class Same>
+  bool holds(uint32_t start, std::span<const Edge, Extent> run, Same same) const {
     if (run.size() != 2 && !same_bits(edges_[start - 1], header(run.size()))) return false;
-    return std::equal(run.begin(), run.end(), &edges_[start], same_bits<Edge>);
+    return std::equal(run.begin(), run.end(), &edges_[start], same);
   }
 
   [[gnu::noinline]] void grow_edges(size_t needed) {

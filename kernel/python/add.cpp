@@ -1,4 +1,5 @@
 #include "add/arithmetic.hpp"
+#include "add/dense.hpp"
 #include "add/expectation.hpp"
 #include "add/traversal.hpp"
 #include "core/sifting.hpp"
@@ -45,9 +46,7 @@ void bind_store(nb::module_& module) {
            })
       .def("row",
            [](Store& store, const std::vector<std::pair<uint32_t, double>>& pairs) {
-             std::vector<Outcome> outcomes;
-             for (auto [value, probability] : pairs) outcomes.push_back({value, probability});
-             return store.rows().number(outcomes);
+             return store.rows().number(outcomes_of(pairs));
            })
       .def("outcomes",
            [](Store& store, double row) {
@@ -56,9 +55,14 @@ void bind_store(nb::module_& module) {
              for (auto [value, p] : store.rows().outcomes(row)) pairs.emplace_back(value, p);
              return pairs;
            })
-      .def("reorder", &reorder)
+      .def("from_dense",
+           [](Store& store, const std::vector<uint32_t>& variables, ArrayIn<double> table) {
+             return run(store, [&](Store& s) { return from_dense(s, variables, view(table)); });
+           })
+      .def("reorder",
+           [](Store& store, std::vector<uint32_t> order) { reorder(store, std::move(order)); })
       .def("sweep", &Store::sweep)
-      .def_prop_ro("node_count", &Store::node_count)
+      .def_prop_ro("node_count", [](Store& store) { return store.nodes().count(); })
       .def_prop_ro("order", [](const Store& store) { return store.order().variables(); });
 }
 
@@ -101,6 +105,10 @@ void bind_inspection(nb::class_<Add>& type) {
       .def("equals", [](const Add& f, double value) { return f.edge().is(value); })
       .def("bounds", [](const Add& f) { return bounds(f.store(), f.edge()); })
       .def("leaves", [](const Add& f) { return to_array(leaves(f.store(), f.edge())); })
+      .def("to_dense",
+           [](const Add& f, const std::vector<uint32_t>& variables, ArrayOut table) {
+             to_dense(f.store(), f.edge(), variables, view(table));
+           })
       .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })
       .def("size", [](const Add& f) { return flatten(f.store(), f.edge()).size(); })
       .def("sifted",

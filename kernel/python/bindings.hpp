@@ -10,6 +10,8 @@
 #include <span>
 #include <vector>
 
+#include "core/rows.hpp"
+
 namespace planner::python {
 
 namespace nb = nanobind;
@@ -17,9 +19,17 @@ namespace nb = nanobind;
 template <class T>
 using ArrayIn = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-template <class T>
-std::span<const T> view(const ArrayIn<T>& array) {
-  return {array.data(), array.size()};
+using ArrayOut = nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <class Array>
+auto view(const Array& array) {
+  return std::span(array.data(), array.size());
+}
+
+inline std::vector<Outcome> outcomes_of(const std::vector<std::pair<uint32_t, double>>& pairs) {
+  std::vector<Outcome> outcomes;
+  for (auto [value, probability] : pairs) outcomes.push_back({value, probability});
+  return outcomes;
 }
 
 // Hands the vector to numpy without a copy.
@@ -31,5 +41,7 @@ nb::object to_array(std::vector<T> values) {
 }
 
 void bind_add(nb::module_& module);
+void bind_aadd(nb::module_& module);
+void bind_table(nb::module_& module);
 
 }  // namespace planner::python

@@ -21,6 +21,7 @@ NB_MODULE(_kernel, module) {
       .def("limit", &Budget::limit, nb::arg("seconds"), nb::arg("bytes"))
       .def("allow_work", &Budget::allow_work)
       .def("poll", &Budget::poll)
+      .def_prop_ro("bytes_left", &Budget::bytes_left)
       .def_prop_ro("work", &Budget::work);
 
   module.def("group_intervals", [](ArrayIn<double> lower, ArrayIn<double> upper, double width) {
@@ -29,4 +30,6 @@ NB_MODULE(_kernel, module) {
   });
 
   bind_add(module);
+  bind_aadd(module);
+  bind_table(module);
 }

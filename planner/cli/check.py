@@ -43,7 +43,7 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
         common.print_json(facts)
         return
     variables = [*facts["variables"], *facts["intermediates"]]
-    rows = []
+    rows: list[tuple[str, str]] = []
     for variable in variables[:_MOST_VARIABLES_LISTED]:
         subject = "next value" if len(rows) < len(model.states) else "intermediate"
         parents = listing(variable["parents"]) or "nothing"

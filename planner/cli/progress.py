@@ -23,7 +23,8 @@ def progress_line() -> Iterator[Observer | None]:
 
         def show(report: Report) -> None:
             goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
-            parts = f"iteration {report.iteration}{goal}", f"{report.nodes:,} nodes"
+            size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
+            parts = [f"iteration {report.iteration}{goal}", f"{report.backend}{size}"]
             progress.update(task, description=f"{'  '.join(parts)}  residual {report.residual:.3g}")
 
         yield show

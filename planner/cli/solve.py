@@ -29,7 +29,7 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
 @common.set_option
 @click.option(
     "--backend",
-    type=click.Choice(["auto", "add"]),
+    type=click.Choice(["auto", "table", "add", "aadd"]),
     default="auto",
     help="How functions are stored.",
 )
@@ -40,8 +40,11 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
     "--approx-step", type=float, metavar="F", help="Let each backup err by F x its largest value."
 )
 @click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
-@click.option("--approx-method", type=click.Choice(["apricodd"]), help="Picks the backend with it.")
+@click.option(
+    "--approx-method", type=click.Choice(["apricodd", "madcap"]), help="Picks the backend with it."
+)
 @click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
+@click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
 @click.option(
     "--time-limit", type=float, metavar="SECONDS", help="Stop, and save what was reached."

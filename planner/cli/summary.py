@@ -46,7 +46,8 @@ def print_summary(solution: Solution, model: Model, folder: Path) -> None:
         ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
         ("diagrams", f"value {value}, policy {policy}"),
-        ("work", f"{counted(s['iterations'], 'backup')} on {s['backend']}, {cost}"),
+        ("backend", f"{s['backend']}: {s['backend_reason']}"),
+        ("work", f"{counted(s['iterations'], 'backup')}, {cost}"),
         ("written to", str(folder)),
     ]
     print_rows(

@@ -14,12 +14,17 @@ from planner.model.variables import Variable
 
 class AddAlgebra:
     name = "add"
+    is_dense = False
+    size_worth_merging = 5000.0
 
     def __init__(self, space: Space) -> None:
         self._space = space
 
     def lift(self, terms: Sequence[Add]) -> Add:
         return sum(terms, self._space.zero)
+
+    def to_add(self, f: Add) -> tuple[Add, float]:
+        return f, 0.0
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Add], Iterator[Add]]:
         prepared = [[self._space.transition(stage) for stage in step] for step in steps]
@@ -57,11 +62,14 @@ class AddAlgebra:
         self._space.store.sweep()
         return merged
 
+    def uncertainty(self, f: Add) -> float:
+        return 0.0
+
     def finite_range(self, f: Add) -> tuple[float, float]:
         return finite_range(f)
 
-    def mean(self, f: Add, weight: Add, step: Step) -> float:
-        return self._space.expectation(f * weight, step).bounds()[0]
+    def mean(self, f: Add, weight: Add, step: Step) -> tuple[float, float]:
+        return self._space.expectation(f * weight, step).bounds()[0], 0.0
 
     def merge_within(self, known: Enclosure[Add], error: float) -> Enclosure[Add]:
         return self._merge(known, 2 * (error - known.slack), by_middle=False)
@@ -83,11 +91,13 @@ class AddAlgebra:
         lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
         np.minimum.at(lowest, groups, lower)
         np.maximum.at(highest, groups, upper)
-        return Enclosure(cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack)
+        return Enclosure(
+            self, cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack
+        )
 
-    def sifted(self, f: Add) -> tuple[list[Variable], int]:
+    def sifted(self, f: Add) -> tuple[list[Variable], float]:
         numbers, size = f.sifted()
-        return [self._space.variables[number] for number in numbers], size
+        return [self._space.variables[number] for number in numbers], size / f.size()
 
     def reorder(self, order: Sequence[Variable]) -> None:
         self._space.store.reorder([self._space.numbers[variable] for variable in order])

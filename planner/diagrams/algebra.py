@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar, cast
 
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Step
@@ -18,10 +18,12 @@ class Function(Protocol):
     def __add__(self, other: Self | float, /) -> Self: ...
     def __sub__(self, other: Self, /) -> Self: ...
     def __mul__(self, factor: float, /) -> Self: ...
-    def bounds(self) -> tuple[float, float]: ...
+    def bounds(self) -> tuple[float, float]:
+        """No value lies outside these."""
 
 
 F = TypeVar("F", bound=Function)
+G = TypeVar("G", bound=Function)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Enclosure(Generic[F]):
     Until leaves are merged, `lower` and `upper` are one object, which costs one backup, not two.
     """
 
+    algebra: "Algebra[F]"
     lower: F
     upper: F
     slack: float = 0.0
@@ -47,14 +50,34 @@ class Enclosure(Generic[F]):
 
     def error(self) -> float:
         """How far `middle` can be from the function."""
-        return self.width() / 2 + self.slack
+        return self.width() / 2 + self.slack + self.algebra.uncertainty(self.upper)
+
+    def magnitude(self) -> float:
+        ends = self.algebra.finite_range(self.lower) + self.algebra.finite_range(self.upper)
+        return max(map(abs, ends))
+
+    def size(self) -> int:
+        return self.algebra.size(self.middle())
+
+    def moved_to(self, algebra: "Algebra[G]") -> "Enclosure[G]":
+        if algebra is self.algebra:
+            return cast(Enclosure[G], self)
+        ends = [self.lower] if self.is_thin else [self.lower, self.upper]
+        diagrams, errors = zip(*map(self.algebra.to_add, ends), strict=True)
+        moved = [algebra.lift([diagram]) for diagram in diagrams]
+        return Enclosure(algebra, moved[0], moved[-1], self.slack + max(errors))
 
 
 class Algebra(Protocol[F]):
     name: str
+    is_dense: bool  # then neither merging nor the order of variables saves any work
+    size_worth_merging: float  # below this, a backup is too quick to be worth an error
 
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
+
+    def to_add(self, f: F) -> tuple[Add, float]:
+        """`f` as an ADD, and how far that may be from it."""
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[F], Iterator[F]]:
         """Prepare to take the expectation of a function under each step, sharing work."""
@@ -71,11 +94,15 @@ class Algebra(Protocol[F]):
     def tidy(self, f: F) -> tuple[F, float]:
         """End a backup. Gives the error that this representation added to plain rounding."""
 
+    def uncertainty(self, f: F) -> float:
+        """How far the values of `freeze(f)` may be from those that `f` stands for."""
+
     def finite_range(self, f: F) -> tuple[float, float]:
         """The smallest and the largest finite value; zeros if there is none."""
 
-    def mean(self, f: F, weight: Add, step: Step) -> float:
-        """The expectation of `f * weight` under a step that draws every variable."""
+    def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
+        """The expectation of `f * weight` under a step that draws every variable, and the error
+        that this representation added to plain rounding."""
 
     def merge_within(self, known: Enclosure[F], error: float) -> Enclosure[F]:
         """Simplify, as far as the total error stays within `error`."""
@@ -83,8 +110,8 @@ class Algebra(Protocol[F]):
     def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
         """Simplify, adding at most `error` to the total."""
 
-    def sifted(self, f: F) -> tuple[list[Variable], int]:
-        """An order of the variables in which `f` is no larger, and its size there."""
+    def sifted(self, f: F) -> tuple[list[Variable], float]:
+        """A good order of the variables for `f`, and the share of its size that is left there."""
 
     def reorder(self, order: Sequence[Variable]) -> None:
         """Give all functions a new order of variables, or raise and change nothing."""

@@ -1,21 +1,34 @@
 """A finished diagram as plain arrays: what solutions store, query and draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 
+class Edge(NamedTuple):
+    target: int
+    offset: float = 0.0
+    scale: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Frozen:
-    """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents."""
+    """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents.
+
+    In an affine diagram, an edge's value is its offset plus its scale times its target's value.
+    """
 
     arities: Sequence[int]  # by variable
     tests: NDArray[np.int32]  # the variable of each node
     children: NDArray[np.int32]  # node by node, one reference for each value
     leaves: NDArray[np.float64]
+    # One for each of `children` and then the root's, or none if the diagram is not affine.
+    offsets: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    scales: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def constant(cls, value: float) -> "Frozen":
@@ -26,6 +39,14 @@ class Frozen:
     def root(self) -> int:
         """The last node or, if there is none, the first leaf."""
         return len(self.tests) - 1
+
+    @property
+    def is_affine(self) -> bool:
+        return len(self.offsets) > 0
+
+    @property
+    def root_edge(self) -> Edge:
+        return self._edge(self.root, len(self.children))
 
     @property
     def size(self) -> int:
@@ -41,20 +62,44 @@ class Frozen:
         children: list[int] = self.children[self.starts[node] : self.starts[node + 1]].tolist()
         return children
 
-    def branches(self, node: int) -> dict[int, list[int]]:
-        """A node's distinct children, each with the values that lead to it."""
-        grouped: dict[int, list[int]] = {}
+    def branches(self, node: int) -> dict[Edge, list[int]]:
+        """A node's distinct edges, each with the values that take it."""
+        grouped: dict[Edge, list[int]] = {}
         for value, child in enumerate(self.children_of(node)):
-            grouped.setdefault(child, []).append(value)
+            grouped.setdefault(self._edge(child, self.starts[node] + value), []).append(value)
         return grouped
 
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
         """The value at each state: a row with the position of each variable's value."""
-        references = np.full(len(states), self.root)
+        references, offsets, scales = (np.full(len(states), part) for part in self.root_edge)
         while len(rows := np.flatnonzero(references >= 0)):
             nodes = references[rows]
-            references[rows] = self.children[self.starts[nodes] + states[rows, self.tests[nodes]]]
-        return np.take(self.leaves, ~references)
+            edges = self.starts[nodes] + states[rows, self.tests[nodes]]
+            references[rows] = self.children[edges]
+            if self.is_affine:
+                offsets[rows] += scales[rows] * self.offsets[edges]
+                scales[rows] *= self.scales[edges]
+        # An affine diagram's leaves are 0 and minus infinity, which no scale changes.
+        values: NDArray[np.float64] = offsets + self.leaves[~references]
+        return values
+
+    def bounds(self) -> tuple[float, float]:
+        """The smallest and the largest value."""
+        low, high = float(self.leaves.min()), float(self.leaves.max())
+        _, offset, scale = self.root_edge
+        if not self.is_affine or high == -np.inf:
+            return low, high
+        if low == 0:  # every node spans [0, 1]
+            return offset, offset + scale
+        tops = {~leaf: value for leaf, value in enumerate(self.leaves.tolist())}
+        for node in range(len(self.tests)):
+            tops[node] = max(e.offset + e.scale * tops[e.target] for e in self.branches(node))
+        return low, offset + scale * tops[self.root]
+
+    def _edge(self, target: int, index: int) -> Edge:
+        if not self.is_affine:
+            return Edge(target)
+        return Edge(target, float(self.offsets[index]), float(self.scales[index]))
 
     def leaves_below(self, node: int) -> NDArray[np.float64]:
         """The values that a node leads to, ascending."""

@@ -1,5 +1,6 @@
 """ADDs over a model's variables. Tables and masks are ADDs, whatever stores the values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -80,6 +81,22 @@ class Space:
             columns.append(values[new])
             cells, count = pairs.relabel(np.arange(len(old), dtype=float)), len(old)
         return Partition(cells, columns)
+
+    def support(self, f: Add) -> frozenset[Variable]:
+        return frozenset(self.variables[number] for number in set(f.flatten()[0].tolist()))
+
+    def dense_sum(self, terms: Sequence[Add], axes: Sequence[Variable]) -> NDArray[np.float64]:
+        """The sum as a flat table. The axes are in this space's order; the last changes fastest."""
+        numbers = [self.numbers[axis] for axis in axes]
+        total = np.zeros(math.prod(self.arities[number] for number in numbers))
+        part = np.empty_like(total)
+        for term in terms:
+            term.to_dense(numbers, part)
+            total += part
+        return total
+
+    def from_dense(self, table: NDArray[np.float64], axes: Sequence[Variable]) -> Add:
+        return self.store.from_dense([self.numbers[axis] for axis in axes], table)
 
     def example(self, f: Add) -> dict[Variable, Value]:
         """Values of some variables that are enough to make `f` other than 0."""

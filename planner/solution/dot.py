@@ -32,7 +32,7 @@ class Dot:
 
 
 def _quoted(text: str) -> str:
-    escapes = {"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"}
+    escapes: dict[str, str | int | None] = {"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"}
     return f'"{text.translate(str.maketrans(escapes))}"'
 
 

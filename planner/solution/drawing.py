@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Edge, Frozen
 from planner.errors import listing
 from planner.model.variables import Kind
 from planner.solution.dot import Dot
@@ -38,7 +38,9 @@ def _layers(diagram: Frozen, depth: int | None) -> list[list[int]]:
     whole = depth is None and diagram.size <= MOST_NODES_DRAWN_WHOLE
     layers, seen = [[diagram.root]], {diagram.root}
     while depth is None or len(layers) <= depth:
-        children = [child for node in layers[-1] if node >= 0 for child in diagram.branches(node)]
+        children = [
+            child for node in layers[-1] if node >= 0 for child in diagram.children_of(node)
+        ]
         new = [child for child in dict.fromkeys(children) if child not in seen]
         too_many = depth is None and not whole and len(seen) + len(new) > _MOST_NODES_WHEN_CUT
         if not children or (too_many and len(layers) > 1):
@@ -73,6 +75,10 @@ class _Drawing:
             )
         for node in self._cuts:
             self._dot.add(_id(node), label=self._cut_label(node), shape="box", style="dotted")
+        if self._diagram.is_affine:
+            root = self._diagram.root_edge
+            self._dot.add("root", label="value", shape="plaintext")
+            self._dot.add(f"root -> {_id(root.target)}", label=f" {_weights(root)} ")
         for row in rows.values():
             self._dot.side_by_side(row)
         return self._dot.text()
@@ -82,6 +88,8 @@ class _Drawing:
         lines = []
         if any(variable.domain.kind is Kind.BOOL for variable in variables):
             lines.append("solid: true, dashed: false")
+        if self._diagram.is_affine:
+            lines.append("an edge (c, b) is worth c + b \N{MULTIPLICATION SIGN} its target")
         if self._cuts:
             shown = len(self._tests) + len(self._leaves)
             lines.append(
@@ -92,13 +100,16 @@ class _Drawing:
     def _draw_test(self, node: int) -> None:
         variable = self._solution.variables[self._diagram.tests[node]]
         self._dot.add(_id(node), label=variable.name)
-        for child, positions in self._diagram.branches(node).items():
-            style = {}
+        for edge, positions in self._diagram.branches(node).items():
+            child, style, lines = edge.target, {}, []
             if variable.domain.kind is Kind.BOOL:
                 style["style"] = "solid" if variable.domain.values[positions[0]] else "dashed"
             else:
                 labels = value_labels(variable, positions)
                 lines = labels if variable.domain.kind is Kind.NAMED else [", ".join(labels)]
+            if self._diagram.is_affine:
+                lines = [*lines, _weights(edge)]
+            if lines:
                 style["label"] = "\n".join(f" {line} " for line in lines)
             if self._is_policy and child < 0:  # a colour lets the eye follow a long edge
                 colour = self._leaf_style(self._diagram.leaves[~child])[1]
@@ -120,11 +131,17 @@ class _Drawing:
     def _cut_label(self, node: int) -> str:
         """What lies below a node that is not drawn."""
         below = self._diagram.leaves_below(node)
+        if self._diagram.is_affine:
+            return f"{below[0]:g} to 1"
         if not self._is_policy:
             return f"{below[0]:.4g} to\n{below[-1]:.4g}"
         if len(below) > 3:
             return f"{len(below)} actions"
         return listing(self._leaf_style(leaf)[0] for leaf in below).replace(", ", " or\n")
+
+
+def _weights(edge: Edge) -> str:
+    return f"({edge.offset:.4g}, {edge.scale:.4g})"
 
 
 def _id(reference: int) -> str:

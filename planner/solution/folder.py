@@ -28,7 +28,7 @@ _MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS = (
     "diagrams.npz",
 )
 _OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS, "value.dot", "policy.dot"}
-_ARRAYS = ("tests", "children", "leaves")
+_ARRAYS = ("tests", "children", "leaves", "offsets", "scales")
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Edge, Frozen
 from planner.errors import InputError
 from planner.model.variables import Kind, Variable, show
 from planner.solution.labels import NO_ACTION_LABEL, value_labels
@@ -23,21 +23,24 @@ def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
     """One line for each path of the diagram. No two cases overlap."""
     paths: dict[int, int] = {}
     for node in range(len(diagram.tests)):
-        paths[node] = sum(paths.get(child, 1) for child in diagram.branches(node))
+        paths[node] = sum(paths.get(edge.target, 1) for edge in diagram.branches(node))
     _refuse_too_many(paths.get(diagram.root, 1), "cases")
 
-    def lines(reference: int, conditions: list[str]) -> Iterator[str]:
-        if reference < 0:
-            leaf = diagram.leaves[~reference]
+    def lines(path: Edge, conditions: list[str]) -> Iterator[str]:
+        if path.target < 0:
+            leaf = path.offset + diagram.leaves[~path.target]
             outcome = f"{leaf:.12g}" if what == "value" else solution.action_name(leaf)
             case = f"if {' and '.join(conditions)}" if conditions else "always"
             yield f"{case}: {outcome or NO_ACTION_LABEL}\n"
             return
-        variable = solution.variables[diagram.tests[reference]]
-        for child, positions in diagram.branches(reference).items():
-            yield from lines(child, [*conditions, _condition(variable, positions)])
+        variable = solution.variables[diagram.tests[path.target]]
+        for edge, positions in diagram.branches(path.target).items():
+            longer = Edge(
+                edge.target, path.offset + path.scale * edge.offset, path.scale * edge.scale
+            )
+            yield from lines(longer, [*conditions, _condition(variable, positions)])
 
-    return "".join(lines(diagram.root, []))
+    return "".join(lines(diagram.root_edge, []))
 
 
 def to_csv(solution: Solution, what: str, diagram: Frozen) -> str:

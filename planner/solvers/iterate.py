@@ -3,21 +3,21 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic
+from typing import Any
 
-from planner.diagrams.algebra import Enclosure, F
+from planner.diagrams.algebra import Enclosure
 from planner.diagrams.space import Add
 from planner.solvers.options import Objective
 
 
 @dataclass(frozen=True)
-class Iterate(Generic[F]):
+class Iterate:
     objective: Objective
     has_terminals: bool
     steps: int
-    before: Enclosure[F]  # of the optimal value with one step fewer
-    backed_up: Enclosure[F]  # its backup
-    after: Enclosure[F]  # the same, simplified
+    before: Enclosure[Any]  # of the optimal value with one step fewer
+    backed_up: Enclosure[Any]  # its backup
+    after: Enclosure[Any]  # the same, simplified
     policy: Add  # greedy for `before.lower`
     rounding: float  # of this backup alone
     first_step: tuple[float, float] | None  # bounds on V^1, unless this is the first step
@@ -80,17 +80,12 @@ class Iterate(Generic[F]):
         low, high = self.shifts
         return 0.0 if low <= 0 <= high or low == -math.inf else (low + high) / 2
 
-    def outlook(self, centre: float) -> Enclosure[F]:
+    def outlook(self, centre: float) -> Enclosure[Any]:
         """An enclosure of V* for the whole horizon."""
         low, high = self.shifts
         lower = self.after.lower + centre
         upper = lower if self.after.is_thin else self.after.upper + centre
-        return Enclosure(lower, upper, max(high - centre, centre - low))
-
-    def error(self) -> float:
-        """That of `outlook` about `centre`."""
-        (low, high), centre = self.shifts, self.centre()
-        return self.after.width() / 2 + max(high - centre, centre - low)
+        return Enclosure(self.after.algebra, lower, upper, max(high - centre, centre - low))
 
 
 def _times(weight: float, amount: float) -> float:

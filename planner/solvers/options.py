@@ -8,8 +8,8 @@ from planner.model.mdp import Model
 from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
 
 DEFAULT_TOLERANCE = 1e-6
-BACKENDS = ("auto", "add")
-METHODS = {"apricodd": "add"}
+BACKENDS = ("auto", "table", "add", "aadd")
+METHODS = {"apricodd": "add", "madcap": "aadd"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Options:
     max_nodes: int | None = None
     approx_method: str | None = None
     all_states: bool = False
+    keep_order: bool = False
     threads: int | None = None
     time_limit: float | None = None
     memory_limit: float | None = None  # bytes
@@ -52,6 +53,12 @@ class Options:
                 raise InputError(
                     f"{method} needs the {METHODS[method]} backend, not {self.backend}"
                 )
+
+    @property
+    def named_backend(self) -> str | None:
+        if self.approx_method:
+            return METHODS[self.approx_method]
+        return None if self.backend == "auto" else self.backend
 
 
 @dataclass(frozen=True)

@@ -1,69 +1,59 @@
 """Change the order of the variables in mid-run, where a trial shows that it pays."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Generic
+from collections.abc import Sequence
 
-from planner.diagrams.algebra import F
+from planner.diagrams.algebra import Algebra, F
 from planner.diagrams.space import OutOfWork
 from planner.factors import ordering
+from planner.factors.problem import Problem
 from planner.model.variables import Variable
 from planner.solvers.bellman import Bellman
-from planner.solvers.iterate import Iterate
-from planner.solvers.options import Objective
 
 _FIRST_TRY = 10_000  # steps of work in one backup; below this, there is nothing to gain
 _GROWTH = 2.5  # of the work, before the next try
 _FEWEST_STEPS_LEFT = 8
+_PREPARATION = 10  # backups' worth of work that finding and making an order may take
 _DENSE = 1 / 8  # nodes for each state, from which sifting is hopeless
+_SHRINKS = 0.9  # what sifting must achieve for its order to get a trial
 
 
-class Reordering(Generic[F]):
+class Reordering:
     """Goes by counted work, never by the clock, so that every run takes the same course."""
 
-    def __init__(self, bellman: Bellman[F], objective: Objective) -> None:
-        self._bellman = bellman
-        self._algebra = bellman.algebra
-        self._space = bellman.problem.space
-        self._model = bellman.problem.model
-        self._work_so_far = self._space.budget.work
+    def __init__(self, problem: Problem) -> None:
+        self._space = problem.space
+        self._model = problem.model
         self._next_try: float = _FIRST_TRY
 
-    def consider(self, iterate: Iterate[F]) -> None:
-        """Call after each backup."""
-        work: float = self._space.budget.work - self._work_so_far
-        if work >= self._next_try and iterate.steps_left >= _FEWEST_STEPS_LEFT:
-            self._next_try = _GROWTH * work
-            value = iterate.before.lower
-            for order in self._candidates(iterate.after.lower):
-                work = min(work, self._try(order, value, work))
-        self._work_so_far = self._space.budget.work
-
-    def _candidates(self, value: F) -> Iterator[Sequence[Variable]]:
-        size = self._algebra.size(value)
-        if size / self._model.state_count < _DENSE:
-            order, sifted_size = self._algebra.sifted(value)
-            states = set(self._model.states)
-            if sifted_size < 0.9 * size:
-                yield ordering.with_drawn(self._model, [v for v in order if v in states])
-        elif (order := ordering.regression_order(self._model)) != self._space.order:
-            yield order
-
-    def _try(self, order: Sequence[Variable], value: F, work_to_beat: float) -> float:
-        """Repeat the last backup in another order, keep the order if it wins, and give its work."""
-        budget, old = self._space.budget, self._space.order
-        work = math.inf
+    def consider(self, bellman: Bellman[F], old: F, new: F, work: int, steps_left: float) -> None:
+        """Repeat the backup of `old`, which took `work`, in another order, and keep the better."""
+        if work < self._next_try or steps_left < _FEWEST_STEPS_LEFT:
+            return
+        self._next_try = _GROWTH * work
+        budget, before = self._space.budget, self._space.order
         try:
-            budget.allow_work(10 * work_to_beat)
-            self._algebra.reorder(order)
+            budget.allow_work(_PREPARATION * work)
+            if (order := self._candidate(bellman.algebra, new)) == before:
+                return
+            bellman.algebra.reorder(order)
             started = budget.work
-            budget.allow_work(work_to_beat)
-            self._bellman.backup(value)
-            work = budget.work - started
+            budget.allow_work(work)
+            bellman.backup(old)
+            if budget.work - started < work:
+                return
         except OutOfWork:
             pass
         finally:
             budget.allow_work(math.inf)
-        if work >= work_to_beat and self._space.order != old:
-            self._algebra.reorder(old)
-        return work
+        if self._space.order != before:
+            bellman.algebra.reorder(before)
+
+    def _candidate(self, algebra: Algebra[F], value: F) -> Sequence[Variable]:
+        if algebra.size(value) / self._model.state_count >= _DENSE:
+            return ordering.regression_order(self._model)
+        order, shrunk_to = algebra.sifted(value)
+        if shrunk_to >= _SHRINKS:
+            return self._space.order
+        states = set(self._model.states)
+        return ordering.with_drawn(self._model, [v for v in order if v in states])

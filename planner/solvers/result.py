@@ -41,6 +41,7 @@ class Figures:
 class Result:
     status: Status
     backend: str
+    reason: str  # for that backend
     figures: Figures
     stages: list[Stage] = field(default_factory=list)  # from 1 step to go; one if stationary
 
@@ -50,5 +51,6 @@ class Report(NamedTuple):
 
     iteration: int
     horizon: float
-    nodes: int
+    backend: str
+    nodes: int | None  # None for a table
     residual: float

@@ -3,64 +3,53 @@
 import math
 from collections.abc import Iterator
 
-from planner.diagrams.algebra import Enclosure, F
 from planner.solvers.approximation import Exact
-from planner.solvers.bellman import Bellman
+from planner.solvers.backends import Backend
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective
 
 
 def value_iteration(
-    bellman: Bellman[F], objective: Objective, approximation: Exact[F]
-) -> Iterator[Iterate[F]]:
+    backend: Backend, objective: Objective, approximation: Exact
+) -> Iterator[Iterate]:
     """Back up to the horizon or, if that is infinite, until the proven error is small enough."""
-    zero = bellman.algebra.lift([])
-    known = Enclosure(zero, zero)
-    has_terminals = not bellman.problem.terminal.equals(0)
-    first_step = None
-    progress = _Progress(objective.discount)
-    steps = 0
+    known = backend.start()
+    has_terminals = not backend.problem.terminal.equals(0)
+    convergence = _Convergence(objective, approximation)
+    steps, first_step = 0, None
     while steps < objective.horizon:
         steps += 1
-        below = bellman.backup(known.lower)
-        above = below if known.is_thin else bellman.backup(known.upper)
-        rounding = max(below.rounding, above.rounding)
-        backed_up = Enclosure(below.value, above.value, objective.discount * known.slack + rounding)
-        after = approximation.after_backup(backed_up)
+        before, backed_up, policy, rounding = backend.backup(known)
+        known = approximation.after_backup(backed_up)
         iterate = Iterate(
-            objective,
-            has_terminals,
-            steps,
-            known,
-            backed_up,
-            after,
-            below.policy,
-            rounding,
-            first_step,
+            objective, has_terminals, steps, before, backed_up, known, policy, rounding, first_step
         )
         yield iterate
-        if objective.horizon == math.inf:
-            outlook = iterate.outlook(iterate.centre())
-            error = outlook.error()
-            if error <= approximation.tolerance(outlook):
-                return
-            if progress.has_stalled(error - rounding * objective.weight_of(math.inf)):
-                return
-        known, first_step = after, iterate.one_step_bounds()
+        if objective.horizon == math.inf and convergence.is_reached(iterate):
+            return
+        first_step = iterate.one_step_bounds()
+        backend.tune(before, known, iterate.steps_left)
 
 
-class _Progress:
-    """Notices when rounding or merging has stopped the error from shrinking by the discount."""
+class _Convergence:
+    """The error shrinks by the discount in each step, until rounding or merging stops it."""
 
-    def __init__(self, discount: float) -> None:
-        self._discount = discount
+    def __init__(self, objective: Objective, approximation: Exact) -> None:
+        self._objective = objective
+        self._approximation = approximation
         self._best = math.inf
         self._steps_since_best = 0
 
-    def has_stalled(self, error: float) -> bool:
+    def is_reached(self, iterate: Iterate) -> bool:
+        outlook = iterate.outlook(iterate.centre())
+        error = outlook.error()
         if error == math.inf:  # the states that are worth -inf are still spreading
             return False
+        if error <= self._approximation.tolerance(outlook):
+            return True
+        patience = self._objective.weight_of(math.inf)
+        reducible = error - iterate.rounding * patience
         self._steps_since_best += 1
-        if error < self._best * (1 - (1 - self._discount) / 10):
-            self._best, self._steps_since_best = error, 0
-        return error <= 0 or self._steps_since_best > 2 + 2 / (1 - self._discount)
+        if reducible < self._best * (1 - 0.1 / patience):
+            self._best, self._steps_since_best = reducible, 0
+        return reducible <= 0 or self._steps_since_best > 2 + 2 * patience

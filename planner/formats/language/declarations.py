@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.language import distributions, expressions
@@ -18,7 +19,7 @@ KEYWORDS = ("param", "type", "state", "let")
 
 def named_values(statements: list[Node]) -> set[str]:
     """The names that sets introduce. One that is a parameter or an index stands for its value."""
-    nodes = [node for statement in statements for node in statement.iter_subtrees()]
+    nodes: list[Any] = [node for statement in statements for node in statement.iter_subtrees()]
     constants = {name_of(n.children[0]) for n in nodes if n.data in ("param", "let", "binder")}
     declared = [
         part

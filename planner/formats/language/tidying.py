@@ -90,7 +90,7 @@ class Tidier:
             ) if math.isclose(1 - p, q, rel_tol=1e-13):
                 return self._constant(p)
             case Switch():
-                found = [p for branch in e.branches() if (p := self._probability(branch))]
+                found = list(filter(None, map(self._probability, e.branches())))
                 return build.switch(e.variable, found) if len(found) == len(e.branches()) else None
         return None
 

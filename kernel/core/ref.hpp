@@ -9,7 +9,9 @@
 #include <cstdint>
 #include <stdexcept>
 
-namespace planner::add {
+#include "core/hash.hpp"
+
+namespace planner {
 
 class Ref {
  public:
@@ -50,4 +52,7 @@ class Ref {
   uint64_t bits_ = 0;
 };
 
-}  // namespace planner::add
+inline Ref& node_of(Ref& edge) { return edge; }
+inline uint64_t sharing_hash(Ref edge, uint64_t hash) { return hash_of(edge, hash); }
+
+}  // namespace planner

@@ -1,0 +1,80 @@
+#include "aadd/expectation.hpp"
+
+#include "aadd/arithmetic.hpp"
+#include "add/traversal.hpp"
+
+namespace planner::aadd {
+
+namespace {
+
+// The table of whether a value lies in [middle, end), given that it lies in [begin, end).
+Ref halved(Store& store, Ref table, uint32_t begin, uint32_t middle, uint32_t end) {
+  const add::Pair key{table, Ref::node(begin, end)};
+  if (const Ref* known = store.halved_tables.find(key)) return *known;
+  Rows& rows = store.adds().rows();
+  std::vector<double> leaves = add::leaves(store.adds(), table);
+  for (double& row : leaves) {
+    if (Rows::is_certain(row)) {
+      row = row >= middle;
+      continue;
+    }
+    double masses[] = {0, 0};
+    for (auto [value, probability] : rows.outcomes(row))
+      if (begin <= value && value < end) masses[value >= middle] += probability;
+    const double total = masses[0] + masses[1];
+    const bool is_certain = masses[0] == 0 || masses[1] == 0;
+    row =
+        is_certain ? masses[1] > 0 : rows.number({{0, masses[0] / total}, {1, masses[1] / total}});
+  }
+  return store.halved_tables.store(key, add::relabel(store.adds(), table, leaves));
+}
+
+// A draw among many values is a tree of draws between two, whose cache keys are small.
+Result mix_range(Store& store, Ref table, std::span<const Result> cases, uint32_t begin,
+                 uint32_t end) {
+  if (end - begin == 1) return cases[begin];
+  const uint32_t middle = (begin + end) / 2;
+  const Ref half = cases.size() == 2 ? table : halved(store, table, begin, middle, end);
+  if (half.is(0)) return mix_range(store, table, cases, begin, middle);
+  if (half.is(1)) return mix_range(store, table, cases, middle, end);
+  const Result f = mix_range(store, table, cases, begin, middle);
+  const Result g = mix_range(store, table, cases, middle, end);
+  Result mean = mix(store, half, f.edge, g.edge);
+  const double size = std::max(f.edge.magnitude(), g.edge.magnitude());
+  mean.error += std::max(f.error, g.error) + 8 * kRounding * size;
+  return mean;
+}
+
+// The expectation of a node, which its edges then scale.
+Result expect_node(Store& store, Ref node, add::TablesByLevel& tables) {
+  if (tables.leaves_unchanged(node.level())) return {{0, node.is_leaf() ? 0.0 : 1.0, node}};
+  const add::Pair key{node, tables.suffix(node.level())};
+  if (const Result* known = store.expectations.find(key)) return *known;
+  store.budget().tick();
+  const Ref table = tables.at(node.level());
+  const auto case_for = [&](uint32_t value) {
+    const Edge child = store.child(node, value);
+    return expect_node(store, child.node, tables).mapped(child.offset, child.scale);
+  };
+  if (table.is_leaf() && Rows::is_certain(table.value())) {
+    Result only = case_for(uint32_t(table.value()));
+    only.error += 2 * kRounding;
+    return store.expectations.store(key, only);
+  }
+  Scratch<Result> cases(store.order().arity(node.level()));
+  for (uint32_t value = 0; value < cases.view().size(); ++value) cases[value] = case_for(value);
+  return store.expectations.store(key, mix(store, table, cases.view()));
+}
+
+}  // namespace
+
+Result mix(Store& store, Ref table, std::span<const Result> cases) {
+  return mix_range(store, table, cases, 0, uint32_t(cases.size()));
+}
+
+Result expect(Store& store, Edge f, const add::Transition& transition) {
+  add::TablesByLevel tables(store.adds(), transition);
+  return expect_node(store, f.node, tables).mapped(f.offset, f.scale);
+}
+
+}  // namespace planner::aadd

@@ -1,0 +1,55 @@
+// Averaging one variable out of a dense table.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/rows.hpp"
+
+namespace planner::table {
+
+// An axis of the result, and how far one step along it moves in the two inputs.
+struct Axis {
+  size_t size, source_stride, choice_stride;
+};
+
+// result[i] = the sum over v of rows[choices[i]](v) * source[i, v].
+class Contraction {
+ public:
+  // `axes` go from the outermost in. `value_stride` is that of the averaged axis in the source.
+  Contraction(std::vector<Axis> axes, size_t value_stride, std::span<const uint32_t> choices,
+              const std::vector<std::vector<Outcome>>& rows);
+
+  void run(std::span<const double> source, std::span<double> result, size_t threads) const;
+
+  struct Term {
+    size_t offset;
+    double weight;
+  };
+  // Every row has two terms or more, so that the usual case of two needs no branch.
+  struct Row {
+    Term first, second;
+    uint32_t more_begin, more_end;
+  };
+  struct Offsets {
+    size_t source, choice;
+  };
+
+  // The result is a list of blocks, a block a list of cells, and a cell a run of entries that
+  // share one row and are contiguous in the source: the part that vector instructions take.
+  struct Block {
+    size_t run = 1;
+    std::vector<Offsets> cells;
+    std::vector<uint32_t> choices;
+    std::vector<Row> rows;
+    std::vector<Term> more;
+  };
+
+ private:
+  Block block_;
+  std::vector<Axis> outer_;
+  size_t blocks_ = 1, source_size_ = 1;
+};
+
+}  // namespace planner::table

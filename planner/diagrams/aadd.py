@@ -1,0 +1,201 @@
+"""The algebra of affine ADDs (Sanner and McAllester 2005), with MADCAP's merging of nodes."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from planner._kernel import Aadd, AaddStore, Transition
+from planner.diagrams.add import first_legal
+from planner.diagrams.algebra import ROUNDING, Enclosure
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
+from planner.model.variables import Variable
+
+_TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves
+
+
+class Affine:
+    """A finite affine diagram plus an ADD that is 0 or infinite, as infinity has no normal form.
+
+    The function that exact arithmetic would have given lies within `error`.
+    """
+
+    def __init__(self, algebra: "AaddAlgebra", finite: Aadd, error: float, infinite: Add) -> None:
+        self.finite = finite
+        self.infinite = infinite
+        self._algebra = algebra
+        self._error = error
+        self._reordering_error_at_birth = algebra.reordering_error
+
+    @property
+    def error(self) -> float:
+        low, high = self.finite.bounds()
+        since = self._algebra.reordering_error - self._reordering_error_at_birth
+        return self._error + since * (high - low)
+
+    @property
+    def magnitude(self) -> float:
+        return max(map(abs, self.finite.bounds()))
+
+    def __add__(self, other: "Affine | float") -> "Affine":
+        other = other if isinstance(other, Affine) else self._algebra.constant(other)
+        finite, error = self.finite.plus(other.finite)
+        return Affine(
+            self._algebra, finite, error + self.error + other.error, self.infinite + other.infinite
+        )
+
+    def __sub__(self, other: "Affine") -> "Affine":
+        total = self + self._algebra.finite_part(other) * -1
+        either = nonzero(self.infinite).maximum(nonzero(other.infinite))
+        finite = self._algebra.zeroed(self._algebra.finite_part(total), either)
+        return Affine(self._algebra, finite.finite, finite.error, self.infinite - other.infinite)
+
+    def __mul__(self, other: "Affine | float") -> "Affine":
+        """The other factor is finite, and at least 0 wherever this one is not."""
+        if isinstance(other, Affine):
+            infinite = (
+                self.infinite if self.infinite.equals(0) else self.infinite * other.finite.to_add()
+            )
+        else:
+            infinite, other = self.infinite * other, self._algebra.constant(other)
+        finite, error = self.finite.times(other.finite)
+        error += self.error * other.magnitude + other.error * (self.magnitude + self.error)
+        return Affine(self._algebra, finite, error, infinite)
+
+    def bounds(self) -> tuple[float, float]:
+        (low, high), (lowest, highest) = self._algebra.finite_range(self), self.infinite.bounds()
+        return low + lowest - self.error, high + highest + self.error
+
+
+class AaddAlgebra:
+    name = "aadd"
+    is_dense = False
+    size_worth_merging = 200.0
+
+    def __init__(self, space: Space) -> None:
+        self.reordering_error = 0.0  # so far, relative to a diagram's range
+        self._space = space
+        self._store = AaddStore(space.store)
+
+    def constant(self, value: float) -> Affine:
+        return Affine(self, self._store.constant(value), 0.0, self._space.zero)
+
+    def finite_part(self, f: Affine) -> Affine:
+        return Affine(self, f.finite, f.error, self._space.zero)
+
+    def lift(self, terms: Sequence[Add]) -> Affine:
+        return sum(map(self._from_add, terms), self.constant(0))
+
+    def to_add(self, f: Affine) -> tuple[Add, float]:
+        merged, moved = f.finite.to_add().merge_ties()
+        return merged + f.infinite, moved + self.uncertainty(f)
+
+    def expectations(self, steps: Sequence[Step]) -> Callable[[Affine], Iterator[Affine]]:
+        prepared = [[self._space.transition(stage) for stage in step] for step in steps]
+        return lambda f: (self._expect(f, transitions) for transitions in prepared)
+
+    def chooser(
+        self, legal: Sequence[Add], floor: float
+    ) -> Callable[[Iterable[Affine]], tuple[Affine, Add]]:
+        space, fallback = self._space, first_legal(self._space, legal)
+
+        def choose(candidates: Iterable[Affine]) -> tuple[Affine, Add]:
+            best, choice, is_decided = self.constant(0), fallback, space.zero
+            for number, (allowed, candidate) in enumerate(zip(legal, candidates, strict=True)):
+                # Where only one of the two counts, it stands in for the other, and they tie.
+                counts = allowed * (1 - nonzero(candidate.infinite))
+                holder = self._where(is_decided, best, candidate)
+                challenger = self._where(counts, candidate, holder)
+                tie = _TIE * max(holder.magnitude, challenger.magnitude, floor)
+                finite, error, wins = holder.finite.challenged(challenger.finite, tie)
+                best = Affine(self, finite, error + max(holder.error, challenger.error), space.zero)
+                choice = where(where(is_decided, wins, counts), space.constant(number), choice)
+                is_decided = is_decided.maximum(counts)
+            return Affine(self, best.finite, best.error, (1 - is_decided) * -math.inf), choice
+
+        return choose
+
+    def zeroed(self, f: Affine, mask: Add) -> Affine:
+        kept = self._where(mask, self.constant(0), f)
+        return Affine(self, kept.finite, kept.error, where(mask, self._space.zero, f.infinite))
+
+    def tidy(self, f: Affine) -> tuple[Affine, float]:
+        if not f.infinite.equals(0):  # what lies under minus infinity would only add nodes
+            lowest = self.constant(self.finite_range(f)[0])
+            filled = self._where(nonzero(f.infinite), lowest, f)
+            f = Affine(self, filled.finite, filled.error, f.infinite)
+        self._store.sweep()
+        return Affine(self, f.finite, 0.0, f.infinite), f.error
+
+    def uncertainty(self, f: Affine) -> float:
+        """With that of following a path, which rounds twice at each level."""
+        return f.error + 4 * (len(self._space.variables) + 1) * ROUNDING * f.magnitude
+
+    def finite_range(self, f: Affine) -> tuple[float, float]:
+        if f.infinite.equals(0):
+            return f.finite.bounds()
+        mask = nonzero(f.infinite)
+        if mask.equals(1):
+            return 0.0, 0.0
+        bottom, top = (self._where(mask, self.constant(end), f) for end in f.finite.bounds())
+        return top.finite.bounds()[0], bottom.finite.bounds()[1]
+
+    def mean(self, f: Affine, weight: Add, step: Step) -> tuple[float, float]:
+        weighted = self.finite_part(f) * self._from_add(weight)
+        weighted.infinite = f.infinite * weight
+        result = self._expect(weighted, [self._space.transition(stage) for stage in step])
+        return result.finite.bounds()[0] + result.infinite.bounds()[0], result.error
+
+    def merge_within(self, known: Enclosure[Affine], error: float) -> Enclosure[Affine]:
+        return self.merge_by(known, error - known.error())
+
+    def merge_by(self, known: Enclosure[Affine], error: float) -> Enclosure[Affine]:
+        """Merges low in the diagram enable those above, but may also use up their budget. So
+        several limits on a single merge are tried, and the smallest result wins."""
+        if error <= 0:
+            return known
+        f = known.middle()
+        limits = [error / 2**i for i in range(len(self._space.variables).bit_length() + 1)]
+        merged, spent = min(
+            (f.finite.madcap(error, limit) for limit in limits),
+            key=lambda result: (result[0].size(), result[1]),
+        )
+        result = Affine(self, merged, 0.0, f.infinite)
+        return Enclosure(self, result, result, known.slack + known.width() / 2 + f.error + spent)
+
+    def sifted(self, f: Affine) -> tuple[list[Variable], float]:
+        """By way of the ADD, whose best order serves the affine diagram well too."""
+        plain = self.to_add(f)[0]
+        numbers, size = plain.sifted()
+        return [self._space.variables[number] for number in numbers], size / plain.size()
+
+    def reorder(self, order: Sequence[Variable]) -> None:
+        self.reordering_error += self._store.reorder([self._space.numbers[v] for v in order])
+        self._store.sweep()
+
+    def size(self, f: Affine) -> int:
+        return f.finite.size() if f.infinite.equals(0) else self.freeze(f).size
+
+    def freeze(self, f: Affine) -> Frozen:
+        return Frozen(self._space.arities, *f.finite.flatten(f.infinite))
+
+    def _from_add(self, f: Add) -> Affine:
+        values = f.leaves()
+        is_finite = np.isfinite(values)
+        filler = values[is_finite][0] if is_finite.any() else 0.0
+        finite, error = self._store.from_add(f.relabel(np.where(is_finite, values, filler)))
+        return Affine(self, finite, error, f.relabel(np.where(is_finite, 0.0, values)))
+
+    def _expect(self, f: Affine, transitions: Sequence[Transition]) -> Affine:
+        for transition in transitions:
+            finite, error = f.finite.expect(transition)
+            f = Affine(self, finite, error + f.error, f.infinite.expect(transition))
+        return f
+
+    def _where(self, mask: Add, then: Affine, otherwise: Affine) -> Affine:
+        """The finite parts alone."""
+        if mask.equals(0) or mask.equals(1):
+            return self.finite_part(then if mask.equals(1) else otherwise)
+        finite, error = then.finite.where(mask, otherwise.finite)
+        return Affine(self, finite, error + max(then.error, otherwise.error), self._space.zero)
