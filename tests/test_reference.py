@@ -30,6 +30,8 @@ def assert_matches(solution, row):
 @pytest.mark.parametrize("row", QUICK_ROWS, ids=lambda row: row["file"])
 def test_values_match_the_reference(row, backend):
     model = planner.load(SPUDD / row["file"])
+    if backend == "table" and model.state_count > 2**18:
+        pytest.skip("a table of this size is left to the benchmark")
     assert_matches(planner.solve(model, horizon=40, backend=backend, all_states=True), row)
 
 

@@ -18,21 +18,25 @@ namespace {
 // the error below it, and a merge is allowed only while MaxRange times the total stays in budget.
 class Merger {
  public:
-  Merger(Store& store, Edge f, double allowed, double each)
+  Merger(Store& store, Edge f, double allowed, double each, double share)
       : store_(store),
         allowed_(allowed),
         each_(each),
+        share_(share),
         nodes_(nodes_of(store, f)),
         indices_(store.budget()),
         max_ranges_(nodes_.size()),
+        heights_(nodes_.size(), INFINITY),
         replacements_(nodes_.size()) {
     for (size_t i = 0; i < nodes_.size(); ++i) indices_.store(nodes_[i], i);
     max_ranges_.back() = f.scale;
+    heights_.back() = std::abs(f.offset) / f.scale;
     for (size_t i = nodes_.size(); i-- > 0;) {
       for (const Edge& child : children(nodes_[i])) {
         if (child.is_constant()) continue;
-        double& range = max_ranges_[*indices_.find(child.node)];
-        range = std::max(range, max_ranges_[i] * child.scale);
+        const size_t j = *indices_.find(child.node);
+        max_ranges_[j] = std::max(max_ranges_[j], max_ranges_[i] * child.scale);
+        heights_[j] = std::min(heights_[j], (heights_[i] + child.offset) / child.scale);
       }
     }
   }
@@ -49,7 +53,7 @@ class Merger {
     for (size_t i : queue) {
       if (std::exchange(level, nodes_[i].level()) != nodes_[i].level()) kept_.clear();
       store_.budget().tick();
-      replacements_[i] = simplified(rebuilt(nodes_[i]), level, max_ranges_[i]);
+      replacements_[i] = simplified(rebuilt(nodes_[i]), level, max_ranges_[i], heights_[i]);
     }
     return replacements_.back();
   }
@@ -72,9 +76,10 @@ class Merger {
     });
   }
 
-  Result simplified(const Result& f, uint32_t level, double max_range) {
+  Result simplified(const Result& f, uint32_t level, double max_range, double height) {
     if (f.edge.level() != level) return f;
-    const double room = std::min(each_ / max_range, allowed_ / max_range - f.error) / f.edge.scale;
+    const double left = std::min(each_ / max_range, allowed_ / max_range - f.error);
+    const double room = std::min(share_ * (1 + height), left) / f.edge.scale;
     Result best = without_test(f.edge.node);
     if (!(best.error <= room)) best = nearest_kept(f.edge.node);
     if (!(best.error <= room)) {
@@ -134,19 +139,20 @@ class Merger {
   }
 
   Store& store_;
-  double allowed_, each_;
+  double allowed_, each_, share_;
   std::vector<Ref> nodes_;
   Memo<Ref, size_t> indices_;
   std::vector<double> max_ranges_;
+  std::vector<double> heights_;  // the least offset on a path to the node, in units of its scale
   std::vector<Result> replacements_;
   std::map<Place, Ref> kept_;  // of the current level
 };
 
 }  // namespace
 
-Result madcap(Store& store, Edge f, double allowed, double each) {
+Result madcap(Store& store, Edge f, double allowed, double each, double share) {
   if (f.is_constant()) return {f};
-  return Merger(store, f, allowed, each).run().mapped(f.offset, f.scale);
+  return Merger(store, f, allowed, each, share).run().mapped(f.offset, f.scale);
 }
 
 }  // namespace planner::aadd

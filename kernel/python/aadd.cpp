@@ -74,9 +74,9 @@ void bind_algebra(nb::class_<Aadd>& type) {
              const auto [best, error] = finish(store, result, std::max(magnitude(f), magnitude(g)));
              return std::tuple(best, error, Add(store.adds(), wins));
            })
-      .def("madcap", [](const Aadd& f, double allowed, double each) {
+      .def("madcap", [](const Aadd& f, double allowed, double each, double share) {
         Store& store = begin(f);
-        return finish(store, madcap(store, f.edge(), allowed, each), magnitude(f));
+        return finish(store, madcap(store, f.edge(), allowed, each, share), magnitude(f));
       });
 }
 

@@ -78,11 +78,17 @@ def solve(
     with progress_line() as observer:
         solution = api.solve(model, observer=observer, **options)
     seconds = {**solution.summary["seconds"], "read": read}
-    solution = folder.save(replace(solution, summary={**solution.summary, "seconds": seconds}), out)
+    solution = replace(solution, summary={**solution.summary, "seconds": seconds})
+    reached_nothing = solution.summary["status"] != "solved" and not solution.stages
+    keeps_earlier = reached_nothing and out.is_dir() and any(out.iterdir())
+    if keeps_earlier:
+        common.note(f"no backup finished, so the earlier solution in {out} stays")
+    else:
+        solution = folder.save(solution, out)
 
     if as_json:
         common.print_json(solution.summary)
     else:
-        print_summary(solution, model, out)
+        print_summary(solution, model, None if keeps_earlier else out)
     if (status := solution.summary["status"]) != "solved":
         raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)

@@ -22,7 +22,7 @@ def bound(value: float, digits: int = 3, rounding: str = ROUND_CEILING) -> str:
     return f"{float(rounded):.{digits}g}"
 
 
-def print_summary(solution: Solution, model: Model, folder: Path) -> None:
+def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:
     s = solution.summary
     is_solved = s["status"] == "solved"
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
@@ -48,7 +48,7 @@ def print_summary(solution: Solution, model: Model, folder: Path) -> None:
         ("diagrams", f"value {value}, policy {policy}"),
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
         ("work", f"{counted(s['iterations'], 'backup')}, {cost}"),
-        ("written to", str(folder)),
+        ("written to", str(folder or "nowhere")),
     ]
     print_rows(
         f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}", rows

@@ -13,6 +13,7 @@ from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
 from planner.model.variables import Variable
 
 _TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves
+_NEARLY_EQUAL = 1e-9  # of a node's own values, so that small ones survive beside large ones
 
 
 class Affine:
@@ -75,14 +76,14 @@ class AaddAlgebra:
 
     def __init__(self, space: Space) -> None:
         self.reordering_error = 0.0  # so far, relative to a diagram's range
-        self._space = space
+        self.space = space
         self._store = AaddStore(space.store)
 
     def constant(self, value: float) -> Affine:
-        return Affine(self, self._store.constant(value), 0.0, self._space.zero)
+        return Affine(self, self._store.constant(value), 0.0, self.space.zero)
 
     def finite_part(self, f: Affine) -> Affine:
-        return Affine(self, f.finite, f.error, self._space.zero)
+        return Affine(self, f.finite, f.error, self.space.zero)
 
     def lift(self, terms: Sequence[Add]) -> Affine:
         return sum(map(self._from_add, terms), self.constant(0))
@@ -92,13 +93,13 @@ class AaddAlgebra:
         return merged + f.infinite, moved + self.uncertainty(f)
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Affine], Iterator[Affine]]:
-        prepared = [[self._space.transition(stage) for stage in step] for step in steps]
-        return lambda f: (self._expect(f, transitions) for transitions in prepared)
+        prepared = [[self.space.transition(stage) for stage in step] for step in steps]
+        return lambda f: (self.expect(f, transitions) for transitions in prepared)
 
     def chooser(
         self, legal: Sequence[Add], floor: float
     ) -> Callable[[Iterable[Affine]], tuple[Affine, Add]]:
-        space, fallback = self._space, first_legal(self._space, legal)
+        space, fallback = self.space, first_legal(self.space, legal)
 
         def choose(candidates: Iterable[Affine]) -> tuple[Affine, Add]:
             best, choice, is_decided = self.constant(0), fallback, space.zero
@@ -118,19 +119,22 @@ class AaddAlgebra:
 
     def zeroed(self, f: Affine, mask: Add) -> Affine:
         kept = self._where(mask, self.constant(0), f)
-        return Affine(self, kept.finite, kept.error, where(mask, self._space.zero, f.infinite))
+        return Affine(self, kept.finite, kept.error, where(mask, self.space.zero, f.infinite))
 
     def tidy(self, f: Affine) -> tuple[Affine, float]:
         if not f.infinite.equals(0):  # what lies under minus infinity would only add nodes
             lowest = self.constant(self.finite_range(f)[0])
             filled = self._where(nonzero(f.infinite), lowest, f)
             f = Affine(self, filled.finite, filled.error, f.infinite)
+        # Rounding sets apart nodes that are equal, and the next backup would multiply them.
+        noise = _TIE * f.magnitude
+        shared, moved = f.finite.madcap(4 * noise, noise, _NEARLY_EQUAL)
         self._store.sweep()
-        return Affine(self, f.finite, 0.0, f.infinite), f.error
+        return Affine(self, shared, 0.0, f.infinite), f.error + moved
 
     def uncertainty(self, f: Affine) -> float:
         """With that of following a path, which rounds twice at each level."""
-        return f.error + 4 * (len(self._space.variables) + 1) * ROUNDING * f.magnitude
+        return f.error + 4 * (len(self.space.variables) + 1) * ROUNDING * f.magnitude
 
     def finite_range(self, f: Affine) -> tuple[float, float]:
         if f.infinite.equals(0):
@@ -144,7 +148,7 @@ class AaddAlgebra:
     def mean(self, f: Affine, weight: Add, step: Step) -> tuple[float, float]:
         weighted = self.finite_part(f) * self._from_add(weight)
         weighted.infinite = f.infinite * weight
-        result = self._expect(weighted, [self._space.transition(stage) for stage in step])
+        result = self.expect(weighted, [self.space.transition(stage) for stage in step])
         return result.finite.bounds()[0] + result.infinite.bounds()[0], result.error
 
     def merge_within(self, known: Enclosure[Affine], error: float) -> Enclosure[Affine]:
@@ -156,9 +160,9 @@ class AaddAlgebra:
         if error <= 0:
             return known
         f = known.middle()
-        limits = [error / 2**i for i in range(len(self._space.variables).bit_length() + 1)]
+        limits = [error / 2**i for i in range(len(self.space.variables).bit_length() + 1)]
         merged, spent = min(
-            (f.finite.madcap(error, limit) for limit in limits),
+            (f.finite.madcap(error, limit, math.inf) for limit in limits),
             key=lambda result: (result[0].size(), result[1]),
         )
         result = Affine(self, merged, 0.0, f.infinite)
@@ -168,17 +172,17 @@ class AaddAlgebra:
         """By way of the ADD, whose best order serves the affine diagram well too."""
         plain = self.to_add(f)[0]
         numbers, size = plain.sifted()
-        return [self._space.variables[number] for number in numbers], size / plain.size()
+        return [self.space.variables[number] for number in numbers], size / plain.size()
 
     def reorder(self, order: Sequence[Variable]) -> None:
-        self.reordering_error += self._store.reorder([self._space.numbers[v] for v in order])
+        self.reordering_error += self._store.reorder([self.space.numbers[v] for v in order])
         self._store.sweep()
 
     def size(self, f: Affine) -> int:
         return f.finite.size() if f.infinite.equals(0) else self.freeze(f).size
 
     def freeze(self, f: Affine) -> Frozen:
-        return Frozen(self._space.arities, *f.finite.flatten(f.infinite))
+        return Frozen(self.space.arities, *f.finite.flatten(f.infinite))
 
     def _from_add(self, f: Add) -> Affine:
         values = f.leaves()
@@ -187,7 +191,7 @@ class AaddAlgebra:
         finite, error = self._store.from_add(f.relabel(np.where(is_finite, values, filler)))
         return Affine(self, finite, error, f.relabel(np.where(is_finite, 0.0, values)))
 
-    def _expect(self, f: Affine, transitions: Sequence[Transition]) -> Affine:
+    def expect(self, f: Affine, transitions: Sequence[Transition]) -> Affine:
         for transition in transitions:
             finite, error = f.finite.expect(transition)
             f = Affine(self, finite, error + f.error, f.infinite.expect(transition))
@@ -198,4 +202,4 @@ class AaddAlgebra:
         if mask.equals(0) or mask.equals(1):
             return self.finite_part(then if mask.equals(1) else otherwise)
         finite, error = then.finite.where(mask, otherwise.finite)
-        return Affine(self, finite, error + max(then.error, otherwise.error), self._space.zero)
+        return Affine(self, finite, error + max(then.error, otherwise.error), self.space.zero)

@@ -58,6 +58,11 @@ class Space:
         """The leaf of a table that stands for these probabilities of value positions."""
         return self.store.row(sorted(item for item in probabilities.items() if item[1] > 0))
 
+    def uniform(self, variable: Variable) -> Add:
+        """The table that makes all the variable's values equally likely."""
+        count = len(variable.domain)
+        return self.constant(self.row(dict.fromkeys(range(count), 1 / count)))
+
     def outcomes(self, row: float) -> list[tuple[int, float]]:
         return self.store.outcomes(row)
 

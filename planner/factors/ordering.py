@@ -27,7 +27,7 @@ def variable_order(model: Model) -> list[Variable]:
 
 def regression_order(model: Model) -> list[Variable]:
     """The order that makes an expectation cheapest when the value function has no structure."""
-    return with_drawn(model, narrow_order(model.states, _state_parents(model)))
+    return with_drawn(model, narrow_order(model.states, state_parents(model)))
 
 
 def narrow_order(variables: Sequence[Variable], parents: Parents) -> list[Variable]:
@@ -87,7 +87,7 @@ def with_drawn(model: Model, states: Sequence[Variable]) -> list[Variable]:
     return sorted(places, key=places.__getitem__)
 
 
-def _state_parents(model: Model) -> dict[Variable, Set[Variable]]:
+def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
     return {state: _states_behind(model, {state.primed}) for state in model.states}
 
 
@@ -106,7 +106,7 @@ def _ties(model: Model) -> Parents:
 
     A term that reads most variables says nothing about their order.
     """
-    ties = {state: set(parents) for state, parents in _state_parents(model).items()}
+    ties = {state: set(parents) for state, parents in state_parents(model).items()}
     for child, parents in list(ties.items()):
         for parent in list(parents):
             ties[parent].add(child)

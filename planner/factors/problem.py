@@ -122,8 +122,7 @@ class _Builder:
         )
         network.check_draws(states, space.one, " in the first state")
         free = [state for state in states if state not in initial.draws]
-        uniform = {s: space.constant(space.row(_uniform(len(s.domain)))) for s in free}
-        step = [*network.elimination(states), uniform]
+        step = [*network.elimination(states), {state: space.uniform(state) for state in free}]
         if initial.weight is None:
             return Start(space.one, step)
         weight, at = self._checked(initial.weight, space.one), initial.weight.at
@@ -137,10 +136,6 @@ class _Builder:
         if mean == 0:
             raise InputError("no state can be the first", at)
         return Start(weight * (1 / mean), step)
-
-
-def _uniform(count: int) -> dict[int, float]:
-    return dict.fromkeys(range(count), 1 / count)
 
 
 def _moderate(reward: float) -> float:

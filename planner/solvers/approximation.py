@@ -1,9 +1,17 @@
 """When to simplify the value function, and by how much."""
 
 import math
+from functools import cached_property
+from typing import Any
 
+from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.algebra import Enclosure, F
+from planner.diagrams.fitting import local_fit
+from planner.diagrams.table.plan import size_of
 from planner.errors import InputError
+from planner.factors.ordering import state_parents
+from planner.model.mdp import Model
+from planner.model.variables import Variable
 from planner.solvers.options import Objective, Options
 
 
@@ -28,13 +36,29 @@ class Exact:
 class PerStep(Exact):
     """`--approx-step`: each backup may move a value by a fraction of the largest."""
 
-    def __init__(self, objective: Objective, fraction: float) -> None:
+    _MOST_VALUES_IN_A_TERM = 64
+
+    def __init__(self, objective: Objective, fraction: float, model: Model) -> None:
         super().__init__(objective)
         self._fraction = fraction
+        self._model = model
 
-    def after_backup(self, known: Enclosure[F]) -> Enclosure[F]:
-        scale = max(map(abs, known.algebra.finite_range(known.middle())))
-        return known.algebra.merge_by(known, self._fraction * scale)
+    def after_backup(self, known: Enclosure[Any]) -> Enclosure[Any]:
+        algebra = known.algebra
+        error = self._fraction * max(map(abs, algebra.finite_range(known.middle())))
+        if isinstance(algebra, AaddAlgebra):
+            for scopes in self._scopes:
+                if fitted := local_fit(algebra, known, scopes, error):
+                    return fitted
+        return algebra.merge_by(known, error)
+
+    @cached_property
+    def _scopes(self) -> list[list[frozenset[Variable]]]:
+        """Each variable alone, and then each with its parents."""
+        singles = [frozenset([state]) for state in self._model.states]
+        families = [frozenset({v, *parents}) for v, parents in state_parents(self._model).items()]
+        small = [f for f in families if size_of(f) <= self._MOST_VALUES_IN_A_TERM]
+        return [singles, singles + small]
 
 
 class NodeLimit(Exact):
@@ -120,12 +144,12 @@ class Promise(Exact):
         return min(self._cap, self._fraction * largest) * (1 - 1e-6)
 
 
-def approximations(objective: Objective, options: Options) -> list[Exact]:
+def approximations(model: Model, objective: Objective, options: Options) -> list[Exact]:
     """What to try, in turn. The last always finishes."""
     if options.approx:
         return [Promise(objective, options, merge_early) for merge_early in (True, False)]
     if options.approx_step:
-        return [PerStep(objective, options.approx_step)]
+        return [PerStep(objective, options.approx_step, model)]
     if options.max_nodes:
         return [NodeLimit(objective, options.max_nodes)]
     return [Exact(objective)]

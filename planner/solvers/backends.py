@@ -164,4 +164,5 @@ class Auto(Backend):
 
 
 def _gigabytes(count: float) -> str:
-    return f"{max(0, count) / 2**30:.3g} GB" if count < 2**100 else "more than 1e21 GB"
+    amount = max(0, min(count, 2**70)) / 2**30
+    return f"{amount:,.0f} GB" if amount >= 100 else f"{amount:.3g} GB"

@@ -28,6 +28,8 @@ class Reordering:
 
     def consider(self, bellman: Bellman[F], old: F, new: F, work: int, steps_left: float) -> None:
         """Repeat the backup of `old`, which took `work`, in another order, and keep the better."""
+        if steps_left == 1 and bellman.algebra.name == "aadd":
+            self._shrink(bellman.algebra, new, work)
         if work < self._next_try or steps_left < _FEWEST_STEPS_LEFT:
             return
         self._next_try = _GROWTH * work
@@ -48,6 +50,19 @@ class Reordering:
             budget.allow_work(math.inf)
         if self._space.order != before:
             bellman.algebra.reorder(before)
+
+    def _shrink(self, algebra: Algebra[F], value: F, work: int) -> None:
+        """An affine diagram is chosen for its size, so the last backup goes by that alone."""
+        budget = self._space.budget
+        try:
+            budget.allow_work(_PREPARATION * max(work, _FIRST_TRY))
+            order, shrunk_to = algebra.sifted(value)
+            if shrunk_to < _SHRINKS:
+                algebra.reorder(order)
+        except OutOfWork:
+            pass
+        finally:
+            budget.allow_work(math.inf)
 
     def _candidate(self, algebra: Algebra[F], value: F) -> Sequence[Variable]:
         if algebra.size(value) / self._model.state_count >= _DENSE:

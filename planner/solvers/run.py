@@ -38,7 +38,7 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
         order = with_drawn(model, model.states) if options.keep_order else None
         problem = compile_problem(model, budget, order)
         backend = make_backend(problem, objective, options)
-        for approximation in approximations(objective, options):
+        for approximation in approximations(model, objective, options):
             record = Record(problem)
             for iterate in value_iteration(backend, objective, approximation):
                 record.add(iterate)
