@@ -14,4 +14,6 @@ target_include_directories(_kernel PRIVATE kernel)
 target_link_libraries(_kernel PRIVATE Threads::Threads)
 # Fused multiply-add changes low bits, and with them which nodes are shared on which CPU.
 target_compile_options(_kernel PRIVATE -ffp-contract=off -fno-trapping-math -Wall -Wextra)
+# GCC 12 takes every copy of a std::u32string for an overlapping one.
+target_compile_options(_kernel PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 install(TARGETS _kernel LIBRARY DESTINATION planner)

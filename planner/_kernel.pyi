@@ -1,12 +1,15 @@
 """The compiled kernel. Variables are numbered from 0, and so are the values of each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Reals: TypeAlias = NDArray[np.float64]
+_Number: TypeAlias = Fraction | float  # taken exactly; only an infinite result is a float
+_Terms: TypeAlias = tuple[tuple[int, ...], ...]  # (numerator, denominator, variable, exponent, ...)
 
 TIE: float
 """Values this close, relative to their size, are taken to differ only by rounding."""
@@ -138,3 +141,64 @@ class Aadd:
     def flatten(
         self, infinite: Add
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals, _Reals, _Reals]: ...
+
+class NotClosed(Exception):
+    """The result cannot be an XADD. The text says why."""
+
+class XaddStore:
+    """Finite and real variables are numbered apart. A diagram holds only within the intervals that
+    its variables had when it was made."""
+
+    def __init__(self, budget: Budget) -> None: ...
+    def add_finite(self, arity: int) -> int: ...
+    def add_real(self, low: _Number, high: _Number) -> int: ...
+    def set_interval(self, variable: int, low: _Number, high: _Number) -> None: ...
+    def constant(self, value: _Number) -> Xadd: ...
+    def polynomial(self, terms: _Terms) -> Xadd: ...
+    def by_value(self, variable: int, numbers: Sequence[_Number]) -> Xadd:
+        """One number for each value of a finite variable."""
+    def collect_garbage(self) -> None: ...
+
+class Xadd:
+    """A handle that keeps an extended ADD alive. Besides its value, a leaf may have notes."""
+
+    def __add__(self, other: Xadd | _Number) -> Xadd:
+        """Minus infinity wins over plus infinity."""
+    def __sub__(self, other: Xadd | _Number) -> Xadd:
+        """Equal infinities differ by 0."""
+    def __mul__(self, other: Xadd | _Number) -> Xadd:
+        """Zero times infinity is 0."""
+    def maximum(self, other: Xadd | _Number) -> Xadd:
+        """With the winner's notes. `other` wins a tie only if this one is a mere limit."""
+    def exceeds(self, other: Xadd | _Number) -> Xadd: ...
+    def at_least(self, other: Xadd | _Number) -> Xadd: ...
+    def choose(self, then: Xadd | _Number, otherwise: Xadd | _Number) -> Xadd:
+        """`then` where this is 1, and `otherwise` where it is 0."""
+    def substitute(self, chances: Mapping[int, Sequence[Xadd]], values: Mapping[int, Xadd]) -> Xadd:
+        """Average finite variables out and replace real ones, all at once."""
+    def max_out(self, variable: int, nudge: int | None = None) -> tuple[Xadd, _Number]:
+        """The supremum. Given the variable `nudge`, each leaf's notes start with the smallest
+        maximiser or, where there is none, with a point that loses `nudge` times the number at most."""
+    def integrate(self, variable: int) -> Xadd: ...
+    def leaves(self) -> list[_Terms | float]: ...
+    def relabel(self, cases: Sequence[Xadd]) -> Xadd:
+        """One case for each of `leaves()`, which tests no finite variable."""
+    def noted(self, number: int) -> Xadd:
+        """With this number before the notes of each leaf but minus infinity."""
+    def without_notes(self) -> Xadd: ...
+    def only_notes(self) -> Xadd: ...
+    def same_as(self, other: Xadd | _Number) -> bool: ...
+    def size(self) -> int: ...
+    def support(self) -> tuple[list[int], list[int]]:
+        """The finite and the real variables that it reads."""
+    def flatten(
+        self,
+    ) -> tuple[
+        list[tuple[_Terms, bool]], list[tuple[int, ...]], list[tuple[_Terms | float, tuple[_Terms, ...]]]
+    ]:
+        """The inequalities, nodes and leaves of a `Piecewise`."""
+    def extent(self) -> tuple[_Number, _Number, bool, bool, bool]:
+        """Bounds on the finite leaves; whether a leaf is minus or plus infinity; and whether the
+        bounds are the infimum and the supremum."""
+    def example(self) -> tuple[dict[int, int], dict[int, Fraction]] | None:
+        """Finite and real values on a path to a leaf other than 0. They may fail nonlinear tests."""

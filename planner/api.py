@@ -55,6 +55,8 @@ def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) 
             if (setting := getattr(settings, name))
         },
     }
+    if result.refusal:
+        summary["refusal"] = str(result.refusal)
     actions = [action.name for action in model.actions]
     return Solution(summary, model.states, actions, result.stages, model.source.text)
 

@@ -58,6 +58,14 @@ class InputError(Exception):
         self.at = at
 
 
+class BeyondCalculus(InputError):
+    """The model is valid, but an exact result would not be a piecewise polynomial."""
+
+
+class ModelWarning(UserWarning):
+    """The model has a meaning, but probably not the one that was meant."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, if any is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -40,7 +40,7 @@ LANGUAGE = [
         "action add { next x = »x + 1 }",
         "x' would be 3, outside int[0, 2] under action add, when x=2",
     ),
-    ("let d ~ uniform(0, 1)\nnext x = »x - d", "when x=0, d=1"),
+    ("let d ~ uniform(0..1)\nnext x = »x - d", "when x=0, d=1"),
     ("»require x < 2", "no action is legal when x=2"),
     ("»require x' > 0", "only the current state"),
     ("reward 1 »/ x", "division by zero, when x=0"),

@@ -52,7 +52,7 @@ def test_expressions(expression, expected):
         ("bernoulli(0.25)", 0.25),
         ("categorical(0: 0.5, 4: 0.25, x: 0.25)", 1.5),
         ("categorical(k: k / 10 for k in 1..4)", 3),
-        ("categorical(1: 0.5, uniform(2, 4): 0.5)", 2),
+        ("categorical(1: 0.5, uniform({2, 4}): 0.5)", 2),
         ("weighted(k: k <= x for k in 0..4)", 1),
         ("uniform(0..3)", 1.5),
         ("uniform(k for k in 0..4 if k > x)", 3.5),
@@ -156,7 +156,7 @@ def test_the_first_state_may_be_correlated_or_weighted():
     [
         "action up { require x < 2  next x = x + 1 }  action stay",
         "action up { next x ~ categorical(x + 1: 0.5 * (x < 2), x: 1 - 0.5 * (x < 2)) }",
-        "let d ~ if x == 2 then 0 else uniform(0, 1)  action up { next x = x + d }",
+        "let d ~ if x == 2 then 0 else uniform(0..1)  action up { next x = x + d }",
     ],
 )
 def test_a_fault_that_cannot_happen_is_no_fault(rules):

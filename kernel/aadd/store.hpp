@@ -31,6 +31,7 @@ class Store : public std::enable_shared_from_this<Store> {
   Budget& budget() const { return adds_->budget(); }
   const Order& order() const { return adds_->order(); }
   Nodes<Edge>& nodes() { return nodes_; }
+  Root<Edge>& roots() { return nodes_.roots(); }
 
   Edge child(Ref node, uint32_t value) const { return nodes_.children(node)[value]; }
 

@@ -95,10 +95,10 @@ double reorder(Store& store, std::vector<uint32_t> variables) {
   };
   add::reorder(store.adds(), std::move(variables), [&] {
     store.follow_adds();
-    store.nodes().roots().for_each([&](Edge root) { move(move, root); });
+    store.roots().for_each([&](Edge root) { move(move, root); });
   });
   double error = 0;
-  store.nodes().roots().for_each([&](Edge& root) {
+  store.roots().for_each([&](Edge& root) {
     if (root.is_constant()) return;
     error = std::max(error, moved.find(root.node)->error);
     root = move(move, root).edge;

@@ -32,6 +32,7 @@ class Store : public std::enable_shared_from_this<Store> {
   const Order& order() const { return order_; }
   Rows& rows() { return rows_; }
   Nodes<Ref>& nodes() { return nodes_; }
+  Root<Ref>& roots() { return nodes_.roots(); }
 
   Ref child(Ref node, uint32_t value) const { return nodes_.children(node)[value]; }
 

@@ -124,9 +124,9 @@ void reorder(Store& store, std::vector<uint32_t> variables, const std::function<
       const Ref test = identity(store, store.order().level(old.variable(f.level())));
       return moved.store(f, mix(store, test, cases.view()));
     };
-    store.nodes().roots().for_each([&](Ref root) { move(move, root); });
+    store.roots().for_each([&](Ref root) { move(move, root); });
     if (also) also();
-    store.nodes().roots().for_each([&](Ref& root) { root = move(move, root); });
+    store.roots().for_each([&](Ref& root) { root = move(move, root); });
   } catch (...) {
     store.set_order(old);
     throw;

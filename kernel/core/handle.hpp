@@ -41,7 +41,7 @@ class Handle {
   using Edge = typename Store::Edge;
 
   Handle(Store& store, Edge edge)
-      : store_(store.shared_from_this()), root_(store.nodes().roots(), edge) {}
+      : store_(store.shared_from_this()), root_(store.roots(), edge) {}
   Handle(const Handle& other) : Handle(other.store(), other.edge()) {}
 
   Store& store() const { return *store_; }

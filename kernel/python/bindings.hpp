@@ -42,6 +42,7 @@ nb::object to_array(std::vector<T> values) {
 
 void bind_add(nb::module_& module);
 void bind_aadd(nb::module_& module);
+void bind_xadd(nb::module_& module);
 void bind_table(nb::module_& module);
 
 }  // namespace planner::python

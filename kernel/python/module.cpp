@@ -31,5 +31,6 @@ NB_MODULE(_kernel, module) {
 
   bind_add(module);
   bind_aadd(module);
+  bind_xadd(module);
   bind_table(module);
 }

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar, cast
+from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Step
+from planner.diagrams.xadd.piecewise import Piecewise
 from planner.model.variables import Variable
+
+Diagram: TypeAlias = Frozen | Piecewise
+"""A finished value function or policy."""
 
 ROUNDING = 2.0**-53
 """The relative error of one operation on doubles."""
@@ -33,7 +37,7 @@ class Enclosure(Generic[F]):
     Until leaves are merged, `lower` and `upper` are one object, which costs one backup, not two.
     """
 
-    algebra: "Algebra[F]"
+    algebra: "Values[F]"
     lower: F
     upper: F
     slack: float = 0.0
@@ -63,15 +67,38 @@ class Enclosure(Generic[F]):
         if algebra is self.algebra:
             return cast(Enclosure[G], self)
         ends = [self.lower] if self.is_thin else [self.lower, self.upper]
-        diagrams, errors = zip(*map(self.algebra.to_add, ends), strict=True)
+        diagrams, errors = zip(*map(cast(Algebra[F], self.algebra).to_add, ends), strict=True)
         moved = [algebra.lift([diagram]) for diagram in diagrams]
         return Enclosure(algebra, moved[0], moved[-1], self.slack + max(errors))
 
 
-class Algebra(Protocol[F]):
+class Values(Protocol[F]):
+    """Measuring, simplifying and storing value functions."""
+
     name: str
     is_dense: bool  # then neither merging nor the order of variables saves any work
     size_worth_merging: float  # below this, a backup is too quick to be worth an error
+
+    def uncertainty(self, f: F) -> float:
+        """How far the values of `freeze(f)` may be from those that `f` stands for."""
+
+    def finite_range(self, f: F) -> tuple[float, float]:
+        """The smallest and the largest finite value; zeros if there is none."""
+
+    def merge_within(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+        """Simplify, as far as the total error stays within `error`."""
+
+    def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+        """Simplify, adding at most `error` to the total."""
+
+    def size(self, f: F) -> int:
+        """The number of nodes that `freeze` would give."""
+
+    def freeze(self, f: F) -> Diagram: ...
+
+
+class Algebra(Values[F], Protocol[F]):
+    """The parts of a backup, where all variables are finite."""
 
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
@@ -94,21 +121,9 @@ class Algebra(Protocol[F]):
     def tidy(self, f: F) -> tuple[F, float]:
         """End a backup. Gives the error that this representation added to plain rounding."""
 
-    def uncertainty(self, f: F) -> float:
-        """How far the values of `freeze(f)` may be from those that `f` stands for."""
-
-    def finite_range(self, f: F) -> tuple[float, float]:
-        """The smallest and the largest finite value; zeros if there is none."""
-
     def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
         """The expectation of `f * weight` under a step that draws every variable, and the error
         that this representation added to plain rounding."""
-
-    def merge_within(self, known: Enclosure[F], error: float) -> Enclosure[F]:
-        """Simplify, as far as the total error stays within `error`."""
-
-    def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
-        """Simplify, adding at most `error` to the total."""
 
     def sifted(self, f: F) -> tuple[list[Variable], float]:
         """A good order of the variables for `f`, and the share of its size that is left there."""
@@ -116,7 +131,3 @@ class Algebra(Protocol[F]):
     def reorder(self, order: Sequence[Variable]) -> None:
         """Give all functions a new order of variables, or raise and change nothing."""
 
-    def size(self, f: F) -> int:
-        """The number of nodes that `freeze` would give."""
-
-    def freeze(self, f: F) -> Frozen: ...

@@ -13,6 +13,9 @@ _DESCRIPTIONS = {
     "NAME": "a name",
     "WORD": "a name or a number",
     "NUMBER": "a number",
+    "SIGNED": "a number",
+    "VARIABLE": "a name",
+    "INFINITE": "a number",
     "OPERATOR": "'+' or '*'",
     "$END": "the end of the file",
 }
@@ -36,11 +39,10 @@ class _WholeWords(PostLex):
 
 
 class Parser:
-    def __init__(self, grammar: str, word: str, **options: Any) -> None:
+    def __init__(self, grammar: str, word: str | None, **options: Any) -> None:
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
-        self._lark = Lark(
-            text, parser="lalr", postlex=_WholeWords(word), tree_class=Node, **options
-        )
+        postlex = _WholeWords(word) if word else None
+        self._lark = Lark(text, parser="lalr", postlex=postlex, tree_class=Node, **options)
 
     def parse(self, source: Source, start: str = "start") -> Any:
         try:

@@ -6,11 +6,13 @@ from importlib.resources import files
 from pathlib import Path
 
 from planner.errors import InputError, Source, suggestion
+from planner.formats.cmdp import read_cmdp
 from planner.formats.language.reader import read_language
 from planner.formats.spudd.reader import read_spudd
 from planner.model.mdp import Model
 
 _SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
+_CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)
 
 
 def bundled_models() -> dict[str, Source]:
@@ -38,11 +40,12 @@ def find_source(name: str | Path) -> Source:
 def read_model(source: Source, parameters: Mapping[str, str] | None = None) -> Model:
     """Read a model. `parameters` overrides its own, with values as the language writes them."""
     try:
-        start = _SPUDD_START.match(source.text)
-        if not start:
+        spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
+        if not (spudd or cmdp):
             return read_language(source, parameters or {})
         if parameters:
-            raise InputError(f"{source.name} is a SPUDD file, which has no parameters to set")
-        return read_spudd(source, modern=start["modern"] is not None)
+            kind = "SPUDD" if spudd else ".cmdp"
+            raise InputError(f"{source.name} is a {kind} file, which has no parameters to set")
+        return read_spudd(source, spudd["modern"] is not None) if spudd else read_cmdp(source)
     except RecursionError:
         raise InputError(f"{source.name} nests its expressions too deeply") from None

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from fractions import Fraction
+from typing import TypeAlias, cast
 
 from planner.errors import Position
 from planner.model.expressions import (
@@ -13,6 +14,7 @@ from planner.model.expressions import (
     Categorical,
     Certain,
     Const,
+    Density,
     Expr,
     Read,
     Switch,
@@ -20,7 +22,7 @@ from planner.model.expressions import (
     widest,
 )
 from planner.model.operators import OPERATORS, UndefinedError, evaluate
-from planner.model.variables import Kind, Variable
+from planner.model.variables import Kind, Number, Variable, exact
 
 Term: TypeAlias = tuple[float, Expr]
 """A constant factor, and what it multiplies."""
@@ -38,7 +40,8 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) == len(operands):
         try:
-            return Const(evaluate(operator, constants, kind))
+            origin = (operator, operands) if kind is Kind.REAL else None
+            return Const(evaluate(operator, constants, kind), origin)
         except UndefinedError as error:
             return Undefined(str(error), kind, at)
     if operator in ("and", "or"):
@@ -49,6 +52,31 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     if len(operands) == 1 and operator in _NEUTRAL and operands[0].kind is kind:
         return operands[0]
     return Call(operator, tuple(operands), kind, at)
+
+
+def exact_value(constant: Const) -> Number:
+    """The number without the rounding of its arithmetic: 1 / 3 is a third, and 1 - 0.9 a tenth."""
+    rounded = exact(cast(float, constant.value))
+    operator, operands = constant.origin or ("", ())
+    numbers = [exact_value(x) for x in operands if isinstance(x, Const)]
+    if not all(isinstance(x, Fraction) for x in (rounded, *numbers)):
+        return rounded
+    if operator == "^" and numbers[1] in range(-64, 65) and numbers[0]:
+        return numbers[0] ** int(numbers[1])
+    if operator in ("+", "*", "neg", "min", "max", "abs") or (operator == "/" and numbers[1]):
+        return Fraction(OPERATORS[operator].function(*numbers))
+    return rounded
+
+
+def number(value: Number, at: Position) -> Expr:
+    """A constant whose `exact_value` is this."""
+    if isinstance(value, float) or exact(float(value)) == value:
+        return Const(float(value))
+    return call("/", [Const(value.numerator), Const(value.denominator)], at)
+
+
+def between(low: Expr, middle: Expr, high: Expr, at: Position) -> Expr:
+    return call("and", [call("<=", [low, middle], at), call("<=", [middle, high], at)], at)
 
 
 def cases(pairs: Iterable[tuple[Expr, Expr]], otherwise: Expr) -> Expr:
@@ -108,6 +136,8 @@ def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
             case Categorical(outcomes, weights, normalise, at):
                 fixed = tuple(map(fix, outcomes)), tuple(map(fix, weights))
                 return Categorical(*fixed, normalise, at)
+            case Density(outcome, density, needs_check, at):
+                return Density(outcome, fix(density), needs_check, at)
         raise AssertionError(e)
 
     return fix(expression)

@@ -4,7 +4,7 @@ Nodes are immutable and compare by identity, so a shared subexpression is compil
 `planner.model.build` makes them, with types checked and constants folded.
 
 A distribution is an expression in which every path through `Cases` and `Switch` ends in a draw:
-`Certain`, `Bernoulli` or `Categorical`.
+`Certain`, `Bernoulli`, `Categorical` or `Density`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,6 +27,7 @@ class Expr:
 @dataclass(eq=False, slots=True)
 class Const(Expr):
     value: Value
+    origin: tuple[str, Sequence[Expr]] | None = None  # the operator and constants that it rounds
 
     def __post_init__(self) -> None:
         self._derive(kind_of(self.value), ())
@@ -127,6 +128,19 @@ class Categorical(Expr):
         self._derive(widest(self.outcomes), [*self.outcomes, *self.weights])
 
 
+@dataclass(eq=False, slots=True)
+class Density(Expr):
+    """A real draw. `density` reads `outcome`, a variable that means nothing elsewhere."""
+
+    outcome: Variable
+    density: Expr
+    needs_check: bool  # that it is at least 0, and that its integral is 1
+    at: Position
+
+    def __post_init__(self) -> None:
+        self.kind, self.reads = Kind.REAL, self.density.reads - {self.outcome}
+
+
 def parts_of(expression: Expr) -> Sequence[Expr]:
     match expression:
         case Call(_, operands):
@@ -135,7 +149,7 @@ def parts_of(expression: Expr) -> Sequence[Expr]:
             return [*[part for case in cases for part in case], otherwise]
         case Switch():
             return expression.branches()
-        case Certain(part) | Bernoulli(part):
+        case Certain(part) | Bernoulli(part) | Density(_, part):
             return [part]
         case Categorical(outcomes, weights):
             return outcomes + weights

@@ -35,6 +35,13 @@ class Initial:
     weight_sums_to_one: bool = False
 
 
+class Controls(NamedTuple):
+    """The real numbers that are chosen along with an action, and where that is declared."""
+
+    variables: tuple[Variable, ...]
+    at: Position
+
+
 @dataclass(frozen=True, eq=False)
 class Action:
     """The model under one choice of all its action variables."""
@@ -43,6 +50,8 @@ class Action:
     legal: Stated
     dynamics: Mapping[Variable, Stated]  # parents before children
     reward: Stated
+    controls: Controls
+    noise: Mapping[Variable, Stated]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +61,10 @@ class Model:
     `dynamics` has a distribution for each primed state variable and each intermediate variable.
     These and the reward may read all of them, the state and the action. `legal` reads only the
     state and the action, and `terminal` only the state.
+
+    An action's `controls` count as part of it. `noise` has, for each real variable that an
+    adversary picks, the condition that it must meet. The adversary knows the state, the action and
+    earlier noise, but none of the step's draws.
     """
 
     source: Source
@@ -62,6 +75,9 @@ class Model:
     reward: Stated
     terminal: Stated
     initial: Initial | None = None
+    controls: Mapping[str, Controls] = field(default_factory=dict)  # by the action's name
+    noise: Mapping[Variable, Stated] = field(default_factory=dict)
+    allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
     discount: float = 1.0
     horizon: float | None = None  # a whole number, or infinity
     tolerance: float | None = None
@@ -74,8 +90,15 @@ class Model:
         return tuple(variable for variable in self.dynamics if variable not in primed)
 
     @property
+    def is_hybrid(self) -> bool:
+        """Whether any variable is real."""
+        has_controls = any(controls.variables for controls in self.controls.values())
+        return has_controls or any(v.is_real for v in (*self.dynamics, *self.noise))
+
+    @property
     def state_count(self) -> int:
-        return math.prod(len(state.domain) for state in self.states)
+        """Of the finite variables."""
+        return math.prod(len(state.domain) for state in self.states if not state.is_real)
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
@@ -102,7 +125,9 @@ class Model:
         name = ",".join(map(show, values))
         dynamics = {variable: fix(stated) for variable, stated in self.dynamics.items()}
         ordered = parents_first(dynamics, f" under action {name}")
-        return Action(name, fix(self.legal), ordered, fix(self.reward))
+        controls = self.controls.get(name, Controls((), self.legal.at))
+        noise = {variable: fix(stated) for variable, stated in self.noise.items()}
+        return Action(name, fix(self.legal), ordered, fix(self.reward), controls, noise)
 
 
 def parents_first(draws: Mapping[Variable, Stated], context: str = "") -> dict[Variable, Stated]:

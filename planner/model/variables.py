@@ -1,14 +1,19 @@
 """Variables, and the values that they take."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
+from fractions import Fraction
 from functools import cached_property
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from planner.errors import listing
 
 Value: TypeAlias = bool | int | float | str
 """A string is a named value, such as `sunny`."""
+
+Number: TypeAlias = Fraction | float
+"""An exact number. Only an infinite one is a float."""
 
 MOST_VALUES = 100_000
 """A diagram's node has one edge per value, so wider domains would not be solvable anyway."""
@@ -40,9 +45,50 @@ def show(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def exact(number: float) -> Number:
+    """The decimal that was written for this number."""
+    if not isinstance(number, float):
+        return Fraction(number)
+    return Fraction(repr(number)) if math.isfinite(number) else number
+
+
+def show_number(number: Number) -> str:
+    """Exactly, as a decimal if that is short, and else as a fraction."""
+    if isinstance(number, float):
+        return str(number)
+    if abs(number) < 1e300 and exact(float(number)) == number:
+        return repr(float(number)).removesuffix(".0")
+    return str(number)
+
+
+@dataclass(frozen=True)
+class Real:
+    """A closed interval. Unless it `binds`, values may leave it: it only says where to solve."""
+
+    low: Number = -math.inf
+    high: Number = math.inf
+    binds: bool = True
+
+    kind = Kind.REAL
+    values: ClassVar[tuple[Value, ...]] = ()  # none can be listed
+    indices: ClassVar[dict[Value, int]] = {}
+    is_range = False
+
+    def __len__(self) -> int:
+        raise TypeError("an interval has no number of values")
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        if (self.low, self.high) == (-math.inf, math.inf):
+            return "real"
+        return f"{'real' if self.binds else 'window'}[{show_number(self.low)}, {show_number(self.high)}]"
+
+
 @dataclass(frozen=True)
 class Finite:
-    """A domain: distinct values of one kind, in order."""
+    """Distinct values of one kind, in order."""
 
     values: tuple[Value, ...]
 
@@ -70,13 +116,19 @@ class Finite:
         return "{" + listing(map(show, self.values)) + "}"
 
 
+Domain: TypeAlias = Finite | Real
+
 BOOL = Finite((False, True))
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     name: str
-    domain: Finite
+    domain: Domain
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.domain, Real)
 
     @cached_property
     def primed(self) -> "Variable":

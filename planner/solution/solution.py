@@ -13,7 +13,7 @@ from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
 from planner.model.variables import Value, Variable
 from planner.solution.states import StateReader
-from planner.solvers.bellman import NO_ACTION
+from planner.solvers.backend import NO_ACTION
 from planner.solvers.result import Stage
 
 _NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)

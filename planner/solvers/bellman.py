@@ -5,9 +5,7 @@ from typing import Generic, NamedTuple
 from planner.diagrams.algebra import ROUNDING, Algebra, F
 from planner.diagrams.space import TIE, Add, Space, Step, finite_range, where
 from planner.factors.problem import Problem
-
-NO_ACTION = -1
-"""The policy's leaf for a terminal state."""
+from planner.solvers.backend import NO_ACTION
 
 
 class Backup(NamedTuple, Generic[F]):

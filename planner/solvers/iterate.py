@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from planner.diagrams.algebra import Enclosure
-from planner.diagrams.space import Add
+from planner.solvers.backend import Policy
 from planner.solvers.options import Objective
 
 
@@ -18,7 +18,7 @@ class Iterate:
     before: Enclosure[Any]  # of the optimal value with one step fewer
     backed_up: Enclosure[Any]  # its backup
     after: Enclosure[Any]  # the same, simplified
-    policy: Add  # greedy for `before.lower`
+    policy: Policy  # greedy for `before.lower`
     rounding: float  # of this backup alone
     first_step: tuple[float, float] | None  # bounds on V^1, unless this is the first step
 

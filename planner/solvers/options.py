@@ -8,8 +8,8 @@ from planner.model.mdp import Model
 from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
 
 DEFAULT_TOLERANCE = 1e-6
-BACKENDS = ("auto", "table", "add", "aadd")
-METHODS = {"apricodd": "add", "madcap": "aadd"}
+BACKENDS = ("auto", "table", "add", "aadd", "xadd")
+METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd"}
 
 
 @dataclass(frozen=True)

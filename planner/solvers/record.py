@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from planner.diagrams.algebra import ROUNDING, Enclosure
-from planner.factors.problem import Problem
-from planner.solvers.bellman import operation_count
+from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
 from planner.solvers.result import Figures, Stage
 
@@ -17,9 +16,9 @@ KEPT_VALUE_NODES = 1_000_000
 class Record:
     """A stop may come at any moment, so `last` says how many of the stages count."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, backend: Backend) -> None:
         self.last: Iterate | None = None
-        self._problem = problem
+        self._backend = backend
         self._stages: list[Stage] = []
         self._nodes_left = KEPT_VALUE_NODES
 
@@ -27,7 +26,7 @@ class Record:
         if 0 < iterate.steps_left < math.inf:
             unchanged = self.last and iterate.policy.same_as(self.last.policy)
             policy = (
-                self._stages[-1].policy if unchanged else self._problem.space.freeze(iterate.policy)
+                self._stages[-1].policy if unchanged else self._backend.freeze_policy(iterate.policy)
             )
             known = iterate.after
             value = known.algebra.freeze(known.middle()) if self._nodes_left > 0 else None
@@ -36,39 +35,33 @@ class Record:
         self.last = iterate
 
     def solved(self, final: Enclosure[Any]) -> tuple[Figures, list[Stage]]:
+        final = self._backend.on_solved_states(final)
         figures = self._figures(final, -final.slack, final.slack)
         return self._with_stages(figures, final, figures.error_bound)
 
     def stopped(self, last: Iterate) -> tuple[Figures, list[Stage]]:
-        figures = replace(self._figures(last.outlook(0), *last.shifts), value=None)
-        return self._with_stages(figures, last.after, last.after.error())
+        outlook, shifts = last.outlook(0), last.shifts
+        reached = self._backend.on_solved_states(last.after)
+        figures = self._figures(replace(reached, slack=outlook.slack), *shifts)
+        return self._with_stages(replace(figures, value=None), reached, reached.error())
 
-    def _with_stages(
-        self, figures: Figures, final: Enclosure[Any], error: float
-    ) -> tuple[Figures, list[Stage]]:
+    def _with_stages(self, figures: Figures, final: Enclosure[Any], error: float) -> tuple[Figures, list[Stage]]:
         if self.last is None:
             return figures, []
         value = final.algebra.freeze(final.middle())
-        top = Stage(self._problem.space.freeze(self.last.policy), value, error)
-        least, most = value.bounds()
+        top = Stage(self._backend.freeze_policy(self.last.policy), value, error)
+        least, most = self._backend.extremes(final, value)
         return replace(figures, min=least, max=most), [*self._stages[: self.last.steps - 1], top]
 
     def _figures(self, final: Enclosure[Any], below: float, above: float) -> Figures:
         """V* lies between `final.lower + below` and `final.upper + above`."""
-        size = final.magnitude()
-        figures = Figures(
-            error_bound=final.error() + 4 * ROUNDING * size,
-            policy_loss_bound=self.last.policy_loss() + 4 * ROUNDING * size if self.last else 0.0,
-            iterations=self.last.steps if self.last else 0,
-        )
-        if not (start := self._problem.start):
+        rounding, last = 4 * ROUNDING * final.magnitude(), self.last
+        figures = Figures(error_bound=final.error() + rounding, policy_loss_bound=0.0)
+        if last:
+            nudges = self._backend.loss_per_step * last.objective.weight_of(last.objective.horizon)
+            loss = last.policy_loss() + nudges + rounding
+            figures = replace(figures, policy_loss_bound=loss, iterations=last.steps)
+        if not (means := self._backend.first_state(final)):
             return figures
-        functions = [final.lower] if final.is_thin else [final.lower, final.middle(), final.upper]
-        means, errors = zip(
-            *[final.algebra.mean(f, start.weight, start.step) for f in functions], strict=True
-        )
-        # The weight was scaled by an expectation like this one, so its rounding counts twice.
-        operations = 2 * (operation_count(self._problem.space, start.step) + 4)
-        rounding = max(errors) + operations * ROUNDING * size
-        lower, upper = means[0] + below - rounding, means[-1] + above + rounding
-        return replace(figures, value=means[len(means) // 2], lower=lower, upper=upper)
+        lower, value, upper = means
+        return replace(figures, value=value, lower=lower + below - rounding, upper=upper + above + rounding)

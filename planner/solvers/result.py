@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.algebra import Diagram
+from planner.errors import InputError
 
 
 class Status(StrEnum):
@@ -13,13 +14,14 @@ class Status(StrEnum):
     TIME_LIMIT = "time_limit"
     MEMORY_LIMIT = "memory_limit"
     INTERRUPTED = "interrupted"
+    REFUSED = "refused"  # the next backup has no exact result
 
 
 class Stage(NamedTuple):
     """The solution for one number of steps to go."""
 
-    policy: Frozen
-    value: Frozen | None  # None where it was too large to keep
+    policy: Diagram
+    value: Diagram | None  # None where it was too large to keep
     error_bound: float
 
 
@@ -32,8 +34,8 @@ class Figures:
     upper: float | None = None
     error_bound: float = math.inf
     policy_loss_bound: float = math.inf
-    min: float = 0.0
-    max: float = 0.0
+    min: float | None = 0.0
+    max: float | None = 0.0
     iterations: int = 0
 
 
@@ -44,6 +46,7 @@ class Result:
     reason: str  # for that backend
     figures: Figures
     stages: list[Stage] = field(default_factory=list)  # from 1 step to go; one if stationary
+    refusal: InputError | None = None
 
 
 class Report(NamedTuple):

@@ -1,21 +1,26 @@
 """One run of the solver: compile the model, and iterate within the limits."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 import psutil
 
 from planner.diagrams.space import Budget, OutOfTime
+from planner.errors import BeyondCalculus, InputError, ModelWarning
+from planner.factors.hybrid.problem import compile_hybrid
 from planner.factors.ordering import with_drawn
 from planner.factors.problem import compile_problem
 from planner.model.mdp import Model
 from planner.solvers.approximation import approximations
-from planner.solvers.backends import Backend, make_backend
+from planner.solvers.backend import Backend
+from planner.solvers.finite import finite_backend
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
 from planner.solvers.record import Record
 from planner.solvers.result import Figures, Report, Result, Status
+from planner.solvers.symbolic import SymbolicBackend
 from planner.solvers.value_iteration import value_iteration
 
 Observer: TypeAlias = Callable[[Report], None]
@@ -34,12 +39,11 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
     budget.limit(options.time_limit or math.inf, _bytes_to_spend(options))
     backend: Backend | None = None
     record: Record | None = None
+    refusal = None
     try:
-        order = with_drawn(model, model.states) if options.keep_order else None
-        problem = compile_problem(model, budget, order)
-        backend = make_backend(problem, objective, options)
+        backend = _backend(model, objective, options, budget)
         for approximation in approximations(model, objective, options):
-            record = Record(problem)
+            record = Record(backend)
             for iterate in value_iteration(backend, objective, approximation):
                 record.add(iterate)
                 if observer:
@@ -55,14 +59,33 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
                     Status.SOLVED, final.algebra.name, backend.reason, *record.solved(final)
                 )
         raise AssertionError("the last approximation always finishes")
+    except BeyondCalculus as error:
+        if not (record and record.last):
+            raise
+        status, reached = Status.REFUSED, record.last.steps
+        refusal = InputError(f"solved up to horizon {reached}, but then {error.cause}", error.at)
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         status = next(status for kind, status in _STOPS.items() if isinstance(stop, kind))
     budget.limit(math.inf, math.inf)
     reason = backend.reason if backend else "the model was still being compiled"
     if record and (last := record.last):
-        return Result(status, last.after.algebra.name, reason, *record.stopped(last))
+        return Result(status, last.after.algebra.name, reason, *record.stopped(last), refusal)
     unknown = Figures(lower=-math.inf, upper=math.inf) if model.initial else Figures()
-    return Result(status, options.named_backend or "add", reason, unknown)
+    return Result(status, options.named_backend or ("xadd" if model.is_hybrid else "add"), reason, unknown)
+
+
+def _backend(model: Model, objective: Objective, options: Options, budget: Budget) -> Backend:
+    named = options.named_backend
+    if named == "xadd" or (named is None and model.is_hybrid):
+        problem = compile_hybrid(model, budget)
+        backend = SymbolicBackend(problem, objective)
+        for text in problem.warnings:
+            warnings.warn(text, ModelWarning, stacklevel=4)
+        return backend
+    if model.is_hybrid:
+        raise InputError(f"{model.source.name} has real variables, which {named} cannot hold; use xadd")
+    order = with_drawn(model, model.states) if options.keep_order else None
+    return finite_backend(compile_problem(model, budget, order), objective, options)
 
 
 def _bytes_to_spend(options: Options) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from planner.solvers.approximation import Exact
-from planner.solvers.backends import Backend
+from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective
 
@@ -14,7 +14,6 @@ def value_iteration(
 ) -> Iterator[Iterate]:
     """Back up to the horizon or, if that is infinite, until the proven error is small enough."""
     known = backend.start()
-    has_terminals = not backend.problem.terminal.equals(0)
     convergence = _Convergence(objective, approximation)
     steps, first_step = 0, None
     while steps < objective.horizon:
@@ -22,7 +21,7 @@ def value_iteration(
         before, backed_up, policy, rounding = backend.backup(known)
         known = approximation.after_backup(backed_up)
         iterate = Iterate(
-            objective, has_terminals, steps, before, backed_up, known, policy, rounding, first_step
+            objective, backend.has_terminals, steps, before, backed_up, known, policy, rounding, first_step
         )
         yield iterate
         if objective.horizon == math.inf and convergence.is_reached(iterate):

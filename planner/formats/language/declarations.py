@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from planner.errors import InputError, Source, listing, suggestion
-from planner.formats.language import distributions, expressions
+from planner.formats.language import distributions, expressions, real_draws
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of, parse_value
 from planner.formats.parsing import Node
 from planner.model.expressions import Read
 from planner.model.mdp import Stated
-from planner.model.variables import Finite, Variable, show
+from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
 KEYWORDS = ("param", "type", "state", "let")
 
@@ -40,6 +40,7 @@ class Declarations:
         self.declared_at: dict[Variable, Node] = {}
         self.initial: dict[Variable, Stated] = {}
         self.draws: dict[Variable, Stated] = {}
+        self.noise: dict[Variable, Stated] = {}
         self._overrides = overrides
         self._instances: dict[Variable, Scope] = {}
 
@@ -53,6 +54,23 @@ class Declarations:
                 found = element.meaning()
                 if statement.data == "state" and isinstance(found, Read):
                     self._add_state(found.variable, statement, element)
+
+    def controls(self, declared: list[Node], scope: Scope) -> list[Variable]:
+        """Define the real parameters of an action."""
+        found = []
+
+        def control(node: Node, name: str, inner: Scope) -> Meaning:
+            found.append(Variable(name, expressions.domain(node.children[2], inner)))
+            if not found[-1].is_real:
+                cause = "a parameter is real; for a finite choice, write action go[k in 0..5]"
+                raise scope.error(cause, node)
+            return Read(found[-1])
+
+        for node in declared:
+            family = partial(_family, node, scope, partial(control, node))
+            for element in _elements(scope.define(node.children[0], family)):
+                element.meaning()
+        return found
 
     def refuse_unknown_overrides(self, statements: list[Node], source: Source) -> None:
         known = [name_of(s.children[0]) for s in statements if s.data == "param"]
@@ -70,16 +88,16 @@ class Declarations:
         found = expressions.meaning(node, inner)
         for element in _elements(Definition.of(name, inner.at(node), found)):
             value = expressions.value_of(element.expression(), node, inner)
-            if allowed and value not in (domain := _domain(allowed, scope)).indices:
+            if allowed and not _holds(domain := expressions.domain(allowed, scope), value):
                 raise inner.error(f"{name} must be in {domain}, not {show(value)}", node)
         return found
 
     def _type(self, statement: Node, scope: Scope) -> Meaning:
-        return _domain(statement.children[1], scope)
+        return expressions.domain(statement.children[1], scope)
 
     def _state(self, statement: Node, scope: Scope) -> Meaning:
         def variable(name: str, inner: Scope) -> Meaning:
-            state = Variable(name, _domain(statement.children[2], inner))
+            state = Variable(name, expressions.domain(statement.children[2], inner))
             scope.states.add(state)
             self._instances[state] = inner
             return Read(state)
@@ -100,7 +118,12 @@ class Declarations:
             if definition.children[0] == "=" and not declared:
                 return expressions.meaning(definition.children[1], inner)
             name = indexed(name, scope.indices)
-            variable = Variable(name, _domain(declared, inner)) if declared else None
+            variable = Variable(name, expressions.domain(declared, inner)) if declared else None
+            if real_draws.is_adversary(definition):
+                noise = variable or Variable(name, Real())
+                allowed = real_draws.allowed_noise(definition.children[1], inner, noise)
+                self.noise[noise] = Stated(allowed, scope.at(statement))
+                return Read(noise)
             draw = distributions.definition(definition, inner, variable)
             variable = variable or Variable(
                 name, distributions.inferred_domain(draw, statement, inner)
@@ -111,11 +134,10 @@ class Declarations:
         return _family(statement, scope, element)
 
 
-def _domain(node: Node, scope: Scope) -> Finite:
-    values = tuple(expressions.members(node, scope))
-    if not values:
-        raise scope.error("this type has no values", node)
-    return Finite(values)
+def _holds(domain: Domain, value: Value) -> bool:
+    if isinstance(domain, Real):
+        return not isinstance(value, str) and domain.low <= exact(value) <= domain.high
+    return value in domain.indices
 
 
 def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meaning]) -> Meaning:

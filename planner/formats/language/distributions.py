@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from planner.errors import listing
-from planner.formats.language import expressions
-from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
+from planner.formats.language import expressions, real_draws
+from planner.formats.language.expressions import (
+    DISTRIBUTIONS,
+    arguments,
+    constant,
+    plain_arguments,
+    typed,
+)
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node
@@ -19,12 +25,14 @@ from planner.model.expressions import (
     Categorical,
     Certain,
     Const,
+    Density,
     Expr,
     Read,
     Switch,
     Undefined,
+    parts_of,
 )
-from planner.model.variables import BOOL, Finite, Kind, Value, Variable
+from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
 
 _MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
 
@@ -35,10 +43,12 @@ def definition(node: Node, scope: Scope, target: Variable | None) -> Expr:
     return _distribution(body, scope, target, may_draw=sign == "~")
 
 
-def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Finite:
+def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
     """The values that a draw lists."""
     if distribution.kind is Kind.BOOL:
         return BOOL
+    if distribution.kind is Kind.REAL and _is_continuous(distribution):
+        return Real()
 
     def values(e: Expr) -> Iterator[Value]:
         match e:
@@ -70,6 +80,12 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Finite:
     return Finite(tuple(sorted(map(int if distribution.kind is Kind.INT else float, found))))
 
 
+def _is_continuous(e: Expr) -> bool:
+    if isinstance(e, Certain):
+        return any(variable.is_real for variable in e.reads)
+    return isinstance(e, Density) or any(map(_is_continuous, parts_of(e)))
+
+
 def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: bool = True) -> Expr:
     if node.data in ("conditional", "match"):
         branch = partial(_distribution, target=target, may_draw=may_draw)
@@ -80,9 +96,13 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
         value = Const(label) if label and is_own_value else expressions.expression(node, scope)
         return _certain(value, node, scope, target)
+    if name in ("density", "triangular") or (name == "uniform" and _is_interval(node, scope, target)):
+        if target and not target.is_real:
+            raise scope.error(f"{target.name} is of type {target.domain}, so it has no density", node)
+        return real_draws.density(node, scope)
     if name == "bernoulli":
         _check_kind(Kind.BOOL, node, scope, target)
-        (probability,) = _plain_arguments(node, scope, "a probability")
+        (probability,) = plain_arguments(node, scope, "a probability")
         return Bernoulli(typed(probability, scope, Kind.REAL), scope.at(node))
     outcomes = {"uniform": _uniform, "binomial": _binomial}.get(name, _listed)
     pairs = list(outcomes(node, scope, target))
@@ -91,6 +111,23 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
     results, weights = zip(*pairs, strict=True)
     expressions.common_kind(results, node, scope)
     return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+
+
+def _is_interval(call: Node, scope: Scope, target: Variable | None) -> bool:
+    """Whether `uniform` has two plain numbers, which are then the ends of an interval."""
+    given = [argument for argument in call.children[1:] if argument is not None]
+    if len(given) != 2 or (target and target.domain.kind in (Kind.BOOL, Kind.NAMED)):
+        return False
+    for argument in given:
+        is_draw = argument.data == "call" and argument.children[0].lower() in DISTRIBUTIONS
+        if is_draw or expressions.is_set(argument, scope):
+            return False
+        if expressions.expression(argument, scope).kind in (Kind.BOOL, Kind.NAMED):
+            return False
+    if target and not target.is_real:
+        cause = "uniform(a, b) is a real interval; write uniform(a..b), or weighted(a: 1, b: 1)"
+        raise scope.error(cause, call)
+    return True
 
 
 def _listed(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
@@ -112,7 +149,7 @@ def _uniform(node: Node, scope: Scope, target: Variable | None) -> Iterator[tupl
 
 
 def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
-    count, chance = _plain_arguments(node, scope, "a number of trials", "a probability")
+    count, chance = plain_arguments(node, scope, "a number of trials", "a probability")
     trials, success, at = (
         constant(count, scope, Kind.INT),
         typed(chance, scope, Kind.REAL),
@@ -126,13 +163,6 @@ def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tup
         factors = [build.call("^", [base, Const(exponent)], at) for base, exponent in powers]
         weight = build.call("*", [Const(float(math.comb(trials, k))), *factors], at)
         yield _certain(Const(k), node, scope, target), weight
-
-
-def _plain_arguments(node: Node, scope: Scope, *wanted: str) -> list[Node]:
-    given = [argument for argument in node.children[1:] if argument is not None]
-    if len(given) != len(wanted):
-        raise scope.error(f"{node.children[0]} takes {' and '.join(wanted)}", node)
-    return given
 
 
 def _certain(value: Expr, node: Node, scope: Scope, target: Variable | None) -> Expr:

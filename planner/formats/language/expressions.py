@@ -13,11 +13,22 @@ from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
 from planner.model.operators import OPERATORS
-from planner.model.variables import BOOL, MOST_VALUES, Finite, Kind, Value, kind_of, show
+from planner.model.variables import (
+    BOOL,
+    MOST_VALUES,
+    Domain,
+    Finite,
+    Kind,
+    Real,
+    Value,
+    kind_of,
+    show,
+)
 
 Ground: TypeAlias = Callable[[Node, Scope], Expr]
 
-DISTRIBUTIONS = ("bernoulli", "binomial", "categorical", "uniform", "weighted")
+DISTRIBUTIONS = ("bernoulli", "binomial", "categorical", "density", "triangular", "uniform", "weighted")
+REAL_TYPES = ("real", "window")
 _FUNCTIONS = ("abs", "floor", "ceil", "round", "sqrt", "exp", "log")
 _AGGREGATES = {
     "sum": ("+", Kind.REAL),
@@ -34,7 +45,7 @@ def expression(node: Node, scope: Scope) -> Expr:
     result = meaning(node, scope)
     if isinstance(result, Array):
         raise scope.error("this is an array; pick an element with an index, as in x[1]", node)
-    if isinstance(result, Finite):
+    if isinstance(result, Domain):
         raise scope.error("this is a type, not a value", node)
     return result
 
@@ -116,7 +127,7 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
 
     if isinstance(subject, Const):
         return ground(case(subject.value), scope)
-    if isinstance(subject, Read):
+    if isinstance(subject, Read) and not subject.variable.is_real:
         cases = [case(value) for value in subject.variable.domain.values]
         grounded = {key: ground(c, scope) for key, c in {id(c): c for c in cases}.items()}
         common_kind(list(grounded.values()), node, scope)
@@ -140,12 +151,39 @@ def members(node: Node, scope: Scope) -> Sequence[Value]:
         convert: Any = {Kind.INT: int, Kind.REAL: float}.get(kind)
         return [convert(value) for value in values] if convert else values
     word = node.children[0].lower() if node.data == "name" else ""
-    if word in ("bool", "int", "real") and word not in scope.definitions:
+    if word in ("bool", "int", *REAL_TYPES) and word not in scope.definitions:
         return _built_in_type(word, node, scope)
     found = scope.look_up(node.children[0], ["bool"]) if bare_name(node) else None
     if not isinstance(found, Finite):
         raise scope.error("expected a set, such as 1..n, {a, b}, bool or the name of a type", node)
     return found.values
+
+
+def real_bounds(node: Node, scope: Scope) -> list[Expr] | None:
+    """The two ends of a real type, which may depend on variables; None for any other set."""
+    word = node.children[0].lower() if node.data == "name" else ""
+    if word not in REAL_TYPES or word in scope.definitions:
+        return None
+    ends = [index for subscript in node.children[1:-1] for index in subscript.children]
+    if len(ends) not in (0, 2):
+        raise scope.error(f"a real type has two bounds, as in {word}[0, 10]", node)
+    return [typed(end, scope, Kind.REAL) for end in ends] or [Const(-math.inf), Const(math.inf)]
+
+
+def domain(node: Node, scope: Scope) -> Domain:
+    name = bare_name(node)
+    if name in scope.definitions and isinstance(found := scope.look_up(node.children[0]), Real):
+        return found
+    if (ends := real_bounds(node, scope)) is None:
+        if not (values := tuple(members(node, scope))):
+            raise scope.error("this type has no values", node)
+        return Finite(values)
+    for end in ends:
+        value_of(end, node, scope)
+    low, high = (build.exact_value(end) for end in ends if isinstance(end, Const))
+    if low > high or math.inf in (low, -high):
+        raise scope.error("this type has no values", node)
+    return Real(low, high, binds=node.children[0].lower() == "real")
 
 
 def is_set(node: Node, scope: Scope) -> bool:
@@ -172,8 +210,8 @@ def _built_in_type(word: str, node: Node, scope: Scope) -> Sequence[Value]:
         return BOOL.values
     if word == "int" and len(bounds) == 2:
         return _integers(bounds[0], bounds[1], scope)
-    if word == "real":
-        raise scope.error("real variables are not supported; use a finite type", node)
+    if word in REAL_TYPES:
+        raise scope.error("the values of a real type cannot be listed", node)
     raise scope.error("write bool, or an integer type with its bounds, as in int[0, 10]", node)
 
 
@@ -229,9 +267,16 @@ def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
             yield body, inner, condition
 
 
+def plain_arguments(call: Node, scope: Scope, *wanted: str) -> list[Node]:
+    given = [argument for argument in call.children[1:] if argument is not None]
+    if len(given) != len(wanted):
+        raise scope.error(f"{call.children[0]} takes {' and '.join(wanted)}", call)
+    return given
+
+
 def _call(node: Node, scope: Scope) -> Expr:
     name, at = node.children[0].lower(), scope.at(node)
-    if name in DISTRIBUTIONS:
+    if name in (*DISTRIBUTIONS, "adversary"):
         cause = f"a draw follows '~', and is no part of arithmetic: name it, as in let d ~ {name}("
         raise scope.error(f"{cause}...)", node)
     if name in _FUNCTIONS:
@@ -252,7 +297,7 @@ def _call(node: Node, scope: Scope) -> Expr:
         if is_extreme:
             value_of(condition, body, inner)
         found = meaning(body, inner)
-        if isinstance(found, Finite):
+        if isinstance(found, Domain):
             raise scope.error("this is a type, not a value", body)
         each = [d.expression() for d in found.elements.values()] if isinstance(found, Array) else []
         for operand in [found] if isinstance(found, Expr) else each:
@@ -389,6 +434,8 @@ def _comparison(node: Node, scope: Scope) -> Expr:
 
 def _membership(node: Node, scope: Scope) -> Expr:
     subject, at = expression(node.children[0], scope), scope.at(node)
+    if ends := real_bounds(node.children[1], scope):
+        return build.between(ends[0], of_kind(subject, Kind.REAL, node, scope), ends[1], at)
     options = [Const(value) for value in members(node.children[1], scope)]
     for option in options:
         _check_comparable(subject, option, node.children[1], scope)

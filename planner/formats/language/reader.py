@@ -1,6 +1,6 @@
 """Read the planner's own language. docs/language.md is its reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from planner.formats.language.syntax import name_of, parse_statements
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, ZERO, Certain, Expr, Read
-from planner.model.mdp import Initial, Model, Stated
+from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Variable
 
@@ -32,6 +32,7 @@ class _Rules:
     next: dict[Variable, Stated] = field(default_factory=dict)
     reward: list[Stated] = field(default_factory=list)
     require: list[Stated] = field(default_factory=list)
+    controls: tuple[Variable, ...] = ()
 
 
 class _Reader:
@@ -78,6 +79,8 @@ class _Reader:
             reward=gathered("reward", "+", ZERO),
             terminal=Stated(_joined("or", self._terminal, end), terminal_at),
             initial=self._initial(),
+            controls={name: Controls(r.controls, r.at) for name, r in self._actions.items()},
+            noise=self._noise(),
             parameters=dict(self._overrides),
             **self._settings,
         )
@@ -111,7 +114,7 @@ class _Reader:
             case "reward":
                 rules.reward.append(stated(Kind.REAL))
             case "require":
-                rules.require.append(self._of_state(stated(Kind.BOOL), "a precondition"))
+                rules.require.append(self._of_state(stated(Kind.BOOL), "a precondition", rules.controls))
             case "terminal":
                 self._terminal.append(self._of_state(stated(Kind.BOOL), "'terminal'"))
             case "initial":
@@ -124,7 +127,7 @@ class _Reader:
                 self._settings[word.lower()] = CHECKS[word.lower()](value, scope.at(node))
 
     def _action(self, statement: Node, scope: Scope) -> None:
-        word, indices, body = statement.children
+        word, indices, controls, body = statement.children
         for key, inner in expressions.instances(indices, scope):
             name = indexed(name_of(word), key)
             if earlier := self._actions.get(name):
@@ -132,7 +135,9 @@ class _Reader:
                     f"action {name} is already declared, on line {earlier.at.line}", word
                 )
             rules = self._actions[name] = _Rules(scope.at(statement))
-            self._block(body.children if body else [], inner.inner(), rules)
+            own = inner.inner()
+            rules.controls = tuple(self._declarations.controls(controls.children if controls else [], own))
+            self._block(body.children if body else [], own, rules)
 
     def _assignment(self, statement: Node, scope: Scope, rules: _Rules) -> None:
         word, indices, _, definition = statement.children
@@ -175,8 +180,13 @@ class _Reader:
                 raise self._scope.error(cause, statement)
         return Initial(draws) if draws else None
 
-    def _of_state(self, stated: Stated, what: str) -> Stated:
-        if others := stated.expression.reads - self._scope.states:
+    def _noise(self) -> dict[Variable, Stated]:
+        noise = self._declarations.noise
+        known = [*noise, *[v for rules in self._actions.values() for v in rules.controls]]
+        return {v: self._of_state(stated, "an adversary", known) for v, stated in noise.items()}
+
+    def _of_state(self, stated: Stated, what: str, also: Sequence[Variable] = ()) -> Stated:
+        if others := stated.expression.reads.difference(self._scope.states, also):
             names = listing(sorted(variable.name for variable in others), most=4)
             raise InputError(f"{what} may read only the current state, not {names}", stated.at)
         return stated

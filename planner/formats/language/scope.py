@@ -11,7 +11,7 @@ from planner.errors import InputError, Position, Source, suggestion
 from planner.formats.language.syntax import name_of, position
 from planner.formats.parsing import Node
 from planner.model.expressions import Const, Expr
-from planner.model.variables import Finite, Value, Variable, show
+from planner.model.variables import Domain, Value, Variable, show
 
 Key: TypeAlias = tuple[Value, ...]
 
@@ -25,7 +25,7 @@ class Array:
     elements: Mapping[Key, "Definition"]
 
 
-Meaning: TypeAlias = Expr | Array | Finite
+Meaning: TypeAlias = Expr | Array | Domain
 
 
 class Definition:
@@ -72,10 +72,12 @@ class Scope:
     def inner(self) -> "Scope":
         return replace(self, definitions=self.definitions.new_child())
 
+    def with_name(self, name: Token, meaning: Meaning) -> "Scope":
+        definition = Definition.of(name_of(name), self.at(name), meaning)
+        return replace(self, definitions=self.definitions.new_child({definition.name: definition}))
+
     def with_index(self, name: Token, value: Value) -> "Scope":
-        definition = Definition.of(name_of(name), self.at(name), Const(value))
-        definitions = self.definitions.new_child({definition.name: definition})
-        return replace(self, definitions=definitions, indices=(*self.indices, value))
+        return replace(self.with_name(name, Const(value)), indices=(*self.indices, value))
 
     def is_named_value(self, name: str) -> bool:
         """Whether the name is a named value, and no loop or block gives it another meaning."""

@@ -1,18 +1,20 @@
-"""Which algebra does the backups: the one that the user named, or the one that proves best."""
+"""Which algebra backs up a finite model: the one that the user named, or the one that proves best."""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.algebra import Algebra, Enclosure
+from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
+from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, OutOfWork
 from planner.diagrams.table.algebra import Forecast, TableAlgebra, least_forecast
 from planner.factors.problem import Problem
-from planner.solvers.bellman import Bellman
+from planner.solvers.backend import Backed
+from planner.solvers.bellman import Bellman, operation_count
 from planner.solvers.options import Objective, Options
 from planner.solvers.reordering import Reordering
 
@@ -20,27 +22,22 @@ _STEP_COSTS = {"add": 120, "aadd": 400}
 """What one counted step of a recursion costs, in entries of a table."""
 
 
-class Backed(NamedTuple):
-    before: Enclosure[Any]  # the input, in the algebra that did the work
-    after: Enclosure[Any]
-    policy: Add  # greedy for `before.lower`
-    rounding: float
-
-
-def make_backend(problem: Problem, objective: Objective, options: Options) -> "Backend":
-    backend = (Auto if options.named_backend is None else Backend)(problem, objective, options)
+def finite_backend(problem: Problem, objective: Objective, options: Options) -> "Finite":
+    backend = (Auto if options.named_backend is None else Finite)(problem, objective, options)
     if options.named_backend == "aadd":
         backend.algebra = AaddAlgebra(problem.space)
     return backend
 
 
-class Backend:
+class Finite:
     """One algebra, from start to end."""
 
     def __init__(self, problem: Problem, objective: Objective, options: Options) -> None:
         self.problem = problem
         self.algebra: Algebra[Any] = AddAlgebra(problem.space)
         self.reason = "as asked"
+        self.has_terminals = not problem.terminal.equals(0)
+        self.loss_per_step = 0.0
         self._objective = objective
         self._options = options
         self._budget = problem.space.budget
@@ -62,7 +59,7 @@ class Backend:
 
     def backup(self, known: Enclosure[Any]) -> Backed:
         if self._bellman is None or self._bellman.algebra is not known.algebra:
-            self._bellman = Bellman(self.problem, known.algebra, self._objective.discount)
+            self._bellman = Bellman(self.problem, cast(Algebra[Any], known.algebra), self._objective.discount)
         started = self._budget.work
         below = self._bellman.backup(known.lower)
         self._work = self._budget.work - started
@@ -80,6 +77,26 @@ class Backend:
                 self._bellman, before.lower, after.lower, self._work, steps_left
             )
 
+    def freeze_policy(self, policy: Add) -> Frozen:
+        return self.problem.space.freeze(policy)
+
+    def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
+        return known
+
+    def extremes(self, known: Enclosure[Any], frozen: Frozen) -> tuple[float | None, float | None]:
+        return frozen.bounds()
+
+    def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
+        if not (start := self.problem.start):
+            return None
+        algebra = cast(Algebra[Any], known.algebra)
+        functions = [known.lower] if known.is_thin else [known.lower, known.middle(), known.upper]
+        means, errors = zip(*[algebra.mean(f, start.weight, start.step) for f in functions], strict=True)
+        # The weight was scaled by an expectation like this one, so its rounding counts twice.
+        operations = 2 * (operation_count(self.problem.space, start.step) + 4)
+        rounding = max(errors) + operations * ROUNDING * known.magnitude()
+        return means[0] - rounding, means[len(means) // 2], means[-1] + rounding
+
     def _table(self, most_cost: float) -> tuple[TableAlgebra | None, Forecast]:
         """A table that fits in memory and costs no more. It is planned only if it might."""
         problem, memory = self.problem, self._budget.bytes_left
@@ -93,7 +110,7 @@ class Backend:
         return table if forecast.bytes <= memory and forecast.cost <= most_cost else None, forecast
 
 
-class Auto(Backend):
+class Auto(Finite):
     """Starts with ADDs, and gives each backup an allowance of counted work.
 
     When that runs out, it moves to a table if the table's forecast is within the allowance, or

@@ -1,0 +1,1 @@
+"""Piecewise polynomials over finite and real variables, in exact arithmetic."""

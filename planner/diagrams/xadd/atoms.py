@@ -1,0 +1,93 @@
+"""Parts of an expression that are not polynomials. To the kernel, each is one more variable.
+
+Where such a function is undefined, its value is 0. The model's checks keep that from mattering.
+"""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from planner.model.variables import Number
+
+Terms: TypeAlias = tuple[tuple[int, ...], ...]
+"""A polynomial. Each term is (numerator, denominator, variable, exponent, variable, ...)."""
+
+_DIGITS = 40  # of an irrational result
+_LARGEST_EXPONENT = 10_000  # exp beyond this has too many digits to keep
+
+
+class Atom(NamedTuple):
+    function: str  # exp, log, power, or nudge: the small step in from an open bound
+    argument: Terms
+    exponent: Fraction = Fraction(1)
+
+    def at(self, x: Fraction) -> Fraction:
+        """Exactly, if the value is rational."""
+        if not self._is_defined(x):
+            return Fraction(0)
+        if self.function in ("power", "nudge") and self.exponent.denominator == 1:
+            return x**self.exponent.numerator
+        import sympy
+
+        argument = sympy.Rational(x)
+        if self.function == "power":
+            value = argument ** sympy.Rational(self.exponent)
+        else:
+            value = sympy.log(argument) if self.function == "log" else sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
+        rational = value if value.is_Rational else sympy.Rational(value.evalf(_DIGITS))
+        return Fraction(int(rational.p), int(rational.q))
+
+    def at_each(self, x: Any) -> Any:
+        """Roughly, on an array."""
+        with np.errstate(all="ignore"):
+            functions = {"exp": np.exp, "log": np.log}
+            values = functions.get(self.function, lambda x: x ** float(self.exponent))(x)
+        return np.where(np.isfinite(values) | (self.function == "exp"), values, 0.0)
+
+    def interval(self, low: Number, high: Number) -> tuple[Number, Number]:
+        """Bounds on the value. Each function is monotone on both sides of 0."""
+        points = [low, high]
+        if self.function != "exp" and low <= 0 <= high:
+            points += [0.0, *[-0.0] * (low < 0)]
+        with np.errstate(all="ignore"):
+            x = np.array([_clamped(point) for point in points])
+            values = {"exp": np.exp, "log": np.log}.get(self.function, lambda x: x ** float(self.exponent))(x)
+        found = [*values[~np.isnan(values)].tolist(), *[0.0] * (self.function != "exp" and low <= 0)]
+        return outwards(min(found), -1), outwards(max(found), 1)
+
+    def _is_defined(self, x: Fraction) -> bool:
+        if self.function == "power":
+            return (x >= 0 or self.exponent.denominator == 1) and (x != 0 or self.exponent > 0)
+        return self.function != "log" or x > 0
+
+
+def outwards(bound: float, direction: int) -> Number:
+    """A rounder bound, further out by more than any rounding that went into it."""
+    if abs(bound) > 1e300:
+        return direction * math.inf if direction * bound > 0 else Fraction(10**300) * -direction
+    step = Fraction(10) ** (math.floor(math.log10(max(abs(bound), 1e-3))) - 9)
+    return (round(Fraction(bound) / step) + direction) * step
+
+
+def _clamped(number: Number) -> float:
+    return float(number) if abs(number) < 1e308 else math.inf if number > 0 else -math.inf
+
+
+def evaluate(terms: Terms, value_of: Callable[[int], Fraction]) -> Fraction:
+    total = Fraction(0)
+    for top, bottom, *powers in terms:
+        for variable, exponent in zip(powers[::2], powers[1::2], strict=True):
+            value = value_of(variable)
+            top, bottom = top * value.numerator**exponent, bottom * value.denominator**exponent
+        total += Fraction(top, bottom)
+    return total
+
+
+def constant_of(terms: Terms) -> Fraction | None:
+    """The polynomial's value, if it reads no variable."""
+    if not terms:
+        return Fraction(0)
+    return Fraction(*terms[0]) if len(terms[-1]) == 2 else None

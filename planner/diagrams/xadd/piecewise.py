@@ -1,0 +1,121 @@
+"""A finished XADD as plain tuples of integers: what solutions store, query and draw."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache, cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.diagrams.xadd.atoms import Atom, Terms, evaluate
+
+Point: TypeAlias = Sequence[Any]
+"""For each variable, a Fraction if it is real, and else the position of its value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents.
+
+    A node is its test and then its children. Test t >= 0 is an inequality, whose children are
+    where it fails and where it holds, and t < 0 is finite variable ~t. Polynomials number the real
+    variables from 0, and then the atoms.
+    """
+
+    is_real: Sequence[bool]  # by variable
+    inequalities: Sequence[tuple[Terms, bool]]  # p > 0 if strict, and else p >= 0
+    nodes: Sequence[tuple[int, ...]]
+    leaves: Sequence[tuple[Terms | float, tuple[Terms, ...]]]  # a value, and its notes
+    atoms: Mapping[int, Atom]
+
+    @property
+    def root(self) -> int:
+        return len(self.nodes) - 1
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes) + len(self.leaves)
+
+    @cached_property
+    def reals(self) -> list[int]:
+        """The places of the real variables among all."""
+        return [place for place, is_real in enumerate(self.is_real) if is_real]
+
+    @cached_property
+    def finites(self) -> list[int]:
+        return [place for place, is_real in enumerate(self.is_real) if not is_real]
+
+    def children_of(self, node: int) -> Sequence[int]:
+        return self.nodes[node][1:]
+
+    def at(self, point: Point) -> tuple[Fraction | float, list[Fraction]]:
+        """The value and the notes, exactly."""
+
+        @cache
+        def value_of(number: int) -> Fraction:
+            if atom := self.atoms.get(number):
+                return atom.at(evaluate(atom.argument, value_of))
+            return Fraction(point[self.reals[number]])
+
+        reference = self.root
+        while reference >= 0:
+            test, *children = self.nodes[reference]
+            if test < 0:
+                reference = children[point[self.finites[~test]]]
+                continue
+            terms, is_strict = self.inequalities[test]
+            margin = evaluate(terms, value_of)
+            reference = children[margin > 0 if is_strict else margin >= 0]
+        value, notes = self.leaves[~reference]
+        exact = value if isinstance(value, float) else evaluate(value, value_of)
+        return exact, [evaluate(note, value_of) for note in notes]
+
+    def sample(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+        """Many points at once, in doubles, which may err at a boundary. Row 0 has the values, and
+        the others have the notes, or NaN."""
+        count = max(len(notes) for _, notes in self.leaves)
+        results = np.full((1 + count, len(columns[0])), np.nan)
+
+        @cache
+        def column(number: int) -> Any:
+            if atom := self.atoms.get(number):
+                return atom.at_each(_roughly(atom.argument, column, np.arange(len(columns[0]))))
+            return columns[self.reals[number]]
+
+        waiting = {self.root: [np.arange(len(columns[0]))]}
+        for reference in range(self.root, -len(self.leaves) - 1, -1):
+            if reference not in waiting or not len(rows := np.concatenate(waiting.pop(reference))):
+                continue
+            if reference < 0:
+                value, notes = self.leaves[~reference]
+                for row, terms in enumerate((value, *notes)):
+                    results[row, rows] = terms if isinstance(terms, float) else _roughly(terms, column, rows)
+                continue
+            test, *children = self.nodes[reference]
+            if test < 0:
+                outcomes = columns[self.finites[~test]][rows]
+            else:
+                margins = _roughly(self.inequalities[test][0], column, rows)
+                outcomes = margins > 0 if self.inequalities[test][1] else margins >= 0
+            for outcome, child in enumerate(children):
+                waiting.setdefault(child, []).append(rows[outcomes == outcome])
+        return results
+
+
+def _roughly(terms: Terms, column: Callable[[int], Any], rows: NDArray[np.int64]) -> Any:
+    total = np.zeros(len(rows))
+    for top, bottom, *powers in terms:
+        pairs = zip(powers[::2], powers[1::2], strict=True)
+        total += math.prod((column(v)[rows] ** n for v, n in pairs), start=to_float(Fraction(top, bottom)))
+    return total
+
+
+def to_float(number: Fraction | float) -> float:
+    """The nearest double, which is infinite beyond their range."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf

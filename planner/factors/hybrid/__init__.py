@@ -1,0 +1,1 @@
+"""A model with real variables as XADDs, checked throughout its box."""

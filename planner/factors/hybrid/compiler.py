@@ -1,0 +1,188 @@
+"""Compile expressions to XADDs. As for ADDs, a fault is recorded with its region, not raised."""
+
+import math
+from collections.abc import Callable, Sequence, Set
+from fractions import Fraction
+from functools import reduce
+from typing import NamedTuple, TypeVar
+
+from planner.diagrams.xadd.atoms import Terms, constant_of
+from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, extent, minimum, negation
+from planner.errors import InputError, Position
+from planner.factors.hybrid.faults import Fault, within
+from planner.model.build import exact_value
+from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
+from planner.model.variables import Number, Value, Variable, exact
+
+T = TypeVar("T")
+
+_MOST_STEPS = 2000  # of a floor, each of which is a test
+_HIGHEST_POWER = 100
+
+_COMBINATIONS: dict[str, Callable[[Xadd, Xadd], Xadd]] = {
+    "+": Xadd.__add__,
+    "*": Xadd.__mul__,
+    "max": Xadd.maximum,
+    "min": minimum,
+    ">": Xadd.exceeds,
+    ">=": Xadd.at_least,
+    "<": lambda f, g: g.exceeds(f),
+    "<=": lambda f, g: g.at_least(f),
+    "==": equal,
+    "!=": lambda f, g: negation(equal(f, g)),
+}
+
+
+class Compiled(NamedTuple):
+    diagram: Xadd
+    faults: Sequence[Fault] = ()
+
+
+class Compiler:
+    """Knows the state, the controls and the noise. `given` makes one that knows a step's draws."""
+
+    def __init__(self, calculus: Calculus) -> None:
+        self.calculus = calculus
+        self.aliases: dict[Variable, Variable] = {}  # variables that are read under another name
+        self._codes: dict[str, int] = {}  # a named value is a number in a diagram
+        self._done = self._shared = dict[Expr, Compiled]()
+        self._drawn: Set[Variable] = frozenset()
+        self._read_drawn = self.read
+
+    def given(self, drawn: Set[Variable], read: Callable[[Variable], Xadd]) -> "Compiler":
+        inner = Compiler(self.calculus)
+        inner.aliases, inner._codes, inner._shared = self.aliases, self._codes, self._shared
+        inner._drawn, inner._read_drawn = drawn, read
+        return inner
+
+    def compile(self, e: Expr) -> Compiled:
+        done = self._shared if e.reads.isdisjoint(self._drawn) else self._done
+        if e not in done:
+            done[e] = self._compile(e)
+        return done[e]
+
+    def code(self, value: Value) -> Number:
+        return exact(self._codes.setdefault(value, len(self._codes)) if isinstance(value, str) else value)
+
+    def read(self, variable: Variable) -> Xadd:
+        if variable.is_real:
+            return self.calculus.real(self.aliases.get(variable, variable))
+        return self.calculus.by_value(variable, list(map(self.code, variable.domain.values)))
+
+    def branching(
+        self,
+        e: Cases | Switch,
+        compile_branch: Callable[[Expr], tuple[T, Sequence[Fault]]],
+        choose: Callable[[Xadd, T, T], T],
+    ) -> tuple[T, Sequence[Fault]]:
+        """The branch that applies, be it a value or a distribution."""
+        if isinstance(e, Cases):
+            pairs = [(self.compile(test), branch) for test, branch in e.cases]
+        else:
+            subject, values = self._read(e.variable), e.variable.domain.values
+            pairs = [(Compiled(equal(subject, self.code(values[i]))), b) for i, b in e.cases.items()]
+        result, faults = compile_branch(e.otherwise)
+        for (test, own_faults), branch in reversed(pairs):
+            then, then_faults = compile_branch(branch)
+            result = choose(test, then, result)
+            faults = [*own_faults, *within(test, then_faults), *(faults and within(negation(test), faults))]
+        return result, faults
+
+    def quotient(self, f: Xadd, g: Xadd) -> Xadd:
+        return f * self.calculus.apply("power", g, Fraction(-1))
+
+    def _read(self, variable: Variable) -> Xadd:
+        return self._read_drawn(variable) if variable in self._drawn else self.read(variable)
+
+    def _compile(self, e: Expr) -> Compiled:
+        calculus = self.calculus
+        match e:
+            case Const(value):
+                return Compiled(calculus.constant(self.code(value) if isinstance(value, str) else exact_value(e)))
+            case Read(variable):
+                return Compiled(self._read(variable))
+            case Cases() | Switch():
+                return Compiled(*self.branching(e, self.compile, Xadd.choose))
+            case Undefined(cause, _, at):
+                return Compiled(calculus.zero, [Fault(calculus.one, cause, at)])
+            case Call("and" | "or" as operator, operands):
+                stop = Const(operator == "or")
+                tests = [x if stop.value else Call("not", (x,), e.kind, e.at) for x in operands[:-1]]
+                return self._compile(Cases(tuple((test, stop) for test in tests), operands[-1]))
+            case Call(operator, operands, _, at):
+                parts = list(map(self.compile, operands))
+                faults = [fault for part in parts for fault in part.faults]
+                return Compiled(self._call(operator, [p.diagram for p in parts], at, faults), faults)
+        raise AssertionError(e)
+
+    def _call(self, operator: str, operands: list[Xadd], at: Position, faults: list[Fault]) -> Xadd:
+        def refuse(region: Xadd, cause: str, subject: Xadd | None = None) -> None:
+            faults.extend(within(region, [Fault(self.calculus.one, cause, at, subject)]))
+
+        if operator in _COMBINATIONS:
+            return reduce(_COMBINATIONS[operator], operands)
+        f, g = operands[0], operands[-1]
+        match operator:
+            case "neg":
+                return f * -1
+            case "not":
+                return negation(f)
+            case "abs":
+                return f.maximum(f * -1)
+            case "floor" | "round":
+                return self._floor(f + Fraction(operator == "round", 2), at)
+            case "ceil":
+                return self._floor(f * -1, at) * -1
+            case "/" | "//" | "%":
+                refuse(equal(g, 0), "division by zero")
+                if operator == "/":
+                    return self.quotient(f, g)
+                whole = self._floor(self.quotient(f, g), at)
+                return whole if operator == "//" else f - g * whole
+            case "log":
+                refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
+                return self.calculus.apply(operator, f)
+            case "exp":
+                return self.calculus.apply(operator, f)
+        exponent = self.calculus.constant(Fraction(1, 2)) if operator == "sqrt" else g
+        return self._power(f, exponent, refuse)
+
+    def _power(self, base: Xadd, exponent: Xadd, refuse: Callable[[Xadd, str, Xadd], None]) -> Xadd:
+        calculus, cause = self.calculus, "this power of {} is undefined"
+        leaves = [None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()]
+        if None in leaves:
+            refuse(negation(base.exceeds(0)), cause, base)
+            return calculus.apply("exp", exponent * calculus.apply("log", base))
+        result = calculus.zero
+        for n in (leaf for leaf in leaves if leaf is not None):
+            applies = equal(exponent, n)
+            if n.denominator == 1 and 0 <= n <= _HIGHEST_POWER:
+                power = math.prod([base] * int(n), start=calculus.one)
+            else:
+                power = calculus.apply("power", base, n)
+                if n < 0:
+                    refuse(applies * equal(base, 0), cause, base)
+                if n.denominator > 1:
+                    refuse(applies * negation(base.at_least(0)), cause, base)
+            result = applies.choose(power, result)
+        return result
+
+    def _floor(self, f: Xadd, at: Position) -> Xadd:
+        calculus = self.calculus
+
+        def steps(p: Xadd, first: int, last: int) -> Xadd:
+            if first == last:
+                return calculus.constant(first)
+            middle = (first + last + 1) // 2
+            return p.at_least(middle).choose(steps(p, middle, last), steps(p, first, middle - 1))
+
+        def of_leaf(terms: Terms) -> Xadd:
+            p = calculus.store.polynomial(terms)
+            own = extent(p)
+            low, high = max(own.low, whole.low), min(own.high, whole.high)
+            if high - low > _MOST_STEPS:
+                raise InputError(f"this rounds to more than the limit of {_MOST_STEPS:,} values", at)
+            return steps(p, math.floor(low), math.floor(max(low, high)))
+
+        whole = extent(f)
+        return calculus.map_leaves(f, of_leaf)

@@ -1,0 +1,226 @@
+"""Read the .cmdp files of the Java XADD solver. docs/cmdp.md tells what they mean."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+
+from lark import Token
+
+from planner.errors import InputError, Position, Source, listing, suggestion
+from planner.formats.language.syntax import position
+from planner.formats.parsing import Node, Parser
+from planner.model import build
+from planner.model.expressions import FALSE, TRUE, Bernoulli, Certain, Const, Expr, Read
+from planner.model.mdp import Controls, Initial, Model, Stated
+from planner.model.settings import checked_discount, checked_horizon
+from planner.model.variables import BOOL, Domain, Finite, Real, Variable, exact
+
+_INFINITE = {"neg-inf": -1, "legal": -1, "-infinity": -1, "pos-inf": 1, "illegal": 1, "infinity": 1}
+
+
+@cache
+def _parser() -> Parser:
+    return Parser("cmdp", None, propagate_positions=True)
+
+
+def read_cmdp(source: Source) -> Model:
+    return _Reader(source).model(_parser().parse(source))
+
+
+@dataclass
+class _Action:
+    controls: Controls
+    definitions: dict[Variable, Stated]  # of next values and intermediates, and the noise's limits
+    reward: Stated
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._names: dict[str, Variable] = {}
+        self._controls: dict[str, Variable] = {}  # of the action that is being read
+        self._parameters: list[str] = []
+        self._notes: list[str] = []
+
+    def model(self, root: Node) -> Model:
+        reals, booleans, noises, intermediates, parameters, *rest = root.children
+        nodes = [item for item in rest if isinstance(item, Node) and item.data == "action"]
+        discount, first_state, iterations, *_ = rest[len(nodes) :]
+        states = [*self._reals(*reals.children), *self._declare(booleans, BOOL)]
+        if not states:
+            raise InputError("the model has no state variable", self._at(reals))
+        self._names |= {state.primed.name: state.primed for state in states}
+        drawn = [state.primed for state in states]
+        if intermediates and intermediates.children:
+            drawn += self._reals(*intermediates.children[:2]) + self._declare(intermediates, BOOL)
+        noise = self._declare(noises, Real()) if noises else []
+        self._parameters = list(map(str, parameters.children[0].children)) if parameters else []
+
+        actions: dict[str, _Action] = {}
+        for node in nodes:
+            if (name := node.children[0]) in actions:
+                raise InputError(f"action {name} is declared twice", self._at(name))
+            actions[str(name)] = self._action(node, drawn, noise)
+        self._refuse_missing_definitions(actions, states, [*drawn, *noise])
+        choice = Variable("action", Finite(tuple(actions)))
+
+        def by_action(parts: list[Stated]) -> Stated:
+            return Stated(build.switch(choice, [part.expression for part in parts]), parts[0].at)
+
+        def defined(variable: Variable, unused: Expr) -> Stated:
+            fallback = Stated(unused, self._at(reals))
+            return by_action([a.definitions.get(variable, fallback) for a in actions.values()])
+
+        start = self._at(reals)
+        kept: dict[Variable, Expr] = {state.primed: Read(state) for state in states}
+        return Model(
+            source=self._source,
+            states=tuple(states),
+            action_variables=(choice,),
+            dynamics={v: defined(v, Certain(kept.get(v, FALSE), start)) for v in drawn},
+            legal=Stated(TRUE, start),
+            reward=by_action([action.reward for action in actions.values()]),
+            terminal=Stated(FALSE, start),
+            initial=self._initial(first_state, states) if first_state else None,
+            controls={name: action.controls for name, action in actions.items()},
+            noise={variable: defined(variable, TRUE) for variable in noise},
+            notes=tuple(self._notes[:1]),
+            allows_plus_infinity=True,
+            discount=checked_discount(float(discount), self._at(discount)),
+            horizon=checked_horizon(float(iterations), self._at(iterations)),
+        )
+
+    def _declare(self, section: Node, domain: Domain) -> list[Variable]:
+        return [self._variable(name, domain) for name in section.children[-1].children]
+
+    def _variable(self, name: Token, domain: Domain) -> Variable:
+        if name in self._names or name.endswith("'"):
+            raise InputError(f"{name} is declared twice, or has a prime", self._at(name))
+        self._names[str(name)] = Variable(str(name), domain)
+        return self._names[name]
+
+    def _reals(self, names: Node, bounds: Node) -> list[Variable]:
+        lows, highs = (self._one_each(values, len(names.children)) for values in bounds.children)
+        triples = zip(names.children, lows, highs, strict=True)
+        return [self._variable(name, self._interval(*ends, binds=False)) for name, *ends in triples]
+
+    def _interval(self, low: Token, high: Token, binds: bool) -> Real:
+        ends = [s * math.inf if t.upper() == "NA" else self._number(t) for s, t in [(-1, low), (1, high)]]
+        if ends[0] > ends[1] or math.inf in (ends[0], -ends[1]):
+            raise InputError(f"no number lies between {low} and {high}", self._at(low))
+        return Real(exact(ends[0]), exact(ends[1]), binds)
+
+    def _one_each(self, values: Node, count: int) -> list[Token]:
+        if len(values.children) < count:
+            raise InputError(f"expected {count} values, one for each variable", self._at(values))
+        if len(values.children) > count:
+            self._notes.append(f"{self._at(values)}: values beyond the first {count} are ignored")
+        return values.children[:count]
+
+    def _action(self, node: Node, drawn: list[Variable], noise: list[Variable]) -> _Action:
+        _, ranges, definitions, limits, reward = node.children
+        self._controls = {}
+        for low, name, high in [each.children for each in ranges.children] if ranges else []:
+            if name not in self._parameters or name in self._controls or name in self._names:
+                raise InputError(f"{name} must be one of the avariables, bounded once", self._at(name))
+            self._controls[str(name)] = Variable(str(name), self._interval(low, high, binds=True))
+        stated: dict[Variable, Stated] = {}
+        for section, allowed in [(definitions, drawn), (limits, noise)]:
+            items = section.children if section else []
+            for name, tree in zip(items[::2], items[1::2], strict=True):
+                if (variable := self._names.get(name)) is None or variable not in allowed:
+                    known = listing(v.name for v in allowed) or "nothing"
+                    raise InputError(f"{name} cannot be defined here; expected {known}", self._at(name))
+                if variable in stated:
+                    raise InputError(f"{name} is defined twice", self._at(name))
+                leaf = self._limit if section is limits else partial(self._draw, variable)
+                stated[variable] = Stated(self._tree(tree, leaf), self._at(name))
+                if section is limits and not stated[variable].expression.reads.isdisjoint(drawn):
+                    raise InputError("noise may read only the current state", self._at(name))
+        at = self._at(reward)
+        total = build.call("+", [self._tree(tree, lambda e, _: e) for tree in reward.children], at)
+        return _Action(Controls(tuple(self._controls.values()), self._at(node)), stated, Stated(total, at))
+
+    def _refuse_missing_definitions(self, actions: dict[str, _Action], states: list[Variable], defined: list[Variable]) -> None:
+        """No variable keeps its value unasked, so only one that nothing reads may be left out."""
+        reads = {name: _reads([a.reward, *a.definitions.values()]) for name, a in actions.items()}
+        needed = {state.primed for state in states if any(state in each for each in reads.values())}
+        for name, action in actions.items():
+            for variable in defined:
+                if variable in needed | reads[name] and variable not in action.definitions:
+                    raise InputError(f"action {name} does not define {variable.name}", action.controls.at)
+
+    def _initial(self, node: Node, states: list[Variable]) -> Initial:
+        count = sum(state.is_real for state in states)
+        reals, booleans = node.children
+        tokens = self._one_each(reals, count) + self._one_each(booleans, len(states) - count)
+        draws = {}
+        for state, token in zip(states, tokens, strict=True):
+            if not state.is_real and token.lower() not in ("true", "false"):
+                raise InputError(f"{state.name} is true or false, not {token}", self._at(token))
+            value = self._number(token) if state.is_real else token.lower() == "true"
+            draws[state] = Stated(Certain(Const(value), self._at(token)), self._at(token))
+        return Initial(draws)
+
+    @staticmethod
+    def _draw(variable: Variable, value: Expr, at: Position) -> Expr:
+        return Certain(value, at) if variable.is_real else Bernoulli(value, at)
+
+    @staticmethod
+    def _limit(value: Expr, at: Position) -> Expr:
+        if not (isinstance(value, Const) and math.isinf(float(value.value))):
+            raise InputError("a leaf of the noise is legal or illegal", at)
+        return Const(value.value == -math.inf)
+
+    def _tree(self, node: Node, leaf: Callable[[Expr, Position], Expr]) -> Expr:
+        at, first = self._at(node), node.children[0]
+        if node.data == "leaf":
+            return leaf(self._expression(first), at)
+        if node.data == "bare_leaf":
+            is_number = first.type == "SIGNED" or first.lower() in _INFINITE
+            return leaf(Const(self._number(first)) if is_number else self._read(first), at)
+        *test, then, otherwise = node.children
+        if node.data == "inequality":
+            condition = build.call(str(test[1]), list(map(self._expression, test[::2])), at)
+        elif (condition := self._read(first)).variable.is_real:
+            raise InputError(f"{first} is real; compare it, as in [{first} > 0]", self._at(first))
+        return build.cases([(condition, self._tree(then, leaf))], self._tree(otherwise, leaf))
+
+    def _expression(self, node: Node) -> Expr:
+        first, *rest = node.children
+        if node.data in ("number", "infinite"):
+            return Const(self._number(first))
+        if node.data == "variable":
+            return self._read(first)
+        if node.data == "negative":
+            return build.call("neg", [self._expression(rest[0])], self._at(node))
+        result = self._expression(first)
+        for operator, child in zip(rest[::2], rest[1::2], strict=True):
+            operand, at = self._expression(child), self._at(operator)
+            if operator == "-":
+                operand = build.call("neg", [operand], at)
+            result = build.call("+" if operator == "-" else str(operator), [result, operand], at)
+        return result
+
+    def _read(self, name: Token) -> Read:
+        if variable := self._controls.get(name) or self._names.get(name):
+            return Read(variable)
+        if name in self._parameters:
+            raise InputError(f"this action gives no range for {name}", self._at(name))
+        hint = suggestion(name, [*self._names, *self._controls])
+        raise InputError(f"unknown name '{name}'{hint}", self._at(name))
+
+    def _number(self, token: Token) -> float:
+        if token.lower() in _INFINITE:
+            return _INFINITE[token.lower()] * math.inf
+        if token.type == "NAME" or math.isinf(float(token)):
+            raise InputError(f"expected a number below 1e308, not {token}", self._at(token))
+        return float(token)
+
+    def _at(self, item: Node | Token) -> Position:
+        return position(self._source, item)
+
+
+def _reads(statements: Iterable[Stated]) -> set[Variable]:
+    return set().union(*[stated.expression.reads for stated in statements])

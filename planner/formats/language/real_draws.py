@@ -1,0 +1,128 @@
+"""Ground the draws of real numbers: densities, and the choices of an adversary."""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+
+from planner.errors import Position
+from planner.formats.language import expressions
+from planner.formats.language.expressions import plain_arguments, typed
+from planner.formats.language.scope import Scope
+from planner.formats.language.syntax import bare_name
+from planner.formats.parsing import Node
+from planner.model import build
+from planner.model.build import between
+from planner.model.expressions import ZERO, Certain, Const, Density, Expr, Read, Undefined
+from planner.model.variables import Kind, Real, Variable
+
+_ARGUMENTS = {
+    "uniform": ("a low end", "a high end"),
+    "triangular": ("a low end", "a peak", "a high end"),
+    "normal": ("a mean", "a standard deviation"),
+}
+
+
+def density(call: Node, scope: Scope) -> Expr:
+    """`uniform`, `triangular` or `density`. An interval of no width is a certain value."""
+    name, at = call.children[0].lower(), scope.at(call)
+    outcome = Variable("the outcome", Real())
+    t, apply = Read(outcome), _applier(at)
+    if name == "density":
+        body, inner, support = _over_reals(call, scope, outcome, "density(2 * t for t in real[0, 1])")
+        return Density(outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), True, at)
+    low, *peak, high = _numbers(call, scope)
+    height = apply("/", Const(1 + len(peak)), apply("-", high, low))
+    if peak:
+        slopes = [
+            (apply(test, t, peak[0]), apply("/", apply("-", t, end), apply("-", peak[0], end)))
+            for test, end in [("<", low), (">", high)]
+        ]
+        height = apply("*", height, build.cases(slopes, Const(1)))
+    draw = Density(outcome, build.cases([(between(low, t, high, at), height)], ZERO), False, at)
+    disorder = Undefined(f"the arguments of {name} must ascend", Kind.REAL, at)
+    is_disordered = apply("not", between(low, (peak or [low])[0], high, at))
+    return build.cases([(is_disordered, disorder), (apply("==", low, high), Certain(low, at))], draw)
+
+
+def is_adversary(definition: Node) -> bool:
+    sign, body = definition.children
+    return bool(sign == "~" and body.data == "call" and body.children[0].lower() == "adversary")
+
+
+def allowed_noise(call: Node, scope: Scope, noise: Variable) -> Expr:
+    """The condition on the adversary's choice."""
+    if not noise.is_real:
+        raise scope.error(f"an adversary picks a real number, but {noise.name} is {noise.domain}", call)
+    given = [argument for argument in call.children[1:] if argument is not None]
+    if len(given) == 1:
+        example = "adversary(t for t in real[-5, 5] if t < x)"
+        body, inner, condition = _over_reals(call, scope, noise, example)
+        picked = expressions.expression(body, inner)
+        if not (isinstance(picked, Read) and picked.variable is noise):
+            raise scope.error(f"the adversary picks the loop's own variable, as in {example}", body)
+        return condition
+    first, second = plain_arguments(call, scope, "a low end", "a high end")
+    if second.data == "arm":
+        low, high = _central_interval(first, second, scope)
+    else:
+        low, high = typed(first, scope, Kind.REAL), typed(second, scope, Kind.REAL)
+    return between(low, Read(noise), high, scope.at(call))
+
+
+def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr]:
+    """The interval that leaves out equal tails of a distribution, and holds the rest."""
+    word, number = level.children
+    if bare_name(word) != "confidence":
+        raise scope.error("expected a level, as in confidence: 0.95", level)
+    if not 0 < (confidence := expressions.constant(number, scope, Kind.REAL)) < 1:
+        raise scope.error(f"the confidence must lie between 0 and 1, not {confidence:g}", number)
+    name = draw.children[0].lower() if draw.data == "call" else ""
+    if name not in _ARGUMENTS:
+        raise scope.error("expected uniform(...), triangular(...) or normal(mean, deviation)", draw)
+    apply = _applier(scope.at(draw))
+    tail = apply("/", apply("-", Const(1), Const(confidence)), Const(2))
+    first, *peak, last = _numbers(draw, scope)
+    if name == "normal":
+        quantile = -NormalDist().inv_cdf((1 - confidence) / 2)
+        reach = apply("*", Const(math.ceil(quantile * 1e9) / 1e9), last)
+        return apply("-", first, reach), apply("+", first, reach)
+    cut = apply("*", tail, apply("-", last, first))
+    if not peak:
+        return apply("+", first, cut), apply("-", last, cut)
+
+    def inset(near: Expr, far: Expr) -> Expr:
+        """How far a tail reaches in from the end whose side of the peak has the width `near`."""
+        beyond = apply("*", apply("-", apply("+", near, far), cut), far)
+        past_peak = apply("-", apply("+", near, far), apply("sqrt", beyond))
+        return build.cases([(apply("<=", cut, near), apply("sqrt", apply("*", cut, near)))], past_peak)
+
+    left, right = apply("-", peak[0], first), apply("-", last, peak[0])
+    return apply("+", first, inset(left, right)), apply("-", last, inset(right, left))
+
+
+def _over_reals(call: Node, scope: Scope, variable: Variable, example: str) -> tuple[Node, Scope, Expr]:
+    """For `body for t in real[a, b] if c`: the body, a scope with t, and where t may lie."""
+    generator = call.children[1]
+    is_plain = generator and generator.data == "generator" and len(generator.children) == 2
+    *binders, guard = generator.children[1].children if is_plain else [None]
+    ends = expressions.real_bounds(binders[0].children[1], scope) if len(binders) == 1 else None
+    if ends is None:
+        raise scope.error(f"expected one real variable, as in {example}", call)
+    inner, at = scope.with_name(binders[0].children[0], Read(variable)), scope.at(call)
+    conditions = [typed(guard.children[0], inner, Kind.BOOL)] if guard else []
+    support = build.call("and", [between(ends[0], Read(variable), ends[1], at), *conditions], at)
+    return generator.children[0], inner, support
+
+
+def _numbers(call: Node, scope: Scope) -> list[Expr]:
+    given = plain_arguments(call, scope, *_ARGUMENTS[call.children[0].lower()])
+    return [typed(argument, scope, Kind.REAL) for argument in given]
+
+
+def _applier(at: Position) -> Callable[..., Expr]:
+    def apply(operator: str, *operands: Expr) -> Expr:
+        if operator == "-":
+            return apply("+", operands[0], apply("neg", operands[1]))
+        return build.call(operator, operands, at)
+
+    return apply

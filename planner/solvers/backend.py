@@ -1,0 +1,44 @@
+"""What value iteration asks of whatever does its backups."""
+
+from typing import Any, NamedTuple, Protocol, Self
+
+from planner.diagrams.algebra import Diagram, Enclosure
+
+NO_ACTION = -1
+"""The policy's leaf for a terminal state."""
+
+
+class Policy(Protocol):
+    def same_as(self, other: Self, /) -> bool: ...
+
+
+class Backed(NamedTuple):
+    before: Enclosure[Any]  # the input, in the algebra that did the work
+    after: Enclosure[Any]
+    policy: Policy  # greedy for `before.lower`
+    rounding: float
+
+
+class Backend(Protocol):
+    reason: str  # for being used
+    has_terminals: bool
+    loss_per_step: float  # of a policy that can only come close to a supremum
+
+    def start(self) -> Enclosure[Any]:
+        """The value with no step to go."""
+
+    def backup(self, known: Enclosure[Any]) -> Backed: ...
+
+    def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
+        """Between two backups, make the next ones cheaper."""
+
+    def freeze_policy(self, policy: Any) -> Diagram: ...
+
+    def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
+        """The end of a run: what was needed only for later backups may go."""
+
+    def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
+        """The smallest and largest value of the middle, which `frozen` is, if they can be told."""
+
+    def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
+        """The means of the lower, middle and upper function, the outer two rounded outwards."""

@@ -1,0 +1,50 @@
+"""Where the value must be known, if a step can leave the declared box."""
+
+import math
+from collections.abc import Iterator
+
+from planner.diagrams.xadd.atoms import outwards
+from planner.diagrams.xadd.calculus import Box, extent, negation
+from planner.diagrams.xadd.piecewise import to_float
+from planner.factors.hybrid.problem import HybridProblem
+from planner.model.variables import Number, Variable
+
+_STEPS_BEFORE_GIVING_UP = 8  # on an end that keeps moving, at an infinite horizon
+_MOST_BOXES = 100
+
+
+def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
+    """Box j holds all that j steps or fewer can reach. The last one serves for all later steps."""
+    boxes = [problem.box]
+    patience = _STEPS_BEFORE_GIVING_UP if horizon > _MOST_BOXES else horizon
+    while not problem.is_closed and len(boxes) < horizon:
+        wider = dict(_after_a_step(problem, boxes[-1], gives_up=len(boxes) > patience))
+        if wider == boxes[-1]:
+            break
+        boxes.append(wider)
+    return boxes
+
+
+def _after_a_step(problem: HybridProblem, box: Box, gives_up: bool) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
+    """What follows a reward of minus infinity does not matter."""
+    with problem.calculus.within(box):
+        alive = negation(problem.terminal)
+        masks = [alive * a.legal * a.reward.exceeds(-math.inf) for a in problem.actions]
+        ends = {}
+        for state in box:
+            values = [action.transition.values[state] for action in problem.actions]
+            triples = zip(problem.actions, masks, values, strict=True)
+            ends[state] = [extent((mask * a.can_happen(x)).choose(x, -math.inf)) for a, mask, x in triples]
+    for state, (low, high) in box.items():
+        lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
+        yield state, (
+            low if lowest >= low else _rounder(lowest, -1, gives_up),
+            high if highest <= high else _rounder(highest, 1, gives_up),
+        )
+
+
+def _rounder(end: Number, direction: int, gives_up: bool) -> Number:
+    """Long numbers in a box would slow down every operation within it."""
+    if gives_up or abs(end) > 1e30:
+        return direction * math.inf
+    return end if isinstance(end, float) or end.denominator <= 1000 else outwards(to_float(end), direction)
