@@ -12,10 +12,30 @@ from typing import TYPE_CHECKING, Any
 # Run from a checkout, this folder would otherwise hide the installed one, which has the kernel.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-__all__ = ["InputError", "Model", "Solution", "load", "load_solution", "save_solution", "solve"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Solution",
+    "load",
+    "load_problem",
+    "load_solution",
+    "optimize",
+    "save_solution",
+    "solve",
+]
 
 if TYPE_CHECKING:
-    from planner.api import InputError, Model, Solution, load, load_solution, save_solution, solve
+    from planner.api import (
+        InputError,
+        Model,
+        Solution,
+        load,
+        load_problem,
+        load_solution,
+        optimize,
+        save_solution,
+        solve,
+    )
 
 
 def __getattr__(name: str) -> Any:

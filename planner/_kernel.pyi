@@ -185,7 +185,14 @@ class Xadd:
         """One case for each of `leaves()`, which tests no finite variable."""
     def noted(self, number: int) -> Xadd:
         """With this number before the notes of each leaf but minus infinity."""
-    def without_notes(self) -> Xadd: ...
+    def without_notes(self, keeps_limits: bool = False) -> Xadd:
+        """A leaf can still tell that it is a limit, which then passes through sums."""
+    def first_note(self) -> Xadd:
+        """As the value; 0 where there is none."""
+    def as_note(self) -> Xadd:
+        """The value as the only note."""
+    def merge_leaves(self, allowed: float) -> tuple[Xadd, Fraction, int]:
+        """Planes within `allowed`; the proven error; and how many leaves could not be tried."""
     def only_notes(self) -> Xadd: ...
     def same_as(self, other: Xadd | _Number) -> bool: ...
     def size(self) -> int: ...
@@ -194,7 +201,9 @@ class Xadd:
     def flatten(
         self,
     ) -> tuple[
-        list[tuple[_Terms, bool]], list[tuple[int, ...]], list[tuple[_Terms | float, tuple[_Terms, ...]]]
+        list[tuple[_Terms, bool]],
+        list[tuple[int, ...]],
+        list[tuple[_Terms | float, tuple[_Terms, ...]]],
     ]:
         """The inequalities, nodes and leaves of a `Piecewise`."""
     def extent(self) -> tuple[_Number, _Number, bool, bool, bool]:

@@ -34,7 +34,9 @@ def all_values(solution: planner.Solution) -> np.ndarray:
 
 
 def measures(model: planner.Model, options: dict, optimal: np.ndarray | None) -> list[float] | None:
-    solution = planner.solve(model, horizon=HORIZON, time_limit=TIME_LIMIT, all_states=True, **options)
+    solution = planner.solve(
+        model, horizon=HORIZON, time_limit=TIME_LIMIT, all_states=True, **options
+    )
     summary = solution.summary
     if summary["status"] != "solved":
         return None

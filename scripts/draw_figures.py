@@ -23,5 +23,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     export(planner.solve(planner.load("machine"), horizon=10, approx=0.05), folder / "machine.png")
     for name, (text, options) in FIGURES.items():
-        solution = planner.solve(read_model(Source(name, text)), horizon=1, keep_order=True, **options)
+        solution = planner.solve(
+            read_model(Source(name, text)), horizon=1, keep_order=True, **options
+        )
         export(solution, folder / f"{name}.png", "value")

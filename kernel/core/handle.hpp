@@ -40,8 +40,7 @@ class Handle {
  public:
   using Edge = typename Store::Edge;
 
-  Handle(Store& store, Edge edge)
-      : store_(store.shared_from_this()), root_(store.roots(), edge) {}
+  Handle(Store& store, Edge edge) : store_(store.shared_from_this()), root_(store.roots(), edge) {}
   Handle(const Handle& other) : Handle(other.store(), other.edge()) {}
 
   Store& store() const { return *store_; }

@@ -40,7 +40,8 @@ class Interner {
   template <class Complete>
   Id intern(T value, Complete complete) {
     const uint32_t hash = uint32_t(value.hash());
-    if (2 * (items_.size() - free_.size()) > slots_.size()) rehash(4 * slots_.size(), [](Id) { return true; });
+    if (2 * (items_.size() - free_.size()) > slots_.size())
+      rehash(4 * slots_.size(), [](Id) { return true; });
     size_t i = hash & (slots_.size() - 1);
     for (; slots_[i].id != 0; i = (i + 1) & (slots_.size() - 1))
       if (slots_[i].hash == hash && items_[slots_[i].id] == value) return slots_[i].id;

@@ -20,7 +20,8 @@ std::optional<Polynomial> square_root(const Polynomial& p, Budget& budget) {
 
 }  // namespace
 
-std::optional<std::pair<Polynomial, Polynomial>> linear_factors(const Polynomial& quadratic, Budget& budget) {
+std::optional<std::pair<Polynomial, Polynomial>> linear_factors(const Polynomial& quadratic,
+                                                                Budget& budget) {
   const std::vector<uint32_t> variables = quadratic.variables();
   for (uint32_t x : variables) {
     const auto parts = quadratic.by_powers_of(x);

@@ -6,6 +6,7 @@
 namespace planner::exact {
 
 // Two linear polynomials whose product is the quadratic, if there are such with exact coefficients.
-std::optional<std::pair<Polynomial, Polynomial>> linear_factors(const Polynomial& quadratic, Budget& budget);
+std::optional<std::pair<Polynomial, Polynomial>> linear_factors(const Polynomial& quadratic,
+                                                                Budget& budget);
 
 }  // namespace planner::exact

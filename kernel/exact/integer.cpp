@@ -44,7 +44,8 @@ nb::object Integer::to_python() const {
 }
 
 uint64_t Integer::hash() const {
-  return is_large() ? PyObject_Hash(large()) : hash_step(uint64_t(bits_ >> 64) + 1, uint64_t(bits_) * 2);
+  return is_large() ? PyObject_Hash(large())
+                    : hash_step(uint64_t(bits_ >> 64) + 1, uint64_t(bits_) * 2);
 }
 
 int Integer::large_sign() const {
@@ -55,7 +56,8 @@ int Integer::large_sign() const {
 
 size_t Integer::large_bytes() const { return nb::cast<size_t>(to_python().attr("__sizeof__")()); }
 
-Integer Integer::slow(PyObject* (*operation)(PyObject*, PyObject*), const Integer& a, const Integer& b) {
+Integer Integer::slow(PyObject* (*operation)(PyObject*, PyObject*), const Integer& a,
+                      const Integer& b) {
   return from_python(checked(operation(a.to_python().ptr(), b.to_python().ptr())));
 }
 

@@ -35,10 +35,12 @@ class Integer {
   size_t extra_bytes() const { return is_large() ? large_bytes() : 0; }
 
   friend Integer operator+(const Integer& a, const Integer& b) {
-    return a.is_within<125>() && b.is_within<125>() ? wide(a.bits_ + b.bits_) : slow(PyNumber_Add, a, b);
+    return a.is_within<125>() && b.is_within<125>() ? wide(a.bits_ + b.bits_)
+                                                    : slow(PyNumber_Add, a, b);
   }
   friend Integer operator-(const Integer& a, const Integer& b) {
-    return a.is_within<125>() && b.is_within<125>() ? wide(a.bits_ - b.bits_) : slow(PyNumber_Subtract, a, b);
+    return a.is_within<125>() && b.is_within<125>() ? wide(a.bits_ - b.bits_)
+                                                    : slow(PyNumber_Subtract, a, b);
   }
   friend Integer operator*(const Integer& a, const Integer& b) {
     return a.is_word() && b.is_word() ? wide(Wide(a.word()) * b.word()) : long_product(a, b);
@@ -49,7 +51,8 @@ class Integer {
   friend Integer operator/(const Integer& a, const Integer& b) {
     if (b.is(1)) return a;
     if (a.is_word() && b.is_word()) return a.word() / b.word();
-    return a.is_large() || b.is_large() ? slow(PyNumber_FloorDivide, a, b) : wide(a.bits_ / b.bits_);
+    return a.is_large() || b.is_large() ? slow(PyNumber_FloorDivide, a, b)
+                                        : wide(a.bits_ / b.bits_);
   }
 
   friend Integer gcd(const Integer& a, const Integer& b) {
@@ -93,7 +96,8 @@ class Integer {
   int large_sign() const;
   size_t large_bytes() const;
 
-  static Integer slow(PyObject* (*operation)(PyObject*, PyObject*), const Integer& a, const Integer& b);
+  static Integer slow(PyObject* (*operation)(PyObject*, PyObject*), const Integer& a,
+                      const Integer& b);
   static Integer long_product(const Integer& a, const Integer& b);
   static Integer long_gcd(const Integer& a, const Integer& b);
 

@@ -99,7 +99,8 @@ std::vector<Polynomial> Polynomial::by_powers_of(uint32_t variable) const {
   return parts;
 }
 
-Polynomial Polynomial::substituted(const std::function<const Polynomial*(uint32_t)>& value_of, Budget& budget) const {
+Polynomial Polynomial::substituted(const std::function<const Polynomial*(uint32_t)>& value_of,
+                                   Budget& budget) const {
   Polynomial sum;
   std::vector<Term> kept;
   for (const auto& [monomial, coefficient] : terms_) {
@@ -112,7 +113,8 @@ Polynomial Polynomial::substituted(const std::function<const Polynomial*(uint32_
       Polynomial whole(1);
       for (size_t i = 0; i < monomial.size(); i += 2) {
         const Polynomial itself = variable(monomial[i]), *value = value_of(monomial[i]);
-        for (uint32_t n = 0; n < monomial[i + 1]; ++n) whole = whole.times(value ? *value : itself, budget);
+        for (uint32_t n = 0; n < monomial[i + 1]; ++n)
+          whole = whole.times(value ? *value : itself, budget);
       }
       sum = sum.plus(whole, coefficient);
     }
@@ -120,7 +122,8 @@ Polynomial Polynomial::substituted(const std::function<const Polynomial*(uint32_
   return sum + Polynomial(std::move(kept));
 }
 
-Polynomial Polynomial::substituted(uint32_t variable, const Polynomial& value, Budget& budget) const {
+Polynomial Polynomial::substituted(uint32_t variable, const Polynomial& value,
+                                   Budget& budget) const {
   return substituted([&](uint32_t other) { return other == variable ? &value : nullptr; }, budget);
 }
 
@@ -131,7 +134,9 @@ Polynomial Polynomial::plus(const Polynomial& other, const Rational& factor) con
   auto own = terms_.begin();
   for (const auto& [monomial, coefficient] : other.terms_) {
     while (own != terms_.end() && own->monomial < monomial) sum.terms_.push_back(*own++);
-    Rational total = factor.is(1) ? coefficient : factor.is(-1) ? -coefficient : coefficient * factor;
+    Rational total = factor.is(1)    ? coefficient
+                     : factor.is(-1) ? -coefficient
+                                     : coefficient * factor;
     if (own != terms_.end() && own->monomial == monomial) total = total + (own++)->coefficient;
     if (!total.is(0)) sum.terms_.push_back({monomial, std::move(total)});
   }
@@ -139,7 +144,9 @@ Polynomial Polynomial::plus(const Polynomial& other, const Rational& factor) con
   return sum;
 }
 
-Polynomial Polynomial::operator*(const Rational& factor) const { return Polynomial().plus(*this, factor); }
+Polynomial Polynomial::operator*(const Rational& factor) const {
+  return Polynomial().plus(*this, factor);
+}
 
 Polynomial Polynomial::times(const Polynomial& other, Budget& budget) const {
   if (other.is_constant()) return *this * other.constant();

@@ -45,7 +45,8 @@ class Polynomial {
   std::vector<Polynomial> by_powers_of(uint32_t variable) const;
 
   // With each variable replaced by `value_of(variable)`, unless that is null.
-  Polynomial substituted(const std::function<const Polynomial*(uint32_t)>& value_of, Budget& budget) const;
+  Polynomial substituted(const std::function<const Polynomial*(uint32_t)>& value_of,
+                         Budget& budget) const;
   Polynomial substituted(uint32_t variable, const Polynomial& value, Budget& budget) const;
 
   Polynomial plus(const Polynomial& other, const Rational& factor) const;

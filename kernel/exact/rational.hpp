@@ -36,7 +36,9 @@ class Rational {
     return reduced(a.top_ / first * (b.top_ / second), a.bottom_ / second * (b.bottom_ / first));
   }
   Rational operator-() const { return reduced(-top_, bottom_); }
-  Rational inverse() const { return sign() < 0 ? reduced(-bottom_, -top_) : reduced(bottom_, top_); }
+  Rational inverse() const {
+    return sign() < 0 ? reduced(-bottom_, -top_) : reduced(bottom_, top_);
+  }
   friend Rational operator-(const Rational& a, const Rational& b) { return a + -b; }
   friend Rational operator/(const Rational& a, const Rational& b) { return a * b.inverse(); }
 
@@ -49,7 +51,8 @@ class Rational {
   std::optional<Rational> root() const {
     if (sign() < 0) return {};
     const Rational guess = reduced(top_.floor_of_root(), bottom_.floor_of_root());
-    const bool is_root = guess.top_ * guess.top_ == top_ && guess.bottom_ * guess.bottom_ == bottom_;
+    const bool is_root =
+        guess.top_ * guess.top_ == top_ && guess.bottom_ * guess.bottom_ == bottom_;
     return is_root ? std::optional(guess) : std::nullopt;
   }
 

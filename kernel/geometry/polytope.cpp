@@ -16,12 +16,14 @@ class Form {
  public:
   Form(const Plane& plane, const Ids& axes) : normal_(plane.normal), places_(normal_.exact.size()) {
     places_[0] = 0;
-    for (size_t i = 0; i < plane.axes.size(); ++i) places_[1 + i] = uint32_t(1 + axes.find(plane.axes[i]));
+    for (size_t i = 0; i < plane.axes.size(); ++i)
+      places_[1 + i] = uint32_t(1 + axes.find(plane.axes[i]));
   }
 
   Integer at(const Vector& v) const {
     Integer sum;
-    for (size_t i = 0; uint32_t place : places_.view()) sum = sum + normal_.exact[i++] * v.exact[place];
+    for (size_t i = 0; uint32_t place : places_.view())
+      sum = sum + normal_.exact[i++] * v.exact[place];
     return sum;
   }
 
@@ -81,20 +83,28 @@ Polytope Polytope::product(const Polytope& a, const Polytope& b) {
     std::vector<Integer> entries(1 + both.axes_.size());
     if (u && v) entries[0] = u->exact[0] * v->exact[0];
     for (size_t i = 0; u && i < a.axes_.size(); ++i)
-      entries[1 + both.axes_.find(a.axes_[i])] = v ? u->exact[1 + i] * v->exact[0] : u->exact[1 + i];
+      entries[1 + both.axes_.find(a.axes_[i])] =
+          v ? u->exact[1 + i] * v->exact[0] : u->exact[1 + i];
     for (size_t i = 0; v && i < b.axes_.size(); ++i)
-      entries[1 + both.axes_.find(b.axes_[i])] = u ? v->exact[1 + i] * u->exact[0] : v->exact[1 + i];
+      entries[1 + both.axes_.find(b.axes_[i])] =
+          u ? v->exact[1 + i] * u->exact[0] : v->exact[1 + i];
     return std::make_shared<Vector>(std::move(entries));
   };
   const size_t shift = a.constraints_.size();
-  const auto all_of = [](const Polytope& p) { return ~uint64_t{0} >> (63 - p.constraints_.size()); };
+  const auto all_of = [](const Polytope& p) {
+    return ~uint64_t{0} >> (63 - p.constraints_.size());
+  };
   for (const auto& [u, u_tight] : a.generators_) {
-    if (u_tight & 1) both.generators_.push_back({joined(u.get(), nullptr), u_tight | (all_of(b) & ~1ULL) << shift});
+    if (u_tight & 1)
+      both.generators_.push_back(
+          {joined(u.get(), nullptr), u_tight | (all_of(b) & ~1ULL) << shift});
     for (const auto& [v, v_tight] : b.generators_)
-      if (!((u_tight | v_tight) & 1)) both.generators_.push_back({joined(u.get(), v.get()), u_tight | v_tight << shift});
+      if (!((u_tight | v_tight) & 1))
+        both.generators_.push_back({joined(u.get(), v.get()), u_tight | v_tight << shift});
   }
   for (const auto& [v, v_tight] : b.generators_)
-    if (v_tight & 1) both.generators_.push_back({joined(nullptr, v.get()), all_of(a) | v_tight << shift});
+    if (v_tight & 1)
+      both.generators_.push_back({joined(nullptr, v.get()), all_of(a) | v_tight << shift});
   for (const Shared& line : a.lines_) both.lines_.push_back(joined(line.get(), nullptr));
   for (const Shared& line : b.lines_) both.lines_.push_back(joined(nullptr, line.get()));
   both.own_vectors_ = both.generators_.size();
@@ -146,17 +156,22 @@ std::array<Polytope, 2> Polytope::split(const Plane& plane, Id test, bool is_str
   std::vector<Generator> shared;
   std::vector<Shared> lines = lines_;
 
-  const auto crossing = std::ranges::find_if(lines, [&](const Shared& line) { return form.sign_at(*line) != 0; });
+  const auto crossing =
+      std::ranges::find_if(lines, [&](const Shared& line) { return form.sign_at(*line) != 0; });
   if (crossing != lines.end()) {
     // Everything slides along that line onto the plane, and each part keeps one half of the line.
     const Shared line = *crossing;
     lines.erase(crossing);
     const Integer rise = form.at(*line);
-    const auto slid = [&](const Vector& v) { return combined(rise.abs(), v, form.at(v) * -rise.sign(), *line); };
+    const auto slid = [&](const Vector& v) {
+      return combined(rise.abs(), v, form.at(v) * -rise.sign(), *line);
+    };
     for (Shared& other : lines) other = slid(*other);
-    for (const auto& [vector, tight] : generators_) shared.push_back({slid(*vector), tight | on_plane});
+    for (const auto& [vector, tight] : generators_)
+      shared.push_back({slid(*vector), tight | on_plane});
     for (int side : {0, 1})
-      parts[side].generators_ = {{combined(rise.sign() * (2 * side - 1), *line, 0, *line), on_plane - 1}};
+      parts[side].generators_ = {
+          {combined(rise.sign() * (2 * side - 1), *line, 0, *line), on_plane - 1}};
   } else {
     std::vector<size_t> sides[2];
     for (size_t i = 0; i < generators_.size(); ++i) {
@@ -194,7 +209,8 @@ std::array<Polytope, 2> Polytope::split(const Plane& plane, Id test, bool is_str
 std::vector<Rational> Polytope::example() const {
   const auto belongs = [&](const Generator& g) { return !(g.tight & open_constraints()); };
   std::vector<Generator> used = generators_;
-  if (const auto vertex = std::ranges::find_if(used, belongs); vertex != used.end()) used = {*vertex};
+  if (const auto vertex = std::ranges::find_if(used, belongs); vertex != used.end())
+    used = {*vertex};
   const int64_t points = std::ranges::count_if(used, &Generator::is_point);
   std::vector<Rational> mean(axes_.size());
   for (const Generator& generator : used) {
@@ -207,19 +223,22 @@ std::vector<Rational> Polytope::example() const {
 
 uint64_t Polytope::hash() const {
   uint64_t hash = hash_of_ids(axes_);
-  for (const Literal& literal : constraints_) hash = hash_step(hash, 2 * uint64_t(literal.test) + literal.outcome);
+  for (const Literal& literal : constraints_)
+    hash = hash_step(hash, 2 * uint64_t(literal.test) + literal.outcome);
   return hash;
 }
 
 size_t Polytope::bytes() const {
   const size_t each_vector = 112 + (1 + axes_.size()) * (sizeof(Integer) + sizeof(double));
-  return own_vectors_ * each_vector + generators_.size() * sizeof(Generator) + constraints_.size() * sizeof(Literal);
+  return own_vectors_ * each_vector + generators_.size() * sizeof(Generator) +
+         constraints_.size() * sizeof(Literal);
 }
 
 // Points at infinity do not belong to the set either.
 uint64_t Polytope::open_constraints() const {
   uint64_t open = 1;
-  for (size_t i = 0; i < constraints_.size(); ++i) open |= uint64_t(constraints_[i].is_open()) << (i + 1);
+  for (size_t i = 0; i < constraints_.size(); ++i)
+    open |= uint64_t(constraints_[i].is_open()) << (i + 1);
   return open;
 }
 
@@ -241,13 +260,15 @@ void Polytope::drop_redundant_constraints() {
   std::fill_n(covers, count, ~uint64_t{0});  // those that are tight wherever this one is
   for (const Generator& generator : generators_) {
     everywhere &= generator.tight, somewhere |= generator.tight;
-    for (uint64_t bits = generator.tight; bits; bits &= bits - 1) covers[std::countr_zero(bits)] &= generator.tight;
+    for (uint64_t bits = generator.tight; bits; bits &= bits - 1)
+      covers[std::countr_zero(bits)] &= generator.tight;
   }
   uint64_t kept = somewhere | 1;
   std::vector<size_t> order;
   for (size_t i = 1; i < count; ++i) {
     const uint64_t bit = uint64_t{1} << i;
-    const uint64_t stronger = covers[i] & kept & ~everywhere & ~bit & (open & bit ? open : ~uint64_t{0});
+    const uint64_t stronger =
+        covers[i] & kept & ~everywhere & ~bit & (open & bit ? open : ~uint64_t{0});
     if (stronger && !(everywhere & bit)) kept &= ~bit;
     if (kept & bit) order.push_back(i);
   }

@@ -29,7 +29,7 @@ struct Vector {
 
 // The function normal[0] + sum of normal[1 + i] * (the coordinate on axes[i]).
 struct Plane {
-  Ids axes;  // ascending
+  Ids axes;
   Vector normal;
 };
 
@@ -37,8 +37,12 @@ struct Plane {
 struct Signs {
   bool below = false, on = false, above = false;
 
-  Signs operator&(Signs other) const { return {below && other.below, on && other.on, above && other.above}; }
-  bool allows(bool is_strict, bool outcome) const { return (outcome ? above : below) || (on && outcome != is_strict); }
+  Signs operator&(Signs other) const {
+    return {below && other.below, on && other.on, above && other.above};
+  }
+  bool allows(bool is_strict, bool outcome) const {
+    return (outcome ? above : below) || (on && outcome != is_strict);
+  }
 };
 
 // One outcome of a test, which asks whether a function is above 0 or, unless strict, at 0.
@@ -81,7 +85,9 @@ class Polytope {
   // A point of the set, by axis: a vertex if one belongs to it.
   std::vector<Rational> example() const;
 
-  bool operator==(const Polytope& other) const { return axes_ == other.axes_ && constraints_ == other.constraints_; }
+  bool operator==(const Polytope& other) const {
+    return axes_ == other.axes_ && constraints_ == other.constraints_;
+  }
   uint64_t hash() const;
   size_t bytes() const;
 

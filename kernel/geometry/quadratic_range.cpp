@@ -15,7 +15,8 @@ class Search {
   Interval run() {
     std::set<uint64_t> faces;  // each as the constraints that are tight on all of it
     for (const auto& generator : polytope_.generators()) {
-      for (uint64_t face : std::vector(faces.begin(), faces.end())) faces.insert(face & generator.tight);
+      for (uint64_t face : std::vector(faces.begin(), faces.end()))
+        faces.insert(face & generator.tight);
       faces.insert(generator.tight);
     }
     Interval found;
@@ -39,7 +40,9 @@ class Search {
       solve(parts[1] + Polynomial::variable(x) * (parts[2].constant() * 2), system);
     }
     // If a variable is still free, the value is also taken on a smaller face, or not at all.
-    const auto holds = [](const Polynomial& p) { return p.is_constant() && p.constant().sign() >= 0; };
+    const auto holds = [](const Polynomial& p) {
+      return p.is_constant() && p.constant().sign() >= 0;
+    };
     if (!std::all_of(system.begin() + 1, system.end(), holds)) return {};
     return system[0].constant();
   }
@@ -60,7 +63,8 @@ class Search {
 
 }  // namespace
 
-Interval quadratic_range(const Polynomial& quadratic, const Polytope& polytope, const Tests& tests, Budget& budget) {
+Interval quadratic_range(const Polynomial& quadratic, const Polytope& polytope, const Tests& tests,
+                         Budget& budget) {
   return Search(quadratic, polytope, tests, budget).run();
 }
 

@@ -1,5 +1,6 @@
 #include "geometry/regions.hpp"
 
+#include "exact/bernstein.hpp"
 #include "geometry/quadratic_range.hpp"
 
 namespace planner::geometry {
@@ -8,37 +9,58 @@ namespace {
 
 constexpr size_t kMostGenerators = 4096;
 constexpr size_t kMostQuadraticAxes = 5;
+constexpr size_t kMostLiftedAxes = 6;
 
 bool is_opaque(const Polytope& polytope) { return polytope.axes()[0] >= kOpaque; }
 
+bool is_linear(const Polytope& polytope) { return polytope.axes().back() < kLifted; }
+
+bool is_split(const Polytope& polytope, const Test& test) {
+  const Signs signs = polytope.signs(test.plane);
+  return signs.allows(test.is_strict, false) && signs.allows(test.is_strict, true);
+}
+
 bool has_room(const Polytope& polytope) {
-  return polytope.constraints().size() < Polytope::kMostConstraints && polytope.generators().size() <= kMostGenerators;
+  return polytope.constraints().size() < Polytope::kMostConstraints &&
+         polytope.generators().size() <= kMostGenerators;
 }
 
 }  // namespace
 
 Regions::Regions(Tests& tests, const std::vector<Interval>& box, Budget& budget)
-    : tests_(tests), box_(box), budget_(budget), polytopes_(budget), products_(budget), intervals_(budget),
-      pairs_(budget), signs_(budget), region_splits_(budget), polytope_splits_(budget), restrictions_(budget) {
+    : tests_(tests),
+      box_(box),
+      budget_(budget),
+      polytopes_(budget),
+      products_(budget),
+      intervals_(budget),
+      pairs_(budget),
+      masks_(budget),
+      signs_(budget),
+      region_splits_(budget),
+      polytope_splits_(budget),
+      restrictions_(budget) {
   product_of({});
 }
 
 Signs Regions::signs(Region region, Id id) {
   if (const Signs* known = signs_.find({region, id})) return *known;
   const Test& test = tests_[id];
-  const Id polytope = test.is_linear ? linked(test.plane.axes, region) : 0;
-  Signs found;
-  if (polytope) {
-    found = polytopes_[polytope].signs(test.plane);
-  } else {
+  Signs found = opaque_signs(region, test);
+  // Two enclosures contradict each other only in an empty region, where any answer will do.
+  const auto narrow = [&](Signs other) {
+    const Signs both = found & other;
+    found = both.below || both.on || both.above ? both : found;
+  };
+  const Id polytope = linked(test, region);
+  if (polytope) narrow(polytopes_[polytope].signs(test.plane));
+  if ((!polytope || !test.is_linear) && found.below + found.on + found.above > 1) {
     const Range values = range(tests_.polynomials[test.direction], region);
     const exact::Extended threshold{test.threshold};
-    found = {values.low < threshold, !(threshold < values.low || values.high < threshold), threshold < values.high};
+    narrow({values.low < threshold, !(threshold < values.low || values.high < threshold),
+            threshold < values.high});
   }
-  // The two contradict each other only in an empty region, where any one answer will do.
-  const Signs remembered = opaque_signs(region, test);
-  found = found & remembered;
-  return signs_.store({region, id}, found.below || found.on || found.above ? found : Signs{remembered.below, !remembered.below && remembered.on, !remembered.below && !remembered.on});
+  return signs_.store({region, id}, found);
 }
 
 std::array<Region, 2> Regions::split(Region region, Id id) {
@@ -48,17 +70,21 @@ std::array<Region, 2> Regions::split(Region region, Id id) {
   if (!found.allows(test.is_strict, false)) return {0, region};
   if (!found.allows(test.is_strict, true)) return {region, 0};
 
-  Id whole = test.is_linear ? linked(test.plane.axes, region) : 0;
-  const bool is_plain = whole && has_room(polytopes_[whole]);
+  Id whole = linked(test, region);
+  const bool is_plain =
+      whole && has_room(polytopes_[whole]) && (test.is_linear || is_split(polytopes_[whole], test));
   if (!is_plain) whole = factor_with(kOpaque + test.direction, region);
   const Key* parts = polytope_splits_.find({whole, id});
   if (!parts) {
     budget_.tick();
-    auto [low, high] = is_plain ? polytopes_[whole].split(test.plane, id, test.is_strict) : polytopes_[whole].split(test.opaque_plane(), id, test.is_strict);
-    polytope_splits_.store({whole, id}, {polytopes_.intern(std::move(low)), polytopes_.intern(std::move(high))});
+    auto [low, high] = is_plain ? polytopes_[whole].split(test.plane, id, test.is_strict)
+                                : polytopes_[whole].split(test.opaque_plane(), id, test.is_strict);
+    polytope_splits_.store({whole, id},
+                           {polytopes_.intern(std::move(low)), polytopes_.intern(std::move(high))});
     parts = polytope_splits_.find({whole, id});
   }
-  return region_splits_.store({region, id}, {replaced(region, (*parts)[0]), replaced(region, (*parts)[1])});
+  return region_splits_.store({region, id},
+                              {replaced(region, (*parts)[0]), replaced(region, (*parts)[1])});
 }
 
 Region Regions::restricted(Region region, Mask variables) {
@@ -73,7 +99,8 @@ Region Regions::restricted(Region region, Mask variables) {
 }
 
 bool Regions::is_exact(Region region) const {
-  return std::ranges::none_of(products_[region].factors, [&](Id f) { return is_opaque(polytopes_[f]); });
+  return std::ranges::all_of(products_[region].factors,
+                             [&](Id f) { return is_linear(polytopes_[f]); });
 }
 
 Range Regions::range(const Polynomial& p, Region region) {
@@ -82,21 +109,16 @@ Range Regions::range(const Polynomial& p, Region region) {
   const std::vector<uint32_t> variables = p.variables();
   const bool is_small = degree == 2 && variables.size() <= kMostQuadraticAxes;
   const Id id = is_small ? linked(Ids(variables.begin(), variables.end()), region) : 0;
-  if (id && polytopes_[id].is_bounded() && polytopes_[id].axes().size() <= kMostQuadraticAxes) {
+  if (id && is_linear(polytopes_[id]) && polytopes_[id].is_bounded() &&
+      polytopes_[id].axes().size() <= kMostQuadraticAxes) {
     const uint64_t key = uint64_t(id) << 32 | tests_.polynomials.intern(p);
-    if (!quadratic_ranges_.contains(key)) quadratic_ranges_[key] = quadratic_range(p, polytopes_[id], tests_, budget_);
+    if (!quadratic_ranges_.contains(key))
+      quadratic_ranges_[key] = quadratic_range(p, polytopes_[id], tests_, budget_);
     return {quadratic_ranges_[key], is_exact(region)};
   }
   std::map<uint32_t, Interval> sides;
   for (uint32_t x : variables) sides[x] = linear_range(Polynomial::variable(x), region);
-  Interval sum = Interval::point(0);
-  for (const auto& [monomial, coefficient] : p.terms()) {
-    budget_.tick();
-    Interval term = Interval::point(coefficient);
-    for (size_t i = 0; i < monomial.size(); i += 2) term = term * sides[monomial[i]].power(monomial[i + 1]);
-    sum = sum + term;
-  }
-  return {sum, false};
+  return {exact::enclosure(p, sides, budget_), false};
 }
 
 bool Regions::vanishes(Polynomial p, Region region) {
@@ -105,7 +127,8 @@ bool Regions::vanishes(Polynomial p, Region region) {
     for (Id factor : products_[region].factors) {
       const Polytope& polytope = polytopes_[factor];
       for (size_t i = 0; i < polytope.constraints().size(); ++i)
-        if (polytope.is_equality(i) && !is_opaque(polytope)) equations.push_back(tests_.margin(polytope.constraints()[i].test));
+        if (polytope.is_equality(i) && tests_[polytope.constraints()[i].test].is_linear)
+          equations.push_back(tests_.margin(polytope.constraints()[i].test));
     }
     for (const Polynomial& equation : equations) {
       if (equation.is_constant()) continue;
@@ -125,7 +148,8 @@ std::vector<Literal> Regions::constraints_on(uint32_t variable, Region region) {
   std::vector<Literal> found = polytopes_[factor_with(variable, region)].constraints();
   for (Id factor : products_[region].factors) {
     const Polytope& polytope = polytopes_[factor];
-    if (is_opaque(polytope)) found.insert(found.end(), polytope.constraints().begin(), polytope.constraints().end());
+    if (is_opaque(polytope))
+      found.insert(found.end(), polytope.constraints().begin(), polytope.constraints().end());
   }
   std::erase_if(found, [&](const Literal& literal) {
     const auto variables = tests_.polynomials[tests_[literal.test].direction].variables();
@@ -144,12 +168,15 @@ std::map<uint32_t, Rational> Regions::example(Region region) {
   for (Id factor : products_[region].factors) {
     const Polytope& polytope = polytopes_[factor];
     if (is_opaque(polytope)) continue;
-    for (size_t i = 0; const Rational& value : polytope.example()) point[polytope.axes()[i++]] = value;
+    for (size_t i = 0; const Rational& value : polytope.example())
+      point[polytope.axes()[i++]] = value;
   }
   return point;
 }
 
-size_t Regions::bytes() const { return polytopes_.bytes() + products_.bytes() + 64 * signs_.size(); }
+size_t Regions::bytes() const {
+  return polytopes_.bytes() + products_.bytes() + 64 * signs_.size();
+}
 
 Id Regions::factor_with(uint32_t axis, Region region) {
   for (Id factor : products_[region].factors)
@@ -162,10 +189,14 @@ Id Regions::interval_of_box(uint32_t axis) {
   Polytope interval = Polytope::whole_line(axis);
   for (int sign : {1, -1}) {
     if (axis >= kOpaque) break;
-    const exact::Extended& end = sign > 0 ? box_.at(axis).low : box_.at(axis).high;
+    const Polynomial along =
+        axis < kLifted ? Polynomial::variable(axis) : tests_.polynomials[axis - kLifted];
+    const Interval ends = axis < kLifted ? box_.at(axis) : range(along, kWhole);
+    const exact::Extended& end = sign > 0 ? ends.low : ends.high;
     if (end.infinity) continue;
-    const Literal inside = tests_.literal((Polynomial::variable(axis) - end.value) * sign, false);
-    interval = interval.split(tests_[inside.test].plane, inside.test, inside.is_strict)[inside.outcome];
+    const Literal inside = tests_.literal((along - end.value) * sign, false);
+    interval =
+        interval.split(tests_[inside.test].plane, inside.test, inside.is_strict)[inside.outcome];
   }
   return intervals_.store({axis, 1}, polytopes_.intern(std::move(interval)));
 }
@@ -188,17 +219,25 @@ Id Regions::linked(const Ids& axes, Region region) {
   return all;
 }
 
-Mask Regions::mask_of(Id factor) const {
+Id Regions::linked(const Test& test, Region region) {
+  if (test.is_linear) return linked(test.plane.axes, region);
+  const Id all = test.plane.axes.size() <= kMostLiftedAxes ? linked(test.plane.axes, region) : 0;
+  return all && polytopes_[all].axes().size() <= kMostLiftedAxes ? all : 0;
+}
+
+Mask Regions::mask_of(Id factor) {
+  if (const Mask* known = masks_.find({factor, 1})) return *known;
   Mask mask = 0;
   for (uint32_t axis : polytopes_[factor].axes())
-    mask |= axis < kOpaque ? exact::mask_of(axis) : tests_.polynomials[axis - kOpaque].mask();
-  return mask;
+    mask |= axis < kLifted ? exact::mask_of(axis) : tests_.polynomials[axis % kLifted].mask();
+  return masks_.store({factor, 1}, mask);
 }
 
 Region Regions::product_of(Ids factors) {
   std::ranges::sort(factors);
   return products_.intern({std::move(factors)}, [&](Product& added) {
-    for (Id factor : added.factors) added.mask |= mask_of(factor), added.is_thin |= polytopes_[factor].is_thin();
+    for (Id factor : added.factors)
+      added.mask |= mask_of(factor), added.is_thin |= polytopes_[factor].is_thin();
   });
 }
 
@@ -206,13 +245,15 @@ Region Regions::product_of(Ids factors) {
 Region Regions::replaced(Region region, Id factor) {
   Ids factors = products_[region].factors;
   const Ids& axes = polytopes_[factor].axes();
-  std::erase_if(factors, [&](Id other) { return axes.find(polytopes_[other].axes()[0]) != Ids::npos; });
+  std::erase_if(factors,
+                [&](Id other) { return axes.find(polytopes_[other].axes()[0]) != Ids::npos; });
   return product_of(factors += factor);
 }
 
 Signs Regions::opaque_signs(Region region, const Test& test) {
   for (Id factor : products_[region].factors)
-    if (polytopes_[factor].axes()[0] == kOpaque + test.direction) return polytopes_[factor].signs(test.opaque_plane());
+    if (polytopes_[factor].axes()[0] == kOpaque + test.direction)
+      return polytopes_[factor].signs(test.opaque_plane());
   return {true, true, true};
 }
 
@@ -223,7 +264,7 @@ Range Regions::linear_range(const Polynomial& p, Region region) {
     if (!term.monomial.empty()) by_factor[factor_with(term.monomial[0], region)].push_back(term);
   Interval sum = Interval::point(p.constant());
   for (auto& [factor, terms] : by_factor) {
-    const auto [plane, scale] = plane_of(Polynomial(std::move(terms)));
+    const auto [plane, scale] = tests_.plane_of(Polynomial(std::move(terms)));
     sum = sum + polytopes_[factor].range(plane) * Interval::point(scale);
   }
   return {sum, is_exact(region)};

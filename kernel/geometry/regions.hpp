@@ -1,9 +1,9 @@
 // The set of points that follow a path of tests, within a box.
 //
 // A region is a product of polytopes over disjoint axes, so variables that no test has linked cost
-// nothing. A test that is not linear, or that would link too many, is only remembered along its own
-// direction. A region may therefore be larger than the true set, which costs nodes but never changes
-// a value.
+// nothing. Each product of variables in a test is one more axis, as if it were free. A test that
+// would link too many axes is only remembered along its own direction. A region may therefore be
+// larger than the true set, which costs nodes but never changes a value.
 #pragma once
 
 #include <map>
@@ -74,7 +74,8 @@ class Regions {
   Id factor_with(uint32_t axis, Region region);
   Id interval_of_box(uint32_t axis);
   Id linked(const Ids& axes, Region region);
-  Mask mask_of(Id factor) const;
+  Id linked(const Test& test, Region region);
+  Mask mask_of(Id factor);
   Region product_of(Ids factors);
   Region replaced(Region region, Id factor);
   Signs opaque_signs(Region region, const Test& test);
@@ -86,6 +87,7 @@ class Regions {
   Interner<Polytope> polytopes_;
   Interner<Product> products_;
   Memo<Key, Id> intervals_, pairs_;
+  Memo<Key, Mask> masks_;
   Memo<Key, Signs> signs_;
   Memo<Key, Key> region_splits_, polytope_splits_;
   Memo<std::array<uint64_t, 2>, Region> restrictions_;

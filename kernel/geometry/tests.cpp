@@ -8,9 +8,12 @@ namespace {
 
 uint64_t rank_of(const Polynomial& direction) {
   const std::vector<uint32_t> variables = direction.variables();
-  const auto field = [](size_t value, int bits) { return std::min<uint64_t>(value, (1 << bits) - 1); };
-  return field(direction.degree(), 4) << 60 | field(variables.size(), 6) << 54 | field(variables.front(), 12) << 42 |
-         field(variables.back(), 12) << 30 | direction.hash() >> 34;
+  const auto field = [](size_t value, int bits) {
+    return std::min<uint64_t>(value, (1 << bits) - 1);
+  };
+  return field(direction.degree(), 4) << 60 | field(variables.size(), 6) << 54 |
+         field(variables.front(), 12) << 42 | field(variables.back(), 12) << 30 |
+         direction.hash() >> 34;
 }
 
 // The positive factor that makes the coefficients of the terms whole and coprime.
@@ -32,35 +35,45 @@ Literal Tests::literal(const Polynomial& p, bool is_strict) {
   const Rational scale = outcome ? whole_scale(terms) : -whole_scale(terms);
   const Rational threshold = -constant * scale;
   // -d > -t is the failure of d >= t.
-  const Test test{polynomials.intern(Polynomial(threshold).plus(p, scale)), threshold, is_strict == outcome};
+  const Test test{polynomials.intern(Polynomial(threshold).plus(p, scale)), threshold,
+                  is_strict == outcome};
   const Id id = tests_.intern(test, [&](Test& added) {
     const Polynomial& direction = polynomials[added.direction];
-    added.rank = rank_of(direction), added.mask = direction.mask(), added.is_linear = direction.degree() == 1;
-    if (added.is_linear) added.plane = plane_of(direction - threshold).first;
+    added.rank = rank_of(direction), added.mask = direction.mask(),
+    added.is_linear = direction.degree() == 1;
+    added.plane = plane_of(direction - threshold).first;
   });
   return {id, test.is_strict, outcome};
 }
 
 bool Tests::precedes(Id first, Id second) const {
   const Test &a = tests_[first], &b = tests_[second];
-  if (a.direction != b.direction) return std::pair(a.rank, a.direction) < std::pair(b.rank, b.direction);
+  if (a.direction != b.direction)
+    return std::pair(a.rank, a.direction) < std::pair(b.rank, b.direction);
   return a.threshold == b.threshold ? a.is_strict < b.is_strict : a.threshold < b.threshold;
 }
 
 void Tests::keep(const std::vector<bool>& live_tests, std::vector<bool> live_polynomials) {
-  for (Id test = 0; test < live_tests.size(); ++test)
-    if (live_tests[test]) live_polynomials[tests_[test].direction] = true;
+  for (Id test = 0; test < live_tests.size(); ++test) {
+    if (!live_tests[test]) continue;
+    live_polynomials[tests_[test].direction] = true;
+    for (uint32_t axis : tests_[test].plane.axes)
+      if (axis >= kLifted) live_polynomials[axis - kLifted] = true;
+  }
   tests_.keep(live_tests);
   polynomials.keep(live_polynomials);
 }
 
-std::pair<Plane, Rational> plane_of(const Polynomial& linear) {
-  const Rational scale = whole_scale(linear.terms());
+std::pair<Plane, Rational> Tests::plane_of(const Polynomial& p) {
+  const Rational scale = whole_scale(p.terms());
   Ids axes;
-  std::vector<Integer> normal = {(linear.constant() * scale).top()};
-  for (const auto& [monomial, coefficient] : linear.terms()) {
+  std::vector<Integer> normal = {(p.constant() * scale).top()};
+  for (const auto& [monomial, coefficient] : p.terms()) {
     if (monomial.empty()) continue;
-    axes += monomial[0];
+    const bool is_variable = monomial.size() == 2 && monomial[1] == 1;
+    axes += is_variable
+                ? monomial[0]
+                : kLifted + polynomials.intern(Polynomial(std::vector<exact::Term>{{monomial, 1}}));
     normal.push_back((coefficient * scale).top());
   }
   return {{std::move(axes), Vector(std::move(normal))}, scale.inverse()};

@@ -9,8 +9,9 @@ namespace planner::geometry {
 using exact::Mask;
 using exact::Polynomial;
 
-// Axes from here on stand for whole directions that cannot be taken apart; the others for variables.
-constexpr uint32_t kOpaque = 1u << 31;
+// An axis is a variable; or this plus the id of a product of variables; or this plus the id of a
+// whole direction.
+constexpr uint32_t kLifted = 1u << 30, kOpaque = 1u << 31;
 
 // Whether `direction` is above `threshold` or, unless strict, at it. The direction has no constant,
 // and coprime whole coefficients of which the first is positive, so parallel tests share it.
@@ -23,12 +24,15 @@ struct Test {
   uint64_t rank = 0;
   Mask mask = 0;
   bool is_linear = false;
-  Plane plane{};  // over the variables, if it is linear
+  Plane plane{};
 
-  Plane opaque_plane() const { return {{char32_t(kOpaque + direction)}, Vector({-threshold.top(), threshold.bottom()})}; }
+  Plane opaque_plane() const {
+    return {{char32_t(kOpaque + direction)}, Vector({-threshold.top(), threshold.bottom()})};
+  }
 
   bool operator==(const Test& other) const {
-    return direction == other.direction && threshold == other.threshold && is_strict == other.is_strict;
+    return direction == other.direction && threshold == other.threshold &&
+           is_strict == other.is_strict;
   }
   uint64_t hash() const { return hash_step(threshold.hash(), 2 * uint64_t(direction) + is_strict); }
   size_t bytes() const { return 64 + 32 * plane.axes.size() + 3 * threshold.extra_bytes(); }
@@ -46,7 +50,12 @@ class Tests {
   Literal literal(const Polynomial& p, bool is_strict);
 
   // The polynomial that is above 0 where the test holds.
-  Polynomial margin(Id test) const { return polynomials[tests_[test].direction] - tests_[test].threshold; }
+  Polynomial margin(Id test) const {
+    return polynomials[tests_[test].direction] - tests_[test].threshold;
+  }
+
+  // The polynomial as a plane over its monomials, and the positive factor that turns it back.
+  std::pair<Plane, Rational> plane_of(const Polynomial& p);
 
   // Simple directions come first, and parallel tests follow each other by threshold.
   bool precedes(Id first, Id second) const;
@@ -58,8 +67,5 @@ class Tests {
  private:
   Interner<Test> tests_;
 };
-
-// A linear polynomial as a plane, and the positive factor that turns the plane back into it.
-std::pair<Plane, Rational> plane_of(const Polynomial& linear);
 
 }  // namespace planner::geometry

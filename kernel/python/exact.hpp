@@ -16,7 +16,8 @@ inline exact::Extended to_extended(nb::handle number) {
 
 inline nb::object from_extended(const exact::Extended& x) {
   if (x.infinity) return nb::float_(x.infinity * INFINITY);
-  return nb::module_::import_("fractions").attr("Fraction")(x.value.top().to_python(), x.value.bottom().to_python());
+  return nb::module_::import_("fractions")
+      .attr("Fraction")(x.value.top().to_python(), x.value.bottom().to_python());
 }
 
 // Each term is (numerator, denominator, variable, exponent, variable, exponent, ...).
@@ -25,7 +26,8 @@ inline exact::Polynomial to_polynomial(nb::handle terms) {
   for (nb::handle term : terms) {
     exact::Monomial monomial;
     for (size_t i = 2; i < nb::len(term); ++i) monomial += nb::cast<uint32_t>(term[i]);
-    result.push_back({monomial, {exact::Integer::from_python(term[0]), exact::Integer::from_python(term[1])}});
+    result.push_back(
+        {monomial, {exact::Integer::from_python(term[0]), exact::Integer::from_python(term[1])}});
   }
   return exact::Polynomial(std::move(result));
 }

@@ -20,6 +20,7 @@ Edge decide(Store& store, const Polynomial& p, bool is_strict, Region region, Ca
 Edge prune(Store& store, Edge f, Region region);
 
 // `f` with each leaf replaced, under a name that stands for this way of replacing them.
-Edge map_leaves(Store& store, Operation name, Edge f, Region region, Mask also_read, FunctionRef<Edge(Edge, Region)> replace);
+Edge map_leaves(Store& store, Operation name, Edge f, Region region, Mask also_read,
+                FunctionRef<Edge(Edge, Region)> replace);
 
 }  // namespace planner::xadd

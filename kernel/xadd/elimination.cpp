@@ -26,7 +26,12 @@ class Elimination {
 
   // `nothing` is neutral under `combine`.
   Elimination(Store& store, uint32_t variable, Operation combine, Edge nothing, OnSpan on_span)
-      : store_(store), variable_(variable), combine_(combine), nothing_(nothing), on_span_(on_span), name_(store.new_operation()) {}
+      : store_(store),
+        variable_(variable),
+        combine_(combine),
+        nothing_(nothing),
+        on_span_(on_span),
+        name_(store.new_operation()) {}
 
   // `joint` is the path's region, and `outer` that of its tests without the variable.
   Edge run(Edge f, Region joint = Regions::kWhole, Region outer = Regions::kWhole) {
@@ -37,13 +42,17 @@ class Elimination {
     return store_.cached(name_, {f, joint}, outer, read | regions.mask(joint), [&](Region outer) {
       if (is_leaf(f)) return at_leaf(f, joint, outer);
       const Node& node = store_.node(f);
-      const auto parts = is_finite(node.test) ? std::array{joint, joint} : regions.split(joint, node.test);
+      const auto parts =
+          is_finite(node.test) ? std::array{joint, joint} : regions.split(joint, node.test);
       if (!parts[0] || !parts[1]) return run(node.children[!parts[0]], joint, outer);
       const int slope = is_finite(node.test) ? 0 : crossing(node.test).slope;
       if (slope == 0)
-        return branch(store_, node.test, outer, [&](uint32_t value, Region part) { return run(node.children[value], parts[value > 0], part); });
+        return branch(store_, node.test, outer, [&](uint32_t value, Region part) {
+          return run(node.children[value], parts[value > 0], part);
+        });
       const Edge lower = run(node.children[slope < 0], parts[slope < 0], outer);
-      return apply(store_, combine_, lower, run(node.children[slope > 0], parts[slope > 0], outer), outer);
+      return apply(store_, combine_, lower, run(node.children[slope > 0], parts[slope > 0], outer),
+                   outer);
     });
   }
 
@@ -59,33 +68,39 @@ class Elimination {
     const auto parts = store_.tests().margin(test).by_powers_of(variable_);
     if (parts.size() == 1) return crossings_[test];
     if (parts.size() > 2 || !parts[1].is_constant()) throw NotClosed("a test is not linear in it");
-    return crossings_[test] = {parts[1].constant().sign(), parts[0] * -parts[1].constant().inverse()};
+    return crossings_[test] = {parts[1].constant().sign(),
+                               parts[0] * -parts[1].constant().inverse()};
   }
 
   Edge at_leaf(Edge f, Region joint, Region outer) {
     std::vector<End> lows, highs;
     for (const geometry::Literal& literal : store_.regions().constraints_on(variable_, joint)) {
       const Crossing& found = crossing(literal.test);
-      ((found.slope > 0) == literal.outcome ? lows : highs).push_back({found.root, literal.is_open()});
+      ((found.slope > 0) == literal.outcome ? lows : highs)
+          .push_back({found.root, literal.is_open()});
     }
     return tightest(lows, nullptr, 1, outer, [&](const End* low, Region part) {
       return tightest(highs, nullptr, -1, part, [&](const End* high, Region smaller) {
         if (!low || !high) return on_span_(f, {low, high}, smaller);
         const bool needs_width = low->is_open || high->is_open || combine_ == Operation::kPlus;
-        return decide(store_, high->at - low->at, needs_width, smaller, [&](bool exists, Region rest) {
-          return exists ? on_span_(f, {low, high}, rest) : nothing_;
-        });
+        return decide(store_, high->at - low->at, needs_width, smaller,
+                      [&](bool exists, Region rest) {
+                        return exists ? on_span_(f, {low, high}, rest) : nothing_;
+                      });
       });
     });
   }
 
   // Branches on which end binds: the highest if `sign` is 1, and an open one on a tie.
-  Edge tightest(std::span<const End> ends, const End* best, int sign, Region region, FunctionRef<Edge(const End*, Region)> then) {
+  [[gnu::noinline]] Edge tightest(std::span<const End> ends, const End* best, int sign,
+                                  Region region, FunctionRef<Edge(const End*, Region)> then) {
     if (ends.empty()) return then(best, region);
-    if (!best) return tightest(ends.subspan(1), &ends[0], sign, region, then);
-    return decide(store_, (ends[0].at - best->at) * sign, best->is_open || !ends[0].is_open, region, [&](bool wins, Region part) {
-      return tightest(ends.subspan(1), wins ? &ends[0] : best, sign, part, then);
-    });
+    const End& next = ends.front();
+    if (!best) return tightest(ends.subspan(1), &next, sign, region, then);
+    return decide(store_, (next.at - best->at) * sign, best->is_open || !next.is_open, region,
+                  [&](bool wins, Region part) {
+                    return tightest(ends.subspan(1), wins ? &next : best, sign, part, then);
+                  });
   }
 
   Store& store_;
@@ -100,17 +115,27 @@ class Elimination {
 // The maximum of one leaf over one span.
 class Climb {
  public:
-  Climb(Store& store, uint32_t variable, std::optional<uint32_t> nudge, Edge leaf, Span span, exact::Extended& steepness)
-      : store_(store), variable_(variable), nudge_(nudge), leaf_(store.leaf(leaf)), span_(span), steepness_(steepness), parts_(store.value(leaf).by_powers_of(variable)) {
+  Climb(Store& store, uint32_t variable, std::optional<uint32_t> nudge, Edge leaf, Span span,
+        exact::Extended& steepness)
+      : store_(store),
+        variable_(variable),
+        nudge_(nudge),
+        leaf_(store.leaf(leaf)),
+        span_(span),
+        steepness_(steepness),
+        parts_(store.value(leaf).by_powers_of(variable)) {
     if (parts_.size() > 3) throw NotClosed("a leaf is more than quadratic in it");
   }
 
   Edge run(Region region) {
     if (parts_.size() < 3) return parts_.size() == 1 ? at(anywhere()) : along(parts_[1], region);
     return decide(store_, parts_[2], false, region, [&](bool is_convex, Region part) {
-      if (is_convex && span_.low && span_.high) return along(parts_[1] + times(parts_[2], span_.low->at + span_.high->at), part);
-      if (!parts_[2].is_constant()) throw NotClosed("its best value is a quotient of other variables");
-      return is_convex ? unbounded() : at_peak(parts_[1] * (parts_[2].constant() * -2).inverse(), part);
+      if (is_convex && span_.low && span_.high)
+        return along(parts_[1] + times(parts_[2], span_.low->at + span_.high->at), part);
+      if (!parts_[2].is_constant())
+        throw NotClosed("its best value is a quotient of other variables");
+      return is_convex ? unbounded()
+                       : at_peak(parts_[1] * (parts_[2].constant() * -2).inverse(), part);
     });
   }
 
@@ -120,28 +145,38 @@ class Climb {
     return decide(store_, rise, true, region, [&](bool rises, Region part) {
       if (rises) return span_.high ? at_end(*span_.high, -1, part) : unbounded();
       if (span_.low) return at_end(*span_.low, 1, part);
-      return decide(store_, rise, false, part, [&](bool is_flat, Region) { return is_flat ? at(anywhere()) : unbounded(); });
+      return decide(store_, rise, false, part,
+                    [&](bool is_flat, Region) { return is_flat ? at(anywhere()) : unbounded(); });
     });
   }
 
   Edge at_peak(const Polynomial& peak, Region region) {
-    const auto unless_past = [&](const End* end, int inwards, Region region, FunctionRef<Edge(Region)> then) {
+    const auto unless_past = [&](const End* end, int inwards, Region region,
+                                 FunctionRef<Edge(Region)> then) {
       if (!end) return then(region);
-      return decide(store_, (peak - end->at) * inwards, end->is_open, region, [&](bool is_inside, Region part) {
-        return is_inside ? then(part) : at_end(*end, inwards, part);
-      });
+      return decide(store_, (peak - end->at) * inwards, end->is_open, region,
+                    [&](bool is_inside, Region part) {
+                      return is_inside ? then(part) : at_end(*end, inwards, part);
+                    });
     };
-    return unless_past(span_.low, 1, region, [&](Region part) { return unless_past(span_.high, -1, part, [&](Region) { return at(peak); }); });
+    return unless_past(span_.low, 1, region, [&](Region part) {
+      return unless_past(span_.high, -1, part, [&](Region) { return at(peak); });
+    });
   }
 
   Edge at_end(const End& end, int inwards, Region region) {
     if (!end.is_open || !nudge_) return at(end.at);
-    const Polynomial step = span_.low && span_.high ? (span_.high->at - span_.low->at) * inwards : Polynomial(inwards);
+    const Polynomial step =
+        span_.low && span_.high ? (span_.high->at - span_.low->at) * inwards : Polynomial(inwards);
     const Polynomial curve = parts_.size() == 3 ? parts_[2] : Polynomial();
-    const auto size = [&](const Polynomial& p) { return store_.regions().range(p, region).magnitude(); };
+    const auto size = [&](const Polynomial& p) {
+      return store_.regions().range(p, region).magnitude();
+    };
     const Polynomial slope = parts_[1] + times(curve, end.at) * 2;
-    steepness_ = std::max(steepness_, size(times(slope, step)) + size(times(curve, times(step, step))));
-    return result(end.at, end.at + times(Polynomial::variable(*nudge_), step), true, leaf_.infinity);
+    steepness_ =
+        std::max(steepness_, size(times(slope, step)) + size(times(curve, times(step, step))));
+    return result(end.at, end.at + times(Polynomial::variable(*nudge_), step), true,
+                  leaf_.infinity);
   }
 
   Polynomial anywhere() const {
@@ -156,7 +191,9 @@ class Climb {
   Edge unbounded() { return result({}, anywhere(), false, 1); }
 
   Edge result(const Polynomial& limit, const Polynomial& point, bool is_limit, int infinity) {
-    const auto given = [&](Id p, const Polynomial& value) { return store_.intern(store_.polynomial(p).substituted(variable_, value, store_.budget())); };
+    const auto given = [&](Id p, const Polynomial& value) {
+      return store_.intern(store_.polynomial(p).substituted(variable_, value, store_.budget()));
+    };
     Leaf leaf{infinity ? store_.intern({}) : given(leaf_.value, limit), infinity};
     if (!nudge_) return store_.make(leaf);
     leaf.notes = {char32_t(store_.intern(point))}, leaf.is_limit = is_limit || leaf_.is_limit;
@@ -179,8 +216,11 @@ class Climb {
 
 Maximum max_out(Store& store, Edge f, uint32_t variable, std::optional<uint32_t> nudge) {
   exact::Extended steepness;
-  const auto on_span = [&](Edge leaf, Span span, Region region) { return Climb(store, variable, nudge, leaf, span, steepness).run(region); };
-  const Edge best = Elimination(store, variable, Operation::kMaximum, store.infinity(-1), on_span).run(f);
+  const auto on_span = [&](Edge leaf, Span span, Region region) {
+    return Climb(store, variable, nudge, leaf, span, steepness).run(region);
+  };
+  const Edge best =
+      Elimination(store, variable, Operation::kMaximum, store.infinity(-1), on_span).run(f);
   return {best, steepness};
 }
 
@@ -191,7 +231,8 @@ Edge integrate(Store& store, Edge f, uint32_t variable) {
     const auto parts = store.value(leaf).by_powers_of(variable);
     const auto primitive_at = [&](const Polynomial& x) {
       Polynomial sum;
-      for (size_t k = parts.size(); k > 0; --k) sum = sum.plus(parts[k - 1], Rational(1, int64_t(k))).times(x, store.budget());
+      for (size_t k = parts.size(); k > 0; --k)
+        sum = sum.plus(parts[k - 1], Rational(1, int64_t(k))).times(x, store.budget());
       return sum;
     };
     return store.make(primitive_at(span.high->at) - primitive_at(span.low->at));

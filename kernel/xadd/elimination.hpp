@@ -9,7 +9,8 @@ namespace planner::xadd {
 
 struct Maximum {
   Edge diagram;
-  exact::Extended steepness;  // a leaf that is a limit gains at most `nudge` times this on its notes
+  exact::Extended
+      steepness;  // a leaf that is a limit gains at most `nudge` times this on its notes
 };
 
 // The supremum over the variable's interval, where leaves are at most quadratic in it. Given a

@@ -3,9 +3,15 @@
 namespace planner::xadd {
 
 Store::Store(std::shared_ptr<Budget> budget)
-    : budget_(std::move(budget)), tests_(*budget_), nodes_(*budget_), tuples_(*budget_), leaves_(*budget_), results_(*budget_) {
+    : budget_(std::move(budget)),
+      tests_(*budget_),
+      nodes_(*budget_),
+      tuples_(*budget_),
+      leaves_(*budget_),
+      results_(*budget_) {
   const Id nothing = intern({});
-  constants_ = {make(Leaf{nothing}), make(Polynomial(1)), make(Leaf{nothing, -1}), make(Leaf{nothing, 1})};
+  constants_ = {make(Leaf{nothing}), make(Polynomial(1)), make(Leaf{nothing, -1}),
+                make(Leaf{nothing, 1})};
   forget_results();
 }
 
@@ -84,7 +90,8 @@ void Store::collect_garbage() {
 }
 
 size_t Store::bytes() const {
-  return tests_.bytes() + regions_->bytes() + nodes_.bytes() + leaves_.bytes() + 64 * results_.size();
+  return tests_.bytes() + regions_->bytes() + nodes_.bytes() + leaves_.bytes() +
+         64 * results_.size();
 }
 
 void Store::forget_results() {

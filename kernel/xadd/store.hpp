@@ -34,7 +34,9 @@ struct Node {
   Ids children;  // by value; for an inequality, where it fails and then where it holds
   Mask mask = 0;
 
-  bool operator==(const Node& other) const { return test == other.test && children == other.children; }
+  bool operator==(const Node& other) const {
+    return test == other.test && children == other.children;
+  }
   uint64_t hash() const { return hash_of_ids(children, hash_step(1, test)); }
   size_t bytes() const { return 4 * children.size(); }
 };
@@ -47,9 +49,12 @@ struct Leaf {
   Mask mask = 0;
 
   bool operator==(const Leaf& other) const {
-    return value == other.value && infinity == other.infinity && notes == other.notes && is_limit == other.is_limit;
+    return value == other.value && infinity == other.infinity && notes == other.notes &&
+           is_limit == other.is_limit;
   }
-  uint64_t hash() const { return hash_of_ids(notes, hash_step(8 + infinity, 2 * uint64_t(value) + is_limit)); }
+  uint64_t hash() const {
+    return hash_of_ids(notes, hash_step(8 + infinity, 2 * uint64_t(value) + is_limit));
+  }
   size_t bytes() const { return 4 * notes.size(); }
 };
 
@@ -59,8 +64,19 @@ struct NotClosed : std::runtime_error {
 };
 
 enum class Operation : uint32_t {
-  kPrune = 1, kSeparates, kHoist, kRemove, kWhere, kSubstitute, kResolve,
-  kPlus, kMinus, kTimes, kMaximum, kExceeds, kAtLeast,
+  kPrune = 1,
+  kSeparates,
+  kHoist,
+  kRemove,
+  kWhere,
+  kSubstitute,
+  kResolve,
+  kPlus,
+  kMinus,
+  kTimes,
+  kMaximum,
+  kExceeds,
+  kAtLeast,
   kFirstOfOneCall,  // from here on, see `Store::new_operation`
 };
 
@@ -98,11 +114,14 @@ class Store : public std::enable_shared_from_this<Store> {
   Id top(Edge f) const { return is_leaf(f) ? 0 : node(f).test; }
   bool precedes(Id first, Id second) const;
   Id first(Id a, Id b) const { return precedes(b, a) ? b : a; }
-  Edge cofactor(Edge f, Id test, uint32_t value) const { return top(f) == test ? node(f).children[value] : f; }
+  Edge cofactor(Edge f, Id test, uint32_t value) const {
+    return top(f) == test ? node(f).children[value] : f;
+  }
 
   // The remembered result, or else `compute(region)`. It reads only the variables in `mask`.
   template <class Compute>
-  Edge cached(Operation operation, std::array<Id, 3> operands, Region region, Mask mask, Compute compute) {
+  Edge cached(Operation operation, std::array<Id, 3> operands, Region region, Mask mask,
+              Compute compute) {
     region = regions_->restricted(region, mask);
     const Key key{operation, operands, region};
     if (const Edge* known = results_.find(key)) return *known;

@@ -16,13 +16,14 @@ Parts parts_of(const Store& store, Edge f) {
   return parts;
 }
 
-void for_each_cell(Store& store, Edge f, FunctionRef<void(Edge, Region)> visit) {
+void for_each_cell(Store& store, Edge f, Mask also_read, FunctionRef<void(Edge, Region)> visit) {
   const Operation name = store.new_operation();
   const auto walk = [&](const auto& self, Edge f, Region region) -> void {
-    store.cached(name, {f}, region, store.mask(f), [&](Region region) {
+    store.cached(name, {f}, region, store.mask(f) | also_read, [&](Region region) {
       if (is_leaf(f)) return visit(f, region), f;
       const Node& node = store.node(f);
-      const auto parts = is_finite(node.test) ? std::array{region, region} : store.regions().split(region, node.test);
+      const auto parts = is_finite(node.test) ? std::array{region, region}
+                                              : store.regions().split(region, node.test);
       for (size_t value = 0; value < node.children.size(); ++value)
         if (parts[value > 0]) self(self, node.children[value], parts[value > 0]);
       return f;
@@ -33,7 +34,7 @@ void for_each_cell(Store& store, Edge f, FunctionRef<void(Edge, Region)> visit) 
 
 Extent extent_of(Store& store, Edge f) {
   Extent extent;
-  for_each_cell(store, f, [&](Edge leaf, Region region) {
+  for_each_cell(store, f, 0, [&](Edge leaf, Region region) {
     if (const int sign = store.leaf(leaf).infinity) {
       (sign < 0 ? extent.has_minus_infinity : extent.has_plus_infinity) = true;
       return;
@@ -53,7 +54,8 @@ std::optional<Example> example_of(Store& store, Edge f) {
     store.budget().tick();
     if (is_leaf(f)) return example.real = store.regions().example(region), true;
     const Node& node = store.node(f);
-    const auto parts = is_finite(node.test) ? std::array{region, region} : store.regions().split(region, node.test);
+    const auto parts = is_finite(node.test) ? std::array{region, region}
+                                            : store.regions().split(region, node.test);
     for (uint32_t value = 0; value < node.children.size(); ++value) {
       if (!self(self, node.children[value], parts[value > 0])) continue;
       if (is_finite(node.test)) example.finite[node.test - kFinite] = value;

@@ -12,8 +12,9 @@ struct Parts {
 
 Parts parts_of(const Store& store, Edge f);
 
-// Visits each leaf once for each region in which it is reached.
-void for_each_cell(Store& store, Edge f, FunctionRef<void(Edge, Region)> visit);
+// Visits each leaf once for each region in which it is reached, as far as the regions differ in
+// the variables of the leaf or of `also_read`.
+void for_each_cell(Store& store, Edge f, Mask also_read, FunctionRef<void(Edge, Region)> visit);
 
 struct Extent {
   geometry::Range finite;  // of the leaves that are not infinite

@@ -4,6 +4,7 @@ Each command imports the engine inside its function, so that `--help` answers at
 """
 
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -13,9 +14,11 @@ from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
 from planner.cli.convert import convert
 from planner.cli.domains import domains
 from planner.cli.export import export
+from planner.cli.optimize import optimize
+from planner.cli.plot import plot
 from planner.cli.query import query
 from planner.cli.solve import solve
-from planner.errors import InputError
+from planner.errors import InputError, ModelWarning
 
 _RECURSION_LIMIT = 12_000  # trees nest as deep as a model has variables
 
@@ -26,13 +29,20 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", ModelWarning)
+                warnings.showwarning = lambda text, *_, **__: click.echo(
+                    f"warning: {text}", err=True
+                )
+                return super().invoke(ctx)
         except InputError as error:
             message, code = f"error: {error}", BAD_INPUT
         except RecursionError:
             message, code = "error: the model nests its expressions too deeply", BAD_INPUT
         except MemoryError:
             message, code = "error: out of memory", LIMIT_REACHED
+        except TimeoutError as error:
+            message, code = f"error: {error}", LIMIT_REACHED
         except KeyboardInterrupt:
             message, code = "interrupted", INTERRUPTED
         click.echo(message, err=True)
@@ -41,7 +51,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, check, query, export, convert, domains],
+    commands=[solve, check, query, export, plot, optimize, convert, domains],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="planner")

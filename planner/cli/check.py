@@ -30,11 +30,11 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
     Example:
       planner check coffee -o network.png
     """
-    from planner.factors.problem import compile_problem
+    from planner.factors.checking import check_model
     from planner.solution import dot, export, network_drawing, replacing
 
     model = common.open_model(model_name, settings)
-    compile_problem(model)
+    check_model(model)
     if output:
         kind = export.kind_of(output, export.DRAWINGS)
         replacing.write_file(output, dot.render(network_drawing.network_to_dot(model), kind))
@@ -52,6 +52,11 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
         rows.append(("...", f"and {len(variables) - len(rows):,} more"))
     rows += [
         ("actions", listing(facts["actions"])),
+        *[
+            (action, ", ".join(f"{n}: {t}" for n, t in each.items()))
+            for action, each in facts["parameters"].items()
+        ],
+        *[("adversary", f"picks {listing(facts['noise'])}")] * bool(facts["noise"]),
         ("reward", f"reads {listing(facts['reward_parents']) or 'nothing'}"),
         ("first state", "given" if model.initial else "not given"),
         *[
@@ -60,36 +65,44 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
             if facts[key] is not None
         ],
     ]
-    counts = [
-        (len(model.states), "variable"),
-        (model.state_count, "state"),
-        (len(model.actions), "action"),
-    ]
-    size = ", ".join(common.counted(*pair) for pair in counts)
+    counts = (
+        common.counted(len(model.states), "variable"),
+        common.counted(len(model.actions), "action"),
+    )
+    size = f", {common.state_space(model)}, ".join(counts)
     common.print_rows(f"{model.source.name} is valid: {size}", rows)
 
 
 def _describe(model: "Model") -> dict[str, Any]:
     primed = [state.primed for state in model.states]
-    ordered = [*model.states, *model.intermediates, *primed, *model.action_variables]
+    ordered = [*model.states, *model.intermediates, *primed, *model.action_variables, *model.noise]
+    ordered += [variable for each in model.controls.values() for variable in each.variables]
     places = {variable: place for place, variable in enumerate(ordered)}
 
     def parents(stated: "Stated") -> list[str]:
-        return [v.name for v in sorted(stated.expression.reads, key=places.__getitem__)]
+        return list(
+            dict.fromkeys(v.name for v in sorted(stated.expression.reads, key=places.__getitem__))
+        )
 
     def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
         return {
             "name": variable.name,
             "type": str(variable.domain),
-            "values": variable.domain.values,
+            "values": variable.domain.values or None,
             "parents": parents(model.dynamics[drawn]),
         }
 
     return {
-        "states": model.state_count,
+        "states": None if any(state.is_real for state in model.states) else model.state_count,
         "variables": [entry(state, state.primed) for state in model.states],
         "intermediates": [entry(variable, variable) for variable in model.intermediates],
         "actions": [action.name for action in model.actions],
+        "parameters": {
+            name: {v.name: str(v.domain) for v in each.variables}
+            for name, each in model.controls.items()
+            if each.variables
+        },
+        "noise": [variable.name for variable in model.noise],
         "reward_parents": parents(model.reward),
         "has_initial_state": model.initial is not None,
         "discount": model.discount,

@@ -1,6 +1,7 @@
 """What several commands share."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,37 @@ steps_option = click.option(
 )
 
 
+out_option = click.option("--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
+
+_UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
+        return float(found[1]) * _UNITS[found[2]]
+    raise click.BadParameter(f"expected a size with its unit, such as 500M or 4G, not '{text}'")
+
+
+def limit_options(command: Callable[..., None]) -> Callable[..., None]:
+    memory = click.option(
+        "--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G."
+    )
+    time = click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
+    return time(memory(command))
+
+
+def destination(model_name: str, out: Path | None) -> Path:
+    """Where the solution goes. A place that will not do is refused before the work starts."""
+    from planner.solution import folder, replacing
+
+    out = out or Path(f"{Path(model_name).stem}.solution")
+    folder.check_destination(out)
+    replacing.check_writable(out)
+    return out
+
+
 def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
     split = [assignment.partition("=") for assignment in assignments]
     for name, sign, value in split:
@@ -46,7 +78,7 @@ def open_solution(path: Path) -> "Solution":
     from planner.solution.folder import load
 
     solution = load(path)
-    if solution.summary["status"] != "solved":
+    if solution.summary["status"] != "solved" and not solution.is_optimum:
         note(f"this run stopped early; it holds only {solution.summary['iterations']} backups")
     return solution
 
@@ -73,6 +105,14 @@ def counted(count: int, noun: str) -> str:
 
     number = f"{count:,}" if count < 10**15 else f"{Decimal(count):.2e}"
     return f"{number} {noun}{'' if count == 1 else 's'}"
+
+
+def state_space(model: "Model") -> str:
+    reals = sum(state.is_real for state in model.states)
+    if not reals:
+        return counted(model.state_count, "state")
+    finite = f" in {counted(model.state_count, 'finite state')}" * (model.state_count > 1)
+    return counted(reals, "real variable") + finite
 
 
 def refuse_overwriting(model: Path, output: Path) -> None:

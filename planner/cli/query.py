@@ -28,8 +28,7 @@ def query(
     Example:
       planner query sysadmin.solution up=true 'up[2]=false'
     """
-    import numpy as np
-
+    from planner.model.variables import show
     from planner.solution.labels import NO_ACTION_LABEL
 
     solution = common.open_solution(folder)
@@ -39,20 +38,26 @@ def query(
     rows = (
         reader.table(Source.read(states)) if states else [reader.state(common.pairs(assignments))]
     )
-    table = np.array(rows, np.int64).reshape(len(rows), len(solution.variables))
-
-    stage = solution.stage(steps_to_go)
-    actions = [solution.action_name(leaf) for leaf in stage.policy.evaluate(table)]
+    decisions = solution.decisions(rows, steps_to_go)
+    values: Sequence[float | None]
     try:
-        values = solution.value_diagram(steps_to_go).evaluate(table).tolist()
+        values = solution.values(rows, steps_to_go)
     except InputError as error:
         common.note(error.cause)
         values = [None] * len(rows)
 
-    answers = [{"value": v, "action": a} for v, a in zip(values, actions, strict=True)]
     if as_json:
+        answers = [
+            {
+                "value": value,
+                "action": action,
+                **({"parameters": settings} if any(solution.controls) else {}),
+            }
+            for value, (action, settings) in zip(values, decisions, strict=True)
+        ]
         common.print_json(answers if states else answers[0])
         return
-    for value, action in zip(values, actions, strict=True):
+    for value, (action, settings) in zip(values, decisions, strict=True):
         shown = "unknown" if value is None else f"{value:.10g}"
-        click.echo(f"value {shown}  action {action or NO_ACTION_LABEL}")
+        words = [f"{name}={show(x).removesuffix('.0')}" for name, x in settings.items()]
+        click.echo("  ".join([f"value {shown}", f"action {action or NO_ACTION_LABEL}", *words]))

@@ -1,6 +1,5 @@
 """`planner solve`"""
 
-import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,16 +8,7 @@ from typing import Any
 import click
 
 from planner.cli import common
-
-_UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-
-
-def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
-        return float(found[1]) * _UNITS[found[2]]
-    raise click.BadParameter(f"expected a size with its unit, such as 500M or 4G, not '{text}'")
+from planner.errors import InputError
 
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
@@ -29,7 +19,7 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
 @common.set_option
 @click.option(
     "--backend",
-    type=click.Choice(["auto", "table", "add", "aadd"]),
+    type=click.Choice(["auto", "table", "add", "aadd", "xadd"]),
     default="auto",
     help="How functions are stored.",
 )
@@ -41,16 +31,15 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
 )
 @click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
 @click.option(
-    "--approx-method", type=click.Choice(["apricodd", "madcap"]), help="Picks the backend with it."
+    "--approx-method",
+    type=click.Choice(["apricodd", "madcap", "linear"]),
+    help="Picks the backend with it.",
 )
 @click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
 @click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
-@click.option(
-    "--time-limit", type=float, metavar="SECONDS", help="Stop, and save what was reached."
-)
-@click.option("--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G.")
-@click.option("--out", type=common.PATH, metavar="DIR", help="[default: MODEL.solution]")
+@common.limit_options
+@common.out_option
 @common.json_option
 def solve(
     model_name: str, settings: Sequence[str], out: Path | None, as_json: bool, **options: Any
@@ -66,14 +55,12 @@ def solve(
     from planner import api
     from planner.cli.progress import progress_line
     from planner.cli.summary import print_summary
-    from planner.solution import folder, replacing
+    from planner.solution import folder
 
     started = time.perf_counter()
     model = common.open_model(model_name, settings)
     read = time.perf_counter() - started
-    out = out or Path(f"{Path(model_name).stem}.solution")
-    folder.check_destination(out)
-    replacing.check_writable(out)
+    out = common.destination(model_name, out)
 
     with progress_line() as observer:
         solution = api.solve(model, observer=observer, **options)
@@ -90,5 +77,7 @@ def solve(
         common.print_json(solution.summary)
     else:
         print_summary(solution, model, None if keeps_earlier else out)
+    if refusal := solution.summary.get("refusal"):
+        raise InputError(refusal)
     if (status := solution.summary["status"]) != "solved":
         raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)

@@ -4,7 +4,7 @@ import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from pathlib import Path
 
-from planner.cli.common import counted, print_rows
+from planner.cli.common import counted, print_rows, state_space
 from planner.model.mdp import Model
 from planner.solution.solution import Solution
 
@@ -13,6 +13,7 @@ _ENDINGS = {
     "time_limit": "The time limit stopped",
     "memory_limit": "The memory limit stopped",
     "interrupted": "Interrupted",
+    "refused": "Only partly solved",
 }
 
 
@@ -26,7 +27,7 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     s = solution.summary
     is_solved = s["status"] == "solved"
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
-    size = f"{counted(model.state_count, 'state')}, {counted(len(solution.actions), 'action')}"
+    size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
     rows = []
     if s["value"] is not None:
         rows.append(("initial value", f"{s['value']:.10g}"))
@@ -41,8 +42,9 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = (counted(s[key], "node") for key in ("value_nodes", "policy_nodes"))
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
+    if s["min"] is not None:
+        rows.append(("all values", f"{s['min']:.6g} to {s['max']:.6g}"))
     rows += [
-        ("all values", f"{s['min']:.6g} to {s['max']:.6g}"),
         ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
         ("diagrams", f"value {value}, policy {policy}"),

@@ -6,10 +6,10 @@ from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Step
-from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.piecewise import Sum
 from planner.model.variables import Variable
 
-Diagram: TypeAlias = Frozen | Piecewise
+Diagram: TypeAlias = Frozen | Sum
 """A finished value function or policy."""
 
 ROUNDING = 2.0**-53
@@ -130,4 +130,3 @@ class Algebra(Values[F], Protocol[F]):
 
     def reorder(self, order: Sequence[Variable]) -> None:
         """Give all functions a new order of variables, or raise and change nothing."""
-

@@ -103,10 +103,16 @@ class _Reader:
     def _reals(self, names: Node, bounds: Node) -> list[Variable]:
         lows, highs = (self._one_each(values, len(names.children)) for values in bounds.children)
         triples = zip(names.children, lows, highs, strict=True)
-        return [self._variable(name, self._interval(*ends, binds=False)) for name, *ends in triples]
+        return [
+            self._variable(name, self._interval(low, high, binds=False))
+            for name, low, high in triples
+        ]
 
     def _interval(self, low: Token, high: Token, binds: bool) -> Real:
-        ends = [s * math.inf if t.upper() == "NA" else self._number(t) for s, t in [(-1, low), (1, high)]]
+        ends = [
+            s * math.inf if t.upper() == "NA" else self._number(t)
+            for s, t in [(-1, low), (1, high)]
+        ]
         if ends[0] > ends[1] or math.inf in (ends[0], -ends[1]):
             raise InputError(f"no number lies between {low} and {high}", self._at(low))
         return Real(exact(ends[0]), exact(ends[1]), binds)
@@ -123,7 +129,9 @@ class _Reader:
         self._controls = {}
         for low, name, high in [each.children for each in ranges.children] if ranges else []:
             if name not in self._parameters or name in self._controls or name in self._names:
-                raise InputError(f"{name} must be one of the avariables, bounded once", self._at(name))
+                raise InputError(
+                    f"{name} must be one of the avariables, bounded once", self._at(name)
+                )
             self._controls[str(name)] = Variable(str(name), self._interval(low, high, binds=True))
         stated: dict[Variable, Stated] = {}
         for section, allowed in [(definitions, drawn), (limits, noise)]:
@@ -131,7 +139,9 @@ class _Reader:
             for name, tree in zip(items[::2], items[1::2], strict=True):
                 if (variable := self._names.get(name)) is None or variable not in allowed:
                     known = listing(v.name for v in allowed) or "nothing"
-                    raise InputError(f"{name} cannot be defined here; expected {known}", self._at(name))
+                    raise InputError(
+                        f"{name} cannot be defined here; expected {known}", self._at(name)
+                    )
                 if variable in stated:
                     raise InputError(f"{name} is defined twice", self._at(name))
                 leaf = self._limit if section is limits else partial(self._draw, variable)
@@ -140,16 +150,22 @@ class _Reader:
                     raise InputError("noise may read only the current state", self._at(name))
         at = self._at(reward)
         total = build.call("+", [self._tree(tree, lambda e, _: e) for tree in reward.children], at)
-        return _Action(Controls(tuple(self._controls.values()), self._at(node)), stated, Stated(total, at))
+        return _Action(
+            Controls(tuple(self._controls.values()), self._at(node)), stated, Stated(total, at)
+        )
 
-    def _refuse_missing_definitions(self, actions: dict[str, _Action], states: list[Variable], defined: list[Variable]) -> None:
+    def _refuse_missing_definitions(
+        self, actions: dict[str, _Action], states: list[Variable], defined: list[Variable]
+    ) -> None:
         """No variable keeps its value unasked, so only one that nothing reads may be left out."""
         reads = {name: _reads([a.reward, *a.definitions.values()]) for name, a in actions.items()}
         needed = {state.primed for state in states if any(state in each for each in reads.values())}
         for name, action in actions.items():
             for variable in defined:
                 if variable in needed | reads[name] and variable not in action.definitions:
-                    raise InputError(f"action {name} does not define {variable.name}", action.controls.at)
+                    raise InputError(
+                        f"action {name} does not define {variable.name}", action.controls.at
+                    )
 
     def _initial(self, node: Node, states: list[Variable]) -> Initial:
         count = sum(state.is_real for state in states)

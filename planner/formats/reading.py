@@ -7,9 +7,11 @@ from pathlib import Path
 
 from planner.errors import InputError, Source, suggestion
 from planner.formats.cmdp import read_cmdp
+from planner.formats.language.program_reader import read_program
 from planner.formats.language.reader import read_language
 from planner.formats.spudd.reader import read_spudd
 from planner.model.mdp import Model
+from planner.model.program import Program
 
 _SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
 _CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)
@@ -35,6 +37,13 @@ def find_source(name: str | Path) -> Source:
     neighbours = map(str, path.parent.glob("*"))
     hint = suggestion(str(name), [*bundled, *neighbours])
     raise InputError(f"there is no file or bundled model '{name}'{hint}")
+
+
+def read_problem(source: Source, parameters: Mapping[str, str]) -> Program:
+    """Read an optimisation problem, which only the planner's own language can state."""
+    if _SPUDD_START.match(source.text) or _CMDP_START.match(source.text):
+        raise InputError(f"{source.name} is a decision process; use 'planner solve'")
+    return read_program(source, parameters)
 
 
 def read_model(source: Source, parameters: Mapping[str, str] | None = None) -> Model:

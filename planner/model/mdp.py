@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
@@ -52,6 +52,13 @@ class Action:
     reward: Stated
     controls: Controls
     noise: Mapping[Variable, Stated]
+
+    def reads(self, states: Iterable[Variable]) -> set[Variable]:
+        """What the reward and the next values of these variables read, directly or not."""
+        read = {state.primed for state in states} | self.reward.expression.reads
+        for variable, stated in reversed([*self.noise.items(), *self.dynamics.items()]):
+            read |= stated.expression.reads if variable in read else set()
+        return read
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
 from planner.solution import dot, drawing, listings
+from planner.solution.closed_forms import to_closed_form
 from planner.solution.replacing import write_file
 from planner.solution.solution import Solution
 
 DRAWINGS = ("dot", *dot.PICTURES)
-_LISTINGS = {"txt": listings.to_cases, "csv": listings.to_csv}
 
 
 def kind_of(path: Path, kinds: Sequence[str]) -> str:
@@ -29,9 +30,14 @@ def export(
     steps_to_go: int | None = None,
     depth: int | None = None,
 ) -> None:
-    kind = kind_of(path, [*DRAWINGS, *_LISTINGS])
+    kind = kind_of(path, [*DRAWINGS, "txt", "csv"])
+    diagram = drawing.diagram_of(solution, what, steps_to_go)
     if kind in DRAWINGS:
-        write_file(path, dot.render(drawing.to_dot(solution, what, steps_to_go, depth), kind))
+        content = dot.render(drawing.to_dot(solution, what, steps_to_go, depth), kind)
+    elif kind == "csv":
+        content = listings.to_csv(solution, what, steps_to_go).encode()
+    elif isinstance(diagram, Frozen):
+        content = listings.to_cases(solution, what, diagram).encode()
     else:
-        diagram = drawing.diagram_of(solution, what, steps_to_go)
-        write_file(path, _LISTINGS[kind](solution, what, diagram).encode())
+        content = to_closed_form(solution, what, diagram).encode()
+    write_file(path, content)

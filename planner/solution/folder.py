@@ -5,15 +5,14 @@ import time
 import zipfile
 import zlib
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
-from planner.model.variables import Finite, Variable
+from planner.model.variables import Finite, Real, Variable
 from planner.solution import drawing, strict_json
+from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
 from planner.solution.replacing import replacing_folder
 from planner.solution.solution import Solution
 from planner.solvers.result import Stage
@@ -21,14 +20,8 @@ from planner.solvers.result import Stage
 FORMAT = "planner solution"
 VERSION = 1
 
-_MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS = (
-    "solution.json",
-    "summary.json",
-    "model.txt",
-    "diagrams.npz",
-)
-_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, _DIAGRAMS, "value.dot", "policy.dot"}
-_ARRAYS = ("tests", "children", "leaves", "offsets", "scales")
+_MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
+_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, ARRAYS, FORMULAS, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 
 
@@ -49,12 +42,15 @@ def save(solution: Solution, folder: Path) -> Solution:
     started = time.perf_counter()
     check_destination(folder)
     with replacing_folder(folder, _OWN_FILES) as draft:
-        places = _write_diagrams(solution, draft / _DIAGRAMS)
+        diagrams = list(dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value) if d))
+        write_diagrams(diagrams, draft)
+        places = {diagram: number for number, diagram in enumerate(diagrams)}
         manifest = {
             "format": FORMAT,
             "version": VERSION,
-            "variables": [{"name": v.name, "values": v.domain.values} for v in solution.variables],
+            "variables": list(map(_entry, solution.variables)),
             "actions": solution.actions,
+            "parameters": [list(map(_entry, each)) for each in solution.controls],
             "stages": [[places[p], places[v] if v else None, e] for p, v, e in solution.stages],
         }
         texts = {_MANIFEST: strict_json.dumps(manifest), _MODEL: solution.model_text}
@@ -76,17 +72,18 @@ def load(folder: Path) -> Solution:
         manifest = _manifest(folder)
         if manifest["version"] > VERSION:
             raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
-        variables = [Variable(v["name"], Finite(tuple(v["values"]))) for v in manifest["variables"]]
-        diagrams = _read_diagrams(folder / _DIAGRAMS, [len(v.domain) for v in variables])
+        variables = list(map(_variable, manifest["variables"]))
+        controls = [list(map(_variable, each)) for each in manifest["parameters"]]
+        diagrams = read_diagrams(folder, variables)
         stages = [
             Stage(diagrams[policy], None if value is None else diagrams[value], float(error))
             for policy, value, error in manifest["stages"]
         ]
         summary = json.loads((folder / _SUMMARY).read_text(encoding="utf-8"))
-        for key in (*_MAY_BE_INFINITE, "horizon"):
+        for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon"}:
             summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
         model_text = (folder / _MODEL).read_text(encoding="utf-8")
-        return Solution(summary, variables, manifest["actions"], stages, model_text)
+        return Solution(summary, variables, manifest["actions"], controls, stages, model_text)
     except (
         OSError,
         EOFError,
@@ -103,19 +100,18 @@ def _manifest(folder: Path) -> Any:
     return json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
 
 
-def _write_diagrams(solution: Solution, path: Path) -> dict[Frozen, int]:
-    """Write each distinct diagram once, and tell its number."""
-    diagrams = list(dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value) if d))
-    sizes = np.array([[len(getattr(d, name)) for name in _ARRAYS] for d in diagrams], np.int64)
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(d, name) for d in diagrams] or [[]]) for name in _ARRAYS
-    }
-    np.savez(path, sizes=sizes.reshape(-1, len(_ARRAYS)), **arrays)
-    return {diagram: number for number, diagram in enumerate(diagrams)}
+def _entry(variable: Variable) -> dict[str, Any]:
+    if isinstance(domain := variable.domain, Real):
+        return {
+            "name": variable.name,
+            "range": [str(domain.low), str(domain.high)],
+            "binds": domain.binds,
+        }
+    return {"name": variable.name, "values": domain.values}
 
 
-def _read_diagrams(path: Path, arities: list[int]) -> list[Frozen]:
-    with np.load(path, allow_pickle=False) as archive:
-        ends = np.cumsum(archive["sizes"], axis=0)
-        pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
-    return [Frozen(arities, *parts) for parts in zip(*pieces, strict=True)]
+def _variable(entry: dict[str, Any]) -> Variable:
+    if "values" in entry:
+        return Variable(entry["name"], Finite(tuple(entry["values"])))
+    low, high = (float(end) if end.endswith("inf") else Fraction(end) for end in entry["range"])
+    return Variable(entry["name"], Real(low, high, entry["binds"]))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from planner.model.variables import Variable, show
+from planner.model.variables import Kind, Variable, show
 
 NO_ACTION_LABEL = "(none)"
 
@@ -18,6 +18,16 @@ def value_labels(variable: Variable, positions: Sequence[int]) -> list[str]:
         run = [names[i] for i, _ in group]
         labels += [f"{run[0]}..{run[-1]}"] if len(run) > 2 else run
     return labels
+
+
+def condition(variable: Variable, positions: Sequence[int]) -> str:
+    """That a finite variable has one of these values."""
+    if variable.domain.kind is Kind.BOOL:
+        return variable.name if variable.domain.values[positions[0]] else f"not {variable.name}"
+    labels = value_labels(variable, positions)
+    if len(positions) == 1:
+        return f"{variable.name} == {labels[0]}"
+    return f"{variable.name} in " + (labels[0] if len(labels) == 1 else f"{{{', '.join(labels)}}}")
 
 
 def digits_to_tell_apart(values: Iterable[float]) -> int:

@@ -3,15 +3,15 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from planner.diagrams.frozen import Edge, Frozen
 from planner.errors import InputError
-from planner.model.variables import Kind, Variable, show
-from planner.solution.labels import NO_ACTION_LABEL, value_labels
+from planner.model.variables import show
+from planner.solution.labels import NO_ACTION_LABEL, condition
 from planner.solution.solution import Solution
 from planner.solution.states import as_text
 
@@ -24,7 +24,7 @@ def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
     paths: dict[int, int] = {}
     for node in range(len(diagram.tests)):
         paths[node] = sum(paths.get(edge.target, 1) for edge in diagram.branches(node))
-    _refuse_too_many(paths.get(diagram.root, 1), "cases")
+    refuse_too_many(paths.get(diagram.root, 1), "cases")
 
     def lines(path: Edge, conditions: list[str]) -> Iterator[str]:
         if path.target < 0:
@@ -38,17 +38,21 @@ def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
             longer = Edge(
                 edge.target, path.offset + path.scale * edge.offset, path.scale * edge.scale
             )
-            yield from lines(longer, [*conditions, _condition(variable, positions)])
+            yield from lines(longer, [*conditions, condition(variable, positions)])
 
     return "".join(lines(diagram.root_edge, []))
 
 
-def to_csv(solution: Solution, what: str, diagram: Frozen) -> str:
+def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
     """One row for each state, under a header that `query --states` reads."""
     variables = solution.variables
+    if any(variable.is_real for variable in variables) or any(solution.controls):
+        raise InputError(
+            "real values cannot all be listed; use 'planner query --states', or write a .txt file"
+        )
     arities = [len(variable.domain) for variable in variables]
     count = math.prod(arities)
-    _refuse_too_many(count, "states")
+    refuse_too_many(count, "states")
     strides = count // np.cumprod(arities)
     states = np.arange(count)[:, None] // strides % arities
     columns = [
@@ -57,9 +61,11 @@ def to_csv(solution: Solution, what: str, diagram: Frozen) -> str:
         )[states[:, i]]
         for i, variable in enumerate(variables)
     ]
-    results: list[Any] = diagram.evaluate(states).tolist()
+    results: Sequence[Any]
     if what == "policy":
-        results = [as_text(solution.action_name(leaf) or "") for leaf in results]
+        results = [as_text(action or "") for action, _ in solution.decisions(states, steps_to_go)]
+    else:
+        results = solution.values(states, steps_to_go)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*[as_text(v.name) for v in variables], "action" if what == "policy" else what])
@@ -67,16 +73,7 @@ def to_csv(solution: Solution, what: str, diagram: Frozen) -> str:
     return text.getvalue()
 
 
-def _condition(variable: Variable, positions: list[int]) -> str:
-    if variable.domain.kind is Kind.BOOL:
-        return variable.name if variable.domain.values[positions[0]] else f"not {variable.name}"
-    labels = value_labels(variable, positions)
-    if len(positions) == 1:
-        return f"{variable.name} == {labels[0]}"
-    return f"{variable.name} in " + (labels[0] if len(labels) == 1 else f"{{{', '.join(labels)}}}")
-
-
-def _refuse_too_many(count: int, what: str) -> None:
+def refuse_too_many(count: int, what: str) -> None:
     if count > MOST_LINES:
         raise InputError(
             f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed; "

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.diagrams.algebra import Diagram
 from planner.diagrams.frozen import Frozen
+from planner.diagrams.xadd.atoms import to_float
+from planner.diagrams.xadd.piecewise import Point
 from planner.errors import InputError
 from planner.model.variables import Value, Variable
 from planner.solution.states import StateReader
@@ -19,26 +23,53 @@ from planner.solvers.result import Stage
 _NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)
 
 
+Points: TypeAlias = Sequence[Point] | NDArray[np.int64]
+
+
+class Decision(NamedTuple):
+    action: str | None
+    parameters: Mapping[str, Value]
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     summary: Mapping[str, Any]  # the keys of `planner solve --json`
     variables: Sequence[Variable]
     actions: Sequence[str]
+    controls: Sequence[Sequence[Variable]]  # the parameters of each action
     stages: Sequence[Stage]  # from 1 step to go; a single one for an infinite horizon
     model_text: str
 
     def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:
         """The value of a state, which maps the name of each variable to its value."""
-        return float(self.value_diagram(steps_to_go).evaluate(self._row(state))[0])
+        return self.values([self.reader.state(state.items())], steps_to_go)[0]
 
     def action(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> str | None:
         """The action to take; None in a terminal state, or with no step to go."""
-        return self.action_name(self.stage(steps_to_go).policy.evaluate(self._row(state))[0])
+        return self.decisions([self.reader.state(state.items())], steps_to_go)[0].action
+
+    def parameters(
+        self, state: Mapping[str, Value], steps_to_go: int | None = None
+    ) -> Mapping[str, Value]:
+        """The real parameters of that action."""
+        return self.decisions([self.reader.state(state.items())], steps_to_go)[0].parameters
+
+    def values(self, points: Points, steps_to_go: int | None = None) -> list[float]:
+        diagram = self.value_diagram(steps_to_go)
+        if isinstance(diagram, Frozen):
+            return self._leaves(diagram, points)
+        return [to_float(diagram.value_at(point)) for point in points]
+
+    def decisions(self, points: Points, steps_to_go: int | None = None) -> list[Decision]:
+        policy = self.stage(steps_to_go).policy
+        if isinstance(policy, Frozen):
+            return [Decision(self.action_name(leaf), {}) for leaf in self._leaves(policy, points)]
+        return [self._decision(*policy.notes_at(point)) for point in points]
 
     def action_name(self, leaf: float) -> str | None:
         return None if leaf == NO_ACTION else self.actions[int(leaf)]
 
-    def value_diagram(self, steps_to_go: int | None = None) -> Frozen:
+    def value_diagram(self, steps_to_go: int | None = None) -> Diagram:
         value = self.stage(steps_to_go).value
         if value is None:
             raise InputError(
@@ -63,12 +94,24 @@ class Solution:
     def is_stationary(self) -> bool:
         return bool(self.summary["horizon"] == math.inf)
 
+    @property
+    def is_optimum(self) -> bool:
+        """Whether it solves an optimisation problem, whose choices are its one action's parameters."""
+        return "sense" in self.summary
+
     @cached_property
     def reader(self) -> StateReader:
         return StateReader(self.variables)
 
-    def _row(self, state: Mapping[str, Value]) -> NDArray[np.int64]:
-        return np.array([self.reader.state(state.items())])
+    def _leaves(self, diagram: Frozen, points: Points) -> list[float]:
+        table = np.array(points, np.int64).reshape(len(points), len(self.variables))
+        leaves: list[float] = diagram.evaluate(table).tolist()
+        return leaves
+
+    def _decision(self, number: Fraction, *notes: Fraction) -> Decision:
+        pairs = zip(self.controls[int(number)], notes, strict=False)
+        settings = {v.name: to_float(x) if v.is_real else v.domain.values[int(x)] for v, x in pairs}
+        return Decision(self.action_name(int(number)), settings)
 
     def __repr__(self) -> str:
         return f"<Solution of {self.summary['model']}, horizon {self.summary['horizon']}>"

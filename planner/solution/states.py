@@ -3,12 +3,16 @@
 import csv
 import io
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 
+from planner.diagrams.xadd.piecewise import Point
 from planner.errors import InputError, Source, listing, suggestion
-from planner.model.variables import Kind, Value, Variable, show
+from planner.model.variables import Kind, Real, Value, Variable, show
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _SEPARATORS = ",;\t| "
@@ -37,24 +41,30 @@ class StateReader:
             self._similar[_folded(variable.name)].append(variable)
             self._arrays[variable.name.partition("[")[0]].append(variable)
 
-    def state(self, pairs: Iterable[tuple[str, Value]]) -> list[int]:
-        """The position of each variable's value. An array's name sets its elements not named."""
-        single: dict[Variable, int] = {}
-        whole: dict[Variable, int] = {}
+    def variable(self, name: str) -> Variable:
+        if variable := self._find(name):
+            return variable
+        raise InputError(f"unknown variable '{name}'{suggestion(name, self._exact)}")
+
+    def partial_state(self, pairs: Iterable[tuple[str, Value]]) -> dict[Variable, int | Fraction]:
+        """A real value, or a finite one's position. An array's name sets its elements not named."""
+        single: dict[Variable, int | Fraction] = {}
+        whole: dict[Variable, int | Fraction] = {}
         for name, value in pairs:
-            variable = self._find(name)
-            if not variable and name not in self._arrays:
-                raise InputError(f"unknown variable '{name}'{suggestion(name, self._exact)}")
+            variable = self._find(name) if name in self._arrays else self.variable(name)
             chosen = single if variable else whole
             for each in [variable] if variable else self._arrays[name]:
                 if chosen.setdefault(each, position := _position(each, value)) != position:
                     raise InputError(f"{name} is given two different values")
-        given = whole | single
+        return whole | single
+
+    def state(self, pairs: Iterable[tuple[str, Value]]) -> Point:
+        given = self.partial_state(pairs)
         if missing := [variable.name for variable in self._variables if variable not in given]:
             raise InputError(f"the state needs a value for {listing(missing)}")
         return [given[variable] for variable in self._variables]
 
-    def table(self, source: Source) -> list[list[int]]:
+    def table(self, source: Source) -> list[Point]:
         """The states in a CSV file. Its header is the first row that names every variable."""
         layouts = [self._header(source, separator) for separator in _SEPARATORS]
         columns, rows = max(layouts, key=lambda layout: len(set(layout[0]) - {None}))
@@ -65,7 +75,7 @@ class StateReader:
         ]:
             raise InputError(f"{source.name} has two columns for {listing(repeated)}")
         places = [columns.index(variable) for variable in self._variables]
-        states = []
+        states: list[Point] = []
         for offset, cells in rows:
             try:
                 if any(cells[len(columns) :]):
@@ -119,8 +129,24 @@ def _rejoined(cells: list[str], separator: str) -> list[str]:
     return names
 
 
-def _position(variable: Variable, given: Value) -> int:
+def _real(variable: Variable, domain: Real, text: str) -> Fraction:
+    """A decimal counts as written, so that 0.1 + 0.2 lies exactly on a boundary at 0.3."""
+    try:
+        if "/" not in text and (not math.isfinite(float(text)) or Decimal(text).adjusted() < -400):
+            raise ValueError
+        value = Fraction(text)
+    except (ValueError, ArithmeticError):
+        raise InputError(f"{variable.name} is a real number, so it cannot be '{text}'") from None
+    if not domain.low <= value <= domain.high:
+        cause = f"{variable.name}={text} lies outside {domain}, which is what was solved"
+        raise InputError(f"{cause}; widen that range in the model, and solve it again")
+    return value
+
+
+def _position(variable: Variable, given: Value) -> int | Fraction:
     domain, text = variable.domain, show(given)
+    if isinstance(domain, Real):
+        return _real(variable, domain, text)
     value: Value | None = None
     if domain.kind is Kind.BOOL:
         value = _BOOLEANS.get(_folded(text).removesuffix(".0"))

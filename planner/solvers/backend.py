@@ -1,6 +1,6 @@
 """What value iteration asks of whatever does its backups."""
 
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 from planner.diagrams.algebra import Diagram, Enclosure
 
@@ -9,7 +9,7 @@ NO_ACTION = -1
 
 
 class Policy(Protocol):
-    def same_as(self, other: Self, /) -> bool: ...
+    def same_as(self, other: Any, /) -> bool: ...
 
 
 class Backed(NamedTuple):

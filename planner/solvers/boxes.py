@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from planner.diagrams.xadd.atoms import outwards
-from planner.diagrams.xadd.calculus import Box, extent, negation
-from planner.diagrams.xadd.piecewise import to_float
+from planner.diagrams.xadd.atoms import outwards, to_float
+from planner.diagrams.xadd.calculus import Box, Extent, extent, negation
 from planner.factors.hybrid.problem import HybridProblem
 from planner.model.variables import Number, Variable
 
@@ -25,26 +24,36 @@ def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
     return boxes
 
 
-def _after_a_step(problem: HybridProblem, box: Box, gives_up: bool) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
+def _after_a_step(
+    problem: HybridProblem, box: Box, gives_up: bool
+) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
     """What follows a reward of minus infinity does not matter."""
     with problem.calculus.within(box):
         alive = negation(problem.terminal)
-        masks = [alive * a.legal * a.reward.exceeds(-math.inf) for a in problem.actions]
-        ends = {}
-        for state in box:
-            values = [action.transition.values[state] for action in problem.actions]
-            triples = zip(problem.actions, masks, values, strict=True)
-            ends[state] = [extent((mask * a.can_happen(x)).choose(x, -math.inf)) for a, mask, x in triples]
+        ends: dict[Variable, list[Extent]] = {state: [] for state in box}
+        for action in problem.actions:
+            mask = alive * action.legal * action.reward.exceeds(-math.inf)
+            for state, value in action.transition.values.items():
+                ends[state].append(
+                    extent((mask * action.can_happen(value)).choose(value, -math.inf))
+                )
     for state, (low, high) in box.items():
         lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
-        yield state, (
-            low if lowest >= low else _rounder(lowest, -1, gives_up),
-            high if highest <= high else _rounder(highest, 1, gives_up),
+        yield (
+            state,
+            (
+                low if lowest >= low else _rounder(lowest, -1, gives_up),
+                high if highest <= high else _rounder(highest, 1, gives_up),
+            ),
         )
 
 
 def _rounder(end: Number, direction: int, gives_up: bool) -> Number:
     """Long numbers in a box would slow down every operation within it."""
-    if gives_up or abs(end) > 1e30:
+    if gives_up or not -1e30 < end < 1e30:
         return direction * math.inf
-    return end if isinstance(end, float) or end.denominator <= 1000 else outwards(to_float(end), direction)
+    return (
+        end
+        if isinstance(end, float) or end.denominator <= 1000
+        else outwards(to_float(end), direction)
+    )

@@ -59,7 +59,9 @@ class Finite:
 
     def backup(self, known: Enclosure[Any]) -> Backed:
         if self._bellman is None or self._bellman.algebra is not known.algebra:
-            self._bellman = Bellman(self.problem, cast(Algebra[Any], known.algebra), self._objective.discount)
+            self._bellman = Bellman(
+                self.problem, cast(Algebra[Any], known.algebra), self._objective.discount
+            )
         started = self._budget.work
         below = self._bellman.backup(known.lower)
         self._work = self._budget.work - started
@@ -91,7 +93,9 @@ class Finite:
             return None
         algebra = cast(Algebra[Any], known.algebra)
         functions = [known.lower] if known.is_thin else [known.lower, known.middle(), known.upper]
-        means, errors = zip(*[algebra.mean(f, start.weight, start.step) for f in functions], strict=True)
+        means, errors = zip(
+            *[algebra.mean(f, start.weight, start.step) for f in functions], strict=True
+        )
         # The weight was scaled by an expectation like this one, so its rounding counts twice.
         operations = 2 * (operation_count(self.problem.space, start.step) + 4)
         rounding = max(errors) + operations * ROUNDING * known.magnitude()

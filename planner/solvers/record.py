@@ -26,7 +26,9 @@ class Record:
         if 0 < iterate.steps_left < math.inf:
             unchanged = self.last and iterate.policy.same_as(self.last.policy)
             policy = (
-                self._stages[-1].policy if unchanged else self._backend.freeze_policy(iterate.policy)
+                self._stages[-1].policy
+                if unchanged
+                else self._backend.freeze_policy(iterate.policy)
             )
             known = iterate.after
             value = known.algebra.freeze(known.middle()) if self._nodes_left > 0 else None
@@ -45,7 +47,9 @@ class Record:
         figures = self._figures(replace(reached, slack=outlook.slack), *shifts)
         return self._with_stages(replace(figures, value=None), reached, reached.error())
 
-    def _with_stages(self, figures: Figures, final: Enclosure[Any], error: float) -> tuple[Figures, list[Stage]]:
+    def _with_stages(
+        self, figures: Figures, final: Enclosure[Any], error: float
+    ) -> tuple[Figures, list[Stage]]:
         if self.last is None:
             return figures, []
         value = final.algebra.freeze(final.middle())
@@ -64,4 +68,6 @@ class Record:
         if not (means := self._backend.first_state(final)):
             return figures
         lower, value, upper = means
-        return replace(figures, value=value, lower=lower + below - rounding, upper=upper + above + rounding)
+        return replace(
+            figures, value=value, lower=lower + below - rounding, upper=upper + above + rounding
+        )

@@ -1,14 +1,13 @@
 """One run of the solver: compile the model, and iterate within the limits."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 import psutil
 
 from planner.diagrams.space import Budget, OutOfTime
-from planner.errors import BeyondCalculus, InputError, ModelWarning
+from planner.errors import BeyondCalculus, InputError
 from planner.factors.hybrid.problem import compile_hybrid
 from planner.factors.ordering import with_drawn
 from planner.factors.problem import compile_problem
@@ -35,8 +34,7 @@ _STOPS = {
 
 def run(model: Model, options: Options, observer: Observer | None = None) -> Result:
     objective = Objective.of(model, options)
-    budget = Budget()
-    budget.limit(options.time_limit or math.inf, _bytes_to_spend(options))
+    budget = budget_for(options)
     backend: Backend | None = None
     record: Record | None = None
     refusal = None
@@ -71,21 +69,27 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
     if record and (last := record.last):
         return Result(status, last.after.algebra.name, reason, *record.stopped(last), refusal)
     unknown = Figures(lower=-math.inf, upper=math.inf) if model.initial else Figures()
-    return Result(status, options.named_backend or ("xadd" if model.is_hybrid else "add"), reason, unknown)
+    return Result(
+        status, options.named_backend or ("xadd" if model.is_hybrid else "add"), reason, unknown
+    )
 
 
 def _backend(model: Model, objective: Objective, options: Options, budget: Budget) -> Backend:
     named = options.named_backend
     if named == "xadd" or (named is None and model.is_hybrid):
-        problem = compile_hybrid(model, budget)
-        backend = SymbolicBackend(problem, objective)
-        for text in problem.warnings:
-            warnings.warn(text, ModelWarning, stacklevel=4)
-        return backend
+        return SymbolicBackend(compile_hybrid(model, budget), objective)
     if model.is_hybrid:
-        raise InputError(f"{model.source.name} has real variables, which {named} cannot hold; use xadd")
+        raise InputError(
+            f"{model.source.name} has real variables, which {named} cannot hold; use xadd"
+        )
     order = with_drawn(model, model.states) if options.keep_order else None
     return finite_backend(compile_problem(model, budget, order), objective, options)
+
+
+def budget_for(options: Options) -> Budget:
+    budget = Budget()
+    budget.limit(options.time_limit or math.inf, _bytes_to_spend(options))
+    return budget
 
 
 def _bytes_to_spend(options: Options) -> float:

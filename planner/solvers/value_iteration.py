@@ -21,7 +21,15 @@ def value_iteration(
         before, backed_up, policy, rounding = backend.backup(known)
         known = approximation.after_backup(backed_up)
         iterate = Iterate(
-            objective, backend.has_terminals, steps, before, backed_up, known, policy, rounding, first_step
+            objective,
+            backend.has_terminals,
+            steps,
+            before,
+            backed_up,
+            known,
+            policy,
+            rounding,
+            first_step,
         )
         yield iterate
         if objective.horizon == math.inf and convergence.is_reached(iterate):

@@ -4,8 +4,9 @@ Where such a function is undefined, its value is 0. The model's checks keep that
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,27 +37,36 @@ class Atom(NamedTuple):
         if self.function == "power":
             value = argument ** sympy.Rational(self.exponent)
         else:
-            value = sympy.log(argument) if self.function == "log" else sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
+            value = (
+                sympy.log(argument)
+                if self.function == "log"
+                else sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
+            )
         rational = value if value.is_Rational else sympy.Rational(value.evalf(_DIGITS))
         return Fraction(int(rational.p), int(rational.q))
 
     def at_each(self, x: Any) -> Any:
         """Roughly, on an array."""
-        with np.errstate(all="ignore"):
-            functions = {"exp": np.exp, "log": np.log}
-            values = functions.get(self.function, lambda x: x ** float(self.exponent))(x)
+        values = self._in_doubles(x)
         return np.where(np.isfinite(values) | (self.function == "exp"), values, 0.0)
 
     def interval(self, low: Number, high: Number) -> tuple[Number, Number]:
         """Bounds on the value. Each function is monotone on both sides of 0."""
-        points = [low, high]
-        if self.function != "exp" and low <= 0 <= high:
-            points += [0.0, *[-0.0] * (low < 0)]
-        with np.errstate(all="ignore"):
-            x = np.array([_clamped(point) for point in points])
-            values = {"exp": np.exp, "log": np.log}.get(self.function, lambda x: x ** float(self.exponent))(x)
-        found = [*values[~np.isnan(values)].tolist(), *[0.0] * (self.function != "exp" and low <= 0)]
+        has_gap = self.function != "exp" and low <= 0
+        points = [
+            to_float(low),
+            to_float(high),
+            *[0.0, -0.0][: 1 + (low < 0)] * (has_gap and high >= 0),
+        ]
+        values = self._in_doubles(np.array(points))
+        found = [*values[~np.isnan(values)].tolist(), *[0.0] * has_gap]
         return outwards(min(found), -1), outwards(max(found), 1)
+
+    def _in_doubles(self, x: Any) -> Any:
+        with np.errstate(all="ignore"):
+            if self.function in ("exp", "log"):
+                return np.exp(x) if self.function == "exp" else np.log(x)
+            return x ** float(self.exponent)
 
     def _is_defined(self, x: Fraction) -> bool:
         if self.function == "power":
@@ -72,18 +82,27 @@ def outwards(bound: float, direction: int) -> Number:
     return (round(Fraction(bound) / step) + direction) * step
 
 
-def _clamped(number: Number) -> float:
-    return float(number) if abs(number) < 1e308 else math.inf if number > 0 else -math.inf
+def to_float(number: Number) -> float:
+    """The nearest double, which is infinite beyond their range."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def total(numbers: Sequence[Number]) -> Number:
+    """Minus infinity wins, as in the kernel."""
+    return -math.inf if -math.inf in numbers else reduce(lambda x, y: x + y, numbers)
 
 
 def evaluate(terms: Terms, value_of: Callable[[int], Fraction]) -> Fraction:
-    total = Fraction(0)
+    result = Fraction(0)
     for top, bottom, *powers in terms:
         for variable, exponent in zip(powers[::2], powers[1::2], strict=True):
             value = value_of(variable)
             top, bottom = top * value.numerator**exponent, bottom * value.denominator**exponent
-        total += Fraction(top, bottom)
-    return total
+        result += Fraction(top, bottom)
+    return result
 
 
 def constant_of(terms: Terms) -> Fraction | None:

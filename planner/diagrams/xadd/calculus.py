@@ -1,16 +1,18 @@
 """XADDs over a model's variables: the case calculus, with atoms for what is no polynomial."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from planner._kernel import Budget, NotClosed, Xadd, XaddStore
-from planner.diagrams.xadd.atoms import Atom, Terms, constant_of
+from planner.diagrams.xadd.atoms import Atom, Terms, constant_of, to_float
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.errors import BeyondCalculus, Position
 from planner.model.variables import Number, Real, Variable
 
-__all__ = ["Box", "Calculus", "Extent", "NotClosed", "Xadd", "equal", "extent", "minimum", "negation"]
+__all__ = ["Box", "Calculus", "Extent", "Xadd", "closed", "equal", "extent", "minimum", "negation"]
 
 Box: TypeAlias = Mapping[Variable, tuple[Number, Number]]
 
@@ -21,6 +23,13 @@ class Extent(NamedTuple):
     has_minus_infinity: bool
     has_plus_infinity: bool
     is_exact: bool  # or else these only enclose the values
+
+    def ends(self) -> tuple[float | None, float | None]:
+        """The infimum and the supremum of all values, if they are known."""
+        if not self.is_exact:
+            return None, None
+        least = -math.inf if self.has_minus_infinity else to_float(self.low)
+        return least, math.inf if self.has_plus_infinity else to_float(self.high)
 
 
 class Calculus:
@@ -86,7 +95,9 @@ class Calculus:
 
     def map_leaves(self, f: Xadd, change: Callable[[Terms], Xadd]) -> Xadd:
         """With each finite leaf changed, into something that tests no finite variable."""
-        return f.relabel([self.constant(p) if isinstance(p, float) else change(p) for p in f.leaves()])
+        return f.relabel(
+            [self.constant(p) if isinstance(p, float) else change(p) for p in f.leaves()]
+        )
 
     def apply(self, function: str, f: Xadd, exponent: Fraction = Fraction(1)) -> Xadd:
         """`exp`, `log` or `power` of each value."""
@@ -102,7 +113,12 @@ class Calculus:
 
         return self.map_leaves(f, of_leaf)
 
-    def substitute(self, f: Xadd, values: Mapping[Variable, Xadd], chances: Mapping[Variable, Sequence[Xadd]] | None = None) -> Xadd:
+    def substitute(
+        self,
+        f: Xadd,
+        values: Mapping[Variable, Xadd],
+        chances: Mapping[Variable, Sequence[Xadd]] | None = None,
+    ) -> Xadd:
         """Replace real variables and average finite ones out, all at once and inside atoms too."""
         bound = {self.number(variable): value for variable, value in values.items()}
         for number in self._atoms_of(f):
@@ -111,6 +127,11 @@ class Calculus:
             if not (changed := argument.substitute({}, bound)).same_as(argument):
                 bound[number] = self.apply(function, changed, exponent)
         return f.substitute({self.number(v): each for v, each in (chances or {}).items()}, bound)
+
+    def given(self, f: Xadd, variable: Variable, position: int) -> Xadd:
+        """With a finite variable fixed."""
+        chances = [self.one if i == position else self.zero for i in range(len(variable.domain))]
+        return self.substitute(f, {}, {variable: chances})
 
     def at(self, f: Xadd, point: Mapping[Variable, Number]) -> Number:
         """The value where each variable that it reads has this value, or this position."""
@@ -180,6 +201,15 @@ class Calculus:
                 name = "a root or a quotient" if atom.function == "power" else atom.function
                 raise NotClosed(f"it stands inside {name}")
         return number
+
+
+@contextmanager
+def closed(task: str, at: Position) -> Iterator[None]:
+    """Tells the user which operation had no piecewise polynomial as its result, and why."""
+    try:
+        yield
+    except NotClosed as error:
+        raise BeyondCalculus(f"cannot {task}, as {error}", at) from None
 
 
 def extent(f: Xadd) -> Extent:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.xadd.atoms import Atom, Terms, evaluate
+from planner.diagrams.xadd.atoms import Atom, Terms, evaluate, to_float, total
+
+T = TypeVar("T")
 
 Point: TypeAlias = Sequence[Any]
 """For each variable, a Fraction if it is real, and else the position of its value."""
@@ -50,6 +52,13 @@ class Piecewise:
 
     def children_of(self, node: int) -> Sequence[int]:
         return self.nodes[node][1:]
+
+    def branches(self, node: int) -> dict[int, list[int]]:
+        """A node's distinct children, each with the outcomes that lead to it."""
+        grouped: dict[int, list[int]] = {}
+        for outcome, child in enumerate(self.children_of(node)):
+            grouped.setdefault(child, []).append(outcome)
+        return grouped
 
     def at(self, point: Point) -> tuple[Fraction | float, list[Fraction]]:
         """The value and the notes, exactly."""
@@ -92,7 +101,9 @@ class Piecewise:
             if reference < 0:
                 value, notes = self.leaves[~reference]
                 for row, terms in enumerate((value, *notes)):
-                    results[row, rows] = terms if isinstance(terms, float) else _roughly(terms, column, rows)
+                    results[row, rows] = (
+                        terms if isinstance(terms, float) else _roughly(terms, column, rows)
+                    )
                 continue
             test, *children = self.nodes[reference]
             if test < 0:
@@ -105,17 +116,52 @@ class Piecewise:
         return results
 
 
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """The diagrams of a model's independent parts; usually there is one.
+
+    A policy's notes are the action's number and then its real parameters. If there are several
+    parts, there is only one action, and `slots` tells which parameters each part gives.
+    """
+
+    parts: Sequence[Piecewise]
+    slots: Sequence[Sequence[int]] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def value_at(self, point: Point) -> Fraction | float:
+        return total([part.at(point)[0] for part in self.parts])
+
+    def notes_at(self, point: Point) -> list[Fraction]:
+        return self._in_order([part.at(point)[1] for part in self.parts])
+
+    def sample_values(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+        values = np.array([part.sample(columns)[0] for part in self.parts])
+        return np.asarray(np.where((values == -np.inf).any(axis=0), -np.inf, values).sum(axis=0))
+
+    def sample_notes(self, columns: Sequence[NDArray[Any]]) -> list[NDArray[np.float64]]:
+        return self._in_order([list(part.sample(columns)[1:]) for part in self.parts])
+
+    def _in_order(self, notes: list[list[T]]) -> list[T]:
+        if not self.slots or any(
+            len(each) == 1 for each, slots in zip(notes, self.slots, strict=True) if slots
+        ):
+            return notes[0]
+        placed = {
+            s: n
+            for slots, each in zip(self.slots, notes, strict=True)
+            for s, n in zip(slots, each[1:], strict=True)
+        }
+        return [notes[0][0], *[placed[slot] for slot in sorted(placed)]]
+
+
 def _roughly(terms: Terms, column: Callable[[int], Any], rows: NDArray[np.int64]) -> Any:
-    total = np.zeros(len(rows))
+    result = np.zeros(len(rows))
     for top, bottom, *powers in terms:
         pairs = zip(powers[::2], powers[1::2], strict=True)
-        total += math.prod((column(v)[rows] ** n for v, n in pairs), start=to_float(Fraction(top, bottom)))
-    return total
-
-
-def to_float(number: Fraction | float) -> float:
-    """The nearest double, which is infinite beyond their range."""
-    try:
-        return float(number)
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf
+        result += math.prod(
+            (column(v)[rows] ** n for v, n in pairs), start=to_float(Fraction(top, bottom))
+        )
+    return result

@@ -47,7 +47,7 @@ class Compiler:
         self._codes: dict[str, int] = {}  # a named value is a number in a diagram
         self._done = self._shared = dict[Expr, Compiled]()
         self._drawn: Set[Variable] = frozenset()
-        self._read_drawn = self.read
+        self._read_drawn: Callable[[Variable], Xadd] = self.read
 
     def given(self, drawn: Set[Variable], read: Callable[[Variable], Xadd]) -> "Compiler":
         inner = Compiler(self.calculus)
@@ -62,7 +62,9 @@ class Compiler:
         return done[e]
 
     def code(self, value: Value) -> Number:
-        return exact(self._codes.setdefault(value, len(self._codes)) if isinstance(value, str) else value)
+        return exact(
+            self._codes.setdefault(value, len(self._codes)) if isinstance(value, str) else value
+        )
 
     def read(self, variable: Variable) -> Xadd:
         if variable.is_real:
@@ -80,12 +82,18 @@ class Compiler:
             pairs = [(self.compile(test), branch) for test, branch in e.cases]
         else:
             subject, values = self._read(e.variable), e.variable.domain.values
-            pairs = [(Compiled(equal(subject, self.code(values[i]))), b) for i, b in e.cases.items()]
+            pairs = [
+                (Compiled(equal(subject, self.code(values[i]))), b) for i, b in e.cases.items()
+            ]
         result, faults = compile_branch(e.otherwise)
         for (test, own_faults), branch in reversed(pairs):
             then, then_faults = compile_branch(branch)
             result = choose(test, then, result)
-            faults = [*own_faults, *within(test, then_faults), *(faults and within(negation(test), faults))]
+            faults = [
+                *own_faults,
+                *within(test, then_faults),
+                *(faults and within(negation(test), faults)),
+            ]
         return result, faults
 
     def quotient(self, f: Xadd, g: Xadd) -> Xadd:
@@ -98,7 +106,11 @@ class Compiler:
         calculus = self.calculus
         match e:
             case Const(value):
-                return Compiled(calculus.constant(self.code(value) if isinstance(value, str) else exact_value(e)))
+                return Compiled(
+                    calculus.constant(
+                        self.code(value) if isinstance(value, str) else exact_value(e)
+                    )
+                )
             case Read(variable):
                 return Compiled(self._read(variable))
             case Cases() | Switch():
@@ -107,12 +119,16 @@ class Compiler:
                 return Compiled(calculus.zero, [Fault(calculus.one, cause, at)])
             case Call("and" | "or" as operator, operands):
                 stop = Const(operator == "or")
-                tests = [x if stop.value else Call("not", (x,), e.kind, e.at) for x in operands[:-1]]
+                tests = [
+                    x if stop.value else Call("not", (x,), e.kind, e.at) for x in operands[:-1]
+                ]
                 return self._compile(Cases(tuple((test, stop) for test in tests), operands[-1]))
             case Call(operator, operands, _, at):
                 parts = list(map(self.compile, operands))
                 faults = [fault for part in parts for fault in part.faults]
-                return Compiled(self._call(operator, [p.diagram for p in parts], at, faults), faults)
+                return Compiled(
+                    self._call(operator, [p.diagram for p in parts], at, faults), faults
+                )
         raise AssertionError(e)
 
     def _call(self, operator: str, operands: list[Xadd], at: Position, faults: list[Fault]) -> Xadd:
@@ -149,7 +165,9 @@ class Compiler:
 
     def _power(self, base: Xadd, exponent: Xadd, refuse: Callable[[Xadd, str, Xadd], None]) -> Xadd:
         calculus, cause = self.calculus, "this power of {} is undefined"
-        leaves = [None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()]
+        leaves = [
+            None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()
+        ]
         if None in leaves:
             refuse(negation(base.exceeds(0)), cause, base)
             return calculus.apply("exp", exponent * calculus.apply("log", base))
@@ -181,7 +199,9 @@ class Compiler:
             own = extent(p)
             low, high = max(own.low, whole.low), min(own.high, whole.high)
             if high - low > _MOST_STEPS:
-                raise InputError(f"this rounds to more than the limit of {_MOST_STEPS:,} values", at)
+                raise InputError(
+                    f"this rounds to more than the limit of {_MOST_STEPS:,} values", at
+                )
             return steps(p, math.floor(low), math.floor(max(low, high)))
 
         whole = extent(f)

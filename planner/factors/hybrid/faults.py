@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.calculus import Box, Calculus, Xadd
-from planner.diagrams.xadd.piecewise import to_float
 from planner.errors import InputError, Position
 from planner.factors.faults import when
 from planner.model.variables import Number, Value, Variable
@@ -65,7 +65,9 @@ def check(calculus: Calculus, faults: Sequence[Fault], context: str = "") -> lis
     return undecided
 
 
-def report(calculus: Calculus, fault: Fault, point: Mapping[Variable, Number], context: str) -> InputError:
+def report(
+    calculus: Calculus, fault: Fault, point: Mapping[Variable, Number], context: str
+) -> InputError:
     cause, point = fault.cause, dict(point)
     if fault.subject:
         for variable in calculus.support(fault.subject) - point.keys():
@@ -83,5 +85,5 @@ def described(calculus: Calculus, point: Mapping[Variable, Number]) -> dict[Vari
 
 def _middle(low: Number, high: Number) -> Number:
     if low == -math.inf:
-        return Fraction(0) if high == math.inf else high - max(Fraction(1), abs(high))
-    return low + max(Fraction(1), abs(low)) if high == math.inf else (low + high) / 2
+        return Fraction(0) if high == math.inf else high - max(Fraction(1), high, -high)
+    return low + max(Fraction(1), low, -low) if high == math.inf else (low + high) / 2

@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from planner.diagrams.xadd.calculus import NotClosed, Xadd, equal, extent
-from planner.errors import BeyondCalculus, Position
+from planner.diagrams.xadd.calculus import Xadd, closed, equal, extent
+from planner.errors import Position
 from planner.factors.hybrid.compiler import Compiler
 from planner.factors.hybrid.faults import Fault
 from planner.factors.hybrid.tables import OUTCOME, Table, Tables
@@ -47,7 +47,9 @@ class Network:
         tables = {variable: self._table(drawn) for variable, drawn in successors.items()}
         values = {v: self._read(drawn) for v, drawn in successors.items() if v.is_real}
         chances = {
-            v: self._calculus.indicators(self._draws[drawn].variable) if drawn in self._draws else tables[v].chances
+            v: self._calculus.indicators(self._draws[drawn].variable)
+            if drawn in self._draws
+            else tables[v].chances
             for v, drawn in successors.items()
             if not v.is_real
         }
@@ -63,10 +65,8 @@ class Network:
             if not variable.is_real:
                 f = calculus.substitute(f, {}, {variable: table.chances})
                 continue
-            try:
+            with closed(f"integrate over {variable.name}", at):
                 total = calculus.integrate(f * table.density, variable)
-            except NotClosed as error:
-                raise BeyondCalculus(f"cannot integrate over {variable.name}, as {error}", at) from None
             for chance, point in zip(table.chances, table.points, strict=True):
                 total += chance * calculus.substitute(f, {variable: point})
             f = total
@@ -91,7 +91,9 @@ class Network:
 
     def _table(self, variable: Variable) -> Table:
         if variable not in self._tables:
-            table, faults = Tables(self.compiler).compile(variable, self._stated[variable].expression)
+            table, faults = Tables(self.compiler).compile(
+                variable, self._stated[variable].expression
+            )
             self._tables[variable] = table
             self.faults += faults
         return self._tables[variable]
@@ -99,23 +101,35 @@ class Network:
     def _read(self, variable: Variable) -> Xadd:
         if variable not in self._values:
             table = self._table(variable)
-            self._values[variable] = self._certain_value(variable, table) or self._drawn(variable, table)
+            self._values[variable] = self._certain_value(variable, table) or self._drawn(
+                variable, table
+            )
         return self._values[variable]
 
     def _certain_value(self, variable: Variable, table: Table) -> Xadd | None:
-        if not table.density.same_as(0) or any({*c.leaves()} - _CERTAIN_LEAVES for c in table.chances):
+        if not table.density.same_as(0) or any(
+            {*c.leaves()} - _CERTAIN_LEAVES for c in table.chances
+        ):
             return None
         if len(table.points) == 1:
             return table.points[0]
-        outcomes = table.points or list(map(self.compiler.code, variable.domain.values))
-        return sum((c * x for c, x in zip(table.chances, outcomes, strict=True)), self._calculus.zero)
+        outcomes = table.points or [
+            self._calculus.constant(self.compiler.code(x)) for x in variable.domain.values
+        ]
+        return sum(
+            (c * x for c, x in zip(table.chances, outcomes, strict=True)), self._calculus.zero
+        )
 
     def _drawn(self, variable: Variable, table: Table) -> Xadd:
         """Each network has its own variables, whose intervals fit what it can draw."""
         calculus = self._calculus
-        own = Variable(variable.name, Real(*self._reach(table)) if variable.is_real else variable.domain)
+        own = Variable(
+            variable.name, Real(*self._reach(table)) if variable.is_real else variable.domain
+        )
         if own.is_real:
-            table = table._replace(density=calculus.substitute(table.density, {OUTCOME: calculus.real(own)}))
+            table = table._replace(
+                density=calculus.substitute(table.density, {OUTCOME: calculus.real(own)})
+            )
         self._draws[variable] = _Draw(own, table, self._stated[variable].at)
         return self.compiler.read(own)
 

@@ -1,18 +1,20 @@
 """A whole model as XADDs, refused if it has a fault anywhere in its box."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from planner._kernel import Budget
-from planner.diagrams.xadd.calculus import Box, Calculus, NotClosed, Xadd, equal, negation
-from planner.errors import BeyondCalculus, InputError, Position
+from planner.diagrams.xadd.calculus import Box, Calculus, Xadd, closed, equal, negation
+from planner.errors import InputError, ModelWarning, Position
 from planner.factors.faults import when
 from planner.factors.hybrid.compiler import Compiler
 from planner.factors.hybrid.faults import Fault, check, described, find, report, within
 from planner.factors.hybrid.network import Network
 from planner.factors.hybrid.start import Start
 from planner.model.mdp import Action, Model
+from planner.model.parts import independent_parts
 from planner.model.variables import Real, Variable
 
 
@@ -24,14 +26,16 @@ class Noise:
 
 
 class HybridAction:
-    def __init__(self, action: Action, model: Model, compiler: Compiler) -> None:
+    def __init__(
+        self, action: Action, states: Sequence[Variable], model: Model, compiler: Compiler
+    ) -> None:
         self.name, self.controls = action.name, action.controls
         self._calculus = compiler.calculus
         for control in action.controls.variables:
             self._calculus.number(control)
         self.legal, self.legal_faults = compiler.compile(action.legal.expression)
         self.network = Network(compiler, action.dynamics)
-        self.transition = self.network.transition({state: state.primed for state in model.states})
+        self.transition = self.network.transition({state: state.primed for state in states})
         reward, faults = self.network.compiler.compile(action.reward.expression)
         self.reward = self.network.expectation(reward)
         self.faults = [*self.network.faults, *faults]
@@ -39,13 +43,12 @@ class HybridAction:
             cause = "a reward of inf is too large"
             self.faults.append(Fault(equal(reward, math.inf), cause, action.reward.at))
         self.noise: list[Noise] = []  # what is picked last comes first
-        read = _read_by(action, model)
+        read = action.reads(states)
         for variable, (condition, at) in reversed(list(action.noise.items())):
             if variable in read:
                 allowed, faults = compiler.compile(condition)
                 self.noise.append(Noise(variable, allowed, at))
                 self.legal_faults = [*self.legal_faults, *faults]
-                read |= condition.reads
 
     def can_happen(self, f: Xadd) -> Xadd:
         """1 where the draws and the noise that `f` reads can have their values."""
@@ -56,57 +59,66 @@ class HybridAction:
         return mask
 
 
-@dataclass(frozen=True)
+@dataclass
 class HybridProblem:
     model: Model
     calculus: Calculus
-    actions: Sequence[HybridAction]
+    parts: Sequence[Sequence[HybridAction]]  # the actions of each independent part
     terminal: Xadd
     start: Start | None
     box: Box  # where the states are to be solved
     is_closed: bool  # no step leaves it; otherwise the diagrams hold for all real states
-    warnings: list[str]
+    warned: bool = False
+
+    @property
+    def actions(self) -> list[HybridAction]:
+        return [action for part in self.parts for action in part]
 
     def check(self) -> bool:
         """Raise the first fault in the calculus's box. Tells whether it is proven that no next
         value leaves a range that binds."""
+        undecided = [fault for part in self.parts for fault in self._check(part)]
+        return not any(fault.leaves_box for fault in undecided)
+
+    def _check(self, actions: Sequence[HybridAction]) -> list[Fault]:
         stuck = alive = negation(self.terminal)
         undecided = []
-        for action in self.actions:
+        for action in actions:
             context, taken = f" under action {action.name}", action.legal * alive
             check(self.calculus, within(alive, action.legal_faults), context)
             faults = within(taken, action.faults)
-            undecided += check(self.calculus, [f._replace(region=f.region * action.can_happen(f.region)) for f in faults], context)
-            stuck *= negation(self._exists(action.legal, action.controls.variables, action.controls.at))
+            undecided += check(
+                self.calculus,
+                [f._replace(region=f.region * action.can_happen(f.region)) for f in faults],
+                context,
+            )
+            stuck *= negation(
+                self._exists(action.legal, action.controls.variables, action.controls.at)
+            )
             for noise in reversed(action.noise):
                 taken, chosen = taken * noise.allowed, taken
                 empty = chosen * negation(self._exists(noise.allowed, [noise.variable], noise.at))
-                fault = Fault(empty, f"the adversary has no value for {noise.variable.name}", noise.at)
+                fault = Fault(
+                    empty, f"the adversary has no value for {noise.variable.name}", noise.at
+                )
                 if not self.model.allows_plus_infinity:
                     check(self.calculus, [fault], context)
-                elif not self.warnings and (point := find(self.calculus, empty).point) is not None:
-                    where = report(self.calculus, fault, point, context).cause
-                    self.warnings.append(f"{noise.at}: {where}; the action is worth inf wherever that matters")
+                elif not self.warned and (point := find(self.calculus, empty).point) is not None:
+                    cause = report(self.calculus, fault, point, context).cause
+                    warnings.warn(
+                        f"{noise.at}: {cause}; that is worth inf", ModelWarning, stacklevel=1
+                    )
+                    self.warned = True
         if (point := find(self.calculus, stuck).point) is not None:
             cause = f"no action is legal{when(described(self.calculus, point)).removeprefix(',')}"
             raise InputError(f"{cause}; allow one, or make the state terminal", self.model.legal.at)
-        return not any(fault.leaves_box for fault in undecided)
+        return undecided
 
     def _exists(self, condition: Xadd, variables: Iterable[Variable], at: Position) -> Xadd:
         for variable in variables:
-            try:
+            with closed(f"choose {variable.name}", at):
                 condition = self.calculus.max_out(condition, variable)
-            except NotClosed as error:
-                raise BeyondCalculus(f"cannot choose {variable.name}, as {error}", at) from None
         return condition
-
-
-def _read_by(action: Action, model: Model) -> set[Variable]:
-    """What the reward and the next state read, directly or not."""
-    read = {state.primed for state in model.states} | action.reward.expression.reads
-    for variable, stated in reversed(list(action.dynamics.items())):
-        read |= stated.expression.reads if variable in read else set()
-    return read
 
 
 def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
@@ -119,12 +131,15 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
         compiler = Compiler(calculus)
         with calculus.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
             terminal, faults = compiler.compile(model.terminal.expression)
-            actions = [HybridAction(action, model, compiler) for action in model.actions]
+            parts = [
+                [HybridAction(a, states, model, compiler) for a in actions]
+                for states, actions in independent_parts(model)
+            ]
             start = Start(model, model.initial, compiler) if model.initial else None
         check(calculus, faults)
         if start:
             start.check()
-        problem = HybridProblem(model, calculus, actions, terminal, start, box, is_closed, [])
+        problem = HybridProblem(model, calculus, parts, terminal, start, box, is_closed)
         if problem.check():
             break
     return problem

@@ -1,6 +1,7 @@
 """The first state of a model with real variables."""
 
 import math
+from typing import cast
 
 from planner.diagrams.xadd.calculus import Xadd, negation
 from planner.errors import InputError, Position
@@ -17,22 +18,30 @@ _CONTEXT = " in the first state"
 
 class Start:
     def __init__(self, model: Model, initial: Initial, compiler: Compiler) -> None:
-        self._calculus = calculus = compiler.calculus
+        self._calculus = compiler.calculus
         self._at = at = initial.weight.at if initial.weight else model.source.at(0)
         draws = {s: initial.draws.get(s) or Stated(_uniform(s, at), at) for s in model.states}
         self._network = Network(compiler, parents_first(draws, _CONTEXT))
         self._transition = self._network.transition({state: state for state in model.states})
-        self._weight, faults = compiler.compile(initial.weight.expression if initial.weight else ONE)
-        self._faults = [*faults, Fault(negation(self._weight.at_least(0)), "a weight is {}", at, self._weight)]
+        self._weight, faults = compiler.compile(
+            initial.weight.expression if initial.weight else ONE
+        )
+        self._faults = [
+            *faults,
+            Fault(negation(self._weight.at_least(0)), "a weight is {}", at, self._weight),
+        ]
         for state, value in self._transition.values.items():  # even a window must hold the start
-            assert isinstance(domain := state.domain, Real)
+            domain = cast(Real, state.domain)
             outside = value.exceeds(domain.high).maximum(negation(value.at_least(domain.low)))
             cause = f"{state.name} would be {{}}, outside {domain}"
             self._network.faults.append(Fault(outside, cause, draws[state].at, value))
 
     def check(self) -> None:
         calculus, network = self._calculus, self._network
-        drawn = [f._replace(region=f.region * network.possible(calculus.support(f.region))) for f in network.faults]
+        drawn = [
+            f._replace(region=f.region * network.possible(calculus.support(f.region)))
+            for f in network.faults
+        ]
         check(calculus, [*drawn, *self._faults], _CONTEXT)
         if not 0 < self._total(calculus.one) < math.inf:
             raise InputError("no state can be the first", self._at)

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from planner.diagrams.xadd.calculus import NotClosed, Xadd, equal, negation
-from planner.errors import BeyondCalculus, Position
+from planner.diagrams.xadd.calculus import Xadd, closed, equal, negation
+from planner.errors import Position
 from planner.factors.hybrid.compiler import Compiler
 from planner.factors.hybrid.faults import Fault, within
 from planner.model.expressions import Bernoulli, Cases, Categorical, Certain, Density, Expr, Switch
@@ -40,9 +40,11 @@ class Tables:
             case Cases() | Switch():
                 return self._compiler.branching(e, partial(self.compile, target), self._choose)
             case Bernoulli(probability, at):
-                p, faults = self._probability(probability, target, at)
-                sides = [self._certain(target, self._calculus.constant(side), at) for side in (0, 1)]
-                return self._mixed([self._calculus.one - p, p], sides, faults)
+                p, doubts = self._probability(probability, target, at)
+                sides = [
+                    self._certain(target, self._calculus.constant(side), at) for side in (0, 1)
+                ]
+                return self._mixed([self._calculus.one - p, p], sides, list(doubts))
             case Categorical():
                 return self._categorical(target, e)
             case Density():
@@ -53,25 +55,33 @@ class Tables:
         table, outside = self._certain(target, value, e.at)
         return table, [*faults, *outside]
 
-    def _certain(self, target: Variable, value: Xadd, at: Position) -> tuple[Table, Sequence[Fault]]:
+    def _certain(
+        self, target: Variable, value: Xadd, at: Position
+    ) -> tuple[Table, Sequence[Fault]]:
         zero, one = self._calculus.zero, self._calculus.one
         if target.is_real:
             return Table([one], [value], zero), self._outside(target, value, one, at)
         chances = [equal(value, self._compiler.code(each)) for each in target.domain.values]
         is_named = isinstance(target.domain.values[0], str)
         cause = f"{target.name} would be{'' if is_named else ' {},'} outside {target.domain}"
-        return Table(chances, [], zero), within(one - sum(chances, zero), [Fault(one, cause, at, value)])
+        return Table(chances, [], zero), within(
+            one - sum(chances, zero), [Fault(one, cause, at, value)]
+        )
 
     def _outside(self, target: Variable, value: Xadd, where: Xadd, at: Position) -> list[Fault]:
-        assert isinstance(domain := target.domain, Real)
+        domain = cast(Real, target.domain)
         outside = equal(value, math.inf).maximum(equal(value, -math.inf))
         if domain.binds:
-            outside = outside.maximum(value.exceeds(domain.high)).maximum(negation(value.at_least(domain.low)))
+            outside = outside.maximum(value.exceeds(domain.high)).maximum(
+                negation(value.at_least(domain.low))
+            )
         cause = f"{target.name} would be {{}}, outside {domain}"
         return within(where, [Fault(outside, cause, at, value, leaves_box=True)])
 
     def _choose(self, test: Xadd, then: Table, otherwise: Table) -> Table:
-        pairs = itertools.zip_longest(then.chances, otherwise.chances, fillvalue=self._calculus.zero)
+        pairs = itertools.zip_longest(
+            then.chances, otherwise.chances, fillvalue=self._calculus.zero
+        )
         points = itertools.zip_longest(then.points, otherwise.points)
         return Table(
             [test.choose(a, b) for a, b in pairs],
@@ -79,27 +89,39 @@ class Tables:
             test.choose(then.density, otherwise.density),
         )
 
-    def _probability(self, e: Expr, target: Variable, at: Position) -> tuple[Xadd, list[Fault]]:
+    def _probability(self, e: Expr, target: Variable, at: Position) -> tuple[Xadd, Sequence[Fault]]:
         p, faults = self._compiler.compile(e)
         outside = p.exceeds(1 + _RANGE_TOLERANCE).maximum(negation(p.at_least(-_RANGE_TOLERANCE)))
         cause = f"a probability of {target.name} is {{}}, outside [0, 1]"
         return p, [*faults, *within(outside, [Fault(self._calculus.one, cause, at, p)])]
 
     def _categorical(self, target: Variable, e: Categorical) -> tuple[Table, Sequence[Fault]]:
-        weights, faults = [], []
+        weights, faults = [], list[Fault]()
         for weight in e.weights:
-            w, own = self._compiler.compile(weight) if e.normalise else self._probability(weight, target, e.at)
+            w, own = (
+                self._compiler.compile(weight)
+                if e.normalise
+                else self._probability(weight, target, e.at)
+            )
             weights.append(w)
             faults += own
             if e.normalise:
-                faults.append(Fault(negation(w.at_least(0)), f"a weight of {target.name} is {{}}", e.at, w))
+                faults.append(
+                    Fault(negation(w.at_least(0)), f"a weight of {target.name} is {{}}", e.at, w)
+                )
         total = sum(weights, self._calculus.zero)
         is_wrong = equal(total, 0) if e.normalise else _misses_one(total)
-        faults.append(Fault(is_wrong, f"the probabilities of {target.name} sum to {{}}, not 1", e.at, total))
+        faults.append(
+            Fault(is_wrong, f"the probabilities of {target.name} sum to {{}}, not 1", e.at, total)
+        )
         shares = [self._compiler.quotient(weight, total) for weight in weights]
-        return self._mixed(shares, [self.compile(target, outcome) for outcome in e.outcomes], faults)
+        return self._mixed(
+            shares, [self.compile(target, outcome) for outcome in e.outcomes], faults
+        )
 
-    def _mixed(self, shares: list[Xadd], parts: list[tuple[Table, Sequence[Fault]]], faults: list[Fault]) -> tuple[Table, Sequence[Fault]]:
+    def _mixed(
+        self, shares: list[Xadd], parts: list[tuple[Table, Sequence[Fault]]], faults: list[Fault]
+    ) -> tuple[Table, Sequence[Fault]]:
         zero = self._calculus.zero
         rows, density = [], zero
         for share, (table, own) in zip(shares, parts, strict=True):
@@ -116,13 +138,21 @@ class Tables:
         outcome = self._calculus.real(OUTCOME)
         faults = [*inner, *self._outside(target, outcome, density.exceeds(0), e.at)]
         if e.needs_check:
-            try:
+            with closed(f"integrate over {target.name}", e.at):
                 total = self._calculus.integrate(density, OUTCOME)
-            except NotClosed as error:
-                raise BeyondCalculus(f"cannot integrate over {target.name}, as {error}", e.at) from None
             faults += [
-                Fault(negation(density.at_least(0)), f"the density of {target.name} is {{}}", e.at, density),
-                Fault(_misses_one(total), f"the density of {target.name} integrates to {{}}, not 1", e.at, total),
+                Fault(
+                    negation(density.at_least(0)),
+                    f"the density of {target.name} is {{}}",
+                    e.at,
+                    density,
+                ),
+                Fault(
+                    _misses_one(total),
+                    f"the density of {target.name} integrates to {{}}, not 1",
+                    e.at,
+                    total,
+                ),
             ]
             density = self._compiler.quotient(density, total)
         return Table([], [], density), faults

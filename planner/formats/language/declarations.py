@@ -14,7 +14,7 @@ from planner.model.expressions import Read
 from planner.model.mdp import Stated
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
-KEYWORDS = ("param", "type", "state", "let")
+KEYWORDS = ("param", "type", "state", "let", "var")
 
 
 def named_values(statements: list[Node]) -> set[str]:
@@ -41,12 +41,20 @@ class Declarations:
         self.initial: dict[Variable, Stated] = {}
         self.draws: dict[Variable, Stated] = {}
         self.noise: dict[Variable, Stated] = {}
+        self.choices: list[Variable] = []
+        self.free: list[Variable] = []  # parameters with no value
         self._overrides = overrides
         self._instances: dict[Variable, Scope] = {}
 
     def enter(self, statements: list[Node], scope: Scope) -> None:
         """Define the names of one block, then work out each, so that none goes unchecked."""
-        readers = {"param": self._param, "type": self._type, "state": self._state, "let": self._let}
+        readers = {
+            "param": self._param,
+            "type": self._type,
+            "state": self._state,
+            "let": self._let,
+            "var": self._var,
+        }
         own = [statement for statement in statements if statement.data in KEYWORDS]
         definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
         for statement, definition in zip(own, definitions, strict=True):
@@ -54,6 +62,9 @@ class Declarations:
                 found = element.meaning()
                 if statement.data == "state" and isinstance(found, Read):
                     self._add_state(found.variable, statement, element)
+                elif statement.data in ("var", "param") and isinstance(found, Read):
+                    (self.choices if statement.data == "var" else self.free).append(found.variable)
+                    self.declared_at[found.variable] = statement
 
     def controls(self, declared: list[Node], scope: Scope) -> list[Variable]:
         """Define the real parameters of an action."""
@@ -80,7 +91,14 @@ class Declarations:
                 raise InputError(f"--set: {source.name} has no parameter '{name}'{hint}")
 
     def _param(self, statement: Node, scope: Scope) -> Meaning:
-        name, allowed, node = statement.children
+        name, indices, allowed, node = statement.children
+        if node is None and allowed and name_of(name) not in self._overrides:
+            return self._var(statement, scope)
+        if indices or not (node or allowed):
+            raise scope.error(
+                "a parameter is a value or a list, as in param n = 5, or is left free with a type",
+                statement,
+            )
         inner = scope
         if name_of(name) in self._overrides:
             inner = replace(scope, source=Source(f"--set {name}", self._overrides[name_of(name)]))
@@ -91,6 +109,12 @@ class Declarations:
             if allowed and not _holds(domain := expressions.domain(allowed, scope), value):
                 raise inner.error(f"{name} must be in {domain}, not {show(value)}", node)
         return found
+
+    def _var(self, statement: Node, scope: Scope) -> Meaning:
+        def variable(name: str, inner: Scope) -> Meaning:
+            return Read(Variable(name, expressions.domain(statement.children[2], inner)))
+
+        return _family(statement, scope, variable)
 
     def _type(self, statement: Node, scope: Scope) -> Meaning:
         return expressions.domain(statement.children[1], scope)

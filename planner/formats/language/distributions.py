@@ -96,9 +96,13 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
         value = Const(label) if label and is_own_value else expressions.expression(node, scope)
         return _certain(value, node, scope, target)
-    if name in ("density", "triangular") or (name == "uniform" and _is_interval(node, scope, target)):
+    if name in ("density", "triangular") or (
+        name == "uniform" and _is_interval(node, scope, target)
+    ):
         if target and not target.is_real:
-            raise scope.error(f"{target.name} is of type {target.domain}, so it has no density", node)
+            raise scope.error(
+                f"{target.name} is of type {target.domain}, so it has no density", node
+            )
         return real_draws.density(node, scope)
     if name == "bernoulli":
         _check_kind(Kind.BOOL, node, scope, target)

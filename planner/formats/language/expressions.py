@@ -11,7 +11,7 @@ from planner.formats.language.scope import Array, Definition, Key, Meaning, Scop
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
-from planner.model.expressions import Const, Expr, Read, Undefined, widest
+from planner.model.expressions import TRUE, Const, Expr, Read, Undefined, widest
 from planner.model.operators import OPERATORS
 from planner.model.variables import (
     BOOL,
@@ -27,7 +27,15 @@ from planner.model.variables import (
 
 Ground: TypeAlias = Callable[[Node, Scope], Expr]
 
-DISTRIBUTIONS = ("bernoulli", "binomial", "categorical", "density", "triangular", "uniform", "weighted")
+DISTRIBUTIONS = (
+    "bernoulli",
+    "binomial",
+    "categorical",
+    "density",
+    "triangular",
+    "uniform",
+    "weighted",
+)
 REAL_TYPES = ("real", "window")
 _FUNCTIONS = ("abs", "floor", "ceil", "round", "sqrt", "exp", "log")
 _AGGREGATES = {
@@ -88,6 +96,8 @@ def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
     pairs, rest = [], node
     while rest.data == "conditional":
         test, result, otherwise = rest.children
+        if otherwise is None:
+            raise scope.error("this 'if' needs an 'else'", rest)
         condition = typed(test, scope, Kind.BOOL)
         if not isinstance(condition, Const):
             pairs.append((condition, ground(result, scope)))
@@ -95,6 +105,22 @@ def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
     last = ground(rest, scope)
     common_kind([last, *[result for _, result in pairs]], node, scope)
     return build.cases(pairs, last)
+
+
+def requirement(node: Node, scope: Scope) -> Expr:
+    """What follows `require`, where `if a then b` needs no `else`."""
+    if node.data != "conditional":
+        return typed(node, scope, Kind.BOOL)
+    test, then, otherwise = node.children
+    condition = typed(test, scope, Kind.BOOL)
+    rest = TRUE if otherwise is None else None
+    if isinstance(condition, Const):
+        return (
+            requirement(then, scope) if condition.value else rest or requirement(otherwise, scope)
+        )
+    return build.cases(
+        [(condition, requirement(then, scope))], rest or requirement(otherwise, scope)
+    )
 
 
 def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:

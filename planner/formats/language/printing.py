@@ -4,10 +4,12 @@ import itertools
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from planner.errors import InputError
+from planner.model.build import exact_value
 from planner.model.expressions import (
     Bernoulli,
     Call,
@@ -15,19 +17,20 @@ from planner.model.expressions import (
     Categorical,
     Certain,
     Const,
+    Density,
     Expr,
     Read,
     Switch,
     Undefined,
     parts_of,
 )
-from planner.model.variables import Finite, Value, Variable, show
+from planner.model.variables import Domain, Kind, Real, Value, Variable, exact, show, show_number
 
 _WIDTH = 80
 _WORTH_A_NAME = 50  # characters
 _KEYWORDS = re.compile(
     "param|type|state|let|next|action|for|in|reward|require|terminal|initial|discount|horizon|"
-    "tolerance|if|then|else|match|and|or|not|true|false|inf|bool|int|real",
+    "tolerance|if|then|else|match|and|or|not|true|false|inf|bool|int|real|window|var|m(ax|in)imi[sz]e",
     re.IGNORECASE,
 )
 _IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)
@@ -45,8 +48,8 @@ def literal(value: Value) -> str:
     return name(value) if isinstance(value, str) else show(value).removesuffix(".0")
 
 
-def type_of(domain: Finite) -> str:
-    if domain.is_range or str(domain) == "bool":
+def type_of(domain: Domain) -> str:
+    if isinstance(domain, Real) or domain.is_range or str(domain) == "bool":
         return str(domain)
     return "{" + ", ".join(name(v) if isinstance(v, str) else show(v) for v in domain.values) + "}"
 
@@ -54,12 +57,23 @@ def type_of(domain: Finite) -> str:
 def is_random(e: Expr) -> bool:
     if isinstance(e, Cases | Switch):
         return any(map(is_random, parts_of(e)))
-    return isinstance(e, Bernoulli | Categorical)
+    return isinstance(e, Bernoulli | Categorical | Density)
 
 
 def hanging(head: str, text: str) -> str:
     """`text` after `head`, or indented under it if it has several lines."""
     return f"{head}\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{head} {text}"
+
+
+@dataclass(eq=False, slots=True)
+class Adversary(Expr):
+    """Noise with its condition, for printing as a draw."""
+
+    variable: Variable
+    allowed: Expr
+
+    def __post_init__(self) -> None:
+        self._derive(Kind.REAL, [self.allowed])
 
 
 class _Text(NamedTuple):
@@ -72,7 +86,16 @@ class _Text(NamedTuple):
 
 
 class Printer:
-    def __init__(self, roots: Iterable[Expr], states: Sequence[Variable], taken: set[str]) -> None:
+    def __init__(
+        self,
+        roots: Iterable[Expr],
+        states: Sequence[Variable],
+        taken: set[str],
+        local: set[Variable],
+    ) -> None:
+        """A part that reads a `local` variable cannot have a name outside its action."""
+        self._local = set(local)
+        self._taken = taken
         self.lets: list[str] = []
         self._primed = {state.primed: f"{name(state.name)}'" for state in states}
         self._names = (n for i in itertools.count(1) if (n := f"part{i}") not in taken)
@@ -93,6 +116,7 @@ class Printer:
                 self._uses[e] > 1
                 and len(printed.text) > _WORTH_A_NAME
                 and not printed.is_distribution
+                and e.reads.isdisjoint(self._local)
             ):
                 short = next(self._names)
                 self.lets.append(hanging(f"let {short} =", printed.text))
@@ -102,6 +126,12 @@ class Printer:
 
     def _compose(self, e: Expr) -> _Text:
         match e:
+            case Const(float(value)) if exact_value(e) != exact(value):
+                return _Text(show_number(exact_value(e)), _PRODUCT)
+            case Density(outcome, density):
+                return self._over_reals("density", outcome, lambda _: self.text(density))
+            case Adversary(variable, allowed):
+                return self._over_reals("adversary", variable, lambda t: t, allowed)
             case Const(value):
                 return _Text(text := literal(value), _UNARY if text.startswith("-") else _ATOM)
             case Read(variable):
@@ -132,6 +162,23 @@ class Printer:
             case Undefined(cause, _, at):
                 raise InputError(cause, at)
         raise AssertionError(e)
+
+    def _over_reals(
+        self,
+        draw: str,
+        variable: Variable,
+        body: Callable[[str], str],
+        condition: Expr | None = None,
+    ) -> _Text:
+        t = next(n for i in itertools.count() if (n := f"t{i or ''}") not in self._taken)
+        self._local.add(variable)
+        self._primed[variable], done, self._done = t, self._done, {}
+        text = (
+            f"{draw}({body(t)} for {t} in real{f' if {self.text(condition)}' if condition else ''})"
+        )
+        del self._primed[variable]
+        self._done = done
+        return _Text(text, _ATOM, True)
 
     def _variable(self, variable: Variable) -> str:
         return self._primed.get(variable) or name(variable.name)

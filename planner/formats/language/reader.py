@@ -52,6 +52,9 @@ class _Reader:
 
     def model(self) -> Model:
         states, end = self._declarations.states, self._source.at(len(self._source.text.rstrip()))
+        for variable in self._declarations.free:
+            at = self._scope.at(self._declarations.declared_at[variable])
+            raise InputError(f"{variable.name} needs a value, here or with --set", at)
         if not states:
             raise InputError("the model has no state variable, such as: state on: bool", end)
         if not self._actions:
@@ -88,6 +91,10 @@ class _Reader:
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
             word = statement.children[0] if statement.data == "setting" else statement.data
+            if statement.data in ("var", "objective"):
+                raise scope.error(
+                    "this is an optimisation problem; use 'planner optimize'", statement
+                )
             if statement.data in _TOP_LEVEL_ONLY and scope is not self._scope:
                 raise scope.error(f"'{word}' cannot stand inside a loop or an action", statement)
             if statement.data in _OUTSIDE_ACTIONS and rules is not self._common:
@@ -114,7 +121,10 @@ class _Reader:
             case "reward":
                 rules.reward.append(stated(Kind.REAL))
             case "require":
-                rules.require.append(self._of_state(stated(Kind.BOOL), "a precondition", rules.controls))
+                condition = Stated(
+                    expressions.requirement(statement.children[0], scope), scope.at(statement)
+                )
+                rules.require.append(self._of_state(condition, "a precondition", rules.controls))
             case "terminal":
                 self._terminal.append(self._of_state(stated(Kind.BOOL), "'terminal'"))
             case "initial":
@@ -136,7 +146,9 @@ class _Reader:
                 )
             rules = self._actions[name] = _Rules(scope.at(statement))
             own = inner.inner()
-            rules.controls = tuple(self._declarations.controls(controls.children if controls else [], own))
+            rules.controls = tuple(
+                self._declarations.controls(controls.children if controls else [], own)
+            )
             self._block(body.children if body else [], own, rules)
 
     def _assignment(self, statement: Node, scope: Scope, rules: _Rules) -> None:

@@ -28,8 +28,12 @@ def density(call: Node, scope: Scope) -> Expr:
     outcome = Variable("the outcome", Real())
     t, apply = Read(outcome), _applier(at)
     if name == "density":
-        body, inner, support = _over_reals(call, scope, outcome, "density(2 * t for t in real[0, 1])")
-        return Density(outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), True, at)
+        body, inner, support = _over_reals(
+            call, scope, outcome, "density(2 * t for t in real[0, 1])"
+        )
+        return Density(
+            outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), True, at
+        )
     low, *peak, high = _numbers(call, scope)
     height = apply("/", Const(1 + len(peak)), apply("-", high, low))
     if peak:
@@ -41,7 +45,9 @@ def density(call: Node, scope: Scope) -> Expr:
     draw = Density(outcome, build.cases([(between(low, t, high, at), height)], ZERO), False, at)
     disorder = Undefined(f"the arguments of {name} must ascend", Kind.REAL, at)
     is_disordered = apply("not", between(low, (peak or [low])[0], high, at))
-    return build.cases([(is_disordered, disorder), (apply("==", low, high), Certain(low, at))], draw)
+    return build.cases(
+        [(is_disordered, disorder), (apply("==", low, high), Certain(low, at))], draw
+    )
 
 
 def is_adversary(definition: Node) -> bool:
@@ -52,7 +58,9 @@ def is_adversary(definition: Node) -> bool:
 def allowed_noise(call: Node, scope: Scope, noise: Variable) -> Expr:
     """The condition on the adversary's choice."""
     if not noise.is_real:
-        raise scope.error(f"an adversary picks a real number, but {noise.name} is {noise.domain}", call)
+        raise scope.error(
+            f"an adversary picks a real number, but {noise.name} is {noise.domain}", call
+        )
     given = [argument for argument in call.children[1:] if argument is not None]
     if len(given) == 1:
         example = "adversary(t for t in real[-5, 5] if t < x)"
@@ -94,13 +102,17 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
         """How far a tail reaches in from the end whose side of the peak has the width `near`."""
         beyond = apply("*", apply("-", apply("+", near, far), cut), far)
         past_peak = apply("-", apply("+", near, far), apply("sqrt", beyond))
-        return build.cases([(apply("<=", cut, near), apply("sqrt", apply("*", cut, near)))], past_peak)
+        return build.cases(
+            [(apply("<=", cut, near), apply("sqrt", apply("*", cut, near)))], past_peak
+        )
 
     left, right = apply("-", peak[0], first), apply("-", last, peak[0])
     return apply("+", first, inset(left, right)), apply("-", last, inset(right, left))
 
 
-def _over_reals(call: Node, scope: Scope, variable: Variable, example: str) -> tuple[Node, Scope, Expr]:
+def _over_reals(
+    call: Node, scope: Scope, variable: Variable, example: str
+) -> tuple[Node, Scope, Expr]:
     """For `body for t in real[a, b] if c`: the body, a scope with t, and where t may lie."""
     generator = call.children[1]
     is_plain = generator and generator.data == "generator" and len(generator.children) == 2

@@ -3,10 +3,19 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from planner.factors.problem import compile_problem
-from planner.formats.language.printing import Printer, hanging, is_random, literal, name, type_of
+from planner.factors.checking import check_model
+from planner.formats.language.printing import (
+    Adversary,
+    Printer,
+    hanging,
+    is_random,
+    literal,
+    name,
+    type_of,
+)
 from planner.formats.language.tidying import Tidier
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
@@ -18,7 +27,7 @@ _Statement = tuple[str, Expr]  # the words before an expression, and the express
 
 
 def write_language(model: Model) -> str:
-    compile_problem(model)  # refuses a model with faults
+    check_model(replace(model, allows_plus_infinity=False))
     return _Writer(model).text()
 
 
@@ -28,6 +37,7 @@ class _Writer:
         self._tidy = Tidier(model.source.at(0))
         self._common: list[_Statement] = []
         self._own: list[list[_Statement]] = [[] for _ in model.actions]
+        self._local = _local_variables(model)
         self._gather_dynamics()
         self._gather_rewards()
         for own, action in zip(self._own, model.actions, strict=True):
@@ -44,7 +54,9 @@ class _Writer:
         variables = [*model.states, *model.intermediates]
         taken = {str(word) for v in variables for word in (v.name, *v.domain.values)}
         roots = [*self._starts.values(), *[expression for _, expression in statements]]
-        self._printer = Printer(roots, model.states, taken)
+        self._printer = Printer(
+            roots, model.states, taken | {v.name for v in self._local}, self._local
+        )
 
     def text(self) -> str:
         model = self._model
@@ -62,21 +74,32 @@ class _Writer:
 
     def _gather_dynamics(self) -> None:
         model = self._model
+        for own, action in zip(self._own, model.actions, strict=True):
+            for variable, stated in [*action.noise.items(), *action.dynamics.items()]:
+                if variable in self._local and variable in action.reads(model.states):
+                    own.append(self._let(variable, stated.expression))
         for variable in model.intermediates:
-            draw = self._tidy.distribution(model.dynamics[variable].expression)
-            self._common.append((f"let {name(variable.name)}: {type_of(variable.domain)} ~", draw))
+            if variable not in self._local:
+                self._common.append(self._let(variable, model.dynamics[variable].expression))
         for state in model.states:
             kept = self._tidy.distribution(Certain(Read(state), model.source.at(0)))
             draws = [
                 self._tidy.distribution(a.dynamics[state.primed].expression) for a in model.actions
             ]
             counts = Counter(draws)
-            usual = max([kept, *counts], key=lambda draw: counts[draw] + (draw is kept))
+            general = [draw for draw in counts if draw.reads.isdisjoint(self._local)]
+            usual = max([kept, *general], key=lambda draw: counts[draw] + (draw is kept))
             if usual is not kept:
                 self._common.append(_definition(f"next {name(state.name)}", usual))
             for own, draw in zip(self._own, draws, strict=True):
                 if draw is not usual:
                     own.append(_definition(f"next {name(state.name)}", draw))
+
+    def _let(self, variable: Variable, e: Expr) -> _Statement:
+        subject = f"let {name(variable.name)}: {type_of(variable.domain)} ~"
+        if variable in self._model.noise:
+            return subject, Adversary(variable, e)
+        return subject, self._tidy.distribution(e)
 
     def _gather_rewards(self) -> None:
         at = self._model.source.at(0)
@@ -94,11 +117,30 @@ class _Writer:
 
     def _actions(self) -> Iterator[list[str]]:
         for action, own in zip(self._model.actions, self._own, strict=True):
-            head, body = f"action {name(action.name)}", "\n".join(map(self._statement, own))
+            controls = ", ".join(
+                f"{name(v.name)}: {type_of(v.domain)}" for v in action.controls.variables
+            )
+            head = f"action {name(action.name)}" + f"({controls})" * bool(controls)
+            body = "\n".join(map(self._statement, own))
             yield [f"{head} {{", textwrap.indent(body, "  "), "}"] if own else [head]
 
     def _statement(self, statement: _Statement) -> str:
         return hanging(statement[0], self._printer.text(statement[1]))
+
+
+def _local_variables(model: Model) -> set[Variable]:
+    """Those that are declared inside an action."""
+    local = {*model.noise, *[v for each in model.controls.values() for v in each.variables]}
+    while (
+        more := {
+            v
+            for v in model.intermediates
+            if model.dynamics[v].expression.reads & {*local, *model.action_variables}
+        }
+        - local
+    ):
+        local |= more
+    return local
 
 
 def _definition(subject: str, draw: Expr) -> _Statement:

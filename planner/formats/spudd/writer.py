@@ -21,6 +21,8 @@ from planner.model.variables import Variable, show
 
 
 def write_spudd(model: Model) -> str:
+    if model.is_hybrid:
+        raise InputError(f"{model.source.name} has real variables, which SPUDD files cannot hold")
     return _Writer(compile_problem(model)).text()
 
 

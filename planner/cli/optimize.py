@@ -1,0 +1,66 @@
+"""`planner optimize`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import common
+
+_MOST_CHOICES_SHOWN = 40
+
+
+@click.command(short_help="Maximise or minimise an objective, exactly and in closed form.")
+@click.argument("model_name", metavar="MODEL")
+@common.set_option
+@common.limit_options
+@common.out_option
+@common.json_option
+def optimize(
+    model_name: str, settings: Sequence[str], out: Path | None, as_json: bool, **limits: Any
+) -> None:
+    """Solve the optimisation problem MODEL. Parameters with no value stay free, and the optimum is
+    then a function of them, for query, export and plot.
+
+    \b
+    Example:
+      planner optimize production
+    """
+    from planner import api
+    from planner.cli.summary import bound
+    from planner.formats.reading import find_source, read_problem
+    from planner.model.variables import show
+    from planner.solution import folder
+
+    program = read_problem(find_source(model_name), dict(common.pairs(settings)))
+    out = common.destination(model_name, out)
+    summary = folder.save(api.optimize(program, **limits), out).summary
+    if as_json:
+        common.print_json(summary)
+        return
+    rows = []
+    if summary["assignment"]:
+        shown = [
+            (name, f"{x:.12g}" if isinstance(x, float) else show(x))
+            for name, x in summary["assignment"].items()
+        ]
+        hidden = len(shown) - _MOST_CHOICES_SHOWN
+        rows += [("optimum", f"{summary['value']:.12g}"), *shown[:_MOST_CHOICES_SHOWN]]
+        rows += [("...", f"and {hidden:,} more")] * (hidden > 0)
+    elif program.free:
+        size = common.counted(summary["value_nodes"], "node")
+        rows.append(
+            (
+                "optimum",
+                f"a function of {', '.join(summary['free'])}, in {size}",
+            )
+        )
+    if summary["status"] == "solved" and not summary["attained"]:
+        loss = bound(summary["policy_loss_bound"])
+        rows.append(
+            ("not attained", f"a strict bound is in the way; the choices come within {loss}")
+        )
+    common.print_rows(
+        f"{summary['model']} is {summary['status']}", [*rows, ("written to", str(out))]
+    )

@@ -1,0 +1,65 @@
+"""`planner plot`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from planner.cli import common
+from planner.errors import InputError
+
+
+@click.command(short_help="Plot the value and the policy over one or two variables.")
+@click.argument("folders", metavar="SOLUTION...", type=common.PATH, nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".png .svg .pdf"
+)
+@click.option(
+    "--over", multiple=True, metavar="NAME", help="A variable for an axis; give one or two."
+)
+@click.option("--at", multiple=True, metavar="NAME=VALUE", help="Fix another variable.")
+@click.option(
+    "--range", "ranges", multiple=True, metavar="NAME=LOW..HIGH", help="Show part of an axis."
+)
+@click.option(
+    "--steps-to-go", multiple=True, type=int, metavar="K", help="Give several to compare them."
+)
+@click.option(
+    "--what", type=click.Choice(["both", "value", "policy"]), default="both", show_default=True
+)
+def plot(
+    folders: Sequence[Path],
+    output: Path,
+    over: Sequence[str],
+    at: Sequence[str],
+    ranges: Sequence[str],
+    steps_to_go: Sequence[int],
+    what: str,
+) -> None:
+    """Draw curves over one variable, or maps over two. Several solutions share one picture.
+
+    \b
+    Example:
+      planner plot inventory.solution --at busy=true --steps-to-go 1 --steps-to-go 5 -o value.png
+    """
+    from planner.solution import dot, export, plots, replacing
+    from planner.solution.slices import Slice
+
+    kind = export.kind_of(output, dot.PICTURES)
+    series = []
+    for folder in folders:
+        solution = common.open_solution(folder)
+        for steps in [*steps_to_go] or [None]:
+            words = [folder.stem] * (len(folders) > 1) + [f"{steps} to go"] * (steps is not None)
+            series.append(plots.Series(", ".join(words), solution, steps))
+    ends = {name: _ends(text) for name, text in common.pairs(ranges)}
+    view = Slice.of(series[0].solution, over, common.pairs(at), ends)
+    replacing.write_file(output, plots.plot(series, view, what, kind))
+
+
+def _ends(text: str) -> tuple[float, float]:
+    low, _, high = text.partition("..")
+    try:
+        return float(low), float(high)
+    except ValueError:
+        raise InputError(f"expected a range such as 0..100, not '{text}'") from None

@@ -1,0 +1,21 @@
+"""An optimisation problem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from planner.errors import Source
+from planner.model.mdp import Stated
+from planner.model.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """For each value of `free`, the best `objective` over the `choices` that meet `constraints`."""
+
+    source: Source
+    choices: tuple[Variable, ...]
+    free: tuple[Variable, ...]
+    objective: Stated
+    maximises: bool
+    constraints: tuple[Stated, ...]
+    parameters: Mapping[str, str]  # as `--set` would write them

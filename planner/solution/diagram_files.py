@@ -1,0 +1,79 @@
+"""The two files in which a solution folder may hold its diagrams."""
+
+import json
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from planner.diagrams.algebra import Diagram
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.xadd.atoms import Atom, Terms
+from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.model.variables import Variable
+
+ARRAYS, FORMULAS = "diagrams.npz", "diagrams.json"
+
+_ARRAYS = ("tests", "children", "leaves", "offsets", "scales")
+
+
+def write_diagrams(diagrams: Sequence[Diagram], folder: Path) -> None:
+    if diagrams and isinstance(diagrams[0], Sum):
+        entries = [
+            {"parts": list(map(_encoded, d.parts)), "slots": d.slots}
+            for d in cast(list[Sum], diagrams)
+        ]
+        (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
+        return
+    sizes = np.array([[len(getattr(d, name)) for name in _ARRAYS] for d in diagrams], np.int64)
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(d, name) for d in diagrams] or [[]]) for name in _ARRAYS
+    }
+    np.savez(folder / ARRAYS, sizes=sizes.reshape(-1, len(_ARRAYS)), **arrays)
+
+
+def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagram]:
+    if (folder / FORMULAS).exists():
+        entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8"))
+        is_real = [variable.is_real for variable in variables]
+        return [Sum([_decoded(part, is_real) for part in e["parts"]], e["slots"]) for e in entries]
+    with np.load(folder / ARRAYS, allow_pickle=False) as archive:
+        ends = np.cumsum(archive["sizes"], axis=0)
+        pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
+    arities = [len(variable.domain.values) for variable in variables]
+    return [Frozen(arities, *parts) for parts in zip(*pieces, strict=True)]
+
+
+def _encoded(part: Piecewise) -> dict[str, Any]:
+    def terms(p: Terms | float) -> Any:
+        """Readers of JSON round long integers, or refuse them."""
+        if isinstance(p, float):
+            return str(p)
+        return [[n if abs(n) < 2**53 else hex(n) for n in term] for term in p]
+
+    return {
+        "inequalities": [[terms(p), is_strict] for p, is_strict in part.inequalities],
+        "nodes": part.nodes,
+        "leaves": [[terms(value), *map(terms, notes)] for value, notes in part.leaves],
+        "atoms": [
+            [n, a.function, terms(a.argument), str(a.exponent)] for n, a in part.atoms.items()
+        ],
+    }
+
+
+def _decoded(entry: dict[str, Any], is_real: list[bool]) -> Piecewise:
+    def terms(p: Any) -> Terms:
+        return tuple(tuple(int(n, 16) if isinstance(n, str) else n for n in term) for term in p)
+
+    return Piecewise(
+        is_real,
+        [(terms(p), is_strict) for p, is_strict in entry["inequalities"]],
+        list(map(tuple, entry["nodes"])),
+        [
+            (float(v) if isinstance(v, str) else terms(v), tuple(map(terms, notes)))
+            for v, *notes in entry["leaves"]
+        ],
+        {n: Atom(function, terms(p), Fraction(power)) for n, function, p, power in entry["atoms"]},
+    )

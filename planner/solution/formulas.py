@@ -1,0 +1,109 @@
+"""Polynomials and inequalities as people write them."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
+from planner.diagrams.xadd.piecewise import Piecewise
+from planner.model.variables import Variable, show, show_number
+
+NUDGE = "\N{GREEK SMALL LETTER EPSILON}"
+
+_DIGITS = 10  # of a number that has no short exact form
+
+
+class Comparison(NamedTuple):
+    left: str
+    sign: str
+    right: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    def negated(self) -> "Comparison":
+        return self._replace(sign={">": "<=", ">=": "<"}[self.sign])
+
+
+def number(x: Fraction | float) -> str:
+    if isinstance(x, float) or (
+        max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 12
+    ):
+        return show_number(x)
+    return f"{to_float(x):.{_DIGITS}g}"
+
+
+class Formulas:
+    def __init__(self, diagram: Piecewise, variables: Sequence[Variable]) -> None:
+        self._diagram = diagram
+        self._names = [variables[place].name for place in diagram.reals]
+
+    @property
+    def nudge(self) -> str | None:
+        """What the symbol for a small step stands for, if the diagram has it."""
+        steps = [
+            constant_of(a.argument) for a in self._diagram.atoms.values() if a.function == "nudge"
+        ]
+        return f"{NUDGE} = {to_float(steps[0]):g}" if steps and steps[0] else None
+
+    def value(self, leaf: Terms | float) -> str:
+        return str(leaf) if isinstance(leaf, float) else self._sum(_parts(leaf))
+
+    def setting(self, variable: Variable, note: Terms) -> str:
+        """A finite variable's note is the position of its value."""
+        return (
+            self.value(note)
+            if variable.is_real
+            else show(variable.domain.values[int(constant_of(note) or 0)])
+        )
+
+    def inequality(self, test: int) -> Comparison:
+        terms, is_strict = self._diagram.inequalities[test]
+        parts = _parts(terms)
+        threshold = -parts.pop((), Fraction(0))
+
+        def scaled(unit: Fraction) -> Comparison:
+            left = {monomial: c / unit for monomial, c in parts.items()}
+            right = (
+                {(): threshold / unit} if threshold else {m: -c for m, c in left.items() if c < 0}
+            )
+            kept = {monomial: c for monomial, c in left.items() if monomial not in right}
+            return Comparison(self._sum(kept), ">" if is_strict else ">=", self._sum(right))
+
+        units = [abs(c) for c in parts.values()] + [Fraction(1)] * (len(parts) > 1)
+        return min(map(scaled, units), key=lambda comparison: len(str(comparison)))
+
+    def _sum(self, parts: dict[tuple[int, ...], Fraction]) -> str:
+        """What is added comes before what is subtracted, and a small step comes last."""
+        texts = [
+            (c < 0, self._term(abs(c), monomial), not monomial) for monomial, c in parts.items()
+        ]
+        texts.sort(key=lambda item: (NUDGE in item[1], item[0], item[2]))
+        joined = "".join(f" {'-' if is_negative else '+'} {text}" for is_negative, text, _ in texts)
+        return joined.removeprefix(" + ").replace(" - ", "-", joined.startswith(" - ")) or "0"
+
+    def _term(self, size: Fraction, monomial: tuple[int, ...]) -> str:
+        pairs = zip(monomial[::2], monomial[1::2], strict=True)
+        factors = [self._power(variable, Fraction(exponent)) for variable, exponent in pairs]
+        return "*".join([number(size)] * (size != 1 or not factors) + factors)
+
+    def _power(self, variable: int, exponent: Fraction) -> str:
+        if (atom := self._diagram.atoms.get(variable)) is None:
+            base = self._names[variable]
+        elif atom.function == "power":
+            base, exponent = self.value(atom.argument), exponent * atom.exponent
+            if exponent == Fraction(1, 2):
+                return f"sqrt({base})"
+            base = base if base in self._names else f"({base})"
+        else:
+            base = (
+                NUDGE
+                if atom.function == "nudge"
+                else f"{atom.function}({self.value(atom.argument)})"
+            )
+        shown = number(exponent)
+        return base if exponent == 1 else f"{base}^({shown})" if "/" in shown else f"{base}^{shown}"
+
+
+def _parts(terms: Terms) -> dict[tuple[int, ...], Fraction]:
+    return {term[2:]: Fraction(*term[:2]) for term in terms}
