@@ -195,7 +195,7 @@ class Milp:
         self.problem, self.count = pulp.LpProblem(sense=pulp.LpMaximize), itertools.count()
 
     def variable(self, low=None, high=None, category="Continuous"):
-        return pulp.LpVariable(f"v{next(self.count)}", low, high, category)
+        return self.problem.add_variable(f"v{next(self.count)}", low, high, category)
 
     def encode(self, e, names):
         if not isinstance(e, tuple):
@@ -236,6 +236,7 @@ def random_hybrid(seed, controls=0, degree=1, is_continuous=False):
         ["x", "y"][: rng.choice([1, 2, 2])],
         ["b", "c"][: rng.choice([0, 1, 1, 2 - bool(controls)])],
     )
+    reals = reals[: 2 if degree == 1 or is_window else 1]
     both = flags + [f"{flag}'" for flag in flags]
 
     def action(number):

@@ -163,11 +163,11 @@ def test_the_supremum_agrees_with_a_scan_and_its_argument_comes_close(seed, curv
         return max(found)
 
     best, steepness = c.calculus.arg_max(c.diagram(e), c.variables["x"])
-    c.assert_is(best, scan)
     nudge = Fraction(1, 10**9)
     at = c.evaluator(best, nudge)
     for point in c.points:
         supremum, (x,) = at(point)
+        assert supremum == scan(point)
         assert abs(x) <= LIMIT
         assert 0 <= supremum - value(e, point | {"x": x}) <= min(nudge * steepness, 1e-5)
 

@@ -104,18 +104,25 @@ bool Regions::is_exact(Region region) const {
 }
 
 Range Regions::range(const Polynomial& p, Region region) {
-  const uint32_t degree = p.degree();
-  if (degree <= 1) return linear_range(p, region);
+  if (p.degree() <= 1) return linear_range(p, region);
+  // Only the factors on its own variables count, and they change far less often than the region.
+  Ids factors = products_[region].factors;
+  std::erase_if(factors,
+                [&](Id f) { return is_opaque(polytopes_[f]) || !(mask_of(f) & p.mask()); });
+  const Region plain = product_of(std::move(factors));
+  const uint64_t key = uint64_t(plain) << 32 | tests_.polynomials.intern(p);
+  if (!curved_ranges_.contains(key)) curved_ranges_.emplace(key, curved_range(p, plain));
+  return {curved_ranges_[key], curved_ranges_[key].is_exact && is_exact(region)};
+}
+
+Range Regions::curved_range(const Polynomial& p, Region region) {
   const std::vector<uint32_t> variables = p.variables();
-  const bool is_small = degree == 2 && variables.size() <= kMostQuadraticAxes;
-  const Id id = is_small ? linked(Ids(variables.begin(), variables.end()), region) : 0;
-  if (id && is_linear(polytopes_[id]) && polytopes_[id].is_bounded() &&
-      polytopes_[id].axes().size() <= kMostQuadraticAxes) {
-    const uint64_t key = uint64_t(id) << 32 | tests_.polynomials.intern(p);
-    if (!quadratic_ranges_.contains(key))
-      quadratic_ranges_[key] = quadratic_range(p, polytopes_[id], tests_, budget_);
-    return {quadratic_ranges_[key], is_exact(region)};
-  }
+  const bool is_small = p.degree() == 2 && variables.size() <= kMostQuadraticAxes;
+  const Polytope* polytope =
+      is_small ? linking(Ids(variables.begin(), variables.end()), region) : nullptr;
+  if (polytope && is_linear(*polytope) && polytope->is_bounded() &&
+      polytope->axes().size() <= kMostQuadraticAxes)
+    return {quadratic_range(p, *polytope, tests_, budget_), true};
   std::map<uint32_t, Interval> sides;
   for (uint32_t x : variables) sides[x] = linear_range(Polynomial::variable(x), region);
   return {exact::enclosure(p, sides, budget_), false};

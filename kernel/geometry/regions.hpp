@@ -79,6 +79,7 @@ class Regions {
   Region product_of(Ids factors);
   Region replaced(Region region, Id factor);
   Signs opaque_signs(Region region, const Test& test);
+  Range curved_range(const Polynomial& p, Region region);
   Range linear_range(const Polynomial& p, Region region);
 
   Tests& tests_;
@@ -91,7 +92,7 @@ class Regions {
   Memo<Key, Signs> signs_;
   Memo<Key, Key> region_splits_, polytope_splits_;
   Memo<std::array<uint64_t, 2>, Region> restrictions_;
-  std::unordered_map<uint64_t, Interval> quadratic_ranges_;
+  std::unordered_map<uint64_t, Range> curved_ranges_;
 };
 
 }  // namespace planner::geometry

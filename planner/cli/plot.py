@@ -47,9 +47,10 @@ def plot(
 
     kind = export.kind_of(output, dot.PICTURES)
     series = []
+    stages: Sequence[int | None] = steps_to_go
     for folder in folders:
         solution = common.open_solution(folder)
-        for steps in [*steps_to_go] or [None]:
+        for steps in stages or [None]:
             words = [folder.stem] * (len(folders) > 1) + [f"{steps} to go"] * (steps is not None)
             series.append(plots.Series(", ".join(words), solution, steps))
     ends = {name: _ends(text) for name, text in common.pairs(ranges)}

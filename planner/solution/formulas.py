@@ -64,9 +64,8 @@ class Formulas:
 
         def scaled(unit: Fraction) -> Comparison:
             left = {monomial: c / unit for monomial, c in parts.items()}
-            right = (
-                {(): threshold / unit} if threshold else {m: -c for m, c in left.items() if c < 0}
-            )
+            right = {monomial: -c for monomial, c in left.items() if c < 0 and not threshold}
+            right |= {(): threshold / unit} if threshold else {}
             kept = {monomial: c for monomial, c in left.items() if monomial not in right}
             return Comparison(self._sum(kept), ">" if is_strict else ">=", self._sum(right))
 

@@ -63,9 +63,16 @@ class SymbolicBackend:
         return Enclosure(self._algebra, zero, zero)
 
     def backup(self, known: Enclosure[Any]) -> Backed:
-        self._steps_left -= 1
-        self._calculus.set_box(self._boxes[int(min(self._steps_left, len(self._boxes) - 1))])
+        """Each backup needs a smaller box than the last. One that is stopped keeps the old box."""
         futures = (known.lower * self._discount).parts
+        box = self._boxes[int(min(self._steps_left - 1, len(self._boxes) - 1))]
+        with self._calculus.within(box, stays_on_success=True):
+            values, policy = self._backup(futures)
+        self._steps_left -= 1
+        after = Enclosure(self._algebra, values, values, to_float(self._discount) * known.slack)
+        return Backed(known, after, policy, 0.0)
+
+    def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
         terminal, values, policies = self._problem.terminal, [], []
         steepness: Number = Fraction(0)
         for actions, future, fallback in zip(
@@ -81,11 +88,7 @@ class SymbolicBackend:
             values.append(terminal.choose(0, value))
             policies.append(terminal.choose(self._no_action, policy))
             steepness += own_steepness
-        after = Symbolic(values)
-        enclosure = Enclosure(self._algebra, after, after, to_float(self._discount) * known.slack)
-        return Backed(
-            known, enclosure, SymbolicPolicy(policies, self._nudge(policies, steepness)), 0.0
-        )
+        return Symbolic(values), SymbolicPolicy(policies, self._nudge(policies, steepness))
 
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
         """The order of the tests is fixed."""

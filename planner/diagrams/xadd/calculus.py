@@ -71,11 +71,12 @@ class Calculus:
             self.store.set_interval(number, *self._interval_of(atom))
 
     @contextmanager
-    def within(self, box: Box) -> Iterator[None]:
+    def within(self, box: Box, stays_on_success: bool = False) -> Iterator[None]:
         before = {variable: self.box[variable] for variable in box}
         try:
             self.set_box(box)
             yield
+            before = {} if stays_on_success else before
         finally:
             self.set_box(before)
 
