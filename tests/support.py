@@ -13,7 +13,8 @@ from tests.random_language import random_language_model
 from tests.random_spudd import random_spudd_model
 
 ROOT = Path(__file__).parent.parent
-SPUDD = ROOT.parent / "shared" / "spudd"
+SHARED = ROOT.parent / "shared"
+SPUDD = SHARED / "spudd"
 needs_shared = pytest.mark.skipif(not SPUDD.is_dir(), reason="the shared folder is absent")
 
 GENERATORS = {

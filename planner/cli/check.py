@@ -65,11 +65,7 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
             if facts[key] is not None
         ],
     ]
-    counts = (
-        common.counted(len(model.states), "variable"),
-        common.counted(len(model.actions), "action"),
-    )
-    size = f", {common.state_space(model)}, ".join(counts)
+    size = f"{common.state_space(model)}, {common.counted(len(model.actions), 'action')}"
     common.print_rows(f"{model.source.name} is valid: {size}", rows)
 
 
