@@ -1,4 +1,4 @@
-"""Draw the small diagrams in the README and in docs/backends.md.
+"""Draw the small pictures in the README and the docs.
 
 python scripts/draw_figures.py docs/images
 """
@@ -10,6 +10,8 @@ import planner
 from planner.errors import Source
 from planner.formats.reading import read_model
 from planner.solution.export import export
+from planner.solution.plots import Series, plot
+from planner.solution.slices import Slice
 
 SUM = "state a: bool state b: bool state c: bool action stay reward 2 * a + b + 1.1 * c"
 FIGURES = {
@@ -27,3 +29,14 @@ if __name__ == "__main__":
             read_model(Source(name, text)), horizon=1, keep_order=True, **options
         )
         export(solution, folder / f"{name}.png", "value")
+    export(planner.solve(planner.load("inventory"), horizon=10), folder / "inventory.png")
+    rover = planner.load("rover")
+    options = {"exact": {}, "--approx-step 0.05": {"approx_step": 0.05}}
+    solutions = {label: planner.solve(rover, **each) for label, each in options.items()}
+    series = [
+        Series(f"{label}, {s.summary['value_nodes']} nodes", s, None)
+        for label, s in solutions.items()
+    ]
+    (folder / "merging.png").write_bytes(
+        plot(series, Slice.of(series[0].solution, [], [], {}), "value", "png")
+    )

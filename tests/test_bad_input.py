@@ -49,7 +49,7 @@ LANGUAGE = [
     ("discount »1.5", "between 0 and 1"),
     ("horizon »2.5", "whole number"),
     ("»state y: bool", "y needs an initial value"),
-    ("state y: »real[0, 1] = 0", "real variables are not supported"),
+    ("state y: »real[1, 0]", "this type has no values"),
     ("state y: 0..»x = 0", "must be a constant"),
     ("state y[»3]: bool = true", "such as 1..n"),
     ("»for i in 1..2:\nreward i", "nothing is indented"),

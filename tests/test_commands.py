@@ -186,7 +186,7 @@ def test_only_pictures_need_graphviz(run, shop, monkeypatch):
 
 
 def test_check_describes_and_draws_the_network(run):
-    facts = run.json("check", "inventory", "--set", "capacity=3", "-o", "network.dot")
+    facts = run.json("check", "discrete_inventory", "--set", "capacity=3", "-o", "network.dot")
     assert (facts["states"], len(facts["actions"])) == (8, 4)
     assert facts["variables"][0]["parents"] == ["stock", "demand", "action"]
     assert Path("network.dot").read_text().count("->") == 9

@@ -202,7 +202,7 @@ def test_leaving_the_class_saves_the_horizon_that_was_reached(run):
     Path("m.txt").write_text(
         X + "action a(u: real[0, 1]) { next x = min(10, x + u) } reward max(x ^ 2, 2)"
     )
-    message = run.error("solve", "m.txt", "--horizon", 3)
+    message = run("solve", "m.txt", "--horizon", 3, code=2).stderr
     assert "m.txt:2:1: solved up to horizon 1, but then cannot maximise over u" in message
     assert run.json("query", "m.solution", "x=3")["value"] == 9
 

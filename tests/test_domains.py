@@ -78,7 +78,7 @@ def test_inventory():
         return {f"order[{n}]": list(order(stock, season, n)) for n in range(6 - stock)}
 
     domains = {"stock": range(6), "season": ["quiet", "busy"]}
-    assert_same("inventory", {"capacity": 5}, domains, moves, 0.95, {(0, "quiet"): 1})
+    assert_same("discrete_inventory", {"capacity": 5}, domains, moves, 0.95, {(0, "quiet"): 1})
 
 
 def test_the_coffee_robot_takes_the_umbrella_only_when_it_helps():

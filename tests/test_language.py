@@ -52,7 +52,7 @@ def test_expressions(expression, expected):
         ("bernoulli(0.25)", 0.25),
         ("categorical(0: 0.5, 4: 0.25, x: 0.25)", 1.5),
         ("categorical(k: k / 10 for k in 1..4)", 3),
-        ("categorical(1: 0.5, uniform({2, 4}): 0.5)", 2),
+        ("categorical(1: 0.5, weighted(2: 1, 4: 1): 0.5)", 2),
         ("weighted(k: k <= x for k in 0..4)", 1),
         ("uniform(0..3)", 1.5),
         ("uniform(k for k in 0..4 if k > x)", 3.5),

@@ -29,6 +29,12 @@ def test_exact_values_and_policies_are_optimal_for_every_step_to_go(kind, seed, 
             )
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_xadds_solve_finite_models_too(kind, seed):
+    text, mdp = GENERATORS[kind](seed)
+    assert_keeps_its_bounds(solve(text, horizon=3, backend="xadd"), mdp, 3)
+
+
 @pytest.mark.parametrize("seed", range(100, 108))
 def test_an_infinite_horizon_stops_within_the_tolerance(kind, seed, backend):
     text, mdp = GENERATORS[kind](seed)

@@ -41,6 +41,7 @@ Literal Tests::literal(const Polynomial& p, bool is_strict) {
     const Polynomial& direction = polynomials[added.direction];
     added.rank = rank_of(direction), added.mask = direction.mask(),
     added.is_linear = direction.degree() == 1;
+    added.priority = hash_step(added.threshold.hash(), 1);
     added.plane = plane_of(direction - threshold).first;
   });
   return {id, test.is_strict, outcome};
@@ -50,6 +51,7 @@ bool Tests::precedes(Id first, Id second) const {
   const Test &a = tests_[first], &b = tests_[second];
   if (a.direction != b.direction)
     return std::pair(a.rank, a.direction) < std::pair(b.rank, b.direction);
+  if (a.priority != b.priority) return a.priority < b.priority;
   return a.threshold == b.threshold ? a.is_strict < b.is_strict : a.threshold < b.threshold;
 }
 

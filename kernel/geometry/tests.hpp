@@ -21,7 +21,7 @@ struct Test {
   bool is_strict = false;
 
   // These follow from the above.
-  uint64_t rank = 0;
+  uint64_t rank = 0, priority = 0;
   Mask mask = 0;
   bool is_linear = false;
   Plane plane{};
@@ -57,7 +57,8 @@ class Tests {
   // The polynomial as a plane over its monomials, and the positive factor that turns it back.
   std::pair<Plane, Rational> plane_of(const Polynomial& p);
 
-  // Simple directions come first, and parallel tests follow each other by threshold.
+  // Simple directions come first, and parallel tests stay together. Their order is by a hash of the
+  // threshold, which makes a line of n pieces a tree of depth log n.
   bool precedes(Id first, Id second) const;
 
   void keep(const std::vector<bool>& live_tests, std::vector<bool> live_polynomials);

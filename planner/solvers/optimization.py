@@ -1,4 +1,4 @@
-"""Constrained optimisation by variable elimination on XADDs (Ye, Say and Sanner 2018).
+"""Constrained optimisation by variable elimination on XADDs.
 
 A constraint is a term that is minus infinity where it fails, so none needs a big M.
 """

@@ -7,7 +7,7 @@ Fang (2012) and Zamani, Sanner, Delgado and de Barros (2013).
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra, rounded
@@ -16,7 +16,7 @@ from planner.diagrams.xadd.calculus import Xadd, closed, extent
 from planner.diagrams.xadd.piecewise import Sum
 from planner.errors import InputError
 from planner.factors.hybrid.problem import HybridAction, HybridProblem
-from planner.model.variables import Number, exact
+from planner.model.variables import Number, Real, exact
 from planner.solvers.backend import NO_ACTION, Backed
 from planner.solvers.boxes import reachable_boxes
 from planner.solvers.options import Objective
@@ -49,9 +49,14 @@ class SymbolicBackend:
         self._horizon = self._steps_left = objective.horizon
         self._discount = exact(objective.discount)
         self._boxes = reachable_boxes(problem, objective.horizon)
-        self._calculus.set_box(self._boxes[-1])
-        if len(self._boxes) > 1:
+        if windows := {
+            s: ends
+            for s, ends in self._boxes[-1].items()
+            if ends != problem.box[s] and not cast(Real, s.domain).binds
+        }:
+            self._calculus.set_box(windows)
             problem.check()
+        self._calculus.set_box(self._boxes[-1])
         if objective.horizon == math.inf:
             self._refuse_unbounded_rewards()
         self._no_action = self._calculus.zero.noted(NO_ACTION)
