@@ -16,11 +16,13 @@ __all__ = [
     "InputError",
     "Model",
     "Solution",
+    "evaluate",
     "load",
     "load_problem",
     "load_solution",
     "optimize",
     "save_solution",
+    "simulate",
     "solve",
 ]
 
@@ -29,11 +31,13 @@ if TYPE_CHECKING:
         InputError,
         Model,
         Solution,
+        evaluate,
         load,
         load_problem,
         load_solution,
         optimize,
         save_solution,
+        simulate,
         solve,
     )
 

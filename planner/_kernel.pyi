@@ -21,8 +21,8 @@ class Budget:
     """Past a limit, an operation raises `OutOfTime` or `MemoryError` and harms nothing."""
 
     def limit(self, seconds: float, bytes: float) -> None: ...
-    def allow_work(self, steps: float) -> None:
-        """Raise `OutOfWork` after about this many more steps."""
+    work_limit: float
+    """Once `work` passes this, operations raise `OutOfWork`."""
     def poll(self) -> None: ...
     @property
     def bytes_left(self) -> float: ...
@@ -43,6 +43,14 @@ class AddStore:
     def outcomes(self, row: float) -> list[tuple[int, float]]: ...
     def from_dense(self, variables: Sequence[int], table: _Reals) -> Add:
         """The variables are in the store's order, and the last changes fastest."""
+    def thaw(
+        self,
+        tests: NDArray[np.int32],
+        children: NDArray[np.int32],
+        leaves: _Reals,
+        variables: Sequence[int],
+    ) -> Add:
+        """A flat diagram in any order, with its tests renumbered by `variables`."""
     def reorder(self, order: Sequence[int]) -> None:
         """Give every diagram the new order. If it raises, they all keep the old one."""
     def sweep(self) -> None:
@@ -85,6 +93,11 @@ class Add:
     def leaves(self) -> _Reals:
         """The distinct values, ascending."""
     def to_dense(self, variables: Sequence[int], table: _Reals) -> None: ...
+    def restrict(self, states: Add) -> Add:
+        """A simpler diagram that is equal on a set, and takes no value that this lacks there."""
+    def max_out(self, variables: Sequence[int]) -> Add: ...
+    def log_share(self) -> float:
+        """log2 of the share of all states that lie in this set."""
     def witness(self) -> list[tuple[int, int]]:
         """The variables and values along one path to a leaf that is not 0."""
     def size(self) -> int:
@@ -141,6 +154,53 @@ class Aadd:
     def flatten(
         self, infinite: Add
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals, _Reals, _Reals]: ...
+
+class States:
+    """A list of states over some variables, which starts as the members of a set."""
+
+    def __init__(self, first: Add, variables: Sequence[int]) -> None: ...
+    def as_set(self, count: int) -> Add: ...
+    def to_diagram(self, values: _Reals) -> Add:
+        """With these values at the first states, and only the tests that tell those apart."""
+    def evaluate(self, f: Add, count: int) -> _Reals: ...
+    def values_of(self, state: int) -> list[int]: ...
+
+_Draws: TypeAlias = Sequence[tuple[int, int]]  # a variable, and the number of its table
+
+class Explorer:
+    """Adds the reachable states to a list, breadth first. kernel/sparse/explorer.hpp has the rules."""
+
+    def __init__(
+        self,
+        states: States,
+        diagrams: Sequence[Add],
+        terminal: int,
+        shared_rewards: Sequence[int],
+        usual: _Draws,
+        actions: Sequence[tuple[int, Sequence[int], _Draws, _Draws]],
+    ) -> None: ...
+    def expand(self, depth: int) -> bool:
+        """Find all that this many steps reach. Tells whether more steps would reach no more."""
+    def finish(self, depth: int) -> None:
+        """End the search. States at this depth that were not expanded get only their rewards."""
+    def within(self, depth: int) -> tuple[int, int]:
+        """How many states at most this many steps reach, and how many chance nodes lead to them."""
+    @property
+    def depth(self) -> int: ...
+    def best(
+        self,
+        future: _Reals,
+        chances: _Reals,
+        values: _Reals,
+        choices: _Reals,
+        floor: float,
+        threads: int,
+    ) -> None:
+        """Back up as many states and chance nodes as the arrays hold. An empty future is 0."""
+    def follow(
+        self, future: _Reals, chances: _Reals, values: _Reals, choices: _Reals, threads: int
+    ) -> None:
+        """The same for given actions or, with none, for a random legal one."""
 
 class NotClosed(Exception):
     """The result cannot be an XADD. The text says why."""

@@ -1,21 +1,28 @@
 """The Python interface: `load`, `solve`, and the `Solution` that it gives."""
 
+import math
 import resource
 import sys
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from planner.diagrams.space import OutOfTime
-from planner.errors import InputError
-from planner.formats.reading import find_source, read_model, read_problem
+from planner.errors import InputError, Source
+from planner.formats.reading import find_source, open_model, read_model, read_problem
 from planner.model.mdp import Model
 from planner.model.program import Program
 from planner.model.variables import Value, show
+from planner.simulation import rollout
+from planner.simulation.policies import named_rule, saved_rule
+from planner.simulation.rollout import Outcome
 from planner.solution import folder
 from planner.solution.solution import Solution
 from planner.solvers import optimization
+from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
 from planner.solvers.run import Observer, budget_for, run
 
@@ -23,19 +30,26 @@ __all__ = [
     "InputError",
     "Model",
     "Solution",
+    "evaluate",
     "load",
     "load_problem",
     "load_solution",
     "optimize",
     "save_solution",
+    "simulate",
     "solve",
 ]
 
 
-def load(model: str | Path, /, **parameters: Value) -> Model:
-    """Read a model file, or a bundled model by its name, with some parameters overridden."""
+def load(
+    model: str | Path, instance: str | Path | int | None = None, /, **parameters: Value
+) -> Model:
+    """Read a model file, or a bundled model by its name, with some parameters overridden.
+
+    For RDDL, `instance` is the second file, or a number if `model` names a repository problem.
+    """
     overrides = {name: show(value) for name, value in parameters.items()}
-    return read_model(find_source(model), overrides)
+    return open_model(model, None if instance is None else str(instance), overrides)
 
 
 def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) -> Solution:
@@ -43,10 +57,75 @@ def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) 
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells.
     """
-    settings = Options(**options)
+    return _solved(model, Options(**options), observer)
+
+
+def model_of(solution: Solution) -> Model:
+    """The model that a solution holds."""
+    if solution.is_optimum:
+        raise InputError("this is the result of an optimisation, which has no steps")
+    summary = solution.summary
+    return read_model(
+        Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
+    )
+
+
+def simulate(
+    solution: Solution,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    state: Mapping[str, Value] | None = None,
+) -> Outcome:
+    """Roll the policy out from this state, or from the model's first."""
+    start = None if state is None else solution.reader.state(state.items())
+    return rollout.simulate(model_of(solution), solution, episodes, seed, start)
+
+
+def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
+    """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
+    model = model_of(solution)
+    return _again(
+        solution, model, limits, named_rule(model, policy) if policy else saved_rule(solution)
+    )
+
+
+def resolve(solution: Solution, **limits: Any) -> Solution:
+    """Solve the same problem with no approximation."""
+    return _again(solution, model_of(solution), limits, None)
+
+
+def _again(
+    solution: Solution, model: Model, limits: Mapping[str, Any], rule: Rule | None
+) -> Solution:
+    summary = solution.summary
+    options = Options(
+        horizon=summary["horizon"],
+        discount=summary["discount"],
+        backend="xadd" if summary["backend"] == "xadd" else "auto",
+        all_states=summary["solved_states"] == "all",
+        **limits,
+    )
+    again = _solved(model, options, None, rule)
+    stops = {
+        "time_limit": TimeoutError("the time limit was reached"),
+        "memory_limit": MemoryError(),
+        "interrupted": KeyboardInterrupt(),
+    }
+    if (status := again.summary["status"]) != "solved":
+        raise stops.get(status) or InputError(again.summary["refusal"])
+    return again
+
+
+def _solved(
+    model: Model, settings: Options, observer: Observer | None, rule: Rule | None = None
+) -> Solution:
     objective = Objective.of(model, settings)
+    # The ranges that were inferred for RDDL's integers may not last for a longer horizon.
+    is_outrun = not model.ranges_hold_for_ever and objective.horizon > (model.horizon or math.inf)
+    model = read_model(model.source, model.parameters, objective.horizon) if is_outrun else model
     started = time.perf_counter()
-    result = run(model, settings, observer)
+    result = run(model, settings, observer, rule)
     seconds = time.perf_counter() - started
     top = result.stages[-1] if result.stages else None
     summary = {
@@ -54,6 +133,8 @@ def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) 
         **asdict(result.figures),
         "backend": result.backend,
         "backend_reason": result.reason,
+        "solved_states": result.coverage.kind,
+        "solved_state_count": result.coverage.size,
         "horizon": objective.horizon,
         "discount": objective.discount,
         "value_nodes": top.value.size if top and top.value else 1,
@@ -62,6 +143,7 @@ def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) 
         "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
         "model": Path(model.source.name).name,
         "parameters": dict(model.parameters),
+        "ranges_for": objective.horizon if is_outrun else None,
         "approximation": {
             name: setting
             for name in ("approx", "approx_step", "max_nodes")
@@ -135,5 +217,9 @@ def load_solution(path: str | Path) -> Solution:
 
 
 def _peak_memory_mb() -> float:
+    with suppress(OSError):  # Linux's other count starts at that of the parent process
+        return round(
+            int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024, 1
+        )
     unit = 1 if sys.platform == "darwin" else 1024
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)

@@ -62,6 +62,10 @@ class BeyondCalculus(InputError):
     """The model is valid, but an exact result would not be a piecewise polynomial."""
 
 
+class TooLarge(InputError):
+    """The model may be valid, but it is beyond a stated limit."""
+
+
 class ModelWarning(UserWarning):
     """The model has a meaning, but probably not the one that was meant."""
 

@@ -7,7 +7,7 @@ from planner.cli import main
 from planner.solvers.options import BACKENDS
 
 
-@pytest.fixture(params=[name for name in BACKENDS if name not in ("auto", "xadd")])
+@pytest.fixture(params=[name for name in BACKENDS if name not in ("auto", "sparse", "xadd")])
 def backend(request):
     return request.param
 

@@ -30,7 +30,7 @@ def read(text, **parameters):
 
 
 def solve(text, **options):
-    return planner.solve(read(text), **options)
+    return planner.solve(read(text), **{"all_states": True} | options)
 
 
 def gap(x, y):

@@ -116,7 +116,7 @@ def test_an_abandoned_reordering_changes_nothing(seed):
         space.zero,
     )
     size = pairs.size()
-    space.budget.allow_work(100 * seed)
+    space.budget.work_limit = space.budget.work + 100 * seed
     with pytest.raises(OutOfWork):
         space.store.reorder([*range(0, 28, 2), *range(1, 28, 2)])
     assert (space.order, pairs.size()) == (bits, size)

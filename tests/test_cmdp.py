@@ -9,8 +9,8 @@ from fractions import Fraction
 import pytest
 
 import planner
-from planner.factors.checking import check_model
 from planner.formats.writing import WRITERS
+from planner.solvers.checking import check_model
 from tests.support import SHARED, needs_shared, read, solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::planner.errors.ModelWarning")

@@ -20,7 +20,7 @@ struct Pair {
 };
 
 // The first operand of a cache key names the operation. Only `mix` uses all three for diagrams.
-enum Tag : uint32_t { kPlus, kMinus, kTimes, kMaximum, kMixMany, kTagCount };
+enum Tag : uint32_t { kPlus, kMinus, kTimes, kMaximum, kMixMany, kRestrict, kTagCount };
 
 class Store : public std::enable_shared_from_this<Store> {
  public:

@@ -32,8 +32,8 @@ class Budget {
     byte_limit_ = bytes;
   }
 
-  // Lets a trial do about this many more steps.
-  void allow_work(double steps) { work_limit_ = double(work_) + steps; }
+  // A trial ends when the count of steps passes this.
+  double work_limit = kUnlimited;
 
   // Counts one step of a recursion. The count is the same in every run, unlike the clock.
   void tick() {
@@ -43,7 +43,7 @@ class Budget {
 
   [[gnu::noinline]] void poll() const {
     check_signals_();
-    if (double(work_) > work_limit_) throw OutOfWork();
+    if (double(work_) > work_limit) throw OutOfWork();
     if (now() > deadline_) throw OutOfTime();
   }
 
@@ -65,7 +65,6 @@ class Budget {
   std::function<void()> check_signals_;
   double deadline_ = kUnlimited;
   double byte_limit_ = kUnlimited;
-  double work_limit_ = kUnlimited;
   size_t bytes_ = 0;
   uint64_t work_ = 0;
 };

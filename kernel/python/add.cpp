@@ -1,6 +1,7 @@
 #include "add/arithmetic.hpp"
 #include "add/dense.hpp"
 #include "add/expectation.hpp"
+#include "add/sets.hpp"
 #include "add/traversal.hpp"
 #include "core/sifting.hpp"
 #include "python/bindings.hpp"
@@ -59,6 +60,16 @@ void bind_store(nb::module_& module) {
            [](Store& store, const std::vector<uint32_t>& variables, ArrayIn<double> table) {
              return run(store, [&](Store& s) { return from_dense(s, variables, view(table)); });
            })
+      .def("thaw",
+           [](Store& store, ArrayIn<int32_t> tests, ArrayIn<int32_t> children,
+              ArrayIn<double> leaves, const std::vector<uint32_t>& variables) {
+             const auto copy = [](auto array) {
+               return std::vector(array.data(), array.data() + array.size());
+             };
+             return run(store, [&](Store& s) {
+               return thaw(s, {copy(tests), copy(children), copy(leaves)}, variables);
+             });
+           })
       .def("reorder",
            [](Store& store, std::vector<uint32_t> order) { reorder(store, std::move(order)); })
       .def("sweep", &Store::sweep)
@@ -71,6 +82,10 @@ void bind_algebra(nb::class_<Add>& type) {
   bind_operator<minus>(type, "__sub__", "__rsub__");
   bind_operator<times>(type, "__mul__", "__rmul__");
   bind_operator<maximum>(type, "maximum");
+  bind_operator<restrict>(type, "restrict");
+  type.def("max_out", [](const Add& f, const std::vector<uint32_t>& variables) {
+    return run(f.store(), [&](Store& s) { return max_out(s, f.edge(), variables); });
+  });
   type.def("challenged",
            [](const Add& f, const Add& g, double floor) {
              Store& store = f.store();
@@ -109,6 +124,7 @@ void bind_inspection(nb::class_<Add>& type) {
            [](const Add& f, const std::vector<uint32_t>& variables, ArrayOut table) {
              to_dense(f.store(), f.edge(), variables, view(table));
            })
+      .def("log_share", [](const Add& f) { return log_share(f.store(), f.edge()); })
       .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })
       .def("size", [](const Add& f) { return flatten(f.store(), f.edge()).size(); })
       .def("sifted",

@@ -43,6 +43,7 @@ nb::object to_array(std::vector<T> values) {
 void bind_add(nb::module_& module);
 void bind_aadd(nb::module_& module);
 void bind_xadd(nb::module_& module);
+void bind_sparse(nb::module_& module);
 void bind_table(nb::module_& module);
 
 }  // namespace planner::python

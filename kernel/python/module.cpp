@@ -19,7 +19,7 @@ NB_MODULE(_kernel, module) {
              });
            })
       .def("limit", &Budget::limit, nb::arg("seconds"), nb::arg("bytes"))
-      .def("allow_work", &Budget::allow_work)
+      .def_rw("work_limit", &Budget::work_limit)
       .def("poll", &Budget::poll)
       .def_prop_ro("bytes_left", &Budget::bytes_left)
       .def_prop_ro("work", &Budget::work);
@@ -32,5 +32,6 @@ NB_MODULE(_kernel, module) {
   bind_add(module);
   bind_aadd(module);
   bind_xadd(module);
+  bind_sparse(module);
   bind_table(module);
 }

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "table/parallel.hpp"
+#include "core/parallel.hpp"
 
 namespace planner::table {
 

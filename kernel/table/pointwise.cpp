@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
+#include "core/parallel.hpp"
 #include "core/ties.hpp"
-#include "table/parallel.hpp"
 
 namespace planner::table {
 

@@ -13,10 +13,12 @@ from planner.cli.check import check
 from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
 from planner.cli.convert import convert
 from planner.cli.domains import domains
+from planner.cli.evaluate import evaluate
 from planner.cli.export import export
 from planner.cli.optimize import optimize
 from planner.cli.plot import plot
 from planner.cli.query import query
+from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.errors import InputError, ModelWarning
 
@@ -51,7 +53,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, check, query, export, plot, optimize, convert, domains],
+    commands=[solve, check, query, export, plot, simulate, evaluate, optimize, convert, domains],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="planner")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common
-from planner.errors import listing
+from planner.errors import TooLarge, listing
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model, Stated
@@ -17,24 +17,32 @@ _MOST_VARIABLES_LISTED = 40
 
 
 @click.command(short_help="Read and validate a model, and describe its network.")
-@click.argument("model_name", metavar="MODEL")
-@common.set_option
+@common.model_arguments
 @click.option(
     "-o", "--output", type=common.PATH, metavar="FILE", help="Draw the network: .dot .svg .png .pdf"
 )
+@click.option("--all-states", is_flag=True, help="Check unreachable states too.")
 @common.json_option
-def check(model_name: str, settings: Sequence[str], output: Path | None, as_json: bool) -> None:
-    """Check MODEL for faults in every state, without solving it.
+def check(
+    model_name: str,
+    instance: str | None,
+    settings: Sequence[str],
+    output: Path | None,
+    all_states: bool,
+    as_json: bool,
+) -> None:
+    """Check MODEL for faults in the states that would be solved, without solving it.
 
     \b
     Example:
       planner check coffee -o network.png
     """
-    from planner.factors.checking import check_model
     from planner.solution import dot, export, network_drawing, replacing
+    from planner.solvers.checking import check_model
 
-    model = common.open_model(model_name, settings)
-    check_model(model)
+    model = common.open_model(model_name, instance, settings)
+    if cut_short := check_model(model, all_states):
+        common.note(f"the search for faults in single states was cut short: {cut_short}")
     if output:
         kind = export.kind_of(output, export.DRAWINGS)
         replacing.write_file(output, dot.render(network_drawing.network_to_dot(model), kind))
@@ -51,7 +59,7 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
     if len(variables) > len(rows):
         rows.append(("...", f"and {len(variables) - len(rows):,} more"))
     rows += [
-        ("actions", listing(facts["actions"])),
+        ("actions", listing(facts["actions"] or ["too many to list"])),
         *[
             (action, ", ".join(f"{n}: {t}" for n, t in each.items()))
             for action, each in facts["parameters"].items()
@@ -65,14 +73,24 @@ def check(model_name: str, settings: Sequence[str], output: Path | None, as_json
             if facts[key] is not None
         ],
     ]
-    size = f"{common.state_space(model)}, {common.counted(len(model.actions), 'action')}"
+    actions = (
+        common.counted(len(facts["actions"]), "action") if facts["actions"] else "very many actions"
+    )
+    size = f"{common.state_space(model)}, {actions}"
     common.print_rows(f"{model.source.name} is valid: {size}", rows)
+
+
+def _action_names(model: "Model") -> list[str] | None:
+    try:
+        return [action.name for action in model.actions]
+    except TooLarge:
+        return None
 
 
 def _describe(model: "Model") -> dict[str, Any]:
     primed = [state.primed for state in model.states]
     ordered = [*model.states, *model.intermediates, *primed, *model.action_variables, *model.noise]
-    ordered += [variable for each in model.controls.values() for variable in each.variables]
+    ordered += model.all_controls
     places = {variable: place for place, variable in enumerate(ordered)}
 
     def parents(stated: "Stated") -> list[str]:
@@ -92,7 +110,7 @@ def _describe(model: "Model") -> dict[str, Any]:
         "states": None if any(state.is_real for state in model.states) else model.state_count,
         "variables": [entry(state, state.primed) for state in model.states],
         "intermediates": [entry(variable, variable) for variable in model.intermediates],
-        "actions": [action.name for action in model.actions],
+        "actions": _action_names(model),
         "parameters": {
             name: {v.name: str(v.domain) for v in each.variables}
             for name, each in model.controls.items()

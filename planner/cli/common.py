@@ -65,10 +65,15 @@ def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in split]
 
 
-def open_model(name: str, settings: Sequence[str]) -> "Model":
-    from planner.formats.reading import find_source, read_model
+def model_arguments(command: Callable[..., None]) -> Callable[..., None]:
+    instance = click.argument("instance", required=False)
+    return click.argument("model_name", metavar="MODEL")(instance(set_option(command)))
 
-    model = read_model(find_source(name), dict(pairs(settings)))
+
+def open_model(name: str, instance: str | None, settings: Sequence[str]) -> "Model":
+    from planner.formats import reading
+
+    model = reading.open_model(name, instance, dict(pairs(settings)))
     for text in model.notes:
         note(text)
     return model

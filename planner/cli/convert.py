@@ -9,12 +9,11 @@ from planner.cli import common
 
 
 @click.command(short_help="Write a model in another format.")
-@click.argument("model_name", metavar="MODEL")
-@common.set_option
+@common.model_arguments
 @click.option(
     "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".txt or .spudd"
 )
-def convert(model_name: str, settings: Sequence[str], output: Path) -> None:
+def convert(model_name: str, instance: str | None, settings: Sequence[str], output: Path) -> None:
     """Write MODEL in the planner's language (.txt), or as SPUDD (.spudd, .dat, .net).
 
     \b
@@ -26,5 +25,6 @@ def convert(model_name: str, settings: Sequence[str], output: Path) -> None:
     from planner.solution.replacing import write_file
 
     write = WRITERS[kind_of(output, list(WRITERS))]
-    common.refuse_overwriting(Path(model_name), output)
-    write_file(output, write(common.open_model(model_name, settings)).encode())
+    for name in filter(None, [model_name, instance]):
+        common.refuse_overwriting(Path(name), output)
+    write_file(output, write(common.open_model(model_name, instance, settings)).encode())

@@ -14,12 +14,14 @@ from planner.errors import InputError, Source
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--states", type=common.PATH, metavar="FILE.csv", help="One state in each row.")
 @common.steps_option
+@click.option("--all-actions", is_flag=True, help="Also give the value of each legal action.")
 @common.json_option
 def query(
     folder: Path,
     assignments: Sequence[str],
     states: Path | None,
     steps_to_go: int | None,
+    all_actions: bool,
     as_json: bool,
 ) -> None:
     """Give the value and the best action of a state. An array's name sets all its elements.
@@ -46,8 +48,15 @@ def query(
         common.note(error.cause)
         values = [None] * len(rows)
 
+    weighed: list[dict[str, float]] = [{}] * len(rows)
+    if all_actions:
+        from planner.api import model_of
+        from planner.simulation.lookahead import action_values
+
+        weighed = action_values(model_of(solution), solution, rows, steps_to_go)
+
     if as_json:
-        answers = [
+        answers: list[dict[str, object]] = [
             {
                 "value": value,
                 "action": action,
@@ -55,9 +64,13 @@ def query(
             }
             for value, (action, settings) in zip(values, decisions, strict=True)
         ]
+        for answer, each in zip(answers, weighed, strict=True):
+            answer |= {"action_values": each} if all_actions else {}
         common.print_json(answers if states else answers[0])
         return
-    for value, (action, settings) in zip(values, decisions, strict=True):
+    for value, (action, settings), each in zip(values, decisions, weighed, strict=True):
         shown = "unknown" if value is None else f"{value:.10g}"
         words = [f"{name}={show(x).removesuffix('.0')}" for name, x in settings.items()]
         click.echo("  ".join([f"value {shown}", f"action {action or NO_ACTION_LABEL}", *words]))
+        for name in sorted(each, key=each.__getitem__, reverse=True):
+            click.echo(f"  {each[name]:>16.10g}  {name}")

@@ -12,14 +12,13 @@ from planner.errors import InputError
 
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
-@click.argument("model_name", metavar="MODEL")
+@common.model_arguments
 @click.option("--horizon", type=float, metavar="H", help="Number of decisions, or inf.")
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
 @click.option("--tolerance", type=float, metavar="E", help="Error allowed at an infinite horizon.")
-@common.set_option
 @click.option(
     "--backend",
-    type=click.Choice(["auto", "table", "add", "aadd", "xadd"]),
+    type=click.Choice(["auto", "table", "add", "aadd", "sparse", "xadd"]),
     default="auto",
     help="How functions are stored.",
 )
@@ -42,9 +41,15 @@ from planner.errors import InputError
 @common.out_option
 @common.json_option
 def solve(
-    model_name: str, settings: Sequence[str], out: Path | None, as_json: bool, **options: Any
+    model_name: str,
+    instance: str | None,
+    settings: Sequence[str],
+    out: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Solve MODEL, a file or the name of a bundled model, by value iteration.
+    """Solve MODEL, a file or the name of a bundled model, by value iteration. RDDL takes the
+    domain and the instance, or a name in the repository and a number.
 
     \b
     Example:
@@ -58,7 +63,7 @@ def solve(
     from planner.solution import folder
 
     started = time.perf_counter()
-    model = common.open_model(model_name, settings)
+    model = common.open_model(model_name, instance, settings)
     read = time.perf_counter() - started
     out = common.destination(model_name, out)
 

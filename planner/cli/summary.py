@@ -42,6 +42,18 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = (counted(s[key], "node") for key in ("value_nodes", "policy_nodes"))
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
+    if s["solved_states"] != "all":
+        count = (
+            counted(s["solved_state_count"], "state") if s["solved_state_count"] else "the states"
+        )
+        scope = (
+            "that can be reached"
+            if s["solved_states"] == "reachable"
+            else "in all; with k steps to go, only those that the other steps reach"
+        )
+        rows.append(("solved", f"{count} {scope}"))
+    elif model.initial and not model.is_hybrid:
+        rows.append(("solved", "every state"))
     if s["min"] is not None:
         rows.append(("all values", f"{s['min']:.6g} to {s['max']:.6g}"))
     rows += [

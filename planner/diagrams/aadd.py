@@ -122,10 +122,12 @@ class AaddAlgebra:
         return Affine(self, kept.finite, kept.error, where(mask, self.space.zero, f.infinite))
 
     def tidy(self, f: Affine) -> tuple[Affine, float]:
-        if not f.infinite.equals(0):  # what lies under minus infinity would only add nodes
-            lowest = self.constant(self.finite_range(f)[0])
-            filled = self._where(nonzero(f.infinite), lowest, f)
-            f = Affine(self, filled.finite, filled.error, f.infinite)
+        # What lies under minus infinity, or outside the solved states, would only add nodes.
+        infinite = f.infinite.restrict(self.space.care)
+        if not (unused := nonzero(infinite).maximum(1 - self.space.care)).equals(0):
+            lowest, _ = self.finite_range(Affine(self, f.finite, 0.0, unused))
+            filled = self._where(unused, self.constant(lowest), f)
+            f = Affine(self, filled.finite, filled.error, infinite)
         # Rounding sets apart nodes that are equal, and the next backup would multiply them.
         noise = _TIE * f.magnitude
         shared, moved = f.finite.madcap(4 * noise, noise, _NEARLY_EQUAL)
@@ -135,6 +137,9 @@ class AaddAlgebra:
     def uncertainty(self, f: Affine) -> float:
         """With that of following a path, which rounds twice at each level."""
         return f.error + 4 * (len(self.space.variables) + 1) * ROUNDING * f.magnitude
+
+    def bounds(self, f: Affine) -> tuple[float, float]:
+        return f.bounds()
 
     def finite_range(self, f: Affine) -> tuple[float, float]:
         if f.infinite.equals(0):

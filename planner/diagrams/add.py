@@ -58,15 +58,18 @@ class AddAlgebra:
         return where(mask, self._space.zero, f)
 
     def tidy(self, f: Add) -> tuple[Add, float]:
-        merged = f.merge_ties()
+        merged = f.restrict(self._space.care).merge_ties()
         self._space.store.sweep()
         return merged
 
     def uncertainty(self, f: Add) -> float:
         return 0.0
 
+    def bounds(self, f: Add) -> tuple[float, float]:
+        return f.restrict(self._space.care).bounds()
+
     def finite_range(self, f: Add) -> tuple[float, float]:
-        return finite_range(f)
+        return finite_range(f.restrict(self._space.care))
 
     def mean(self, f: Add, weight: Add, step: Step) -> tuple[float, float]:
         return self._space.expectation(f * weight, step).bounds()[0], 0.0
@@ -82,6 +85,8 @@ class AddAlgebra:
         if width <= 0:
             return known
         cells, (lower, upper) = self._space.partition([known.lower, known.upper])
+        cells = cells.restrict(self._space.care)
+        lower, upper = (column[cells.leaves().astype(int)] for column in (lower, upper))
         middle = (lower + upper) / 2
         ends = (middle, middle) if by_middle else (lower, upper)
         groups = group_intervals(*ends, width)
@@ -104,7 +109,7 @@ class AddAlgebra:
         self._space.store.sweep()
 
     def size(self, f: Add) -> int:
-        return f.size()
+        return f.restrict(self._space.care).size()
 
     def freeze(self, f: Add) -> Frozen:
         return self._space.freeze(f)

@@ -22,8 +22,6 @@ class Function(Protocol):
     def __add__(self, other: Self | float, /) -> Self: ...
     def __sub__(self, other: Self, /) -> Self: ...
     def __mul__(self, factor: float, /) -> Self: ...
-    def bounds(self) -> tuple[float, float]:
-        """No value lies outside these."""
 
 
 F = TypeVar("F", bound=Function)
@@ -47,7 +45,7 @@ class Enclosure(Generic[F]):
         return self.lower is self.upper
 
     def width(self) -> float:
-        return 0.0 if self.is_thin else max(0.0, (self.upper - self.lower).bounds()[1])
+        return 0.0 if self.is_thin else max(0.0, self.algebra.bounds(self.upper - self.lower)[1])
 
     def middle(self) -> F:
         return self.lower if self.is_thin else (self.lower + self.upper) * 0.5
@@ -63,11 +61,11 @@ class Enclosure(Generic[F]):
     def size(self) -> int:
         return self.algebra.size(self.middle())
 
-    def moved_to(self, algebra: "Algebra[G]") -> "Enclosure[G]":
+    def moved_to(self, algebra: "FiniteValues[G]") -> "Enclosure[G]":
         if algebra is self.algebra:
             return cast(Enclosure[G], self)
         ends = [self.lower] if self.is_thin else [self.lower, self.upper]
-        diagrams, errors = zip(*map(cast(Algebra[F], self.algebra).to_add, ends), strict=True)
+        diagrams, errors = zip(*map(cast(FiniteValues[F], self.algebra).to_add, ends), strict=True)
         moved = [algebra.lift([diagram]) for diagram in diagrams]
         return Enclosure(algebra, moved[0], moved[-1], self.slack + max(errors))
 
@@ -81,6 +79,9 @@ class Values(Protocol[F]):
 
     def uncertainty(self, f: F) -> float:
         """How far the values of `freeze(f)` may be from those that `f` stands for."""
+
+    def bounds(self, f: F) -> tuple[float, float]:
+        """No value at a solved state lies outside these."""
 
     def finite_range(self, f: F) -> tuple[float, float]:
         """The smallest and the largest finite value; zeros if there is none."""
@@ -97,14 +98,22 @@ class Values(Protocol[F]):
     def freeze(self, f: F) -> Diagram: ...
 
 
-class Algebra(Values[F], Protocol[F]):
-    """The parts of a backup, where all variables are finite."""
+class FiniteValues(Values[F], Protocol[F]):
+    """Where all variables are finite, ADDs are the common form."""
 
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
 
     def to_add(self, f: F) -> tuple[Add, float]:
         """`f` as an ADD, and how far that may be from it."""
+
+    def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
+        """The expectation of `f * weight` under a step that draws every variable, and the error
+        that this representation added to plain rounding."""
+
+
+class Algebra(FiniteValues[F], Protocol[F]):
+    """The parts of a backup."""
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[F], Iterator[F]]:
         """Prepare to take the expectation of a function under each step, sharing work."""
@@ -119,11 +128,8 @@ class Algebra(Values[F], Protocol[F]):
         """`f`, with 0 where the mask is 1."""
 
     def tidy(self, f: F) -> tuple[F, float]:
-        """End a backup. Gives the error that this representation added to plain rounding."""
-
-    def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
-        """The expectation of `f * weight` under a step that draws every variable, and the error
-        that this representation added to plain rounding."""
+        """End a backup, with no value left that the solved states lack. Gives
+        the error that this representation added to plain rounding."""
 
     def sifted(self, f: F) -> tuple[list[Variable], float]:
         """A good order of the variables for `f`, and the share of its size that is left there."""

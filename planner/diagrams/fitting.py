@@ -11,7 +11,7 @@ import numpy as np
 
 from planner.diagrams.aadd import AaddAlgebra, Affine
 from planner.diagrams.algebra import Enclosure
-from planner.diagrams.space import OutOfWork
+from planner.diagrams.space import OutOfWork, allowance
 from planner.model.variables import Variable
 
 _WORK_PER_NODE = 100  # for measuring the error, which takes far more only if the fit is poor
@@ -34,21 +34,17 @@ def local_fit(
     grid = 2.0 ** math.floor(math.log2(error * _GRID))
     terms = []
     try:
-        space.budget.allow_work(_WORK_PER_NODE * size * len(weights))
-        for scope in sorted(weights, key=lambda s: sorted(map(space.numbers.__getitem__, s))):
-            others = {variable: row for variable, row in uniform.items() if variable not in scope}
-            mean = algebra.expect(target, [space.transition(others)]).finite.to_add()
-            values = mean.leaves()
-            terms.append(
-                mean.relabel(np.round((values - values[0]) / grid) * grid * weights[scope])
-            )
-        fit = Affine(algebra, algebra.lift(terms).finite, 0.0, space.zero)
-        space.budget.allow_work(_WORK_PER_NODE * size)
-        low, high = (target - fit).bounds()
+        with allowance(space.budget, _WORK_PER_NODE * size * len(weights)):
+            for scope in sorted(weights, key=lambda s: sorted(map(space.numbers.__getitem__, s))):
+                others = {v: row for v, row in uniform.items() if v not in scope}
+                mean = algebra.expect(target, [space.transition(others)]).finite.to_add()
+                values = mean.leaves() - mean.bounds()[0]
+                terms.append(mean.relabel(np.round(values / grid) * grid * weights[scope]))
+            fit = Affine(algebra, algebra.lift(terms).finite, 0.0, space.zero)
+        with allowance(space.budget, _WORK_PER_NODE * size):
+            low, high = (target - fit).bounds()
     except OutOfWork:
         return None
-    finally:
-        space.budget.allow_work(math.inf)
     centred = fit + (low + high) / 2
     spent = (high - low) / 2 + centred.error
     result = Affine(algebra, centred.finite, 0.0, f.infinite)

@@ -62,6 +62,10 @@ class Frozen:
         children: list[int] = self.children[self.starts[node] : self.starts[node + 1]].tolist()
         return children
 
+    def edge(self, node: int, value: int) -> Edge:
+        index = self.starts[node] + value
+        return self._edge(int(self.children[index]), index)
+
     def branches(self, node: int) -> dict[Edge, list[int]]:
         """A node's distinct edges, each with the values that take it."""
         grouped: dict[Edge, list[int]] = {}

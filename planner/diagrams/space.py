@@ -1,7 +1,8 @@
 """ADDs over a model's variables. Tables and masks are ADDs, whatever stores the values."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +12,18 @@ from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Tr
 from planner.diagrams.frozen import Frozen
 from planner.model.variables import Value, Variable
 
-__all__ = ["TIE", "Add", "Budget", "OutOfTime", "OutOfWork", "Partition", "Space", "Stage", "Step"]
+__all__ = [
+    "TIE",
+    "Add",
+    "Budget",
+    "OutOfTime",
+    "OutOfWork",
+    "Partition",
+    "Space",
+    "Stage",
+    "Step",
+    "allowance",
+]
 
 Stage: TypeAlias = Mapping[Variable, Add]
 """Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
@@ -41,6 +53,9 @@ class Space:
         levels = [self.numbers[variable] for variable in order or variables]
         self.store = AddStore(self.budget, self.arities, levels)
         self.zero, self.one = self.constant(0), self.constant(1)
+        self.care = (
+            self.one
+        )  # the states that are solved; elsewhere, values and policies mean nothing
 
     @property
     def order(self) -> list[Variable]:
@@ -109,7 +124,34 @@ class Space:
         return {self.variables[n]: self.variables[n].domain.values[value] for n, value in path}
 
     def freeze(self, f: Add) -> Frozen:
-        return Frozen(self.arities, *f.flatten())
+        return Frozen(self.arities, *f.restrict(self.care).flatten())
+
+    def thaw(self, frozen: Frozen, variables: Sequence[Variable]) -> Add:
+        """`variables` are those that the diagram numbers."""
+        numbers = [self.numbers[variable] for variable in variables]
+        return self.store.thaw(frozen.tests, frozen.children, frozen.leaves, numbers)
+
+    def copy_of(self, f: Add, other: "Space") -> Add:
+        numbers = [self.numbers.get(variable, 0) for variable in other.variables]
+        return self.store.thaw(*f.flatten(), numbers)
+
+    def supports(self, table: Add, variable: Variable) -> list[NDArray[np.float64]]:
+        """For each of the table's rows, 1 at the values that have a positive probability."""
+        supports = [np.zeros(len(variable.domain)) for _ in table.leaves()]
+        for support, row in zip(supports, table.leaves(), strict=True):
+            support[[position for position, _ in self.outcomes(row)]] = 1
+        return supports
+
+
+@contextmanager
+def allowance(budget: Budget, steps: float) -> Iterator[None]:
+    """Raises `OutOfWork` after about this many steps, or sooner within an outer allowance."""
+    outer = budget.work_limit
+    budget.work_limit = min(outer, budget.work + steps)
+    try:
+        yield
+    finally:
+        budget.work_limit = outer
 
 
 def where(condition: Add, then: Add, otherwise: Add) -> Add:

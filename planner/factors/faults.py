@@ -20,12 +20,13 @@ def within(mask: Add, faults: Sequence[Fault]) -> list[Fault]:
     return [fault for fault in masked if not fault.region.equals(0)]
 
 
-def report(fault: Fault, space: Space, context: str = "") -> InputError:
-    """The error for one state in which the fault occurs."""
-    number = fault.region.bounds()[1]
-    only_that = fault.region.relabel((fault.region.leaves() == number).astype(float))
-    cause = fault.causes[int(number) - 1]
-    return InputError(f"{cause}{context}{when(space.example(only_that))}", fault.at)
+def report(fault: Fault, space: Space, context: str = "", among: Add | None = None) -> InputError:
+    """The error for one state in which the fault occurs, told by the variables that matter."""
+    region = fault.region * among if among else fault.region
+    number = region.bounds()[1]
+    example = space.example(region.relabel((region.leaves() == number).astype(float)))
+    shown = {v: x for v, x in example.items() if v in space.support(fault.region)}
+    return InputError(f"{fault.causes[int(number) - 1]}{context}{when(shown)}", fault.at)
 
 
 def when(example: Mapping[Variable, Value]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from planner.diagrams.space import Add, Space, Stage, Step
 from planner.factors.compiler import Compiler
-from planner.factors.faults import Fault, report, within
+from planner.factors.faults import Fault, within
 from planner.model.mdp import Stated
 from planner.model.variables import Variable
 
@@ -66,27 +66,24 @@ class Network:
         }
         return [changed, *self.elimination(linked)]
 
-    def check_draws(self, variables: Iterable[Variable], mask: Add, context: str) -> None:
-        for variable in reversed(self.ancestry(variables)):
-            faults = self._compiler.compile(self._draws[variable].expression, variable).faults
-            self.check(faults, self.reads(variable), mask, context)
+    def draw_faults(self, variables: Iterable[Variable], mask: Add) -> list[Fault]:
+        compiled = {
+            v: self._compiler.compile(self._draws[v].expression, v)
+            for v in reversed(self.ancestry(variables))
+        }
+        return [
+            f for v, each in compiled.items() for f in self.likely(each.faults, self.reads(v), mask)
+        ]
 
-    def check(
-        self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add, context: str
-    ) -> None:
-        """Raise the first fault that has a positive probability in a state of the mask."""
+    def likely(self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add) -> list[Fault]:
+        """The faults, where they have a positive probability in a state of the mask."""
         faults = within(mask, faults)
         for ancestor in self.ancestry(reads) if faults else ():
-            faults = within(self._possible(ancestor), faults)
-        if faults:
-            raise report(faults[0], self._space, context)
+            faults = within(self.possible(ancestor), faults)
+        return faults
 
-    def _possible(self, variable: Variable) -> Add:
+    def possible(self, variable: Variable) -> Add:
         """1 where the variable's value has a positive probability, given its parents."""
         table, index = self.table(variable), self._space.index(variable)
-        cases = []
-        for row in table.leaves():
-            support = np.zeros(len(variable.domain))
-            support[[position for position, _ in self._space.outcomes(row)]] = 1
-            cases.append(index.relabel(support))
+        cases = [index.relabel(support) for support in self._space.supports(table, variable)]
         return table.relabel(np.arange(len(cases), dtype=float)).mix(cases)

@@ -1,16 +1,17 @@
-"""A whole model as diagrams, refused if it has a fault in any state."""
+"""A whole model as diagrams, with the states in which it has faults."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from planner.diagrams.space import Add, Budget, Space, Step, finite_range
-from planner.errors import InputError
+from planner.diagrams.space import Add, Budget, Space, Step, finite_range, nonzero
+from planner.errors import InputError, listing
 from planner.factors.compiler import SUM_TOLERANCE, Compiled, Compiler
-from planner.factors.faults import report, when, within
+from planner.factors.faults import Fault, report, within
 from planner.factors.network import Network
 from planner.factors.ordering import variable_order
 from planner.model.build import Term
+from planner.model.expressions import ONE
 from planner.model.mdp import Action, Initial, Model, Stated, parents_first
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
@@ -34,6 +35,7 @@ class Start:
 
     weight: Add
     step: Step
+    network: Network
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,21 @@ class Problem:
     shared_reward: Sequence[Add]
     terminal: Add
     start: Start | None
+    states: Sequence[Variable]  # those that values can depend on
+    faults: Sequence[tuple[Fault, str]]  # each with words on the action
+
+    def fault_in(self, states: Add) -> InputError | None:
+        found = ((f, context) for f, context in self.faults if not (f.region * states).equals(0))
+        return next((report(fault, self.space, context, states) for fault, context in found), None)
+
+    def first_states(self) -> Add:
+        assert self.start and self.model.initial
+        draws = reversed(list(self.model.initial.draws))
+        return math.prod(map(self.start.network.possible, draws), start=nonzero(self.start.weight))
+
+    def on_relevant(self, states: Add) -> Add:
+        others = set(self.model.states) - set(self.states)
+        return states.max_out([self.space.numbers[variable] for variable in others])
 
 
 def compile_problem(
@@ -60,6 +77,8 @@ class _Builder:
         self._model = model
         self._space = space
         self._compiler = Compiler(space)
+        self._plain_terms: dict[Term, Add] = {}
+        self._faults: list[tuple[Fault, str]] = []
         self._terminal = self._checked(model.terminal, space.one)
         self._alive = 1 - self._terminal
 
@@ -67,11 +86,20 @@ class _Builder:
         model = self._model
         shared, own = model.reward_terms()
         actions = list(map(self._action, model.actions, own))
-        self._refuse_dead_ends(actions)
+        self._dead_ends(actions)
         nothing_drawn = Network(self._space, self._compiler, {})
         shared_reward = self._reward(shared, nothing_drawn, self._alive, "")
         start = self._start(model.initial) if model.initial else None
-        return Problem(model, self._space, actions, shared_reward, self._terminal, start)
+        return Problem(
+            model,
+            self._space,
+            actions,
+            shared_reward,
+            self._terminal,
+            start,
+            model.states,
+            self._faults,
+        )
 
     def _action(self, action: Action, reward: list[Term]) -> ActionFactors:
         self._space.budget.poll()
@@ -80,8 +108,11 @@ class _Builder:
         taken = legal * self._alive
         network = Network(self._space, self._compiler, action.dynamics)
         states = self._model.states
-        network.check_draws(
-            [*[s.primed for s in states], *action.reward.expression.reads], taken, context
+        self._note(
+            network.draw_faults(
+                [*[s.primed for s in states], *action.reward.expression.reads], taken
+            ),
+            context,
         )
         terms = self._reward(reward, network, taken, context)
         return ActionFactors(action.name, legal, terms, network.step(states), network)
@@ -89,43 +120,57 @@ class _Builder:
     def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
         expected = []
         for factor, term in terms:
+            if (
+                not (term.may_fail or network.ancestry(term.reads))
+                and (factor, term) in self._plain_terms
+            ):
+                expected.append(self._plain_terms[factor, term])
+                continue
             diagram, faults = self._compiler.compile(term)
             scaled = Compiled(diagram * factor, faults)
             if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:
                 scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
-            network.check(scaled.faults, term.reads, mask, context)
+            self._note(network.likely(scaled.faults, term.reads, mask), context)
             expected.append(
                 self._space.expectation(scaled.diagram, network.elimination(term.reads))
             )
+            if not scaled.faults:
+                self._plain_terms[factor, term] = scaled.diagram
         return [term for term in expected if not term.equals(0)]
 
     def _checked(self, stated: Stated, mask: Add, context: str = "") -> Add:
         diagram, faults = self._compiler.compile(stated.expression)
-        for fault in within(mask, faults):
-            raise report(fault, self._space, context)
+        self._note(within(mask, faults), context)
         return diagram
 
-    def _refuse_dead_ends(self, actions: Sequence[ActionFactors]) -> None:
+    def _note(self, faults: Sequence[Fault], context: str) -> None:
+        self._faults += [(fault, context) for fault in faults]
+
+    def _dead_ends(self, actions: Sequence[ActionFactors]) -> None:
         stuck = self._alive
         for action in actions:
             stuck *= 1 - action.legal
         if not stuck.equals(0):
-            cause = f"no action is legal{when(self._space.example(stuck)).removeprefix(',')}"
-            raise InputError(
-                f"{cause}; allow one, or make the state terminal", self._model.legal.at
-            )
+            places = dict.fromkeys(f"{at.line}:{at.column}" for _, at in self._model.preconditions)
+            rules = f" by the preconditions at {listing(places)}" if len(places) > 1 else ""
+            cause = f"no action is legal{rules}, and the state is not terminal"
+            self._faults.append((Fault(stuck, [cause], self._model.legal.at), ""))
 
     def _start(self, initial: Initial) -> Start:
         space, states = self._space, self._model.states
         network = Network(
             space, self._compiler, parents_first(initial.draws, " in the first state")
         )
-        network.check_draws(states, space.one, " in the first state")
+        weight, faults = self._compiler.compile(
+            initial.weight.expression if initial.weight else ONE
+        )
+        for fault in [*network.draw_faults(states, space.one), *faults]:
+            raise report(fault, space, " in the first state")
         free = [state for state in states if state not in initial.draws]
         step = [*network.elimination(states), {state: space.uniform(state) for state in free}]
         if initial.weight is None:
-            return Start(space.one, step)
-        weight, at = self._checked(initial.weight, space.one), initial.weight.at
+            return Start(space.one, step, network)
+        at = initial.weight.at
         if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
             raise InputError("the weights of the first state must be finite, and at least 0", at)
         mean = space.expectation(weight, step).bounds()[0]
@@ -135,7 +180,7 @@ class _Builder:
                 raise InputError(f"the first state's probabilities sum to {total:.12g}, not 1", at)
         if mean == 0:
             raise InputError("no state can be the first", at)
-        return Start(weight * (1 / mean), step)
+        return Start(weight * (1 / mean), step, network)
 
 
 def _moderate(reward: float) -> float:

@@ -1,6 +1,6 @@
 """Lark parsers for the files in `grammars/`, with syntax errors in the user's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -15,6 +15,8 @@ _DESCRIPTIONS = {
     "NUMBER": "a number",
     "SIGNED": "a number",
     "VARIABLE": "a name",
+    "ENUM": "a value such as @low",
+    "OBJECT": "an object",
     "INFINITE": "a number",
     "OPERATOR": "'+' or '*'",
     "$END": "the end of the file",
@@ -39,7 +41,15 @@ class _WholeWords(PostLex):
 
 
 class Parser:
-    def __init__(self, grammar: str, word: str | None, **options: Any) -> None:
+    def __init__(
+        self,
+        grammar: str,
+        word: str | None,
+        instead: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        """`instead` has what to write for characters that other languages use."""
+        self._instead = instead or {}
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
         postlex = _WholeWords(word) if word else None
         self._lark = Lark(text, parser="lalr", postlex=postlex, tree_class=Node, **options)
@@ -49,7 +59,9 @@ class Parser:
             return self._lark.parse(source.text, start=start)
         except UnexpectedCharacters as error:
             offset = error.pos_in_stream or 0
-            raise InputError(_stray_character(source.text, offset), source.at(offset)) from None
+            raise InputError(
+                _stray_character(source.text, offset, self._instead), source.at(offset)
+            ) from None
         except UnexpectedToken as error:
             ended = error.token.type == "$END"
             offset = (error.token.end_pos if ended else error.token.start_pos) or 0
@@ -81,10 +93,9 @@ def _typo(word: str, keywords: list[str]) -> str:
     return suggestion(word, [keyword for keyword in keywords if abs(len(keyword) - len(word)) < 3])
 
 
-def _stray_character(text: str, offset: int) -> str:
+def _stray_character(text: str, offset: int, words: Mapping[str, str]) -> str:
     character = text[offset]
     if character in "\ufffd\0":
         return "this is not UTF-8 text; save the file as UTF-8"
-    words = {"&": "and", "|": "or", "!": "not"}
     advice = f"; write '{words[character]}'" if character in words else ""
     return f"unexpected character {character!r}{advice}"

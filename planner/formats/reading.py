@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,12 +10,15 @@ from planner.errors import InputError, Source, suggestion
 from planner.formats.cmdp import read_cmdp
 from planner.formats.language.program_reader import read_program
 from planner.formats.language.reader import read_language
+from planner.formats.rddl.reader import INSTANCE, read_rddl
+from planner.formats.rddl.repository import repository_files
 from planner.formats.spudd.reader import read_spudd
 from planner.model.mdp import Model
 from planner.model.program import Program
 
 _SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
 _CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)
+_RDDL_START = re.compile(r"(?:\s|//[^\n]*+)*+(domain|instance|non-fluents)\s")
 
 
 def bundled_models() -> dict[str, Source]:
@@ -41,14 +45,39 @@ def find_source(name: str | Path) -> Source:
 
 def read_problem(source: Source, parameters: Mapping[str, str]) -> Program:
     """Read an optimisation problem, which only the planner's own language can state."""
-    if _SPUDD_START.match(source.text) or _CMDP_START.match(source.text):
+    if any(start.match(source.text) for start in (_SPUDD_START, _CMDP_START, _RDDL_START)):
         raise InputError(f"{source.name} is a decision process; use 'planner solve'")
     return read_program(source, parameters)
 
 
-def read_model(source: Source, parameters: Mapping[str, str] | None = None) -> Model:
-    """Read a model. `parameters` overrides its own, with values as the language writes them."""
+def open_model(
+    name: str | Path, instance: str | Path | None, parameters: Mapping[str, str]
+) -> Model:
+    """`instance` is for RDDL: a file, a name within the first file, or a number in the repository."""
+    if instance is None:
+        return read_model(find_source(name), parameters)
+    if not Path(name).is_file() and str(instance).isdigit():
+        model = read_rddl(
+            list(map(Source.read, repository_files(str(name), str(instance)))), parameters
+        )
+        return replace(model, source=replace(model.source, name=f"{name}_{instance}"))
+    source = find_source(name)
+    if not _RDDL_START.match(source.text):
+        raise InputError(f"only RDDL has a second file, and {source.name} is not RDDL")
+    if Path(instance).exists() or not re.search(
+        rf"instance\s+{re.escape(str(instance))}\s*{{", source.text
+    ):
+        return read_rddl([source, Source.read(Path(instance))], parameters)
+    return read_rddl([source], {**parameters, INSTANCE: str(instance)})
+
+
+def read_model(
+    source: Source, parameters: Mapping[str, str] | None = None, horizon: float | None = None
+) -> Model:
+    """`parameters` overrides the model's own. RDDL needs a horizon that is to replace the file's."""
     try:
+        if _RDDL_START.match(source.text):
+            return read_rddl([source], parameters or {}, horizon)
         spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
         if not (spudd or cmdp):
             return read_language(source, parameters or {})

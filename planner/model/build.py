@@ -27,6 +27,19 @@ from planner.model.variables import Kind, Number, Variable, exact
 Term: TypeAlias = tuple[float, Expr]
 """A constant factor, and what it multiplies."""
 
+_JUMPS = (
+    "==",
+    "!=",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "floor",
+    "ceil",
+    "round",
+    "//",
+    "%",
+)  # where rounding shows
 _NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
 
 
@@ -39,16 +52,24 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
         kind = Kind.REAL
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) == len(operands):
+        if operator in _JUMPS and any(operand.kind is Kind.REAL for operand in operands):
+            constants = [exact_value(x) for x in operands if isinstance(x, Const)]  # type: ignore[misc]
         try:
             origin = (operator, operands) if kind is Kind.REAL else None
             return Const(evaluate(operator, constants, kind), origin)
         except UndefinedError as error:
             return Undefined(str(error), kind, at)
-    if operator in ("and", "or"):
-        neutral = _NEUTRAL[operator]
-        operands = [x for x in operands if not (isinstance(x, Const) and x.value == neutral)]
-        if isinstance(operands[0], Const):
-            return operands[0]
+    if constants and operator in _NEUTRAL:
+        for operand in operands if operator != "+" else ():
+            if isinstance(operand, Const) and operand.value == (operator == "or"):
+                return Const(
+                    operand.value if kind is Kind.BOOL else 0.0 if kind is Kind.REAL else 0
+                )
+            if operand.may_fail:
+                break
+        operands = [
+            x for x in operands if not (isinstance(x, Const) and x.value == _NEUTRAL[operator])
+        ]
     if len(operands) == 1 and operator in _NEUTRAL and operands[0].kind is kind:
         return operands[0]
     return Call(operator, tuple(operands), kind, at)
@@ -63,7 +84,9 @@ def exact_value(constant: Const) -> Number:
         return rounded
     if operator == "^" and numbers[1] in range(-64, 65) and numbers[0]:
         return numbers[0] ** int(numbers[1])
-    if operator in ("+", "*", "neg", "min", "max", "abs") or (operator == "/" and numbers[1]):
+    if operator in ("+", "*", "neg", "min", "max", "abs") or (
+        operator in ("/", "%") and numbers[1]
+    ):
         return Fraction(OPERATORS[operator].function(*numbers))
     return rounded
 
@@ -103,26 +126,33 @@ def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -
 
 
 def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
-    """The expression with some variables fixed. What does not read them is shared, not copied."""
-    while isinstance(expression, Switch) and expression.variable in indices:
-        expression = expression.case(indices[expression.variable])
-    if expression.reads.isdisjoint(indices):
-        return expression
-    done: dict[Expr, Expr] = {}
+    return Given(indices).of(expression)
 
-    def fix(e: Expr) -> Expr:
-        if e.reads.isdisjoint(indices):
-            return e
-        if e not in done:
-            done[e] = rebuild(e)
-        return done[e]
 
-    def rebuild(e: Expr) -> Expr:
+class Given:
+    """Expressions with some variables fixed. What does not read them is shared, not copied."""
+
+    def __init__(self, indices: Mapping[Variable, int], others: "Given | None" = None) -> None:
+        """`others` fixes more variables, and its results are shared too."""
+        self._own = indices.keys()
+        self._others = others
+        self.indices: Mapping[Variable, int] = {**others.indices, **indices} if others else indices
+        self._done: dict[Expr, Expr] = {}
+
+    def of(self, e: Expr) -> Expr:
+        if self._own.isdisjoint(e.reads):
+            return self._others.of(e) if self._others else e
+        if e not in self._done:
+            self._done[e] = self._rebuilt(e)
+        return self._done[e]
+
+    def _rebuilt(self, e: Expr) -> Expr:
+        fix = self.of
         match e:
             case Read(variable):
-                return Const(variable.domain.values[indices[variable]])
-            case Switch(variable) if variable in indices:
-                return fix(e.case(indices[variable]))
+                return Const(variable.domain.values[self.indices[variable]])
+            case Switch(variable) if variable in self.indices:
+                return fix(e.case(self.indices[variable]))
             case Switch(variable, special, otherwise):
                 return override(variable, {i: fix(x) for i, x in special.items()}, fix(otherwise))
             case Call(operator, operands, _, at):
@@ -134,13 +164,12 @@ def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
             case Bernoulli(probability, at):
                 return Bernoulli(fix(probability), at)
             case Categorical(outcomes, weights, normalise, at):
-                fixed = tuple(map(fix, outcomes)), tuple(map(fix, weights))
-                return Categorical(*fixed, normalise, at)
-            case Density(outcome, density, needs_check, at):
-                return Density(outcome, fix(density), needs_check, at)
+                return Categorical(
+                    tuple(map(fix, outcomes)), tuple(map(fix, weights)), normalise, at
+                )
+            case Density(outcome, density, low, high, needs_check, at):
+                return Density(outcome, fix(density), fix(low), fix(high), needs_check, at)
         raise AssertionError(e)
-
-    return fix(expression)
 
 
 def terms(expression: Expr, factor: float = 1.0) -> Iterator[Term]:

@@ -13,15 +13,35 @@ from dataclasses import dataclass, field
 from planner.errors import Position
 from planner.model.variables import Kind, Value, Variable, kind_of
 
+_TOTAL = {
+    "+",
+    "*",
+    "neg",
+    "min",
+    "max",
+    "abs",
+    "not",
+    "and",
+    "or",
+    "==",
+    "!=",
+    "<",
+    "<=",
+    ">",
+    ">=",
+}
+
 
 @dataclass(eq=False, slots=True)
 class Expr:
     kind: Kind = field(init=False)
     reads: frozenset[Variable] = field(init=False)
+    may_fail: bool = field(init=False)  # whether it can be undefined somewhere
 
-    def _derive(self, kind: Kind, parts: Iterable["Expr"], *variables: Variable) -> None:
+    def _derive(self, kind: Kind, parts: Sequence["Expr"], *variables: Variable) -> None:
         self.kind = kind
         self.reads = frozenset(variables).union(*[part.reads for part in parts])
+        self.may_fail = any(part.may_fail for part in parts)
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +72,7 @@ class Call(Expr):
 
     def __post_init__(self) -> None:
         self._derive(self.result, self.operands)
+        self.may_fail |= self.operator not in _TOTAL
 
 
 @dataclass(eq=False, slots=True)
@@ -95,6 +116,7 @@ class Undefined(Expr):
 
     def __post_init__(self) -> None:
         self._derive(self.result, ())
+        self.may_fail = True
 
 
 @dataclass(eq=False, slots=True)
@@ -134,11 +156,14 @@ class Density(Expr):
 
     outcome: Variable
     density: Expr
+    low: Expr  # the density is 0 outside these
+    high: Expr
     needs_check: bool  # that it is at least 0, and that its integral is 1
     at: Position
 
     def __post_init__(self) -> None:
-        self.kind, self.reads = Kind.REAL, self.density.reads - {self.outcome}
+        self._derive(Kind.REAL, [self.density, self.low, self.high])
+        self.reads -= {self.outcome}
 
 
 def parts_of(expression: Expr) -> Sequence[Expr]:

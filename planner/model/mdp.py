@@ -1,19 +1,18 @@
 """A factored Markov decision process, as a dynamic Bayesian network."""
 
-import itertools
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from planner.errors import InputError, Position, Source
-from planner.model.build import Term, given, terms
+from planner.model.build import Given, Term, terms
 from planner.model.expressions import Expr
-from planner.model.variables import Value, Variable, show
+from planner.model.variables import Variable, show
 
 
 class Stated(NamedTuple):
@@ -42,11 +41,25 @@ class Controls(NamedTuple):
     at: Position
 
 
+class Choice(NamedTuple):
+    name: str
+    changed: Mapping[Variable, int]
+
+
+class Concurrency(NamedTuple):
+    """Several action variables. A joint action changes a few of them from their defaults."""
+
+    defaults: Mapping[Variable, int]
+    choices: Callable[[], Iterable[Choice]]
+    controls: Controls  # of every action
+
+
 @dataclass(frozen=True, eq=False)
 class Action:
     """The model under one choice of all its action variables."""
 
     name: str
+    choice: Mapping[Variable, int]  # the position of each action variable's value
     legal: Stated
     dynamics: Mapping[Variable, Stated]  # parents before children
     reward: Stated
@@ -82,6 +95,9 @@ class Model:
     reward: Stated
     terminal: Stated
     initial: Initial | None = None
+    concurrency: Concurrency | None = None  # without it, there is one action variable
+    preconditions: tuple[Stated, ...] = ()  # the parts of `legal`, if they have their own lines
+    ranges_hold_for_ever: bool = True  # or were inferred for the horizon alone
     controls: Mapping[str, Controls] = field(default_factory=dict)  # by the action's name
     noise: Mapping[Variable, Stated] = field(default_factory=dict)
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
@@ -99,20 +115,33 @@ class Model:
     @property
     def is_hybrid(self) -> bool:
         """Whether any variable is real."""
-        has_controls = any(controls.variables for controls in self.controls.values())
-        return has_controls or any(v.is_real for v in (*self.dynamics, *self.noise))
+        return any(v.is_real for v in (*self.dynamics, *self.noise, *self.all_controls))
 
     @property
     def state_count(self) -> int:
         """Of the finite variables."""
         return math.prod(len(state.domain) for state in self.states if not state.is_real)
 
+    @property
+    def all_controls(self) -> list[Variable]:
+        each = [*self.controls.values(), *([self.concurrency.controls] if self.concurrency else [])]
+        return [variable for controls in each for variable in controls.variables]
+
     @cached_property
     def actions(self) -> tuple[Action, ...]:
-        """Every joint action, in declared order."""
-        choices = itertools.product(*[range(len(a.domain)) for a in self.action_variables])
+        """Every joint action that may be legal; of two that tie, the earlier wins."""
+        if joint := self.concurrency:
+            idle = Given(joint.defaults)
+            if not (
+                actions := tuple(
+                    self._under(name, Given(changed, idle)) for name, changed in joint.choices()
+                )
+            ):
+                raise InputError("the constraints allow no action in any state", self.legal.at)
+            return actions
+        (variable,) = self.action_variables
         return tuple(
-            self._under(dict(zip(self.action_variables, choice, strict=True))) for choice in choices
+            self._under(show(x), Given({variable: i})) for i, x in enumerate(variable.domain.values)
         )
 
     def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
@@ -124,17 +153,28 @@ class Model:
         shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
         return list(shared.elements()), [list((own - shared).elements()) for own in each]
 
-    def _under(self, choice: Mapping[Variable, int]) -> Action:
+    def _under(self, name: str, given: Given) -> Action:
         def fix(stated: Stated) -> Stated:
-            return Stated(given(stated.expression, choice), stated.at)
+            return Stated(given.of(stated.expression), stated.at)
 
-        values: list[Value] = [variable.domain.values[i] for variable, i in choice.items()]
-        name = ",".join(map(show, values))
         dynamics = {variable: fix(stated) for variable, stated in self.dynamics.items()}
-        ordered = parents_first(dynamics, f" under action {name}")
-        controls = self.controls.get(name, Controls((), self.legal.at))
+        if self._has_arcs_within_a_step:
+            dynamics = parents_first(dynamics, f" under action {name}")
+        controls = (
+            self.concurrency.controls
+            if self.concurrency
+            else self.controls.get(name, Controls((), self.legal.at))
+        )
         noise = {variable: fix(stated) for variable, stated in self.noise.items()}
-        return Action(name, fix(self.legal), ordered, fix(self.reward), controls, noise)
+        return Action(
+            name, given.indices, fix(self.legal), dynamics, fix(self.reward), controls, noise
+        )
+
+    @cached_property
+    def _has_arcs_within_a_step(self) -> bool:
+        return any(
+            not self.dynamics.keys().isdisjoint(s.expression.reads) for s in self.dynamics.values()
+        )
 
 
 def parents_first(draws: Mapping[Variable, Stated], context: str = "") -> dict[Variable, Stated]:

@@ -23,6 +23,8 @@ def _times(x: float, y: float) -> float:
     return 0 if x == 0 or y == 0 else x * y
 
 
+TRIGONOMETRIC = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+
 OPERATORS = {
     "+": Operator(lambda *terms: reduce(operator.add, terms), None, None),
     "*": Operator(lambda *factors: reduce(_times, factors), None, None),
@@ -36,7 +38,9 @@ OPERATORS = {
     "abs": Operator(abs, 1, None),
     "floor": Operator(math.floor, 1, Kind.INT),
     "ceil": Operator(math.ceil, 1, Kind.INT),
-    "round": Operator(lambda x: math.floor(x + 0.5), 1, Kind.INT),
+    "round": Operator(lambda x: math.floor(2 * x + 1) // 2, 1, Kind.INT),
+    "round_even": Operator(round, 1, Kind.INT),
+    **{name: Operator(getattr(math, name), 1, Kind.REAL) for name in TRIGONOMETRIC},
     "sqrt": Operator(math.sqrt, 1, Kind.REAL),
     "exp": Operator(math.exp, 1, Kind.REAL),
     "log": Operator(math.log, 1, Kind.REAL),

@@ -121,7 +121,7 @@ Domain: TypeAlias = Finite | Real
 BOOL = Finite((False, True))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
     name: str
     domain: Domain
@@ -129,6 +129,10 @@ class Variable:
     @property
     def is_real(self) -> bool:
         return isinstance(self.domain, Real)
+
+    def set_domain(self, domain: Domain) -> None:
+        """For a reader that knows the kind of a variable before it knows its range."""
+        self.domain = self.primed.domain = domain
 
     @cached_property
     def primed(self) -> "Variable":

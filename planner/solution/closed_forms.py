@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from planner._kernel import Budget, Xadd, XaddStore
 from planner.diagrams.xadd.calculus import negation
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.diagrams.xadd.thawing import rebuilt
 from planner.model.variables import Real
 from planner.solution.formulas import Comparison, Formulas
 from planner.solution.labels import condition
@@ -89,7 +90,7 @@ def _conditions(
     for ends in sides.values():
         if len(ends) < 2:
             texts += map(str, ends.values())
-        elif (low := ends[True]).right == ends[False].right:
+        elif (low := ends[True]).terms == ends[False].terms:
             texts.append(f"{low.left} == {low.right}")
         else:
             texts.append(f"{low.right} {low.sign.replace('>', '<')} {ends[False]}")
@@ -112,15 +113,7 @@ class _Simplifier:
             (store.polynomial(terms), is_strict) for terms, is_strict in diagram.inequalities
         ]
         self._holds = [p.exceeds(0) if is_strict else p.at_least(0) for p, is_strict in margins]
-        built = {~leaf: store.constant(leaf) for leaf in range(len(diagram.leaves))}
-        for node, (test, *_) in enumerate(diagram.nodes):
-            (first, _), *others = diagram.branches(node).items()
-            built[node] = built[first]
-            for child, outcomes in others:
-                built[node] = self._region([_Literal(test, tuple(outcomes))]).choose(
-                    built[child], built[node]
-                )
-        self._leaf_numbers = built[diagram.root]
+        self._leaf_numbers = rebuilt(store, diagram, store.polynomial, store.constant)
 
     def fewer(self, paths: list[_Case]) -> list[_Case]:
         kept: dict[int, list[tuple[Sequence[_Literal], Xadd]]] = {}

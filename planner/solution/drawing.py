@@ -34,6 +34,7 @@ def to_dot(
         _draw(dot, look, f"p{i}_" * (i > 0), depth, what == "policy")
         for i, look in enumerate(looks)
     ]
+    captions.append(["for the reachable states"] if solution.stage(steps_to_go).solved else [])
     if lines := list(dict.fromkeys(line for caption in captions for line in caption)):
         dot.add("graph", label="\n".join(["", *lines]))
     return dot.text()

@@ -23,6 +23,14 @@ def kind_of(path: Path, kinds: Sequence[str]) -> str:
     return kind
 
 
+def _scope_of(solution: Solution, steps_to_go: int | None) -> str:
+    return (
+        "# These cases hold in the reachable states.\n"
+        if solution.stage(steps_to_go).solved
+        else ""
+    )
+
+
 def export(
     solution: Solution,
     path: Path,
@@ -37,7 +45,9 @@ def export(
     elif kind == "csv":
         content = listings.to_csv(solution, what, steps_to_go).encode()
     elif isinstance(diagram, Frozen):
-        content = listings.to_cases(solution, what, diagram).encode()
+        content = (
+            _scope_of(solution, steps_to_go) + listings.to_cases(solution, what, diagram)
+        ).encode()
     else:
         content = to_closed_form(solution, what, diagram).encode()
     write_file(path, content)

@@ -42,7 +42,9 @@ def save(solution: Solution, folder: Path) -> Solution:
     started = time.perf_counter()
     check_destination(folder)
     with replacing_folder(folder, _OWN_FILES) as draft:
-        diagrams = list(dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value) if d))
+        diagrams = list(
+            dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value, s.solved) if d)
+        )
         write_diagrams(diagrams, draft)
         places = {diagram: number for number, diagram in enumerate(diagrams)}
         manifest = {
@@ -51,7 +53,9 @@ def save(solution: Solution, folder: Path) -> Solution:
             "variables": list(map(_entry, solution.variables)),
             "actions": solution.actions,
             "parameters": [list(map(_entry, each)) for each in solution.controls],
-            "stages": [[places[p], places[v] if v else None, e] for p, v, e in solution.stages],
+            "stages": [
+                [places[p], v and places[v], e, s and places[s]] for p, v, e, s in solution.stages
+            ],
         }
         texts = {_MANIFEST: strict_json.dumps(manifest), _MODEL: solution.model_text}
         for what in ("value", "policy"):
@@ -75,12 +79,13 @@ def load(folder: Path) -> Solution:
         variables = list(map(_variable, manifest["variables"]))
         controls = [list(map(_variable, each)) for each in manifest["parameters"]]
         diagrams = read_diagrams(folder, variables)
+        numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
         stages = [
-            Stage(diagrams[policy], None if value is None else diagrams[value], float(error))
-            for policy, value, error in manifest["stages"]
+            Stage(diagrams[p], numbered[v], float(e), numbered[s])
+            for p, v, e, s in manifest["stages"]
         ]
         summary = json.loads((folder / _SUMMARY).read_text(encoding="utf-8"))
-        for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon"}:
+        for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
         model_text = (folder / _MODEL).read_text(encoding="utf-8")
         return Solution(summary, variables, manifest["actions"], controls, stages, model_text)

@@ -17,9 +17,10 @@ class Comparison(NamedTuple):
     left: str
     sign: str
     right: str
+    terms: Terms
 
     def __str__(self) -> str:
-        return " ".join(self)
+        return f"{self.left} {self.sign} {self.right}"
 
     def negated(self) -> "Comparison":
         return self._replace(sign={">": "<=", ">=": "<"}[self.sign])
@@ -27,7 +28,7 @@ class Comparison(NamedTuple):
 
 def number(x: Fraction | float) -> str:
     if isinstance(x, float) or (
-        max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 12
+        max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 17
     ):
         return show_number(x)
     return f"{to_float(x):.{_DIGITS}g}"
@@ -67,7 +68,7 @@ class Formulas:
             right = {monomial: -c for monomial, c in left.items() if c < 0 and not threshold}
             right |= {(): threshold / unit} if threshold else {}
             kept = {monomial: c for monomial, c in left.items() if monomial not in right}
-            return Comparison(self._sum(kept), ">" if is_strict else ">=", self._sum(right))
+            return Comparison(self._sum(kept), ">" if is_strict else ">=", self._sum(right), terms)
 
         units = [abs(c) for c in parts.values()] + [Fraction(1)] * (len(parts) > 1)
         return min(map(scaled, units), key=lambda comparison: len(str(comparison)))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from planner.diagrams.frozen import Edge, Frozen
 from planner.errors import InputError
@@ -44,17 +45,15 @@ def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
 
 
 def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
-    """One row for each state, under a header that `query --states` reads."""
+    """One row for each solved state, under a header that `query --states` reads."""
     variables = solution.variables
     if any(variable.is_real for variable in variables) or any(solution.controls):
         raise InputError(
-            "real values cannot all be listed; use 'planner query --states', or write a .txt file"
+            "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
         )
     arities = [len(variable.domain) for variable in variables]
-    count = math.prod(arities)
-    refuse_too_many(count, "states")
-    strides = count // np.cumprod(arities)
-    states = np.arange(count)[:, None] // strides % arities
+    solved = solution.stage(steps_to_go).solved or Frozen.constant(1)
+    states = _members(solved, arities)
     columns = [
         np.array(
             [as_text(v) if isinstance(v, str) else show(v) for v in variable.domain.values], object
@@ -71,6 +70,32 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
     writer.writerow([*[as_text(v.name) for v in variables], "action" if what == "policy" else what])
     writer.writerows(zip(*columns, results, strict=True))
     return text.getvalue()
+
+
+def _members(states: Frozen, arities: list[int]) -> NDArray[np.int64]:
+    """All states of a set, in order. Each path is filled up with the variables that it leaves out."""
+    rows, references = np.full((1, len(arities)), -1), np.array([states.root])
+    while len(inner := np.flatnonzero(references >= 0)):
+        nodes = references[inner]
+        widths = np.diff(states.starts)[nodes]
+        values = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
+        longer = np.repeat(rows[inner], widths, axis=0)
+        longer[np.arange(len(longer)), np.repeat(states.tests[nodes], widths)] = values
+        children = states.children[np.repeat(states.starts[nodes], widths) + values]
+        is_member = (children >= 0) | (states.leaves[~np.minimum(children, -1)] != 0)
+        rows = np.concatenate([rows[references < 0], longer[is_member]])
+        references = np.concatenate([references[references < 0], children[is_member]])
+        refuse_too_many(len(rows), "states or more")
+    refuse_too_many(
+        sum(math.prod(map(int, row)) for row in np.where(rows < 0, arities, 1)), "states"
+    )
+    for column, arity in enumerate(arities):
+        is_free = rows[:, column] < 0
+        filled = np.repeat(rows[is_free], arity, axis=0)
+        filled[:, column] = np.arange(len(filled)) % arity
+        rows = np.concatenate([rows[~is_free], filled])
+    ordered: NDArray[np.int64] = rows[np.lexsort(rows.T[::-1])]
+    return ordered
 
 
 def refuse_too_many(count: int, what: str) -> None:

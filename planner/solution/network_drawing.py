@@ -11,7 +11,7 @@ def network_to_dot(model: Model) -> str:
     primed = [state.primed for state in model.states]
     chosen = [
         *model.action_variables,
-        *[v for each in model.controls.values() for v in each.variables],
+        *model.all_controls,
     ]
     variables = [*model.states, *chosen, *model.noise, *model.intermediates, *primed]
     ids = {variable: f"v{number}" for number, variable in enumerate(variables)}

@@ -73,7 +73,7 @@ def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
 def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
     solution = series[0].solution
     values = [view.values(s.solution, s.steps_to_go) for s in series]
-    layers = [_Layer("value", [np.where(np.isfinite(v), v, np.nan) for v in values])] * (
+    layers = [_Layer("value", [np.where(np.abs(v) < 1e200, v, np.nan) for v in values])] * (
         what != "policy"
     )
     if what == "value":

@@ -70,15 +70,23 @@ class Slice:
     def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
         diagram, columns = solution.value_diagram(steps_to_go), self._columns(solution)
         if isinstance(diagram, Frozen):
-            return self._shaped(diagram.evaluate(np.array(columns, np.int64).T))
+            return self._where_solved(solution, steps_to_go, diagram)
         return self._shaped(diagram.sample_values(columns))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """The action's number, and then its parameters."""
         diagram, columns = solution.stage(steps_to_go).policy, self._columns(solution)
         if isinstance(diagram, Frozen):
-            return [self._shaped(diagram.evaluate(np.array(columns, np.int64).T))]
+            return [self._where_solved(solution, steps_to_go, diagram)]
         return list(map(self._shaped, diagram.sample_notes(columns)))
+
+    def _where_solved(
+        self, solution: Solution, steps_to_go: int | None, diagram: Frozen
+    ) -> NDArray[np.float64]:
+        states = np.array(self._columns(solution), np.int64).T
+        return self._shaped(
+            np.where(solution.are_solved(states, steps_to_go), diagram.evaluate(states), np.nan)
+        )
 
     def _columns(self, solution: Solution) -> list[NDArray[Any]]:
         """By name, so that solutions of one model can share a slice."""
@@ -108,6 +116,6 @@ def _grid(variable: Variable, ends: tuple[float, float] | None, dimensions: int)
     low, high = ends or (float(domain.low), float(domain.high))
     if not float(domain.low) <= low < high <= float(domain.high) or high - low == math.inf:
         raise InputError(
-            f"{variable.name} is of type {domain}; give a part of that, as in --range {variable.name}=0..1"
+            f"{variable.name} is of type {domain}; --range needs a bounded part of that, as {variable.name}=LOW..HIGH"
         )
     return np.linspace(low, high, _POINTS[dimensions])

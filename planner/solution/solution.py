@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.piecewise import Point
+from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import InputError
 from planner.model.variables import Value, Variable
 from planner.solution.states import StateReader
@@ -24,6 +24,13 @@ _NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)
 
 
 Points: TypeAlias = Sequence[Point] | NDArray[np.int64]
+
+
+def _inside(x: Fraction, limit: Fraction) -> float:
+    """A small step in from an open bound must survive as a double."""
+    rounded = to_float(x)
+    is_lost = x != limit and rounded == to_float(limit)
+    return math.nextafter(rounded, math.inf if x > limit else -math.inf) if is_lost else rounded
 
 
 class Decision(NamedTuple):
@@ -55,16 +62,22 @@ class Solution:
         return self.decisions([self.reader.state(state.items())], steps_to_go)[0].parameters
 
     def values(self, points: Points, steps_to_go: int | None = None) -> list[float]:
+        self._refuse_unsolved(points, steps_to_go)
         diagram = self.value_diagram(steps_to_go)
         if isinstance(diagram, Frozen):
             return self._leaves(diagram, points)
         return [to_float(diagram.value_at(point)) for point in points]
 
     def decisions(self, points: Points, steps_to_go: int | None = None) -> list[Decision]:
+        self._refuse_unsolved(points, steps_to_go)
         policy = self.stage(steps_to_go).policy
         if isinstance(policy, Frozen):
             return [Decision(self.action_name(leaf), {}) for leaf in self._leaves(policy, points)]
-        return [self._decision(*policy.notes_at(point)) for point in points]
+        return [self._decision(policy, point) for point in points]
+
+    def are_solved(self, points: Points, steps_to_go: int | None = None) -> list[bool]:
+        solved = self.stage(steps_to_go).solved
+        return list(map(bool, self._leaves(solved, points))) if solved else [True] * len(points)
 
     def action_name(self, leaf: float) -> str | None:
         return None if leaf == NO_ACTION else self.actions[int(leaf)]
@@ -103,14 +116,29 @@ class Solution:
     def reader(self) -> StateReader:
         return StateReader(self.variables)
 
+    def _refuse_unsolved(self, points: Points, steps_to_go: int | None) -> None:
+        if 0 in (flags := self.are_solved(points, steps_to_go)):
+            which = f"the state of row {flags.index(False) + 1}" if len(flags) > 1 else "this state"
+            when = " with this many steps to go" * (self.summary["solved_states"] == "by_step")
+            raise InputError(
+                f"the first state cannot reach {which}{when}, so it was not solved; solve again with --all-states"
+            )
+
     def _leaves(self, diagram: Frozen, points: Points) -> list[float]:
         table = np.array(points, np.int64).reshape(len(points), len(self.variables))
         leaves: list[float] = diagram.evaluate(table).tolist()
         return leaves
 
-    def _decision(self, number: Fraction, *notes: Fraction) -> Decision:
-        pairs = zip(self.controls[int(number)], notes, strict=False)
-        settings = {v.name: to_float(x) if v.is_real else v.domain.values[int(x)] for v, x in pairs}
+    def _decision(self, policy: Sum, point: Point) -> Decision:
+        (number, *notes), (_, *limits) = (
+            policy.notes_at(point),
+            policy.notes_at(point, is_nudged=False),
+        )
+        triples = zip(self.controls[int(number)], notes, limits, strict=False)
+        settings = {
+            v.name: _inside(x, limit) if v.is_real else v.domain.values[int(x)]
+            for v, x, limit in triples
+        }
         return Decision(self.action_name(int(number)), settings)
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +27,7 @@ def as_text(name: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return "".join(text.removeprefix("'").casefold().split())
+    return "".join(text.removeprefix("'").casefold().split()).replace("@", "")
 
 
 class StateReader:
@@ -39,7 +40,7 @@ class StateReader:
         self._arrays: dict[str, list[Variable]] = defaultdict(list)
         for variable in variables:
             self._similar[_folded(variable.name)].append(variable)
-            self._arrays[variable.name.partition("[")[0]].append(variable)
+            self._arrays[re.split(r"[\[(]", variable.name)[0]].append(variable)
 
     def variable(self, name: str) -> Variable:
         if variable := self._find(name):
@@ -122,7 +123,7 @@ def _rejoined(cells: list[str], separator: str) -> list[str]:
     """A header that is typed by hand has no quotes around a name like car[main,1]."""
     names: list[str] = []
     for cell in cells:
-        if names and names[-1].count("[") > names[-1].count("]"):
+        if names and sum(map(names[-1].count, "[(")) > sum(map(names[-1].count, "])")):
             names[-1] += separator + cell
         else:
             names.append(cell)
@@ -136,7 +137,10 @@ def _real(variable: Variable, domain: Real, text: str) -> Fraction:
             raise ValueError
         value = Fraction(text)
     except (ValueError, ArithmeticError):
-        raise InputError(f"{variable.name} is a real number, so it cannot be '{text}'") from None
+        hint = "; write the decimal mark as a point" * ("," in text)
+        raise InputError(
+            f"{variable.name} is a real number, so it cannot be '{text}'{hint}"
+        ) from None
     if not domain.low <= value <= domain.high:
         cause = f"{variable.name}={text} lies outside {domain}, which is what was solved"
         raise InputError(f"{cause}; widen that range in the model, and solve it again")

@@ -75,12 +75,13 @@ class NodeLimit(Exact):
         if self._fits(known):
             return known
         low, high = known.algebra.finite_range(known.middle())
-        enough, too_little = 2 * (high - low), (high - low) * self._FINEST
+        span = high - low or 1
+        enough, too_little = 2 * span, span * self._FINEST
         best = known.algebra.merge_by(known, enough)
         if not self._fits(best):
             raise InputError(
                 f"--max-nodes {self._limit} is too few: "
-                f"it takes {best.size()} nodes to tell where the value is -inf"
+                f"the diagram must stay below it, and what cannot be merged takes {best.size()} nodes"
             )
         for _ in range(self._BISECTIONS):
             error = math.sqrt(enough) * math.sqrt(too_little)

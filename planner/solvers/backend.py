@@ -1,11 +1,18 @@
 """What value iteration asks of whatever does its backups."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from planner.diagrams.algebra import Diagram, Enclosure
+from planner.diagrams.frozen import Frozen
+from planner.solvers.result import Coverage
 
 NO_ACTION = -1
 """The policy's leaf for a terminal state."""
+
+
+Rule: TypeAlias = Callable[[int], Diagram | int | None]
+"""A policy to evaluate, by the steps to go: a stored one, one action, or None for a random legal one."""
 
 
 class Policy(Protocol):
@@ -21,6 +28,7 @@ class Backed(NamedTuple):
 
 class Backend(Protocol):
     reason: str  # for being used
+    coverage: Coverage
     has_terminals: bool
     loss_per_step: float  # of a policy that can only come close to a supremum
 
@@ -33,6 +41,9 @@ class Backend(Protocol):
         """Between two backups, make the next ones cheaper."""
 
     def freeze_policy(self, policy: Any) -> Diagram: ...
+
+    def solved_states(self) -> Frozen | None:
+        """Those of the last backup, unless that is all."""
 
     def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
         """The end of a run: what was needed only for later backups may go."""

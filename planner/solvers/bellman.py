@@ -3,7 +3,7 @@
 from typing import Generic, NamedTuple
 
 from planner.diagrams.algebra import ROUNDING, Algebra, F
-from planner.diagrams.space import TIE, Add, Space, Step, finite_range, where
+from planner.diagrams.space import TIE, Add, Space, Step, finite_range, nonzero, where
 from planner.factors.problem import Problem
 from planner.solvers.backend import NO_ACTION
 
@@ -24,10 +24,10 @@ class Bellman(Generic[F]):
         self._shared_reward = algebra.lift(problem.shared_reward)
         self._expectations = algebra.expectations([action.step for action in actions])
         self._no_action = space.constant(NO_ACTION)
-        self._floor = _tie_floor(problem)
+        self._floor = tie_floor(problem)
         self._choose = algebra.chooser([action.legal for action in actions], self._floor)
         self._shared_size = self.magnitude(self._shared_reward)
-        self._operations = max(operation_count(space, action.step) for action in actions)
+        self._operations = operation_counts(problem)
 
     def backup(self, value: F) -> Backup[F]:
         futures = self._expectations(value * self._discount)
@@ -39,6 +39,26 @@ class Bellman(Generic[F]):
         policy = where(self.problem.terminal, self._no_action, policy)
         return Backup(best, policy, merged + self._rounding(value, best))
 
+    def follow(self, value: F, policy: Add | None) -> Backup[F]:
+        """The backup under given actions or, with none, under a random legal one."""
+        problem, algebra, space = self.problem, self.algebra, self.problem.space
+        legal_count = sum((action.legal for action in problem.actions), space.zero)
+        total, futures = self._shared_reward, self._expectations(value * self._discount)
+        sizes = [0.0]
+        for number, (reward, future) in enumerate(zip(self._rewards, futures, strict=True)):
+            shares = (
+                1 - nonzero(policy - number)
+                if policy
+                else problem.actions[number].legal * legal_count
+            )
+            for count in filter(None, shares.leaves()):
+                own = algebra.zeroed(reward + future, nonzero(shares - count))
+                total += own * (1 / count)
+                sizes.append(self.magnitude(own))
+        total, merged = algebra.tidy(algebra.zeroed(total, problem.terminal))
+        summing = 2 * len(sizes) * ROUNDING * (max(sizes) + self._shared_size)
+        return Backup(total, self._no_action, merged + summing + self._rounding(value, total))
+
     def magnitude(self, f: F) -> float:
         return max(map(abs, self.algebra.finite_range(f)))
 
@@ -49,18 +69,26 @@ class Bellman(Generic[F]):
         return ROUNDING * arithmetic + TIE * max(candidate, self._floor)
 
 
-def operation_count(space: Space, step: Step) -> int:
+def operation_count(space: Space, step: Step, widths: dict[Add, int] | None = None) -> int:
     """An expectation of f errs by at most this many roundings of the largest |f|.
 
     A mean of k values takes k roundings, and its probabilities miss a sum of 1 by k + 1 at most.
     """
+    widths = {} if widths is None else widths
     tables = [table for stage in step for table in stage.values()]
-    widths = [max(len(space.outcomes(row)) for row in table.leaves()) for table in tables]
-    return 2 + sum(2 * width + 2 for width in widths if width > 1)
+    for table in set(tables) - widths.keys():
+        widths[table] = max(len(space.outcomes(row)) for row in table.leaves())
+    return 2 + sum(2 * widths[table] + 2 for table in tables if widths[table] > 1)
 
 
-def _tie_floor(problem: Problem) -> float:
+def operation_counts(problem: Problem) -> int:
+    """The most of any action."""
+    widths: dict[Add, int] = {}
+    return max(operation_count(problem.space, action.step, widths) for action in problem.actions)
+
+
+def tie_floor(problem: Problem) -> float:
     """Where gains and costs cancel, rounding is relative to them, not to the small result."""
     terms = [*problem.shared_reward, *[term for a in problem.actions for term in a.reward]]
-    ends = [0.0, *[end for term in terms for end in finite_range(term)]]
+    ends = [0.0, *[end for term in set(terms) for end in finite_range(term)]]
     return min(1.0, max(ends), -min(ends))

@@ -8,16 +8,17 @@ from planner.diagrams.xadd.calculus import Box, Extent, extent, negation
 from planner.factors.hybrid.problem import HybridProblem
 from planner.model.variables import Number, Variable
 
-_STEPS_BEFORE_GIVING_UP = 8  # on an end that keeps moving, at an infinite horizon
+_STEPS_BEFORE_LEAPING = 8  # ahead of an end that keeps moving, at a long horizon
+_WIDEST = 10**6  # times the declared range, before an end counts as infinite
 _MOST_BOXES = 100
 
 
 def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
     """Box j holds all that j steps or fewer can reach. The last one serves for all later steps."""
     boxes = [problem.box]
-    patience = _STEPS_BEFORE_GIVING_UP if horizon > _MOST_BOXES else horizon
+    patience = _STEPS_BEFORE_LEAPING if horizon > _MOST_BOXES else horizon
     while not problem.is_closed and len(boxes) < horizon:
-        wider = dict(_after_a_step(problem, boxes[-1], gives_up=len(boxes) > patience))
+        wider = dict(_after_a_step(problem, boxes[-1], hurries=len(boxes) > patience))
         if wider == boxes[-1]:
             break
         boxes.append(wider)
@@ -25,7 +26,7 @@ def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
 
 
 def _after_a_step(
-    problem: HybridProblem, box: Box, gives_up: bool
+    problem: HybridProblem, box: Box, hurries: bool
 ) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
     """What follows a reward of minus infinity does not matter."""
     with problem.calculus.within(box):
@@ -39,18 +40,22 @@ def _after_a_step(
                 )
     for state, (low, high) in box.items():
         lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
+        width = problem.box[state][1] - problem.box[state][0] + 1
+        leap = (
+            0 if not hurries else 3 * (high - low + 1) if high - low < _WIDEST * width else math.inf
+        )
         yield (
             state,
             (
-                low if lowest >= low else _rounder(lowest, -1, gives_up),
-                high if highest <= high else _rounder(highest, 1, gives_up),
+                low if lowest >= low else _rounder(lowest - leap, -1),
+                high if highest <= high else _rounder(highest + leap, 1),
             ),
         )
 
 
-def _rounder(end: Number, direction: int, gives_up: bool) -> Number:
+def _rounder(end: Number, direction: int) -> Number:
     """Long numbers in a box would slow down every operation within it."""
-    if gives_up or not -1e30 < end < 1e30:
+    if not -1e30 < end < 1e30:
         return direction * math.inf
     return (
         end

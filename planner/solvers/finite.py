@@ -1,86 +1,104 @@
-"""Which algebra backs up a finite model: the one that the user named, or the one that proves best."""
+"""The backups of a finite model, on its solved states, by the algebra that the user named."""
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
+from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure, FiniteValues
 from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, OutOfWork
+from planner.diagrams.space import Add
 from planner.diagrams.table.algebra import Forecast, TableAlgebra, least_forecast
+from planner.diagrams.table.plan import size_of
+from planner.errors import InputError
+from planner.factors.faults import when
 from planner.factors.problem import Problem
-from planner.solvers.backend import Backed
-from planner.solvers.bellman import Bellman, operation_count
+from planner.factors.reduction import reduced
+from planner.solvers.backend import Backed, Rule
+from planner.solvers.bellman import Backup, Bellman, operation_count
 from planner.solvers.options import Objective, Options
+from planner.solvers.reach.lists import ListSearch
+from planner.solvers.reach.search import EVER, Reach, find_reach
 from planner.solvers.reordering import Reordering
-
-_STEP_COSTS = {"add": 120, "aadd": 400}
-"""What one counted step of a recursion costs, in entries of a table."""
-
-
-def finite_backend(problem: Problem, objective: Objective, options: Options) -> "Finite":
-    backend = (Auto if options.named_backend is None else Finite)(problem, objective, options)
-    if options.named_backend == "aadd":
-        backend.algebra = AaddAlgebra(problem.space)
-    return backend
+from planner.solvers.result import Coverage
+from planner.solvers.sparse import SparseBellman
 
 
 class Finite:
-    """One algebra, from start to end."""
-
-    def __init__(self, problem: Problem, objective: Objective, options: Options) -> None:
-        self.problem = problem
-        self.algebra: Algebra[Any] = AddAlgebra(problem.space)
+    def __init__(
+        self, problem: Problem, objective: Objective, options: Options, rule: Rule | None = None
+    ) -> None:
         self.reason = "as asked"
         self.has_terminals = not problem.terminal.equals(0)
         self.loss_per_step = 0.0
         self._objective = objective
         self._options = options
-        self._budget = problem.space.budget
-        self._bellman: Bellman[Any] | None = None
-        self._reordering = Reordering(problem)
+        self._rule = rule
+        self._threads = options.threads or os.cpu_count() or 1
+        self._space, self._budget = problem.space, problem.space.budget
+        self._reach = _solved_states(problem, objective, options)
+        self.coverage = self._coverage(problem)
+        self._solved = self._reach.states if self._reach else self._space.one
+        self._frozen_solved: Frozen | None = None
+        self._depth = self._reach.depth if self._reach else EVER
+        search = self._reach.search if self._reach else None
+        is_listed = isinstance(search, ListSearch) and options.named_backend in (None, "sparse")
+        # A policy that is given may test any variable.
+        self.problem = problem if is_listed or rule else reduced(problem, self._solved)
+        self._space.care = self.problem.on_relevant(self._solved)
+        self._list = cast(ListSearch, search) if is_listed else ListSearch(self.problem)
+        self._is_listed = is_listed
+        self.algebra: FiniteValues[Any] = (
+            AaddAlgebra if options.named_backend == "aadd" else AddAlgebra
+        )(self._space)
+        self._bellman: Bellman[Any] | SparseBellman | None = None
+        self._reordering = Reordering(self.problem)
+        self._steps = 0
         self._work = 0  # of the last backup
 
     def start(self) -> Enclosure[Any]:
         """The value with no step to go. A table is refused here if it would not fit."""
-        if self._options.named_backend == "table" and not self.algebra.is_dense:
+        named, self._steps = self._options.named_backend, 0
+        if named == "table" and not self.algebra.is_dense:
             table, forecast = self._table(math.inf)
             if table is None:
-                needed, left = _gigabytes(forecast.bytes), _gigabytes(self._budget.bytes_left)
+                needed, left = gigabytes(forecast.bytes), gigabytes(self._budget.bytes_left)
                 self.reason = f"a table would need {needed} or more, and {left} can be used"
                 raise MemoryError
-            self.algebra, self.reason = table, f"as asked, in {_gigabytes(forecast.bytes)} at most"
+            self.algebra, self.reason = table, f"as asked, in {gigabytes(forecast.bytes)} at most"
+        if (self._is_listed or named == "sparse") and not self.algebra.is_dense:
+            self._move_to_list()
+            self.reason = self.reason if named else "the reachable states are few"
         zero = self.algebra.lift([])
         return Enclosure(self.algebra, zero, zero)
 
     def backup(self, known: Enclosure[Any]) -> Backed:
-        if self._bellman is None or self._bellman.algebra is not known.algebra:
-            self._bellman = Bellman(
-                self.problem, cast(Algebra[Any], known.algebra), self._objective.discount
-            )
-        started = self._budget.work
-        below = self._bellman.backup(known.lower)
-        self._work = self._budget.work - started
-        above = below if known.is_thin else self._bellman.backup(known.upper)
-        rounding = max(below.rounding, above.rounding)
-        slack = self._objective.discount * known.slack + rounding
-        return Backed(
-            known, Enclosure(known.algebra, below.value, above.value, slack), below.policy, rounding
-        )
+        before = self._solved, self._space.care, self._frozen_solved
+        try:
+            backed = self._backup_somehow(known)
+        except BaseException:
+            self._solved, self._space.care, self._frozen_solved = before
+            raise
+        self._steps += 1
+        return backed
 
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
         """Between two backups, look for a better order of the variables."""
-        if self._bellman and not self.algebra.is_dense and not self._options.keep_order:
+        if isinstance(self._bellman, Bellman) and not (
+            self.algebra.is_dense or self._options.keep_order or self._rule
+        ):
             self._reordering.consider(
                 self._bellman, before.lower, after.lower, self._work, steps_left
             )
 
     def freeze_policy(self, policy: Add) -> Frozen:
-        return self.problem.space.freeze(policy)
+        return self._space.freeze(policy)
+
+    def solved_states(self) -> Frozen | None:
+        if not self._frozen_solved and not self._solved.equals(1):
+            self._frozen_solved = Frozen(self._space.arities, *self._solved.flatten())
+        return self._frozen_solved
 
     def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
         return known
@@ -91,99 +109,100 @@ class Finite:
     def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
         if not (start := self.problem.start):
             return None
-        algebra = cast(Algebra[Any], known.algebra)
+        algebra = cast(FiniteValues[Any], known.algebra)
         functions = [known.lower] if known.is_thin else [known.lower, known.middle(), known.upper]
         means, errors = zip(
             *[algebra.mean(f, start.weight, start.step) for f in functions], strict=True
         )
         # The weight was scaled by an expectation like this one, so its rounding counts twice.
-        operations = 2 * (operation_count(self.problem.space, start.step) + 4)
+        operations = 2 * (operation_count(self._space, start.step) + 4)
         rounding = max(errors) + operations * ROUNDING * known.magnitude()
         return means[0] - rounding, means[len(means) // 2], means[-1] + rounding
+
+    def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
+        return self._backup(known)
+
+    def _backup(self, known: Enclosure[Any]) -> Backed:
+        if self._bellman is None or self._bellman.algebra is not known.algebra:
+            self._bellman = Bellman(
+                self.problem, cast(Algebra[Any], known.algebra), self._objective.discount
+            )
+        bellman, started = self._bellman, self._budget.work
+        if self._reach and self._depth < EVER:
+            depth = int(self._objective.horizon) - self._steps - 1
+            self._solved, self._frozen_solved = self._reach.within(depth), None
+            self._space.care = self.problem.on_relevant(self._solved)
+            if isinstance(bellman, SparseBellman):
+                bellman.depth = depth
+
+        def of(value: Any) -> Backup[Any]:
+            return (
+                bellman.follow(value, self._given_policy()) if self._rule else bellman.backup(value)
+            )
+
+        below = of(known.lower)
+        self._work = self._budget.work - started
+        above = below if known.is_thin else of(known.upper)
+        rounding = max(below.rounding, above.rounding)
+        slack = self._objective.discount * known.slack + rounding
+        return Backed(
+            known, Enclosure(known.algebra, below.value, above.value, slack), below.policy, rounding
+        )
+
+    def _given_policy(self) -> Add | None:
+        problem, given = self.problem, self._rule and self._rule(self._steps + 1)
+        if isinstance(given, Frozen):
+            return self._space.thaw(given, problem.model.states)
+        if not isinstance(given, int):
+            return None
+        action = problem.actions[given]
+        if not (forbidden := self._solved * (1 - action.legal) * (1 - problem.terminal)).equals(0):
+            raise InputError(
+                f"{action.name} is not legal{when(self._space.example(forbidden))}",
+                problem.model.legal.at,
+            )
+        return self._space.constant(given)
 
     def _table(self, most_cost: float) -> tuple[TableAlgebra | None, Forecast]:
         """A table that fits in memory and costs no more. It is planned only if it might."""
         problem, memory = self.problem, self._budget.bytes_left
-        forecast = least_forecast(problem.model.state_count, len(problem.actions))
+        forecast = least_forecast(size_of(frozenset(problem.states)), len(problem.actions))
         if forecast.bytes > memory or forecast.cost > most_cost:
             return None, forecast
-        threads = self._options.threads or os.cpu_count() or 1
-        table = TableAlgebra(problem.space, problem.model.states, threads)
+        table = TableAlgebra(self._space, problem.states, self._threads)
         others = [bool(action.reward) + (not action.legal.equals(1)) for action in problem.actions]
         forecast = table.forecast([action.step for action in problem.actions], sum(others))
         return table if forecast.bytes <= memory and forecast.cost <= most_cost else None, forecast
 
+    def _move_to_list(self) -> None:
+        self._list.expand(self._depth)
+        self._bellman = SparseBellman(
+            self.problem, self._list, self._depth, self._objective.discount, self._threads
+        )
+        self.algebra = self._bellman.algebra
 
-class Auto(Finite):
-    """Starts with ADDs, and gives each backup an allowance of counted work.
-
-    When that runs out, it moves to a table if the table's forecast is within the allowance, or
-    to AADDs if they are far smaller and do the backup within it. Otherwise the allowance grows.
-    Work that is abandoned is thus never much more than one backup of the winner.
-    """
-
-    _FIRST_ALLOWANCE = 400_000
-    _GROWTH = 4
-    _FAR_SMALLER = 4
-    _MOST_ROUNDING = 1e-11  # of the values' size, in one affine backup
-
-    def __init__(self, problem: Problem, objective: Objective, options: Options) -> None:
-        super().__init__(problem, objective, options)
-        self.reason = "the diagrams stayed cheaper than a table"
-        self._allowance: float = self._FIRST_ALLOWANCE
-        self._table_cost = 0.0  # the least that is known of it
-        self._backups = 0
-
-    def backup(self, known: Enclosure[Any]) -> Backed:
-        self._backups += 1
-        while not self.algebra.is_dense:
-            with suppress(OutOfWork), self._allowed(self.algebra):
-                return super().backup(known)
-            if self._allowance >= self._table_cost and self._move_to_table(known):
-                break
-            if self.algebra.name == "add" and (backed := self._try_affine(known)):
-                return backed
-            limit = self._table_cost if self._allowance < self._table_cost else math.inf
-            self._allowance = min(self._GROWTH * self._allowance, limit)
-        return super().backup(known.moved_to(self.algebra))
-
-    def _move_to_table(self, known: Enclosure[Any]) -> bool:
-        table, forecast = self._table(self._allowance)
-        fits = forecast.bytes <= self._budget.bytes_left
-        self._table_cost = forecast.cost if fits else math.inf
-        if table:
-            self.reason = f"diagrams cost more than a table from backup {self._backups} on"
-            self.algebra = table
-        elif not fits and self.algebra.name == "add":
-            self.reason = f"a table would need {_gigabytes(forecast.bytes)} or more"
-        return table is not None
-
-    def _try_affine(self, known: Enclosure[Any]) -> Backed | None:
-        affine, bellman = AaddAlgebra(self.problem.space), self._bellman
-        with suppress(OutOfWork), self._allowed(affine):
-            moved = known.moved_to(affine)
-            # Before the first backup the value is constant, and only a trial can tell.
-            sizes = affine.size(moved.lower), known.algebra.size(known.lower)
-            if sizes[1] == 1 or self._FAR_SMALLER * sizes[0] <= sizes[1]:
-                backed = super().backup(moved)
-                if backed.rounding <= self._MOST_ROUNDING * backed.after.magnitude():
-                    self.reason = (
-                        f"the values have additive structure, from backup {self._backups} on"
-                    )
-                    self.algebra = affine
-                    return backed
-        self._bellman = bellman
-        return None
-
-    @contextmanager
-    def _allowed(self, algebra: Algebra[Any]) -> Iterator[None]:
-        self._budget.allow_work(self._allowance / _STEP_COSTS[algebra.name])
-        try:
-            yield
-        finally:
-            self._budget.allow_work(math.inf)
+    def _coverage(self, problem: Problem) -> Coverage:
+        if not self._reach:
+            return Coverage("all", problem.model.state_count)
+        bits = math.log2(problem.model.state_count) + self._reach.states.log_share()
+        return Coverage(
+            "reachable" if self._reach.depth == EVER else "by_step",
+            round(2**bits) if bits < 40 else None,
+        )
 
 
-def _gigabytes(count: float) -> str:
+def _solved_states(problem: Problem, objective: Objective, options: Options) -> Reach | None:
+    if problem.start and not options.all_states:
+        return find_reach(problem, objective.horizon)
+    if options.named_backend == "sparse":
+        raise InputError(
+            "the sparse backend lists the reachable states, so it needs a first state and no --all-states"
+        )
+    if error := problem.fault_in(problem.space.one):
+        raise error
+    return None
+
+
+def gigabytes(count: float) -> str:
     amount = max(0, min(count, 2**70)) / 2**30
     return f"{amount:,.0f} GB" if amount >= 100 else f"{amount:.3g} GB"

@@ -25,9 +25,10 @@ class Iterate:
     @cached_property
     def drift(self) -> tuple[float, float]:
         """The least that the backup added to `lower`, and the most that it added to `upper`."""
-        low, high = (self.backed_up.lower - self.before.lower).bounds()
+        bounds = self.backed_up.algebra.bounds
+        low, high = bounds(self.backed_up.lower - self.before.lower)
         if not self.before.is_thin:
-            high = (self.backed_up.upper - self.before.upper).bounds()[1]
+            high = bounds(self.backed_up.upper - self.before.upper)[1]
         return (min(low, 0), max(high, 0)) if self.has_terminals else (low, high)
 
     @property
@@ -67,9 +68,11 @@ class Iterate:
             return low, high
         ahead = self.objective.discount**self.steps * self.objective.weight_of(self.steps_left)
         least, most = self.one_step_bounds()
-        if least > -math.inf:  # otherwise even a tail whose weight underflows to 0 may be -inf
+        if math.isfinite(least):  # otherwise even a tail whose weight underflows to 0 may be -inf
             low = max(low, ahead * least - self.after.slack)
-        return low, min(high, _times(ahead, most) + self.after.slack)
+        return low, min(high, _times(ahead, most) + self.after.slack) if math.isfinite(
+            most
+        ) else high
 
     def policy_loss(self) -> float:
         return self.after.width() + self.shifts[1] - self.policy_shifts[0]

@@ -8,7 +8,7 @@ from planner.model.mdp import Model
 from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
 
 DEFAULT_TOLERANCE = 1e-6
-BACKENDS = ("auto", "table", "add", "aadd", "xadd")
+BACKENDS = ("auto", "table", "add", "aadd", "sparse", "xadd")
 METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd"}
 
 

@@ -31,9 +31,13 @@ class Record:
                 else self._backend.freeze_policy(iterate.policy)
             )
             known = iterate.after
-            value = known.algebra.freeze(known.middle()) if self._nodes_left > 0 else None
+            value = (
+                known.algebra.freeze(known.middle())
+                if self._nodes_left > 0 or iterate.steps_left == 1
+                else None
+            )
             self._nodes_left -= value.size if value else 0
-            self._stages.append(Stage(policy, value, known.error()))
+            self._stages.append(Stage(policy, value, known.error(), self._backend.solved_states()))
         self.last = iterate
 
     def solved(self, final: Enclosure[Any]) -> tuple[Figures, list[Stage]]:
@@ -53,7 +57,12 @@ class Record:
         if self.last is None:
             return figures, []
         value = final.algebra.freeze(final.middle())
-        top = Stage(self._backend.freeze_policy(self.last.policy), value, error)
+        top = Stage(
+            self._backend.freeze_policy(self.last.policy),
+            value,
+            error,
+            self._backend.solved_states(),
+        )
         least, most = self._backend.extremes(final, value)
         return replace(figures, min=least, max=most), [*self._stages[: self.last.steps - 1], top]
 

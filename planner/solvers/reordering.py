@@ -1,10 +1,10 @@
 """Change the order of the variables in mid-run, where a trial shows that it pays."""
 
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from planner.diagrams.algebra import Algebra, F
-from planner.diagrams.space import OutOfWork
+from planner.diagrams.space import OutOfWork, allowance
 from planner.factors import ordering
 from planner.factors.problem import Problem
 from planner.model.variables import Variable
@@ -34,35 +34,28 @@ class Reordering:
             return
         self._next_try = _GROWTH * work
         budget, before = self._space.budget, self._space.order
-        try:
-            budget.allow_work(_PREPARATION * work)
-            if (order := self._candidate(bellman.algebra, new)) == before:
-                return
-            bellman.algebra.reorder(order)
+        with suppress(OutOfWork):
+            with allowance(budget, _PREPARATION * work):
+                if (order := self._candidate(bellman.algebra, new)) == before:
+                    return
+                bellman.algebra.reorder(order)
             started = budget.work
-            budget.allow_work(work)
-            bellman.backup(old)
+            with allowance(budget, work):
+                bellman.backup(old)
             if budget.work - started < work:
                 return
-        except OutOfWork:
-            pass
-        finally:
-            budget.allow_work(math.inf)
         if self._space.order != before:
             bellman.algebra.reorder(before)
 
     def _shrink(self, algebra: Algebra[F], value: F, work: int) -> None:
         """An affine diagram is chosen for its size, so the last backup goes by that alone."""
-        budget = self._space.budget
-        try:
-            budget.allow_work(_PREPARATION * max(work, _FIRST_TRY))
+        with (
+            suppress(OutOfWork),
+            allowance(self._space.budget, _PREPARATION * max(work, _FIRST_TRY)),
+        ):
             order, shrunk_to = algebra.sifted(value)
             if shrunk_to < _SHRINKS:
                 algebra.reorder(order)
-        except OutOfWork:
-            pass
-        finally:
-            budget.allow_work(math.inf)
 
     def _candidate(self, algebra: Algebra[F], value: F) -> Sequence[Variable]:
         if algebra.size(value) / self._model.state_count >= _DENSE:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from planner.diagrams.algebra import Diagram
+from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
 
 
@@ -23,6 +24,14 @@ class Stage(NamedTuple):
     policy: Diagram
     value: Diagram | None  # None where it was too large to keep
     error_bound: float
+    solved: Frozen | None = None  # 1 at the states for which it holds, unless that is all
+
+
+class Coverage(NamedTuple):
+    """The solved states."""
+
+    kind: str  # all, reachable, or by_step: with k steps to go, those reachable in the other steps
+    size: int | None  # of the finite ones; None if it is too large to tell
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Result:
     reason: str  # for that backend
     figures: Figures
     stages: list[Stage] = field(default_factory=list)  # from 1 step to go; one if stationary
+    coverage: Coverage = Coverage("all", None)  # noqa: RUF009
     refusal: InputError | None = None
 
 

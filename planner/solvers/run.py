@@ -13,8 +13,9 @@ from planner.factors.ordering import with_drawn
 from planner.factors.problem import compile_problem
 from planner.model.mdp import Model
 from planner.solvers.approximation import approximations
-from planner.solvers.backend import Backend
-from planner.solvers.finite import finite_backend
+from planner.solvers.auto import Auto
+from planner.solvers.backend import Backend, Rule
+from planner.solvers.finite import Finite
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
 from planner.solvers.record import Record
@@ -32,14 +33,17 @@ _STOPS = {
 }
 
 
-def run(model: Model, options: Options, observer: Observer | None = None) -> Result:
+def run(
+    model: Model, options: Options, observer: Observer | None = None, rule: Rule | None = None
+) -> Result:
+    """Find the optimal value or, given a rule, the value of following it."""
     objective = Objective.of(model, options)
     budget = budget_for(options)
     backend: Backend | None = None
     record: Record | None = None
     refusal = None
     try:
-        backend = _backend(model, objective, options, budget)
+        backend = _backend(model, objective, options, budget, rule)
         for approximation in approximations(model, objective, options):
             record = Record(backend)
             for iterate in value_iteration(backend, objective, approximation):
@@ -54,7 +58,11 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
             ):
                 budget.limit(math.inf, math.inf)
                 return Result(
-                    Status.SOLVED, final.algebra.name, backend.reason, *record.solved(final)
+                    Status.SOLVED,
+                    final.algebra.name,
+                    backend.reason,
+                    *record.solved(final),
+                    backend.coverage,
                 )
         raise AssertionError("the last approximation always finishes")
     except BeyondCalculus as error:
@@ -65,25 +73,40 @@ def run(model: Model, options: Options, observer: Observer | None = None) -> Res
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         status = next(status for kind, status in _STOPS.items() if isinstance(stop, kind))
     budget.limit(math.inf, math.inf)
-    reason = backend.reason if backend else "the model was still being compiled"
-    if record and (last := record.last):
-        return Result(status, last.after.algebra.name, reason, *record.stopped(last), refusal)
+    reason = (
+        backend.reason
+        if backend
+        else "the model was still being compiled, or its reachable states sought"
+    )
+    if backend and record and (last := record.last):
+        return Result(
+            status,
+            last.after.algebra.name,
+            reason,
+            *record.stopped(last),
+            backend.coverage,
+            refusal,
+        )
     unknown = Figures(lower=-math.inf, upper=math.inf) if model.initial else Figures()
     return Result(
         status, options.named_backend or ("xadd" if model.is_hybrid else "add"), reason, unknown
     )
 
 
-def _backend(model: Model, objective: Objective, options: Options, budget: Budget) -> Backend:
+def _backend(
+    model: Model, objective: Objective, options: Options, budget: Budget, rule: Rule | None
+) -> Backend:
     named = options.named_backend
     if named == "xadd" or (named is None and model.is_hybrid):
-        return SymbolicBackend(compile_hybrid(model, budget), objective)
+        return SymbolicBackend(compile_hybrid(model, budget), objective, rule)
     if model.is_hybrid:
         raise InputError(
             f"{model.source.name} has real variables, which {named} cannot hold; use xadd"
         )
     order = with_drawn(model, model.states) if options.keep_order else None
-    return finite_backend(compile_problem(model, budget, order), objective, options)
+    return (Finite if named else Auto)(
+        compile_problem(model, budget, order), objective, options, rule
+    )
 
 
 def budget_for(options: Options) -> Budget:

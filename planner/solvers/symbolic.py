@@ -5,21 +5,24 @@ Fang (2012) and Zamani, Sanner, Delgado and de Barros (2013).
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra, rounded
 from planner.diagrams.xadd.atoms import to_float, total
-from planner.diagrams.xadd.calculus import Xadd, closed, extent
+from planner.diagrams.xadd.calculus import Xadd, extent
 from planner.diagrams.xadd.piecewise import Sum
 from planner.errors import InputError
 from planner.factors.hybrid.problem import HybridAction, HybridProblem
 from planner.model.variables import Number, Real, exact
-from planner.solvers.backend import NO_ACTION, Backed
+from planner.solvers.backend import NO_ACTION, Backed, Rule
 from planner.solvers.boxes import reachable_boxes
 from planner.solvers.options import Objective
+from planner.solvers.result import Coverage
+from planner.solvers.symbolic_backup import best_of, q_function
+from planner.solvers.symbolic_policies import followed
 
 _NUDGES = [Fraction(1, 10**digits) for digits in range(9, 13)]
 _LOSS_OF_A_NUDGE = 1e-7  # aimed at, but a smaller nudge than the last would not survive in a double
@@ -39,14 +42,18 @@ class SymbolicPolicy(NamedTuple):
 
 
 class SymbolicBackend:
-    def __init__(self, problem: HybridProblem, objective: Objective) -> None:
+    def __init__(
+        self, problem: HybridProblem, objective: Objective, rule: Rule | None = None
+    ) -> None:
+        self._rule = rule
         self.reason = "the model has real variables" if problem.model.is_hybrid else "as asked"
         self.has_terminals = not problem.terminal.same_as(0)
         self.loss_per_step = 0.0
+        self.coverage = Coverage("all", None)
         self._problem = problem
         self._calculus = problem.calculus
         self._algebra = XaddAlgebra(problem.calculus, problem.box)
-        self._horizon = self._steps_left = objective.horizon
+        self._horizon, self._steps = objective.horizon, 0
         self._discount = exact(objective.discount)
         self._boxes = reachable_boxes(problem, objective.horizon)
         if windows := {
@@ -57,39 +64,41 @@ class SymbolicBackend:
             self._calculus.set_box(windows)
             problem.check()
         self._calculus.set_box(self._boxes[-1])
-        if objective.horizon == math.inf:
-            self._refuse_unbounded_rewards()
         self._no_action = self._calculus.zero.noted(NO_ACTION)
         self._fallbacks = [self._any_legal(actions) for actions in problem.parts]
 
     def start(self) -> Enclosure[Any]:
-        self._steps_left = self._horizon
+        self._steps = 0
         zero = Symbolic(self._calculus.zero for _ in self._problem.parts)
         return Enclosure(self._algebra, zero, zero)
 
     def backup(self, known: Enclosure[Any]) -> Backed:
         """Each backup needs a smaller box than the last. One that is stopped keeps the old box."""
         futures = (known.lower * self._discount).parts
-        box = self._boxes[int(min(self._steps_left - 1, len(self._boxes) - 1))]
+        box = self._boxes[int(min(self._horizon - self._steps - 1, len(self._boxes) - 1))]
         with self._calculus.within(box, stays_on_success=True):
             values, policy = self._backup(futures)
-        self._steps_left -= 1
+        self._steps += 1
         after = Enclosure(self._algebra, values, values, to_float(self._discount) * known.slack)
         return Backed(known, after, policy, 0.0)
 
     def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
-        terminal, values, policies = self._problem.terminal, [], []
+        problem = self._problem
+        terminal, values, policies = problem.terminal, [], []
         steepness: Number = Fraction(0)
-        for actions, future, fallback in zip(
-            self._problem.parts, futures, self._fallbacks, strict=True
-        ):
-            qs = (
-                self._at_worst(a.reward + a.network.expectation(future, a.transition), a)
-                for a in actions
-            )
-            best, own_steepness = self._best(actions, qs)
+        for part, (actions, future) in enumerate(zip(problem.parts, futures, strict=True)):
+            qs = (q_function(self._calculus, action, future) for action in actions)
+            if self._rule:
+                given = cast(Sum | int | None, self._rule(self._steps + 1))
+                best, own_steepness = (
+                    followed(problem, actions, list(qs), given, part).noted(0),
+                    steepness,
+                )
+            else:
+                best, own_steepness = best_of(self._calculus, actions, qs)
             value = best.without_notes()
-            policy = value.exceeds(-math.inf).choose(best.only_notes(), fallback)
+            self._refuse_unbounded(value, actions)
+            policy = value.exceeds(-math.inf).choose(best.only_notes(), self._fallbacks[part])
             values.append(terminal.choose(0, value))
             policies.append(terminal.choose(self._no_action, policy))
             steepness += own_steepness
@@ -105,6 +114,9 @@ class SymbolicBackend:
         place = self._problem.model.actions[0].controls.variables.index
         return Sum(parts, [list(map(place, a.controls.variables)) for a in self._problem.actions])
 
+    def solved_states(self) -> None:
+        """All of the box."""
+
     def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
         if self._calculus.box.items() >= self._problem.box.items():
             return known
@@ -113,7 +125,7 @@ class SymbolicBackend:
         return Enclosure(self._algebra, narrowed, narrowed, known.slack)
 
     def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
-        ends: tuple[float | None, float | None] = known.lower.extent.ends()
+        ends: tuple[float | None, float | None] = self._algebra.ends(known.lower)
         return ends
 
     def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
@@ -122,36 +134,9 @@ class SymbolicBackend:
         mean = total(list(map(start.mean, known.lower.parts)))
         return rounded(mean, -math.inf), to_float(mean), rounded(mean, math.inf)
 
-    def _at_worst(self, q: Xadd, action: HybridAction) -> Xadd:
-        for noise in action.noise:
-            if noise.variable in self._calculus.support(q):
-                with closed(f"minimise over {noise.variable.name}", noise.at):
-                    q = (
-                        self._calculus.max_out(
-                            noise.allowed.choose(q * -1, -math.inf), noise.variable
-                        )
-                        * -1
-                    )
-        return q
-
-    def _best(self, actions: Sequence[HybridAction], qs: Iterable[Xadd]) -> tuple[Xadd, Number]:
-        """The maximum over actions and their controls, and what a nudge of 1 may lose."""
-        best = self._calculus.constant(-math.inf)
-        steepest: Number = Fraction(0)
-        for number, (action, q) in enumerate(zip(actions, qs, strict=True)):
-            q, slopes = action.legal.choose(q, -math.inf), []
-            for control in reversed(action.controls.variables):
-                with closed(
-                    f"maximise over {control.name} of action {action.name}", action.controls.at
-                ):
-                    q, slope = self._calculus.arg_max(q, control)
-                slopes.append(slope)
-            best, steepest = best.maximum(q.noted(number)), max(steepest, sum(slopes))
-        return best, steepest
-
     def _any_legal(self, actions: Sequence[HybridAction]) -> Xadd:
         """The policy where every action is worth minus infinity."""
-        found, _ = self._best(actions, [self._calculus.zero] * len(actions))
+        found, _ = best_of(self._calculus, actions, [self._calculus.zero] * len(actions))
         return found.exceeds(-math.inf).choose(found, self._no_action)
 
     def _nudge(self, policies: list[Xadd], steepness: Number) -> Fraction | None:
@@ -161,10 +146,22 @@ class SymbolicBackend:
         self.loss_per_step = max(self.loss_per_step, rounded(nudge * steepness, math.inf))
         return nudge
 
-    def _refuse_unbounded_rewards(self) -> None:
-        for action in self._problem.actions:
-            low, high, *_ = extent(action.legal.choose(action.reward, -math.inf))
-            is_open = any(math.inf in (-low, high) for low, high in self._boxes[-1].values())
-            if is_open and math.inf in (-low, high):
-                cause = "the states can grow without bound, and so can this reward: give a finite --horizon"
-                raise InputError(cause, action.controls.at)
+    def _refuse_unbounded(self, value: Xadd, actions: Sequence[HybridAction]) -> None:
+        model, at = self._problem.model, actions[0].controls.at
+        ends = [self._calculus.box[control] for control in model.all_controls]
+        if (
+            any(high - low == math.inf for low, high in ends)
+            and not model.allows_plus_infinity
+            and math.inf in value.leaves()
+        ):
+            raise InputError("the value has no upper bound, as an action's parameter has none", at)
+        if (
+            self._horizon == math.inf
+            and self._steps == 0
+            and math.inf in (-extent(value).low, extent(value).high)
+        ):
+            cause = "no bound on the reward could be found over the states that can be reached"
+            raise InputError(
+                f"{cause}, so convergence cannot be proven; give a finite --horizon",
+                model.reward.at,
+            )

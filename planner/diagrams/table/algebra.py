@@ -1,17 +1,15 @@
-"""The algebra of dense tables. What needs a diagram goes through an ADD."""
+"""The algebra of dense tables, with one entry for each state."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from planner._kernel import contest
-from planner.diagrams.add import AddAlgebra, first_legal
-from planner.diagrams.algebra import Enclosure
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import TIE, Add, Space, Step
+from planner.diagrams.add import first_legal
+from planner.diagrams.space import Add, Space, Step
+from planner.diagrams.table.dense import Dense, Table
 from planner.diagrams.table.draws import draws_of
 from planner.diagrams.table.execution import Execution, Reals
 from planner.diagrams.table.plan import Pass, Plan, plan_expectations, size_of
@@ -19,41 +17,6 @@ from planner.model.variables import Variable
 
 _BYTES_PER_STATE = 160  # a dozen tables of values, and the diagram that one of them becomes
 _COST_PER_STATE_AND_ACTION, _COST_PER_STATE = 2, 16
-
-
-class Table:
-    """One value for each state, or a single one for all."""
-
-    def __init__(self, values: Reals) -> None:
-        self.values = values
-        self.diagram: Add | None = None
-
-    def __add__(self, other: "Table | float") -> "Table":
-        if not isinstance(other, Table):
-            return Table(self.values + other) if other else self
-        if self._is_zero or other._is_zero:
-            return other if self._is_zero else self
-        return Table(self.values + other.values)
-
-    def __sub__(self, other: "Table") -> "Table":
-        differs = self.values != other.values
-        return Table(
-            np.subtract(self.values, other.values, out=np.zeros(differs.shape), where=differs)
-        )
-
-    def __mul__(self, factor: float) -> "Table":
-        return self if factor == 1 else Table(self.values * factor if factor else np.zeros(1))
-
-    def bounds(self) -> tuple[float, float]:
-        return self._bounds
-
-    @cached_property
-    def _bounds(self) -> tuple[float, float]:
-        return float(self.values.min()), float(self.values.max())
-
-    @property
-    def _is_zero(self) -> bool:
-        return len(self.values) == 1 and self.values[0] == 0
 
 
 class Forecast(NamedTuple):
@@ -67,17 +30,15 @@ def least_forecast(state_count: int, action_count: int) -> Forecast:
     return Forecast(per_state * state_count, _BYTES_PER_STATE * state_count)
 
 
-class TableAlgebra:
+class TableAlgebra(Dense):
     name = "table"
-    is_dense = True
-    size_worth_merging = math.inf
 
     def __init__(self, space: Space, states: Sequence[Variable], threads: int) -> None:
-        self._space = space
+        super().__init__(space)
         self._states = [variable for variable in space.order if variable in set(states)]
         self._size = size_of(frozenset(states))
         self._threads = threads
-        self._diagrams = AddAlgebra(space)
+        self._unsolved = space.one, np.zeros(1, bool)  # for this set of solved states
         self._plan: Plan | None = None
 
     def forecast(self, steps: Sequence[Step], other_tables: int) -> Forecast:
@@ -131,42 +92,18 @@ class TableAlgebra:
 
     def tidy(self, f: Table) -> tuple[Table, float]:
         self._space.store.sweep()
-        return f, 0.0
-
-    def uncertainty(self, f: Table) -> float:
-        """Ties are merged only when a table is frozen."""
-        return TIE * max(map(abs, self.finite_range(f)))
-
-    def finite_range(self, f: Table) -> tuple[float, float]:
-        if all(map(math.isfinite, f.bounds())):
-            return f.bounds()
-        finite = f.values[np.isfinite(f.values)]
-        return Table(finite).bounds() if len(finite) else (0.0, 0.0)
-
-    def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
-        return self._diagrams.mean(self._diagram(f), weight, step)[0], self.uncertainty(f)
-
-    def merge_within(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
-        return self._diagrams.merge_within(known.moved_to(self._diagrams), error).moved_to(self)
-
-    def merge_by(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
-        return self._diagrams.merge_by(known.moved_to(self._diagrams), error).moved_to(self)
+        if (care := self._space.care).equals(1) or len(f.values) == 1:
+            return f, 0.0
+        if not care.same_as(self._unsolved[0]):
+            self._unsolved = care, self._whole(self.lift([care])) == 0
+        unsolved = self._unsolved[1]
+        return Table(np.where(unsolved, f.values[np.argmin(unsolved)], f.values)), 0.0
 
     def sifted(self, f: Table) -> tuple[list[Variable], float]:
         return self._space.order, 1.0
 
     def reorder(self, order: Sequence[Variable]) -> None:
         raise TypeError("a table keeps the order that it was planned in")
-
-    def size(self, f: Table) -> int:
-        return self._diagram(f).size()
-
-    def freeze(self, f: Table) -> Frozen:
-        return self._space.freeze(self._diagram(f))
-
-    def _diagram(self, f: Table) -> Add:
-        f.diagram = f.diagram or self.to_add(f)[0].merge_ties()[0]
-        return f.diagram
 
     def _whole(self, f: Table) -> Reals:
         return f.values if len(f.values) == self._size else np.full(self._size, f.values[0])

@@ -1,16 +1,20 @@
 """What value iteration asks of XADDs, besides the backup itself."""
 
 import math
+import random
 import warnings
 from collections.abc import Iterable
+from fractions import Fraction
 from functools import cached_property
 
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.calculus import Box, Calculus, Extent, Xadd, extent
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import ModelWarning
-from planner.model.variables import Number
+from planner.model.variables import Number, Variable
+
+_SAMPLE, _HUGE = 40, 1e300
 
 
 class Symbolic:
@@ -63,12 +67,46 @@ class XaddAlgebra:
     def uncertainty(self, f: Symbolic) -> float:
         return 0.0
 
+    def bounds(self, f: Symbolic) -> tuple[float, float]:
+        return f.bounds()
+
     def finite_range(self, f: Symbolic) -> tuple[float, float]:
-        """Over the solved states, though `f` may hold beyond them."""
+        """Over the solved states, though `f` may hold beyond them. Where only an enclosure is known,
+        this is the range of a sample, so that no budget is scaled by a value that does not occur."""
         is_wider = not self.calculus.box.items() >= self._solved.items()
         with self.calculus.within(self._solved):
-            low, high, *_ = (Symbolic(f.parts) if is_wider else f).extent
-        return (to_float(low), to_float(high)) if low <= high else (0.0, 0.0)
+            f = Symbolic(f.parts) if is_wider else f
+            low, high, *_ = f.extent
+        if not self._is_exact(f):
+            finite = [
+                x for x in map(self.freeze(f).value_at, self._sample) if -math.inf < x < math.inf
+            ]
+            low, high = min(finite, default=math.inf), max(finite, default=-math.inf)
+        return (
+            (to_float(max(low, -_HUGE)), to_float(min(high, _HUGE))) if low <= high else (0.0, 0.0)
+        )
+
+    def ends(self, f: Symbolic) -> tuple[float | None, float | None]:
+        return f.extent._replace(
+            is_exact=not any(map(self.calculus.atoms_of, f.parts)) and f.extent.is_exact
+        ).ends()
+
+    def _is_exact(self, f: Symbolic) -> bool:
+        return self.ends(f)[0] is not None and f.extent.high - f.extent.low < math.inf
+
+    @cached_property
+    def _sample(self) -> list[Point]:
+        rng = random.Random(0)
+
+        def value(variable: Variable) -> Number:
+            if not variable.is_real:
+                return rng.randrange(len(variable.domain))
+            low, high = self._solved[variable]
+            low = min(Fraction(-1), high - 1) if low == -math.inf else low
+            high = max(Fraction(1), low + 1) if high == math.inf else high
+            return low + (high - low) * Fraction(rng.choice([0, 16, rng.randrange(17)]), 16)
+
+        return [list(map(value, self.calculus.stored)) for _ in range(_SAMPLE)]
 
     def merge_within(self, known: Enclosure[Symbolic], error: float) -> Enclosure[Symbolic]:
         return self.merge_by(known, error - known.error())

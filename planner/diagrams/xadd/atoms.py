@@ -21,7 +21,7 @@ _LARGEST_EXPONENT = 10_000  # exp beyond this has too many digits to keep
 
 
 class Atom(NamedTuple):
-    function: str  # exp, log, power, or nudge: the small step in from an open bound
+    function: str  # exp, log, power, floor, or nudge: the small step in from an open bound
     argument: Terms
     exponent: Fraction = Fraction(1)
 
@@ -29,6 +29,8 @@ class Atom(NamedTuple):
         """Exactly, if the value is rational."""
         if not self._is_defined(x):
             return Fraction(0)
+        if self.function == "floor":
+            return Fraction(math.floor(x))
         if self.function in ("power", "nudge") and self.exponent.denominator == 1:
             return x**self.exponent.numerator
         import sympy
@@ -52,20 +54,22 @@ class Atom(NamedTuple):
 
     def interval(self, low: Number, high: Number) -> tuple[Number, Number]:
         """Bounds on the value. Each function is monotone on both sides of 0."""
-        has_gap = self.function != "exp" and low <= 0
+        has_gap = self.function in ("log", "power") and low <= 0
         points = [
             to_float(low),
             to_float(high),
             *[0.0, -0.0][: 1 + (low < 0)] * (has_gap and high >= 0),
         ]
+        if self.function == "floor":
+            return low - 1, high
         values = self._in_doubles(np.array(points))
         found = [*values[~np.isnan(values)].tolist(), *[0.0] * has_gap]
         return outwards(min(found), -1), outwards(max(found), 1)
 
     def _in_doubles(self, x: Any) -> Any:
         with np.errstate(all="ignore"):
-            if self.function in ("exp", "log"):
-                return np.exp(x) if self.function == "exp" else np.log(x)
+            if self.function in ("exp", "log", "floor"):
+                return getattr(np, self.function)(x)
             return x ** float(self.exponent)
 
     def _is_defined(self, x: Fraction) -> bool:

@@ -40,7 +40,7 @@ class Calculus:
         self.store = XaddStore(self.budget)
         self.zero, self.one = self.constant(0), self.constant(1)
         self.box: dict[Variable, tuple[Number, Number]] = {}
-        self._stored = tuple(variables)
+        self.stored = tuple(variables)
         self._numbers: dict[Variable, int] = {}
         self._finite: list[Variable] = []
         self._real: dict[int, Variable] = {}
@@ -175,16 +175,19 @@ class Calculus:
 
     def freeze(self, f: Xadd, nudge: Fraction | None = None) -> Piecewise:
         """`f` may read only the stored variables."""
-        atoms = {number: self._atoms[number] for number in self._atoms_of(f)}
+        atoms = self.atoms_of(f)
         if nudge:
             atoms[self._nudge] = Atom("nudge", ((nudge.numerator, nudge.denominator),))
-        return Piecewise([variable.is_real for variable in self._stored], *f.flatten(), atoms)
+        return Piecewise([variable.is_real for variable in self.stored], *f.flatten(), atoms)
 
     def _symbol(self, number: int) -> Xadd:
         return self.store.polynomial(((1, 1, number, 1),))
 
     def _interval_of(self, atom: Atom) -> tuple[Number, Number]:
         return atom.interval(*extent(self.store.polynomial(atom.argument))[:2])
+
+    def atoms_of(self, f: Xadd) -> dict[int, Atom]:
+        return {number: self._atoms[number] for number in self._atoms_of(f)}
 
     def _atoms_of(self, f: Xadd) -> list[int]:
         """With those in their arguments, which come first."""

@@ -60,13 +60,15 @@ class Piecewise:
             grouped.setdefault(child, []).append(outcome)
         return grouped
 
-    def at(self, point: Point) -> tuple[Fraction | float, list[Fraction]]:
+    def at(self, point: Point, is_nudged: bool = True) -> tuple[Fraction | float, list[Fraction]]:
         """The value and the notes, exactly."""
 
         @cache
         def value_of(number: int) -> Fraction:
             if atom := self.atoms.get(number):
-                return atom.at(evaluate(atom.argument, value_of))
+                return atom.at(evaluate(atom.argument, value_of)) * (
+                    is_nudged or atom.function != "nudge"
+                )
             return Fraction(point[self.reals[number]])
 
         reference = self.root
@@ -134,8 +136,8 @@ class Sum:
     def value_at(self, point: Point) -> Fraction | float:
         return total([part.at(point)[0] for part in self.parts])
 
-    def notes_at(self, point: Point) -> list[Fraction]:
-        return self._in_order([part.at(point)[1] for part in self.parts])
+    def notes_at(self, point: Point, is_nudged: bool = True) -> list[Fraction]:
+        return self._in_order([part.at(point, is_nudged)[1] for part in self.parts])
 
     def sample_values(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
         values = np.array([part.sample(columns)[0] for part in self.parts])

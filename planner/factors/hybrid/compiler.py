@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, extent, minimum, negation
-from planner.errors import InputError, Position
+from planner.errors import BeyondCalculus, Position
 from planner.factors.hybrid.faults import Fault, within
 from planner.model.build import exact_value
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
@@ -16,7 +16,7 @@ from planner.model.variables import Number, Value, Variable, exact
 
 T = TypeVar("T")
 
-_MOST_STEPS = 2000  # of a floor, each of which is a test
+_MOST_STEPS = 2000  # of a floor, each of which is a test; with more, it is an atom
 _HIGHEST_POWER = 100
 
 _COMBINATIONS: dict[str, Callable[[Xadd, Xadd], Xadd]] = {
@@ -146,20 +146,24 @@ class Compiler:
             case "abs":
                 return f.maximum(f * -1)
             case "floor" | "round":
-                return self._floor(f + Fraction(operator == "round", 2), at)
+                return self._floor(f + Fraction(operator == "round", 2))
             case "ceil":
-                return self._floor(f * -1, at) * -1
+                return self._floor(f * -1) * -1
             case "/" | "//" | "%":
                 refuse(equal(g, 0), "division by zero")
                 if operator == "/":
                     return self.quotient(f, g)
-                whole = self._floor(self.quotient(f, g), at)
+                whole = self._floor(self.quotient(f, g))
                 return whole if operator == "//" else f - g * whole
             case "log":
                 refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
                 return self.calculus.apply(operator, f)
             case "exp":
                 return self.calculus.apply(operator, f)
+        if operator not in ("sqrt", "^"):
+            raise BeyondCalculus(
+                f"{operator} cannot be solved exactly in a model with real variables", at
+            )
         exponent = self.calculus.constant(Fraction(1, 2)) if operator == "sqrt" else g
         return self._power(f, exponent, refuse)
 
@@ -185,7 +189,7 @@ class Compiler:
             result = applies.choose(power, result)
         return result
 
-    def _floor(self, f: Xadd, at: Position) -> Xadd:
+    def _floor(self, f: Xadd) -> Xadd:
         calculus = self.calculus
 
         def steps(p: Xadd, first: int, last: int) -> Xadd:
@@ -199,9 +203,7 @@ class Compiler:
             own = extent(p)
             low, high = max(own.low, whole.low), min(own.high, whole.high)
             if high - low > _MOST_STEPS:
-                raise InputError(
-                    f"this rounds to more than the limit of {_MOST_STEPS:,} values", at
-                )
+                return calculus.apply("floor", p)
             return steps(p, math.floor(low), math.floor(max(low, high)))
 
         whole = extent(f)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from planner.diagrams.xadd.calculus import Xadd, closed, equal, extent
+from planner.diagrams.xadd.thawing import cancelled
 from planner.errors import Position
 from planner.factors.hybrid.compiler import Compiler
 from planner.factors.hybrid.faults import Fault
@@ -65,11 +66,12 @@ class Network:
             if not variable.is_real:
                 f = calculus.substitute(f, {}, {variable: table.chances})
                 continue
+            f = cancelled(calculus, f)
             with closed(f"integrate over {variable.name}", at):
                 total = calculus.integrate(f * table.density, variable)
             for chance, point in zip(table.chances, table.points, strict=True):
                 total += chance * calculus.substitute(f, {variable: point})
-            f = total
+            f = cancelled(calculus, total)
         return f
 
     def possible(self, variables: Iterable[Variable]) -> Xadd:

@@ -4,14 +4,14 @@ import math
 from typing import cast
 
 from planner.diagrams.xadd.calculus import Xadd, negation
-from planner.errors import InputError, Position
+from planner.errors import InputError
 from planner.factors.hybrid.compiler import Compiler
 from planner.factors.hybrid.faults import Fault, check
 from planner.factors.hybrid.network import Network
-from planner.model import build
-from planner.model.expressions import ONE, ZERO, Categorical, Certain, Const, Density, Expr, Read
+from planner.model import densities
+from planner.model.expressions import ONE
 from planner.model.mdp import Initial, Model, Stated, parents_first
-from planner.model.variables import Number, Real, Variable
+from planner.model.variables import Number, Real
 
 _CONTEXT = " in the first state"
 
@@ -20,7 +20,9 @@ class Start:
     def __init__(self, model: Model, initial: Initial, compiler: Compiler) -> None:
         self._calculus = compiler.calculus
         self._at = at = initial.weight.at if initial.weight else model.source.at(0)
-        draws = {s: initial.draws.get(s) or Stated(_uniform(s, at), at) for s in model.states}
+        draws = {
+            s: initial.draws.get(s) or Stated(densities.any_value(s, at), at) for s in model.states
+        }
         self._network = Network(compiler, parents_first(draws, _CONTEXT))
         self._transition = self._network.transition({state: state for state in model.states})
         self._weight, faults = compiler.compile(
@@ -44,23 +46,13 @@ class Start:
         ]
         check(calculus, [*drawn, *self._faults], _CONTEXT)
         if not 0 < self._total(calculus.one) < math.inf:
-            raise InputError("no state can be the first", self._at)
+            raise InputError(
+                "the weight is 0 almost everywhere; to fix a real value, write state x: ... = 2",
+                self._at,
+            )
 
     def mean(self, f: Xadd) -> Number:
         return self._total(f) / self._total(self._calculus.one)
 
     def _total(self, f: Xadd) -> Number:
         return self._calculus.at(self._network.expectation(f * self._weight, self._transition), {})
-
-
-def _uniform(state: Variable, at: Position) -> Expr:
-    if not isinstance(domain := state.domain, Real):
-        outcomes = tuple(Certain(Const(value), at) for value in domain.values)
-        return Categorical(outcomes, (ONE,) * len(outcomes), True, at)
-    if not 0 < domain.high - domain.low < math.inf:
-        raise InputError(f"{state.name} is of type {domain}, so it needs an initial value", at)
-    low, high = build.number(domain.low, at), build.number(domain.high, at)
-    outcome = Variable(state.name, Real())
-    inside = build.between(low, Read(outcome), high, at)
-    height = build.number(1 / (domain.high - domain.low), at)
-    return Density(outcome, build.cases([(inside, height)], ZERO), False, at)

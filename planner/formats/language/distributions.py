@@ -1,6 +1,5 @@
 """Ground what follows `~` or `=` in the definition of a variable."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -16,9 +15,8 @@ from planner.formats.language.expressions import (
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node
-from planner.model import build
+from planner.model import build, densities
 from planner.model.expressions import (
-    ONE,
     ZERO,
     Bernoulli,
     Cases,
@@ -33,8 +31,6 @@ from planner.model.expressions import (
     parts_of,
 )
 from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
-
-_MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
 
 
 def definition(node: Node, scope: Scope, target: Variable | None) -> Expr:
@@ -154,18 +150,8 @@ def _uniform(node: Node, scope: Scope, target: Variable | None) -> Iterator[tupl
 
 def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tuple[Expr, Expr]]:
     count, chance = plain_arguments(node, scope, "a number of trials", "a probability")
-    trials, success, at = (
-        constant(count, scope, Kind.INT),
-        typed(chance, scope, Kind.REAL),
-        scope.at(node),
-    )
-    if not 0 <= trials <= _MOST_TRIALS:
-        raise scope.error(f"the number of trials must lie between 0 and {_MOST_TRIALS}", count)
-    failure = build.call("+", [ONE, build.call("neg", [success], at)], at)
-    for k in range(trials + 1):
-        powers = [(success, k), (failure, trials - k)]
-        factors = [build.call("^", [base, Const(exponent)], at) for base, exponent in powers]
-        weight = build.call("*", [Const(float(math.comb(trials, k))), *factors], at)
+    trials, success = constant(count, scope, Kind.INT), typed(chance, scope, Kind.REAL)
+    for k, weight in enumerate(densities.binomial_weights(trials, success, scope.at(count))):
         yield _certain(Const(k), node, scope, target), weight
 
 

@@ -12,7 +12,7 @@ from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, Const, Expr, Read, Undefined, widest
-from planner.model.operators import OPERATORS
+from planner.model.operators import OPERATORS, TRIGONOMETRIC
 from planner.model.variables import (
     BOOL,
     MOST_VALUES,
@@ -37,7 +37,7 @@ DISTRIBUTIONS = (
     "weighted",
 )
 REAL_TYPES = ("real", "window")
-_FUNCTIONS = ("abs", "floor", "ceil", "round", "sqrt", "exp", "log")
+_FUNCTIONS = ("abs", "floor", "ceil", "round", "round_even", "sqrt", "exp", "log", *TRIGONOMETRIC)
 _AGGREGATES = {
     "sum": ("+", Kind.REAL),
     "count": ("+", Kind.BOOL),

@@ -128,10 +128,11 @@ class Printer:
         match e:
             case Const(float(value)) if exact_value(e) != exact(value):
                 return _Text(show_number(exact_value(e)), _PRODUCT)
-            case Density(outcome, density):
-                return self._over_reals("density", outcome, lambda _: self.text(density))
+            case Density(outcome, density, low, high):
+                ends = f"[{self.text(low)}, {self.text(high)}]"
+                return self._over_reals("density", outcome, ends, lambda _: self.text(density))
             case Adversary(variable, allowed):
-                return self._over_reals("adversary", variable, lambda t: t, allowed)
+                return self._over_reals("adversary", variable, "", lambda t: t, allowed)
             case Const(value):
                 return _Text(text := literal(value), _UNARY if text.startswith("-") else _ATOM)
             case Read(variable):
@@ -167,15 +168,14 @@ class Printer:
         self,
         draw: str,
         variable: Variable,
+        ends: str,
         body: Callable[[str], str],
         condition: Expr | None = None,
     ) -> _Text:
         t = next(n for i in itertools.count() if (n := f"t{i or ''}") not in self._taken)
         self._local.add(variable)
         self._primed[variable], done, self._done = t, self._done, {}
-        text = (
-            f"{draw}({body(t)} for {t} in real{f' if {self.text(condition)}' if condition else ''})"
-        )
+        text = f"{draw}({body(t)} for {t} in real{ends}{f' if {self.text(condition)}' if condition else ''})"
         del self._primed[variable]
         self._done = done
         return _Text(text, _ATOM, True)

@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable
 from statistics import NormalDist
 
-from planner.errors import Position
 from planner.formats.language import expressions
 from planner.formats.language.expressions import plain_arguments, typed
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node
-from planner.model import build
+from planner.model import build, densities
 from planner.model.build import between
-from planner.model.expressions import ZERO, Certain, Const, Density, Expr, Read, Undefined
+from planner.model.expressions import ZERO, Const, Density, Expr, Read
 from planner.model.variables import Kind, Real, Variable
 
 _ARGUMENTS = {
@@ -23,30 +22,17 @@ _ARGUMENTS = {
 
 
 def density(call: Node, scope: Scope) -> Expr:
-    """`uniform`, `triangular` or `density`. An interval of no width is a certain value."""
+    """`uniform`, `triangular` or `density`."""
     name, at = call.children[0].lower(), scope.at(call)
+    if name != "density":
+        make: Callable[..., Expr] = densities.uniform if name == "uniform" else densities.triangular
+        return make(*_numbers(call, scope), at)
     outcome = Variable("the outcome", Real())
-    t, apply = Read(outcome), _applier(at)
-    if name == "density":
-        body, inner, support = _over_reals(
-            call, scope, outcome, "density(2 * t for t in real[0, 1])"
-        )
-        return Density(
-            outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), True, at
-        )
-    low, *peak, high = _numbers(call, scope)
-    height = apply("/", Const(1 + len(peak)), apply("-", high, low))
-    if peak:
-        slopes = [
-            (apply(test, t, peak[0]), apply("/", apply("-", t, end), apply("-", peak[0], end)))
-            for test, end in [("<", low), (">", high)]
-        ]
-        height = apply("*", height, build.cases(slopes, Const(1)))
-    draw = Density(outcome, build.cases([(between(low, t, high, at), height)], ZERO), False, at)
-    disorder = Undefined(f"the arguments of {name} must ascend", Kind.REAL, at)
-    is_disordered = apply("not", between(low, (peak or [low])[0], high, at))
-    return build.cases(
-        [(is_disordered, disorder), (apply("==", low, high), Certain(low, at))], draw
+    body, inner, support, (low, high) = _over_reals(
+        call, scope, outcome, "density(2 * t for t in real[0, 1])"
+    )
+    return Density(
+        outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), low, high, True, at
     )
 
 
@@ -64,7 +50,7 @@ def allowed_noise(call: Node, scope: Scope, noise: Variable) -> Expr:
     given = [argument for argument in call.children[1:] if argument is not None]
     if len(given) == 1:
         example = "adversary(t for t in real[-5, 5] if t < x)"
-        body, inner, condition = _over_reals(call, scope, noise, example)
+        body, inner, condition, _ = _over_reals(call, scope, noise, example)
         picked = expressions.expression(body, inner)
         if not (isinstance(picked, Read) and picked.variable is noise):
             raise scope.error(f"the adversary picks the loop's own variable, as in {example}", body)
@@ -87,7 +73,7 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
     name = draw.children[0].lower() if draw.data == "call" else ""
     if name not in _ARGUMENTS:
         raise scope.error("expected uniform(...), triangular(...) or normal(mean, deviation)", draw)
-    apply = _applier(scope.at(draw))
+    apply = densities.applier(scope.at(draw))
     tail = apply("/", apply("-", Const(1), Const(confidence)), Const(2))
     first, *peak, last = _numbers(draw, scope)
     if name == "normal":
@@ -112,8 +98,8 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
 
 def _over_reals(
     call: Node, scope: Scope, variable: Variable, example: str
-) -> tuple[Node, Scope, Expr]:
-    """For `body for t in real[a, b] if c`: the body, a scope with t, and where t may lie."""
+) -> tuple[Node, Scope, Expr, list[Expr]]:
+    """For `body for t in real[a, b] if c`: the body, a scope with t, where t may lie, and a and b."""
     generator = call.children[1]
     is_plain = generator and generator.data == "generator" and len(generator.children) == 2
     *binders, guard = generator.children[1].children if is_plain else [None]
@@ -123,18 +109,9 @@ def _over_reals(
     inner, at = scope.with_name(binders[0].children[0], Read(variable)), scope.at(call)
     conditions = [typed(guard.children[0], inner, Kind.BOOL)] if guard else []
     support = build.call("and", [between(ends[0], Read(variable), ends[1], at), *conditions], at)
-    return generator.children[0], inner, support
+    return generator.children[0], inner, support, ends
 
 
 def _numbers(call: Node, scope: Scope) -> list[Expr]:
     given = plain_arguments(call, scope, *_ARGUMENTS[call.children[0].lower()])
     return [typed(argument, scope, Kind.REAL) for argument in given]
-
-
-def _applier(at: Position) -> Callable[..., Expr]:
-    def apply(operator: str, *operands: Expr) -> Expr:
-        if operator == "-":
-            return apply("+", operands[0], apply("neg", operands[1]))
-        return build.call(operator, operands, at)
-
-    return apply

@@ -11,7 +11,13 @@ from planner.formats.parsing import Node, Parser
 
 @cache
 def _parser() -> Parser:
-    return Parser("planner", "NAME", start=["start", "lone_value"], propagate_positions=True)
+    return Parser(
+        "planner",
+        "NAME",
+        {"&": "and", "|": "or", "!": "not"},
+        start=["start", "lone_value"],
+        propagate_positions=True,
+    )
 
 
 def parse_statements(source: Source) -> list[Node]:

@@ -17,7 +17,7 @@ from planner.model.expressions import (
     Read,
     Switch,
 )
-from planner.model.variables import BOOL, Kind, Value, Variable
+from planner.model.variables import BOOL, Kind, Value, Variable, exact
 
 _LARGE_TREE = 40  # leaves; the parts of a larger one are worth naming
 
@@ -47,6 +47,8 @@ class Tidier:
 
     def _expression(self, e: Expr) -> Expr:
         match e:
+            case Const(float(value)) if build.exact_value(e) != exact(value):
+                return e
             case Const(value):
                 return self._constant(value)
             case Read(variable):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from planner.factors.checking import check_model
+from planner.factors.hybrid.problem import compile_hybrid
 from planner.formats.language.printing import (
     Adversary,
     Printer,
@@ -27,7 +27,8 @@ _Statement = tuple[str, Expr]  # the words before an expression, and the express
 
 
 def write_language(model: Model) -> str:
-    check_model(replace(model, allows_plus_infinity=False))
+    if model.is_hybrid:  # the language has no plus infinity
+        compile_hybrid(replace(model, allows_plus_infinity=False))
     return _Writer(model).text()
 
 
@@ -103,6 +104,10 @@ class _Writer:
 
     def _gather_rewards(self) -> None:
         at = self._model.source.at(0)
+        if self._model.is_hybrid:  # multiplying the factors out would round them
+            for statements, action in zip(self._own, self._model.actions, strict=True):
+                statements.append(("reward", self._tidy.expression(action.reward.expression)))
+            return
         shared, own = self._model.reward_terms()
         for statements, terms in zip([self._common, *self._own], [shared, *own], strict=True):
             if terms:
@@ -130,7 +135,7 @@ class _Writer:
 
 def _local_variables(model: Model) -> set[Variable]:
     """Those that are declared inside an action."""
-    local = {*model.noise, *[v for each in model.controls.values() for v in each.variables]}
+    local = {*model.noise, *model.all_controls}
     while (
         more := {
             v

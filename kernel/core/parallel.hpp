@@ -12,7 +12,7 @@
 #define PLANNER_VECTORISED
 #endif
 
-namespace planner::table {
+namespace planner {
 
 // Calls `work(begin, end)` for parts of [0, count), where one item covers `entries_each` entries.
 // Each entry is computed on its own, so the result does not depend on the number of threads.
@@ -31,4 +31,4 @@ void in_parallel(size_t count, size_t entries_each, size_t threads, Work work) {
   work(0, count / threads);
 }
 
-}  // namespace planner::table
+}  // namespace planner

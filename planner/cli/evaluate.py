@@ -1,0 +1,55 @@
+"""`planner evaluate`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import common
+
+
+@click.command(short_help="Find exactly what a policy earns, and what it loses.")
+@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@click.option(
+    "--policy", metavar="noop|random|ACTION", help="Evaluate this in place of the saved one."
+)
+@click.option("--loss", is_flag=True, help="Also solve exactly, to tell the true loss.")
+@common.limit_options
+@common.json_option
+def evaluate(folder: Path, policy: str | None, loss: bool, as_json: bool, **limits: Any) -> None:
+    """Evaluate the policy of SOLUTION, or a simple one, on that solution's model and horizon.
+
+    \b
+    Example:
+      planner evaluate sysadmin.solution --loss
+    """
+    from planner import api
+    from planner.cli.summary import bound
+
+    solution = common.open_solution(folder)
+    summary = api.evaluate(solution, policy, **limits).summary
+    facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
+    if loss:
+        optimal = api.resolve(solution, **limits).summary
+        same = summary["value"] in (None, optimal["value"])
+        facts |= {
+            "optimal_value": optimal["value"],
+            "loss": (summary["value"] and 0.0) if same else optimal["value"] - summary["value"],
+        }
+    if as_json:
+        common.print_json(facts)
+        return
+    labels = {
+        "value": "initial value",
+        "optimal_value": "optimal value",
+        "loss": "loss",
+        "min": "lowest value",
+        "max": "highest value",
+    }
+    rows = [
+        (label, f"{facts[key]:.10g}") for key, label in labels.items() if facts.get(key) is not None
+    ]
+    common.print_rows(
+        f"{policy or 'The saved policy'} on {summary['model']}",
+        [*rows, ("value error", f"at most {bound(summary['error_bound'])}")],
+    )

@@ -1,0 +1,55 @@
+"""`planner simulate`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from planner.cli import common
+
+
+@click.command(short_help="Run a solution's policy, and estimate what it earns.")
+@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
+@click.option(
+    "--episodes", type=click.IntRange(1, 10**7), default=1000, show_default=True, metavar="N"
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S")
+@click.option("--trace", is_flag=True, help="Show each step of the first episode.")
+@common.json_option
+def simulate(
+    folder: Path, assignments: Sequence[str], episodes: int, seed: int, trace: bool, as_json: bool
+) -> None:
+    """Roll the policy out from the model's first state, or from the one that is given.
+
+    \b
+    Example:
+      planner simulate sysadmin.solution --episodes 10000 --trace
+    """
+    from planner import api
+    from planner.model.variables import show
+
+    state = dict(common.pairs(assignments)) or None
+    outcome = api.simulate(common.open_solution(folder), episodes=episodes, seed=seed, state=state)
+    if as_json:
+        steps = {"trace": [step._asdict() for step in outcome.trace]} if trace else {}
+        common.print_json(
+            {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **steps}
+        )
+        return
+    before: dict[str, object] = {}
+    for number, step in enumerate(outcome.trace if trace else [], start=1):
+        changes = [
+            f"{name}={show(x)}"
+            for name, x in step.state.items()
+            if before.get(name, False) is not x and before.get(name) != x
+        ]
+        action = " ".join(
+            [step.action, *[f"{name}={x:.10g}" for name, x in step.parameters.items()]]
+        )
+        click.echo(
+            f"{number:>3}  {' '.join(changes) or '(the same)'}\n     -> {action}, reward {step.reward:.6g}"
+        )
+        before = dict(step.state)
+    basis = f"an estimate from {common.counted(episodes, 'episode')}"
+    click.echo(f"mean {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")

@@ -1,0 +1,24 @@
+"""Values for a list of states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from planner._kernel import States
+from planner.diagrams.space import Add, Space
+from planner.diagrams.table.dense import Dense, Table
+
+
+class ListedValues(Dense):
+    name = "sparse"
+
+    def __init__(self, space: Space, states: States, count: int) -> None:
+        super().__init__(space)
+        self.states = states
+        self.count = count  # of the states that are solved now, which come first
+
+    def lift(self, terms: Sequence[Add]) -> Table:
+        return Table(sum((self.states.evaluate(term, self.count) for term in terms), np.zeros(1)))
+
+    def to_add(self, f: Table) -> tuple[Add, float]:
+        return self.states.to_diagram(f.values), 0.0

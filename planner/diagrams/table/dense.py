@@ -1,0 +1,102 @@
+"""Values in one flat array. What needs a diagram goes through an ADD."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from planner.diagrams.add import AddAlgebra
+from planner.diagrams.algebra import Enclosure
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.space import TIE, Add, Space, Step
+from planner.diagrams.table.execution import Reals
+
+
+class Table:
+    """One value for each state, or a single one for all."""
+
+    def __init__(self, values: Reals) -> None:
+        self.values = values
+        self.diagram: Add | None = None
+
+    def __add__(self, other: "Table | float") -> "Table":
+        if not isinstance(other, Table):
+            return Table(self.values + other) if other else self
+        if self._is_zero or other._is_zero:
+            return other if self._is_zero else self
+        return Table(self.values + other.values)
+
+    def __sub__(self, other: "Table") -> "Table":
+        """Where fewer states are solved with each backup, the longer table is cut."""
+        count = min(
+            len(t.values)
+            for t in (self, other)
+            if len(t.values) > 1 or len(self.values) == len(other.values)
+        )
+        first, second = self.values[:count], other.values[:count]
+        differs = first != second
+        return Table(np.subtract(first, second, out=np.zeros(differs.shape), where=differs))
+
+    def __mul__(self, factor: float) -> "Table":
+        return self if factor == 1 else Table(self.values * factor if factor else np.zeros(1))
+
+    def bounds(self) -> tuple[float, float]:
+        return self._bounds
+
+    @cached_property
+    def _bounds(self) -> tuple[float, float]:
+        return float(self.values.min()), float(self.values.max())
+
+    @property
+    def _is_zero(self) -> bool:
+        return len(self.values) == 1 and self.values[0] == 0
+
+
+class Dense(ABC):
+    name: str
+    is_dense = True
+    size_worth_merging = math.inf
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._diagrams = AddAlgebra(space)
+
+    @abstractmethod
+    def lift(self, terms: Sequence[Add]) -> Table: ...
+
+    @abstractmethod
+    def to_add(self, f: Table) -> tuple[Add, float]: ...
+
+    def bounds(self, f: Table) -> tuple[float, float]:
+        return f.bounds()
+
+    def uncertainty(self, f: Table) -> float:
+        """Ties are merged only when a table is frozen."""
+        return TIE * max(map(abs, self.finite_range(f)))
+
+    def finite_range(self, f: Table) -> tuple[float, float]:
+        if all(map(math.isfinite, f.bounds())):
+            return f.bounds()
+        finite = f.values[np.isfinite(f.values)]
+        return Table(finite).bounds() if len(finite) else (0.0, 0.0)
+
+    def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
+        return self._diagrams.mean(self._diagram(f), weight, step)[0], self.uncertainty(f)
+
+    def merge_within(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
+        return self._diagrams.merge_within(known.moved_to(self._diagrams), error).moved_to(self)
+
+    def merge_by(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
+        return self._diagrams.merge_by(known.moved_to(self._diagrams), error).moved_to(self)
+
+    def size(self, f: Table) -> int:
+        return self._diagram(f).size()
+
+    def freeze(self, f: Table) -> Frozen:
+        return self._space.freeze(self._diagram(f))
+
+    def _diagram(self, f: Table) -> Add:
+        f.diagram = f.diagram or self.to_add(f)[0].restrict(self._space.care).merge_ties()[0]
+        return f.diagram

@@ -1,0 +1,1 @@
+"""RDDL, the language of the probabilistic planning competitions."""

@@ -1,0 +1,132 @@
+"""List the joint actions that the constraints allow in some state, without trying every subset."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from planner.errors import Position, TooLarge
+from planner.formats.rddl.ranges import declared
+from planner.model.expressions import Call, Expr
+from planner.model.intervals import Interval, Intervals, code
+from planner.model.mdp import Choice
+from planner.model.parts import operands
+from planner.model.variables import Variable, show
+
+MOST_ACTIONS = 20_000
+_MOST_TRIES = 200_000
+
+
+class JointActions:
+    """A search over the fluents that differ from their default, in declared order. A branch ends as
+    soon as interval arithmetic shows that some constraint must fail."""
+
+    def __init__(
+        self,
+        defaults: Mapping[Variable, int],
+        constraints: Sequence[Expr],
+        most_changed: float,
+        at: Position,
+    ) -> None:
+        self._defaults = defaults
+        self._places = {variable: place for place, variable in enumerate(defaults)}
+        self._most_changed = most_changed
+        self._at = at
+        self._tries = 0
+        self._constraints = [e for e in constraints if not e.reads.isdisjoint(defaults)]
+        self._reading: dict[Variable, list[Expr]] = defaultdict(list)
+        self._costs: dict[tuple[Variable, int], dict[Expr, float]] = defaultdict(dict)
+        self._allowances: dict[Expr, float] = {}
+
+    def __iter__(self) -> Iterator[Choice]:
+        """Fewer changes come first, so that the smallest action wins a tie."""
+        for e in self._constraints:
+            self._note_costs(e)
+            for variable in e.reads & self._defaults.keys():
+                self._reading[variable].append(e)
+        idle = self._bounds({}, math.inf)
+        unmet = [e for e in self._constraints if not idle.of(e)[1]]
+        options = [
+            (v, i)
+            for v, default in self._defaults.items()
+            for i in range(len(v.domain))
+            if i != default
+        ]
+        found: list[dict[Variable, int]] = []
+        for changed in self._extended({}, options, self._allowances):
+            bounds = self._bounds(changed, math.inf)
+            if all(
+                bounds.of(e)[1]
+                for each in [unmet, *map(self._reading.__getitem__, changed)]
+                for e in each
+            ):
+                found.append(changed)
+            if len(found) > MOST_ACTIONS or self._tries > _MOST_TRIES:
+                raise TooLarge(
+                    f"the joint actions are too many to list; the limit is {MOST_ACTIONS:,}",
+                    self._at,
+                )
+        return (Choice(_name(changed), changed) for changed in sorted(found, key=len))
+
+    def _extended(
+        self,
+        changed: dict[Variable, int],
+        options: list[tuple[Variable, int]],
+        left: dict[Expr, float],
+    ) -> Iterator[dict[Variable, int]]:
+        yield changed
+        if len(changed) >= self._most_changed:
+            return
+        options = [o for o in options if all(cost <= left[e] for e, cost in self._costs[o].items())]
+        for place, (variable, value) in enumerate(options):
+            self._tries += 1
+            more = changed | {variable: value}
+            bounds = self._bounds(more, self._places[variable])
+            if len(more) >= self._most_changed:
+                yield more
+            elif all(bounds.of(e)[1] for e in self._reading[variable] if e not in left):
+                costs = self._costs[variable, value]
+                later = [option for option in options[place:] if option[0] is not variable]
+                yield from self._extended(
+                    more, later, left | {e: left[e] - cost for e, cost in costs.items()}
+                )
+
+    def _note_costs(self, e: Expr) -> None:
+        """A bound on a sum of terms that each read one fluent, and that no change lowers, is the
+        commonest constraint. It is tracked by subtraction."""
+        if not (isinstance(e, Call) and e.operator in ("<=", "==")) or not e.operands[
+            1
+        ].reads.isdisjoint(self._defaults):
+            return
+        terms, idle = list(operands(e.operands[0], "+")), self._bounds({}, math.inf)
+        costs: dict[tuple[Variable, int], float] = defaultdict(float)
+        for term in terms:
+            if len(own := term.reads & self._defaults.keys()) > 1:
+                return
+            for variable in own:
+                for value in range(len(variable.domain)):
+                    costs[variable, value] += (
+                        self._bounds({variable: value}, math.inf).of(term)[0] - idle.of(term)[0]
+                    )
+        if len(terms) > 1 and all(cost >= 0 for cost in costs.values()):
+            self._allowances[e] = idle.of(e.operands[1])[1] - idle.of(e.operands[0])[0] + 1e-9
+            for option, cost in costs.items():
+                self._costs[option][e] = cost
+
+    def _bounds(self, changed: Mapping[Variable, int], settled_up_to: float) -> Intervals:
+        def of_variable(variable: Variable) -> Interval:
+            if variable not in self._places or self._places[variable] > settled_up_to:
+                return declared(variable)
+            value = code(variable.domain.values[changed.get(variable, self._defaults[variable])])
+            return value, value
+
+        return Intervals(of_variable)
+
+
+def _name(changed: Mapping[Variable, int]) -> str:
+    values = {variable.name: variable.domain.values[i] for variable, i in changed.items()}
+    return (
+        ",".join(
+            name if value is True else f"{name}={show(value)}" for name, value in values.items()
+        )
+        or "noop"
+    )

@@ -1,0 +1,207 @@
+"""The random draws of RDDL. Each occurrence, for each combination of objects, is its own draw."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from planner.errors import InputError, Position
+from planner.formats.parsing import Node
+from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
+from planner.formats.rddl.terms import Term, expression
+from planner.model import build, densities
+from planner.model.expressions import (
+    ONE,
+    Bernoulli,
+    Categorical,
+    Certain,
+    Const,
+    Expr,
+    Read,
+)
+from planner.model.mdp import Stated
+from planner.model.variables import BOOL, Finite, Kind, Real, Variable
+
+_SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform")
+_UNSOLVED = (
+    *(
+        "Normal",
+        "Poisson",
+        "Exponential",
+        "Weibull",
+        "Gamma",
+        "Beta",
+        "Geometric",
+        "NegativeBinomial",
+        "Pareto",
+        "Student",
+    ),
+    *(
+        "Gumbel",
+        "Laplace",
+        "Cauchy",
+        "Gompertz",
+        "ChiSquare",
+        "Kumaraswamy",
+        "Dirichlet",
+        "Multinomial",
+    ),
+    *("MultivariateNormal", "MultivariateStudent"),
+)
+_MOST_FOLDED = 4  # draws in one definition that become part of its own distribution
+
+
+class _Hidden(NamedTuple):
+    """A draw inside an expression, which the expression reads as a variable."""
+
+    variable: Variable
+    distribution: Expr
+    guard: Expr  # where the expression needs it
+    at: Position
+
+
+def is_draw(node: Node) -> bool:
+    return node.data == "discrete_over" or (
+        node.data in ("application", "function") and node.children[0] in (*_SOLVED, *_UNSOLVED)
+    )
+
+
+class Draws:
+    def __init__(self, grounder: Grounder, guards: list[Term]) -> None:
+        self._grounder = grounder
+        self._guards = guards
+        self.hidden: list[_Hidden] = []  # of the definition that is being grounded
+
+    def inside(self, node: Node, scope: Scope) -> Ground:
+        draw, at = self._draw(node, scope), self._grounder.domain.at(node)
+
+        def ground(objects: Objects) -> Term:
+            distribution = draw(objects)
+            if isinstance(distribution, Categorical):
+                values = [
+                    o.value.value
+                    for o in distribution.outcomes
+                    if isinstance(o, Certain) and isinstance(o.value, Const)
+                ]
+                variable = Variable("a draw", Finite(tuple(dict.fromkeys(values))))
+            else:
+                variable = Variable(
+                    "a draw", BOOL if isinstance(distribution, Bernoulli) else Real()
+                )
+            guard = build.call("and", list(map(expression, self._guards)), at)
+            self.hidden.append(_Hidden(variable, distribution, guard, at))
+            return Read(variable)
+
+        return ground
+
+    def distribution(self, node: Node, scope: Scope) -> Callable[[Objects], Expr]:
+        """For an expression whose branches end in draws or in values."""
+        if node.data in ("conditional", "switch"):
+            ground = self._grounder.branching(node, scope, self.distribution)
+            return lambda objects: expression(ground(objects))
+        if is_draw(node):
+            return self._draw(node, scope)
+        value, at = self._grounder.translate(node, scope), self._grounder.domain.at(node)
+        return lambda objects: Certain(expression(value(objects)), at)
+
+    def folded(self, distribution: Expr) -> Expr:
+        """With the hidden draws averaged in, if they are few and finite."""
+        if len(self.hidden) > _MOST_FOLDED or any(each.variable.is_real for each in self.hidden):
+            return distribution
+        while self.hidden:
+            variable, draw, guard, at = self.hidden.pop()
+            cases = [build.given(distribution, {variable: i}) for i in range(len(variable.domain))]
+            if isinstance(draw, Categorical):
+                picked = [
+                    cases[variable.domain.indices[o.value.value]]
+                    for o in draw.outcomes
+                    if isinstance(o, Certain) and isinstance(o.value, Const)
+                ]
+                mixture = Categorical(tuple(picked), draw.weights, draw.normalise, at)
+            else:
+                assert isinstance(draw, Bernoulli)
+                miss = build.call("+", [ONE, build.call("neg", [draw.probability], at)], at)
+                mixture = Categorical((cases[1], cases[0]), (draw.probability, miss), False, at)
+            distribution = build.cases([(guard, mixture)], cases[0])
+        return distribution
+
+    def as_variables(self, owner: str) -> dict[Variable, Stated]:
+        """The hidden draws that are left. Each is drawn, and checked, only where it is needed."""
+        stated = {}
+        for number, (variable, draw, guard, at) in enumerate(self.hidden, start=1):
+            variable.name = f"draw {number} of {owner}"
+            idle = Certain(Const((*variable.domain.values, 0.0)[0]), at)
+            stated[variable] = Stated(build.cases([(guard, draw)], idle), at)
+        return stated
+
+    def _draw(self, node: Node, scope: Scope) -> Callable[[Objects], Expr]:
+        grounder = self._grounder
+        (name, *arguments), at = node.children, grounder.domain.at(node)
+        if name in _UNSOLVED:
+            raise InputError(f"a {name} draw has no exact solution, so this model is refused", at)
+        if node.data == "discrete_over":
+            inner, loop = grounder.bindings(arguments[0], scope)
+            weight, outcome = (
+                grounder.typed(arguments[1], inner, Kind.REAL),
+                str(arguments[0].children[0]),
+            )
+            if len(inner) != len(scope) + 1:
+                raise InputError(f"{name} takes one variable", at)
+            return lambda objects: _listed(
+                [(each[outcome], weight(each)) for each in loop(objects)], name, at
+            )
+        if name.endswith("Discrete"):
+            return self._discrete(name, arguments, scope, at)
+        if len(arguments) != 1 + (name != "Bernoulli"):
+            raise InputError(
+                f"{name} takes {'one argument' if name == 'Bernoulli' else 'two arguments'}", at
+            )
+        grounds = [grounder.typed(argument, scope, Kind.REAL) for argument in arguments]
+        makers: dict[str, Callable[..., Expr]] = {
+            "Bernoulli": Bernoulli,
+            "Uniform": densities.uniform,
+        }
+        make = makers.get(name, _binomial)
+        return lambda objects: make(*[expression(ground(objects)) for ground in grounds], at)
+
+    def _discrete(
+        self, name: str, arguments: list[Node], scope: Scope, at: Position
+    ) -> Callable[[Objects], Expr]:
+        grounder, arms = self._grounder, []
+        if (
+            len(arguments) < 2
+            or arguments[0].data != "application"
+            or any(arm.data != "arm" for arm in arguments[1:])
+        ):
+            raise InputError(f"expected {name}(type, @value : probability, ...)", at)
+        members = grounder.fluents.of_type(arguments[0].children[0], grounder.domain)
+        for label, weight in (arm.children for arm in arguments[1:]):
+            if (value := grounder.translate(label, {})({})) not in members:
+                raise grounder.domain.error(
+                    f"expected a value of type {arguments[0].children[0]}", label
+                )
+            is_rest = weight.children == ["otherwise"]
+            arms.append((value, None if is_rest else grounder.typed(weight, scope, Kind.REAL)))
+
+        def ground(objects: Objects) -> Expr:
+            pairs = [(value, weight(objects)) for value, weight in arms if weight]
+            rest = grounder.terms.call(
+                "+", [1, *[grounder.terms.call("neg", [w], at) for _, w in pairs]], at
+            )
+            return _listed(
+                pairs + [(value, rest) for value, weight in arms if not weight], name, at
+            )
+
+        return ground
+
+
+def _listed(pairs: Sequence[tuple[Term, Term]], name: str, at: Position) -> Expr:
+    outcomes = tuple(Certain(expression(value), at) for value, _ in pairs)
+    return Categorical(
+        outcomes, tuple(expression(w) for _, w in pairs), name.startswith("Unnorm"), at
+    )
+
+
+def _binomial(trials: Expr, chance: Expr, at: Position) -> Expr:
+    if not (isinstance(trials, Const) and type(trials.value) is int):
+        raise InputError("the number of trials must be a whole number that no fluent changes", at)
+    weights = densities.binomial_weights(trials.value, chance, at)
+    return _listed(list(enumerate(weights)), "Discrete", at)

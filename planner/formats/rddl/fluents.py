@@ -1,0 +1,180 @@
+"""The types, objects and fluents of an RDDL problem, with the values that its instance gives."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from lark import Token
+
+from planner.errors import InputError, Position, listing, suggestion
+from planner.formats.parsing import Node
+from planner.formats.rddl.syntax import Block, Blocks
+from planner.model.variables import Kind, Value
+
+Key: TypeAlias = tuple[str, ...]
+
+STATE, ACTION, CONSTANT = "state-fluent", "action-fluent", "non-fluent"
+_ROLES = (STATE, ACTION, CONSTANT, "interm-fluent", "derived-fluent", "observ-fluent")
+_KINDS = {"bool": Kind.BOOL, "int": Kind.INT, "real": Kind.REAL}
+
+
+@dataclass
+class Fluent:
+    name: str
+    types: list[str]  # of its parameters
+    role: str
+    range: str
+    at: Position
+    default: Value | None = None
+    values: dict[Key, Value] = field(default_factory=dict)  # where the instance gives one
+
+    @property
+    def kind(self) -> Kind:
+        return _KINDS.get(self.range, Kind.NAMED)
+
+    def value(self, key: Key) -> Value:
+        if (value := self.values.get(key, self.default)) is None:
+            raise InputError(
+                f"{self.ground_name(key)} has no value, and {self.name} no default", self.at
+            )
+        return value
+
+    def ground_name(self, key: Key) -> str:
+        return f"{self.name}({','.join(key)})" if key else self.name
+
+
+class Fluents:
+    def __init__(self, blocks: Blocks, overrides: Mapping[str, str]) -> None:
+        self.members: dict[str, list[str]] = {}
+        self.by_name: dict[str, Fluent] = {}
+        self._read_types(blocks)
+        self._objects = {name for members in self.members.values() for name in members}
+        for node in blocks.domain.entries("pvariables"):
+            self._declare(node, blocks.domain)
+        for block in blocks.facts:
+            for section, role in [("constants", CONSTANT), ("init_state", STATE)]:
+                for fact in block.entries(section):
+                    self._read_fact(fact, role, block)
+        for name, text in overrides.items():
+            self._override(name, text)
+
+    def keys(self, fluent: Fluent) -> Iterator[Key]:
+        return itertools.product(*[self.members[name] for name in fluent.types])
+
+    def of_type(self, name: Token, block: Block) -> list[str]:
+        if name not in self.members:
+            raise block.error(f"unknown type '{name}'{suggestion(name, self.members)}", name)
+        return self.members[name]
+
+    def object(self, text: str) -> str | None:
+        """An object may be written k, $k or @k, and a value of an enumeration has its @."""
+        return next(
+            (name for name in (str(text), text.lstrip("$@")) if name in self._objects), None
+        )
+
+    def _read_types(self, blocks: Blocks) -> None:
+        parents: dict[str, str] = {}
+        for node in blocks.domain.entries("types"):
+            name, *rest = map(str, node.children)
+            if name in self.members:
+                raise blocks.domain.error(f"type {name} is declared twice", node)
+            if node.data == "enum_range":
+                if not all(end[1:].isdigit() for end in rest):
+                    raise blocks.domain.error("a range of values runs between two numbers", node)
+                rest = [f"@{i}" for i in range(int(rest[0][1:]), int(rest[1][1:]) + 1)]
+            if node.data == "object_type":
+                if rest[0] not in ("object", *self.members):
+                    raise blocks.domain.error(f"unknown type '{rest[0]}'", node)
+                parents[name] = rest.pop()
+            self.members[name] = rest
+        for block in (blocks.domain, *blocks.facts):
+            for node in block.entries("objects"):
+                owner, *names = node.children
+                self.of_type(owner, block)
+                while owner in parents:
+                    self.members[owner] += [name.lstrip("$@") for name in names]
+                    if len(set(self.members[owner])) < len(self.members[owner]):
+                        raise block.error(f"an object of type {owner} is listed twice", node)
+                    owner = parents[owner]
+
+    def _declare(self, node: Node, domain: Block) -> None:
+        name, parameters, role, value_type, *settings = node.children
+        if name in self.by_name:
+            raise domain.error(f"{name} is declared twice", name)
+        if role not in _ROLES:
+            raise domain.error(f"unknown kind of fluent '{role}'{suggestion(role, _ROLES)}", role)
+        if role == "observ-fluent":
+            raise domain.error(
+                "this model has observations; only fully observed models can be solved", role
+            )
+        types = parameters.children if parameters else []
+        for each in [*types, *[value_type] * (value_type not in _KINDS)]:
+            self.of_type(each, domain)
+        fluent = Fluent(
+            str(name), list(map(str, types)), str(role), str(value_type), domain.at(name)
+        )
+        for word, value in (setting.children for setting in settings):
+            if word not in ("default", "level"):
+                raise domain.error(f"expected default or level, not '{word}'", word)
+            if word == "default":
+                fluent.default = self._literal(fluent, value, domain.at(value))
+        self.by_name[fluent.name] = fluent
+
+    def _read_fact(self, fact: Node, role: str, block: Block) -> None:
+        negation, name, arguments, given = fact.children
+        if (fluent := self.by_name.get(name)) is None or fluent.role != role:
+            known = [each.name for each in self.by_name.values() if each.role == role]
+            raise block.error(f"there is no {role} '{name}'{suggestion(name, known)}", name)
+        tokens = arguments.children if arguments else []
+        if len(tokens) != len(fluent.types):
+            raise block.error(f"{name} takes {len(fluent.types)} objects, not {len(tokens)}", name)
+        for token, type_name in zip(tokens, fluent.types, strict=True):
+            if self.object(token) not in self.members[type_name]:
+                raise block.error(f"{token} is not an object of type {type_name}", token)
+        key = tuple(self.object(token) or "" for token in tokens)
+        if negation and given:
+            raise block.error("give either ~ or a value", fact)
+        value = self._literal(
+            fluent, given or ("false" if negation else "true"), block.at(given or name)
+        )
+        if fluent.values.setdefault(key, value) != value:
+            raise block.error(f"{fluent.ground_name(key)} is given two different values", name)
+
+    def _override(self, name: str, text: str) -> None:
+        """Of one ground non-fluent, or of all that have this name."""
+        constants = [fluent for fluent in self.by_name.values() if fluent.role == CONSTANT]
+        wanted = [fluent for fluent in constants if fluent.name == name.partition("(")[0]]
+        found = [
+            (f, key) for f in wanted for key in self.keys(f) if name in (f.name, f.ground_name(key))
+        ]
+        if not found:
+            hint = suggestion(name, [fluent.name for fluent in constants])
+            raise InputError(f"--set: there is no non-fluent '{name}'{hint}")
+        for fluent, key in found:
+            fluent.values[key] = self._literal(fluent, text, None)
+
+    def _literal(self, fluent: Fluent, text: str, at: Position | None) -> Value:
+        if fluent.kind is Kind.BOOL and text in ("true", "false"):
+            return str(text) == "true"
+        if (
+            fluent.kind is Kind.NAMED
+            and (name := self.object(text))
+            and name in self.members[fluent.range]
+        ):
+            return name
+        try:
+            number = float(
+                "".join(text.split()).replace("pos-inf", "inf").replace("neg-inf", "-inf")
+            )
+        except ValueError:
+            number = math.nan
+        if fluent.kind is Kind.REAL and not math.isnan(number):
+            return number
+        if fluent.kind is Kind.INT and number.is_integer():
+            return int(number)
+        options = f" ({listing(self.members[fluent.range])})" if fluent.kind is Kind.NAMED else ""
+        raise InputError(
+            f"{fluent.name} is of type {fluent.range}{options}, so it cannot be {text}", at
+        )

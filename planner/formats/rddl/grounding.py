@@ -1,0 +1,377 @@
+"""Turn RDDL expressions into functions that ground them for given objects.
+
+Each node is translated once. The function then runs for each combination of objects, and folds the
+non-fluents as it goes.
+"""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from lark import Token
+
+from planner.errors import InputError, Position, suggestion
+from planner.formats.parsing import Node
+from planner.formats.rddl.fluents import CONSTANT, Fluent, Fluents, Key
+from planner.formats.rddl.syntax import Block
+from planner.formats.rddl.terms import FUNCTIONS, Term, Terms, kind
+from planner.model.expressions import Expr, Undefined
+from planner.model.variables import Kind
+
+Objects: TypeAlias = dict[str, str]  # for each bound variable
+Ground: TypeAlias = Callable[[Objects], Term]
+Scope: TypeAlias = Mapping[str, str]  # the type of each bound variable
+
+_CONSTANTS = {"true": True, "false": False, "pos-inf": math.inf, "neg-inf": -math.inf}
+_QUICK = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_FOLDS = {
+    "sum": "+",
+    "avg": "+",
+    "prod": "*",
+    "min": "min",
+    "max": "max",
+    "minimum": "min",
+    "maximum": "max",
+}
+_IDENTITIES = ("KronDelta", "DiracDelta")
+
+
+class Context(Protocol):
+    guards: list[Term]  # the conditions of the branch that is being grounded
+
+    def read(self, fluent: Fluent, key: Key, is_primed: bool, at: Position) -> Term: ...
+
+    def draw(self, node: Node, scope: Scope) -> Ground | None:
+        """A random value inside a larger expression; None if the node is no draw."""
+
+
+class Grounder:
+    def __init__(self, fluents: Fluents, domain: Block, context: Context) -> None:
+        self.terms = Terms()
+        self.fluents = fluents
+        self.domain = domain
+        self._context = context
+
+    def translate(self, node: Node, scope: Scope) -> Ground:
+        if drawn := self._context.draw(node, scope):
+            return drawn
+        if (rule := getattr(self, f"_{node.data}", None)) is None:
+            raise self.domain.error("expected a plain expression here", node)
+        ground: Ground = rule(node, scope, self.domain.at(node))
+        return ground
+
+    def typed(self, node: Node, scope: Scope, wanted: Kind) -> Ground:
+        ground = self.translate(node, scope)
+        accepted: set[type] = {bool} if wanted is Kind.BOOL else {bool, int, float}
+
+        def checked(objects: Objects) -> Term:
+            term = ground(objects)
+            if type(term) not in accepted and not kind(term).fits(wanted):
+                word = "a condition" if wanted is Kind.BOOL else "a number"
+                raise self.domain.error(f"expected {word}, but this is {kind(term).value}", node)
+            return term
+
+        return checked
+
+    def bindings(
+        self, binders: Node, scope: Scope
+    ) -> tuple[Scope, Callable[[Objects], Iterator[Objects]]]:
+        """The inner scope, and a loop over the objects of the variables."""
+        names, types = list(map(str, binders.children[::2])), binders.children[1::2]
+        for i, name in enumerate(names):
+            if name in scope or name in names[:i]:
+                raise self.domain.error(f"{name} is already in use", binders.children[2 * i])
+        members = [self.fluents.of_type(each, self.domain) for each in types]
+
+        def loop(objects: Objects) -> Iterator[Objects]:
+            for combination in itertools.product(*members):
+                objects.update(zip(names, combination, strict=True))
+                yield objects
+
+        return {**scope, **dict(zip(names, map(str, types), strict=True))}, loop
+
+    def branching(
+        self, node: Node, scope: Scope, translate: Callable[[Node, Scope], Ground]
+    ) -> Ground:
+        """An `if` or a `switch`. A branch that the non-fluents rule out is not grounded."""
+        at, guards = self.domain.at(node), self._context.guards
+        tests, branches = self._tests_and_branches(node, scope)
+        results = [translate(branch, scope) for branch in branches]
+
+        def ground(objects: Objects) -> Term:
+            pairs, depth, last = [], len(guards), None
+            for test, result in itertools.zip_longest(tests, results):
+                if (holds := test(objects) if test else True) is False:
+                    continue
+                guards.append(holds)
+                term = result(objects)
+                if holds is True:
+                    last = term
+                    break
+                guards[-1] = self.terms.call("not", [holds], at)
+                pairs.append((holds, term))
+            del guards[depth:]
+            found = [term for _, term in pairs] + [last] * (last is not None)
+            if len({kind(term) is Kind.NAMED for term in found if term is not None}) > 1:
+                raise InputError("objects and numbers are mixed in these branches", at)
+            if last is None:
+                last = Undefined(
+                    "no case of this switch applies", kind(pairs[0][1]) if pairs else Kind.BOOL, at
+                )
+            return self.terms.cases(pairs, last)
+
+        return ground
+
+    def _tests_and_branches(self, node: Node, scope: Scope) -> tuple[list[Ground], list[Node]]:
+        tests, branches = [], []
+        if node.data == "conditional":
+            while node.data == "conditional":
+                test, then, node = node.children
+                tests.append(self.typed(test, scope, Kind.BOOL))
+                branches.append(then)
+            return tests, [*branches, node]
+        subject, *cases = node.children
+        for *label, branch in sorted((case.children for case in cases), key=len, reverse=True):
+            if label:
+                tests.append(
+                    self._compared(subject, "==", label[0], scope, self.domain.at(label[0]))
+                )
+            branches.append(branch)
+        return tests, branches
+
+    def _conditional(self, node: Node, scope: Scope, at: Position) -> Ground:
+        return self.branching(node, scope, self.translate)
+
+    _switch = _conditional
+
+    def _number(self, node: Node, scope: Scope, at: Position) -> Ground:
+        text = node.children[0]
+        value = int(text) if text.isdigit() and len(text) < 16 else float(text)
+        return lambda _: value
+
+    def _variable(self, node: Node, scope: Scope, at: Position) -> Ground:
+        if (name := str(node.children[0])) not in scope:
+            raise InputError(f"{name} is not bound here{suggestion(name, scope)}", at)
+        return operator.itemgetter(name)
+
+    def _constant(self, node: Node, scope: Scope, at: Position) -> Ground:
+        if (name := self.fluents.object(node.children[0])) is None:
+            known = [*self.fluents.by_name, *itertools.chain(*self.fluents.members.values())]
+            raise InputError(
+                f"unknown name '{node.children[0]}'{suggestion(node.children[0], known)}", at
+            )
+        return lambda _: name
+
+    def _application(self, node: Node, scope: Scope, at: Position) -> Ground:
+        name, *arguments = node.children
+        if (fluent := self.fluents.by_name.get(name.removesuffix("'"))) is not None:
+            return self._fluent(fluent, name.endswith("'"), arguments, scope, at)
+        if name in _IDENTITIES and len(arguments) == 1:
+            return self.translate(arguments[0], scope)
+        if name in _CONSTANTS and not arguments:
+            return lambda _: _CONSTANTS[name]
+        return self._function(node, scope, at) if arguments else self._constant(node, scope, at)
+
+    def _fluent(
+        self, fluent: Fluent, is_primed: bool, arguments: list[Node], scope: Scope, at: Position
+    ) -> Ground:
+        if len(arguments) != len(fluent.types):
+            raise InputError(
+                f"{fluent.name} takes {len(fluent.types)} objects, not {len(arguments)}", at
+            )
+        grounds = [self.translate(argument, scope) for argument in arguments]
+        members = [self.fluents.members[name] for name in fluent.types]
+        known: dict[tuple[Term, ...], Term] = {}
+
+        def read(terms: tuple[Any, ...]) -> Term:
+            """An argument that is itself a fluent becomes a case for each of its values."""
+            for i, term in enumerate(terms):
+                if kind(term) is not Kind.NAMED or not (
+                    isinstance(term, Expr) or term in members[i]
+                ):
+                    raise self.domain.error(
+                        f"expected an object of type {fluent.types[i]}", arguments[i]
+                    )
+                if isinstance(term, Expr):
+                    pairs = [
+                        (
+                            self.terms.call("==", [term, m], at),
+                            read((*terms[:i], m, *terms[i + 1 :])),
+                        )
+                        for m in members[i]
+                    ]
+                    return self.terms.cases(pairs[:-1], pairs[-1][1])
+            if fluent.role == CONSTANT and not is_primed:
+                return fluent.value(terms)
+            return self._context.read(fluent, terms, is_primed, at)
+
+        def ground(objects: Objects) -> Term:
+            terms = tuple([argument(objects) for argument in grounds])
+            if (term := known.get(terms)) is None:
+                term = known[terms] = read(terms)
+            return term
+
+        return ground
+
+    def _function(self, node: Node, scope: Scope, at: Position) -> Ground:
+        name, *arguments = node.children
+        if name not in FUNCTIONS:
+            hint = suggestion(name, [*self.fluents.by_name, *FUNCTIONS])
+            raise InputError(f"'{name}' is no fluent, and no function that can be solved{hint}", at)
+        if not FUNCTIONS[name][0] <= len(arguments) <= FUNCTIONS[name][1]:
+            raise InputError(
+                f"{name} takes {FUNCTIONS[name][0]} arguments, not {len(arguments)}", at
+            )
+        grounds = [self.typed(argument, scope, Kind.REAL) for argument in arguments]
+        return lambda objects: self.terms.function(str(name), [g(objects) for g in grounds], at)
+
+    def _prefixed(self, node: Node, scope: Scope, at: Position) -> Ground:
+        sign, operand = node.children
+        ground = self.typed(operand, scope, Kind.BOOL if sign == "~" else Kind.REAL)
+        name = {"~": "not", "-": "neg", "+": "+"}[sign]
+        return lambda objects: self.terms.call(name, [ground(objects)], at)
+
+    def _sum(self, node: Node, scope: Scope, at: Position) -> Ground:
+        grounds = [self.typed(child, scope, Kind.REAL) for child in node.children[::2]]
+        signs = ["+", *node.children[1::2]]
+
+        def ground(objects: Objects) -> Term:
+            terms = [
+                g(objects) if s == "+" else self.terms.call("neg", [g(objects)], at)
+                for s, g in zip(signs, grounds, strict=True)
+            ]
+            return self.terms.call("+", terms, at)
+
+        return ground
+
+    def _product(self, node: Node, scope: Scope, at: Position) -> Ground:
+        first, *others = [self.typed(child, scope, Kind.REAL) for child in node.children[::2]]
+        steps = [
+            (str(sign), self.domain.at(sign), g)
+            for sign, g in zip(node.children[1::2], others, strict=True)
+        ]
+
+        def ground(objects: Objects) -> Term:
+            result = first(objects)
+            for sign, place, operand in steps:
+                result = self.terms.call(sign, [result, operand(objects)], place)
+            return result
+
+        return ground
+
+    def _comparison(self, node: Node, scope: Scope, at: Position) -> Ground:
+        *rest, sign, right = node.children
+        left = rest[0] if len(rest) == 1 else Node("comparison", rest, node.meta)
+        return self._compared(left, "!=" if sign == "~=" else str(sign), right, scope, at)
+
+    def _compared(self, left: Node, sign: str, right: Node, scope: Scope, at: Position) -> Ground:
+        is_equality, quick = sign in ("==", "!="), _QUICK[sign]
+        first, second = (
+            self.translate(n, scope) if is_equality else self.typed(n, scope, Kind.REAL)
+            for n in (left, right)
+        )
+
+        def ground(objects: Objects) -> Term:
+            a: Any = first(objects)
+            b: Any = second(objects)
+            if type(a) is type(b) and not isinstance(a, Expr):
+                return bool(quick(a, b))
+            if (kind(a) is Kind.NAMED) != (kind(b) is Kind.NAMED):
+                raise InputError("an object cannot be compared with a number", at)
+            return self.terms.call(sign, [a, b], at)
+
+        return ground
+
+    def _conjunction(self, node: Node, scope: Scope, at: Position) -> Ground:
+        """Operands that read only non-fluents go first, as they usually settle it."""
+        name = "and" if node.data == "conjunction" else "or"
+        children = sorted(node.children, key=lambda child: not self._is_constant(child))
+        grounds = [self.typed(child, scope, Kind.BOOL) for child in children]
+        return lambda objects: self._logical(name, (ground(objects) for ground in grounds), at)
+
+    _disjunction = _conjunction
+
+    def _implication(self, node: Node, scope: Scope, at: Position) -> Ground:
+        first, *others = [self.typed(child, scope, Kind.BOOL) for child in node.children]
+
+        def ground(objects: Objects) -> Term:
+            result = first(objects)
+            for other in others:
+                if node.data == "expression":  # an equivalence
+                    result = self.terms.call("==", [result, other(objects)], at)
+                else:
+                    result = result is False or self._logical(
+                        "or", iter([self.terms.call("not", [result], at), other(objects)]), at
+                    )
+            return result
+
+        return ground
+
+    _expression = _implication
+
+    def _logical(self, name: str, terms: Iterator[Term], at: Position) -> Term:
+        settles, open_terms = name == "or", []
+        for term in terms:
+            if term is settles:
+                return settles
+            if isinstance(term, Expr):
+                open_terms.append(term)
+        return self.terms.call(name, open_terms, at) if open_terms else not settles
+
+    def _aggregation(self, node: Node, scope: Scope, at: Position) -> Ground:
+        word, binders, body = node.children
+        name, (inner, loop) = word.removesuffix("_"), self.bindings(binders, scope)
+        if name in ("exists", "forall"):
+            holds = self.typed(body, inner, Kind.BOOL)
+            return lambda objects: self._logical(
+                "or" if name == "exists" else "and", map(holds, loop(objects)), at
+            )
+        if name not in (*_FOLDS, "argmax", "argmin"):
+            raise InputError(f"the aggregation {word} cannot be solved", at)
+        each = self.typed(body, inner, Kind.REAL)
+
+        def ground(objects: Objects) -> Term:
+            terms = list(map(each, loop(objects)))
+            if not terms and name not in ("sum", "prod"):
+                raise InputError(f"{word} over no objects", at)
+            if name.startswith("arg"):
+                return self._argument(name[3:], terms, binders, at)
+            kept = [t for t in terms if name not in ("sum", "prod") or t != int(name == "prod")]
+            total = self.terms.call(_FOLDS[name], kept, at)
+            return self.terms.call("/", [total, len(terms)], at) if name == "avg" else total
+
+        return ground
+
+    def _argument(self, extreme: str, terms: Sequence[Term], binders: Node, at: Position) -> Term:
+        """The first object that has the extreme value."""
+        if len(binders.children) != 2:
+            raise InputError(f"arg{extreme}_ takes one variable", at)
+        best, members = (
+            self.terms.call(extreme, terms, at),
+            self.fluents.members[binders.children[1]],
+        )
+        pairs = [
+            (self.terms.call("==", [term, best], at), m)
+            for term, m in zip(terms, members, strict=True)
+        ]
+        return self.terms.cases(pairs[:-1], members[-1])
+
+    def _is_constant(self, node: Node) -> bool:
+        names: Iterator[Token] = node.scan_values(
+            lambda v: isinstance(v, Token) and v.type in ("NAME", "DISCRETE")
+        )
+        fluents = self.fluents
+        return all(
+            name in fluents.members
+            or (name in fluents.by_name and fluents.by_name[name].role == CONSTANT)
+            for name in names
+        )

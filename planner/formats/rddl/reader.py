@@ -1,0 +1,285 @@
+"""Read an RDDL problem into the one model. docs/rddl.md tells what is solved, and how."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from planner.errors import InputError, Position, Source, TooLarge
+from planner.formats.parsing import Node
+from planner.formats.rddl import ranges
+from planner.formats.rddl.actions import MOST_ACTIONS, JointActions
+from planner.formats.rddl.draws import Draws, is_draw
+from planner.formats.rddl.fluents import ACTION, CONSTANT, STATE, Fluent, Fluents, Key
+from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
+from planner.formats.rddl.syntax import Blocks, parse
+from planner.formats.rddl.terms import Term, expression, kind
+from planner.model import build
+from planner.model.expressions import Certain, Const, Expr, Read
+from planner.model.intervals import ANY, Intervals
+from planner.model.mdp import Concurrency, Controls, Initial, Model, Stated, parents_first
+from planner.model.parts import operands
+from planner.model.settings import checked_discount, checked_horizon
+from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
+
+INSTANCE = "instance"
+"""The parameter that picks one of several instances in a file."""
+
+
+def read_rddl(
+    sources: Sequence[Source], parameters: Mapping[str, str], horizon: float | None = None
+) -> Model:
+    """The ranges of integers may depend on the horizon, if that is to differ from the instance's."""
+    blocks = parse(sources, parameters.get(INSTANCE))
+    overrides = {name: text for name, text in parameters.items() if name != INSTANCE}
+    whole = Source(sources[-1].name, "\n".join(source.text for source in sources))
+    return _Reader(blocks, Fluents(blocks, overrides)).model(whole, parameters, horizon)
+
+
+class _Reader:
+    def __init__(self, blocks: Blocks, fluents: Fluents) -> None:
+        self.guards: list[Term] = []
+        self._domain, self._instance, self._fluents = blocks.domain, blocks.facts[-1], fluents
+        self._grounder = Grounder(fluents, blocks.domain, self)
+        self._draws = Draws(self._grounder, self.guards)
+        self._first: dict[Variable, Value] = {}
+        self._defaults: dict[Variable, Value] = {}
+        self._dynamics: dict[Variable, Stated] = {}
+        self._declared_at: dict[Variable, Position] = {}
+        self._endless: list[Variable] = []  # integer actions with too many values to list
+        self._terms: dict[tuple[str, Key], Term | None] = {}  # None while it is being grounded
+        for fluent in fluents.by_name.values():
+            for key in fluents.keys(fluent) if fluent.role in (STATE, ACTION) else ():
+                variable = self._variable(fluent, key)
+                (self._first if fluent.role == STATE else self._defaults)[variable] = fluent.value(
+                    key
+                )
+                self._terms[fluent.name, key] = Read(variable)
+        self._definitions = self._translate_definitions()
+
+    def read(self, fluent: Fluent, key: Key, is_primed: bool, at: Position) -> Term:
+        if is_primed and fluent.role != STATE:
+            raise InputError(f"{fluent.name} is no state-fluent, so it has no next value", at)
+        if (fluent.name, key) not in self._terms:
+            self._terms[fluent.name, key] = None
+            self._terms[fluent.name, key] = self._intermediate(fluent, key)
+        if (term := self._terms[fluent.name, key]) is None:
+            raise InputError(f"a cycle: {fluent.ground_name(key)} depends on itself", at)
+        return Read(term.variable.primed) if is_primed and isinstance(term, Read) else term
+
+    def draw(self, node: Node, scope: Scope) -> Ground | None:
+        return self._draws.inside(node, scope) if is_draw(node) else None
+
+    def model(self, source: Source, parameters: Mapping[str, str], horizon: float | None) -> Model:
+        start = self._domain.at(self._domain.node)
+        if not self._first:
+            raise InputError("the problem has no state-fluent", start)
+        for fluent in self._fluents.by_name.values():
+            for key in self._fluents.keys(fluent) if fluent.role == STATE else ():
+                state = self.read(fluent, key, True, start)
+                assert isinstance(state, Read)
+                self._define(state.variable, fluent, key)
+        parents_first(self._dynamics)
+        reward = self._reward()
+        constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
+        preconditions = [
+            c for c in constraints if not c.expression.reads.isdisjoint(self._defaults)
+        ]
+        invariants += [c for c in constraints if c.expression.reads.isdisjoint(self._defaults)]
+        terminations = self._conditions("termination", whole=True)
+        settings = self._settings()
+        steps = settings["horizon"] if horizon is None else horizon
+        ranges_hold = self._bound_numbers(
+            preconditions, invariants, math.inf if steps is None else steps
+        )
+        concurrency = self._concurrency(preconditions, [reward, *self._dynamics.values()], start)
+        return Model(
+            source=source,
+            states=tuple(self._first),
+            action_variables=tuple(concurrency.defaults),
+            concurrency=concurrency,
+            dynamics=self._dynamics,
+            legal=_joined("and", preconditions, start),
+            preconditions=tuple(preconditions),
+            reward=reward,
+            terminal=_joined("or", terminations, start),
+            initial=Initial(
+                {v: Stated(Certain(Const(x), start), start) for v, x in self._first.items()}
+            ),
+            parameters=dict(parameters),
+            ranges_hold_for_ever=ranges_hold,
+            **settings,
+        )
+
+    def _variable(self, fluent: Fluent, key: Key) -> Variable:
+        """A number's range is a stand-in until `_bound_numbers`."""
+        domains: dict[Kind, Domain] = {Kind.BOOL: BOOL, Kind.INT: Finite((0,)), Kind.REAL: Real()}
+        domain = domains.get(fluent.kind) or Finite(tuple(self._fluents.members[fluent.range]))
+        self._declared_at[variable := Variable(fluent.ground_name(key), domain)] = fluent.at
+        return variable
+
+    def _translate_definitions(self) -> dict[str, tuple[Callable[[Key], Term], bool, Position]]:
+        """For each fluent: how to ground its definition, whether that is a distribution, and where."""
+        found: dict[str, tuple[Callable[[Key], Term], bool, Position]] = {}
+        for node in self._domain.entries("cpfs"):
+            name, parameters, body = node.children
+            fluent = self._fluents.by_name.get(name.removesuffix("'"))
+            if (
+                not fluent
+                or fluent.role in (ACTION, CONSTANT)
+                or name.endswith("'") != (fluent.role == STATE)
+            ):
+                raise self._domain.error(
+                    "expected a state-fluent with a prime, or an intermediate one without", name
+                )
+            variables = list(map(str, parameters.children)) if parameters else []
+            if fluent.name in found or len(set(variables)) != len(fluent.types):
+                raise self._domain.error(
+                    f"{fluent.name} needs one definition, with {len(fluent.types)} variables", name
+                )
+            scope = dict(zip(variables, fluent.types, strict=True))
+            is_random = any(map(is_draw, body.iter_subtrees())) and fluent.kind in (
+                Kind.BOOL,
+                Kind.NAMED,
+            )
+            is_drawn = fluent.role == STATE or is_random
+            ground = (self._draws.distribution if is_drawn else self._grounder.translate)(
+                body, scope
+            )
+            found[fluent.name] = (
+                partial(_for_key, ground, variables),
+                is_drawn,
+                self._domain.at(name),
+            )
+        for fluent in self._fluents.by_name.values():
+            if fluent.role not in (ACTION, CONSTANT) and fluent.name not in found:
+                raise InputError(f"{fluent.name} has no definition in the cpfs", fluent.at)
+        return found
+
+    def _intermediate(self, fluent: Fluent, key: Key) -> Term:
+        """A random one is a variable, as its readers share one outcome. Any other is its expression."""
+        outer = self.guards[:], self._draws.hidden
+        self.guards[:], self._draws.hidden = [], []
+        if self._definitions[fluent.name][1]:
+            self._define(variable := self._variable(fluent, key), fluent, key)
+            term: Term = Read(variable)
+        else:
+            term = self._grounded(fluent, key)
+            self._dynamics |= self._draws.as_variables(fluent.ground_name(key))
+        self.guards[:], self._draws.hidden = outer
+        return term
+
+    def _define(self, variable: Variable, fluent: Fluent, key: Key) -> None:
+        self._draws.hidden = []
+        distribution = self._draws.folded(expression(self._grounded(fluent, key)))
+        self._dynamics |= self._draws.as_variables(variable.name)
+        self._dynamics[variable] = Stated(distribution, self._definitions[fluent.name][2])
+
+    def _grounded(self, fluent: Fluent, key: Key) -> Term:
+        ground, _, at = self._definitions[fluent.name]
+        term = ground(key)
+        if not kind(term).fits(fluent.kind):
+            raise InputError(
+                f"{fluent.name} is of type {fluent.range}, but this gives {kind(term).value}", at
+            )
+        return term
+
+    def _reward(self) -> Stated:
+        nodes = list(self._domain.entries("reward"))
+        if len(nodes) != 1:
+            raise self._domain.error(
+                "the domain needs one reward", nodes[1] if nodes else self._domain.node
+            )
+        self._draws.hidden = []
+        term = self._grounder.typed(nodes[0], {}, Kind.REAL)({})
+        self._dynamics |= self._draws.as_variables("the reward")
+        return Stated(expression(term), self._domain.at(nodes[0]))
+
+    def _conditions(self, section: str, whole: bool = False) -> list[Stated]:
+        """Unless `whole`, each part of a conjunction on its own."""
+        found, known = [], {*self._first, *(() if whole else self._defaults)}
+        for node in self._domain.entries(section):
+            e, at = expression(self._grounder.typed(node, {}, Kind.BOOL)({})), self._domain.at(node)
+            if others := e.reads - known:
+                raise InputError(f"this may not depend on {min(v.name for v in others)}", at)
+            found += [Stated(part, at) for part in ([e] if whole else operands(e, "and"))]
+        return found
+
+    def _settings(self) -> dict[str, Any]:
+        horizon, discount = (self._number(name) for name in ("horizon", "discount"))
+        return {
+            "horizon": horizon and checked_horizon(*horizon),
+            "discount": checked_discount(*discount) if discount else 1.0,
+        }
+
+    def _number(self, name: str) -> tuple[float, Position] | None:
+        if (token := self._instance.key(name)) is None:
+            return None
+        if token.type != "SIGNED" and token != "pos-inf":
+            raise self._instance.error(f"expected a number or pos-inf, not '{token}'", token)
+        return math.inf if token == "pos-inf" else float("".join(token.split())), self._instance.at(
+            token
+        )
+
+    def _bound_numbers(
+        self, preconditions: list[Stated], invariants: list[Stated], horizon: float
+    ) -> bool:
+        numbers = {
+            v for v in (*self._first, *self._defaults) if v.domain.kind in (Kind.INT, Kind.REAL)
+        }
+        limits = ranges.stated_bounds(
+            invariants, Intervals(lambda v: ANY if v in numbers else ranges.declared(v))
+        )
+        loosely = Intervals(lambda v: limits.get(v, ANY) if v in numbers else ranges.declared(v))
+        for variable, ends in (
+            dict.fromkeys(self._defaults, ANY) | ranges.stated_bounds(preconditions, loosely)
+        ).items():
+            if variable in numbers and variable in self._defaults:
+                default = float(self._defaults[variable])
+                whole = ends if variable.is_real else (min(ends[0], default), max(ends[1], default))
+                if not variable.is_real and whole[1] - whole[0] > MOST_ACTIONS:
+                    self._endless.append(variable)
+                    whole = default, default + 1
+                ranges.bound(variable, whole, self._declared_at[variable])
+        for variable in (v for v in self._first if v.is_real):
+            ranges.bound(
+                variable, limits.get(variable, ANY), self._declared_at[variable], binds=False
+            )
+        return ranges.infer_ranges(self._first, self._dynamics, limits, horizon)
+
+    def _concurrency(
+        self, preconditions: list[Stated], others: list[Stated], at: Position
+    ) -> Concurrency:
+        """A fluent that nothing reads, once the non-fluents are folded, is the same as its default."""
+        read = frozenset().union(*[stated.expression.reads for stated in preconditions + others])
+        used = {
+            variable: default for variable, default in self._defaults.items() if variable in read
+        }
+        defaults = {v: v.domain.indices[x] for v, x in used.items() if not v.is_real}
+        most, place = self._number("max-nondef-actions") or (math.inf, at)
+        if most < len(used) and len(defaults) < len(used):
+            changes = [build.call("!=", [Read(v), Const(x)], place) for v, x in used.items()]
+            preconditions.append(
+                Stated(
+                    build.call("<=", [build.call("+", changes, place), Const(most)], place), place
+                )
+            )
+        constraints: list[Expr] = [stated.expression for stated in preconditions]
+        controls = Controls(tuple(variable for variable in used if variable.is_real), at)
+
+        def choices() -> JointActions:
+            for variable in self._endless:
+                cause = f"{variable.name} has too many values to list; bound it in the action-preconditions"
+                raise TooLarge(cause, self._declared_at[variable])
+            return JointActions(defaults, constraints, most, place)
+
+        return Concurrency(defaults, choices, controls)
+
+
+def _for_key(ground: Callable[[Objects], Term], variables: list[str], key: Key) -> Term:
+    return ground(dict(zip(variables, key, strict=True)))
+
+
+def _joined(operator: str, parts: list[Stated], at: Position) -> Stated:
+    at = parts[0].at if parts else at
+    return Stated(build.call(operator, [part.expression for part in parts], at), at)

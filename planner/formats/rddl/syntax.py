@@ -1,0 +1,93 @@
+"""Parse RDDL files, and pick the blocks that make up one problem."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from lark import Token
+
+from planner.errors import InputError, Position, Source, listing
+from planner.formats.language.syntax import position
+from planner.formats.parsing import Node, Parser
+
+
+class Block(NamedTuple):
+    """A domain, an instance or a block of non-fluents, with the file that holds it."""
+
+    node: Node
+    source: Source
+
+    @property
+    def name(self) -> str:
+        return str(self.node.children[0])
+
+    def at(self, item: Node | Token) -> Position:
+        return position(self.source, item)
+
+    def error(self, cause: str, item: Node | Token) -> InputError:
+        return InputError(cause, self.at(item))
+
+    def entries(self, section: str) -> Iterator[Node]:
+        for child in self.node.children[1:]:
+            if child.data == section:
+                yield from (entry for entry in child.children if isinstance(entry, Node))
+
+    def key(self, name: str) -> Token | None:
+        """The value after `name =`."""
+        pairs = [child.children for child in self.node.children[1:] if child.data == "key"]
+        values: list[Token] = [value for key, value in pairs if key == name]
+        if len(values) > 1:
+            raise self.error(f"{name} is given twice", values[1])
+        return values[0] if values else None
+
+
+class Blocks(NamedTuple):
+    domain: Block
+    facts: list[Block]  # the non-fluents, if they have a block of their own, and then the instance
+
+
+_KEYS = ("domain", "non-fluents", "max-nondef-actions", "horizon", "discount")
+
+
+@cache
+def _parser() -> Parser:
+    return Parser("rddl", "NAME", {"!": "~"}, propagate_positions=True)
+
+
+def parse(sources: Sequence[Source], instance_name: str | None) -> Blocks:
+    blocks = [
+        Block(node, source) for source in sources for node in _parser().parse(source).children
+    ]
+
+    def only(kind: str, name: str | None, advice: str) -> Block:
+        found = [
+            b for b in blocks if b.node.data == kind.replace("-", "_") and name in (None, b.name)
+        ]
+        if len(found) > 1 and name is None:
+            raise found[1].error(
+                f"there are several: {listing(b.name for b in found)}; {advice}", found[1].node
+            )
+        if len(found) != 1:
+            where = " and ".join(source.name for source in sources)
+            raise InputError(
+                f"{where}: {'more than one' if found else 'no'} {kind} {name or 'is given'}; {advice}"
+            )
+        return found[0]
+
+    instance = only(
+        "instance", instance_name, "give an instance's file or name after the domain's file"
+    )
+    facts = [instance]
+    if (wanted := instance.key("non-fluents")) is not None:
+        if not any(b.node.data == "non_fluents" and b.name == wanted for b in blocks):
+            raise instance.error(f"there is no block of non-fluents called {wanted}", wanted)
+        facts.insert(0, only("non-fluents", str(wanted), "keep one"))
+    for block in facts:
+        for key in (child.children[0] for child in block.node.children[1:] if child.data == "key"):
+            if key not in _KEYS:
+                raise block.error(f"unknown setting '{key}'; expected {listing(_KEYS)}", key)
+    several = sum(block.node.data == "domain" for block in blocks) > 1
+    return Blocks(
+        only("domain", instance.key("domain") if several else None, "give the domain's file first"),
+        facts,
+    )

@@ -1,0 +1,95 @@
+"""Arithmetic on ground terms. A constant is a plain value, which makes folding non-fluents quick."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from planner.errors import Position
+from planner.model import build
+from planner.model.expressions import Const, Expr
+from planner.model.variables import Kind, Value, kind_of
+
+Term: TypeAlias = Value | Expr
+
+
+def kind(term: Term) -> Kind:
+    return term.kind if isinstance(term, Expr) else kind_of(term)
+
+
+def expression(term: Term) -> Expr:
+    return term if isinstance(term, Expr) else Const(term)
+
+
+def plain(e: Expr) -> Term:
+    return e.value if isinstance(e, Const) and e.origin is None else e
+
+
+class Terms:
+    """Equal terms are one object, so that each is compiled once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], Term] = {}
+
+    def call(self, operator: str, operands: Sequence[Term], at: Position) -> Term:
+        key = (operator, *operands, *map(type, operands))
+        if (known := self._known.get(key)) is None:
+            result = build.call(operator, list(map(expression, operands)), at)
+            known = self._known[key] = result.value if isinstance(result, Const) else result
+        return known
+
+    def cases(self, pairs: Sequence[tuple[Term, Term]], otherwise: Term) -> Term:
+        if not pairs:
+            return otherwise
+        result = build.cases(
+            [(expression(c), expression(x)) for c, x in pairs], expression(otherwise)
+        )
+        return plain(result)
+
+    def function(self, name: str, operands: Sequence[Term], at: Position) -> Term:
+        """One of `FUNCTIONS`. Division and rounding go as in pyRDDLGym."""
+
+        def call(operator: str, *terms: Term) -> Term:
+            return self.call(operator, terms, at)
+
+        x, y = operands[0], operands[-1]
+        match name:
+            case "sgn":
+                return call("+", call(">", x, 0), call("neg", call("<", x, 0)))
+            case "log" if len(operands) == 2:
+                return call("/", call("log", x), call("log", y))
+            case "hypot":
+                return call("sqrt", call("+", call("*", x, x), call("*", y, y)))
+        return call(_OPERATORS.get(name, name), *operands)
+
+
+_OPERATORS = {"ln": "log", "pow": "^", "div": "//", "mod": "%", "fmod": "%", "round": "round_even"}
+
+FUNCTIONS: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(
+        [
+            "abs",
+            "sgn",
+            "round",
+            "floor",
+            "ceil",
+            "exp",
+            "ln",
+            "sqrt",
+            "sin",
+            "cos",
+            "tan",
+            "asin",
+            "acos",
+            "atan",
+            "sinh",
+            "cosh",
+            "tanh",
+        ],
+        (1, 1),
+    ),
+    **dict.fromkeys(["pow", "div", "mod", "fmod", "hypot"], (2, 2)),
+    "log": (1, 2),
+    "min": (2, math.inf),
+    "max": (2, math.inf),
+}
+"""The fewest and the most arguments of each."""

@@ -1,0 +1,145 @@
+"""Run a solution's policy in its model."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.xadd.piecewise import Point
+from planner.errors import InputError
+from planner.model.mdp import Model, parents_first
+from planner.model.variables import Value, Variable
+from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.sampling import Adversary, first_states
+from planner.solution.solution import Solution
+
+_NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut
+
+
+class Step(NamedTuple):
+    """Of the first episode."""
+
+    state: Mapping[str, Value]
+    action: str
+    parameters: Mapping[str, float]
+    reward: float
+
+
+class Outcome(NamedTuple):
+    mean: float
+    stderr: float
+    episodes: int
+    trace: list[Step]
+
+
+def simulate(
+    model: Model, solution: Solution, episodes: int, seed: int, start: Point | None = None
+) -> Outcome:
+    run = _Run(model, solution, episodes, np.random.default_rng(seed))
+    if start is None and not model.initial:
+        raise InputError("the model has no first state; give one as NAME=VALUE pairs")
+    if start is not None:
+        solution.decisions([start])  # refuses a state that was not solved
+    state = first_states(model, run.episodes, episodes, run.rng, start)
+    totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
+    for step, steps_to_go in enumerate(_schedule(solution)):
+        state, rewards, first = run.step(state, steps_to_go)
+        totals += discount**step * rewards if discount**step else 0
+        trace += [first] if first else []
+    is_spread = episodes > 1 and np.isfinite(totals).all()
+    stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
+    return Outcome(
+        -math.inf if -math.inf in totals else float(totals.mean()), stderr, episodes, trace
+    )
+
+
+def _schedule(solution: Solution) -> Iterator[int | None]:
+    """The policy of each step. A run that stopped early uses its last for the steps that it lacks."""
+    horizon, discount = solution.summary["horizon"], solution.summary["discount"]
+    if not solution.stages and horizon:
+        raise InputError("this run finished no backup, so it has no policy")
+    if solution.is_stationary:
+        yield from [None] * (math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1)
+    else:
+        yield from (min(steps, len(solution.stages)) for steps in range(horizon, 0, -1))
+
+
+class _Run:
+    def __init__(
+        self, model: Model, solution: Solution, count: int, rng: np.random.Generator
+    ) -> None:
+        self.rng = rng
+        self.episodes: Callable[[dict[Variable, Column]], Episodes] = lambda columns: Episodes(
+            count, rng, model.is_hybrid, columns
+        )
+        self._model = model
+        self._solution = solution
+        self._count = count
+        self._adversary = Adversary(model) if model.noise else None
+
+    def step(
+        self, state: dict[Variable, Column], steps_to_go: int | None
+    ) -> tuple[dict[Variable, Column], Column, Step | None]:
+        """A terminal state stays, and earns nothing."""
+        model = self._model
+        numbers, notes = self._decisions(state, steps_to_go)
+        after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(self._count)
+        for rows in self._groups(numbers):
+            now = Episodes(
+                len(rows),
+                self.rng,
+                model.is_hybrid,
+                {v: column[rows] for v, column in state.items()},
+            )
+            action = model.actions[numbers[rows[0]]]
+            for variable in model.action_variables:
+                now.columns[variable] = now.column(
+                    variable, [model.actions[n].choice[variable] for n in numbers[rows]]
+                )
+            for place, control in enumerate(action.controls.variables):
+                now.columns[control] = np.array([notes[row][place] for row in rows], object)
+            if self._adversary:
+                self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
+            whole = action if model.is_hybrid or not model.concurrency else model
+            for variable, stated in parents_first(whole.dynamics).items():
+                now.columns[variable] = now.draw(stated.expression)
+            rewards[rows] = now.of(whole.reward.expression)
+            for variable in model.states:
+                after[variable][rows] = now.columns[variable.primed]
+        if numbers[0] < 0:
+            return after, rewards, None
+        action = model.actions[numbers[0]]
+        parameters = {
+            v.name: float(x) for v, x in zip(action.controls.variables, notes[0], strict=True)
+        }
+        shown = {
+            v.name: float(c[0]) if v.is_real else v.domain.values[v.domain.indices[c[0]]]
+            for v, c in state.items()
+        }
+        return after, rewards, Step(shown, action.name, parameters, float(rewards[0]))
+
+    def _groups(self, numbers: Column) -> list[Column]:
+        """Episodes that can share one evaluation: those with one action, or all if the action is
+        only a matter of finite variables that every expression may read."""
+        if self._model.concurrency and not self._model.is_hybrid:
+            return [rows] if len(rows := np.flatnonzero(numbers >= 0)) else []
+        return [np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])]
+
+    def _decisions(
+        self, state: dict[Variable, Column], steps_to_go: int | None
+    ) -> tuple[Column, list[list[Fraction]]]:
+        columns: list[Any] = [
+            c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
+            for v, c in state.items()
+        ]
+        policy = self._solution.stage(steps_to_go).policy
+        if isinstance(policy, Frozen):
+            return policy.evaluate(np.array(columns).T).astype(int), [[]] * self._count
+        points = list(zip(*columns, strict=True))
+        notes = {point: policy.notes_at(point) for point in set(points)}
+        return np.array([int(notes[point][0]) for point in points]), [
+            notes[point][1:] for point in points
+        ]

@@ -1,0 +1,105 @@
+"""Choose the algebra of a finite model in mid-run, by counted work."""
+
+import math
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from planner.diagrams.aadd import AaddAlgebra
+from planner.diagrams.algebra import Enclosure
+from planner.diagrams.space import OutOfWork, allowance
+from planner.diagrams.table.plan import size_of
+from planner.solvers.backend import Backed
+from planner.solvers.finite import Finite, gigabytes
+from planner.solvers.reach.lists import ListSearch
+
+_STEP_COSTS = {"add": 120, "aadd": 400, "sparse": 100}
+"""What one counted step costs, in entries of a table."""
+
+
+class Auto(Finite):
+    """Starts with ADDs, and gives each backup an allowance of counted work.
+
+    When that runs out, it moves to a table if the table's forecast is within the allowance, to a
+    list if the reachable states can be listed for what the backups that are left would cost, or to
+    AADDs if they are far smaller and do the backup within it. Otherwise the allowance grows. Work
+    that is abandoned is thus never much more than that of the winner.
+    """
+
+    _GROWTH = 4
+    _FAR_SMALLER = 4
+    _MOST_ROUNDING = 1e-11  # of the values' size, in one affine backup
+    _MOST_BACKUPS_COUNTED = 40
+    _DENSE = 1 / 64  # the share of reachable states, from which a table beats a list
+
+    _allowance: float = 400_000
+    _table_cost = 0.0  # the least that is known of it
+    _list_fits = True
+
+    def start(self) -> Enclosure[Any]:
+        if not self.algebra.is_dense:
+            self.reason = "the diagrams stayed cheaper than a table"
+        return super().start()
+
+    def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
+        while not self.algebra.is_dense:
+            with suppress(OutOfWork), self._allowed(self.algebra.name):
+                return self._backup(known)
+            if (self._allowance >= self._table_cost and self._try_table()) or self._try_list():
+                break
+            if self.algebra.name == "add" and (backed := self._try_affine(known)):
+                return backed
+            limit = self._table_cost if self._allowance < self._table_cost else math.inf
+            self._allowance = min(self._GROWTH * self._allowance, limit)
+        return self._backup(known.moved_to(self.algebra))
+
+    def _try_table(self) -> bool:
+        table, forecast = self._table(self._allowance)
+        fits = forecast.bytes <= self._budget.bytes_left
+        self._table_cost = forecast.cost if fits else math.inf
+        if table:
+            self.reason = f"diagrams cost more than a table from backup {self._steps + 1} on"
+            self.algebra, self._list = table, ListSearch(self.problem)
+        elif not fits and self.algebra.name == "add":
+            self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
+        return table is not None
+
+    def _try_list(self) -> bool:
+        if not (self._reach and self._list_fits):
+            return False
+        share = self.problem.on_relevant(self._reach.states).log_share()
+        log_count = share + math.log2(size_of(frozenset(self.problem.states)))
+        backups = min(self._objective.horizon - self._steps, self._MOST_BACKUPS_COUNTED)
+        work = backups * self._allowance / _STEP_COSTS["sparse"]
+        is_hopeless = log_count + math.log2(2 + len(self.problem.actions) / 4) > math.log2(work)
+        if is_hopeless or (self._table_cost < math.inf and 2**share >= self._DENSE):
+            return False
+        try:
+            with allowance(self._budget, work):
+                self._move_to_list()
+        except OutOfWork:
+            return False
+        except MemoryError:
+            self._list, self._list_fits = ListSearch(self.problem), False
+            return False
+        self.reason = f"diagrams cost more than a list of the reachable states from backup {self._steps + 1} on"
+        return True
+
+    def _try_affine(self, known: Enclosure[Any]) -> Backed | None:
+        affine, bellman = AaddAlgebra(self._space), self._bellman
+        with suppress(OutOfWork), self._allowed("aadd"):
+            moved = known.moved_to(affine)
+            # Before the first backup the value is constant, and only a trial can tell.
+            sizes = affine.size(moved.lower), known.algebra.size(known.lower)
+            if sizes[1] == 1 or self._FAR_SMALLER * sizes[0] <= sizes[1]:
+                backed = self._backup(moved)
+                if backed.rounding <= self._MOST_ROUNDING * backed.after.magnitude():
+                    self.reason = (
+                        f"the values have additive structure, from backup {self._steps + 1} on"
+                    )
+                    self.algebra = affine
+                    return backed
+        self._bellman = bellman
+        return None
+
+    def _allowed(self, name: str) -> AbstractContextManager[None]:
+        return allowance(self._budget, self._allowance / _STEP_COSTS[name])

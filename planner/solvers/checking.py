@@ -1,0 +1,36 @@
+"""Look for the faults of a model of any kind, without solving it."""
+
+import math
+
+from planner.diagrams.space import Budget, OutOfWork, allowance
+from planner.errors import TooLarge
+from planner.factors.hybrid.problem import compile_hybrid
+from planner.factors.problem import compile_problem
+from planner.model.mdp import Model
+from planner.solvers.reach.search import find_reach
+
+_MOST_WORK = 3e7
+_WORK_OF_A_SYMBOLIC_STEP = 20
+
+
+def check_model(model: Model, all_states: bool = False) -> str | None:
+    """Raises the first fault in a solved state. Tells why, if the search had to be cut short."""
+    budget = Budget()
+    try:
+        if model.is_hybrid:
+            with allowance(budget, _MOST_WORK / _WORK_OF_A_SYMBOLIC_STEP):
+                compile_hybrid(model, budget)
+            return None
+        with allowance(budget, _MOST_WORK):
+            problem = compile_problem(model, budget)
+        if problem.faults and problem.start and not all_states:
+            find_reach(
+                problem, math.inf if model.horizon is None else model.horizon, persists=False
+            )
+        elif error := problem.fault_in(problem.space.one):
+            raise error
+    except TooLarge as error:
+        return error.cause
+    except OutOfWork:
+        return "its diagrams are too large"
+    return None
