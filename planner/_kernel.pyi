@@ -63,7 +63,10 @@ class AddStore:
 class Transition:
     """Variables that are drawn anew, independently, each by a diagram of rows."""
 
-    def __init__(self, variables: Sequence[int], tables: Sequence[Add]) -> None: ...
+    def __init__(
+        self, variables: Sequence[int], tables: Sequence[Add], care: Add, grouped: Sequence[int]
+    ) -> None:
+        """At the nodes of the `grouped` variables, an ADD's expectation is restricted to `care`."""
 
 class Add:
     """A handle that keeps an algebraic decision diagram alive."""

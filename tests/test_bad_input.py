@@ -41,7 +41,7 @@ LANGUAGE = [
         "x' would be 3, outside int[0, 2] under action add, when x=2",
     ),
     ("let d ~ uniform(0..1)\nnext x = »x - d", "when x=0, d=1"),
-    ("»require x < 2", "no action is legal when x=2"),
+    ("»require x < 2", "no action is legal, and the state is not terminal, when x=2"),
     ("»require x' > 0", "only the current state"),
     ("reward 1 »/ x", "division by zero, when x=0"),
     ("reward »log(x)", "log(0) is undefined"),
@@ -90,7 +90,7 @@ def test_the_message_points_at_the_cause(run, command, marked, cause):
     before = marked[: marked.index("»")].split("\n")
     text = marked.replace("»", "")
     Path("bad.txt").write_text(text)
-    first, line, caret = run.error(*command, "bad.txt").splitlines()
+    first, line, caret = run.error(*command, "bad.txt", "--all-states").splitlines()
     assert first.startswith(f"error: bad.txt:{len(before)}:{len(before[-1]) + 1}: ")
     assert cause in first
     assert line.strip() == text.split("\n")[len(before) - 1]

@@ -35,7 +35,7 @@ needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is
 @pytest.fixture
 def shop(run):
     Path("shop.txt").write_text(SHOP)
-    run("solve", "shop.txt", "--horizon", 3)
+    run("solve", "shop.txt", "--horizon", 3, "--all-states")
     Path("shop.txt").unlink()
     return "shop.solution"
 
@@ -69,7 +69,7 @@ def test_infinities_are_strings_in_json(run):
     Path("m.txt").write_text(
         "state x: bool = true  action a  reward if x then -inf else 0  discount 0.5"
     )
-    summary = run.json("solve", "m.txt")
+    summary = run.json("solve", "m.txt", "--all-states")
     assert (summary["horizon"], summary["value"], summary["max"]) == ("inf", "-inf", 0)
     assert run.json("query", "m.solution", "x=true") == {"value": "-inf", "action": "a"}
 
@@ -93,7 +93,7 @@ def test_query_follows_the_steps_to_go(run, shop):
 def test_a_value_that_was_not_kept_is_null_and_never_another_number(run, monkeypatch):
     monkeypatch.setattr("planner.solvers.record.KEPT_VALUE_NODES", 1)
     Path("shop.txt").write_text(SHOP)
-    run("solve", "shop.txt", "--horizon", 3)
+    run("solve", "shop.txt", "--horizon", 4)
     answer = run.json("query", "shop.solution", "stock=1", "shelf=false", "--steps-to-go", 2)
     assert answer == {"value": None, "action": "wait"}
 

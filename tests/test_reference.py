@@ -43,7 +43,7 @@ def test_a_file_converted_there_and_back_keeps_its_values(name):
     model = planner.load(SPUDD / row["file"])
     for extension in ("txt", "spudd"):
         model = read(WRITERS[extension](model))
-        assert_matches(planner.solve(model, horizon=40), row)
+        assert_matches(planner.solve(model, horizon=40, all_states=True), row)
 
 
 def test_five_percent_shrinks_the_ring_of_twelve_fivefold():

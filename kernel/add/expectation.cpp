@@ -1,5 +1,7 @@
 #include "add/expectation.hpp"
 
+#include "add/sets.hpp"
+
 namespace planner::add {
 
 namespace {
@@ -94,16 +96,22 @@ Ref expect_node(Store& store, Ref f, TablesByLevel& tables) {
     return store.expectations.store(key, mix_row(store, table, case_for));
   Scratch<Ref> cases(arity);
   for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
-  return store.expectations.store(key, mix(store, table, cases.view()));
+  return store.expectations.store(
+      key, restrict(store, mix(store, table, cases.view()), tables.care_at(f.level())));
 }
 
 }  // namespace
 
 TablesByLevel::TablesByLevel(Store& store, const Transition& transition)
-    : store_(store), tables_(store.order().size()), suffixes_(store.order().size()) {
+    : store_(store),
+      tables_(store.order().size()),
+      suffixes_(store.order().size()),
+      is_grouped_(store.order().size()),
+      care_(transition.care ? transition.care->edge_in(store) : Ref()) {
+  for (uint32_t variable : transition.grouped) is_grouped_[store.order().level(variable)] = true;
   for (const auto& [variable, table] : transition.tables)
     tables_[store.order().level(variable)] = table.edge_in(store);
-  Ref suffix;
+  Ref suffix = care_;
   for (uint32_t level = store.order().size(); level-- > 0;) {
     if (tables_[level]) {
       const Ref link[] = {Ref::tag(level), *tables_[level], suffix};

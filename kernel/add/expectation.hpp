@@ -20,6 +20,10 @@ Ref identity(Store& store, uint32_t level);
 // Variables that are drawn anew, independently, each with its table. The others keep their value.
 struct Transition {
   std::vector<std::pair<uint32_t, Add>> tables;
+
+  // The result need only be right on this set, which is used at the nodes of these variables.
+  std::optional<Add> care;
+  std::vector<uint32_t> grouped;
 };
 
 // A transition, laid out for one operation.
@@ -35,6 +39,8 @@ class TablesByLevel {
     return *tables_[level];
   }
 
+  Ref care_at(uint32_t level) const { return is_grouped_[level] ? care_ : Ref::leaf(1); }
+
   // Names the tables at and below the level, which are all that a node's expectation depends on.
   // With this in its memo key, actions that differ only further up share the result.
   Ref suffix(uint32_t level) const { return suffixes_[level]; }
@@ -43,6 +49,8 @@ class TablesByLevel {
   Store& store_;
   std::vector<std::optional<Ref>> tables_;
   std::vector<Ref> suffixes_;
+  std::vector<bool> is_grouped_;
+  Ref care_;
   uint32_t unchanged_from_ = 0;
 };
 

@@ -146,8 +146,10 @@ void bind_add(nb::module_& module) {
   nb::class_<Add> type(module, "Add");
   nb::class_<Transition>(module, "Transition")
       .def("__init__", [](Transition* self, const std::vector<uint32_t>& variables,
-                          const std::vector<const Add*>& tables) {
-        Transition transition;
+                          const std::vector<const Add*>& tables, const Add& care,
+                          std::vector<uint32_t> grouped) {
+        Transition transition{{}, {}, std::move(grouped)};
+        if (!transition.grouped.empty()) transition.care.emplace(care);
         for (size_t i = 0; i < variables.size(); ++i)
           transition.tables.emplace_back(variables[i], *tables.at(i));
         new (self) Transition(std::move(transition));

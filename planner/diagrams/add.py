@@ -17,8 +17,10 @@ class AddAlgebra:
     is_dense = False
     size_worth_merging = 5000.0
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, grouped: Sequence[Variable] = ()) -> None:
+        """Of the `grouped` booleans, few can be true at once in the solved states."""
         self._space = space
+        self._grouped = grouped
 
     def lift(self, terms: Sequence[Add]) -> Add:
         return sum(terms, self._space.zero)
@@ -27,7 +29,9 @@ class AddAlgebra:
         return f, 0.0
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Add], Iterator[Add]]:
-        prepared = [[self._space.transition(stage) for stage in step] for step in steps]
+        prepared = [
+            [self._space.transition(stage, self._grouped) for stage in step] for step in steps
+        ]
 
         def expect(f: Add) -> Iterator[Add]:
             for transitions in prepared:

@@ -81,8 +81,10 @@ class Space:
     def outcomes(self, row: float) -> list[tuple[int, float]]:
         return self.store.outcomes(row)
 
-    def transition(self, stage: Stage) -> Transition:
-        return Transition([self.numbers[variable] for variable in stage], list(stage.values()))
+    def transition(self, stage: Stage, grouped: Sequence[Variable] = ()) -> Transition:
+        """With `grouped` variables, the expectation holds only at the solved states."""
+        numbers = [[self.numbers[variable] for variable in each] for each in (stage, grouped)]
+        return Transition(numbers[0], list(stage.values()), self.care, numbers[1])
 
     def expectation(self, f: Add, step: Step) -> Add:
         for stage in step:

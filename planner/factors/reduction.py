@@ -5,6 +5,24 @@ from functools import cache
 
 from planner.diagrams.space import Add, Step
 from planner.factors.problem import ActionFactors, Problem
+from planner.model.variables import BOOL, Variable
+
+_FEWEST_MEMBERS = 4
+_GROUPS_TRIED = 6
+
+
+def one_hot_groups(problem: Problem, solved: Add) -> list[list[Variable]]:
+    """Booleans of which at most one is true in any solved state, such as those for a position."""
+    space = problem.space
+    groups: list[tuple[list[Variable], Add]] = []  # each with the states in which a member is true
+    for state in problem.states if not solved.equals(1) else ():
+        if state.domain != BOOL or (holds := solved * space.index(state)).equals(0):
+            continue
+        recent = range(len(groups) - 1, max(-1, len(groups) - 1 - _GROUPS_TRIED), -1)
+        place = next((i for i in recent if (groups[i][1] * space.index(state)).equals(0)), None)
+        members, taken = ([], space.zero) if place is None else groups.pop(place)
+        groups.append(([*members, state], taken.maximum(holds)))
+    return [members for members, _ in groups if len(members) >= _FEWEST_MEMBERS]
 
 
 def reduced(problem: Problem, solved: Add) -> Problem:

@@ -7,7 +7,6 @@ from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from planner.errors import InputError
 from planner.model.build import exact_value

@@ -12,7 +12,7 @@ from planner.solvers.backend import Backed
 from planner.solvers.finite import Finite, gigabytes
 from planner.solvers.reach.lists import ListSearch
 
-_STEP_COSTS = {"add": 120, "aadd": 400, "sparse": 100}
+_STEP_COSTS = {"add": 120, "aadd": 400, "sparse": 400}
 """What one counted step costs, in entries of a table."""
 
 
@@ -29,7 +29,7 @@ class Auto(Finite):
     _FAR_SMALLER = 4
     _MOST_ROUNDING = 1e-11  # of the values' size, in one affine backup
     _MOST_BACKUPS_COUNTED = 40
-    _DENSE = 1 / 64  # the share of reachable states, from which a table beats a list
+    _DENSE = 1 / 2  # the share of reachable states, from which a table beats a list
 
     _allowance: float = 400_000
     _table_cost = 0.0  # the least that is known of it
@@ -44,7 +44,9 @@ class Auto(Finite):
         while not self.algebra.is_dense:
             with suppress(OutOfWork), self._allowed(self.algebra.name):
                 return self._backup(known)
-            if (self._allowance >= self._table_cost and self._try_table()) or self._try_list():
+            if self._try_list(self._allowance) or (
+                self._allowance >= self._table_cost and self._try_table()
+            ):
                 break
             if self.algebra.name == "add" and (backed := self._try_affine(known)):
                 return backed
@@ -63,15 +65,15 @@ class Auto(Finite):
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
         return table is not None
 
-    def _try_list(self) -> bool:
+    def _try_list(self, cost: float) -> bool:
         if not (self._reach and self._list_fits):
             return False
         share = self.problem.on_relevant(self._reach.states).log_share()
         log_count = share + math.log2(size_of(frozenset(self.problem.states)))
         backups = min(self._objective.horizon - self._steps, self._MOST_BACKUPS_COUNTED)
-        work = backups * self._allowance / _STEP_COSTS["sparse"]
+        work = backups * cost / _STEP_COSTS["sparse"]
         is_hopeless = log_count + math.log2(2 + len(self.problem.actions) / 4) > math.log2(work)
-        if is_hopeless or (self._table_cost < math.inf and 2**share >= self._DENSE):
+        if is_hopeless or (self._table_cost < math.inf and 2**share > self._DENSE):
             return False
         try:
             with allowance(self._budget, work):

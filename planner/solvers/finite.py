@@ -14,7 +14,7 @@ from planner.diagrams.table.plan import size_of
 from planner.errors import InputError
 from planner.factors.faults import when
 from planner.factors.problem import Problem
-from planner.factors.reduction import reduced
+from planner.factors.reduction import one_hot_groups, reduced
 from planner.solvers.backend import Backed, Rule
 from planner.solvers.bellman import Backup, Bellman, operation_count
 from planner.solvers.options import Objective, Options
@@ -49,9 +49,10 @@ class Finite:
         self._space.care = self.problem.on_relevant(self._solved)
         self._list = cast(ListSearch, search) if is_listed else ListSearch(self.problem)
         self._is_listed = is_listed
-        self.algebra: FiniteValues[Any] = (
-            AaddAlgebra if options.named_backend == "aadd" else AddAlgebra
-        )(self._space)
+        self.algebra: FiniteValues[Any] = AaddAlgebra(self._space)
+        if options.named_backend != "aadd":
+            groups = [] if is_listed else one_hot_groups(self.problem, self._space.care)
+            self.algebra = AddAlgebra(self._space, [member for group in groups for member in group])
         self._bellman: Bellman[Any] | SparseBellman | None = None
         self._reordering = Reordering(self.problem)
         self._steps = 0

@@ -3,12 +3,14 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from planner.diagrams.space import Add, OutOfWork, allowance
+from planner.factors.ordering import with_drawn
 from planner.factors.problem import Problem
 from planner.solvers.reach.lists import ListSearch
 from planner.solvers.reach.sets import SetSearch
@@ -19,7 +21,7 @@ EVER = 2**31
 """A depth that no search gets to."""
 
 _FEW = 150_000  # steps of work; a list of this size beats every other backend
-_SETS, _LIST_IF_OPTIONAL, _LIST = 2e7, 2e7, 1e8
+_SETS, _LIST = 2e7, 4e6
 
 
 @dataclass
@@ -48,32 +50,43 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
         searches: list[Search] = [listed, sets]
         return next((search for search in searches if search.depth >= max(1, last_layer)), None)
 
-    def attempts() -> Iterator[tuple[Search, float]]:
-        yield listed, _FEW
-        yield sets, _SETS
-        yield listed, _LIST_IF_OPTIONAL if deep_enough() else _LIST
-        for scale in (4**i for i in itertools.count(1)):
-            if deep_enough() or not problem.faults:
+    def attempts() -> Iterator[tuple[Search, Callable[[], object], float]]:
+        by_list, by_layers = partial(listed.expand, EVER), partial(sets.expand, EVER)
+        yield listed, by_list, _FEW
+        if not problem.faults:  # the earliest fault is told by its layer
+            yield sets, sets.close, _SETS / 4
+        for scale in (4**i for i in itertools.count()):
+            if scale > 4 and not problem.faults:
                 return
-            if not persists:
+            if scale > 4 and not persists:
                 raise OutOfWork
-            yield sets, scale * _SETS
-            yield listed, scale * _LIST
+            yield sets, by_layers, scale * _SETS
+            if deep_enough():
+                return
+            yield listed, by_list, scale * _LIST
+            if deep_enough():
+                return
 
-    for search, work in attempts():
+    for search, attempt, work in attempts():  # noqa: B007
         with suppress(OutOfWork), allowance(problem.space.budget, work):
-            search.expand(EVER)
+            attempt()
             break
     else:
-        return _checked(problem, Reach(found, last_layer)) if (found := deep_enough()) else None
-    reach = Reach(search, EVER)
-    if (
-        not problem.model.ranges_hold_for_ever
-        and last_layer < EVER
-        and problem.fault_in(reach.states)
-    ):
+        found = deep_enough()
+        return _checked(problem, _reach(problem, found, last_layer)) if found else None
+    reach = _reach(problem, search, EVER)
+    if not problem.model.ranges_hold_for_ever and problem.fault_in(reach.states):
         reach = Reach(search, last_layer)  # beyond the horizon, an integer may leave its range
     return _checked(problem, reach)
+
+
+def _reach(problem: Problem, search: Search, depth: int) -> Reach:
+    """Variables whose values go together belong together in the value function too."""
+    space = problem.space
+    if isinstance(search, SetSearch) and search.sifted_order:
+        order = with_drawn(problem.model, search.sifted_order)
+        space.store.reorder([space.numbers[variable] for variable in order])
+    return Reach(search, depth)
 
 
 def _checked(problem: Problem, reach: Reach) -> Reach:

@@ -1,15 +1,19 @@
 """Search on whole sets of states, as diagrams."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from planner.diagrams.space import Add, OutOfWork, Space, Step
-from planner.factors.problem import Problem
+from planner.diagrams.space import Add, OutOfWork, Space, Step, allowance, nonzero
+from planner.factors.problem import ActionFactors, Problem
 from planner.model.variables import Variable
 
-_MOST_LAYERS = 2000  # each costs a pass over all actions that no work counter sees
+_MOST_ROUNDS = 2000  # each costs a pass over all actions that no work counter sees
+_MOST_GUARD_NODES = 30
+_FIRST_SIFTING = 500  # nodes
+_SIFTING_WORK_PER_NODE = 2000
 
 
 class _Image(NamedTuple):
@@ -23,45 +27,99 @@ class SetSearch:
     """Works in a space of its own, in which each state variable has its next value beside it."""
 
     def __init__(self, problem: Problem) -> None:
+        self.sifted_order: list[
+            Variable
+        ] = []  # of the states, if the problem's made the sets large
+        self._next_sifting = _FIRST_SIFTING
         self._problem = problem
-        primed = {state.primed for state in problem.model.states}
-        order = [
-            x
-            for v in problem.space.order
-            if v not in primed
-            for x in ([v, v.primed] if v.primed in primed else [v])
-        ]
-        self._space = Space(order, budget=problem.space.budget)
+        self._primed = {state.primed for state in problem.model.states}
+        self._space = Space(
+            self._with_next_values(problem.space.order), budget=problem.space.budget
+        )
         self._relations: dict[tuple[Variable, Add], tuple[Add, frozenset[Variable]]] = {}
         self._images: list[tuple[Add, _Image]] = []
         self._layers: list[Add] = []
+        self._closure, self._is_closed = self._space.zero, False
 
     @property
     def depth(self) -> int:
         return max(0, len(self._layers) - 1)
 
     def within(self, depth: int) -> Add:
-        return self._problem.space.copy_of(self._layers[min(depth, self.depth)], self._space)
+        states = self._closure if self._is_closed else self._layers[min(depth, self.depth)]
+        return self._problem.space.copy_of(states, self._space)
 
     def expand(self, depth: int) -> bool:
-        problem = self._problem
-        self._layers = self._layers or [self._copy(problem.first_states())]
-        for action in problem.actions[len(self._images) :]:
-            self._images.append(
-                (self._copy(action.legal * (1 - problem.terminal)), self._image(action.step))
-            )
+        """Breadth first."""
+        self._layers = self._layers or [self._copy(self._problem.first_states())]
         while self.depth < depth:
-            if self.depth > _MOST_LAYERS:
+            if self.depth > _MOST_ROUNDS:
                 raise OutOfWork
             known = wider = self._layers[-1]
             frontier = known.restrict(1 - self._layers[-2]) if self.depth else known
-            for taken, image in self._images:
+            for taken, image in self._moves():
                 wider = wider.maximum(self._successors(frontier * taken, image))
             if wider.same_as(known):
                 return True
             self._layers.append(wider)
+            self._sift(wider)
             self._space.store.sweep()
         return False
+
+    def close(self) -> None:
+        """Let each action go on from what the last one reached. That tells no distances, and sets
+        that need not count steps are far smaller."""
+        if self._closure.equals(0):
+            self._closure = self._copy(self._problem.first_states())
+        for _ in range(_MOST_ROUNDS):
+            before = self._closure
+            for taken, image in self._moves():
+                self._closure = self._closure.maximum(
+                    self._successors(self._closure * taken, image)
+                )
+            self._space.store.sweep()
+            if self._closure.same_as(before):
+                self._is_closed = True
+                return
+        raise OutOfWork
+
+    def _sift(self, states: Add) -> None:
+        """An order that suits the sets may not suit the relations, so it gets limited work."""
+        if (size := states.size()) < self._next_sifting:
+            return
+        space, self._next_sifting = self._space, 3 * size
+        with suppress(OutOfWork), allowance(space.budget, _SIFTING_WORK_PER_NODE * size):
+            numbers, smaller = states.sifted()
+            if smaller < 0.7 * size:
+                order = self._with_next_values([space.variables[number] for number in numbers])
+                space.store.reorder([space.numbers[variable] for variable in order])
+                self._next_sifting = max(_FIRST_SIFTING, 3 * smaller)
+                self.sifted_order = [v for v in order if v.primed in self._primed]
+
+    def _moves(self) -> list[tuple[Add, _Image]]:
+        problem = self._problem
+        for action in problem.actions[len(self._images) :]:
+            taken = self._copy(action.legal * (1 - problem.terminal) * self._differs(action))
+            self._images.append((taken, self._image(action.step)))
+        return self._images
+
+    def _with_next_values(self, order: Sequence[Variable]) -> list[Variable]:
+        others = [variable for variable in order if variable not in self._primed]
+        return [x for v in others for x in ([v, v.primed] if v.primed in self._primed else [v])]
+
+    def _differs(self, action: ActionFactors) -> Add:
+        """Where the action may lead somewhere that the first does not. Most act in few states."""
+        space, first = self._problem.space, self._problem.actions[0]
+        if action is first or len(action.step) + len(first.step) > 2:
+            return space.one
+        own, usual, differs = action.step[0], first.step[0], 1 - first.legal
+        for state in {**own, **usual}:
+            if own.get(state) is not usual.get(state):
+                kept = space.index(state)
+                differs = differs.maximum(nonzero(own.get(state, kept) - usual.get(state, kept)))
+                if differs.size() > _MOST_GUARD_NODES:
+                    return space.one
+        return differs
 
     def _successors(self, states: Add, image: _Image) -> Add:
         for relation, finished in image.relations:
