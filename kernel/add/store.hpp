@@ -92,6 +92,7 @@ class Store : public std::enable_shared_from_this<Store> {
  private:
   template <class ChildFor>
   [[gnu::noinline]] Ref wide_node(uint32_t level, uint32_t arity, ChildFor child_for) {
+    budget_->tick(arity / 4);
     Scratch<Ref> children(arity);
     bool all_same = true;
     for (uint32_t value = 0; value < arity; ++value) {

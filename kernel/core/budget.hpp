@@ -8,6 +8,7 @@
 #include <limits>
 #include <new>
 #include <stdexcept>
+#include <utility>
 
 namespace planner {
 
@@ -39,6 +40,11 @@ class Budget {
   void tick() {
     if ((++work_ & 0xFFF) == 0) [[unlikely]]
       poll();
+  }
+
+  void tick(uint64_t steps) {
+    const uint64_t before = std::exchange(work_, work_ + steps);
+    if ((before ^ work_) > 0xFFF) poll();
   }
 
   [[gnu::noinline]] void poll() const {

@@ -1,5 +1,6 @@
 """List the joint actions that the constraints allow in some state, without trying every subset."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +37,7 @@ class JointActions:
         self._reading: dict[Variable, list[Expr]] = defaultdict(list)
         self._costs: dict[tuple[Variable, int], dict[Expr, float]] = defaultdict(dict)
         self._allowances: dict[Expr, float] = {}
+        self._verdicts: dict[tuple[object, ...], bool] = {}
 
     def __iter__(self) -> Iterator[Choice]:
         """Fewer changes come first, so that the smallest action wins a tie."""
@@ -43,8 +45,7 @@ class JointActions:
             self._note_costs(e)
             for variable in e.reads & self._defaults.keys():
                 self._reading[variable].append(e)
-        idle = self._bounds({}, math.inf)
-        unmet = [e for e in self._constraints if not idle.of(e)[1]]
+        unmet = [e for e in self._constraints if not self._may_hold(e, {}, math.inf)]
         options = [
             (v, i)
             for v, default in self._defaults.items()
@@ -53,12 +54,8 @@ class JointActions:
         ]
         found: list[dict[Variable, int]] = []
         for changed in self._extended({}, options, self._allowances):
-            bounds = self._bounds(changed, math.inf)
-            if all(
-                bounds.of(e)[1]
-                for each in [unmet, *map(self._reading.__getitem__, changed)]
-                for e in each
-            ):
+            affected = itertools.chain(unmet, *map(self._reading.__getitem__, changed))
+            if all(self._may_hold(e, changed, math.inf) for e in affected):
                 found.append(changed)
             if len(found) > MOST_ACTIONS or self._tries > _MOST_TRIES:
                 raise TooLarge(
@@ -80,15 +77,21 @@ class JointActions:
         for place, (variable, value) in enumerate(options):
             self._tries += 1
             more = changed | {variable: value}
-            bounds = self._bounds(more, self._places[variable])
+            settled = self._places[variable]
             if len(more) >= self._most_changed:
                 yield more
-            elif all(bounds.of(e)[1] for e in self._reading[variable] if e not in left):
+            elif all(self._may_hold(e, more, settled) for e in self._reading[variable] if e not in left):
                 costs = self._costs[variable, value]
                 later = [option for option in options[place:] if option[0] is not variable]
                 yield from self._extended(
                     more, later, left | {e: left[e] - cost for e, cost in costs.items()}
                 )
+
+    def _may_hold(self, e: Expr, changed: Mapping[Variable, int], settled_up_to: float) -> bool:
+        key = e, settled_up_to, *[item for item in changed.items() if item[0] in e.reads]
+        if key not in self._verdicts:
+            self._verdicts[key] = bool(self._bounds(changed, settled_up_to).of(e)[1])
+        return self._verdicts[key]
 
     def _note_costs(self, e: Expr) -> None:
         """A bound on a sum of terms that each read one fluent, and that no change lowers, is the
