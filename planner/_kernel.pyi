@@ -1,6 +1,7 @@
 """The compiled kernel. Variables are numbered from 0, and so are the values of each."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -41,7 +42,7 @@ class AddStore:
     def row(self, outcomes: Sequence[tuple[int, float]]) -> float:
         """The leaf that stands for these values, ascending, with these positive probabilities."""
     def outcomes(self, row: float) -> list[tuple[int, float]]: ...
-    def from_dense(self, variables: Sequence[int], table: _Reals) -> Add:
+    def from_dense(self, variables: Sequence[int], table: _Reals | _Choices) -> Add:
         """The variables are in the store's order, and the last changes fastest."""
     def thaw(
         self,
@@ -95,7 +96,7 @@ class Add:
     def bounds(self) -> tuple[float, float]: ...
     def leaves(self) -> _Reals:
         """The distinct values, ascending."""
-    def to_dense(self, variables: Sequence[int], table: _Reals) -> None: ...
+    def add_to_dense(self, variables: Sequence[int], table: _Reals) -> None: ...
     def restrict(self, states: Add) -> Add:
         """A simpler diagram that is equal on a set, and takes no value that this lacks there."""
     def max_out(self, variables: Sequence[int]) -> Add: ...
@@ -109,26 +110,60 @@ class Add:
         """An order in which this diagram is no larger, and its size there."""
     def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...
 
-class Contraction:
-    """result[i] = the sum over v of rows[choices[i]](v) * source[i, v].
+_Places: TypeAlias = NDArray[np.uint32]
+_Choices: TypeAlias = NDArray[np.int32]
+_Place: TypeAlias = tuple[int, Sequence[int]]
 
-    An axis of the result is its size, its stride in the source and its stride in `choices`.
-    """
+class TableDraw:
+    def __init__(self, choices: _Places, rows: Sequence[Sequence[tuple[int, float]]]) -> None: ...
+
+class Selection(Enum):
+    BEST = 0
+    GIVEN = 1
+    RANDOM = 2
+
+class TableProgram:
+    """See kernel/table/program.hpp. A place is a buffer, with a stride for each digit."""
 
     def __init__(
+        self, budget: Budget, buffers: Sequence[tuple[int, bool]], threads: int
+    ) -> None: ...
+    def add_phase(self, arities: Sequence[int], /) -> None: ...
+    def add_average(
         self,
+        source: _Place,
+        result: _Place,
+        digits: int,
+        draw: TableDraw,
+        choice_strides: Sequence[int],
         axes: Sequence[tuple[int, int, int]],
         value_stride: int,
-        choices: NDArray[np.uint32],
-        rows: Sequence[Sequence[tuple[int, float]]],
-    ) -> None: ...
-    def run(self, source: _Reals, result: _Reals, threads: int, /) -> None: ...
+        /,
+    ) -> None:
+        """An axis of the result is its size, its stride in the source and that in the choices."""
 
-def gather(source: _Reals, places: NDArray[np.uint32], result: _Reals, threads: int) -> None: ...
-def contest(
-    best: _Reals, choice: _Reals, challenger: _Reals, number: float, floor: float, threads: int
-) -> None:
-    """Where the challenger is above `best` by more than a tie, take its value and its number."""
+    def add_gather(self, places: _Places, source: _Place, result: _Place, /) -> None: ...
+    def add_action(self, rewards: _Reals, futures: _Place, /) -> None: ...
+    def run(
+        self, future: _Reals, rule: Selection, floor: float, values: _Reals, choices: _Choices, /
+    ) -> None: ...
+
+def gather(
+    source: _Reals, places: _Places, factor: float, result: _Reals, threads: int, /
+) -> None: ...
+def spread(
+    entries: _Places,
+    best: _Reals,
+    shared_rewards: _Reals,
+    choices: _Choices,
+    values: _Reals,
+    policy: _Choices,
+    threads: int,
+    /,
+) -> tuple[tuple[float, float], bool]:
+    """Fills `values` and `policy`. Gives the bounds of the one, and whether the other changed."""
+
+def difference_bounds(f: _Reals, g: _Reals, threads: int, /) -> tuple[float, float]: ...
 
 class AaddStore:
     """Affine diagrams, whose tables, masks and order are those of an ADD store."""

@@ -1,10 +1,54 @@
 """The table's limits and threads, and the choices of `auto`."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import planner
-from tests.support import solve
+from planner.diagrams.table import plan, program, schedule
+from tests.support import GENERATORS, assert_keeps_its_bounds, solve
+
+
+@pytest.fixture(params=[1, 4])
+def tiny_slices(request, monkeypatch):
+    for name in ("_CACHED", "_CANDIDATES_CACHED"):
+        monkeypatch.setattr(schedule, name, request.param)
+    monkeypatch.setattr(schedule, "_LEAST_SLICE", 1)
+    monkeypatch.setattr(schedule, "_LEAST_RUN", 1)
+    monkeypatch.setattr(program, "_WORTH_CLASSES", 0)
+    monkeypatch.setattr(plan, "_WORTH_A_SEARCH", 0)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(1000, 1020))
+def test_a_table_may_be_sliced_and_deferred_in_any_way(kind, seed, tiny_slices, monkeypatch):
+    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [[0, 1, 2, 99][seed % 4]])
+    text, mdp = GENERATORS[kind](seed)
+    assert_keeps_its_bounds(solve(text, horizon=3, backend="table"), mdp, 3)
+
+
+def test_states_in_which_all_actions_do_the_same_are_backed_up_together(tiny_slices, monkeypatch):
+    text = """
+        state on[1..7]: bool
+        for i in 1..7: next on[i] ~ bernoulli(if on[i % 7 + 1] and not on[(i + 2) % 7 + 1] then 0.9 else i / 40)
+        action wait
+        action set[i in 1..7] { next on[i] ~ bernoulli(0.9)  reward -i / 10 }
+        reward sum(on[i] * i for i in 1..7)
+    """
+    counts, by_class = [], program.Entries.by_class
+
+    def counted(*arguments):
+        counts.append(len(set((entries := by_class(*arguments)).of_state)))
+        return entries
+
+    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [1])
+    monkeypatch.setattr(program.Entries, "by_class", counted)
+    table, diagram = (solve(text, horizon=4, backend=name) for name in ("table", "add"))
+    points = list(itertools.product([0, 1], repeat=7))
+    assert 1 < counts[0] < 64
+    assert table.values(points) == pytest.approx(diagram.values(points), rel=1e-12)
+    assert table.decisions(points) == diagram.decisions(points)
 
 
 def test_the_thread_count_changes_no_bit():

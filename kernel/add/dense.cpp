@@ -1,8 +1,12 @@
 #include "add/dense.hpp"
 
+#include <map>
+
 namespace planner::add {
 
 namespace {
+
+constexpr size_t kPartEntries = 256, kMostParts = 1024;
 
 struct Axis {
   uint32_t level, arity;
@@ -21,24 +25,40 @@ std::vector<Axis> axes_of(const Order& order, const std::vector<uint32_t>& varia
   return axes;
 }
 
-void fill(const Store& store, Ref f, const Axis* axis, double* table) {
-  if (f.is_leaf()) return void(std::fill_n(table, axis->arity * axis->stride, f.value()));
-  if (f.level() < axis->level) throw std::invalid_argument("the diagram tests another variable");
-  const bool is_tested = f.level() == axis->level;
-  for (uint32_t value = 0; value < axis->arity; ++value) {
-    double* part = table + value * axis->stride;
-    if (is_tested || value == 0) {
-      fill(store, store.cofactor(f, axis->level, value), axis + 1, part);
-    } else {
-      std::copy_n(table, axis->stride, part);
-    }
+void add_to(const Store& store, Ref f, const Axis* axis, double* table) {
+  if (f.is_leaf()) {
+    const double value = f.value();
+    for (size_t i = 0, size = value ? axis->arity * axis->stride : 0; i < size; ++i)
+      table[i] += value;
+    return;
   }
+  if (f.level() < axis->level) throw std::invalid_argument("the diagram tests another variable");
+  for (uint32_t value = 0; value < axis->arity; ++value)
+    add_to(store, store.cofactor(f, axis->level, value), axis + 1, table + value * axis->stride);
 }
 
-Ref build(Store& store, const Axis* axis, const double* table) {
+// The parts that the last axes span are worked out once for each node, and then added whole.
+void add_by_parts(const Store& store, Ref f, const Axis* axis, double* table,
+                  std::map<Ref, std::vector<double>>& parts) {
+  const size_t size = axis->arity * axis->stride;
+  if (f.is_leaf() || f.level() < axis->level || parts.size() > kMostParts)
+    return add_to(store, f, axis, table);
+  if (size <= kPartEntries) {
+    const auto [entry, is_new] = parts.try_emplace(f, size);
+    if (is_new) add_to(store, f, axis, entry->second.data());
+    for (double value : entry->second) *table++ += value;
+    return;
+  }
+  for (uint32_t value = 0; value < axis->arity; ++value)
+    add_by_parts(store, store.cofactor(f, axis->level, value), axis + 1,
+                 table + value * axis->stride, parts);
+}
+
+template <class Number>
+Ref build(Store& store, const Axis* axis, const Number* table) {
   // Policies are constant over long stretches.
-  const double* end = table + axis->arity * axis->stride;
-  if (std::all_of(table + 1, end, [&](double x) { return x == *table; })) return Ref::leaf(*table);
+  const Number* end = table + axis->arity * axis->stride;
+  if (std::all_of(table + 1, end, [&](Number x) { return x == *table; })) return Ref::leaf(*table);
   store.budget().tick();
   return store.node(axis->level, [&](uint32_t value) {
     if (axis->stride == 1) return Ref::leaf(table[value]);
@@ -48,14 +68,20 @@ Ref build(Store& store, const Axis* axis, const double* table) {
 
 }  // namespace
 
-void to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variables,
-              std::span<double> table) {
-  fill(store, f, axes_of(store.order(), variables, table.size()).data(), table.data());
+void add_to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variables,
+                  std::span<double> table) {
+  std::map<Ref, std::vector<double>> parts;
+  add_by_parts(store, f, axes_of(store.order(), variables, table.size()).data(), table.data(),
+               parts);
 }
 
+template <class Number>
 Ref from_dense(Store& store, const std::vector<uint32_t>& variables,
-               std::span<const double> table) {
+               std::span<const Number> table) {
   return build(store, axes_of(store.order(), variables, table.size()).data(), table.data());
 }
+
+template Ref from_dense(Store&, const std::vector<uint32_t>&, std::span<const double>);
+template Ref from_dense(Store&, const std::vector<uint32_t>&, std::span<const int32_t>);
 
 }  // namespace planner::add

@@ -1,5 +1,5 @@
-// ADDs to and from dense tables. A table lists some variables in the store's order, and the last
-// of them changes fastest.
+// Between ADDs and dense tables. A table's variables are in the store's order, and the last changes
+// fastest.
 #pragma once
 
 #include <span>
@@ -9,10 +9,11 @@
 
 namespace planner::add {
 
-// `f` tests no other variables than these.
-void to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variables,
-              std::span<double> table);
+// Adds the values of `f` to the table.
+void add_to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variables,
+                  std::span<double> table);
 
-Ref from_dense(Store& store, const std::vector<uint32_t>& variables, std::span<const double> table);
+template <class Number>
+Ref from_dense(Store& store, const std::vector<uint32_t>& variables, std::span<const Number> table);
 
 }  // namespace planner::add

@@ -34,6 +34,11 @@ void bind_operator(nb::class_<Add>& type, const char* name, const char* reflecte
   });
 }
 
+template <class Number>
+Add diagram_of_table(Store& store, const std::vector<uint32_t>& variables, ArrayIn<Number> table) {
+  return run(store, [&](Store& s) { return from_dense<Number>(s, variables, view(table)); });
+}
+
 void bind_store(nb::module_& module) {
   nb::class_<Store>(module, "AddStore")
       .def(nb::new_([](std::shared_ptr<Budget> budget, const std::vector<uint32_t>& arities,
@@ -56,10 +61,8 @@ void bind_store(nb::module_& module) {
              for (auto [value, p] : store.rows().outcomes(row)) pairs.emplace_back(value, p);
              return pairs;
            })
-      .def("from_dense",
-           [](Store& store, const std::vector<uint32_t>& variables, ArrayIn<double> table) {
-             return run(store, [&](Store& s) { return from_dense(s, variables, view(table)); });
-           })
+      .def("from_dense", diagram_of_table<double>)
+      .def("from_dense", diagram_of_table<int32_t>)
       .def("thaw",
            [](Store& store, ArrayIn<int32_t> tests, ArrayIn<int32_t> children,
               ArrayIn<double> leaves, const std::vector<uint32_t>& variables) {
@@ -120,9 +123,9 @@ void bind_inspection(nb::class_<Add>& type) {
       .def("equals", [](const Add& f, double value) { return f.edge().is(value); })
       .def("bounds", [](const Add& f) { return bounds(f.store(), f.edge()); })
       .def("leaves", [](const Add& f) { return to_array(leaves(f.store(), f.edge())); })
-      .def("to_dense",
+      .def("add_to_dense",
            [](const Add& f, const std::vector<uint32_t>& variables, ArrayOut table) {
-             to_dense(f.store(), f.edge(), variables, view(table));
+             add_to_dense(f.store(), f.edge(), variables, view(table));
            })
       .def("log_share", [](const Add& f) { return log_share(f.store(), f.edge()); })
       .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })

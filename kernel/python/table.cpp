@@ -1,35 +1,94 @@
 #include <nanobind/stl/array.h>
 
 #include "python/bindings.hpp"
-#include "table/contraction.hpp"
 #include "table/pointwise.hpp"
+#include "table/program.hpp"
 
 namespace planner::python {
 
 using namespace table;
 
-void bind_table(nb::module_& module) {
-  using Pairs = std::vector<std::pair<uint32_t, double>>;
-  nb::class_<Contraction>(module, "Contraction")
+namespace {
+
+using Pairs = std::vector<std::pair<uint32_t, double>>;
+using PlaceIn = std::pair<uint32_t, Strides>;
+using Choices = nb::ndarray<int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+Place place_of(PlaceIn place) { return {place.first, std::move(place.second)}; }
+
+void bind_program(nb::module_& module) {
+  nb::class_<Draw>(module, "TableDraw")
+      .def(nb::new_([](ArrayIn<uint32_t> choices, const std::vector<Pairs>& rows) {
+        auto draw = std::make_shared<Draw>();
+        draw->choices.assign(choices.data(), choices.data() + choices.size());
+        for (const Pairs& row : rows) draw->rows.push_back(outcomes_of(row));
+        return draw;
+      }));
+  nb::enum_<Rule>(module, "Selection")
+      .value("BEST", Rule::kBest)
+      .value("GIVEN", Rule::kGiven)
+      .value("RANDOM", Rule::kRandom);
+
+  nb::class_<Program>(module, "TableProgram")
       .def("__init__",
-           [](Contraction* self, const std::vector<std::array<size_t, 3>>& triples,
-              size_t value_stride, ArrayIn<uint32_t> choices, const std::vector<Pairs>& pairs) {
+           [](Program* self, std::shared_ptr<Budget> budget,
+              const std::vector<std::pair<size_t, bool>>& buffers, size_t threads) {
+             std::vector<Program::Size> sizes;
+             for (auto [entries, is_local] : buffers) sizes.push_back({entries, is_local});
+             new (self) Program(std::move(budget), sizes, threads);
+           })
+      .def("add_phase",
+           [](Program& self, std::vector<size_t> arities) {
+             self.phases.push_back({std::move(arities), {}});
+           })
+      .def("add_average",
+           [](Program& self, PlaceIn source, PlaceIn result, size_t digits,
+              std::shared_ptr<Draw> draw, Strides choice_strides,
+              const std::vector<std::array<size_t, 3>>& triples, size_t value_stride) {
              std::vector<Axis> axes;
              for (auto [size, source, choice] : triples) axes.push_back({size, source, choice});
-             std::vector<std::vector<Outcome>> rows;
-             for (const Pairs& row : pairs) rows.push_back(outcomes_of(row));
-             new (self) Contraction(std::move(axes), value_stride, view(choices), rows);
+             self.phases.back().steps.push_back(
+                 {place_of(source), place_of(result), digits,
+                  Average{{std::move(draw), std::move(axes), value_stride}, choice_strides}});
            })
-      .def("run", [](const Contraction& self, ArrayIn<double> source, ArrayOut result,
-                     size_t threads) { self.run(view(source), view(result), threads); });
+      .def(
+          "add_gather",
+          [](Program& self, ArrayIn<uint32_t> places, PlaceIn source, PlaceIn result) {
+            Phase& phase = self.phases.back();
+            phase.steps.push_back(
+                {place_of(source), place_of(result), phase.arities.size(), Gather{view(places)}});
+          },
+          nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg(), nb::arg())
+      .def(
+          "add_action",
+          [](Program& self, ArrayIn<double> rewards, PlaceIn futures) {
+            self.actions.push_back({place_of(futures), view(rewards)});
+          },
+          nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg())
+      .def("run", [](Program& self, ArrayIn<double> input, Rule rule, double tie_floor,
+                     ArrayOut values, Choices choices) {
+        self.run(input.data(), rule, tie_floor, view(values), view(choices));
+      });
+}
 
-  module.def("gather",
-             [](ArrayIn<double> source, ArrayIn<uint32_t> places, ArrayOut result, size_t threads) {
-               gather(view(source), view(places), view(result), threads);
+}  // namespace
+
+void bind_table(nb::module_& module) {
+  bind_program(module);
+  module.def("gather", [](ArrayIn<double> source, ArrayIn<uint32_t> places, double factor,
+                          ArrayOut result, size_t threads) {
+    gather(source.data(), view(places), factor, result.data(), threads);
+  });
+  module.def("spread",
+             [](ArrayIn<uint32_t> entries, ArrayIn<double> best, ArrayIn<double> shared_rewards,
+                ArrayIn<int32_t> choices, ArrayOut values, Choices policy, size_t threads) {
+               return Spreading{view(entries),  best.data(),   shared_rewards.data(),
+                                choices.data(), values.data(), policy.data()}
+                   .run(threads);
              });
-  module.def("contest", [](ArrayOut best, ArrayOut choice, ArrayIn<double> challenger,
-                           double number, double floor, size_t threads) {
-    contest(view(best), view(choice), view(challenger), number, floor, threads);
+  module.def("difference_bounds", [](ArrayIn<double> f, ArrayIn<double> g, size_t threads) {
+    if (f.size() > g.size()) throw std::invalid_argument("the second table is too short");
+    return difference_bounds(view(f), g.data(), threads);
   });
 }
 

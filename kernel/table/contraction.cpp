@@ -1,6 +1,7 @@
 #include "table/contraction.hpp"
 
-#include <stdexcept>
+#include <array>
+#include <span>
 
 #include "core/parallel.hpp"
 
@@ -8,18 +9,7 @@ namespace planner::table {
 
 namespace {
 
-// A block of this many entries stays in the first-level cache, and so does its list of cells.
-constexpr size_t kBlockEntries = 512;
-
-// The offsets of the `index`-th combination of the axes.
-Contraction::Offsets offsets_of(std::span<const Axis> axes, size_t index) {
-  Contraction::Offsets offsets{0, 0};
-  for (size_t i = axes.size(); i-- > 0; index /= axes[i].size) {
-    offsets.source += index % axes[i].size * axes[i].source_stride;
-    offsets.choice += index % axes[i].size * axes[i].choice_stride;
-  }
-  return offsets;
-}
+constexpr size_t kCellsInABlock = 64;
 
 template <size_t FixedRun, bool HasMore>
 [[gnu::always_inline]] inline void fill(const Contraction::Block& block, const double* source,
@@ -29,9 +19,19 @@ template <size_t FixedRun, bool HasMore>
   for (const auto& cell : block.cells) {
     const Contraction::Row& row = rows[choices[cell.choice]];
     const double* from = source + cell.source;
-    const double *f = from + row.first.offset, *g = from + row.second.offset;
+    const double* __restrict f = from + row.first.offset;
+    const double* __restrict g = from + row.second.offset;
     const double p = row.first.weight, q = row.second.weight;
-    for (size_t i = 0; i < run; ++i) result[i] = p * f[i] + q * g[i];
+    if constexpr (FixedRun >= 2) {
+      // Left to itself, the compiler unrolls so short a loop and then fails to vectorise it.
+      constexpr size_t kWidth = std::min<size_t>(FixedRun, 4);
+      using Lanes [[gnu::vector_size(8 * kWidth), gnu::aligned(8), gnu::may_alias]] = double;
+      for (size_t i = 0; i < run; i += kWidth)
+        *reinterpret_cast<Lanes*>(result + i) =
+            p * *reinterpret_cast<const Lanes*>(f + i) + q * *reinterpret_cast<const Lanes*>(g + i);
+    } else {
+      for (size_t i = 0; i < run; ++i) result[i] = p * f[i] + q * g[i];
+    }
     for (uint32_t t = row.more_begin; HasMore && t < row.more_end; ++t) {
       const auto [offset, weight] = block.more[t];
       for (size_t i = 0; i < run; ++i) result[i] += weight * from[offset + i];
@@ -55,6 +55,10 @@ PLANNER_VECTORISED void fill_block(const Contraction::Block& block, const double
       return fill<4, false>(block, source, choices, result);
     case 8:
       return fill<8, false>(block, source, choices, result);
+    case 16:
+      return fill<16, false>(block, source, choices, result);
+    case 32:
+      return fill<32, false>(block, source, choices, result);
     default:
       return fill<0, false>(block, source, choices, result);
   }
@@ -62,11 +66,10 @@ PLANNER_VECTORISED void fill_block(const Contraction::Block& block, const double
 
 }  // namespace
 
-Contraction::Contraction(std::vector<Axis> axes, size_t value_stride,
-                         std::span<const uint32_t> choices,
-                         const std::vector<std::vector<Outcome>>& rows) {
-  size_t last_value = 0;
-  for (const auto& outcomes : rows) {
+Contraction::Contraction(std::shared_ptr<const Draw> draw, std::vector<Axis> axes,
+                         size_t value_stride)
+    : draw_(std::move(draw)) {
+  for (const auto& outcomes : draw_->rows) {
     std::vector<Term> terms;
     for (auto [value, probability] : outcomes) terms.push_back({value * value_stride, probability});
     // Two halves are exact, and unlike a weight of 0 they are safe with minus infinity.
@@ -74,49 +77,39 @@ Contraction::Contraction(std::vector<Axis> axes, size_t value_stride,
     const uint32_t begin = uint32_t(block_.more.size());
     block_.more.insert(block_.more.end(), terms.begin() + 2, terms.end());
     block_.rows.push_back({terms[0], terms[1], begin, uint32_t(block_.more.size())});
-    last_value = std::max(last_value, terms.back().offset);
   }
-  block_.choices.assign(choices.begin(), choices.end());
-  source_size_ += last_value;
-  for (const Axis& axis : axes) source_size_ += (axis.size - 1) * axis.source_stride;
 
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
-  size_t inner = axes.size(), cells = 1;
-  const auto extends_run = [&](const Axis& axis) {
-    return axis.choice_stride == 0 && axis.source_stride == block_.run;
-  };
-  while (inner > 0 && block_.run < 8 * kBlockEntries && extends_run(axes[inner - 1]))
-    block_.run *= axes[--inner].size;
-  axes.resize(inner);
-  while (inner > 0 && cells * block_.run < kBlockEntries) cells *= axes[--inner].size;
-  for (size_t cell = 0; cell < cells; ++cell)
-    block_.cells.push_back(offsets_of(std::span(axes).subspan(inner), cell));
-  outer_.assign(axes.begin(), axes.begin() + inner);
+  for (; !axes.empty() && !axes.back().choice_stride && axes.back().source_stride == block_.run;
+       axes.pop_back())
+    block_.run *= axes.back().size;
+  auto& cells = block_.cells = {{0, 0}};
+  for (; !axes.empty() && cells.size() < kCellsInABlock; axes.pop_back()) {
+    const auto [size, source_stride, choice_stride] = axes.back();
+    for (size_t i = 0, added = (size - 1) * cells.size(); i < added; ++i)
+      cells.push_back(
+          {uint32_t(cells[i].source + source_stride), uint32_t(cells[i].choice + choice_stride)});
+  }
+  outer_.assign(axes.rbegin(), axes.rend());
   for (const Axis& axis : outer_) blocks_ *= axis.size;
 }
 
-void Contraction::run(std::span<const double> source, std::span<double> result,
-                      size_t threads) const {
-  const size_t entries = block_.cells.size() * block_.run;
-  if (source.size() < source_size_ || result.size() != blocks_ * entries)
-    throw std::invalid_argument("the tables do not fit this contraction");
-  in_parallel(blocks_, entries, threads, [&](size_t begin, size_t end) {
-    // An odometer over the outer axes spares each block the divisions of `offsets_of`.
-    Offsets at = offsets_of(outer_, begin);
-    std::vector<size_t> digits(outer_.size());
-    for (size_t i = outer_.size(), rest = begin; i-- > 0; rest /= outer_[i].size)
-      digits[i] = rest % outer_[i].size;
-    for (size_t block = begin; block < end; ++block) {
-      fill_block(block_, &source[at.source], &block_.choices[at.choice], &result[block * entries]);
-      for (size_t i = outer_.size(); i-- > 0;) {
-        const auto [size, source_stride, choice_stride] = outer_[i];
-        at = {at.source + source_stride, at.choice + choice_stride};
-        if (++digits[i] < size) break;
-        at = {at.source - size * source_stride, at.choice - size * choice_stride};
-        digits[i] = 0;
+void Contraction::run(const double* source, size_t first_choice, double* result) const {
+  const uint32_t* choices = &draw_->choices[first_choice];
+  std::array<uint32_t, 32> digits{};  // a table has fewer than 2^32 entries
+  for (size_t block = 0; block < blocks_; ++block) {
+    fill_block(block_, source, choices, result);
+    result += block_.cells.size() * block_.run;
+    for (size_t i = 0; i < outer_.size(); ++i) {
+      const auto [size, source_stride, choice_stride] = outer_[i];
+      if (++digits[i] < size) {
+        source += source_stride, choices += choice_stride;
+        break;
       }
+      source -= (size - 1) * source_stride, choices -= (size - 1) * choice_stride;
+      digits[i] = 0;
     }
-  });
+  }
 }
 
 }  // namespace planner::table

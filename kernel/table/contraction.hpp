@@ -2,12 +2,18 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <memory>
 #include <vector>
 
 #include "core/rows.hpp"
 
 namespace planner::table {
+
+// A variable's distribution: for each setting of its parents, the number of a row.
+struct Draw {
+  std::vector<uint32_t> choices;
+  std::vector<std::vector<Outcome>> rows;
+};
 
 // An axis of the result, and how far one step along it moves in the two inputs.
 struct Axis {
@@ -18,10 +24,11 @@ struct Axis {
 class Contraction {
  public:
   // `axes` go from the outermost in. `value_stride` is that of the averaged axis in the source.
-  Contraction(std::vector<Axis> axes, size_t value_stride, std::span<const uint32_t> choices,
-              const std::vector<std::vector<Outcome>>& rows);
+  Contraction(std::shared_ptr<const Draw> draw, std::vector<Axis> axes, size_t value_stride);
 
-  void run(std::span<const double> source, std::span<double> result, size_t threads) const;
+  void run(const double* source, size_t first_choice, double* result) const;
+
+  size_t size() const { return blocks_ * block_.cells.size() * block_.run; }
 
   struct Term {
     size_t offset;
@@ -32,24 +39,24 @@ class Contraction {
     Term first, second;
     uint32_t more_begin, more_end;
   };
-  struct Offsets {
-    size_t source, choice;
+  struct Cell {
+    uint32_t source, choice;
   };
 
   // The result is a list of blocks, a block a list of cells, and a cell a run of entries that
   // share one row and are contiguous in the source: the part that vector instructions take.
   struct Block {
     size_t run = 1;
-    std::vector<Offsets> cells;
-    std::vector<uint32_t> choices;
+    std::vector<Cell> cells;
     std::vector<Row> rows;
     std::vector<Term> more;
   };
 
  private:
+  std::shared_ptr<const Draw> draw_;
   Block block_;
   std::vector<Axis> outer_;
-  size_t blocks_ = 1, source_size_ = 1;
+  size_t blocks_ = 1;
 };
 
 }  // namespace planner::table

@@ -3,15 +3,30 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 namespace planner::table {
 
-// result[i] = source[places[i]]. Every place lies within the source.
-void gather(std::span<const double> source, std::span<const uint32_t> places,
-            std::span<double> result, size_t threads);
+// The least and the greatest of some numbers.
+using Bounds = std::pair<double, double>;
 
-// Where the challenger is above `best` by more than a tie, takes its value and records `number`.
-void contest(std::span<double> best, std::span<double> choice, std::span<const double> challenger,
-             double number, double floor, size_t threads);
+// result[i] = factor * source[places[i]]. Every place lies within the source.
+void gather(const double* source, std::span<const uint32_t> places, double factor, double* result,
+            size_t threads);
+
+// What a backup found for some entries, and what becomes of it for each state.
+struct Spreading {
+  std::span<const uint32_t> entries;  // for each state
+  const double *best, *shared_rewards;
+  const int32_t* choices;
+  double* values;
+  int32_t* policy;  // holds the last one
+
+  // Gives the bounds of the values, and whether the policy changed.
+  std::pair<Bounds, bool> run(size_t threads) const;
+};
+
+// Of f - g, where equal values differ by 0.
+Bounds difference_bounds(std::span<const double> f, const double* g, size_t threads);
 
 }  // namespace planner::table

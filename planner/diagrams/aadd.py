@@ -141,6 +141,9 @@ class AaddAlgebra:
     def bounds(self, f: Affine) -> tuple[float, float]:
         return f.bounds()
 
+    def difference(self, f: Affine, g: Affine) -> tuple[float, float]:
+        return self.bounds(f - g)
+
     def finite_range(self, f: Affine) -> tuple[float, float]:
         if f.infinite.equals(0):
             return f.finite.bounds()
@@ -185,6 +188,9 @@ class AaddAlgebra:
 
     def size(self, f: Affine) -> int:
         return f.finite.size() if f.infinite.equals(0) else self.freeze(f).size
+
+    def keep(self, f: Affine) -> Frozen:
+        return self.freeze(f)
 
     def freeze(self, f: Affine) -> Frozen:
         return Frozen(self.space.arities, *f.finite.flatten(f.infinite))

@@ -72,6 +72,9 @@ class AddAlgebra:
     def bounds(self, f: Add) -> tuple[float, float]:
         return f.restrict(self._space.care).bounds()
 
+    def difference(self, f: Add, g: Add) -> tuple[float, float]:
+        return self.bounds(f - g)
+
     def finite_range(self, f: Add) -> tuple[float, float]:
         return finite_range(f.restrict(self._space.care))
 
@@ -114,6 +117,9 @@ class AddAlgebra:
 
     def size(self, f: Add) -> int:
         return f.restrict(self._space.care).size()
+
+    def keep(self, f: Add) -> Frozen:
+        return self.freeze(f)
 
     def freeze(self, f: Add) -> Frozen:
         return self._space.freeze(f)

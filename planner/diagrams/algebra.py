@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import Add, Step
 from planner.diagrams.xadd.piecewise import Sum
 from planner.model.variables import Variable
@@ -17,10 +17,9 @@ ROUNDING = 2.0**-53
 
 
 class Function(Protocol):
-    """A real function of the state. Minus infinity is a value; equal values differ by 0."""
+    """A real function of the state. Minus infinity is a value."""
 
     def __add__(self, other: Self | float, /) -> Self: ...
-    def __sub__(self, other: Self, /) -> Self: ...
     def __mul__(self, factor: float, /) -> Self: ...
 
 
@@ -45,7 +44,7 @@ class Enclosure(Generic[F]):
         return self.lower is self.upper
 
     def width(self) -> float:
-        return 0.0 if self.is_thin else max(0.0, self.algebra.bounds(self.upper - self.lower)[1])
+        return 0.0 if self.is_thin else max(0.0, self.algebra.difference(self.upper, self.lower)[1])
 
     def middle(self) -> F:
         return self.lower if self.is_thin else (self.lower + self.upper) * 0.5
@@ -83,6 +82,9 @@ class Values(Protocol[F]):
     def bounds(self, f: F) -> tuple[float, float]:
         """No value at a solved state lies outside these."""
 
+    def difference(self, f: F, g: F) -> tuple[float, float]:
+        """Bounds on f - g, where equal values differ by 0."""
+
     def finite_range(self, f: F) -> tuple[float, float]:
         """The smallest and the largest finite value; zeros if there is none."""
 
@@ -96,6 +98,9 @@ class Values(Protocol[F]):
         """The number of nodes that `freeze` would give."""
 
     def freeze(self, f: F) -> Diagram: ...
+
+    def keep(self, f: F) -> Diagram | FrozenTable:
+        """The same, in whatever form costs least."""
 
 
 class FiniteValues(Values[F], Protocol[F]):

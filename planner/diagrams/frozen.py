@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from planner._kernel import AddStore, Budget
+
 
 class Edge(NamedTuple):
     target: int
@@ -113,3 +115,23 @@ class Frozen:
         while count < (count := int(reached.sum())):
             reached[self.children[reached[parents]]] = True
         return np.sort(self.leaves[reached[len(self.tests) :][::-1]])
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenTable:
+    """Values that a table held, which become a diagram only if someone asks for them."""
+
+    arities: Sequence[int]  # by variable
+    axes: NDArray[np.int32]  # variables; the last changes fastest
+    leaves: NDArray[np.float64]
+
+    @property
+    def size(self) -> int:
+        return len(self.leaves)
+
+    @cached_property
+    def diagram(self) -> Frozen:
+        axes = self.axes.tolist()
+        others = [variable for variable in range(len(self.arities)) if variable not in axes]
+        store = AddStore(Budget(), self.arities, [*axes, *others])
+        return Frozen(self.arities, *store.from_dense(axes, self.leaves).merge_ties()[0].flatten())

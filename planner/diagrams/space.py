@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,13 +111,11 @@ class Space:
         """The sum as a flat table. The axes are in this space's order; the last changes fastest."""
         numbers = [self.numbers[axis] for axis in axes]
         total = np.zeros(math.prod(self.arities[number] for number in numbers))
-        part = np.empty_like(total)
         for term in terms:
-            term.to_dense(numbers, part)
-            total += part
+            term.add_to_dense(numbers, total)
         return total
 
-    def from_dense(self, table: NDArray[np.float64], axes: Sequence[Variable]) -> Add:
+    def from_dense(self, table: NDArray[Any], axes: Sequence[Variable]) -> Add:
         return self.store.from_dense([self.numbers[axis] for axis in axes], table)
 
     def example(self, f: Add) -> dict[Variable, Value]:

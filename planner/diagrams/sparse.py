@@ -12,8 +12,8 @@ from planner.diagrams.table.dense import Dense, Table
 class ListedValues(Dense):
     name = "sparse"
 
-    def __init__(self, space: Space, states: States, count: int) -> None:
-        super().__init__(space)
+    def __init__(self, space: Space, states: States, count: int, threads: int) -> None:
+        super().__init__(space, threads)
         self.states = states
         self.count = count  # of the states that are solved now, which come first
 

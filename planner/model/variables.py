@@ -1,6 +1,7 @@
 """Variables, and the values that they take."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -141,3 +142,8 @@ class Variable:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def size_of(variables: Iterable[Variable]) -> int:
+    """The number of joint values."""
+    return math.prod([len(variable.domain.values) for variable in variables])

@@ -9,17 +9,24 @@ from typing import Any, cast
 import numpy as np
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
 from planner.model.variables import Variable
 
 ARRAYS, FORMULAS = "diagrams.npz", "diagrams.json"
 
-_ARRAYS = ("tests", "children", "leaves", "offsets", "scales")
+_ARRAYS = {
+    "tests": np.int32,
+    "children": np.int32,
+    "leaves": float,
+    "offsets": float,
+    "scales": float,
+    "axes": np.int32,
+}
 
 
-def write_diagrams(diagrams: Sequence[Diagram], folder: Path) -> None:
+def write_diagrams(diagrams: Sequence[Diagram | FrozenTable], folder: Path) -> None:
     if diagrams and isinstance(diagrams[0], Sum):
         entries = [
             {"parts": list(map(_encoded, d.parts)), "slots": d.slots}
@@ -27,14 +34,17 @@ def write_diagrams(diagrams: Sequence[Diagram], folder: Path) -> None:
         ]
         (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
         return
-    sizes = np.array([[len(getattr(d, name)) for name in _ARRAYS] for d in diagrams], np.int64)
+    parts = [
+        [getattr(d, name, np.zeros(0, kind)) for d in diagrams] for name, kind in _ARRAYS.items()
+    ]
+    sizes = np.array([list(map(len, each)) for each in parts], np.int64).T
     arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(d, name) for d in diagrams] or [[]]) for name in _ARRAYS
+        name: np.concatenate(each or [[]]) for name, each in zip(_ARRAYS, parts, strict=True)
     }
-    np.savez(folder / ARRAYS, sizes=sizes.reshape(-1, len(_ARRAYS)), **arrays)
+    np.savez(folder / ARRAYS, sizes=sizes, **arrays)
 
 
-def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagram]:
+def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagram | FrozenTable]:
     if (folder / FORMULAS).exists():
         entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8"))
         is_real = [variable.is_real for variable in variables]
@@ -43,7 +53,10 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagr
         ends = np.cumsum(archive["sizes"], axis=0)
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
     arities = [len(variable.domain.values) for variable in variables]
-    return [Frozen(arities, *parts) for parts in zip(*pieces, strict=True)]
+    return [
+        FrozenTable(arities, axes, parts[2]) if len(axes) else Frozen(arities, *parts)
+        for *parts, axes in zip(*pieces, strict=True)
+    ]
 
 
 def _encoded(part: Piecewise) -> dict[str, Any]:

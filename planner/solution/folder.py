@@ -4,6 +4,7 @@ import json
 import time
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -78,7 +79,7 @@ def load(folder: Path) -> Solution:
             raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
         variables = list(map(_variable, manifest["variables"]))
         controls = [list(map(_variable, each)) for each in manifest["parameters"]]
-        diagrams = read_diagrams(folder, variables)
+        diagrams: Sequence[Any] = read_diagrams(folder, variables)
         numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
         stages = [
             Stage(diagrams[p], numbered[v], float(e), numbered[s])

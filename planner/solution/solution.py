@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import InputError
@@ -89,7 +89,7 @@ class Solution:
                 f"the value with {steps_to_go} steps to go was too large to keep; "
                 f"solve with --horizon {steps_to_go} to get it"
             )
-        return value
+        return value.diagram if isinstance(value, FrozenTable) else value
 
     def stage(self, steps_to_go: int | None = None) -> Stage:
         """The solution with that many steps to go; by default, with the most that were solved."""

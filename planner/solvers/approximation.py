@@ -7,11 +7,10 @@ from typing import Any
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.algebra import Enclosure, F
 from planner.diagrams.fitting import local_fit
-from planner.diagrams.table.plan import size_of
 from planner.errors import InputError
 from planner.factors.ordering import state_parents
 from planner.model.mdp import Model
-from planner.model.variables import Variable
+from planner.model.variables import Variable, size_of
 from planner.solvers.options import Objective, Options
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.space import OutOfWork, allowance
-from planner.diagrams.table.plan import size_of
+from planner.model.variables import size_of
 from planner.solvers.backend import Backed
 from planner.solvers.finite import Finite, gigabytes
 from planner.solvers.reach.lists import ListSearch
 
-_STEP_COSTS = {"add": 120, "aadd": 400, "sparse": 400}
+_STEP_COSTS = {"add": 300, "aadd": 1000, "sparse": 1000}
 """What one counted step costs, in entries of a table."""
 
 
@@ -31,7 +31,7 @@ class Auto(Finite):
     _MOST_BACKUPS_COUNTED = 40
     _DENSE = 1 / 2  # the share of reachable states, from which a table beats a list
 
-    _allowance: float = 400_000
+    _allowance: float = 1_000_000
     _table_cost = 0.0  # the least that is known of it
     _list_fits = True
 
@@ -55,21 +55,21 @@ class Auto(Finite):
         return self._backup(known.moved_to(self.algebra))
 
     def _try_table(self) -> bool:
-        table, forecast = self._table(self._allowance)
+        forecast = self._table_forecast(self._allowance)
         fits = forecast.bytes <= self._budget.bytes_left
         self._table_cost = forecast.cost if fits else math.inf
-        if table:
+        if self._table_cost <= self._allowance:
             self.reason = f"diagrams cost more than a table from backup {self._steps + 1} on"
-            self.algebra, self._list = table, ListSearch(self.problem)
+            self._move_to_table()
         elif not fits and self.algebra.name == "add":
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
-        return table is not None
+        return self.algebra.is_dense
 
     def _try_list(self, cost: float) -> bool:
         if not (self._reach and self._list_fits):
             return False
         share = self.problem.on_relevant(self._reach.states).log_share()
-        log_count = share + math.log2(size_of(frozenset(self.problem.states)))
+        log_count = share + math.log2(size_of(self.problem.states))
         backups = min(self._objective.horizon - self._steps, self._MOST_BACKUPS_COUNTED)
         work = backups * cost / _STEP_COSTS["sparse"]
         is_hopeless = log_count + math.log2(2 + len(self.problem.actions) / 4) > math.log2(work)

@@ -1,8 +1,9 @@
 """The Bellman backup, with a bound on its rounding."""
 
-from typing import Generic, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple
 
-from planner.diagrams.algebra import ROUNDING, Algebra, F
+from planner.diagrams.algebra import ROUNDING, Algebra, F, Values
 from planner.diagrams.space import TIE, Add, Space, Step, finite_range, nonzero, where
 from planner.factors.problem import Problem
 from planner.solvers.backend import NO_ACTION
@@ -67,6 +68,30 @@ class Bellman(Generic[F]):
         candidate = self.magnitude(new) + self._shared_size
         arithmetic = self._operations * self.magnitude(old) + 4 * candidate
         return ROUNDING * arithmetic + TIE * max(candidate, self._floor)
+
+
+class DenseRounding:
+    """The same bound, for the backups that the kernel does whole."""
+
+    def __init__(self, problem: Problem, values: Values[Any]) -> None:
+        self.floor = tie_floor(problem)
+        self._values = values
+        self._operations = operation_counts(problem)
+        self._shared_size = _largest_sum(problem.shared_reward)
+        self._own_size = max(_largest_sum(action.reward) for action in problem.actions)
+        self._action_count = len(problem.actions)
+
+    def of(self, old: F, new: F, is_mean: bool = False) -> float:
+        """A mean over the actions also rounds the values of poor ones."""
+        before, after = (max(map(abs, self._values.finite_range(f))) for f in (old, new))
+        candidate = after + self._shared_size
+        summing = is_mean * (self._action_count + 4) * (before + self._own_size)
+        arithmetic = self._operations * before + 4 * candidate + summing
+        return ROUNDING * arithmetic + TIE * max(candidate, self.floor)
+
+
+def _largest_sum(terms: Sequence[Add]) -> float:
+    return sum(max(map(abs, finite_range(term))) for term in terms)
 
 
 def operation_count(space: Space, step: Step, widths: dict[Add, int] | None = None) -> int:

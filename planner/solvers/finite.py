@@ -9,12 +9,12 @@ from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure, FiniteValues
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add
-from planner.diagrams.table.algebra import Forecast, TableAlgebra, least_forecast
-from planner.diagrams.table.plan import size_of
+from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.errors import InputError
 from planner.factors.faults import when
 from planner.factors.problem import Problem
 from planner.factors.reduction import one_hot_groups, reduced
+from planner.model.variables import Variable, size_of
 from planner.solvers.backend import Backed, Rule
 from planner.solvers.bellman import Backup, Bellman, operation_count
 from planner.solvers.options import Objective, Options
@@ -23,6 +23,7 @@ from planner.solvers.reach.search import EVER, Reach, find_reach
 from planner.solvers.reordering import Reordering
 from planner.solvers.result import Coverage
 from planner.solvers.sparse import SparseBellman
+from planner.solvers.table import TableBellman
 
 
 class Finite:
@@ -53,7 +54,9 @@ class Finite:
         if options.named_backend != "aadd":
             groups = [] if is_listed else one_hot_groups(self.problem, self._space.care)
             self.algebra = AddAlgebra(self._space, [member for group in groups for member in group])
-        self._bellman: Bellman[Any] | SparseBellman | None = None
+        self._bellman: Bellman[Any] | SparseBellman | TableBellman | None = None
+        self._design: Design | None = None
+        self._design_order: list[Variable] = []
         self._reordering = Reordering(self.problem)
         self._steps = 0
         self._work = 0  # of the last backup
@@ -62,12 +65,12 @@ class Finite:
         """The value with no step to go. A table is refused here if it would not fit."""
         named, self._steps = self._options.named_backend, 0
         if named == "table" and not self.algebra.is_dense:
-            table, forecast = self._table(math.inf)
-            if table is None:
+            if (forecast := self._table_forecast(math.inf)).bytes > self._budget.bytes_left:
                 needed, left = gigabytes(forecast.bytes), gigabytes(self._budget.bytes_left)
                 self.reason = f"a table would need {needed} or more, and {left} can be used"
                 raise MemoryError
-            self.algebra, self.reason = table, f"as asked, in {gigabytes(forecast.bytes)} at most"
+            self.reason = f"as asked, in about {gigabytes(forecast.bytes)}"
+            self._move_to_table()
         if (self._is_listed or named == "sparse") and not self.algebra.is_dense:
             self._move_to_list()
             self.reason = self.reason if named else "the reachable states are few"
@@ -86,9 +89,7 @@ class Finite:
 
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
         """Between two backups, look for a better order of the variables."""
-        if isinstance(self._bellman, Bellman) and not (
-            self.algebra.is_dense or self._options.keep_order or self._rule
-        ):
+        if isinstance(self._bellman, Bellman) and not (self._options.keep_order or self._rule):
             self._reordering.consider(
                 self._bellman, before.lower, after.lower, self._work, steps_left
             )
@@ -164,16 +165,24 @@ class Finite:
             )
         return self._space.constant(given)
 
-    def _table(self, most_cost: float) -> tuple[TableAlgebra | None, Forecast]:
-        """A table that fits in memory and costs no more. It is planned only if it might."""
-        problem, memory = self.problem, self._budget.bytes_left
-        forecast = least_forecast(size_of(frozenset(problem.states)), len(problem.actions))
-        if forecast.bytes > memory or forecast.cost > most_cost:
-            return None, forecast
-        table = TableAlgebra(self._space, problem.states, self._threads)
-        others = [bool(action.reward) + (not action.legal.equals(1)) for action in problem.actions]
-        forecast = table.forecast([action.step for action in problem.actions], sum(others))
-        return table if forecast.bytes <= memory and forecast.cost <= most_cost else None, forecast
+    def _table_forecast(self, most_cost: float) -> Forecast:
+        """A table is planned only if it might fit in memory, and cost no more."""
+        problem = self.problem
+        forecast = least_forecast(size_of(problem.states), len(problem.actions))
+        if forecast.bytes > self._budget.bytes_left or forecast.cost > most_cost:
+            return forecast
+        if not (self._design and self._design_order == self._space.order):
+            self._design_order = self._space.order
+            self._design = Design(self._space, problem.states, problem.actions, not self._rule)
+        return self._design.forecast()
+
+    def _move_to_table(self) -> None:
+        assert self._design
+        self._list = ListSearch(self.problem)
+        self._bellman = TableBellman(
+            self.problem, self._design, self._objective.discount, self._threads
+        )
+        self.algebra = self._bellman.algebra
 
     def _move_to_list(self) -> None:
         self._list.expand(self._depth)

@@ -25,10 +25,10 @@ class Iterate:
     @cached_property
     def drift(self) -> tuple[float, float]:
         """The least that the backup added to `lower`, and the most that it added to `upper`."""
-        bounds = self.backed_up.algebra.bounds
-        low, high = bounds(self.backed_up.lower - self.before.lower)
+        difference = self.backed_up.algebra.difference
+        low, high = difference(self.backed_up.lower, self.before.lower)
         if not self.before.is_thin:
-            high = bounds(self.backed_up.upper - self.before.upper)[1]
+            high = difference(self.backed_up.upper, self.before.upper)[1]
         return (min(low, 0), max(high, 0)) if self.has_terminals else (low, high)
 
     @property

@@ -31,11 +31,8 @@ class Record:
                 else self._backend.freeze_policy(iterate.policy)
             )
             known = iterate.after
-            value = (
-                known.algebra.freeze(known.middle())
-                if self._nodes_left > 0 or iterate.steps_left == 1
-                else None
-            )
+            is_kept = self._nodes_left > 0 or iterate.steps_left == 1
+            value = known.algebra.keep(known.middle()) if is_kept else None
             self._nodes_left -= value.size if value else 0
             self._stages.append(Stage(policy, value, known.error(), self._backend.solved_states()))
         self.last = iterate

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.errors import InputError
 
 
@@ -22,7 +22,7 @@ class Stage(NamedTuple):
     """The solution for one number of steps to go."""
 
     policy: Diagram
-    value: Diagram | None  # None where it was too large to keep
+    value: Diagram | FrozenTable | None  # None where it was too large to keep
     error_bound: float
     solved: Frozen | None = None  # 1 at the states for which it holds, unless that is all
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from planner.diagrams.algebra import ROUNDING
-from planner.diagrams.space import TIE, Add, finite_range
+from planner.diagrams.space import Add
 from planner.diagrams.sparse import ListedValues
 from planner.diagrams.table.dense import Table
 from planner.factors.problem import Problem
-from planner.solvers.bellman import Backup, operation_counts, tie_floor
+from planner.solvers.bellman import Backup, DenseRounding
 from planner.solvers.reach.lists import ListSearch
 
 _NOTHING = np.zeros(0)
@@ -21,29 +20,29 @@ class SparseBellman:
         self._explorer = search.explorer
         self._explorer.finish(depth)
         count, chance_nodes = self._explorer.within(depth)
-        self.algebra = ListedValues(problem.space, search.states, count)
+        self.algebra = ListedValues(problem.space, search.states, count, threads)
         self.depth = depth  # of the states that the next backup covers
         self._chances = np.empty(chance_nodes)
         self._discount = discount
         self._threads = threads
-        self._floor = tie_floor(problem)
-        self._operations = operation_counts(problem)
-        self._shared_size = sum(max(map(abs, finite_range(term))) for term in problem.shared_reward)
+        self._rounding = DenseRounding(problem, self.algebra)
         self._last_choices, self._last_policy = _NOTHING, problem.space.zero
 
     def backup(self, value: Table) -> Backup[Table]:
         future, chances, values = self._arrays(value)
         choices = np.empty_like(values)
-        self._explorer.best(future, chances, values, choices, self._floor, self._threads)
+        self._explorer.best(future, chances, values, choices, self._rounding.floor, self._threads)
         if not np.array_equal(choices, self._last_choices):
             self._last_choices, self._last_policy = choices, self.algebra.states.to_diagram(choices)
-        return self._result(value, Table(values))
+        result = Table(values)
+        return Backup(result, self._last_policy, self._rounding.of(value, result))
 
     def follow(self, value: Table, policy: Add | None) -> Backup[Table]:
         future, chances, values = self._arrays(value)
         choices = self.algebra.states.evaluate(policy, len(values)) if policy else _NOTHING
         self._explorer.follow(future, chances, values, choices, self._threads)
-        return self._result(value, Table(values))
+        result = Table(values)
+        return Backup(result, self._last_policy, self._rounding.of(value, result, not policy))
 
     def _arrays(self, value: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         self.algebra.count = self._explorer.within(self.depth)[0]
@@ -57,8 +56,3 @@ class SparseBellman:
             self._chances[:chance_nodes],
             values,
         )
-
-    def _result(self, old: Table, new: Table) -> Backup[Table]:
-        before, after = (max(map(abs, self.algebra.finite_range(f))) for f in (old, new))
-        rounding = ROUNDING * (self._operations * before + 4 * (after + self._shared_size))
-        return Backup(new, self._last_policy, rounding + TIE * max(after, self._floor))

@@ -3,23 +3,27 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from planner._kernel import difference_bounds
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import Enclosure
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import TIE, Add, Space, Step
-from planner.diagrams.table.execution import Reals
+
+Reals: TypeAlias = NDArray[np.float64]
 
 
 class Table:
     """One value for each state, or a single one for all."""
 
-    def __init__(self, values: Reals) -> None:
+    def __init__(self, values: Reals, bounds: tuple[float, float] | None = None) -> None:
         self.values = values
         self.diagram: Add | None = None
+        self._bounds = bounds
 
     def __add__(self, other: "Table | float") -> "Table":
         if not isinstance(other, Table):
@@ -28,26 +32,12 @@ class Table:
             return other if self._is_zero else self
         return Table(self.values + other.values)
 
-    def __sub__(self, other: "Table") -> "Table":
-        """Where fewer states are solved with each backup, the longer table is cut."""
-        count = min(
-            len(t.values)
-            for t in (self, other)
-            if len(t.values) > 1 or len(self.values) == len(other.values)
-        )
-        first, second = self.values[:count], other.values[:count]
-        differs = first != second
-        return Table(np.subtract(first, second, out=np.zeros(differs.shape), where=differs))
-
     def __mul__(self, factor: float) -> "Table":
         return self if factor == 1 else Table(self.values * factor if factor else np.zeros(1))
 
     def bounds(self) -> tuple[float, float]:
+        self._bounds = self._bounds or (float(self.values.min()), float(self.values.max()))
         return self._bounds
-
-    @cached_property
-    def _bounds(self) -> tuple[float, float]:
-        return float(self.values.min()), float(self.values.max())
 
     @property
     def _is_zero(self) -> bool:
@@ -59,8 +49,9 @@ class Dense(ABC):
     is_dense = True
     size_worth_merging = math.inf
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, threads: int) -> None:
         self._space = space
+        self._threads = threads
         self._diagrams = AddAlgebra(space)
 
     @abstractmethod
@@ -71,6 +62,13 @@ class Dense(ABC):
 
     def bounds(self, f: Table) -> tuple[float, float]:
         return f.bounds()
+
+    def difference(self, f: Table, g: Table) -> tuple[float, float]:
+        """Where fewer states are solved with each backup, the longer table is cut."""
+        if len(f.values) == 1 or len(g.values) == 1:
+            ends = np.array(f.bounds()), np.array(g.bounds()[::-1])
+            return difference_bounds(*ends, 1)
+        return difference_bounds(f.values[: len(g.values)], g.values, self._threads)
 
     def uncertainty(self, f: Table) -> float:
         """Ties are merged only when a table is frozen."""
@@ -96,6 +94,9 @@ class Dense(ABC):
 
     def freeze(self, f: Table) -> Frozen:
         return self._space.freeze(self._diagram(f))
+
+    def keep(self, f: Table) -> Frozen | FrozenTable:
+        return self.freeze(f)
 
     def _diagram(self, f: Table) -> Add:
         f.diagram = f.diagram or self.to_add(f)[0].restrict(self._space.care).merge_ties()[0]

@@ -1,11 +1,15 @@
 """The draws of each action, in the form in which a dense table takes them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from typing import NamedTuple, TypeAlias
 
 from planner.diagrams.space import Add, Space, Step
 from planner.model.variables import Finite, Variable
+
+Axes: TypeAlias = frozenset[Variable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,35 +17,40 @@ class Draw:
     """A variable with its table. Actions that have the same table share one `Draw`."""
 
     variable: Variable  # primed, or an intermediate
-    table: Add
-    parents: frozenset[Variable]
+    table: Add | None  # None if the one parent numbers the rows
+    parents: Axes
     rows: Sequence[float]  # the table's leaves
     width: int  # the most outcomes of a row
-    keeps: Variable | None  # the state variable, if it is unchanged
-    reads_only_the_state: bool
-
-    @cached_property
-    def row_axis(self) -> Variable:
-        """An axis with one entry for each distinct row, which can stand in for the variable."""
-        return Variable(f"row of {self.variable.name}", Finite(tuple(range(len(self.rows)))))
+    is_renaming: bool = False  # the variable equals its one parent
 
 
-def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) -> list[list[Draw]]:
+Draws: TypeAlias = dict[Variable, Draw]
+
+
+class Deferral(NamedTuple):
+    """A variable with few distinct rows can be averaged out once for each row, which brings in no
+    parent and serves every action. A gather at the end picks the rows that each state selects."""
+
+    draw: Draw
+    axis: Variable
+    rows_per_value: float
+
+
+def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) -> list[Draws]:
     """For each step, a draw for every primed variable, and for the intermediates that they read."""
-    known: dict[Variable, list[Draw]] = {}
     unchanged = {state.primed: (state, space.index(state)) for state in states}
+    known: dict[Variable, list[Draw]] = {}
 
+    @cache
     def draw(variable: Variable, table: Add) -> Draw:
         for earlier in known.setdefault(variable, []):
-            if earlier.table.same_as(table):
+            if earlier.table and earlier.table.same_as(table):
                 return earlier
-        parents, rows = space.support(table), table.leaves().tolist()
+        rows = table.leaves().tolist()
         width = max(len(space.outcomes(row)) for row in rows)
-        state, index = unchanged.get(variable, (None, None))
-        keeps = state if index and index.same_as(table) else None
-        known[variable].append(
-            Draw(variable, table, parents, rows, width, keeps, parents <= set(states))
-        )
+        parents = space.support(table)
+        keeps = bool(parents) and variable in unchanged and unchanged[variable][1].same_as(table)
+        known[variable].append(Draw(variable, table, parents, rows, width, keeps))
         return known[variable][-1]
 
     def tables(step: Step) -> dict[Variable, Add]:
@@ -49,4 +58,30 @@ def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) ->
         found = {primed: first.get(state, index) for primed, (state, index) in unchanged.items()}
         return found | {variable: table for stage in later for variable, table in stage.items()}
 
-    return [[draw(*item) for item in tables(step).items()] for step in steps]
+    return [{v: draw(v, table) for v, table in tables(step).items()} for step in steps]
+
+
+def variants_of(actions: Sequence[Draws]) -> dict[Variable, list[Draw]]:
+    """The distinct draws of each variable, the commonest first."""
+    variants: dict[Variable, list[Draw]] = {variable: [] for variable in actions[0]}
+    for draw, _ in Counter(d for action in actions for d in action.values()).most_common():
+        variants.setdefault(draw.variable, []).append(draw)
+    return variants
+
+
+def deferrals(states: Sequence[Variable], actions: Sequence[Draws]) -> dict[Variable, Deferral]:
+    """Of the next values that read only the state, that no draw reads, and that usually change."""
+    variants, plain, found = variants_of(actions), frozenset(states), {}
+    read = frozenset().union(*[draw.parents for draws in variants.values() for draw in draws])
+    for variable in (state.primed for state in states if state.primed not in read):
+        draws, count = variants[variable], len(variable.domain)
+        if draws[0].is_renaming or not all(draw.parents <= plain for draw in draws):
+            continue
+        width = max(draw.width for draw in draws)
+        rows = sorted({row for draw in draws for row in draw.rows})
+        if len(rows) > 1:
+            rows = rows if width > 1 else list(map(float, range(count)))
+            axis = Variable(f"row of {variable.name}", Finite(tuple(range(len(rows)))))
+            draw = Draw(variable, None, frozenset([axis]), rows, width, is_renaming=width == 1)
+            found[variable] = Deferral(draw, axis, len(rows) / count)
+    return found

@@ -1,166 +1,187 @@
 """Plan the expectations of all actions on a dense table, before any memory is claimed.
 
-The table starts with one axis for each primed variable, and loses these one at a time, in one of
-two ways:
-
-- Averaging a variable out directly brings in an axis for each of its parents.
-- A variable with few distinct rows is *deferred*: its axis becomes one entry for each row, which
-  brings in no parent. One final gather then picks, for each state, the rows that it selects.
-  A deterministic variable needs only the gather.
-
-Actions share work. The draws that a group of actions has in common are done first, and then the
-group is halved, so n actions that each change one of n variables take n log n passes, not n^2.
+The table starts with one axis for each primed variable, and loses these one at a time. Each loss
+brings in the axes of the draw's parents. All actions follow one order, so they share their passes
+up to the first draw in which they differ.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.table.draws import Draw
-from planner.model.variables import Variable
+from planner.diagrams.table.draws import Axes, Deferral, Draw, Draws, deferrals, variants_of
+from planner.model.variables import Variable, size_of
 
-Axes: TypeAlias = frozenset[Variable]
+Renamings: TypeAlias = tuple[Draw, ...]
 
-_ROWS_PER_VALUE = (0, 1, 1.5, 2)  # thresholds for deferring a variable; the cheapest plan wins
-_CALL_COST = 3000  # the overhead of one pass, in entries
-_MOST_GATHERED = 2**32
+MOST_ENTRIES = 2**32
 
-
-class Pass(NamedTuple):
-    """One sweep from a table to another, each in a numbered buffer."""
-
-    source: int
-    source_axes: Axes
-    result: int
-    result_axes: Axes
-    draw: Draw | None  # None for a gather
-    deferred: tuple[Draw, ...] = ()  # a gather's draws, or the one draw if this pass defers it
+_ROWS_PER_VALUE = (1, 1.5, 0, 2)  # thresholds for deferring a variable; the cheapest plan wins
+_PASS_COST, _CELL_COST, _GATHER_COST = 500, 4, 4  # in entries of a pass with long runs
+_WORTH_A_SEARCH = 3e7
 
 
-@dataclass
-class Plan:
-    # An int says that this buffer now holds the next action's result. Buffer 0 is the input.
-    program: list[Pass | int] = field(default_factory=list)
-    buffers: dict[int, int] = field(default_factory=dict)  # their sizes
-    cost: float = 0  # entries written, weighted by the terms of each
+@dataclass(eq=False)
+class Pass:
+    """A table, and how it comes from an earlier one. The first has no source, and is the input."""
 
-
-def size_of(axes: Axes) -> int:
-    return math.prod(len(axis.domain.values) for axis in axes)
-
-
-def plan_expectations(states: Sequence[Variable], actions: Sequence[Sequence[Draw]]) -> Plan:
-    draws = list(dict.fromkeys(draw for action in actions for draw in action))
-    choices = dict.fromkeys(frozenset(d for d in draws if _defers(d, t)) for t in _ROWS_PER_VALUE)
-    alone = {deferred: _Planner(states, deferred, 0).plan(actions[:1]) for deferred in choices}
-    cheapest = min(plan.cost for plan in alone.values())
-    plans = []
-    for deferred, single in alone.items():
-        if single.cost <= 8 * cheapest:
-            largest = max(single.buffers.values(), default=size_of(frozenset(states)))
-            plans.append(_Planner(states, deferred, largest).plan(actions))
-            if plans[-1].cost > len(actions) * single.cost > 0:
-                plans.append(_Planner(states, deferred, 0).plan(actions))
-    return min(plans, key=lambda plan: plan.cost)
-
-
-def _defers(draw: Draw, rows_per_value: float) -> bool:
-    is_worth_it = 1 < len(draw.rows) <= rows_per_value * len(draw.variable.domain)
-    return is_worth_it and draw.reads_only_the_state and not draw.keeps
-
-
-class _Table(NamedTuple):
-    buffer: int
     axes: Axes
-    done: frozenset[Draw]
+    size: int
+    source: "Pass | None" = None
+    renamings: Renamings = ()  # of the source's axes, before the draw
+    draw: Draw | None = None
+    later: dict[tuple[Renamings, Draw], "Pass"] = field(default_factory=dict)
+
+
+class Outcome(NamedTuple):
+    """An action's expectation, once the rows of the deferred variables are picked."""
+
+    source: Pass
+    renamings: Renamings
+    deferred: tuple[Draw, ...]
+
+
+class Plan(NamedTuple):
+    order: Sequence[Variable]
+    deferrals: Mapping[Variable, Deferral]
+    first: Pass
+    outcomes: Sequence[Outcome]
+    cost: float  # of the passes, in entries written, weighted by the work on each
+    gathers: int
+
+    def total_cost(self, entries: float) -> float:
+        return self.cost + _GATHER_COST * self.gathers * entries
+
+
+def plan_expectations(states: Sequence[Variable], actions: Sequence[Draws]) -> Plan:
+    possible, count = deferrals(states, actions), size_of(states)
+    choices = dict.fromkeys(
+        tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
+        for threshold in _ROWS_PER_VALUE
+    )
+    planners = [_Planner(states, actions, {v: possible[v] for v in chosen}) for chosen in choices]
+    estimates = {planner: planner.estimate(planner.order) for planner in planners}
+    plans = [p.plan() for p, cost in estimates.items() if cost <= 1.5 * min(estimates.values())]
+    return min(plans, key=lambda plan: plan.total_cost(count))
+
+
+def renamed(axes: Axes, renamings: Renamings) -> Axes:
+    for draw in renamings:
+        axes = axes - {draw.variable} | draw.parents if draw.variable in axes else axes
+    return axes
 
 
 class _Planner:
     def __init__(
-        self, states: Sequence[Variable], deferred: frozenset[Draw], largest_shared: int
-    ) -> None:
-        self._states = frozenset(states)
-        self._deferrable = deferred
-        self._largest_shared = largest_shared
-        self._plan = Plan()
-
-    def plan(self, actions: Sequence[Sequence[Draw]]) -> Plan:
-        # A draw that reads a primed variable needs that variable's own axis.
-        read = frozenset().union(*[draw.parents for action in actions for draw in action])
-        self._deferrable = frozenset(d for d in self._deferrable if d.variable not in read)
-        self._group(actions, _Table(0, frozenset(s.primed for s in self._states), frozenset()), {0})
-        return self._plan
-
-    def _group(self, actions: Sequence[Sequence[Draw]], table: _Table, held: set[int]) -> None:
-        """`held` are the buffers that later groups still need."""
-        common = set(actions[0]).intersection(*actions[1:])
-        waiting = [draw for draw in actions[0] if draw in common and draw not in table.done]
-        others = set().union(*actions) - common
-        limit = self._largest_shared if len(actions) > 1 else math.inf
-        while choice := self._next(waiting, others, table, limit):
-            waiting.remove(choice)
-            is_last = not waiting and len(actions) == 1
-            table = self._apply(choice, table, held, is_last)
-        if len(actions) > 1:
-            half = len(actions) // 2
-            self._group(actions[:half], table, held | {table.buffer})
-            self._group(actions[half:], table, held)
-            return
-        if table.axes != self._states:
-            primed = {state.primed for state in self._states}
-            deferred = tuple(
-                d for d in actions[0] if d in self._deferrable and d.variable in primed
-            )
-            self._plan.cost += math.inf if size_of(table.axes) > _MOST_GATHERED else 0
-            table = self._emit(table, self._states, held, None, deferred)
-        self._plan.program.append(table.buffer)
-
-    def _next(
-        self, waiting: list[Draw], others: set[Draw], table: _Table, limit: float
-    ) -> Draw | None:
-        """The draw that leaves the smallest table, among those that no later draw reads."""
-        read = frozenset().union(
-            *[d.parents for d in (*waiting, *others) if not d.reads_only_the_state]
-        )
-        growths = {d: self._growth(d, table.axes) for d in waiting if d.variable not in read}
-        best = min(growths, key=lambda d: (not d.keeps, growths[d]), default=None)
-        if best and (best.keeps or growths[best] * size_of(table.axes) <= limit):
-            return best
-        return None
-
-    def _growth(self, draw: Draw, axes: Axes) -> float:
-        if draw.variable not in axes:
-            return 1
-        if draw in self._deferrable:
-            return len(draw.rows) / len(draw.variable.domain) if draw.width > 1 else 1
-        return size_of(draw.parents - axes) / len(draw.variable.domain)
-
-    def _apply(self, draw: Draw, table: _Table, held: set[int], is_last: bool) -> _Table:
-        table = table._replace(done=table.done | {draw})
-        rest = table.axes - {draw.variable}
-        if draw.variable not in table.axes or (draw in self._deferrable and draw.width == 1):
-            return table
-        if draw in self._deferrable:
-            return self._emit(table, rest | {draw.row_axis}, held, draw, (draw,))
-        if draw.keeps and draw.keeps not in rest:  # the axis only changes its name
-            return table._replace(axes=rest | {draw.keeps})
-        axes = rest | draw.parents
-        return self._emit(
-            table, self._states if is_last and axes <= self._states else axes, held, draw, ()
-        )
-
-    def _emit(
         self,
-        table: _Table,
-        axes: Axes,
-        held: set[int],
-        draw: Draw | None,
-        deferred: tuple[Draw, ...],
-    ) -> _Table:
-        plan, size = self._plan, size_of(axes)
-        buffer = min(set(range(1, len(held) + 3)) - held - {table.buffer})
-        plan.program.append(Pass(table.buffer, table.axes, buffer, axes, draw, deferred))
-        plan.buffers[buffer] = max(size, plan.buffers.get(buffer, 0))
-        plan.cost += _CALL_COST + size * (max(1, draw.width / 2) if draw else 2)
-        return _Table(buffer, axes, table.done)
+        states: Sequence[Variable],
+        actions: Sequence[Draws],
+        deferred: Mapping[Variable, Deferral],
+    ) -> None:
+        self._primed = [state.primed for state in states]
+        self._deferred, self._original = deferred, actions
+        self._actions = [a | {v: each.draw for v, each in deferred.items()} for a in actions]
+        variants = variants_of(self._actions)
+        self._usual = {variable: draws[0] for variable, draws in variants.items()}
+        self._parents = {v: frozenset().union(*[d.parents for d in variants[v]]) for v in variants}
+        self._unusual = {
+            v: sum(1 << i for i, action in enumerate(self._actions) if action.get(v) is not usual)
+            for v, usual in self._usual.items()
+        }
+        self._is_linked = any(parents & variants.keys() for parents in self._parents.values())
+        self.order = self._greedy_order()
+        if not self._is_linked and _WORTH_A_SEARCH < self.estimate(self.order) < 1e12:
+            self._improve()
+
+    def estimate(self, order: Sequence[Variable]) -> float:
+        """The cost, if each action's other draws have the same parents as the usual ones."""
+        axes, size = set(self._primed), float(size_of(self._primed))
+        run, unusual, cost = (
+            size,
+            0,
+            _GATHER_COST * size * len(self._actions) * bool(self._deferred),
+        )
+        for variable in order:
+            if variable in axes:
+                usual = self._usual[variable]
+                new = usual.parents - axes
+                axes |= new
+                size *= size_of(new) / len(variable.domain.values)
+                run /= len(variable.domain.values)
+                unusual |= self._unusual[variable]
+                branches = unusual.bit_count() + (not usual.is_renaming)
+                cost += min(branches, len(self._actions)) * _cost(usual, size, run)
+        return cost
+
+    def plan(self) -> Plan:
+        first = Pass(frozenset(self._primed), size_of(self._primed))
+        outcomes, cost = [], 0.0
+        for action, original in zip(self._actions, self._original, strict=True):
+            table, axes, renamings, run = first, first.axes, Renamings(), float(first.size)
+            for draw in self._sequence(action):
+                if draw.variable not in axes:
+                    continue
+                if draw.is_renaming:
+                    axes, renamings = renamed(axes, (draw,)), (*renamings, draw)
+                    run /= 1 if draw.table is None else len(draw.variable.domain.values)
+                    continue
+                run /= len(draw.variable.domain.values)
+                if (key := (renamings, draw)) not in table.later:
+                    axes = axes - {draw.variable} | draw.parents
+                    table.later[key] = Pass(axes, size := size_of(axes), table, renamings, draw)
+                    cost += _cost(draw, size, run) if size < MOST_ENTRIES else math.inf
+                table, renamings = table.later[key], ()
+                axes = table.axes
+            outcomes.append(Outcome(table, renamings, tuple(original[v] for v in self._deferred)))
+        gathers = len(set(outcomes)) * bool(self._deferred)
+        return Plan(self.order, self._deferred, first, outcomes, cost, gathers)
+
+    def _sequence(self, action: Draws) -> list[Draw]:
+        """A variable that keeps its value goes first, as that costs nothing. One that another draw
+        reads must wait for it."""
+        waiting = [action[variable] for variable in self.order if variable in action]
+        waiting.sort(key=lambda draw: not (draw.is_renaming and draw.table))
+        if not self._is_linked:
+            return waiting
+        sequence = []
+        while waiting:
+            read = frozenset().union(*[draw.parents for draw in waiting])
+            sequence.append(next(draw for draw in waiting if draw.variable not in read))
+            waiting.remove(sequence[-1])
+        return sequence
+
+    def _greedy_order(self) -> list[Variable]:
+        """Next comes the draw that leaves the smallest table. A deterministic variable that is
+        deferred needs no pass, and goes last, where its axis makes the runs long."""
+        axes, waiting, order = set(self._primed), list(self._usual), []
+
+        def badness(variable: Variable) -> tuple[float, int]:
+            draw = self._usual[variable]
+            if draw.is_renaming:
+                return 0 if draw.table else math.inf, 0
+            growth = size_of(draw.parents - axes) / len(variable.domain.values)
+            return growth, self._unusual[variable].bit_count()
+
+        while waiting:
+            read = set().union(*[self._parents[v] for v in waiting]) if self._is_linked else set()
+            order.append(min([v for v in waiting if v not in read] or waiting, key=badness))
+            waiting.remove(order[-1])
+            axes |= self._usual[order[-1]].parents
+        return order
+
+    def _improve(self) -> None:
+        """Move one variable at a time to a better place, while that gains much."""
+        cost, before = self.estimate(self.order), math.inf
+        while cost < 0.97 * before:
+            before = cost
+            for variable in self.order:
+                rest = [other for other in self.order if other is not variable]
+                for place in range(len(self.order)):
+                    order = [*rest[:place], variable, *rest[place:]]
+                    if (estimate := self.estimate(order)) < cost * (1 - 1e-9):
+                        self.order, cost = order, estimate
+
+
+def _cost(draw: Draw, size: float, run: float) -> float:
+    return _PASS_COST + size * (max(1, draw.width / 2) + _CELL_COST / max(1, run))

@@ -70,6 +70,9 @@ class XaddAlgebra:
     def bounds(self, f: Symbolic) -> tuple[float, float]:
         return f.bounds()
 
+    def difference(self, f: Symbolic, g: Symbolic) -> tuple[float, float]:
+        return self.bounds(f - g)
+
     def finite_range(self, f: Symbolic) -> tuple[float, float]:
         """Over the solved states, though `f` may hold beyond them. Where only an enclosure is known,
         this is the range of a sample, so that no budget is scaled by a value that does not occur."""
@@ -127,6 +130,9 @@ class XaddAlgebra:
 
     def size(self, f: Symbolic) -> int:
         return sum(part.size() for part in f.parts)
+
+    def keep(self, f: Symbolic) -> Sum:
+        return self.freeze(f)
 
     def freeze(self, f: Symbolic) -> Sum:
         return Sum([self.calculus.freeze(part) for part in f.parts])

@@ -80,7 +80,9 @@ class JointActions:
             settled = self._places[variable]
             if len(more) >= self._most_changed:
                 yield more
-            elif all(self._may_hold(e, more, settled) for e in self._reading[variable] if e not in left):
+            elif all(
+                self._may_hold(e, more, settled) for e in self._reading[variable] if e not in left
+            ):
                 costs = self._costs[variable, value]
                 later = [option for option in options[place:] if option[0] is not variable]
                 yield from self._extended(

@@ -1,0 +1,75 @@
+// A whole backup on dense tables, cut into slices that fit the processor's cache.
+//
+// A phase fixes some axes, its digits, to each of their values in turn, and runs its steps on what
+// is left of the tables. Threads take different slices, and meet only at the end of a phase.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "core/buffer.hpp"
+#include "table/contraction.hpp"
+#include "table/selection.hpp"
+
+namespace planner::table {
+
+// How far one step of each digit moves in a table.
+using Strides = std::vector<size_t>;
+
+struct Place {
+  uint32_t buffer;
+  Strides strides;
+};
+
+struct Average {
+  Contraction contraction;
+  Strides choice_strides;
+};
+
+// result[i] = source[places[i]], where `places` lists the slices one after another.
+struct Gather {
+  std::span<const uint32_t> places;
+};
+
+struct Step {
+  Place source, result;
+  size_t digits;  // how many of the first digits it depends on; other slices keep its result
+  std::variant<Average, Gather> work;
+};
+
+struct Phase {
+  std::vector<size_t> arities;  // of the digits; the last changes fastest
+  std::vector<Step> steps;
+};
+
+// Where an action's expectations are when a slice of the last phase is done, and its rewards: one
+// for all entries, or one for each.
+struct Action {
+  Place futures;
+  std::span<const double> rewards;
+};
+
+class Program {
+ public:
+  // Buffer 0 is the input. Each thread has its own copy of a buffer that is local.
+  struct Size {
+    size_t entries;
+    bool is_local;
+  };
+  Program(std::shared_ptr<Budget> budget, const std::vector<Size>& buffers, size_t threads);
+  Program(const Program&) = delete;
+
+  std::vector<Phase> phases;
+  std::vector<Action> actions;
+
+  // The results list the slices of the last phase one after another. See `select`.
+  void run(const double* input, Rule rule, double tie_floor, std::span<double> values,
+           std::span<int32_t> choices);
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  std::vector<Buffer<double>> memory_;
+  std::vector<std::vector<double*>> buffers_;  // by thread
+};
+
+}  // namespace planner::table

@@ -1,0 +1,61 @@
+"""The list in which a backup on tables works through the states."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.diagrams.space import Add, Space
+from planner.diagrams.table.dense import Reals
+from planner.diagrams.table.schedule import strides_of
+from planner.model.variables import Variable, size_of
+
+Places: TypeAlias = NDArray[np.uint32]
+
+CLASSES_IN_A_SLICE = 1024
+
+
+class Entries:
+    """`states` has the state of each entry, and `of_state` the entry of each state. States are
+    numbered as in a table over `axes`."""
+
+    def __init__(self, space: Space, axes: Sequence[Variable], states: Places, of_state: Places):
+        self._space = space
+        self._axes = axes
+        self.states = states
+        self.of_state = of_state
+
+    @classmethod
+    def in_order(
+        cls, space: Space, axes: Sequence[Variable], layout: Sequence[Variable]
+    ) -> "Entries":
+        return cls(space, axes, transposition(axes, layout), transposition(layout, axes))
+
+    @classmethod
+    def by_class(cls, space: Space, axes: Sequence[Variable], terms: Sequence[Add]) -> "Entries":
+        """States in which the terms have the same sum, a small whole number, share one entry."""
+        keys = space.dense_sum(terms, axes).astype(np.uint32)
+        members = np.zeros(keys.max() + 1, np.uint32)
+        members[keys] = np.arange(1, len(keys) + 1, dtype=np.uint32)
+        states = members[members > 0] - np.uint32(1)
+        whole_slices = np.pad(states, (0, -len(states) % CLASSES_IN_A_SLICE))
+        return cls(space, axes, whole_slices, (np.cumsum(members > 0, dtype=np.uint32) - 1)[keys])
+
+    def sum(self, terms: Sequence[Add]) -> Reals:
+        """For each entry, or one number for all."""
+        ends = [term.bounds() for term in terms]
+        if all(low == high for low, high in ends):
+            return np.array([sum(low for low, _ in ends)], float)
+        return self._space.dense_sum(terms, self._axes)[self.states]
+
+
+def transposition(source: Sequence[Variable], result: Sequence[Variable]) -> Places:
+    """For each entry of a table with one layout, its place in a table with the other."""
+    strides, places, filled = strides_of(source), np.zeros(size_of(result), np.uint32), 1
+    for axis in reversed(result):
+        steps = np.arange(1, len(axis.domain), dtype=np.uint32) * np.uint32(strides[axis])
+        later = places[filled : filled * len(axis.domain)].reshape(-1, filled)
+        np.add(steps[:, None], places[:filled], out=later)
+        filled *= len(axis.domain)
+    return places

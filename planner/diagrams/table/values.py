@@ -1,0 +1,33 @@
+"""Values with one entry for each state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from planner.diagrams.frozen import FrozenTable
+from planner.diagrams.space import Add, Space
+from planner.diagrams.table.dense import Dense, Table
+from planner.model.variables import Variable
+
+
+class TableValues(Dense):
+    name = "table"
+
+    def __init__(self, space: Space, states: Sequence[Variable], threads: int) -> None:
+        """The states are in the space's order."""
+        super().__init__(space, threads)
+        self._states = states
+
+    def lift(self, terms: Sequence[Add]) -> Table:
+        is_constant = not any(map(self._space.support, terms))
+        return Table(self._space.dense_sum(terms, [] if is_constant else self._states))
+
+    def to_add(self, f: Table) -> tuple[Add, float]:
+        return self._space.from_dense(f.values, self._axes(f)), 0.0
+
+    def keep(self, f: Table) -> FrozenTable:
+        axes = np.array([self._space.numbers[state] for state in self._axes(f)], np.int32)
+        return FrozenTable(self._space.arities, axes, f.values)
+
+    def _axes(self, f: Table) -> Sequence[Variable]:
+        return self._states if len(f.values) > 1 else []
