@@ -1,11 +1,15 @@
 """The table's limits and threads, and the choices of `auto`."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import planner
+from planner.diagrams.algebra import as_diagram
+from planner.diagrams.frozen import FrozenTable
+from planner.diagrams.space import OutOfWork
 from planner.diagrams.table import plan, program, schedule
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
@@ -56,7 +60,24 @@ def test_the_thread_count_changes_no_bit():
     one, many = (planner.solve(model, horizon=3, backend="table", threads=n) for n in (1, 3))
     for first, second in zip(one.stages, many.stages, strict=True):
         assert np.array_equal(first.value.leaves, second.value.leaves)
-        assert np.array_equal(first.policy.children, second.policy.children)
+        assert np.array_equal(*[as_diagram(stage.policy).children for stage in (first, second)])
+
+
+def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, monkeypatch):
+    def give_up(*_):
+        raise OutOfWork
+
+    monkeypatch.setattr("planner.solvers.table.allowance", give_up)
+    for name in ("table", "add"):
+        run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
+        for what in ("policy", "value"):
+            run("export", name, "--what", what, "--steps-to-go", 4, "-o", f"{name}-{what}.txt")
+    assert isinstance(planner.load_solution("table").stages[3].policy, FrozenTable)
+    for what in ("policy", "value"):
+        assert Path(f"table-{what}.txt").read_text() == Path(f"add-{what}.txt").read_text()
+    for command, *rest in [["simulate"], ["query", "wear=2", "busy=false", "--steps-to-go", 4]]:
+        assert run.json(command, "table", *rest) == pytest.approx(run.json(command, "add", *rest))
+    assert run.json("evaluate", "table", "--loss")["loss"] == pytest.approx(0, abs=1e-12)
 
 
 def test_a_table_that_cannot_fit_is_refused_and_an_earlier_solution_stays(run):

@@ -81,6 +81,15 @@ Ref to_add(Store& store, Edge f) {
   return convert(convert, f);
 }
 
+void to_dense(Store& store, Edge f, std::span<const uint32_t> variables, std::span<double> table) {
+  if (f.is_constant()) return void(std::ranges::fill(table, f.offset));
+  if (variables.empty()) throw std::invalid_argument("the diagram tests another variable");
+  const uint32_t level = store.order().level(variables[0]), arity = store.order().arity(level);
+  for (size_t value = 0, size = table.size() / arity; value < arity; ++value)
+    to_dense(store, store.cofactor(f, level, value), variables.subspan(1),
+             table.subspan(value * size, size));
+}
+
 double reorder(Store& store, std::vector<uint32_t> variables) {
   const Order old = store.order();
   Memo<Ref, Result> moved(store.budget());

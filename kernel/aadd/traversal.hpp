@@ -25,6 +25,9 @@ Result from_add(Store& store, Ref f);
 // Errs by two roundings for each level.
 Ref to_add(Store& store, Edge f);
 
+// The same values, as a table over variables that are in the store's order.
+void to_dense(Store& store, Edge f, std::span<const uint32_t> variables, std::span<double> table);
+
 // Gives every diagram of this store and of its ADD store the new order, and tells the largest
 // error that this caused, relative to a diagram's range. If it throws, all keep the old order.
 double reorder(Store& store, std::vector<uint32_t> variables);

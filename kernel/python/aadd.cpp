@@ -83,6 +83,8 @@ void bind_algebra(nb::class_<Aadd>& type) {
 void bind_inspection(nb::class_<Aadd>& type) {
   type.def("bounds", [](const Aadd& f) { return std::pair(f.edge().offset, f.edge().top()); })
       .def("size", [](const Aadd& f) { return nodes_of(f.store(), f.edge()).size() + 1; })
+      .def("to_dense", [](const Aadd& f, const std::vector<uint32_t>& variables,
+                          ArrayOut table) { to_dense(begin(f), f.edge(), variables, view(table)); })
       .def("to_add",
            [](const Aadd& f) {
              Store& store = begin(f);

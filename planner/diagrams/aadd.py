@@ -7,7 +7,7 @@ import numpy as np
 
 from planner._kernel import Aadd, AaddStore, Transition
 from planner.diagrams.add import first_legal
-from planner.diagrams.algebra import ROUNDING, Enclosure
+from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
 from planner.model.variables import Variable
@@ -69,7 +69,7 @@ class Affine:
         return low + lowest - self.error, high + highest + self.error
 
 
-class AaddAlgebra:
+class AaddAlgebra(Algebra[Affine]):
     name = "aadd"
     is_dense = False
     size_worth_merging = 200.0
@@ -188,9 +188,6 @@ class AaddAlgebra:
 
     def size(self, f: Affine) -> int:
         return f.finite.size() if f.infinite.equals(0) else self.freeze(f).size
-
-    def keep(self, f: Affine) -> Frozen:
-        return self.freeze(f)
 
     def freeze(self, f: Affine) -> Frozen:
         return Frozen(self.space.arities, *f.finite.flatten(f.infinite))

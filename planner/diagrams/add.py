@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from planner._kernel import group_intervals
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import Algebra, Enclosure
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Space, Step, finite_range, where
 from planner.model.variables import Variable
 
 
-class AddAlgebra:
+class AddAlgebra(Algebra[Add]):
     name = "add"
     is_dense = False
     size_worth_merging = 5000.0
@@ -117,9 +117,6 @@ class AddAlgebra:
 
     def size(self, f: Add) -> int:
         return f.restrict(self._space.care).size()
-
-    def keep(self, f: Add) -> Frozen:
-        return self.freeze(f)
 
     def freeze(self, f: Add) -> Frozen:
         return self._space.freeze(f)

@@ -12,6 +12,13 @@ from planner.model.variables import Variable
 Diagram: TypeAlias = Frozen | Sum
 """A finished value function or policy."""
 
+Kept: TypeAlias = Diagram | FrozenTable
+
+
+def as_diagram(kept: Kept) -> Diagram:
+    return kept.diagram if isinstance(kept, FrozenTable) else kept
+
+
 ROUNDING = 2.0**-53
 """The relative error of one operation on doubles."""
 
@@ -64,8 +71,8 @@ class Enclosure(Generic[F]):
         if algebra is self.algebra:
             return cast(Enclosure[G], self)
         ends = [self.lower] if self.is_thin else [self.lower, self.upper]
-        diagrams, errors = zip(*map(cast(FiniteValues[F], self.algebra).to_add, ends), strict=True)
-        moved = [algebra.lift([diagram]) for diagram in diagrams]
+        source = cast(FiniteValues[F], self.algebra)
+        moved, errors = zip(*[algebra.taken_from(source, end) for end in ends], strict=True)
         return Enclosure(algebra, moved[0], moved[-1], self.slack + max(errors))
 
 
@@ -99,8 +106,9 @@ class Values(Protocol[F]):
 
     def freeze(self, f: F) -> Diagram: ...
 
-    def keep(self, f: F) -> Diagram | FrozenTable:
+    def keep(self, f: F) -> Kept:
         """The same, in whatever form costs least."""
+        return self.freeze(f)
 
 
 class FiniteValues(Values[F], Protocol[F]):
@@ -111,6 +119,11 @@ class FiniteValues(Values[F], Protocol[F]):
 
     def to_add(self, f: F) -> tuple[Add, float]:
         """`f` as an ADD, and how far that may be from it."""
+
+    def taken_from(self, source: "FiniteValues[G]", f: G) -> tuple[F, float]:
+        """A function of another representation, and how far the result may be from it."""
+        diagram, error = source.to_add(f)
+        return self.lift([diagram]), error
 
     def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
         """The expectation of `f * weight` under a step that draws every variable, and the error

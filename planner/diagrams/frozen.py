@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import AddStore, Budget
+from planner._kernel import Add, AddStore, Budget
 
 
 class Edge(NamedTuple):
@@ -119,19 +119,37 @@ class Frozen:
 
 @dataclass(frozen=True, eq=False)
 class FrozenTable:
-    """Values that a table held, which become a diagram only if someone asks for them."""
+    """What a table held. It becomes a diagram only if someone asks for that."""
 
     arities: Sequence[int]  # by variable
     axes: NDArray[np.int32]  # variables; the last changes fastest
     leaves: NDArray[np.float64]
+    # For each entry, its place in `leaves`; or none, if those are the entries.
+    codes: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.uint8))
 
     @property
     def size(self) -> int:
-        return len(self.leaves)
+        return len(self.leaves) + len(self.codes)
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
+        places = np.zeros(len(states), np.int64)
+        for axis in self.axes:
+            places = places * self.arities[axis] + states[:, axis]
+        values: NDArray[np.float64] = self.leaves[self.codes[places] if len(self.codes) else places]
+        return values
+
+    def in_store(self, store: AddStore) -> Add:
+        """The store has the axes in their order."""
+        if not len(self.codes):
+            return store.from_dense(self.axes.tolist(), self.leaves).merge_ties()[0]
+        coded = store.from_dense(self.axes.tolist(), self.codes.astype(np.int32))
+        return coded.relabel(self.leaves[coded.leaves().astype(int)])
 
     @cached_property
     def diagram(self) -> Frozen:
-        axes = self.axes.tolist()
-        others = [variable for variable in range(len(self.arities)) if variable not in axes]
-        store = AddStore(Budget(), self.arities, [*axes, *others])
-        return Frozen(self.arities, *store.from_dense(axes, self.leaves).merge_ties()[0].flatten())
+        others = [variable for variable in range(len(self.arities)) if variable not in self.axes]
+        store = AddStore(Budget(), self.arities, [*self.axes.tolist(), *others])
+        return Frozen(self.arities, *self.in_store(store).flatten())

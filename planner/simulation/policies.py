@@ -12,7 +12,9 @@ def saved_rule(solution: Solution) -> Rule:
     """A run that stopped early uses its last policy for the steps that it lacks."""
     if not solution.stages:
         raise InputError("this solution has no backup, so it has no policy")
-    return lambda steps_to_go: solution.stages[min(steps_to_go, len(solution.stages)) - 1].policy
+    return lambda steps_to_go: solution.policy_diagram(
+        None if solution.is_stationary else min(steps_to_go, len(solution.stages))
+    )
 
 
 def named_rule(model: Model, name: str) -> Rule:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.xadd.piecewise import Point
+from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import InputError
 from planner.model.mdp import Model, parents_first
 from planner.model.variables import Value, Variable
@@ -136,7 +135,7 @@ class _Run:
             for v, c in state.items()
         ]
         policy = self._solution.stage(steps_to_go).policy
-        if isinstance(policy, Frozen):
+        if not isinstance(policy, Sum):
             return policy.evaluate(np.array(columns).T).astype(int), [[]] * self._count
         points = list(zip(*columns, strict=True))
         notes = {point: policy.notes_at(point) for point in set(points)}

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from planner.diagrams.algebra import Diagram
+from planner.diagrams.algebra import Kept
 from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
@@ -23,10 +23,11 @@ _ARRAYS = {
     "offsets": float,
     "scales": float,
     "axes": np.int32,
+    "codes": np.uint8,
 }
 
 
-def write_diagrams(diagrams: Sequence[Diagram | FrozenTable], folder: Path) -> None:
+def write_diagrams(diagrams: Sequence[Kept], folder: Path) -> None:
     if diagrams and isinstance(diagrams[0], Sum):
         entries = [
             {"parts": list(map(_encoded, d.parts)), "slots": d.slots}
@@ -44,7 +45,7 @@ def write_diagrams(diagrams: Sequence[Diagram | FrozenTable], folder: Path) -> N
     np.savez(folder / ARRAYS, sizes=sizes, **arrays)
 
 
-def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagram | FrozenTable]:
+def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]:
     if (folder / FORMULAS).exists():
         entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8"))
         is_real = [variable.is_real for variable in variables]
@@ -54,8 +55,8 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Diagr
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
     arities = [len(variable.domain.values) for variable in variables]
     return [
-        FrozenTable(arities, axes, parts[2]) if len(axes) else Frozen(arities, *parts)
-        for *parts, axes in zip(*pieces, strict=True)
+        FrozenTable(arities, axes, parts[2], codes) if len(axes) else Frozen(arities, *parts)
+        for *parts, axes, codes in zip(*pieces, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ _MOST_NODES_WHEN_CUT = 40
 
 def diagram_of(solution: Solution, what: str, steps_to_go: int | None = None) -> Diagram:
     if what == "policy":
-        return solution.stage(steps_to_go).policy
+        return solution.policy_diagram(steps_to_go)
     return solution.value_diagram(steps_to_go)
 
 

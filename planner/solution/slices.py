@@ -75,7 +75,7 @@ class Slice:
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """The action's number, and then its parameters."""
-        diagram, columns = solution.stage(steps_to_go).policy, self._columns(solution)
+        diagram, columns = solution.policy_diagram(steps_to_go), self._columns(solution)
         if isinstance(diagram, Frozen):
             return [self._where_solved(solution, steps_to_go, diagram)]
         return list(map(self._shaped, diagram.sample_notes(columns)))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.algebra import Diagram
+from planner.diagrams.algebra import Diagram, Kept, as_diagram
 from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
@@ -63,15 +63,15 @@ class Solution:
 
     def values(self, points: Points, steps_to_go: int | None = None) -> list[float]:
         self._refuse_unsolved(points, steps_to_go)
-        diagram = self.value_diagram(steps_to_go)
-        if isinstance(diagram, Frozen):
+        diagram = self._kept_value(steps_to_go)
+        if not isinstance(diagram, Sum):
             return self._leaves(diagram, points)
         return [to_float(diagram.value_at(point)) for point in points]
 
     def decisions(self, points: Points, steps_to_go: int | None = None) -> list[Decision]:
         self._refuse_unsolved(points, steps_to_go)
         policy = self.stage(steps_to_go).policy
-        if isinstance(policy, Frozen):
+        if not isinstance(policy, Sum):
             return [Decision(self.action_name(leaf), {}) for leaf in self._leaves(policy, points)]
         return [self._decision(policy, point) for point in points]
 
@@ -82,14 +82,20 @@ class Solution:
     def action_name(self, leaf: float) -> str | None:
         return None if leaf == NO_ACTION else self.actions[int(leaf)]
 
+    def policy_diagram(self, steps_to_go: int | None = None) -> Diagram:
+        return as_diagram(self.stage(steps_to_go).policy)
+
     def value_diagram(self, steps_to_go: int | None = None) -> Diagram:
+        return as_diagram(self._kept_value(steps_to_go))
+
+    def _kept_value(self, steps_to_go: int | None) -> Kept:
         value = self.stage(steps_to_go).value
         if value is None:
             raise InputError(
                 f"the value with {steps_to_go} steps to go was too large to keep; "
                 f"solve with --horizon {steps_to_go} to get it"
             )
-        return value.diagram if isinstance(value, FrozenTable) else value
+        return value
 
     def stage(self, steps_to_go: int | None = None) -> Stage:
         """The solution with that many steps to go; by default, with the most that were solved."""
@@ -124,7 +130,7 @@ class Solution:
                 f"the first state cannot reach {which}{when}, so it was not solved; solve again with --all-states"
             )
 
-    def _leaves(self, diagram: Frozen, points: Points) -> list[float]:
+    def _leaves(self, diagram: Frozen | FrozenTable, points: Points) -> list[float]:
         table = np.array(points, np.int64).reshape(len(points), len(self.variables))
         leaves: list[float] = diagram.evaluate(table).tolist()
         return leaves

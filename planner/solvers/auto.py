@@ -11,8 +11,9 @@ from planner.model.variables import size_of
 from planner.solvers.backend import Backed
 from planner.solvers.finite import Finite, gigabytes
 from planner.solvers.reach.lists import ListSearch
+from planner.solvers.reordering import PREPARATION
 
-_STEP_COSTS = {"add": 300, "aadd": 1000, "sparse": 1000}
+_STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}
 """What one counted step costs, in entries of a table."""
 
 
@@ -39,6 +40,15 @@ class Auto(Finite):
         if not self.algebra.is_dense:
             self.reason = "the diagrams stayed cheaper than a table"
         return super().start()
+
+    def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
+        """A new order is not worth seeking where a few backups on a table cost less than that."""
+        if not self.algebra.is_dense and self._reordering.is_due(self._work, steps_left):
+            cost = PREPARATION * self._work * _STEP_COSTS[self.algebra.name] / self._GROWTH
+            forecast = self._table_forecast(cost)
+            if forecast.cost <= cost and forecast.bytes <= self._budget.bytes_left:
+                return
+        super().tune(before, after, steps_left)
 
     def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
         while not self.algebra.is_dense:

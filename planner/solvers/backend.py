@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from planner.diagrams.algebra import Diagram, Enclosure
+from planner.diagrams.algebra import Diagram, Enclosure, Kept
 from planner.diagrams.frozen import Frozen
 from planner.solvers.result import Coverage
 
@@ -41,6 +41,9 @@ class Backend(Protocol):
         """Between two backups, make the next ones cheaper."""
 
     def freeze_policy(self, policy: Any) -> Diagram: ...
+
+    def keep_policy(self, policy: Any) -> Kept:
+        """The same, in whatever form costs least."""
 
     def solved_states(self) -> Frozen | None:
         """Those of the last backup, unless that is all."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple
 
 from planner.diagrams.algebra import ROUNDING, Algebra, F, Values
+from planner.diagrams.frozen import FrozenTable
 from planner.diagrams.space import TIE, Add, Space, Step, finite_range, nonzero, where
 from planner.factors.problem import Problem
 from planner.solvers.backend import NO_ACTION
@@ -11,7 +12,7 @@ from planner.solvers.backend import NO_ACTION
 
 class Backup(NamedTuple, Generic[F]):
     value: F
-    policy: Add
+    policy: Add | FrozenTable
     rounding: float  # how far `value` may be from the true backup, and from the policy's
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure, FiniteValues
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import Add
 from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.errors import InputError
@@ -94,8 +94,12 @@ class Finite:
                 self._bellman, before.lower, after.lower, self._work, steps_left
             )
 
-    def freeze_policy(self, policy: Add) -> Frozen:
-        return self._space.freeze(policy)
+    def freeze_policy(self, policy: Add | FrozenTable) -> Frozen:
+        space = self._space
+        return space.freeze(policy if isinstance(policy, Add) else policy.in_store(space.store))
+
+    def keep_policy(self, policy: Add | FrozenTable) -> Frozen | FrozenTable:
+        return self.freeze_policy(policy) if isinstance(policy, Add) else policy
 
     def solved_states(self) -> Frozen | None:
         if not self._frozen_solved and not self._solved.equals(1):
@@ -174,7 +178,7 @@ class Finite:
         if not (self._design and self._design_order == self._space.order):
             self._design_order = self._space.order
             self._design = Design(self._space, problem.states, problem.actions, not self._rule)
-        return self._design.forecast()
+        return self._design.forecast(most_cost)
 
     def _move_to_table(self) -> None:
         assert self._design

@@ -24,11 +24,10 @@ class Record:
 
     def add(self, iterate: Iterate) -> None:
         if 0 < iterate.steps_left < math.inf:
-            unchanged = self.last and iterate.policy.same_as(self.last.policy)
+            last = self.last and self.last.policy
+            is_same = type(last) is type(iterate.policy) and iterate.policy.same_as(last)
             policy = (
-                self._stages[-1].policy
-                if unchanged
-                else self._backend.freeze_policy(iterate.policy)
+                self._stages[-1].policy if is_same else self._backend.keep_policy(iterate.policy)
             )
             known = iterate.after
             is_kept = self._nodes_left > 0 or iterate.steps_left == 1

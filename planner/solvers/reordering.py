@@ -13,7 +13,7 @@ from planner.solvers.bellman import Bellman
 _FIRST_TRY = 10_000  # steps of work in one backup; below this, there is nothing to gain
 _GROWTH = 2.5  # of the work, before the next try
 _FEWEST_STEPS_LEFT = 8
-_PREPARATION = 10  # backups' worth of work that finding and making an order may take
+PREPARATION = 10  # backups' worth of work that finding and making an order may take
 _DENSE = 1 / 8  # nodes for each state, from which sifting is hopeless
 _SHRINKS = 0.9  # what sifting must achieve for its order to get a trial
 
@@ -26,16 +26,19 @@ class Reordering:
         self._model = problem.model
         self._next_try: float = _FIRST_TRY
 
+    def is_due(self, work: int, steps_left: float) -> bool:
+        return work >= self._next_try and steps_left >= _FEWEST_STEPS_LEFT
+
     def consider(self, bellman: Bellman[F], old: F, new: F, work: int, steps_left: float) -> None:
         """Repeat the backup of `old`, which took `work`, in another order, and keep the better."""
         if steps_left == 1 and bellman.algebra.name == "aadd":
             self._shrink(bellman.algebra, new, work)
-        if work < self._next_try or steps_left < _FEWEST_STEPS_LEFT:
+        if not self.is_due(work, steps_left):
             return
         self._next_try = _GROWTH * work
         budget, before = self._space.budget, self._space.order
         with suppress(OutOfWork):
-            with allowance(budget, _PREPARATION * work):
+            with allowance(budget, PREPARATION * work):
                 if (order := self._candidate(bellman.algebra, new)) == before:
                     return
                 bellman.algebra.reorder(order)
@@ -51,7 +54,7 @@ class Reordering:
         """An affine diagram is chosen for its size, so the last backup goes by that alone."""
         with (
             suppress(OutOfWork),
-            allowance(self._space.budget, _PREPARATION * max(work, _FIRST_TRY)),
+            allowance(self._space.budget, PREPARATION * max(work, _FIRST_TRY)),
         ):
             order, shrunk_to = algebra.sifted(value)
             if shrunk_to < _SHRINKS:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from planner.diagrams.algebra import Diagram
-from planner.diagrams.frozen import Frozen, FrozenTable
+from planner.diagrams.algebra import Kept
+from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
 
 
@@ -21,8 +21,8 @@ class Status(StrEnum):
 class Stage(NamedTuple):
     """The solution for one number of steps to go."""
 
-    policy: Diagram
-    value: Diagram | FrozenTable | None  # None where it was too large to keep
+    policy: Kept
+    value: Kept | None  # None where it was too large to keep
     error_bound: float
     solved: Frozen | None = None  # 1 at the states for which it holds, unless that is all
 

@@ -107,6 +107,9 @@ class SymbolicBackend:
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
         """The order of the tests is fixed."""
 
+    def keep_policy(self, policy: SymbolicPolicy) -> Sum:
+        return self.freeze_policy(policy)
+
     def freeze_policy(self, policy: SymbolicPolicy) -> Sum:
         parts = [self._calculus.freeze(part, policy.nudge) for part in policy.parts]
         if len(parts) == 1:

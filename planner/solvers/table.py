@@ -1,15 +1,20 @@
 """The Bellman backup on a table with one entry for each state."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from planner._kernel import Selection, gather, spread
-from planner.diagrams.space import Add
+from planner.diagrams.frozen import FrozenTable
+from planner.diagrams.space import Add, OutOfWork, allowance
 from planner.diagrams.table.dense import Table
 from planner.diagrams.table.program import Design
 from planner.diagrams.table.values import TableValues
 from planner.factors.problem import Problem
 from planner.solvers.backend import NO_ACTION
 from planner.solvers.bellman import Backup, DenseRounding
+
+_STATES_PER_NODE = 16
 
 
 class TableBellman:
@@ -25,14 +30,15 @@ class TableBellman:
         self._input = np.empty(state_count)
         # The entry at the end stands for terminal states.
         self._best, self._choices = np.zeros(count + 1), np.full(count + 1, NO_ACTION, np.int32)
-        self._policy, self._policy_diagram = np.zeros(state_count, np.int32), self._space.zero
+        self._policy = np.zeros(state_count, np.int32)
+        self._kept_policy: Add | FrozenTable = self._space.zero
         self._prepare_for(self._space.care)
 
     def backup(self, value: Table) -> Backup[Table]:
         result, has_changed = self._run(value, Selection.BEST)
         if has_changed:
-            self._policy_diagram = self._space.from_dense(self._policy, self._states)
-        return Backup(result, self._policy_diagram, self._rounding.of(value, result))
+            self._kept_policy = self._cheaper_form()
+        return Backup(result, self._kept_policy, self._rounding.of(value, result))
 
     def follow(self, value: Table, policy: Add | None) -> Backup[Table]:
         """The backup under given actions or, with none, under a random legal one."""
@@ -40,6 +46,16 @@ class TableBellman:
             self._choices[:-1] = self._entries.sum([policy])
         result, _ = self._run(value, Selection.GIVEN if policy else Selection.RANDOM)
         return Backup(result, self._space.zero, self._rounding.of(value, result, not policy))
+
+    def _cheaper_form(self) -> Add | FrozenTable:
+        """A diagram, unless that is hardly smaller than a table of small numbers."""
+        space, count = self._space, len(self._problem.actions)
+        if isinstance(self._kept_policy, Add):
+            with suppress(OutOfWork), allowance(space.budget, len(self._policy) / _STATES_PER_NODE):
+                return space.from_dense(self._policy, self._states)
+        axes = np.array([space.numbers[state] for state in self._states], np.int32)
+        codes = self._policy.astype(np.min_scalar_type(count)) + 1
+        return FrozenTable(space.arities, axes, np.arange(NO_ACTION, count, dtype=float), codes)
 
     def _run(self, value: Table, selection: Selection) -> tuple[Table, bool]:
         if not self._space.care.same_as(self._care):

@@ -1,8 +1,6 @@
 """Values in one flat array. What needs a diagram goes through an ADD."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,8 +8,8 @@ from numpy.typing import NDArray
 
 from planner._kernel import difference_bounds
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.algebra import Enclosure
-from planner.diagrams.frozen import Frozen, FrozenTable
+from planner.diagrams.algebra import Enclosure, FiniteValues
+from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import TIE, Add, Space, Step
 
 Reals: TypeAlias = NDArray[np.float64]
@@ -44,7 +42,7 @@ class Table:
         return len(self.values) == 1 and self.values[0] == 0
 
 
-class Dense(ABC):
+class Dense(FiniteValues[Table]):
     name: str
     is_dense = True
     size_worth_merging = math.inf
@@ -53,12 +51,6 @@ class Dense(ABC):
         self._space = space
         self._threads = threads
         self._diagrams = AddAlgebra(space)
-
-    @abstractmethod
-    def lift(self, terms: Sequence[Add]) -> Table: ...
-
-    @abstractmethod
-    def to_add(self, f: Table) -> tuple[Add, float]: ...
 
     def bounds(self, f: Table) -> tuple[float, float]:
         return f.bounds()
@@ -94,9 +86,6 @@ class Dense(ABC):
 
     def freeze(self, f: Table) -> Frozen:
         return self._space.freeze(self._diagram(f))
-
-    def keep(self, f: Table) -> Frozen | FrozenTable:
-        return self.freeze(f)
 
     def _diagram(self, f: Table) -> Add:
         f.diagram = f.diagram or self.to_add(f)[0].restrict(self._space.care).merge_ties()[0]

@@ -19,7 +19,8 @@ MOST_ENTRIES = 2**32
 
 _ROWS_PER_VALUE = (1, 1.5, 0, 2)  # thresholds for deferring a variable; the cheapest plan wins
 _PASS_COST, _CELL_COST, _GATHER_COST = 500, 4, 4  # in entries of a pass with long runs
-_WORTH_A_SEARCH = 3e7
+_WORTH_A_SEARCH, _HOPELESS = 3e4, 1e12  # the first for each step of the search
+_HOPED_GAIN = 3  # of a plan over its first estimate
 
 
 @dataclass(eq=False)
@@ -54,16 +55,25 @@ class Plan(NamedTuple):
         return self.cost + _GATHER_COST * self.gathers * entries
 
 
-def plan_expectations(states: Sequence[Variable], actions: Sequence[Draws]) -> Plan:
-    possible, count = deferrals(states, actions), size_of(states)
-    choices = dict.fromkeys(
-        tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
-        for threshold in _ROWS_PER_VALUE
-    )
-    planners = [_Planner(states, actions, {v: possible[v] for v in chosen}) for chosen in choices]
-    estimates = {planner: planner.estimate(planner.order) for planner in planners}
-    plans = [p.plan() for p, cost in estimates.items() if cost <= 1.5 * min(estimates.values())]
-    return min(plans, key=lambda plan: plan.total_cost(count))
+class Planning:
+    """Tries several sets of deferred variables."""
+
+    def __init__(self, states: Sequence[Variable], actions: Sequence[Draws]) -> None:
+        possible, self._count = deferrals(states, actions), size_of(states)
+        choices = dict.fromkeys(
+            tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
+            for threshold in _ROWS_PER_VALUE
+        )
+        self._planners = [_Planner(states, actions, {v: possible[v] for v in c}) for c in choices]
+        self.hoped_cost = min(planner.cost for planner in self._planners) / _HOPED_GAIN
+
+    def best(self) -> Plan:
+        for planner in self._planners:
+            if planner.cost <= _HOPED_GAIN**2 * self.hoped_cost:
+                planner.improve()
+        least = min(planner.cost for planner in self._planners)
+        plans = [planner.plan() for planner in self._planners if planner.cost <= 1.5 * least]
+        return min(plans, key=lambda plan: plan.total_cost(self._count))
 
 
 def renamed(axes: Axes, renamings: Renamings) -> Axes:
@@ -91,8 +101,7 @@ class _Planner:
         }
         self._is_linked = any(parents & variants.keys() for parents in self._parents.values())
         self.order = self._greedy_order()
-        if not self._is_linked and _WORTH_A_SEARCH < self.estimate(self.order) < 1e12:
-            self._improve()
+        self.cost = self.estimate(self.order)
 
     def estimate(self, order: Sequence[Variable]) -> float:
         """The cost, if each action's other draws have the same parents as the usual ones."""
@@ -170,17 +179,18 @@ class _Planner:
             axes |= self._usual[order[-1]].parents
         return order
 
-    def _improve(self) -> None:
+    def improve(self) -> None:
         """Move one variable at a time to a better place, while that gains much."""
-        cost, before = self.estimate(self.order), math.inf
-        while cost < 0.97 * before:
-            before = cost
+        is_worth_it = _WORTH_A_SEARCH * len(self.order) ** 3 < self.cost < _HOPELESS
+        before = math.inf if is_worth_it and not self._is_linked else 0
+        while self.cost < 0.97 * before:
+            before = self.cost
             for variable in self.order:
                 rest = [other for other in self.order if other is not variable]
                 for place in range(len(self.order)):
                     order = [*rest[:place], variable, *rest[place:]]
-                    if (estimate := self.estimate(order)) < cost * (1 - 1e-9):
-                        self.order, cost = order, estimate
+                    if (cost := self.estimate(order)) < self.cost * (1 - 1e-9):
+                        self.order, self.cost = order, cost
 
 
 def _cost(draw: Draw, size: float, run: float) -> float:

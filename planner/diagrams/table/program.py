@@ -12,12 +12,13 @@ from planner.diagrams.space import Add, Space, Step
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.draws import Draw, draws_of, variants_of
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition
-from planner.diagrams.table.plan import MOST_ENTRIES, Outcome, plan_expectations, renamed
+from planner.diagrams.table.plan import MOST_ENTRIES, Outcome, Plan, Planning, renamed
 from planner.diagrams.table.schedule import Schedule, View, depth_of, strides_of
 from planner.model.variables import Variable, size_of
 
 _BYTES_PER_STATE = 160  # a few tables of values, and the diagram that one of them becomes
 _COST_PER_STATE_AND_ACTION, _COST_PER_STATE = 2, 30
+_STATES_IN_A_CLASS = 4  # a guess
 _WORTH_CLASSES = 2**20  # states times actions
 
 
@@ -51,23 +52,33 @@ class Design:
         self._space, self._actions = space, actions
         self.states = [variable for variable in space.order if variable in set(states)]
         self._draws = draws_of(space, self.states, [action.step for action in actions])
-        self._plan = plan_expectations(self.states, self._draws)
-        self._class_terms = self._classes() if by_class else []
+        self._planning = Planning(self.states, self._draws)
+        self._by_class = by_class
         self._kernel_draw = cache(self._make_draw)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self._planning.best()
 
     @cached_property
     def _schedule(self) -> Schedule:
         return Schedule(self._plan, self.states, slices_states=not self._class_terms)
 
-    def forecast(self) -> Forecast:
-        """Classes are not counted yet, so their arrays are checked when they are made."""
-        count, plan = size_of(self.states), self._plan
+    def forecast(self, most_cost: float) -> Forecast:
+        """It is rough where the cost is clearly too high. Classes are not counted yet, so their
+        arrays are checked when they are made."""
+        count = size_of(self.states)
         least = least_forecast(count, len(self._actions))
+        if self._planning.hoped_cost > most_cost:
+            return least._replace(cost=self._planning.hoped_cost)
+        plan = self._plan
         if plan.cost == math.inf or count >= MOST_ENTRIES:
             return Forecast(math.inf, max(least.bytes, 8 * MOST_ENTRIES))
         buffers = 8 * sum(size for size, _ in self._schedule.buffers)
         arrays = 0 if self._class_terms else self._bytes_per_entry() * count
-        return Forecast(least.cost + plan.total_cost(count), least.bytes + buffers + arrays)
+        entries = count / _STATES_IN_A_CLASS if self._class_terms else count
+        least = least._replace(cost=_COST_PER_STATE * count) if self._class_terms else least
+        return Forecast(least.cost + plan.total_cost(entries), least.bytes + buffers + arrays)
 
     @cached_property
     def entries(self) -> Entries:
@@ -190,12 +201,17 @@ class Design:
         varying = sum(any(len(f.leaves()) > 1 for f in diagrams) for diagrams in own)
         return 4 * self._plan.gathers + 8 * varying
 
-    def _classes(self) -> list[Add]:
+    @cached_property
+    def _class_terms(self) -> list[Add]:
         """Terms whose sum tells which rows each action picks, and its reward. None if the tables
         keep axes of the state, or if there may be more classes than states."""
         plan, count = self._plan, size_of(self.states)
-        if count * len(self._actions) < _WORTH_CLASSES or not all(
-            renamed(o.source.axes, o.renamings).isdisjoint(self.states) for o in plan.outcomes
+        if (
+            not self._by_class
+            or count * len(self._actions) < _WORTH_CLASSES
+            or not all(
+                renamed(o.source.axes, o.renamings).isdisjoint(self.states) for o in plan.outcomes
+            )
         ):
             return []
         variants = variants_of(self._draws)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from planner.diagrams.aadd import Affine
+from planner.diagrams.algebra import FiniteValues, G
 from planner.diagrams.frozen import FrozenTable
 from planner.diagrams.space import Add, Space
 from planner.diagrams.table.dense import Dense, Table
-from planner.model.variables import Variable
+from planner.model.variables import Variable, size_of
 
 
 class TableValues(Dense):
@@ -24,6 +26,14 @@ class TableValues(Dense):
 
     def to_add(self, f: Table) -> tuple[Add, float]:
         return self._space.from_dense(f.values, self._axes(f)), 0.0
+
+    def taken_from(self, source: FiniteValues[G], f: G) -> tuple[Table, float]:
+        """The ADD of an affine diagram would be as large as the table, and far slower to make."""
+        if not isinstance(f, Affine):
+            return super().taken_from(source, f)
+        values = np.empty(size_of(self._states))
+        f.finite.to_dense([self._space.numbers[state] for state in self._states], values)
+        return Table(values) + self.lift([f.infinite]), source.uncertainty(f)
 
     def keep(self, f: Table) -> FrozenTable:
         axes = np.array([self._space.numbers[state] for state in self._axes(f)], np.int32)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
 
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import Enclosure, Values
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.calculus import Box, Calculus, Extent, Xadd, extent
 from planner.diagrams.xadd.piecewise import Point, Sum
@@ -55,7 +55,7 @@ class Symbolic:
         )
 
 
-class XaddAlgebra:
+class XaddAlgebra(Values[Symbolic]):
     name = "xadd"
     is_dense = False
     size_worth_merging = 50.0
@@ -130,9 +130,6 @@ class XaddAlgebra:
 
     def size(self, f: Symbolic) -> int:
         return sum(part.size() for part in f.parts)
-
-    def keep(self, f: Symbolic) -> Sum:
-        return self.freeze(f)
 
     def freeze(self, f: Symbolic) -> Sum:
         return Sum([self.calculus.freeze(part) for part in f.parts])

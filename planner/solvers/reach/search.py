@@ -20,7 +20,7 @@ Search: TypeAlias = ListSearch | SetSearch
 EVER = 2**31
 """A depth that no search gets to."""
 
-_FEW = 150_000  # steps of work; a list of this size beats every other backend
+_FEW = 30_000  # steps of work; a list of this size beats every other backend
 _SETS, _LIST = 2e7, 4e6
 
 
