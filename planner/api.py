@@ -139,7 +139,7 @@ def _solved(
         "discount": objective.discount,
         "value_nodes": top.value.size if top and top.value else 1,
         "policy_nodes": top.policy.size if top else 1,
-        "peak_memory_mb": _peak_memory_mb(),
+        "peak_memory_mb": peak_memory_mb(),
         "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
         "model": Path(model.source.name).name,
         "parameters": dict(model.parameters),
@@ -194,7 +194,7 @@ def optimize(
         "horizon": 1,
         "value_nodes": stage.value.size if stage.value else 1,
         "policy_nodes": stage.policy.size,
-        "peak_memory_mb": _peak_memory_mb(),
+        "peak_memory_mb": peak_memory_mb(),
         "seconds": {"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
         "model": Path(program.source.name).name,
         "parameters": dict(program.parameters),
@@ -216,7 +216,7 @@ def load_solution(path: str | Path) -> Solution:
     return folder.load(Path(path))
 
 
-def _peak_memory_mb() -> float:
+def peak_memory_mb() -> float:
     with suppress(OSError):  # Linux's other count starts at that of the parent process
         return round(
             int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024, 1

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+RECURSION_LIMIT = 12_000
+"""For programs to set, as trees nest as deep as a model has variables."""
+
 
 @dataclass(frozen=True, eq=False)
 class Source:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from planner.cli.bench import bench, compare
 from planner.cli.check import check
 from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
 from planner.cli.convert import convert
@@ -20,9 +21,7 @@ from planner.cli.plot import plot
 from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
-from planner.errors import InputError, ModelWarning
-
-_RECURSION_LIMIT = 12_000  # trees nest as deep as a model has variables
+from planner.errors import RECURSION_LIMIT, InputError, ModelWarning
 
 
 class _Commands(click.Group):
@@ -53,7 +52,20 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, check, query, export, plot, simulate, evaluate, optimize, convert, domains],
+    commands=[
+        solve,
+        check,
+        query,
+        export,
+        plot,
+        simulate,
+        evaluate,
+        optimize,
+        convert,
+        domains,
+        bench,
+        compare,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="planner")
@@ -65,4 +77,4 @@ def main() -> None:
       planner solve sysadmin --horizon 10 --approx 0.05
       planner export sysadmin.solution -o policy.png
     """
-    sys.setrecursionlimit(_RECURSION_LIMIT)
+    sys.setrecursionlimit(RECURSION_LIMIT)

@@ -1,6 +1,5 @@
 """What several commands share."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
     from planner.model.mdp import Model
     from planner.solution.solution import Solution
 
-BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
+DISAGREEMENT, BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 1, 2, 3, 130
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -28,15 +27,14 @@ steps_option = click.option(
 
 out_option = click.option("--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
 
-_UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-
 
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
-        return float(found[1]) * _UNITS[found[2]]
-    raise click.BadParameter(f"expected a size with its unit, such as 500M or 4G, not '{text}'")
+    from planner.model.settings import parsed_size
+
+    try:
+        return None if text is None else parsed_size(text)
+    except InputError as error:
+        raise click.BadParameter(error.cause) from None
 
 
 def limit_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -24,7 +24,7 @@ def evaluate(folder: Path, policy: str | None, loss: bool, as_json: bool, **limi
       planner evaluate sysadmin.solution --loss
     """
     from planner import api
-    from planner.cli.summary import bound
+    from planner.solution.labels import bound
 
     solution = common.open_solution(folder)
     summary = api.evaluate(solution, policy, **limits).summary

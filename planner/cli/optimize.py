@@ -28,10 +28,10 @@ def optimize(
       planner optimize production
     """
     from planner import api
-    from planner.cli.summary import bound
     from planner.formats.reading import find_source, read_problem
     from planner.model.variables import show
     from planner.solution import folder
+    from planner.solution.labels import bound
 
     program = read_problem(find_source(model_name), dict(common.pairs(settings)))
     out = common.destination(model_name, out)

@@ -1,11 +1,12 @@
 """The few lines that end a solve."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_FLOOR
 from pathlib import Path
 
 from planner.cli.common import counted, print_rows, state_space
 from planner.model.mdp import Model
+from planner.solution.labels import bound
 from planner.solution.solution import Solution
 
 _ENDINGS = {
@@ -15,12 +16,6 @@ _ENDINGS = {
     "interrupted": "Interrupted",
     "refused": "Only partly solved",
 }
-
-
-def bound(value: float, digits: int = 3, rounding: str = ROUND_CEILING) -> str:
-    """A bound in few digits, rounded outwards so that it still holds."""
-    rounded = Context(prec=digits, rounding=rounding).create_decimal_from_float(value)
-    return f"{float(rounded):.{digits}g}"
 
 
 def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:

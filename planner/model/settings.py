@@ -1,6 +1,7 @@
 """The rules for the discount, the horizon and the tolerance, wherever they are given."""
 
 import math
+import re
 
 from planner.errors import InputError, Position
 
@@ -26,3 +27,10 @@ def checked_tolerance(value: float, at: Position | None = None) -> float:
 
 
 CHECKS = {"discount": checked_discount, "horizon": checked_horizon, "tolerance": checked_tolerance}
+
+
+def parsed_size(text: str) -> float:
+    """In bytes."""
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
+        return float(found[1]) * 1024.0 ** (1 + "kmgt".index(found[2]))
+    raise InputError(f"expected a size with its unit, such as 500M or 4G, not '{text}'")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, Context
 
 from planner.model.variables import Kind, Variable, show
 
@@ -35,3 +36,9 @@ def digits_to_tell_apart(values: Iterable[float]) -> int:
     distinct = set(values)
     apart = (n for n in range(4, 17) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct))
     return next(apart, 17)
+
+
+def bound(value: float, digits: int = 3, rounding: str = ROUND_CEILING) -> str:
+    """A bound in few digits, rounded outwards so that it still holds."""
+    rounded = Context(prec=digits, rounding=rounding).create_decimal_from_float(value)
+    return f"{float(rounded):.{digits}g}"

@@ -20,7 +20,7 @@ from planner.solution.slices import Slice
 from planner.solution.solution import Solution
 
 _MOST_PARAMETERS = 6
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.titlesize": 10,
@@ -53,7 +53,7 @@ def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
     layers = _layers(series, view, what)
     labels = [each.label for each in series]
     is_map = len(view.axes) == 2
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(STYLE):
         rows, columns = (len(layers), len(series)) if is_map else (len(layers), 1)
         if is_map and len(series) == 1:
             rows, columns = columns, rows

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 
-def dumps(document: Any) -> str:
-    return json.dumps(_strict(document), indent=2, allow_nan=False)
+def dumps(document: Any, indent: int | None = 2) -> str:
+    return json.dumps(_strict(document), indent=indent, allow_nan=False)
 
 
 def _strict(item: Any) -> Any:

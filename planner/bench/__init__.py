@@ -1,0 +1,1 @@
+"""Batch runs: suites, the processes that do them, and reports."""

@@ -1,0 +1,106 @@
+"""Other solvers, each behind an optional package. Their times leave out reading, as ours do."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from planner.errors import InputError
+from planner.formats.prism import write_prism
+from planner.model.mdp import Model
+from planner.solvers.options import Objective, Options
+
+
+class Peer(NamedTuple):
+    package: str
+    module: str
+    solve: Callable[[Model, Sequence[Path], Options], dict[str, Any]]
+
+
+@contextmanager
+def _timed(found: dict[str, Any], options: Options) -> Iterator[None]:
+    """A peer cannot be asked to stop, so the alarm ends its process."""
+    signal.setitimer(signal.ITIMER_REAL, options.time_limit or 0)
+    started = time.perf_counter()
+    yield
+    found["seconds"] = time.perf_counter() - started
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:
+    """Building the model and checking it. With no first state, every state is one."""
+    import stormpy
+
+    objective = Objective.of(model, options)
+    initial = None if options.all_states else model.initial
+    path = files[0].with_name("converted.prism")
+    path.write_text(write_prism(replace(model, discount=objective.discount, initial=initial)))
+    program = stormpy.parse_prism_program(str(path))
+    total = "C" if objective.horizon == math.inf else f"C<={objective.horizon}"
+    questions = stormpy.parse_properties(f"Rmax=? [{total}]", program)
+    found: dict[str, Any] = {"backend": engine}
+    with _timed(found, options):
+        build = stormpy.build_model if engine == "sparse" else stormpy.build_symbolic_model
+        built, chosen = build(program, questions), getattr(stormpy.Engine, engine.upper())
+        result = stormpy.model_checking(
+            built, questions[0], engine=chosen, only_initial_states=True
+        )
+    stormpy.filter_initial_states(result, built)
+    least, most = (float(getattr(end, "value", end)) for end in (result.min, result.max))
+    found["states"] = built.nr_states
+    return found | (
+        {"value": most}
+        if initial and least == most
+        else {}
+        if initial
+        else {"min": least, "max": most}
+    )
+
+
+def _symbolic(model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:
+    """Compiling the XADDs and iterating."""
+    from pyRDDLGym.core.grounder import RDDLGrounder
+    from pyRDDLGym.core.parser.parser import RDDLParser
+    from pyRDDLGym.core.parser.reader import RDDLReader
+    from pyRDDLGym_symbolic.core.model import RDDLModelXADD
+    from pyRDDLGym_symbolic.mdp.mdp_parser import MDPParser
+    from pyRDDLGym_symbolic.solver.vi import ValueIteration
+
+    from planner.gym import gym_name
+
+    objective = Objective.of(model, options)
+    if not model.concurrency or model.parameters or objective.horizon == math.inf:
+        raise InputError("pyRDDLGym-symbolic takes RDDL as it is written, and a finite horizon")
+    parser = RDDLParser(None, False)
+    parser.build()
+    tree = parser.parse(RDDLReader(*map(str, files)).rddltxt)
+    grounded = RDDLGrounder(tree).ground()
+    found: dict[str, Any] = {"backend": "xadd"}
+    with _timed(found, options):
+        compiled = RDDLModelXADD(grounded, reparam=False)
+        compiled.compile()
+        limit = min(tree.instance.max_nondef_actions, len(grounded.action_fluents))
+        mdp = MDPParser().parse(compiled, objective.discount, concurrency=limit, is_vi=True)
+        steps = int(objective.horizon)
+        value = ValueIteration(mdp=mdp, max_iter=steps, perform_reduce_lp=False).solve()[
+            "value_dd"
+        ][-1]
+    names = {gym_name(state.name) for state in model.states}
+    first = {compiled.ns[name]: x for name, x in grounded.state_fluents.items() if name in names}
+    flags = {symbol: x for symbol, x in first.items() if isinstance(x, bool)}
+    numbers = {symbol: x for symbol, x in first.items() if symbol not in flags}
+    return found | {"value": float(mdp.context.evaluate(value, flags, numbers))}
+
+
+PEERS = {
+    **{
+        f"storm-{engine}": Peer("stormpy", "stormpy", partial(_storm, engine))
+        for engine in ("sparse", "hybrid", "dd")
+    },
+    "pyrddlgym-symbolic": Peer("pyRDDLGym-symbolic", "pyRDDLGym_symbolic", _symbolic),
+}

@@ -1,0 +1,69 @@
+"""The process of one run. It finds `run.json` in its working folder, and leaves `found.json`."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from planner import api
+from planner.bench.peers import PEERS
+from planner.bench.suite import PLANNER, Run, options_of
+from planner.errors import RECURSION_LIMIT, InputError, Source
+from planner.formats.rddl.reader import read_rddl
+from planner.formats.reading import read_model
+from planner.model.variables import show
+
+_FIGURES = (
+    "status",
+    "backend",
+    "value",
+    "lower",
+    "upper",
+    "min",
+    "max",
+    "error_bound",
+    "policy_loss_bound",
+    "iterations",
+    "value_nodes",
+    "policy_nodes",
+)
+
+
+def perform(run: Run) -> dict[str, Any]:
+    settings, options = run.settings, options_of(run.settings)
+    sources = [Source(*file) for file in run.files]
+    parameters = {name: show(value) for name, value in settings["set"].items()}
+    model = read_rddl(sources, parameters) if sources[1:] else read_model(sources[0], parameters)
+    Path("started").touch()
+    if (solver := settings.get("solver", PLANNER)) == PLANNER:
+        summary = api.solve(model, **vars(options)).summary
+        return {key: summary[key] for key in _FIGURES} | {
+            "seconds": summary["seconds"]["solve"],
+            "states": summary["solved_state_count"],
+            "message": summary.get("refusal"),
+            "version": version("planner"),
+        }
+    paths = [Path(f"file{number}.rddl") for number in range(len(sources))]
+    for path, source in zip(paths, sources, strict=True):
+        path.write_text(source.text, encoding="utf-8")
+    found = PEERS[solver].solve(model, paths, options)
+    return found | {"status": "solved", "version": version(PEERS[solver].package)}
+
+
+def main() -> None:
+    sys.setrecursionlimit(RECURSION_LIMIT)
+    try:
+        found = perform(Run(*json.loads(Path("run.json").read_text(encoding="utf-8"))))
+    except InputError as error:
+        found = {"status": "bad_input", "message": str(error).partition("\n")[0]}
+    except MemoryError:
+        found = {"status": "memory_limit"}
+    except ModuleNotFoundError as error:
+        found = {"status": "unavailable", "message": str(error)}
+    found["peak_memory_mb"] = api.peak_memory_mb()
+    Path("found.json").write_text(json.dumps(found), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
