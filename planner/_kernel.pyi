@@ -69,6 +69,18 @@ class Transition:
     ) -> None:
         """At the nodes of the `grouped` variables, an ADD's expectation is restricted to `care`."""
 
+class Maximiser:
+    """An action is its transitions, its reward and where it is legal."""
+
+    def __init__(
+        self,
+        actions: Sequence[tuple[Sequence[Transition], Add, Add]],
+        fallback: Add,
+        floor: float,
+        threads: int,
+    ) -> None: ...
+    def best(self, future: Add, /) -> tuple[Add, Add]: ...
+
 class Add:
     """A handle that keeps an algebraic decision diagram alive."""
 
@@ -81,9 +93,6 @@ class Add:
         """0 times infinity is 0."""
     def __rmul__(self, other: float) -> Add: ...
     def maximum(self, other: Add | float) -> Add: ...
-    def challenged(self, other: Add, floor: float) -> tuple[Add, Add]:
-        """The better value, and 1 where it is the other's, which must win by more than a tie:
-        TIE * max(|this|, |other|, floor)."""
     def mix(self, cases: Sequence[Add]) -> Add:
         """The mean of `cases` under this diagram of rows. The row v >= 0 is certain of case v."""
     def expect(self, transition: Transition) -> Add: ...

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from planner._kernel import group_intervals
+from planner.diagrams.add import AddAlgebra
 from planner.diagrams.space import OutOfWork, Space
 from planner.model.variables import Finite, Variable
 
@@ -56,7 +57,7 @@ def test_arithmetic_agrees_with_arrays_and_stays_reduced(seed):
     t = Tables(seed)
     a, b = t.random(), t.random()
     f, g = t.diagram(a), t.diagram(b)
-    best, wins = f.challenged(g, 0)
+    best, wins = AddAlgebra(t.space).maximiser([[], []], [f, g], [t.space.one] * 2, 0)(t.space.zero)
     for diagram, expected in [
         *[(f + g, a + b), (f - g, a - b), (f * g, a * b), (2 - f * 3, 2 - a * 3)],
         *[(f.maximum(g), np.maximum(a, b)), (best, np.maximum(a, b)), (wins, 1.0 * (b > a))],

@@ -63,6 +63,19 @@ def test_the_thread_count_changes_no_bit():
         assert np.array_equal(*[as_diagram(stage.policy).children for stage in (first, second)])
 
 
+def test_the_thread_count_changes_no_bit_of_a_diagram():
+    model = planner.load("sysadmin", n=10)
+    one, two, table = (
+        planner.solve(model, horizon=5, backend=name, threads=count)
+        for name, count in [("add", 1), ("add", 2), ("table", 1)]
+    )
+    points = list(itertools.product([0, 1], repeat=10))
+    assert (
+        one.values(points) == two.values(points) == pytest.approx(table.values(points), rel=1e-12)
+    )
+    assert one.decisions(points) == two.decisions(points) == table.decisions(points)
+
+
 def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, monkeypatch):
     def give_up(*_):
         raise OutOfWork

@@ -59,6 +59,38 @@ class Budget {
   }
   void release(size_t bytes) { bytes_ -= bytes; }
 
+  void check_signals() const { check_signals_(); }
+
+  // While this lasts, the borrower has half of the work and memory that are left. Afterwards, the
+  // lender pays for what it did and holds. `charged` is what the lender has paid for so far.
+  class Loan {
+   public:
+    Loan(Budget& lender, Budget& borrower, size_t& charged)
+        : lender_(lender),
+          borrower_(borrower),
+          charged_(charged),
+          work_limit_(lender.work_limit),
+          byte_limit_(lender.byte_limit_) {
+      const double work = (lender.work_limit - double(lender.work_)) / 2;
+      const double bytes = lender.bytes_left() / 2;
+      lender.work_limit = double(lender.work_) + work;
+      lender.byte_limit_ = double(lender.bytes_) + bytes;
+      borrower.work_ = 0, borrower.work_limit = work;
+      borrower.byte_limit_ = double(charged) + bytes, borrower.deadline_ = lender.deadline_;
+    }
+    Loan(const Loan&) = delete;
+    ~Loan() {
+      lender_.work_limit = work_limit_, lender_.byte_limit_ = byte_limit_;
+      lender_.work_ += borrower_.work_;
+      lender_.bytes_ += borrower_.bytes_ - std::exchange(charged_, borrower_.bytes_);
+    }
+
+   private:
+    Budget &lender_, &borrower_;
+    size_t& charged_;
+    double work_limit_, byte_limit_;
+  };
+
   double bytes_left() const { return byte_limit_ - double(bytes_); }
   uint64_t work() const { return work_; }
 

@@ -46,6 +46,8 @@ class Handle {
   Store& store() const { return *store_; }
   Edge edge() const { return root_.edge; }
 
+  void point_at(Edge edge) { root_.edge = edge; }
+
   // The edge, for use in an operation of `store`.
   Edge edge_in(const Store& store) const {
     if (&store != store_.get()) throw std::invalid_argument("the diagrams are of different stores");

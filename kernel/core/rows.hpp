@@ -28,6 +28,11 @@ class Rows {
     return entry->second;
   }
 
+  // Gives the same numbers to the same rows, if this is empty.
+  void copy(const Rows& other) {
+    for (const auto row : other.rows_) number({row.begin(), row.end()});
+  }
+
   static bool is_certain(double row) { return row >= 0; }
 
   // The outcomes of a row that is not certain.

@@ -1,6 +1,9 @@
+#include <nanobind/stl/tuple.h>
+
 #include "add/arithmetic.hpp"
 #include "add/dense.hpp"
 #include "add/expectation.hpp"
+#include "add/maximiser.hpp"
 #include "add/sets.hpp"
 #include "add/traversal.hpp"
 #include "core/sifting.hpp"
@@ -89,14 +92,7 @@ void bind_algebra(nb::class_<Add>& type) {
   type.def("max_out", [](const Add& f, const std::vector<uint32_t>& variables) {
     return run(f.store(), [&](Store& s) { return max_out(s, f.edge(), variables); });
   });
-  type.def("challenged",
-           [](const Add& f, const Add& g, double floor) {
-             Store& store = f.store();
-             store.begin_operation();
-             const auto [best, wins] = contest(store, f.edge(), g.edge_in(store), floor);
-             return std::pair(Add(store, best), Add(store, wins));
-           })
-      .def("mix",
+  type.def("mix",
            [](const Add& table, const std::vector<const Add*>& cases) {
              return run(table.store(), [&](Store& s) {
                std::vector<Ref> edges;
@@ -157,6 +153,19 @@ void bind_add(nb::module_& module) {
           transition.tables.emplace_back(variables[i], *tables.at(i));
         new (self) Transition(std::move(transition));
       });
+  using ActionIn = std::tuple<std::vector<const Transition*>, const Add*, const Add*>;
+  nb::class_<Maximiser>(module, "Maximiser")
+      .def("__init__",
+           [](Maximiser* self, const std::vector<ActionIn>& listed, const Add& fallback,
+              double tie_floor, size_t threads) {
+             std::vector<Action> actions;
+             for (const auto& [step, reward, legal] : listed) {
+               actions.push_back({{}, *reward, *legal});
+               for (const Transition* transition : step) actions.back().step.push_back(*transition);
+             }
+             new (self) Maximiser(std::move(actions), fallback, tie_floor, threads);
+           })
+      .def("best", &Maximiser::best);
   bind_algebra(type);
   bind_inspection(type);
 }

@@ -51,7 +51,7 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
             built, questions[0], engine=chosen, only_initial_states=True
         )
     stormpy.filter_initial_states(result, built)
-    least, most = (float(getattr(end, "value", end)) for end in (result.min, result.max))
+    least, most = float(result.get_min()), float(result.get_max())
     found["states"] = built.nr_states
     return found | (
         {"value": most}

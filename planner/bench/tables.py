@@ -52,7 +52,7 @@ def overview(title: str, rows: Sequence[Row]) -> Table:
 
 
 def against_peers(rows: Sequence[Row]) -> Table | None:
-    """A peer that hit a limit, or failed, counts as taking the time limit."""
+    """A peer that hit a limit counts as taking the time limit."""
     problems: dict[str, list[Row]] = defaultdict(list)
     for row in typical(rows):
         problems[row["problem_key"]].append(row)
@@ -123,7 +123,7 @@ def _mean_ratio(ratios: Sequence[float]) -> str:
 
 
 def _seconds_or_limit(row: Row) -> float:
-    if row["status"] in ("bad_input", "unavailable", "lost"):
+    if row["status"] not in ("solved", "time_limit", "memory_limit"):
         return math.inf
     return float(row["seconds"] if is_solved(row) else row["settings"].get("time_limit", math.inf))
 

@@ -96,6 +96,12 @@ class AaddAlgebra(Algebra[Affine]):
         prepared = [[self.space.transition(stage) for stage in step] for step in steps]
         return lambda f: (self.expect(f, transitions) for transitions in prepared)
 
+    def maximiser(
+        self, steps: Sequence[Step], rewards: Sequence[Affine], legal: Sequence[Add], floor: float
+    ) -> Callable[[Affine], tuple[Affine, Add]]:
+        expectations, choose = self.expectations(steps), self.chooser(legal, floor)
+        return lambda f: choose(r + each for r, each in zip(rewards, expectations(f), strict=True))
+
     def chooser(
         self, legal: Sequence[Add], floor: float
     ) -> Callable[[Iterable[Affine]], tuple[Affine, Add]]:

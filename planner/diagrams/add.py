@@ -1,11 +1,10 @@
 """The algebra of ADDs, as in SPUDD (Hoey et al. 1999), with APRICODD's merging of leaves."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from planner._kernel import group_intervals
+from planner._kernel import Maximiser, Transition, group_intervals
 from planner.diagrams.algebra import Algebra, Enclosure
 from planner.diagrams.frozen import Frozen
 from planner.diagrams.space import Add, Space, Step, finite_range, where
@@ -17,10 +16,11 @@ class AddAlgebra(Algebra[Add]):
     is_dense = False
     size_worth_merging = 5000.0
 
-    def __init__(self, space: Space, grouped: Sequence[Variable] = ()) -> None:
+    def __init__(self, space: Space, grouped: Sequence[Variable] = (), threads: int = 1) -> None:
         """Of the `grouped` booleans, few can be true at once in the solved states."""
         self._space = space
         self._grouped = grouped
+        self._threads = threads
 
     def lift(self, terms: Sequence[Add]) -> Add:
         return sum(terms, self._space.zero)
@@ -29,9 +29,7 @@ class AddAlgebra(Algebra[Add]):
         return f, 0.0
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Add], Iterator[Add]]:
-        prepared = [
-            [self._space.transition(stage, self._grouped) for stage in step] for step in steps
-        ]
+        prepared = list(map(self._transitions, steps))
 
         def expect(f: Add) -> Iterator[Add]:
             for transitions in prepared:
@@ -42,21 +40,14 @@ class AddAlgebra(Algebra[Add]):
 
         return expect
 
-    def chooser(
-        self, legal: Sequence[Add], floor: float
-    ) -> Callable[[Iterable[Add]], tuple[Add, Add]]:
-        worst = self._space.constant(-math.inf)
-        numbers = [self._space.constant(number) for number in range(len(legal))]
-        fallback = first_legal(self._space, legal)
+    def maximiser(
+        self, steps: Sequence[Step], rewards: Sequence[Add], legal: Sequence[Add], floor: float
+    ) -> Callable[[Add], tuple[Add, Add]]:
+        actions = list(zip(map(self._transitions, steps), rewards, legal, strict=True))
+        return Maximiser(actions, first_legal(self._space, legal), floor, self._threads).best
 
-        def choose(candidates: Iterable[Add]) -> tuple[Add, Add]:
-            best, choice = worst, fallback
-            for number, allowed, candidate in zip(numbers, legal, candidates, strict=True):
-                best, wins = best.challenged(where(allowed, candidate, worst), floor)
-                choice = where(wins, number, choice)
-            return best, choice
-
-        return choose
+    def _transitions(self, step: Step) -> list[Transition]:
+        return [self._space.transition(stage, self._grouped) for stage in step]
 
     def zeroed(self, f: Add, mask: Add) -> Add:
         return where(mask, self._space.zero, f)

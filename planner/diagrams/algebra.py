@@ -1,6 +1,6 @@
 """What a solver may ask of a way to store functions. Each backend is one `Algebra`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
@@ -136,10 +136,13 @@ class Algebra(FiniteValues[F], Protocol[F]):
     def expectations(self, steps: Sequence[Step]) -> Callable[[F], Iterator[F]]:
         """Prepare to take the expectation of a function under each step, sharing work."""
 
-    def chooser(self, legal: Sequence[Add], floor: float) -> Callable[[Iterable[F]], tuple[F, Add]]:
-        """Prepare to find the best legal candidate in each state, and its number.
+    def maximiser(
+        self, steps: Sequence[Step], rewards: Sequence[F], legal: Sequence[Add], floor: float
+    ) -> Callable[[F], tuple[F, Add]]:
+        """Prepare to find the most that a legal action's reward and expectation add up to, and
+        that action's number.
 
-        A later candidate wins only by more than TIE * max(|its value|, floor).
+        A later action wins only by more than TIE * max(|its value|, floor).
         """
 
     def zeroed(self, f: F, mask: Add) -> F:

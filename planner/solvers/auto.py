@@ -30,6 +30,7 @@ class Auto(Finite):
     _FAR_SMALLER = 4
     _MOST_ROUNDING = 1e-11  # of the values' size, in one affine backup
     _MOST_BACKUPS_COUNTED = 40
+    _LIST_COST = 20  # for each state and action, in a backup
     _DENSE = 1 / 2  # the share of reachable states, from which a table beats a list
 
     _allowance: float = 1_000_000
@@ -83,7 +84,12 @@ class Auto(Finite):
         backups = min(self._objective.horizon - self._steps, self._MOST_BACKUPS_COUNTED)
         work = backups * cost / _STEP_COSTS["sparse"]
         is_hopeless = log_count + math.log2(2 + len(self.problem.actions) / 4) > math.log2(work)
-        if is_hopeless or (self._table_cost < math.inf and 2**share > self._DENSE):
+        per_backup = math.log2(self._LIST_COST * (10 + len(self.problem.actions))) + log_count
+        if (
+            is_hopeless
+            or per_backup > math.log2(cost)
+            or (self._table_cost < math.inf and 2**share > self._DENSE)
+        ):
             return False
         try:
             with allowance(self._budget, work):

@@ -24,18 +24,16 @@ class Bellman(Generic[F]):
         self._discount = discount
         self._rewards = [algebra.lift(action.reward) for action in actions]
         self._shared_reward = algebra.lift(problem.shared_reward)
-        self._expectations = algebra.expectations([action.step for action in actions])
+        self._steps = [action.step for action in actions]
         self._no_action = space.constant(NO_ACTION)
         self._floor = tie_floor(problem)
-        self._choose = algebra.chooser([action.legal for action in actions], self._floor)
+        legal = [action.legal for action in actions]
+        self._best = algebra.maximiser(self._steps, self._rewards, legal, self._floor)
         self._shared_size = self.magnitude(self._shared_reward)
         self._operations = operation_counts(problem)
 
     def backup(self, value: F) -> Backup[F]:
-        futures = self._expectations(value * self._discount)
-        best, policy = self._choose(
-            r + future for r, future in zip(self._rewards, futures, strict=True)
-        )
+        best, policy = self._best(value * self._discount)
         best = self.algebra.zeroed(best + self._shared_reward, self.problem.terminal)
         best, merged = self.algebra.tidy(best)
         policy = where(self.problem.terminal, self._no_action, policy)
@@ -45,7 +43,10 @@ class Bellman(Generic[F]):
         """The backup under given actions or, with none, under a random legal one."""
         problem, algebra, space = self.problem, self.algebra, self.problem.space
         legal_count = sum((action.legal for action in problem.actions), space.zero)
-        total, futures = self._shared_reward, self._expectations(value * self._discount)
+        total, futures = (
+            self._shared_reward,
+            algebra.expectations(self._steps)(value * self._discount),
+        )
         sizes = [0.0]
         for number, (reward, future) in enumerate(zip(self._rewards, futures, strict=True)):
             shares = (
@@ -68,7 +69,7 @@ class Bellman(Generic[F]):
         """An action's value matters only where it is about the best, so `candidate` bounds it."""
         candidate = self.magnitude(new) + self._shared_size
         arithmetic = self._operations * self.magnitude(old) + 4 * candidate
-        return ROUNDING * arithmetic + TIE * max(candidate, self._floor)
+        return ROUNDING * arithmetic + 2 * TIE * max(candidate, self._floor)
 
 
 class DenseRounding:

@@ -53,7 +53,9 @@ class Finite:
         self.algebra: FiniteValues[Any] = AaddAlgebra(self._space)
         if options.named_backend != "aadd":
             groups = [] if is_listed else one_hot_groups(self.problem, self._space.care)
-            self.algebra = AddAlgebra(self._space, [member for group in groups for member in group])
+            self.algebra = AddAlgebra(
+                self._space, [member for group in groups for member in group], self._threads
+            )
         self._bellman: Bellman[Any] | SparseBellman | TableBellman | None = None
         self._design: Design | None = None
         self._design_order: list[Variable] = []
