@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from planner.diagrams.space import OutOfTime
 from planner.errors import InputError, Source
@@ -16,15 +16,15 @@ from planner.formats.reading import find_source, open_model, read_model, read_pr
 from planner.model.mdp import Model
 from planner.model.program import Program
 from planner.model.variables import Value, show
-from planner.simulation import rollout
 from planner.simulation.policies import named_rule, saved_rule
-from planner.simulation.rollout import Outcome
 from planner.solution import folder
 from planner.solution.solution import Solution
-from planner.solvers import optimization
 from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
 from planner.solvers.run import Observer, budget_for, run
+
+if TYPE_CHECKING:
+    from planner.simulation.rollout import Outcome
 
 __all__ = [
     "InputError",
@@ -76,8 +76,10 @@ def simulate(
     episodes: int = 1000,
     seed: int = 0,
     state: Mapping[str, Value] | None = None,
-) -> Outcome:
+) -> "Outcome":
     """Roll the policy out from this state, or from the model's first."""
+    from planner.simulation import rollout
+
     start = None if state is None else solution.reader.state(state.items())
     return rollout.simulate(model_of(solution), solution, episodes, seed, start)
 
@@ -169,6 +171,8 @@ def optimize(
 
     A limit raises `TimeoutError` or `MemoryError`, as an elimination has no partial result.
     """
+    from planner.solvers import optimization
+
     started = time.perf_counter()
     try:
         budget = budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))

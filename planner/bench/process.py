@@ -24,6 +24,7 @@ from planner.bench.suite import Run, options_of
 STOP = threading.Event()
 """Ends the runs of this process."""
 
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # as in the command
 _LOOK_EVERY = 0.05  # seconds
 _SECONDS_TO_READ = 120
 _SECONDS_TO_FINISH = 60  # beyond the limit, to bound and convert what was reached
@@ -38,7 +39,9 @@ def isolated(run: Run, threads: int | None = None) -> dict[str, Any]:
         with (folder / "log").open("wb") as log:
             command = [sys.executable, "-m", "planner.bench.worker"]
             quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = subprocess.Popen(command, cwd=folder, start_new_session=True, **quiet)
+            process = subprocess.Popen(
+                command, cwd=folder, env=_ENVIRONMENT | os.environ, start_new_session=True, **quiet
+            )
         try:
             status = _watch(process, run, folder)
         finally:

@@ -193,10 +193,11 @@ class _Reader:
         return [bundled[model]]
 
     def _at(self, key: str) -> Position:
-        name = re.compile(rf"(?<![\w-]){re.escape(key).replace('_', '[-_]')}\b", re.I)
-        text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), self._source.text)
-        found = name.search(text, self._start) or name.search(text)
-        return self._source.at(found.start() if found else self._start)
+        """A key at the start of a line, or else one in an inline table."""
+        name, text = re.escape(key).replace("_", "[-_]"), self._source.text
+        patterns = [re.compile(rf"(?im){before}[ \t]*({name})\s*=") for before in ("^", "[{,]")]
+        found = (pattern.search(text, start) for start in (self._start, 0) for pattern in patterns)
+        return self._source.at(next((each.start(1) for each in found if each), self._start))
 
     def _syntax_error(self, message: str) -> InputError:
         cause, _, place = message.partition(" (at ")

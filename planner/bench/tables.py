@@ -37,7 +37,7 @@ def overview(title: str, rows: Sequence[Row]) -> Table:
         [
             row["problem"],
             row["method"],
-            (row["backend"] if is_solved(row) else row["status"].replace("_", " ")),
+            (is_solved(row) and row["backend"]) or row["status"].replace("_", " "),
             _text(row["seconds"], ".3f"),
             _value(row) + " DISAGREES" * (row["agrees"] is False),
             "" if row["error_bound"] is None else bound(row["error_bound"], 2),

@@ -3,6 +3,9 @@
 Each command imports the engine inside its function, so that `--help` answers at once.
 """
 
+import atexit
+import gc
+import os
 import sys
 import warnings
 from typing import Any
@@ -22,6 +25,8 @@ from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.errors import RECURSION_LIMIT, InputError, ModelWarning
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
@@ -78,3 +83,12 @@ def main() -> None:
       planner export sysadmin.solution -o policy.png
     """
     sys.setrecursionlimit(RECURSION_LIMIT)
+
+
+def start() -> None:
+    """The entry point of the process."""
+    # Nothing here multiplies large matrices, and idle BLAS threads would spin on our cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # spares a last collection
+    main()

@@ -52,10 +52,10 @@ class Space:
         self.budget = budget or Budget()
         levels = [self.numbers[variable] for variable in order or variables]
         self.store = AddStore(self.budget, self.arities, levels)
+        self._indices: dict[Variable, Add] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
-        self.care = (
-            self.one
-        )  # the states that are solved; elsewhere, values and policies mean nothing
+        # The states that are solved. Elsewhere, values and policies mean nothing.
+        self.care = self.one
 
     @property
     def order(self) -> list[Variable]:
@@ -67,7 +67,9 @@ class Space:
 
     def index(self, variable: Variable) -> Add:
         """The position of the variable's value in its domain: also the table that keeps it."""
-        return self.store.index(self.numbers[variable])
+        if variable not in self._indices:
+            self._indices[variable] = self.store.index(self.numbers[variable])
+        return self._indices[variable]
 
     def row(self, probabilities: Mapping[int, float]) -> float:
         """The leaf of a table that stands for these probabilities of value positions."""

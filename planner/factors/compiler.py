@@ -107,7 +107,7 @@ class Compiler:
 
     def _switch(self, e: Switch, target: Variable | None) -> Compiled:
         index = self._space.index(e.variable)
-        branches = [self.compile(branch, target) for branch in e.branches()]
+        branches = [self.compile(e.case(value), target) for value in range(len(e.variable.domain))]
         faults = []
         for value, branch in enumerate(branches):
             if branch.faults:

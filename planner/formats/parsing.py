@@ -1,7 +1,10 @@
 """Lark parsers for the files in `grammars/`, with syntax errors in the user's terms."""
 
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -19,6 +22,7 @@ _DESCRIPTIONS = {
     "OBJECT": "an object",
     "INFINITE": "a number",
     "OPERATOR": "'+' or '*'",
+    "TWIG": "'('",
     "$END": "the end of the file",
 }
 _OPERATORS = {"COMPARE", "MULTIPLY", "PLUS", "MINUS", "CIRCUMFLEX", "AND", "OR", "IN", "PRIME"}
@@ -52,7 +56,14 @@ class Parser:
         self._instead = instead or {}
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
         postlex = _WholeWords(word) if word else None
-        self._lark = Lark(text, parser="lalr", postlex=postlex, tree_class=Node, **options)
+        self._lark = Lark(
+            text,
+            parser="lalr",
+            postlex=postlex,
+            tree_class=Node,
+            cache=_cache_file(grammar),
+            **options,
+        )
 
     def parse(self, source: Source, start: str = "start") -> Any:
         try:
@@ -87,6 +98,16 @@ class Parser:
         if terminal in _DESCRIPTIONS:
             return _DESCRIPTIONS[terminal]
         return f"'{self._lark.get_terminal(terminal).pattern.value}'"
+
+
+def _cache_file(grammar: str) -> str | bool:
+    """Building a parser's tables takes longer than solving a small model."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planner"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return False
+    return str(folder / f"{grammar}-{sys.implementation.cache_tag}")
 
 
 def _typo(word: str, keywords: list[str]) -> str:

@@ -1,4 +1,7 @@
-"""Find a model, recognise its format by its content, and read it."""
+"""Find a model, recognise its format by its content, and read it.
+
+Each reader is imported when it is needed, as most of a small run is the time to start.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,12 +10,6 @@ from importlib.resources import files
 from pathlib import Path
 
 from planner.errors import InputError, Source, suggestion
-from planner.formats.cmdp import read_cmdp
-from planner.formats.language.program_reader import read_program
-from planner.formats.language.reader import read_language
-from planner.formats.rddl.reader import INSTANCE, read_rddl
-from planner.formats.rddl.repository import repository_files
-from planner.formats.spudd.reader import read_spudd
 from planner.model.mdp import Model
 from planner.model.program import Program
 
@@ -45,6 +42,8 @@ def find_source(name: str | Path) -> Source:
 
 def read_problem(source: Source, parameters: Mapping[str, str]) -> Program:
     """Read an optimisation problem, which only the planner's own language can state."""
+    from planner.formats.language.program_reader import read_program
+
     if any(start.match(source.text) for start in (_SPUDD_START, _CMDP_START, _RDDL_START)):
         raise InputError(f"{source.name} is a decision process; use 'planner solve'")
     return read_program(source, parameters)
@@ -56,6 +55,9 @@ def open_model(
     """`instance` is for RDDL: a file, a name within the first file, or a number in the repository."""
     if instance is None:
         return read_model(find_source(name), parameters)
+    from planner.formats.rddl.reader import INSTANCE, read_rddl
+    from planner.formats.rddl.repository import repository_files
+
     if not Path(name).is_file() and str(instance).isdigit():
         model = read_rddl(
             list(map(Source.read, repository_files(str(name), str(instance)))), parameters
@@ -76,14 +78,28 @@ def read_model(
 ) -> Model:
     """`parameters` overrides the model's own. RDDL needs a horizon that is to replace the file's."""
     try:
-        if _RDDL_START.match(source.text):
-            return read_rddl([source], parameters or {}, horizon)
-        spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
-        if not (spudd or cmdp):
-            return read_language(source, parameters or {})
-        if parameters:
-            kind = "SPUDD" if spudd else ".cmdp"
-            raise InputError(f"{source.name} is a {kind} file, which has no parameters to set")
-        return read_spudd(source, spudd["modern"] is not None) if spudd else read_cmdp(source)
+        return _read(source, parameters or {}, horizon)
     except RecursionError:
         raise InputError(f"{source.name} nests its expressions too deeply") from None
+
+
+def _read(source: Source, parameters: Mapping[str, str], horizon: float | None) -> Model:
+    if _RDDL_START.match(source.text):
+        from planner.formats.rddl.reader import read_rddl
+
+        return read_rddl([source], parameters, horizon)
+    spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
+    if parameters and (spudd or cmdp):
+        kind = "SPUDD" if spudd else ".cmdp"
+        raise InputError(f"{source.name} is a {kind} file, which has no parameters to set")
+    if spudd:
+        from planner.formats.spudd.reader import read_spudd
+
+        return read_spudd(source, spudd["modern"] is not None)
+    if cmdp:
+        from planner.formats.cmdp import read_cmdp
+
+        return read_cmdp(source)
+    from planner.formats.language.reader import read_language
+
+    return read_language(source, parameters)

@@ -8,7 +8,6 @@ import psutil
 
 from planner.diagrams.space import Budget, OutOfTime
 from planner.errors import BeyondCalculus, InputError
-from planner.factors.hybrid.problem import compile_hybrid
 from planner.factors.ordering import with_drawn
 from planner.factors.problem import compile_problem
 from planner.model.mdp import Model
@@ -20,7 +19,6 @@ from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
 from planner.solvers.record import Record
 from planner.solvers.result import Figures, Report, Result, Status
-from planner.solvers.symbolic import SymbolicBackend
 from planner.solvers.value_iteration import value_iteration
 
 Observer: TypeAlias = Callable[[Report], None]
@@ -98,6 +96,9 @@ def _backend(
 ) -> Backend:
     named = options.named_backend
     if named == "xadd" or (named is None and model.is_hybrid):
+        from planner.factors.hybrid.problem import compile_hybrid
+        from planner.solvers.symbolic import SymbolicBackend
+
         return SymbolicBackend(compile_hybrid(model, budget), objective, rule)
     if model.is_hybrid:
         raise InputError(

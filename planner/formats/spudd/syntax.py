@@ -35,6 +35,18 @@ SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination
 class _Records(Transformer[Token, Any]):
     """Runs while Lark parses. Trees make up most of a file, and records are cheaper than Lark's."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.twigs: dict[str, SpuddTree] = {}
+
+    def twig(self, items: list[Token]) -> SpuddTree:
+        """Equal texts give one record, which has the positions of the first."""
+        (text,) = items
+        if text.value not in self.twigs:
+            tree = _parser(False).parse(Source("", text.value), "opened")
+            self.twigs[text.value] = _moved(tree, text.start_pos or 0)
+        return self.twigs[text.value]
+
     def leaf(self, items: list[Token]) -> Leaf:
         return Leaf(items[0], items[1:])
 
@@ -51,12 +63,26 @@ class _Records(Transformer[Token, Any]):
         return tuple(items)
 
 
+def _moved(tree: SpuddTree, offset: int) -> SpuddTree:
+    tree.word.start_pos = offset + (tree.word.start_pos or 0)
+    for branch in tree.branches if isinstance(tree, BooleanTest) else ():
+        _moved(branch, offset)
+    return tree
+
+
+_RECORDS = _Records()
+
+
 @cache
 def _parser(modern: bool) -> Parser:
-    return Parser("spudd_modern" if modern else "spudd_classic", "WORD", transformer=_Records())
+    grammar, starts = (
+        ("spudd_modern", ["start"]) if modern else ("spudd_classic", ["start", "opened"])
+    )
+    return Parser(grammar, "WORD", transformer=_RECORDS, start=starts)
 
 
 def parse(source: Source, modern: bool) -> list[Node]:
     """The declaration of the variables, then the other parts of the file."""
+    _RECORDS.twigs.clear()
     parts: list[Node] = _parser(modern).parse(source).children
     return parts

@@ -33,6 +33,7 @@ class Trees:
         }
         self._named: dict[str, SpuddTree] = {}
         self._shared: dict[Hashable, Expr] = {}
+        self._functions: dict[tuple[int, Outcome | None], tuple[SpuddTree, Expr]] = {}
         self._expanding: set[str] = set()
         self.declared_order: dict[Variable, list[int]] = {}
         self.first_third_branch: Position | None = None
@@ -59,6 +60,11 @@ class Trees:
 
     def function(self, tree: SpuddTree, outcome: Outcome | None = None) -> Expr:
         """The tree as a number. Given an outcome, it is the probability of that next value."""
+        if (key := (id(tree), outcome)) not in self._functions:
+            self._functions[key] = tree, self._function(tree, outcome)
+        return self._functions[key][1]
+
+    def _function(self, tree: SpuddTree, outcome: Outcome | None) -> Expr:
         match tree:
             case Leaf(word, more) if more:
                 return self._constant(self._vector_entry([word, *more], outcome))
