@@ -319,3 +319,31 @@ class Xadd:
         bounds are the infimum and the supremum."""
     def example(self) -> tuple[dict[int, int], dict[int, Fraction]] | None:
         """Finite and real values on a path to a leaf other than 0. They may fail nonlinear tests."""
+
+def greedy_order(
+    bits: Sequence[float],
+    scopes: Sequence[Sequence[int]],
+    phases: Sequence[int],
+    precedences: Sequence[tuple[int, int]],
+    attempt: int,
+    most_cost: float,
+    budget: Budget,
+    /,
+) -> tuple[list[int], float, float]:
+    """See kernel/inference/ordering.hpp. Gives the order, its widest table in bits, and its cost."""
+
+def eliminate_from_tables(
+    tables: Sequence[_Reals],
+    places: Sequence[Sequence[int]],
+    arities: Sequence[int],
+    are_logs: bool,
+    weight: float,
+    result: _Reals,
+    threads: int,
+    budget: Budget,
+    /,
+) -> None:
+    """See kernel/inference/bucket.hpp. `places` has, for each axis of a table, its place in `arities`."""
+
+def rescale(table: _Reals, /) -> tuple[float, float]:
+    """Scales the largest entry to 1. Gives what it was, and the smallest positive entry now."""

@@ -4,16 +4,16 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planner.diagrams.space import OutOfTime
 from planner.errors import InputError, Source
-from planner.formats.reading import find_source, open_model, read_model, read_problem
+from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
 from planner.model.mdp import Model
+from planner.model.network import Network
 from planner.model.program import Program
 from planner.model.variables import Value, show
 from planner.simulation.policies import named_rule, saved_rule
@@ -21,7 +21,7 @@ from planner.solution import folder
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
-from planner.solvers.run import Observer, budget_for, run
+from planner.solvers.run import Observer, limited, run
 
 if TYPE_CHECKING:
     from planner.simulation.rollout import Outcome
@@ -31,7 +31,9 @@ __all__ = [
     "Model",
     "Solution",
     "evaluate",
+    "infer",
     "load",
+    "load_network",
     "load_problem",
     "load_solution",
     "optimize",
@@ -76,12 +78,15 @@ def simulate(
     episodes: int = 1000,
     seed: int = 0,
     state: Mapping[str, Value] | None = None,
+    explore: float = 0.0,
+    records: bool = False,
 ) -> "Outcome":
-    """Roll the policy out from this state, or from the model's first."""
+    """Roll the policy out from this state, or from the model's first. With the chance `explore`, a
+    step takes a random legal action. `records` keeps every step in the outcome."""
     from planner.simulation import rollout
 
     start = None if state is None else solution.reader.state(state.items())
-    return rollout.simulate(model_of(solution), solution, episodes, seed, start)
+    return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
 
 
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
@@ -174,11 +179,8 @@ def optimize(
     from planner.solvers import optimization
 
     started = time.perf_counter()
-    try:
-        budget = budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))
+    with limited(time_limit, memory_limit) as budget:
         stage, extent, is_attained, loss = optimization.optimize(program, budget)
-    except OutOfTime:
-        raise TimeoutError("the time limit was reached") from None
     is_unbounded = extent.has_plus_infinity if program.maximises else extent.has_minus_infinity
     status = (
         "solved" if extent.low <= extent.high else "unbounded" if is_unbounded else "infeasible"
@@ -209,6 +211,33 @@ def optimize(
     if not program.free:
         summary |= {"value": solution.value({}), "assignment": solution.parameters({}) or None}
     return solution
+
+
+def load_network(network: str | Path, /, **parameters: Value) -> Network:
+    """Read a static network, as `load` reads a model."""
+    return read_network(find_source(network), {name: show(x) for name, x in parameters.items()})
+
+
+def infer(
+    network: Network,
+    /,
+    *query: str,
+    given: Mapping[str, Value] | Sequence[str] = (),
+    time_limit: float | None = None,
+    memory_limit: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """The document of `planner infer --json`. The options are that command's, such as `explain=True`."""
+    from planner.inference.questions import Inquiry, Question
+
+    texts = (
+        [f"{name}={show(x)}" for name, x in given.items()] if isinstance(given, Mapping) else given
+    )
+    inquiry = Inquiry(network, Question(query, texts, **options))
+    with limited(time_limit, memory_limit) as budget:
+        return inquiry.answer(budget) | (
+            {"samples": inquiry.sampled_cases()} if inquiry.drawn else {}
+        )
 
 
 def save_solution(solution: Solution, path: str | Path) -> None:

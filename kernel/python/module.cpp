@@ -34,4 +34,5 @@ NB_MODULE(_kernel, module) {
   bind_xadd(module);
   bind_sparse(module);
   bind_table(module);
+  bind_inference(module);
 }

@@ -1,7 +1,5 @@
 """The rows of a suite, saved one by one so that a later call can go on."""
 
-import csv
-import io
 import json
 import math
 from collections import defaultdict
@@ -13,7 +11,7 @@ from planner.bench.suite import PLANNER, Run
 from planner.errors import InputError, Source
 from planner.model.variables import show
 from planner.solution import strict_json
-from planner.solution.states import as_text
+from planner.solution.listings import csv_text
 
 Row: TypeAlias = dict[str, Any]
 
@@ -131,15 +129,8 @@ def read_rows(path: Path) -> list[Row]:
 
 def to_csv(rows: Sequence[Row]) -> str:
     settings = list(dict.fromkeys(key for row in rows for key in _flat_settings(row)))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*map(as_text, settings), *_COLUMNS])
-    for row in rows:
-        cells = [*map(_flat_settings(row).get, settings), *map(row.get, _COLUMNS)]
-        writer.writerow(
-            as_text(x) if isinstance(x, str) else "" if x is None else show(x) for x in cells
-        )
-    return text.getvalue()
+    lines = ([*map(_flat_settings(row).get, settings), *map(row.get, _COLUMNS)] for row in rows)
+    return csv_text([*settings, *_COLUMNS], lines)
 
 
 def _flat_settings(row: Row) -> dict[str, Any]:

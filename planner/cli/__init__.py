@@ -19,6 +19,9 @@ from planner.cli.convert import convert
 from planner.cli.domains import domains
 from planner.cli.evaluate import evaluate
 from planner.cli.export import export
+from planner.cli.graph import graph
+from planner.cli.infer import infer
+from planner.cli.learn import learn
 from planner.cli.optimize import optimize
 from planner.cli.plot import plot
 from planner.cli.query import query
@@ -45,8 +48,9 @@ class _Commands(click.Group):
             message, code = f"error: {error}", BAD_INPUT
         except RecursionError:
             message, code = "error: the model nests its expressions too deeply", BAD_INPUT
-        except MemoryError:
-            message, code = "error: out of memory", LIMIT_REACHED
+        except MemoryError as error:
+            cause = error if "; " in str(error) else "out of memory"  # ours say what to do next
+            message, code = f"error: {cause}", LIMIT_REACHED
         except TimeoutError as error:
             message, code = f"error: {error}", LIMIT_REACHED
         except KeyboardInterrupt:
@@ -66,6 +70,9 @@ class _Commands(click.Group):
         simulate,
         evaluate,
         optimize,
+        infer,
+        graph,
+        learn,
         convert,
         domains,
         bench,

@@ -11,6 +11,7 @@ from planner.errors import TooLarge, listing
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model, Stated
+    from planner.model.network import Network
     from planner.model.variables import Variable
 
 _MOST_VARIABLES_LISTED = 40
@@ -37,10 +38,14 @@ def check(
     Example:
       planner check coffee -o network.png
     """
+    from planner.model.network import Network
     from planner.solution import dot, export, network_drawing, replacing
     from planner.solvers.checking import check_model
 
-    model = common.open_model(model_name, instance, settings)
+    model = common.open_subject(model_name, instance, settings)
+    if isinstance(model, Network):
+        _check_network(model, output, as_json)
+        return
     if cut_short := check_model(model, all_states):
         common.note(f"the search for faults in single states was cut short: {cut_short}")
     if output:
@@ -78,6 +83,50 @@ def check(
     )
     size = f"{common.state_space(model)}, {actions}"
     common.print_rows(f"{model.source.name} is valid: {size}", rows)
+
+
+def _check_network(network: "Network", output: Path | None, as_json: bool) -> None:
+    from planner.inference.engines import Engine
+    from planner.solution import dot, export, network_drawing, replacing
+    from planner.solvers.run import limited
+
+    with limited(None, None) as budget:
+        Engine(network, "auto", budget)
+    if output:
+        kind = export.kind_of(output, export.DRAWINGS)
+        replacing.write_file(output, dot.render(network_drawing.static_to_dot(network), kind))
+    parents = {v: [parent.name for parent in each] for v, each in network.parents.items()}
+    if as_json:
+        entries = [
+            {
+                "name": v.name,
+                "type": str(v.domain),
+                "values": v.domain.values or None,
+                "parents": each,
+            }
+            for v, each in parents.items()
+        ]
+        decisions = [decision.name for decision in network.decisions]
+        common.print_json(
+            {"variables": entries, "factors": len(network.factors), "decisions": decisions}
+        )
+        return
+    rows = [
+        (
+            v.name,
+            f"{v.domain}; {'sees' if v in network.decisions else 'reads'} {listing(each) or 'nothing'}",
+        )
+        for v, each in parents.items()
+    ]
+    more = [("...", f"and {len(rows) - _MOST_VARIABLES_LISTED:,} more")] * (
+        len(rows) > _MOST_VARIABLES_LISTED
+    )
+    size = (
+        f"{common.counted(len(rows), 'variable')}, {common.counted(len(network.factors), 'factor')}"
+    )
+    common.print_rows(
+        f"{network.source.name} is a valid network: {size}", rows[:_MOST_VARIABLES_LISTED] + more
+    )
 
 
 def _action_names(model: "Model") -> list[str] | None:

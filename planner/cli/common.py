@@ -10,6 +10,7 @@ from planner.errors import InputError
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model
+    from planner.model.network import Network
     from planner.solution.solution import Solution
 
 DISAGREEMENT, BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 1, 2, 3, 130
@@ -75,6 +76,14 @@ def open_model(name: str, instance: str | None, settings: Sequence[str]) -> "Mod
     for text in model.notes:
         note(text)
     return model
+
+
+def open_subject(name: str, instance: str | None, settings: Sequence[str]) -> "Model | Network":
+    from planner.formats import reading
+
+    if instance is None and reading.is_network(source := reading.find_source(name)):
+        return reading.read_network(source, dict(pairs(settings)))
+    return open_model(name, instance, settings)
 
 
 def open_solution(path: Path) -> "Solution":

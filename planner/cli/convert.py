@@ -15,21 +15,17 @@ from planner.cli import common
 )
 def convert(model_name: str, instance: str | None, settings: Sequence[str], output: Path) -> None:
     """Write MODEL in the planner's language (.txt), as SPUDD (.spudd, .dat, .net), or for PRISM and
-    Storm (.prism, .nm).
+    Storm (.prism, .nm). A static network goes to .txt, .bif or .uai.
 
     \b
     Example:
       planner convert coffee.dat -o coffee.txt
     """
-    from planner.formats.writing import WRITERS
-    from planner.solution.export import kind_of
+    from planner.inference.writing import written
     from planner.solution.replacing import write_file
-    from planner.solvers.checking import check_model
 
-    write = WRITERS[kind_of(output, list(WRITERS))]
     for name in filter(None, [model_name, instance]):
         common.refuse_overwriting(Path(name), output)
-    model = common.open_model(model_name, instance, settings)
-    if write is not WRITERS["txt"]:  # the others hold tables, in which a fault would be lost
-        check_model(model)
-    write_file(output, write(model).encode())
+    write_file(
+        output, written(common.open_subject(model_name, instance, settings), output).encode()
+    )

@@ -16,9 +16,26 @@ from planner.cli import common
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S")
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
+@click.option(
+    "--explore",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    metavar="P",
+    help="The chance of a random legal action.",
+)
+@click.option(
+    "-o", "--output", type=common.PATH, metavar="FILE.csv", help="Write every step, for learn."
+)
 @common.json_option
 def simulate(
-    folder: Path, assignments: Sequence[str], episodes: int, seed: int, trace: bool, as_json: bool
+    folder: Path,
+    assignments: Sequence[str],
+    episodes: int,
+    seed: int,
+    trace: bool,
+    explore: float,
+    output: Path | None,
+    as_json: bool,
 ) -> None:
     """Roll the policy out from the model's first state, or from the one that is given.
 
@@ -28,9 +45,22 @@ def simulate(
     """
     from planner import api
     from planner.model.variables import show
+    from planner.solution.export import kind_of
+    from planner.solution.listings import csv_text
+    from planner.solution.replacing import write_file
 
     state = dict(common.pairs(assignments)) or None
-    outcome = api.simulate(common.open_solution(folder), episodes=episodes, seed=seed, state=state)
+    outcome = api.simulate(
+        common.open_solution(folder),
+        episodes=episodes,
+        seed=seed,
+        state=state,
+        explore=explore,
+        records=bool(output and kind_of(output, ["csv"])),
+    )
+    if output:
+        rows = sorted(zip(*outcome.records.values(), strict=True), key=lambda row: row[:2])
+        write_file(output, csv_text(list(outcome.records), rows).encode())
     if as_json:
         steps = {"trace": [step._asdict() for step in outcome.trace]} if trace else {}
         common.print_json(

@@ -1,31 +1,24 @@
 """Read the .cmdp files of the Java XADD solver. docs/cmdp.md tells what they mean."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from lark import Token
 
 from planner.errors import InputError, Position, Source, listing, suggestion
-from planner.formats.language.syntax import position
-from planner.formats.parsing import Node, Parser
+from planner.formats.cmdp_trees import TreeReader, parser
+from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, Bernoulli, Certain, Const, Expr, Read
 from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import checked_discount, checked_horizon
-from planner.model.variables import BOOL, Domain, Finite, Real, Variable, exact
-
-_INFINITE = {"neg-inf": -1, "legal": -1, "-infinity": -1, "pos-inf": 1, "illegal": 1, "infinity": 1}
-
-
-@cache
-def _parser() -> Parser:
-    return Parser("cmdp", None, propagate_positions=True)
+from planner.model.variables import BOOL, Domain, Finite, Real, Variable
 
 
 def read_cmdp(source: Source) -> Model:
-    return _Reader(source).model(_parser().parse(source))
+    return _Reader(source).model(parser().parse(source))
 
 
 @dataclass
@@ -35,13 +28,12 @@ class _Action:
     reward: Stated
 
 
-class _Reader:
+class _Reader(TreeReader):
     def __init__(self, source: Source) -> None:
-        self._source = source
+        super().__init__(source)
         self._names: dict[str, Variable] = {}
         self._controls: dict[str, Variable] = {}  # of the action that is being read
         self._parameters: list[str] = []
-        self._notes: list[str] = []
 
     def model(self, root: Node) -> Model:
         reals, booleans, noises, intermediates, parameters, *rest = root.children
@@ -108,22 +100,6 @@ class _Reader:
             for name, low, high in triples
         ]
 
-    def _interval(self, low: Token, high: Token, binds: bool) -> Real:
-        ends = [
-            s * math.inf if t.upper() == "NA" else self._number(t)
-            for s, t in [(-1, low), (1, high)]
-        ]
-        if ends[0] > ends[1] or math.inf in (ends[0], -ends[1]):
-            raise InputError(f"no number lies between {low} and {high}", self._at(low))
-        return Real(exact(ends[0]), exact(ends[1]), binds)
-
-    def _one_each(self, values: Node, count: int) -> list[Token]:
-        if len(values.children) < count:
-            raise InputError(f"expected {count} values, one for each variable", self._at(values))
-        if len(values.children) > count:
-            self._notes.append(f"{self._at(values)}: values beyond the first {count} are ignored")
-        return values.children[:count]
-
     def _action(self, node: Node, drawn: list[Variable], noise: list[Variable]) -> _Action:
         _, ranges, definitions, limits, reward = node.children
         self._controls = {}
@@ -189,36 +165,6 @@ class _Reader:
             raise InputError("a leaf of the noise is legal or illegal", at)
         return Const(value.value == -math.inf)
 
-    def _tree(self, node: Node, leaf: Callable[[Expr, Position], Expr]) -> Expr:
-        at, first = self._at(node), node.children[0]
-        if node.data == "leaf":
-            return leaf(self._expression(first), at)
-        if node.data == "bare_leaf":
-            is_number = first.type == "SIGNED" or first.lower() in _INFINITE
-            return leaf(Const(self._number(first)) if is_number else self._read(first), at)
-        *test, then, otherwise = node.children
-        if node.data == "inequality":
-            condition = build.call(str(test[1]), list(map(self._expression, test[::2])), at)
-        elif (condition := self._read(first)).variable.is_real:
-            raise InputError(f"{first} is real; compare it, as in [{first} > 0]", self._at(first))
-        return build.cases([(condition, self._tree(then, leaf))], self._tree(otherwise, leaf))
-
-    def _expression(self, node: Node) -> Expr:
-        first, *rest = node.children
-        if node.data in ("number", "infinite"):
-            return Const(self._number(first))
-        if node.data == "variable":
-            return self._read(first)
-        if node.data == "negative":
-            return build.call("neg", [self._expression(rest[0])], self._at(node))
-        result = self._expression(first)
-        for operator, child in zip(rest[::2], rest[1::2], strict=True):
-            operand, at = self._expression(child), self._at(operator)
-            if operator == "-":
-                operand = build.call("neg", [operand], at)
-            result = build.call("+" if operator == "-" else str(operator), [result, operand], at)
-        return result
-
     def _read(self, name: Token) -> Read:
         if variable := self._controls.get(name) or self._names.get(name):
             return Read(variable)
@@ -226,16 +172,6 @@ class _Reader:
             raise InputError(f"this action gives no range for {name}", self._at(name))
         hint = suggestion(name, [*self._names, *self._controls])
         raise InputError(f"unknown name '{name}'{hint}", self._at(name))
-
-    def _number(self, token: Token) -> float:
-        if token.lower() in _INFINITE:
-            return _INFINITE[token.lower()] * math.inf
-        if token.type == "NAME" or math.isinf(float(token)):
-            raise InputError(f"expected a number below 1e308, not {token}", self._at(token))
-        return float(token)
-
-    def _at(self, item: Node | Token) -> Position:
-        return position(self._source, item)
 
 
 def _reads(statements: Iterable[Stated]) -> set[Variable]:

@@ -22,6 +22,8 @@ _DESCRIPTIONS = {
     "OBJECT": "an object",
     "INFINITE": "a number",
     "OPERATOR": "'+' or '*'",
+    "NUMBERS": "probabilities",
+    "PROPERTY": "a property",
     "TWIG": "'('",
     "$END": "the end of the file",
 }

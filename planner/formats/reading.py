@@ -11,10 +11,16 @@ from pathlib import Path
 
 from planner.errors import InputError, Source, suggestion
 from planner.model.mdp import Model
+from planner.model.network import Network
 from planner.model.program import Program
 
 _SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
 _CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)
+_HAS_ACTIONS = re.compile(r"^[^%\n]*?\b(?:end)?action\b", re.I | re.M)
+_BIF_START = re.compile(
+    r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(network|variable|probability)\b", re.I | re.S
+)
+_UAI_START = re.compile(r"(?:\s|#[^\n]*+)*+(BAYES|MARKOV)\s", re.I)
 _RDDL_START = re.compile(r"(?:\s|//[^\n]*+)*+(domain|instance|non-fluents)\s")
 
 
@@ -38,6 +44,48 @@ def find_source(name: str | Path) -> Source:
     neighbours = map(str, path.parent.glob("*"))
     hint = suggestion(str(name), [*bundled, *neighbours])
     raise InputError(f"there is no file or bundled model '{name}'{hint}")
+
+
+def is_network(source: Source) -> bool:
+    """Whether the file holds a static network, and no decision process or optimisation problem."""
+    if _BIF_START.match(source.text) or _UAI_START.match(source.text) or is_gm(source):
+        return True
+    if any(start.match(source.text) for start in (_SPUDD_START, _CMDP_START, _RDDL_START)):
+        return False
+    from planner.formats.language.syntax import parse_statements
+
+    kinds = {statement.data for statement in parse_statements(source)}
+    return bool(kinds) and kinds.isdisjoint(["state", "action", "next", "objective"])
+
+
+def is_gm(source: Source) -> bool:
+    return bool(_CMDP_START.match(source.text)) and not _HAS_ACTIONS.search(source.text)
+
+
+def read_network(
+    source: Source, parameters: Mapping[str, str], indices: dict[str, range] | None = None
+) -> Network:
+    """`indices` are those of a .gm file's query."""
+    from planner.formats import bif, gm, uai
+    from planner.formats.language.network_reader import read_language_network
+
+    is_bif, is_uai = _BIF_START.match(source.text), _UAI_START.match(source.text)
+    if not is_network(source):
+        raise InputError(f"{source.name} is no static network")
+    if not (is_bif or is_uai or is_gm(source)):
+        network = read_language_network(source, parameters)
+    elif parameters:
+        raise InputError(f"{source.name} has no parameters to set")
+    else:
+        network = (
+            bif.read_bif(source)
+            if is_bif
+            else uai.read_uai(source)
+            if is_uai
+            else gm.read_gm(source, indices or {})
+        )
+    network.check_acyclic()
+    return network
 
 
 def read_problem(source: Source, parameters: Mapping[str, str]) -> Program:
@@ -88,6 +136,8 @@ def _read(source: Source, parameters: Mapping[str, str], horizon: float | None) 
         from planner.formats.rddl.reader import read_rddl
 
         return read_rddl([source], parameters, horizon)
+    if _BIF_START.match(source.text) or _UAI_START.match(source.text) or is_gm(source):
+        raise InputError(f"{source.name} is a static network; use 'planner infer'")
     spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
     if parameters and (spudd or cmdp):
         kind = "SPUDD" if spudd else ".cmdp"

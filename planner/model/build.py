@@ -172,6 +172,23 @@ class Given:
         raise AssertionError(e)
 
 
+class Renamed(Given):
+    """Expressions that read other variables, of the same types."""
+
+    def __init__(self, names: Mapping[Variable, Variable]) -> None:
+        super().__init__(dict.fromkeys(names, 0))
+        self._names = names
+
+    def _rebuilt(self, e: Expr) -> Expr:
+        match e:
+            case Read(variable):
+                return Read(self._names[variable])
+            case Switch(variable, special, otherwise):
+                branches = {i: self.of(x) for i, x in special.items()}
+                return override(self._names.get(variable, variable), branches, self.of(otherwise))
+        return super()._rebuilt(e)
+
+
 def terms(expression: Expr, factor: float = 1.0) -> Iterator[Term]:
     """The expression as a weighted sum, with sums and constant factors multiplied out."""
     match expression:
@@ -192,6 +209,13 @@ def terms(expression: Expr, factor: float = 1.0) -> Iterator[Term]:
 
 def _is_scale(value: object) -> bool:
     return isinstance(value, int | float) and value != 0 and math.isfinite(value)
+
+
+def results(e: Expr) -> Sequence[Expr]:
+    """The branches, if it has any."""
+    if isinstance(e, Cases):
+        return [*[result for _, result in e.cases], e.otherwise]
+    return e.branches() if isinstance(e, Switch) else ()
 
 
 def possible_names(expression: Expr) -> set[str]:

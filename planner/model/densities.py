@@ -51,6 +51,20 @@ def triangular(low: Expr, peak: Expr, high: Expr, at: Position) -> Expr:
     return _between(low, peak, high, height, at)
 
 
+def parabolic(low: Expr, high: Expr, at: Position) -> Expr:
+    apply = applier(at)
+    width = apply("-", high, low)
+
+    def height(t: Expr) -> Expr:
+        return apply(
+            "/",
+            apply("*", Const(6), apply("-", t, low), apply("-", high, t)),
+            apply("*", width, width, width),
+        )
+
+    return _between(low, low, high, height, at)
+
+
 def any_value(state: Variable, at: Position) -> Expr:
     """Uniform over the variable's type."""
     if not isinstance(domain := state.domain, Real):

@@ -18,7 +18,7 @@ from planner.model.expressions import (
     Undefined,
     parts_of,
 )
-from planner.model.variables import Kind, Variable
+from planner.model.variables import Kind, Real, Variable
 
 Interval: TypeAlias = tuple[float, float]
 
@@ -69,6 +69,15 @@ class Intervals:
 def code(value: object) -> float:
     """Distinct for distinct names."""
     return int.from_bytes(value.encode()) if isinstance(value, str) else float(value)  # type: ignore[arg-type]
+
+
+def declared(variable: Variable) -> Interval:
+    if isinstance(domain := variable.domain, Real):
+        return float(domain.low), float(domain.high)
+    codes = list(
+        map(code, (domain.values[0], domain.values[-1]) if domain.is_range else domain.values)
+    )
+    return min(codes), max(codes)
 
 
 def hull(intervals: Sequence[Interval]) -> Interval:

@@ -4,12 +4,13 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from planner.errors import InputError, Position, Source
+from planner.model import build
 from planner.model.build import Given, Term, terms
 from planner.model.expressions import Expr
 from planner.model.variables import Variable, show
@@ -32,6 +33,14 @@ class Initial:
     draws: Mapping[Variable, Stated]
     weight: Stated | None = None
     weight_sums_to_one: bool = False
+
+
+class Goal(NamedTuple):
+    """The states to end in. The model's reward is `rest`, plus 1 for entering them and -1 for
+    leaving them."""
+
+    condition: Stated
+    rest: Stated
 
 
 class Controls(NamedTuple):
@@ -95,6 +104,7 @@ class Model:
     reward: Stated
     terminal: Stated
     initial: Initial | None = None
+    goal: Goal | None = None
     concurrency: Concurrency | None = None  # without it, there is one action variable
     preconditions: tuple[Stated, ...] = ()  # the parts of `legal`, if they have their own lines
     ranges_hold_for_ever: bool = True  # or were inferred for the horizon alone
@@ -143,6 +153,17 @@ class Model:
         return tuple(
             self._under(show(x), Given({variable: i})) for i, x in enumerate(variable.domain.values)
         )
+
+    def with_goal(self, condition: Stated) -> "Model":
+        now, at = condition
+        then = build.Renamed({state: state.primed for state in self.states}).of(now)
+        reward = build.call("+", [self.reward.expression, then, build.call("neg", [now], at)], at)
+        return replace(
+            self, reward=Stated(reward, self.reward.at), goal=Goal(condition, self.reward)
+        )
+
+    def without_goal(self) -> "Model":
+        return replace(self, reward=self.goal.rest, goal=None) if self.goal else self
 
     def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
         """The terms of the reward that all actions share and that read only the state, and the

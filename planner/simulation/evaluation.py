@@ -85,6 +85,28 @@ class Episodes:
                 return self._from_density(e)
         return self.of(e)
 
+    def likelihood(self, e: Expr, drawn: Variable) -> Column:
+        """The probability, or the density, with which the draw gives the variable's column."""
+        match e:
+            case Cases() | Switch():
+                return self._branch(e, partial(self.likelihood, drawn=drawn))
+            case Bernoulli(probability):
+                return np.where(self.columns[drawn], self.of(probability), 1 - self.of(probability))
+            case Categorical(outcomes, weights):
+                shares = np.array([self.of(weight) for weight in weights], float)
+                chances = [self.likelihood(outcome, drawn) for outcome in outcomes]
+                return (shares * chances).sum(axis=0) / shares.sum(axis=0)
+            case Density(outcome, density):
+                columns = {**self.columns, outcome: self.columns[drawn]}
+                return Episodes(self._count, self._rng, False, columns).of(density).astype(float)
+            case Certain() if drawn.is_real:
+                raise InputError(
+                    f"{drawn.name} has no density here; observe it as an interval", e.at
+                )
+            case Certain(value):
+                return (self.of(value) == self.columns[drawn]).astype(float)
+        return np.zeros(self._count)
+
     def _of(self, e: Expr) -> Any:
         match e:
             case Const(value):

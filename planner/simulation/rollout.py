@@ -1,6 +1,7 @@
 """Run a solution's policy in its model."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -32,12 +33,21 @@ class Outcome(NamedTuple):
     stderr: float
     episodes: int
     trace: list[Step]
+    records: dict[str, list[Any]]  # by column, with one entry for each step of each episode
 
 
 def simulate(
-    model: Model, solution: Solution, episodes: int, seed: int, start: Point | None = None
+    model: Model,
+    solution: Solution,
+    episodes: int,
+    seed: int,
+    start: Point | None = None,
+    explore: float = 0.0,
+    records: bool = False,
 ) -> Outcome:
-    run = _Run(model, solution, episodes, np.random.default_rng(seed))
+    run = _Run(model, solution, episodes, np.random.default_rng(seed), explore, records)
+    if explore and (model.is_hybrid or not 0 <= explore <= 1):
+        raise InputError("exploring takes a chance from 0 to 1, and a model with no real variables")
     if start is None and not model.initial:
         raise InputError("the model has no first state; give one as NAME=VALUE pairs")
     if start is not None:
@@ -51,7 +61,11 @@ def simulate(
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     return Outcome(
-        -math.inf if -math.inf in totals else float(totals.mean()), stderr, episodes, trace
+        -math.inf if -math.inf in totals else float(totals.mean()),
+        stderr,
+        episodes,
+        trace,
+        run.records,
     )
 
 
@@ -68,8 +82,16 @@ def _schedule(solution: Solution) -> Iterator[int | None]:
 
 class _Run:
     def __init__(
-        self, model: Model, solution: Solution, count: int, rng: np.random.Generator
+        self,
+        model: Model,
+        solution: Solution,
+        count: int,
+        rng: np.random.Generator,
+        explore: float,
+        records: bool,
     ) -> None:
+        self.records: dict[str, list[Any]] = defaultdict(list)
+        self._explore, self._records, self._steps = explore, records, 0
         self.rng = rng
         self.episodes: Callable[[dict[Variable, Column]], Episodes] = lambda columns: Episodes(
             count, rng, model.is_hybrid, columns
@@ -85,6 +107,7 @@ class _Run:
         """A terminal state stays, and earns nothing."""
         model = self._model
         numbers, notes = self._decisions(state, steps_to_go)
+        numbers = self._explored(state, numbers) if self._explore else numbers
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(self._count)
         for rows in self._groups(numbers):
             now = Episodes(
@@ -108,6 +131,9 @@ class _Run:
             rewards[rows] = now.of(whole.reward.expression)
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
+            if self._records:
+                self._record(now, rows, numbers, rewards)
+        self._steps += 1
         if numbers[0] < 0:
             return after, rewards, None
         action = model.actions[numbers[0]]
@@ -119,6 +145,36 @@ class _Run:
             for v, c in state.items()
         }
         return after, rewards, Step(shown, action.name, parameters, float(rewards[0]))
+
+    def _explored(self, state: dict[Variable, Column], numbers: Column) -> Column:
+        now = self.episodes(state)
+        legal = np.array([now.of(action.legal.expression) for action in self._model.actions])
+        picks = (legal * (1 + self.rng.random(legal.shape))).argmax(axis=0)
+        return np.where(
+            (numbers >= 0) & (self.rng.random(self._count) < self._explore), picks, numbers
+        )
+
+    def _record(self, now: Episodes, rows: Column, numbers: Column, rewards: Column) -> None:
+        model, blank = self._model, [None] * len(rows)
+
+        def values(variable: Variable) -> list[Any]:
+            column: list[Any] = now.columns[variable].tolist() if variable in now.columns else blank
+            if variable.is_real:
+                return [x if x is None else float(x) for x in column]
+            return [variable.domain.values[variable.domain.indices.get(x, 0)] for x in column]
+
+        columns = {"episode": (rows + 1).tolist(), "step": [self._steps] * len(rows)}
+        columns |= {variable.name: values(variable) for variable in model.states}
+        columns["action"] = [model.actions[number].name for number in numbers[rows]]
+        columns |= {
+            v.name: values(v)
+            for v in (*model.all_controls, *model.dynamics)
+            if v in now.columns or v.name not in columns
+        }
+        for name, column in (
+            columns | {"reward": columns.get("reward") or rewards[rows].tolist()}
+        ).items():
+            self.records[name] += column
 
     def _groups(self, numbers: Column) -> list[Column]:
         """Episodes that can share one evaluation: those with one action, or all if the action is

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,21 +55,22 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
     arities = [len(variable.domain) for variable in variables]
     solved = solution.stage(steps_to_go).solved or Frozen.constant(1)
     states = _members(solved, arities)
-    columns = [
-        np.array(
-            [as_text(v) if isinstance(v, str) else show(v) for v in variable.domain.values], object
-        )[states[:, i]]
-        for i, variable in enumerate(variables)
-    ]
+    columns = [np.array(v.domain.values, object)[states[:, i]] for i, v in enumerate(variables)]
     results: Sequence[Any]
     if what == "policy":
-        results = [as_text(action or "") for action, _ in solution.decisions(states, steps_to_go)]
+        results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
     else:
         results = solution.values(states, steps_to_go)
+    header = [*[variable.name for variable in variables], "action" if what == "policy" else what]
+    return csv_text(header, zip(*columns, results, strict=True))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*[as_text(v.name) for v in variables], "action" if what == "policy" else what])
-    writer.writerows(zip(*columns, results, strict=True))
+    csv.writer(text, lineterminator="\n").writerows(
+        [as_text(x) if isinstance(x, str) else "" if x is None else show(x) for x in row]
+        for row in itertools.chain([header], rows)
+    )
     return text.getvalue()
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.errors import InputError, Source, listing, suggestion
@@ -27,7 +28,13 @@ def as_text(name: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return "".join(text.removeprefix("'").casefold().split()).replace("@", "")
+    return (
+        "".join(text.removeprefix("'").casefold().split())
+        .removeprefix("@")
+        .replace("(@", "(")
+        .replace(",@", ",")
+        .replace("=@", "=")
+    )
 
 
 class StateReader:
@@ -46,6 +53,14 @@ class StateReader:
         if variable := self._find(name):
             return variable
         raise InputError(f"unknown variable '{name}'{suggestion(name, self._exact)}")
+
+    def family(self, name: str) -> list[Variable]:
+        """The variable, or all elements of the array. In an unrolled process, `up@3` is one too."""
+        base, _, time = name.rpartition("@")
+        elements = self._arrays.get(name) or [
+            v for v in self._arrays.get(base, []) if v.name.endswith(f"@{time}")
+        ]
+        return [self.variable(name)] if self._find(name) or not elements else elements
 
     def partial_state(self, pairs: Iterable[tuple[str, Value]]) -> dict[Variable, int | Fraction]:
         """A real value, or a finite one's position. An array's name sets its elements not named."""
@@ -66,7 +81,11 @@ class StateReader:
         return [given[variable] for variable in self._variables]
 
     def table(self, source: Source) -> list[Point]:
-        """The states in a CSV file. Its header is the first row that names every variable."""
+        return self.located_table(source)[0]
+
+    def located_table(self, source: Source) -> tuple[list[Point], list[int]]:
+        """The states in a CSV file, and where each starts. Its header is the first row that names
+        every variable."""
         layouts = [self._header(source, separator) for separator in _SEPARATORS]
         columns, rows = max(layouts, key=lambda layout: len(set(layout[0]) - {None}))
         if missing := [variable.name for variable in self._variables if variable not in columns]:
@@ -76,18 +95,19 @@ class StateReader:
         ]:
             raise InputError(f"{source.name} has two columns for {listing(repeated)}")
         places = [columns.index(variable) for variable in self._variables]
-        states: list[Point] = []
+        states, offsets, position = list[Point](), [], cache(_position)
         for offset, cells in rows:
             try:
                 if any(cells[len(columns) :]):
                     raise InputError(f"this row has more cells than the header's {len(columns)}")
                 cells += [""] * (len(columns) - len(cells))
                 states.append(
-                    [_position(v, cells[i]) for v, i in zip(self._variables, places, strict=True)]
+                    [position(v, cells[i]) for v, i in zip(self._variables, places, strict=True)]
                 )
             except InputError as error:
                 raise InputError(error.cause, source.at(offset)) from None
-        return states
+            offsets.append(offset)
+        return states, offsets
 
     def _header(
         self, source: Source, separator: str

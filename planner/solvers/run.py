@@ -1,7 +1,8 @@
 """One run of the solver: compile the model, and iterate within the limits."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import psutil
@@ -114,6 +115,15 @@ def budget_for(options: Options) -> Budget:
     budget = Budget()
     budget.limit(options.time_limit or math.inf, _bytes_to_spend(options))
     return budget
+
+
+@contextmanager
+def limited(time_limit: float | None, memory_limit: float | None) -> Iterator[Budget]:
+    """For work that has no partial result: a limit raises `TimeoutError` or `MemoryError`."""
+    try:
+        yield budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))
+    except OutOfTime:
+        raise TimeoutError("the time limit was reached") from None
 
 
 def _bytes_to_spend(options: Options) -> float:

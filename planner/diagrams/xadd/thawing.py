@@ -1,6 +1,7 @@
 """Build a diagram anew from its flat form: a stored one, or one whose atoms can be simplified."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,6 +9,7 @@ from planner._kernel import XaddStore
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.calculus import Calculus, Xadd, equal
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.model.variables import Variable
 
 
 def rebuilt(
@@ -55,6 +57,26 @@ def thaw(calculus: Calculus, diagram: Piecewise, note: int | None = None) -> Xad
         return calculus.constant(wanted) if isinstance(wanted, float) else polynomial(wanted)
 
     return rebuilt(calculus.store, diagram, polynomial, leaf)
+
+
+def detached(calculus: Calculus, f: Xadd, variables: Sequence[Variable]) -> Piecewise:
+    """Frozen as a function of these variables, which are all that it reads."""
+    flat = calculus.freeze(f)
+    reals = {calculus.number(v): i for i, v in enumerate(v for v in variables if v.is_real)}
+    finites = {calculus.number(v): i for i, v in enumerate(v for v in variables if not v.is_real)}
+    reals |= {number: len(reals) + i for i, number in enumerate(flat.atoms)}
+
+    def moved(terms: Terms) -> Terms:
+        powers = [sorted(zip(map(reals.__getitem__, t[2::2]), t[3::2], strict=True)) for t in terms]
+        return tuple((*t[:2], *itertools.chain(*p)) for t, p in zip(terms, powers, strict=True))
+
+    return Piecewise(
+        [variable.is_real for variable in variables],
+        [(moved(terms), is_strict) for terms, is_strict in flat.inequalities],
+        [(test if test >= 0 else ~finites[~test], *children) for test, *children in flat.nodes],
+        [(value if isinstance(value, float) else moved(value), ()) for value, _ in flat.leaves],
+        {reals[n]: atom._replace(argument=moved(atom.argument)) for n, atom in flat.atoms.items()},
+    )
 
 
 def cancelled(calculus: Calculus, f: Xadd) -> Xadd:

@@ -14,7 +14,7 @@ from planner.model.expressions import Read
 from planner.model.mdp import Stated
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
-KEYWORDS = ("param", "type", "state", "let", "var")
+KEYWORDS = ("param", "type", "state", "let", "var", "decision")
 
 
 def named_values(statements: list[Node]) -> set[str]:
@@ -35,7 +35,10 @@ def named_values(statements: list[Node]) -> set[str]:
 class Declarations:
     """Enters declarations into scopes, and collects the variables that they make."""
 
-    def __init__(self, overrides: Mapping[str, str]) -> None:
+    def __init__(self, overrides: Mapping[str, str], has_draws: bool = False) -> None:
+        """`has_draws` tells whether a `var` may have a definition."""
+        self._has_draws = has_draws
+        self.decisions: dict[Variable, tuple[Variable, ...]] = {}
         self.states: list[Variable] = []
         self.declared_at: dict[Variable, Node] = {}
         self.initial: dict[Variable, Stated] = {}
@@ -54,6 +57,7 @@ class Declarations:
             "state": self._state,
             "let": self._let,
             "var": self._var,
+            "decision": self._var,
         }
         own = [statement for statement in statements if statement.data in KEYWORDS]
         definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
@@ -62,9 +66,13 @@ class Declarations:
                 found = element.meaning()
                 if statement.data == "state" and isinstance(found, Read):
                     self._add_state(found.variable, statement, element)
-                elif statement.data in ("var", "param") and isinstance(found, Read):
-                    (self.choices if statement.data == "var" else self.free).append(found.variable)
+                elif statement.data in ("var", "decision", "param") and isinstance(found, Read):
+                    (self.free if statement.data == "param" else self.choices).append(
+                        found.variable
+                    )
                     self.declared_at[found.variable] = statement
+                    if statement.data != "param":
+                        self._complete(found.variable, statement, element)
 
     def controls(self, declared: list[Node], scope: Scope) -> list[Variable]:
         """Define the real parameters of an action."""
@@ -112,9 +120,28 @@ class Declarations:
 
     def _var(self, statement: Node, scope: Scope) -> Meaning:
         def variable(name: str, inner: Scope) -> Meaning:
-            return Read(Variable(name, expressions.domain(statement.children[2], inner)))
+            declared = Variable(name, expressions.domain(statement.children[2], inner))
+            self._instances[declared] = inner
+            return Read(declared)
 
         return _family(statement, scope, variable)
+
+    def _complete(self, variable: Variable, statement: Node, element: Definition) -> None:
+        """The draw of a `var`, or what a `decision` sees."""
+        ending, scope = statement.children[3], self._instances[variable]
+        if statement.data == "decision":
+            if variable.is_real:
+                raise scope.error("a decision has finitely many values", statement)
+            seen = [
+                each for node in (ending.children if ending else []) for each in _seen(node, scope)
+            ]
+            self.decisions[variable] = tuple(dict.fromkeys(seen))
+        elif ending and not self._has_draws:
+            raise scope.error("a choice has no definition; is this for 'planner infer'?", ending)
+        elif ending:
+            self.draws[variable] = Stated(
+                distributions.definition(ending, scope, variable), element.at
+            )
 
     def _type(self, statement: Node, scope: Scope) -> Meaning:
         return expressions.domain(statement.children[1], scope)
@@ -156,6 +183,13 @@ class Declarations:
             return Read(variable)
 
         return _family(statement, scope, element)
+
+
+def _seen(node: Node, scope: Scope) -> Iterator[Variable]:
+    for element in _elements(Definition.of("", scope.at(node), expressions.meaning(node, scope))):
+        if not isinstance(found := element.meaning(), Read):
+            raise scope.error("a decision sees variables", node)
+        yield found.variable
 
 
 def _holds(domain: Domain, value: Value) -> bool:

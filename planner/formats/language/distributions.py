@@ -39,6 +39,10 @@ def definition(node: Node, scope: Scope, target: Variable | None) -> Expr:
     return _distribution(body, scope, target, may_draw=sign == "~")
 
 
+def certain_value(node: Node, scope: Scope, target: Variable) -> Expr:
+    return _distribution(node, scope, target, may_draw=False)
+
+
 def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
     """The values that a draw lists."""
     if distribution.kind is Kind.BOOL:
@@ -92,7 +96,7 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
         value = Const(label) if label and is_own_value else expressions.expression(node, scope)
         return _certain(value, node, scope, target)
-    if name in ("density", "triangular") or (
+    if name in ("density", "triangular", "parabolic") or (
         name == "uniform" and _is_interval(node, scope, target)
     ):
         if target and not target.is_real:
@@ -100,6 +104,8 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
                 f"{target.name} is of type {target.domain}, so it has no density", node
             )
         return real_draws.density(node, scope)
+    if name == "unknown":
+        return _unknown(node, scope, target)
     if name == "bernoulli":
         _check_kind(Kind.BOOL, node, scope, target)
         (probability,) = plain_arguments(node, scope, "a probability")
@@ -111,6 +117,17 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
     results, weights = zip(*pairs, strict=True)
     expressions.common_kind(results, node, scope)
     return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+
+
+def _unknown(call: Node, scope: Scope, target: Variable | None) -> Expr:
+    """A uniform draw that reads its arguments, for `planner learn` to fill in."""
+    if target is None or target.is_real:
+        raise scope.error("an unknown table needs a variable with a finite type", call)
+    draw, at = densities.any_value(target, scope.at(call)), scope.at(call)
+    for argument, inner, _ in arguments(call, scope):
+        for parent in expressions.expression(argument, inner).reads:
+            draw = build.override(parent, {0: densities.any_value(target, at)}, draw)
+    return draw
 
 
 def _is_interval(call: Node, scope: Scope, target: Variable | None) -> bool:

@@ -33,6 +33,8 @@ DISTRIBUTIONS = (
     "categorical",
     "density",
     "triangular",
+    "parabolic",
+    "unknown",
     "uniform",
     "weighted",
 )

@@ -7,6 +7,7 @@ from typing import Any
 from planner.errors import InputError, Position, Source, listing
 from planner.formats.language import distributions, expressions
 from planner.formats.language.declarations import Declarations, named_values
+from planner.formats.language.effects import Effect, read_effect
 from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import name_of, parse_statements
 from planner.formats.parsing import Node
@@ -17,7 +18,7 @@ from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Variable
 
 _TOP_LEVEL_ONLY = ("param", "type", "state", "setting")
-_OUTSIDE_ACTIONS = ("action", "terminal", "initial")
+_OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal")
 
 
 def read_language(source: Source, overrides: Mapping[str, str]) -> Model:
@@ -30,6 +31,7 @@ class _Rules:
 
     at: Position
     next: dict[Variable, Stated] = field(default_factory=dict)
+    effects: list[Effect] = field(default_factory=list)
     reward: list[Stated] = field(default_factory=list)
     require: list[Stated] = field(default_factory=list)
     controls: tuple[Variable, ...] = ()
@@ -43,6 +45,7 @@ class _Reader:
         self._common = _Rules(source.at(0))
         self._actions: dict[str, _Rules] = {}
         self._terminal: list[Stated] = []
+        self._goals: list[Stated] = []
         self._weights: list[Stated] = []
         self._settings: dict[str, Any] = {}
         statements = parse_statements(source)
@@ -73,7 +76,7 @@ class _Reader:
             return Stated(_joined(operator, [*shared, chosen], at), at)
 
         terminal_at = self._terminal[0].at if self._terminal else end
-        return Model(
+        model = Model(
             source=self._source,
             states=tuple(states),
             action_variables=(choice,),
@@ -87,10 +90,18 @@ class _Reader:
             parameters=dict(self._overrides),
             **self._settings,
         )
+        if not self._goals:
+            return model
+        goal_at = self._goals[0].at
+        return model.with_goal(Stated(_joined("and", self._goals, goal_at), goal_at))
 
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
             word = statement.children[0] if statement.data == "setting" else statement.data
+            if statement.data in ("decision", "factor", "utility") or (
+                statement.data == "var" and statement.children[3]
+            ):
+                raise scope.error("this is a static network; use 'planner infer'", statement)
             if statement.data in ("var", "objective"):
                 raise scope.error(
                     "this is an optimisation problem; use 'planner optimize'", statement
@@ -118,6 +129,13 @@ class _Reader:
                 self._action(statement, scope)
             case "next":
                 self._assignment(statement, scope, rules)
+            case "effect":
+                draws = self._declarations.draws
+                rules.effects.append(effect := read_effect(statement, scope, len(draws) + 1))
+                if effect.coin:
+                    draws[effect.coin] = effect.toss()
+            case "goal":
+                self._goals.append(self._of_state(stated(Kind.BOOL), "a goal"))
             case "reward":
                 rules.reward.append(stated(Kind.REAL))
             case "require":
@@ -171,13 +189,20 @@ class _Reader:
 
     def _next(self, state: Variable, choice: Variable) -> Stated:
         declared = self._scope.at(self._declarations.declared_at[state])
-        own = {i: r.next[state] for i, r in enumerate(self._actions.values()) if state in r.next}
-        usual = self._common.next.get(state)
-        default = usual.expression if usual else Certain(Read(state), declared)
-        at = usual.at if usual else next((stated.at for stated in own.values()), declared)
-        return Stated(
-            build.override(choice, {i: s.expression for i, s in own.items()}, default), at
-        )
+        kept = Stated(Certain(Read(state), declared), declared)
+
+        def changed(stated: Stated, rules: _Rules) -> Stated:
+            stated = rules.next.get(state, stated)
+            for effect in rules.effects:
+                if state in effect.targets:
+                    stated = Stated(effect.over(state, stated.expression), effect.at)
+            return stated
+
+        usual = changed(kept, self._common)
+        own = [changed(usual, rules) for rules in self._actions.values()]
+        at = next((stated.at for stated in (usual, *own) if stated is not kept), declared)
+        special = {i: stated.expression for i, stated in enumerate(own)}
+        return Stated(build.override(choice, special, usual.expression), at)
 
     def _initial(self) -> Initial | None:
         draws = self._declarations.initial

@@ -17,15 +17,16 @@ from planner.model.variables import Kind, Real, Variable
 _ARGUMENTS = {
     "uniform": ("a low end", "a high end"),
     "triangular": ("a low end", "a peak", "a high end"),
+    "parabolic": ("a low end", "a high end"),
     "normal": ("a mean", "a standard deviation"),
 }
 
 
 def density(call: Node, scope: Scope) -> Expr:
-    """`uniform`, `triangular` or `density`."""
+    """`uniform`, `triangular`, `parabolic` or `density`."""
     name, at = call.children[0].lower(), scope.at(call)
     if name != "density":
-        make: Callable[..., Expr] = densities.uniform if name == "uniform" else densities.triangular
+        make: Callable[..., Expr] = getattr(densities, name)
         return make(*_numbers(call, scope), at)
     outcome = Variable("the outcome", Real())
     body, inner, support, (low, high) = _over_reals(
@@ -71,7 +72,7 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
     if not 0 < (confidence := expressions.constant(number, scope, Kind.REAL)) < 1:
         raise scope.error(f"the confidence must lie between 0 and 1, not {confidence:g}", number)
     name = draw.children[0].lower() if draw.data == "call" else ""
-    if name not in _ARGUMENTS:
+    if name not in ("uniform", "triangular", "normal"):
         raise scope.error("expected uniform(...), triangular(...) or normal(mean, deviation)", draw)
     apply = densities.applier(scope.at(draw))
     tail = apply("/", apply("-", Const(1), Const(confidence)), Const(2))

@@ -1,7 +1,7 @@
 """Parse the language into Lark trees that know their file, with indented blocks nested."""
 
 from collections import deque
-from functools import cache
+from functools import cache, lru_cache
 
 from lark import Token
 
@@ -20,6 +20,7 @@ def _parser() -> Parser:
     )
 
 
+@lru_cache(maxsize=1)
 def parse_statements(source: Source) -> list[Node]:
     return _nested(deque(_parser().parse(source).children), source)
 

@@ -34,6 +34,7 @@ def write_language(model: Model) -> str:
 
 class _Writer:
     def __init__(self, model: Model) -> None:
+        goal, model = model.goal, model.without_goal()
         self._model = model
         self._tidy = Tidier(model.source.at(0))
         self._common: list[_Statement] = []
@@ -46,6 +47,8 @@ class _Writer:
                 own.insert(0, ("require", legal))
         if not (isinstance(terminal := model.terminal.expression, Const) and not terminal.value):
             self._common.append(("terminal", terminal))
+        if goal:
+            self._common.append(("goal", goal.condition.expression))
         if model.initial and model.initial.weight:
             self._common.append(("initial", self._tidy.expression(model.initial.weight.expression)))
 

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from planner.errors import Position, TooLarge
-from planner.formats.rddl.ranges import declared
 from planner.model.expressions import Call, Expr
-from planner.model.intervals import Interval, Intervals, code
+from planner.model.intervals import Interval, Intervals, code, declared
 from planner.model.mdp import Choice
 from planner.model.parts import operands
 from planner.model.variables import Variable, show

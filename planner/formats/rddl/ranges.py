@@ -5,21 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from planner.errors import InputError, Position
 from planner.model.expressions import Call, Read
-from planner.model.intervals import ANY, Interval, Intervals, code, hull
+from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull
 from planner.model.mdp import Stated
 from planner.model.parts import operands
 from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Value, Variable, exact
 
 _MOST_STEPS = 1000
-
-
-def declared(variable: Variable) -> Interval:
-    if isinstance(domain := variable.domain, Real):
-        return float(domain.low), float(domain.high)
-    codes = list(
-        map(code, (domain.values[0], domain.values[-1]) if domain.is_range else domain.values)
-    )
-    return min(codes), max(codes)
 
 
 def stated_bounds(conditions: Sequence[Stated], others: Intervals) -> dict[Variable, Interval]:

@@ -16,7 +16,7 @@ from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
-from planner.model.intervals import ANY, Intervals
+from planner.model.intervals import ANY, Intervals, declared
 from planner.model.mdp import Concurrency, Controls, Initial, Model, Stated, parents_first
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
@@ -228,9 +228,9 @@ class _Reader:
             v for v in (*self._first, *self._defaults) if v.domain.kind in (Kind.INT, Kind.REAL)
         }
         limits = ranges.stated_bounds(
-            invariants, Intervals(lambda v: ANY if v in numbers else ranges.declared(v))
+            invariants, Intervals(lambda v: ANY if v in numbers else declared(v))
         )
-        loosely = Intervals(lambda v: limits.get(v, ANY) if v in numbers else ranges.declared(v))
+        loosely = Intervals(lambda v: limits.get(v, ANY) if v in numbers else declared(v))
         for variable, ends in (
             dict.fromkeys(self._defaults, ANY) | ranges.stated_bounds(preconditions, loosely)
         ).items():

@@ -1,0 +1,80 @@
+"""`planner graph`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import common
+from planner.errors import InputError
+
+
+@click.command(short_help="Ask which variables of a network are independent, or draw it.")
+@click.argument("model_name", metavar="MODEL")
+@common.set_option
+@click.option(
+    "--separated", nargs=2, metavar="NAME NAME", help="Tell whether they are d-separated."
+)
+@click.option("--given", multiple=True, metavar="NAME", help="An observed variable.")
+@click.option("--blanket", metavar="NAME", help="List its Markov blanket.")
+@click.option("--query-file", type=common.PATH, metavar="FILE", help="The indices of a .gm file.")
+@click.option(
+    "-o", "--output", type=common.PATH, metavar="FILE", help="Draw it: .dot .svg .png .pdf"
+)
+@common.json_option
+def graph(
+    model_name: str,
+    settings: Sequence[str],
+    separated: tuple[str, str] | None,
+    given: Sequence[str],
+    blanket: str | None,
+    query_file: Path | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Answer questions about the graph of the static network MODEL. An array's name stands for all
+    its elements.
+
+    \b
+    Example:
+      planner graph rusty_robot --separated rains metal --given rusty -o robot.png
+    """
+    from planner.inference.opening import open_subject
+    from planner.inference.separation import Graph
+    from planner.model.network import Network
+    from planner.solution import dot, export, network_drawing, replacing
+    from planner.solution.states import StateReader
+
+    network = open_subject(model_name, None, dict(common.pairs(settings)), query_file)
+    if not isinstance(network, Network):
+        raise InputError(
+            f"{model_name} is no static network; 'planner check -o' draws a decision process"
+        )
+    if not (separated or blanket or output):
+        raise InputError("give --separated, --blanket or -o")
+    reader, arcs, facts = StateReader(network.variables), Graph(network), dict[str, Any]()
+    observed = {variable for name in given for variable in reader.family(name.partition("=")[0])}
+    path = None
+    if separated:
+        path = arcs.open_path(
+            reader.family(separated[0]), set(reader.family(separated[1])), observed
+        )
+        facts |= {
+            "separated": not path,
+            "path": path and " ".join(f"{a} {v.name}" for a, v in path).strip(),
+        }
+    if blanket:
+        facts["blanket"] = [variable.name for variable in arcs.blanket(reader.variable(blanket))]
+    if output:
+        drawing = network_drawing.static_to_dot(
+            network, observed, [hop.variable for hop in path or []]
+        )
+        replacing.write_file(output, dot.render(drawing, export.kind_of(output, export.DRAWINGS)))
+    if as_json:
+        common.print_json(facts)
+        return
+    if separated:
+        click.echo(f"not separated; an open path is {facts['path']}" if path else "separated")
+    if blanket:
+        click.echo(f"blanket of {blanket}: {', '.join(facts['blanket']) or 'empty'}")

@@ -1,0 +1,206 @@
+"""`planner infer`"""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planner.cli import common
+from planner.errors import InputError
+
+if TYPE_CHECKING:
+    from planner.inference.questions import Inquiry
+
+_WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add may find structure"
+
+
+@click.command(short_help="Find posteriors, explanations, samples or best decisions.")
+@common.model_arguments
+@click.option("--query", multiple=True, metavar="NAME", help="Several give their joint posterior.")
+@click.option(
+    "--given", multiple=True, metavar="NAME=VALUE", help="Also LOW..HIGH, or a condition."
+)
+@click.option("--expect", multiple=True, metavar="EXPRESSION", help="Give its expectation.")
+@click.option("--explain", is_flag=True, help="Give the most likely values.")
+@click.option(
+    "--samples", type=click.IntRange(0, 10**7), default=0, metavar="N", help="Draw exact samples."
+)
+@click.option(
+    "--estimate",
+    type=click.IntRange(0, 10**8),
+    default=0,
+    metavar="N",
+    help="Only estimate, from N samples.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="S")
+@click.option(
+    "--do",
+    "actions",
+    multiple=True,
+    metavar="ACTION",
+    help="In a decision process, one for each step. The last repeats.",
+)
+@click.option(
+    "--query-file", type=common.PATH, metavar="FILE", help="A .query file, for .gm or UAI."
+)
+@click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
+@click.option(
+    "--backend", type=click.Choice(["auto", "table", "add", "aadd", "xadd"]), default="auto"
+)
+@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N cores.")
+@click.option(
+    "-o",
+    "--output",
+    type=common.PATH,
+    metavar="FILE",
+    help="A plot (.png .svg .pdf), or the samples (.csv).",
+)
+@common.limit_options
+@common.json_option
+def infer(
+    model_name: str,
+    instance: str | None,
+    settings: Sequence[str],
+    actions: Sequence[str],
+    query_file: Path | None,
+    evidence_file: Path | None,
+    output: Path | None,
+    time_limit: float | None,
+    memory_limit: float | None,
+    as_json: bool,
+    **asked: Any,
+) -> None:
+    """Answer a question about MODEL: a network, a decision process, or a solution folder with its
+    policy. With no question, give every marginal, or an influence diagram's best decisions.
+
+    \b
+    Examples:
+      planner infer rusty_robot --query rains --given rusty=true
+      planner infer sysadmin --query 'up[3]@10' --do wait
+    """
+    from planner import api
+    from planner.inference import opening
+    from planner.inference.elimination import TooWide
+    from planner.inference.questions import Question
+    from planner.model.mdp import Model
+    from planner.solution.export import kind_of
+    from planner.solvers.run import limited
+
+    question, started = Question(**asked), time.perf_counter()
+    kind = output and kind_of(output, ["csv"] if question.samples else ["png", "svg", "pdf"])
+    policy = common.open_solution(Path(model_name)) if Path(model_name).is_dir() else None
+    subject = (
+        api.model_of(policy)
+        if policy
+        else opening.open_subject(model_name, instance, dict(common.pairs(settings)), query_file)
+    )
+    if isinstance(subject, Model):
+        if not subject.initial:
+            common.note("the model has no first state, so all are taken to be equally likely")
+        subject = opening.over_time(
+            subject, policy, actions, [*question.query, *question.given, *question.expect]
+        )
+    elif actions:
+        raise InputError("--do is for decision processes; fix a network's variable with --given")
+    inquiry, read = (
+        opening.inquiry(subject, question, query_file, evidence_file),
+        time.perf_counter(),
+    )
+    try:
+        with limited(time_limit, memory_limit) as budget:
+            answer = inquiry.answer(budget)
+    except TooWide as error:
+        raise MemoryError(f"{error}{_WAYS_ON}") from None
+    answer["seconds"] = {"read": read - started, "solve": time.perf_counter() - read}
+    if output and kind:
+        _write(output, kind, inquiry, answer, question.given)
+    elif question.samples:
+        answer["samples"] = inquiry.sampled_cases()
+    if as_json:
+        common.print_json(answer)
+    else:
+        basis = (
+            "Exactly"
+            if answer["exact"]
+            else f"Estimates, from the worth of {answer['effective_samples']:,.0f} samples"
+        )
+        common.print_rows(
+            f"{basis}{' given ' * bool(question.given)}{', '.join(question.given)}",
+            list(_lines(inquiry, answer)) or [("", "")],
+        )
+
+
+def _write(
+    output: Path, kind: str, inquiry: "Inquiry", answer: Mapping[str, Any], given: Sequence[str]
+) -> None:
+    from planner.solution.listings import csv_text
+    from planner.solution.replacing import write_file
+
+    if kind == "csv":
+        cases = inquiry.sampled_cases()
+        return write_file(
+            output, csv_text(list(cases[0]), (list(case.values()) for case in cases)).encode()
+        )
+    from planner.inference.plots import plot_posterior
+
+    if not (posterior := inquiry.posterior or answer.get("distribution")):
+        raise InputError("a plot shows the exact posterior of --query")
+    title = " given ".join(
+        filter(None, [", ".join(v.name for v in inquiry.query), ", ".join(given)])
+    )
+    return write_file(output, plot_posterior(posterior, title, inquiry.network.windows, kind))
+
+
+def _lines(inquiry: "Inquiry", answer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    from planner.model.variables import show
+
+    def figure(*path: str) -> str:
+        value, error = answer, answer.get("stderr")
+        for key in path:
+            value, error = value[key], error and error[key]
+        return f"{value:.10g}" if answer["exact"] else f"{value:.4g} ± {error:.2g}"
+
+    names = ",".join(variable.name for variable in inquiry.query)
+    yield from (
+        (f"{names} = {x}", figure("distribution", x)) for x in answer.get("distribution", ())
+    )
+    yield from ((f"{key} of {names}", figure(key)) for key in ("mean", "variance") if key in answer)
+    yield from (("density" * (i == 0), line) for i, line in enumerate(answer.get("density", ())))
+    yield from (
+        (f"{names} = {m['at']:.10g}", f"{m['probability']:.10g}")
+        for m in answer.get("point_masses", ())
+    )
+    for name, each in answer.get("marginals", {}).items():
+        yield name, ",  ".join(f"{key} {figure('marginals', name, key)}" for key in each)
+    yield from (
+        (f"E[{text}]", figure("expectations", text)) for text in answer.get("expectations", ())
+    )
+    yield from ((name, show(value)) for name, value in answer.get("explanation", {}).items())
+    for name, cases in answer.get("decisions", {}).items():
+        yield from (
+            (name * (i == 0), f"{case['when']}: {show(case['choose'])}")
+            for i, case in enumerate(cases)
+        )
+    for key, label in [
+        ("probability", "their probability"),
+        ("expected_utility", "expected utility"),
+    ]:
+        yield from [(label, figure(key))] if key in answer else []
+    if inquiry.evidence and answer.get("evidence_probability") is not None:
+        label = f"evidence {'density' if answer.get('evidence_is_density') else 'probability'}"
+        is_tiny = answer["exact"] and not answer["evidence_probability"]
+        yield (
+            label,
+            f"10^{answer['log10_evidence_probability']:.10g}"
+            if is_tiny
+            else figure("evidence_probability"),
+        )
+    for number, sample in enumerate(
+        answer["samples"] if inquiry.drawn and "samples" in answer else [], start=1
+    ):
+        yield (
+            f"sample {number}",
+            " ".join(f"{name}={show(value)}" for name, value in sample.items()),
+        )

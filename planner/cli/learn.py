@@ -1,0 +1,71 @@
+"""`planner learn`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from planner.cli import common
+from planner.errors import InputError, Source, listing
+
+
+@click.command(short_help="Estimate a model's tables from data.")
+@click.argument("names", metavar="MODEL [INSTANCE] DATA.csv", nargs=-1, required=True)
+@common.set_option
+@click.option(
+    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help="As for convert."
+)
+@click.option(
+    "--smoothing",
+    type=click.FloatRange(0, 1e12),
+    default=1.0,
+    show_default=True,
+    metavar="K",
+    help="Added to every count.",
+)
+@common.json_option
+def learn(
+    names: Sequence[str], settings: Sequence[str], output: Path, smoothing: float, as_json: bool
+) -> None:
+    """Keep the structure of MODEL, and count its tables from DATA.csv: one case in each row or, for
+    a decision process, a state, an action and the next state.
+
+    \b
+    Example:
+      planner simulate sysadmin.solution --explore 0.3 -o trace.csv
+      planner learn sysadmin trace.csv -o learned.txt
+    """
+    from planner.inference import learning
+    from planner.inference.opening import open_subject
+    from planner.inference.writing import written
+    from planner.model.network import Network
+    from planner.solution.replacing import write_file
+
+    if len(names) not in (2, 3) or smoothing != smoothing:
+        raise InputError("give a model and a CSV file, as in: planner learn MODEL DATA.csv -o FILE")
+    for name in names:
+        common.refuse_overwriting(Path(name), output)
+    subject = open_subject(names[0], names[1] if names[2:] else None, dict(common.pairs(settings)))
+    data = Source.read(Path(names[-1]))
+    if isinstance(subject, Network):
+        network, learner = learning.learn_network(subject, data, smoothing)
+        write_file(output, written(network, output).encode())
+    else:
+        model, learner = learning.learn_model(subject, data, smoothing)
+        write_file(output, written(model, output).encode())
+    if as_json:
+        common.print_json(
+            {"rows": learner.row_count, "unseen": [each._asdict() for each in learner.unseen]}
+        )
+        return
+    rows = [
+        (
+            each.variable + (f" under {listing(each.actions, most=4)}" if each.actions else ""),
+            f"{each.settings} of {each.of} parent settings never occur: {'; '.join(each.examples) or 'no rows'}",
+        )
+        for each in learner.unseen
+    ]
+    common.print_rows(
+        f"Learned from {common.counted(learner.row_count, 'row')}",
+        [*rows, ("written to", str(output))],
+    )

@@ -1,0 +1,141 @@
+"""The UAI competition's files: networks, evidence and query variables. All are lists of numbers."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.errors import InputError, Position, Source
+from planner.model.network import Network, Table
+from planner.model.variables import MOST_VALUES, Finite, Variable, size_of
+
+_EXACTLY_ONE = 1e-14
+
+
+class Words:
+    """A file as a stream of words. `#` starts a comment."""
+
+    def __init__(self, source: Source, comment: str = r"#.*") -> None:
+        self._source = source
+        self._text = re.sub(comment, lambda found: " " * len(found[0]), source.text)
+        self.all = self._text.split()
+        self.used = 0
+
+    def at(self, number: int | None = None) -> Position:
+        """Of that word, or of the last that was taken."""
+        later = itertools.islice(
+            re.finditer(r"\S+", self._text),
+            max(0, self.used - 1) if number is None else number,
+            None,
+        )
+        found = next(later, None)
+        return self._source.at(found.start() if found else len(self._text.rstrip()))
+
+    def take(self, what: str, count: int = 1) -> list[str]:
+        self.used += count
+        if self.used > len(self.all):
+            raise InputError(f"the file ends too early; expected {what}", self.at())
+        return self.all[self.used - count : self.used]
+
+    def whole(self, what: str, least: int = 0, most: float = 2**31) -> int:
+        (word,) = self.take(what)
+        if not (re.fullmatch(r"[-+]?[0-9]{1,12}", word) and least <= int(word) <= most):
+            span = f" from {least} to {most}" * (most < 2**31)
+            raise InputError(f"expected {what}{span}, not '{word}'", self.at())
+        return int(word)
+
+    def finish(self) -> None:
+        if self.used < len(self.all):
+            raise InputError("the file should end before this", self.at(self.used))
+
+
+def read_uai(source: Source) -> Network:
+    """A BAYES table counts as a draw only if its rows sum to 1; planning files fold goals in."""
+    words = Words(source)
+    is_bayes = words.take("BAYES or MARKOV")[0].upper() == "BAYES"
+    count = words.whole("the number of variables", 1)
+    sizes = [words.whole("a number of values", 1, MOST_VALUES) for _ in range(count)]
+    domains = {size: Finite(tuple(range(size))) for size in set(sizes)}
+    variables = tuple(Variable(str(number), domains[size]) for number, size in enumerate(sizes))
+    scopes = [_scope(words, variables) for _ in range(words.whole("the number of tables"))]
+    tables = [Table(scope, _values(words, scope), source.at(0)) for scope in scopes]
+    words.finish()
+    draws = {
+        table.scope[-1]: table
+        for table in tables
+        if is_bayes and table.scope and abs(table.values.sum(axis=-1) - 1).max() <= _EXACTLY_ONE
+    }
+    others = tuple(t for t in tables if not t.scope or draws.get(t.scope[-1]) is not t)
+    network = Network(source, variables, draws, others)
+    try:
+        network.check_acyclic()
+    except InputError:
+        return replace(network, draws={}, factors=tuple(tables))
+    return network
+
+
+def _scope(words: Words, variables: Sequence[Variable]) -> tuple[Variable, ...]:
+    size = words.whole("the size of a scope", 0, 32)
+    scope = tuple(variables[words.whole("a variable", 0, len(variables) - 1)] for _ in range(size))
+    if len(set(scope)) < size:
+        raise InputError("this scope repeats a variable", words.at())
+    return scope
+
+
+def _values(words: Words, scope: Sequence[Variable]) -> NDArray[np.float64]:
+    if (count := words.whole("the size of a table")) != size_of(scope):
+        raise InputError(
+            f"this table should have {size_of(scope)} entries, not {count}", words.at()
+        )
+    entries = words.take(f"{count} entries", count)
+    values = np.array(list(map(_number, entries)))
+    for place in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
+        cause = f"expected a number of at least 0, not '{entries[place]}'"
+        raise InputError(cause, words.at(words.used - count + int(place)))
+    return values.reshape([len(variable.domain) for variable in scope])
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return np.nan
+
+
+def read_evidence(source: Source, variables: Sequence[Variable]) -> dict[Variable, int]:
+    """The older form starts with a count of cases, which makes the number of words even."""
+    words, evidence = Words(source), dict[Variable, int]()
+    if words.all and len(words.all) % 2 == 0:
+        words.whole("the number of cases", 1, 1)
+    for _ in range(words.whole("the number of observed variables") if words.all else 0):
+        variable = variables[words.whole("a variable", 0, len(variables) - 1)]
+        value = words.whole(f"a value of variable {variable.name}", 0, len(variable.domain) - 1)
+        if evidence.setdefault(variable, value) != value:
+            raise InputError(f"variable {variable.name} is given two values", words.at())
+    words.finish()
+    return evidence
+
+
+def read_query(source: Source, variables: Sequence[Variable]) -> list[Variable]:
+    words = Words(source)
+    count = words.whole("the number of query variables")
+    query = [variables[words.whole("a variable", 0, len(variables) - 1)] for _ in range(count)]
+    words.finish()
+    return list(dict.fromkeys(query))
+
+
+def write_uai(network: Network, tables: Sequence[Table]) -> str:
+    is_bayes = not network.factors and len(network.draws) == len(network.variables)
+    lines = ["BAYES" if is_bayes else "MARKOV", str(len(network.variables))]
+    lines += [
+        " ".join(str(len(variable.domain)) for variable in network.variables),
+        str(len(tables)),
+    ]
+    lines += [" ".join(map(str, [len(t.scope), *map(network.places.get, t.scope)])) for t in tables]
+    lines += [
+        f"\n{t.values.size}\n{' '.join(map(repr, t.values.ravel().tolist()))}" for t in tables
+    ]
+    return "\n".join([*lines, ""])

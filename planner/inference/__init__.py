@@ -1,0 +1,1 @@
+"""Questions about static networks, and learning their tables."""

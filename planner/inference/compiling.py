@@ -1,0 +1,92 @@
+"""Compile the expressions of a finite network to ADDs, and from there to tables."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from planner.diagrams.space import Add, Budget, Space, nonzero
+from planner.factors.compiler import Compiled, Compiler
+from planner.factors.faults import Fault
+from planner.inference.elimination import find_order
+from planner.model.mdp import Stated
+from planner.model.network import Network, Potential, Table
+from planner.model.operators import UndefinedError
+from planner.model.variables import Variable
+
+
+class Compilation:
+    """A network that is all tables needs no diagram, so none is made before it is asked for."""
+
+    def __init__(self, network: Network, budget: Budget, orders_well: bool = False) -> None:
+        self.network: Network = network
+        self.budget = budget
+        self._orders_well = orders_well
+
+    @cached_property
+    def space(self) -> Space:
+        network, order = self.network, self.network.variables
+        if self._orders_well:  # what is eliminated first lies lowest
+            families = [(variable, *parents) for variable, parents in network.parents.items()]
+            scopes = [*families, *map(network.scope, network.factors)]
+            order = tuple(find_order(scopes, self.budget, most_attempts=6).variables[::-1])
+        return Space(network.variables, order, self.budget)
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        return Compiler(self.space)
+
+    def number(self, stated: Stated) -> Compiled:
+        return self._compiler.compile(stated.expression)
+
+    def faults(self, stated: Stated, drawn: Variable | None) -> list[Fault]:
+        return list(self._compiled(stated, drawn).faults)
+
+    def diagram(self, potential: Potential, drawn: Variable | None) -> Add:
+        space = self.space
+        if isinstance(potential, Table):
+            axes = [variable for variable in space.order if variable in potential.scope]
+            values = potential.values.transpose(list(map(potential.scope.index, axes)))
+            return space.from_dense(values.ravel(), axes)
+        table = self._compiled(potential, drawn).diagram
+        if drawn is None:
+            return table
+        chances = np.zeros((len(drawn.domain), len(rows := table.leaves())))
+        for column, row in enumerate(rows):
+            for position, chance in space.outcomes(row):
+                chances[position, column] = chance
+        return space.index(drawn).mix([table.relabel(each) for each in chances])
+
+    def table(self, potential: Potential, drawn: Variable | None) -> Table:
+        if isinstance(potential, Table):
+            return potential
+        scope = (*self.network.scope(potential), *([drawn] if drawn else []))
+        return self.tabulated(self.diagram(potential, drawn), scope, potential)
+
+    def tabulated(self, f: Add, scope: tuple[Variable, ...], origin: Potential) -> Table:
+        if 16 * math.prod(len(variable.domain) for variable in scope) > self.budget.bytes_left:
+            raise MemoryError
+        axes = sorted(scope, key=self._levels.__getitem__)
+        values = self.space.dense_sum([f], axes).reshape([len(axis.domain) for axis in axes])
+        return Table(scope, values.transpose(list(map(axes.index, scope))), origin.at)
+
+    def region(self, fault: Fault, origin: Potential) -> Table:
+        scope = tuple(sorted(self.space.support(fault.region), key=self._levels.__getitem__))
+        return self.tabulated(nonzero(fault.region), scope, origin)
+
+    @cached_property
+    def _levels(self) -> dict[Variable, int]:
+        return {variable: level for level, variable in enumerate(self.space.order)}
+
+    def _compiled(self, stated: Stated, drawn: Variable | None) -> Compiled:
+        compiled = self._compiler.compile(stated.expression, drawn)
+        low, high = compiled.diagram.bounds()
+        if drawn or (low >= 0 and high < math.inf):
+            return compiled
+        return self._compiler.tabulate(_weight, [compiled], stated.at)
+
+
+def _weight(number: float) -> float:
+    if not 0 <= number < math.inf:
+        raise UndefinedError(f"a factor is {number:.12g}, but must be finite and at least 0")
+    return number

@@ -1,0 +1,350 @@
+"""Turn a user's question into a network with evidence, and its answer into plain data."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from planner._kernel import Budget
+from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.errors import InputError, Source
+from planner.formats.language.network_reader import read_expression
+from planner.inference import decisions
+from planner.inference.elimination import Columns, TooWide
+from planner.inference.engines import Engine
+from planner.inference.estimation import Estimate, Weighted
+from planner.inference.exact import Exact, Impossible
+from planner.inference.symbolic import Posterior, SymbolicExact
+from planner.model import build
+from planner.model.expressions import Certain, Read
+from planner.model.mdp import Stated
+from planner.model.network import Network
+from planner.model.variables import BOOL, Kind, Real, Variable, show, size_of
+from planner.solution.closed_forms import to_closed_form
+from planner.solution.solution import Solution
+from planner.solution.states import StateReader
+
+_ASSIGNMENT = re.compile(r"(.+?)\s*=(?!=)\s*(.+)", re.S)
+_MOST_ESTIMATED_VALUES = 4096
+
+
+@dataclass
+class Question:
+    """`given` holds NAME=VALUE, NAME=LOW..HIGH, or conditions in the language."""
+
+    query: Sequence[str] = ()
+    given: Sequence[str] = ()
+    expect: Sequence[str] = ()
+    explain: bool = False
+    samples: int = 0
+    estimate: int = 0
+    seed: int = 0
+    backend: str = "auto"
+    threads: int | None = None
+
+
+class Inquiry:
+    """A condition becomes a hidden variable that is observed to be true."""
+
+    def __init__(
+        self, network: Network, question: Question, known: Mapping[Variable, int] | None = None
+    ) -> None:
+        self.own = network.variables
+        self.evidence: dict[Variable, Any] = dict(known or {})
+        self.posterior: Posterior | None = None
+        self.drawn: Columns = {}
+        self._question = question
+        self._reader = StateReader(network.variables)
+        conditions = {
+            Variable(text, BOOL): stated
+            for text in question.given
+            if (stated := self._observe(text))
+        }
+        draws = {
+            v: Stated(Certain(stated.expression, stated.at), stated.at)
+            for v, stated in conditions.items()
+        }
+        self.network = (
+            replace(network, variables=(*self.own, *draws), draws={**network.draws, **draws})
+            if draws
+            else network
+        )
+        self.evidence |= dict.fromkeys(conditions, 1)
+        self.query = list(
+            dict.fromkeys(v for name in question.query for v in self._reader.family(name))
+        )
+        self._expected = {
+            text: read_expression(Source("--expect", text), self.own, Kind.REAL)
+            for text in question.expect
+        }
+
+    def answer(self, budget: Budget) -> dict[str, Any]:
+        question = self._question
+        if any(decision not in self.evidence for decision in self.network.decisions):
+            if (
+                self.query
+                or question.expect
+                or question.explain
+                or question.samples
+                or question.estimate
+            ):
+                raise InputError(
+                    "fix every decision with --given, or ask nothing more to get the best ones"
+                )
+            return self._decisions(budget)
+        if question.estimate:
+            return self._estimates()
+        engine = Engine(self.network, question.backend, budget, question.threads)
+        exact = engine.given(self.evidence)
+        found = self._exact(engine, exact) | self._evidence(engine, exact)
+        return {
+            "exact": True,
+            **found,
+            "backend": engine.algebra.name,
+            "widest_bits": exact.widest_bits,
+        }
+
+    def sampled_cases(self) -> list[dict[str, Any]]:
+        columns = [
+            c.tolist() if v.is_real else [v.domain.values[i] for i in c.tolist()]
+            for v, c in self.drawn.items()
+        ]
+        names = [variable.name for variable in self.drawn]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _exact(self, engine: Engine, exact: Exact[Any]) -> dict[str, Any]:
+        question, query, found = self._question, self.query, dict[str, Any]()
+        if question.explain:
+            found |= self._explanation(exact)
+        elif query and isinstance(exact, SymbolicExact) and any(v.is_real for v in query):
+            self.posterior = exact.posterior(query)
+            found |= _described(self.posterior)
+        elif query:
+            found["distribution"] = _named(query, exact.distribution(query))
+        asks_more = question.expect or question.explain or question.samples
+        if len(query) != 1 and not question.explain and (query or not asks_more):
+            found["marginals"] = self._marginals(
+                exact, query or [v for v in self.own if v not in self.evidence]
+            )
+        if self._expected:
+            found["expectations"] = {
+                text: engine.expectation(exact, e) for text, e in self._expected.items()
+            }
+        if self.network.utilities:
+            found["expected_utility"] = sum(
+                engine.expectation(exact, u) for u in self.network.utilities
+            )
+        if question.samples:
+            columns = exact.samples(
+                query or self.own, question.samples, np.random.default_rng(question.seed)
+            )
+            self.drawn = {variable: columns[variable] for variable in query or self.own}
+        return found
+
+    def _marginals(self, exact: Exact[Any], variables: Sequence[Variable]) -> dict[str, Any]:
+        finite = exact.marginals([variable for variable in variables if not variable.is_real])
+        found: dict[str, Any] = {}
+        for variable in variables:
+            if isinstance(exact, SymbolicExact) and variable.is_real:
+                found[variable.name] = dict(
+                    zip(
+                        ("mean", "variance"), exact.posterior([variable]).moments or (), strict=True
+                    )
+                )
+            else:
+                found[variable.name] = _named([variable], finite[variable])
+        return found
+
+    def _explanation(self, exact: Exact[Any]) -> dict[str, Any]:
+        variables = self.query or [
+            variable for variable in self.own if variable not in self.evidence
+        ]
+        if real := [variable.name for variable in variables if variable.is_real]:
+            raise InputError(
+                f"{real[0]} is real; name the finite variables to explain with --query"
+            )
+        positions, log_probability = exact.explanation(variables)
+        named = {
+            variable.name: variable.domain.values[place] for variable, place in positions.items()
+        }
+        return {
+            "explanation": named,
+            "probability": min(1.0, math.exp(log_probability)),
+            "log10_probability": log_probability / math.log(10),
+        }
+
+    def _evidence(self, engine: Engine, exact: Exact[Any]) -> dict[str, Any]:
+        """With factors, the probability is a ratio whose denominator may be out of reach."""
+        network, log_weight = engine.network, exact.log_weight()
+        if log_weight == -math.inf:
+            raise Impossible("the evidence is impossible")
+        is_scaled = not network.factors and len(network.draws) + len(network.decisions) == len(
+            network.variables
+        )
+        log: float | None = log_weight if is_scaled else None if self.evidence else 0.0
+        if log is None:
+            with suppress(TooWide):
+                log = (
+                    log_weight
+                    - engine.given({d: self.evidence[d] for d in network.decisions}).log_weight()
+                )
+        log = log if self.evidence else 0.0
+        return {
+            "evidence_probability": None if log is None else math.exp(min(log, 700)),
+            "log10_evidence_probability": None if log is None else log / math.log(10),
+            "evidence_is_density": isinstance(exact, SymbolicExact) and exact.is_density,
+        } | ({} if is_scaled else {"log10_weight": log_weight / math.log(10)})
+
+    def _decisions(self, budget: Budget) -> dict[str, Any]:
+        utility, rules = decisions.best_decisions(
+            self.network, self.evidence, self._question.backend, budget
+        )
+        return {
+            "exact": True,
+            "expected_utility": utility,
+            "decisions": {r.decision.name: _cases(r) for r in rules},
+        }
+
+    def _estimates(self) -> dict[str, Any]:
+        question, network = self._question, self.network
+        if question.explain or question.samples:
+            raise InputError("--explain and --samples are exact, so they do not go with --estimate")
+        weighted = Weighted(network, self.evidence, question.estimate, question.seed)
+
+        def posterior(variables: Sequence[Variable]) -> dict[str, Estimate]:
+            if any(v.is_real for v in variables):
+                mean = weighted.mean(column := weighted.positions[variables[0]])
+                return {"mean": mean, "variance": weighted.mean((column - mean.value) ** 2)}
+            if size_of(variables) > _MOST_ESTIMATED_VALUES:
+                raise InputError("these have too many joint values; ask for fewer at a time")
+            places = np.ravel_multi_index(
+                [weighted.positions[v] for v in variables], [len(v.domain) for v in variables]
+            )
+            return {
+                label: weighted.mean(places == place)
+                for place, label in enumerate(_labels(variables))
+            }
+
+        found: dict[str, Any] = {}
+        if len(self.query) == 1 and self.query[0].is_real:
+            found |= posterior(self.query)
+        elif self.query and not any(variable.is_real for variable in self.query):
+            found["distribution"] = posterior(self.query)
+        if len(self.query) != 1 and (self.query or not self._expected):
+            found["marginals"] = {
+                v.name: posterior([v]) for v in self.query or self.own if v not in self.evidence
+            }
+        if self._expected:
+            found["expectations"] = {
+                text: weighted.mean(weighted.of(e.expression)) for text, e in self._expected.items()
+            }
+        if not network.factors:
+            found["evidence_probability"] = weighted.mean_weight()
+        counts = {"samples": question.estimate, "effective_samples": weighted.effective_count}
+        return {
+            "exact": False,
+            "evidence_probability": None,
+            **_part(found, 0),
+            "stderr": _part(found, 1),
+            **counts,
+        }
+
+    def _observe(self, text: str) -> Stated | None:
+        """Notes a value, or gives a condition."""
+        source, found = Source("--given", text), _ASSIGNMENT.fullmatch(text.strip())
+        if not found or found[1][-1] in "<>!=":
+            return read_expression(source, self.own, Kind.BOOL)
+        variables, (low, dots, high), at = (
+            self._reader.family(found[1]),
+            found[2].partition(".."),
+            source.at(0),
+        )
+        if dots and variables[0].domain.kind in (Kind.INT, Kind.REAL):
+            ends = [build.number(_number(found[1], end), at) for end in (low, high)]
+            return Stated(
+                build.call(
+                    "and", [build.between(ends[0], Read(v), ends[1], at) for v in variables], at
+                ),
+                at,
+            )
+        for variable in variables:
+            is_real = isinstance(variable.domain, Real)
+            value = (
+                _number(variable.name, found[2])
+                if is_real
+                else self._reader.partial_state([(variable.name, found[2])])[variable]
+            )
+            if isinstance(value, float) or self.evidence.setdefault(variable, value) != value:
+                raise InputError(
+                    f"{variable.name} is given two different values, or an infinite one"
+                )
+        return None
+
+
+def _number(name: str, text: str) -> Fraction | float:
+    try:
+        return float(text) if abs(float(text.partition("/")[0])) == math.inf else Fraction(text)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{name} is a number, so it cannot be '{text}'") from None
+
+
+def _labels(variables: Sequence[Variable]) -> list[str]:
+    return [
+        ",".join(map(show, each))
+        for each in itertools.product(*[v.domain.values for v in variables])
+    ]
+
+
+def _named(variables: Sequence[Variable], chances: np.ndarray) -> dict[str, float]:
+    return dict(zip(_labels(variables), chances.ravel().tolist(), strict=True))
+
+
+def _closed_form(variables: Sequence[Variable], diagram: Piecewise) -> list[str]:
+    return to_closed_form(
+        Solution({}, variables, [], [], [], ""), "value", Sum([diagram])
+    ).splitlines()
+
+
+def _described(posterior: Posterior) -> dict[str, Any]:
+    unbounded = [Variable(v.name, Real()) if v.is_real else v for v in posterior.variables]
+    found: dict[str, Any] = {"density": _closed_form(unbounded, posterior.density)}
+    if posterior.moments:
+        found |= {"mean": posterior.moments[0], "variance": posterior.moments[1]}
+        found["point_masses"] = [
+            {"at": point, "probability": mass} for point, mass in posterior.masses
+        ]
+    return found
+
+
+def _cases(rule: decisions.Rule) -> list[dict[str, Any]]:
+    values = rule.decision.domain.values
+    if isinstance(rule.choices, Piecewise):
+        lines = (line.rpartition(": ") for line in _closed_form(rule.reads, rule.choices))
+        return [
+            {"when": condition.removeprefix("if "), "choose": values[int(place)]}
+            for condition, _, place in lines
+        ]
+    return [
+        {
+            "when": " and ".join(
+                f"{v.name} == {show(x)}" for v, x in zip(rule.reads, setting, strict=True)
+            )
+            or "always",
+            "choose": choice,
+        }
+        for setting, choice in decisions.situations(rule)
+    ]
+
+
+def _part(item: Any, place: int) -> Any:
+    return (
+        item[place]
+        if isinstance(item, Estimate)
+        else {key: _part(each, place) for key, each in item.items()}
+    )

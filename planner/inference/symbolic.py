@@ -1,0 +1,301 @@
+"""Posteriors of real variables in closed form.
+
+A variable that is a function of others has no density of its own. Observing it is the limit of
+observing an ever narrower window, and its posterior is the derivative of its distribution function.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from planner._kernel import Budget
+from planner.diagrams.table.dense import Reals
+from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
+from planner.diagrams.xadd.calculus import Xadd, closed
+from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.thawing import detached, rebuilt
+from planner.errors import BeyondCalculus, InputError
+from planner.factors.hybrid.faults import Fault, find, report
+from planner.inference.elimination import Bucket, Columns, Evidence
+from planner.inference.exact import Exact
+from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
+from planner.model.mdp import Stated
+from planner.model.network import Network
+from planner.model.variables import Number, Real, Variable
+
+_TINY = Fraction(1, 10**60)  # nearer to a boundary than any number in a model
+_BISECTIONS = 60
+
+
+class Posterior(NamedTuple):
+    variables: Sequence[Variable]
+    density: Piecewise
+    masses: list[tuple[float, float]]  # of a single variable: each a point and its probability
+    moments: tuple[float, float] | None  # likewise: the mean and the variance
+    ranges: list[tuple[float, float]]
+
+
+class SymbolicExact(Exact[Symbolic]):
+    algebra: SymbolicFactors
+
+    def __init__(
+        self, network: Network, evidence: Evidence, algebra: SymbolicFactors, budget: Budget
+    ) -> None:
+        self._calculus = algebra.calculus
+        self._near = {v: x for v, x in evidence.items() if algebra.has_masses(v)}
+        self._points = {v: x for v, x in evidence.items() if v.is_real}
+        self._width = Variable("the width of a window", Real(0, 1))
+        super().__init__(
+            network, {v: x for v, x in evidence.items() if v not in self._near}, algebra, budget
+        )
+        self._observed += self._near
+
+    @property
+    def is_density(self) -> bool:
+        """Whether the evidence has a density, and no probability."""
+        return len(self._points) > len(self._near) or self._order_of_width > 0
+
+    def remainder(self, keep: Sequence[Variable], extra: Sequence[Symbolic] = ()) -> Symbolic:
+        found = super().remainder(keep, extra)
+        if not self._near:
+            return found
+        scope = tuple(variable for variable in found.scope if variable is not self._width)
+        return Symbolic(scope, self._limit(found.diagram, self._order_of_width))
+
+    def factors(self, targets: Iterable[Variable]) -> list[Symbolic]:
+        calculus, windows = self._calculus, []
+        for variable, point in self._near.items():
+            offset, half = (
+                calculus.real(variable) - point,
+                calculus.real(self._width) * Fraction(1, 2),
+            )
+            windows.append(
+                self.algebra.of(
+                    half.at_least(offset) * half.at_least(offset * -1), variable, self._width
+                )
+            )
+        return [*super().factors(targets), *windows]
+
+    def last_log_total(self) -> float:
+        if self._near:
+            raise BeyondCalculus(
+                f"for this question, observe {next(iter(self._near)).name} as an interval"
+            )
+        return super().last_log_total()
+
+    def expectation(self, stated: Stated) -> float:
+        value, faults = self.algebra.number(stated)
+        self.refuse_likely(faults)
+        extra = self.algebra.given(self.algebra.of(value), self.evidence)
+        return to_float(self._calculus.at(self.remainder([], [extra]).diagram, {}) / self._total)
+
+    def posterior(self, variables: Sequence[Variable]) -> Posterior:
+        calculus, total = self._calculus, self._total
+        if observed := [v for v in variables if v in self._observed]:
+            if len(variables) > 1:
+                raise InputError(f"{observed[0].name} is observed, so leave it out of the query")
+            x = float(self._points[observed[0]])
+            return Posterior(
+                variables,
+                detached(calculus, calculus.zero, variables),
+                [(x, 1.0)],
+                (x, 0.0),
+                [(x, x)],
+            )
+        direct = not self._near and not any(map(self.algebra.has_masses, variables))
+        shown = [v if direct or not v.is_real else self._twin(v) for v in variables]
+        below = [
+            self._at_most(v, twin)
+            for v, twin in zip(variables, shown, strict=True)
+            if v is not twin
+        ]
+        whole = density = self.remainder(shown, below).diagram * (1 / total)
+        for twin in (v for v in shown if v not in variables):
+            density = self._derivative(density, twin)
+        masses = [] if direct or len(shown) > 1 else self._jumps(whole, shown[0])
+        moments = self._moments(density, shown[0], masses) if len(shown) == 1 else None
+        if len(shown) > 1 and not direct and abs(float(self._integral(density, shown)) - 1) > 1e-9:
+            raise BeyondCalculus("these variables have no joint density; ask for one at a time")
+        ranges = [
+            (to_float(low), to_float(high))
+            for low, high in (calculus.box.get(v, (0, 0)) for v in variables)
+        ]
+        return Posterior(
+            variables,
+            self._everywhere(density, shown),
+            [(float(x), float(p)) for x, p in masses],
+            moments,
+            ranges,
+        )
+
+    def refuse_likely(self, faults: Sequence[Fault]) -> None:
+        """A fault counts if it has a positive probability."""
+        for fault in faults:
+            point, is_decided = find(self._calculus, fault.region)
+            if point is None and is_decided:
+                continue
+            region = fault.region
+            for own in self._calculus.support(region) - self.network.places.keys():
+                region = self._calculus.max_out(region, own)
+            extra = self.algebra.given(self.algebra.of(region), self.evidence)
+            if not self.remainder([], [extra]).diagram.same_as(0):
+                raise report(self._calculus, fault, point or {}, "")
+
+    def _lift(self, variable: Variable) -> Symbolic:
+        if variable in self.network.draws or not variable.is_real:
+            return super()._lift(variable)
+        return self.algebra.given(self.algebra.of(self._calculus.one, variable), self.evidence)
+
+    def _kept(self, keep: Sequence[Variable]) -> set[Variable]:
+        return {*keep, self._width}
+
+    @cached_property
+    def _total(self) -> Number:
+        total = self._calculus.at(self.remainder([]).diagram, {})
+        self._refuse_impossible(0 if total > 0 else -math.inf)
+        return total
+
+    @cached_property
+    def _order_of_width(self) -> int:
+        """The windows' probability shrinks like this power of their width."""
+        if not self._near:
+            return 0
+        whole = super().remainder([]).diagram
+        return next(
+            (k for k in range(len(self._near) + 1) if not self._limit(whole, k).same_as(0)), 0
+        )
+
+    def _limit(self, f: Xadd, order: int) -> Xadd:
+        """The coefficient of that power of the width, as the width goes to 0."""
+        calculus, store, number = (
+            self._calculus,
+            self._calculus.store,
+            self._calculus.number(self._width),
+        )
+        if any(
+            self._width in calculus.support(store.polynomial(a.argument))
+            for a in calculus.atoms_of(f).values()
+        ):
+            raise BeyondCalculus(
+                "this observation of a function of other variables has no closed form"
+            )
+
+        def test(terms: Terms) -> Xadd:
+            others = {n for term in terms for n in term[2::2]} - {number}
+            return store.polynomial(terms).substitute(
+                {}, {number: calculus.constant(0 if others else _TINY)}
+            )
+
+        def leaf(index: int) -> Xadd:
+            terms = flat.leaves[index][0]
+            assert not isinstance(terms, float)
+            own = tuple(term for term in terms if _power(term, number) == order)
+            return store.polynomial(own).substitute({}, {number: calculus.one})
+
+        flat = calculus.freeze(f)
+        return rebuilt(store, flat, test, leaf)
+
+    def _everywhere(self, density: Xadd, variables: Sequence[Variable]) -> Piecewise:
+        """A diagram holds only within its variables' intervals. Outside them, the density is 0."""
+        calculus = self._calculus
+        twins = {v: self._twin(v) for v in variables if v.is_real}
+        density = calculus.substitute(
+            density, {v: calculus.real(twin) for v, twin in twins.items()}
+        )
+        for variable, twin in twins.items():
+            (low, high), x = calculus.box[variable], calculus.real(twin)
+            density *= x.at_least(low) * x.exceeds(high).choose(0, 1)
+        return detached(
+            calculus, density, [twins.get(variable, variable) for variable in variables]
+        )
+
+    def _twin(self, variable: Variable) -> Variable:
+        return Variable(variable.name, Real())
+
+    def _at_most(self, variable: Variable, bound: Variable) -> Symbolic:
+        calculus = self._calculus
+        return self.algebra.of(
+            calculus.real(bound).at_least(calculus.real(variable)), variable, bound
+        )
+
+    def _derivative(self, f: Xadd, variable: Variable) -> Xadd:
+        calculus, number = self._calculus, self._calculus.number(variable)
+        if calculus.atoms_of(f):
+            raise BeyondCalculus(f"the density of {variable.name} is no piecewise polynomial")
+
+        def of_term(term: tuple[int, ...]) -> Xadd:
+            pairs = [(n, e - (n == number)) for n, e in zip(term[2::2], term[3::2], strict=True)]
+            lower = (*term[:2], *[x for pair in pairs if pair[1] for x in pair])
+            return calculus.store.polynomial((lower,)) * _power(term, number)
+
+        return calculus.map_leaves(f, lambda terms: sum(map(of_term, terms), calculus.zero))
+
+    def _jumps(self, cumulative: Xadd, variable: Variable) -> list[tuple[Fraction, Fraction]]:
+        frozen, points = detached(self._calculus, cumulative, [variable]), set()
+        for terms, _ in frozen.inequalities:
+            slopes = [Fraction(*term[:2]) for term in terms if term[2:] == (0, 1)]
+            if len(slopes) != sum(len(term) > 2 for term in terms):
+                raise BeyondCalculus(
+                    f"the pieces of the posterior of {variable.name} have irrational ends"
+                )
+            points.add(
+                -(constant_of(tuple(term for term in terms if len(term) == 2)) or 0) / slopes[0]
+            )
+        jumps = [
+            (x, Fraction(frozen.at([x + _TINY])[0] - frozen.at([x - _TINY])[0]))
+            for x in sorted(points)
+        ]
+        return [(x, mass) for x, mass in jumps if mass**2 > _TINY]
+
+    def _moments(
+        self, density: Xadd, variable: Variable, masses: Sequence[tuple[Fraction, Fraction]]
+    ) -> tuple[float, float]:
+        x = self._calculus.real(variable)
+        mean = self._integral(density * x, [variable]) + sum(p * point for point, p in masses)
+        square = self._integral(density * x * x, [variable]) + sum(
+            p * point**2 for point, p in masses
+        )
+        return to_float(mean), max(0.0, to_float(square - mean**2))
+
+    def _integral(self, f: Xadd, variables: Sequence[Variable]) -> Number:
+        for variable in variables:
+            f = self.algebra.combine([Symbolic((variable,), f)], variable).diagram
+        return self._calculus.at(f, {})
+
+    def _sample(
+        self, bucket: Bucket[Symbolic], columns: Columns, count: int, rng: np.random.Generator
+    ) -> Reals:
+        """A real value comes from its distribution function, by bisection."""
+        variable = bucket.variable
+        if not variable.is_real:
+            return super()._sample(bucket, columns, count, rng)
+        ends, twin = list(map(to_float, self._calculus.box[variable])), self._twin(variable)
+        if not math.isfinite(ends[1] - ends[0]):
+            raise BeyondCalculus(f"to be sampled, {variable.name} needs a bounded range")
+        with closed(f"sample {variable.name}", self.network.source.at(0)):
+            below = self.algebra.combine([*bucket.factors, self._at_most(variable, twin)], variable)
+        frozen, scale = (
+            detached(self._calculus, below.diagram, below.scope),
+            max(1, *map(abs, ends)),
+        )
+
+        def cumulative(points: Reals) -> Reals:
+            values: Reals = frozen.sample(
+                [points if v is twin else columns[v] for v in below.scope]
+            )[0]
+            return values
+
+        low, high = np.full(count, ends[0] - 1e-9 * scale), np.full(count, ends[1])
+        wanted = cumulative(high) * (1 - rng.random(count))
+        for _ in range(_BISECTIONS):
+            is_enough = cumulative(middle := (low + high) / 2) >= wanted
+            low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+        return np.round(high, 13 - math.ceil(math.log10(scale)))  # onto the point of a mass
+
+
+def _power(term: tuple[int, ...], number: int) -> int:
+    return dict(zip(term[2::2], term[3::2], strict=True)).get(number, 0)

@@ -1,0 +1,183 @@
+"""Factors as XADDs, for networks with real variables (Sanner and Abbasnejad 2012)."""
+
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from planner._kernel import Budget
+from planner.diagrams.table.dense import Reals
+from planner.diagrams.xadd.calculus import Calculus, Xadd, closed, extent, negation
+from planner.diagrams.xadd.thawing import cancelled, detached
+from planner.errors import InputError
+from planner.factors.hybrid.compiler import Compiler
+from planner.factors.hybrid.faults import Fault, within
+from planner.factors.hybrid.tables import OUTCOME, Tables
+from planner.inference.elimination import Columns, Evidence, Factors, Order
+from planner.model.mdp import Stated
+from planner.model.network import Network, Potential
+from planner.model.tabulation import as_stated
+from planner.model.variables import Number, Real, Variable
+
+_MOST_EXACT_POINTS = 4096
+
+
+class Symbolic(NamedTuple):
+    """A function or, for the draw of a real variable, its density and then its point masses."""
+
+    scope: tuple[Variable, ...]
+    diagram: Xadd
+    masses: tuple[tuple[Xadd, Xadd], ...] = ()  # each a chance and a point
+    owner: Variable | None = None  # of the masses
+
+
+class SymbolicFactors(Factors[Symbolic]):
+    name = "xadd"
+
+    def __init__(self, network: Network, budget: Budget) -> None:
+        """Parents come first, as a variable's interval follows from theirs."""
+        self.calculus = Calculus((), budget)
+        self.faults: list[tuple[Fault, bool]] = []  # each with whether it is a factor's
+        self._network = network
+        self._compiler = Compiler(self.calculus)
+        self._draws: dict[Variable, Symbolic] = {}
+        for variable in network.parents_first:
+            self.calculus.number(variable)
+            if variable in network.draws:
+                self._draws[variable] = self._draw(
+                    variable, as_stated(network.draws[variable], variable)
+                )
+        for stated in map(as_stated, network.factors):
+            weight, faults = self._compiler.compile(stated.expression)
+            negative = Fault(self.calculus.one, "a factor is {}", stated.at, weight)
+            self.faults += [
+                (f, True) for f in [*faults, *within(negation(weight.at_least(0)), [negative])]
+            ]
+
+    def has_masses(self, variable: Variable) -> bool:
+        return variable in self._draws and bool(self._draws[variable].masses)
+
+    def of(self, diagram: Xadd, *also: Variable) -> Symbolic:
+        scope = sorted({*self.calculus.support(diagram), *also}, key=self._place)
+        return Symbolic(tuple(scope), diagram)
+
+    def number(self, stated: Stated) -> tuple[Xadd, Sequence[Fault]]:
+        return self._compiler.compile(stated.expression)
+
+    def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> Symbolic:
+        if drawn:
+            return self.given(self._draws[drawn], evidence)
+        diagram = self.number(as_stated(potential))[0]
+        return self.given(self.of(diagram, *self._network.scope(potential)), evidence)
+
+    def given(self, f: Symbolic, evidence: Evidence) -> Symbolic:
+        calculus, seen = self.calculus, [variable for variable in f.scope if variable in evidence]
+        values = {v: calculus.constant(evidence[v]) for v in seen if v.is_real}
+        chances = {
+            v: [calculus.constant(int(i == evidence[v])) for i in range(len(v.domain))]
+            for v in seen
+            if not v.is_real
+        }
+
+        def fixed(diagram: Xadd) -> Xadd:
+            return calculus.substitute(diagram, values, chances) if seen else diagram
+
+        is_outside = any(
+            not calculus.box[v][0] <= evidence[v] <= calculus.box[v][1] for v in values
+        )
+        masses = tuple((fixed(chance), fixed(point)) for chance, point in f.masses)
+        scope = tuple(variable for variable in f.scope if variable not in seen)
+        return Symbolic(scope, calculus.zero if is_outside else fixed(f.diagram), masses, f.owner)
+
+    def combine(
+        self, factors: Sequence[Symbolic], variable: Variable | None, maximises: bool = False
+    ) -> Symbolic:
+        calculus = self.calculus
+        draw = next((factor for factor in factors if factor.masses), None)
+        product = math.prod([f.diagram for f in factors if f is not draw], start=calculus.one)
+        scope = tuple({v: None for factor in factors for v in factor.scope if v is not variable})
+        if variable is None:
+            return Symbolic(scope, product)
+        if not variable.is_real:
+            cases = [calculus.given(product, variable, i) for i in range(len(variable.domain))]
+            for case in cases[1:]:
+                cases[0] = cases[0].maximum(case) if maximises else cases[0] + case
+            return Symbolic(scope, cases[0])
+        draws = self._network.draws
+        with closed(
+            f"integrate over {variable.name}",
+            draws[variable].at if variable in draws else self._network.source.at(0),
+        ):
+            total = calculus.integrate(
+                cancelled(calculus, product * draw.diagram if draw else product), variable
+            )
+        for chance, point in draw.masses if draw else ():
+            total += chance * calculus.substitute(product, {variable: point})
+        if math.inf in total.leaves() or -math.inf in total.leaves():
+            raise InputError(f"the weights of {variable.name} have no finite integral")
+        return Symbolic(scope, cancelled(calculus, total))
+
+    def log_at(self, f: Symbolic, columns: Columns) -> Reals:
+        """Exactly, unless the points are many or real."""
+        frozen = detached(self.calculus, f.diagram, f.scope)
+        shaped = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
+        flat = [array.ravel() for array in shaped[1:]]
+        if shaped[0].size > _MOST_EXACT_POINTS or any(variable.is_real for variable in f.scope):
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.maximum(frozen.sample(flat)[0], 0))
+        else:
+            points = zip(*[array.tolist() for array in flat], strict=True) if flat else [()]
+            logs = np.array([log_of(frozen.at(point)[0]) for point in points])
+        result: Reals = logs.reshape(shaped[0].shape)
+        return result
+
+    def lowest(self, potential: Potential) -> float:
+        least = extent(self.number(as_stated(potential))[0])
+        return (
+            -math.inf
+            if least.has_minus_infinity or least.low == -math.inf
+            else math.floor(least.low)
+        )
+
+    def check_fits(self, order: Order, keeps_buckets: bool) -> None:
+        """The size of a diagram shows only on the way."""
+
+    def precedences(self, factors: Iterable[Symbolic]) -> list[tuple[Variable, Variable]]:
+        """A point mass is no function of the parents, so it must go before them."""
+        return [(f.owner, v) for f in factors if f.owner for v in f.scope if v is not f.owner]
+
+    def _draw(self, variable: Variable, stated: Stated) -> Symbolic:
+        calculus = self.calculus
+        table, faults = Tables(self._compiler).compile(variable, stated.expression)
+        self.faults += [(fault, False) for fault in faults]
+        scope = (*self._network.parents[variable], variable)
+        if not variable.is_real:
+            pairs = zip(calculus.indicators(variable), table.chances, strict=True)
+            return Symbolic(scope, sum((case * chance for case, chance in pairs), calculus.zero))
+        masses = tuple(
+            pair for pair in zip(table.chances, table.points, strict=True) if not pair[0].same_as(0)
+        )
+        spread = table.density.exceeds(0).choose(calculus.real(OUTCOME), -math.inf)
+        ends = [extent(f) for f in (spread, *[point for _, point in masses])]
+        low, high = min(each.low for each in ends), max(each.high for each in ends)
+        whole = Real()
+        calculus.set_box({variable: (low, high) if low <= high else (whole.low, whole.high)})
+        density = calculus.substitute(table.density, {OUTCOME: calculus.real(variable)})
+        return Symbolic(scope, density, masses, variable if masses else None)
+
+    def _place(self, variable: Variable) -> tuple[bool, int]:
+        return variable.is_real, self.calculus.number(variable)
+
+
+def log_of(number: Number) -> float:
+    if number <= 0:
+        return -math.inf
+    exact = Fraction(number)
+    shift = exact.numerator.bit_length() - exact.denominator.bit_length()
+    return (
+        math.log(exact / Fraction(2) ** shift) + shift * math.log(2)
+        if abs(shift) > 900
+        else math.log(exact)
+    )

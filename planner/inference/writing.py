@@ -1,0 +1,40 @@
+"""Write a network or a decision process in the format that a file's extension names."""
+
+from pathlib import Path
+
+from planner._kernel import Budget
+from planner.errors import InputError
+from planner.formats.bif import write_bif
+from planner.formats.language.network_writer import write_language_network
+from planner.formats.uai import write_uai
+from planner.formats.writing import WRITERS
+from planner.inference.compiling import Compilation
+from planner.inference.engines import Engine
+from planner.model.mdp import Model
+from planner.model.network import Network
+from planner.solution.export import kind_of
+from planner.solvers.checking import check_model
+from planner.solvers.options import Options
+from planner.solvers.run import budget_for
+
+
+def written(subject: Model | Network, path: Path) -> str:
+    """Formats that hold tables would lose a fault, so there the subject is checked first."""
+    if isinstance(subject, Model):
+        if (kind := kind_of(path, list(WRITERS))) != "txt":
+            check_model(subject)
+        return WRITERS[kind](subject)
+    if (kind := kind_of(path, ["txt", "bif", "uai"])) == "txt":
+        return write_language_network(subject)
+    if subject.is_hybrid or subject.decisions or subject.utilities:
+        raise InputError(f"a .{kind} file holds no real variables, decisions or utilities")
+    Engine(subject, "table", Budget())
+    compilation = Compilation(subject, budget_for(Options()))
+    draws = {
+        v: compilation.table(subject.draws[v], v) for v in subject.variables if v in subject.draws
+    }
+    if kind == "bif":
+        return write_bif(subject, draws)
+    return write_uai(
+        subject, [*draws.values(), *[compilation.table(f, None) for f in subject.factors]]
+    )
