@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import Enclosure, FiniteValues
 from planner.diagrams.space import OutOfWork, allowance
 from planner.model.variables import size_of
 from planner.solvers.backend import Backed
@@ -22,7 +22,7 @@ class Auto(Finite):
 
     When that runs out, it moves to a table if the table's forecast is within the allowance, to a
     list if the reachable states can be listed for what the backups that are left would cost, or to
-    AADDs if they are far smaller and do the backup within it. Otherwise the allowance grows. Work
+    AADDs if they are far smaller and do the backup within it, and likewise back. Otherwise the allowance grows. Work
     that is abandoned is thus never much more than that of the winner.
     """
 
@@ -36,6 +36,7 @@ class Auto(Finite):
     _allowance: float = 1_000_000
     _table_cost = 0.0  # the least that is known of it
     _list_fits = True
+    _plain: FiniteValues[Any]
 
     def start(self) -> Enclosure[Any]:
         if not self.algebra.is_dense:
@@ -59,7 +60,8 @@ class Auto(Finite):
                 self._allowance >= self._table_cost and self._try_table()
             ):
                 break
-            if self.algebra.name == "add" and (backed := self._try_affine(known)):
+            other = self._try_affine if self.algebra.name == "add" else self._try_plain
+            if backed := other(known):
                 return backed
             limit = self._table_cost if self._allowance < self._table_cost else math.inf
             self._allowance = min(self._GROWTH * self._allowance, limit)
@@ -114,8 +116,19 @@ class Auto(Finite):
                     self.reason = (
                         f"the values have additive structure, from backup {self._steps + 1} on"
                     )
-                    self.algebra = affine
+                    self._plain, self.algebra = self.algebra, affine
                     return backed
+        self._bellman = bellman
+        return None
+
+    def _try_plain(self, known: Enclosure[Any]) -> Backed | None:
+        """Only ADDs leave out the states that are not reached, which may come to matter more."""
+        bellman = self._bellman
+        with suppress(OutOfWork), self._allowed("add"):
+            backed = self._backup(known.moved_to(self._plain))
+            self.reason = f"ADDs cost less than AADDs from backup {self._steps + 1} on"
+            self.algebra = self._plain
+            return backed
         self._bellman = bellman
         return None
 
