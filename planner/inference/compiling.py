@@ -19,7 +19,7 @@ class Compilation:
     """A network that is all tables needs no diagram, so none is made before it is asked for."""
 
     def __init__(self, network: Network, budget: Budget, orders_well: bool = False) -> None:
-        self.network: Network = network
+        self.network = network
         self.budget = budget
         self._orders_well = orders_well
 
@@ -60,8 +60,11 @@ class Compilation:
     def table(self, potential: Potential, drawn: Variable | None) -> Table:
         if isinstance(potential, Table):
             return potential
-        scope = (*self.network.scope(potential), *([drawn] if drawn else []))
+        scope = self.scope(potential, drawn)
         return self.tabulated(self.diagram(potential, drawn), scope, potential)
+
+    def scope(self, potential: Potential, drawn: Variable | None) -> tuple[Variable, ...]:
+        return tuple(dict.fromkeys([*self.network.scope(potential), *([drawn] if drawn else [])]))
 
     def tabulated(self, f: Add, scope: tuple[Variable, ...], origin: Potential) -> Table:
         if 16 * math.prod(len(variable.domain) for variable in scope) > self.budget.bytes_left:

@@ -36,7 +36,7 @@ class Scaled(NamedTuple, Generic[D]):
 
 class _DiagramFactors(Factors[Scaled[D]]):
     def __init__(self, compilation: Compilation) -> None:
-        self._compilation: Compilation = compilation
+        self._compilation = compilation
         self._space: Space = compilation.space
 
     @abstractmethod
@@ -56,8 +56,7 @@ class _DiagramFactors(Factors[Scaled[D]]):
 
     def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> Scaled[D]:
         space = self._space
-        network = self._compilation.network
-        scope = dict.fromkeys([*network.scope(potential), *([drawn] if drawn else [])])
+        scope = self._compilation.scope(potential, drawn)
         seen = {v: space.constant(evidence[v]) for v in scope if v in evidence}
         diagram = space.expectation(self._compilation.diagram(potential, drawn), [seen])
         return self._scaled([v for v in scope if v not in seen], self._from_add(diagram), 0)
