@@ -1,6 +1,6 @@
 """The compiled kernel. Variables are numbered from 0, and so are the values of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from fractions import Fraction
 from typing import TypeAlias
@@ -25,8 +25,12 @@ class Budget:
     work_limit: float
     """Once `work` passes this, operations raise `OutOfWork`."""
     def poll(self) -> None: ...
+    def tick(self, steps: int, /) -> None:
+        """Count work that was done outside the kernel."""
     @property
     def bytes_left(self) -> float: ...
+    @property
+    def seconds_left(self) -> float: ...
     @property
     def work(self) -> int:
         """Steps of recursion so far: a measure of time that is the same in every run."""
@@ -109,6 +113,9 @@ class Add:
     def restrict(self, states: Add) -> Add:
         """A simpler diagram that is equal on a set, and takes no value that this lacks there."""
     def max_out(self, variables: Sequence[int]) -> Add: ...
+    def sum_out(self, variables: Sequence[int]) -> Add: ...
+    def sums_by_value(self, variables: Sequence[int]) -> _Reals:
+        """For each value of each variable, the sum where it has that value. They are all it tests."""
     def log_share(self) -> float:
         """log2 of the share of all states that lie in this set."""
     def witness(self) -> list[tuple[int, int]]:
@@ -347,3 +354,47 @@ def eliminate_from_tables(
 
 def rescale(table: _Reals, /) -> tuple[float, float]:
     """Scales the largest entry to 1. Gives what it was, and the smallest positive entry now."""
+
+class Role(Enum):
+    CHOICE = 0
+    SMALL_SUM = 1
+    LARGE_SUM = 2
+
+class Method(Enum):
+    BEST_FIRST = 0
+    LEARNING_DIVES = 1
+    STOCHASTIC_BEST_FIRST = 2
+
+_Numbers: TypeAlias = Sequence[int]
+
+class AndOr:
+    """See kernel/search/and_or.hpp. A table is its variables and its logarithms."""
+
+    def __init__(
+        self,
+        sites: Sequence[tuple[Role, int, _Numbers, _Numbers, _Numbers, _Numbers]],
+        tables: Sequence[tuple[_Numbers, _Reals]],
+        summer: Callable[[int, list[int], int], tuple[float, float]],
+        seed: int,
+        budget: Budget,
+        /,
+    ) -> None: ...
+    def search(self, method: Method, work: int, known: float, /) -> tuple[float, float]: ...
+    def best(self) -> list[tuple[int, int]]: ...
+
+class Ssat:
+    """See kernel/search/ssat.hpp. A variable is its block, its quantifier and its chance."""
+
+    def __init__(
+        self,
+        variables: Sequence[tuple[int, int, _Number]],
+        clauses: Sequence[_Numbers],
+        budget: Budget,
+        /,
+    ) -> None: ...
+    def solve(self, low: _Number, high: _Number, /) -> tuple[_Number, _Number, list[int]]: ...
+    def raise_stop(self) -> None:
+        """Raises what stopped the last `solve`, if anything did."""
+
+class ExactSsat(Ssat):
+    """The same, in fractions."""

@@ -152,9 +152,11 @@ def gm(run, name, query, **options):
 @needs_shared
 @pytest.mark.parametrize(
     ("query", "mean"),
-    enumerate(
-        [5, 5.499190154938, 6.481425667107, 4.764159285707, 5.361949890710, 4.120352204581, 5]
-    ),
+    [
+        *enumerate(
+            [5, 5.499190154938, 6.481425667107, 4.764159285707, 5.361949890710, 4.120352204581, 5]
+        )
+    ],
 )
 def test_the_published_means(run, query, mean):
     assert gm(run, "tracking", query)["mean"] == pytest.approx(mean, abs=1e-9)

@@ -92,6 +92,7 @@ class Budget {
   };
 
   double bytes_left() const { return byte_limit_ - double(bytes_); }
+  double seconds_left() const { return deadline_ - now(); }
   uint64_t work() const { return work_; }
 
  private:

@@ -5,6 +5,7 @@
 #include "add/expectation.hpp"
 #include "add/maximiser.hpp"
 #include "add/sets.hpp"
+#include "add/sums.hpp"
 #include "add/traversal.hpp"
 #include "core/sifting.hpp"
 #include "python/bindings.hpp"
@@ -91,6 +92,12 @@ void bind_algebra(nb::class_<Add>& type) {
   bind_operator<restrict>(type, "restrict");
   type.def("max_out", [](const Add& f, const std::vector<uint32_t>& variables) {
     return run(f.store(), [&](Store& s) { return max_out(s, f.edge(), variables); });
+  });
+  type.def("sum_out", [](const Add& f, const std::vector<uint32_t>& variables) {
+    return run(f.store(), [&](Store& s) { return sum_out(s, f.edge(), variables); });
+  });
+  type.def("sums_by_value", [](const Add& f, const std::vector<uint32_t>& variables) {
+    return to_array(sums_by_value(f.store(), f.edge(), variables));
   });
   type.def("mix",
            [](const Add& table, const std::vector<const Add*>& cases) {

@@ -21,7 +21,9 @@ NB_MODULE(_kernel, module) {
       .def("limit", &Budget::limit, nb::arg("seconds"), nb::arg("bytes"))
       .def_rw("work_limit", &Budget::work_limit)
       .def("poll", &Budget::poll)
+      .def("tick", nb::overload_cast<uint64_t>(&Budget::tick))
       .def_prop_ro("bytes_left", &Budget::bytes_left)
+      .def_prop_ro("seconds_left", &Budget::seconds_left)
       .def_prop_ro("work", &Budget::work);
 
   module.def("group_intervals", [](ArrayIn<double> lower, ArrayIn<double> upper, double width) {
@@ -35,4 +37,5 @@ NB_MODULE(_kernel, module) {
   bind_sparse(module);
   bind_table(module);
   bind_inference(module);
+  bind_search(module);
 }

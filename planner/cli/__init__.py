@@ -22,11 +22,14 @@ from planner.cli.export import export
 from planner.cli.graph import graph
 from planner.cli.infer import infer
 from planner.cli.learn import learn
+from planner.cli.mmap import mmap
 from planner.cli.optimize import optimize
+from planner.cli.plan import plan
 from planner.cli.plot import plot
 from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
+from planner.cli.ssat import ssat
 from planner.errors import RECURSION_LIMIT, InputError, ModelWarning
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -69,6 +72,9 @@ class _Commands(click.Group):
         plot,
         simulate,
         evaluate,
+        plan,
+        mmap,
+        ssat,
         optimize,
         infer,
         graph,

@@ -1,31 +1,57 @@
 """`planner convert`"""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from planner.cli import common
+from planner.errors import InputError
 
 
 @click.command(short_help="Write a model in another format.")
 @common.model_arguments
 @click.option(
-    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".txt, .spudd or .prism"
+    "-o",
+    "--output",
+    type=common.PATH,
+    required=True,
+    metavar="FILE",
+    help="Its extension picks the format.",
 )
-def convert(model_name: str, instance: str | None, settings: Sequence[str], output: Path) -> None:
+@click.option("--horizon", type=float, metavar="H", help="Steps to unroll, for .uai and .sdimacs.")
+def convert(
+    model_name: str,
+    instance: str | None,
+    settings: Sequence[str],
+    output: Path,
+    horizon: float | None,
+) -> None:
     """Write MODEL in the planner's language (.txt), as SPUDD (.spudd, .dat, .net), or for PRISM and
-    Storm (.prism, .nm). A static network goes to .txt, .bif or .uai.
+    Storm (.prism, .nm). The search for a fixed plan goes to .uai, with a .query file, or to .sdimacs.
+    A static network goes to .txt, .bif or .uai.
 
     \b
-    Example:
+    Examples:
       planner convert coffee.dat -o coffee.txt
+      planner convert cake --horizon 6 -o cake.sdimacs
     """
     from planner.inference.writing import written
+    from planner.model.mdp import Model
+    from planner.search.conformant.writing import KINDS, unrolled_files
     from planner.solution.replacing import write_file
+    from planner.solvers.options import Options
 
-    for name in filter(None, [model_name, instance]):
-        common.refuse_overwriting(Path(name), output)
-    write_file(
-        output, written(common.open_subject(model_name, instance, settings), output).encode()
-    )
+    subject = common.open_subject(model_name, instance, settings)
+    if isinstance(subject, Model) and output.suffix.lower() in KINDS:
+        files, meaning = unrolled_files(subject, Options(horizon), output)
+        common.note(f"in {' and '.join(map(str, files))}, {meaning}")
+    elif horizon is None:
+        files = {output: written(subject, output)}
+    else:
+        raise InputError("--horizon is for unrolling a decision process to .uai or .sdimacs")
+    for name, path in itertools.product(filter(None, [model_name, instance]), files):
+        common.refuse_overwriting(Path(name), path)
+    for path, text in files.items():
+        write_file(path, text.encode())

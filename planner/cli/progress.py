@@ -1,7 +1,7 @@
-"""The live line that a terminal shows during a solve."""
+"""The live line that a terminal shows during a long run."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from planner.solvers.result import Report
@@ -9,7 +9,8 @@ from planner.solvers.run import Observer
 
 
 @contextmanager
-def progress_line() -> Iterator[Observer | None]:
+def live_line(text: str) -> Iterator[Callable[[str], None] | None]:
+    """Gives what replaces the text, if there is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -19,12 +20,17 @@ def progress_line() -> Iterator[Observer | None]:
 
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("compiling the model", total=None)
+        task = progress.add_task(text, total=None)
+        yield lambda text: progress.update(task, description=text)
 
-        def show(report: Report) -> None:
-            goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
-            size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
-            parts = [f"iteration {report.iteration}{goal}", f"{report.backend}{size}"]
-            progress.update(task, description=f"{'  '.join(parts)}  residual {report.residual:.3g}")
 
-        yield show
+@contextmanager
+def progress_line() -> Iterator[Observer | None]:
+    with live_line("compiling the model") as show:
+        yield show and (lambda report: show(_described(report)))
+
+
+def _described(report: Report) -> str:
+    goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
+    size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
+    return f"iteration {report.iteration}{goal}  {report.backend}{size}  residual {report.residual:.3g}"

@@ -18,16 +18,16 @@ _EXACTLY_ONE = 1e-14
 class Words:
     """A file as a stream of words. `#` starts a comment."""
 
-    def __init__(self, source: Source, comment: str = r"#.*") -> None:
-        self._source = source
+    def __init__(self, source: Source, comment: str = r"#.*", word: str | None = None) -> None:
+        self._source, self._word = source, word or r"\S+"
         self._text = re.sub(comment, lambda found: " " * len(found[0]), source.text)
-        self.all = self._text.split()
+        self.all: list[str] = re.findall(word, self._text) if word else self._text.split()
         self.used = 0
 
     def at(self, number: int | None = None) -> Position:
         """Of that word, or of the last that was taken."""
         later = itertools.islice(
-            re.finditer(r"\S+", self._text),
+            re.finditer(self._word, self._text),
             max(0, self.used - 1) if number is None else number,
             None,
         )

@@ -57,6 +57,16 @@ class Compilation:
                 chances[position, column] = chance
         return space.index(drawn).mix([table.relabel(each) for each in chances])
 
+    def rows(self, draw: Stated, drawn: Variable) -> Add:
+        """A diagram whose leaves stand for the space's rows of probabilities."""
+        return self._compiled(draw, drawn).diagram
+
+    def tables(self) -> list[Table]:
+        """Of the draws, in declared order, and then of the factors."""
+        network = self.network
+        draws = [self.table(network.draws[v], v) for v in network.variables if v in network.draws]
+        return [*draws, *[self.table(factor, None) for factor in network.factors]]
+
     def table(self, potential: Potential, drawn: Variable | None) -> Table:
         if isinstance(potential, Table):
             return potential

@@ -36,19 +36,34 @@ class Dense(NamedTuple):
             return self.values if self.are_logs else np.asarray(np.log(self.values))
 
 
+def of_logs(scope: tuple[Variable, ...], logs: Reals, log_scale: float = 0) -> Dense:
+    if (top := float(logs.max())) == -math.inf:
+        return Dense(scope, np.zeros_like(logs), top, 0)
+    if (least := float(logs[logs > -math.inf].min()) - top) < LEAST_LOG:
+        return Dense(scope, logs, log_scale, -math.inf, True)
+    return Dense(scope, np.asarray(np.exp(logs - top)), log_scale + top, least)
+
+
+def axes_without(
+    scopes: Sequence[Sequence[Variable]], variable: Variable | None
+) -> tuple[Variable, ...]:
+    """The largest table's axes go last, as it is read fastest so."""
+    largest = max(scopes, key=len)
+    axes = {v: None for scope in scopes for v in scope if v not in largest} | dict.fromkeys(largest)
+    return tuple([axis for axis in axes if axis is not variable])
+
+
 def reduced_tables(
     scopes: Sequence[Sequence[Variable]],
     tables: Sequence[Reals],
+    axes: Sequence[Variable],
     variable: Variable | None,
     are_logs: bool,
     weight: float,
     threads: int,
     budget: Budget,
-) -> tuple[tuple[Variable, ...], Reals]:
-    """The product without the variable. The largest table's axes go last, as it is read fastest so."""
-    largest = max(scopes, key=len)
-    axes = {v: None for scope in scopes for v in scope if v not in largest} | dict.fromkeys(largest)
-    axes.pop(variable, None)
+) -> Reals:
+    """The product on these axes, with the variable summed out by a power sum of this weight."""
     places = {axis: place for place, axis in enumerate([*axes, variable])}
     shape = [len(axis.domain.values) for axis in axes]
     if len(shape) > _MOST_AXES or 8 * math.prod(shape) > budget.bytes_left:
@@ -58,7 +73,7 @@ def reduced_tables(
     eliminate_from_tables(
         tables, numbered, arities, are_logs, weight, result.reshape(-1), threads, budget
     )
-    return tuple(axes), result
+    return result
 
 
 class TableFactors(Factors[Dense]):
@@ -91,15 +106,12 @@ class TableFactors(Factors[Dense]):
         are_logs = sum([factor.log_least for factor in factors]) < LEAST_LOG
         tables = [factor.logs() if are_logs else factor.values for factor in factors]
         scopes, weight = [factor.scope for factor in factors], float(not maximises)
-        scope, values = reduced_tables(
-            scopes, tables, variable, are_logs, weight, self._threads, self._budget
+        scope = axes_without(scopes, variable)
+        values = reduced_tables(
+            scopes, tables, scope, variable, are_logs, weight, self._threads, self._budget
         )
-        if are_logs and (top := float(values.max())) > -math.inf:
-            if values[values > -math.inf].min() - top < LEAST_LOG:
-                return Dense(scope, values, scale, -math.inf, True)
-            values, scale = np.asarray(np.exp(values - top)), scale + top
-        elif are_logs:
-            values = np.zeros_like(values)
+        if are_logs:
+            return of_logs(scope, values, scale)
         most, least = rescale(values.reshape(-1))
         return Dense(
             scope, values, scale + (math.log(most) if most else -math.inf), math.log(least)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.frozen import Frozen
@@ -17,7 +17,7 @@ from planner.diagrams.xadd.piecewise import Piecewise
 from planner.errors import BeyondCalculus, InputError, Position, listing, suggestion
 from planner.model import build, densities
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read, Undefined
-from planner.model.mdp import Action, Model, Stated
+from planner.model.mdp import Action, Initial, Model, Stated
 from planner.model.network import Network
 from planner.model.variables import BOOL, Finite, Kind, Real, Variable
 from planner.solution.solution import Solution
@@ -26,68 +26,103 @@ Choice = tuple[Expr, Mapping[Variable, Expr]]
 """The number of an action and the values of its real parameters, as functions of the state."""
 
 
-def unrolled(model: Model, choices: Sequence[Choice]) -> Network:
-    if model.noise:
-        raise InputError("an adversary has no distribution, so nothing can be inferred")
-    at = model.source.at(0)
-    now = {state: _at_time(state, 0) for state in model.states}
-    first, initial = build.Renamed(now), model.initial
-    draws = {
-        now[state]: Stated(first.of(stated.expression), stated.at)
-        for state in model.states
-        for stated in [
-            (initial and initial.draws.get(state)) or Stated(densities.any_value(state, at), at)
-        ]
-    }
-    weights = (
-        [Stated(first.of(initial.weight.expression), initial.weight.at)]
-        if initial and initial.weight
-        else []
-    )
-    for time, choice in enumerate(choices):
-        now = _step(model, now, time, choice, draws)
-    return Network(model.source, tuple(draws), draws, tuple(weights))
+class Moment(NamedTuple):
+    """One step of an unrolling."""
+
+    chosen: Variable
+    actions: Sequence[Action]  # that it may be
+    renamed: Callable[[Expr], Expr]
+    ended: Expr
+
+    def by_action(self, part: Callable[[Action], Expr]) -> Expr:
+        return build.switch(self.chosen, [self.renamed(part(action)) for action in self.actions])
 
 
-def _step(
-    model: Model,
-    now: dict[Variable, Variable],
-    time: int,
-    choice: Choice,
-    draws: dict[Variable, Stated],
-) -> dict[Variable, Variable]:
-    """Adds the step's draws. A terminal state stays as it is."""
-    at, (number, parameters) = model.legal.at, choice
-    possible = sorted(_numbers(number) - {-1}) or [0]
-    actions = [model.actions[each] for each in possible]
-    chosen = Variable(f"action@{time}", Finite(tuple(action.name for action in actions)))
-    later = {state: _at_time(state, time + 1) for state in model.states}
-    within = {v: _at_time(v, time) for v in (*model.intermediates, *parameters)}
-    names = now | within | {state.primed: each for state, each in later.items()}
-    renamed = build.Renamed(names).of
-    ended = renamed(model.terminal.expression)
+class Unrolling:
+    def __init__(self, model: Model) -> None:
+        if model.noise:
+            raise InputError("an adversary has no distribution, so nothing can be inferred")
+        self._model, self._time = model, 0
+        self._now = {state: _at_time(state, 0) for state in model.states}
+        self.variables: list[Variable] = []
+        self.draws: dict[Variable, Stated] = {}
+        at, initial = model.source.at(0), model.initial or Initial({})
+        for state, first in self._now.items():
+            stated = initial.draws.get(state) or Stated(densities.any_value(state, at), at)
+            self.draw(first, self.now(stated))
+        self.factors = [self.now(initial.weight)] if initial.weight else []
 
-    def by_action(part: Callable[[Action], Expr]) -> Expr:
-        return build.switch(chosen, [renamed(part(action)) for action in actions])
+    def network(self) -> Network:
+        source = self._model.source
+        return Network(source, tuple(self.variables), dict(self.draws), tuple(self.factors))
 
-    pairs = [
-        (build.call("==", [renamed(number), Const(n)], at), Certain(Const(a.name), at))
-        for n, a in zip(possible, actions, strict=True)
-    ]
-    draws[chosen] = Stated(build.cases(pairs[1:], pairs[0][1]), at)
-    draws |= {within[v]: Stated(Certain(renamed(e), at), at) for v, e in parameters.items()}
-    for variable, stated in model.dynamics.items():
-        draw = by_action(lambda action, v=variable: action.dynamics[v].expression)  # type: ignore[misc]
-        kept = next((Read(now[state]) for state in model.states if state.primed is variable), None)
-        idle = kept or Const(0.0 if variable.is_real else variable.domain.values[0])
-        draws[names[variable]] = Stated(build.cases([(ended, Certain(idle, at))], draw), stated.at)
-    allowed = build.call("or", [ended, by_action(lambda action: action.legal.expression)], at)
-    if isinstance(number, Const) and not (isinstance(allowed, Const) and allowed.value):
-        refusal = Undefined(f"{actions[0].name} may not be legal after {time} steps", Kind.BOOL, at)
-        draws[Variable(f"legal@{time}", BOOL)] = Stated(
-            Certain(build.cases([(allowed, TRUE)], refusal), at), at
+    def now(self, stated: Stated) -> Stated:
+        """A function of the state, after the steps so far."""
+        return Stated(build.Renamed(self._now).of(stated.expression), stated.at)
+
+    def draw(self, variable: Variable, stated: Stated) -> None:
+        self.variables.append(variable)
+        self.draws[variable] = stated
+
+    def step(self, choice: Choice | None) -> Moment:
+        """With no choice, the action is left free. A terminal state stays as it is."""
+        model, time, now, at = self._model, self._time, self._now, self._model.legal.at
+        possible = (
+            sorted(_numbers(choice[0]) - {-1}) or [0] if choice else range(len(model.actions))
         )
-    return later
+        actions = [model.actions[each] for each in possible]
+        chosen = Variable(f"action@{time}", Finite(tuple(action.name for action in actions)))
+        later = {state: _at_time(state, time + 1) for state in model.states}
+        within = {v: _at_time(v, time) for v in (*model.intermediates, *(choice or (0, ()))[1])}
+        names = now | within | {state.primed: each for state, each in later.items()}
+        renamed = build.Renamed(names).of
+        moment = Moment(chosen, actions, renamed, renamed(model.terminal.expression))
+        if choice:
+            self._choose(moment, choice, possible, within)
+        else:
+            self.variables.append(chosen)
+        kept = {state.primed: Read(now[state]) for state in model.states}
+        for variable, stated in model.dynamics.items():
+            draw = moment.by_action(lambda action, v=variable: action.dynamics[v].expression)  # type: ignore[misc]
+            idle = kept.get(variable) or Const(
+                0.0 if variable.is_real else variable.domain.values[0]
+            )
+            draw = build.cases([(moment.ended, Certain(idle, at))], draw)
+            self.draw(names[variable], Stated(draw, stated.at))
+        self._now, self._time = later, time + 1
+        return moment
+
+    def allowed(self, moment: Moment) -> Expr:
+        legal = moment.by_action(lambda action: action.legal.expression)
+        return build.call("or", [moment.ended, legal], self._model.legal.at)
+
+    def _choose(
+        self,
+        moment: Moment,
+        choice: Choice,
+        possible: Sequence[int],
+        within: Mapping[Variable, Variable],
+    ) -> None:
+        at, (number, parameters) = self._model.legal.at, choice
+        pairs = [
+            (build.call("==", [moment.renamed(number), Const(n)], at), Certain(Const(a.name), at))
+            for n, a in zip(possible, moment.actions, strict=True)
+        ]
+        self.draw(moment.chosen, Stated(build.cases(pairs[1:], pairs[0][1]), at))
+        for variable, setting in parameters.items():
+            self.draw(within[variable], Stated(Certain(moment.renamed(setting), at), at))
+        allowed = self.allowed(moment)
+        if isinstance(number, Const) and not (isinstance(allowed, Const) and allowed.value):
+            cause = f"{moment.actions[0].name} may not be legal after {self._time} steps"
+            checked = build.cases([(allowed, TRUE)], Undefined(cause, Kind.BOOL, at))
+            self.draw(Variable(f"legal@{self._time}", BOOL), Stated(Certain(checked, at), at))
+
+
+def unrolled(model: Model, choices: Sequence[Choice]) -> Network:
+    unrolling = Unrolling(model)
+    for choice in choices:
+        unrolling.step(choice)
+    return unrolling.network()
 
 
 def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice]:

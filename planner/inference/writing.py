@@ -29,12 +29,7 @@ def written(subject: Model | Network, path: Path) -> str:
     if subject.is_hybrid or subject.decisions or subject.utilities:
         raise InputError(f"a .{kind} file holds no real variables, decisions or utilities")
     Engine(subject, "table", Budget())
-    compilation = Compilation(subject, budget_for(Options()))
-    draws = {
-        v: compilation.table(subject.draws[v], v) for v in subject.variables if v in subject.draws
-    }
-    if kind == "bif":
-        return write_bif(subject, draws)
-    return write_uai(
-        subject, [*draws.values(), *[compilation.table(f, None) for f in subject.factors]]
-    )
+    tables = Compilation(subject, budget_for(Options())).tables()
+    if kind == "uai":
+        return write_uai(subject, tables)
+    return write_bif(subject, {table.scope[-1]: table for table in tables[: len(subject.draws)]})

@@ -17,6 +17,12 @@ class Status(StrEnum):
     INTERRUPTED = "interrupted"
     REFUSED = "refused"  # the next backup has no exact result
 
+    @classmethod
+    def after(cls, stop: BaseException) -> "Status":
+        if isinstance(stop, KeyboardInterrupt):
+            return cls.INTERRUPTED
+        return cls.MEMORY_LIMIT if isinstance(stop, MemoryError) else cls.TIME_LIMIT
+
 
 class Stage(NamedTuple):
     """The solution for one number of steps to go."""

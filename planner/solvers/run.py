@@ -25,11 +25,6 @@ from planner.solvers.value_iteration import value_iteration
 Observer: TypeAlias = Callable[[Report], None]
 
 _SHARE_OF_FREE_MEMORY = 0.8
-_STOPS = {
-    OutOfTime: Status.TIME_LIMIT,
-    MemoryError: Status.MEMORY_LIMIT,
-    KeyboardInterrupt: Status.INTERRUPTED,
-}
 
 
 def run(
@@ -70,7 +65,7 @@ def run(
         status, reached = Status.REFUSED, record.last.steps
         refusal = InputError(f"solved up to horizon {reached}, but then {error.cause}", error.at)
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
-        status = next(status for kind, status in _STOPS.items() if isinstance(stop, kind))
+        status = Status.after(stop)
     budget.limit(math.inf, math.inf)
     reason = (
         backend.reason

@@ -1,14 +1,11 @@
 """Search on whole sets of states, as diagrams."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-import numpy as np
-
-from planner.diagrams.space import Add, OutOfWork, Space, Step, allowance, nonzero
+from planner.diagrams.space import Add, OutOfWork, allowance, nonzero
 from planner.factors.problem import ActionFactors, Problem
 from planner.model.variables import Variable
+from planner.solvers.reach.forward import Forward, Image
 
 _MOST_ROUNDS = 2000  # each costs a pass over all actions that no work counter sees
 _MOST_GUARD_NODES = 30
@@ -16,28 +13,16 @@ _FIRST_SIFTING = 500  # nodes
 _SIFTING_WORK_PER_NODE = 2000
 
 
-class _Image(NamedTuple):
-    """Each relation, with the variables that no later one reads; then the next values' names."""
-
-    relations: Sequence[tuple[Add, list[int]]]
-    changed: Sequence[Variable]
-
-
 class SetSearch:
-    """Works in a space of its own, in which each state variable has its next value beside it."""
-
     def __init__(self, problem: Problem) -> None:
         self.sifted_order: list[
             Variable
         ] = []  # of the states, if the problem's made the sets large
         self._next_sifting = _FIRST_SIFTING
         self._problem = problem
-        self._primed = {state.primed for state in problem.model.states}
-        self._space = Space(
-            self._with_next_values(problem.space.order), budget=problem.space.budget
-        )
-        self._relations: dict[tuple[Variable, Add], tuple[Add, frozenset[Variable]]] = {}
-        self._images: list[tuple[Add, _Image]] = []
+        self._forward = Forward(problem)
+        self._space = self._forward.space
+        self._images: list[tuple[Add, Image]] = []
         self._layers: list[Add] = []
         self._closure, self._is_closed = self._space.zero, False
 
@@ -51,14 +36,14 @@ class SetSearch:
 
     def expand(self, depth: int) -> bool:
         """Breadth first."""
-        self._layers = self._layers or [self._copy(self._problem.first_states())]
+        self._layers = self._layers or [self._forward.copy(self._problem.first_states())]
         while self.depth < depth:
             if self.depth > _MOST_ROUNDS:
                 raise OutOfWork
             known = wider = self._layers[-1]
             frontier = known.restrict(1 - self._layers[-2]) if self.depth else known
             for taken, image in self._moves():
-                wider = wider.maximum(self._successors(frontier * taken, image))
+                wider = wider.maximum(self._forward.after(frontier * taken, image))
             if wider.same_as(known):
                 return True
             self._layers.append(wider)
@@ -70,12 +55,12 @@ class SetSearch:
         """Let each action go on from what the last one reached. That tells no distances, and sets
         that need not count steps are far smaller."""
         if self._closure.equals(0):
-            self._closure = self._copy(self._problem.first_states())
+            self._closure = self._forward.copy(self._problem.first_states())
         for _ in range(_MOST_ROUNDS):
             before = self._closure
             for taken, image in self._moves():
                 self._closure = self._closure.maximum(
-                    self._successors(self._closure * taken, image)
+                    self._forward.after(self._closure * taken, image)
                 )
             self._space.store.sweep()
             if self._closure.same_as(before):
@@ -91,21 +76,21 @@ class SetSearch:
         with suppress(OutOfWork), allowance(space.budget, _SIFTING_WORK_PER_NODE * size):
             numbers, smaller = states.sifted()
             if smaller < 0.7 * size:
-                order = self._with_next_values([space.variables[number] for number in numbers])
+                order = self._forward.with_next_values(
+                    [space.variables[number] for number in numbers]
+                )
                 space.store.reorder([space.numbers[variable] for variable in order])
                 self._next_sifting = max(_FIRST_SIFTING, 3 * smaller)
-                self.sifted_order = [v for v in order if v.primed in self._primed]
+                self.sifted_order = [v for v in order if v.primed in self._forward.primed]
 
-    def _moves(self) -> list[tuple[Add, _Image]]:
+    def _moves(self) -> list[tuple[Add, Image]]:
         problem = self._problem
         for action in problem.actions[len(self._images) :]:
-            taken = self._copy(action.legal * (1 - problem.terminal) * self._differs(action))
-            self._images.append((taken, self._image(action.step)))
+            taken = self._forward.copy(
+                action.legal * (1 - problem.terminal) * self._differs(action)
+            )
+            self._images.append((taken, self._forward.image(action.step)))
         return self._images
-
-    def _with_next_values(self, order: Sequence[Variable]) -> list[Variable]:
-        others = [variable for variable in order if variable not in self._primed]
-        return [x for v in others for x in ([v, v.primed] if v.primed in self._primed else [v])]
 
     def _differs(self, action: ActionFactors) -> Add:
         """Where the action may lead somewhere that the first does not. Most act in few states."""
@@ -120,44 +105,3 @@ class SetSearch:
                 if differs.size() > _MOST_GUARD_NODES:
                     return space.one
         return differs
-
-    def _successors(self, states: Add, image: _Image) -> Add:
-        for relation, finished in image.relations:
-            states = (states * relation).max_out(finished)
-        space = self._space
-        return space.expectation(
-            states, [{state.primed: space.index(state) for state in image.changed}]
-        )
-
-    def _image(self, step: Step) -> _Image:
-        """A variable that keeps its value needs no relation, unless another draw reads its next value."""
-        first, *later = step
-        tables = {variable: table for stage in reversed(later) for variable, table in stage.items()}
-        temporary = {*tables, *first} - {state.primed for state in first}
-        tables |= {
-            state.primed: table for state, table in first.items() if state.primed not in tables
-        }
-        relations = []
-        for variable, table in reversed(tables.items()):
-            relation, reads = self._relation(variable, table)
-            finished = temporary & {variable, *reads}
-            temporary -= finished
-            relations.append((relation, [self._space.numbers[v] for v in finished]))
-        unread = [self._space.numbers[variable] for variable in temporary]
-        needed = [
-            (relation, done)
-            for relation, done in reversed(relations)
-            if done or not relation.equals(1)
-        ]
-        return _Image([(self._space.one, unread), *needed], list(first))
-
-    def _relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
-        if (variable, table) not in self._relations:
-            supports = self._problem.space.supports(table, variable)
-            cases = [self._space.index(variable).relabel(support) for support in supports]
-            relation = self._copy(table.relabel(np.arange(len(cases), dtype=float))).mix(cases)
-            self._relations[variable, table] = relation, self._space.support(relation)
-        return self._relations[variable, table]
-
-    def _copy(self, f: Add) -> Add:
-        return self._space.copy_of(f, self._problem.space)

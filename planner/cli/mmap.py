@@ -1,0 +1,81 @@
+"""`planner mmap`"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import anytime, common
+from planner.errors import InputError
+
+_LABEL = "log10 of the value"
+
+
+@click.command(short_help="Find the most likely values of some variables, with anytime bounds.")
+@click.argument("name", metavar="NETWORK")
+@common.set_option
+@click.option("--query", multiple=True, metavar="NAME", help="A variable to maximise.")
+@click.option("--given", multiple=True, metavar="NAME=VALUE", help="Also a condition.")
+@click.option("--query-file", type=common.PATH, metavar="FILE", help="A UAI query file.")
+@click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
+@click.option(
+    "--algorithm", type=click.Choice(["auto", "sbfs", "ldfs"], case_sensitive=False), default="auto"
+)
+@click.option(
+    "--sum-limit",
+    type=click.FloatRange(min=0),
+    default=2e9,
+    metavar="N",
+    help="Sample the sums that take more steps than this.",
+)
+@anytime.delta_option
+@anytime.report_options
+def mmap(
+    name: str,
+    settings: Sequence[str],
+    query: Sequence[str],
+    given: Sequence[str],
+    query_file: Path | None,
+    evidence_file: Path | None,
+    traces: Sequence[Path],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Marginal MAP: maximise the query variables of NETWORK, with all others summed out. The value
+    is the joint weight of the assignment and the evidence.
+
+    \b
+    Examples:
+      planner mmap rusty_robot --query rains --query outside --given rusty=true
+      planner mmap grid.uai --query-file grid.query --time-limit 10 --trace bounds.png
+    """
+    from planner.formats import reading
+    from planner.inference import opening
+    from planner.inference.questions import Question
+    from planner.search import answers
+
+    if not (query or query_file):
+        raise InputError("name the variables to maximise, with --query or --query-file")
+    network = reading.read_network(reading.find_source(name), dict(common.pairs(settings)))
+    inquiry = opening.inquiry(network, Question(query, given), query_file, evidence_file)
+    with anytime.live_bounds(_LABEL, answers.in_log10) as watcher:
+        answer = answers.marginal_map(inquiry, watcher=watcher, **options)
+    found = answer.document
+    rows = [
+        ("assignment", _shown(found["assignment"])),
+        ("log10 value", anytime.span(found["log10_lower"], found["log10_upper"], found["proved"])),
+    ]
+    if sampled := found["sampled"]:
+        ends = sampled["log10_lower"], sampled["log10_upper"]
+        rows.append(("by sampling", anytime.sampled_span(*ends, sampled["delta"])))
+        if sampled["assignment"] != found["assignment"]:
+            rows.append(("its assignment", _shown(sampled["assignment"])))
+    heading = f"{network.source.name}, {common.counted(len(inquiry.query), 'query variable')}"
+    anytime.report(answer, heading, rows, _LABEL, traces, as_json)
+
+
+def _shown(assignment: Mapping[str, Any]) -> str:
+    from planner.model.variables import show
+
+    return " ".join(f"{name}={show(value)}" for name, value in assignment.items())

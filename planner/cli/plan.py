@@ -1,0 +1,62 @@
+"""`planner plan`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import anytime, common
+
+
+@click.command(short_help="Find the best fixed sequence of actions.")
+@common.model_arguments
+@click.option("--horizon", type=float, metavar="H", help="Number of actions.")
+@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@click.option(
+    "--from", "start", multiple=True, metavar="NAME=VALUE", help="Change the first state."
+)
+@click.option(
+    "--method",
+    type=click.Choice(["beliefs", "mmap", "ssat", "ilp", "scenarios"]),
+    default="beliefs",
+)
+@anytime.scenario_options
+@anytime.report_options
+def plan(
+    model_name: str,
+    instance: str | None,
+    settings: Sequence[str],
+    start: Sequence[str],
+    traces: Sequence[Path],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find the sequence of actions with the greatest goal probability or expected reward, for an
+    agent that never sees the state of MODEL.
+
+    \b
+    Example:
+      planner plan sand_castle --horizon 25
+    """
+    from planner.search import answers
+
+    model = common.open_model(model_name, instance, settings)
+    if not model.initial and not start:
+        common.note("the model has no first state, so all are taken to be equally likely")
+    with anytime.live_bounds("value") as watcher:
+        answer = answers.plan(model, start=common.pairs(start), watcher=watcher, **options)
+    found = answer.document
+    none = "none is legal in all states that it may meet" if found["proved"] else "none found yet"
+    rows = [
+        ("plan", none if found["plan"] is None else "; ".join(found["plan"])),
+        ("value", anytime.span(found["lower"], found["upper"], found["proved"])),
+    ]
+    anytime.report(
+        answer,
+        f"{model.source.name}, {common.counted(int(found['horizon']), 'step')}",
+        rows,
+        "value",
+        traces,
+        as_json,
+    )

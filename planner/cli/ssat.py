@@ -1,0 +1,84 @@
+"""`planner ssat`"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import anytime, common
+
+
+@click.command(short_help="Solve a stochastic satisfiability problem.")
+@click.argument("path", metavar="FILE.sdimacs", type=common.PATH)
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "search", "elimination", "ilp", "scenarios"]),
+    default="auto",
+)
+@click.option(
+    "--threshold", type=float, metavar="P", help="Only decide if the probability is at least P."
+)
+@click.option("--count", is_flag=True, help="Count the models of the clauses, whatever the prefix.")
+@anytime.scenario_options
+@anytime.delta_option
+@anytime.report_options
+def ssat(path: Path, count: bool, traces: Sequence[Path], as_json: bool, **options: Any) -> None:
+    """Find the probability of satisfying the clauses, under a prefix of max (e), min (a) and mean (r)
+    quantifiers, and the best values of the outermost block.
+
+    \b
+    Example:
+      planner convert cake -o cake.sdimacs && planner ssat cake.sdimacs
+    """
+    from planner.errors import Source
+    from planner.formats.sdimacs import read_sdimacs
+    from planner.search import answers
+    from planner.search.ssat.branching import model_count
+    from planner.solvers.run import limited
+
+    formula = read_sdimacs(Source.read(path))
+    sizes = (
+        common.counted(len(formula.prefix), "variable"),
+        common.counted(len(formula.clauses), "clause"),
+    )
+    heading = f"{path}: {', '.join(sizes)}"
+    if count:
+        with limited(options["time_limit"], options["memory_limit"]) as budget:
+            models = model_count(formula, budget)
+        sys.set_int_max_str_digits(0)
+        if as_json:
+            common.print_json({"models": models})
+        else:
+            common.print_rows(heading, [("models", f"{models:,}")])
+        return
+    with anytime.live_bounds("probability") as watcher:
+        answer = answers.stochastic_sat(formula, watcher=watcher, **options)
+    anytime.report(
+        answer,
+        heading,
+        _rows(answer.document, options["threshold"]),
+        "probability",
+        traces,
+        as_json,
+    )
+
+
+def _rows(found: dict[str, Any], threshold: float | None) -> list[tuple[str, str]]:
+    rows = [("probability", anytime.span(found["lower"], found["upper"], found["proved"]))]
+    if found["assignment"]:
+        rows.append(("assignment", " ".join(map(str, found["assignment"]))))
+    if sampled := found["sampled"]:
+        rows.append(
+            (
+                "by sampling",
+                anytime.sampled_span(sampled["lower"], sampled["upper"], sampled["delta"]),
+            )
+        )
+        if sampled["assignment"] != found["assignment"]:
+            rows.append(("its assignment", " ".join(map(str, sampled["assignment"]))))
+    if threshold is not None:
+        verdict = {True: "yes", False: "no", None: "undecided"}[found["reaches_threshold"]]
+        rows.append((f"at least {threshold:g}", verdict))
+    return rows

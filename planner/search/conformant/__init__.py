@@ -1,0 +1,1 @@
+"""Conformant planning: the best sequence of actions for an agent that sees nothing."""

@@ -1,0 +1,95 @@
+"""The sum of a product of tables: exact where that fits, and else bounded by importance sampling."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.diagrams.space import Budget
+from planner.inference.elimination import Order, eliminate, find_order
+from planner.inference.tables import TableFactors, of_logs
+from planner.model.variables import Variable, size_of
+from planner.search.anytime import CALL
+from planner.search.confidence import Confidence
+from planner.search.mmap.minibuckets import MiniBuckets
+from planner.search.mmap.pseudo_tree import PseudoTree
+from planner.search.mmap.tables import LogTable, Narrowed, conditioned, with_small_sums_done
+
+_BATCH = 1000  # samples
+_CHEAP = 1e6  # entries; less is not worth simplifying
+_ENTRIES_OF_A_PROPOSAL = 2**14
+_TABLES_AT_ONCE = 6
+
+
+class Sum(NamedTuple):
+    """Logarithms. Unless the sum is exact, `lower` and `upper` are sampled bounds."""
+
+    lower: float
+    upper: float
+    is_exact: bool
+    proven_lower: float = -math.inf
+
+
+class Sums:
+    def __init__(
+        self, algebra: TableFactors, most_cost: float, delta: float, seed: int, budget: Budget
+    ) -> None:
+        """An exact sum may visit `most_cost` entries."""
+        self._algebra, self._budget = algebra, budget
+        self._confidence, self._rng = Confidence(delta), np.random.default_rng(seed)
+        self.most_cost = most_cost
+
+    def of(self, tables: Sequence[LogTable], effort: int = 0, proves: bool = False) -> Sum:
+        """Each level of effort doubles the samples. `proves` asks for a proven lower bound too."""
+        order = self._order(tables, 1)
+        if order.cost > min(_CHEAP, self.most_cost) and self.most_cost > 0:
+            tables = with_small_sums_done(
+                Narrowed(tables, self._budget).tables, set(), self._budget
+            )
+            order = self._order(tables, 20)
+        if self._fits(order.cost, 2 ** min(order.widest_bits, 1000)):
+            total = self._exact(tables, order)
+            return Sum(total, total, True, total)
+        entries = min(_ENTRIES_OF_A_PROPOSAL, self.most_cost)
+        proposal = MiniBuckets(tables, order.variables, set(), entries, self._budget)
+        if proposal.upper == -math.inf:
+            return Sum(-math.inf, -math.inf, True)
+        proven = self._part(tables, order, proposal) if proves else -math.inf
+        return Sum(*self._sampled(proposal, 2**effort), False, proven)
+
+    def _sampled(self, proposal: MiniBuckets, batches: int) -> tuple[float, float]:
+        logs = np.concatenate([proposal.sample(_BATCH, self._rng)[1] for _ in range(batches)])
+        lower, upper = self._confidence.of_log_mean(logs - proposal.upper)
+        return proposal.upper + lower, proposal.upper + upper
+
+    def _part(self, tables: Sequence[LogTable], order: Order, proposal: MiniBuckets) -> float:
+        """The terms in which enough variables agree with a good sample that their sum is exact."""
+        columns, _ = proposal.sample(_BATCH, self._rng)
+        best = int(np.argmax(sum(table.at(columns) for table in tables)))
+        tree = PseudoTree([table.scope for table in tables], order.variables)
+        clusters = [[variable, *context] for variable, context in tree.contexts.items()]
+        fixed: dict[Variable, int] = {}
+        while clusters and not self._fits(sum(sizes := list(map(size_of, clusters))), max(sizes)):
+            weights = Counter[Variable]()
+            for cluster, size in zip(clusters, sizes, strict=True):
+                weights.update(dict.fromkeys(cluster, size))
+            busiest = weights.most_common(1)[0][0]
+            fixed[busiest] = int(columns[busiest][best])
+            clusters = [rest for c in clusters if (rest := [v for v in c if v is not busiest])]
+            self._budget.tick(CALL * len(clusters) // 10)
+        free = [variable for variable in order.variables if variable not in fixed]
+        return self._exact(conditioned(tables, fixed), Order(free, 0, self.most_cost))
+
+    def _order(self, tables: Sequence[LogTable], attempts: int) -> Order:
+        return find_order([table.scope for table in tables], self._budget, most_attempts=attempts)
+
+    def _fits(self, cost: float, widest: float) -> bool:
+        return cost <= self.most_cost and 8 * _TABLES_AT_ONCE * widest <= self._budget.bytes_left
+
+    def _exact(self, tables: Sequence[LogTable], order: Order) -> float:
+        factors = [of_logs(*table) for table in tables]
+        total = eliminate(self._algebra, factors, order.variables)
+        self._budget.tick(CALL * len(tables) + int(order.cost) // 4)
+        return float(self._algebra.log_at(total, {}))

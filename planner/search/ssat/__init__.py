@@ -1,0 +1,1 @@
+"""Stochastic SAT: the chance of satisfying clauses, under max, min and mean quantifiers."""
