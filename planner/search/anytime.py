@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from planner.diagrams.space import Budget, OutOfTime
 from planner.solvers.result import Status
@@ -127,12 +127,21 @@ def race(
         task, before = min(spent, key=spent.__getitem__), budget.work
         try:
             next(task)
-            budget.tick(CALL)
+            budget.tick(CALL // 10)
             spent[task] += budget.work - before
         except (StopIteration, MemoryError) as end:
             lacked_memory |= isinstance(end, MemoryError)
             del spent[task]
         yield
+
+
+def at_once(task: Generator[None, None, W]) -> W:
+    """The result of a task that lets no other take a turn."""
+    try:
+        while True:
+            next(task)
+    except StopIteration as end:
+        return cast(W, end.value)
 
 
 def finish(task: Task, bounds: Bounds[Any]) -> None:

@@ -6,7 +6,7 @@ joint value of the earlier variables that later tables read. Only states that ca
 
 import math
 from collections import Counter
-from collections.abc import Generator, Sequence, Set
+from collections.abc import Generator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -114,6 +114,7 @@ def as_chain(
     for table in tables:
         groups[max(map(times.__getitem__, table.scope), default=0)].append(table)
     readers = Counter(variable for table in tables for variable in table.scope)
+    places = {variable: place for place, variable in enumerate(variables)}
     steps, rows, log_span = [], _Rows({}, 1), 0.0
     for group in groups:
         chosen = list(
@@ -121,13 +122,12 @@ def as_chain(
                 v for t in group for v in t.scope if v in maximised and v not in rows.columns
             )
         )
-        while group:
-            table = group.pop(min(range(len(group)), key=lambda place: rows.growth(group[place])))
+        for table in _in_joining_order(group, places, set(rows.columns), maximised):
             if not rows.join(table, min(_MOST_ROWS, budget.bytes_left / _BYTES_OF_A_ROW)):
                 return None
             readers.subtract(table.scope)
             rows.forget([v for v in table.scope if not readers[v] and v not in chosen])
-            budget.tick(2 * CALL + 20 * len(group) + 2 * len(rows.logs))
+            budget.tick(2 * CALL + 2 * len(rows.logs))
             yield
         step, rows = rows.as_step(chosen, [v for v in rows.columns if readers[v]])
         steps.append(step)
@@ -137,6 +137,23 @@ def as_chain(
     return ListedChain(steps, budget)
 
 
+def _in_joining_order(
+    tables: Sequence[LogTable],
+    places: Mapping[Variable, int],
+    reached: set[Variable],
+    maximised: Set[Variable],
+) -> list[LogTable]:
+    """As declared. But those that the state does not reach go first: they say what an action is."""
+    first, rest = list[LogTable](), list[LogTable]()
+    for table in sorted(tables, key=lambda t: max(map(places.__getitem__, t.scope), default=0)):
+        if reached.isdisjoint(table.scope):
+            first.append(table)
+        else:
+            rest.append(table)
+            reached |= {max(table.scope, key=places.__getitem__)} - maximised
+    return first + rest
+
+
 class _Rows:
     """The joint values of positive weight, for each state at the start of a step."""
 
@@ -144,13 +161,6 @@ class _Rows:
         self.columns, self._count = columns, count
         self.sources, self.logs = np.arange(count), np.zeros(count)
         self._count_when_merged = count
-        self._positive: dict[int, int] = {}
-
-    def growth(self, table: LogTable) -> float:
-        """By how much the table would multiply the rows, if they were spread evenly."""
-        if id(table) not in self._positive:
-            self._positive[id(table)] = int((table.logs > -math.inf).sum())
-        return self._positive[id(table)] / size_of([v for v in table.scope if v in self.columns])
 
     def join(self, table: LogTable, most_rows: float) -> bool:
         old = [variable for variable in table.scope if variable in self.columns]

@@ -1,6 +1,9 @@
 """The tree of an elimination order: once a variable has a value, its subtrees are independent."""
 
+import math
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from planner.model.variables import Variable
 
@@ -34,3 +37,26 @@ class PseudoTree:
         for member in members:
             members += self.children[member]
         return members
+
+    def cutset(
+        self, candidates: Sequence[Variable], most_cost: float, rng: np.random.Generator
+    ) -> list[Variable] | None:
+        """Some of the candidates, such that with these fixed, elimination takes no more entries than
+        this. Those in the largest buckets are the likeliest. None if all together are too few."""
+        buckets = [[variable, *context] for variable, context in self.contexts.items()]
+        bits = np.array([sum(math.log2(len(v.domain)) for v in bucket) for bucket in buckets])
+        members: dict[Variable, list[int]] = {variable: [] for variable in self.contexts}
+        for number, bucket in enumerate(buckets):
+            for variable in bucket:
+                members[variable].append(number)
+        owners = np.repeat(range(len(candidates)), [len(members[v]) for v in candidates])
+        numbers = np.array([number for v in candidates for number in members[v]], np.intp)
+        leanings, chosen = rng.random(len(candidates)) + 0.01, []
+        while np.exp2(np.minimum(bits, 500)).sum() > most_cost:
+            if not leanings.any():
+                return None
+            loads = np.bincount(owners, np.exp2((bits - bits.max()) / 4)[numbers]) + 1e-9
+            leanings[best := int(np.argmax(loads * leanings))] = 0
+            chosen.append(variable := candidates[best])
+            bits[members[variable]] -= math.log2(len(variable.domain))
+        return chosen

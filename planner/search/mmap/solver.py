@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,8 +39,11 @@ ALGORITHMS = {
 
 _FIRST_ENTRIES, _GROWTH = 2**10, 8  # of a mini-bucket
 _TURN = 1_000_000  # steps of work
-_SEARCH_PER_HEURISTIC = 4  # the ratio of their work
-_SHARE_OF_MEMORY = 0.25  # for one heuristic
+_SEARCH_PER_HEURISTIC = 4  # the ratio of its work to that of one pass
+_LEAST_GAIN = 0.25  # of a pass
+_HEAD_START = 3e8  # steps of work
+_NEARBY_PATCHES = 10  # for each one anywhere
+_SHARE_OF_MEMORY = 0.1  # for one pass of one heuristic
 
 
 @dataclass(frozen=True)
@@ -95,69 +99,115 @@ class _Solver:
         self._sums = Sums(algebra, settings.sum_limit, settings.delta, settings.seed, self._budget)
         self._best: Assignment = {}
         self._scored: set[frozenset[tuple[Variable, int]]] = set()
-        self._free_order = find_order(
-            [t.scope for t in self._tables], self._budget, most_attempts=4
-        )
 
     def run(self) -> Task:
-        helpers = [self._start()]
+        bounds, budget = self._bounds, self._budget
+        helpers = [start := self._start()]
         if self._settings.algorithm == "auto" and self._maximised:
-            helpers += [self._as_chain(), self._relaxed(), self._patched()]
-        return race(self._bounds, self._budget, [self._searched()], helpers)
+            helpers += [chained := self._as_chain(), self._relaxed(), self._patched()]
+            # Where a network is a chain, nothing else comes close; and where not, that shows soon.
+            yield from self._head_start(chained)
+        yield from self._head_start(start)
+        yield from race(bounds, budget, [self._searched()], helpers)
+
+    def _head_start(self, task: Task) -> Task:
+        """Until there is a first assignment."""
+        end = self._budget.work + _HEAD_START
+        for _ in race(self._bounds, self._budget, [task]):
+            if self._budget.work > end or self._best:
+                return
+            yield
+
+    @cached_property
+    def _order(self) -> Order:
+        """With the maximised variables last."""
+        scopes, phases = [t.scope for t in self._tables], dict.fromkeys(self._maximised, 1)
+        return find_order(scopes, self._budget, phases=phases, most_attempts=4)
+
+    @cached_property
+    def _free_order(self) -> Order:
+        return find_order([table.scope for table in self._tables], self._budget, most_attempts=4)
 
     def _start(self) -> Task:
         """The most likely values of all variables are a fair guess, and one term of its sum."""
-        every = set(self._free_order.variables)
-        for heuristic, _ in itertools.islice(self._heuristics(self._free_order, every), 3):
+        every, entries, known = set(self._free_order.variables), self._first_entries(), -math.inf
+        while entries:
+            heuristic = MiniBuckets(self._tables, self._budget)
+            yield from heuristic.eliminate(self._free_order.variables, every, entries)
             graph = Graph(self._tables, every, heuristic, self._sums, 0, self._budget)
-            lower, _ = graph.search(Method.LEARNING_DIVES, 4 * _TURN)
-            if lower > -math.inf:
-                self._offer(lower, best := graph.best())
+            for method in Method.LEARNING_DIVES, Method.BEST_FIRST:
+                lower, upper = graph.search(method, 4 * _TURN, known)
+            if lower > known:
+                self._offer(known := lower, best := graph.best())
+                yield
                 self._score(best)
+            if upper <= known:
                 return
-            yield
+            entries = self._grown(entries, heuristic)
+            self._budget.tick(_GROWTH * heuristic.work)  # lets the others go on
 
     def _searched(self) -> Task:
-        bounds, methods = self._bounds, itertools.cycle(ALGORITHMS[self._settings.algorithm])
-        scopes, phases = [t.scope for t in self._tables], dict.fromkeys(self._maximised, 1)
-        order = find_order(scopes, self._budget, phases=phases, most_attempts=4)
-        yield
-        for heuristic, work in self._heuristics(order, self._maximised):
-            bounds.cap(heuristic.upper)
+        entries = self._first_entries()
+        while entries:
+            heuristic = yield from self._heuristic(self._order, entries)
             if heuristic.is_exact:
                 self._offer(heuristic.upper, heuristic.greedy())
                 return
-            seed, known, spent = self._settings.seed, -math.inf, 0
-            graph = Graph(self._tables, self._maximised, heuristic, self._sums, seed, self._budget)
-            while spent < _SEARCH_PER_HEURISTIC * work:
-                yield
-                before = self._budget.work
-                lower, upper = graph.search(next(methods), _TURN, bounds.to_beat)
-                spent += self._budget.work - before
-                if lower > known and lower > bounds.to_beat:
-                    known = lower
-                    self._score(graph.best())
-                    if graph.is_sampled:
-                        bounds.offer_sampled(lower, self._witness(graph.best()))
-                (bounds.cap_sampled if graph.is_sampled else bounds.cap)(upper)
-                if upper <= max(lower, bounds.to_beat):
-                    break  # sampled bounds have met, which proves nothing
+            entries = self._grown(entries, heuristic)
+            graph = Graph(
+                self._tables,
+                self._maximised,
+                heuristic,
+                self._sums,
+                self._settings.seed,
+                self._budget,
+            )
+            yield from self._explored(
+                graph, _SEARCH_PER_HEURISTIC * heuristic.work if entries else math.inf
+            )
+
+    def _explored(self, graph: Graph, work: float) -> Task:
+        bounds, known = self._bounds, -math.inf
+        for method in itertools.cycle(ALGORITHMS[self._settings.algorithm]):
+            yield
+            before = self._budget.work
+            lower, upper = graph.search(method, _TURN, bounds.to_beat)
+            work -= self._budget.work - before
+            if lower > max(known, bounds.to_beat):
+                known = lower
+                self._score(graph.best())
+                if graph.is_sampled:
+                    bounds.offer_sampled(lower, self._witness(graph.best()))
+            (bounds.cap_sampled if graph.is_sampled else bounds.cap)(upper)
+            if work <= 0 or upper <= max(lower, bounds.to_beat):
+                return
 
     def _relaxed(self) -> Task:
         """Maximising before some sums can only gain, and an order that may do so is far narrower."""
-        for heuristic, _ in self._heuristics(self._free_order, self._maximised):
-            self._bounds.cap(heuristic.upper)
-            yield
+        entries = self._first_entries()
+        while entries:
+            heuristic = yield from self._heuristic(self._free_order, entries)
+            is_news = heuristic.upper <= self._bounds.upper
             self._score(heuristic.greedy())
-            yield
+            entries = self._grown(entries, heuristic)
+            self._budget.tick(0 if is_news else _GROWTH * heuristic.work)  # lets the others go on
 
     def _patched(self) -> Task:
-        patches = Patches(self._tables, self._maximised, self._settings.seed, self._budget)
-        while not patches.is_hopeless:
-            if not self._best:
+        order, seed = self._order.variables, self._settings.seed
+        patches = Patches(self._tables, order, self._maximised, seed, self._budget)
+        ways = [patches.improved_anywhere, *[patches.improved_nearby] * _NEARBY_PATCHES]
+        failures = 0  # in a row; the more, the less of the work goes here
+        for improved in itertools.cycle(ways):
+            while not self._best:
                 self._budget.tick(_TURN)  # lets the others go first
-            elif better := patches.improved(self._best):
+                yield
+            before, known = self._budget.work, self._bounds.lower
+            if better := (yield from improved(self._best)):
                 self._score(better)
+            failures = 0 if self._bounds.lower > known else failures + 1
+            self._budget.tick((self._budget.work - before) * (failures // len(ways)))
+            if patches.is_hopeless:
+                return
             yield
 
     def _as_chain(self) -> Task:
@@ -167,21 +217,28 @@ class _Solver:
                 chain, self._bounds, lambda plan: self._witness(chain.assignment(plan)), budget
             )
 
-    def _heuristics(
-        self, order: Order, maximised: set[Variable]
-    ) -> Iterator[tuple[MiniBuckets, float]]:
-        """Ever larger ones, each with the work that it took, or infinity if no larger one fits."""
-        entries = min(_FIRST_ENTRIES, max(1, self._settings.sum_limit))
-        while True:
-            before = self._budget.work
-            heuristic = MiniBuckets(self._tables, order.variables, maximised, entries, self._budget)
-            next_bytes = 8 * _GROWTH * heuristic.entries
-            is_last = next_bytes > _SHARE_OF_MEMORY * self._budget.bytes_left
-            is_last |= heuristic.is_exact or entries * _GROWTH > self._settings.sum_limit
-            yield heuristic, math.inf if is_last else self._budget.work - before
-            if is_last:
-                return
-            entries *= _GROWTH
+    def _heuristic(self, order: Order, entries: float) -> Generator[None, None, MiniBuckets]:
+        """Each pass bounds the optimum. They go on while they gain."""
+        first = MiniBuckets(self._tables, self._budget)
+        best, gain = (
+            (yield from first.eliminate(order.variables, self._maximised, entries)),
+            math.inf,
+        )
+        self._bounds.cap(best.upper)
+        while not best.is_exact and best.upper > -math.inf and gain >= _LEAST_GAIN:
+            again = yield from best.tightened()
+            gain, best = best.upper - again.upper, min(best, again, key=lambda found: found.upper)
+            self._bounds.cap(best.upper)
+        return best
+
+    def _first_entries(self) -> float:
+        return min(_FIRST_ENTRIES, max(1, self._settings.sum_limit))
+
+    def _grown(self, entries: float, heuristic: MiniBuckets) -> float:
+        """The size of the next heuristic's mini-buckets, or 0 if that would not fit or not help."""
+        fits = 8 * _GROWTH * heuristic.entries <= _SHARE_OF_MEMORY * self._budget.bytes_left
+        helps = not heuristic.is_exact and entries * _GROWTH <= self._settings.sum_limit
+        return entries * _GROWTH if fits and helps else 0
 
     def _score(self, values: Assignment) -> None:
         chosen = {variable: values.get(variable, 0) for variable in self._maximised}

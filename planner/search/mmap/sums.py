@@ -1,7 +1,6 @@
 """The sum of a product of tables: exact where that fits, and else bounded by importance sampling."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,8 +9,7 @@ import numpy as np
 from planner.diagrams.space import Budget
 from planner.inference.elimination import Order, eliminate, find_order
 from planner.inference.tables import TableFactors, of_logs
-from planner.model.variables import Variable, size_of
-from planner.search.anytime import CALL
+from planner.search.anytime import CALL, at_once
 from planner.search.confidence import Confidence
 from planner.search.mmap.minibuckets import MiniBuckets
 from planner.search.mmap.pseudo_tree import PseudoTree
@@ -19,6 +17,7 @@ from planner.search.mmap.tables import LogTable, Narrowed, conditioned, with_sma
 
 _BATCH = 1000  # samples
 _CHEAP = 1e6  # entries; less is not worth simplifying
+_COST_OF_A_PART = 1e8
 _ENTRIES_OF_A_PROPOSAL = 2**14
 _TABLES_AT_ONCE = 6
 
@@ -53,7 +52,9 @@ class Sums:
             total = self._exact(tables, order)
             return Sum(total, total, True, total)
         entries = min(_ENTRIES_OF_A_PROPOSAL, self.most_cost)
-        proposal = MiniBuckets(tables, order.variables, set(), entries, self._budget)
+        proposal = at_once(
+            MiniBuckets(tables, self._budget).eliminate(order.variables, set(), entries)
+        )
         if proposal.upper == -math.inf:
             return Sum(-math.inf, -math.inf, True)
         proven = self._part(tables, order, proposal) if proves else -math.inf
@@ -69,18 +70,11 @@ class Sums:
         columns, _ = proposal.sample(_BATCH, self._rng)
         best = int(np.argmax(sum(table.at(columns) for table in tables)))
         tree = PseudoTree([table.scope for table in tables], order.variables)
-        clusters = [[variable, *context] for variable, context in tree.contexts.items()]
-        fixed: dict[Variable, int] = {}
-        while clusters and not self._fits(sum(sizes := list(map(size_of, clusters))), max(sizes)):
-            weights = Counter[Variable]()
-            for cluster, size in zip(clusters, sizes, strict=True):
-                weights.update(dict.fromkeys(cluster, size))
-            busiest = weights.most_common(1)[0][0]
-            fixed[busiest] = int(columns[busiest][best])
-            clusters = [rest for c in clusters if (rest := [v for v in c if v is not busiest])]
-            self._budget.tick(CALL * len(clusters) // 10)
+        most_cost = min(self.most_cost, _COST_OF_A_PART)
+        cutset = tree.cutset(order.variables, most_cost, self._rng) or order.variables
+        fixed = {variable: int(columns[variable][best]) for variable in cutset}
         free = [variable for variable in order.variables if variable not in fixed]
-        return self._exact(conditioned(tables, fixed), Order(free, 0, self.most_cost))
+        return self._exact(conditioned(tables, fixed), Order(free, 0, most_cost))
 
     def _order(self, tables: Sequence[LogTable], attempts: int) -> Order:
         return find_order([table.scope for table in tables], self._budget, most_attempts=attempts)

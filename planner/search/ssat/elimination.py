@@ -1,8 +1,8 @@
 """Dynamic programming over diagrams: eliminate the variables, from the innermost block outwards."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial, reduce
-from typing import TypeVar
 
 from planner.diagrams.space import Add, Budget, OutOfWork, Space, allowance
 from planner.inference.elimination import find_order
@@ -11,8 +11,7 @@ from planner.model.variables import BOOL, Variable
 from planner.search.anytime import Bounds, Task
 from planner.search.ssat.branching import Literals
 
-T = TypeVar("T")
-
+_SLOWNESS = 10  # of a step on large diagrams, beside one of the search
 _FIRST_TURN = 100_000  # steps of work
 
 
@@ -94,16 +93,15 @@ def eliminated(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Ta
     bounds.cap(max(value, formula.underflow))
 
 
-def _in_turns(operation: Callable[[], T], budget: Budget) -> Generator[None, None, T]:
+def _in_turns(operation: Callable[[], Add], budget: Budget) -> Generator[None, None, Add]:
     """An operation cannot pause, so one that overruns its turn starts again with a longer one."""
     turn = _FIRST_TURN
     while True:
-        try:
-            with allowance(budget, turn):
-                result = operation()
-        except OutOfWork:
-            turn *= 4
-            yield
-        else:
-            yield
+        before, result = budget.work, None
+        with suppress(OutOfWork), allowance(budget, turn):
+            result = operation()
+        budget.tick(_SLOWNESS * (budget.work - before))
+        yield
+        if result is not None:
             return result
+        turn *= 2

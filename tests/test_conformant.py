@@ -1,0 +1,159 @@
+"""Fixed plans, against a brute force over all sequences of actions."""
+
+import itertools
+import math
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from planner.search import answers
+from planner.search.conformant import chain
+from tests.support import GENERATORS, read
+
+EXACT = ["beliefs", "mmap", "ssat", "ilp"]
+CAKE = {1: 0, 2: 0, 3: 0.576, 4: 0.6912, 5: 0.82944, 6: 0.884736, 7: 0.9234432, 8: 0.95422464}
+
+
+def earned(mdp, plan):
+    """Minus infinity if an action may be illegal."""
+    belief, total = mdp.initial or dict.fromkeys(mdp.states, 1 / len(mdp.states)), 0
+    for step, action in enumerate(plan):
+        later, weight = defaultdict(float), mdp.discount**step
+        for state, p in belief.items():
+            if p > 0 and weight > 0 and mdp.moves[state]:
+                for q, reward, after in mdp.moves[state].get(action, [(1, -math.inf, state)]):
+                    total += weight * p * q * reward if q > 0 else 0
+                    later[after] += p * q
+        belief = later
+    return total
+
+
+def assert_is_optimal(kind, seed, horizon, **options):
+    text, mdp = GENERATORS[kind](seed)
+    model = read(text)
+    plans = itertools.product([action.name for action in model.actions], repeat=horizon)
+    best = pytest.approx(max(earned(mdp, plan) for plan in plans), rel=1e-9, abs=1e-9)
+    found, trace = answers.plan(model, horizon=horizon, **options)
+    assert found["proved"]
+    assert found["lower"] == best and found["upper"] == best
+    assert (earned(mdp, found["plan"]) if found["plan"] else -math.inf) == best
+    assert all(
+        point.upper >= found["lower"] - 1e-9 * max(1, abs(found["lower"]))
+        for point in trace
+        if found["plan"]
+    )
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(30))
+def test_belief_search_finds_the_best_plan(kind, seed):
+    assert_is_optimal(kind, seed, 4)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(8))
+def test_bounds_that_were_rounded_outwards_still_lead_to_it(kind, seed, monkeypatch):
+    monkeypatch.setattr(chain, "_MOST_NODES", 3)
+    assert_is_optimal(kind, seed, 4)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("method", "horizon"), [("mmap", 3), ("ssat", 2)])
+def test_the_translations_find_it_too(kind, seed, method, horizon):
+    assert_is_optimal(kind, seed, horizon, method=method)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plan_from_scenarios_is_scored_exactly(kind, seed):
+    text, mdp = GENERATORS[kind](seed)
+    model = read(text)
+    found = answers.plan(model, horizon=2, method="scenarios", samples=200, rounds=1).document
+    best = answers.plan(model, horizon=2).document["lower"]
+    assert found["lower"] == pytest.approx(
+        earned(mdp, found["plan"]) if found["plan"] else -math.inf
+    )
+    assert found["upper"] >= best - 1e-9
+
+
+@pytest.mark.parametrize("method", [*EXACT, "scenarios"])
+@pytest.mark.parametrize("horizon", CAKE)
+def test_the_cake(run, method, horizon):
+    found = run.json("plan", "cake", "--horizon", horizon, "--method", method)
+    assert found["lower"] == pytest.approx(CAKE[horizon], abs=1e-12)
+    assert found["proved"] or method == "scenarios"
+    assert len(found["plan"]) == horizon
+
+
+@pytest.mark.parametrize(
+    ("horizon", "chance"), [(5, 0.815863375), (10, 0.966887068518), (25, 0.999826203464)]
+)
+def test_the_sand_castle(run, horizon, chance):
+    found = run.json("plan", "sand_castle", "--horizon", horizon)
+    assert (found["lower"], found["upper"]) == pytest.approx((chance, chance), abs=1e-11)
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_a_goal_that_holds_at_the_start_counts(run, method):
+    options = "--from", "have=true", "--from", "eaten=true", "--horizon", 2, "--method", method
+    assert run.json("plan", "cake", *options)["lower"] == pytest.approx(1)
+
+
+TRAP = """
+state door: bool ~ bernoulli(0.999)
+action peek {{ {peek} }}
+action run {{ require door; reward 100 }}
+horizon 2
+"""
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_an_action_must_be_legal_in_every_state_that_it_may_meet(run, method):
+    Path("trap.txt").write_text(TRAP.format(peek="next door = true"))
+    assert run.json("plan", "trap.txt", "--method", method)["plan"] == ["peek", "run"]
+    Path("trap.txt").write_text(TRAP.format(peek="require not door"))
+    found = run.json("plan", "trap.txt", "--method", method)
+    assert (found["plan"], found["upper"], found["proved"]) == (None, "-inf", True)
+
+
+def test_unrolled_files_have_the_same_optimum(run):
+    run("convert", "cake", "-o", "cake.sdimacs")
+    assert run.json("ssat", "cake.sdimacs")["probability"] == pytest.approx(0.884736)
+    run("convert", "cake", "--horizon", 5, "-o", "cake.uai")
+    for algorithm in ("auto", "sbfs", "ldfs"):
+        found = run.json("mmap", "cake.uai", "--query-file", "cake.query", "--algorithm", algorithm)
+        assert 10 ** found["log10_lower"] == pytest.approx(0.82944) and found["proved"]
+
+
+def test_the_note_on_an_unrolled_file_turns_its_optimum_into_the_reward(run):
+    model = "sysadmin", "--set", "n=2", "--horizon", 2
+    words = run("convert", *model, "-o", "ring.sdimacs").stderr.split()
+    offset, scale = float(words[words.index("+") - 1]), float(words[words.index("+") + 1])
+    chance = run.json("ssat", "ring.sdimacs")["probability"]
+    assert offset + scale * chance == pytest.approx(run.json("plan", *model)["lower"])
+
+
+def test_a_stopped_search_gives_a_plan_and_bounds_and_its_trace(run):
+    options = "--horizon", 30, "--time-limit", 1, "--trace", "bounds.csv", "--trace", "bounds.svg"
+    found = run.json("plan", "sysadmin", "--set", "n=6", *options, code=3)
+    assert found["status"] == "time_limit" and len(found["plan"]) == 30
+    assert 0 < found["lower"] < float(found["upper"])
+    header, *_, last = Path("bounds.csv").read_text().splitlines()
+    assert header.startswith("seconds,lower,upper")
+    assert float(last.split(",")[1]) == pytest.approx(found["lower"])
+    assert "seconds" in Path("bounds.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["inventory"], "has real variables"),
+        (["machine"], "give --horizon"),
+        (["cake", "--from", "hav=true"], "did you mean 'have'"),
+        (["cake", "--trace", "bounds.doc"], "must end in one of"),
+    ],
+)
+def test_bad_questions(run, arguments, message):
+    assert message in run.error("plan", *arguments)
