@@ -17,7 +17,7 @@ from planner.search.anytime import Bounds, at_once
 from planner.search.mmap import graph, solver
 from planner.search.mmap.minibuckets import MiniBuckets
 from planner.search.mmap.sums import Sums
-from planner.search.mmap.tables import LogTable
+from planner.search.mmap.tables import LogTable, flat_tables
 from tests.random_networks import random_network
 from tests.support import SHARED, needs_shared
 
@@ -38,6 +38,7 @@ class Field:
         with np.errstate(divide="ignore"):
             self.logs = sum(np.log(t)[tuple(grid[s])] for s, t in zip(scopes, tables, strict=True))
             self.tables = [LogTable(t.scope, np.log(t.values)) for t in self.network.factors]
+        self.tables += flat_tables(self.network.variables, self.tables)
         asked = sorted(rng.choice(size, rng.integers(0, size), replace=False))
         self.query = [self.network.variables[number] for number in asked]
         self.sums = np.logaddexp.reduce(self.logs, tuple(set(range(size)) - set(asked)))
@@ -90,8 +91,7 @@ def test_each_pass_of_mini_buckets_is_a_bound(seed):
     field, budget = Field(seed, zeros=0.04), Budget()
     phases = dict.fromkeys(field.query, 1)
     order = find_order([t.scope for t in field.tables], budget, phases=phases).variables
-    unread = [v for v in field.network.variables if v not in order and v not in field.query]
-    best = field.sums.max() - sum(math.log(len(v.domain)) for v in unread)
+    best = field.sums.max()
     exact = at_once(MiniBuckets(field.tables, budget).eliminate(order, set(field.query)))
     assert exact.upper == pytest.approx(best)
     bound = at_once(MiniBuckets(field.tables, budget).eliminate(order, set(field.query), 4))
@@ -101,9 +101,8 @@ def test_each_pass_of_mini_buckets_is_a_bound(seed):
 
 
 def test_importance_weights_are_unbiased_and_below_the_bound():
-    field, budget = Field(2, spread=0.7), Budget()
+    field, budget = Field(2, size=14, spread=0.7), Budget()
     order = find_order([t.scope for t in field.tables], budget).variables
-    assert len(order) == 10
     proposal = at_once(MiniBuckets(field.tables, budget).eliminate(order, set(), 8))
     _, logs = proposal.sample(100_000, np.random.default_rng(0))
     ratios = np.exp(logs - np.logaddexp.reduce(field.logs, None))
@@ -112,13 +111,13 @@ def test_importance_weights_are_unbiased_and_below_the_bound():
 
 
 def test_sampled_sums_fail_no_more_often_than_delta_and_are_not_idle():
-    field, budget = Field(2, spread=0.7), Budget()
+    field, budget = Field(2, size=14, spread=0.7), Budget()
     total, algebra = (
         np.logaddexp.reduce(field.logs, None),
         TableFactors(Compilation(field.network, budget), 1),
     )
     found = [
-        Sums(algebra, 8, 0.5, seed, budget).of(field.tables, proves=True) for seed in range(60)
+        Sums(algebra, 0, 0.5, seed, budget).of(field.tables, proves=True) for seed in range(60)
     ]
     assert not any(each.is_exact for each in found)
     assert all(-math.inf < each.proven_lower <= total for each in found)
@@ -132,7 +131,7 @@ def test_sampled_searches_fail_no_more_often_than_delta_and_prove_nothing(algori
     failures = sampled = 0
     for seed in range(0, 80, 2):
         field = Field(seed, spread=0.5)
-        bounds = field.searched(60, algorithm=algorithm, seed=seed, sum_limit=0, delta=0.1)
+        bounds = field.searched(40, algorithm=algorithm, seed=seed, sum_limit=0, delta=0.1)
         (lower, upper, witness), best = bounds.sampled, field.sums.max()
         assert bounds.lower - 1e-9 <= field.worth(bounds.witness) and best <= bounds.upper + 1e-9
         failures += lower > field.worth(witness) + 1e-9 or upper < best - 1e-9
@@ -185,7 +184,7 @@ def test_sampled_bounds_are_marked(run):
     grid = [f"factor if x[{i}] == x[{j}] then 1.5 else 1" for i in range(12) for j in range(i)]
     Path("dense.txt").write_text("\n".join(["var x[0..11]: bool", *grid]))
     result = run(
-        "mmap", "dense.txt", "--query", "x[0]", "--sum-limit", 0, "--time-limit", 1, code=3
+        "mmap", "dense.txt", "--query", "x[0]", "--algorithm", "ldfs", "--sum-limit", 0, "--time-limit", 1, code=3
     )
     assert "wrong with probability at most 0.05" in result.stdout
     assert "not proved optimal" in result.stdout

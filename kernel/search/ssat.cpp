@@ -9,6 +9,7 @@ namespace planner::search {
 namespace {
 
 constexpr size_t kMostDepth = 2500;  // of branching; the stack holds little more
+constexpr size_t kWeightOfAPair = 4096;  // a clause of two literals, where a branch forces one
 
 }  // namespace
 
@@ -192,7 +193,8 @@ auto Ssat<Number>::gather(uint32_t first, Ids& pure) -> Part {
     for (Literal literal : {2 * variable, 2 * variable + 1}) {
       for (uint32_t clause : occurrences_[literal]) {
         if (true_counts_[clause] > 0) continue;
-        counts[literal % 2] += false_counts_[clause] > 0 ? 2 : 1;
+        const size_t left = clauses_[clause].size() - false_counts_[clause];
+        counts[literal % 2] += left == 2 ? kWeightOfAPair : false_counts_[clause] > 0 ? 2 : 1;
         if (std::exchange(clause_marks_[clause], mark_) == mark_) continue;
         if (false_counts_[clause] > 0) shrunk.push_back(clause);
         for (Literal other : clauses_[clause])
@@ -203,7 +205,7 @@ auto Ssat<Number>::gather(uint32_t first, Ids& pure) -> Part {
     if (counts[0] + counts[1] == 0) return {};
     const auto& [block, quantifier, _] = variables_[variable];
     const Literal commoner = 2 * variable + (counts[1] >= counts[0]);
-    if (quantifier == Quantifier::kMax && counts[0] * counts[1] == 0) pure.push_back(commoner);
+    if (quantifier == Quantifier::kMax && std::min(counts[0], counts[1]) == 0) pure.push_back(commoner);
     const std::tuple rank(-int64_t(block), counts[0] + counts[1], -int64_t(variable));
     if (rank > best) best = rank, choice = commoner ^ (quantifier == Quantifier::kMin);
   }

@@ -86,23 +86,24 @@ class Bounds(Generic[W]):
 
     def offer(self, value: float, witness: W) -> None:
         if value > self.lower:
-            self.lower, self.witness, self.upper = value, witness, max(self.upper, value)
+            self.lower, self.witness = float(value), witness
+            self.upper = max(self.upper, self.lower)
             self._record()
 
     def cap(self, upper: float) -> None:
         """Nothing is worth more than this, apart from what has been offered."""
-        if (upper := max(upper, self.lower)) < self.upper:
+        if (upper := max(float(upper), self.lower)) < self.upper:
             self.upper = upper
             self._record()
 
     def offer_sampled(self, value: float, witness: W) -> None:
         if value > self.sampled_lower:
-            self.sampled_lower, self.sampled_witness = value, witness
+            self.sampled_lower, self.sampled_witness = float(value), witness
             self._record()
 
     def cap_sampled(self, upper: float) -> None:
         if upper < self.sampled_upper:
-            self.sampled_upper = upper
+            self.sampled_upper = float(upper)
             self._record()
 
     def _record(self) -> None:

@@ -12,7 +12,6 @@ from planner.search.mmap.sums import Sums
 from planner.search.mmap.tables import Assignment, LogTable, conditioned
 
 _SMALL_SUM = 300_000  # entries; the kernel does such a sum in the time that Python needs to start
-_MOST_EFFORT = 12
 
 Site = tuple[Role, int, list[int], list[int], list[int], list[int]]
 
@@ -105,6 +104,6 @@ class _Leaves:
         assert top
         own = [self._tables[place] for member in tree.subtree(top) for place in tree.tables[member]]
         fixed = dict(zip(tree.contexts[top], values, strict=True))
-        found = self._sums.of(conditioned(own, fixed), min(visits, _MOST_EFFORT))
+        found = self._sums.of(conditioned(own, fixed), 1 + visits)
         self.have_sampled |= not found.is_exact
         return found.lower, found.upper

@@ -40,8 +40,8 @@ class Sums:
         self._confidence, self._rng = Confidence(delta), np.random.default_rng(seed)
         self.most_cost = most_cost
 
-    def of(self, tables: Sequence[LogTable], effort: int = 0, proves: bool = False) -> Sum:
-        """Each level of effort doubles the samples. `proves` asks for a proven lower bound too."""
+    def of(self, tables: Sequence[LogTable], batches: int = 1, proves: bool = False) -> Sum:
+        """`batches` is for sampling. `proves` asks for a proven lower bound too."""
         order = self._order(tables, 1)
         if order.cost > min(_CHEAP, self.most_cost) and self.most_cost > 0:
             tables = with_small_sums_done(
@@ -58,7 +58,7 @@ class Sums:
         if proposal.upper == -math.inf:
             return Sum(-math.inf, -math.inf, True)
         proven = self._part(tables, order, proposal) if proves else -math.inf
-        return Sum(*self._sampled(proposal, 2**effort), False, proven)
+        return Sum(*self._sampled(proposal, batches), False, proven)
 
     def _sampled(self, proposal: MiniBuckets, batches: int) -> tuple[float, float]:
         logs = np.concatenate([proposal.sample(_BATCH, self._rng)[1] for _ in range(batches)])
