@@ -184,7 +184,17 @@ def test_sampled_bounds_are_marked(run):
     grid = [f"factor if x[{i}] == x[{j}] then 1.5 else 1" for i in range(12) for j in range(i)]
     Path("dense.txt").write_text("\n".join(["var x[0..11]: bool", *grid]))
     result = run(
-        "mmap", "dense.txt", "--query", "x[0]", "--algorithm", "ldfs", "--sum-limit", 0, "--time-limit", 1, code=3
+        "mmap",
+        "dense.txt",
+        "--query",
+        "x[0]",
+        "--algorithm",
+        "ldfs",
+        "--sum-limit",
+        0,
+        "--time-limit",
+        1,
+        code=3,
     )
     assert "wrong with probability at most 0.05" in result.stdout
     assert "not proved optimal" in result.stdout

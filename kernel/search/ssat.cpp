@@ -8,7 +8,7 @@ namespace planner::search {
 
 namespace {
 
-constexpr size_t kMostDepth = 2500;  // of branching; the stack holds little more
+constexpr size_t kMostDepth = 2500;      // of branching; the stack holds little more
 constexpr size_t kWeightOfAPair = 4096;  // a clause of two literals, where a branch forces one
 
 }  // namespace
@@ -205,7 +205,8 @@ auto Ssat<Number>::gather(uint32_t first, Ids& pure) -> Part {
     if (counts[0] + counts[1] == 0) return {};
     const auto& [block, quantifier, _] = variables_[variable];
     const Literal commoner = 2 * variable + (counts[1] >= counts[0]);
-    if (quantifier == Quantifier::kMax && std::min(counts[0], counts[1]) == 0) pure.push_back(commoner);
+    if (quantifier == Quantifier::kMax && std::min(counts[0], counts[1]) == 0)
+      pure.push_back(commoner);
     const std::tuple rank(-int64_t(block), counts[0] + counts[1], -int64_t(variable));
     if (rank > best) best = rank, choice = commoner ^ (quantifier == Quantifier::kMin);
   }
