@@ -1,0 +1,156 @@
+"""`planner psdd learn`"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planner.cli import common, psdd_common
+from planner.errors import InputError, Source
+
+if TYPE_CHECKING:
+    from planner.psdd.learning import Setting
+
+
+@click.command(short_help="Learn a PSDD from data and constraints.")
+@click.argument("data_name", metavar="DATA")
+@click.option("--constraint", "names", multiple=True, metavar="CONSTRAINT", help="May be repeated.")
+@common.set_option
+@click.option(
+    "-o",
+    "--output",
+    type=common.PATH,
+    required=True,
+    metavar="FILE.psdd",
+    help="The .vtree goes beside it.",
+)
+@click.option(
+    "--smoothing",
+    type=click.FloatRange(0, 1e12),
+    metavar="K",
+    help="Added to every count.  [default: chosen on held-out rows]",
+)
+@click.option("--parameters-only", is_flag=True, help="Keep the constraint's circuit as it is.")
+@click.option(
+    "--vtree", type=common.PATH, metavar="FILE", help="[default: learned, or a circuit's own]"
+)
+@click.option("--valid", metavar="DATA", help="Rows to judge by.  [default: parts of DATA]")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out.")
+@psdd_common.seed_option
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Stop searching after this long.",
+)
+@common.json_option
+def learn(
+    data_name: str,
+    names: Sequence[str],
+    settings: Sequence[str],
+    output: Path,
+    smoothing: float | None,
+    parameters_only: bool,
+    vtree: Path | None,
+    valid: str | None,
+    ignore: Sequence[str],
+    seed: int,
+    time_limit: float | None,
+    as_json: bool,
+) -> None:
+    """Learn a distribution from DATA: a CSV file with names, a headerless file of 0 and 1, or
+    orders. An empty cell or ? is a missing value.
+
+    \b
+    Example:
+      planner psdd learn courses --constraint courses -o courses.psdd
+      planner psdd learn votes.txt --constraint rankings -o votes.psdd
+    """
+    from planner.psdd import learning, opening
+    from planner.psdd.constraints import Constraint, joint_encoding
+    from planner.psdd.encoding import MISSING
+    from planner.psdd.formats.circuits import psdd_text
+    from planner.psdd.formats.tables import read_data
+    from planner.psdd.formats.vtrees import read_vtree, vtree_text
+    from planner.solution.export import kind_of
+
+    kind_of(output, ["psdd"])
+    if smoothing != smoothing or time_limit != time_limit:
+        raise InputError("--smoothing and --time-limit take a number")
+    inputs = [Path(data_name), Path(valid) if valid else None, *opening.inputs_of(names)]
+    psdd_common.check_outputs([output, output.with_suffix(".vtree")], inputs)
+    source = opening.find_data(data_name)
+    parts = opening.open_parts(names, dict(common.pairs(settings)), vtree, source)
+    data = read_data(source, joint_encoding(parts) if parts else None, ignore)
+    psdd_common.note_unused(data, ignore)
+    held_out = read_data(opening.find_data(valid), data.encoding, ignore) if valid else None
+    given = read_vtree(Source.read(vtree)).vtree if vtree else None
+    options = learning.Options(smoothing, not parameters_only, given, seed, time_limit)
+
+    result = learning.learn(Constraint(parts, data.encoding), data, held_out, options)
+    circuit = result.psdd.circuit
+    in_use = [vtree, *opening.vtrees_of(names)]
+    psdd_common.write_with_vtree(output, psdd_text(result.psdd), vtree_text(circuit.vtree), in_use)
+    report = {
+        "status": result.status,
+        "rows": len(data.rows),
+        "incomplete_rows": int((data.rows == MISSING).any(axis=1).sum()),
+        "variables": len(data.encoding.variables),
+        "models": circuit.models,
+        "nodes": circuit.node_count,
+        "parameters": circuit.parameter_count,
+        "log_likelihood": float(result.psdd.log_probabilities(data.rows).mean()),
+        "held_out_log_likelihood": result.held_out,
+        **_described(result.setting),
+        "em_rounds": result.em_rounds,
+        "trials": [_described(s) | {"held_out_log_likelihood": x} for s, x in result.trials],
+    }
+    if as_json:
+        common.print_json(report)
+    else:
+        _print(report, output)
+    if result.status != "learned":
+        common.note("learning stopped early; the file holds the best that was reached")
+        raise SystemExit(
+            common.INTERRUPTED if result.status == "interrupted" else common.LIMIT_REACHED
+        )
+
+
+def _described(setting: "Setting") -> dict[str, Any]:
+    vtree, threshold, (amount, is_pooled) = setting
+    return {"vtree": vtree, "threshold": threshold, "smoothing": amount, "pooled": is_pooled}
+
+
+def _print(r: dict[str, Any], output: Path) -> None:
+    held_out = r["held_out_log_likelihood"]
+    growth = (
+        "no splits or clones"
+        if r["threshold"] == math.inf
+        else f"splits and clones that gain {r['threshold']:g}"
+    )
+    rows = [
+        (
+            "allowed",
+            f"{common.counted(r['models'], 'assignment')} of {common.counted(r['variables'], 'variable')}",
+        ),
+        (
+            "circuit",
+            f"{common.counted(r['nodes'], 'node')}, {common.counted(r['parameters'], 'free parameter')}",
+        ),
+        ("structure", f"{r['vtree']} vtree, {growth}"),
+        ("smoothing", f"{r['smoothing']:g}" + ", pooled" * r["pooled"]),
+        (
+            "log-likelihood",
+            f"{r['log_likelihood']:.6g} per row"
+            + ("" if held_out is None else f", {held_out:.6g} held out"),
+        ),
+    ]
+    if r["incomplete_rows"]:
+        gaps = common.counted(r["incomplete_rows"], "row")
+        rows.append(
+            ("missing values", f"in {gaps}; {common.counted(r['em_rounds'], 'round')} of EM")
+        )
+    rows.append(("written to", f"{output} and {output.with_suffix('.vtree')}"))
+    common.print_rows(f"Learned from {common.counted(r['rows'], 'row')}", rows)

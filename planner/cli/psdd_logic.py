@@ -1,0 +1,110 @@
+"""`planner psdd count` and `planner psdd equivalent`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from planner.cli import common, psdd_common
+from planner.errors import Source
+
+
+@click.command(short_help="Count what constraints allow, and compile them.")
+@click.argument("names", metavar="CONSTRAINT...", nargs=-1, required=True)
+@common.set_option
+@psdd_common.vtree_option
+@click.option("--minimize", is_flag=True, help="Search for a vtree that makes the SDD smaller.")
+@click.option(
+    "-o", "--output", type=common.PATH, metavar="FILE.sdd", help="The .vtree goes beside it."
+)
+@common.json_option
+def count(
+    names: Sequence[str],
+    settings: Sequence[str],
+    vtree: Path | None,
+    minimize: bool,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Say whether the constraints can hold together, and in exactly how many ways.
+
+    \b
+    Example:
+      planner psdd count paths:4x4
+      planner psdd count courses --minimize -o courses.sdd
+    """
+    from planner.psdd import logic, opening
+    from planner.psdd.constraints import Constraint
+    from planner.psdd.formats.lines import names_text
+    from planner.psdd.formats.vtrees import read_vtree
+    from planner.solution.export import kind_of
+
+    if output:
+        kind_of(output, ["sdd"])
+        psdd_common.check_outputs([output, output.with_suffix(".vtree")], opening.inputs_of(names))
+    constraint = Constraint(opening.open_parts(names, dict(common.pairs(settings)), vtree))
+    _, circuit = constraint.first_circuit(read_vtree(Source.read(vtree)).vtree if vtree else None)
+    if minimize or output:
+        compiler = logic.as_sdd(constraint.encoding, circuit, minimize)
+        circuit = compiler.circuit()
+        if output:
+            sdd, tree = compiler.texts()
+            in_use = [vtree, *opening.vtrees_of(names)]
+            psdd_common.write_with_vtree(
+                output, names_text(constraint.encoding) + sdd, tree, in_use
+            )
+    example = logic.example(constraint.encoding, circuit)
+    if as_json:
+        common.print_json(
+            {
+                "satisfiable": circuit.is_satisfiable,
+                "models": circuit.models,
+                "variables": len(constraint.encoding.variables),
+                "nodes": circuit.node_count,
+                "example": example,
+            }
+        )
+        return
+    rows = [
+        ("variables", f"{len(constraint.encoding.variables):,}"),
+        ("models", f"{circuit.models:,}"),
+    ]
+    rows += [("such as", psdd_common.spelled(example))] if example else []
+    rows += [("written to", f"{output} and {output.with_suffix('.vtree')}")] if output else []
+    common.print_rows("Satisfiable" if example else "Unsatisfiable", rows)
+
+
+@click.command(short_help="Decide whether two constraints allow the same.")
+@click.argument("names", metavar="CONSTRAINT CONSTRAINT", nargs=2)
+@common.set_option
+@common.json_option
+def equivalent(names: Sequence[str], settings: Sequence[str], as_json: bool) -> None:
+    """Decide whether two constraints allow the same, or show what only one of them allows.
+
+    \b
+    Example:
+      planner psdd equivalent courses courses.psdd
+    """
+    from planner.psdd import logic, opening
+
+    first, second = opening.open_parts(names, dict(common.pairs(settings)))
+    differences = dict(
+        zip(("only_first", "only_second"), logic.differences(first, second), strict=True)
+    )
+    is_same = not any(each.models for each in differences.values())
+    if as_json:
+        common.print_json(
+            {"equivalent": is_same} | {k: each._asdict() for k, each in differences.items()}
+        )
+    elif is_same:
+        click.secho("Equivalent", bold=True)
+    else:
+        rows = [
+            (
+                f"only {name}",
+                f"{common.counted(models, 'model')}, such as {psdd_common.spelled(example)}",
+            )
+            for name, (models, example) in zip(names, differences.values(), strict=True)
+            if example
+        ]
+        common.print_rows("Not equivalent", rows)

@@ -1,0 +1,83 @@
+"""`planner psdd explain` and `planner psdd draw`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from planner.cli import common, psdd_common
+from planner.errors import listing
+
+
+@click.command(short_help="Say what a node means.")
+@psdd_common.file_argument
+@click.argument("node", type=int, required=False)
+@psdd_common.vtree_option
+@common.json_option
+def explain(path: Path, node: int | None, vtree: Path | None, as_json: bool) -> None:
+    """Give the context of NODE, by default the root, and the independence that it states. Nodes
+    have the ids of the file, which draw shows.
+
+    \b
+    Example:
+      planner psdd explain courses.psdd
+    """
+    from planner.psdd.meaning import Meanings
+    from planner.psdd.opening import open_psdd
+
+    meaning = Meanings(open_psdd(path, vtree)).of(node)
+    if as_json:
+        common.print_json(meaning)
+    else:
+        common.print_rows(
+            f"Node {meaning['node']}, over {listing(meaning['variables'])}", _rows(meaning)
+        )
+
+
+def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("allows", f"{m['allows']} ({common.counted(m['models'], 'assignment')})")]
+    rows += [("or" if number else "context", text) for number, text in enumerate(m["contexts"])]
+    if (more := m["context_count"] - len(m["contexts"])) > 0:
+        rows.append(("or", common.counted(more, "more case")))
+    rows.append(("P(context)", f"{m['context_probability']:.6g}"))
+    for e in m["elements"]:
+        text = e["prime"]
+        if "sub" in e:
+            text = f"{text} [node {e['prime_node']}]; {e['sub']} [node {e['sub_node']}]"
+        rows.append((f"with {e['probability']:.6g}", text))
+    if m["other_variables"]:
+        inside, outside = listing(m["variables"]), listing(m["other_variables"])
+        rows.append(("independent", f"{{{inside}}} of {{{outside}}}, given the context"))
+    if m["sides"]:
+        left, right = map(listing, m["sides"])
+        which = " and which case above holds" * (len(m["elements"]) > 1)
+        rows.append(("independent", f"{{{left}}} of {{{right}}}, given the context{which}"))
+    return rows
+
+
+@click.command(short_help="Draw a small PSDD.")
+@psdd_common.file_argument
+@psdd_common.vtree_option
+@click.option(
+    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".dot .svg .png .pdf"
+)
+@click.option(
+    "--depth", type=click.IntRange(min=1), metavar="D", help="Draw only the top D levels."
+)
+def draw(path: Path, vtree: Path | None, output: Path, depth: int | None) -> None:
+    """Draw the circuit. A circle picks one of the boxes under it, and a box joins a prime, on a
+    solid arrow, with a sub, on a dashed one.
+
+    \b
+    Example:
+      planner psdd draw courses.psdd -o courses.png
+    """
+    from planner.psdd.drawing import to_dot
+    from planner.psdd.opening import open_psdd
+    from planner.solution import dot
+    from planner.solution.export import DRAWINGS, kind_of
+    from planner.solution.replacing import write_file
+
+    kind = kind_of(output, DRAWINGS)
+    psdd_common.check_outputs([output], [path, vtree])
+    write_file(output, dot.render(to_dot(open_psdd(path, vtree), depth), kind))

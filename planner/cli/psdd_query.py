@@ -1,0 +1,210 @@
+"""`planner psdd query` and `planner psdd sample`"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planner.cli import common, psdd_common
+from planner.errors import InputError
+
+if TYPE_CHECKING:
+    from planner.psdd.distribution import Psdd
+    from planner.psdd.encoding import Rows
+
+given_option = click.option(
+    "--given", multiple=True, metavar="NAME=VALUE", help="Evidence; may be repeated."
+)
+_MOST_CELLS = 10**8
+
+
+def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
+    row = psdd.encoding.row(common.pairs(given))
+    if psdd.log_probabilities(row)[0] == -math.inf:
+        raise InputError(f"the evidence has probability 0: {' '.join(given)}")
+    return row
+
+
+@click.command(short_help="Likelihoods, marginals, conditionals and most likely completions.")
+@psdd_common.file_argument
+@click.argument("event", metavar="[NAME=VALUE]...", nargs=-1)
+@psdd_common.vtree_option
+@given_option
+@click.option("--data", metavar="DATA", help="Score these rows, and answer for each of them.")
+@click.option("--marginals", is_flag=True, help="The distribution of every variable.")
+@click.option("--most-likely", is_flag=True, help="The most likely completion.")
+@click.option(
+    "-o", "--output", type=common.PATH, metavar="FILE.csv", help="Write each row's answers."
+)
+@common.json_option
+def query(
+    path: Path,
+    event: Sequence[str],
+    vtree: Path | None,
+    given: Sequence[str],
+    data: str | None,
+    marginals: bool,
+    most_likely: bool,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Give the probability of the NAME=VALUE pairs, and the other answers that are asked for. They
+    are conditional on --given, or on each row of --data.
+
+    \b
+    Example:
+      planner psdd query courses.psdd kr=true --given ai=true
+      planner psdd query courses.psdd --data students.csv --most-likely -o completed.csv
+    """
+    from planner.psdd import answers, opening
+    from planner.psdd.formats.tables import read_data
+    from planner.solution.export import kind_of
+    from planner.solution.replacing import write_file
+
+    if data and given:
+        raise InputError("each row of --data is its own evidence, so there is no use for --given")
+    if output:
+        kind_of(output, ["csv"])
+        psdd_common.check_outputs([output], [path, vtree, Path(data) if data else None])
+    psdd = opening.open_psdd(path, vtree).psdd
+    circuit = psdd.circuit
+    report: dict[str, Any] = {
+        "variables": len(psdd.encoding.variables),
+        "models": circuit.models,
+        "nodes": circuit.node_count,
+        "parameters": circuit.parameter_count,
+        "log_likelihood": None,
+    }
+    if data:
+        table = read_data(opening.find_data(data), psdd.encoding)
+        psdd_common.note_unused(table)
+        psdd, rows = replace(psdd, encoding=table.encoding), table.rows
+        logs = psdd.log_probabilities(rows)
+        impossible = (logs == -math.inf).nonzero()[0]
+        report |= {
+            "log_likelihood": float(logs.mean()),
+            "rows": len(rows),
+            "impossible_rows": len(impossible),
+        }
+        if len(impossible):
+            common.note(
+                f"probability 0 for {common.counted(len(impossible), 'row')}, "
+                f"the first on line {table.at(impossible[0]).line} of {data}"
+            )
+    else:
+        rows = _evidence(psdd, given)
+    each = []
+    if event or marginals or most_likely or output or given:
+        asked = psdd.encoding.row(common.pairs(event)) if event else None
+        each = answers.answers(psdd, rows, asked, marginals, most_likely)
+    if output:
+        write_file(output, answers.to_csv(psdd.encoding, each).encode())
+    elif each:
+        report |= {"answers": each} if data else each[0]
+    if as_json:
+        common.print_json(report)
+    elif "answers" in report:
+        click.echo(answers.to_csv(psdd.encoding, each), nl=False)
+    else:
+        common.print_rows(
+            str(path), _rows(report, event, given) + [("written to", str(output))] * bool(output)
+        )
+
+
+def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list[tuple[str, str]]:
+    rows = [
+        (
+            "allowed",
+            f"{common.counted(r['models'], 'assignment')} of {common.counted(r['variables'], 'variable')}",
+        ),
+        (
+            "circuit",
+            f"{common.counted(r['nodes'], 'node')}, {common.counted(r['parameters'], 'free parameter')}",
+        ),
+    ]
+    if "rows" in r:
+        rows.append(
+            (
+                "log-likelihood",
+                f"{r['log_likelihood']:.7g} per row, over {common.counted(r['rows'], 'row')}",
+            )
+        )
+    if given and "evidence_probability" in r:
+        rows.append((f"P({', '.join(given)})", f"{r['evidence_probability']:.6g}"))
+    if "probability" in r:
+        condition = f" | {', '.join(given)}" * bool(given)
+        rows.append((f"P({', '.join(event)}{condition})", f"{r['probability']:.6g}"))
+    if "most_likely" in r:
+        chance = f"probability {r['most_likely_probability']:.6g}"
+        rows.append(("most likely", f"{psdd_common.spelled(r['most_likely'])} ({chance})"))
+    for name, chances in r.get("marginals", {}).items():
+        rows.append((name, "  ".join(f"{value} {chance:.6g}" for value, chance in chances.items())))
+    return rows
+
+
+@click.command(short_help="Draw assignments from a PSDD.")
+@psdd_common.file_argument
+@psdd_common.vtree_option
+@click.option(
+    "-n", "--count", type=click.IntRange(1, 10**7), default=10, show_default=True, metavar="N"
+)
+@given_option
+@psdd_common.seed_option
+@click.option(
+    "-o",
+    "--output",
+    type=common.PATH,
+    metavar="FILE",
+    help=".csv, or .data for 0 and 1 with no header.",
+)
+@common.json_option
+def sample(
+    path: Path,
+    vtree: Path | None,
+    count: int,
+    given: Sequence[str],
+    seed: int,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Print N independent draws as CSV. None breaks a constraint.
+
+    \b
+    Example:
+      planner psdd sample courses.psdd -n 5 --given logic=true
+    """
+    import numpy as np
+
+    from planner.psdd import opening
+    from planner.solution.export import kind_of
+    from planner.solution.listings import csv_text
+    from planner.solution.replacing import write_file
+
+    kind = kind_of(output, ["csv", "data"]) if output else "csv"
+    psdd_common.check_outputs([output] if output else [], [path, vtree])
+    psdd = opening.open_psdd(path, vtree).psdd
+    if count * psdd.encoding.width > _MOST_CELLS:
+        raise InputError(
+            f"at most {_MOST_CELLS // psdd.encoding.width:,} rows of this size are drawn at once"
+        )
+    row = _evidence(psdd, given)
+    rows = psdd.sample(np.repeat(row, count, axis=0), np.random.default_rng(seed))
+    if as_json and not output:
+        common.print_json({"count": count, "samples": psdd.encoding.decoded(rows)})
+        return
+    if kind == "data":
+        text = "".join(",".join(map(str, bits)) + "\n" for bits in rows.tolist())
+    else:
+        cases = psdd.encoding.decoded(rows)
+        text = csv_text(list(cases[0]), [list(case.values()) for case in cases])
+    if not output:
+        click.echo(text, nl=False)
+        return
+    write_file(output, text.encode())
+    if as_json:
+        common.print_json({"count": count})
+    else:
+        click.echo(f"wrote {common.counted(count, 'row')} to {output}")

@@ -1,0 +1,1 @@
+"""Probabilistic sentential decision diagrams: distributions over what a constraint allows."""

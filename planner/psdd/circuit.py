@@ -1,0 +1,207 @@
+"""A set of assignments, as an SDD that is normalised for its vtree and has no false element."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.errors import TooLarge
+from planner.psdd.vtree import Vtree
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
+State = TypeVar("State", bound=Hashable)
+
+MOST_ELEMENTS = 12_000_000
+_MOST_STATES = 3_000_000
+
+
+def starts_of(widths: Sequence[int] | Ints) -> Ints:
+    return np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
+
+
+def spread(firsts: Ints, widths: Ints) -> tuple[Ints, Ints]:
+    """The members of some ranges, one range after another, and the range that each belongs to."""
+    owners = np.repeat(np.arange(len(widths)), widths)
+    return np.arange(len(owners)) + (firsts - starts_of(widths)[:-1])[owners], owners
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The nodes of one vtree node. Node n has the elements from `starts[n]` to `starts[n + 1]`.
+
+    An element joins a prime, a node of the left child, with a sub, a node of the right child. The
+    elements of a node exclude each other. At a leaf the primes are the values 0 and 1 and the subs
+    are 0, so a literal has one element and "true" has two.
+    """
+
+    starts: Ints
+    primes: Ints
+    subs: Ints
+
+    @classmethod
+    def of(cls, nodes: Sequence[Sequence[tuple[int, int]]]) -> "Layer":
+        pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
+        return cls(starts_of(list(map(len, nodes))), pairs[:, 0].copy(), pairs[:, 1].copy())
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def widths(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(len(self)), self.widths)
+
+    def span(self, node: int) -> range:
+        return range(self.starts[node], self.starts[node + 1])
+
+    def elements(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """The elements of these nodes, and for each the place of its node among them."""
+        return spread(self.starts[nodes], self.widths[nodes])
+
+    def pairs(self) -> list[list[tuple[int, int]]]:
+        """The prime and the sub of each element, node by node."""
+        flat = list(zip(self.primes.tolist(), self.subs.tolist(), strict=True))
+        starts = self.starts.tolist()
+        return [flat[starts[node] : starts[node + 1]] for node in range(len(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """The root is node 0 of the root's layer. If nothing is allowed, every layer is empty."""
+
+    vtree: Vtree
+    layers: Sequence[Layer]  # by vtree node
+
+    @property
+    def is_satisfiable(self) -> bool:
+        return len(self.layers[self.vtree.root]) > 0
+
+    @property
+    def node_count(self) -> int:
+        return sum(map(len, self.layers))
+
+    @cached_property
+    def size(self) -> int:
+        """The number of elements, those at the leaves included."""
+        return sum(len(layer.primes) for layer in self.layers)
+
+    @property
+    def parameter_count(self) -> int:
+        return self.size - self.node_count
+
+    @cached_property
+    def counts(self) -> dict[int, NDArray[Any]]:
+        """The models of each node, as Python's integers."""
+        counts: dict[int, NDArray[Any]] = {}
+        for v in self.vtree.upwards:
+            layer = self.layers[v]
+            if v in self.vtree.children:
+                left, right = self.vtree.children[v]
+                each = counts[left][layer.primes] * counts[right][layer.subs]
+                counts[v] = np.add.reduceat(each, layer.starts[:-1])
+            else:
+                counts[v] = layer.widths.astype(object)
+        return counts
+
+    @property
+    def models(self) -> int:
+        return int(self.counts[self.vtree.root].sum())
+
+
+def unfolded(
+    vtree: Vtree,
+    first: State,
+    elements: Callable[[int, State], Iterable[tuple[State, State]]],
+    values: Callable[[int, State], Iterable[int]],
+) -> Circuit:
+    """Build from the root down, with one node for each state that reaches a vtree node.
+
+    `elements` gives a state's primes and subs at an inner node, and `values` what it allows at a
+    leaf. A state may turn out to allow nothing.
+    """
+    states: dict[int, dict[State, int]] = {vtree.root: {first: 0}}
+    layers: dict[int, Layer] = {}
+    made = 0
+    for v in vtree.downwards:
+        own = states.pop(v)
+        if (made := made + len(own)) > _MOST_STATES:
+            raise TooLarge(f"the circuit would have over {_MOST_STATES:,} nodes")
+        if v not in vtree.children:
+            layers[v] = Layer.of([[(value, 0) for value in values(v, state)] for state in own])
+            continue
+        primes, subs = (states.setdefault(child, {}) for child in vtree.children[v])
+        layers[v] = Layer.of(
+            [
+                [
+                    (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
+                    for prime, sub in elements(v, state)
+                ]
+                for state in own
+            ]
+        )
+    return merged(pruned(vtree, layers))
+
+
+def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:
+    """Without the nodes that allow nothing, and those that the root does not reach."""
+    kept: dict[int, Flags] = {}
+    alive: dict[int, Flags] = {}
+    for v in vtree.upwards:
+        layer = layers[v]
+        kept[v] = np.ones(len(layer.primes), bool)
+        for child, nodes in zip(
+            vtree.children.get(v, ()), (layer.primes, layer.subs), strict=False
+        ):
+            kept[v] &= alive[child][nodes]
+        alive[v] = np.bincount(layer.owners[kept[v]], minlength=len(layer)) > 0
+    reached = {vtree.root: np.flatnonzero(alive[vtree.root][:1])}
+    result: dict[int, Layer] = {}
+    for v in vtree.downwards:
+        layer, nodes = layers[v], reached.pop(v)
+        elements, owners = layer.elements(nodes)
+        elements, owners = elements[kept[v][elements]], owners[kept[v][elements]]
+        sides = [layer.primes[elements], layer.subs[elements]]
+        for side, child in enumerate(vtree.children.get(v, ())):
+            reached[child], sides[side] = np.unique(sides[side], return_inverse=True)
+        result[v] = Layer(starts_of(np.bincount(owners, minlength=len(nodes))), *sides)
+    return Circuit(vtree, [result[v] for v in range(len(vtree))])
+
+
+def merged(circuit: Circuit) -> Circuit:
+    """With one node for all that have the same elements."""
+    vtree, layers = circuit.vtree, list(circuit.layers)
+    renamed: dict[int, Ints] = {}
+    for v in vtree.upwards:
+        layer = layers[v]
+        if v in vtree.children:
+            left, right = (renamed.pop(child) for child in vtree.children[v])
+            layer = Layer(layer.starts, left[layer.primes], right[layer.subs])
+        distinct: dict[tuple[tuple[int, int], ...], int] = {}
+        numbers = [distinct.setdefault(tuple(sorted(n)), len(distinct)) for n in layer.pairs()]
+        renamed[v], layers[v] = np.array(numbers, np.int64), Layer.of(list(distinct))
+    return Circuit(vtree, layers)
+
+
+def untied(circuit: Circuit) -> Circuit:
+    """Each use of a free variable gets a node of its own, and with it a parameter of its own."""
+    vtree, layers = circuit.vtree, list(circuit.layers)
+    for v, children in vtree.children.items():
+        sides = [layers[v].primes, layers[v].subs]
+        for side, child in enumerate(children):
+            if child not in vtree.children:
+                leaf, uses = layers[child], sides[side]
+                keys = np.where(leaf.widths[uses] == 2, len(leaf) + np.arange(len(uses)), uses)
+                _, firsts, sides[side] = np.unique(keys, return_index=True, return_inverse=True)
+                elements, _ = leaf.elements(uses[firsts])
+                starts = starts_of(leaf.widths[uses[firsts]])
+                layers[child] = Layer(starts, leaf.primes[elements], leaf.subs[elements])
+        layers[v] = Layer(layers[v].starts, *sides)
+    return Circuit(vtree, layers)

@@ -1,0 +1,110 @@
+"""The user's variables, and the bits that stand for them in a circuit."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.errors import TooLarge
+from planner.model.variables import BOOL, Finite, Kind, Value, Variable, show
+from planner.psdd.vtree import Shape, balanced
+from planner.solution.states import StateReader
+
+Rows: TypeAlias = NDArray[np.int8]
+"""One column for each bit, which holds 0, 1 or MISSING."""
+
+MISSING = -1
+MOST_BITS = 10_000
+
+
+def is_boolean(variable: Variable) -> bool:
+    return variable.domain.kind is Kind.BOOL and len(variable.domain) == 2
+
+
+def check_width(bits: int) -> None:
+    if bits > MOST_BITS:
+        raise TooLarge(f"a circuit has at most {MOST_BITS:,} boolean variables, not {bits:,}")
+
+
+class Encoding:
+    """A boolean is one bit. Any other variable has a bit for each value, of which one is set."""
+
+    def __init__(self, variables: Sequence[Variable], is_named: bool = True) -> None:
+        self.variables = tuple(variables)
+        self.is_named = is_named  # or the names are only x1, x2, ...
+        self.bits: dict[Variable, range] = {}
+        self.width = 0
+        for variable in variables:
+            count = 1 if is_boolean(variable) else len(variable.domain)
+            self.bits[variable] = range(self.width, self.width + count)
+            self.width += count
+        check_width(self.width)
+
+    @classmethod
+    def numbered(cls, width: int) -> "Encoding":
+        check_width(width)
+        return cls([Variable(f"x{number + 1}", BOOL) for number in range(width)], is_named=False)
+
+    @classmethod
+    def of_rankings(cls, items: Sequence[Value]) -> "Encoding":
+        domain = Finite(tuple(items))
+        return cls([Variable(f"rank[{place + 1}]", domain) for place in range(len(items))])
+
+    @property
+    def is_ranking(self) -> bool:
+        return all(
+            variable.name == f"rank[{place + 1}]"
+            and variable.domain == self.variables[0].domain
+            and len(self.bits[variable]) == len(self.variables)
+            for place, variable in enumerate(self.variables)
+        )
+
+    @cached_property
+    def reader(self) -> StateReader:
+        return StateReader(self.variables)
+
+    @cached_property
+    def bit_names(self) -> list[str]:
+        return [
+            v.name if is_boolean(v) else f"{v.name}={show(v.domain.values[place])}"
+            for v, bits in self.bits.items()
+            for place in range(len(bits))
+        ]
+
+    def blocks(self) -> list[Shape]:
+        """For each variable, a vtree over its bits."""
+        return [balanced(bits) for bits in self.bits.values()]
+
+    def codes(self, variable: Variable) -> Rows:
+        """The bits of each value and, in the last row, of a missing one."""
+        if is_boolean(variable):
+            return np.array([*variable.domain.values, MISSING], np.int8)[:, None]
+        count = len(variable.domain)
+        return np.vstack([np.eye(count, dtype=np.int8), np.full(count, MISSING, np.int8)])
+
+    def row(self, pairs: Iterable[tuple[str, Value]]) -> Rows:
+        """A table of one row, in which only these variables have values."""
+        row = np.full((1, self.width), MISSING, np.int8)
+        for variable, position in self.reader.partial_state(pairs).items():
+            row[0, self.bits[variable]] = self.codes(variable)[int(position)]
+        return row
+
+    def decoded(self, rows: Rows) -> list[dict[str, Value]]:
+        """The values in complete rows."""
+        columns = [
+            (rows[:, bits[0]] == 1).tolist()
+            if is_boolean(variable)
+            else [variable.domain.values[i] for i in rows[:, bits].argmax(axis=1).tolist()]
+            for variable, bits in self.bits.items()
+        ]
+        names = [variable.name for variable in self.variables]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def distinct(rows: Rows) -> tuple[Rows, NDArray[np.int64]]:
+    """The different rows, and the place of each row among them."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return rows[firsts], places

@@ -1,0 +1,1 @@
+"""The files of constraints, circuits and data."""

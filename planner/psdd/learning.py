@@ -1,0 +1,208 @@
+"""Learn a PSDD: choose a vtree, a threshold for growth and a smoothing on held-out rows."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.psdd.circuit import Circuit, Floats, untied
+from planner.psdd.constraints import Constraint
+from planner.psdd.dependence import mutual_information, suggested_vtrees
+from planner.psdd.distribution import Psdd
+from planner.psdd.encoding import MISSING, Rows, distinct
+from planner.psdd.formats.tables import Data
+from planner.psdd.growing import Grower
+from planner.psdd.parameters import Smoothing, counts_of, estimated, maximised
+from planner.psdd.traces import traces
+from planner.psdd.vtree import Vtree
+
+_THRESHOLDS = (64.0, 16.0, 8.0, 4.0, 2.0, 1.0, 0.5)
+_SMOOTHINGS = (Smoothing(1), Smoothing(0.25), *[Smoothing(k, True) for k in (1, 4, 16)])
+_LAPLACE = _SMOOTHINGS[0]
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 2000  # rows, after which the other folds are not needed
+_FEWEST_ROWS = 10  # of which any can be held out
+_PATIENCE = 2  # thresholds in a row that may do worse than the best
+_FILLING_ROUNDS, _FILLING_THRESHOLD = 8, 4.0
+
+
+@dataclass(frozen=True)
+class Options:
+    smoothing: float | None = None  # by default it is chosen
+    grows: bool = True  # or only the parameters are learned
+    vtree: Vtree | None = None
+    seed: int = 0
+    time_limit: float | None = None
+
+
+class Setting(NamedTuple):
+    vtree: str  # the name of a base circuit
+    threshold: float  # what a split or a clone must gain
+    smoothing: Smoothing
+
+
+@dataclass
+class Learned:
+    psdd: Psdd
+    setting: Setting
+    status: str = "learned"
+    held_out: float | None = None  # the mean log-likelihood by which the setting was chosen
+    em_rounds: int = 0
+    trials: list[tuple[Setting, float]] = field(default_factory=list)
+
+
+def learn(constraint: Constraint, data: Data, valid: Data | None, options: Options) -> Learned:
+    """A time limit or Ctrl-C ends the search, and the result is the best so far."""
+    deadline = time.monotonic() + (math.inf if options.time_limit is None else options.time_limit)
+
+    def poll() -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    name, base = constraint.first_circuit(options.vtree)
+    for table in (data, valid) if valid else (data,):
+        constraint.check(base, table)
+    learner = _Learner(constraint, {name: base}, data.rows, options, poll)
+    try:
+        learner.search(valid.rows if valid else None)
+    except TimeoutError:
+        learner.result.status = "time_limit"
+    except KeyboardInterrupt:
+        learner.result.status = "interrupted"
+    learner.finish()
+    return learner.result
+
+
+class _Fold:
+    """Complete rows to learn from, and rows to judge by."""
+
+    def __init__(self, bases: Mapping[str, Circuit], train: Rows, held_out: Rows) -> None:
+        self.train = train
+        self.held_out = held_out
+        self._bases = bases
+        self._grower: tuple[str, Grower] | None = None
+
+    @cached_property
+    def _information(self) -> Floats:
+        return mutual_information(self.train)
+
+    def circuit(self, name: str, threshold: float) -> Circuit:
+        if threshold == math.inf:
+            return untied(self._bases[name])
+        if not self._grower or self._grower[0] != name:
+            self._grower = name, Grower(self._bases[name], self.train, self._information)
+        return self._grower[1].grown(threshold)
+
+    def scores(self, name: str, threshold: float, smoothings: Sequence[Smoothing]) -> Floats:
+        circuit = self.circuit(name, threshold)
+        counts = counts_of(circuit, self.train)
+        weights = [estimated(circuit, counts, each.priors(circuit, counts)) for each in smoothings]
+        different, places = distinct(self.held_out)
+        totals, masses = np.zeros(len(smoothings)), np.bincount(places)
+        for part, trace in traces(circuit, different):
+            totals += [trace.up(each)[0] @ masses[part] for each in weights]
+        return totals
+
+
+class _Learner:
+    def __init__(
+        self,
+        constraint: Constraint,
+        bases: dict[str, Circuit],
+        rows: Rows,
+        options: Options,
+        poll: Callable[[], None],
+    ) -> None:
+        self._constraint, self._bases, self._options, self._poll = constraint, bases, options, poll
+        self._rows = self._filled = rows
+        self._is_partial = bool((rows == MISSING).any())
+        self._rng = np.random.default_rng(options.seed)
+        ((name, base),) = bases.items()
+        self.result = Learned(
+            Psdd.uniform(constraint.encoding, base), Setting(name, math.inf, _LAPLACE)
+        )
+        self._fill(self.result.psdd)
+
+    def search(self, valid: Rows | None) -> None:
+        options, result = self._options, self.result
+        self._settle_filling()
+        if options.grows and options.vtree is None:
+            information = mutual_information(self._filled)
+            vtrees = suggested_vtrees(self._constraint.encoding, information)
+            (first,) = self._bases.values()
+            for name, base in self._constraint.other_circuits(first, vtrees):
+                self._bases[name] = base
+                self._poll()
+        # Without smoothing, one unseen row would give every setting the same score.
+        smoothings = (
+            _SMOOTHINGS if options.smoothing is None else [Smoothing(options.smoothing or 0.25)]
+        )
+        folds = list(self._folds(valid))
+        count = sum(len(fold.held_out) for fold in folds)
+        for name in self._bases if folds else ():
+            best, failures = -math.inf, 0
+            for threshold in (math.inf, *_THRESHOLDS * options.grows):
+                self._poll()
+                scores = np.sum([f.scores(name, threshold, smoothings) for f in folds], 0) / count
+                setting = Setting(name, threshold, smoothings[scores.argmax()])
+                result.trials.append((setting, score := float(scores.max())))
+                if result.held_out is None or score > result.held_out + 1e-9:
+                    result.setting, result.held_out = setting, score
+                failures = failures + 1 if score < best - 1e-9 else 0
+                best = max(best, score)
+                if failures == _PATIENCE:
+                    break
+
+    def finish(self) -> None:
+        """Learn from all rows, with the best setting."""
+        result = self.result
+        if self._options.smoothing is not None:
+            result.setting = result.setting._replace(smoothing=Smoothing(self._options.smoothing))
+        name, threshold, smoothing = result.setting
+        circuit = _Fold(self._bases, self._filled, self._rows[:0]).circuit(name, threshold)
+        counts = counts_of(circuit, self._filled)
+        priors = smoothing.priors(circuit, counts)
+        # EM never leaves a probability of 0, so it must not start at one.
+        first = [each + 0.5 for each in priors] if self._is_partial else priors
+        result.psdd = Psdd(result.psdd.encoding, circuit, estimated(circuit, counts, first))
+        if not self._is_partial or result.status != "learned":
+            return
+
+        def keep(psdd: Psdd) -> None:
+            result.psdd, result.em_rounds = psdd, result.em_rounds + 1
+            self._poll()
+
+        try:
+            maximised(result.psdd, self._rows, priors, keep)
+        except TimeoutError:
+            result.status = "time_limit"
+        except KeyboardInterrupt:
+            result.status = "interrupted"
+
+    def _fill(self, psdd: Psdd) -> None:
+        if self._is_partial:
+            self._filled = psdd.sample(self._rows, self._rng)
+
+    def _settle_filling(self) -> None:
+        """Structure is learned from complete rows, so the gaps are drawn from better and better
+        models. This is stochastic EM."""
+        threshold = _FILLING_THRESHOLD if self._options.grows else math.inf
+        for _ in range(_FILLING_ROUNDS * self._is_partial):
+            self._poll()
+            fold = _Fold(self._bases, self._filled, self._rows[:0])
+            circuit = fold.circuit(self.result.setting.vtree, threshold)
+            counts = counts_of(circuit, self._filled)
+            weights = estimated(circuit, counts, _LAPLACE.priors(circuit, counts))
+            self._fill(replace(self.result.psdd, circuit=circuit, weights=weights))
+
+    def _folds(self, valid: Rows | None) -> Iterator[_Fold]:
+        if valid is not None:
+            yield _Fold(self._bases, self._filled, valid)
+        elif len(self._rows) >= _FEWEST_ROWS:
+            folds = self._rng.permutation(len(self._rows)) % _FOLDS
+            for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(folds)))):
+                yield _Fold(self._bases, self._filled[folds != fold], self._rows[folds == fold])

@@ -1,0 +1,103 @@
+"""Maximum-likelihood parameters: by counting, and by EM where values are missing."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.psdd.circuit import Circuit, Floats, Ints, Layer
+from planner.psdd.distribution import Psdd
+from planner.psdd.encoding import Rows, distinct
+from planner.psdd.traces import Trace, traces
+
+MOST_ROUNDS = 500
+_LEAST_GAIN = 1e-6  # of the objective, for each row, for EM to go on
+_MOST_KEPT_STEPS = 2**24  # the traces beyond are made again in every round
+_POOLING_ROUNDS = 20
+
+
+class Smoothing(NamedTuple):
+    """A node of n elements gets n times `amount` imagined rows. They are shared out evenly or, if
+    `is_pooled`, as the other nodes of its layer choose among the same primes."""
+
+    amount: float
+    is_pooled: bool = False
+
+    def priors(self, circuit: Circuit, counts: Sequence[Floats]) -> list[Floats]:
+        shapes = (
+            map(_pooled, circuit.layers, counts) if self.is_pooled else map(np.ones_like, counts)
+        )
+        return [self.amount * shape for shape in shapes]
+
+
+def _pooled(layer: Layer, counts: Floats) -> Floats:
+    """Luce's model of choice: each prime has one appeal, in whichever node it stands."""
+    wins, rows = np.bincount(layer.primes, counts) + 1, np.bincount(layer.owners, counts)
+    appeal = wins
+    for _ in range(_POOLING_ROUNDS if 1 < len(layer) < len(counts) else 0):
+        pressure = rows / np.bincount(layer.owners, appeal[layer.primes])
+        appeal = wins / (np.bincount(layer.primes, pressure[layer.owners]) + 1 / appeal.sum())
+    own = appeal[layer.primes]
+    shape: Floats = own * (layer.widths / np.bincount(layer.owners, own))[layer.owners]
+    return shape
+
+
+def counts_of(circuit: Circuit, rows: Rows) -> list[Floats]:
+    """How many of these complete rows pass through each element."""
+    different, places = distinct(rows)
+    masses, counts = np.bincount(places), [np.zeros(len(each.primes)) for each in circuit.layers]
+    for part, trace in traces(circuit, different):
+        for v, steps in trace.steps.items():
+            counts[v] += np.bincount(steps.elements, masses[part][steps.rows], len(counts[v]))
+    return counts
+
+
+def estimated(circuit: Circuit, counts: Sequence[Floats], priors: Sequence[Floats]) -> list[Floats]:
+    """The logarithm of each element's share of its node. With nothing to go by, shares are even."""
+    weights = []
+    for layer, count, prior in zip(circuit.layers, counts, priors, strict=True):
+        smoothed = count + prior
+        smoothed += (np.bincount(layer.owners, smoothed) == 0)[layer.owners]
+        with np.errstate(divide="ignore"):
+            weights.append(np.log(smoothed / np.bincount(layer.owners, smoothed)[layer.owners]))
+    return weights
+
+
+def maximised(
+    start: Psdd, rows: Rows, priors: Sequence[Floats], after_round: Callable[[Psdd], None]
+) -> None:
+    """EM, to a local maximum of the likelihood of the rows, the imagined ones included."""
+    circuit = start.circuit
+    different, places = distinct(rows)
+    masses = np.bincount(places).astype(float)
+    kept, room, others = [], _MOST_KEPT_STEPS, np.ones(len(different), bool)
+    for part, trace in traces(circuit, different):
+        if (room := room - trace.size) < 0:
+            break
+        kept.append((part, trace))
+        others[part] = False
+    rest, psdd, objective = np.flatnonzero(others), start, -np.inf
+    for _ in range(MOST_ROUNDS):
+        again = ((rest[part], trace) for part, trace in traces(circuit, different[rest]))
+        earlier = objective
+        counts, objective = _expected(psdd, chain(kept, again), masses)
+        objective += sum(
+            float(p[p > 0] @ w[p > 0]) for p, w in zip(priors, psdd.weights, strict=True)
+        )
+        after_round(psdd := Psdd(psdd.encoding, circuit, estimated(circuit, counts, priors)))
+        if objective - earlier < _LEAST_GAIN * len(rows):
+            break
+
+
+def _expected(
+    psdd: Psdd, parts: Iterable[tuple[Ints, Trace]], masses: Floats
+) -> tuple[list[Floats], float]:
+    """How many rows each element can expect, and the log-likelihood."""
+    counts, likelihood = [np.zeros(len(each)) for each in psdd.weights], 0.0
+    for part, trace in parts:
+        logs, shares = trace.up(psdd.weights)
+        likelihood += float(logs @ masses[part])
+        for v, flow in trace.flows(shares, masses[part]):
+            counts[v] += np.bincount(trace.steps[v].elements, flow, len(counts[v]))
+    return counts, likelihood

@@ -1,0 +1,86 @@
+"""A vtree: the binary tree over the variables by which a circuit is decomposed."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+Shape: TypeAlias = int | tuple["Shape", "Shape"]
+"""A variable, counted from 0, or a left and a right part."""
+
+
+def linear(parts: Sequence[Shape]) -> Shape:
+    shape = parts[-1]
+    for part in reversed(parts[:-1]):
+        shape = (part, shape)
+    return shape
+
+
+def balanced(parts: Sequence[Shape]) -> Shape:
+    half = len(parts) // 2
+    return (balanced(parts[:half]), balanced(parts[half:])) if half else parts[0]
+
+
+class Vtree:
+    """Nodes are numbered from left to right, as in the SDD library. So the leaves are the even
+    numbers, and the nodes below any node form a range."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.order: list[int] = []  # the variables, from left to right
+        self.children: dict[int, tuple[int, int]] = {}  # of the inner nodes, lowest first
+        self.upwards: list[int] = []  # children before parents
+        self._ends: dict[int, tuple[int, int]] = {}  # the first and the last leaf
+        waiting: list[Shape | None] = [shape]  # None joins the last two nodes that are done
+        done: list[int] = []
+        while waiting:
+            part = waiting.pop()
+            if isinstance(part, tuple):
+                waiting += [None, part[1], part[0]]
+                continue
+            if part is None:
+                right, left = done.pop(), done.pop()
+                node = self._ends[left][1] + 1
+                self.children[node] = left, right
+                self._ends[node] = self._ends[left][0], self._ends[right][1]
+            else:
+                node = 2 * len(self.order)
+                self.order.append(part)
+                self._ends[node] = node, node
+            done.append(node)
+            self.upwards.append(node)
+        self.root = self.upwards[-1]
+        self.downwards = self.upwards[::-1]
+        self.leaves = {variable: 2 * place for place, variable in enumerate(self.order)}
+
+    def __len__(self) -> int:
+        return len(self.upwards)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vtree) and (self.order, self.children) == (
+            other.order,
+            other.children,
+        )
+
+    def renamed(self, variables: Sequence[int]) -> Shape:
+        """The same tree, with `variables[i]` in the place of i."""
+        shapes: dict[int, Shape] = {leaf: variables[x] for x, leaf in self.leaves.items()}
+        for node, (left, right) in self.children.items():
+            shapes[node] = shapes.pop(left), shapes.pop(right)
+        return shapes[self.root]
+
+    def variable(self, leaf: int) -> int:
+        return self.order[leaf // 2]
+
+    def variables(self, node: int) -> list[int]:
+        first, last = self._ends[node]
+        return self.order[first // 2 : last // 2 + 1]
+
+    def holds(self, node: int, other: int) -> bool:
+        """Whether `other` is the node, or lies below it."""
+        first, last = self._ends[node]
+        return first <= other <= last
+
+    def lowest_over(self, variables: Sequence[int]) -> int:
+        leaves = [self.leaves[variable] for variable in variables]
+        node, first, last = self.root, min(leaves), max(leaves)
+        while node in self.children and not first < node < last:
+            node = self.children[node][node < first]
+        return node
