@@ -24,6 +24,7 @@ from planner.cli.infer import infer
 from planner.cli.learn import learn
 from planner.cli.optimize import optimize
 from planner.cli.plot import plot
+from planner.cli.psdd import psdd
 from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
@@ -73,6 +74,7 @@ class _Commands(click.Group):
         infer,
         graph,
         learn,
+        psdd,
         convert,
         domains,
         bench,
