@@ -17,7 +17,7 @@ from planner.psdd.encoding import MISSING, Encoding, Rows, is_boolean
 from planner.psdd.formats.circuits import read_sdd
 from planner.psdd.formats.vtrees import read_vtree, vtree_text
 from planner.psdd.rules import Rule
-from planner.psdd.vtree import Vtree, balanced
+from planner.psdd.vtree import Vtree
 
 Sdd: TypeAlias = Any
 Outcomes: TypeAlias = dict[Value | InputError, Sdd]
@@ -48,26 +48,35 @@ class Overgrown(Exception):
 class Compiler:
     """Holds one SDD, which at first allows every value of every variable."""
 
-    def __init__(self, encoding: Encoding, vtree: Vtree | None, most: int | None = None) -> None:
+    def __init__(
+        self,
+        encoding: Encoding,
+        vtree: Vtree,
+        most: int | None = None,
+        poll: Callable[[], None] = lambda: None,
+    ) -> None:
+        """It may use `most` elements, and calls `poll` between steps."""
         try:
             from pysdd import sdd
         except ImportError:
             raise InputError("this needs an SDD compiler; run: pip install pysdd") from None
-        self._vtree = vtree or Vtree(balanced(encoding.blocks()))
+        self._vtree = vtree
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "vtree").write_text(vtree_text(self._vtree))
+            (path := Path(folder) / "vtree").write_text(vtree_text(vtree))
             self._manager = manager = sdd.SddManager.from_vtree(sdd.Vtree.from_file(bytes(path)))
         for limit in ("search", "fragment", "operation", "apply"):
             getattr(manager, f"set_vtree_{limit}_time_limit")(_NO_TIME_LIMIT)
-        self._most = most
+        self._most, self._poll = most, poll
         self.peak = 0
         self._true, self._false = manager.true(), manager.false()
         self._valid = self._all(
             self._exactly_one(bits) for v, bits in encoding.bits.items() if not is_boolean(v)
         )
         self.sdd = self._valid
-        if vtree is None:
-            manager.auto_gc_and_minimize_on()
+
+    def adapt_vtree(self) -> None:
+        """From now on, search for a better vtree whenever the SDD has grown."""
+        self._manager.auto_gc_and_minimize_on()
 
     def require(self, rules: Sequence[PlacedRule]) -> None:
         """Conjoin along the vtree from the leaves up, which keeps the steps small."""
@@ -122,6 +131,7 @@ class Compiler:
 
     def _tidy(self) -> None:
         manager = self._manager
+        self._poll()
         self.peak = max(self.peak, manager.live_size())
         if self._most is not None and self.peak > self._most:
             raise Overgrown

@@ -1,6 +1,7 @@
 """Several parts as one constraint: their variables matched up, their circuit, and who breaks it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +14,11 @@ from planner.psdd.compiling import Compiler, Overgrown, PlacedRule
 from planner.psdd.encoding import Encoding, Rows
 from planner.psdd.formats.tables import Data
 from planner.psdd.rules import Part
+from planner.psdd.separators import separating_vtree
 from planner.psdd.traces import are_allowed
 from planner.psdd.vtree import Shape, Vtree, linear
 
-_MOST_IN_DECLARED_ORDER = 150_000  # elements, beyond which the compiler searches for a vtree
+_ROOM_FOR_A_GUESS = 150_000  # elements, beyond which the next vtree is tried
 _LEAST_ROOM = 5000  # elements that a vtree from the data may always take
 
 
@@ -43,6 +45,7 @@ def joint_encoding(parts: Sequence[Part]) -> Encoding:
 class Constraint:
     def __init__(self, parts: Sequence[Part], encoding: Encoding | None = None) -> None:
         """`encoding` holds the variables of the parts, and maybe more."""
+        self.poll: Callable[[], None] = lambda: None  # may raise, to end a compilation
         self.parts = parts
         self.encoding = encoding or joint_encoding(parts)
         self.name = listing(part.name for part in parts)
@@ -79,11 +82,13 @@ class Constraint:
             )
         if chosen := vtree or self.own_vtree:
             return "given" if vtree else "constraint", self._under(chosen)
-        try:
+        with suppress(Overgrown):
             declared = Vtree(linear(self.encoding.blocks()))
-            return "declared", self._under(declared, _MOST_IN_DECLARED_ORDER)
-        except Overgrown:
-            return "minimised", self.compiled(None).circuit()
+            return "declared", self._under(declared, _ROOM_FOR_A_GUESS)
+        separating = separating_vtree(self.encoding, [rule.bits() for rule in self.rules])
+        with suppress(Overgrown):
+            return "separating", self._under(separating, _ROOM_FOR_A_GUESS)
+        return "minimised", self._compiled(separating, None, adapts=True)
 
     def other_circuits(
         self, first: Circuit, vtrees: Mapping[str, Vtree]
@@ -96,12 +101,13 @@ class Constraint:
             except Overgrown:
                 continue
 
-    def compiled(self, vtree: Vtree | None, most: int | None = None) -> Compiler:
-        """Without a vtree, the compiler searches for one as it goes."""
-        compiler = Compiler(self.encoding, vtree, most)
+    def _compiled(self, vtree: Vtree, most: int | None, adapts: bool = False) -> Circuit:
+        compiler = Compiler(self.encoding, vtree, most, self.poll)
+        if adapts:
+            compiler.adapt_vtree()
         compiler.require(self.rules)
         self._peak = self._peak or compiler.peak
-        return compiler
+        return compiler.circuit()
 
     def _under(self, vtree: Vtree, most: int | None = None) -> Circuit:
         if not self.rules and generators.keeps_together(self.encoding, vtree):
@@ -110,7 +116,7 @@ class Constraint:
             is_same = Vtree(circuit.vtree.renamed(self.rules[0].places)) == vtree
             if is_same:
                 return Circuit(vtree, circuit.layers)
-        return self.compiled(vtree, most).circuit()
+        return self._compiled(vtree, most)
 
     def check(self, circuit: Circuit, data: Data) -> None:
         """Refuse the first row that cannot be completed to something allowed."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from planner.psdd.circuit import Floats
 from planner.psdd.encoding import Encoding, Rows
-from planner.psdd.vtree import Shape, Vtree, linear
+from planner.psdd.vtree import Shape, Vtree, linear, rooted
 
 
 def x_log_x(counts: Floats) -> Floats:
@@ -52,20 +52,14 @@ def _chain(between: Floats) -> list[int]:
 
 
 def _tree(between: Floats, blocks: Sequence[Shape]) -> Shape:
-    """The tree of Chow and Liu. A variable stands to the left of its descendants, so a node can
-    branch on it (Dang, Vergari and Van den Broeck 2020)."""
+    """The tree of Chow and Liu, by Prim's algorithm."""
     order = [int(between.sum(axis=1).argmax())]
-    children: list[list[int]] = [[] for _ in blocks]
-    parents, best = np.zeros(len(blocks), int), np.full(len(blocks), -1.0)
+    parents: dict[int, int] = {}
+    nearest, best = np.zeros(len(blocks), int), np.full(len(blocks), -1.0)
     while len(order) < len(blocks):
-        parents = np.where(between[order[-1]] > best, order[-1], parents)
+        nearest = np.where(between[order[-1]] > best, order[-1], nearest)
         best = np.maximum(best, between[order[-1]])
         best[order] = -np.inf
         order.append(int(best.argmax()))
-        children[parents[order[-1]]].append(order[-1])
-    shapes, sizes = list(blocks), [1] * len(blocks)
-    for variable in reversed(order):
-        own = sorted(children[variable], key=sizes.__getitem__)
-        shapes[variable] = linear([blocks[variable], *[shapes[child] for child in own]])
-        sizes[variable] += sum(sizes[child] for child in own)
-    return shapes[order[0]]
+        parents[order[-1]] = int(nearest[order[-1]])
+    return rooted(blocks, order, parents)

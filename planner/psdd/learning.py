@@ -61,8 +61,9 @@ def learn(constraint: Constraint, data: Data, valid: Data | None, options: Optio
 
     def poll() -> None:
         if time.monotonic() > deadline:
-            raise TimeoutError
+            raise TimeoutError("the time limit was reached before the constraint was compiled")
 
+    constraint.poll = poll
     name, base = constraint.first_circuit(options.vtree)
     for table in (data, valid) if valid else (data,):
         constraint.check(base, table)

@@ -1,6 +1,6 @@
 """A vtree: the binary tree over the variables by which a circuit is decomposed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 Shape: TypeAlias = int | tuple["Shape", "Shape"]
@@ -17,6 +17,18 @@ def linear(parts: Sequence[Shape]) -> Shape:
 def balanced(parts: Sequence[Shape]) -> Shape:
     half = len(parts) // 2
     return (balanced(parts[:half]), balanced(parts[half:])) if half else parts[0]
+
+
+def rooted(blocks: Sequence[Shape], order: Sequence[int], parents: Mapping[int, int]) -> Shape:
+    """For a tree over the blocks, whose `order` has parents first. A block stands to the left of
+    its descendants, so that a node can branch on it (Dang, Vergari and Van den Broeck 2020)."""
+    below: list[list[tuple[int, Shape]]] = [[] for _ in blocks]  # the children, with their sizes
+    for block in reversed(order):
+        children = sorted(reversed(below[block]), key=lambda child: child[0])
+        shape = linear([blocks[block], *[own for _, own in children]])
+        if block in parents:
+            below[parents[block]].append((1 + sum(size for size, _ in children), shape))
+    return shape
 
 
 class Vtree:
