@@ -74,11 +74,15 @@ def test_counts(run, name, models):
 def test_a_complete_graph_has_cayleys_number_of_trees(run):
     Path("k7.csv").write_text("\n".join(map(",".join, itertools.combinations("abcdefg", 2))))
     assert run.json("psdd", "count", "trees:k7.csv")["models"] == 7**5
-    assert run.json("psdd", "count", "paths:k7.csv:A:g")["models"] == sum(math.perm(5, k) for k in range(6))
+    assert run.json("psdd", "count", "paths:k7.csv:A:g")["models"] == sum(
+        math.perm(5, k) for k in range(6)
+    )
 
 
 def test_a_count_beyond_64_bits_is_exact(run):
-    Path("half.txt").write_text("param n = 4\nvar x[1..n]: bool\nrequire sum(x[i] for i in 1..n) == 3")
+    Path("half.txt").write_text(
+        "param n = 4\nvar x[1..n]: bool\nrequire sum(x[i] for i in 1..n) == 3"
+    )
     Path("wide.cnf").write_text("p cnf 200 1\n1 200 0")
     assert run.json("psdd", "count", "half.txt", "--set", "n=30")["models"] == math.comb(30, 3)
     assert run.json("psdd", "count", "wide.cnf")["models"] == 3 * 2**198
@@ -124,7 +128,9 @@ def test_a_generator_joins_rules_on_its_variables(run):
 
 
 def test_rules_that_are_wide_in_the_declared_order_compile_along_their_separators(run):
-    Path("twins.txt").write_text("var x[1..40]: bool\nvar y[1..40]: bool\nfor i in 1..40: require x[i] or y[i]")
+    Path("twins.txt").write_text(
+        "var x[1..40]: bool\nvar y[1..40]: bool\nfor i in 1..40: require x[i] or y[i]"
+    )
     found = run.json("psdd", "count", "twins.txt")
     assert found["models"] == 3**40
     assert found["nodes"] < 1000
@@ -133,6 +139,9 @@ def test_rules_that_are_wide_in_the_declared_order_compile_along_their_separator
 def test_without_the_compiler_generators_work_and_rules_name_the_install_line(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pysdd", None)
     Path("votes.txt").write_text("a > b > c\nb > a > c\n" * 10)
-    assert run.json("psdd", "learn", "votes.txt", "--constraint", "rankings", "-o", "m.psdd")["models"] == 6
+    assert (
+        run.json("psdd", "learn", "votes.txt", "--constraint", "rankings", "-o", "m.psdd")["models"]
+        == 6
+    )
     assert run.json("psdd", "learn", "courses", "-o", "m.psdd")["models"] == 16
     assert "pip install pysdd" in run.error("psdd", "count", "courses")

@@ -54,7 +54,9 @@ def test_a_learned_psdd_answers_as_its_table_does(run, seed, monkeypatch):
     complete = list(itertools.product((0, 1), repeat=width))
     rows = np.array([*complete, *rng.choice([-1, -1, 0, 1], (40, width))], np.int8)
     answers = psdd.log_probabilities(rows), psdd.marginals(rows), psdd.most_likely(rows)
-    for row, log, marginals, best, drawn in zip(rows, *answers, psdd.sample(rows, rng), strict=True):
+    for row, log, marginals, best, drawn in zip(
+        rows, *answers, psdd.sample(rows, rng), strict=True
+    ):
         cases = given(table, row)
         if not cases:
             assert log == -math.inf
@@ -115,7 +117,10 @@ def test_named_values_are_learned_queried_and_sampled(run, seed):
     while not models:
         text, domains, models = random_rules(rng)
     Path("rules.txt").write_text(text)
-    rows = [[x if rng.random() > 0.2 * (seed % 2) else None for x in m.values()] for m in random_rows(rng, models)]
+    rows = [
+        [x if rng.random() > 0.2 * (seed % 2) else None for x in m.values()]
+        for m in random_rows(rng, models)
+    ]
     write_rows("rows.csv", rows, list(domains))
     report = run.json("psdd", "learn", "rows.csv", "--constraint", "rules.txt", "-o", "m.psdd")
     assert report["models"] == len(models)

@@ -11,7 +11,7 @@ from planner.errors import InputError, listing
 
 if TYPE_CHECKING:
     from planner.model.variables import Value
-    from planner.psdd.formats.tables import Data
+    from planner.psdd.formats.columns import Data
 
 file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
 vtree_option = click.option(

@@ -1,7 +1,9 @@
 """`planner psdd learn`"""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +72,6 @@ def learn(
     """
     from planner.psdd import learning, opening
     from planner.psdd.constraints import Constraint, joint_encoding
-    from planner.psdd.encoding import MISSING
     from planner.psdd.formats.circuits import psdd_text
     from planner.psdd.formats.tables import read_data
     from planner.psdd.formats.vtrees import read_vtree, vtree_text
@@ -87,16 +88,19 @@ def learn(
     psdd_common.note_unused(data, ignore)
     held_out = read_data(opening.find_data(valid), data.encoding, ignore) if valid else None
     given = read_vtree(Source.read(vtree)).vtree if vtree else None
-    options = learning.Options(smoothing, not parameters_only, given, seed, time_limit)
 
-    result = learning.learn(Constraint(parts, data.encoding), data, held_out, options)
+    with _status_line() as observer:
+        options = learning.Options(
+            smoothing, not parameters_only, given, seed, time_limit, observer
+        )
+        result = learning.learn(Constraint(parts, data.encoding), data, held_out, options)
     circuit = result.psdd.circuit
     in_use = [vtree, *opening.vtrees_of(names)]
     psdd_common.write_with_vtree(output, psdd_text(result.psdd), vtree_text(circuit.vtree), in_use)
     report = {
         "status": result.status,
         "rows": len(data.rows),
-        "incomplete_rows": int((data.rows == MISSING).any(axis=1).sum()),
+        "incomplete_rows": data.incomplete_count,
         "variables": len(data.encoding.variables),
         "models": circuit.models,
         "nodes": circuit.node_count,
@@ -116,6 +120,17 @@ def learn(
         raise SystemExit(
             common.INTERRUPTED if result.status == "interrupted" else common.LIMIT_REACHED
         )
+
+
+@contextmanager
+def _status_line() -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("compiling the constraint") as status:
+        yield status.update
 
 
 def _described(setting: "Setting") -> dict[str, Any]:

@@ -87,6 +87,7 @@ def query(
         report |= {
             "log_likelihood": float(logs.mean()),
             "rows": len(rows),
+            "incomplete_rows": table.incomplete_count,
             "impossible_rows": len(impossible),
         }
         if len(impossible):
@@ -132,6 +133,8 @@ def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list
                 f"{r['log_likelihood']:.7g} per row, over {common.counted(r['rows'], 'row')}",
             )
         )
+    if r.get("incomplete_rows"):
+        rows.append(("missing values", f"in {common.counted(r['incomplete_rows'], 'row')}"))
     if given and "evidence_probability" in r:
         rows.append((f"P({', '.join(given)})", f"{r['evidence_probability']:.6g}"))
     if "probability" in r:

@@ -12,7 +12,7 @@ from planner.psdd import generators
 from planner.psdd.circuit import Circuit
 from planner.psdd.compiling import Compiler, Overgrown, PlacedRule
 from planner.psdd.encoding import Encoding, Rows
-from planner.psdd.formats.tables import Data
+from planner.psdd.formats.columns import Data
 from planner.psdd.rules import Part
 from planner.psdd.separators import separating_vtree
 from planner.psdd.traces import are_allowed

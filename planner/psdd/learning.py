@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from planner.psdd.constraints import Constraint
 from planner.psdd.dependence import mutual_information, suggested_vtrees
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Rows, distinct
-from planner.psdd.formats.tables import Data
+from planner.psdd.formats.columns import Data
 from planner.psdd.growing import Grower
 from planner.psdd.parameters import Smoothing, counts_of, estimated, maximised
 from planner.psdd.traces import traces
@@ -26,8 +27,9 @@ _LAPLACE = _SMOOTHINGS[0]
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # rows, after which the other folds are not needed
 _FEWEST_ROWS = 10  # of which any can be held out
-_PATIENCE = 2  # thresholds in a row that may do worse than the best
-_FILLING_ROUNDS, _FILLING_THRESHOLD = 8, 4.0
+_GAINS_AHEAD = 4  # as large as its last one, that a vtree is trusted to make
+_TIE = 1e-9
+_FILLING_ROUNDS, _FILLING_THRESHOLD = 4, 16.0  # a lower one would amplify chance patterns
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Options:
     vtree: Vtree | None = None
     seed: int = 0
     time_limit: float | None = None
+    observer: Callable[[str], None] = lambda _: None  # is told how far the work is
 
 
 class Setting(NamedTuple):
@@ -78,6 +81,17 @@ def learn(constraint: Constraint, data: Data, valid: Data | None, options: Optio
     return learner.result
 
 
+def _may_win(scores: Sequence[float], best: float, is_reliable: bool) -> bool:
+    """Whether a vtree with these scores so far is worth a lower threshold, which costs more.
+    Scores rise, ever more slowly, and then fall. On few rows, one fall may be chance."""
+    if len(scores) < 2:
+        return True
+    if max(scores[-1 if is_reliable else -2 :]) < max(scores) - _TIE:
+        return False
+    gain = scores[-1] - scores[-2]
+    return not (is_reliable and gain > _TIE and scores[-1] + _GAINS_AHEAD * gain < best)
+
+
 class _Fold:
     """Complete rows to learn from, and rows to judge by."""
 
@@ -85,7 +99,7 @@ class _Fold:
         self.train = train
         self.held_out = held_out
         self._bases = bases
-        self._grower: tuple[str, Grower] | None = None
+        self._growers: dict[str, Grower] = {}
 
     @cached_property
     def _information(self) -> Floats:
@@ -94,9 +108,9 @@ class _Fold:
     def circuit(self, name: str, threshold: float) -> Circuit:
         if threshold == math.inf:
             return untied(self._bases[name])
-        if not self._grower or self._grower[0] != name:
-            self._grower = name, Grower(self._bases[name], self.train, self._information)
-        return self._grower[1].grown(threshold)
+        if name not in self._growers:
+            self._growers[name] = Grower(self._bases[name], self.train, self._information)
+        return self._growers[name].grown(threshold)
 
     def scores(self, name: str, threshold: float, smoothings: Sequence[Smoothing]) -> Floats:
         circuit = self.circuit(name, threshold)
@@ -138,25 +152,29 @@ class _Learner:
             for name, base in self._constraint.other_circuits(first, vtrees):
                 self._bases[name] = base
                 self._poll()
+            self._settle_filling()
         # Without smoothing, one unseen row would give every setting the same score.
         smoothings = (
             _SMOOTHINGS if options.smoothing is None else [Smoothing(options.smoothing or 0.25)]
         )
         folds = list(self._folds(valid))
         count = sum(len(fold.held_out) for fold in folds)
-        for name in self._bases if folds else ():
-            best, failures = -math.inf, 0
-            for threshold in (math.inf, *_THRESHOLDS * options.grows):
+        racing: dict[str, list[float]] = {name: [] for name in self._bases if folds}
+        for threshold in (math.inf, *_THRESHOLDS * options.grows):
+            for name, own in racing.items():
                 self._poll()
                 scores = np.sum([f.scores(name, threshold, smoothings) for f in folds], 0) / count
                 setting = Setting(name, threshold, smoothings[scores.argmax()])
                 result.trials.append((setting, score := float(scores.max())))
-                if result.held_out is None or score > result.held_out + 1e-9:
+                if result.held_out is None or score > result.held_out + _TIE:
                     result.setting, result.held_out = setting, score
-                failures = failures + 1 if score < best - 1e-9 else 0
-                best = max(best, score)
-                if failures == _PATIENCE:
-                    break
+                own += [score] * (threshold < math.inf)
+                options.observer(f"trial {len(result.trials)}, best {result.held_out:.6g} per row")
+            racing = {
+                name: own
+                for name, own in racing.items()
+                if _may_win(own, result.held_out or 0, count >= _ENOUGH_HELD_OUT)
+            }
 
     def finish(self) -> None:
         """Learn from all rows, with the best setting."""
@@ -175,6 +193,7 @@ class _Learner:
 
         def keep(psdd: Psdd) -> None:
             result.psdd, result.em_rounds = psdd, result.em_rounds + 1
+            self._options.observer(f"round {result.em_rounds} of EM")
             self._poll()
 
         try:
@@ -190,12 +209,14 @@ class _Learner:
 
     def _settle_filling(self) -> None:
         """Structure is learned from complete rows, so the gaps are drawn from better and better
-        models. This is stochastic EM."""
+        models. This is stochastic EM. The vtrees take turns, or the independence that one of them
+        states would be drawn into the rows, and then found there again."""
         threshold = _FILLING_THRESHOLD if self._options.grows else math.inf
-        for _ in range(_FILLING_ROUNDS * self._is_partial):
+        for name in islice(cycle(self._bases), _FILLING_ROUNDS * self._is_partial):
             self._poll()
+            self._options.observer("filling in the missing values")
             fold = _Fold(self._bases, self._filled, self._rows[:0])
-            circuit = fold.circuit(self.result.setting.vtree, threshold)
+            circuit = fold.circuit(name, threshold)
             counts = counts_of(circuit, self._filled)
             weights = estimated(circuit, counts, _LAPLACE.priors(circuit, counts))
             self._fill(replace(self.result.psdd, circuit=circuit, weights=weights))

@@ -9,10 +9,11 @@ from planner.model.variables import BOOL, Value, Variable
 from planner.psdd import generators
 from planner.psdd.encoding import Encoding
 from planner.psdd.formats.circuits import PsddFile, read_psdd, read_sdd
+from planner.psdd.formats.columns import values_in
 from planner.psdd.formats.dimacs import read_dimacs
 from planner.psdd.formats.graphs import grid, grid_size, read_graph
 from planner.psdd.formats.lines import first_word, read_names
-from planner.psdd.formats.tables import items_of, values_in
+from planner.psdd.formats.orders import items_of
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
 from planner.psdd.rules import Part, Rule
 from planner.solution.states import _rejoined

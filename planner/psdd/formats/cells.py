@@ -2,14 +2,17 @@
 
 import itertools
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from planner.errors import InputError, Source
 from planner.solution.states import _SEPARATORS, _rejoined, _rows
 
 _SAMPLE = 200  # rows, by which the separator is chosen
+_COMMENT = re.compile(r"#(\s|$)")  # a cell such as #DIV/0! is none
 _MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "*", "-"}
 
 
@@ -42,11 +45,32 @@ def records(source: Source, separators: str = _SEPARATORS) -> list[Record]:
         return is_used, separator != " ", sum(widths)
 
     separator = max(separators, key=merit)
-    return [
+    rows = [
         Record(offset, _rejoined(cells, separator) if number < _SAMPLE else cells)
         for number, (offset, cells) in enumerate(_rows(source, separator))
-        if source.text[offset] != "#" or is_missing(cells[0])
+        if not _COMMENT.match(source.text, offset)
     ]
+    if re.search(r"\.0|\d[eE][-+]\d", source.text):
+        plain = cache(_plain)
+        return [Record(offset, list(map(plain, cells))) for offset, cells in rows]
+    return rows
+
+
+def _plain(cell: str) -> str:
+    """Spreadsheets and numpy write a whole number as 1.0, or as 1.000e+00."""
+    is_decimal = re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?([eE][-+]0\d)?", cell)
+    is_whole = is_decimal and not cell.isdecimal() and float(cell).is_integer()
+    return str(int(float(cell))) if is_whole else cell
+
+
+def look_alikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that differ only in a last full stop, or in how Unicode spells a letter."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if seen.setdefault(key, name).casefold() != name.casefold():
+            return seen[key], name
+    return None
 
 
 def usual_width(rows: Sequence[Record]) -> int:

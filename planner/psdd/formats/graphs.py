@@ -6,9 +6,9 @@ from pathlib import Path
 
 from planner.errors import InputError, Source
 from planner.psdd.encoding import check_width
-from planner.psdd.formats.cells import records
+from planner.psdd.formats.cells import look_alikes, records
 
-_HEADERS = {("from", "to"), ("source", "target"), ("start", "end"), ("node1", "node2")}
+_HEADERS = [{"from", "to"}, {"source", "target"}, {"start", "end"}, {"node1", "node2"}]
 
 
 def grid_size(name: str) -> tuple[int, int] | None:
@@ -32,7 +32,7 @@ def grid(height: int, width: int) -> list[tuple[str, str]]:
 def read_graph(path: Path) -> list[tuple[str, str]]:
     source = Source.read(path)
     rows = records(source)
-    titles = [(tuple(cell.casefold() for cell in row.cells[:2]) in _HEADERS) for row in rows]
+    titles = [{cell.casefold() for cell in row.cells[:2]} in _HEADERS for row in rows]
     rows = rows[titles.index(True) + 1 :] if any(titles) else rows
     edges: dict[frozenset[str], tuple[str, str]] = {}
     spellings: dict[str, str] = {}
@@ -48,4 +48,12 @@ def read_graph(path: Path) -> list[tuple[str, str]]:
         edges[frozenset((u, v))] = u, v
     if not edges:
         raise InputError(f"{path} has no edges")
+    if alike := look_alikes(spellings.values()):
+        raise InputError("{} has both '{}' and '{}'; spell them the same".format(path, *alike))
+    first, *others = edges
+    if others and not any(titles) and first.isdisjoint(itertools.chain(*others)):
+        raise InputError(
+            f"the first edge of {path}, {','.join(edges[first])}, touches no other; if it is a "
+            "header, change it to from,to, and if not, put that header above it"
+        )
     return list(edges.values())
