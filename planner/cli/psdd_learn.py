@@ -62,8 +62,8 @@ def learn(
     time_limit: float | None,
     as_json: bool,
 ) -> None:
-    """Learn a distribution from DATA: a CSV file with names, a headerless file of 0 and 1, or
-    orders. An empty cell or ? is a missing value.
+    """Learn a distribution from DATA: a CSV file with names, a headerless file of 0 and 1,
+    orders or routes. An empty cell or ? is a missing value.
 
     \b
     Example:

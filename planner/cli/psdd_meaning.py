@@ -35,7 +35,8 @@ def explain(path: Path, node: int | None, vtree: Path | None, as_json: bool) -> 
 
 
 def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [("allows", f"{m['allows']} ({common.counted(m['models'], 'assignment')})")]
+    allows = "the cases below" if m["allows"] == f"node {m['node']}" else m["allows"]
+    rows = [("allows", f"{allows} ({common.counted(m['models'], 'assignment')})")]
     rows += [("or" if number else "context", text) for number, text in enumerate(m["contexts"])]
     if (more := m["context_count"] - len(m["contexts"])) > 0:
         rows.append(("or", common.counted(more, "more case")))

@@ -115,6 +115,18 @@ class Circuit:
     def models(self) -> int:
         return int(self.counts[self.vtree.root].sum())
 
+    def first_model(self, v: int, node: int) -> dict[int, int]:
+        """The value of each bit below the node, along the first element of every node."""
+        model, waiting = {}, [(v, node)]
+        for v, node in waiting:
+            layer = self.layers[v]
+            pair = int(layer.primes[layer.starts[node]]), int(layer.subs[layer.starts[node]])
+            if v in self.vtree.children:
+                waiting += zip(self.vtree.children[v], pair, strict=True)
+            else:
+                model[self.vtree.variable(v)] = pair[0]
+        return model
+
 
 def unfolded(
     vtree: Vtree,

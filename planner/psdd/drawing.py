@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from planner.errors import InputError
+from planner.psdd.distribution import Psdd
 from planner.psdd.formats.circuits import PsddFile
 from planner.solution.dot import Dot
 
@@ -11,15 +14,29 @@ MOST_ELEMENTS_DRAWN = 300
 _NODE, _ELEMENT = "#dbe9f6", "#f6f1e4"
 
 
+def _single_values(psdd: Psdd) -> dict[tuple[int, int], str]:
+    """The nodes that only say which of a variable's bits is set, with that bit's name."""
+    circuit, found = psdd.circuit, dict[tuple[int, int], str]()
+    for bits in psdd.encoding.bits.values():
+        v = circuit.vtree.lowest_over(bits)
+        if len(circuit.vtree.variables(v)) == len(bits) > 1:
+            for node in np.flatnonzero(circuit.counts[v] == 1).tolist():
+                for bit, value in circuit.first_model(v, node).items():
+                    found |= {(v, node): psdd.encoding.bit_names[bit]} if value else {}
+    return found
+
+
 def to_dot(file: PsddFile, depth: int | None = None) -> str:
     """Nodes bear the ids of the file. Those more than `depth` levels down are left closed."""
     psdd, ids = file
     vtree, layers, names = psdd.circuit.vtree, psdd.circuit.layers, psdd.encoding.bit_names
 
+    values = _single_values(psdd)
+
     def label(v: int, node: int) -> str:
-        """A node at a leaf is written out, and any other is named."""
+        """A node at a leaf, or with one value of one variable, is written out. Others are named."""
         if v in vtree.children:
-            return f"({ids[v][node]})"
+            return values.get((v, node), f"({ids[v][node]})")
         name, own = names[vtree.variable(v)], layers[v].span(node)
         if len(own) == 1:
             return name if layers[v].primes[own[0]] else f"¬{name}"
@@ -61,7 +78,7 @@ def to_dot(file: PsddFile, depth: int | None = None) -> str:
             chance = f" {math.exp(psdd.weights[v][e]):.3g}" * (len(layers[v].span(node)) > 1)
             dot.add(f"n{v}_{node} -> e{v}_{e}", label=chance, arrowhead="none")
             for (child, target), style in zip(below, ("solid", "dashed"), strict=True):
-                if child in vtree.children:
+                if child in vtree.children and (child, target) not in values:
                     dot.add(f"e{v}_{e} -> n{child}_{target}", style=style)
                     if (child, target) not in seen:
                         seen.add((child, target))

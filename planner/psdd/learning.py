@@ -28,6 +28,7 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # rows, after which the other folds are not needed
 _FEWEST_ROWS = 10  # of which any can be held out
 _GAINS_AHEAD = 4  # as large as its last one, that a vtree is trusted to make
+_LEAST_LEAD = 2.0  # over all held-out rows, by which a setting must beat a simpler one
 _TIE = 1e-9
 _FILLING_ROUNDS, _FILLING_THRESHOLD = 4, 16.0  # a lower one would amplify chance patterns
 
@@ -166,7 +167,7 @@ class _Learner:
                 scores = np.sum([f.scores(name, threshold, smoothings) for f in folds], 0) / count
                 setting = Setting(name, threshold, smoothings[scores.argmax()])
                 result.trials.append((setting, score := float(scores.max())))
-                if result.held_out is None or score > result.held_out + _TIE:
+                if result.held_out is None or score > result.held_out + _LEAST_LEAD / count:
                     result.setting, result.held_out = setting, score
                 own += [score] * (threshold < math.inf)
                 options.observer(f"trial {len(result.trials)}, best {result.held_out:.6g} per row")

@@ -17,20 +17,10 @@ class Difference(NamedTuple):
 
 
 def example(encoding: Encoding, circuit: Circuit) -> dict[str, Value] | None:
-    """Follows the first element of every node."""
     if not circuit.is_satisfiable:
         return None
-    vtree, row = circuit.vtree, encoding.row([])
-    nodes = {vtree.root: 0}
-    for v in vtree.downwards:
-        layer = circuit.layers[v]
-        first = layer.starts[nodes[v]]
-        if v in vtree.children:
-            nodes.update(
-                zip(vtree.children[v], (layer.primes[first], layer.subs[first]), strict=True)
-            )
-        else:
-            row[0, vtree.variable(v)] = layer.primes[first]
+    model, row = circuit.first_model(circuit.vtree.root, 0), encoding.row([])
+    row[0, list(model)] = list(model.values())
     return encoding.decoded(row)[0]
 
 

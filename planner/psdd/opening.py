@@ -14,6 +14,7 @@ from planner.psdd.formats.dimacs import read_dimacs
 from planner.psdd.formats.graphs import grid, grid_size, read_graph
 from planner.psdd.formats.lines import first_word, read_names
 from planner.psdd.formats.orders import items_of
+from planner.psdd.formats.routes import edge_name
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
 from planner.psdd.rules import Part, Rule
 from planner.solution.states import _rejoined
@@ -122,7 +123,7 @@ def _generated(name: str, kind: str, detail: str, data: Source | None) -> Part:
                 f"expected {form}, where GRAPH is a file of edges or a grid such as 4x4"
             )
         edges = grid(*size) if size else read_graph(Path(graph))
-        encoding = Encoding([Variable(f"edge[{u},{v}]", BOOL) for u, v in edges])
+        encoding = Encoding([Variable(edge_name(u, v), BOOL) for u, v in edges])
         if kind == "trees":
             circuit, text = (
                 generators.spanning_trees(edges),

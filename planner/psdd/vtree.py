@@ -24,7 +24,7 @@ def rooted(blocks: Sequence[Shape], order: Sequence[int], parents: Mapping[int, 
     its descendants, so that a node can branch on it (Dang, Vergari and Van den Broeck 2020)."""
     below: list[list[tuple[int, Shape]]] = [[] for _ in blocks]  # the children, with their sizes
     for block in reversed(order):
-        children = sorted(reversed(below[block]), key=lambda child: child[0])
+        children = sorted(below[block], key=lambda child: child[0])
         shape = linear([blocks[block], *[own for _, own in children]])
         if block in parents:
             below[parents[block]].append((1 + sum(size for size, _ in children), shape))

@@ -1,4 +1,4 @@
-"""Read data: a CSV file with names, a headerless file of 0 and 1, or rankings."""
+"""Read data: a CSV file with names, a headerless file of 0 and 1, rankings or routes."""
 
 import itertools
 from collections import Counter
@@ -29,6 +29,7 @@ from planner.psdd.formats.columns import (
     values_in,
 )
 from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
+from planner.psdd.formats.routes import is_graph, read_routes
 from planner.solution.states import _SEPARATORS
 
 _MOST_VALUES = 200  # of a column whose type no constraint declares
@@ -38,7 +39,8 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 def read_data(source: Source, encoding: Encoding | None, ignored: Sequence[str] = ()) -> Data:
     """Without an encoding, the file gives the variables. If it has no names, a header gives them."""
     is_ranking = encoding is not None and encoding.is_ranking
-    rows = records(source, ORDER_SEPARATORS if is_ranking else _SEPARATORS)
+    has_edges = encoding is not None and is_graph(encoding)
+    rows = records(source, ORDER_SEPARATORS if is_ranking or has_edges else _SEPARATORS)
     if not rows:
         raise InputError(f"{source.name} has no rows")
     if encoding and (found := by_names(source, rows, encoding)):
@@ -46,6 +48,9 @@ def read_data(source: Source, encoding: Encoding | None, ignored: Sequence[str] 
     width = usual_width(rows)
     if encoding and is_ranking and width != encoding.width:
         return read_orders(source, rows, encoding)
+    may_be_routes = has_edges and any(bit_in(cell) is None for cell in rows[-1].cells)
+    if encoding and may_be_routes and (found := read_routes(source, rows, encoding)):
+        return found
     rows = [*itertools.dropwhile(lambda row: _is_title(row, width), rows[:-1]), rows[-1]]
     if _is_data(rows[0]):
         for name in ignored:
