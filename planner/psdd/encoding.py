@@ -91,13 +91,18 @@ class Encoding:
             row[0, self.bits[variable]] = self.codes(variable)[int(position)]
         return row
 
+    def positions(self, variable: Variable, rows: Rows) -> NDArray[np.int64]:
+        """Of the variable's value in its domain, in each complete row."""
+        own = rows[:, self.bits[variable]]
+        is_set = own == self.codes(variable)[:-1].T if is_boolean(variable) else own
+        positions: NDArray[np.int64] = is_set.argmax(axis=1)
+        return positions
+
     def decoded(self, rows: Rows) -> list[dict[str, Value]]:
         """The values in complete rows."""
         columns = [
-            (rows[:, bits[0]] == 1).tolist()
-            if is_boolean(variable)
-            else [variable.domain.values[i] for i in rows[:, bits].argmax(axis=1).tolist()]
-            for variable, bits in self.bits.items()
+            np.array(v.domain.values, object)[self.positions(v, rows)].tolist()
+            for v in self.variables
         ]
         names = [variable.name for variable in self.variables]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

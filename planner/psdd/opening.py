@@ -36,11 +36,15 @@ def vtree_beside(path: Path, vtree: Path | None = None) -> VtreeFile:
     return read_vtree(Source.read(vtree or path.with_suffix(".vtree")))
 
 
-def open_psdd(path: Path, vtree: Path | None = None) -> PsddFile:
+def psdd_source(path: Path) -> Source:
     source = Source.read(path)
     if first_word(source) != "psdd":
         raise InputError(f"{path} is no .psdd file; 'planner psdd learn' writes one")
-    return read_psdd(source, vtree_beside(path, vtree))
+    return source
+
+
+def open_psdd(path: Path, vtree: Path | None = None) -> PsddFile:
+    return read_psdd(psdd_source(path), vtree_beside(path, vtree))
 
 
 def inputs_of(names: Sequence[str]) -> list[Path]:
