@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,12 +54,35 @@ def load(
     return open_model(model, None if instance is None else str(instance), overrides)
 
 
-def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) -> Solution:
+def solve(
+    model: Model,
+    /,
+    *,
+    observer: Observer | None = None,
+    initial: str | Path | None = None,
+    **options: Any,
+) -> Solution:
     """Run value iteration. The options are those of `planner solve`, such as `horizon=10`.
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells.
     """
+    model = _starting(model, _psdd_sources(initial)) if initial else model
     return _solved(model, Options(**options), observer)
+
+
+def _psdd_sources(path: str | Path) -> Sequence[Source]:
+    from planner.psdd.initial import sources_of
+
+    return sources_of(path)
+
+
+def _starting(model: Model, sources: Sequence[Source]) -> Model:
+    """With the first state drawn from a PSDD, if there is one."""
+    if not sources:
+        return model
+    from planner.psdd.initial import starting_from
+
+    return starting_from(model, *sources)
 
 
 def model_of(solution: Solution) -> Model:
@@ -67,9 +90,10 @@ def model_of(solution: Solution) -> Model:
     if solution.is_optimum:
         raise InputError("this is the result of an optimisation, which has no steps")
     summary = solution.summary
-    return read_model(
+    model = read_model(
         Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
     )
+    return _starting(model, solution.initial_sources)
 
 
 def simulate(
@@ -78,13 +102,17 @@ def simulate(
     episodes: int = 1000,
     seed: int = 0,
     state: Mapping[str, Value] | None = None,
+    initial: str | Path | None = None,
     explore: float = 0.0,
     records: bool = False,
 ) -> "Outcome":
-    """Roll the policy out from this state, or from the model's first. With the chance `explore`, a
+    """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
     step takes a random legal action. `records` keeps every step in the outcome."""
     from planner.simulation import rollout
 
+    if initial and state:
+        raise InputError("give the first state or --initial, not both")
+    solution = replace(solution, initial_sources=_psdd_sources(initial)) if initial else solution
     start = None if state is None else solution.reader.state(state.items())
     return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
 
@@ -130,7 +158,9 @@ def _solved(
     objective = Objective.of(model, settings)
     # The ranges that were inferred for RDDL's integers may not last for a longer horizon.
     is_outrun = not model.ranges_hold_for_ever and objective.horizon > (model.horizon or math.inf)
-    model = read_model(model.source, model.parameters, objective.horizon) if is_outrun else model
+    sources = model.initial.joint.sources if model.initial and model.initial.joint else ()
+    if is_outrun:
+        model = _starting(read_model(model.source, model.parameters, objective.horizon), sources)
     started = time.perf_counter()
     result = run(model, settings, observer, rule)
     seconds = time.perf_counter() - started
@@ -150,6 +180,7 @@ def _solved(
         "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
         "model": Path(model.source.name).name,
         "parameters": dict(model.parameters),
+        "initial": Path(sources[0].name).name if sources else None,
         "ranges_for": objective.horizon if is_outrun else None,
         "approximation": {
             name: setting
@@ -161,7 +192,8 @@ def _solved(
         summary["refusal"] = str(result.refusal)
     actions = [action.name for action in model.actions]
     controls = [action.controls.variables for action in model.actions]
-    return Solution(summary, model.states, actions, controls, result.stages, model.source.text)
+    solution = Solution(summary, model.states, actions, controls, result.stages, model.source.text)
+    return replace(solution, initial_sources=sources)
 
 
 def load_problem(problem: str | Path, /, **parameters: Value) -> Program:

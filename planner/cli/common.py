@@ -21,6 +21,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a parameter of the model."
 )
+initial_option = click.option(
+    "--initial", type=PATH, metavar="FILE.psdd", help="Draw the first state from this PSDD."
+)
 steps_option = click.option(
     "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"
 )

@@ -14,6 +14,7 @@ from planner.cli import common
 @click.option(
     "--episodes", type=click.IntRange(1, 10**7), default=1000, show_default=True, metavar="N"
 )
+@common.initial_option
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S")
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
 @click.option(
@@ -31,6 +32,7 @@ def simulate(
     folder: Path,
     assignments: Sequence[str],
     episodes: int,
+    initial: Path | None,
     seed: int,
     trace: bool,
     explore: float,
@@ -55,6 +57,7 @@ def simulate(
         episodes=episodes,
         seed=seed,
         state=state,
+        initial=initial,
         explore=explore,
         records=bool(output and kind_of(output, ["csv"])),
     )

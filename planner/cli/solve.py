@@ -35,6 +35,7 @@ from planner.errors import InputError
     help="Picks the backend with it.",
 )
 @click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
+@common.initial_option
 @click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
 @common.limit_options

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from planner.errors import InputError, Position, Source
 from planner.model import build
@@ -23,6 +23,13 @@ class Stated(NamedTuple):
     at: Position
 
 
+class Joint(NamedTuple):
+    """A learned distribution of some state variables: its files, and a way to sample it."""
+
+    sources: tuple[Source, ...]
+    sample: Callable[[int, Any], Mapping[Variable, Any]]  # a count and a generator, to positions
+
+
 @dataclass(frozen=True)
 class Initial:
     """The first state's distribution: that of `draws`, times `weight`, scaled to sum to 1.
@@ -33,6 +40,7 @@ class Initial:
     draws: Mapping[Variable, Stated]
     weight: Stated | None = None
     weight_sums_to_one: bool = False
+    joint: Joint | None = None  # what the weight, or the draws of its variables, were made from
 
 
 class Goal(NamedTuple):

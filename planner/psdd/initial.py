@@ -1,182 +1,114 @@
-"""A PSDD as the distribution of a model's first state.
+"""A PSDD as the distribution of a model's first state."""
 
-By the chain rule it becomes one draw for each variable, given those before it. Unlike one weight
-for the whole state, these stay small where the circuit is, however many states are possible.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
-from typing import TypeAlias
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
-from planner.errors import InputError, Position, Source, TooLarge, listing
+from planner.errors import InputError, Position, Source, listing
 from planner.model import build
-from planner.model.expressions import Categorical, Certain, Const, Expr
-from planner.model.mdp import Initial, Model, Stated
-from planner.model.variables import Value, Variable, show
+from planner.model.expressions import Const, Expr
+from planner.model.mdp import Initial, Joint, Model, Stated
+from planner.model.variables import Variable, size_of
+from planner.psdd.chain_rule import draws_of
+from planner.psdd.circuit import Ints
 from planner.psdd.distribution import Psdd
-from planner.psdd.encoding import Encoding
 from planner.psdd.formats.circuits import read_psdd
 from planner.psdd.formats.vtrees import read_vtree
-from planner.solution.states import StateReader, _position
+from planner.psdd.matching import Matches, matched
+from planner.psdd.opening import psdd_source
 
-_Elements: TypeAlias = tuple[tuple[float, int, int], ...]  # a probability, a prime and a sub
-_Step: TypeAlias = dict[int, dict[int, tuple[float, int]]]
-"""For each node, and each possible value of one variable: its probability, and the next node."""
-
-_DONE = 0  # the node that has no variables left
-_MOST_NODES = 1_000_000
+_MOST_WEIGHED = 2**17  # states; a weight's diagram has a leaf for each, but suits any vtree
+_LARGEST_SPACE = 10**150  # over which the mean of a weight is far from underflow
+_ZERO, _ONE = Const(0.0), Const(1.0)
 
 
-def starting_from(model: Model, psdd: Source, vtree: Source) -> Model:
+def sources_of(path: str | Path) -> tuple[Source, Source]:
+    """The .psdd file, and the .vtree file of the same name."""
+    source, vtree = psdd_source(Path(path)), Path(path).with_suffix(".vtree")
+    if not vtree.exists():
+        raise InputError(f"{path} needs its vtree beside it, as {vtree}")
+    return source, Source.read(vtree)
+
+
+def starting_from(model: Model, source: Source, vtree: Source) -> Model:
     """State variables that the PSDD lacks keep the first values that the model gives them."""
-    distribution, at = read_psdd(psdd, read_vtree(vtree)).psdd, psdd.at(0)
-    states = _matched(distribution.encoding, model, psdd.name)
+    psdd, at = read_psdd(source, read_vtree(vtree)).psdd, source.at(0)
+    matches = matched(psdd, model.states, source.name)
+    learned = {state for state, _ in matches.values()}
     own = model.initial.draws if model.initial and not model.initial.weight else {}
-    others = [state for state in model.states if state not in states.values()]
-    if missing := [state.name for state in others if state not in own]:
+    if missing := [s.name for s in model.states if s not in learned and s not in own]:
         raise InputError(
-            f"{psdd.name} has no variable for {listing(missing)}, and the model gives no first value"
+            f"{source.name} has no variable for {listing(missing)}, and the model gives no first "
+            "value that could stand alone"
         )
-    draws = _draws(distribution, states, at) | {state: own[state] for state in others}
-    return replace(model, initial=Initial(draws))
+    others = {state: own[state] for state in own if state not in learned}
+    joint = Joint((source, vtree), partial(_sample, psdd, matches))
+    if psdd.circuit.models <= _MOST_WEIGHED and size_of(learned) <= _LARGEST_SPACE:
+        return replace(model, initial=Initial(others, _weight(psdd, matches, at), joint=joint))
+    return replace(model, initial=Initial(_Draws(psdd, matches, others, at), joint=joint))
 
 
-def _matched(encoding: Encoding, model: Model, name: str) -> dict[Variable, Variable]:
-    if not encoding.is_named:
-        if encoding.width != len(model.states):
-            raise InputError(
-                f"{name} has no names, so it needs one variable for each of the model's "
-                f"{len(model.states)} state variables, not {encoding.width}"
+def _sample(
+    psdd: Psdd, matches: Matches, count: int, rng: np.random.Generator
+) -> dict[Variable, Ints]:
+    rows = psdd.sample(np.repeat(psdd.encoding.row([]), count, axis=0), rng)
+    return {
+        state: np.array([places.get(i, 0) for i in range(len(v.domain))])[
+            psdd.encoding.positions(v, rows)
+        ]
+        for v, (state, places) in matches.items()
+    }
+
+
+def _weight(psdd: Psdd, matches: Matches, at: Position) -> Stated:
+    """The circuit as sums of products."""
+    vtree, literals = psdd.circuit.vtree, list[list[Expr]]()
+    for variable, (state, places) in matches.items():
+        for column in psdd.encoding.codes(variable).T:
+            bits = {place: column[i] for i, place in places.items()}
+            literals.append(
+                [
+                    build.override(state, {p: _ONE for p in bits if bits[p] == bit}, _ZERO)
+                    for bit in (0, 1)
+                ]
             )
-        states = dict(zip(encoding.variables, model.states, strict=True))
-    else:
-        reader = StateReader(model.states)
-        try:
-            states = {variable: reader.variable(variable.name) for variable in encoding.variables}
-        except InputError as error:
-            raise InputError(f"{name} does not fit the model's state: {error.cause}") from None
-    if len(set(states.values())) < len(states):
-        raise InputError(f"two variables of {name} stand for one of the model")
-    if real := [state.name for state in states.values() if state.is_real]:
-        raise InputError(f"{real[0]} is real in the model, so {name} cannot give it")
-    return states
+    nodes: dict[int, list[Expr]] = {}
+    for v in vtree.upwards:
+        below = [nodes.pop(child) for child in vtree.children.get(v, ())]
+        primes, subs = below or (literals[vtree.variable(v)], [_ONE])
+        chances = map(Const, np.exp(psdd.weights[v]).tolist())
+        nodes[v] = [
+            build.call(
+                "+",
+                [build.call("*", [next(chances), primes[p], subs[s]], at) for p, s in pairs],
+                at,
+            )
+            for pairs in psdd.circuit.layers[v].pairs()
+        ]
+    return Stated(nodes[vtree.root][0], at)
 
 
-def _place(state: Variable, value: Value, at: Position) -> int:
-    """A column of 0 and 1, or of yes and no, was learned as a boolean."""
-    spellings = [int(value), "yes" if value else "no"] if isinstance(value, bool) else []
-    for spelling in (value, *spellings):
-        try:
-            return int(_position(state, spelling))
-        except InputError:
-            continue
-    raise InputError(
-        f"{at.source.name} can give {state.name} the value {show(value)}, outside {state.domain}"
-    )
+class _Draws(Mapping[Variable, Stated]):
+    """Those of the PSDD are worked out when first needed, as a simulation samples it directly."""
 
+    def __init__(
+        self, psdd: Psdd, matches: Matches, others: Mapping[Variable, Stated], at: Position
+    ) -> None:
+        self._psdd, self._matches, self._others, self._at = psdd, matches, others, at
 
-def _draws(psdd: Psdd, states: Mapping[Variable, Variable], at: Position) -> dict[Variable, Stated]:
-    encoding, leaves = psdd.encoding, psdd.circuit.vtree.leaves
-    nodes = _Conditioner(psdd)
-    waiting = [nodes.root]
-    earlier: list[tuple[Variable, _Step]] = []
-    draws: dict[Variable, Stated] = {}
-    for variable in sorted(states, key=lambda v: min(leaves[bit] for bit in encoding.bits[v])):
-        state = states[variable]
-        step: _Step = {}
-        bits = [leaves[bit] for bit in encoding.bits[variable]]
-        for value, code in zip(
-            variable.domain.values, encoding.codes(variable).tolist(), strict=False
-        ):
-            for node in waiting:
-                mass, following = 1.0, node
-                for leaf, bit in sorted(zip(bits, code, strict=True)):
-                    share, following = nodes.given(following, leaf, bit) if mass else (0.0, _DONE)
-                    mass *= share
-                if mass:
-                    step.setdefault(node, {})[_place(state, value, at)] = mass, following
-        draws[state] = Stated(_diagram(state, step, earlier, at), at)
-        earlier.append((state, step))
-        waiting = list(dict.fromkeys(after for own in step.values() for _, after in own.values()))
-    return draws
+    def __len__(self) -> int:
+        return len(self._matches) + len(self._others)
 
+    def __iter__(self) -> Iterator[Variable]:
+        yield from self._learned
+        yield from self._others
 
-def _diagram(
-    state: Variable, step: _Step, earlier: list[tuple[Variable, _Step]], at: Position
-) -> Expr:
-    """The draw, under the tests of earlier variables that make a difference to it."""
+    def __getitem__(self, state: Variable) -> Stated:
+        return self._others.get(state) or self._learned[state]
 
-    @cache
-    def draw(chances: tuple[tuple[int, float], ...]) -> Expr:
-        outcomes = tuple(Certain(Const(state.domain.values[place]), at) for place, _ in chances)
-        weights = tuple(Const(chance) for _, chance in chances)
-        return Categorical(outcomes, weights, True, at) if outcomes[1:] else outcomes[0]
-
-    @cache
-    def switch(variable: Variable, *branches: Expr) -> Expr:
-        return build.switch(variable, branches)
-
-    below = {node: draw(tuple((i, p) for i, (p, _) in own.items())) for node, own in step.items()}
-    for variable, moves in reversed(earlier):
-        if len(set(below.values())) == 1:
-            break
-        above = {}
-        for node, own in moves.items():
-            other = next(iter(own.values()))  # any draw will do after an impossible value
-            places = range(len(variable.domain))
-            above[node] = switch(variable, *[below[own.get(place, other)[1]] for place in places])
-        below = above
-    return next(iter(below.values()))
-
-
-class _Conditioner:
-    """The nodes of a PSDD, and those that remain of them once some bits are known."""
-
-    def __init__(self, psdd: Psdd) -> None:
-        self._vtree = vtree = psdd.circuit.vtree
-        self._nodes: list[tuple[int, _Elements]] = [(-1, ())]
-        self._numbers: dict[tuple[int, _Elements], int] = {}
-        self._known: dict[tuple[int, int, int], tuple[float, int]] = {}
-        numbers: dict[int, list[int]] = {}
-        for v in vtree.upwards:
-            children = vtree.children.get(v)
-            primes, subs = [numbers.pop(c) for c in children] if children else ([0, 1], [0])
-            chances = iter(np.exp(psdd.weights[v]).tolist())
-            numbers[v] = [
-                self._node(v, tuple((next(chances), primes[p], subs[s]) for p, s in pairs))
-                for pairs in psdd.circuit.layers[v].pairs()
-            ]
-        (self.root,) = numbers[vtree.root]
-
-    def given(self, node: int, leaf: int, value: int) -> tuple[float, int]:
-        """The probability of the value, and the distribution of the other bits given it."""
-        if (key := (node, leaf, value)) not in self._known:
-            self._known[key] = self._conditioned(*self._nodes[node], leaf, value)
-        return self._known[key]
-
-    def _conditioned(self, v: int, elements: _Elements, leaf: int, value: int) -> tuple[float, int]:
-        if v == leaf:
-            return sum(chance for chance, own, _ in elements if own == value), _DONE
-        kept = []
-        for chance, prime, sub in elements:
-            share, rest = self.given(prime if leaf < v else sub, leaf, value)
-            if chance * share:
-                kept.append((chance * share, *((rest, sub) if leaf < v else (prime, rest))))
-        total = sum(chance for chance, _, _ in kept)
-        if not kept:
-            return 0.0, _DONE
-        if len(kept) == 1 and _DONE in kept[0][1:]:
-            return total, max(kept[0][1:])
-        return total, self._node(v, tuple((chance / total, p, s) for chance, p, s in kept))
-
-    def _node(self, v: int, elements: _Elements) -> int:
-        if (number := self._numbers.setdefault((v, elements), len(self._nodes))) == len(
-            self._nodes
-        ):
-            self._nodes.append((v, elements))
-        if number > _MOST_NODES:
-            raise TooLarge(f"as a first state, this PSDD needs over {_MOST_NODES:,} nodes")
-        return number
+    @cached_property
+    def _learned(self) -> dict[Variable, Stated]:
+        return draws_of(self._psdd, self._matches, self._at)

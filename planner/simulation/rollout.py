@@ -53,6 +53,13 @@ def simulate(
     if start is not None:
         solution.decisions([start])  # refuses a state that was not solved
     state = first_states(model, run.episodes, episodes, run.rng, start)
+    if solution.initial_sources and not model.is_hybrid:
+        points = np.array([[v.domain.indices[x] for x in c.tolist()] for v, c in state.items()]).T
+        if not all(solution.are_solved(points)):
+            raise InputError(
+                f"{solution.initial_sources[0].name} gives first states that were not solved; "
+                "solve again with this --initial, or with --all-states"
+            )
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
     for step, steps_to_go in enumerate(_schedule(solution)):
         state, rewards, first = run.step(state, steps_to_go)

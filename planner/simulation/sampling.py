@@ -35,14 +35,18 @@ def first_states(
             for v, x in pairs
         }
     assert model.initial
-    weight, at = model.initial.weight, model.source.at(0)
+    joint, at = model.initial.joint, model.source.at(0)
+    weight = None if joint else model.initial.weight
     if weight and not model.is_hybrid:
         return {
             v: blank.column(v, column)
             for v, column in zip(model.states, _weighted(model, count, rng).T, strict=True)
         }
     now = Episodes(count * (_CANDIDATES if weight else 1), rng, model.is_hybrid, {})
-    draws = {s: model.initial.draws.get(s) or Stated(any_value(s, at), at) for s in model.states}
+    if joint:
+        now.columns.update({v: now.column(v, x) for v, x in joint.sample(count, rng).items()})
+    others = [state for state in model.states if state not in now.columns]
+    draws = {s: model.initial.draws.get(s) or Stated(any_value(s, at), at) for s in others}
     for variable, stated in parents_first(draws).items():
         now.columns[variable] = now.draw(stated.expression).astype(
             object if variable.is_real else blank.column(variable, [0]).dtype

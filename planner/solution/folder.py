@@ -10,7 +10,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from planner.errors import InputError
+from planner.errors import InputError, Source
 from planner.model.variables import Finite, Real, Variable
 from planner.solution import drawing, strict_json
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
@@ -23,6 +23,7 @@ VERSION = 1
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
 _OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, ARRAYS, FORMULAS, "value.dot", "policy.dot"}
+_INITIAL = ("model.initial.psdd", "model.initial.vtree")
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 
 
@@ -42,7 +43,7 @@ def save(solution: Solution, folder: Path) -> Solution:
     """Write the folder whole or not at all. Gives the solution with the writing time added."""
     started = time.perf_counter()
     check_destination(folder)
-    with replacing_folder(folder, _OWN_FILES) as draft:
+    with replacing_folder(folder, {*_OWN_FILES, *_INITIAL}) as draft:
         diagrams = list(
             dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value, s.solved) if d)
         )
@@ -62,6 +63,7 @@ def save(solution: Solution, folder: Path) -> Solution:
         for what in ("value", "policy"):
             if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
                 texts[f"{what}.dot"] = drawing.to_dot(solution, what)
+        texts |= dict(zip(_INITIAL, [each.text for each in solution.initial_sources], strict=False))
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
@@ -89,7 +91,9 @@ def load(folder: Path) -> Solution:
         for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
         model_text = (folder / _MODEL).read_text(encoding="utf-8")
-        return Solution(summary, variables, manifest["actions"], controls, stages, model_text)
+        solution = Solution(summary, variables, manifest["actions"], controls, stages, model_text)
+        initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
+        return replace(solution, initial_sources=initial)
     except (
         OSError,
         EOFError,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ from planner.diagrams.algebra import Diagram, Kept, as_diagram
 from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
-from planner.errors import InputError
+from planner.errors import InputError, Source
 from planner.model.variables import Value, Variable
 from planner.solution.states import StateReader
 from planner.solvers.backend import NO_ACTION
@@ -46,6 +46,7 @@ class Solution:
     controls: Sequence[Sequence[Variable]]  # the parameters of each action
     stages: Sequence[Stage]  # from 1 step to go; a single one for an infinite horizon
     model_text: str
+    initial_sources: Sequence[Source] = field(default=(), kw_only=True)  # a PSDD and its vtree
 
     def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:
         """The value of a state, which maps the name of each variable to its value."""
