@@ -50,6 +50,10 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
     assert cases(text) == [[True, "New York", 2], [False, "Oslo", 0], [True, "Oslo", 2]]
 
 
+def test_both_spellings_of_an_accent_are_one_value():
+    assert cases("town\nZ\u00fcrich\nZu\u0308rich") == [["Z\u00fcrich"]] * 2
+
+
 def test_a_cell_that_starts_with_a_hash_is_no_comment():
     assert cases("colour\n#00f\n#f00") == [["#00f"], ["#f00"]]
 

@@ -50,21 +50,22 @@ def records(source: Source, separators: str = _SEPARATORS) -> list[Record]:
         for number, (offset, cells) in enumerate(_rows(source, separator))
         if not _COMMENT.match(source.text, offset)
     ]
-    if re.search(r"\.0|\d[eE][-+]\d", source.text):
+    if not source.text.isascii() or re.search(r"\.0|\d[eE][-+]\d", source.text):
         plain = cache(_plain)
         return [Record(offset, list(map(plain, cells))) for offset, cells in rows]
     return rows
 
 
 def _plain(cell: str) -> str:
-    """Spreadsheets and numpy write a whole number as 1.0, or as 1.000e+00."""
+    """Spreadsheets and numpy write a whole number as 1.0, or as 1.000e+00. An accent may be a
+    character of its own."""
     is_decimal = re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?([eE][-+]0\d)?", cell)
     is_whole = is_decimal and not cell.isdecimal() and float(cell).is_integer()
-    return str(int(float(cell))) if is_whole else cell
+    return str(int(float(cell))) if is_whole else unicodedata.normalize("NFC", cell)
 
 
 def look_alikes(names: Iterable[str]) -> tuple[str, str] | None:
-    """Two names that differ only in a last full stop, or in how Unicode spells a letter."""
+    """Two names that differ only in a last full stop, or in the form of a letter, such as its width."""
     seen: dict[str, str] = {}
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
