@@ -26,6 +26,7 @@ from planner.cli.mmap import mmap
 from planner.cli.optimize import optimize
 from planner.cli.plan import plan
 from planner.cli.plot import plot
+from planner.cli.psdd import psdd
 from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
@@ -79,6 +80,7 @@ class _Commands(click.Group):
         infer,
         graph,
         learn,
+        psdd,
         convert,
         domains,
         bench,
