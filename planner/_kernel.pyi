@@ -347,3 +347,60 @@ def eliminate_from_tables(
 
 def rescale(table: _Reals, /) -> tuple[float, float]:
     """Scales the largest entry to 1. Gives what it was, and the smallest positive entry now."""
+
+class Chain:
+    """A stochastic matrix, as a product of sparse ones."""
+
+    def __init__(self, layers: Sequence[tuple[_Places, _Places, _Reals, int]], /) -> None:
+        """A layer is where its rows start, their columns, their positive weights, and its width."""
+    @property
+    def entries(self) -> int: ...
+    @property
+    def terms(self) -> int: ...
+    def backward(self, functions: _Reals, /) -> _Reals:
+        """The product with a matrix, flattened."""
+    def restricted(self, rows: _Places, /) -> tuple[Chain, _Places]:
+        """The chain from just these rows, and the columns that it still has."""
+    def components(self) -> _Places:
+        """For each row, a number that it shares with the rows that lead to one of its columns."""
+
+class Passage:
+    """See kernel/pomdp/passage.hpp. No result is scaled to sum to 1."""
+
+    def __init__(
+        self, moves: Chain, members: _Places, sensor: Chain, targets: _Places, count: int, /
+    ) -> None: ...
+    def masses(self, belief: _Reals, /) -> _Reals: ...
+    def joint(self, belief: _Reals, observation: int, /) -> _Reals: ...
+    def raise_to(
+        self,
+        belief: _Reals,
+        functions: _Reals,
+        begin: int,
+        end: int,
+        values: _Reals,
+        winners: _Choices,
+        /,
+    ) -> bool:
+        """Raise each observation's value to that of the best column. A winner of -1 is none."""
+    def lower_to(
+        self,
+        belief: _Reals,
+        sawtooth: Sawtooth,
+        since: int,
+        observations: Sequence[int],
+        values: _Reals,
+        /,
+    ) -> None:
+        """Tighten the upper bounds of these observations, which date from the time `since`."""
+    def regress(self, functions: Sequence[_Reals], choices: Sequence[int], /) -> _Reals: ...
+
+class Sawtooth:
+    """See kernel/pomdp/sawtooth.hpp."""
+
+    def __init__(self, ceilings: _Reals, span: float, /) -> None: ...
+    @property
+    def clock(self) -> int: ...
+    def ceilings_at(self, belief: _Reals, /) -> list[float]: ...
+    def add(self, belief: _Reals, /) -> int: ...
+    def tighten(self, point: int, uppers: Sequence[float], /) -> None: ...

@@ -4,11 +4,11 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from planner.errors import InputError, Source
 from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
@@ -18,18 +18,22 @@ from planner.model.program import Program
 from planner.model.variables import Value, show
 from planner.simulation.policies import named_rule, saved_rule
 from planner.solution import folder
+from planner.solution.beliefs import Mixture, independent_belief
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
-from planner.solvers.run import Observer, limited, run
+from planner.solvers.result import Result
+from planner.solvers.run import limited, run
 
 if TYPE_CHECKING:
+    from planner.pomdp.agent import Agent
     from planner.simulation.rollout import Outcome
 
 __all__ = [
     "InputError",
     "Model",
     "Solution",
+    "agent",
     "evaluate",
     "infer",
     "load",
@@ -43,6 +47,10 @@ __all__ = [
 ]
 
 
+Observer: TypeAlias = Callable[[Any], None]
+"""It gets a report after each backup or, for a model with observations, after each trial."""
+
+
 def load(
     model: str | Path, instance: str | Path | int | None = None, /, **parameters: Value
 ) -> Model:
@@ -54,12 +62,41 @@ def load(
     return open_model(model, None if instance is None else str(instance), overrides)
 
 
-def solve(model: Model, /, *, observer: Observer | None = None, **options: Any) -> Solution:
+def solve(
+    model: Model,
+    /,
+    *,
+    observer: Observer | None = None,
+    fully_observable: bool = False,
+    **options: Any,
+) -> Solution:
     """Run value iteration. The options are those of `planner solve`, such as `horizon=10`.
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells.
     """
+    if fully_observable:
+        model = model.fully_observable()
     return _solved(model, Options(**options), observer)
+
+
+def agent(
+    solution: Solution,
+    belief: Mapping[str, Value] | Mixture | None = None,
+    steps_to_go: int | None = None,
+) -> "Agent":
+    """For a model with observations: something that keeps a belief, and tells what to do.
+
+    `belief` is like `{"tiger": "left:0.8"}`; by default it is the model's first.
+    """
+    from planner.pomdp.agent import Agent
+
+    return Agent(model_of(solution), solution, _mixture(solution, belief), steps_to_go)
+
+
+def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:
+    if isinstance(belief, Mapping):
+        return independent_belief(solution.variables, belief.items())
+    return belief
 
 
 def model_of(solution: Solution) -> Model:
@@ -67,9 +104,10 @@ def model_of(solution: Solution) -> Model:
     if solution.is_optimum:
         raise InputError("this is the result of an optimisation, which has no steps")
     summary = solution.summary
-    return read_model(
+    model = read_model(
         Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
     )
+    return model if solution.graph else model.fully_observable()
 
 
 def simulate(
@@ -80,11 +118,26 @@ def simulate(
     state: Mapping[str, Value] | None = None,
     explore: float = 0.0,
     records: bool = False,
+    replan: bool = False,
+    beliefs: bool = False,
 ) -> "Outcome":
     """Roll the policy out from this state, or from the model's first. With the chance `explore`, a
-    step takes a random legal action. `records` keeps every step in the outcome."""
+    step takes a random legal action. `records` keeps every step in the outcome.
+
+    With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
+    belief, and not by the policy graph. `beliefs` adds them to the trace.
+    """
     from planner.simulation import rollout
 
+    if solution.graph:
+        from planner.pomdp import episodes as hidden
+
+        if explore:
+            raise InputError("exploring needs the state in view; solve with --fully-observable")
+        settings = hidden.Settings(episodes, seed, records, replan, beliefs)
+        return hidden.simulate(model_of(solution), solution, _mixture(solution, state), settings)
+    if replan:
+        raise InputError("--replan is for models with observations")
     start = None if state is None else solution.reader.state(state.items())
     return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
 
@@ -92,6 +145,11 @@ def simulate(
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
     """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
     model = model_of(solution)
+    if solution.graph:
+        raise InputError(
+            "with observations, the value that solve reports is already what the policy earns; "
+            "simulate checks it"
+        )
     return _again(
         solution, model, limits, named_rule(model, policy) if policy else saved_rule(solution)
     )
@@ -130,24 +188,24 @@ def _solved(
     objective = Objective.of(model, settings)
     # The ranges that were inferred for RDDL's integers may not last for a longer horizon.
     is_outrun = not model.ranges_hold_for_ever and objective.horizon > (model.horizon or math.inf)
-    model = read_model(model.source, model.parameters, objective.horizon) if is_outrun else model
+    if is_outrun:
+        longer = read_model(model.source, model.parameters, objective.horizon)
+        model = longer if model.observations else longer.fully_observable()
     started = time.perf_counter()
-    result = run(model, settings, observer, rule)
-    seconds = time.perf_counter() - started
-    top = result.stages[-1] if result.stages else None
+    graph, stages = None, []
+    if model.observations:
+        from planner.pomdp import run as pomdp
+
+        figures, graph = pomdp.run(model, settings, observer)
+    else:
+        result = run(model, settings, observer, rule)
+        figures, stages = _figures(result), result.stages
     summary = {
-        "status": result.status.value,
-        **asdict(result.figures),
-        "backend": result.backend,
-        "backend_reason": result.reason,
-        "solved_states": result.coverage.kind,
-        "solved_state_count": result.coverage.size,
+        **figures,
         "horizon": objective.horizon,
         "discount": objective.discount,
-        "value_nodes": top.value.size if top and top.value else 1,
-        "policy_nodes": top.policy.size if top else 1,
         "peak_memory_mb": peak_memory_mb(),
-        "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
+        "seconds": {"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
         "model": Path(model.source.name).name,
         "parameters": dict(model.parameters),
         "ranges_for": objective.horizon if is_outrun else None,
@@ -157,11 +215,24 @@ def _solved(
             if (setting := getattr(settings, name))
         },
     }
-    if result.refusal:
-        summary["refusal"] = str(result.refusal)
     actions = [action.name for action in model.actions]
     controls = [action.controls.variables for action in model.actions]
-    return Solution(summary, model.states, actions, controls, result.stages, model.source.text)
+    return Solution(summary, model.states, actions, controls, stages, model.source.text, graph)
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    top = result.stages[-1] if result.stages else None
+    return {
+        "status": result.status.value,
+        **asdict(result.figures),
+        "backend": result.backend,
+        "backend_reason": result.reason,
+        "solved_states": result.coverage.kind,
+        "solved_state_count": result.coverage.size,
+        "value_nodes": top.value.size if top and top.value else 1,
+        "policy_nodes": top.policy.size if top else 1,
+        **({"refusal": str(result.refusal)} if result.refusal else {}),
+    }
 
 
 def load_problem(problem: str | Path, /, **parameters: Value) -> Program:

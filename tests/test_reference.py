@@ -68,8 +68,3 @@ def test_third_branches_are_noted_once(run):
     result = run("check", SPUDD / "classic" / "traffic3.spudd")
     assert result.stderr.count("third branch") == 1
     assert "traffic3.spudd:10:" in result.stderr
-
-
-@pytest.mark.parametrize("path", sorted(SPUDD.glob("pomdp/*")), ids=lambda path: path.name)
-def test_a_pomdp_is_refused_for_its_observations(run, path):
-    assert "has observations" in run.error("solve", path)

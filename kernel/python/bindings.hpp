@@ -46,5 +46,6 @@ void bind_xadd(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_inference(nb::module_& module);
+void bind_pomdp(nb::module_& module);
 
 }  // namespace planner::python

@@ -35,4 +35,5 @@ NB_MODULE(_kernel, module) {
   bind_sparse(module);
   bind_table(module);
   bind_inference(module);
+  bind_pomdp(module);
 }

@@ -55,10 +55,16 @@ def check(
     if as_json:
         common.print_json(facts)
         return
-    variables = [*facts["variables"], *facts["intermediates"]]
+    subjects = {
+        "variables": "next value",
+        "observations": "observation",
+        "intermediates": "intermediate",
+    }
+    variables = [
+        (subject, variable) for key, subject in subjects.items() for variable in facts[key]
+    ]
     rows: list[tuple[str, str]] = []
-    for variable in variables[:_MOST_VARIABLES_LISTED]:
-        subject = "next value" if len(rows) < len(model.states) else "intermediate"
+    for subject, variable in variables[:_MOST_VARIABLES_LISTED]:
         parents = listing(variable["parents"]) or "nothing"
         rows.append((variable["name"], f"{variable['type']}; {subject} reads {parents}"))
     if len(variables) > len(rows):
@@ -158,7 +164,8 @@ def _describe(model: "Model") -> dict[str, Any]:
     return {
         "states": None if any(state.is_real for state in model.states) else model.state_count,
         "variables": [entry(state, state.primed) for state in model.states],
-        "intermediates": [entry(variable, variable) for variable in model.intermediates],
+        "intermediates": [entry(v, v) for v in model.intermediates if v not in model.observations],
+        "observations": [entry(v, v) for v in model.observations],
         "actions": _action_names(model),
         "parameters": {
             name: {v.name: str(v.domain) for v in each.variables}

@@ -90,7 +90,7 @@ def open_solution(path: Path) -> "Solution":
     from planner.solution.folder import load
 
     solution = load(path)
-    if solution.summary["status"] != "solved" and not solution.is_optimum:
+    if solution.summary["status"] != "solved" and not (solution.is_optimum or solution.graph):
         note(f"this run stopped early; it holds only {solution.summary['iterations']} backups")
     return solution
 

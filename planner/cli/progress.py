@@ -3,9 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from planner.api import Observer
 from planner.solvers.result import Report
-from planner.solvers.run import Observer
+
+if TYPE_CHECKING:
+    from planner.pomdp.search import Progress as Bounds
 
 
 @contextmanager
@@ -21,7 +25,13 @@ def progress_line() -> Iterator[Observer | None]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("compiling the model", total=None)
 
-        def show(report: Report) -> None:
+        def show(report: "Report | Bounds") -> None:
+            if not isinstance(report, Report):
+                ends = f"lower {report.lower:.7g}  upper {report.upper:.7g}"
+                progress.update(
+                    task, description=f"trial {report.trials}  {ends}  Ctrl-C keeps the result"
+                )
+                return
             goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
             size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
             parts = [f"iteration {report.iteration}{goal}", f"{report.backend}{size}"]

@@ -13,6 +13,21 @@ from planner.errors import InputError, Source
 @click.argument("folder", metavar="SOLUTION", type=common.PATH)
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--states", type=common.PATH, metavar="FILE.csv", help="One state in each row.")
+@click.option(
+    "--belief", type=common.PATH, metavar="FILE.csv", help="States with a probability column."
+)
+@click.option(
+    "--history",
+    multiple=True,
+    metavar="STEPS",
+    help="Such as 'listen growl=left; listen growl=left'.",
+)
+@click.option(
+    "--refine",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Search on from the belief, and bound its optimum.",
+)
 @common.steps_option
 @click.option("--all-actions", is_flag=True, help="Also give the value of each legal action.")
 @common.json_option
@@ -20,14 +35,22 @@ def query(
     folder: Path,
     assignments: Sequence[str],
     states: Path | None,
+    belief: Path | None,
+    history: Sequence[str],
+    refine: float | None,
     steps_to_go: int | None,
     all_actions: bool,
     as_json: bool,
 ) -> None:
     """Give the value and the best action of a state. An array's name sets all its elements.
 
+    For a model with observations, give a belief, a history that follows it, or both. By default
+    the belief is the model's first.
+
     \b
-    Example:
+    Examples:
+      planner query tiger.solution tiger=left:0.9
+      planner query tiger.solution --history 'listen growl=left'
       planner query sysadmin.solution up=true 'up[2]=false'
     """
     from planner.model.variables import show
@@ -36,6 +59,15 @@ def query(
     solution = common.open_solution(folder)
     if states and assignments:
         raise InputError("give either NAME=VALUE pairs or --states, not both")
+    if solution.graph:
+        from planner.cli import belief_query
+
+        beliefs = belief_query.beliefs(solution, assignments, states, belief)
+        question = belief_query.Question(history, steps_to_go, refine, all_actions)
+        belief_query.answer(solution, beliefs, question, as_json, as_list=bool(states))
+        return
+    if belief or history or refine:
+        raise InputError("--belief, --history and --refine are for models with observations")
     reader = solution.reader
     rows = (
         reader.table(Source.read(states)) if states else [reader.state(common.pairs(assignments))]

@@ -17,6 +17,9 @@ from planner.cli import common
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S")
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
 @click.option(
+    "--replan", is_flag=True, help="With observations: choose each action from the belief."
+)
+@click.option(
     "--explore",
     type=click.FloatRange(0, 1),
     default=0.0,
@@ -33,17 +36,20 @@ def simulate(
     episodes: int,
     seed: int,
     trace: bool,
+    replan: bool,
     explore: float,
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Roll the policy out from the model's first state, or from the one that is given.
+    """Roll the policy out from the model's first state, or from the one that is given. With
+    observations, give a belief as for query.
 
     \b
     Example:
       planner simulate sysadmin.solution --episodes 10000 --trace
     """
     from planner import api
+    from planner.cli.belief_query import belief_words
     from planner.model.variables import show
     from planner.solution.export import kind_of
     from planner.solution.listings import csv_text
@@ -56,13 +62,16 @@ def simulate(
         seed=seed,
         state=state,
         explore=explore,
+        replan=replan,
+        beliefs=trace,
         records=bool(output and kind_of(output, ["csv"])),
     )
     if output:
         rows = sorted(zip(*outcome.records.values(), strict=True), key=lambda row: row[:2])
         write_file(output, csv_text(list(outcome.records), rows).encode())
     if as_json:
-        steps = {"trace": [step._asdict() for step in outcome.trace]} if trace else {}
+        told = [{k: v for k, v in s._asdict().items() if v is not None} for s in outcome.trace]
+        steps = {"trace": told} if trace else {}
         common.print_json(
             {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **steps}
         )
@@ -77,9 +86,11 @@ def simulate(
         action = " ".join(
             [step.action, *[f"{name}={x:.10g}" for name, x in step.parameters.items()]]
         )
-        click.echo(
-            f"{number:>3}  {' '.join(changes) or '(the same)'}\n     -> {action}, reward {step.reward:.6g}"
-        )
+        click.echo(f"{number:>3}  {' '.join(changes) or '(the same)'}")
+        if step.belief:
+            click.echo(f"     believes {'  '.join(belief_words(step.belief))}")
+        seen = "".join(f", sees {name}={show(x)}" for name, x in (step.observed or {}).items())
+        click.echo(f"     -> {action}, reward {step.reward:.6g}{seen}")
         before = dict(step.state)
     basis = f"an estimate from {common.counted(episodes, 'episode')}"
     click.echo(f"mean {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")

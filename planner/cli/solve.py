@@ -15,7 +15,12 @@ from planner.errors import InputError
 @common.model_arguments
 @click.option("--horizon", type=float, metavar="H", help="Number of decisions, or inf.")
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
-@click.option("--tolerance", type=float, metavar="E", help="Error allowed at an infinite horizon.")
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="E",
+    help="Error allowed at an infinite horizon, or with observations.",
+)
 @click.option(
     "--backend",
     type=click.Choice(["auto", "table", "add", "aadd", "sparse", "xadd"]),
@@ -33,6 +38,9 @@ from planner.errors import InputError
     "--approx-method",
     type=click.Choice(["apricodd", "madcap", "linear"]),
     help="Picks the backend with it.",
+)
+@click.option(
+    "--fully-observable", is_flag=True, help="Let the agent see the state: solve the MDP."
 )
 @click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
 @click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
@@ -71,7 +79,7 @@ def solve(
         solution = api.solve(model, observer=observer, **options)
     seconds = {**solution.summary["seconds"], "read": read}
     solution = replace(solution, summary={**solution.summary, "seconds": seconds})
-    reached_nothing = solution.summary["status"] != "solved" and not solution.stages
+    reached_nothing = solution.summary["status"] != "solved" and not solution.has_policy
     keeps_earlier = reached_nothing and out.is_dir() and any(out.iterdir())
     if keeps_earlier:
         common.note(f"no backup finished, so the earlier solution in {out} stays")

@@ -20,9 +20,41 @@ _ENDINGS = {
 
 def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:
     s = solution.summary
-    is_solved = s["status"] == "solved"
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
+    rows = _belief_rows(solution) if solution.graph else _state_rows(solution, model)
+    cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
+    rows += [
+        ("backend", f"{s['backend']}: {s['backend_reason']}"),
+        ("work", f"{counted(s['backups' if solution.graph else 'iterations'], 'backup')}, {cost}"),
+        ("written to", str(folder or "nowhere")),
+    ]
+    print_rows(
+        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}", rows
+    )
+
+
+def between(lower: float, upper: float) -> str:
+    return f"between {bound(lower, 8, ROUND_FLOOR)} and {bound(upper, 8)}"
+
+
+def _belief_rows(solution: Solution) -> list[tuple[str, str]]:
+    s = solution.summary
+    earned = "nothing was reached" if s["value"] is None else f"{s['value']:.10g}"
+    return [
+        ("policy earns", earned),
+        ("optimal value", between(s["lower"], s["upper"])),
+        ("policy loss", f"at most {bound(s['policy_loss_bound'])} (tolerance {s['tolerance']:g})"),
+        (
+            "policy graph",
+            f"{counted(s['policy_nodes'], 'node')}; {s['value_nodes']:,} with those for other beliefs",
+        ),
+    ]
+
+
+def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
+    s = solution.summary
+    is_solved = s["status"] == "solved"
     rows = []
     if s["value"] is not None:
         rows.append(("initial value", f"{s['value']:.10g}"))
@@ -36,7 +68,6 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     else:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = (counted(s[key], "node") for key in ("value_nodes", "policy_nodes"))
-    cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
     if s["solved_states"] != "all":
         count = (
             counted(s["solved_state_count"], "state") if s["solved_state_count"] else "the states"
@@ -51,14 +82,9 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
         rows.append(("solved", "every state"))
     if s["min"] is not None:
         rows.append(("all values", f"{s['min']:.6g} to {s['max']:.6g}"))
-    rows += [
+    return [
+        *rows,
         ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
         ("diagrams", f"value {value}, policy {policy}"),
-        ("backend", f"{s['backend']}: {s['backend_reason']}"),
-        ("work", f"{counted(s['iterations'], 'backup')}, {cost}"),
-        ("written to", str(folder or "nowhere")),
     ]
-    print_rows(
-        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}", rows
-    )

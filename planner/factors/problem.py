@@ -108,12 +108,8 @@ class _Builder:
         taken = legal * self._alive
         network = Network(self._space, self._compiler, action.dynamics)
         states = self._model.states
-        self._note(
-            network.draw_faults(
-                [*[s.primed for s in states], *action.reward.expression.reads], taken
-            ),
-            context,
-        )
+        drawn = [*[s.primed for s in states], *self._model.observations]
+        self._note(network.draw_faults([*drawn, *action.reward.expression.reads], taken), context)
         terms = self._reward(reward, network, taken, context)
         return ActionFactors(action.name, legal, terms, network.step(states), network)
 

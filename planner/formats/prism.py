@@ -22,6 +22,11 @@ _MOST_JOINT_VALUES = 4096
 def write_prism(model: Model) -> str:
     if model.is_hybrid:
         raise InputError(f"{model.source.name} has real variables, which PRISM files cannot hold")
+    if model.observations:
+        raise InputError(
+            f"{model.source.name} has observations, which the PRISM output would lose; "
+            "write .txt or .spudd"
+        )
     return _Writer(compile_problem(model)).text()
 
 

@@ -75,9 +75,9 @@ class Action:
     controls: Controls
     noise: Mapping[Variable, Stated]
 
-    def reads(self, states: Iterable[Variable]) -> set[Variable]:
-        """What the reward and the next values of these variables read, directly or not."""
-        read = {state.primed for state in states} | self.reward.expression.reads
+    def reads(self, states: Iterable[Variable], draws: Iterable[Variable] = ()) -> set[Variable]:
+        """What the reward, these next values and these other draws read, directly or not."""
+        read = {state.primed for state in states}.union(self.reward.expression.reads, draws)
         for variable, stated in reversed([*self.noise.items(), *self.dynamics.items()]):
             read |= stated.expression.reads if variable in read else set()
         return read
@@ -94,6 +94,9 @@ class Model:
     An action's `controls` count as part of it. `noise` has, for each real variable that an
     adversary picks, the condition that it must meet. The adversary knows the state, the action and
     earlier noise, but none of the step's draws.
+
+    If some intermediate variables are `observations`, the agent sees only those, after each step,
+    and never the state.
     """
 
     source: Source
@@ -105,6 +108,7 @@ class Model:
     terminal: Stated
     initial: Initial | None = None
     goal: Goal | None = None
+    observations: tuple[Variable, ...] = ()
     concurrency: Concurrency | None = None  # without it, there is one action variable
     preconditions: tuple[Stated, ...] = ()  # the parts of `legal`, if they have their own lines
     ranges_hold_for_ever: bool = True  # or were inferred for the horizon alone
@@ -164,6 +168,19 @@ class Model:
 
     def without_goal(self) -> "Model":
         return replace(self, reward=self.goal.rest, goal=None) if self.goal else self
+
+    def fully_observable(self) -> "Model":
+        """The same process with its state in view, less the draws that served only to observe."""
+        if not self.observations:
+            return self
+        needed = {state.primed for state in self.states} | self.reward.expression.reads
+        waiting = list(needed)
+        while waiting:
+            if stated := self.dynamics.get(waiting.pop()):
+                waiting += stated.expression.reads - needed
+                needed |= stated.expression.reads
+        dynamics = {v: stated for v, stated in self.dynamics.items() if v in needed}
+        return replace(self, dynamics=dynamics, observations=())
 
     def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
         """The terms of the reward that all actions share and that read only the state, and the

@@ -13,7 +13,9 @@ from planner.errors import InputError
 from planner.model.mdp import Model, parents_first
 from planner.model.variables import Value, Variable
 from planner.simulation.evaluation import Column, Episodes
-from planner.simulation.sampling import Adversary, first_states
+from planner.simulation.pilots import Pilot
+from planner.simulation.sampling import Adversary, first_states, states_from
+from planner.solution.beliefs import Mixture
 from planner.solution.solution import Solution
 
 _NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut
@@ -26,6 +28,8 @@ class Step(NamedTuple):
     action: str
     parameters: Mapping[str, float]
     reward: float
+    observed: Mapping[str, Value] | None = None
+    belief: Mapping[str, Any] | None = None  # before the step
 
 
 class Outcome(NamedTuple):
@@ -53,6 +57,29 @@ def simulate(
     if start is not None:
         solution.decisions([start])  # refuses a state that was not solved
     state = first_states(model, run.episodes, episodes, run.rng, start)
+    return _outcome(run, state, solution, episodes)
+
+
+def simulate_hidden(
+    model: Model,
+    solution: Solution,
+    pilot: Pilot,
+    seed: int,
+    belief: Mixture | None = None,
+    records: bool = False,
+) -> Outcome:
+    """The pilot never sees the states, which start as draws from the belief."""
+    run = _Run(model, solution, pilot.count, np.random.default_rng(seed), 0.0, records, pilot)
+    if belief:
+        state = states_from(model, belief, run.episodes({}), pilot.count, run.rng)
+    else:
+        state = first_states(model, run.episodes, pilot.count, run.rng, None)
+    return _outcome(run, state, solution, pilot.count)
+
+
+def _outcome(
+    run: "_Run", state: dict[Variable, Column], solution: Solution, episodes: int
+) -> Outcome:
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
     for step, steps_to_go in enumerate(_schedule(solution)):
         state, rewards, first = run.step(state, steps_to_go)
@@ -72,12 +99,19 @@ def simulate(
 def _schedule(solution: Solution) -> Iterator[int | None]:
     """The policy of each step. A run that stopped early uses its last for the steps that it lacks."""
     horizon, discount = solution.summary["horizon"], solution.summary["discount"]
-    if not solution.stages and horizon:
+    if not solution.has_policy and horizon:
         raise InputError("this run finished no backup, so it has no policy")
     if solution.is_stationary:
         yield from [None] * (math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1)
     else:
         yield from (min(steps, len(solution.stages)) for steps in range(horizon, 0, -1))
+
+
+def _first_values(columns: Mapping[Variable, Column]) -> dict[str, Value]:
+    return {
+        v.name: float(c[0]) if v.is_real else v.domain.values[v.domain.indices[c[0]]]
+        for v, c in columns.items()
+    }
 
 
 class _Run:
@@ -89,6 +123,7 @@ class _Run:
         rng: np.random.Generator,
         explore: float,
         records: bool,
+        pilot: Pilot | None = None,
     ) -> None:
         self.records: dict[str, list[Any]] = defaultdict(list)
         self._explore, self._records, self._steps = explore, records, 0
@@ -97,6 +132,7 @@ class _Run:
             count, rng, model.is_hybrid, columns
         )
         self._model = model
+        self._pilot = pilot
         self._solution = solution
         self._count = count
         self._adversary = Adversary(model) if model.noise else None
@@ -109,6 +145,7 @@ class _Run:
         numbers, notes = self._decisions(state, steps_to_go)
         numbers = self._explored(state, numbers) if self._explore else numbers
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(self._count)
+        observed = None
         for rows in self._groups(numbers):
             now = Episodes(
                 len(rows),
@@ -131,6 +168,10 @@ class _Run:
             rewards[rows] = now.of(whole.reward.expression)
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
+            if self._pilot:
+                self._pilot.watch(rows, now.columns)
+                if rows[0] == 0:
+                    observed = _first_values({v: now.columns[v] for v in model.observations})
             if self._records:
                 self._record(now, rows, numbers, rewards)
         self._steps += 1
@@ -140,11 +181,8 @@ class _Run:
         parameters = {
             v.name: float(x) for v, x in zip(action.controls.variables, notes[0], strict=True)
         }
-        shown = {
-            v.name: float(c[0]) if v.is_real else v.domain.values[v.domain.indices[c[0]]]
-            for v, c in state.items()
-        }
-        return after, rewards, Step(shown, action.name, parameters, float(rewards[0]))
+        first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
+        return after, rewards, first
 
     def _explored(self, state: dict[Variable, Column], numbers: Column) -> Column:
         now = self.episodes(state)
@@ -186,6 +224,9 @@ class _Run:
     def _decisions(
         self, state: dict[Variable, Column], steps_to_go: int | None
     ) -> tuple[Column, list[list[Fraction]]]:
+        if self._pilot:
+            has_ended = self.episodes(state).of(self._model.terminal.expression).astype(bool)
+            return self._pilot.actions(has_ended), [[]] * self._count
         columns: list[Any] = [
             c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
             for v, c in state.items()

@@ -16,6 +16,7 @@ from planner.model.densities import any_value
 from planner.model.mdp import Model, Stated, parents_first
 from planner.model.variables import Number, Variable
 from planner.simulation.evaluation import Column, Episodes
+from planner.solution.beliefs import Mixture
 
 _CANDIDATES = 50  # for each episode, where a weight picks among real states
 
@@ -55,6 +56,20 @@ def first_states(
             )
         rows = rng.choice(len(chances), count, p=chances / chances.sum())
     return {state: now.columns[state][rows] for state in model.states}
+
+
+def states_from(
+    model: Model, belief: Mixture, blank: Episodes, count: int, rng: np.random.Generator
+) -> dict[Variable, Column]:
+    cases = rng.choice(len(belief), count, p=[float(weight) for weight, _ in belief])
+    drawn = {variable: np.zeros(count, object) for variable in model.states}
+    for case in np.unique(cases):
+        rows = np.flatnonzero(cases == case)
+        for variable, marginal in zip(model.states, belief[case][1], strict=True):
+            picks = rng.choice(len(marginal), len(rows), p=list(map(float, marginal.values())))
+            low, high = np.array(list(marginal), object)[picks].T
+            drawn[variable][rows] = low + (high - low) * list(map(Fraction, rng.random(len(rows))))
+    return {v: x if v.is_real else blank.column(v, x.astype(int)) for v, x in drawn.items()}
 
 
 def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:

@@ -7,6 +7,8 @@ from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
 from planner.solution import dot, drawing, listings
 from planner.solution.closed_forms import to_closed_form
+from planner.solution.graph import PolicyGraph
+from planner.solution.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
 from planner.solution.replacing import write_file
 from planner.solution.solution import Solution
 
@@ -31,6 +33,14 @@ def _scope_of(solution: Solution, steps_to_go: int | None) -> str:
     )
 
 
+def _graph_content(
+    graph: PolicyGraph, actions: Sequence[str], kind: str, depth: int | None
+) -> bytes:
+    if kind in DRAWINGS:
+        return dot.render(graph_to_dot(graph, actions, depth), kind)
+    return (graph_to_csv if kind == "csv" else graph_to_rules)(graph, actions, depth).encode()
+
+
 def export(
     solution: Solution,
     path: Path,
@@ -39,6 +49,14 @@ def export(
     depth: int | None = None,
 ) -> None:
     kind = kind_of(path, [*DRAWINGS, "txt", "csv"])
+    if solution.graph:
+        if what != "policy" or steps_to_go is not None:
+            raise InputError(
+                "with observations, export writes the policy from the first belief, so it takes "
+                "neither --what value nor --steps-to-go; query gives the value of any belief"
+            )
+        write_file(path, _graph_content(solution.graph, solution.actions, kind, depth))
+        return
     diagram = drawing.diagram_of(solution, what, steps_to_go)
     if kind in DRAWINGS:
         content = dot.render(drawing.to_dot(solution, what, steps_to_go, depth), kind)

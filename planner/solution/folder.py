@@ -14,6 +14,8 @@ from planner.errors import InputError
 from planner.model.variables import Finite, Real, Variable
 from planner.solution import drawing, strict_json
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
+from planner.solution.graph_drawing import graph_to_dot
+from planner.solution.graph_files import GRAPH, read_graph, write_graph
 from planner.solution.replacing import replacing_folder
 from planner.solution.solution import Solution
 from planner.solvers.result import Stage
@@ -22,7 +24,7 @@ FORMAT = "planner solution"
 VERSION = 1
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
-_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, ARRAYS, FORMULAS, "value.dot", "policy.dot"}
+_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 
 
@@ -43,25 +45,24 @@ def save(solution: Solution, folder: Path) -> Solution:
     started = time.perf_counter()
     check_destination(folder)
     with replacing_folder(folder, _OWN_FILES) as draft:
-        diagrams = list(
-            dict.fromkeys(d for s in solution.stages for d in (s.policy, s.value, s.solved) if d)
-        )
-        write_diagrams(diagrams, draft)
-        places = {diagram: number for number, diagram in enumerate(diagrams)}
         manifest = {
             "format": FORMAT,
             "version": VERSION,
             "variables": list(map(_entry, solution.variables)),
             "actions": solution.actions,
             "parameters": [list(map(_entry, each)) for each in solution.controls],
-            "stages": [
-                [places[p], v and places[v], e, s and places[s]] for p, v, e, s in solution.stages
-            ],
         }
-        texts = {_MANIFEST: strict_json.dumps(manifest), _MODEL: solution.model_text}
-        for what in ("value", "policy"):
-            if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
-                texts[f"{what}.dot"] = drawing.to_dot(solution, what)
+        texts = {_MODEL: solution.model_text}
+        if graph := solution.graph:
+            manifest["observations"] = list(map(_entry, graph.observations))
+            manifest["alphabets"] = write_graph(graph, draft)
+            texts["policy.dot"] = graph_to_dot(graph, solution.actions)
+        else:
+            manifest["stages"] = _write_stages(solution.stages, draft)
+            for what in ("value", "policy"):
+                if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
+                    texts[f"{what}.dot"] = drawing.to_dot(solution, what)
+        texts[_MANIFEST] = strict_json.dumps(manifest, indent=None if graph else 2)
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
@@ -79,17 +80,19 @@ def load(folder: Path) -> Solution:
             raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
         variables = list(map(_variable, manifest["variables"]))
         controls = [list(map(_variable, each)) for each in manifest["parameters"]]
-        diagrams: Sequence[Any] = read_diagrams(folder, variables)
-        numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
-        stages = [
-            Stage(diagrams[p], numbered[v], float(e), numbered[s])
-            for p, v, e, s in manifest["stages"]
-        ]
+        graph, stages = None, []
+        if "observations" in manifest:
+            observations = list(map(_variable, manifest["observations"]))
+            graph = read_graph(folder, variables, observations, manifest["alphabets"])
+        else:
+            stages = _read_stages(folder, variables, manifest["stages"])
         summary = json.loads((folder / _SUMMARY).read_text(encoding="utf-8"))
         for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
         model_text = (folder / _MODEL).read_text(encoding="utf-8")
-        return Solution(summary, variables, manifest["actions"], controls, stages, model_text)
+        return Solution(
+            summary, variables, manifest["actions"], controls, stages, model_text, graph
+        )
     except (
         OSError,
         EOFError,
@@ -100,6 +103,19 @@ def load(folder: Path) -> Solution:
         zlib.error,
     ) as error:
         raise InputError(f"{folder} is damaged ({error}); solve the model again") from error
+
+
+def _write_stages(stages: Sequence[Stage], folder: Path) -> list[Any]:
+    diagrams = list(dict.fromkeys(d for s in stages for d in (s.policy, s.value, s.solved) if d))
+    write_diagrams(diagrams, folder)
+    places = {diagram: number for number, diagram in enumerate(diagrams)}
+    return [[places[p], v and places[v], e, s and places[s]] for p, v, e, s in stages]
+
+
+def _read_stages(folder: Path, variables: Sequence[Variable], entries: list[Any]) -> list[Stage]:
+    diagrams: Sequence[Any] = read_diagrams(folder, variables)
+    numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
+    return [Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in entries]
 
 
 def _manifest(folder: Path) -> Any:

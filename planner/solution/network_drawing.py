@@ -26,8 +26,9 @@ def network_to_dot(model: Model) -> str:
         (model.states, "ellipse", "#ffffff"),
         (chosen, "box", "#eedd88"),
         (model.noise, "box", "#ee8866"),
-        (model.intermediates, "ellipse", "#dddddd"),
+        ([v for v in model.intermediates if v not in model.observations], "ellipse", "#dddddd"),
         (primed, "ellipse", "#99ddff"),
+        (model.observations, "hexagon", "#44bb99"),
     ]:
         for variable in group:
             dot.add(

@@ -16,6 +16,7 @@ from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import InputError
 from planner.model.variables import Value, Variable
+from planner.solution.graph import PolicyGraph
 from planner.solution.states import StateReader
 from planner.solvers.backend import NO_ACTION
 from planner.solvers.result import Stage
@@ -46,6 +47,7 @@ class Solution:
     controls: Sequence[Sequence[Variable]]  # the parameters of each action
     stages: Sequence[Stage]  # from 1 step to go; a single one for an infinite horizon
     model_text: str
+    graph: PolicyGraph | None = None  # for a model with observations, in place of the stages
 
     def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:
         """The value of a state, which maps the name of each variable to its value."""
@@ -99,6 +101,11 @@ class Solution:
 
     def stage(self, steps_to_go: int | None = None) -> Stage:
         """The solution with that many steps to go; by default, with the most that were solved."""
+        if self.graph:
+            raise InputError(
+                "this model has observations, so its policy is one of beliefs, not of states; "
+                "use query, simulate, export or planner.agent, or solve it with --fully-observable"
+            )
         if steps_to_go is None:
             return self.stages[-1] if self.stages else _NOTHING_TO_GO
         if self.is_stationary:
@@ -112,6 +119,10 @@ class Solution:
     @property
     def is_stationary(self) -> bool:
         return bool(self.summary["horizon"] == math.inf)
+
+    @property
+    def has_policy(self) -> bool:
+        return bool(self.graph.nodes if self.graph else self.stages)
 
     @property
     def is_optimum(self) -> bool:

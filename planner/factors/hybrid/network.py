@@ -5,7 +5,7 @@ only if something reads it or if it is real, and is then averaged out.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from planner.diagrams.xadd.calculus import Xadd, closed, equal, extent
@@ -35,7 +35,7 @@ class _Draw(NamedTuple):
 
 class Network:
     def __init__(self, compiler: Compiler, draws: Mapping[Variable, Stated]) -> None:
-        self.compiler = compiler.given(draws.keys(), self._read)
+        self.compiler = compiler.given(draws.keys(), self.read)
         self.faults: list[Fault] = []  # of the draws that were needed so far
         self._calculus = compiler.calculus
         self._stated = draws
@@ -46,7 +46,7 @@ class Network:
     def transition(self, successors: Mapping[Variable, Variable]) -> Transition:
         """`successors` has, for each variable of a function, the draw that takes its place."""
         tables = {variable: self._table(drawn) for variable, drawn in successors.items()}
-        values = {v: self._read(drawn) for v, drawn in successors.items() if v.is_real}
+        values = {v: self.read(drawn) for v, drawn in successors.items() if v.is_real}
         chances = {
             v: self._calculus.indicators(self._draws[drawn].variable)
             if drawn in self._draws
@@ -57,11 +57,13 @@ class Network:
         return Transition(values, chances)
 
     def expectation(self, f: Xadd, transition: Transition | None = None) -> Xadd:
+        return self.averaged(self._calculus.substitute(f, *transition) if transition else f)
+
+    def averaged(self, f: Xadd, kept: Set[Variable] = frozenset()) -> Xadd:
+        """Over all draws but the `kept` ones, which must include their own ancestors."""
         calculus = self._calculus
-        if transition:
-            f = calculus.substitute(f, *transition)
         for variable, table, at in reversed(self._draws.values()):
-            if variable not in calculus.support(f):
+            if variable in kept or variable not in calculus.support(f):
                 continue
             if not variable.is_real:
                 f = calculus.substitute(f, {}, {variable: table.chances})
@@ -73,6 +75,15 @@ class Network:
                 total += chance * calculus.substitute(f, {variable: point})
             f = cancelled(calculus, total)
         return f
+
+    def ancestry(self, functions: Iterable[Xadd]) -> set[Variable]:
+        """What the functions read, directly or through draws."""
+        support = self._calculus.support
+        read = set[Variable]().union(*map(support, functions))
+        for variable, table, _ in reversed(self._draws.values()):
+            if variable in read:
+                read = read.union(*map(support, (*table.chances, *table.points, table.density)))
+        return read
 
     def possible(self, variables: Iterable[Variable]) -> Xadd:
         """1 where the draws among these variables, and those before them, can have their values."""
@@ -100,7 +111,8 @@ class Network:
             self.faults += faults
         return self._tables[variable]
 
-    def _read(self, variable: Variable) -> Xadd:
+    def read(self, variable: Variable) -> Xadd:
+        """The variable's value, in terms of the state and of the draws."""
         if variable not in self._values:
             table = self._table(variable)
             self._values[variable] = self._certain_value(variable, table) or self._drawn(

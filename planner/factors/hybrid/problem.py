@@ -14,7 +14,7 @@ from planner.factors.hybrid.faults import Fault, check, described, find, report,
 from planner.factors.hybrid.network import Network
 from planner.factors.hybrid.start import Start
 from planner.model.mdp import Action, Model
-from planner.model.parts import independent_parts
+from planner.model.parts import Part, independent_parts
 from planner.model.variables import Real, Variable
 
 
@@ -35,6 +35,7 @@ class HybridAction:
             self._calculus.number(control)
         self.legal, self.legal_faults = compiler.compile(action.legal.expression)
         self.network = Network(compiler, action.dynamics)
+        self.readings = {seen: self.network.read(seen) for seen in model.observations}
         self.transition = self.network.transition({state: state.primed for state in states})
         reward, faults = self.network.compiler.compile(action.reward.expression)
         self.reward = self.network.expectation(reward)
@@ -126,6 +127,7 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     is compiled as one that may leave, which is right in both cases."""
     box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
+    whole = [Part(model.states, model.actions)]
     for is_closed in (True, False) if all_bind else (False,):
         calculus = Calculus(model.states, budget)
         compiler = Compiler(calculus)
@@ -133,7 +135,7 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
             terminal, faults = compiler.compile(model.terminal.expression)
             parts = [
                 [HybridAction(a, states, model, compiler) for a in actions]
-                for states, actions in independent_parts(model)
+                for states, actions in (whole if model.observations else independent_parts(model))
             ]
             start = Start(model, model.initial, compiler) if model.initial else None
         check(calculus, faults)

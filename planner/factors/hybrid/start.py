@@ -54,5 +54,12 @@ class Start:
     def mean(self, f: Xadd) -> Number:
         return self._total(f) / self._total(self._calculus.one)
 
+    def expectation(self, f: Xadd) -> Xadd:
+        """As a function of whatever else `f` reads."""
+        return self._weighted(f) * (1 / self._total(self._calculus.one))
+
     def _total(self, f: Xadd) -> Number:
-        return self._calculus.at(self._network.expectation(f * self._weight, self._transition), {})
+        return self._calculus.at(self._weighted(f), {})
+
+    def _weighted(self, f: Xadd) -> Xadd:
+        return self._network.expectation(f * self._weight, self._transition)

@@ -1,4 +1,4 @@
-"""The statements that give names a meaning: `param`, `type`, `state` and `let`."""
+"""The statements that give names a meaning: `param`, `type`, `state`, `let` and their like."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from planner.model.expressions import Read
 from planner.model.mdp import Stated
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
-KEYWORDS = ("param", "type", "state", "let", "var", "decision")
+KEYWORDS = ("param", "type", "state", "let", "var", "decision", "observation")
 
 
 def named_values(statements: list[Node]) -> set[str]:
@@ -40,6 +40,7 @@ class Declarations:
         self._has_draws = has_draws
         self.decisions: dict[Variable, tuple[Variable, ...]] = {}
         self.states: list[Variable] = []
+        self.observations: dict[Variable, Node] = {}
         self.declared_at: dict[Variable, Node] = {}
         self.initial: dict[Variable, Stated] = {}
         self.draws: dict[Variable, Stated] = {}
@@ -58,6 +59,7 @@ class Declarations:
             "let": self._let,
             "var": self._var,
             "decision": self._var,
+            "observation": self._var,
         }
         own = [statement for statement in statements if statement.data in KEYWORDS]
         definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
@@ -66,6 +68,8 @@ class Declarations:
                 found = element.meaning()
                 if statement.data == "state" and isinstance(found, Read):
                     self._add_state(found.variable, statement, element)
+                elif statement.data == "observation" and isinstance(found, Read):
+                    self.observations[found.variable] = statement
                 elif statement.data in ("var", "decision", "param") and isinstance(found, Read):
                     (self.free if statement.data == "param" else self.choices).append(
                         found.variable

@@ -31,7 +31,7 @@ _WORTH_A_NAME = 50  # characters
 _KEYWORDS = re.compile(
     "param|type|state|let|next|action|for|in|reward|require|terminal|initial|discount|horizon|"
     "tolerance|if|then|else|match|and|or|not|true|false|inf|bool|int|real|window|var|m(ax|in)imi[sz]e|"
-    "decision|sees|factor|utility|goal|effect|with|when",
+    "decision|sees|factor|utility|goal|effect|with|when|observation|observe",
     re.IGNORECASE,
 )
 _IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)

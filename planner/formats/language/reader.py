@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 from planner.errors import InputError, Position, Source, listing
@@ -12,12 +13,12 @@ from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import name_of, parse_statements
 from planner.formats.parsing import Node
 from planner.model import build
-from planner.model.expressions import TRUE, ZERO, Certain, Expr, Read
+from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import CHECKS
-from planner.model.variables import Finite, Kind, Variable
+from planner.model.variables import Finite, Kind, Real, Variable
 
-_TOP_LEVEL_ONLY = ("param", "type", "state", "setting")
+_TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting")
 _OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal")
 
 
@@ -30,7 +31,7 @@ class _Rules:
     """What is stated for one action, or for all."""
 
     at: Position
-    next: dict[Variable, Stated] = field(default_factory=dict)
+    next: dict[Variable, Stated] = field(default_factory=dict)  # of states and of observations
     effects: list[Effect] = field(default_factory=list)
     reward: list[Stated] = field(default_factory=list)
     require: list[Stated] = field(default_factory=list)
@@ -76,11 +77,15 @@ class _Reader:
             return Stated(_joined(operator, [*shared, chosen], at), at)
 
         terminal_at = self._terminal[0].at if self._terminal else end
+        observations = self._declarations.observations
         model = Model(
             source=self._source,
             states=tuple(states),
             action_variables=(choice,),
-            dynamics=self._declarations.draws | {s.primed: self._next(s, choice) for s in states},
+            dynamics=self._declarations.draws
+            | {s.primed: self._next(s, choice) for s in states}
+            | {o: self._observed(o, choice) for o in observations},
+            observations=tuple(observations),
             legal=gathered("require", "and", TRUE),
             reward=gathered("reward", "+", ZERO),
             terminal=Stated(_joined("or", self._terminal, end), terminal_at),
@@ -127,7 +132,7 @@ class _Reader:
                     self._block(body.children, inner.inner(), rules)
             case "action":
                 self._action(statement, scope)
-            case "next":
+            case "next" | "observe":
                 self._assignment(statement, scope, rules)
             case "effect":
                 draws = self._declarations.draws
@@ -180,17 +185,41 @@ class _Reader:
                 hint = f"the elements are {known}" if known else f"{word} is not an array"
                 raise scope.error(f"there is no variable {name}; {hint}", word)
             target = elements[key].meaning() if key else found
-            if not (isinstance(target, Read) and target.variable in scope.states):
-                raise scope.error(f"'{name}' is no state variable, so has no next value", word)
+            is_next = statement.data == "next"
+            known_as = scope.states if is_next else self._declarations.observations
+            if not (isinstance(target, Read) and target.variable in known_as):
+                cause = (
+                    "is no state variable, so has no next value"
+                    if is_next
+                    else f"is no observation; declare one, and write: observe seen = {name}'"
+                )
+                raise scope.error(f"'{name}' {cause}", word)
             if earlier := rules.next.get(target.variable):
-                raise scope.error(f"next {name} is already given, on line {earlier.at.line}", word)
+                cause = f"{statement.data} {name} is already given, on line {earlier.at.line}"
+                raise scope.error(cause, word)
             distribution = distributions.definition(definition, inner, target.variable)
             rules.next[target.variable] = Stated(distribution, scope.at(statement))
 
     def _next(self, state: Variable, choice: Variable) -> Stated:
         declared = self._scope.at(self._declarations.declared_at[state])
-        kept = Stated(Certain(Read(state), declared), declared)
+        return self._by_action(state, Stated(Certain(Read(state), declared), declared), choice)
 
+    def _observed(self, observation: Variable, choice: Variable) -> Stated:
+        """Under an action that says nothing of it, it is a constant."""
+        at, domain = (
+            self._scope.at(self._declarations.observations[observation]),
+            observation.domain,
+        )
+        if not any(observation in rules.next for rules in (self._common, *self._actions.values())):
+            raise InputError(f"no 'observe' says how {observation.name} is drawn", at)
+        idle = (
+            build.number(min(max(Fraction(0), domain.low), domain.high), at)
+            if isinstance(domain, Real)
+            else Const(domain.values[0])
+        )
+        return self._by_action(observation, Stated(Certain(idle, at), at), choice)
+
+    def _by_action(self, state: Variable, kept: Stated, choice: Variable) -> Stated:
         def changed(stated: Stated, rules: _Rules) -> Stated:
             stated = rules.next.get(state, stated)
             for effect in rules.effects:
@@ -200,7 +229,7 @@ class _Reader:
 
         usual = changed(kept, self._common)
         own = [changed(usual, rules) for rules in self._actions.values()]
-        at = next((stated.at for stated in (usual, *own) if stated is not kept), declared)
+        at = next((stated.at for stated in (usual, *own) if stated is not kept), kept.at)
         special = {i: stated.expression for i, stated in enumerate(own)}
         return Stated(build.override(choice, special, usual.expression), at)
 
@@ -231,7 +260,8 @@ class _Reader:
     def _refuse_equal_names(self) -> None:
         """Quotes allow any name, even that of another variable's element."""
         seen = set()
-        for state, statement in self._declarations.declared_at.items():
+        declared = self._declarations.declared_at | self._declarations.observations
+        for state, statement in declared.items():
             if state.name in seen:
                 raise self._scope.error(f"two variables are named {state.name}", statement)
             seen.add(state.name)

@@ -65,6 +65,7 @@ class _Writer:
     def text(self) -> str:
         model = self._model
         states = [self._state(state) for state in model.states]
+        states += [f"observation {name(o.name)}: {type_of(o.domain)}" for o in model.observations]
         common = list(map(self._statement, self._common))
         actions = list(self._actions())
         settings = [
@@ -79,25 +80,30 @@ class _Writer:
     def _gather_dynamics(self) -> None:
         model = self._model
         for own, action in zip(self._own, model.actions, strict=True):
+            read = action.reads(model.states, model.observations)
             for variable, stated in [*action.noise.items(), *action.dynamics.items()]:
-                if variable in self._local and variable in action.reads(model.states):
+                if variable in self._local and variable in read:
                     own.append(self._let(variable, stated.expression))
         for variable in model.intermediates:
-            if variable not in self._local:
+            if variable not in self._local and variable not in model.observations:
                 self._common.append(self._let(variable, model.dynamics[variable].expression))
         for state in model.states:
             kept = self._tidy.distribution(Certain(Read(state), model.source.at(0)))
-            draws = [
-                self._tidy.distribution(a.dynamics[state.primed].expression) for a in model.actions
-            ]
-            counts = Counter(draws)
-            general = [draw for draw in counts if draw.reads.isdisjoint(self._local)]
-            usual = max([kept, *general], key=lambda draw: counts[draw] + (draw is kept))
-            if usual is not kept:
-                self._common.append(_definition(f"next {name(state.name)}", usual))
-            for own, draw in zip(self._own, draws, strict=True):
-                if draw is not usual:
-                    own.append(_definition(f"next {name(state.name)}", draw))
+            self._gather_draws(f"next {name(state.name)}", state.primed, kept)
+        for observation in model.observations:
+            self._gather_draws(f"observe {name(observation.name)}", observation, None)
+
+    def _gather_draws(self, subject: str, drawn: Variable, kept: Expr | None) -> None:
+        """`kept` goes without saying."""
+        draws = [self._tidy.distribution(a.dynamics[drawn].expression) for a in self._model.actions]
+        counts = Counter[Expr | None](draws)
+        general = [draw for draw in dict.fromkeys(draws) if draw.reads.isdisjoint(self._local)]
+        usual = max([kept, *general], key=lambda draw: counts[draw] + (draw is kept))
+        if usual and usual is not kept:
+            self._common.append(_definition(subject, usual))
+        for own, draw in zip(self._own, draws, strict=True):
+            if draw is not usual:
+                own.append(_definition(subject, draw))
 
     def _let(self, variable: Variable, e: Expr) -> _Statement:
         subject = f"let {name(variable.name)}: {type_of(variable.domain)} ~"
@@ -138,12 +144,15 @@ class _Writer:
 
 def _local_variables(model: Model) -> set[Variable]:
     """Those that are declared inside an action."""
-    local = {*model.noise, *model.all_controls}
+    counts = Counter(variable.name for variable in model.intermediates)
+    namesakes = [variable for variable in model.intermediates if counts[variable.name] > 1]
+    local = {*model.noise, *model.all_controls, *namesakes}
     while (
         more := {
             v
             for v in model.intermediates
             if model.dynamics[v].expression.reads & {*local, *model.action_variables}
+            and v not in model.observations
         }
         - local
     ):

@@ -15,8 +15,8 @@ from planner.model.variables import Kind, Value
 
 Key: TypeAlias = tuple[str, ...]
 
-STATE, ACTION, CONSTANT = "state-fluent", "action-fluent", "non-fluent"
-_ROLES = (STATE, ACTION, CONSTANT, "interm-fluent", "derived-fluent", "observ-fluent")
+STATE, ACTION, CONSTANT, OBSERVED = "state-fluent", "action-fluent", "non-fluent", "observ-fluent"
+_ROLES = (STATE, ACTION, CONSTANT, "interm-fluent", "derived-fluent", OBSERVED)
 _KINDS = {"bool": Kind.BOOL, "int": Kind.INT, "real": Kind.REAL}
 
 
@@ -105,10 +105,6 @@ class Fluents:
             raise domain.error(f"{name} is declared twice", name)
         if role not in _ROLES:
             raise domain.error(f"unknown kind of fluent '{role}'{suggestion(role, _ROLES)}", role)
-        if role == "observ-fluent":
-            raise domain.error(
-                "this model has observations; only fully observed models can be solved", role
-            )
         types = parameters.children if parameters else []
         for each in [*types, *[value_type] * (value_type not in _KINDS)]:
             self.of_type(each, domain)

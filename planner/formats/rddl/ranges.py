@@ -65,6 +65,15 @@ def infer_ranges(
     return is_stable
 
 
+def bound_draws(drawn: Sequence[Variable], dynamics: Mapping[Variable, Stated]) -> None:
+    """Bound the integers among these by what their definitions can give."""
+    step: Intervals = Intervals(
+        lambda v: step.of(dynamics[v].expression) if v in dynamics else declared(v)
+    )
+    for variable in (v for v in drawn if v.domain.kind is Kind.INT):
+        bound(variable, step.of(dynamics[variable].expression), dynamics[variable].at)
+
+
 def _after_a_step(
     reached: Mapping[Variable, Interval],
     dynamics: Mapping[Variable, Stated],

@@ -10,7 +10,7 @@ from planner.formats.parsing import Node
 from planner.formats.rddl import ranges
 from planner.formats.rddl.actions import MOST_ACTIONS, JointActions
 from planner.formats.rddl.draws import Draws, is_draw
-from planner.formats.rddl.fluents import ACTION, CONSTANT, STATE, Fluent, Fluents, Key
+from planner.formats.rddl.fluents import ACTION, CONSTANT, OBSERVED, STATE, Fluent, Fluents, Key
 from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
 from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind
@@ -79,6 +79,7 @@ class _Reader:
                 state = self.read(fluent, key, True, start)
                 assert isinstance(state, Read)
                 self._define(state.variable, fluent, key)
+        observations = self._observations(start)
         parents_first(self._dynamics)
         reward = self._reward()
         constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
@@ -92,6 +93,7 @@ class _Reader:
         ranges_hold = self._bound_numbers(
             preconditions, invariants, math.inf if steps is None else steps
         )
+        ranges.bound_draws(observations, self._dynamics)
         concurrency = self._concurrency(preconditions, [reward, *self._dynamics.values()], start)
         return Model(
             source=source,
@@ -99,6 +101,7 @@ class _Reader:
             action_variables=tuple(concurrency.defaults),
             concurrency=concurrency,
             dynamics=self._dynamics,
+            observations=observations,
             legal=_joined("and", preconditions, start),
             preconditions=tuple(preconditions),
             reward=reward,
@@ -110,6 +113,11 @@ class _Reader:
             ranges_hold_for_ever=ranges_hold,
             **settings,
         )
+
+    def _observations(self, at: Position) -> tuple[Variable, ...]:
+        fluents = [fluent for fluent in self._fluents.by_name.values() if fluent.role == OBSERVED]
+        terms = [self.read(f, key, False, at) for f in fluents for key in self._fluents.keys(f)]
+        return tuple(term.variable for term in terms if isinstance(term, Read))
 
     def _variable(self, fluent: Fluent, key: Key) -> Variable:
         """A number's range is a stand-in until `_bound_numbers`."""
@@ -142,7 +150,7 @@ class _Reader:
                 Kind.BOOL,
                 Kind.NAMED,
             )
-            is_drawn = fluent.role == STATE or is_random
+            is_drawn = fluent.role in (STATE, OBSERVED) or is_random
             ground = (self._draws.distribution if is_drawn else self._grounder.translate)(
                 body, scope
             )

@@ -13,7 +13,7 @@ from planner.model.variables import BOOL, Variable, show
 
 T = TypeVar("T")
 
-_KEYWORDS = {"action", "endaction", "cost", "observe", "endobserve", "variables"}
+_KEYWORDS = {"action", "endaction", "cost", "observe", "endobserve", "variables", "observations"}
 _WIDTH = 90
 
 
@@ -29,12 +29,15 @@ def _words(names: Iterable[str]) -> list[str]:
 
 
 class Names:
-    def __init__(self, states: Sequence[Variable], extras: Sequence[Variable]) -> None:
+    def __init__(
+        self, states: Sequence[Variable], extras: Sequence[Variable], seen: Sequence[Variable]
+    ) -> None:
         self.variables = [*states, *extras]
-        self._words = dict(zip(self.variables, _words(v.name for v in self.variables), strict=True))
+        named = [*self.variables, *seen]
+        self._words = dict(zip(named, _words(v.name for v in named), strict=True))
         self._tests = {state: self._words[state] for state in states}
         self._tests |= {state.primed: f"{self._words[state]}'" for state in states}
-        self._tests |= {extra: f"{self._words[extra]}'" for extra in extras}
+        self._tests |= {extra: f"{self._words[extra]}'" for extra in (*extras, *seen)}
 
     def of(self, variable: Variable) -> str:
         return self._words[variable]

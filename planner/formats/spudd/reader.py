@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Token
 
-from planner.errors import InputError, Source, listing
+from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.parsing import Node
 from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
 from planner.formats.spudd.trees import Trees
@@ -20,7 +20,8 @@ from planner.model.variables import BOOL, Finite, Variable, show
 
 def read_spudd(source: Source, modern: bool) -> Model:
     declarations, *parts = parse(source, modern)
-    return _Reader(source, declarations, modern).model(parts)
+    seen = [d for p in parts if p.data == "observations" for d in p.children[1].children]
+    return _Reader(source, declarations, seen, modern).model(parts)
 
 
 def _domain(labels: Sequence[str]) -> Finite:
@@ -33,15 +34,18 @@ def _domain(labels: Sequence[str]) -> Finite:
 
 
 class _Reader:
-    def __init__(self, source: Source, declarations: Node, modern: bool) -> None:
+    def __init__(self, source: Source, declarations: Node, seen: list[Node], modern: bool) -> None:
         rows = [d.children if modern else [d, "true", "false"] for d in declarations.children]
         self._source = source
-        self._states = [Variable(str(name), _domain(labels)) for name, *labels in rows]
+        rows += [declaration.children for declaration in seen]
+        variables = [Variable(str(name), _domain(labels)) for name, *labels in rows]
+        self._states = variables[: len(declarations.children)]
+        self._observations = {o.name: o for o in variables[len(self._states) :]}
         self._named = {state.name: state for state in self._states}
-        self._trees = Trees(source, self._states, modern)
+        self._trees = Trees(source, self._states, list(self._observations.values()), modern)
         self._at = self._trees.at
         self._refuse_repeats([row[0] for row in rows], "the variable")
-        for state, (name, *labels) in zip(self._states, rows, strict=True):
+        for state, (name, *labels) in zip(variables, rows, strict=True):
             if "'" in name:
                 raise InputError("a variable's name cannot hold a prime", self._at(name))
             self._refuse_repeats(labels, "the value")
@@ -52,9 +56,6 @@ class _Reader:
         def all_of(*rules: str) -> list[list[Any]]:
             return [part.children for part in parts if part.data in rules]
 
-        for keyword, _ in all_of("observations"):
-            cause = "this model has observations; only fully observed models can be solved"
-            raise InputError(cause, self._at(keyword))
         self._trees.normalise = bool(all_of("unnormalised"))
         for name, tree in all_of("named_tree"):
             self._trees.define(name, tree)
@@ -84,12 +85,13 @@ class _Reader:
             states=tuple(self._states),
             action_variables=(choice,),
             dynamics={
-                state.primed: Stated(
-                    build.switch(choice, [each[state].expression for each in dynamics]),
-                    dynamics[0][state].at,
+                drawn: Stated(
+                    build.switch(choice, [each[drawn].expression for each in dynamics]),
+                    dynamics[0][drawn].at,
                 )
-                for state in self._states
+                for drawn in (*[s.primed for s in self._states], *self._observations.values())
             },
+            observations=tuple(self._observations.values()),
             legal=Stated(TRUE, at),
             reward=Stated(build.call("+", [reward, build.switch(choice, gains)], at), reward_at),
             terminal=Stated(FALSE, at),
@@ -106,23 +108,42 @@ class _Reader:
     ) -> tuple[dict[Variable, Stated], Expr]:
         dynamics: dict[Variable, Stated] = {}
         costs: list[Expr] = [Const(self._trees.number(fixed_cost))] if fixed_cost else []
+
+        def define(drawn: Variable, word: Token, tree: SpuddTree) -> None:
+            stated = Stated(self._trees.distribution(tree, drawn), self._at(word))
+            # A published file repeats a tree, which is harmless as long as the two are the same.
+            if dynamics.setdefault(drawn, stated).expression is not stated.expression:
+                raise InputError(f"action {name} has two different trees for {word}", stated.at)
+
         for entry in entries:
             if entry.data == "observe":
-                raise InputError("this action observes, but nothing is declared", self._at(name))
+                for word, tree in (each.children for each in entry.children):
+                    define(self._observation(word), word, tree)
+                continue
             word, tree = entry.children
             if word.lower() == "cost" and (
-                word not in self._named or self._named[word] in dynamics
+                word not in self._named or self._named[word].primed in dynamics
             ):
                 costs.append(self._trees.function(tree))
-                continue
-            state = self._named[self._trees.variable(word).name.removesuffix("'")]
-            stated = Stated(self._trees.distribution(tree, state.primed), self._at(word))
-            # A published file repeats a tree, which is harmless as long as the two are the same.
-            if dynamics.setdefault(state, stated).expression is not stated.expression:
-                raise InputError(f"action {name} has two different trees for {word}", stated.at)
-        if missing := [state.name for state in self._states if state not in dynamics]:
+            elif word.removesuffix("'") in self._observations:
+                cause = (
+                    f"{word} is an observation, so its tree stands between observe and endobserve"
+                )
+                raise InputError(cause, self._at(word))
+            else:
+                state = self._named[self._trees.variable(word).name.removesuffix("'")]
+                define(state.primed, word, tree)
+        missing = [state.name for state in self._states if state.primed not in dynamics]
+        missing += [o.name for o in self._observations.values() if o not in dynamics]
+        if missing:
             raise InputError(f"action {name} has no tree for {listing(missing)}", self._at(name))
         return dynamics, build.call("+", costs, self._at(name))
+
+    def _observation(self, word: Token) -> Variable:
+        if observation := self._observations.get(word.removesuffix("'")):
+            return observation
+        hint = suggestion(word, self._observations) or "; list it in (observations ...)"
+        raise InputError(f"unknown observation '{word}'{hint}", self._at(word))
 
     def _initial(self, tree: SpuddTree) -> Initial:
         """A product of marginals becomes one draw for each variable; anything else a weight."""

@@ -21,12 +21,20 @@ class Outcome(NamedTuple):
 
 
 class Trees:
-    def __init__(self, source: Source, states: Sequence[Variable], modern: bool) -> None:
+    def __init__(
+        self,
+        source: Source,
+        states: Sequence[Variable],
+        observations: Sequence[Variable],
+        modern: bool,
+    ) -> None:
         self.normalise = False
         self._source = source
         self._modern = modern
         self._states = states
         self._variables = {v.name: v for state in states for v in (state, state.primed)}
+        self._variables |= {f"{o.name}'": o for o in observations}
+        self._drawn = {s.name: s.primed for s in states} | {o.name: o for o in observations}
         self._positions = {
             variable: {show(value): i for i, value in enumerate(variable.domain.values)}
             for variable in self._variables.values()
@@ -96,7 +104,7 @@ class Trees:
         elif isinstance(tree, Leaf) and not tree.more:
             if word in self._named:
                 return self._expand(word, target, lambda body: self.distribution(body, target))
-            if word == f"SAME{target.name[:-1]}":
+            if f"{word}'" == f"SAME{target.name}":
                 same = Read(self._variables[target.name[:-1]])
                 return self._share(("same", target), Certain, same, self.at(word))
         weights = [self.function(tree, Outcome(target, i)) for i in range(len(target.domain))]
@@ -152,9 +160,10 @@ class Trees:
             if word == f"SAME{state.name}":
                 same = [self._is(state.primed, i, outcome) for i in range(len(state.domain))]
                 return self._switch(state, same)
-            value = word.removeprefix(state.name)
-            if value != word and value in self._positions[state]:
-                return self._is(state.primed, self._positions[state][value], outcome)
+        for name, drawn in self._drawn.items():
+            value = word.removeprefix(name)
+            if value != word and value in self._positions[drawn]:
+                return self._is(drawn, self._positions[drawn][value], outcome)
         known = [*self._named, *[f"SAME{state.name}" for state in self._states]]
         cause = f"'{word}' is neither a number nor the name of a tree{suggestion(word, known)}"
         raise InputError(cause, self.at(word))

@@ -31,8 +31,14 @@ class _Writer:
         self._problem = problem
         self._model, self._space = problem.model, problem.space
         self._alive = 1 - problem.terminal
+        self._seen = self._model.observations
+        self._hidden = [v for v in self._model.intermediates if v not in self._seen]
+        self._drawn = [*[state.primed for state in self._model.states], *self._seen]
+        if self._seen and any(not ((1 - a.legal) * self._alive).equals(0) for a in problem.actions):
+            cause = "with observations, no cost can stand in for a precondition; write .txt"
+            raise InputError(cause, self._model.legal.at)
         self._extras = self._correlating_draws()
-        self._names = Names(self._model.states, self._extras)
+        self._names = Names(self._model.states, self._extras, self._seen)
         self._forest = Forest(self._space, self._names)
 
     def text(self) -> str:
@@ -55,9 +61,9 @@ class _Writer:
             lines.append(
                 f"// {names.of(extra)} is drawn anew in each step; its value in a state is idle."
             )
-        lines.append("(variables")
-        lines += [f"  ({names.of(v)} {' '.join(names.values(v))})" for v in names.variables]
-        lines.append(")\n")
+        for heading, group in [("variables", names.variables), ("observations", self._seen)]:
+            entered = [f"  ({names.of(v)} {' '.join(names.values(v))})" for v in group]
+            lines += [f"({heading}", *entered, ")\n"] if group else []
         lines += self._forest.definitions([tree for _, tree in entries if tree])
         lines += [self._forest.entry(head, tree) if tree else head for head, tree in entries]
         lines.append("")
@@ -65,15 +71,21 @@ class _Writer:
         lines += [f"{key} {show(v)}" for key, v in settings.items() if v not in (None, math.inf)]
         return "\n".join(lines) + "\n"
 
-    def _action(self, action: ActionFactors, penalty: float) -> Iterator[tuple[str, Tree]]:
+    def _action(self, action: ActionFactors, penalty: float) -> Iterator[tuple[str, Tree | None]]:
         taken, network = action.legal * self._alive, action.network
-        used = set(network.ancestry(state.primed for state in self._model.states))
+        used = set(network.ancestry(self._drawn))
         for state in self._model.states:
             table = where(taken, self._marginal(network, state.primed), self._space.index(state))
             yield f"  {self._names.of(state)}", self._forest.table(table, state, primed=True)
         for extra in self._extras:
             table = self._marginal(network, extra) if extra in used else self._space.zero
             yield f"  {self._names.of(extra)}", self._forest.table(table, extra, primed=True)
+        if self._seen:
+            yield "  observe", None
+            for seen in self._seen:
+                tree = self._forest.table(self._marginal(network, seen), seen, primed=True)
+                yield f"    {self._names.of(seen)}", tree
+            yield "  endobserve", None
         costs = [term * taken * -1 for term in action.reward] + [(self._alive - taken) * penalty]
         if trees := [self._forest.function(cost) for cost in costs if not cost.equals(0)]:
             yield "  cost", self._forest.combination("+", trees)
@@ -90,21 +102,21 @@ class _Writer:
         return float(math.ceil(4 * largest) + 1)
 
     def _correlating_draws(self) -> list[Variable]:
-        """The intermediate variables that two next values depend on, under some action."""
+        """The intermediate variables that two next values or observations depend on, under some action."""
         found: set[Variable] = set()
-        for action in self._problem.actions if self._model.intermediates else ():
+        for action in self._problem.actions if self._hidden else ():
             seen: set[Variable] = set()
-            for state in self._model.states:
-                own = set(self._draws_behind(action.network, state.primed))
+            for drawn in self._drawn:
+                own = set(self._draws_behind(action.network, drawn))
                 found |= seen & own
                 seen |= own
-        return [variable for variable in self._model.intermediates if variable in found]
+        return [variable for variable in self._hidden if variable in found]
 
     def _draws_behind(self, network: Network, variable: Variable) -> list[Variable]:
         """The intermediates that a variable reads, directly or through others; children first."""
         read, found = set(network.reads(variable)), []
         for ancestor in network.ancestry(read):
-            if ancestor in read and ancestor in self._model.intermediates:
+            if ancestor in read and ancestor in self._hidden:
                 found.append(ancestor)
                 read |= network.reads(ancestor)
         return found

@@ -1,0 +1,62 @@
+// An upper bound on a convex value function, from its bounds at some beliefs (Hauskrecht 2000).
+#pragma once
+
+#include "pomdp/passage.hpp"
+
+namespace planner::pomdp {
+
+// No plan that starts with action a is worth more than the ceiling Q_a in any state. Suppose that
+// at the belief p all such plans fall short of Q_a by a gain g_a. Then at any x >= c * p they fall
+// short by c * g_a.
+//
+// One tiny entry can make c tiny. So the smallest entries of p may be left out of the comparison,
+// at the price of `span` for each unit of their mass.
+class Sawtooth {
+ public:
+  // `ceilings` has a row for each state. No plan is worth less than a ceiling minus `span`.
+  Sawtooth(std::vector<double> ceilings, size_t actions, double span);
+
+  size_t state_count() const { return ceilings_.size() / actions_; }
+  size_t action_count() const { return actions_; }
+
+  // The sum of each ceiling under x.
+  std::vector<double> ceilings_at(Vector x) const;
+
+  // Gives the number of the new point, which has no gain yet.
+  uint32_t add(Vector belief);
+
+  // Records a bound for each action at a point.
+  void tighten(uint32_t point, Vector uppers);
+
+  // Counts the calls of `tighten`.
+  uint32_t clock() const { return clock_; }
+
+  // A bound at x, which need not sum to 1. `known` is one from when the clock showed `since`.
+  double bound(Vector x, double known, uint32_t since) const;
+
+ private:
+  struct Entry {
+    double inverse;  // of the probability
+    float tail;      // at least the mass of this entry and the smaller ones
+    uint32_t state;
+  };
+
+  // What the scan reads first lies together, as most points are dismissed by it.
+  struct Head {
+    static constexpr size_t kEntries = 6;
+    uint32_t stamp;
+    float gain;                // at least the largest
+    float inverses[kEntries];  // no smaller than the true ones
+    uint32_t states[kEntries];
+  };
+
+  std::vector<double> ceilings_;
+  size_t actions_;
+  double span_;
+  uint32_t clock_ = 0;
+  std::vector<Head> heads_;
+  std::vector<std::vector<Entry>> entries_;  // largest first
+  std::vector<double> tops_, gains_;         // by point and action
+};
+
+}  // namespace planner::pomdp

@@ -1,0 +1,126 @@
+#include <nanobind/stl/tuple.h>
+
+#include <algorithm>
+
+#include "pomdp/sawtooth.hpp"
+#include "python/bindings.hpp"
+
+namespace planner::python {
+
+using namespace pomdp;
+
+namespace {
+
+using Reals = ArrayIn<double>;
+using Places = ArrayIn<uint32_t>;
+using Matrix = nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using Winners = nb::ndarray<int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void require(bool fits) {
+  if (!fits) throw nb::value_error("an array does not fit");
+}
+
+template <class Array>
+auto sized(const Array& array, size_t size) {
+  require(array.size() == size);
+  return view(array);
+}
+
+template <class Array>
+auto copied(const Array& array) {
+  return std::vector(array.data(), array.data() + array.size());
+}
+
+std::vector<double> outcomes(const Passage& passage, const Reals& belief) {
+  return passage.outcomes(sized(belief, passage.source_count()));
+}
+
+void bind_chain(nb::module_& module) {
+  nb::class_<Chain>(module, "Chain")
+      .def("__init__",
+           [](Chain* self, const std::vector<std::tuple<Places, Places, Reals, uint32_t>>& parts) {
+             std::vector<Layer> layers;
+             for (const auto& [starts, columns, weights, width] : parts)
+               layers.push_back({copied(starts), copied(columns), copied(weights), width});
+             new (self) Chain(std::move(layers));
+           })
+      .def_prop_ro("entries", &Chain::entries)
+      .def_prop_ro("terms", &Chain::terms)
+      .def("backward",
+           [](const Chain& self, Matrix y) {
+             require(y.shape(0) == self.width());
+             return to_array(self.backward(copied(y), y.shape(1)));
+           })
+      .def("restricted",
+           [](const Chain& self, Places rows) {
+             auto [chain, columns] = self.restricted(copied(rows));
+             return std::pair(std::move(chain), to_array(std::move(columns)));
+           })
+      .def("components", [](const Chain& self) { return to_array(self.components()); });
+}
+
+void bind_passage(nb::module_& module) {
+  nb::class_<Passage>(module, "Passage")
+      .def("__init__",
+           [](Passage* self, std::shared_ptr<Chain> moves, Places members, const Chain& sensor,
+              Places targets, size_t count) {
+             new (self) Passage(std::move(moves), copied(members), sensor, copied(targets), count);
+           })
+      .def("masses", [](const Passage& self,
+                        Reals belief) { return to_array(self.masses(outcomes(self, belief))); })
+      .def("joint",
+           [](const Passage& self, Reals belief, size_t observation) {
+             return to_array(self.joint(outcomes(self, belief), observation));
+           })
+      .def("raise_to",
+           [](const Passage& self, Reals belief, Matrix functions, size_t begin, size_t end,
+              ArrayOut values, Winners winners) {
+             require(functions.shape(0) == self.target_count() && end <= functions.shape(1));
+             const size_t count = self.observation_count();
+             std::ranges::fill(sized(winners, count), -1);
+             return self.raise(outcomes(self, belief),
+                               {functions.data(), functions.shape(1), begin, end},
+                               sized(values, count), view(winners));
+           })
+      .def("lower_to",
+           [](const Passage& self, Reals belief, const Sawtooth& sawtooth, uint32_t since,
+              const std::vector<size_t>& observations, ArrayOut values) {
+             require(sawtooth.state_count() == self.target_count());
+             const auto uppers = sized(values, self.observation_count());
+             const auto chances = outcomes(self, belief);
+             for (size_t o : observations) {
+               const auto joint = self.joint(chances, o);
+               uppers[o] = sawtooth.bound(joint, uppers[o], since);
+             }
+           })
+      .def("regress", [](const Passage& self, const std::vector<Reals>& arrays,
+                         const std::vector<uint32_t>& choices) {
+        std::vector<Vector> functions;
+        for (const Reals& array : arrays) functions.push_back(sized(array, self.target_count()));
+        require(choices.size() == self.observation_count() &&
+                std::ranges::max(choices) < functions.size());
+        return to_array(self.regress(functions, choices));
+      });
+}
+
+}  // namespace
+
+void bind_pomdp(nb::module_& module) {
+  bind_chain(module);
+  bind_passage(module);
+  nb::class_<Sawtooth>(module, "Sawtooth")
+      .def("__init__",
+           [](Sawtooth* self, Matrix ceilings, double span) {
+             require(ceilings.shape(1) > 0);
+             new (self) Sawtooth(copied(ceilings), ceilings.shape(1), span);
+           })
+      .def_prop_ro("clock", &Sawtooth::clock)
+      .def("ceilings_at", [](const Sawtooth& self,
+                             Reals x) { return self.ceilings_at(sized(x, self.state_count())); })
+      .def("add", [](Sawtooth& self, Reals x) { return self.add(sized(x, self.state_count())); })
+      .def("tighten", [](Sawtooth& self, uint32_t point, const std::vector<double>& uppers) {
+        self.tighten(point, sized(uppers, self.action_count()));
+      });
+}
+
+}  // namespace planner::python

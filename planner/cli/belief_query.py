@@ -1,0 +1,107 @@
+"""`planner query`, for a model with observations."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from planner import api
+from planner.cli import common
+from planner.cli.summary import between
+from planner.errors import InputError, Source
+from planner.solution.beliefs import (
+    Mixture,
+    certain_belief,
+    history_steps,
+    independent_belief,
+    listed_belief,
+)
+from planner.solution.labels import NO_ACTION_LABEL
+from planner.solution.solution import Solution
+
+
+class Question(NamedTuple):
+    history: Sequence[str]
+    steps_to_go: int | None  # before the history
+    refine: float | None
+    all_actions: bool
+
+
+def beliefs(
+    solution: Solution, assignments: Sequence[str], states: Path | None, file: Path | None
+) -> Sequence[Mixture | None]:
+    if file and (states or assignments):
+        raise InputError("give only one of NAME=VALUE pairs, --states and --belief")
+    if file:
+        return [listed_belief(solution.variables, Source.read(file))]
+    if states:
+        return list(map(certain_belief, solution.reader.table(Source.read(states))))
+    if assignments:
+        return [independent_belief(solution.variables, common.pairs(assignments))]
+    return [None]
+
+
+def answer(
+    solution: Solution,
+    starts: Sequence[Mixture | None],
+    question: Question,
+    as_json: bool,
+    as_list: bool,
+) -> None:
+    steps = history_steps(solution.actions, ";".join(question.history))
+    first, answers = api.agent(solution), []
+    for start in starts:
+        agent = first.at(start, question.steps_to_go)
+        for number, (action, pairs) in enumerate(steps, start=1):
+            try:
+                agent = agent.after(action, _observed(solution, pairs))
+            except InputError as error:
+                raise InputError(f"step {number} of the history: {error.cause}") from None
+        bounds = agent.refine(question.refine) if question.refine else ()
+        answers.append(
+            {"value": agent.value, "action": agent.action, "belief": agent.belief}
+            | dict(zip(("lower", "upper"), bounds, strict=False))
+            | ({"action_values": agent.action_values} if question.all_actions else {})
+        )
+    if as_json:
+        common.print_json(answers if as_list else answers[0])
+    for each in () if as_json else answers:
+        _print(each, shows_belief=not as_list)
+
+
+def belief_words(belief: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """A finite variable is written as `query` reads it."""
+
+    def told(numbers: Mapping[str, float]) -> str:
+        if list(numbers) == ["mean", "deviation"]:
+            return f"{numbers['mean']:.6g} (deviation {numbers['deviation']:.3g})"
+        return ",".join(
+            f"{value}:{p:.6g}" if len(numbers) > 1 else value for value, p in numbers.items()
+        )
+
+    return [f"{name}={told(numbers)}" for name, numbers in belief.items()]
+
+
+def _observed(solution: Solution, pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """The only observation needs no name."""
+    assert solution.graph
+    only, *others = solution.graph.observations
+    observed: dict[str, str] = {}
+    for name, value in pairs:
+        if others and not name:
+            raise InputError(f"expected NAME=VALUE, not '{value}'")
+        if observed.setdefault(name or only.name, value) != value:
+            raise InputError(f"{name or only.name} is given two values; a semicolon ends each step")
+    return observed
+
+
+def _print(answer: Mapping[str, Any], shows_belief: bool) -> None:
+    click.echo(f"value {answer['value']:.10g}  action {answer['action'] or NO_ACTION_LABEL}")
+    if "upper" in answer:
+        click.echo(f"optimal value {between(answer['lower'], answer['upper'])}")
+    if shows_belief and answer["belief"]:
+        click.echo(f"belief {'  '.join(belief_words(answer['belief']))}")
+    values = answer.get("action_values", {})
+    for name in sorted(values, key=values.__getitem__, reverse=True):
+        click.echo(f"  {values[name]:>16.10g}  {name}")

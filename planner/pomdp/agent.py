@@ -1,0 +1,189 @@
+"""Use the solution of a POMDP: keep a belief, and tell what to do."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from planner.diagrams.space import OutOfTime
+from planner.errors import InputError, listing
+from planner.model.mdp import Model
+from planner.model.variables import Real, Value, Variable, show
+from planner.pomdp.backends import choose_engine
+from planner.pomdp.freezing import restock
+from planner.pomdp.plans import Plan
+from planner.pomdp.search import Search
+from planner.simulation.evaluation import Episodes
+from planner.solution.beliefs import Mixture, action_number
+from planner.solution.graph import Seen
+from planner.solution.solution import Solution
+from planner.solution.states import StateReader
+from planner.solvers.options import Objective, Options
+from planner.solvers.run import budget_for
+
+
+class Agent:
+    """It looks one step ahead, to the best stored plan after each observation. An agent that
+    always takes its `action` earns at least its `value`."""
+
+    def __init__(
+        self,
+        model: Model,
+        solution: Solution,
+        belief: Mixture | None = None,
+        steps_to_go: int | None = None,
+    ) -> None:
+        summary, graph = solution.summary, solution.graph
+        if not graph:
+            raise InputError("this solution sees the state, so ask it for the action of one")
+        if not solution.has_policy and summary["horizon"]:
+            raise InputError("this run stopped before it had a policy")
+        options = Options(backend=summary["backend"], all_states=summary["solved_states"] == "all")
+        objective = Objective(summary["horizon"], summary["discount"], summary["tolerance"])
+        self._model, self._names = model, solution.actions
+        self.engine = choose_engine(model, objective, options, budget_for(options), graph.listing)[
+            0
+        ]
+        restock(self.engine, graph)
+        self.steps_to_go: float = objective.horizon
+        self._belief = self.engine.start
+        self._place(belief, steps_to_go)
+
+    def at(self, belief: Mixture | None, steps_to_go: int | None = None) -> "Agent":
+        """Another agent of the same solution."""
+        other = self._with(self.engine.start, self.engine.objective.horizon)
+        other._place(belief, steps_to_go)
+        return other
+
+    def after(self, action: str, observed: Mapping[str, Value] | None = None) -> "Agent":
+        """The agent once it has taken this action, and seen this."""
+        number = action_number(self._names, action)
+        return self.updated(number, self._seen(number, (observed or {}).items()))
+
+    def updated(self, action: int, seen: Seen) -> "Agent":
+        name = self._names[action]
+        if self.steps_to_go == 0:
+            raise InputError(f"no step is left for {name}: the history is longer than the horizon")
+        if self.engine.reward(self._belief, action) == -math.inf:
+            raise InputError(f"{name} may be illegal under this belief")
+        if self.steps_to_go == 1:
+            return self._with(None, 0)
+        if (belief := self.engine.after(self._belief, action, seen)) is None:
+            raise InputError(f"under this belief, that cannot be seen after {name}")
+        return self._with(belief, self.steps_to_go - 1)
+
+    @property
+    def action(self) -> str | None:
+        """None with no step to go."""
+        return self._names[self.choice] if self.steps_to_go else None
+
+    @property
+    def value(self) -> float:
+        return self._values[self.choice] if self.steps_to_go else 0.0
+
+    @property
+    def action_values(self) -> dict[str, float]:
+        """What each action earns, if it is sure to be legal."""
+        pairs = zip(self._names, self._values if self.steps_to_go else (), strict=False)
+        return {name: value for name, value in pairs if value > -math.inf}
+
+    @property
+    def belief(self) -> dict[str, dict[str, float]]:
+        """For each variable, the chance of each possible value, or the mean and the deviation."""
+        told = {}
+        for variable in self._model.states if self.steps_to_go else ():
+            numbers = self.engine.marginal(self._belief, variable)
+            if variable.is_real:
+                told[variable.name] = dict(zip(("mean", "deviation"), numbers, strict=True))
+            else:
+                pairs = zip(variable.domain.values, numbers, strict=True)
+                told[variable.name] = {show(value): p for value, p in pairs if p}
+        return told
+
+    def refine(self, seconds: float) -> tuple[float, float]:
+        """Search on from this belief until the tolerance is met. Gives bounds on its optimum."""
+        if not self.steps_to_go:
+            return 0.0, 0.0
+        engine, search = self.engine, Search(self.engine, self._belief, self.steps_to_go)
+        engine.budget.limit(seconds, budget_for(Options()).bytes_left)
+        with suppress(OutOfTime):
+            while not search.is_done:
+                search.trial()
+        engine.budget.limit(math.inf, math.inf)
+        self._forget()
+        return self.value - engine.slack, max(self.value + engine.slack, search.progress().upper)
+
+    @cached_property
+    def choice(self) -> int:
+        """Of actions that differ only by rounding, the first."""
+        least = max(self._values) - self.engine.slack / 8
+        return next(action for action, value in enumerate(self._values) if value >= least)
+
+    @cached_property
+    def point(self) -> Any:
+        """Agents with the same belief and steps to go share it."""
+        return self.engine.point(self._belief, self.steps_to_go)
+
+    def plan(self) -> Plan:
+        """What earns the `value`."""
+        if self._is_last:
+            return self.engine.floors(self.steps_to_go)[self.choice]
+        fan = self.engine.fan(self.point, self.choice)
+        fan.lower()
+        return fan.plan()
+
+    @property
+    def _is_last(self) -> bool:
+        return self.steps_to_go == 1 or self.engine.discount == 0
+
+    @cached_property
+    def _values(self) -> list[float]:
+        engine = self.engine
+        if self._is_last:
+            return [engine.reward(self._belief, action) for action in engine.actions]
+        return [engine.fan(self.point, action).lower() for action in engine.actions]
+
+    def _with(self, belief: Any, steps_to_go: float) -> "Agent":
+        other = copy.copy(self)
+        other._belief, other.steps_to_go = belief, steps_to_go
+        other._forget()
+        return other
+
+    def _forget(self) -> None:
+        for name in ("_values", "choice", "point"):
+            vars(self).pop(name, None)
+
+    def _place(self, belief: Mixture | None, steps_to_go: int | None) -> None:
+        if steps_to_go is not None:
+            if (horizon := self.steps_to_go) == math.inf:
+                raise InputError(
+                    "the horizon is infinite, so one policy serves for every step to go"
+                )
+            if not 0 <= steps_to_go <= horizon:
+                raise InputError(
+                    f"this solution covers 0 to {horizon} steps to go, not {steps_to_go}"
+                )
+            self.steps_to_go = steps_to_go
+        if belief and self.steps_to_go:
+            self._belief = self.engine.belief(belief, self.steps_to_go)
+
+    def _seen(self, action: int, pairs: Iterable[tuple[str, Value]]) -> Seen:
+        """An observation that tells nothing under this action may be left out."""
+        observations, dynamics = self._model.observations, self._model.actions[action].dynamics
+        unbounded = {Variable(o.name, Real()) if o.is_real else o: o for o in observations}
+        given = StateReader(list(unbounded)).partial_state(pairs)
+        values: dict[Variable, Any] = {unbounded[variable]: x for variable, x in given.items()}
+        read = set[Variable]().union(*[stated.expression.reads for stated in dynamics.values()])
+        nothing = Episodes(1, np.random.default_rng(0), self._model.is_hybrid, {})
+        for o in observations:
+            if o not in values and o not in read and not dynamics[o].expression.reads:
+                (x,) = nothing.draw(dynamics[o].expression).tolist()
+                values[o] = x if o.is_real else o.domain.indices[x]
+        if missing := [f"{o.name}=..." for o in observations if o not in values]:
+            raise InputError(f"after {self._names[action]}, say what was seen: {listing(missing)}")
+        positions = tuple(values[o] for o in observations if not o.is_real)
+        return Seen(positions, *[values[o] for o in observations if o.is_real])

@@ -1,0 +1,76 @@
+"""Choose how beliefs and alpha functions are stored."""
+
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from planner.diagrams.aadd import AaddAlgebra
+from planner.diagrams.add import AddAlgebra
+from planner.diagrams.space import Add, Budget, OutOfWork, nonzero
+from planner.errors import InputError
+from planner.factors.problem import Problem
+from planner.model.mdp import Model
+from planner.pomdp.diagrams.engine import DiagramEngine
+from planner.pomdp.engine import Engine
+from planner.pomdp.listed.engine import ListedEngine
+from planner.pomdp.listed.process import Process, list_states
+from planner.pomdp.scope import compile_pomdp, count_of, solved_steps
+from planner.solution.graph import Listing
+from planner.solvers.options import Objective, Options
+
+_MOST_STATES_LISTED = 2**20
+_MOST_ENTRIES_LISTED = 5e7
+
+
+class Choice(NamedTuple):
+    engine: Engine[Any, Any]
+    reason: str
+
+
+def choose_engine(
+    model: Model,
+    objective: Objective,
+    options: Options,
+    budget: Budget,
+    listing: Listing | None = None,
+) -> Choice:
+    """`listing` is that of a solution which is opened again."""
+    named = options.named_backend
+    if named == "xadd" or (named is None and model.is_hybrid):
+        from planner.pomdp.real.engine import RealEngine
+
+        reason = "as asked" if named else "the model has real variables"
+        return Choice(RealEngine(model, objective, budget), reason)
+    if model.is_hybrid:
+        raise InputError(
+            f"{model.source.name} has real variables, which {named} cannot hold; use xadd"
+        )
+    if named == "sparse" and options.all_states:
+        raise InputError(
+            "the sparse backend lists the reachable states, so it takes no --all-states"
+        )
+    problem = compile_pomdp(model, budget, options.keep_order)
+    if listing and named:
+        process = Process(problem, listing, math.inf)
+        return Choice(ListedEngine(named, process, objective), "as asked")
+    wants_reach = named in (None, "sparse") or bool(problem.faults)
+    steps = solved_steps(problem, objective.horizon, wants_reach and not options.all_states)
+    if named in ("table", "sparse"):
+        return Choice(_listed(named, problem, objective, steps, math.inf), "as asked")
+    if named is None and count_of(problem, nonzero(steps)) <= _MOST_STATES_LISTED:
+        with suppress(OutOfWork, MemoryError):
+            name = "table" if options.all_states else "sparse"
+            engine = _listed(name, problem, objective, steps, _MOST_ENTRIES_LISTED)
+            return Choice(engine, "the states are few enough to list")
+    algebra = (AaddAlgebra if named == "aadd" else AddAlgebra)(problem.space)
+    steps = steps if problem.faults else problem.space.constant(math.inf)
+    reason = "as asked" if named else "the states are too many to list"
+    return Choice(DiagramEngine(problem, objective, algebra, steps), reason)
+
+
+def _listed(
+    name: str, problem: Problem, objective: Objective, steps: Add, most_entries: float
+) -> ListedEngine:
+    states = problem.space.one if name == "table" else nonzero(steps)
+    process = Process(problem, list_states(problem, states, steps), most_entries)
+    return ListedEngine(name, process, objective, splits=name == "sparse")

@@ -1,0 +1,1 @@
+"""Beliefs as ADDs, and alpha functions as ADDs or AADDs."""

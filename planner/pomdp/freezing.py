@@ -1,0 +1,43 @@
+"""Between the plans of a search and the policy graph of a solution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from planner.pomdp.engine import Engine
+from planner.pomdp.plans import Plan
+from planner.solution.graph import Node, PolicyGraph, Signal
+
+
+def frozen_graph(engine: Engine[Any, Any], first: Plan, is_whole: bool = True) -> PolicyGraph:
+    """The whole graph has the shelved plans too, and what each node earns."""
+    shelved = [plan for shelf in engine.shelves.values() for plan in shelf.plans if plan.signals]
+    plans, numbers = list[Plan](), dict[Plan, int]()
+    for start in [first, *shelved] if is_whole else [first]:
+        waiting = [start]
+        while waiting:
+            if (plan := waiting.pop()) not in numbers:
+                numbers[plan] = len(plans)
+                plans.append(plan)
+                waiting += dict.fromkeys(plan.successors)
+    alphabets: dict[Sequence[Signal], int] = {(): 0}
+    known: dict[int, int] = {}  # many plans share one long list of signals
+    nodes = []
+    for plan in plans:
+        if id(plan.signals) not in known:
+            known[id(plan.signals)] = alphabets.setdefault(tuple(plan.signals), len(alphabets))
+        successors = list(map(numbers.__getitem__, plan.successors))
+        alpha = engine.freeze(plan.alpha) if is_whole and plan.signals else None
+        nodes.append(Node(plan.action, known[id(plan.signals)], successors, *plan.place, alpha))
+    return PolicyGraph(engine.model.observations, list(alphabets), nodes, engine.listing)
+
+
+def restock(engine: Engine[Any, Any], graph: PolicyGraph) -> None:
+    """Make the graph's nodes the plans that the engine's shelves start with."""
+    plans = [
+        Plan(node.action, graph.alphabets[node.alphabet], (), node.alpha, (node.steps, node.block))
+        for node in graph.nodes
+    ]
+    for plan, node in zip(plans, graph.nodes, strict=True):
+        plan.successors = list(map(plans.__getitem__, node.successors))
+        if node.alpha is not None:
+            engine.stock.setdefault(plan.place, []).append(plan)

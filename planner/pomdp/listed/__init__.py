@@ -1,0 +1,1 @@
+"""Beliefs and values as vectors over a list of states."""

@@ -1,0 +1,148 @@
+"""The draws of a step as products of sparse matrices, by variable elimination over listed rows.
+
+A row is a joint value of the variables that later draws still read. Where the network is narrow,
+this takes far fewer entries than the matrix from state to state.
+"""
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner._kernel import Chain
+from planner.diagrams.frozen import Frozen
+from planner.diagrams.space import Add, OutOfWork, Space
+from planner.model.variables import Variable
+
+Places: TypeAlias = NDArray[np.int64]
+
+_BYTES_PER_ENTRY = 100  # while a layer is built, with 8 more for each variable
+
+
+class Rows(NamedTuple):
+    size: int
+    columns: dict[Variable, Places]
+
+    def taken(self, places: Places) -> "Rows":
+        return Rows(len(places), {v: column[places] for v, column in self.columns.items()})
+
+    def ranks(self) -> tuple[Places, Places]:
+        """One row of each distinct kind, in ascending order, and the kind of each row."""
+        keys, room = np.zeros(self.size, np.int64), 1
+        for variable, column in self.columns.items():
+            if room * len(variable.domain) >= 2**62:
+                keys, room = np.unique(keys, return_inverse=True)[1], self.size
+            keys, room = keys * len(variable.domain) + column, room * len(variable.domain)
+        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts, kinds
+
+
+class _Table(NamedTuple):
+    reads: list[Variable]
+    diagram: Frozen  # its leaves number the rows of probabilities
+    starts: Places
+    values: Places
+    chances: NDArray[np.float64]
+
+    @property
+    def is_certain(self) -> bool:
+        return len(self.values) == len(self.starts) - 1
+
+
+class Chains:
+    def __init__(self, space: Space, most_entries: float) -> None:
+        """Past `most_entries` in all chains, `OutOfWork` is raised."""
+        self._space = space
+        self._entries_left = most_entries
+        self._tables: dict[Add, _Table] = {}
+
+    def values(self, f: Add, rows: Rows) -> NDArray[np.float64]:
+        reads, diagram = self._narrowed(f)
+        return _evaluated(diagram, reads, rows)
+
+    def chain(
+        self, rows: Rows, active: Places, draws: Mapping[Variable, Add], kept: Sequence[Variable]
+    ) -> tuple[Chain, Rows]:
+        """From the `active` rows to the joint values of the `kept` variables, which are given too.
+        The other rows lead nowhere."""
+        waiting = {variable: self._table(table) for variable, table in draws.items()}
+        layers, height = [], rows.size
+        sources, weights, rows = active, np.ones(len(active)), rows.taken(active)
+        while True:
+            self._space.budget.poll()
+            while certain := [v for v in _ready(waiting) if waiting[v].is_certain]:
+                for variable in certain:
+                    table = waiting.pop(variable)
+                    rows.columns[variable] = table.values[_row_numbers(table, rows)]
+            alive = dict.fromkeys([*kept, *[v for t in waiting.values() for v in t.reads]])
+            rows = Rows(rows.size, {v: rows.columns[v] for v in alive if v in rows.columns})
+            firsts, kinds = rows.ranks()
+            if len(firsts) < rows.size or not waiting:
+                self._entries_left -= rows.size
+                starts = np.searchsorted(sources, np.arange(height + 1)).astype(np.uint32)
+                layers.append((starts, kinds.astype(np.uint32), weights, len(firsts)))
+                rows, height = rows.taken(firsts), len(firsts)
+                sources, weights = np.arange(height), np.ones(height)
+            if not waiting:
+                return Chain(layers), rows
+            variable = max(_ready(waiting), key=lambda v: _bits_freed(v, waiting, {*kept}))
+            origins, values, chances = self._outcomes(waiting.pop(variable), rows)
+            sources, weights, rows = sources[origins], weights[origins], rows.taken(origins)
+            weights = np.maximum(weights * chances, math.ulp(0))
+            rows.columns[variable] = values
+
+    def _outcomes(self, table: _Table, rows: Rows) -> tuple[Places, Places, NDArray[np.float64]]:
+        numbers = _row_numbers(table, rows)
+        counts = np.diff(table.starts)[numbers]
+        if (total := int(counts.sum())) > self._entries_left:
+            raise OutOfWork
+        if total * (_BYTES_PER_ENTRY + 16 * len(rows.columns)) > self._space.budget.bytes_left:
+            raise MemoryError
+        origins = np.repeat(np.arange(rows.size), counts)
+        entries = (table.starts[numbers] - (np.cumsum(counts) - counts))[origins] + np.arange(total)
+        return origins, table.values[entries], table.chances[entries]
+
+    def _table(self, table: Add) -> _Table:
+        if table not in self._tables:
+            outcomes = [self._space.outcomes(row) for row in table.leaves()]
+            self._tables[table] = _Table(
+                *self._narrowed(table.relabel(np.arange(len(outcomes), dtype=float))),
+                np.cumsum([0, *map(len, outcomes)]),
+                np.array([value for row in outcomes for value, _ in row]),
+                np.array([chance for row in outcomes for _, chance in row]),
+            )
+        return self._tables[table]
+
+    def _narrowed(self, f: Add) -> tuple[list[Variable], Frozen]:
+        """What it reads, and its diagram over just those variables."""
+        tests, children, leaves = f.flatten()
+        numbers, places = np.unique(tests, return_inverse=True)
+        reads = [self._space.variables[number] for number in numbers]
+        return reads, Frozen(
+            [len(v.domain) for v in reads], places.astype(np.int32), children, leaves
+        )
+
+
+def _evaluated(diagram: Frozen, reads: Sequence[Variable], rows: Rows) -> NDArray[np.float64]:
+    if not reads:
+        return np.full(rows.size, diagram.leaves[0])
+    return diagram.evaluate(np.column_stack([rows.columns[variable] for variable in reads]))
+
+
+def _row_numbers(table: _Table, rows: Rows) -> Places:
+    return _evaluated(table.diagram, table.reads, rows).astype(np.int64)
+
+
+def _ready(waiting: Mapping[Variable, _Table]) -> list[Variable]:
+    return [v for v, table in waiting.items() if waiting.keys().isdisjoint(table.reads)]
+
+
+def _bits_freed(drawn: Variable, waiting: Mapping[Variable, _Table], kept: Set[Variable]) -> float:
+    """By this draw. A variable counts in part while several draws still read it."""
+    return sum(
+        math.log2(len(v.domain)) / sum(v in table.reads for table in waiting.values()) ** 2
+        for v in waiting[drawn].reads
+        if v not in kept
+    )

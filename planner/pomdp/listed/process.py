@@ -1,0 +1,87 @@
+"""A POMDP over a list of states."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner._kernel import Chain, States
+from planner.diagrams.space import Add
+from planner.factors.problem import ActionFactors, Problem
+from planner.pomdp.finite import Vector
+from planner.pomdp.listed.chains import Chains, Places, Rows
+from planner.pomdp.scope import count_of
+from planner.solution.graph import Listing, Signal
+
+
+class Step(NamedTuple):
+    """Of one action. An outcome is a next state, with whatever else the observations read."""
+
+    reward: Vector
+    moves: Chain  # from states to outcomes
+    targets: Places  # the state of each outcome
+    sensor: Chain  # from outcomes to signals
+    signals: Sequence[Signal]
+
+
+def list_states(problem: Problem, states: Add, steps: Add) -> Listing:
+    """The members of a set, all in one block."""
+    space, count = problem.space, count_of(problem, states)
+    if count * (len(problem.states) + len(problem.actions) + 8) * 32 > space.budget.bytes_left:
+        raise MemoryError
+    listed, size = States(states, [space.numbers[state] for state in problem.states]), int(count)
+    columns = [listed.evaluate(space.index(state), size) for state in problem.states]
+    rows = np.column_stack(columns).astype(np.int64)
+    return Listing(rows, listed.evaluate(steps, size), np.zeros(size, np.int64))
+
+
+class Process:
+    def __init__(self, problem: Problem, listing: Listing, most_entries: float) -> None:
+        self.problem, self.listing, self.size = problem, listing, len(listing.states)
+        self.rows = Rows(self.size, dict(zip(problem.states, listing.states.T, strict=True)))
+        self._chains = chains = Chains(problem.space, most_entries)
+        self._is_alive = (chains.values(problem.terminal, self.rows) == 0) & (listing.steps > 0)
+        self._shared = sum(chains.values(term, self.rows) for term in problem.shared_reward)
+        self.steps = list(map(self._step, problem.actions))
+
+    def first_belief(self) -> Vector:
+        start, space = self.problem.start, self.problem.space
+        assert start
+        chances = self._chains.values(start.weight, self.rows)
+        for variable, table in (pair for stage in start.step for pair in stage.items()):
+            index = space.index(variable)
+            cases = [index.relabel(case) for case in np.eye(len(variable.domain))]
+            chances *= self._chains.values(table.mix(cases), self.rows)
+        return chances
+
+    def _step(self, action: ActionFactors) -> Step:
+        chains, model, network = self._chains, self.problem.model, action.network
+        reward = sum((chains.values(term, self.rows) for term in action.reward), self._shared)
+        reward = np.where(chains.values(action.legal, self.rows) > 0, reward, -math.inf)
+        reward = np.where(self._is_alive, reward, 0.0)
+
+        primed = [state.primed for state in model.states]
+        moving = {v: network.table(v) for v in reversed(network.ancestry(primed))}
+        sensing = {
+            v: network.table(v)
+            for v in reversed(network.ancestry(model.observations))
+            if v not in moving
+        }
+        read = set(model.observations).union(*map(self.problem.space.support, sensing.values()))
+        kept = [*primed, *[v for v in (*model.states, *moving) if v in read and v not in primed]]
+        active = np.flatnonzero(self._is_alive & (reward > -math.inf) & (self.listing.steps > 1))
+        moves, outcomes = chains.chain(self.rows, active, moving, kept)
+        sensor, seen = chains.chain(outcomes, np.arange(outcomes.size), sensing, model.observations)
+        positions = zip(*[seen.columns[o].tolist() for o in model.observations], strict=True)
+        targets = self._numbers([outcomes.columns[variable] for variable in primed])
+        return Step(reward, moves, targets, sensor, list(map(Signal, positions)))
+
+    def _numbers(self, columns: Sequence[NDArray[np.int64]]) -> Places:
+        """Where these states are in the list."""
+        pairs = zip(self.rows.columns.items(), columns, strict=True)
+        both = {state: np.concatenate([own, other]) for (state, own), other in pairs}
+        firsts, kinds = Rows(self.size + len(columns[0]), both).ranks()
+        assert len(firsts) == self.size
+        return firsts[kinds[self.size :]]

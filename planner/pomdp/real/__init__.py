@@ -1,0 +1,1 @@
+"""Beliefs and values as XADDs, for real states and real observations."""

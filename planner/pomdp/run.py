@@ -1,0 +1,135 @@
+"""One run of the POMDP solver: search until the bounds meet, or until a limit."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import psutil
+
+from planner.diagrams.space import OutOfTime
+from planner.errors import BeyondCalculus, InputError
+from planner.model.mdp import Model
+from planner.pomdp.backends import choose_engine
+from planner.pomdp.controllers import close_the_loop, find_safe_loop
+from planner.pomdp.freezing import frozen_graph
+from planner.pomdp.search import Progress, Search
+from planner.solution.graph import PolicyGraph
+from planner.solvers.options import Objective, Options
+from planner.solvers.result import Status
+from planner.solvers.run import budget_for
+
+_SHARE_OF_TIME = 0.93  # the rest is for writing the result
+_SHARE_OF_MEMORY = 0.6  # likewise
+_STOPS = {
+    OutOfTime: Status.TIME_LIMIT,
+    MemoryError: Status.MEMORY_LIMIT,
+    KeyboardInterrupt: Status.INTERRUPTED,
+}
+
+
+class Outcome(NamedTuple):
+    figures: dict[str, Any]  # for the summary
+    graph: PolicyGraph
+
+
+def run(
+    model: Model, options: Options, observer: Callable[[Progress], None] | None = None
+) -> Outcome:
+    objective = Objective.of(model, options)
+    refuse_unsupported(model, options)
+    budget = budget_for(options)
+    bytes_left = budget.bytes_left
+    budget.limit(_SHARE_OF_TIME * (options.time_limit or math.inf), bytes_left)
+    process = psutil.Process()
+    most_bytes = process.memory_info().rss + _SHARE_OF_MEMORY * bytes_left
+    figures: dict[str, Any] = {
+        "status": Status.SOLVED.value,
+        "value": None,
+        "lower": -math.inf,
+        "upper": math.inf,
+        "error_bound": math.inf,
+        "policy_loss_bound": math.inf,
+        "min": None,
+        "max": None,
+        "iterations": 0,
+        "backups": 0,
+        "tolerance": objective.tolerance,
+        "solved_states": "all" if options.all_states else "reachable",
+        "backend": options.named_backend or ("xadd" if model.is_hybrid else "sparse"),
+        "backend_reason": "the model was still being compiled",
+    }
+    search = None
+    try:
+        engine, reason = choose_engine(model, objective, options, budget)
+        figures |= {"backend": engine.name, "backend_reason": reason}
+        if objective.horizon == 0:
+            keys = "value", "lower", "upper", "error_bound", "policy_loss_bound"
+            figures |= dict.fromkeys(keys, 0.0)
+        else:
+            search = Search(engine, engine.start, objective.horizon)
+            find_safe_loop(search)
+            while not search.is_done:
+                if process.memory_info().rss > most_bytes:
+                    raise MemoryError
+                search.trial()
+                if observer:
+                    observer(search.progress())
+            if search.is_stuck:
+                raise BeyondCalculus("no belief was left that could tighten them")
+            with suppress(OutOfTime):
+                search.simplify()
+                close_the_loop(search)
+    except BeyondCalculus as error:
+        if not search:
+            raise
+        refusal = InputError(f"the bounds so far are saved, but {error.cause}", error.at)
+        figures |= {"status": Status.REFUSED.value, "refusal": str(refusal)}
+    except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
+        figures["status"] = next(s.value for kind, s in _STOPS.items() if isinstance(stop, kind))
+    budget.limit(math.inf, math.inf)
+    graph = PolicyGraph(model.observations, [], [])
+    if search:
+        figures |= _figures(search)
+        graph = frozen_graph(search.engine, search.plan)
+    figures["value_nodes"] = len(graph.nodes)
+    figures["policy_nodes"] = sum(map(len, graph.layers()))
+    return Outcome(figures, graph)
+
+
+def refuse_unsupported(model: Model, options: Options) -> None:
+    hint = "--fully-observable solves the MDP beneath it"
+    if options.approx or options.approx_step or options.max_nodes:
+        raise InputError("for a model with observations, --tolerance sets how close the bounds get")
+    if not model.initial:
+        raise InputError(
+            f"{model.source.name} has observations, so it needs a first belief: give first values, "
+            f"or 'initial true' for a uniform one ('init' in SPUDD); {hint}"
+        )
+    if controls := model.all_controls:
+        cause = (
+            f"with observations, an action cannot have a real parameter such as {controls[0].name}"
+        )
+        raise InputError(
+            f"{cause}; {hint}", next(a.controls.at for a in model.actions if a.controls.variables)
+        )
+    for variable, stated in model.noise.items():
+        raise InputError(
+            f"with observations, no adversary can pick {variable.name}; {hint}", stated.at
+        )
+
+
+def _figures(search: Search) -> dict[str, Any]:
+    engine = search.engine
+    value = engine.mean(search.plan.alpha, search.root.belief)
+    lower, upper = value - engine.slack, max(value, *search.root.uppers) + engine.slack
+    gap = upper - lower if upper > lower else 0.0
+    return {
+        "value": value,
+        "lower": lower,
+        "upper": upper,
+        "error_bound": gap,
+        "policy_loss_bound": gap,
+        "iterations": search.trials,
+        "backups": search.backups,
+    }

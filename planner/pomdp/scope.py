@@ -1,0 +1,39 @@
+"""Compile a finite POMDP, and find the states that are to be solved."""
+
+import math
+
+from planner.diagrams.space import Add, Budget
+from planner.factors.ordering import variable_order, with_drawn
+from planner.factors.problem import Problem, compile_problem
+from planner.model.mdp import Model
+from planner.solvers.reach.search import EVER, find_reach
+
+
+def compile_pomdp(model: Model, budget: Budget, keep_order: bool) -> Problem:
+    """Beliefs move forwards, so every next value needs a variable of its own."""
+    order = with_drawn(model, model.states) if keep_order else variable_order(model)
+    primed = {state: state.primed for state in model.states}
+    paired = [each for v in order for each in (v, primed.get(v, v))]
+    return compile_problem(model, budget, list(dict.fromkeys(paired)))
+
+
+def solved_steps(problem: Problem, horizon: float, is_reachable_only: bool) -> Add:
+    """For each state, the most steps to go for which it is solved. Raises the faults among them."""
+    space = problem.space
+    reach = find_reach(problem, horizon) if is_reachable_only else None
+    if reach is None:
+        if error := problem.fault_in(space.one):
+            raise error
+        return space.constant(math.inf)
+    if reach.depth == EVER:
+        return reach.states * math.inf
+    steps = space.zero
+    for depth in range(reach.depth + 1):
+        steps = steps.maximum(reach.within(depth) * (horizon - depth))
+    return steps
+
+
+def count_of(problem: Problem, states: Add) -> float:
+    """How many states a set holds."""
+    bits = math.log2(problem.model.state_count) + states.log_share()
+    return round(2**bits) if bits < 40 else math.inf
