@@ -12,7 +12,9 @@ float rounded_up(double x) { return x < 1e38 ? std::nextafter(float(x), INFINITY
 }  // namespace
 
 Sawtooth::Sawtooth(std::vector<double> ceilings, size_t actions, double span)
-    : ceilings_(std::move(ceilings)), actions_(actions), span_(span) {}
+    : ceilings_(std::move(ceilings)), actions_(actions), span_(span) {
+  if (state_count() <= Hull::kMostStates) hull_.emplace(state_count());
+}
 
 std::vector<double> Sawtooth::ceilings_at(Vector x) const {
   std::vector<double> sums(actions_);
@@ -40,6 +42,12 @@ uint32_t Sawtooth::add(Vector belief) {
   gains_.resize(tops_.size());
   entries_.push_back(std::move(entries));
   heads_.push_back(head);
+  if (hull_) {
+    hull_->add(belief);
+    double& peak = peaks_.emplace_back(0);
+    for (const Entry& entry : entries_.back())
+      peak += std::ranges::max(Vector(&ceilings_[entry.state * actions_], actions_)) / entry.inverse;
+  }
   return uint32_t(heads_.size() - 1);
 }
 
@@ -50,6 +58,8 @@ void Sawtooth::tighten(uint32_t point, Vector uppers) {
     head.gain = std::max(head.gain, rounded_up(gains_[i]));
   }
   head.stamp = ++clock_;
+  if (const double gain = hull_ ? peaks_[point] - std::ranges::max(uppers) : NAN; std::isfinite(gain))
+    hull_->set_gain(point, gain);
 }
 
 double Sawtooth::bound(Vector x, double known, uint32_t since) const {
@@ -67,6 +77,7 @@ double Sawtooth::bound(Vector x, double known, uint32_t since) const {
     needed = tops[highest] - uppers[highest];
   };
   aim();
+  std::vector<uint32_t> helpers;
   for (size_t point = heads_.size(); point-- > 0 && uppers[highest] > -INFINITY;) {
     const Head& head = heads_[point];
     if (head.stamp <= since) continue;
@@ -95,6 +106,14 @@ double Sawtooth::bound(Vector x, double known, uint32_t since) const {
     if (best_share == 0) continue;
     for (size_t a = 0; a < actions_; ++a)
       uppers[a] = std::min(uppers[a], tops[a] - best_share * (gains[a] - best_price));
+    aim();
+    helpers.push_back(uint32_t(point));
+  }
+  if (hull_ && !heads_.empty() && uppers[highest] > -INFINITY) {
+    auto sums = tops;
+    for (const auto& [point, share] : hull_->shares(x, std::move(helpers)))
+      if (share > 0) add_scaled(sums.data(), &gains_[point * actions_], -share, actions_);
+    for (size_t a = 0; a < actions_; ++a) uppers[a] = std::min(uppers[a], sums[a]);
     aim();
   }
   return uppers[highest];

@@ -1,7 +1,9 @@
 // An upper bound on a convex value function, from its bounds at some beliefs (Hauskrecht 2000).
 #pragma once
 
-#include "pomdp/passage.hpp"
+#include <optional>
+
+#include "pomdp/hull.hpp"
 
 namespace planner::pomdp {
 
@@ -11,6 +13,8 @@ namespace planner::pomdp {
 //
 // One tiny entry can make c tiny. So the smallest entries of p may be left out of the comparison,
 // at the price of `span` for each unit of their mass.
+//
+// Gains add up, so over few states a sum of several beliefs is tried too.
 class Sawtooth {
  public:
   // `ceilings` has a row for each state. No plan is worth less than a ceiling minus `span`.
@@ -54,6 +58,8 @@ class Sawtooth {
   size_t actions_;
   double span_;
   uint32_t clock_ = 0;
+  std::optional<Hull> hull_;
+  std::vector<double> peaks_;  // by point, the sum of the highest ceiling of each state
   std::vector<Head> heads_;
   std::vector<std::vector<Entry>> entries_;  // largest first
   std::vector<double> tops_, gains_;         // by point and action

@@ -117,6 +117,7 @@ void bind_pomdp(nb::module_& module) {
       .def_prop_ro("clock", &Sawtooth::clock)
       .def("ceilings_at", [](const Sawtooth& self,
                              Reals x) { return self.ceilings_at(sized(x, self.state_count())); })
+      .def("bound", [](const Sawtooth& self, Reals x, double known, uint32_t since) { return self.bound(sized(x, self.state_count()), known, since); })
       .def("add", [](Sawtooth& self, Reals x) { return self.add(sized(x, self.state_count())); })
       .def("tighten", [](Sawtooth& self, uint32_t point, const std::vector<double>& uppers) {
         self.tighten(point, sized(uppers, self.action_count()));

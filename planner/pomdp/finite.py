@@ -79,6 +79,11 @@ class FiniteFan(ABC):
         excess -= allowed * self.masses
         return self.child(branch) if excess[branch := int(excess.argmax())] > 0 else None
 
+    def drawn(self, share: float) -> Point | None:
+        ends = np.cumsum(self.masses)
+        branch = int(np.searchsorted(ends, share * ends[-1:].sum(), side="right"))
+        return self.child(branch) if branch < len(ends) else None
+
     def child(self, branch: int) -> Point:
         if branch not in self.children:
             self.children[branch] = self.point_after(branch)

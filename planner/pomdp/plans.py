@@ -48,6 +48,9 @@ class Fan(Protocol):
     def widest(self, allowed: float) -> "Point | None":
         """The next belief whose gap, beyond `allowed`, weighs most."""
 
+    def drawn(self, share: float) -> "Point | None":
+        """The next belief that lies this far through their distribution."""
+
 
 @dataclass(eq=False, slots=True, repr=False)
 class Point:

@@ -121,6 +121,11 @@ class RealFan:
             has_split = True
         return None
 
+    def drawn(self, share: float) -> Point | None:
+        ends = np.cumsum([cell.mass for cell in self._cells])
+        place = int(np.searchsorted(ends, share * ends[-1:].sum(), side="right"))
+        return next((cell.child or self._adopt(cell) for cell in self._cells[place:]), None)
+
     def _is_to_blame(self, cell: _Cell, child: Point, allowed: float) -> bool:
         allowed -= UNCLAIMED * self._engine.negligible
         is_large = child.gap > allowed and 2 * child.gap * cell.mass >= self._gap(cell)

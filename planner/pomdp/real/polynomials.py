@@ -78,7 +78,8 @@ def mean_of_maximum(rows: Vector, precision: float) -> float:
     above, below = (float(x) / rows.shape[1] for x in (rows.max(0).sum(), rows.sum(1).max()))
     if not above > below + precision:
         return above
-    return sum(mean_of_maximum(half, 1.5 * precision) for half in halves(rows)) / 2
+    left, right = halves(rows)
+    return (mean_of_maximum(left, 1.5 * precision) + mean_of_maximum(right, 1.5 * precision)) / 2
 
 
 def _shifted(p: Sequence[T], origin: T) -> list[T]:
