@@ -4,11 +4,11 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from planner.errors import InputError, Source
 from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
@@ -18,18 +18,22 @@ from planner.model.program import Program
 from planner.model.variables import Value, show
 from planner.simulation.policies import named_rule, saved_rule
 from planner.solution import folder
+from planner.solution.beliefs import Mixture, independent_belief
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
-from planner.solvers.run import Observer, limited, run
+from planner.solvers.result import Result
+from planner.solvers.run import limited, run
 
 if TYPE_CHECKING:
+    from planner.pomdp.agent import Agent
     from planner.simulation.rollout import Outcome
 
 __all__ = [
     "InputError",
     "Model",
     "Solution",
+    "agent",
     "evaluate",
     "infer",
     "load",
@@ -41,6 +45,10 @@ __all__ = [
     "simulate",
     "solve",
 ]
+
+
+Observer: TypeAlias = Callable[[Any], None]
+"""It gets a report after each backup or, for a model with observations, after each trial."""
 
 
 def load(
@@ -60,12 +68,15 @@ def solve(
     *,
     observer: Observer | None = None,
     initial: str | Path | None = None,
+    fully_observable: bool = False,
     **options: Any,
 ) -> Solution:
     """Run value iteration. The options are those of `planner solve`, such as `horizon=10`.
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells.
     """
+    if fully_observable:
+        model = model.fully_observable()
     model = _starting(model, _psdd_sources(initial)) if initial else model
     return _solved(model, Options(**options), observer)
 
@@ -85,6 +96,26 @@ def _starting(model: Model, sources: Sequence[Source]) -> Model:
     return starting_from(model, *sources)
 
 
+def agent(
+    solution: Solution,
+    belief: Mapping[str, Value] | Mixture | None = None,
+    steps_to_go: int | None = None,
+) -> "Agent":
+    """For a model with observations: something that keeps a belief, and tells what to do.
+
+    `belief` is like `{"tiger": "left:0.8"}`; by default it is the model's first.
+    """
+    from planner.pomdp.agent import Agent
+
+    return Agent(model_of(solution), solution, _mixture(solution, belief), steps_to_go)
+
+
+def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:
+    if isinstance(belief, Mapping):
+        return independent_belief(solution.variables, belief.items())
+    return belief
+
+
 def model_of(solution: Solution) -> Model:
     """The model that a solution holds."""
     if solution.is_optimum:
@@ -93,7 +124,9 @@ def model_of(solution: Solution) -> Model:
     model = read_model(
         Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
     )
-    return _starting(model, solution.initial_sources)
+    return _starting(
+        model if solution.graph else model.fully_observable(), solution.initial_sources
+    )
 
 
 def simulate(
@@ -105,14 +138,29 @@ def simulate(
     initial: str | Path | None = None,
     explore: float = 0.0,
     records: bool = False,
+    replan: bool = False,
+    beliefs: bool = False,
 ) -> "Outcome":
     """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
-    step takes a random legal action. `records` keeps every step in the outcome."""
+    step takes a random legal action. `records` keeps every step in the outcome.
+
+    With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
+    belief, and not by the policy graph. `beliefs` adds them to the trace.
+    """
     from planner.simulation import rollout
 
     if initial and state:
         raise InputError("give the first state or --initial, not both")
     solution = replace(solution, initial_sources=_psdd_sources(initial)) if initial else solution
+    if solution.graph:
+        from planner.pomdp import episodes as hidden
+
+        if explore:
+            raise InputError("exploring needs the state in view; solve with --fully-observable")
+        settings = hidden.Settings(episodes, seed, records, replan, beliefs)
+        return hidden.simulate(model_of(solution), solution, _mixture(solution, state), settings)
+    if replan:
+        raise InputError("--replan is for models with observations")
     start = None if state is None else solution.reader.state(state.items())
     return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
 
@@ -120,6 +168,11 @@ def simulate(
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
     """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
     model = model_of(solution)
+    if solution.graph:
+        raise InputError(
+            "with observations, the value that solve reports is already what the policy earns; "
+            "simulate checks it"
+        )
     return _again(
         solution, model, limits, named_rule(model, policy) if policy else saved_rule(solution)
     )
@@ -160,24 +213,23 @@ def _solved(
     is_outrun = not model.ranges_hold_for_ever and objective.horizon > (model.horizon or math.inf)
     sources = model.initial.joint.sources if model.initial and model.initial.joint else ()
     if is_outrun:
-        model = _starting(read_model(model.source, model.parameters, objective.horizon), sources)
+        longer = read_model(model.source, model.parameters, objective.horizon)
+        model = _starting(longer if model.observations else longer.fully_observable(), sources)
     started = time.perf_counter()
-    result = run(model, settings, observer, rule)
-    seconds = time.perf_counter() - started
-    top = result.stages[-1] if result.stages else None
+    graph, stages = None, []
+    if model.observations:
+        from planner.pomdp import run as pomdp
+
+        figures, graph = pomdp.run(model, settings, observer)
+    else:
+        result = run(model, settings, observer, rule)
+        figures, stages = _figures(result), result.stages
     summary = {
-        "status": result.status.value,
-        **asdict(result.figures),
-        "backend": result.backend,
-        "backend_reason": result.reason,
-        "solved_states": result.coverage.kind,
-        "solved_state_count": result.coverage.size,
+        **figures,
         "horizon": objective.horizon,
         "discount": objective.discount,
-        "value_nodes": top.value.size if top and top.value else 1,
-        "policy_nodes": top.policy.size if top else 1,
         "peak_memory_mb": peak_memory_mb(),
-        "seconds": {"read": 0.0, "solve": seconds, "write": 0.0},
+        "seconds": {"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
         "model": Path(model.source.name).name,
         "parameters": dict(model.parameters),
         "initial": Path(sources[0].name).name if sources else None,
@@ -188,12 +240,25 @@ def _solved(
             if (setting := getattr(settings, name))
         },
     }
-    if result.refusal:
-        summary["refusal"] = str(result.refusal)
     actions = [action.name for action in model.actions]
     controls = [action.controls.variables for action in model.actions]
-    solution = Solution(summary, model.states, actions, controls, result.stages, model.source.text)
+    solution = Solution(summary, model.states, actions, controls, stages, model.source.text, graph)
     return replace(solution, initial_sources=sources)
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    top = result.stages[-1] if result.stages else None
+    return {
+        "status": result.status.value,
+        **asdict(result.figures),
+        "backend": result.backend,
+        "backend_reason": result.reason,
+        "solved_states": result.coverage.kind,
+        "solved_state_count": result.coverage.size,
+        "value_nodes": top.value.size if top and top.value else 1,
+        "policy_nodes": top.policy.size if top else 1,
+        **({"refusal": str(result.refusal)} if result.refusal else {}),
+    }
 
 
 def load_problem(problem: str | Path, /, **parameters: Value) -> Program:

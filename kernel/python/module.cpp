@@ -38,4 +38,5 @@ NB_MODULE(_kernel, module) {
   bind_table(module);
   bind_inference(module);
   bind_search(module);
+  bind_pomdp(module);
 }

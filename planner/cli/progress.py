@@ -3,9 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from planner.api import Observer
 from planner.solvers.result import Report
-from planner.solvers.run import Observer
+
+if TYPE_CHECKING:
+    from planner.pomdp.search import Progress as Bounds
 
 
 @contextmanager
@@ -30,7 +34,10 @@ def progress_line() -> Iterator[Observer | None]:
         yield show and (lambda report: show(_described(report)))
 
 
-def _described(report: Report) -> str:
+def _described(report: "Report | Bounds") -> str:
+    if not isinstance(report, Report):
+        ends = f"lower {report.lower:.7g}  upper {report.upper:.7g}"
+        return f"trial {report.trials}  {ends}  Ctrl-C keeps the result"
     goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
     size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
     return f"iteration {report.iteration}{goal}  {report.backend}{size}  residual {report.residual:.3g}"
