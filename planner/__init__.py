@@ -23,10 +23,13 @@ __all__ = [
     "load_network",
     "load_problem",
     "load_solution",
+    "mmap",
     "optimize",
+    "plan",
     "save_solution",
     "simulate",
     "solve",
+    "ssat",
 ]
 
 if TYPE_CHECKING:
@@ -41,10 +44,13 @@ if TYPE_CHECKING:
         load_network,
         load_problem,
         load_solution,
+        mmap,
         optimize,
+        plan,
         save_solution,
         simulate,
         solve,
+        ssat,
     )
 
 

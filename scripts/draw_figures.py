@@ -24,6 +24,7 @@ FIGURES = {
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     export(planner.solve(planner.load("machine"), horizon=10, approx=0.05), folder / "machine.png")
+    export(planner.solve(planner.load("tiger")), folder / "tiger.png")
     for name, (text, options) in FIGURES.items():
         solution = planner.solve(
             read_model(Source(name, text)), horizon=1, keep_order=True, **options

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import planner
 from planner.search import answers
 from planner.search.conformant import chain
 from tests.support import GENERATORS, read
@@ -85,6 +86,16 @@ def test_the_cake(run, method, horizon):
     assert found["lower"] == pytest.approx(CAKE[horizon], abs=1e-12)
     assert found["proved"] or method == "scenarios"
     assert len(found["plan"]) == horizon
+
+
+def test_the_three_questions_from_python(run):
+    run("convert", "cake", "--horizon", 3, "-o", "cake.sdimacs")
+    run("convert", "cake", "--horizon", 3, "-o", "cake.uai")
+    network = planner.load_network("cake.uai")
+    chosen = [network.variables[int(i)].name for i in Path("cake.query").read_text().split()[1:]]
+    assert planner.plan(planner.load("cake"), horizon=3)["lower"] == pytest.approx(CAKE[3])
+    assert planner.ssat("cake.sdimacs")["probability"] == pytest.approx(CAKE[3])
+    assert 10 ** planner.mmap(network, *chosen)["log10_lower"] == pytest.approx(CAKE[3])
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,21 @@
-"""The Python interface: `load`, `solve`, and the `Solution` that it gives."""
+"""Solve a model, or an optimisation problem, and sum the run up."""
 
 import math
 import resource
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from planner.errors import InputError, Source
-from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
+from planner.api.loading import model_of, psdd_sources, starting
+from planner.errors import InputError
+from planner.formats.reading import read_model
 from planner.model.mdp import Model
-from planner.model.network import Network
 from planner.model.program import Program
-from planner.model.variables import Value, show
 from planner.simulation.policies import named_rule, saved_rule
-from planner.solution import folder
-from planner.solution.beliefs import Mixture, independent_belief
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.options import Objective, Options
@@ -26,40 +23,10 @@ from planner.solvers.result import Result
 from planner.solvers.run import limited, run
 
 if TYPE_CHECKING:
-    from planner.pomdp.agent import Agent
-    from planner.simulation.rollout import Outcome
-
-__all__ = [
-    "InputError",
-    "Model",
-    "Solution",
-    "agent",
-    "evaluate",
-    "infer",
-    "load",
-    "load_network",
-    "load_problem",
-    "load_solution",
-    "optimize",
-    "save_solution",
-    "simulate",
-    "solve",
-]
-
+    pass
 
 Observer: TypeAlias = Callable[[Any], None]
 """It gets a report after each backup or, for a model with observations, after each trial."""
-
-
-def load(
-    model: str | Path, instance: str | Path | int | None = None, /, **parameters: Value
-) -> Model:
-    """Read a model file, or a bundled model by its name, with some parameters overridden.
-
-    For RDDL, `instance` is the second file, or a number if `model` names a repository problem.
-    """
-    overrides = {name: show(value) for name, value in parameters.items()}
-    return open_model(model, None if instance is None else str(instance), overrides)
 
 
 def solve(
@@ -77,92 +44,8 @@ def solve(
     """
     if fully_observable:
         model = model.fully_observable()
-    model = _starting(model, _psdd_sources(initial)) if initial else model
-    return _solved(model, Options(**options), observer)
-
-
-def _psdd_sources(path: str | Path) -> Sequence[Source]:
-    from planner.psdd.initial import sources_of
-
-    return sources_of(path)
-
-
-def _starting(model: Model, sources: Sequence[Source]) -> Model:
-    """With the first state drawn from a PSDD, if there is one."""
-    if not sources:
-        return model
-    from planner.psdd.initial import starting_from
-
-    return starting_from(model, *sources)
-
-
-def agent(
-    solution: Solution,
-    belief: Mapping[str, Value] | Mixture | None = None,
-    steps_to_go: int | None = None,
-) -> "Agent":
-    """For a model with observations: something that keeps a belief, and tells what to do.
-
-    `belief` is like `{"tiger": "left:0.8"}`; by default it is the model's first.
-    """
-    from planner.pomdp.agent import Agent
-
-    return Agent(model_of(solution), solution, _mixture(solution, belief), steps_to_go)
-
-
-def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:
-    if isinstance(belief, Mapping):
-        return independent_belief(solution.variables, belief.items())
-    return belief
-
-
-def model_of(solution: Solution) -> Model:
-    """The model that a solution holds."""
-    if solution.is_optimum:
-        raise InputError("this is the result of an optimisation, which has no steps")
-    summary = solution.summary
-    model = read_model(
-        Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
-    )
-    return _starting(
-        model if solution.graph else model.fully_observable(), solution.initial_sources
-    )
-
-
-def simulate(
-    solution: Solution,
-    *,
-    episodes: int = 1000,
-    seed: int = 0,
-    state: Mapping[str, Value] | None = None,
-    initial: str | Path | None = None,
-    explore: float = 0.0,
-    records: bool = False,
-    replan: bool = False,
-    beliefs: bool = False,
-) -> "Outcome":
-    """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
-    step takes a random legal action. `records` keeps every step in the outcome.
-
-    With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
-    belief, and not by the policy graph. `beliefs` adds them to the trace.
-    """
-    from planner.simulation import rollout
-
-    if initial and state:
-        raise InputError("give the first state or --initial, not both")
-    solution = replace(solution, initial_sources=_psdd_sources(initial)) if initial else solution
-    if solution.graph:
-        from planner.pomdp import episodes as hidden
-
-        if explore:
-            raise InputError("exploring needs the state in view; solve with --fully-observable")
-        settings = hidden.Settings(episodes, seed, records, replan, beliefs)
-        return hidden.simulate(model_of(solution), solution, _mixture(solution, state), settings)
-    if replan:
-        raise InputError("--replan is for models with observations")
-    start = None if state is None else solution.reader.state(state.items())
-    return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
+    model = starting(model, psdd_sources(initial)) if initial else model
+    return solved(model, Options(**options), observer)
 
 
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
@@ -194,7 +77,7 @@ def _again(
         all_states=summary["solved_states"] == "all",
         **limits,
     )
-    again = _solved(model, options, None, rule)
+    again = solved(model, options, None, rule)
     stops = {
         "time_limit": TimeoutError("the time limit was reached"),
         "memory_limit": MemoryError(),
@@ -205,7 +88,7 @@ def _again(
     return again
 
 
-def _solved(
+def solved(
     model: Model, settings: Options, observer: Observer | None, rule: Rule | None = None
 ) -> Solution:
     objective = Objective.of(model, settings)
@@ -214,7 +97,7 @@ def _solved(
     sources = model.initial.joint.sources if model.initial and model.initial.joint else ()
     if is_outrun:
         longer = read_model(model.source, model.parameters, objective.horizon)
-        model = _starting(longer if model.observations else longer.fully_observable(), sources)
+        model = starting(longer if model.observations else longer.fully_observable(), sources)
     started = time.perf_counter()
     graph, stages = None, []
     if model.observations:
@@ -261,11 +144,6 @@ def _figures(result: Result) -> dict[str, Any]:
     }
 
 
-def load_problem(problem: str | Path, /, **parameters: Value) -> Program:
-    """Read an optimisation problem, as `load` reads a model."""
-    return read_problem(find_source(problem), {name: show(x) for name, x in parameters.items()})
-
-
 def optimize(
     program: Program, /, *, time_limit: float | None = None, memory_limit: float | None = None
 ) -> Solution:
@@ -308,42 +186,6 @@ def optimize(
     if not program.free:
         summary |= {"value": solution.value({}), "assignment": solution.parameters({}) or None}
     return solution
-
-
-def load_network(network: str | Path, /, **parameters: Value) -> Network:
-    """Read a static network, as `load` reads a model."""
-    return read_network(find_source(network), {name: show(x) for name, x in parameters.items()})
-
-
-def infer(
-    network: Network,
-    /,
-    *query: str,
-    given: Mapping[str, Value] | Sequence[str] = (),
-    time_limit: float | None = None,
-    memory_limit: float | None = None,
-    **options: Any,
-) -> dict[str, Any]:
-    """The document of `planner infer --json`. The options are that command's, such as `explain=True`."""
-    from planner.inference.questions import Inquiry, Question
-
-    texts = (
-        [f"{name}={show(x)}" for name, x in given.items()] if isinstance(given, Mapping) else given
-    )
-    inquiry = Inquiry(network, Question(query, texts, **options))
-    with limited(time_limit, memory_limit) as budget:
-        return inquiry.answer(budget) | (
-            {"samples": inquiry.sampled_cases()} if inquiry.drawn else {}
-        )
-
-
-def save_solution(solution: Solution, path: str | Path) -> None:
-    """Write the folder that the commands read. It replaces only an earlier solution."""
-    folder.save(solution, Path(path))
-
-
-def load_solution(path: str | Path) -> Solution:
-    return folder.load(Path(path))
 
 
 def peak_memory_mb() -> float:

@@ -1,0 +1,40 @@
+"""The Python interface, which the commands use too."""
+
+from planner.api.acting import agent, simulate
+from planner.api.loading import (
+    load,
+    load_network,
+    load_problem,
+    load_solution,
+    model_of,
+    save_solution,
+)
+from planner.api.questions import infer, mmap, plan, ssat
+from planner.api.solving import Observer, evaluate, optimize, peak_memory_mb, resolve, solve
+from planner.errors import InputError
+from planner.model.mdp import Model
+from planner.solution.solution import Solution
+
+__all__ = [
+    "InputError",
+    "Model",
+    "Observer",
+    "Solution",
+    "agent",
+    "evaluate",
+    "infer",
+    "load",
+    "load_network",
+    "load_problem",
+    "load_solution",
+    "mmap",
+    "model_of",
+    "optimize",
+    "peak_memory_mb",
+    "plan",
+    "resolve",
+    "save_solution",
+    "simulate",
+    "solve",
+    "ssat",
+]

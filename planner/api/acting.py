@@ -1,0 +1,72 @@
+"""Let a solution act."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from planner.api.loading import model_of, psdd_sources
+from planner.errors import InputError
+from planner.model.variables import Value
+from planner.solution.beliefs import Mixture, independent_belief
+from planner.solution.solution import Solution
+
+if TYPE_CHECKING:
+    from planner.pomdp.agent import Agent
+    from planner.simulation.rollout import Outcome
+
+
+def simulate(
+    solution: Solution,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    state: Mapping[str, Value] | None = None,
+    initial: str | Path | None = None,
+    explore: float = 0.0,
+    records: bool = False,
+    replan: bool = False,
+    beliefs: bool = False,
+) -> "Outcome":
+    """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
+    step takes a random legal action. `records` keeps every step in the outcome.
+
+    With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
+    belief, and not by the policy graph. `beliefs` adds them to the trace.
+    """
+    from planner.simulation import rollout
+
+    if initial and state:
+        raise InputError("give the first state or --initial, not both")
+    solution = replace(solution, initial_sources=psdd_sources(initial)) if initial else solution
+    if solution.graph:
+        from planner.pomdp import episodes as hidden
+
+        if explore:
+            raise InputError("exploring needs the state in view; solve with --fully-observable")
+        settings = hidden.Settings(episodes, seed, records, replan, beliefs)
+        return hidden.simulate(model_of(solution), solution, _mixture(solution, state), settings)
+    if replan:
+        raise InputError("--replan is for models with observations")
+    start = None if state is None else solution.reader.state(state.items())
+    return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
+
+
+def agent(
+    solution: Solution,
+    belief: Mapping[str, Value] | Mixture | None = None,
+    steps_to_go: int | None = None,
+) -> "Agent":
+    """For a model with observations: something that keeps a belief, and tells what to do.
+
+    `belief` is like `{"tiger": "left:0.8"}`; by default it is the model's first.
+    """
+    from planner.pomdp.agent import Agent
+
+    return Agent(model_of(solution), solution, _mixture(solution, belief), steps_to_go)
+
+
+def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:
+    if isinstance(belief, Mapping):
+        return independent_belief(solution.variables, belief.items())
+    return belief
