@@ -1,6 +1,10 @@
 """A solution folder appears whole, and harms nothing."""
 
 import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,12 +64,83 @@ def test_nothing_but_a_solution_is_replaced(run, existing):
     assert Path(existing).read_text() == "{}"
 
 
-@pytest.mark.parametrize("name", ["diagrams.npz", "solution.json", "summary.json"])
-def test_a_damaged_solution_is_refused(run, name):
-    run("solve", "machine", "--out", "s")
-    path = Path("s") / name
-    path.write_bytes(path.read_bytes()[:-20])
-    assert "is damaged" in run.error("query", "s", "wear=1", "busy=false")
+@pytest.mark.parametrize("model", ["machine", "inventory", "tiger"])
+def test_a_damaged_solution_is_refused(run, model):
+    run("solve", model, "--horizon", 3, "--out", "s")
+    for path in [p for p in Path("s").iterdir() if p.suffix != ".dot"]:
+        whole = path.read_bytes()
+        before, one, after = whole.rpartition(b"2" if path.name == "solution.json" else b"1")
+        assert one
+        for damaged in (whole[:-20], b"", before + b"7" + after, None):
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+            message = run.error("export", "s", "-o", "p.dot")
+            assert "is damaged" in message or "is not a solution" in message
+        path.write_bytes(whole)
+
+
+def test_a_solution_that_an_editor_saved_again_is_not_damaged(run):
+    run("solve", "inventory", "--horizon", 2, "--out", "s")
+    before = run("simulate", "s").stdout
+    for path in Path("s").iterdir():
+        path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    assert run("simulate", "s").stdout == before
+
+
+KILLED_SAVE = """
+import os, sys, planner
+from planner.solution import replacing
+
+if sys.argv[1] == "two renames":
+    replacing._exchanged = lambda *_: False
+old, new = (planner.solve(planner.load("machine"), horizon=h) for h in (2, 3))
+planner.save_solution(old, "s")
+os.mkdir("s/mine")
+open("s/mine/notes", "w").write("kept")
+for kills in range(1000):
+    if not os.fork():
+        left = iter(range(kills))
+        is_step = lambda event: event == "open" or event.startswith(("os.", "shutil."))
+        sys.addaudithook(lambda event, _: is_step(event) and next(left, None) is None and os._exit(9))
+        planner.save_solution(new, "s")
+        os._exit(0)
+    has_finished = os.wait()[1] == 0
+    if sys.argv[1] == "two renames":
+        replacing.check_writable(replacing.Path("s"))
+    print(planner.load_solution("s").summary["horizon"], end="")
+    assert open("s/mine/notes").read() == "kept"
+    planner.save_solution(old, "s")
+    assert os.listdir() == ["s"]
+    if has_finished:
+        break
+"""
+
+
+@pytest.mark.parametrize("way", ["exchange", "two renames"])
+def test_a_kill_before_any_step_of_writing_leaves_one_whole_solution(tmp_path, way):
+    command = [sys.executable, "-c", KILLED_SAVE, way]
+    horizons = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert re.fullmatch("2{10,}3{2,}", horizons.stdout), horizons.stderr
+    assert horizons.returncode == 0, horizons.stderr
+
+
+def test_writers_and_readers_of_one_folder_take_turns(tmp_path):
+    solutions = [planner.solve(planner.load("machine"), horizon=h) for h in (1, 2, 3, 4)]
+
+    def write_and_read(solution):
+        planner.save_solution(solution, tmp_path / "s")
+        found = planner.load_solution(tmp_path / "s")
+        return len(found.stages) == found.summary["horizon"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write_and_read, solutions * 10))
+    assert list(tmp_path.iterdir()) == [tmp_path / "s"]
+
+
+def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run(run):
+    Path("s.checkpoint").write_text("mine")
+    result = run("solve", "machine", "--horizon", 3, "--checkpoint-every", 0, "--out", "s")
+    assert "goes on with no new checkpoint" in result.stderr
+    assert Path("s.checkpoint").read_text() == "mine"
 
 
 def test_a_newer_solution_is_refused(run):

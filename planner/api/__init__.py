@@ -10,7 +10,8 @@ from planner.api.loading import (
     save_solution,
 )
 from planner.api.questions import infer, mmap, plan, ssat
-from planner.api.solving import Observer, evaluate, optimize, peak_memory_mb, resolve, solve
+from planner.api.running import Observer, peak_memory_mb
+from planner.api.solving import evaluate, optimize, resolve, solve
 from planner.errors import InputError
 from planner.model.mdp import Model
 from planner.solution.solution import Solution

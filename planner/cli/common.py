@@ -54,8 +54,9 @@ def destination(model_name: str, out: Path | None) -> Path:
     from planner.solution import folder, replacing
 
     out = out or Path(f"{Path(model_name).stem}.solution")
-    folder.check_destination(out)
     replacing.check_writable(out)
+    with replacing.locked(out):
+        folder.check_destination(out)
     return out
 
 

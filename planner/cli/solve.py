@@ -48,12 +48,22 @@ from planner.errors import InputError
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
 @common.limit_options
 @common.out_option
+@click.option("--resume", is_flag=True, help="Go on with the run in that folder, or extend it.")
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(min=0),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="Save what is reached, for --resume.",
+)
 @common.json_option
 def solve(
     model_name: str,
     instance: str | None,
     settings: Sequence[str],
     out: Path | None,
+    resume: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -61,36 +71,35 @@ def solve(
     domain and the instance, or a name in the repository and a number.
 
     \b
-    Example:
+    Examples:
       planner solve sysadmin --set n=10 --horizon 10 --approx 0.05
+      planner solve sysadmin --set n=10 --horizon 20 --resume
     """
     from dataclasses import replace
 
     from planner import api
     from planner.cli.progress import progress_line
+    from planner.cli.saving import Saving
     from planner.cli.summary import print_summary
-    from planner.solution import folder
 
     started = time.perf_counter()
     model = common.open_model(model_name, instance, settings)
     read = time.perf_counter() - started
-    out = common.destination(model_name, out)
+    saving = Saving(common.destination(model_name, out), resume)
 
     with progress_line() as observer:
-        solution = api.solve(model, observer=observer, **options)
+        solution = api.solve(
+            model, observer=observer, resume=saving.earlier, checkpoint=saving.checkpoint, **options
+        )
     seconds = {**solution.summary["seconds"], "read": read}
-    solution = replace(solution, summary={**solution.summary, "seconds": seconds})
-    reached_nothing = solution.summary["status"] != "solved" and not solution.has_policy
-    keeps_earlier = reached_nothing and out.is_dir() and any(out.iterdir())
-    if keeps_earlier:
-        common.note(f"no backup finished, so the earlier solution in {out} stays")
-    else:
-        solution = folder.save(solution, out)
+    solution, out = saving.finish(
+        replace(solution, summary={**solution.summary, "seconds": seconds})
+    )
 
     if as_json:
         common.print_json(solution.summary)
     else:
-        print_summary(solution, model, None if keeps_earlier else out)
+        print_summary(solution, model, out)
     if refusal := solution.summary.get("refusal"):
         raise InputError(refusal)
     if (status := solution.summary["status"]) != "solved":

@@ -24,9 +24,11 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
     rows = _belief_rows(solution) if solution.graph else _state_rows(solution, model)
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
+    work = counted(s["backups" if solution.graph else "iterations"], "backup")
+    work += f" ({s['resumed_from']:,} of them earlier)" if s["resumed_from"] else ""
     rows += [
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
-        ("work", f"{counted(s['backups' if solution.graph else 'iterations'], 'backup')}, {cost}"),
+        ("work", f"{work}, {cost}"),
         ("written to", str(folder or "nowhere")),
     ]
     print_rows(

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from planner._kernel import Aadd, AaddStore, Transition
 from planner.diagrams.add import first_legal
 from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
 from planner.model.variables import Variable
 
@@ -87,6 +88,25 @@ class AaddAlgebra(Algebra[Affine]):
 
     def lift(self, terms: Sequence[Add]) -> Affine:
         return sum(map(self._from_add, terms), self.constant(0))
+
+    def thaw(self, kept: Frozen | FrozenTable) -> Affine:
+        """Node by node, as the ADD may be exponentially larger."""
+        space = self.space
+        if isinstance(kept, FrozenTable) or not kept.is_affine:
+            return self.lift([space.own(kept)])
+        built = {~leaf: self.constant(0) for leaf in range(len(kept.leaves))}
+        for node, test in enumerate(kept.tests.tolist()):
+            positions = np.arange(kept.arities[test])
+            built[node] = self.constant(0)
+            for (target, offset, scale), values in kept.branches(node).items():
+                taken = space.index(space.variables[test]).relabel(
+                    np.isin(positions, values).astype(float)
+                )
+                built[node] = self._where(taken, built[target] * scale + offset, built[node])
+        root, offset, scale = kept.root_edge
+        finite = built[root] * scale + offset
+        infinite = space.own(replace(kept, offsets=np.zeros(0), scales=np.zeros(0)))
+        return Affine(self, finite.finite, finite.error, infinite)
 
     def to_add(self, f: Affine) -> tuple[Add, float]:
         merged, moved = f.finite.to_add().merge_ties()

@@ -6,7 +6,7 @@ import numpy as np
 
 from planner._kernel import Maximiser, Transition, group_intervals
 from planner.diagrams.algebra import Algebra, Enclosure
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import Add, Space, Step, finite_range, where
 from planner.model.variables import Variable
 
@@ -24,6 +24,9 @@ class AddAlgebra(Algebra[Add]):
 
     def lift(self, terms: Sequence[Add]) -> Add:
         return sum(terms, self._space.zero)
+
+    def thaw(self, kept: Frozen | FrozenTable) -> Add:
+        return self._space.own(kept)
 
     def to_add(self, f: Add) -> tuple[Add, float]:
         return f, 0.0

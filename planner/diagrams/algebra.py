@@ -117,6 +117,9 @@ class FiniteValues(Values[F], Protocol[F]):
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
 
+    def thaw(self, kept: Frozen | FrozenTable) -> F:
+        """What `keep` gave, in a run on the same model."""
+
     def to_add(self, f: F) -> tuple[Add, float]:
         """`f` as an ADD, and how far that may be from it."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Transition
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.model.variables import Value, Variable
 
 __all__ = [
@@ -132,6 +132,10 @@ class Space:
         """`variables` are those that the diagram numbers."""
         numbers = [self.numbers[variable] for variable in variables]
         return self.store.thaw(frozen.tests, frozen.children, frozen.leaves, numbers)
+
+    def own(self, kept: Frozen | FrozenTable) -> Add:
+        """A plain diagram or a table that numbers the variables as this space does."""
+        return self.thaw(kept.diagram if isinstance(kept, FrozenTable) else kept, self.variables)
 
     def copy_of(self, f: Add, other: "Space") -> Add:
         numbers = [self.numbers.get(variable, 0) for variable in other.variables]

@@ -121,6 +121,11 @@ class Engine(ABC, Generic[F, B]):
         each = 4 * (self.roundings + _FIXED_ROUNDINGS) * ROUNDING * self.scale + 4 * self.drift
         return each * self.objective.weight_of(self.objective.horizon)
 
+    def allow_for(self, slack: float) -> None:
+        """That of plans from an earlier run."""
+        weight = self.objective.weight_of(self.objective.horizon)
+        self.drift += max(0.0, slack - self.slack) / (4 * weight)
+
     @cached_property
     def negligible(self) -> float:
         """A gain in one step that is not worth a new plan."""

@@ -1,5 +1,6 @@
 """Between the plans of a search and the policy graph of a solution."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,12 +33,29 @@ def frozen_graph(engine: Engine[Any, Any], first: Plan, is_whole: bool = True) -
 
 
 def restock(engine: Engine[Any, Any], graph: PolicyGraph) -> None:
-    """Make the graph's nodes the plans that the engine's shelves start with."""
+    """For answering questions: a shelf thaws the graph's plans when it is first needed."""
+    for plan in _plans(graph):
+        engine.stock.setdefault(plan.place, []).append(plan)
+
+
+def reshelve(engine: Engine[Any, Any], graph: PolicyGraph) -> None:
+    """For a search that goes on, and whose plans will be frozen again."""
+    for plan in _plans(graph):
+        engine.budget.poll()
+        plan.alpha = engine.thaw(plan.alpha)
+        shelf = engine.shelf(plan.place[1], plan.place[0])
+        shelf.next_pruning = math.inf
+        shelf.add(plan)
+    for shelf in engine.shelves.values():
+        shelf.start_pruning()
+
+
+def _plans(graph: PolicyGraph) -> list[Plan]:
+    """Those with an alpha function. The others occur as their successors."""
     plans = [
         Plan(node.action, graph.alphabets[node.alphabet], (), node.alpha, (node.steps, node.block))
         for node in graph.nodes
     ]
     for plan, node in zip(plans, graph.nodes, strict=True):
         plan.successors = list(map(plans.__getitem__, node.successors))
-        if node.alpha is not None:
-            engine.stock.setdefault(plan.place, []).append(plan)
+    return [plan for plan in plans if plan.alpha is not None]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import psutil
@@ -12,20 +14,17 @@ from planner.errors import BeyondCalculus, InputError
 from planner.model.mdp import Model
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.controllers import close_the_loop, find_safe_loop
-from planner.pomdp.freezing import frozen_graph
+from planner.pomdp.engine import Engine
+from planner.pomdp.freezing import frozen_graph, reshelve
 from planner.pomdp.search import Progress, Search
 from planner.solution.graph import PolicyGraph
+from planner.solvers.checkpoints import Checkpoints
 from planner.solvers.options import Objective, Options
 from planner.solvers.result import Status
 from planner.solvers.run import budget_for
 
 _SHARE_OF_TIME = 0.93  # the rest is for writing the result
 _SHARE_OF_MEMORY = 0.6  # likewise
-_STOPS = {
-    OutOfTime: Status.TIME_LIMIT,
-    MemoryError: Status.MEMORY_LIMIT,
-    KeyboardInterrupt: Status.INTERRUPTED,
-}
 
 
 class Outcome(NamedTuple):
@@ -34,8 +33,13 @@ class Outcome(NamedTuple):
 
 
 def run(
-    model: Model, options: Options, observer: Callable[[Progress], None] | None = None
+    model: Model,
+    options: Options,
+    observer: Callable[[Progress], None] | None = None,
+    earlier: Outcome | None = None,
+    checkpoints: Checkpoints[Outcome] | None = None,
 ) -> Outcome:
+    """An earlier run with the same horizon hands on its plans, and its bound at the first belief."""
     objective = Objective.of(model, options)
     refuse_unsupported(model, options)
     budget = budget_for(options)
@@ -54,6 +58,7 @@ def run(
         "max": None,
         "iterations": 0,
         "backups": 0,
+        "resumed_from": 0,
         "tolerance": objective.tolerance,
         "solved_states": "all" if options.all_states else "reachable",
         "backend": options.named_backend or ("xadd" if model.is_hybrid else "sparse"),
@@ -61,13 +66,21 @@ def run(
     }
     search = None
     try:
-        engine, reason = choose_engine(model, objective, options, budget)
+        options = replace(options, backend=earlier.figures["backend"]) if earlier else options
+        listing = earlier.graph.listing if earlier else None
+        engine, reason = choose_engine(model, objective, options, budget, listing)
+        reason = earlier.figures["backend_reason"] if earlier else reason
         figures |= {"backend": engine.name, "backend_reason": reason}
         if objective.horizon == 0:
             keys = "value", "lower", "upper", "error_bound", "policy_loss_bound"
             figures |= dict.fromkeys(keys, 0.0)
         else:
-            search = Search(engine, engine.start, objective.horizon)
+            search = (
+                _resumed(engine, earlier)
+                if earlier
+                else Search(engine, engine.start, objective.horizon)
+            )
+            figures["resumed_from"] = search.backups
             find_safe_loop(search)
             while not search.is_done:
                 if process.memory_info().rss > most_bytes:
@@ -75,6 +88,9 @@ def run(
                 search.trial()
                 if observer:
                     observer(search.progress())
+                if checkpoints:
+                    so_far = figures | {"status": Status.CHECKPOINT.value}
+                    checkpoints.offer(partial(_outcome, model, so_far, search))
             if search.is_stuck:
                 raise BeyondCalculus("no belief was left that could tighten them")
             with suppress(OutOfTime):
@@ -86,8 +102,23 @@ def run(
         refusal = InputError(f"the bounds so far are saved, but {error.cause}", error.at)
         figures |= {"status": Status.REFUSED.value, "refusal": str(refusal)}
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
-        figures["status"] = next(s.value for kind, s in _STOPS.items() if isinstance(stop, kind))
+        figures["status"] = Status.after(stop).value
     budget.limit(math.inf, math.inf)
+    return _outcome(model, figures, search)
+
+
+def _resumed(engine: Engine[Any, Any], earlier: Outcome) -> Search:
+    before, objective = earlier.figures, engine.objective
+    reshelve(engine, earlier.graph)
+    if math.isfinite(before["value"]):
+        engine.allow_for(before["value"] - before["lower"])
+    search = Search(engine, engine.start, objective.horizon)
+    search.root.cap(before["upper"])
+    search.trials, search.backups = before["iterations"], before["backups"]
+    return search
+
+
+def _outcome(model: Model, figures: dict[str, Any], search: Search | None) -> Outcome:
     graph = PolicyGraph(model.observations, [], [])
     if search:
         figures |= _figures(search)

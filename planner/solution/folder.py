@@ -3,30 +3,33 @@
 import json
 import time
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from planner.diagrams.algebra import Kept
 from planner.errors import InputError, Source
 from planner.model.variables import Finite, Real, Variable
 from planner.solution import drawing, strict_json
+from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
 from planner.solution.graph_drawing import graph_to_dot
 from planner.solution.graph_files import GRAPH, read_graph, write_graph
-from planner.solution.replacing import replacing_folder
+from planner.solution.replacing import locked, remove_folder, replacing_folder
 from planner.solution.solution import Solution
-from planner.solvers.result import Stage
+from planner.solvers.result import Foothold, Stage
 
 FORMAT = "planner solution"
 VERSION = 1
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
-_OWN_FILES = {_MANIFEST, _SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, "value.dot", "policy.dot"}
 _INITIAL = ("model.initial.psdd", "model.initial.vtree")
+_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, *_INITIAL}
+_OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
+_DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, RecursionError, zipfile.BadZipFile
 
 
 def check_destination(folder: Path) -> None:
@@ -36,7 +39,7 @@ def check_destination(folder: Path) -> None:
             return
         if _manifest(folder)["format"] == FORMAT:
             return
-    except (OSError, ValueError, LookupError, TypeError):
+    except _DAMAGE:
         pass
     raise InputError(f"{folder} exists and is not a solution; choose another place with --out")
 
@@ -44,9 +47,9 @@ def check_destination(folder: Path) -> None:
 def save(solution: Solution, folder: Path) -> Solution:
     """Write the folder whole or not at all. Gives the solution with the writing time added."""
     started = time.perf_counter()
-    check_destination(folder)
-    with replacing_folder(folder, {*_OWN_FILES, *_INITIAL}) as draft:
-        manifest = {
+    with replacing_folder(folder, _OWN_FILES) as draft:
+        check_destination(folder)
+        manifest: dict[str, Any] = {
             "format": FORMAT,
             "version": VERSION,
             "variables": list(map(_entry, solution.variables)),
@@ -59,71 +62,106 @@ def save(solution: Solution, folder: Path) -> Solution:
             manifest["alphabets"] = write_graph(graph, draft)
             texts["policy.dot"] = graph_to_dot(graph, solution.actions)
         else:
-            manifest["stages"] = _write_stages(solution.stages, draft)
+            manifest |= _write_stages(solution.stages, solution.foothold, draft)
             for what in ("value", "policy"):
                 if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
                     texts[f"{what}.dot"] = drawing.to_dot(solution, what)
-        texts[_MANIFEST] = strict_json.dumps(manifest, indent=None if graph else 2)
         texts |= dict(zip(_INITIAL, [each.text for each in solution.initial_sources], strict=False))
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
         summary = {**solution.summary, "seconds": seconds}
         (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
+        manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
+        manifest["checksum"] = of_document(json.loads(strict_json.dumps(manifest, indent=None)))
+        text = strict_json.dumps(manifest, indent=None if graph else 2)
+        (draft / _MANIFEST).write_text(text, encoding="utf-8")
     return replace(solution, summary=summary)
 
 
+def remove(folder: Path) -> None:
+    remove_folder(folder, _OWN_FILES)
+
+
+def is_solution(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
 def load(folder: Path) -> Solution:
-    if not (folder / _MANIFEST).is_file():
-        raise InputError(f"{folder} is not a solution folder; 'planner solve' writes one")
-    try:
-        manifest = _manifest(folder)
-        if manifest["version"] > VERSION:
-            raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
-        variables = list(map(_variable, manifest["variables"]))
-        controls = [list(map(_variable, each)) for each in manifest["parameters"]]
-        graph, stages = None, []
-        if "observations" in manifest:
-            observations = list(map(_variable, manifest["observations"]))
-            graph = read_graph(folder, variables, observations, manifest["alphabets"])
-        else:
-            stages = _read_stages(folder, variables, manifest["stages"])
-        summary = json.loads((folder / _SUMMARY).read_text(encoding="utf-8"))
-        for key in summary.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
-            summary[key] = float(summary[key]) if isinstance(summary[key], str) else summary[key]
-        model_text = (folder / _MODEL).read_text(encoding="utf-8")
-        solution = Solution(
-            summary, variables, manifest["actions"], controls, stages, model_text, graph
+    with locked(folder):
+        if not is_solution(folder):
+            raise InputError(f"{folder} is not a solution folder; 'planner solve' writes one")
+        try:
+            return _solution(folder, _checked_manifest(folder))
+        except _DAMAGE as error:
+            raise InputError(f"{folder} is damaged ({error}); solve the model again") from error
+
+
+def _checked_manifest(folder: Path) -> Any:
+    manifest = _manifest(folder)
+    if manifest["version"] > VERSION:
+        raise InputError(f"{folder} was written by a newer planner; upgrade to read it")
+    if manifest.pop("checksum") != of_document(manifest):
+        raise ValueError(f"{_MANIFEST} was changed")
+    for name, found in checksums(folder, _CHECKED & manifest["checksums"].keys()).items():
+        if found != manifest["checksums"][name]:
+            raise ValueError(f"{name} was changed")
+    return manifest
+
+
+def _solution(folder: Path, manifest: Any) -> Solution:
+    variables = list(map(_variable, manifest["variables"]))
+    controls = [list(map(_variable, each)) for each in manifest["parameters"]]
+    summary = json.loads(_text(folder / _SUMMARY))
+    for figures in (summary, summary.get("options", {})):
+        for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
+            figures[key] = float(figures[key]) if isinstance(figures[key], str) else figures[key]
+    initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
+    actions, model = manifest["actions"], _text(folder / _MODEL)
+    bare = Solution(summary, variables, actions, controls, [], model, initial_sources=initial)
+    if "observations" in manifest:
+        observations = list(map(_variable, manifest["observations"]))
+        return replace(
+            bare, graph=read_graph(folder, variables, observations, manifest["alphabets"])
         )
-        initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
-        return replace(solution, initial_sources=initial)
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise InputError(f"{folder} is damaged ({error}); solve the model again") from error
-
-
-def _write_stages(stages: Sequence[Stage], folder: Path) -> list[Any]:
-    diagrams = list(dict.fromkeys(d for s in stages for d in (s.policy, s.value, s.solved) if d))
-    write_diagrams(diagrams, folder)
-    places = {diagram: number for number, diagram in enumerate(diagrams)}
-    return [[places[p], v and places[v], e, s and places[s]] for p, v, e, s in stages]
-
-
-def _read_stages(folder: Path, variables: Sequence[Variable], entries: list[Any]) -> list[Stage]:
     diagrams: Sequence[Any] = read_diagrams(folder, variables)
     numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
-    return [Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in entries]
+    stages = [
+        Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in manifest["stages"]
+    ]
+    return replace(bare, stages=stages, foothold=_foothold(manifest["foothold"], diagrams))
+
+
+def _write_stages(
+    stages: Sequence[Stage], foothold: Foothold | None, folder: Path
+) -> dict[str, Any]:
+    wanted = [d for stage in stages for d in (stage.policy, stage.value, stage.solved) if d]
+    diagrams = list(dict.fromkeys(wanted + ([foothold.lower, foothold.upper] if foothold else [])))
+    write_diagrams(diagrams, folder)
+    places = {diagram: number for number, diagram in enumerate(diagrams)}
+    return {
+        "stages": [[places[p], v and places[v], e, s and places[s]] for p, v, e, s in stages],
+        "foothold": foothold
+        and foothold._asdict() | {"lower": places[foothold.lower], "upper": places[foothold.upper]},
+    }
+
+
+def _foothold(entry: dict[str, Any] | None, diagrams: Sequence[Kept]) -> Foothold | None:
+    if not entry:
+        return None
+    ends = {key: diagrams[entry[key]] for key in ("lower", "upper")}
+    numbers = {key: float(entry[key]) for key in ("slack", "loss_per_step")}
+    return Foothold(
+        **entry | ends | numbers | {"first_step": list(map(float, entry["first_step"]))}
+    )
 
 
 def _manifest(folder: Path) -> Any:
-    return json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+    return json.loads(_text(folder / _MANIFEST))
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig")
 
 
 def _entry(variable: Variable) -> dict[str, Any]:

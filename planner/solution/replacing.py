@@ -1,29 +1,18 @@
-"""Put a file or a folder in place whole, or leave what was there."""
+"""Put a file or a folder in place whole, or leave what was there, even if the process is killed."""
 
+import ctypes
+import fcntl
+import glob
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from planner.errors import InputError
 
-
-@contextmanager
-def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
-    """The real destination, and a hidden place beside it that is cleaned up afterwards."""
-    try:
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.parent / f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.draft"
-        try:
-            yield target, draft
-        finally:
-            if draft.is_dir():
-                shutil.rmtree(draft)
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+_WORKING_FOLDER, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -37,6 +26,8 @@ def check_writable(folder: Path) -> None:
     with _draft_of(folder) as (target, draft):
         if Path.cwd().is_relative_to(target):
             raise InputError(f"cannot replace {folder} while working inside it")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"cannot write {folder}: it is read-only")
         draft.mkdir()
 
 
@@ -49,16 +40,84 @@ def replacing_folder(folder: Path, own_files: Set[str]) -> Iterator[Path]:
         if not target.exists():
             draft.rename(target)
             return
-        earlier = target.rename(draft.with_suffix(".earlier"))
-        try:
+        for path in draft.iterdir():  # or a power cut might leave neither version
+            with path.open("rb") as file:
+                os.fsync(file)
+        shutil.copytree(
+            target,
+            draft,
+            symlinks=True,
+            ignore=lambda place, _: own_files if Path(place) == target else (),
+            copy_function=_link,
+            dirs_exist_ok=True,
+        )
+        os.utime(draft)
+        if not _exchanged(draft, target):
+            target.rename(draft.with_suffix(".earlier"))
             draft.rename(target)
-        except BaseException:
-            if not target.exists():
-                earlier.rename(target)
-            raise
-        for entry in list(earlier.iterdir()):
-            if entry.name in own_files:
-                entry.unlink()
-            else:
-                entry.rename(target / entry.name)
-        earlier.rmdir()
+
+
+def remove_folder(folder: Path, own_files: Set[str]) -> None:
+    """Files that a user added there stay."""
+    with _draft_of(folder) as (target, draft):
+        if all(entry.name in own_files for entry in target.iterdir()):
+            target.rename(draft)
+        for name in own_files:
+            (target / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, mode: int = fcntl.LOCK_SH) -> Iterator[bool]:
+    """Writers take turns with each other and with readers. Tells if the file system allows that."""
+    with ExitStack() as stack:
+        is_held = False
+        with suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(folder.resolve().parent, os.O_RDONLY))
+            fcntl.flock(descriptor, mode)
+            is_held = True
+        yield is_held
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
+    """The real destination, and a hidden place beside it that is cleaned up afterwards."""
+    try:
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with locked(target, fcntl.LOCK_EX) as is_alone:
+            stem, mark = f".{target.name[:100]}.", uuid.uuid4().hex[:8]
+            if is_alone:  # so any other draft is that of a process that was killed
+                _clean_up(target, glob.escape(stem) + "[0-9a-f]" * len(mark))
+            try:
+                yield target, target.parent / f"{stem}{mark}.draft"
+            finally:
+                _clean_up(target, glob.escape(stem) + mark)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _clean_up(target: Path, pattern: str) -> None:
+    for left in [
+        *target.parent.glob(f"{pattern}.earlier"),
+        *target.parent.glob(f"{pattern}.draft"),
+    ]:
+        if left.suffix == ".earlier" and not target.exists():
+            left.rename(target)
+        elif left.is_dir():
+            shutil.rmtree(left, ignore_errors=True)
+        else:
+            left.unlink()
+
+
+def _link(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)
+
+
+def _exchanged(first: Path, second: Path) -> bool:
+    """In one step, where the system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    places = _WORKING_FOLDER, bytes(first), _WORKING_FOLDER, bytes(second)
+    return rename is not None and rename(*places, _EXCHANGE) == 0

@@ -19,7 +19,7 @@ from planner.model.variables import Value, Variable
 from planner.solution.graph import PolicyGraph
 from planner.solution.states import StateReader
 from planner.solvers.backend import NO_ACTION
-from planner.solvers.result import Stage
+from planner.solvers.result import Foothold, Stage
 
 _NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)
 
@@ -48,6 +48,7 @@ class Solution:
     stages: Sequence[Stage]  # from 1 step to go; a single one for an infinite horizon
     model_text: str
     graph: PolicyGraph | None = None  # for a model with observations, in place of the stages
+    foothold: Foothold | None = field(default=None, kw_only=True)  # for resuming the stages
     initial_sources: Sequence[Source] = field(default=(), kw_only=True)  # a PSDD and its vtree
 
     def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:

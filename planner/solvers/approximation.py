@@ -17,6 +17,8 @@ from planner.solvers.options import Objective, Options
 class Exact:
     """No approximation, and the base of those that follow."""
 
+    has_merged = False  # of a promise, which until then is sure to hold
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
 
@@ -111,7 +113,6 @@ class Promise(Exact):
         super().__init__(objective)
         self._fraction = options.approx or 0.0
         self._merge_early = merge_early
-        self._has_merged = False
         asks_both = options.tolerance is not None and objective.horizon == math.inf
         self._cap = objective.tolerance if asks_both else math.inf
 
@@ -119,20 +120,20 @@ class Promise(Exact):
         algebra = known.algebra
         if not self._merge_early or algebra.is_dense:
             return known
-        if not self._has_merged and known.size() < algebra.size_worth_merging:
+        if not self.has_merged and known.size() < algebra.size_worth_merging:
             return known
         merged = algebra.merge_within(known, self._SHARE_OF_BACKUPS * self._allowed(known))
-        if not self._has_merged:
+        if not self.has_merged:
             wanted = self._WORTHWHILE if merged.is_thin else self._WORTH_TWO_BACKUPS
-            self._has_merged = merged.size() * wanted <= known.size()
-        return merged if self._has_merged else known
+            self.has_merged = merged.size() * wanted <= known.size()
+        return merged if self.has_merged else known
 
     def tolerance(self, known: Enclosure[F]) -> float:
         return self._SHARE_OF_CONVERGENCE * self._allowed(known)
 
     def finish(self, known: Enclosure[F]) -> Enclosure[F] | None:
         allowed = self._allowed(known)
-        if self._has_merged and known.error() > allowed:
+        if self.has_merged and known.error() > allowed:
             return None
         return known.algebra.merge_within(known, allowed)
 

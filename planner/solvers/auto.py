@@ -52,6 +52,14 @@ class Auto(Finite):
                 return
         super().tune(before, after, steps_left)
 
+    def _return_to(self, algebra: str) -> None:
+        if algebra == "aadd":
+            self._plain, self.algebra = self.algebra, AaddAlgebra(self._space)
+        elif algebra == "sparse":
+            self._move_to_list()
+        elif algebra == "table" and self._table_forecast(math.inf).bytes <= self._budget.bytes_left:
+            self._move_to_table()
+
     def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
         while not self.algebra.is_dense:
             with suppress(OutOfWork), self._allowed(self.algebra.name):

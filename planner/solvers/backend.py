@@ -1,11 +1,12 @@
 """What value iteration asks of whatever does its backups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from planner.diagrams.algebra import Diagram, Enclosure, Kept
 from planner.diagrams.frozen import Frozen
-from planner.solvers.result import Coverage
+from planner.solvers.result import Coverage, Earlier
 
 NO_ACTION = -1
 """The policy's leaf for a terminal state."""
@@ -35,6 +36,12 @@ class Backend(Protocol):
     def start(self) -> Enclosure[Any]:
         """The value with no step to go."""
 
+    def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
+        """In place of `start`. None if the earlier values lack states that this horizon needs."""
+
+    def order(self) -> Sequence[int]:
+        """For a foothold."""
+
     def backup(self, known: Enclosure[Any]) -> Backed: ...
 
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
@@ -48,8 +55,8 @@ class Backend(Protocol):
     def solved_states(self) -> Frozen | None:
         """Those of the last backup, unless that is all."""
 
-    def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
-        """The end of a run: what was needed only for later backups may go."""
+    def on_solved_states(self, known: Enclosure[Any]) -> AbstractContextManager[Enclosure[Any]]:
+        """For summing up: without what only later backups need."""
 
     def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
         """The smallest and largest value of the middle, which `frozen` is, if they can be told."""

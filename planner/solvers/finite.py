@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
 from planner.diagrams.aadd import AaddAlgebra
@@ -12,6 +14,7 @@ from planner.diagrams.space import Add
 from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.errors import InputError
 from planner.factors.faults import when
+from planner.factors.ordering import with_drawn
 from planner.factors.problem import Problem
 from planner.factors.reduction import one_hot_groups, reduced
 from planner.model.variables import Variable, size_of
@@ -21,7 +24,7 @@ from planner.solvers.options import Objective, Options
 from planner.solvers.reach.lists import ListSearch
 from planner.solvers.reach.search import EVER, Reach, find_reach
 from planner.solvers.reordering import Reordering
-from planner.solvers.result import Coverage
+from planner.solvers.result import Coverage, Earlier
 from planner.solvers.sparse import SparseBellman
 from planner.solvers.table import TableBellman
 
@@ -79,6 +82,27 @@ class Finite:
         zero = self.algebra.lift([])
         return Enclosure(self.algebra, zero, zero)
 
+    def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
+        is_other = self._depth < EVER and earlier.horizon != self._objective.horizon
+        if is_other or earlier.coverage != self.coverage:
+            return None
+        foothold, model = earlier.foothold, self.problem.model
+        if not self._is_listed and list(foothold.order) != self.order():
+            order = with_drawn(model, [model.states[number] for number in foothold.order])
+            cast(Algebra[Any], self.algebra).reorder(order)
+        self._return_to(earlier.backend)
+        self.start()
+        self._steps, self.reason = foothold.steps, earlier.reason
+        is_thin = foothold.lower is foothold.upper
+        ends = [foothold.lower] if is_thin else [foothold.lower, foothold.upper]
+        thawed = [self.algebra.thaw(cast(Frozen | FrozenTable, end)) for end in ends]
+        return Enclosure(self.algebra, thawed[0], thawed[-1], foothold.slack)
+
+    def order(self) -> Sequence[int]:
+        return [
+            number for number in self._space.store.order if number < len(self.problem.model.states)
+        ]
+
     def backup(self, known: Enclosure[Any]) -> Backed:
         before = self._solved, self._space.care, self._frozen_solved
         try:
@@ -108,8 +132,8 @@ class Finite:
             self._frozen_solved = Frozen(self._space.arities, *self._solved.flatten())
         return self._frozen_solved
 
-    def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
-        return known
+    def on_solved_states(self, known: Enclosure[Any]) -> AbstractContextManager[Enclosure[Any]]:
+        return nullcontext(known)
 
     def extremes(self, known: Enclosure[Any], frozen: Frozen) -> tuple[float | None, float | None]:
         return frozen.bounds()
@@ -126,6 +150,9 @@ class Finite:
         operations = 2 * (operation_count(self._space, start.step) + 4)
         rounding = max(errors) + operations * ROUNDING * known.magnitude()
         return means[0] - rounding, means[len(means) // 2], means[-1] + rounding
+
+    def _return_to(self, algebra: str) -> None:
+        """That which an earlier run had chosen."""
 
     def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
         return self._backup(known)

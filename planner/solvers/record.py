@@ -1,13 +1,16 @@
 """Gather the stages of a run, and what is proven about them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from planner.diagrams.algebra import ROUNDING, Enclosure
+from planner.solvers.approximation import Exact
 from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
-from planner.solvers.result import Figures, Stage
+from planner.solvers.result import Earlier, Figures, Foothold, Result, Stage, Status
+from planner.solvers.value_iteration import Start
 
 KEPT_VALUE_NODES = 1_000_000
 """Values for fewer steps to go are kept up to this total, so memory stays flat in the horizon."""
@@ -16,11 +19,26 @@ KEPT_VALUE_NODES = 1_000_000
 class Record:
     """A stop may come at any moment, so `last` says how many of the stages count."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, approximation: Exact, attempt: int) -> None:
         self.last: Iterate | None = None
-        self._backend = backend
+        self.resumed_from = 0
+        self._backend, self._approximation, self._attempt = backend, approximation, attempt
         self._stages: list[Stage] = []
         self._nodes_left = KEPT_VALUE_NODES
+
+    def start(self, earlier: Earlier | None) -> Start:
+        """Where the earlier run stopped, if its values serve."""
+        if not (earlier and (known := self._backend.resume(earlier))):
+            return Start(self._backend.start())
+        foothold = earlier.foothold
+        self.resumed_from, self._approximation.has_merged = foothold.steps, foothold.has_merged
+        if earlier.horizon < math.inf:
+            *below, top = earlier.stages[: foothold.steps]
+            value = foothold.lower if known.is_thin else known.algebra.keep(known.middle())
+            self._stages = [*below, top._replace(value=value, error_bound=known.error())]
+            self._nodes_left -= sum(stage.value.size for stage in self._stages if stage.value)
+        low, high = foothold.first_step
+        return Start(known, foothold.steps, (low, high))
 
     def add(self, iterate: Iterate) -> None:
         if 0 < iterate.steps_left < math.inf:
@@ -36,16 +54,61 @@ class Record:
             self._stages.append(Stage(policy, value, known.error(), self._backend.solved_states()))
         self.last = iterate
 
-    def solved(self, final: Enclosure[Any]) -> tuple[Figures, list[Stage]]:
-        final = self._backend.on_solved_states(final)
-        figures = self._figures(final, -final.slack, final.slack)
-        return self._with_stages(figures, final, figures.error_bound)
+    def solved(self, final: Enclosure[Any]) -> Result:
+        with self._backend.on_solved_states(final) as final:
+            figures = self._figures(final, -final.slack, final.slack)
+            figures, stages = self._with_stages(figures, final, figures.error_bound)
+        return self._result(Status.SOLVED, final, figures, stages)
 
-    def stopped(self, last: Iterate) -> tuple[Figures, list[Stage]]:
-        outlook, shifts = last.outlook(0), last.shifts
-        reached = self._backend.on_solved_states(last.after)
-        figures = self._figures(replace(reached, slack=outlook.slack), *shifts)
-        return self._with_stages(replace(figures, value=None), reached, reached.error())
+    def stopped(self, status: Status) -> Result:
+        """After at least one backup. The run may go on afterwards."""
+        assert self.last
+        outlook, shifts = self.last.outlook(0), self.last.shifts
+        with self._backend.on_solved_states(self.last.after) as reached:
+            figures = self._figures(replace(reached, slack=outlook.slack), *shifts)
+            figures, stages = self._with_stages(
+                replace(figures, value=None), reached, reached.error()
+            )
+        return self._result(status, reached, figures, stages)
+
+    def _result(
+        self, status: Status, final: Enclosure[Any], figures: Figures, stages: list[Stage]
+    ) -> Result:
+        backend = self._backend
+        foothold = self._foothold(status, final, stages)
+        about = status, final.algebra.name, backend.reason
+        return Result(*about, figures, stages, foothold, backend.coverage, self.resumed_from)
+
+    def _foothold(
+        self, status: Status, final: Enclosure[Any], stages: Sequence[Stage]
+    ) -> Foothold | None:
+        """Where a stage has the enclosure already, it costs nothing."""
+        if not (last := self.last):
+            return None
+        known, steps, stage = last.after, last.steps, None
+        if last.steps_left == 0 and status != Status.SOLVED:  # a backup must be left to do
+            if steps == 1:
+                return None
+            steps, stage = steps - 1, stages[-2]
+        elif known.is_thin and (
+            final is known or (last.steps_left == 0 and type(self._approximation) is Exact)
+        ):
+            stage = stages[-1]
+        if stage:
+            assert stage.value
+            ends, slack = [stage.value], stage.error_bound
+        else:
+            functions = [known.lower] if known.is_thin else [known.lower, known.upper]
+            ends = list(map(known.algebra.keep, functions))
+            slack = known.slack + max(map(known.algebra.uncertainty, functions))
+        backend = self._backend
+        course = (
+            backend.order(),
+            backend.loss_per_step,
+            self._attempt,
+            self._approximation.has_merged,
+        )
+        return Foothold(ends[0], ends[-1], slack, steps, last.one_step_bounds(), *course)
 
     def _with_stages(
         self, figures: Figures, final: Enclosure[Any], error: float

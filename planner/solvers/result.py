@@ -1,6 +1,7 @@
 """What a solver hands back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -15,6 +16,7 @@ class Status(StrEnum):
     TIME_LIMIT = "time_limit"
     MEMORY_LIMIT = "memory_limit"
     INTERRUPTED = "interrupted"
+    CHECKPOINT = "checkpoint"  # the run went on
     REFUSED = "refused"  # the next backup has no exact result
 
     @classmethod
@@ -54,6 +56,31 @@ class Figures:
     iterations: int = 0
 
 
+class Foothold(NamedTuple):
+    """The last enclosure of a run, and what else it takes to go on from there."""
+
+    lower: Kept
+    upper: Kept
+    slack: float
+    steps: int
+    first_step: Sequence[float]  # bounds on the value with one step to go
+    order: Sequence[int]  # of the finite state variables, from the root down
+    loss_per_step: float
+    attempt: int  # the number of the approximation that was being tried
+    has_merged: bool
+
+
+class Earlier(NamedTuple):
+    """A run to go on with."""
+
+    foothold: Foothold
+    stages: Sequence[Stage]
+    horizon: float
+    coverage: Coverage
+    backend: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Result:
     status: Status
@@ -61,7 +88,9 @@ class Result:
     reason: str  # for that backend
     figures: Figures
     stages: list[Stage] = field(default_factory=list)  # from 1 step to go; one if stationary
+    foothold: Foothold | None = None
     coverage: Coverage = Coverage("all", None)  # noqa: RUF009
+    resumed_from: int = 0  # backups
     refusal: InputError | None = None
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import psutil
@@ -15,11 +17,12 @@ from planner.model.mdp import Model
 from planner.solvers.approximation import approximations
 from planner.solvers.auto import Auto
 from planner.solvers.backend import Backend, Rule
+from planner.solvers.checkpoints import Checkpoints
 from planner.solvers.finite import Finite
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
 from planner.solvers.record import Record
-from planner.solvers.result import Figures, Report, Result, Status
+from planner.solvers.result import Earlier, Figures, Report, Result, Status
 from planner.solvers.value_iteration import value_iteration
 
 Observer: TypeAlias = Callable[[Report], None]
@@ -28,7 +31,12 @@ _SHARE_OF_FREE_MEMORY = 0.8
 
 
 def run(
-    model: Model, options: Options, observer: Observer | None = None, rule: Rule | None = None
+    model: Model,
+    options: Options,
+    observer: Observer | None = None,
+    rule: Rule | None = None,
+    earlier: Earlier | None = None,
+    checkpoints: Checkpoints[Result] | None = None,
 ) -> Result:
     """Find the optimal value or, given a rule, the value of following it."""
     objective = Objective.of(model, options)
@@ -38,26 +46,25 @@ def run(
     refusal = None
     try:
         backend = _backend(model, objective, options, budget, rule)
-        for approximation in approximations(model, objective, options):
-            record = Record(backend)
-            for iterate in value_iteration(backend, objective, approximation):
+        attempts = list(enumerate(approximations(model, objective, options)))
+        for attempt, approximation in attempts[earlier.foothold.attempt if earlier else 0 :]:
+            record = Record(backend, approximation, attempt)
+            for iterate in value_iteration(
+                backend, objective, approximation, record.start(earlier)
+            ):
                 record.add(iterate)
                 if observer:
                     observer(_report(iterate))
                 if iterate.steps_left:
                     budget.poll()
-            last = record.last
+                    if checkpoints:
+                        checkpoints.offer(partial(record.stopped, Status.CHECKPOINT))
+            last, earlier = record.last, None
             if final := approximation.finish(
                 last.outlook(last.centre()) if last else backend.start()
             ):
                 budget.limit(math.inf, math.inf)
-                return Result(
-                    Status.SOLVED,
-                    final.algebra.name,
-                    backend.reason,
-                    *record.solved(final),
-                    backend.coverage,
-                )
+                return record.solved(final)
         raise AssertionError("the last approximation always finishes")
     except BeyondCalculus as error:
         if not (record and record.last):
@@ -67,20 +74,13 @@ def run(
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         status = Status.after(stop)
     budget.limit(math.inf, math.inf)
+    if record and record.last:
+        return replace(record.stopped(status), refusal=refusal)
     reason = (
         backend.reason
         if backend
         else "the model was still being compiled, or its reachable states sought"
     )
-    if backend and record and (last := record.last):
-        return Result(
-            status,
-            last.after.algebra.name,
-            reason,
-            *record.stopped(last),
-            backend.coverage,
-            refusal,
-        )
     unknown = Figures(lower=-math.inf, upper=math.inf) if model.initial else Figures()
     return Result(
         status, options.named_backend or ("xadd" if model.is_hybrid else "add"), reason, unknown

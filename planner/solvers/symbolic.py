@@ -5,22 +5,24 @@ Fang (2012) and Zamani, Sanner, Delgado and de Barros (2013).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra, rounded
 from planner.diagrams.xadd.atoms import to_float, total
-from planner.diagrams.xadd.calculus import Xadd, extent
+from planner.diagrams.xadd.calculus import Box, Xadd, extent
 from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.thawing import thaw
 from planner.errors import InputError
 from planner.factors.hybrid.problem import HybridAction, HybridProblem
 from planner.model.variables import Number, Real, exact
 from planner.solvers.backend import NO_ACTION, Backed, Rule
 from planner.solvers.boxes import reachable_boxes
 from planner.solvers.options import Objective
-from planner.solvers.result import Coverage
+from planner.solvers.result import Coverage, Earlier
 from planner.solvers.symbolic_backup import best_of, q_function
 from planner.solvers.symbolic_policies import followed
 
@@ -72,15 +74,29 @@ class SymbolicBackend:
         zero = Symbolic(self._calculus.zero for _ in self._problem.parts)
         return Enclosure(self._algebra, zero, zero)
 
+    def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
+        if len(self._boxes) > 1 and earlier.horizon != self._horizon:
+            return None
+        foothold = earlier.foothold
+        self._steps, self.loss_per_step = foothold.steps, foothold.loss_per_step
+        self._calculus.set_box(self._box_after(self._steps))
+        value = Symbolic(thaw(self._calculus, part) for part in cast(Sum, foothold.lower).parts)
+        return Enclosure(self._algebra, value, value, foothold.slack)
+
+    def order(self) -> Sequence[int]:
+        return []
+
     def backup(self, known: Enclosure[Any]) -> Backed:
         """Each backup needs a smaller box than the last. One that is stopped keeps the old box."""
         futures = (known.lower * self._discount).parts
-        box = self._boxes[int(min(self._horizon - self._steps - 1, len(self._boxes) - 1))]
-        with self._calculus.within(box, stays_on_success=True):
+        with self._calculus.within(self._box_after(self._steps + 1), stays_on_success=True):
             values, policy = self._backup(futures)
         self._steps += 1
         after = Enclosure(self._algebra, values, values, to_float(self._discount) * known.slack)
         return Backed(known, after, policy, 0.0)
+
+    def _box_after(self, steps: int) -> Box:
+        return self._boxes[int(min(self._horizon - steps, len(self._boxes) - 1))]
 
     def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
         problem = self._problem
@@ -120,12 +136,14 @@ class SymbolicBackend:
     def solved_states(self) -> None:
         """All of the box."""
 
-    def on_solved_states(self, known: Enclosure[Any]) -> Enclosure[Any]:
+    @contextmanager
+    def on_solved_states(self, known: Enclosure[Any]) -> Iterator[Enclosure[Any]]:
         if self._calculus.box.items() >= self._problem.box.items():
-            return known
-        self._calculus.set_box(self._problem.box)
-        narrowed = known.lower * 1
-        return Enclosure(self._algebra, narrowed, narrowed, known.slack)
+            yield known
+            return
+        with self._calculus.within(self._problem.box):
+            narrowed = known.lower * 1
+            yield Enclosure(self._algebra, narrowed, narrowed, known.slack)
 
     def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
         ends: tuple[float | None, float | None] = self._algebra.ends(known.lower)

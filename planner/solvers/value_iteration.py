@@ -2,20 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from planner.diagrams.algebra import Enclosure
 from planner.solvers.approximation import Exact
 from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective
 
 
+class Start(NamedTuple):
+    known: Enclosure[Any]
+    steps: int = 0  # that it has behind it
+    first_step: tuple[float, float] | None = None
+
+
 def value_iteration(
-    backend: Backend, objective: Objective, approximation: Exact
+    backend: Backend, objective: Objective, approximation: Exact, start: Start
 ) -> Iterator[Iterate]:
     """Back up to the horizon or, if that is infinite, until the proven error is small enough."""
-    known = backend.start()
+    known, steps, first_step = start
+    del start  # a table is too large to hold on to
     convergence = _Convergence(objective, approximation)
-    steps, first_step = 0, None
     while steps < objective.horizon:
         steps += 1
         before, backed_up, policy, rounding = backend.backup(known)

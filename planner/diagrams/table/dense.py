@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from planner._kernel import difference_bounds
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import Enclosure, FiniteValues
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import TIE, Add, Space, Step
 
 Reals: TypeAlias = NDArray[np.float64]
@@ -51,6 +51,9 @@ class Dense(FiniteValues[Table]):
         self._space = space
         self._threads = threads
         self._diagrams = AddAlgebra(space)
+
+    def thaw(self, kept: Frozen | FrozenTable) -> Table:
+        return self.lift([self._space.own(kept)])
 
     def bounds(self, f: Table) -> tuple[float, float]:
         return f.bounds()

@@ -6,7 +6,7 @@ import numpy as np
 
 from planner.diagrams.aadd import Affine
 from planner.diagrams.algebra import FiniteValues, G
-from planner.diagrams.frozen import FrozenTable
+from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.space import Add, Space
 from planner.diagrams.table.dense import Dense, Table
 from planner.model.variables import Variable, size_of
@@ -38,6 +38,11 @@ class TableValues(Dense):
     def keep(self, f: Table) -> FrozenTable:
         axes = np.array([self._space.numbers[state] for state in self._axes(f)], np.int32)
         return FrozenTable(self._space.arities, axes, f.values)
+
+    def thaw(self, kept: Frozen | FrozenTable) -> Table:
+        axes = [self._space.numbers[state] for state in self._states]
+        is_ours = isinstance(kept, FrozenTable) and kept.axes.tolist() == axes
+        return Table(kept.leaves) if is_ours else super().thaw(kept)
 
     def _axes(self, f: Table) -> Sequence[Variable]:
         return self._states if len(f.values) > 1 else []

@@ -1,0 +1,159 @@
+"""Hand a model to its solver, and make a `Solution` of what comes back."""
+
+import math
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from planner.api.loading import starting
+from planner.api.resuming import lasting_options
+from planner.errors import InputError, ModelWarning
+from planner.formats.reading import read_model
+from planner.model.mdp import Model
+from planner.solution.solution import Solution
+from planner.solvers.backend import Rule
+from planner.solvers.checkpoints import Checkpoints
+from planner.solvers.options import Objective, Options
+from planner.solvers.result import Coverage, Earlier, Result
+from planner.solvers.run import run
+
+if TYPE_CHECKING:
+    from planner.pomdp.run import Outcome
+
+Observer: TypeAlias = Callable[[Any], None]
+"""It gets a report after each backup or, for a model with observations, after each trial."""
+
+
+class Run:
+    def __init__(self, model: Model, options: Options) -> None:
+        self._options, self._objective = options, Objective.of(model, options)
+        self._sources = model.initial.joint.sources if model.initial and model.initial.joint else ()
+        # The ranges that were inferred for RDDL's integers may not last for a longer horizon.
+        horizon = self._objective.horizon
+        self._is_outrun = not model.ranges_hold_for_ever and horizon > (model.horizon or math.inf)
+        if self._is_outrun:
+            longer = read_model(model.source, model.parameters, horizon)
+            model = starting(
+                longer if model.observations else longer.fully_observable(), self._sources
+            )
+        self._model = model
+        self._started = time.perf_counter()
+
+    def checkpoints(self, seconds: float, save: Callable[[Solution], None]) -> Checkpoints[Any]:
+        def attempt(reached: Callable[[], Any]) -> None:
+            try:
+                save(self._solution_of(reached()))
+            except (MemoryError, InputError) as error:
+                cause = error if isinstance(error, InputError) else "it does not fit in memory"
+                warnings.warn(
+                    f"the run goes on with no new checkpoint: {cause}", ModelWarning, stacklevel=1
+                )
+
+        return Checkpoints(seconds, attempt)
+
+    def solution(
+        self,
+        observer: Observer | None = None,
+        rule: Rule | None = None,
+        earlier: Solution | None = None,
+        checkpoints: Checkpoints[Any] | None = None,
+    ) -> Solution:
+        model, options = self._model, self._options
+        if earlier and self._is_met_by(earlier.summary):
+            done = earlier.summary["backups" if earlier.graph else "iterations"]
+            return replace(earlier, summary={**earlier.summary, "resumed_from": done})
+        earlier = earlier if earlier and self._can_follow(earlier) else None
+        if not model.observations:
+            before = _as_earlier(earlier) if earlier else None
+            return self._solution_of(run(model, options, observer, rule, before, checkpoints))
+        from planner.pomdp import run as pomdp
+
+        graph = earlier and earlier.graph
+        outcome = pomdp.Outcome(dict(earlier.summary), graph) if earlier and graph else None
+        return self._solution_of(pomdp.run(model, options, observer, outcome, checkpoints))
+
+    def _is_met_by(self, summary: Mapping[str, Any]) -> bool:
+        same = summary["options"] | {"horizon": summary["horizon"]}
+        asked = lasting_options(self._options) | {"horizon": self._objective.horizon}
+        return bool(summary["status"] == "solved" and same == asked)
+
+    def _can_follow(self, earlier: Solution) -> bool:
+        before, horizon = earlier.summary["horizon"], self._objective.horizon
+        domains = [[v.domain for v in each] for each in (earlier.variables, self._model.states)]
+        if not earlier.has_policy or domains[0] != domains[1]:
+            return False
+        if earlier.graph or math.inf in (before, horizon):
+            return bool(before == horizon)
+        return bool(earlier.foothold and earlier.foothold.steps < horizon)
+
+    def _solution_of(self, result: "Result | Outcome") -> Solution:
+        model, options, objective = self._model, self._options, self._objective
+        summary = {
+            **(_figures(result) if isinstance(result, Result) else result.figures),
+            "horizon": objective.horizon,
+            "discount": objective.discount,
+            "peak_memory_mb": peak_memory_mb(),
+            "seconds": {"read": 0.0, "solve": time.perf_counter() - self._started, "write": 0.0},
+            "model": Path(model.source.name).name,
+            "parameters": dict(model.parameters),
+            "initial": Path(self._sources[0].name).name if self._sources else None,
+            "ranges_for": objective.horizon if self._is_outrun else None,
+            "approximation": {
+                name: setting
+                for name in ("approx", "approx_step", "max_nodes")
+                if (setting := getattr(options, name))
+            },
+            "options": lasting_options(options),
+        }
+        actions = [action.name for action in model.actions]
+        controls = [action.controls.variables for action in model.actions]
+        bare = Solution(
+            summary,
+            model.states,
+            actions,
+            controls,
+            [],
+            model.source.text,
+            initial_sources=self._sources,
+        )
+        if isinstance(result, Result):
+            return replace(bare, stages=result.stages, foothold=result.foothold)
+        return replace(bare, graph=result.graph)
+
+
+def _as_earlier(solution: Solution) -> Earlier | None:
+    s = solution.summary
+    coverage = Coverage(s["solved_states"], s["solved_state_count"])
+    about = s["horizon"], coverage, s["backend"], s["backend_reason"]
+    return solution.foothold and Earlier(solution.foothold, solution.stages, *about)
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    top = result.stages[-1] if result.stages else None
+    return {
+        "status": result.status.value,
+        **asdict(result.figures),
+        "resumed_from": result.resumed_from,
+        "backend": result.backend,
+        "backend_reason": result.reason,
+        "solved_states": result.coverage.kind,
+        "solved_state_count": result.coverage.size,
+        "value_nodes": top.value.size if top and top.value else 1,
+        "policy_nodes": top.policy.size if top else 1,
+        **({"refusal": str(result.refusal)} if result.refusal else {}),
+    }
+
+
+def peak_memory_mb() -> float:
+    with suppress(OSError):  # Linux's other count starts at that of the parent process
+        return round(
+            int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024, 1
+        )
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
