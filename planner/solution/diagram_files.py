@@ -47,7 +47,7 @@ def write_diagrams(diagrams: Sequence[Kept], folder: Path) -> None:
 
 def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]:
     if (folder / FORMULAS).exists():
-        entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8"))
+        entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8-sig"))
         is_real = [variable.is_real for variable in variables]
         return [Sum([_decoded(part, is_real) for part in e["parts"]], e["slots"]) for e in entries]
     with np.load(folder / ARRAYS, allow_pickle=False) as archive:
