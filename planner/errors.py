@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-RECURSION_LIMIT = 12_000
-"""For programs to set, as trees nest as deep as a model has variables."""
+_MOST_CHARACTERS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +19,13 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            return cls(str(path), path.read_text(encoding="utf-8-sig", errors="replace"))
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(_MOST_CHARACTERS + 1)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
+        if len(text) > _MOST_CHARACTERS:
+            raise TooLarge(f"{path} is longer than the limit of {_MOST_CHARACTERS // 10**6} MB")
+        return cls(str(path), text)
 
     def at(self, offset: int) -> "Position":
         return Position(self, offset)

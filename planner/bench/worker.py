@@ -1,7 +1,6 @@
 """The process of one run. It finds `run.json` in its working folder, and leaves `found.json`."""
 
 import json
-import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 from planner import api
 from planner.bench.peers import PEERS
 from planner.bench.suite import PLANNER, Run, options_of
-from planner.errors import RECURSION_LIMIT, InputError, Source
+from planner.errors import InputError, Source
 from planner.formats.rddl.reader import read_rddl
 from planner.formats.reading import read_model
+from planner.model.limits import allow_deep_nesting
 from planner.model.variables import show
 
 _FIGURES = (
@@ -52,7 +52,7 @@ def perform(run: Run) -> dict[str, Any]:
 
 
 def main() -> None:
-    sys.setrecursionlimit(RECURSION_LIMIT)
+    allow_deep_nesting()
     try:
         found = perform(Run(*json.loads(Path("run.json").read_text(encoding="utf-8"))))
     except InputError as error:

@@ -6,7 +6,6 @@ Each command imports the engine inside its function, so that `--help` answers at
 import atexit
 import gc
 import os
-import sys
 import warnings
 from typing import Any
 
@@ -31,7 +30,8 @@ from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.cli.ssat import ssat
-from planner.errors import RECURSION_LIMIT, InputError, ModelWarning
+from planner.errors import InputError, ModelWarning
+from planner.model.limits import allow_deep_nesting
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -97,7 +97,7 @@ def main() -> None:
       planner solve sysadmin --horizon 10 --approx 0.05
       planner export sysadmin.solution -o policy.png
     """
-    sys.setrecursionlimit(RECURSION_LIMIT)
+    allow_deep_nesting()
 
 
 def start() -> None:

@@ -162,7 +162,9 @@ def _describe(model: "Model") -> dict[str, Any]:
         }
 
     return {
-        "states": None if any(state.is_real for state in model.states) else model.state_count,
+        "states": model.state_count
+        if model.state_count < 1e300 and not any(s.is_real for s in model.states)
+        else None,
         "variables": [entry(state, state.primed) for state in model.states],
         "intermediates": [entry(v, v) for v in model.intermediates if v not in model.observations],
         "observations": [entry(v, v) for v in model.observations],

@@ -14,6 +14,7 @@ from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
 from planner.model.variables import Variable
 
 _TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves
+_SHORT_SUM = 32
 _NEARLY_EQUAL = 1e-9  # of a node's own values, so that small ones survive beside large ones
 
 
@@ -87,6 +88,9 @@ class AaddAlgebra(Algebra[Affine]):
         return Affine(self, f.finite, f.error, self.space.zero)
 
     def lift(self, terms: Sequence[Add]) -> Affine:
+        """An addition walks all that lies above its term, so a long sum is done by halves."""
+        if (half := len(terms) // 2) > _SHORT_SUM:
+            return self.lift(terms[:half]) + self.lift(terms[half:])
         return sum(map(self._from_add, terms), self.constant(0))
 
     def thaw(self, kept: Frozen | FrozenTable) -> Affine:

@@ -27,13 +27,14 @@ from planner.model.expressions import (
     Switch,
     Undefined,
 )
-from planner.model.operators import UndefinedError, evaluate
+from planner.model.operators import OPERATORS, UndefinedError, evaluate
 from planner.model.variables import Kind, Value, Variable, show
 
 SUM_TOLERANCE = 1e-9
 """Probabilities whose sum is this close to 1 are scaled to sum to 1."""
 
 _RANGE_TOLERANCE = 1e-12  # 1 - 0.9 - 0.1 is a little below 0, and must count as 0
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
 
 
@@ -141,6 +142,11 @@ class Compiler:
             return float(evaluate(e.operator, list(map(self._decode, numbers, kinds)), e.kind))
 
         result, *others = [self.compile(operand) for operand in e.operands]
+        if e.operator in _COMPARISONS and isinstance(constant := e.operands[1], Const):
+            holds = OPERATORS[e.operator].function(
+                result.diagram.leaves(), self._encode(constant.value)
+            )
+            return Compiled(result.diagram.relabel(holds.astype(float)), result.faults)
         if len(e.operands) <= 2 and e.operator not in ("+", "*"):
             kinds = [operand.kind for operand in e.operands]
             return self.tabulate(partial(apply, kinds), [result, *others], e.at)

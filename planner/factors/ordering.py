@@ -1,5 +1,6 @@
 """Choose an order of the variables from the structure of the network."""
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence, Set
 from typing import TypeAlias
@@ -45,14 +46,17 @@ def narrow_order(variables: Sequence[Variable], parents: Parents) -> list[Variab
     growth = {v: math.fsum(bits[p] for p in parents[v] - {v}) for v in variables}
     met: set[Variable] = set()
     order = []
+    waiting = sorted((round(growth[v], 6), -place[v]) for v in variables)
     while growth:
-        chosen = min(growth, key=lambda v: (round(growth[v], 6), -place[v]))
+        if (chosen := variables[-heapq.heappop(waiting)[1]]) not in growth:
+            continue  # an entry from before its growth fell
         del growth[chosen]
         order.append(chosen)
         for variable in {chosen, *parents[chosen]} - met:
             met.add(variable)
             for relieved in growth.keys() & {variable, *children[variable]}:
                 growth[relieved] -= bits[variable]
+                heapq.heappush(waiting, (round(growth[relieved], 6), -place[relieved]))
     return order[::-1]
 
 

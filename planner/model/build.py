@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import TypeAlias, cast
 
 from planner.errors import Position
@@ -40,6 +41,9 @@ _JUMPS = (
     "//",
     "%",
 )  # where rounding shows
+LONG_CHAIN = 32  # of cases or factors; a longer one takes a form that is cheaper to compile
+_MOST_TERMS = 200_000  # shared sums can spell exponentially many
+_MOST_BITS = 4096  # of an exact constant
 _NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
 
 
@@ -75,12 +79,13 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     return Call(operator, tuple(operands), kind, at)
 
 
+@lru_cache(maxsize=4096)
 def exact_value(constant: Const) -> Number:
     """The number without the rounding of its arithmetic: 1 / 3 is a third, and 1 - 0.9 a tenth."""
     rounded = exact(cast(float, constant.value))
     operator, operands = constant.origin or ("", ())
     numbers = [exact_value(x) for x in operands if isinstance(x, Const)]
-    if not all(isinstance(x, Fraction) for x in (rounded, *numbers)):
+    if not all(isinstance(x, Fraction) and _bits(x) <= _MOST_BITS for x in (rounded, *numbers)):
         return rounded
     if operator == "^" and numbers[1] in range(-64, 65) and numbers[0]:
         return numbers[0] ** int(numbers[1])
@@ -89,6 +94,10 @@ def exact_value(constant: Const) -> Number:
     ):
         return Fraction(OPERATORS[operator].function(*numbers))
     return rounded
+
+
+def _bits(x: Fraction) -> int:
+    return x.numerator.bit_length() + x.denominator.bit_length()
 
 
 def number(value: Number, at: Position) -> Expr:
@@ -110,7 +119,23 @@ def cases(pairs: Iterable[tuple[Expr, Expr]], otherwise: Expr) -> Expr:
         elif condition.value:
             otherwise = result
             break
+    if len(open_cases) > LONG_CHAIN and (table := _as_switch(open_cases, otherwise)):
+        return table
     return Cases(tuple(open_cases), otherwise) if open_cases else otherwise
+
+
+def _as_switch(pairs: Sequence[tuple[Expr, Expr]], otherwise: Expr) -> Expr | None:
+    """If all the tests compare one finite variable with constants."""
+    subjects: set[Variable] = set()
+    special: dict[int, Expr] = {}
+    for test, result in pairs:
+        match test:
+            case Call("==", (Read(subject), Const(value))) if value in subject.domain.indices:
+                subjects.add(subject)
+                special.setdefault(subject.domain.indices[value], result)
+            case _:
+                return None
+    return override(subjects.pop(), special, otherwise) if len(subjects) == 1 else None
 
 
 def switch(variable: Variable, branches: Sequence[Expr]) -> Expr:
@@ -189,22 +214,24 @@ class Renamed(Given):
         return super()._rebuilt(e)
 
 
-def terms(expression: Expr, factor: float = 1.0) -> Iterator[Term]:
+def terms(expression: Expr) -> Iterator[Term]:
     """The expression as a weighted sum, with sums and constant factors multiplied out."""
-    match expression:
-        case Const(0):
-            return
-        case Call("+", operands):
-            for operand in operands:
-                yield from terms(operand, factor)
-        case Call("neg", (operand,)):
-            yield from terms(operand, -factor)
-        case Call("*", (Const(c), rest) | (rest, Const(c))) if _is_scale(c):
-            yield from terms(rest, factor * float(c))
-        case Call("/", (rest, Const(c))) if _is_scale(c):
-            yield from terms(rest, factor / float(c))
-        case _:
-            yield factor, expression
+    waiting, count = [(1.0, expression)], 0
+    while waiting:
+        factor, term = waiting.pop()
+        match term:
+            case Const(0):
+                pass
+            case Call("+", operands) if (count := count + len(operands)) <= _MOST_TERMS:
+                waiting += [(factor, operand) for operand in reversed(operands)]
+            case Call("neg", (operand,)):
+                waiting.append((-factor, operand))
+            case Call("*", (Const(c), rest) | (rest, Const(c))) if _is_scale(c):
+                waiting.append((factor * float(c), rest))
+            case Call("/", (rest, Const(c))) if _is_scale(c):
+                waiting.append((factor / float(c), rest))
+            case _:
+                yield factor, term
 
 
 def _is_scale(value: object) -> bool:
@@ -220,13 +247,14 @@ def results(e: Expr) -> Sequence[Expr]:
 
 def possible_names(expression: Expr) -> set[str]:
     """The named values that an expression of that kind might take."""
-    match expression:
-        case Const(str() as name):
-            return {name}
-        case Read(variable) if expression.kind is Kind.NAMED:
-            return set(map(str, variable.domain.values))
-        case Cases(pairs, otherwise):
-            return possible_names(otherwise).union(*[possible_names(r) for _, r in pairs])
-        case Switch(_, special, otherwise):
-            return possible_names(otherwise).union(*map(possible_names, special.values()))
-    return set()
+    names: set[str] = set()
+    met = {expression}
+    for each in (waiting := [expression]):
+        match each:
+            case Const(str() as name):
+                names.add(name)
+            case Read(variable) if each.kind is Kind.NAMED:
+                names.update(map(str, variable.domain.values))
+        waiting += (new := set(results(each)) - met)
+        met |= new
+    return names

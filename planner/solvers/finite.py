@@ -226,7 +226,8 @@ class Finite:
 
     def _coverage(self, problem: Problem) -> Coverage:
         if not self._reach:
-            return Coverage("all", problem.model.state_count)
+            count = problem.model.state_count
+            return Coverage("all", count if count < 1e300 else None)
         bits = math.log2(problem.model.state_count) + self._reach.states.log_share()
         return Coverage(
             "reachable" if self._reach.depth == EVER else "by_step",

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from planner.errors import InputError
+from planner.errors import InputError, TooLarge
+from planner.model.limits import MOST_STEPS
 from planner.model.mdp import Model
 from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
 
@@ -79,6 +80,10 @@ class Objective:
             raise InputError(
                 f"{model.source.name} is not discounted, so it needs a finite horizon: "
                 "give --horizon H, or a --discount below 1"
+            )
+        if horizon and MOST_STEPS < horizon < math.inf and not options.time_limit:
+            raise TooLarge(
+                f"a horizon above {MOST_STEPS:,} needs a --time-limit; or give --horizon inf with a discount"
             )
         tolerances = [options.tolerance, model.tolerance, DEFAULT_TOLERANCE]
         tolerance = checked_tolerance(next(t for t in tolerances if t is not None))

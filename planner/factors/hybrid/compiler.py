@@ -10,7 +10,7 @@ from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, extent, minimum, negation
 from planner.errors import BeyondCalculus, Position
 from planner.factors.hybrid.faults import Fault, within
-from planner.model.build import exact_value
+from planner.model.build import LONG_CHAIN, exact_value
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
 from planner.model.variables import Number, Value, Variable, exact
 
@@ -85,16 +85,9 @@ class Compiler:
             pairs = [
                 (Compiled(equal(subject, self.code(values[i]))), b) for i, b in e.cases.items()
             ]
-        result, faults = compile_branch(e.otherwise)
-        for (test, own_faults), branch in reversed(pairs):
-            then, then_faults = compile_branch(branch)
-            result = choose(test, then, result)
-            faults = [
-                *own_faults,
-                *within(test, then_faults),
-                *(faults and within(negation(test), faults)),
-            ]
-        return result, faults
+        last = compile_branch(e.otherwise)
+        cases = [(test, compile_branch(branch)) for test, branch in reversed(pairs)]
+        return _first_that_holds(cases[::-1], last, choose)
 
     def quotient(self, f: Xadd, g: Xadd) -> Xadd:
         return f * self.calculus.apply("power", g, Fraction(-1))
@@ -208,3 +201,30 @@ class Compiler:
 
         whole = extent(f)
         return calculus.map_leaves(f, of_leaf)
+
+
+def _first_that_holds(
+    cases: Sequence[tuple[Compiled, tuple[T, Sequence[Fault]]]],
+    last: tuple[T, Sequence[Fault]],
+    choose: Callable[[Xadd, T, T], T],
+) -> tuple[T, Sequence[Fault]]:
+    """Each choice walks all that follows it, so a long chain is done by halves."""
+    if len(cases) > LONG_CHAIN and not any(test.faults for test, _ in cases):
+        front, back = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+        is_in_front = Compiled(_any([test for (test, _), _ in front]))
+        cases = [(is_in_front, _first_that_holds(front[:-1], front[-1][1], choose))]
+        last = _first_that_holds(back, last, choose)
+    result, faults = last
+    for (test, own_faults), (then, then_faults) in reversed(cases):
+        result = choose(test, then, result)
+        faults = [
+            *own_faults,
+            *within(test, then_faults),
+            *(faults and within(negation(test), faults)),
+        ]
+    return result, faults
+
+
+def _any(tests: Sequence[Xadd]) -> Xadd:
+    half = len(tests) // 2
+    return _any(tests[:half]).choose(1, _any(tests[half:])) if half else tests[0]

@@ -7,10 +7,12 @@ from typing import Any
 
 from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.language import distributions, expressions, real_draws
+from planner.formats.language.checks import value_of
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of, parse_value
 from planner.formats.parsing import Node
 from planner.model.expressions import Read
+from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import Stated
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
@@ -117,7 +119,7 @@ class Declarations:
             node = parse_value(inner.source)
         found = expressions.meaning(node, inner)
         for element in _elements(Definition.of(name, inner.at(node), found)):
-            value = expressions.value_of(element.expression(), node, inner)
+            value = value_of(element.expression(), node, inner)
             if allowed and not _holds(domain := expressions.domain(allowed, scope), value):
                 raise inner.error(f"{name} must be in {domain}, not {show(value)}", node)
         return found
@@ -161,6 +163,7 @@ class Declarations:
 
     def _add_state(self, state: Variable, statement: Node, element: Definition) -> None:
         self.states.append(state)
+        check_count(len(self.states), MOST_VARIABLES, "state variables", element.at)
         self.declared_at[state] = statement
         if start := statement.children[3]:
             scope = self._instances[state]
@@ -211,7 +214,9 @@ def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meani
         if index.data != "binder" and not expressions.is_set(index, scope):
             raise scope.error("expected the set of indices, such as 1..n", index)
     elements: dict[Key, Definition] = {}
+    most = MOST_VARIABLES if statement.data in ("state", "observation") else MOST_ELEMENTS
     for key, inner in expressions.instances(indices, scope):
+        check_count(max(inner.passes, len(elements) + 1), most, "elements", scope.at(statement))
         full_name = indexed(name, key)
         elements[key] = Definition(
             full_name, scope.at(statement), partial(element, full_name, inner)

@@ -5,11 +5,11 @@ from functools import partial
 
 from planner.errors import listing
 from planner.formats.language import expressions, real_draws
+from planner.formats.language.checks import common_kind, plain_arguments
 from planner.formats.language.expressions import (
     DISTRIBUTIONS,
     arguments,
     constant,
-    plain_arguments,
     typed,
 )
 from planner.formats.language.scope import Scope
@@ -115,7 +115,7 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
     if not pairs:
         raise scope.error("this draw has no outcome", node)
     results, weights = zip(*pairs, strict=True)
-    expressions.common_kind(results, node, scope)
+    common_kind(results, node, scope)
     return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
 
 

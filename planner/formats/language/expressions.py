@@ -2,16 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from lark import Token
 
-from planner.errors import InputError, listing, suggestion
-from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
+from planner.errors import suggestion
+from planner.formats.language.checks import (
+    check_comparable,
+    common_kind,
+    element_of,
+    of_kind,
+    value_of,
+)
+from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
-from planner.model.expressions import TRUE, Const, Expr, Read, Undefined, widest
+from planner.model.expressions import TRUE, Const, Expr, Read, Undefined
+from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.operators import OPERATORS, TRIGONOMETRIC
 from planner.model.variables import (
     BOOL,
@@ -21,7 +30,6 @@ from planner.model.variables import (
     Kind,
     Real,
     Value,
-    kind_of,
     show,
 )
 
@@ -63,32 +71,19 @@ def expression(node: Node, scope: Scope) -> Expr:
 def meaning(node: Node, scope: Scope) -> Meaning:
     if node.data not in _RULES:
         raise scope.error("expected a plain expression here", node)
-    return _RULES[node.data](node, scope)
+    try:
+        return _RULES[node.data](node, scope)
+    except RecursionError:
+        raise scope.error("expressions and definitions nest too deeply here", node) from None
 
 
 def typed(node: Node, scope: Scope, kind: Kind) -> Expr:
     return of_kind(expression(node, scope), kind, node, scope)
 
 
-def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
-    if not result.kind.fits(kind):
-        wanted = "a number" if kind is Kind.REAL else kind.value
-        raise scope.error(f"expected {wanted}, but this is {result.kind.value}", node)
-    return result
-
-
 def constant(node: Node, scope: Scope, kind: Kind | None = None) -> Any:
     result = expression(node, scope)
     return value_of(of_kind(result, kind, node, scope) if kind else result, node, scope)
-
-
-def value_of(result: Expr, node: Node, scope: Scope) -> Value:
-    if isinstance(result, Undefined):
-        raise InputError(result.cause, result.at)
-    if not isinstance(result, Const):
-        names = listing(sorted(variable.name for variable in result.reads), most=4)
-        raise scope.error(f"this must be a constant, but it depends on {names or 'a fault'}", node)
-    return result.value
 
 
 def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
@@ -125,12 +120,6 @@ def requirement(node: Node, scope: Scope) -> Expr:
     )
 
 
-def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
-    if len({result.kind is Kind.NAMED for result in results}) > 1:
-        raise scope.error("named values and numbers are mixed here", node)
-    return widest(results)
-
-
 def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
     subject = expression(node.children[0], scope)
     names = build.possible_names(subject)
@@ -143,7 +132,7 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
         label, result = arm.children
         word = bare_name(label)
         value = word if word and word in names else constant(label, scope)
-        _check_comparable(subject, Const(value), label, scope)
+        check_comparable(subject, Const(value), label, scope)
         if value in arms:
             raise scope.error(f"there is already a case for {show(value)}", label)
         arms[value] = result
@@ -262,15 +251,19 @@ def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Sc
 
     def extend(key: Key, outer: Scope) -> Iterator[tuple[Key, Scope, Node | None]]:
         if len(key) == len(items):
-            yield key, outer, guard and guard.children[0]
+            # A filter may let few through, so what it encloses is counted by itself.
+            yield key, replace(outer, passes=1) if guard else outer, guard and guard.children[0]
             return
         item = items[len(key)]
         if item.data == "binder":
-            for value in members(item.children[1], outer):
-                yield from extend((*key, value), outer.with_index(item.children[0], value))
+            values = members(item.children[1], outer)
         else:
-            for value in members(item, outer) if is_set(item, outer) else [constant(item, outer)]:
-                yield from extend((*key, value), outer)
+            values = members(item, outer) if is_set(item, outer) else [constant(item, outer)]
+        outer = replace(outer, passes=outer.passes * len(values))
+        check_count(outer.passes, MOST_GROUNDINGS, "passes through nested loops", scope.at(item))
+        for value in values:
+            inner = outer.with_index(item.children[0], value) if item.data == "binder" else outer
+            yield from extend((*key, value), inner)
 
     return extend((), scope)
 
@@ -293,13 +286,6 @@ def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
         body, *loops = argument.children if argument.data == "generator" else [argument]
         for inner, condition in unroll(loops, scope, []):
             yield body, inner, condition
-
-
-def plain_arguments(call: Node, scope: Scope, *wanted: str) -> list[Node]:
-    given = [argument for argument in call.children[1:] if argument is not None]
-    if len(given) != len(wanted):
-        raise scope.error(f"{call.children[0]} takes {' and '.join(wanted)}", call)
-    return given
 
 
 def _call(node: Node, scope: Scope) -> Expr:
@@ -363,29 +349,9 @@ def _name(node: Node, scope: Scope) -> Meaning:
         return finish(found) if isinstance(found, Expr) else found
     if not isinstance(found, Array):
         raise scope.error(f"'{name_of(name)}' is not an array", node)
-    return _element(found, [expression(index, scope) for index in subscripts], finish, node, scope)
-
-
-def _element(
-    array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
-) -> Expr:
-    """An index that depends on the state becomes a case for each element that it may pick."""
-    name, at = name_of(node.children[0]), scope.at(node)
-    key = tuple(index.value for index in indices if isinstance(index, Const))
-    if len(key) == len(indices) and key in array.elements:
-        return finish(array.elements[key].expression())
-    known = listing((indexed(name, k) for k in array.elements), most=4) or "none"
-    if len(key) == len(indices):
-        raise scope.error(f"there is no {indexed(name, key)}; the elements are {known}", node)
-    pairs = []
-    for key, element in array.elements.items():
-        if [kind_of(part) is Kind.NAMED for part in key] == [i.kind is Kind.NAMED for i in indices]:
-            tests = [build.call("==", [i, Const(k)], at) for i, k in zip(indices, key, strict=True)]
-            pairs.append((build.call("and", tests, at), finish(element.expression())))
-    if not pairs:
-        raise scope.error(f"these indices fit no element; the elements are {known}", node)
-    kind = common_kind([element for _, element in pairs], node, scope)
-    return build.cases(pairs, Undefined(f"the index is outside {known}", kind, at))
+    return element_of(
+        found, [expression(index, scope) for index in subscripts], finish, node, scope
+    )
 
 
 def _list(node: Node, scope: Scope) -> Array:
@@ -436,6 +402,8 @@ def _sum(node: Node, scope: Scope) -> Expr:
 
 def _product(node: Node, scope: Scope) -> Expr:
     result, *operands = [typed(child, scope, Kind.REAL) for child in node.children[::2]]
+    if len(operands) > build.LONG_CHAIN and set(node.children[1::2]) == {"*"}:
+        return build.call("*", [result, *operands], scope.at(node))
     for operator, operand in zip(node.children[1::2], operands, strict=True):
         result = build.call(str(operator), [result, operand], scope.at(operator))
     return result
@@ -452,7 +420,7 @@ def _comparison(node: Node, scope: Scope) -> Expr:
     tests = []
     for i, operator in enumerate(node.children[1::2]):
         if operator in ("==", "!="):
-            _check_comparable(operands[i], operands[i + 1], sides[i + 1], scope)
+            check_comparable(operands[i], operands[i + 1], sides[i + 1], scope)
         else:
             of_kind(operands[i], Kind.REAL, sides[i], scope)
             of_kind(operands[i + 1], Kind.REAL, sides[i + 1], scope)
@@ -466,20 +434,8 @@ def _membership(node: Node, scope: Scope) -> Expr:
         return build.between(ends[0], of_kind(subject, Kind.REAL, node, scope), ends[1], at)
     options = [Const(value) for value in members(node.children[1], scope)]
     for option in options:
-        _check_comparable(subject, option, node.children[1], scope)
+        check_comparable(subject, option, node.children[1], scope)
     return build.call("or", [build.call("==", [subject, option], at) for option in options], at)
-
-
-def _check_comparable(left: Expr, right: Expr, node: Node, scope: Scope) -> None:
-    if (left.kind is Kind.NAMED) != (right.kind is Kind.NAMED):
-        raise scope.error(f"cannot compare {left.kind.value} with {right.kind.value}", node)
-    if isinstance(right, Read) and isinstance(left, Const):
-        left, right = right, left
-    if isinstance(left, Read) and left.kind is Kind.NAMED:
-        domain = left.variable.domain
-        if (names := build.possible_names(right)).isdisjoint(domain.values):
-            cause = f"{left.variable.name} is one of {domain}, never {listing(sorted(names))}"
-            raise scope.error(cause, node)
 
 
 def _branching(node: Node, scope: Scope) -> Expr:

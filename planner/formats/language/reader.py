@@ -14,6 +14,7 @@ from planner.formats.language.syntax import name_of, parse_statements
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
+from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Real, Variable
@@ -162,6 +163,7 @@ class _Reader:
     def _action(self, statement: Node, scope: Scope) -> None:
         word, indices, controls, body = statement.children
         for key, inner in expressions.instances(indices, scope):
+            check_count(len(self._actions) + 1, MOST_ACTIONS, "actions", scope.at(statement))
             name = indexed(name_of(word), key)
             if earlier := self._actions.get(name):
                 raise scope.error(

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 from planner.formats.language import expressions
-from planner.formats.language.expressions import plain_arguments, typed
+from planner.formats.language.checks import plain_arguments
+from planner.formats.language.expressions import typed
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node

@@ -62,6 +62,7 @@ class Scope:
     states: set[Variable] = field(default_factory=set)
     definitions: ChainMap[str, Definition] = field(default_factory=ChainMap)
     indices: Key = ()  # the values of the enclosing loops and action
+    passes: int = 1  # that these loops make together
 
     def at(self, item: Node | Token) -> Position:
         return position(self.source, item)

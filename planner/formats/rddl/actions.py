@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from planner.errors import Position, TooLarge
 from planner.model.expressions import Call, Expr
 from planner.model.intervals import Interval, Intervals, code, declared
+from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Choice
 from planner.model.parts import operands
 from planner.model.variables import Variable, show
 
-MOST_ACTIONS = 20_000
 _MOST_TRIES = 200_000
 
 

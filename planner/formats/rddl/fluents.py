@@ -11,6 +11,7 @@ from lark import Token
 from planner.errors import InputError, Position, listing, suggestion
 from planner.formats.parsing import Node
 from planner.formats.rddl.syntax import Block, Blocks
+from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.variables import Kind, Value
 
 Key: TypeAlias = tuple[str, ...]
@@ -53,6 +54,7 @@ class Fluents:
         self._objects = {name for members in self.members.values() for name in members}
         for node in blocks.domain.entries("pvariables"):
             self._declare(node, blocks.domain)
+        self._check_sizes()
         for block in blocks.facts:
             for section, role in [("constants", CONSTANT), ("init_state", STATE)]:
                 for fact in block.entries(section):
@@ -73,6 +75,14 @@ class Fluents:
         return next(
             (name for name in (str(text), text.lstrip("$@")) if name in self._objects), None
         )
+
+    def _check_sizes(self) -> None:
+        limits = {STATE: MOST_VARIABLES, OBSERVED: MOST_VARIABLES, ACTION: MOST_ELEMENTS}
+        counts = dict.fromkeys(limits, 0)
+        for fluent in self.by_name.values():
+            if (role := fluent.role) in limits:
+                counts[role] += math.prod(len(self.members[name]) for name in fluent.types)
+                check_count(counts[role], limits[role], f"ground {role}s", fluent.at)
 
     def _read_types(self, blocks: Blocks) -> None:
         parents: dict[str, str] = {}

@@ -18,6 +18,7 @@ from planner.formats.rddl.fluents import CONSTANT, Fluent, Fluents, Key
 from planner.formats.rddl.syntax import Block
 from planner.formats.rddl.terms import FUNCTIONS, Term, Terms, kind
 from planner.model.expressions import Expr, Undefined
+from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.variables import Kind
 
 Objects: TypeAlias = dict[str, str]  # for each bound variable
@@ -60,6 +61,7 @@ class Grounder:
         self.fluents = fluents
         self.domain = domain
         self._context = context
+        self._passes = 0
 
     def translate(self, node: Node, scope: Scope) -> Ground:
         if drawn := self._context.draw(node, scope):
@@ -91,9 +93,13 @@ class Grounder:
             if name in scope or name in names[:i]:
                 raise self.domain.error(f"{name} is already in use", binders.children[2 * i])
         members = [self.fluents.of_type(each, self.domain) for each in types]
+        count, at = math.prod(map(len, members)), self.domain.at(binders.children[0])
 
         def loop(objects: Objects) -> Iterator[Objects]:
+            check_count(count, MOST_GROUNDINGS, "passes through loops", at)
             for combination in itertools.product(*members):
+                self._passes += 1
+                check_count(self._passes, MOST_GROUNDINGS, "passes through loops", at)
                 objects.update(zip(names, combination, strict=True))
                 yield objects
 

@@ -8,7 +8,7 @@ from typing import Any
 from planner.errors import InputError, Position, Source, TooLarge
 from planner.formats.parsing import Node
 from planner.formats.rddl import ranges
-from planner.formats.rddl.actions import MOST_ACTIONS, JointActions
+from planner.formats.rddl.actions import JointActions
 from planner.formats.rddl.draws import Draws, is_draw
 from planner.formats.rddl.fluents import ACTION, CONSTANT, OBSERVED, STATE, Fluent, Fluents, Key
 from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
@@ -17,6 +17,7 @@ from planner.formats.rddl.terms import Term, expression, kind
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
 from planner.model.intervals import ANY, Intervals, declared
+from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Concurrency, Controls, Initial, Model, Stated, parents_first
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon

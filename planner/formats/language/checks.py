@@ -1,0 +1,78 @@
+"""What a grounded expression must be to stand where it does."""
+
+from collections.abc import Callable, Sequence
+
+from planner.errors import InputError, listing
+from planner.formats.language.scope import Array, Scope, indexed
+from planner.formats.language.syntax import name_of
+from planner.formats.parsing import Node
+from planner.model import build
+from planner.model.expressions import Const, Expr, Read, Undefined, widest
+from planner.model.variables import (
+    Kind,
+    Value,
+    kind_of,
+)
+
+
+def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
+    if not result.kind.fits(kind):
+        wanted = "a number" if kind is Kind.REAL else kind.value
+        raise scope.error(f"expected {wanted}, but this is {result.kind.value}", node)
+    return result
+
+
+def value_of(result: Expr, node: Node, scope: Scope) -> Value:
+    if isinstance(result, Undefined):
+        raise InputError(result.cause, result.at)
+    if not isinstance(result, Const):
+        names = listing(sorted(variable.name for variable in result.reads), most=4)
+        raise scope.error(f"this must be a constant, but it depends on {names or 'a fault'}", node)
+    return result.value
+
+
+def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
+    if len({result.kind is Kind.NAMED for result in results}) > 1:
+        raise scope.error("named values and numbers are mixed here", node)
+    return widest(results)
+
+
+def check_comparable(left: Expr, right: Expr, node: Node, scope: Scope) -> None:
+    if (left.kind is Kind.NAMED) != (right.kind is Kind.NAMED):
+        raise scope.error(f"cannot compare {left.kind.value} with {right.kind.value}", node)
+    if isinstance(right, Read) and isinstance(left, Const):
+        left, right = right, left
+    if isinstance(left, Read) and left.kind is Kind.NAMED:
+        domain = left.variable.domain
+        if (names := build.possible_names(right)).isdisjoint(domain.values):
+            cause = f"{left.variable.name} is one of {domain}, never {listing(sorted(names))}"
+            raise scope.error(cause, node)
+
+
+def plain_arguments(call: Node, scope: Scope, *wanted: str) -> list[Node]:
+    given = [argument for argument in call.children[1:] if argument is not None]
+    if len(given) != len(wanted):
+        raise scope.error(f"{call.children[0]} takes {' and '.join(wanted)}", call)
+    return given
+
+
+def element_of(
+    array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
+) -> Expr:
+    """An index that depends on the state becomes a case for each element that it may pick."""
+    name, at = name_of(node.children[0]), scope.at(node)
+    key = tuple(index.value for index in indices if isinstance(index, Const))
+    if len(key) == len(indices) and key in array.elements:
+        return finish(array.elements[key].expression())
+    known = listing((indexed(name, k) for k in array.elements), most=4) or "none"
+    if len(key) == len(indices):
+        raise scope.error(f"there is no {indexed(name, key)}; the elements are {known}", node)
+    pairs = []
+    for key, element in array.elements.items():
+        if [kind_of(part) is Kind.NAMED for part in key] == [i.kind is Kind.NAMED for i in indices]:
+            tests = [build.call("==", [i, Const(k)], at) for i, k in zip(indices, key, strict=True)]
+            pairs.append((build.call("and", tests, at), finish(element.expression())))
+    if not pairs:
+        raise scope.error(f"these indices fit no element; the elements are {known}", node)
+    kind = common_kind([element for _, element in pairs], node, scope)
+    return build.cases(pairs, Undefined(f"the index is outside {known}", kind, at))

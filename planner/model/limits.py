@@ -1,0 +1,31 @@
+"""Sizes past which input is refused at once. docs/limits.md states them."""
+
+import resource
+import sys
+import threading
+
+from planner.errors import Position, TooLarge
+
+MOST_VARIABLES = 20_000  # of the state; the kernel recurses once for each
+MOST_ACTIONS = 20_000
+MOST_ELEMENTS = 1_000_000  # of an array
+MOST_GROUNDINGS = 10_000_000  # passes through loops
+MOST_STEPS = 10_000_000  # of a run that has no time limit
+
+_STACK_BYTES, _FRAMES = 120 * 2**20, 100_000
+
+
+def check_count(count: int, most: int, things: str, at: Position | None) -> None:
+    if count > most:
+        raise TooLarge(f"this makes more than the limit of {most:,} {things}", at)
+
+
+def allow_deep_nesting() -> None:
+    """For programs to call, as trees nest as deep as a model has variables. Only Linux lets the
+    stack of a running thread grow, and only that of the first."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    can_grow = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
+    if can_grow := can_grow and not 0 <= hard < _STACK_BYTES:
+        soft = _STACK_BYTES if 0 <= soft < _STACK_BYTES else soft
+        resource.setrlimit(resource.RLIMIT_STACK, (soft, hard))
+    sys.setrecursionlimit(_FRAMES if can_grow else _FRAMES // 8)
