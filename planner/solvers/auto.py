@@ -28,7 +28,8 @@ class Auto(Finite):
 
     _GROWTH = 4
     _FAR_SMALLER = 4
-    _MOST_ROUNDING = 1e-11  # of the values' size, in one affine backup
+    _MOST_ROUNDING = 1e-13  # of the values' size, for each level in one affine backup
+    _USUAL_LEVELS = 100
     _MOST_BACKUPS_COUNTED = 40
     _LIST_COST = 20  # for each state and action, in a backup
     _DENSE = 1 / 2  # the share of reachable states, from which a table beats a list
@@ -120,7 +121,8 @@ class Auto(Finite):
             sizes = affine.size(moved.lower), known.algebra.size(known.lower)
             if sizes[1] == 1 or self._FAR_SMALLER * sizes[0] <= sizes[1]:
                 backed = self._backup(moved)
-                if backed.rounding <= self._MOST_ROUNDING * backed.after.magnitude():
+                levels = max(self._USUAL_LEVELS, len(self.problem.states))
+                if backed.rounding <= self._MOST_ROUNDING * levels * backed.after.magnitude():
                     self.reason = (
                         f"the values have additive structure, from backup {self._steps + 1} on"
                     )

@@ -1,4 +1,4 @@
-"""Print expressions in the language, with a `let` for each long part that is used twice."""
+"""Print expressions in the language, with a `let` for each long part that is used twice, or nests deeply."""
 
 import itertools
 import re
@@ -28,6 +28,7 @@ from planner.model.variables import Domain, Kind, Real, Value, Variable, exact, 
 
 _WIDTH = 80
 _WORTH_A_NAME = 50  # characters
+_TOO_DEEP = "\n" + " " * _WIDTH
 _KEYWORDS = re.compile(
     "param|type|state|let|next|action|for|in|reward|require|terminal|initial|discount|horizon|"
     "tolerance|if|then|else|match|and|or|not|true|false|inf|bool|int|real|window|var|m(ax|in)imi[sz]e|"
@@ -113,9 +114,9 @@ class Printer:
     def _print(self, e: Expr) -> _Text:
         if e not in self._done:
             printed = self._compose(e)
+            is_shared = self._uses[e] > 1 and len(printed.text) > _WORTH_A_NAME
             if (
-                self._uses[e] > 1
-                and len(printed.text) > _WORTH_A_NAME
+                (is_shared or _TOO_DEEP in printed.text)
                 and not printed.is_distribution
                 and e.reads.isdisjoint(self._local)
             ):
