@@ -38,7 +38,8 @@ def test_a_limit_that_allows_no_backup_gives_infinite_bounds(run):
 
 def test_ctrl_c_stops_a_run(tmp_path):
     script = f"""
-import contextlib, sys, planner.cli, planner.cli.progress
+import contextlib, signal, sys, planner.cli, planner.cli.progress
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 tell = lambda report: print("backed up", file=sys.stderr, flush=True)
 planner.cli.progress.progress_line = lambda: contextlib.nullcontext(tell)
 planner.cli.main({[*HARD, "--json", "--time-limit", "60"]})

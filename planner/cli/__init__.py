@@ -14,6 +14,7 @@ import click
 from planner.cli.bench import bench, compare
 from planner.cli.check import check
 from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
+from planner.cli.completion import completion
 from planner.cli.convert import convert
 from planner.cli.domains import domains
 from planner.cli.evaluate import evaluate
@@ -34,11 +35,20 @@ from planner.errors import InputError, ModelWarning
 from planner.model.limits import allow_deep_nesting
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Models": [domains, check, convert],
+    "Solving": [solve, plan, optimize],
+    "Using a solution": [query, export, plot, simulate, evaluate],
+    "Inference and learning": [infer, graph, mmap, ssat, learn, psdd],
+    "Tools": [bench, compare, completion],
+}
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:<10}", c.get_short_help_str()) for c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -65,27 +75,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        solve,
-        check,
-        query,
-        export,
-        plot,
-        simulate,
-        evaluate,
-        plan,
-        mmap,
-        ssat,
-        optimize,
-        infer,
-        graph,
-        learn,
-        psdd,
-        convert,
-        domains,
-        bench,
-        compare,
-    ],
+    commands=[command for section in _SECTIONS.values() for command in section],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="planner")

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from planner.search.answers import Answer
     from planner.search.anytime import Bounds, Watcher
 
-seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, metavar="S")
 delta_option = click.option(
     "--delta", default=0.05, metavar="P", help="The chance that any sampled bound is wrong."
 )
@@ -59,7 +58,7 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="FILE",
         help="Write the bounds over time (.csv), or plot them (.png .svg .pdf).",
     )
-    return seed_option(trace(common.limit_options(common.json_option(command))))
+    return common.seed_option(trace(common.limit_options(common.json_option(command))))
 
 
 @contextmanager

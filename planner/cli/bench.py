@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Send the runs to a dask.distributed cluster.")
 @click.option("--only", metavar="PATTERN", help="Do just the runs whose problem and method match.")
-@click.option("--out", type=common.PATH, metavar="DIR", help="[default: SUITE.results]")
+@click.option("-o", "--out", type=common.PATH, metavar="DIR", help="[default: SUITE.results]")
 @common.json_option
 def bench(
     suite_name: str | None,

@@ -20,7 +20,12 @@ _MOST_VARIABLES_LISTED = 40
 @click.command(short_help="Read and validate a model, and describe its network.")
 @common.model_arguments
 @click.option(
-    "-o", "--output", type=common.PATH, metavar="FILE", help="Draw the network: .dot .svg .png .pdf"
+    "-o",
+    "--out",
+    "output",
+    type=common.PATH,
+    metavar="FILE",
+    help="Draw the network: .dot .svg .png .pdf",
 )
 @click.option("--all-states", is_flag=True, help="Check unreachable states too.")
 @common.json_option

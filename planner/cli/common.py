@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import glob
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,12 +25,21 @@ set_option = click.option(
 initial_option = click.option(
     "--initial", type=PATH, metavar="FILE.psdd", help="Draw the first state from this PSDD."
 )
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    metavar="S",
+    help="For the random choices.",
+)
+solution_argument = click.argument("folder", metavar="SOLUTION", type=PATH)
 steps_option = click.option(
     "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"
 )
 
 
-out_option = click.option("--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
+out_option = click.option("-o", "--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
 
 
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -68,9 +78,22 @@ def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in split]
 
 
+def models(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    """What the shell offers for a model: files, and then the bundled ones."""
+    from planner.formats.reading import bundled_models
+
+    folder, slash, stem = start.rpartition("/")
+    entries = sorted(Path(folder + slash).glob(f"{glob.escape(stem)}*"))
+    files = [folder + slash + entry.name + "/" * entry.is_dir() for entry in entries]
+    return files + [name for name in bundled_models() if name.startswith(start)]
+
+
+model_argument = click.argument("model_name", metavar="MODEL", shell_complete=models)
+
+
 def model_arguments(command: Callable[..., None]) -> Callable[..., None]:
-    instance = click.argument("instance", required=False)
-    return click.argument("model_name", metavar="MODEL")(instance(set_option(command)))
+    instance = click.argument("instance", required=False, type=click.Path(readable=False))
+    return model_argument(instance(set_option(command)))
 
 
 def open_model(name: str, instance: str | None, settings: Sequence[str]) -> "Model":

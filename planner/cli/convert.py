@@ -14,7 +14,8 @@ from planner.errors import InputError
 @common.model_arguments
 @click.option(
     "-o",
-    "--output",
+    "--out",
+    "output",
     type=common.PATH,
     required=True,
     metavar="FILE",

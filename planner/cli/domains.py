@@ -7,7 +7,7 @@ from planner.errors import InputError, listing, suggestion
 
 
 @click.command(short_help="List the bundled models, or print one.")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=common.models)
 @common.json_option
 def domains(name: str | None, as_json: bool) -> None:
     """List the bundled models, or print the one called NAME.

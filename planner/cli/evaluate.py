@@ -9,7 +9,7 @@ from planner.cli import common
 
 
 @click.command(short_help="Find exactly what a policy earns, and what it loses.")
-@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@common.solution_argument
 @click.option(
     "--policy", metavar="noop|random|ACTION", help="Evaluate this in place of the saved one."
 )

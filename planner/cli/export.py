@@ -8,11 +8,18 @@ from planner.cli import common
 
 
 @click.command(short_help="Draw or list a policy or a value function.")
-@click.argument("folder", metavar="SOLUTION", type=common.PATH)
-@click.option("--what", type=click.Choice(["policy", "value"]), default="policy", show_default=True)
+@common.solution_argument
+@click.option(
+    "--what",
+    type=click.Choice(["policy", "value"]),
+    default="policy",
+    show_default=True,
+    help="What to write.",
+)
 @click.option(
     "-o",
-    "--output",
+    "--out",
+    "output",
     type=common.PATH,
     required=True,
     metavar="FILE",

@@ -11,7 +11,7 @@ from planner.errors import InputError
 
 
 @click.command(short_help="Ask which variables of a network are independent, or draw it.")
-@click.argument("model_name", metavar="MODEL")
+@common.model_argument
 @common.set_option
 @click.option(
     "--separated", nargs=2, metavar="NAME NAME", help="Tell whether they are d-separated."
@@ -20,7 +20,7 @@ from planner.errors import InputError
 @click.option("--blanket", metavar="NAME", help="List its Markov blanket.")
 @click.option("--query-file", type=common.PATH, metavar="FILE", help="The indices of a .gm file.")
 @click.option(
-    "-o", "--output", type=common.PATH, metavar="FILE", help="Draw it: .dot .svg .png .pdf"
+    "-o", "--out", "output", type=common.PATH, metavar="FILE", help="Draw it: .dot .svg .png .pdf"
 )
 @common.json_option
 def graph(

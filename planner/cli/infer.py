@@ -34,7 +34,7 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
     metavar="N",
     help="Only estimate, from N samples.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="S")
+@common.seed_option
 @click.option(
     "--do",
     "actions",
@@ -47,12 +47,16 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
 )
 @click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
 @click.option(
-    "--backend", type=click.Choice(["auto", "table", "add", "aadd", "xadd"]), default="auto"
+    "--backend",
+    type=click.Choice(["auto", "table", "add", "aadd", "xadd"]),
+    default="auto",
+    help="How factors are stored.",
 )
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N cores.")
 @click.option(
     "-o",
-    "--output",
+    "--out",
+    "output",
     type=common.PATH,
     metavar="FILE",
     help="A plot (.png .svg .pdf), or the samples (.csv).",

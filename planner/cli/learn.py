@@ -13,7 +13,7 @@ from planner.errors import InputError, Source, listing
 @click.argument("names", metavar="MODEL [INSTANCE] DATA.csv", nargs=-1, required=True)
 @common.set_option
 @click.option(
-    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help="As for convert."
+    "-o", "--out", "output", type=common.PATH, required=True, metavar="FILE", help="As for convert."
 )
 @click.option(
     "--smoothing",

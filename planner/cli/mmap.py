@@ -12,15 +12,18 @@ from planner.errors import InputError
 _LABEL = "log10 of the value"
 
 
-@click.command(short_help="Find the most likely values of some variables, with anytime bounds.")
-@click.argument("name", metavar="NETWORK")
+@click.command(short_help="Find the most likely values of some variables.")
+@click.argument("name", metavar="NETWORK", shell_complete=common.models)
 @common.set_option
 @click.option("--query", multiple=True, metavar="NAME", help="A variable to maximise.")
 @click.option("--given", multiple=True, metavar="NAME=VALUE", help="Also a condition.")
 @click.option("--query-file", type=common.PATH, metavar="FILE", help="A UAI query file.")
 @click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
 @click.option(
-    "--algorithm", type=click.Choice(["auto", "sbfs", "ldfs"], case_sensitive=False), default="auto"
+    "--algorithm",
+    type=click.Choice(["auto", "sbfs", "ldfs"], case_sensitive=False),
+    default="auto",
+    help="How to search.",
 )
 @click.option(
     "--sum-limit",

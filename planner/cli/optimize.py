@@ -12,7 +12,7 @@ _MOST_CHOICES_SHOWN = 40
 
 
 @click.command(short_help="Maximise or minimise an objective, exactly and in closed form.")
-@click.argument("model_name", metavar="MODEL")
+@common.model_argument
 @common.set_option
 @common.limit_options
 @common.out_option

@@ -20,6 +20,7 @@ from planner.cli import anytime, common
     "--method",
     type=click.Choice(["beliefs", "mmap", "ssat", "ilp", "scenarios"]),
     default="beliefs",
+    help="How to search.",
 )
 @anytime.scenario_options
 @anytime.report_options

@@ -12,7 +12,7 @@ from planner.errors import InputError
 @click.command(short_help="Plot the value and the policy over one or two variables.")
 @click.argument("folders", metavar="SOLUTION...", type=common.PATH, nargs=-1, required=True)
 @click.option(
-    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".png .svg .pdf"
+    "-o", "--out", "output", type=common.PATH, required=True, metavar="FILE", help=".png .svg .pdf"
 )
 @click.option(
     "--over", multiple=True, metavar="NAME", help="A variable for an axis; give one or two."
@@ -25,7 +25,11 @@ from planner.errors import InputError
     "--steps-to-go", multiple=True, type=int, metavar="K", help="Give several to compare them."
 )
 @click.option(
-    "--what", type=click.Choice(["both", "value", "policy"]), default="both", show_default=True
+    "--what",
+    type=click.Choice(["both", "value", "policy"]),
+    default="both",
+    show_default=True,
+    help="What to draw.",
 )
 def plot(
     folders: Sequence[Path],

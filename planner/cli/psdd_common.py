@@ -17,9 +17,6 @@ file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
 vtree_option = click.option(
     "--vtree", type=common.PATH, metavar="FILE", help="[default: the .vtree of the same name]"
 )
-seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S"
-)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

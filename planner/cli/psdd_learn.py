@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 @common.set_option
 @click.option(
     "-o",
-    "--output",
+    "--out",
+    "output",
     type=common.PATH,
     required=True,
     metavar="FILE.psdd",
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 )
 @click.option("--valid", metavar="DATA", help="Rows to judge by.  [default: parts of DATA]")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out.")
-@psdd_common.seed_option
+@common.seed_option
 @click.option(
     "--time-limit",
     type=click.FloatRange(min=0),

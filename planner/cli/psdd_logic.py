@@ -15,7 +15,7 @@ from planner.errors import Source
 @psdd_common.vtree_option
 @click.option("--minimize", is_flag=True, help="Search for a vtree that makes the SDD smaller.")
 @click.option(
-    "-o", "--output", type=common.PATH, metavar="FILE.sdd", help="The .vtree goes beside it."
+    "-o", "--out", "output", type=common.PATH, metavar="FILE.sdd", help="The .vtree goes beside it."
 )
 @common.json_option
 def count(

@@ -60,7 +60,13 @@ def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:
 @psdd_common.file_argument
 @psdd_common.vtree_option
 @click.option(
-    "-o", "--output", type=common.PATH, required=True, metavar="FILE", help=".dot .svg .png .pdf"
+    "-o",
+    "--out",
+    "output",
+    type=common.PATH,
+    required=True,
+    metavar="FILE",
+    help=".dot .svg .png .pdf",
 )
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="D", help="Draw only the top D levels."

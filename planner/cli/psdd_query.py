@@ -37,7 +37,7 @@ def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
 @click.option("--marginals", is_flag=True, help="The distribution of every variable.")
 @click.option("--most-likely", is_flag=True, help="The most likely completion.")
 @click.option(
-    "-o", "--output", type=common.PATH, metavar="FILE.csv", help="Write each row's answers."
+    "-o", "--out", "output", type=common.PATH, metavar="FILE.csv", help="Write each row's answers."
 )
 @common.json_option
 def query(
@@ -152,13 +152,20 @@ def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list
 @psdd_common.file_argument
 @psdd_common.vtree_option
 @click.option(
-    "-n", "--count", type=click.IntRange(1, 10**7), default=10, show_default=True, metavar="N"
+    "-n",
+    "--count",
+    type=click.IntRange(1, 10**7),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many to draw.",
 )
 @given_option
-@psdd_common.seed_option
+@common.seed_option
 @click.option(
     "-o",
-    "--output",
+    "--out",
+    "output",
     type=common.PATH,
     metavar="FILE",
     help=".csv, or .data for 0 and 1 with no header.",

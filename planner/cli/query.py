@@ -10,7 +10,7 @@ from planner.errors import InputError, Source
 
 
 @click.command(short_help="Look up the value and the action of some states.")
-@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@common.solution_argument
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--states", type=common.PATH, metavar="FILE.csv", help="One state in each row.")
 @click.option(

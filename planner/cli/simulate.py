@@ -9,13 +9,18 @@ from planner.cli import common
 
 
 @click.command(short_help="Run a solution's policy, and estimate what it earns.")
-@click.argument("folder", metavar="SOLUTION", type=common.PATH)
+@common.solution_argument
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option(
-    "--episodes", type=click.IntRange(1, 10**7), default=1000, show_default=True, metavar="N"
+    "--episodes",
+    type=click.IntRange(1, 10**7),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="How many to run.",
 )
 @common.initial_option
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="S")
+@common.seed_option
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
 @click.option(
     "--replan", is_flag=True, help="With observations: choose each action from the belief."
@@ -28,7 +33,12 @@ from planner.cli import common
     help="The chance of a random legal action.",
 )
 @click.option(
-    "-o", "--output", type=common.PATH, metavar="FILE.csv", help="Write every step, for learn."
+    "-o",
+    "--out",
+    "output",
+    type=common.PATH,
+    metavar="FILE.csv",
+    help="Write every step, for learn.",
 )
 @common.json_option
 def simulate(

@@ -16,6 +16,7 @@ from planner.cli import anytime, common
     "--method",
     type=click.Choice(["auto", "search", "elimination", "ilp", "scenarios"]),
     default="auto",
+    help="How to search.",
 )
 @click.option(
     "--threshold", type=float, metavar="P", help="Only decide if the probability is at least P."

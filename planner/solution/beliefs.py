@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from planner.errors import InputError, Source, listing, suggestion
-from planner.model.variables import Number, Real, Value, Variable, show
+from planner.model.variables import BOOL, Number, Real, Value, Variable, show
 from planner.solution.states import StateReader
 
 Marginal: TypeAlias = Mapping[tuple[Number, Number], Number]
@@ -77,6 +77,8 @@ def action_number(actions: Sequence[str], name: str) -> int:
 def _marginal(variable: Variable, text: str) -> Marginal:
     """What the stated chances leave is shared by the items without one or, if there are none, by
     a finite variable's other values."""
+    if variable.domain == BOOL and re.fullmatch(r"0?\.\d+|\d+/\d+", text):
+        text = f"true:{text}"
     stated: dict[tuple[Number, Number], Fraction] = {}
     bare: list[tuple[Number, Number]] = []
     for item in [text] if text in variable.domain.indices else text.split(","):

@@ -90,7 +90,9 @@ def is_solution(folder: Path) -> bool:
 def load(folder: Path) -> Solution:
     with locked(folder):
         if not is_solution(folder):
-            raise InputError(f"{folder} is not a solution folder; 'planner solve' writes one")
+            usual = Path(f"{folder.stem}.solution")
+            hint = f"did you mean {usual}?" if is_solution(usual) else "'planner solve' writes one"
+            raise InputError(f"{folder} is not a solution folder; {hint}")
         try:
             return _solution(folder, _checked_manifest(folder))
         except _DAMAGE as error:

@@ -137,19 +137,26 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
             raise scope.error(f"there is already a case for {show(value)}", label)
         arms[value] = result
 
-    def case(value: Value) -> Node:
-        if (found := arms.get(value, default)) is None:
-            raise scope.error(f"this match has no case for {show(value)}, and no 'else'", node)
-        return found
+    def missing(value: Value) -> str:
+        return f"this match has no case for {show(value)}, and no 'else'"
 
-    if isinstance(subject, Const):
-        return ground(case(subject.value), scope)
-    if isinstance(subject, Read) and not subject.variable.is_real:
-        cases = [case(value) for value in subject.variable.domain.values]
-        grounded = {key: ground(c, scope) for key, c in {id(c): c for c in cases}.items()}
-        common_kind(list(grounded.values()), node, scope)
-        return build.switch(subject.variable, [grounded[id(c)] for c in cases])
     at = scope.at(node)
+    if isinstance(subject, Const):
+        if (found := arms.get(subject.value, default)) is None:
+            raise scope.error(missing(subject.value), node)
+        return ground(found, scope)
+    if isinstance(subject, Read) and not subject.variable.is_real:
+        cases = {value: arms.get(value, default) for value in subject.variable.domain.values}
+        grounded = {
+            key: ground(c, scope) for key, c in {id(c): c for c in cases.values() if c}.items()
+        }
+        if not grounded:
+            raise scope.error(missing(next(iter(cases))), node)
+        kind = common_kind(list(grounded.values()), node, scope)
+        return build.switch(
+            subject.variable,
+            [grounded[id(c)] if c else Undefined(missing(x), kind, at) for x, c in cases.items()],
+        )
     pairs = [(build.call("==", [subject, Const(v)], at), ground(arms[v], scope)) for v in arms]
     results = [result for _, result in pairs] + ([ground(default, scope)] if default else [])
     unmatched = Undefined("no case of this match applies", common_kind(results, node, scope), at)

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Run the kernel's property tests under GCC's sanitizers, in a copy of the tree.
+#
+#   scripts/sanitize.sh address,undefined [PYTEST ARGUMENT ...]
+#   scripts/sanitize.sh thread
+#
+# The active environment needs the test extra, and: pip install nanobind cmake ninja
+set -euo pipefail
+cd "$(dirname "$0")/.."
+kind=$1
+shift
+place=$PWD/build/sanitize-${kind%%,*}
+
+cmake -S . -B "$place/cmake" -G Ninja -DCMAKE_BUILD_TYPE=Sanitize \
+  -DPython_EXECUTABLE="$(command -v python)" -Dnanobind_DIR="$(python -m nanobind --cmake_dir)" \
+  -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=$kind -fno-sanitize-recover=all"
+cmake --build "$place/cmake"
+cp -rL planner tests docs README.md pyproject.toml "$place"
+cp "$place"/cmake/_kernel*.so "$place/planner"
+cd "$place"
+
+runtime=$([ "$kind" = thread ] && echo libtsan.so || echo libasan.so)
+if [ $# = 0 ]; then
+  set -- tests/test_{add,aadd,backends,calculus,extremes,reachability,resume,mmap,ssat,inference}.py \
+    tests/test_random_{models,hybrid,pomdps}.py
+fi
+# Python frees little at its exit. The thread sanitizer needs fixed addresses.
+ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 setarch -R \
+  env LD_PRELOAD="$(c++ -print-file-name=$runtime) $(c++ -print-file-name=libstdc++.so)" \
+  "$(python -c 'import sys; print(sys.executable)')" -m pytest --capture=sys "$@"

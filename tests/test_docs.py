@@ -1,0 +1,70 @@
+"""The manual's commands and examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+import pytest
+
+from planner.cli import main
+from tests.support import ROOT, read
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:`(?P<file>\S+)`:\n\n)?^```(?P<kind>\w*)\n(?P<text>.*?)^```", re.M | re.S)
+TOO_LONG = ("bench", "compare")  # tests/test_bench.py runs these on small suites
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def commands_of(group):
+    for command in group.commands.values():
+        yield command
+        yield from commands_of(command) if isinstance(command, click.Group) else ()
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is absent")
+@each_page
+def test_the_examples_run(run, page):
+    """A comment with a digit, or that starts with `action`, is a part of the output."""
+    for block in BLOCK.finditer(page.read_text()):
+        text = block["text"]
+        if block["file"]:
+            Path(block["file"]).write_text(text)
+        elif block["kind"] == "python":
+            exec(text, {})
+        elif not block["kind"] and all(
+            re.search(f"^{w} ", text, re.M) for w in ("state", "action")
+        ):
+            assert read(text).actions
+        for line in text.splitlines() if block["kind"] == "sh" else ():
+            program, *words = shlex.split(line, comments=True) or [""]
+            if program == "planner" and words[0] not in TOO_LONG:
+                output, comment = " ".join(run(*words).stdout.split()), line.partition("  # ")[2]
+                assert comment in output or not re.search(r"\d|^action", comment), output
+
+
+@each_page
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("command", list(commands_of(main)), ids=lambda command: command.name)
+def test_a_command_has_an_example_and_the_manual_has_its_options(command):
+    assert re.search(r"Examples?:\n.*planner ", command.help)
+    manual = "".join(page.read_text() for page in PAGES)
+    for option in [each for each in command.params if isinstance(each, click.Option)]:
+        assert option.help, option.name
+        assert any(re.search(f"[ `[]{name}\\b", manual) for name in option.opts), option.name
+
+
+def test_the_shell_completes_models(run, monkeypatch):
+    assert "_PLANNER_COMPLETE=bash_complete" in run("completion", "bash").stdout
+    Path("mine.txt").touch()
+    completer = click.shell_completion.ShellComplete(main, {}, "planner", "")
+    assert [c.value for c in completer.get_completions(["solve"], "m")] == ["mine.txt", "machine"]
