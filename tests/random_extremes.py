@@ -194,6 +194,8 @@ def check_an_extreme_model(seed):
         "discount": discount,
         "backend": backend,
     }
+    if backend == "xadd" and "max_nodes" in options:
+        options["max_nodes"] = 32  # it merges no leaves of different finite states
     options["all_states"] = backend != "sparse" and rng.random() < 0.5
     last = rng.choice([2, 300, 300, 300])
 
