@@ -1,6 +1,6 @@
-"""Fuzz one reader through its command, guided by coverage. It needs: pip install atheris
+"""Fuzz each reader through its command, guided by coverage. It needs: pip install atheris
 
-python scripts/fuzz.py READER [SECONDS]        (with no READER, it lists them)
+python scripts/fuzz.py SECONDS [READER ...]
 
 Any exception, and any run of over ten seconds, is a finding. Its input is saved in fuzz.findings.
 """
@@ -97,8 +97,11 @@ def fuzz(reader: str, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        print(*READERS)
-    else:
-        os.chdir(tempfile.mkdtemp(prefix="planner-fuzz-"))
-        fuzz(sys.argv[1], float([*sys.argv[2:], 60][0]))
+    failures = 0
+    for each in sys.argv[2:] or READERS:
+        with tempfile.TemporaryDirectory() as place:
+            if not os.fork():  # libFuzzer runs once in a process, and instrumenting is slow
+                os.chdir(place)
+                fuzz(each, float(sys.argv[1]))
+            failures += os.wait()[1] != 0
+    sys.exit(bool(failures))
