@@ -42,6 +42,14 @@ steps_option = click.option(
 out_option = click.option("-o", "--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
 
 
+def output_option(
+    metavar: str, text: str, required: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "-o", "--out", "output", type=PATH, required=required, metavar=metavar, help=text
+    )
+
+
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     from planner.model.settings import parsed_size
 

@@ -12,15 +12,7 @@ from planner.errors import InputError
 
 @click.command(short_help="Write a model in another format.")
 @common.model_arguments
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    required=True,
-    metavar="FILE",
-    help="Its extension picks the format.",
-)
+@common.output_option("FILE", "Its extension picks the format.", required=True)
 @click.option("--horizon", type=float, metavar="H", help="Steps to unroll, for .uai and .sdimacs.")
 def convert(
     model_name: str,

@@ -16,15 +16,7 @@ from planner.cli import common
     show_default=True,
     help="What to write.",
 )
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    required=True,
-    metavar="FILE",
-    help=".dot .svg .png .pdf .txt .csv",
-)
+@common.output_option("FILE", ".dot .svg .png .pdf .txt .csv", required=True)
 @common.steps_option
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="D", help="Cut a drawing after D tests."

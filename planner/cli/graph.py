@@ -19,9 +19,7 @@ from planner.errors import InputError
 @click.option("--given", multiple=True, metavar="NAME", help="An observed variable.")
 @click.option("--blanket", metavar="NAME", help="List its Markov blanket.")
 @click.option("--query-file", type=common.PATH, metavar="FILE", help="The indices of a .gm file.")
-@click.option(
-    "-o", "--out", "output", type=common.PATH, metavar="FILE", help="Draw it: .dot .svg .png .pdf"
-)
+@common.output_option("FILE", "Draw it: .dot .svg .png .pdf")
 @common.json_option
 def graph(
     model_name: str,

@@ -53,14 +53,7 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
     help="How factors are stored.",
 )
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N cores.")
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    metavar="FILE",
-    help="A plot (.png .svg .pdf), or the samples (.csv).",
-)
+@common.output_option("FILE", "A plot (.png .svg .pdf), or the samples (.csv).")
 @common.limit_options
 @common.json_option
 def infer(

@@ -12,9 +12,7 @@ from planner.errors import InputError, Source, listing
 @click.command(short_help="Estimate a model's tables from data.")
 @click.argument("names", metavar="MODEL [INSTANCE] DATA.csv", nargs=-1, required=True)
 @common.set_option
-@click.option(
-    "-o", "--out", "output", type=common.PATH, required=True, metavar="FILE", help="As for convert."
-)
+@common.output_option("FILE", "As for convert.", required=True)
 @click.option(
     "--smoothing",
     type=click.FloatRange(0, 1e12),

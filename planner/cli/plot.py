@@ -11,9 +11,7 @@ from planner.errors import InputError
 
 @click.command(short_help="Plot the value and the policy over one or two variables.")
 @click.argument("folders", metavar="SOLUTION...", type=common.PATH, nargs=-1, required=True)
-@click.option(
-    "-o", "--out", "output", type=common.PATH, required=True, metavar="FILE", help=".png .svg .pdf"
-)
+@common.output_option("FILE", ".png .svg .pdf", required=True)
 @click.option(
     "--over", multiple=True, metavar="NAME", help="A variable for an axis; give one or two."
 )

@@ -20,15 +20,7 @@ if TYPE_CHECKING:
 @click.argument("data_name", metavar="DATA")
 @click.option("--constraint", "names", multiple=True, metavar="CONSTRAINT", help="May be repeated.")
 @common.set_option
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    required=True,
-    metavar="FILE.psdd",
-    help="The .vtree goes beside it.",
-)
+@common.output_option("FILE.psdd", "The .vtree goes beside it.", required=True)
 @click.option(
     "--smoothing",
     type=click.FloatRange(0, 1e12),

@@ -14,9 +14,7 @@ from planner.errors import Source
 @common.set_option
 @psdd_common.vtree_option
 @click.option("--minimize", is_flag=True, help="Search for a vtree that makes the SDD smaller.")
-@click.option(
-    "-o", "--out", "output", type=common.PATH, metavar="FILE.sdd", help="The .vtree goes beside it."
-)
+@common.output_option("FILE.sdd", "The .vtree goes beside it.")
 @common.json_option
 def count(
     names: Sequence[str],

@@ -59,15 +59,7 @@ def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:
 @click.command(short_help="Draw a small PSDD.")
 @psdd_common.file_argument
 @psdd_common.vtree_option
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    required=True,
-    metavar="FILE",
-    help=".dot .svg .png .pdf",
-)
+@common.output_option("FILE", ".dot .svg .png .pdf", required=True)
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="D", help="Draw only the top D levels."
 )

@@ -36,9 +36,7 @@ def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
 @click.option("--data", metavar="DATA", help="Score these rows, and answer for each of them.")
 @click.option("--marginals", is_flag=True, help="The distribution of every variable.")
 @click.option("--most-likely", is_flag=True, help="The most likely completion.")
-@click.option(
-    "-o", "--out", "output", type=common.PATH, metavar="FILE.csv", help="Write each row's answers."
-)
+@common.output_option("FILE.csv", "Write each row's answers.")
 @common.json_option
 def query(
     path: Path,
@@ -162,14 +160,7 @@ def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list
 )
 @given_option
 @common.seed_option
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    metavar="FILE",
-    help=".csv, or .data for 0 and 1 with no header.",
-)
+@common.output_option("FILE", ".csv, or .data for 0 and 1 with no header.")
 @common.json_option
 def sample(
     path: Path,

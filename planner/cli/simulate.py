@@ -32,14 +32,7 @@ from planner.cli import common
     metavar="P",
     help="The chance of a random legal action.",
 )
-@click.option(
-    "-o",
-    "--out",
-    "output",
-    type=common.PATH,
-    metavar="FILE.csv",
-    help="Write every step, for learn.",
-)
+@common.output_option("FILE.csv", "Write every step, for learn.")
 @common.json_option
 def simulate(
     folder: Path,

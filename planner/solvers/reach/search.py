@@ -32,10 +32,6 @@ class Reach:
     def __post_init__(self) -> None:
         self.states = self.search.within(self.depth)
 
-    def for_steps_left(self, steps_left: float) -> int:
-        """The depth that a backup must cover if this many others follow it."""
-        return EVER if self.depth == EVER else int(steps_left)
-
     def within(self, depth: int) -> Add:
         return self.states if depth == self.depth else self.search.within(depth)
 
