@@ -9,6 +9,7 @@ PICTURES = ("svg", "png", "pdf")
 INK = "#333333"
 
 _PNG_DPI = 150
+_LONGEST = 2000  # characters of a label, of up to 5 bytes each; Graphviz refuses 16,384 bytes
 
 
 class Dot:
@@ -33,6 +34,7 @@ class Dot:
 
 def _quoted(text: str) -> str:
     escapes: dict[str, str | int | None] = {"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"}
+    text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}... ({len(text):,} characters)"
     return f'"{text.translate(str.maketrans(escapes))}"'
 
 

@@ -95,8 +95,10 @@ class _Program:
                 msg=False, timeLimit=seconds, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9
             )
         )
-        if self._problem.sol_status != pulp.LpSolutionOptimal:
-            raise OutOfTime
+        if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
+            if (status := self._problem.solverModel.getModelStatus()).name == "kTimeLimit":
+                raise OutOfTime
+            raise InputError(f"HiGHS ended with {status.name}; try another --method")
         return float(worth.value()), {v for v, copy in first.items() if (copy.value() or 0) > 0.5}
 
     def _worth(
