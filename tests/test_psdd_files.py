@@ -228,3 +228,10 @@ def test_a_ranking_is_drawn_by_its_items_and_a_large_one_by_its_top(run):
     assert "--depth 3" in run.error("psdd", "draw", "m.psdd", "-o", "m.dot")
     run("psdd", "draw", "m.psdd", "--depth", 1, "-o", "m.dot")
     assert Path("m.dot").read_text("utf-8").count('label="rank[1]=') == 8
+
+
+@pytest.mark.parametrize("line", ['"{}"\n', "{},\n", '"{}";;\r\n'])
+def test_orders_that_a_spreadsheet_saved_as_single_cells(run, line):
+    Path("orders.csv").write_text("".join(map(line.format, ["a > b > c", "b > a > c", "a > c"])))
+    run("psdd", "learn", "orders.csv", "--constraint", "rankings", "--smoothing", 0, "-o", "o.psdd")
+    assert run.json("psdd", "query", "o.psdd", "rank[1]=a")["probability"] == pytest.approx(2 / 3)

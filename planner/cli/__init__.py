@@ -5,7 +5,9 @@ Each command imports the engine inside its function, so that `--help` answers at
 
 import atexit
 import gc
+import io
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -94,6 +96,8 @@ def start() -> None:
     """The entry point of the process."""
     # Nothing here multiplies large matrices, and idle BLAS threads would spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack users' letters
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # spares a last collection
     main()

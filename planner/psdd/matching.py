@@ -8,7 +8,7 @@ from planner.errors import InputError
 from planner.model.variables import Value, Variable, show
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import Encoding, is_boolean
-from planner.solution.states import StateReader, _position
+from planner.solution.states import StateReader, position_of
 
 
 class Match(NamedTuple):
@@ -59,7 +59,7 @@ def _place(state: Variable, value: Value, name: str) -> int:
     spellings = [int(value), "yes" if value else "no"] if isinstance(value, bool) else []
     for spelling in (value, *spellings):
         with suppress(InputError):
-            return int(_position(state, spelling))
+            return int(position_of(state, spelling))
     raise InputError(
         f"{name} can give {state.name} the value {show(value)}, outside {state.domain}"
     )

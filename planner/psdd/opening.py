@@ -17,7 +17,7 @@ from planner.psdd.formats.orders import items_of
 from planner.psdd.formats.routes import edge_name
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
 from planner.psdd.rules import Part, Rule
-from planner.solution.states import _rejoined
+from planner.solution.states import rejoined
 
 _GENERATORS = ("exactly-one", "rankings", "paths", "trees")
 
@@ -146,7 +146,7 @@ def _listed(name: str, detail: str) -> list[Value]:
     """A count, or names with commas between them."""
     if detail.isdecimal() and 0 < len(detail) < 7 and int(detail):
         return [*range(1, int(detail) + 1)]
-    cells = _rejoined([cell.strip() for cell in detail.split(",")], ",")
+    cells = rejoined([cell.strip() for cell in detail.split(",")], ",")
     if len(cells) < 2 or len(values_in(cells)) < len(cells):
         kind = name.partition(":")[0]
         raise InputError(

@@ -16,8 +16,8 @@ from planner.diagrams.xadd.piecewise import Point
 from planner.errors import InputError, Source, listing, suggestion
 from planner.model.variables import Kind, Real, Value, Variable, show
 
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_SEPARATORS = ",;\t| "
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+SEPARATORS = ",;\t| "
 _MOST_TITLE_ROWS = 100
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -27,7 +27,7 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
 
 
-def _folded(text: str) -> str:
+def folded_name(text: str) -> str:
     return (
         "".join(text.removeprefix("'").casefold().split())
         .removeprefix("@")
@@ -46,7 +46,7 @@ class StateReader:
         self._similar: dict[str, list[Variable]] = defaultdict(list)
         self._arrays: dict[str, list[Variable]] = defaultdict(list)
         for variable in variables:
-            self._similar[_folded(variable.name)].append(variable)
+            self._similar[folded_name(variable.name)].append(variable)
             self._arrays[re.split(r"[\[(]", variable.name)[0]].append(variable)
 
     def variable(self, name: str) -> Variable:
@@ -70,7 +70,7 @@ class StateReader:
             variable = self._find(name) if name in self._arrays else self.variable(name)
             chosen = single if variable else whole
             for each in [variable] if variable else self._arrays[name]:
-                if chosen.setdefault(each, position := _position(each, value)) != position:
+                if chosen.setdefault(each, position := position_of(each, value)) != position:
                     raise InputError(f"{name} is given two different values")
         return whole | single
 
@@ -86,7 +86,7 @@ class StateReader:
     def located_table(self, source: Source) -> tuple[list[Point], list[int]]:
         """The states in a CSV file, and where each starts. Its header is the first row that names
         every variable."""
-        layouts = [self._header(source, separator) for separator in _SEPARATORS]
+        layouts = [self._header(source, separator) for separator in SEPARATORS]
         columns, rows = max(layouts, key=lambda layout: len(set(layout[0]) - {None}))
         if missing := [variable.name for variable in self._variables if variable not in columns]:
             raise InputError(f"{source.name} has no column for {listing(missing)}")
@@ -95,7 +95,7 @@ class StateReader:
         ]:
             raise InputError(f"{source.name} has two columns for {listing(repeated)}")
         places = [columns.index(variable) for variable in self._variables]
-        states, offsets, position = list[Point](), [], cache(_position)
+        states, offsets, position = list[Point](), [], cache(position_of)
         for offset, cells in rows:
             try:
                 if any(cells[len(columns) :]):
@@ -113,21 +113,21 @@ class StateReader:
         self, source: Source, separator: str
     ) -> tuple[list[Variable | None], Iterator[tuple[int, list[str]]]]:
         """The variables of the row that names the most, and the rows after a complete one."""
-        rows = _rows(source, separator)
+        rows = csv_rows(source, separator)
         best: list[Variable | None] = []
         for _, cells in itertools.islice(rows, _MOST_TITLE_ROWS):
-            columns = [self._find(name) for name in _rejoined(cells, separator)]
+            columns = [self._find(name) for name in rejoined(cells, separator)]
             best = max(best, columns, key=lambda found: len(set(found) - {None}))
             if set(best) >= set(self._variables):
                 break
         return best, rows
 
     def _find(self, name: str) -> Variable | None:
-        similar = self._similar.get(_folded(name), [])
+        similar = self._similar.get(folded_name(name), [])
         return self._exact.get(name) or (similar[0] if len(similar) == 1 else None)
 
 
-def _rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
+def csv_rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with where it starts."""
     stream, offset = io.StringIO(source.text), 0
     try:
@@ -139,7 +139,7 @@ def _rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"this is not CSV: {error}", source.at(offset)) from None
 
 
-def _rejoined(cells: list[str], separator: str) -> list[str]:
+def rejoined(cells: list[str], separator: str) -> list[str]:
     """A header that is typed by hand has no quotes around a name like car[main,1]."""
     names: list[str] = []
     for cell in cells:
@@ -167,15 +167,15 @@ def _real(variable: Variable, domain: Real, text: str) -> Fraction:
     return value
 
 
-def _position(variable: Variable, given: Value) -> int | Fraction:
+def position_of(variable: Variable, given: Value) -> int | Fraction:
     domain, text = variable.domain, show(given)
     if isinstance(domain, Real):
         return _real(variable, domain, text)
     value: Value | None = None
     if domain.kind is Kind.BOOL:
-        value = _BOOLEANS.get(_folded(text).removesuffix(".0"))
+        value = BOOLEANS.get(folded_name(text).removesuffix(".0"))
     elif domain.kind is Kind.NAMED:
-        similar = [name for name in domain.values if _folded(str(name)) == _folded(text)]
+        similar = [name for name in domain.values if folded_name(str(name)) == folded_name(text)]
         value = similar[0] if len(similar) == 1 else text
     else:
         with suppress(ValueError):

@@ -9,10 +9,11 @@ from functools import cache
 from typing import NamedTuple
 
 from planner.errors import InputError, Source
-from planner.solution.states import _SEPARATORS, _rejoined, _rows
+from planner.solution.states import SEPARATORS, csv_rows, rejoined
 
 _SAMPLE = 200  # rows, by which the separator is chosen
 _COMMENT = re.compile(r"#(\s|$)")  # a cell such as #DIV/0! is none
+_ORDER_IN_A_CELL = re.compile(r'^"?(?=[^\n",;]*>)([^\n",;]*)"?[,;]*$', re.M)
 _MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "*", "-"}
 
 
@@ -33,21 +34,24 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell) is not None
 
 
-def records(source: Source, separators: str = _SEPARATORS) -> list[Record]:
+def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
     """The rows that are neither empty nor comments. Names may hold spaces, so a space separates
     only where nothing else does."""
     if stray := re.search("[\0\ufffd]", source.text):
         raise InputError("this is not UTF-8 text; save it as UTF-8", source.at(stray.start()))
+    if ">" in separators:
+        text = _ORDER_IN_A_CELL.sub(lambda line: line[1].ljust(len(line[0])), source.text)
+        source = Source(source.name, text)
 
     def merit(separator: str) -> tuple[bool, bool, float]:
-        widths = [len(cells) for _, cells in itertools.islice(_rows(source, separator), _SAMPLE)]
+        widths = [len(cells) for _, cells in itertools.islice(csv_rows(source, separator), _SAMPLE)]
         is_used = 2 * sum(width > 1 for width in widths) >= len(widths)
         return is_used, separator != " ", sum(widths)
 
     separator = max(separators, key=merit)
     rows = [
-        Record(offset, _rejoined(cells, separator) if number < _SAMPLE else cells)
-        for number, (offset, cells) in enumerate(_rows(source, separator))
+        Record(offset, rejoined(cells, separator) if number < _SAMPLE else cells)
+        for number, (offset, cells) in enumerate(csv_rows(source, separator))
         if not _COMMENT.match(source.text, offset)
     ]
     if not source.text.isascii() or re.search(r"\.0|\d[eE][-+]\d", source.text):

@@ -13,7 +13,7 @@ from planner.psdd.formats.cells import (
     Record,
     is_missing,
 )
-from planner.solution.states import _BOOLEANS, _folded, _position
+from planner.solution.states import BOOLEANS, folded_name, position_of
 
 MOST_TITLE_ROWS = 100
 
@@ -36,7 +36,7 @@ class Data:
 
 def bit_in(cell: str) -> int | None:
     """Some programs write -1 for a missing value."""
-    return MISSING if is_missing(cell) or cell == "-1" else _BOOLEANS.get(cell.casefold())
+    return MISSING if is_missing(cell) or cell == "-1" else BOOLEANS.get(cell.casefold())
 
 
 def values_in(cells: Sequence[str]) -> list[Value]:
@@ -44,7 +44,7 @@ def values_in(cells: Sequence[str]) -> list[Value]:
     present = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
     with suppress(ValueError):
         return [*sorted({int(cell) for cell in present})]
-    spellings = {_folded(cell): cell.removeprefix("'") for cell in reversed(present)}
+    spellings = {folded_name(cell): cell.removeprefix("'") for cell in reversed(present)}
     return [spellings[key] for key in sorted(spellings)]
 
 
@@ -99,7 +99,7 @@ def encoded(
         cells, positions = [row.cells[place] for row in body], dict[str, int]()
         for cell in dict.fromkeys(cells):
             try:
-                positions[cell] = int(_position(variable, cell))
+                positions[cell] = int(position_of(variable, cell))
             except InputError as error:
                 if not is_missing(cell):
                     raise InputError(

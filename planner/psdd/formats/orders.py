@@ -23,16 +23,18 @@ from planner.psdd.formats.columns import (
     encoded,
     values_in,
 )
-from planner.solution.states import _SEPARATORS, _folded
+from planner.solution.states import SEPARATORS, folded_name
 
-ORDER_SEPARATORS = _SEPARATORS + ">"
+ORDER_SEPARATORS = SEPARATORS + ">"
 
 
 def items_of(source: Source) -> list[Value]:
     """What a file of orders ranks: the cells of the rows, less any title and header."""
     rows = records(source, ORDER_SEPARATORS)
-    uses = Counter(_folded(cell) for row in rows for cell in row.cells if not is_missing(cell))
-    body = list(itertools.dropwhile(lambda row: all(uses[_folded(c)] < 2 for c in row.cells), rows))
+    uses = Counter(folded_name(cell) for row in rows for cell in row.cells if not is_missing(cell))
+    body = list(
+        itertools.dropwhile(lambda row: all(uses[folded_name(c)] < 2 for c in row.cells), rows)
+    )
     body = body or rows[-1:]
     if not (items := values_in([cell for row in body for cell in row.cells])):
         raise InputError(f"{source.name} has no rows")
@@ -47,7 +49,7 @@ def items_of(source: Source) -> list[Value]:
                 source.at(header.offset),
             )
     if len(items) > (longest := max(row.filled for row in body)):
-        rarest = min(map(show, items), key=lambda item: uses[_folded(item)])
+        rarest = min(map(show, items), key=lambda item: uses[folded_name(item)])
         raise InputError(
             f"{source.name} has {len(items)} items, but its orders have at most {longest}; if "
             f"'{rarest}' is no mistake, list the items, as in rankings:a,b,c"
@@ -58,11 +60,13 @@ def items_of(source: Source) -> list[Value]:
 def read_orders(source: Source, rows: Sequence[Record], encoding: Encoding) -> Data:
     """The best comes first. An order that stops early leaves the other places missing."""
     first, count = encoding.variables[0], len(encoding.variables)
-    items = {_folded(show(item)) for item in first.domain.values}
-    body = list(itertools.dropwhile(lambda row: items.isdisjoint(map(_folded, row.cells)), rows))
+    items = {folded_name(show(item)) for item in first.domain.values}
+    body = list(
+        itertools.dropwhile(lambda row: items.isdisjoint(map(folded_name, row.cells)), rows)
+    )
     if not body:
         raise InputError(f"no row names one of the items {first.domain}", source.at(rows[0].offset))
-    if body[1:] and all(items.isdisjoint(map(_folded, row.cells)) for row in body[1:]):
+    if body[1:] and all(items.isdisjoint(map(folded_name, row.cells)) for row in body[1:]):
         return _places(source, body[0], body[1:], encoding)
     body = [Record(offset, cells + [""] * (count - len(cells))) for offset, cells in body]
     check_widths(source, body, count, f"there are {count} items")

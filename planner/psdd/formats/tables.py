@@ -30,7 +30,7 @@ from planner.psdd.formats.columns import (
 )
 from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
 from planner.psdd.formats.routes import is_graph, read_routes
-from planner.solution.states import _SEPARATORS
+from planner.solution.states import SEPARATORS
 
 _MOST_VALUES = 200  # of a column whose type no constraint declares
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -40,7 +40,7 @@ def read_data(source: Source, encoding: Encoding | None, ignored: Sequence[str] 
     """Without an encoding, the file gives the variables. If it has no names, a header gives them."""
     is_ranking = encoding is not None and encoding.is_ranking
     has_edges = encoding is not None and is_graph(encoding)
-    rows = records(source, ORDER_SEPARATORS if is_ranking or has_edges else _SEPARATORS)
+    rows = records(source, ORDER_SEPARATORS if is_ranking or has_edges else SEPARATORS)
     if not rows:
         raise InputError(f"{source.name} has no rows")
     if encoding and (found := by_names(source, rows, encoding)):
