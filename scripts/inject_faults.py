@@ -61,7 +61,7 @@ def full_disk(rng: random.Random) -> str:
 
 def race(_: random.Random) -> str:
     runs = [start(horizon, "--checkpoint-every", 0) for horizon in (HORIZON, HORIZON - 1)]
-    assert list(map(ended, runs)) == [0, 0]
+    assert sorted(map(ended, runs)) in ([0, 0], [0, 2])  # the later may see a checkpoint
     check(HORIZON, HORIZON - 1)
     return "raced"
 

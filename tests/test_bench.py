@@ -211,3 +211,12 @@ def test_a_cluster_survives_the_death_of_a_worker(run, suite):
             run("bench", name, "--scheduler", cluster.scheduler_address, "--json").stdout
         )["rows"]
     assert killed and [row["value"] for row in rows] == [3, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"problem_key"', '"other"'), ('"lower":', '"lower": {}, "x":')]
+)
+def test_damaged_results_are_refused(run, suite, old, new):
+    run("bench", suite(SUITE), "--out", "r")
+    Path("r/results.json").write_text(Path("r/results.json").read_text().replace(old, new))
+    assert "is not the results.json" in run.error("compare", "r", "r")

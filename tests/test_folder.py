@@ -148,3 +148,23 @@ def test_a_newer_solution_is_refused(run):
     path = Path("s/solution.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
     assert "newer planner" in run.error("export", "s", "-o", "p.dot")
+
+
+def test_a_damaged_solution_can_be_replaced(run):
+    run("solve", "machine", "--out", "s")
+    Path("s/solution.json").write_text("")
+    run("solve", "coffee", "--out", "s")
+    assert planner.load_solution("s").summary["model"] == "coffee"
+
+
+def test_export_spares_the_model_file(run):
+    Path("m.txt").write_text(text := run("domains", "machine").stdout)
+    run("solve", "m.txt")
+    assert "is the model itself" in run.error("export", "m.solution", "-o", "m.txt")
+    assert Path("m.txt").read_text() == text
+
+
+def test_odd_places_end_in_a_result_or_a_message(run):
+    Path("loop").symlink_to("loop")
+    assert "loop" in run.error("solve", "machine", "--out", "loop")
+    run("solve", "machine", "--horizon", 3, "--out", "x" * 250, "--checkpoint-every", 0)

@@ -174,3 +174,12 @@ def test_converting_keeps_the_value(extension):
     assert planner.solve(read(WRITERS[extension](model))).summary["value"] == pytest.approx(
         0.5 + 2.5 + 3.5
     )
+
+
+def test_a_question_past_the_horizon_widens_an_inferred_range(run):
+    Path("c.rddl").write_text("""
+        domain c { pvariables { n: {state-fluent, int, default = 0}; go: {action-fluent, bool, default = false}; };
+                   cpfs { n' = n + go; }; reward = n; }
+        instance i { domain = c; max-nondef-actions = 1; horizon = 3; discount = 1.0; }""")
+    assert run.json("infer", "c.rddl", "--query", "n@6", "--do", "go")["distribution"]["6"] == 1
+    assert "leave out --all-states" in run.error("solve", "c.rddl", "--all-states")

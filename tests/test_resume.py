@@ -129,9 +129,13 @@ def test_a_pomdp_keeps_its_bounds_and_closes_them(backend, stored):
 def test_the_command_prefers_the_checkpoint_and_then_removes_it(run):
     unbroken = run.json("solve", "machine", "--horizon", 9, "--out", "whole")
     run("solve", "machine", "--horizon", 2)
-    stopped = planner.solve(planner.load("machine"), horizon=9, observer=stop_at(4))
-    planner.save_solution(stopped, "machine.solution.checkpoint")
-    assert "--resume would go on" in run("solve", "machine", "--horizon", 3).stderr
+    checkpoints = []
+    planner.solve(
+        planner.load("machine"), horizon=9, checkpoint=checkpoints.append, checkpoint_every=0
+    )
+    planner.save_solution(checkpoints[3], "machine.solution.checkpoint")
+    assert "give --resume" in run.error("solve", "machine", "--horizon", 3)
+    assert "does not serve" in run.error("solve", "machine", "--horizon", 3, "--resume")
     resumed = run.json("solve", "machine", "--resume", "--checkpoint-every", 0)
     assert (resumed["resumed_from"], resumed["value"]) == (4, pytest.approx(unbroken["value"]))
     assert sorted(path.name for path in Path().iterdir()) == ["machine.solution", "whole"]
@@ -150,3 +154,20 @@ def test_the_command_prefers_the_checkpoint_and_then_removes_it(run):
 def test_another_problem_is_not_resumed(run, arguments, cause):
     run("solve", "sysadmin", "--set", "n=3", "--horizon", 2, "--out", "s")
     assert cause in run.error("solve", *arguments, "--resume", "--out", "s")
+
+
+def test_a_solution_with_the_name_of_a_checkpoint_is_left_alone(run):
+    run("solve", "machine", "--horizon", 2, "--out", "s.checkpoint")
+    run("solve", "machine", "--horizon", 5, "--out", "s", "--checkpoint-every", 0)
+    assert planner.load_solution("s.checkpoint").summary["horizon"] == 2
+
+
+@pytest.mark.parametrize("option", [{"max_nodes": 8}, {"approx": 0.1}, {}])
+def test_the_stopping_rule_goes_on_where_it_was(option, stored):
+    model, checkpoints = planner.load("sysadmin", n=4), []
+    options = {"backend": "add", "keep_order": True, **option}
+    unbroken = planner.solve(model, checkpoint=checkpoints.append, checkpoint_every=0, **options)
+    for earlier in (checkpoints[-3], checkpoints[-1]):
+        assert_same(
+            planner.solve(model, resume=stored(earlier)), unbroken, earlier.summary["iterations"]
+        )

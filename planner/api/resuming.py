@@ -25,6 +25,8 @@ def inherited(earlier: Solution, options: Mapping[str, Any]) -> Options:
         raise _cannot("it is the result of an optimisation")
     before, now = earlier.summary["options"], Options(**options)
     given = lasting_options(now)
+    if given.get("backend") == earlier.summary["backend"]:
+        del given["backend"]
     for name, value in given.items():
         old = earlier.summary["discount"] if name == "discount" else before.get(name)
         if name not in _RENEWABLE and value != old:
@@ -39,8 +41,8 @@ def check_same_model(earlier: Solution, model: Model, initial: Sequence[Source])
     if dict(model.parameters) != (parameters := earlier.summary["parameters"]):
         settings = " ".join(f"--set {name}={value}" for name, value in parameters.items())
         raise _cannot(f"it has {settings or 'no --set'}")
-    if earlier.graph and not model.observations:
-        raise _cannot("it was run without --fully-observable")
+    if bool(earlier.graph) != bool(model.observations):
+        raise _cannot(f"it was run {'without' if earlier.graph else 'with'} --fully-observable")
     if [s.text for s in initial] != [s.text for s in earlier.initial_sources]:
         raise _cannot("it has another first state than --initial gives")
 
@@ -52,5 +54,5 @@ def _lines(text: str) -> list[str]:
 
 def _cannot(cause: str) -> InputError:
     return InputError(
-        f"cannot resume the earlier run, as {cause}; leave out --resume to start anew"
+        f"cannot resume the earlier run, as {cause}; to start anew, choose another --out"
     )

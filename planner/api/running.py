@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from planner.api.loading import starting
 from planner.api.resuming import lasting_options
 from planner.errors import InputError, ModelWarning
-from planner.formats.reading import read_model
+from planner.formats.reading import for_horizon
 from planner.model.mdp import Model
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.checkpoints import Checkpoints
 from planner.solvers.options import Objective, Options
-from planner.solvers.result import Coverage, Earlier, Result
+from planner.solvers.result import Coverage, Earlier, Result, Status, refuse_to_lose_a_checkpoint
 from planner.solvers.run import run
 
 if TYPE_CHECKING:
@@ -34,23 +34,18 @@ class Run:
     def __init__(self, model: Model, options: Options) -> None:
         self._options, self._objective = options, Objective.of(model, options)
         self._sources = model.initial.joint.sources if model.initial and model.initial.joint else ()
-        # The ranges that were inferred for RDDL's integers may not last for a longer horizon.
-        horizon = self._objective.horizon
-        self._is_outrun = not model.ranges_hold_for_ever and horizon > (model.horizon or math.inf)
+        self._model = for_horizon(model, self._objective.horizon)
+        self._is_outrun = self._model is not model
         if self._is_outrun:
-            longer = read_model(model.source, model.parameters, horizon)
-            model = starting(
-                longer if model.observations else longer.fully_observable(), self._sources
-            )
-        self._model = model
+            self._model = starting(self._model, self._sources)
         self._started = time.perf_counter()
 
     def checkpoints(self, seconds: float, save: Callable[[Solution], None]) -> Checkpoints[Any]:
         def attempt(reached: Callable[[], Any]) -> None:
             try:
                 save(self._solution_of(reached()))
-            except (MemoryError, InputError) as error:
-                cause = error if isinstance(error, InputError) else "it does not fit in memory"
+            except (MemoryError, InputError, OSError) as error:
+                cause = "it does not fit in memory" if isinstance(error, MemoryError) else error
                 warnings.warn(
                     f"the run goes on with no new checkpoint: {cause}", ModelWarning, stacklevel=1
                 )
@@ -68,7 +63,10 @@ class Run:
         if earlier and self._is_met_by(earlier.summary):
             done = earlier.summary["backups" if earlier.graph else "iterations"]
             return replace(earlier, summary={**earlier.summary, "resumed_from": done})
-        earlier = earlier if earlier and self._can_follow(earlier) else None
+        if earlier and not self._can_follow(earlier):
+            if earlier.summary["status"] == Status.CHECKPOINT:
+                refuse_to_lose_a_checkpoint()
+            earlier = None
         if not model.observations:
             before = _as_earlier(earlier) if earlier else None
             return self._solution_of(run(model, options, observer, rule, before, checkpoints))
@@ -130,7 +128,13 @@ class Run:
 def _as_earlier(solution: Solution) -> Earlier | None:
     s = solution.summary
     coverage = Coverage(s["solved_states"], s["solved_state_count"])
-    about = s["horizon"], coverage, s["backend"], s["backend_reason"]
+    about = (
+        s["horizon"],
+        coverage,
+        s["backend"],
+        s["backend_reason"],
+        s["status"] == Status.CHECKPOINT,
+    )
     return solution.foothold and Earlier(solution.foothold, solution.stages, *about)
 
 

@@ -36,7 +36,7 @@ def solve(
     gets the same from time to time. Either can be given back as `resume`, as can a solution whose
     horizon is to grow.
     """
-    if fully_observable or (resume and not resume.graph):
+    if fully_observable:
         model = model.fully_observable()
     sources = psdd_sources(initial) if initial else resume.initial_sources if resume else ()
     settings = resuming.inherited(resume, options) if resume else Options(**options)

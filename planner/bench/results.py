@@ -117,9 +117,17 @@ def read_rows(path: Path) -> list[Row]:
     try:
         found = json.loads(source.text)
         if found["format"] == FORMAT and found["version"] <= VERSION:
-            return [
-                _with_numbers({key: row[key] for key in [*_COLUMNS, *row]}) for row in found["rows"]
-            ]
+            wanted = (
+                *_COLUMNS,
+                "key",
+                "problem_key",
+                "series",
+                "settings",
+                "family",
+                "sweep",
+                "size",
+            )
+            return [_with_numbers({key: row[key] for key in wanted}) for row in found["rows"]]
     except (ValueError, LookupError, TypeError):
         pass
     raise InputError(
@@ -176,4 +184,4 @@ def _range(row: Row, name: str) -> tuple[float, float] | None:
 
 
 def _with_numbers(row: Row) -> Row:
-    return row | {key: float(row[key]) for key in _NUMBERS if isinstance(row[key], str)}
+    return row | {key: float(row[key]) for key in _NUMBERS if row[key] is not None}

@@ -69,6 +69,10 @@ class _Commands(click.Group):
             message, code = f"error: {cause}", LIMIT_REACHED
         except TimeoutError as error:
             message, code = f"error: {error}", LIMIT_REACHED
+        except OSError as error:
+            if not error.filename:
+                raise
+            message, code = f"error: {error.filename}: {error.strerror}", BAD_INPUT
         except KeyboardInterrupt:
             message, code = "interrupted", INTERRUPTED
         click.echo(message, err=True)

@@ -42,6 +42,8 @@ def convert(
         common.note(f"in {' and '.join(map(str, files))}, {meaning}")
     elif horizon is None:
         files = {output: written(subject, output)}
+        if isinstance(subject, Model) and not subject.ranges_hold_for_ever:
+            common.note(f"the integers' ranges were inferred, and hold for {subject.horizon} steps")
     else:
         raise InputError("--horizon is for unrolling a decision process to .uai or .sdimacs")
     for name, path in itertools.product(filter(None, [model_name, instance]), files):

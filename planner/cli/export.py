@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
+from planner.errors import InputError, Source
 
 
 @click.command(short_help="Draw or list a policy or a value function.")
@@ -33,5 +34,9 @@ def export(
     from planner.solution.export import export as write
 
     solution = common.open_solution(folder)
-    common.refuse_overwriting(folder / "model.txt", output)
+    is_text = output.suffix.lower() == ".txt" and output.is_file()
+    if is_text and (
+        output.name == solution.summary["model"] or Source.read(output).text == solution.model_text
+    ):
+        raise InputError(f"{output} is the model itself; choose another name")
     write(solution, output, what, steps_to_go, depth)

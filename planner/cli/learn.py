@@ -1,5 +1,6 @@
 """`planner learn`"""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -39,7 +40,9 @@ def learn(
     from planner.model.network import Network
     from planner.solution.replacing import write_file
 
-    if len(names) not in (2, 3) or smoothing != smoothing:
+    if math.isnan(smoothing):
+        raise InputError("--smoothing must be a number")
+    if len(names) not in (2, 3):
         raise InputError("give a model and a CSV file, as in: planner learn MODEL DATA.csv -o FILE")
     for name in names:
         common.refuse_overwriting(Path(name), output)

@@ -3,38 +3,63 @@
 from pathlib import Path
 
 from planner.cli.common import note
+from planner.errors import InputError
+from planner.model.variables import show
 from planner.solution import folder
 from planner.solution.solution import Solution
 
 
 class Saving:
-    """A checkpoint has its own folder, so a run that dies leaves the earlier solution as it was."""
+    """A checkpoint has its own folder, so a run that dies leaves the earlier solution as it was.
+    Only the run that wrote or resumed it may replace it."""
 
     def __init__(self, out: Path, resumes: bool) -> None:
-        self._out = out
-        self._checkpoint = Path(f"{out}.checkpoint")
-        found = [path for path in (self._checkpoint, out) if folder.is_solution(path)]
-        self._owns_checkpoint = resumes and self._checkpoint in found
-        self.earlier = folder.load(found[0]) if resumes and found else None
-        if resumes and not found:
+        self._out, self._checkpoint = out, folder.checkpoint_of(out)
+        self.earlier = self._left_behind()
+        self._owns_checkpoint = self.earlier is not None
+        if self.earlier and not resumes:
+            raise InputError(
+                f"an unfinished run left {self._checkpoint}; give --resume to go on with it, "
+                "or delete it to start anew"
+            )
+        if resumes and not self.earlier and folder.is_solution(out):
+            self.earlier = folder.load(out)
+        if self.earlier:
+            options = self.earlier.summary.get("options", {})
+            flags = "".join(f" --{k.replace('_', '-')} {show(x)}" for k, x in options.items())
+            which = self._checkpoint if self._owns_checkpoint else out
+            note(
+                f"resuming {which}"
+                + f", which was run with{flags.replace(' true', '')}" * bool(flags)
+            )
+        elif resumes:
             note(f"{out} holds nothing to resume, so this run starts anew")
-        elif self._checkpoint in found and not resumes:
-            note(f"an unfinished run left {self._checkpoint}; --resume would go on with it")
 
     def checkpoint(self, solution: Solution) -> None:
+        if self._checkpoint.exists() and not self._owns_checkpoint:
+            raise InputError(f"{self._checkpoint} is not this run's")
         folder.save(solution, self._checkpoint)
         self._owns_checkpoint = True
 
     def finish(self, solution: Solution) -> tuple[Solution, Path | None]:
         """Gives the solution with its writing time, and where it went."""
         reached_nothing = solution.summary["status"] != "solved" and not solution.has_policy
-        if reached_nothing and (self.earlier or folder.is_solution(self._out)):
+        if reached_nothing and (self._owns_checkpoint or folder.is_solution(self._out)):
             stays = self._checkpoint if self._owns_checkpoint else self._out
             note(f"no backup finished, so the earlier solution in {stays} stays")
             return solution, None
         if self.earlier and not solution.summary["resumed_from"]:
             note("the earlier values do not serve for this horizon, so the run started anew")
         solution = folder.save(solution, self._out)
-        if self._owns_checkpoint and not reached_nothing and folder.is_solution(self._checkpoint):
+        if self._owns_checkpoint:
             folder.remove(self._checkpoint)
         return solution, self._out
+
+    def _left_behind(self) -> Solution | None:
+        try:
+            found = folder.load(self._checkpoint)
+        except InputError:
+            if not folder.is_solution(self._checkpoint):
+                return None
+            raise InputError(f"{self._checkpoint} cannot be read; delete it to go on") from None
+        return found if found.summary["status"] == "checkpoint" else None

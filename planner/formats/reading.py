@@ -131,6 +131,14 @@ def read_model(
         raise InputError(f"{source.name} nests its expressions too deeply") from None
 
 
+def for_horizon(model: Model, horizon: float) -> Model:
+    """The ranges that were inferred for RDDL's integers may not last for a longer horizon."""
+    if model.ranges_hold_for_ever or not model.horizon or horizon <= model.horizon:
+        return model
+    longer = read_model(model.source, model.parameters, horizon)
+    return longer if model.observations else longer.fully_observable()
+
+
 def _read(source: Source, parameters: Mapping[str, str], horizon: float | None) -> Model:
     if _RDDL_START.match(source.text):
         from planner.formats.rddl.reader import read_rddl

@@ -53,6 +53,7 @@ def over_time(
     steps = max(times) + any(map(within.search, texts))
     if policy and actions:
         raise InputError("give either a solution folder or --do, not both")
+    model = model if policy else reading.for_horizon(model, steps)
     return unrolled(
         model,
         policy_choices(model, policy, steps) if policy else given_choices(model, actions, steps),

@@ -1,6 +1,7 @@
 """Write and read solution folders. docs/solution-format.md is the specification."""
 
 import json
+import os
 import time
 import zipfile
 from collections.abc import Sequence
@@ -35,9 +36,17 @@ _DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, RecursionError,
 def check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but an earlier solution."""
     try:
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        if not os.path.lexists(os.path.realpath(folder)) or (
+            folder.is_dir() and not any(folder.iterdir())
+        ):
             return
-        if _manifest(folder)["format"] == FORMAT:
+        names = {path.name for path in folder.iterdir()}
+        is_damaged_one = {_MANIFEST, _SUMMARY, _MODEL} <= names and names & {
+            ARRAYS,
+            FORMULAS,
+            GRAPH,
+        }
+        if is_damaged_one or _manifest(folder)["format"] == FORMAT:
             return
     except _DAMAGE:
         pass
@@ -84,14 +93,19 @@ def remove(folder: Path) -> None:
 
 
 def is_solution(folder: Path) -> bool:
-    return (folder / _MANIFEST).is_file()
+    return os.path.isfile(folder / _MANIFEST)  # noqa: PTH113, as it never raises
+
+
+def checkpoint_of(folder: Path) -> Path:
+    return Path(f"{folder}.checkpoint")
 
 
 def load(folder: Path) -> Solution:
     with locked(folder):
         if not is_solution(folder):
             usual = Path(f"{folder.stem}.solution")
-            hint = f"did you mean {usual}?" if is_solution(usual) else "'planner solve' writes one"
+            near = list(filter(is_solution, [usual, *map(checkpoint_of, (folder, usual))]))
+            hint = f"did you mean {near[0]}?" if near else "'planner solve' writes one"
             raise InputError(f"{folder} is not a solution folder; {hint}")
         try:
             return _solution(folder, _checked_manifest(folder))
@@ -153,9 +167,8 @@ def _foothold(entry: dict[str, Any] | None, diagrams: Sequence[Kept]) -> Foothol
         return None
     ends = {key: diagrams[entry[key]] for key in ("lower", "upper")}
     numbers = {key: float(entry[key]) for key in ("slack", "loss_per_step")}
-    return Foothold(
-        **entry | ends | numbers | {"first_step": list(map(float, entry["first_step"]))}
-    )
+    pairs = {key: list(map(float, entry[key])) for key in ("first_step", "stall")}
+    return Foothold(**entry | ends | numbers | pairs)
 
 
 def _manifest(folder: Path) -> Any:

@@ -25,9 +25,11 @@ def check_writable(folder: Path) -> None:
     """Fail now, and not after a long run, if the folder cannot be replaced."""
     with _draft_of(folder) as (target, draft):
         if Path.cwd().is_relative_to(target):
-            raise InputError(f"cannot replace {folder} while working inside it")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise InputError(f"cannot write {folder}: it is read-only")
+            raise InputError(f"cannot replace {folder} while working inside it; name a new folder")
+        for place, names, _ in os.walk(target):
+            for path in [Path(place), *[Path(place, name) for name in names]]:
+                if not (path.is_symlink() or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                    raise InputError(f"cannot write {folder}, as {path} is protected")
         draft.mkdir()
 
 
@@ -60,7 +62,7 @@ def replacing_folder(folder: Path, own_files: Set[str]) -> Iterator[Path]:
 def remove_folder(folder: Path, own_files: Set[str]) -> None:
     """Files that a user added there stay."""
     with _draft_of(folder) as (target, draft):
-        if all(entry.name in own_files for entry in target.iterdir()):
+        if target.exists() and all(entry.name in own_files for entry in target.iterdir()):
             target.rename(draft)
         for name in own_files:
             (target / name).unlink(missing_ok=True)
@@ -72,7 +74,9 @@ def locked(folder: Path, mode: int = fcntl.LOCK_SH) -> Iterator[bool]:
     with ExitStack() as stack:
         is_held = False
         with suppress(OSError):
-            stack.callback(os.close, descriptor := os.open(folder.resolve().parent, os.O_RDONLY))
+            stack.callback(
+                os.close, descriptor := os.open(Path(os.path.realpath(folder)).parent, os.O_RDONLY)
+            )
             fcntl.flock(descriptor, mode)
             is_held = True
         yield is_held
@@ -82,7 +86,7 @@ def locked(folder: Path, mode: int = fcntl.LOCK_SH) -> Iterator[bool]:
 def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
     """The real destination, and a hidden place beside it that is cleaned up afterwards."""
     try:
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         with locked(target, fcntl.LOCK_EX) as is_alone:
             stem, mark = f".{target.name[:100]}.", uuid.uuid4().hex[:8]

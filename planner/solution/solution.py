@@ -138,9 +138,11 @@ class Solution:
     def _refuse_unsolved(self, points: Points, steps_to_go: int | None) -> None:
         if 0 in (flags := self.are_solved(points, steps_to_go)):
             which = f"the state of row {flags.index(False) + 1}" if len(flags) > 1 else "this state"
-            when = " with this many steps to go" * (self.summary["solved_states"] == "by_step")
+            is_by_step = self.summary["solved_states"] == "by_step"
+            when = " with this many steps to go" * is_by_step
+            advice = "give fewer --steps-to-go, or " * is_by_step + "solve again with --all-states"
             raise InputError(
-                f"the first state cannot reach {which}{when}, so it was not solved; solve again with --all-states"
+                f"the first state cannot reach {which}{when}, so it was not solved; {advice}"
             )
 
     def _leaves(self, diagram: Frozen | FrozenTable, points: Points) -> list[float]:

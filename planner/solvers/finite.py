@@ -243,6 +243,9 @@ def _solved_states(problem: Problem, objective: Objective, options: Options) -> 
             "the sparse backend lists the reachable states, so it needs a first state and no --all-states"
         )
     if error := problem.fault_in(problem.space.one):
+        if not problem.model.ranges_hold_for_ever and ", outside int[" in error.cause:
+            advice = "that range was inferred from the first state, so leave out --all-states"
+            raise InputError(f"{error.cause}; {advice}", error.at)
         raise error
     return None
 

@@ -10,7 +10,7 @@ from planner.solvers.backend import Policy
 from planner.solvers.options import Objective
 
 
-@dataclass(frozen=True)
+@dataclass
 class Iterate:
     objective: Objective
     has_terminals: bool
@@ -21,6 +21,8 @@ class Iterate:
     policy: Policy  # greedy for `before.lower`
     rounding: float  # of this backup alone
     first_step: tuple[float, float] | None  # bounds on V^1, unless this is the first step
+    is_last: bool = False
+    stall: tuple[float, float] = math.inf, 0  # the least error so far, and the steps since
 
     @cached_property
     def drift(self) -> tuple[float, float]:

@@ -81,7 +81,7 @@ class Objective:
                 f"{model.source.name} is not discounted, so it needs a finite horizon: "
                 "give --horizon H, or a --discount below 1"
             )
-        if horizon and MOST_STEPS < horizon < math.inf and not options.time_limit:
+        if horizon and MOST_STEPS < horizon < math.inf and options.time_limit in (None, math.inf):
             raise TooLarge(
                 f"a horizon above {MOST_STEPS:,} needs a --time-limit; or give --horizon inf with a discount"
             )

@@ -9,7 +9,15 @@ from planner.diagrams.algebra import ROUNDING, Enclosure
 from planner.solvers.approximation import Exact
 from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
-from planner.solvers.result import Earlier, Figures, Foothold, Result, Stage, Status
+from planner.solvers.result import (
+    Earlier,
+    Figures,
+    Foothold,
+    Result,
+    Stage,
+    Status,
+    refuse_to_lose_a_checkpoint,
+)
 from planner.solvers.value_iteration import Start
 
 KEPT_VALUE_NODES = 1_000_000
@@ -29,6 +37,8 @@ class Record:
     def start(self, earlier: Earlier | None) -> Start:
         """Where the earlier run stopped, if its values serve."""
         if not (earlier and (known := self._backend.resume(earlier))):
+            if earlier and earlier.is_checkpoint:
+                refuse_to_lose_a_checkpoint()
             return Start(self._backend.start())
         foothold = earlier.foothold
         self.resumed_from, self._approximation.has_merged = foothold.steps, foothold.has_merged
@@ -37,8 +47,8 @@ class Record:
             value = foothold.lower if known.is_thin else known.algebra.keep(known.middle())
             self._stages = [*below, top._replace(value=value, error_bound=known.error())]
             self._nodes_left -= sum(stage.value.size for stage in self._stages if stage.value)
-        low, high = foothold.first_step
-        return Start(known, foothold.steps, (low, high))
+        (low, high), (least, since) = foothold.first_step, foothold.stall
+        return Start(known, foothold.steps, (low, high), (least, since))
 
     def add(self, iterate: Iterate) -> None:
         if 0 < iterate.steps_left < math.inf:
@@ -108,7 +118,9 @@ class Record:
             self._attempt,
             self._approximation.has_merged,
         )
-        return Foothold(ends[0], ends[-1], slack, steps, last.one_step_bounds(), *course)
+        return Foothold(
+            ends[0], ends[-1], slack, steps, last.one_step_bounds(), last.stall, *course
+        )
 
     def _with_stages(
         self, figures: Figures, final: Enclosure[Any], error: float

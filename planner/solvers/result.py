@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from planner.diagrams.algebra import Kept
 from planner.diagrams.frozen import Frozen
@@ -64,6 +64,7 @@ class Foothold(NamedTuple):
     slack: float
     steps: int
     first_step: Sequence[float]  # bounds on the value with one step to go
+    stall: Sequence[float]  # of the stopping rule
     order: Sequence[int]  # of the finite state variables, from the root down
     loss_per_step: float
     attempt: int  # the number of the approximation that was being tried
@@ -79,6 +80,13 @@ class Earlier(NamedTuple):
     coverage: Coverage
     backend: str
     reason: str
+    is_checkpoint: bool  # which a run that starts anew would lose
+
+
+def refuse_to_lose_a_checkpoint() -> NoReturn:
+    raise InputError(
+        "the checkpoint does not serve for this horizon; resume it with its own, or delete it"
+    )
 
 
 @dataclass(frozen=True)

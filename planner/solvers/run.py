@@ -55,7 +55,7 @@ def run(
                 record.add(iterate)
                 if observer:
                     observer(_report(iterate))
-                if iterate.steps_left:
+                if not iterate.is_last:
                     budget.poll()
                     if checkpoints:
                         checkpoints.offer(partial(record.stopped, Status.CHECKPOINT))

@@ -15,15 +15,16 @@ class Start(NamedTuple):
     known: Enclosure[Any]
     steps: int = 0  # that it has behind it
     first_step: tuple[float, float] | None = None
+    stall: tuple[float, float] = math.inf, 0
 
 
 def value_iteration(
     backend: Backend, objective: Objective, approximation: Exact, start: Start
 ) -> Iterator[Iterate]:
     """Back up to the horizon or, if that is infinite, until the proven error is small enough."""
-    known, steps, first_step = start
+    known, steps, first_step, stall = start
     del start  # a table is too large to hold on to
-    convergence = _Convergence(objective, approximation)
+    convergence = _Convergence(objective, approximation, stall)
     while steps < objective.horizon:
         steps += 1
         before, backed_up, policy, rounding = backend.backup(known)
@@ -39,8 +40,14 @@ def value_iteration(
             rounding,
             first_step,
         )
+        iterate.is_last = (
+            convergence.is_reached(iterate)
+            if objective.horizon == math.inf
+            else steps == objective.horizon
+        )
+        iterate.stall = convergence.stall
         yield iterate
-        if objective.horizon == math.inf and convergence.is_reached(iterate):
+        if iterate.is_last:
             return
         first_step = iterate.one_step_bounds()
         backend.tune(before, known, iterate.steps_left)
@@ -49,11 +56,16 @@ def value_iteration(
 class _Convergence:
     """The error shrinks by the discount in each step, until rounding or merging stops it."""
 
-    def __init__(self, objective: Objective, approximation: Exact) -> None:
+    def __init__(
+        self, objective: Objective, approximation: Exact, stall: tuple[float, float]
+    ) -> None:
         self._objective = objective
         self._approximation = approximation
-        self._best = math.inf
-        self._steps_since_best = 0
+        self._best, self._steps_since_best = stall
+
+    @property
+    def stall(self) -> tuple[float, float]:
+        return self._best, self._steps_since_best
 
     def is_reached(self, iterate: Iterate) -> bool:
         outlook = iterate.outlook(iterate.centre())

@@ -8,7 +8,7 @@ from typing import Any
 from planner.diagrams.space import Budget
 from planner.errors import InputError
 from planner.factors.problem import compile_problem
-from planner.formats.reading import read_model
+from planner.formats.reading import for_horizon
 from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.model.expressions import Certain, Const
@@ -55,8 +55,7 @@ def prepared(
     if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
         raise InputError("a fixed plan has a finite length; give --horizon H")
     objective = Objective.of(model, options)
-    if not model.ranges_hold_for_ever and objective.horizon > (model.horizon or math.inf):
-        model = read_model(model.source, model.parameters, objective.horizon)
+    model = for_horizon(model, objective.horizon)
     at, initial = model.source.at(0), model.initial or Initial({})
     if given := StateReader(model.states).partial_state(start):
         draws = {
