@@ -243,3 +243,22 @@ def test_a_published_file_earns_its_value_in_simulation(path):
     summary, outcome = solution.summary, planner.simulate(solution, episodes=2000)
     assert summary["upper"] - summary["lower"] <= summary["tolerance"]
     assert abs(outcome.mean - summary["value"]) <= 4 * outcome.stderr + 1e-9
+
+
+def test_a_discount_near_one_gets_true_bounds():
+    text = """
+        state bad: bool ~ bernoulli(0.5)  state done: bool = false  terminal done
+        observation beep: bool
+        action test { observe beep = bad  reward -1 }
+        action ship { reward if bad then -20 else 10  next done = true }
+        action scrap { next done = true }"""
+    summary = planner.solve(read(text), discount=0.99999).summary
+    assert 3.5 < summary["lower"] <= -1 + 0.99999 * 5 <= summary["upper"] < 4.5
+
+
+def test_where_no_policy_is_legal_none_is_recommended(run):
+    Path("m.txt").write_text("""
+        state s: bool ~ bernoulli(0.5)  observation o: bool  observe o = s'  horizon 2
+        action yes { require s }  action no { require not s }""")
+    assert "risks an illegal action" in run("solve", "m.txt").stdout
+    assert run.json("query", "m.solution")["action"] is None

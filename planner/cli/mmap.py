@@ -1,5 +1,6 @@
 """`planner mmap`"""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ def mmap(
         ("assignment", _shown(found["assignment"])),
         ("log10 value", anytime.span(found["log10_lower"], found["log10_upper"], found["proved"])),
     ]
+    if found["log10_upper"] == -math.inf:
+        rows[0] = ("assignment", "any, as the evidence is impossible")
     if sampled := found["sampled"]:
         ends = sampled["log10_lower"], sampled["log10_upper"]
         rows.append(("by sampling", anytime.sampled_span(*ends, sampled["delta"])))

@@ -92,7 +92,9 @@ def simulate(
         action = " ".join(
             [step.action, *[f"{name}={x:.10g}" for name, x in step.parameters.items()]]
         )
-        click.echo(f"{number:>3}  {' '.join(changes) or '(the same)'}")
+        click.echo(
+            f"{number:>3}  {' '.join(changes) or ('(the same)' if before else '(all false)')}"
+        )
         if step.belief:
             click.echo(f"     believes {'  '.join(belief_words(step.belief))}")
         seen = "".join(f", sees {name}={show(x)}" for name, x in (step.observed or {}).items())

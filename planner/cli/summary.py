@@ -43,10 +43,14 @@ def between(lower: float, upper: float) -> str:
 def _belief_rows(solution: Solution) -> list[tuple[str, str]]:
     s = solution.summary
     earned = "nothing was reached" if s["value"] is None else f"{s['value']:.10g}"
+    if s["upper"] == -math.inf:
+        earned += ", as every policy risks an illegal action, or a reward of -inf"
+    is_wider = s["status"] == "solved" and s["error_bound"] > s["tolerance"]
+    aim = f"tolerance {s['tolerance']:g}" + ", but rounding hides the rest" * is_wider
     return [
         ("policy earns", earned),
         ("optimal value", between(s["lower"], s["upper"])),
-        ("policy loss", f"at most {bound(s['policy_loss_bound'])} (tolerance {s['tolerance']:g})"),
+        ("policy loss", f"at most {bound(s['policy_loss_bound'])} ({aim})"),
         (
             "policy graph",
             f"{counted(s['policy_nodes'], 'node')}; {s['value_nodes']:,} with those for other beliefs",

@@ -78,8 +78,8 @@ class Agent:
 
     @property
     def action(self) -> str | None:
-        """None with no step to go."""
-        return self._names[self.choice] if self.steps_to_go else None
+        """None with no step to go, or with no plan that is sure to stay legal."""
+        return self._names[self.choice] if self.steps_to_go and self.value > -math.inf else None
 
     @property
     def value(self) -> float:

@@ -23,6 +23,7 @@ NEARLY_EQUAL = 128 * ROUNDING
 """Beliefs that differ by this share in each state are one."""
 
 _FIXED_ROUNDINGS = 512  # in a backup, whatever its size; these cover `NEARLY_EQUAL`
+_MOST_ITERATIONS = 30_000  # for a first bound; a discount of 0.999 needs nearly as many
 _SHARE_OF_TOLERANCE = 1e-3  # that an iteration may leave
 
 
@@ -106,7 +107,7 @@ class Engine(ABC, Generic[F, B]):
         """Some of those that are better in no state, if it pays to look for them."""
         return []
 
-    def is_unwieldy(self, f: F, iterations: int) -> bool:
+    def is_unwieldy(self, f: F) -> bool:
         """Whether an iteration had better stop here than go on to its limit."""
         return False
 
@@ -150,10 +151,13 @@ class Engine(ABC, Generic[F, B]):
     def ceilings(self, steps: float) -> list[F]:
         return self._ceilings[0 if steps == math.inf else int(steps) - 1]
 
+    @property
+    def settled_distance(self) -> float:
+        return max(_SHARE_OF_TOLERANCE * self.objective.tolerance, self.slack / 8)
+
     def is_settled(self, change: float) -> bool:
         """Whether an iteration that moved this far is near enough to its limit."""
-        distance = change * self.discount / (1 - self.discount)
-        return not distance > max(_SHARE_OF_TOLERANCE * self.objective.tolerance, self.slack / 8)
+        return not change * self.discount / (1 - self.discount) > self.settled_distance
 
     def informed(self, ceilings: list[F]) -> list[F]:
         """The ceilings for one more step: as if the next state were seen."""
@@ -204,7 +208,7 @@ class Engine(ABC, Generic[F, B]):
 
     def _limit(self, step: Callable[[F], F], f: F) -> tuple[F, bool]:
         iterations = 0
-        while not self.is_unwieldy(f, iterations := iterations + 1):
+        while not self.is_unwieldy(f) and (iterations := iterations + 1) <= _MOST_ITERATIONS:
             self.budget.poll()
             before, f = f, step(f)
             if self.is_settled(self.change(before, f)):

@@ -17,6 +17,8 @@ Vector: TypeAlias = NDArray[np.float64]
 LEAST_CHANCE = 1e-200
 """A possible state keeps this much, as underflow must not make an illegal action look legal."""
 
+_NEARLY_ONE = 0.999
+
 NOT_SOLVED = (
     "this belief holds a state that the first belief cannot reach in time, so it was not solved; "
     "solve again with --all-states"
@@ -109,3 +111,13 @@ class FiniteEngine(Engine[F, B]):
 
     @abstractmethod
     def shifted(self, f: F, amount: float) -> F: ...
+
+    def stationary_ceilings(self) -> list[F]:
+        """Where episodes end, an iteration from 0 settles long before one from above."""
+        if self.discount > _NEARLY_ONE:
+            best, is_settled = self._limit(
+                lambda f: self.maximum(self.informed([f])), self.constant(0)
+            )
+            if is_settled:
+                return self.informed([self.shifted(best, self.settled_distance)])
+        return super().stationary_ceilings()

@@ -37,6 +37,7 @@ _ON_COLUMNS: dict[str, Callable[[Any, Any], Any]] = {
     **{name: OPERATORS[name].function for name in ("==", "!=", "<", "<=", ">", ">=")},
 }
 _GRID = 64  # points at which the height of a density is measured
+_ROWS_AT_A_TIME = 1000
 
 
 class Episodes:
@@ -145,6 +146,8 @@ class Episodes:
                 return reduce(_ON_COLUMNS[name], operands)
             if name in ("not", "neg"):
                 return ~operands[0] if name == "not" else -operands[0]
+            if name == "/" and not self._is_exact:
+                return np.where(operands[1] == 0, 0.0, np.divide(*operands))
             if name == "*":
                 return reduce(lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), operands)
             return np.frompyfunc(partial(self._one, name), len(operands), 1)(*operands).astype(
@@ -170,21 +173,23 @@ class Episodes:
         rough = {
             v: c.astype(float) if c.dtype == object and v.domain.kind is not Kind.NAMED else c
             for v, c in self.columns.items()
+            if v in e.reads
         }
 
-        def height(points: Column) -> Column:
-            return Episodes(self._count, self._rng, False, rough | {e.outcome: points}).of(
-                e.density
-            )
+        def at(rows: Column, shares: Column) -> tuple[Column, Column]:
+            """The points that lie this far through their ranges, and the density there."""
+            points = low[rows] + (high - low)[rows] * shares
+            columns = {v: c[rows] for v, c in rough.items()} | {e.outcome: points}
+            return points, Episodes(len(rows), self._rng, False, columns).of(e.density)
 
-        ceiling = 1.5 * np.max(
-            [height(low + (high - low) * (i + 0.5) / _GRID) for i in range(_GRID)], axis=0
-        )
-        result, is_open = low.copy(), (ceiling > 0) & (low < high)
-        while is_open.any():
-            points = low + (high - low) * self._rng.random(self._count)
-            is_taken = is_open & (self._rng.random(self._count) * ceiling < height(points))
-            result[is_taken], is_open = points[is_taken], is_open & ~is_taken
+        ceiling, grid = np.empty(self._count), (np.arange(_GRID) + 0.5) / _GRID
+        for rows in np.array_split(np.arange(self._count), 1 + self._count // _ROWS_AT_A_TIME):
+            heights = at(np.repeat(rows, _GRID), np.tile(grid, len(rows)))[1]
+            ceiling[rows] = 1.5 * heights.reshape(len(rows), _GRID).max(axis=1)
+        result, rows = low.copy(), np.flatnonzero((ceiling > 0) & (low < high))
+        while len(rows):
+            result[rows], heights = at(rows, self._rng.random(len(rows)))
+            rows = rows[self._rng.random(len(rows)) * ceiling[rows] >= heights]
         return np.array(list(map(Fraction, result)), object)
 
     def _plain(self, value: Value) -> Any:

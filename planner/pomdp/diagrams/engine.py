@@ -114,7 +114,7 @@ class DiagramEngine(FiniteEngine[Any, Add]):
             if p.action == by.action and p.signals and difference(by.alpha, p.alpha)[0] >= 0
         ]
 
-    def is_unwieldy(self, f: Any, iterations: int) -> bool:
+    def is_unwieldy(self, f: Any) -> bool:
         return self.algebra.size(f) > _MOST_NODES_ITERATED
 
     def new_shelf(self, block: int, steps: float) -> DiagramShelf:

@@ -106,7 +106,7 @@ class RealEngine(Engine[Xadd, Belief]):
             return []
         return [p for p in plans if p.signals and p.alpha.exceeds(by.alpha).same_as(0)]
 
-    def is_unwieldy(self, f: Xadd, iterations: int) -> bool:
+    def is_unwieldy(self, f: Xadd) -> bool:
         degrees = [sum(term[3::2]) for p in f.leaves() if not isinstance(p, float) for term in p]
         return f.size() > _MOST_NODES_ITERATED or max(degrees, default=0) > _MOST_DEGREE_ITERATED
 
