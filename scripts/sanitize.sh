@@ -24,7 +24,7 @@ if [ $# = 0 ]; then
   set -- tests/test_{add,aadd,backends,calculus,extremes,reachability,resume,mmap,ssat,inference}.py \
     tests/test_random_{models,hybrid,pomdps}.py
 fi
-# Python frees little at its exit. The thread sanitizer needs fixed addresses.
-ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 setarch -R \
+# Python frees little at its exit. The thread sanitizer needs fixed addresses, and cannot follow HiGHS.
+ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 setarch -R \
   env LD_PRELOAD="$(c++ -print-file-name=$runtime) $(c++ -print-file-name=libstdc++.so)" \
   "$(python -c 'import sys; print(sys.executable)')" -m pytest --capture=sys "$@"
