@@ -79,8 +79,10 @@ class DenseRounding:
         self.floor = tie_floor(problem)
         self._values = values
         self._operations = operation_counts(problem)
-        self._shared_size = _largest_sum(problem.shared_reward)
-        self._own_size = max(_largest_sum(action.reward) for action in problem.actions)
+        self._shared_size = _largest_sum(problem.shared_reward, problem.space.care)
+        self._own_size = max(
+            _largest_sum(action.reward, problem.space.care) for action in problem.actions
+        )
         self._action_count = len(problem.actions)
 
     def of(self, old: F, new: F, is_mean: bool = False) -> float:
@@ -92,8 +94,8 @@ class DenseRounding:
         return ROUNDING * arithmetic + TIE * max(candidate, self.floor)
 
 
-def _largest_sum(terms: Sequence[Add]) -> float:
-    return sum(max(map(abs, finite_range(term))) for term in terms)
+def _largest_sum(terms: Sequence[Add], solved: Add) -> float:
+    return sum(max(map(abs, finite_range(term.restrict(solved)))) for term in terms)
 
 
 def operation_count(space: Space, step: Step, widths: dict[Add, int] | None = None) -> int:
