@@ -60,7 +60,7 @@ def test_approx_keeps_its_promise(kind, seed, merges_early, backend, monkeypatch
     assert solution.summary["error_bound"] <= fraction * scale + 1e-11
 
 
-@pytest.mark.parametrize("seed", range(300, 312))
+@pytest.mark.parametrize("seed", [*range(300, 312), 17906])
 def test_approx_step_reports_true_bounds(kind, seed, backend):
     text, mdp = GENERATORS[kind](seed)
     horizon = [6, 6, math.inf][seed % 3]

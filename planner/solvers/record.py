@@ -140,10 +140,11 @@ class Record:
     def _figures(self, final: Enclosure[Any], below: float, above: float) -> Figures:
         """V* lies between `final.lower + below` and `final.upper + above`."""
         rounding, last = 4 * ROUNDING * final.magnitude(), self.last
-        figures = Figures(error_bound=final.error() + rounding, policy_loss_bound=0.0)
+        # Where every value is minus infinity, the two ends can cross.
+        figures = Figures(error_bound=max(0.0, final.error()) + rounding, policy_loss_bound=0.0)
         if last:
             nudges = self._backend.loss_per_step * last.objective.weight_of(last.objective.horizon)
-            loss = last.policy_loss() + nudges + rounding
+            loss = max(0.0, last.policy_loss()) + nudges + rounding
             figures = replace(figures, policy_loss_bound=loss, iterations=last.steps)
         if not (means := self._backend.first_state(final)):
             return figures
