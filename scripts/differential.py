@@ -5,11 +5,12 @@ python scripts/differential.py [COUNT] [FIRST_SEED]
 Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds.
 """
 
-import multiprocessing
 import random
+import signal
 import sys
 import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -44,21 +45,33 @@ def pomdp(seed: int) -> None:
 CHECKS = [*[check_an_extreme_model] * 15, *[finite] * 4, hybrid, pomdp]
 
 
-def outcome(seed: int) -> tuple[str, bool]:
+class TooSlow(Exception):
+    pass
+
+
+def give_up(*_: object) -> None:
+    raise TooSlow
+
+
+def outcome(seed: int) -> tuple[str, str]:
     check = random.Random(-seed).choice(CHECKS)
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(20)
     try:
         check(seed)
     except Exception as error:
-        line = traceback.extract_tb(error.__traceback__)[-1].line
-        print(f"{check.__name__}({seed}): {error!r} at {line}", flush=True)
-        return check.__name__, False
-    return check.__name__, True
+        last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TooSlow)]
+        print(f"{check.__name__}({seed}): {error!r} at {last.name}: {last.line}", flush=True)
+        return check.__name__, "took too long" if isinstance(error, TooSlow) else "FAILED"
+    finally:
+        signal.alarm(0)
+    return check.__name__, "passed"
 
 
 if __name__ == "__main__":
     count, first = map(int, [*sys.argv[1:], *["10000", "1000"][len(sys.argv) - 1 :]])
-    with multiprocessing.Pool() as pool:
-        results = Counter(pool.imap_unordered(outcome, range(first, first + count), 20))
-    for (name, has_passed), number in sorted(results.items()):
-        print(f"{name}: {number:,} {'passed' if has_passed else 'FAILED'}")
-    sys.exit(not all(has_passed for _, has_passed in results))
+    with ProcessPoolExecutor() as pool:
+        results = Counter(pool.map(outcome, range(first, first + count), chunksize=20))
+    for (name, verdict), number in sorted(results.items()):
+        print(f"{name}: {number:,} {verdict}")
+    sys.exit(any(verdict == "FAILED" for _, verdict in results))

@@ -262,3 +262,13 @@ def test_where_no_policy_is_legal_none_is_recommended(run):
         action yes { require s }  action no { require not s }""")
     assert "risks an illegal action" in run("solve", "m.txt").stdout
     assert run.json("query", "m.solution")["action"] is None
+
+
+@pytest.mark.parametrize("horizon", [3, float("inf")])
+def test_an_action_that_is_never_legal_changes_nothing(horizon):
+    text = planner.load("tiger").source.text + "action sleep { require false }"
+    with_it, without = (
+        planner.solve(m, horizon=horizon, tolerance=1e-4)
+        for m in (read(text), planner.load("tiger"))
+    )
+    assert with_it.summary["value"] == pytest.approx(without.summary["value"], abs=1e-4)

@@ -46,9 +46,10 @@ std::vector<double> Chain::forward(std::vector<double> x, size_t count, size_t f
     y.assign(layer.width * count, 0);
     for (size_t row = 0; row < layer.height(); ++row) {
       const uint32_t begin = layer.starts[row], end = layer.starts[row + 1];
-      if (count > 1) {
+      if (count != 1) {
         for (uint32_t e = begin; e < end; ++e)
-          add_scaled(&y[layer.columns[e] * count], &x[row * count], layer.weights[e], count);
+          add_scaled(y.data() + layer.columns[e] * count, x.data() + row * count, layer.weights[e],
+                     count);
       } else if (const double mass = x[row]; mass != 0) {
         for (uint32_t e = begin; e < end; ++e) y[layer.columns[e]] += layer.weights[e] * mass;
       }
@@ -64,9 +65,10 @@ std::vector<double> Chain::backward(std::vector<double> y, size_t count) const {
     x.assign(layer.height() * count, 0);
     for (size_t row = 0; row < layer.height(); ++row) {
       const uint32_t begin = layer.starts[row], end = layer.starts[row + 1];
-      if (count > 1) {
+      if (count != 1) {
         for (uint32_t e = begin; e < end; ++e)
-          add_scaled(&x[row * count], &y[layer.columns[e] * count], layer.weights[e], count);
+          add_scaled(x.data() + row * count, y.data() + layer.columns[e] * count, layer.weights[e],
+                     count);
       } else {
         double sum = 0;
         for (uint32_t e = begin; e < end; ++e) sum += layer.weights[e] * y[layer.columns[e]];
