@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -168,3 +169,9 @@ def test_a_stopped_search_gives_a_plan_and_bounds_and_its_trace(run):
 )
 def test_bad_questions(run, arguments, message):
     assert message in run.error("plan", *arguments)
+
+
+def test_the_ticks_of_a_trace_are_typeset(run):
+    run("plan", "sand_castle", "--horizon", 12, "--trace", "t.svg")
+    assert not re.search(r">[^<]*mathdefault[^<]*</text>", Path("t.svg").read_text())
+    assert "seconds" in Path("t.svg").read_text()

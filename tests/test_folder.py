@@ -168,3 +168,17 @@ def test_odd_places_end_in_a_result_or_a_message(run):
     Path("loop").symlink_to("loop")
     assert "loop" in run.error("solve", "machine", "--out", "loop")
     run("solve", "machine", "--horizon", 3, "--out", "x" * 250, "--checkpoint-every", 0)
+
+
+def test_the_folders_of_format_1_open(run):
+    """They are kept as that version wrote them. Each value is a closed form, or published."""
+    stored = Path(__file__).parent / "stored" / "1"
+    for name in ("add", "aadd", "table"):
+        solution = planner.load_solution(stored / name)
+        assert solution.value(STATE, 2) == pytest.approx(2 + 0.9 * 1.6 * 1.7)
+    assert planner.load_solution(stored / "xadd").value(
+        {"charge": 5, "price": "mid"}
+    ) == pytest.approx(2 * 3 + 3 * 3.6)
+    assert planner.agent(planner.load_solution(stored / "graph")).value == pytest.approx(2.3098)
+    for folder in stored.iterdir():
+        assert run.json("simulate", folder, "--episodes", 3)["episodes"] == 3

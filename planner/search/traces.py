@@ -20,7 +20,7 @@ def written_trace(trace: Sequence[Point], seconds: float, label: str, kind: str)
     from planner.solution.plots import STYLE
 
     points = [*trace, *[last._replace(seconds=seconds) for last in trace[-1:]]]
-    with mpl.rc_context(STYLE):
+    with mpl.rc_context(STYLE | {"text.parse_math": True}):  # for the ticks; no user text is here
         figure = Figure(figsize=(6, 3.6), layout="constrained")
         axes = figure.subplots()
         for place, name in enumerate(Point._fields[1:], start=1):
