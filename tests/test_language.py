@@ -1,4 +1,4 @@
-"""Each construct of the language, against a value worked out by hand."""
+"""Each construct of the language, against a closed form."""
 
 import math
 
