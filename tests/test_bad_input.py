@@ -142,3 +142,10 @@ def test_a_file_as_windows_saves_it_reads_the_same(run, text):
     body = text.replace("action", "ACTION").replace("\n", " \r\n\r\n").encode()
     Path("m.txt").write_bytes(b"\xef\xbb\xbf" + comment.encode() + b"\xe9\r\n" + body)
     assert run.json("solve", "m.txt", "--horizon", 2)["max"] == pytest.approx(1.9)
+
+
+def test_a_draw_with_no_valid_branch_is_refused(run):
+    Path("m.txt").write_text(
+        "state w: bool  action a  let d ~ if w then uniform(3.5, 1) else 1 / 0"
+    )
+    assert "m.txt:1:" in run.error("check", "m.txt")

@@ -214,7 +214,12 @@ def test_a_cluster_survives_the_death_of_a_worker(run, suite):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [('"problem_key"', '"other"'), ('"lower":', '"lower": {}, "x":')]
+    ("old", "new"),
+    [
+        ('"problem_key"', '"other"'),
+        ('"lower":', '"lower": {}, "x":'),
+        ('"seconds":', '"seconds": 0, "x":'),
+    ],
 )
 def test_damaged_results_are_refused(run, suite, old, new):
     run("bench", suite(SUITE), "--out", "r")

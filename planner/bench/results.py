@@ -184,4 +184,7 @@ def _range(row: Row, name: str) -> tuple[float, float] | None:
 
 
 def _with_numbers(row: Row) -> Row:
-    return row | {key: float(row[key]) for key in _NUMBERS if row[key] is not None}
+    row = row | {key: float(row[key]) for key in _NUMBERS if row[key] is not None}
+    if row["status"] == "solved" and not 0 < row["seconds"] < math.inf:
+        raise ValueError("a run takes time")
+    return row

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from planner.errors import listing
+from planner.errors import InputError, listing
 from planner.formats.language import expressions, real_draws
 from planner.formats.language.checks import common_kind, plain_arguments
 from planner.formats.language.expressions import (
@@ -50,6 +50,8 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
     if distribution.kind is Kind.REAL and _is_continuous(distribution):
         return Real()
 
+    faults: list[Undefined] = []
+
     def values(e: Expr) -> Iterator[Value]:
         match e:
             case Const(value):
@@ -70,11 +72,14 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
                 for branch in e.branches():
                     yield from values(branch)
             case Undefined():
-                pass
+                faults.append(e)
             case _:
                 raise scope.error("this draw needs a type, as in let d: int[0, 9] ~ ...", node)
 
-    found = list(dict.fromkeys(values(distribution)))
+    if not (found := list(dict.fromkeys(values(distribution)))):
+        if faults:
+            raise InputError(faults[0].cause, faults[0].at)
+        raise scope.error("this draw needs a type, as in let d: real ~ ...", node)
     if distribution.kind is Kind.NAMED:
         return Finite(tuple(found))
     return Finite(tuple(sorted(map(int if distribution.kind is Kind.INT else float, found))))
