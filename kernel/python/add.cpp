@@ -70,11 +70,8 @@ void bind_store(nb::module_& module) {
       .def("thaw",
            [](Store& store, ArrayIn<int32_t> tests, ArrayIn<int32_t> children,
               ArrayIn<double> leaves, const std::vector<uint32_t>& variables) {
-             const auto copy = [](auto array) {
-               return std::vector(array.data(), array.data() + array.size());
-             };
              return run(store, [&](Store& s) {
-               return thaw(s, {copy(tests), copy(children), copy(leaves)}, variables);
+               return thaw(s, {copied(tests), copied(children), copied(leaves)}, variables);
              });
            })
       .def("reorder",

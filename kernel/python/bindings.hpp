@@ -26,6 +26,11 @@ auto view(const Array& array) {
   return std::span(array.data(), array.size());
 }
 
+template <class Array>
+auto copied(const Array& array) {
+  return std::vector(array.data(), array.data() + array.size());
+}
+
 inline std::vector<Outcome> outcomes_of(const std::vector<std::pair<uint32_t, double>>& pairs) {
   std::vector<Outcome> outcomes;
   for (auto [value, probability] : pairs) outcomes.push_back({value, probability});

@@ -26,11 +26,6 @@ auto sized(const Array& array, size_t size) {
   return view(array);
 }
 
-template <class Array>
-auto copied(const Array& array) {
-  return std::vector(array.data(), array.data() + array.size());
-}
-
 std::vector<double> outcomes(const Passage& passage, const Reals& belief) {
   return passage.outcomes(sized(belief, passage.source_count()));
 }

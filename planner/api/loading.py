@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from planner.errors import InputError, Source
 from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
@@ -12,9 +11,6 @@ from planner.model.program import Program
 from planner.model.variables import Value, show
 from planner.solution import folder
 from planner.solution.solution import Solution
-
-if TYPE_CHECKING:
-    pass
 
 
 def load(

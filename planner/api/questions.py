@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from planner.errors import Source
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.variables import Value, show
 from planner.solvers.run import limited
-
-if TYPE_CHECKING:
-    pass
 
 
 def infer(

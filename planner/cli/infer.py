@@ -151,7 +151,7 @@ def _write(
 
 
 def _lines(inquiry: "Inquiry", answer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    from planner.model.variables import show
+    from planner.model.variables import show, show_assignment
 
     def figure(*path: str) -> str:
         value, error = answer, answer.get("stderr")
@@ -197,7 +197,4 @@ def _lines(inquiry: "Inquiry", answer: Mapping[str, Any]) -> Iterator[tuple[str,
     for number, sample in enumerate(
         answer["samples"] if inquiry.drawn and "samples" in answer else [], start=1
     ):
-        yield (
-            f"sample {number}",
-            " ".join(f"{name}={show(value)}" for name, value in sample.items()),
-        )
+        yield f"sample {number}", show_assignment(sample)

@@ -1,7 +1,7 @@
 """`planner mmap`"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,7 @@ def mmap(
     from planner.formats import reading
     from planner.inference import opening
     from planner.inference.questions import Question
+    from planner.model.variables import show_assignment
     from planner.search import answers
 
     if not (query or query_file):
@@ -67,7 +68,7 @@ def mmap(
         answer = answers.marginal_map(inquiry, watcher=watcher, **options)
     found = answer.document
     rows = [
-        ("assignment", _shown(found["assignment"])),
+        ("assignment", show_assignment(found["assignment"])),
         ("log10 value", anytime.span(found["log10_lower"], found["log10_upper"], found["proved"])),
     ]
     if found["log10_upper"] == -math.inf:
@@ -76,12 +77,6 @@ def mmap(
         ends = sampled["log10_lower"], sampled["log10_upper"]
         rows.append(("by sampling", anytime.sampled_span(*ends, sampled["delta"])))
         if sampled["assignment"] != found["assignment"]:
-            rows.append(("its assignment", _shown(sampled["assignment"])))
+            rows.append(("its assignment", show_assignment(sampled["assignment"])))
     heading = f"{network.source.name}, {common.counted(len(inquiry.query), 'query variable')}"
     anytime.report(answer, heading, rows, _LABEL, traces, as_json)
-
-
-def _shown(assignment: Mapping[str, Any]) -> str:
-    from planner.model.variables import show
-
-    return " ".join(f"{name}={show(value)}" for name, value in assignment.items())

@@ -1,6 +1,6 @@
 """What the commands of `planner psdd` share."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,6 @@ from planner.cli import common
 from planner.errors import InputError, listing
 
 if TYPE_CHECKING:
-    from planner.model.variables import Value
     from planner.psdd.formats.columns import Data
 
 file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
@@ -51,9 +50,3 @@ def write_with_vtree(
 def note_unused(data: "Data", ignored: Collection[str] = ()) -> None:
     if unused := [name for name in data.unused if name not in ignored]:
         common.note(f"these columns of {data.source.name} are no variables: {listing(unused)}")
-
-
-def spelled(assignment: Mapping[str, "Value"]) -> str:
-    from planner.model.variables import show
-
-    return " ".join(f"{name}={show(value)}" for name, value in assignment.items())

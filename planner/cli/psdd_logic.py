@@ -31,6 +31,7 @@ def count(
       planner psdd count paths:4x4
       planner psdd count courses --minimize -o courses.sdd
     """
+    from planner.model.variables import show_assignment
     from planner.psdd import logic, opening
     from planner.psdd.constraints import Constraint
     from planner.psdd.formats.lines import names_text
@@ -67,7 +68,7 @@ def count(
         ("variables", f"{len(constraint.encoding.variables):,}"),
         ("models", f"{circuit.models:,}"),
     ]
-    rows += [("such as", psdd_common.spelled(example))] if example else []
+    rows += [("such as", show_assignment(example))] if example else []
     rows += [("written to", f"{output} and {output.with_suffix('.vtree')}")] if output else []
     common.print_rows("Satisfiable" if example else "Unsatisfiable", rows)
 
@@ -83,6 +84,7 @@ def equivalent(names: Sequence[str], settings: Sequence[str], as_json: bool) -> 
     Example:
       planner psdd equivalent courses courses.psdd
     """
+    from planner.model.variables import show_assignment
     from planner.psdd import logic, opening
 
     first, second = opening.open_parts(names, dict(common.pairs(settings)))
@@ -100,7 +102,7 @@ def equivalent(names: Sequence[str], settings: Sequence[str], as_json: bool) -> 
         rows = [
             (
                 f"only {name}",
-                f"{common.counted(models, 'model')}, such as {psdd_common.spelled(example)}",
+                f"{common.counted(models, 'model')}, such as {show_assignment(example)}",
             )
             for name, (models, example) in zip(names, differences.values(), strict=True)
             if example

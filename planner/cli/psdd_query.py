@@ -114,6 +114,8 @@ def query(
 
 
 def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list[tuple[str, str]]:
+    from planner.model.variables import show_assignment
+
     rows = [
         (
             "allowed",
@@ -140,7 +142,7 @@ def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list
         rows.append((f"P({', '.join(event)}{condition})", f"{r['probability']:.6g}"))
     if "most_likely" in r:
         chance = f"probability {r['most_likely_probability']:.6g}"
-        rows.append(("most likely", f"{psdd_common.spelled(r['most_likely'])} ({chance})"))
+        rows.append(("most likely", f"{show_assignment(r['most_likely'])} ({chance})"))
     for name, chances in r.get("marginals", {}).items():
         rows.append((name, "  ".join(f"{value} {chance:.6g}" for value, chance in chances.items())))
     return rows

@@ -97,11 +97,7 @@ def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
 
 def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
     """The state variables among these, and those that their draws read, directly or not."""
-    found, waiting = set(variables), list(variables)
-    while waiting:
-        if stated := model.dynamics.get(waiting.pop()):
-            waiting += stated.expression.reads - found
-            found |= stated.expression.reads
+    found = model.behind(variables)
     return {v for v in found if v not in model.dynamics and v not in model.action_variables}
 
 

@@ -58,6 +58,11 @@ class Problem:
         draws = reversed(list(self.model.initial.draws))
         return math.prod(map(self.start.network.possible, draws), start=nonzero(self.start.weight))
 
+    def count(self, states: Add) -> float:
+        """How many states a set holds. Infinite from 2^40, where the logarithm is too coarse."""
+        bits = math.log2(self.model.state_count) + states.log_share()
+        return round(2**bits) if bits < 40 else math.inf
+
     def on_relevant(self, states: Add) -> Add:
         others = set(self.model.states) - set(self.states)
         return states.max_out([self.space.numbers[variable] for variable in others])

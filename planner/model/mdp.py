@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
@@ -177,16 +177,20 @@ class Model:
     def without_goal(self) -> "Model":
         return replace(self, reward=self.goal.rest, goal=None) if self.goal else self
 
+    def behind(self, variables: Set[Variable]) -> set[Variable]:
+        """These, and the variables that their draws read, directly or not."""
+        found, waiting = set(variables), list(variables)
+        while waiting:
+            if stated := self.dynamics.get(waiting.pop()):
+                waiting += stated.expression.reads - found
+                found |= stated.expression.reads
+        return found
+
     def fully_observable(self) -> "Model":
         """The same process with its state in view, less the draws that served only to observe."""
         if not self.observations:
             return self
-        needed = {state.primed for state in self.states} | self.reward.expression.reads
-        waiting = list(needed)
-        while waiting:
-            if stated := self.dynamics.get(waiting.pop()):
-                waiting += stated.expression.reads - needed
-                needed |= stated.expression.reads
+        needed = self.behind({state.primed for state in self.states} | self.reward.expression.reads)
         dynamics = {v: stated for v, stated in self.dynamics.items() if v in needed}
         return replace(self, dynamics=dynamics, observations=())
 

@@ -1,7 +1,7 @@
 """Variables, and the values that they take."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -44,6 +44,10 @@ def kind_of(value: Value) -> Kind:
 def show(value: Value) -> str:
     """A value as users write it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def show_assignment(values: Mapping[str, Value]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in values.items())
 
 
 def exact(number: float) -> Number:

@@ -14,7 +14,7 @@ from planner.pomdp.diagrams.engine import DiagramEngine
 from planner.pomdp.engine import Engine
 from planner.pomdp.listed.engine import ListedEngine
 from planner.pomdp.listed.process import Process, list_states
-from planner.pomdp.scope import compile_pomdp, count_of, solved_steps
+from planner.pomdp.scope import compile_pomdp, solved_steps
 from planner.solution.graph import Listing
 from planner.solvers.options import Objective, Options
 
@@ -57,7 +57,7 @@ def choose_engine(
     steps = solved_steps(problem, objective.horizon, wants_reach and not options.all_states)
     if named in ("table", "sparse"):
         return Choice(_listed(named, problem, objective, steps, math.inf), "as asked")
-    if named is None and count_of(problem, nonzero(steps)) <= _MOST_STATES_LISTED:
+    if named is None and problem.count(nonzero(steps)) <= _MOST_STATES_LISTED:
         with suppress(OutOfWork, MemoryError):
             name = "table" if options.all_states else "sparse"
             engine = _listed(name, problem, objective, steps, _MOST_ENTRIES_LISTED)

@@ -31,9 +31,3 @@ def solved_steps(problem: Problem, horizon: float, is_reachable_only: bool) -> A
     for depth in range(reach.depth + 1):
         steps = steps.maximum(reach.within(depth) * (horizon - depth))
     return steps
-
-
-def count_of(problem: Problem, states: Add) -> float:
-    """How many states a set holds."""
-    bits = math.log2(problem.model.state_count) + states.log_share()
-    return round(2**bits) if bits < 40 else math.inf

@@ -36,17 +36,12 @@ _DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, RecursionError,
 def check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but an earlier solution."""
     try:
-        if not os.path.lexists(os.path.realpath(folder)) or (
-            folder.is_dir() and not any(folder.iterdir())
-        ):
+        if not os.path.lexists(os.path.realpath(folder)):
             return
         names = {path.name for path in folder.iterdir()}
-        is_damaged_one = {_MANIFEST, _SUMMARY, _MODEL} <= names and names & {
-            ARRAYS,
-            FORMULAS,
-            GRAPH,
-        }
-        if is_damaged_one or _manifest(folder)["format"] == FORMAT:
+        has_diagrams = bool(names & {ARRAYS, FORMULAS, GRAPH})
+        has_our_files = has_diagrams and {_MANIFEST, _SUMMARY, _MODEL} <= names  # even if damaged
+        if not names or has_our_files or _manifest(folder)["format"] == FORMAT:
             return
     except _DAMAGE:
         pass

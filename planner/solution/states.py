@@ -18,7 +18,7 @@ from planner.model.variables import Kind, Real, Value, Variable, show
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 SEPARATORS = ",;\t| "
-_MOST_TITLE_ROWS = 100
+MOST_TITLE_ROWS = 100
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -50,7 +50,7 @@ class StateReader:
             self._arrays[re.split(r"[\[(]", variable.name)[0]].append(variable)
 
     def variable(self, name: str) -> Variable:
-        if variable := self._find(name):
+        if variable := self.find(name):
             return variable
         raise InputError(f"unknown variable '{name}'{suggestion(name, self._exact)}")
 
@@ -60,14 +60,14 @@ class StateReader:
         elements = self._arrays.get(name) or [
             v for v in self._arrays.get(base, []) if v.name.endswith(f"@{time}")
         ]
-        return [self.variable(name)] if self._find(name) or not elements else elements
+        return [self.variable(name)] if self.find(name) or not elements else elements
 
     def partial_state(self, pairs: Iterable[tuple[str, Value]]) -> dict[Variable, int | Fraction]:
         """A real value, or a finite one's position. An array's name sets its elements not named."""
         single: dict[Variable, int | Fraction] = {}
         whole: dict[Variable, int | Fraction] = {}
         for name, value in pairs:
-            variable = self._find(name) if name in self._arrays else self.variable(name)
+            variable = self.find(name) if name in self._arrays else self.variable(name)
             chosen = single if variable else whole
             for each in [variable] if variable else self._arrays[name]:
                 if chosen.setdefault(each, position := position_of(each, value)) != position:
@@ -115,14 +115,14 @@ class StateReader:
         """The variables of the row that names the most, and the rows after a complete one."""
         rows = csv_rows(source, separator)
         best: list[Variable | None] = []
-        for _, cells in itertools.islice(rows, _MOST_TITLE_ROWS):
-            columns = [self._find(name) for name in rejoined(cells, separator)]
+        for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
+            columns = [self.find(name) for name in rejoined(cells, separator)]
             best = max(best, columns, key=lambda found: len(set(found) - {None}))
             if set(best) >= set(self._variables):
                 break
         return best, rows
 
-    def _find(self, name: str) -> Variable | None:
+    def find(self, name: str) -> Variable | None:
         similar = self._similar.get(folded_name(name), [])
         return self._exact.get(name) or (similar[0] if len(similar) == 1 else None)
 

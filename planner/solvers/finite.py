@@ -228,10 +228,10 @@ class Finite:
         if not self._reach:
             count = problem.model.state_count
             return Coverage("all", count if count < 1e300 else None)
-        bits = math.log2(problem.model.state_count) + self._reach.states.log_share()
+        size = problem.count(self._reach.states)
         return Coverage(
             "reachable" if self._reach.depth == EVER else "by_step",
-            round(2**bits) if bits < 40 else None,
+            int(size) if size < math.inf else None,
         )
 
 

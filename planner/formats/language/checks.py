@@ -8,11 +8,7 @@ from planner.formats.language.syntax import name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
-from planner.model.variables import (
-    Kind,
-    Value,
-    kind_of,
-)
+from planner.model.variables import Kind, Value, kind_of
 
 
 def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:

@@ -6,12 +6,7 @@ from functools import partial
 from planner.errors import InputError, listing
 from planner.formats.language import expressions, real_draws
 from planner.formats.language.checks import common_kind, plain_arguments
-from planner.formats.language.expressions import (
-    DISTRIBUTIONS,
-    arguments,
-    constant,
-    typed,
-)
+from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node

@@ -145,8 +145,9 @@ class Printer:
                 return self._cases(e)
             case Switch(variable):
                 # The model was checked, so a case that is undefined never arises.
-                usual = next((b for b in e.branches() if not isinstance(b, Undefined)), e.otherwise)
-                branches = [usual if isinstance(b, Undefined) else b for b in e.branches()]
+                cases = e.branches()
+                usual = next((b for b in cases if not isinstance(b, Undefined)), e.otherwise)
+                branches = [usual if isinstance(b, Undefined) else b for b in cases]
                 return self._match(variable, list(map(self._print, branches)))
             case Certain(Read(variable)) if variable.name in variable.domain.indices:
                 # The bare name would be taken for the value that is spelt the same.

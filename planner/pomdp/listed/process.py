@@ -12,7 +12,6 @@ from planner.diagrams.space import Add
 from planner.factors.problem import ActionFactors, Problem
 from planner.pomdp.finite import Vector
 from planner.pomdp.listed.chains import Chains, Places, Rows
-from planner.pomdp.scope import count_of
 from planner.solution.graph import Listing, Signal
 
 
@@ -28,7 +27,7 @@ class Step(NamedTuple):
 
 def list_states(problem: Problem, states: Add, steps: Add) -> Listing:
     """The members of a set, all in one block."""
-    space, count = problem.space, count_of(problem, states)
+    space, count = problem.space, problem.count(states)
     if count * (len(problem.states) + len(problem.actions) + 8) * 32 > space.budget.bytes_left:
         raise MemoryError
     listed, size = States(states, [space.numbers[state] for state in problem.states]), int(count)

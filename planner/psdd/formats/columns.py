@@ -9,13 +9,8 @@ import numpy as np
 from planner.errors import InputError, Position, Source, listing
 from planner.model.variables import Value, Variable
 from planner.psdd.encoding import MISSING, Encoding, Rows
-from planner.psdd.formats.cells import (
-    Record,
-    is_missing,
-)
-from planner.solution.states import BOOLEANS, folded_name, position_of
-
-MOST_TITLE_ROWS = 100
+from planner.psdd.formats.cells import Record, is_missing
+from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +46,7 @@ def values_in(cells: Sequence[str]) -> list[Value]:
 def columns_in(row: Record, encoding: Encoding) -> dict[Variable, list[int]]:
     found: dict[Variable, list[int]] = {}
     for place, cell in enumerate(row.cells):
-        if variable := encoding.reader._find(cell):
+        if variable := encoding.reader.find(cell):
             found.setdefault(variable, []).append(place)
     return found
 

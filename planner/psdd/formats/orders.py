@@ -8,12 +8,7 @@ from collections.abc import Sequence
 from planner.errors import InputError, Source, listing
 from planner.model.variables import Finite, Value, Variable, show
 from planner.psdd.encoding import Encoding
-from planner.psdd.formats.cells import (
-    Record,
-    is_missing,
-    records,
-    usual_width,
-)
+from planner.psdd.formats.cells import Record, is_missing, records, usual_width
 from planner.psdd.formats.columns import (
     Data,
     bit_in,

@@ -26,7 +26,7 @@ def read_routes(source: Source, rows: Sequence[Record], encoding: Encoding) -> D
 
     @cache
     def bit(u: str, v: str) -> int | None:
-        edge = encoding.reader._find(edge_name(u, v)) or encoding.reader._find(edge_name(v, u))
+        edge = encoding.reader.find(edge_name(u, v)) or encoding.reader.find(edge_name(v, u))
         return encoding.bits[edge][0] if edge else None
 
     routes = [Record(offset, list(filter(None, cells))) for offset, cells in rows]

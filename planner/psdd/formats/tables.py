@@ -18,7 +18,6 @@ from planner.psdd.formats.cells import (
     usual_width,
 )
 from planner.psdd.formats.columns import (
-    MOST_TITLE_ROWS,
     Data,
     bit_in,
     by_names,
@@ -30,7 +29,7 @@ from planner.psdd.formats.columns import (
 )
 from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
 from planner.psdd.formats.routes import is_graph, read_routes
-from planner.solution.states import SEPARATORS
+from planner.solution.states import MOST_TITLE_ROWS, SEPARATORS
 
 _MOST_VALUES = 200  # of a column whose type no constraint declares
 _TOTALS = ("total", "totals", "grand total", "sum")
