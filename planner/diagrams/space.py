@@ -94,17 +94,20 @@ class Space:
         return f
 
     def partition(self, diagrams: Sequence[Add]) -> Partition:
-        cells, count = self.zero, 1
-        columns: list[NDArray[np.float64]] = []
+        cells, splits = self.zero, []
         for diagram in diagrams:
             values = diagram.leaves()
             pairs = cells * len(values) + diagram.relabel(np.arange(len(values), dtype=float))
             old, new = np.divmod(pairs.leaves().astype(int), len(values))
-            if len(old) > count:
-                columns = [column[old] for column in columns]
-            columns.append(values[new])
-            cells, count = pairs.relabel(np.arange(len(old), dtype=float)), len(old)
-        return Partition(cells, columns)
+            splits.append((old, values[new]))
+            cells = pairs.relabel(np.arange(len(old), dtype=float))
+        # Each region is traced back to the larger ones that it was split from.
+        columns, regions = [], np.arange(len(splits[-1][0]) if splits else 1)
+        while splits:
+            old, values = splits.pop()
+            columns.append(values[regions])
+            regions = old[regions]
+        return Partition(cells, columns[::-1])
 
     def support(self, f: Add) -> frozenset[Variable]:
         return frozenset(self.variables[number] for number in set(f.flatten()[0].tolist()))

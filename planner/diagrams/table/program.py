@@ -14,12 +14,13 @@ from planner.diagrams.table.draws import Draw, draws_of, variants_of
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition
 from planner.diagrams.table.plan import MOST_ENTRIES, Outcome, Plan, Planning, renamed
 from planner.diagrams.table.schedule import Schedule, View, depth_of, strides_of
-from planner.model.variables import Variable, size_of
+from planner.model.variables import Finite, Variable, size_of
 
 _BYTES_PER_STATE = 160  # a few tables of values, and the diagram that one of them becomes
 _COST_PER_STATE_AND_ACTION, _COST_PER_STATE = 2, 30
 _STATES_IN_A_CLASS = 4  # a guess
 _WORTH_CLASSES = 2**20  # states times actions
+_CLASS = Variable("class in a slice", Finite(tuple(range(CLASSES_IN_A_SLICE))))
 
 
 class Action(Protocol):
@@ -102,7 +103,7 @@ class Design:
         digits = schedule.phases[-1].digits
         arities = [len(digit.domain) for digit in digits]
         arities = [count // CLASSES_IN_A_SLICE] if self._class_terms else arities
-        inner = schedule.states[len(digits) :]
+        inner = [_CLASS] if self._class_terms else schedule.states[len(digits) :]
         views = {o: schedule.views[o.source].renamed(o.renamings) for o in self._plan.outcomes}
         is_ready = {
             o: not o.deferred
