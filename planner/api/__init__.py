@@ -10,10 +10,11 @@ from planner.api.loading import (
     save_solution,
 )
 from planner.api.questions import infer, mmap, plan, ssat
-from planner.api.running import Observer, peak_memory_mb
+from planner.api.running import Observer
 from planner.api.solving import evaluate, optimize, resolve, solve
 from planner.errors import InputError
 from planner.model.mdp import Model
+from planner.runtime.memory import peak_memory_mb
 from planner.solution.solution import Solution
 
 __all__ = [

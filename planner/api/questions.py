@@ -8,7 +8,7 @@ from planner.errors import Source
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.variables import Value, show
-from planner.solvers.run import limited
+from planner.runtime.limits import limited
 
 
 def infer(
@@ -23,8 +23,8 @@ def infer(
     """The document of `planner infer --json`. The options are that command's, such as `explain=True`."""
     from planner.inference.questions import Inquiry, Question
 
-    inquiry = Inquiry(network, Question(query, _conditions(given), **options))
     with limited(time_limit, memory_limit) as budget:
+        inquiry = Inquiry(network, Question(query, _conditions(given), **options))
         return inquiry.answer(budget) | (
             {"samples": inquiry.sampled_cases()} if inquiry.drawn else {}
         )

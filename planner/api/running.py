@@ -1,12 +1,9 @@
 """Hand a model to its solver, and make a `Solution` of what comes back."""
 
 import math
-import resource
-import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -16,11 +13,13 @@ from planner.api.resuming import lasting_options
 from planner.errors import InputError, ModelWarning
 from planner.formats.reading import for_horizon
 from planner.model.mdp import Model
+from planner.runtime.memory import peak_memory_mb
+from planner.runtime.status import Status, refusal_keys
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.checkpoints import Checkpoints
 from planner.solvers.options import Objective, Options
-from planner.solvers.result import Coverage, Earlier, Result, Status, refuse_to_lose_a_checkpoint
+from planner.solvers.result import Coverage, Earlier, Result, refuse_to_lose_a_checkpoint
 from planner.solvers.run import run
 
 if TYPE_CHECKING:
@@ -150,14 +149,5 @@ def _figures(result: Result) -> dict[str, Any]:
         "solved_state_count": result.coverage.size,
         "value_nodes": top.value.size if top and top.value else 1,
         "policy_nodes": top.policy.size if top else 1,
-        **({"refusal": str(result.refusal)} if result.refusal else {}),
+        **(refusal_keys(result.refusal) if result.refusal else {}),
     }
-
-
-def peak_memory_mb() -> float:
-    with suppress(OSError):  # Linux's other count starts at that of the parent process
-        return round(
-            int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024, 1
-        )
-    unit = 1 if sys.platform == "darwin" else 1024
-    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)

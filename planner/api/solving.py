@@ -7,15 +7,17 @@ from typing import Any
 
 from planner.api import resuming
 from planner.api.loading import model_of, psdd_sources, starting
-from planner.api.running import Observer, Run, peak_memory_mb
+from planner.api.running import Observer, Run
 from planner.errors import InputError
 from planner.model.mdp import Model
 from planner.model.program import Program
+from planner.runtime.limits import limited
+from planner.runtime.memory import peak_memory_mb
+from planner.runtime.status import Status, error_for
 from planner.simulation.policies import named_rule, saved_rule
 from planner.solution.solution import Solution
 from planner.solvers.backend import Rule
 from planner.solvers.options import Options
-from planner.solvers.run import limited
 
 
 def solve(
@@ -77,13 +79,10 @@ def _again(
         **limits,
     )
     again = Run(model, options).solution(rule=rule)
-    stops = {
-        "time_limit": TimeoutError("the time limit was reached"),
-        "memory_limit": MemoryError(),
-        "interrupted": KeyboardInterrupt(),
-    }
-    if (status := again.summary["status"]) != "solved":
-        raise stops.get(status) or InputError(again.summary["refusal"])
+    if (status := Status(again.summary["status"])) is Status.REFUSED:
+        raise InputError(again.summary["refusal"])
+    if status is not Status.SOLVED:
+        raise error_for(status)
     return again
 
 

@@ -9,13 +9,13 @@ import io
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from planner.cli.bench import bench, compare
 from planner.cli.check import check
-from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED
+from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED, print_json
 from planner.cli.completion import completion
 from planner.cli.convert import convert
 from planner.cli.domains import domains
@@ -35,6 +35,7 @@ from planner.cli.solve import solve
 from planner.cli.ssat import ssat
 from planner.errors import InputError, ModelWarning
 from planner.model.limits import allow_deep_nesting
+from planner.runtime.status import OutOfMemory, Status, error_for, error_keys
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
@@ -53,6 +54,7 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{c.name:<10}", c.get_short_help_str()) for c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in ctx.args
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", ModelWarning)
@@ -60,23 +62,43 @@ class _Commands(click.Group):
                     f"warning: {text}", err=True
                 )
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            if wants_json:
+                print_json(error_keys(InputError(error.format_message())))
+            raise
         except InputError as error:
-            message, code = f"error: {error}", BAD_INPUT
+            failure = _refusal(error)
         except RecursionError:
-            message, code = "error: the model nests its expressions too deeply", BAD_INPUT
+            failure = _refusal(InputError("the model nests its expressions too deeply"))
         except MemoryError as error:
-            cause = error if "; " in str(error) else "out of memory"  # ours say what to do next
-            message, code = f"error: {cause}", LIMIT_REACHED
+            cause = error if isinstance(error, OutOfMemory) else error_for(Status.MEMORY_LIMIT)
+            failure = _stop(Status.MEMORY_LIMIT, str(cause))
         except TimeoutError as error:
-            message, code = f"error: {error}", LIMIT_REACHED
+            failure = _stop(Status.TIME_LIMIT, str(error))
         except OSError as error:
             if not error.filename:
                 raise
-            message, code = f"error: {error.filename}: {error.strerror}", BAD_INPUT
+            failure = _refusal(InputError(f"{error.filename}: {error.strerror}"))
         except KeyboardInterrupt:
-            message, code = "interrupted", INTERRUPTED
-        click.echo(message, err=True)
-        raise SystemExit(code)
+            failure = _Failure("interrupted", {"status": Status.INTERRUPTED.value}, INTERRUPTED)
+        if wants_json:
+            print_json(failure.document)
+        click.echo(failure.message, err=True)
+        raise SystemExit(failure.code)
+
+
+class _Failure(NamedTuple):
+    message: str
+    document: dict[str, Any]  # for --json
+    code: int
+
+
+def _refusal(error: InputError) -> _Failure:
+    return _Failure(f"error: {error}", error_keys(error), BAD_INPUT)
+
+
+def _stop(status: Status, cause: str) -> _Failure:
+    return _Failure(f"error: {cause}", {"status": status.value, "error": cause}, LIMIT_REACHED)
 
 
 @click.group(

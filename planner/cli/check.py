@@ -91,8 +91,8 @@ def check(
 
 def _check_network(network: "Network", output: Path | None, as_json: bool) -> None:
     from planner.inference.engines import Engine
+    from planner.runtime.limits import limited
     from planner.solution import dot, export, network_drawing, replacing
-    from planner.solvers.run import limited
 
     with limited(None, None) as budget:
         Engine(network, "auto", budget)

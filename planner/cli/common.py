@@ -1,7 +1,10 @@
 """What several commands share."""
 
 import glob
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from planner.solution.solution import Solution
 
 DISAGREEMENT, BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 1, 2, 3, 130
+
+READING = "while reading the input"
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -45,9 +50,38 @@ out_option = click.option("-o", "--out", type=PATH, metavar="DIR", help="[defaul
 def output_option(
     metavar: str, text: str, required: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(
+    """The option that names a file to write. A file that must not be replaced is refused at once."""
+    option = click.option(
         "-o", "--out", "output", type=PATH, required=required, metavar=metavar, help=text
     )
+
+    def decorated(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def checked(output: Path | None, **others: Any) -> None:
+            if output:
+                check_output(output, others.values())
+            command(output=output, **others)
+
+        return option(checked)
+
+    return decorated
+
+
+def check_output(output: Path, arguments: Iterable[object]) -> None:
+    """Refuse to replace a folder, a part of a solution, or a file that another argument names."""
+    if not os.path.exists(output):  # noqa: PTH110, as it never raises
+        return
+    from planner.solution.folder import is_part_of_a_solution
+
+    if output.is_dir():
+        raise InputError(f"cannot write {output}: it is a folder")
+    if is_part_of_a_solution(output):
+        raise InputError(f"{output} is part of a solution; choose another --out")
+    for argument in arguments:
+        for name in argument if isinstance(argument, tuple) else [argument]:
+            with suppress(OSError, ValueError):
+                if isinstance(name, str | Path) and output.samefile(name):
+                    raise InputError(f"{output} is an input of this command; choose another --out")
 
 
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -60,11 +94,17 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
 
 
 def limit_options(command: Callable[..., None]) -> Callable[..., None]:
-    memory = click.option(
-        "--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G."
-    )
-    time = click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
-    return time(memory(command))
+    """The command gets both options as `limits`, whose time counts from its start."""
+
+    @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
+    @click.option("--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G.")
+    @wraps(command)
+    def limited(time_limit: float | None, memory_limit: float | None, **others: Any) -> None:
+        from planner.runtime.limits import Limits
+
+        command(limits=Limits(time_limit, memory_limit), **others)
+
+    return limited
 
 
 def destination(model_name: str, out: Path | None) -> Path:

@@ -1,6 +1,5 @@
 """`planner convert`"""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def convert(
     from planner.inference.writing import written
     from planner.model.mdp import Model
     from planner.search.conformant.writing import KINDS, unrolled_files
-    from planner.solution.replacing import write_file
+    from planner.solution.replacing import write_file, write_with_side_file
     from planner.solvers.options import Options
 
     subject = common.open_subject(model_name, instance, settings)
@@ -46,7 +45,9 @@ def convert(
             common.note(f"the integers' ranges were inferred, and hold for {subject.horizon} steps")
     else:
         raise InputError("--horizon is for unrolling a decision process to .uai or .sdimacs")
-    for name, path in itertools.product(filter(None, [model_name, instance]), files):
-        common.refuse_overwriting(Path(name), path)
-    for path, text in files.items():
-        write_file(path, text.encode())
+    content = files.pop(output).encode()
+    if not files:
+        write_file(output, content)
+    for side, text in files.items():
+        common.check_output(side, [model_name, instance])
+        write_with_side_file(output, content, side, text.encode())

@@ -1,11 +1,14 @@
 """`planner evaluate`"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from planner.cli import common
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 
 @click.command(short_help="Find exactly what a policy earns, and what it loses.")
@@ -16,7 +19,7 @@ from planner.cli import common
 @click.option("--loss", is_flag=True, help="Also solve exactly, to tell the true loss.")
 @common.limit_options
 @common.json_option
-def evaluate(folder: Path, policy: str | None, loss: bool, as_json: bool, **limits: Any) -> None:
+def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_json: bool) -> None:
     """Evaluate the policy of SOLUTION, or a simple one, on that solution's model and horizon.
 
     \b
@@ -26,11 +29,12 @@ def evaluate(folder: Path, policy: str | None, loss: bool, as_json: bool, **limi
     from planner import api
     from planner.solution.labels import bound
 
-    solution = common.open_solution(folder)
-    summary = api.evaluate(solution, policy, **limits).summary
+    with limits.enforced(common.READING):
+        solution = common.open_solution(folder)
+    summary = api.evaluate(solution, policy, **limits.remaining()).summary
     facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
     if loss:
-        optimal = api.resolve(solution, **limits).summary
+        optimal = api.resolve(solution, **limits.remaining()).summary
         same = summary["value"] in (None, optimal["value"])
         facts |= {
             "optimal_value": optimal["value"],

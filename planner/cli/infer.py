@@ -12,6 +12,7 @@ from planner.errors import InputError
 
 if TYPE_CHECKING:
     from planner.inference.questions import Inquiry
+    from planner.runtime.limits import Limits
 
 _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add may find structure"
 
@@ -64,8 +65,7 @@ def infer(
     query_file: Path | None,
     evidence_file: Path | None,
     output: Path | None,
-    time_limit: float | None,
-    memory_limit: float | None,
+    limits: "Limits",
     as_json: bool,
     **asked: Any,
 ) -> None:
@@ -82,51 +82,55 @@ def infer(
     from planner.inference.elimination import TooWide
     from planner.inference.questions import Question
     from planner.model.mdp import Model
+    from planner.runtime.status import OutOfMemory
     from planner.solution.export import kind_of
-    from planner.solvers.run import limited
 
     question, started = Question(**asked), time.perf_counter()
     kind = output and kind_of(output, ["csv"] if question.samples else ["png", "svg", "pdf"])
-    policy = common.open_solution(Path(model_name)) if Path(model_name).is_dir() else None
-    subject = (
-        api.model_of(policy)
-        if policy
-        else opening.open_subject(model_name, instance, dict(common.pairs(settings)), query_file)
-    )
-    if isinstance(subject, Model):
-        if not subject.initial:
-            common.note("the model has no first state, so all are taken to be equally likely")
-        subject = opening.over_time(
-            subject, policy, actions, [*question.query, *question.given, *question.expect]
+    with limits.enforced():
+        policy = common.open_solution(Path(model_name)) if Path(model_name).is_dir() else None
+        subject = (
+            api.model_of(policy)
+            if policy
+            else opening.open_subject(
+                model_name, instance, dict(common.pairs(settings)), query_file
+            )
         )
-    elif actions:
-        raise InputError("--do is for decision processes; fix a network's variable with --given")
-    inquiry, read = (
-        opening.inquiry(subject, question, query_file, evidence_file),
-        time.perf_counter(),
-    )
-    try:
-        with limited(time_limit, memory_limit) as budget:
-            answer = inquiry.answer(budget)
-    except TooWide as error:
-        raise MemoryError(f"{error}{_WAYS_ON}") from None
-    answer["seconds"] = {"read": read - started, "solve": time.perf_counter() - read}
-    if output and kind:
-        _write(output, kind, inquiry, answer, question.given)
-    elif question.samples:
-        answer["samples"] = inquiry.sampled_cases()
-    if as_json:
-        common.print_json(answer)
-    else:
-        basis = (
-            "Exactly"
-            if answer["exact"]
-            else f"Estimates, from the worth of {answer['effective_samples']:,.0f} samples"
+        if isinstance(subject, Model):
+            if not subject.initial:
+                common.note("the model has no first state, so all are taken to be equally likely")
+            subject = opening.over_time(
+                subject, policy, actions, [*question.query, *question.given, *question.expect]
+            )
+        elif actions:
+            raise InputError(
+                "--do is for decision processes; fix a network's variable with --given"
+            )
+        inquiry, read = (
+            opening.inquiry(subject, question, query_file, evidence_file),
+            time.perf_counter(),
         )
-        common.print_rows(
-            f"{basis}{' given ' * bool(question.given)}{', '.join(question.given)}",
-            list(_lines(inquiry, answer)) or [("", "")],
-        )
+        try:
+            answer = inquiry.answer(limits.budget())
+        except TooWide as error:
+            raise OutOfMemory(f"{error}{_WAYS_ON}") from None
+        answer["seconds"] = {"read": read - started, "solve": time.perf_counter() - read}
+        if output and kind:
+            _write(output, kind, inquiry, answer, question.given)
+        elif question.samples:
+            answer["samples"] = inquiry.sampled_cases()
+        if as_json:
+            common.print_json(answer)
+        else:
+            basis = (
+                "Exactly"
+                if answer["exact"]
+                else f"Estimates, from the worth of {answer['effective_samples']:,.0f} samples"
+            )
+            common.print_rows(
+                f"{basis}{' given ' * bool(question.given)}{', '.join(question.given)}",
+                list(_lines(inquiry, answer)) or [("", "")],
+            )
 
 
 def _write(

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import anytime, common
 from planner.errors import InputError
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 _LABEL = "log10 of the value"
 
@@ -43,6 +46,7 @@ def mmap(
     query_file: Path | None,
     evidence_file: Path | None,
     traces: Sequence[Path],
+    limits: "Limits",
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -62,10 +66,11 @@ def mmap(
 
     if not (query or query_file):
         raise InputError("name the variables to maximise, with --query or --query-file")
-    network = reading.read_network(reading.find_source(name), dict(common.pairs(settings)))
-    inquiry = opening.inquiry(network, Question(query, given), query_file, evidence_file)
+    with limits.enforced(common.READING):
+        network = reading.read_network(reading.find_source(name), dict(common.pairs(settings)))
+        inquiry = opening.inquiry(network, Question(query, given), query_file, evidence_file)
     with anytime.live_bounds(_LABEL, answers.in_log10) as watcher:
-        answer = answers.marginal_map(inquiry, watcher=watcher, **options)
+        answer = answers.marginal_map(inquiry, watcher=watcher, **options, **limits.remaining())
     found = answer.document
     rows = [
         ("assignment", show_assignment(found["assignment"])),

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from planner.cli import common
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 _MOST_CHOICES_SHOWN = 40
 
@@ -18,7 +21,7 @@ _MOST_CHOICES_SHOWN = 40
 @common.out_option
 @common.json_option
 def optimize(
-    model_name: str, settings: Sequence[str], out: Path | None, as_json: bool, **limits: Any
+    model_name: str, settings: Sequence[str], out: Path | None, limits: "Limits", as_json: bool
 ) -> None:
     """Solve the optimisation problem MODEL. Parameters with no value stay free, and the optimum is
     then a function of them, for query, export and plot.
@@ -33,9 +36,10 @@ def optimize(
     from planner.solution import folder
     from planner.solution.labels import bound
 
-    program = read_problem(find_source(model_name), dict(common.pairs(settings)))
+    with limits.enforced(common.READING):
+        program = read_problem(find_source(model_name), dict(common.pairs(settings)))
     out = common.destination(model_name, out)
-    summary = folder.save(api.optimize(program, **limits), out).summary
+    summary = folder.save(api.optimize(program, **limits.remaining()), out).summary
     if as_json:
         common.print_json(summary)
         return

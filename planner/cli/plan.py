@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import anytime, common
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 
 @click.command(short_help="Find the best fixed sequence of actions.")
@@ -30,6 +33,7 @@ def plan(
     settings: Sequence[str],
     start: Sequence[str],
     traces: Sequence[Path],
+    limits: "Limits",
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -42,11 +46,14 @@ def plan(
     """
     from planner.search import answers
 
-    model = common.open_model(model_name, instance, settings)
+    with limits.enforced(common.READING):
+        model = common.open_model(model_name, instance, settings)
     if not model.initial and not start:
         common.note("the model has no first state, so all are taken to be equally likely")
     with anytime.live_bounds("value") as watcher:
-        answer = answers.plan(model, start=common.pairs(start), watcher=watcher, **options)
+        answer = answers.plan(
+            model, start=common.pairs(start), watcher=watcher, **options, **limits.remaining()
+        )
     found = answer.document
     none = "none is legal in all states that it may meet" if found["proved"] else "none found yet"
     rows = [

@@ -33,7 +33,7 @@ def write_with_vtree(
     """Write a circuit and its vtree. A .vtree that another file depends on is never changed."""
     from planner.errors import Source
     from planner.psdd.formats.vtrees import read_vtree
-    from planner.solution.replacing import write_file
+    from planner.solution.replacing import write_file, write_with_side_file
 
     path = output.with_suffix(".vtree")
     sibling = output.with_suffix(".sdd" if output.suffix.lower() == ".psdd" else ".psdd")
@@ -42,9 +42,9 @@ def write_with_vtree(
         if read_vtree(Source.read(path))[:2] != read_vtree(Source("", vtree))[:2]:
             owner = "is an input of this command" if is_input else f"belongs to {sibling}"
             raise InputError(f"{path} {owner}, and would change; choose another name than {output}")
+        write_file(output, text.encode())
     else:
-        write_file(path, vtree.encode())
-    write_file(output, text.encode())
+        write_with_side_file(output, text.encode(), path, vtree.encode())
 
 
 def note_unused(data: "Data", ignored: Collection[str] = ()) -> None:

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
@@ -64,6 +66,7 @@ def solve(
     settings: Sequence[str],
     out: Path | None,
     resume: bool,
+    limits: "Limits",
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -83,14 +86,14 @@ def solve(
     from planner.cli.summary import print_summary
 
     started = time.perf_counter()
-    model = common.open_model(model_name, instance, settings)
-    read = time.perf_counter() - started
-    saving = Saving(common.destination(model_name, out), resume)
+    with limits.enforced(common.READING):
+        model = common.open_model(model_name, instance, settings)
+        read = time.perf_counter() - started
+        saving = Saving(common.destination(model_name, out), resume)
 
+    options |= {"resume": saving.earlier, "checkpoint": saving.checkpoint, **limits.remaining()}
     with progress_line() as observer:
-        solution = api.solve(
-            model, observer=observer, resume=saving.earlier, checkpoint=saving.checkpoint, **options
-        )
+        solution = api.solve(model, observer=observer, **options)
     seconds = {**solution.summary["seconds"], "read": read}
     solution, out = saving.finish(
         replace(solution, summary={**solution.summary, "seconds": seconds})
@@ -101,6 +104,7 @@ def solve(
     else:
         print_summary(solution, model, out)
     if refusal := solution.summary.get("refusal"):
-        raise InputError(refusal)
+        click.echo(f"error: {refusal}", err=True)
+        raise SystemExit(common.BAD_INPUT)
     if (status := solution.summary["status"]) != "solved":
         raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)

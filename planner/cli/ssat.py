@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import anytime, common
+
+if TYPE_CHECKING:
+    from planner.runtime.limits import Limits
 
 
 @click.command(short_help="Solve a stochastic satisfiability problem.")
@@ -25,7 +28,9 @@ from planner.cli import anytime, common
 @anytime.scenario_options
 @anytime.delta_option
 @anytime.report_options
-def ssat(path: Path, count: bool, traces: Sequence[Path], as_json: bool, **options: Any) -> None:
+def ssat(
+    path: Path, count: bool, traces: Sequence[Path], limits: "Limits", as_json: bool, **options: Any
+) -> None:
     """Find the probability of satisfying the clauses, under a prefix of max (e), min (a) and mean (r)
     quantifiers, and the best values of the outermost block.
 
@@ -37,17 +42,17 @@ def ssat(path: Path, count: bool, traces: Sequence[Path], as_json: bool, **optio
     from planner.formats.sdimacs import read_sdimacs
     from planner.search import answers
     from planner.search.ssat.branching import model_count
-    from planner.solvers.run import limited
 
-    formula = read_sdimacs(Source.read(path))
+    with limits.enforced(common.READING):
+        formula = read_sdimacs(Source.read(path))
     sizes = (
         common.counted(len(formula.prefix), "variable"),
         common.counted(len(formula.clauses), "clause"),
     )
     heading = f"{path}: {', '.join(sizes)}"
     if count:
-        with limited(options["time_limit"], options["memory_limit"]) as budget:
-            models = model_count(formula, budget)
+        with limits.enforced():
+            models = model_count(formula, limits.budget())
         sys.set_int_max_str_digits(0)
         if as_json:
             common.print_json({"models": models})
@@ -55,7 +60,7 @@ def ssat(path: Path, count: bool, traces: Sequence[Path], as_json: bool, **optio
             common.print_rows(heading, [("models", f"{models:,}")])
         return
     with anytime.live_bounds("probability") as watcher:
-        answer = answers.stochastic_sat(formula, watcher=watcher, **options)
+        answer = answers.stochastic_sat(formula, watcher=watcher, **options, **limits.remaining())
     anytime.report(
         answer,
         heading,

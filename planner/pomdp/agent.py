@@ -17,13 +17,13 @@ from planner.pomdp.backends import choose_engine
 from planner.pomdp.freezing import restock
 from planner.pomdp.plans import Plan
 from planner.pomdp.search import Search
+from planner.runtime.limits import Limits
 from planner.simulation.evaluation import Episodes
 from planner.solution.beliefs import Mixture, action_number
 from planner.solution.graph import Seen
 from planner.solution.solution import Solution
 from planner.solution.states import StateReader
 from planner.solvers.options import Objective, Options
-from planner.solvers.run import budget_for
 
 
 class Agent:
@@ -45,9 +45,7 @@ class Agent:
         options = Options(backend=summary["backend"], all_states=summary["solved_states"] == "all")
         objective = Objective(summary["horizon"], summary["discount"], summary["tolerance"])
         self._model, self._names = model, solution.actions
-        self.engine = choose_engine(model, objective, options, budget_for(options), graph.listing)[
-            0
-        ]
+        self.engine = choose_engine(model, objective, options, Limits().budget(), graph.listing)[0]
         restock(self.engine, graph)
         self.steps_to_go: float = objective.horizon
         self._belief = self.engine.start
@@ -109,7 +107,7 @@ class Agent:
         if not self.steps_to_go:
             return 0.0, 0.0
         engine, search = self.engine, Search(self.engine, self._belief, self.steps_to_go)
-        engine.budget.limit(seconds, budget_for(Options()).bytes_left)
+        engine.budget.limit(seconds, Limits().budget().bytes_left)
         with suppress(OutOfTime):
             while not search.is_done:
                 search.trial()

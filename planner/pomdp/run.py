@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import psutil
-
 from planner.diagrams.space import OutOfTime
 from planner.errors import BeyondCalculus, InputError
 from planner.model.mdp import Model
@@ -17,11 +15,12 @@ from planner.pomdp.controllers import close_the_loop, find_safe_loop
 from planner.pomdp.engine import Engine
 from planner.pomdp.freezing import frozen_graph, reshelve
 from planner.pomdp.search import Progress, Search
+from planner.runtime.limits import Limits
+from planner.runtime.memory import resident_bytes
+from planner.runtime.status import Status, refusal_keys
 from planner.solution.graph import PolicyGraph
 from planner.solvers.checkpoints import Checkpoints
 from planner.solvers.options import Objective, Options
-from planner.solvers.result import Status
-from planner.solvers.run import budget_for
 
 _SHARE_OF_TIME = 0.93  # the rest is for writing the result
 _SHARE_OF_MEMORY = 0.6  # likewise
@@ -42,11 +41,11 @@ def run(
     """An earlier run with the same horizon hands on its plans, and its bound at the first belief."""
     objective = Objective.of(model, options)
     refuse_unsupported(model, options)
-    budget = budget_for(options)
+    limits = Limits(options.time_limit, options.memory_limit)
+    budget = limits.budget()
     bytes_left = budget.bytes_left
     budget.limit(_SHARE_OF_TIME * (options.time_limit or math.inf), bytes_left)
-    process = psutil.Process()
-    most_bytes = process.memory_info().rss + _SHARE_OF_MEMORY * bytes_left
+    most_bytes = resident_bytes() + _SHARE_OF_MEMORY * bytes_left
     figures: dict[str, Any] = {
         "status": Status.SOLVED.value,
         "value": None,
@@ -66,41 +65,42 @@ def run(
     }
     search = None
     try:
-        options = replace(options, backend=earlier.figures["backend"]) if earlier else options
-        listing = earlier.graph.listing if earlier else None
-        engine, reason = choose_engine(model, objective, options, budget, listing)
-        reason = earlier.figures["backend_reason"] if earlier else reason
-        figures |= {"backend": engine.name, "backend_reason": reason}
-        if objective.horizon == 0:
-            keys = "value", "lower", "upper", "error_bound", "policy_loss_bound"
-            figures |= dict.fromkeys(keys, 0.0)
-        else:
-            search = (
-                _resumed(engine, earlier)
-                if earlier
-                else Search(engine, engine.start, objective.horizon)
-            )
-            figures["resumed_from"] = search.backups
-            find_safe_loop(search)
-            while not search.is_done:
-                if process.memory_info().rss > most_bytes:
-                    raise MemoryError
-                search.trial()
-                if observer:
-                    observer(search.progress())
-                if checkpoints:
-                    so_far = figures | {"status": Status.CHECKPOINT.value}
-                    checkpoints.offer(partial(_outcome, model, so_far, search))
-            if search.is_stuck:
-                raise BeyondCalculus("no belief was left that could tighten them")
-            with suppress(OutOfTime):
-                search.simplify()
-                close_the_loop(search)
+        with limits.watched():
+            options = replace(options, backend=earlier.figures["backend"]) if earlier else options
+            listing = earlier.graph.listing if earlier else None
+            engine, reason = choose_engine(model, objective, options, budget, listing)
+            reason = earlier.figures["backend_reason"] if earlier else reason
+            figures |= {"backend": engine.name, "backend_reason": reason}
+            if objective.horizon == 0:
+                keys = "value", "lower", "upper", "error_bound", "policy_loss_bound"
+                figures |= dict.fromkeys(keys, 0.0)
+            else:
+                search = (
+                    _resumed(engine, earlier)
+                    if earlier
+                    else Search(engine, engine.start, objective.horizon)
+                )
+                figures["resumed_from"] = search.backups
+                find_safe_loop(search)
+                while not search.is_done:
+                    if resident_bytes() > most_bytes:
+                        raise MemoryError
+                    search.trial()
+                    if observer:
+                        observer(search.progress())
+                    if checkpoints:
+                        so_far = figures | {"status": Status.CHECKPOINT.value}
+                        checkpoints.offer(partial(_outcome, model, so_far, search))
+                if search.is_stuck:
+                    raise BeyondCalculus("no belief was left that could tighten them")
+                with suppress(OutOfTime):
+                    search.simplify()
+                    close_the_loop(search)
     except BeyondCalculus as error:
         if not search:
             raise
         refusal = InputError(f"the bounds so far are saved, but {error.cause}", error.at)
-        figures |= {"status": Status.REFUSED.value, "refusal": str(refusal)}
+        figures |= {"status": Status.REFUSED.value, **refusal_keys(refusal)}
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         figures["status"] = Status.after(stop).value
     budget.limit(math.inf, math.inf)

@@ -10,12 +10,12 @@ from planner.inference.questions import Inquiry
 from planner.model.formula import Formula
 from planner.model.mdp import Model
 from planner.model.variables import Value
+from planner.runtime.limits import Limits
 from planner.search.anytime import Bounds, Point, Task, Watcher, finish
 from planner.search.conformant import solver as conformant
 from planner.search.mmap import solver as mmap
 from planner.search.ssat import solver as ssat
 from planner.solvers.options import Options
-from planner.solvers.run import budget_for
 
 
 class Answer(NamedTuple):
@@ -34,10 +34,14 @@ def plan(
     watcher: Watcher | None = None,
     **options: Any,
 ) -> Answer:
-    limits = Options(horizon, discount, time_limit=time_limit, memory_limit=memory_limit)
-    model, objective = conformant.prepared(model, limits, start)
+    limits = Limits(time_limit, memory_limit)
+    with limits.enforced("while reading the model"):
+        asked = Options(horizon, discount, time_limit=time_limit)
+        model, objective = conformant.prepared(model, asked, start)
     settings, bounds = conformant.Settings(**options), Bounds[conformant.Plan]([], watcher=watcher)
-    finish(conformant.best_plan(model, objective, settings, bounds, budget_for(limits)), bounds)
+    finish(
+        conformant.best_plan(model, objective, settings, bounds, limits.budget()), bounds, limits
+    )
     document = {
         "plan": [model.actions[a].name for a in bounds.witness]
         if bounds.lower > -math.inf
@@ -60,7 +64,7 @@ def marginal_map(
     **options: Any,
 ) -> Answer:
     settings = mmap.Settings(**options)
-    budget = budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))
+    limits = Limits(time_limit, memory_limit)
     network, query, evidence = inquiry.network, inquiry.query, inquiry.evidence
     if network.is_hybrid or network.decisions:
         raise InputError(
@@ -69,14 +73,14 @@ def marginal_map(
     bounds = Bounds({variable: evidence.get(variable, 0) for variable in query}, watcher=watcher)
 
     def task() -> Task:
-        compilation = Engine(network, "table", budget).compilation
+        compilation = Engine(network, "table", limits.budget()).compilation
         yield from mmap.marginal_map(compilation, query, evidence, settings, bounds)
 
     def described(lower: float, upper: float, values: Mapping[Any, int]) -> dict[str, Any]:
         named = {variable.name: variable.domain.values[x] for variable, x in values.items()}
         return {"log10_lower": in_log10(lower), "log10_upper": in_log10(upper), "assignment": named}
 
-    finish(task(), bounds)
+    finish(task(), bounds, limits)
     sampled = described(*bounds.sampled) | {"delta": settings.delta} if bounds.is_sampled else None
     document = described(bounds.lower, bounds.upper, bounds.witness) | {"sampled": sampled}
     trace = [Point(point.seconds, *map(in_log10, point[1:])) for point in bounds.trace]
@@ -97,7 +101,7 @@ def stochastic_sat(
     **options: Any,
 ) -> Answer:
     settings = ssat.Settings(**options)
-    budget = budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))
+    limits = Limits(time_limit, memory_limit)
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a probability from 0 to 1, not {threshold:g}")
     bounds = ssat.unknown(formula)
@@ -111,7 +115,7 @@ def stochastic_sat(
             "assignment": [v if v in true else -v for v in formula.choices],
         }
 
-    finish(ssat.stochastic_sat(formula, settings, bounds, budget), bounds)
+    finish(ssat.stochastic_sat(formula, settings, bounds, limits.budget()), bounds, limits)
     document = {
         "probability": bounds.lower if bounds.is_closed else None,
         **described(bounds.lower, bounds.upper, bounds.witness),

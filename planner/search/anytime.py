@@ -6,7 +6,8 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from planner.diagrams.space import Budget, OutOfTime
-from planner.solvers.result import Status
+from planner.runtime.limits import Limits
+from planner.runtime.status import Status
 
 W = TypeVar("W")
 
@@ -145,10 +146,11 @@ def at_once(task: Generator[None, None, W]) -> W:
         return cast(W, end.value)
 
 
-def finish(task: Task, bounds: Bounds[Any]) -> None:
+def finish(task: Task, bounds: Bounds[Any], limits: Limits) -> None:
     """Runs the task to its end, or to a limit, which the status then tells."""
     try:
-        for _ in task:
-            pass
+        with limits.watched():
+            for _ in task:
+                pass
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         bounds.status = Status.SOLVED if bounds.is_closed else Status.after(stop)

@@ -1,12 +1,14 @@
 """The two files in which a solution folder may hold its diagrams."""
 
 import json
+import zipfile
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Kept
 from planner.diagrams.frozen import Frozen, FrozenTable
@@ -35,14 +37,25 @@ def write_diagrams(diagrams: Sequence[Kept], folder: Path) -> None:
         ]
         (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
         return
-    parts = [
-        [getattr(d, name, np.zeros(0, kind)) for d in diagrams] for name, kind in _ARRAYS.items()
-    ]
-    sizes = np.array([list(map(len, each)) for each in parts], np.int64).T
-    arrays: dict[str, Any] = {
-        name: np.concatenate(each or [[]]) for name, each in zip(_ARRAYS, parts, strict=True)
-    }
-    np.savez(folder / ARRAYS, sizes=sizes, **arrays)
+    sizes = np.zeros((len(diagrams), len(_ARRAYS)), np.int64)
+    with zipfile.ZipFile(folder / ARRAYS, "w") as archive:
+        for column, (name, kind) in enumerate(_ARRAYS.items()):
+            nothing = np.zeros(0, kind)
+            parts = [getattr(diagram, name, nothing) for diagram in diagrams]
+            sizes[:, column] = list(map(len, parts))
+            _write_joined(archive, name, [nothing, *parts])
+        with archive.open("sizes.npy", "w", force_zip64=True) as file:
+            np.save(file, sizes)
+
+
+def _write_joined(archive: zipfile.ZipFile, name: str, parts: Sequence[NDArray[Any]]) -> None:
+    """Write the parts as one array. `np.savez` would need a copy of them all in memory."""
+    kind = np.result_type(*{part.dtype for part in parts})
+    header = {"descr": kind.str, "fortran_order": False, "shape": (sum(map(len, parts)),)}
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for part in filter(len, parts):
+            file.write(np.ascontiguousarray(part, kind).data)
 
 
 def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]:

@@ -3,22 +3,30 @@
 import json
 import os
 import time
+import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from planner.diagrams.algebra import Kept
-from planner.errors import InputError, Source
+from planner.errors import InputError, ModelWarning, Source
 from planner.model.variables import Finite, Real, Variable
+from planner.runtime.status import Status
 from planner.solution import drawing, strict_json
 from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
 from planner.solution.graph_drawing import graph_to_dot
 from planner.solution.graph_files import GRAPH, read_graph, write_graph
-from planner.solution.replacing import locked, remove_folder, replacing_folder
+from planner.solution.replacing import (
+    copy_folder,
+    locked,
+    previous_names,
+    remove_folder,
+    replacing_folder,
+)
 from planner.solution.solution import Solution
 from planner.solvers.result import Foothold, Stage
 
@@ -30,6 +38,8 @@ _INITIAL = ("model.initial.psdd", "model.initial.vtree")
 _CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, *_INITIAL}
 _OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
+_STOPPED = (Status.TIME_LIMIT, Status.MEMORY_LIMIT, Status.INTERRUPTED, Status.REFUSED)
+_MOST_STAGES_INDENTED = 1000
 _DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, RecursionError, zipfile.BadZipFile
 
 
@@ -51,6 +61,7 @@ def check_destination(folder: Path) -> None:
 def save(solution: Solution, folder: Path) -> Solution:
     """Write the folder whole or not at all. Gives the solution with the writing time added."""
     started = time.perf_counter()
+    _keep_better_solution(folder, solution.summary)
     with replacing_folder(folder, _OWN_FILES) as draft:
         check_destination(folder)
         manifest: dict[str, Any] = {
@@ -68,7 +79,7 @@ def save(solution: Solution, folder: Path) -> Solution:
         else:
             manifest |= _write_stages(solution.stages, solution.foothold, draft)
             for what in ("value", "policy"):
-                if drawing.diagram_of(solution, what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
+                if getattr(solution.stage(), what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
                     texts[f"{what}.dot"] = drawing.to_dot(solution, what)
         texts |= dict(zip(_INITIAL, [each.text for each in solution.initial_sources], strict=False))
         for name, text in texts.items():
@@ -77,10 +88,46 @@ def save(solution: Solution, folder: Path) -> Solution:
         summary = {**solution.summary, "seconds": seconds}
         (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
         manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
-        manifest["checksum"] = of_document(json.loads(strict_json.dumps(manifest, indent=None)))
-        text = strict_json.dumps(manifest, indent=None if graph else 2)
+        manifest = strict_json.plain(manifest)
+        manifest["checksum"] = of_document(manifest)
+        is_long = graph or len(solution.stages) > _MOST_STAGES_INDENTED
+        text = json.dumps(manifest, indent=None if is_long else 2, allow_nan=False)
         (draft / _MANIFEST).write_text(text, encoding="utf-8")
     return replace(solution, summary=summary)
+
+
+def _keep_better_solution(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Before a stopped run replaces a solution that got further, copy that to `FOLDER.previous`."""
+    if summary["status"] not in _STOPPED or (progress := _progress(folder)) is None:
+        return
+    if progress <= (False, summary.get("resumed_from", 0)):
+        return  # the run went on from there
+
+    def may_replace(place: Path) -> bool:
+        kept = _progress(place)
+        return kept is not None and (progress[0] or kept <= progress)
+
+    previous = next(p for p in previous_names(folder) if not os.path.lexists(p) or may_replace(p))
+    copy_folder(folder, previous, _OWN_FILES)
+    kind = "finished" if progress[0] else "earlier"
+    message = f"this run stopped early, so the {kind} solution in {folder} is kept as {previous}"
+    warnings.warn(message, ModelWarning, stacklevel=1)
+
+
+def _progress(folder: Path) -> tuple[bool, int] | None:
+    """Whether the run in this folder finished, and its backups. None if it holds no solution."""
+    try:
+        summary = json.loads(_text(folder / _SUMMARY))
+        backups = summary.get("backups", summary.get("iterations", 0))
+        return (summary["status"] not in _STOPPED, backups) if is_solution(folder) else None
+    except _DAMAGE:
+        return None
+
+
+def is_part_of_a_solution(path: Path) -> bool:
+    """Whether a change to this file would damage the solution that holds it."""
+    real = Path(os.path.realpath(path))
+    return real.name in {_MANIFEST, *_CHECKED} and is_solution(real.parent)
 
 
 def remove(folder: Path) -> None:

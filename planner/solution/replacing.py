@@ -3,14 +3,16 @@
 import ctypes
 import fcntl
 import glob
+import itertools
 import os
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from planner.errors import InputError
+from planner.errors import InputError, ModelWarning
 
 _WORKING_FOLDER, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
 
@@ -18,7 +20,34 @@ _WORKING_FOLDER, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
 def write_file(path: Path, content: bytes) -> None:
     with _draft_of(path) as (target, draft):
         draft.write_bytes(content)
+        if target.is_file():
+            if not os.access(target, os.W_OK):
+                raise InputError(f"cannot write {path}, as it is protected")
+            shutil.copymode(target, draft)
         draft.replace(target)
+
+
+def write_with_side_file(path: Path, content: bytes, side: Path, side_content: bytes) -> None:
+    """Write a file that the user named, and one beside it that the user did not name.
+
+    Another side file is never lost. If it went with an earlier `path`, it gets a new name.
+    """
+    if side.exists() and side.read_bytes() != side_content:
+        if not path.exists():
+            raise InputError(
+                f"writing {path} would overwrite {side}; move that away, or choose another --out"
+            )
+        previous = next(name for name in previous_names(side) if not os.path.lexists(name))
+        shutil.copy2(side, previous)
+        warnings.warn(f"the earlier {side} is kept as {previous}", ModelWarning, stacklevel=1)
+    write_file(side, side_content)
+    write_file(path, content)
+
+
+def previous_names(path: Path) -> Iterator[Path]:
+    """The names under which an earlier version may be kept."""
+    yield Path(f"{path}.previous")
+    yield from (Path(f"{path}.previous.{number}") for number in itertools.count(2))
 
 
 def check_writable(folder: Path) -> None:
@@ -57,6 +86,13 @@ def replacing_folder(folder: Path, own_files: Set[str]) -> Iterator[Path]:
         if not _exchanged(draft, target):
             target.rename(draft.with_suffix(".earlier"))
             draft.rename(target)
+
+
+def copy_folder(folder: Path, copy: Path, own_files: Set[str]) -> None:
+    """Only our own files are copied. Those that a user added stay where they are."""
+    with replacing_folder(copy, own_files) as draft:
+        for name in own_files & {path.name for path in folder.iterdir()}:
+            _link(str(folder / name), str(draft / name))
 
 
 def remove_folder(folder: Path, own_files: Set[str]) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 
 
 def dumps(document: Any, indent: int | None = 2) -> str:
-    return json.dumps(_strict(document), indent=indent, allow_nan=False)
+    return json.dumps(plain(document), indent=indent, allow_nan=False)
 
 
-def _strict(item: Any) -> Any:
+def plain(item: Any) -> Any:
+    """The same document, as `json.loads` would give it back."""
     if isinstance(item, dict):
-        return {key: _strict(value) for key, value in item.items()}
+        return {key: plain(value) for key, value in item.items()}
     if isinstance(item, list | tuple):
-        return [_strict(value) for value in item]
+        return [plain(value) for value in item]
     return str(item) if isinstance(item, float) and math.isinf(item) else item

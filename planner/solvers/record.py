@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from planner.diagrams.algebra import ROUNDING, Enclosure
+from planner.runtime.limits import Limits
+from planner.runtime.status import Status
 from planner.solvers.approximation import Exact
 from planner.solvers.backend import Backend
 from planner.solvers.iterate import Iterate
@@ -15,7 +17,6 @@ from planner.solvers.result import (
     Foothold,
     Result,
     Stage,
-    Status,
     refuse_to_lose_a_checkpoint,
 )
 from planner.solvers.value_iteration import Start
@@ -23,16 +24,26 @@ from planner.solvers.value_iteration import Start
 KEPT_VALUE_NODES = 1_000_000
 """Values for fewer steps to go are kept up to this total, so memory stays flat in the horizon."""
 
+_SHARE_OF_MEMORY_FOR_VALUES = 1 / 8
+_BYTES_OF_A_NODE, _BYTES_OF_A_DIAGRAM = 16, 1500
+_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE = 300, 1e-5
+_SECONDS_TO_WRITE_A_NODE = 2e-8
+
 
 class Record:
     """A stop may come at any moment, so `last` says how many of the stages count."""
 
-    def __init__(self, backend: Backend, approximation: Exact, attempt: int) -> None:
+    def __init__(
+        self, backend: Backend, approximation: Exact, attempt: int, limits: Limits
+    ) -> None:
         self.last: Iterate | None = None
         self.resumed_from = 0
         self._backend, self._approximation, self._attempt = backend, approximation, attempt
         self._stages: list[Stage] = []
+        self._limits = limits
         self._nodes_left = KEPT_VALUE_NODES
+        self._bytes_left = _SHARE_OF_MEMORY_FOR_VALUES * limits.most_bytes
+        self._policy_nodes = 0
 
     def start(self, earlier: Earlier | None) -> Start:
         """Where the earlier run stopped, if its values serve."""
@@ -58,26 +69,34 @@ class Record:
                 self._stages[-1].policy if is_same else self._backend.keep_policy(iterate.policy)
             )
             known = iterate.after
-            is_kept = self._nodes_left > 0 or iterate.steps_left == 1
+            is_kept = min(self._nodes_left, self._bytes_left) > 0 or iterate.steps_left == 1
             value = known.algebra.keep(known.middle()) if is_kept else None
-            self._nodes_left -= value.size if value else 0
+            if value:
+                self._nodes_left -= value.size
+                self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
             self._stages.append(Stage(policy, value, known.error(), self._backend.solved_states()))
+            self._policy_nodes += 0 if is_same else policy.size
+            self._limits.reserve(
+                _SECONDS_TO_WRITE_A_STAGE * iterate.steps
+                + _SECONDS_TO_WRITE_A_NODE * self._policy_nodes,
+                _BYTES_TO_WRITE_A_STAGE * iterate.steps,
+            )
         self.last = iterate
 
-    def solved(self, final: Enclosure[Any]) -> Result:
+    def solved(self, final: Enclosure[Any], as_diagrams: bool) -> Result:
         with self._backend.on_solved_states(final) as final:
             figures = self._figures(final, -final.slack, final.slack)
-            figures, stages = self._with_stages(figures, final, figures.error_bound)
+            figures, stages = self._with_stages(figures, final, figures.error_bound, as_diagrams)
         return self._result(Status.SOLVED, final, figures, stages)
 
-    def stopped(self, status: Status) -> Result:
+    def stopped(self, status: Status, as_diagrams: bool = False) -> Result:
         """After at least one backup. The run may go on afterwards."""
         assert self.last
         outlook, shifts = self.last.outlook(0), self.last.shifts
         with self._backend.on_solved_states(self.last.after) as reached:
             figures = self._figures(replace(reached, slack=outlook.slack), *shifts)
             figures, stages = self._with_stages(
-                replace(figures, value=None), reached, reached.error()
+                replace(figures, value=None), reached, reached.error(), as_diagrams
             )
         return self._result(status, reached, figures, stages)
 
@@ -123,17 +142,14 @@ class Record:
         )
 
     def _with_stages(
-        self, figures: Figures, final: Enclosure[Any], error: float
+        self, figures: Figures, final: Enclosure[Any], error: float, as_diagrams: bool
     ) -> tuple[Figures, list[Stage]]:
         if self.last is None:
             return figures, []
-        value = final.algebra.freeze(final.middle())
-        top = Stage(
-            self._backend.freeze_policy(self.last.policy),
-            value,
-            error,
-            self._backend.solved_states(),
-        )
+        backend, algebra = self._backend, final.algebra
+        value = (algebra.freeze if as_diagrams else algebra.keep)(final.middle())
+        policy = (backend.freeze_policy if as_diagrams else backend.keep_policy)(self.last.policy)
+        top = Stage(policy, value, error, backend.solved_states())
         least, most = self._backend.extremes(final, value)
         return replace(figures, min=least, max=most), [*self._stages[: self.last.steps - 1], top]
 

@@ -3,27 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import NamedTuple, NoReturn
 
 from planner.diagrams.algebra import Kept
 from planner.diagrams.frozen import Frozen
 from planner.errors import InputError
-
-
-class Status(StrEnum):
-    SOLVED = "solved"
-    TIME_LIMIT = "time_limit"
-    MEMORY_LIMIT = "memory_limit"
-    INTERRUPTED = "interrupted"
-    CHECKPOINT = "checkpoint"  # the run went on
-    REFUSED = "refused"  # the next backup has no exact result
-
-    @classmethod
-    def after(cls, stop: BaseException) -> "Status":
-        if isinstance(stop, KeyboardInterrupt):
-            return cls.INTERRUPTED
-        return cls.MEMORY_LIMIT if isinstance(stop, MemoryError) else cls.TIME_LIMIT
+from planner.runtime.status import Status
 
 
 class Stage(NamedTuple):

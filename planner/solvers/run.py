@@ -1,19 +1,19 @@
 """One run of the solver: compile the model, and iterate within the limits."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
-
-import psutil
 
 from planner.diagrams.space import Budget, OutOfTime
 from planner.errors import BeyondCalculus, InputError
 from planner.factors.ordering import with_drawn
 from planner.factors.problem import compile_problem
 from planner.model.mdp import Model
+from planner.runtime.limits import Limits
+from planner.runtime.status import Status
 from planner.solvers.approximation import approximations
 from planner.solvers.auto import Auto
 from planner.solvers.backend import Backend, Rule
@@ -22,12 +22,10 @@ from planner.solvers.finite import Finite
 from planner.solvers.iterate import Iterate
 from planner.solvers.options import Objective, Options
 from planner.solvers.record import Record
-from planner.solvers.result import Earlier, Figures, Report, Result, Status
+from planner.solvers.result import Earlier, Figures, Report, Result
 from planner.solvers.value_iteration import value_iteration
 
 Observer: TypeAlias = Callable[[Report], None]
-
-_SHARE_OF_FREE_MEMORY = 0.8
 
 
 def run(
@@ -40,32 +38,33 @@ def run(
 ) -> Result:
     """Find the optimal value or, given a rule, the value of following it."""
     objective = Objective.of(model, options)
-    budget = budget_for(options)
+    limits = Limits(options.time_limit, options.memory_limit)
+    budget = limits.budget()
     backend: Backend | None = None
     record: Record | None = None
     refusal = None
     try:
-        backend = _backend(model, objective, options, budget, rule)
-        attempts = list(enumerate(approximations(model, objective, options)))
-        for attempt, approximation in attempts[earlier.foothold.attempt if earlier else 0 :]:
-            record = Record(backend, approximation, attempt)
-            for iterate in value_iteration(
-                backend, objective, approximation, record.start(earlier)
-            ):
-                record.add(iterate)
-                if observer:
-                    observer(_report(iterate))
-                if not iterate.is_last:
-                    budget.poll()
-                    if checkpoints:
-                        checkpoints.offer(partial(record.stopped, Status.CHECKPOINT))
-            last, earlier = record.last, None
-            if final := approximation.finish(
-                last.outlook(last.centre()) if last else backend.start()
-            ):
-                budget.limit(math.inf, math.inf)
-                return record.solved(final)
-        raise AssertionError("the last approximation always finishes")
+        with limits.watched():
+            backend = _backend(model, objective, options, budget, rule)
+            attempts = list(enumerate(approximations(model, objective, options)))
+            for attempt, approximation in attempts[earlier.foothold.attempt if earlier else 0 :]:
+                record = Record(backend, approximation, attempt, limits)
+                for iterate in value_iteration(
+                    backend, objective, approximation, record.start(earlier)
+                ):
+                    record.add(iterate)
+                    if observer:
+                        observer(_report(iterate))
+                    if not iterate.is_last:
+                        budget.poll()
+                        if checkpoints:
+                            checkpoints.offer(partial(record.stopped, Status.CHECKPOINT))
+                last, earlier = record.last, None
+                outlook = last.outlook(last.centre()) if last else backend.start()
+                if final := approximation.finish(outlook):
+                    break
+        assert record and final, "the last approximation always finishes"
+        return _summed_up(partial(record.solved, final), limits, budget)
     except BeyondCalculus as error:
         if not (record and record.last):
             raise
@@ -73,9 +72,8 @@ def run(
         refusal = InputError(f"solved up to horizon {reached}, but then {error.cause}", error.at)
     except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
         status = Status.after(stop)
-    budget.limit(math.inf, math.inf)
     if record and record.last:
-        return replace(record.stopped(status), refusal=refusal)
+        return replace(_summed_up(partial(record.stopped, status), limits, budget), refusal=refusal)
     reason = (
         backend.reason
         if backend
@@ -106,25 +104,17 @@ def _backend(
     )
 
 
+def _summed_up(result: Callable[[bool], Result], limits: Limits, budget: Budget) -> Result:
+    """A table becomes a diagram if the limits leave room for that, and is otherwise saved as it is."""
+    limits.extend(budget)
+    with suppress(OutOfTime, MemoryError):
+        return result(True)
+    budget.limit(math.inf, math.inf)
+    return result(False)
+
+
 def budget_for(options: Options) -> Budget:
-    budget = Budget()
-    budget.limit(options.time_limit or math.inf, _bytes_to_spend(options))
-    return budget
-
-
-@contextmanager
-def limited(time_limit: float | None, memory_limit: float | None) -> Iterator[Budget]:
-    """For work that has no partial result: a limit raises `TimeoutError` or `MemoryError`."""
-    try:
-        yield budget_for(Options(time_limit=time_limit, memory_limit=memory_limit))
-    except OutOfTime:
-        raise TimeoutError("the time limit was reached") from None
-
-
-def _bytes_to_spend(options: Options) -> float:
-    if options.memory_limit is None:
-        return _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available
-    return options.memory_limit - psutil.Process().memory_info().rss
+    return Limits(options.time_limit, options.memory_limit).budget()
 
 
 def _report(iterate: Iterate) -> Report:

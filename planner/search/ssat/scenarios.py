@@ -12,10 +12,11 @@ import numpy as np
 import pulp
 
 from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Budget, OutOfTime
+from planner.diagrams.space import Budget
 from planner.errors import InputError
 from planner.model.formula import Block, Formula, Quantifier
 from planner.model.variables import Finite, Variable
+from planner.runtime.isolation import isolated
 from planner.search.ssat.branching import Literals
 from planner.search.ssat.elimination import Diagrams
 
@@ -89,15 +90,14 @@ class _Program:
             return float(worth.constant), set()
         self._problem.setObjective(_MAGNIFICATION * worth)
         self._budget.poll()
-        seconds = min(self._budget.seconds_left, 1e9)
+        return isolated(lambda: self._optimum(worth, first), self._budget)
+
+    def _optimum(self, worth: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
         self._problem.solve(
-            pulp.HiGHS(
-                msg=False, timeLimit=seconds, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9
-            )
+            pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
         )
         if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
-            if (status := self._problem.solverModel.getModelStatus()).name == "kTimeLimit":
-                raise OutOfTime
+            status = self._problem.solverModel.getModelStatus()
             raise InputError(f"HiGHS ended with {status.name}; try another --method")
         return float(worth.value()), {v for v, copy in first.items() if (copy.value() or 0) > 0.5}
 

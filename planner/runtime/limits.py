@@ -1,0 +1,116 @@
+"""Limits on time and memory.
+
+The kernel's `Budget` refuses an allocation before it is made, so a solver can try something
+smaller. A timer watches over all other work, such as reading a file, and interrupts it.
+"""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from planner._kernel import Budget, OutOfTime
+from planner.errors import InputError
+from planner.runtime.memory import free_bytes, resident_bytes
+from planner.runtime.status import LimitReached, Status, error_for
+
+_SHARE_OF_FREE_MEMORY = 0.8
+_SECONDS_BETWEEN_CHECKS = 0.01
+_SECONDS_OF_GRACE = 1.0  # for the budget to stop the work first, or for a small file to be read
+_MEMORY_OF_GRACE = 1.05  # likewise, as a multiple of the limit
+_LEAST_BYTES = 64 * 2**20  # that a process may add if it was over its limit from the start
+_SECONDS_TO_FINISH = 2.0
+_MEMORY_TO_FINISH = 1.15
+
+
+class Limits:
+    """The time counts from now. The memory is that of the whole process, in bytes."""
+
+    def __init__(self, time_limit: float | None = None, memory_limit: float | None = None) -> None:
+        for option, amount in [("--time-limit", time_limit), ("--memory-limit", memory_limit)]:
+            if amount is not None and not amount > 0:
+                raise InputError(f"{option} must be above 0, not {amount:g}")
+        self._deadline = time.monotonic() + (time_limit or math.inf)
+        self._memory_limit = memory_limit
+        self.most_bytes = memory_limit or resident_bytes() + _SHARE_OF_FREE_MEMORY * free_bytes()
+        self._reserved_seconds = self._reserved_bytes = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def remaining(self) -> dict[str, float | None]:
+        """What is left for the next part of a command, as keyword arguments."""
+        seconds = max(self.seconds_left, 1e-9) if self._deadline < math.inf else None
+        return {"time_limit": seconds, "memory_limit": self._memory_limit}
+
+    def budget(self) -> Budget:
+        budget = Budget()
+        budget.limit(self.seconds_left, self.most_bytes - resident_bytes())
+        return budget
+
+    def reserve(self, seconds: float, size: float) -> None:
+        """Set aside what it would take to write the result that is reached so far."""
+        self._reserved_seconds, self._reserved_bytes = seconds, size
+
+    def extend(self, budget: Budget) -> None:
+        """Give the budget of a run that has ended a little more, in which to sum up its result."""
+        budget.limit(math.inf, 0)
+        held = -budget.bytes_left
+        room = _MEMORY_TO_FINISH * self.most_bytes - resident_bytes()
+        budget.limit(max(0, self.seconds_left) + _SECONDS_TO_FINISH, held + room)
+
+    def check(self, resident: float) -> None:
+        """Raise `LimitReached` if the time is over, or if this much memory is too much."""
+        if self.seconds_left + _SECONDS_OF_GRACE < self._reserved_seconds:
+            raise LimitReached(Status.TIME_LIMIT)
+        if resident + self._reserved_bytes > _MEMORY_OF_GRACE * self.most_bytes:
+            raise LimitReached(Status.MEMORY_LIMIT)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Interrupt the work inside with `LimitReached`. This needs the alarm signal, so it does
+        nothing in another thread than the first, or where the program uses that signal itself."""
+        is_free = signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
+        is_main = threading.current_thread() is threading.main_thread()
+        if not (is_free and is_main) or signal.getitimer(signal.ITIMER_REAL)[0]:
+            yield
+            return
+        excess = resident_bytes() - self.most_bytes
+        excused, is_watching = excess + _LEAST_BYTES if excess > 0 else 0, True
+
+        def on_alarm(*_: object) -> None:
+            if is_watching:
+                # Should the check raise, the work has this long to clean up undisturbed.
+                signal.setitimer(signal.ITIMER_REAL, _SECONDS_OF_GRACE)
+                self.check(resident_bytes() - excused)
+                signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_CHECKS)
+
+        signal.signal(signal.SIGALRM, on_alarm)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_CHECKS)
+            yield
+        finally:
+            is_watching = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+    @contextmanager
+    def enforced(self, when: str = "") -> Iterator[None]:
+        """For work that has no partial result: a limit raises `TimeoutError` or `MemoryError`.
+        `when` says what the work is, as in "while reading the model"."""
+        try:
+            with self.watched():
+                yield
+        except (OutOfTime, LimitReached) as stop:
+            raise error_for(Status.after(stop), when) from None
+
+
+@contextmanager
+def limited(time_limit: float | None, memory_limit: float | None) -> Iterator[Budget]:
+    """A budget for work that has no partial result, with both limits enforced."""
+    limits = Limits(time_limit, memory_limit)
+    with limits.enforced():
+        yield limits.budget()
