@@ -213,6 +213,23 @@ def test_a_cluster_survives_the_death_of_a_worker(run, suite):
     assert killed and [row["value"] for row in rows] == [3, 5, 6]
 
 
+def test_a_scheduler_that_dies_costs_no_finished_row(run, suite):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with distributed.LocalCluster(1, 1, silence_logs=50, **options) as cluster:
+
+        def close_after_one_row():
+            while not (Path("r/rows.jsonl").exists() and Path("r/rows.jsonl").read_text()):
+                time.sleep(0.02)
+            cluster.sync(cluster.scheduler.close)
+
+        threading.Thread(target=close_after_one_row, daemon=True).start()
+        name = suite(SUITE.replace("1..2", "1..9"))
+        message = run.error("bench", name, "--scheduler", cluster.scheduler_address, "--out", "r")
+    assert "no longer answers" in message and "Traceback" not in message
+    assert json.loads(Path("r/results.json").read_text())["rows"][0]["value"] == 3
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -209,7 +209,7 @@ def test_convert_writes_sums_and_defaults_and_spares_the_model(run):
     assert [line for line in lines if line.startswith(("next", "reward"))] == [
         *["next a ~ bernoulli(0.5)", "reward 3 * a + 2 * b", "next b = true"]
     ]
-    assert "the model itself" in run.error("convert", "m.dat", "-o", "m.dat")
+    assert "is an input of this command" in run.error("convert", "m.dat", "-o", "m.dat")
 
 
 def test_help_imports_nothing_heavy():

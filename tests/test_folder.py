@@ -160,7 +160,7 @@ def test_a_damaged_solution_can_be_replaced(run):
 def test_export_spares_the_model_file(run):
     Path("m.txt").write_text(text := run("domains", "machine").stdout)
     run("solve", "m.txt")
-    assert "is the model itself" in run.error("export", "m.solution", "-o", "m.txt")
+    assert "m.txt is a model" in run.error("export", "m.solution", "-o", "m.txt")
     assert Path("m.txt").read_text() == text
 
 

@@ -1,11 +1,20 @@
 """Limits and Ctrl-C stop a run, even inside the kernel, and what was reached is saved."""
 
+import itertools
 import json
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import psutil
+import pytest
+
+import planner
+from planner.runtime.isolation import isolated
+from planner.runtime.limits import Limits, limited
+from planner.runtime.memory import free_bytes, resident_bytes
 
 HARD = ["solve", "sysadmin", "--set", "n=40", "--horizon", "50", "--backend", "add"]
 
@@ -52,3 +61,105 @@ planner.cli.main({[*HARD, "--json", "--time-limit", "60"]})
     assert process.returncode == 130
     assert json.loads(output)["status"] == "interrupted"
     assert_bounds_are_sound(json.loads((tmp_path / "sysadmin.solution/summary.json").read_text()))
+
+
+SLOW_TO_READ = """state x[1..3000]: bool = false  action a  horizon 2
+reward sum(x[i] * x[j] for i in 1..3000, j in 1..3000)"""
+
+
+def peak_of(tmp_path, *arguments):
+    """Runs the command in a process of its own. Gives its exit code, output and peak in MB."""
+    script = """
+import atexit, sys, planner.cli, planner.runtime.memory
+atexit.register(lambda: print(planner.runtime.memory.peak_memory_mb(), file=sys.stderr))
+planner.cli.start()
+"""
+    command = [sys.executable, "-c", script, *map(str, arguments), "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    return done.returncode, json.loads(done.stdout), float(done.stderr.split()[-1])
+
+
+@pytest.mark.parametrize("command", ["solve", "plan", "infer"])
+def test_the_time_limit_stops_reading(run, command):
+    Path("slow.txt").write_text(SLOW_TO_READ)
+    found = run.json(command, "slow.txt", "--time-limit", 0.01, code=3)
+    assert found["status"] == "time_limit" and "--time-limit" in found["error"]
+    assert signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
+
+
+def test_the_memory_limit_stops_reading(tmp_path):
+    (tmp_path / "slow.txt").write_text(SLOW_TO_READ)
+    code, found, peak = peak_of(tmp_path, "solve", "slow.txt", "--memory-limit", "70M")
+    assert (code, found["status"]) == (3, "memory_limit") and peak < 1.25 * 70
+
+
+def test_a_long_horizon_keeps_the_memory_limit(tmp_path):
+    options = "--horizon", 100_000, "--memory-limit", "100M"
+    code, found, peak = peak_of(tmp_path, "solve", "machine", *options)
+    assert code == 0 and peak < 125
+    assert found["value"] == pytest.approx(planner.solve(planner.load("machine")).summary["value"])
+
+
+def test_a_table_is_saved_as_it_is_where_its_diagram_would_not_fit(tmp_path):
+    """Nothing changes, so a state is worth twice the number that its bits spell."""
+    (tmp_path / "m.txt").write_text(
+        "state x[0..20]: bool ~ bernoulli(0.25) action a reward sum(2^i * x[i] for i in 0..20)"
+    )
+    options = "--horizon", 2, "--backend", "table", "--memory-limit", "220M"
+    code, found, peak = peak_of(tmp_path, "solve", "m.txt", *options)
+    assert code == 0 and peak < 1.25 * 220
+    assert found["value"] == pytest.approx(2 * 0.25 * (2**21 - 1), rel=1e-12)
+    solution = planner.load_solution(tmp_path / "m.solution")
+    assert solution.value({"x": False, "x[3]": True, "x[20]": True}) == 2 * (8 + 2**20)
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "names", "cache"),
+    [
+        ("0::/job/step", "job", ("memory.max", "memory.current"), "inactive_file"),
+        ("0::/", "", ("memory.max", "memory.current"), "inactive_file"),
+        (
+            "4:memory:/docker/1f",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes"),
+            "total_inactive_file",
+        ),
+    ],
+)
+def test_the_free_memory_is_that_of_the_container(tmp_path, membership, folder, names, cache):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"5:cpu:/\n{membership}\n")
+    (group := tmp_path / "sys/fs/cgroup" / folder).mkdir(parents=True)
+    (group / "memory.stat").write_text(f"anon 5\n{cache} 100\n")
+    (group / names[1]).write_text("400\n")
+    (group / names[0]).write_text("1000\n")
+    assert free_bytes(tmp_path) == 700
+    (group / names[0]).write_text("max\n")
+    assert free_bytes(tmp_path) > 10**6
+
+
+def test_isolated_work_gives_its_result_or_its_error():
+    assert isolated(lambda: {"a": [1] * 10**5}, Limits().budget()) == {"a": [1] * 10**5}
+    with pytest.raises(ZeroDivisionError):
+        isolated(lambda: 1 // 0, Limits().budget())
+
+
+def test_isolated_work_is_killed_at_a_limit():
+    before = psutil.Process().children()
+    with pytest.raises(TimeoutError), limited(0.05, None) as budget:
+        isolated(lambda: sum(itertools.count()), budget)
+    with pytest.raises(MemoryError), limited(None, resident_bytes() + 2**25) as budget:
+        isolated(lambda: (b"x" * 2**27, time.sleep(60)), budget)
+    assert psutil.Process().children() == before
+
+
+def test_a_programs_own_alarm_is_left_alone():
+    def own(*_):
+        pass
+
+    before = signal.signal(signal.SIGALRM, own)
+    try:
+        planner.solve(planner.load("machine"), time_limit=60)
+        assert signal.getsignal(signal.SIGALRM) is own
+    finally:
+        signal.signal(signal.SIGALRM, before)

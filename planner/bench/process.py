@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 from planner.bench.suite import Run, options_of
+from planner.runtime.memory import free_bytes, resident_bytes
 
 STOP = threading.Event()
 """Ends the runs of this process."""
@@ -56,7 +57,7 @@ def _watch(process: subprocess.Popen[bytes], run: Run, folder: Path) -> str | No
     """Tells why the process must be ended, unless it ends by itself."""
     options, started = options_of(run.settings), time.monotonic()
     seconds = options.time_limit or math.inf
-    most_bytes = options.memory_limit or psutil.virtual_memory().total
+    most_bytes = options.memory_limit or free_bytes()
     deadline, is_reading = started + seconds + _SECONDS_TO_READ, True
     while not STOP.is_set():
         with suppress(subprocess.TimeoutExpired):
@@ -67,7 +68,7 @@ def _watch(process: subprocess.Popen[bytes], run: Run, folder: Path) -> str | No
         if time.monotonic() > deadline:
             return "time_limit"
         with suppress(psutil.Error):
-            if psutil.Process(process.pid).memory_info().rss > 1.25 * most_bytes:
+            if resident_bytes(process.pid) > 1.25 * most_bytes:
                 return "memory_limit"
     return "interrupted"
 

@@ -1,11 +1,19 @@
 """Hand the runs of a suite to local processes, or to a dask.distributed cluster."""
 
 import importlib.util
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from planner.bench import process
@@ -15,7 +23,7 @@ from planner.bench.suite import Run
 from planner.errors import InputError
 
 _LIMITS = ("time_limit", "memory_limit", "skipped")
-_SECONDS_TO_CONNECT = 15
+_SECONDS_TO_CONNECT, _SECONDS_TO_CLOSE = 15, 2
 
 
 class Pool(NamedTuple):
@@ -41,22 +49,39 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     """The scheduler gives the run of a worker that dies to another."""
     _require("distributed", "dask[distributed]")
     from distributed import Client
+    from distributed.client import ClosedClientError
 
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a scheduler at {address}: {error}") from None
-    with client:
-        yield Pool(
-            client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1, None
-        )
+    lost = InputError(
+        f"the scheduler at {address} no longer answers; the finished runs are saved, "
+        "and the same command goes on with the others"
+    )
+
+    def slots() -> int:
+        if client.status != "running":
+            raise lost
+        return sum(client.nthreads(callback_timeout=_SECONDS_TO_CONNECT).values()) or 1
+
+    # Dask logs a traceback for each call that fails.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        yield Pool(client.get_executor(pure=False), slots, None)
+    except (OSError, CancelledError, ClosedClientError):
+        raise lost from None
+    finally:
+        with suppress(OSError):
+            client.close(timeout=_SECONDS_TO_CLOSE)
 
 
 def perform(runs: Sequence[Run], pool: Pool, results: Results) -> Iterator[Row]:
     """Saves and yields each row as it comes."""
     waiting, under_way = deque(runs), dict[Future[dict[str, Any]], Run]()
     while waiting or under_way:
-        while waiting and len(under_way) < pool.slots():
+        slots = pool.slots()
+        while waiting and len(under_way) < slots:
             run = waiting.popleft()
             if _is_hopeless(run, results):
                 yield results.add(
@@ -66,7 +91,8 @@ def perform(runs: Sequence[Run], pool: Pool, results: Results) -> Iterator[Row]:
                 under_way[
                     pool.executor.submit(process.isolated, _raced(run, results), pool.threads)
                 ] = run
-        for future in wait(under_way, timeout=1, return_when=FIRST_COMPLETED).done:
+        done = wait(under_way, timeout=1, return_when=FIRST_COMPLETED).done
+        for future in sorted(done, key=Future.cancelled):  # one that was cancelled raises
             error = future.exception()
             lost = {"status": "lost", "message": f"{type(error).__name__}: {error}"}
             yield results.add(under_way.pop(future), lost if error else future.result())

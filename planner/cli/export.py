@@ -1,11 +1,18 @@
 """`planner export`"""
 
+import re
 from pathlib import Path
 
 import click
 
 from planner.cli import common
-from planner.errors import InputError, Source
+from planner.errors import InputError
+
+_BYTES_SEARCHED = 2**20
+_DECLARATION = re.compile(  # a line that a model in any of our formats has, and no list of cases
+    rb"^[^\w\n#]*(state|var|param|action|c?variables?|domain|instance|non-fluents|bayes|markov)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @click.command(short_help="Draw or list a policy or a value function.")
@@ -34,9 +41,12 @@ def export(
     from planner.solution.export import export as write
 
     solution = common.open_solution(folder)
-    is_text = output.suffix.lower() == ".txt" and output.is_file()
-    if is_text and (
-        output.name == solution.summary["model"] or Source.read(output).text == solution.model_text
-    ):
-        raise InputError(f"{output} is the model itself; choose another name")
+    if output.suffix.lower() == ".txt" and output.is_file() and _is_a_model(output):
+        raise InputError(f"{output} is a model; choose another --out")
     write(solution, output, what, steps_to_go, depth)
+
+
+def _is_a_model(path: Path) -> bool:
+    """Its start tells, so a model that still has mistakes counts too."""
+    with path.open("rb") as file:
+        return bool(_DECLARATION.search(file.read(_BYTES_SEARCHED)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from planner.diagrams.algebra import ROUNDING, Enclosure
+from planner.diagrams.frozen import FrozenTable
 from planner.runtime.limits import Limits
 from planner.runtime.status import Status
 from planner.solvers.approximation import Exact
@@ -26,7 +27,7 @@ KEPT_VALUE_NODES = 1_000_000
 
 _SHARE_OF_MEMORY_FOR_VALUES = 1 / 8
 _BYTES_OF_A_NODE, _BYTES_OF_A_DIAGRAM = 16, 1500
-_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE = 300, 1e-5
+_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE = 250, 1e-5
 _SECONDS_TO_WRITE_A_NODE = 2e-8
 
 
@@ -146,11 +147,12 @@ class Record:
     ) -> tuple[Figures, list[Stage]]:
         if self.last is None:
             return figures, []
-        backend, algebra = self._backend, final.algebra
-        value = (algebra.freeze if as_diagrams else algebra.keep)(final.middle())
+        backend, algebra, middle = self._backend, final.algebra, final.middle()
+        value = (algebra.freeze if as_diagrams else algebra.keep)(middle)
         policy = (backend.freeze_policy if as_diagrams else backend.keep_policy)(self.last.policy)
         top = Stage(policy, value, error, backend.solved_states())
-        least, most = self._backend.extremes(final, value)
+        is_table = isinstance(value, FrozenTable)
+        least, most = algebra.bounds(middle) if is_table else backend.extremes(final, value)
         return replace(figures, min=least, max=most), [*self._stages[: self.last.steps - 1], top]
 
     def _figures(self, final: Enclosure[Any], below: float, above: float) -> Figures:
