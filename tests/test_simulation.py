@@ -124,3 +124,26 @@ class TestCommands:
     def test_query_lists_all_actions(self, run):
         answer = run.json("query", "shop.solution", "stock=2", "--all-actions")
         assert answer["action_values"] == {"wait": 9, "sell": 5}
+
+
+def test_a_simulation_ends_with_its_last_episode(run):
+    """The schedule of this discount has twenty million steps."""
+    Path("m.txt").write_text(
+        "state done: bool = false  action a { next done = true; reward 1 }  terminal done\n"
+        "discount 0.999999"
+    )
+    run("solve", "m.txt")
+    assert run.json("simulate", "m.solution") == {"mean": 1, "stderr": 0, "episodes": 1000}
+
+
+def test_episodes_keep_their_numbers_as_others_end(run):
+    Path("m.txt").write_text(
+        "state done: bool = false  next done ~ bernoulli(0.5)  action a { reward 1 }\n"
+        "action b { reward 1 }  terminal done  horizon 40"
+    )
+    run("solve", "m.txt")
+    found = run.json("simulate", "m.solution", "--episodes", 4000, "--explore", 0.5, "-o", "t.csv")
+    rows = [line.split(",") for line in Path("t.csv").read_text().splitlines()[1:]]
+    assert [int(row[0]) for row in rows if row[-2] == "true"] == list(range(1, 4001))
+    assert found["mean"] == pytest.approx(len(rows) / 4000)
+    assert found["mean"] == pytest.approx(2, abs=4 * found["stderr"])

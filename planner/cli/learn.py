@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from planner.cli import common
+from planner.cli import common, data_options
 from planner.errors import InputError, Source, listing
 
 
@@ -22,9 +22,19 @@ from planner.errors import InputError, Source, listing
     metavar="K",
     help="Added to every count.",
 )
+@data_options.counts_option
+@data_options.ignore_option
+@click.option("--ignore-zeros", is_flag=True, help="Also count outcomes that a draw rules out.")
 @common.json_option
 def learn(
-    names: Sequence[str], settings: Sequence[str], output: Path, smoothing: float, as_json: bool
+    names: Sequence[str],
+    settings: Sequence[str],
+    output: Path,
+    smoothing: float,
+    counts: str | None,
+    ignore: Sequence[str],
+    ignore_zeros: bool,
+    as_json: bool,
 ) -> None:
     """Keep the structure of MODEL, and count its tables from DATA.csv: one case in each row or, for
     a decision process, a state, an action and the next state.
@@ -38,6 +48,7 @@ def learn(
     from planner.inference.opening import open_subject
     from planner.inference.writing import written
     from planner.model.network import Network
+    from planner.solution.columns import CountOptions
     from planner.solution.replacing import write_file
 
     if math.isnan(smoothing):
@@ -48,16 +59,18 @@ def learn(
         common.refuse_overwriting(Path(name), output)
     subject = open_subject(names[0], names[1] if names[2:] else None, dict(common.pairs(settings)))
     data = Source.read(Path(names[-1]))
+    options = learning.Options(smoothing, CountOptions(counts, ignore), not ignore_zeros)
     if isinstance(subject, Network):
-        network, learner = learning.learn_network(subject, data, smoothing)
+        network, learner = learning.learn_network(subject, data, options)
         write_file(output, written(network, output).encode())
     else:
-        model, learner = learning.learn_model(subject, data, smoothing)
+        model, learner = learning.learn_model(subject, data, options)
         write_file(output, written(model, output).encode())
+    data_options.note_columns(data.name, learner.counts_column, learner.unused)
     if as_json:
-        common.print_json(
-            {"rows": learner.row_count, "unseen": [each._asdict() for each in learner.unseen]}
-        )
+        unseen = [each._asdict() for each in learner.unseen]
+        cases = float(learner.counts.sum())
+        common.print_json({"rows": learner.row_count, "cases": cases, "unseen": unseen})
         return
     rows = [
         (

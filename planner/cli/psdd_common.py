@@ -1,16 +1,19 @@
 """What the commands of `planner psdd` share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from planner.cli import common
+from planner.cli import common, data_options
 from planner.errors import InputError, listing
 
 if TYPE_CHECKING:
+    from planner.errors import Source
+    from planner.psdd.encoding import Encoding
     from planner.psdd.formats.columns import Data
+    from planner.psdd.formats.tables import DataOptions
 
 file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
 vtree_option = click.option(
@@ -47,6 +50,26 @@ def write_with_vtree(
         write_with_side_file(output, text.encode(), path, vtree.encode())
 
 
-def note_unused(data: "Data", ignored: Collection[str] = ()) -> None:
-    if unused := [name for name in data.unused if name not in ignored]:
-        common.note(f"these columns of {data.source.name} are no variables: {listing(unused)}")
+def data_options_of(
+    counts: str | None, ignore: Sequence[str], missing: Sequence[str], values: Sequence[str]
+) -> "DataOptions":
+    from planner.psdd.formats.markers import Markers
+    from planner.psdd.formats.tables import DataOptions
+    from planner.solution.columns import CountOptions
+
+    return DataOptions(CountOptions(counts, ignore), Markers(missing, values))
+
+
+def read_and_report(
+    source: "Source", encoding: "Encoding | None", options: "DataOptions"
+) -> "Data":
+    """Read data, and say what became of its other columns and what was taken as missing."""
+    from planner.psdd.formats.tables import read_data
+
+    data = read_data(source, encoding, options)
+    unused = [name for name in options.columns.unused(data.others) if name != data.counts_column]
+    data_options.note_columns(source.name, data.counts_column, unused)
+    if cells := [f"'{x}' in {common.counted(n, 'cell')}" for x, n in data.assumed_missing.items()]:
+        advice = "" if encoding else "; give --value=TEXT for one that is a value"
+        common.note(f"taken as missing in {source.name}: {listing(cells)}{advice}")
+    return data

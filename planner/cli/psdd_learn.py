@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from planner.cli import common, psdd_common
+from planner.cli import common, data_options, psdd_common
 from planner.errors import InputError, Source
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     "--vtree", type=common.PATH, metavar="FILE", help="[default: learned, or a circuit's own]"
 )
 @click.option("--valid", metavar="DATA", help="Rows to judge by.  [default: parts of DATA]")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out.")
+@data_options.ignore_option
+@data_options.counts_option
+@data_options.missing_option
+@data_options.value_option
 @common.seed_option
 @click.option(
     "--time-limit",
@@ -51,12 +54,16 @@ def learn(
     vtree: Path | None,
     valid: str | None,
     ignore: Sequence[str],
+    counts: str | None,
+    missing: Sequence[str],
+    values: Sequence[str],
     seed: int,
     time_limit: float | None,
     as_json: bool,
 ) -> None:
     """Learn a distribution from DATA: a CSV file with names, a headerless file of 0 and 1,
-    orders or routes. An empty cell or ? is a missing value.
+    orders or routes. An empty cell or ? is a missing value; --missing and --value settle
+    others, such as NA.
 
     \b
     Example:
@@ -66,7 +73,6 @@ def learn(
     from planner.psdd import learning, opening
     from planner.psdd.constraints import Constraint, joint_encoding
     from planner.psdd.formats.circuits import psdd_text
-    from planner.psdd.formats.tables import read_data
     from planner.psdd.formats.vtrees import read_vtree, vtree_text
     from planner.solution.export import kind_of
 
@@ -76,10 +82,14 @@ def learn(
     inputs = [Path(data_name), Path(valid) if valid else None, *opening.inputs_of(names)]
     psdd_common.check_outputs([output, output.with_suffix(".vtree")], inputs)
     source = opening.find_data(data_name)
-    parts = opening.open_parts(names, dict(common.pairs(settings)), vtree, source)
-    data = read_data(source, joint_encoding(parts) if parts else None, ignore)
-    psdd_common.note_unused(data, ignore)
-    held_out = read_data(opening.find_data(valid), data.encoding, ignore) if valid else None
+    reading = psdd_common.data_options_of(counts, ignore, missing, values)
+    parts = opening.open_parts(names, dict(common.pairs(settings)), vtree, source, reading.markers)
+    encoding = joint_encoding(parts) if parts else None
+    data, held_out = psdd_common.read_and_report(source, encoding, reading).repeated(), None
+    if valid:
+        held_out = psdd_common.read_and_report(
+            opening.find_data(valid), data.encoding, reading
+        ).repeated()
     given = read_vtree(Source.read(vtree)).vtree if vtree else None
 
     with _status_line() as observer:

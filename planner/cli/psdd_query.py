@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from planner.cli import common, psdd_common
+from planner.cli import common, data_options, psdd_common
 from planner.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
 @psdd_common.vtree_option
 @given_option
 @click.option("--data", metavar="DATA", help="Score these rows, and answer for each of them.")
+@data_options.ignore_option
+@data_options.counts_option
+@data_options.missing_option
+@data_options.value_option
 @click.option("--marginals", is_flag=True, help="The distribution of every variable.")
 @click.option("--most-likely", is_flag=True, help="The most likely completion.")
 @common.output_option("FILE.csv", "Write each row's answers.")
@@ -44,6 +48,10 @@ def query(
     vtree: Path | None,
     given: Sequence[str],
     data: str | None,
+    ignore: Sequence[str],
+    counts: str | None,
+    missing: Sequence[str],
+    values: Sequence[str],
     marginals: bool,
     most_likely: bool,
     output: Path | None,
@@ -57,8 +65,9 @@ def query(
       planner psdd query courses.psdd kr=true --given ai=true
       planner psdd query courses.psdd --data students.csv --most-likely -o completed.csv
     """
+    import numpy as np
+
     from planner.psdd import answers, opening
-    from planner.psdd.formats.tables import read_data
     from planner.solution.export import kind_of
     from planner.solution.replacing import write_file
 
@@ -77,13 +86,14 @@ def query(
         "log_likelihood": None,
     }
     if data:
-        table = read_data(opening.find_data(data), psdd.encoding)
-        psdd_common.note_unused(table)
+        reading = psdd_common.data_options_of(counts, ignore, missing, values)
+        table = psdd_common.read_and_report(opening.find_data(data), psdd.encoding, reading)
         psdd, rows = replace(psdd, encoding=table.encoding), table.rows
         logs = psdd.log_probabilities(rows)
-        impossible = (logs == -math.inf).nonzero()[0]
+        weights = np.ones(len(rows)) if table.counts is None else np.array(table.counts)
+        impossible = np.flatnonzero((logs == -math.inf) & (weights > 0))
         report |= {
-            "log_likelihood": float(logs.mean()),
+            "log_likelihood": float(np.average(logs[weights > 0], weights=weights[weights > 0])),
             "rows": len(rows),
             "incomplete_rows": table.incomplete_count,
             "impossible_rows": len(impossible),

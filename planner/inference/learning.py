@@ -1,29 +1,39 @@
 """Estimate a model's tables from data, by counting. What the model states as certain is kept."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from planner.errors import InputError, Position, Source
+from planner.errors import InputError, ModelWarning, Position, Source
 from planner.factors.faults import when
 from planner.formats.language.printing import is_random
+from planner.inference.support import support
 from planner.model import build
 from planner.model.expressions import Expr
 from planner.model.mdp import Model, Stated
 from planner.model.network import Network, Potential, Table
 from planner.model.tabulation import as_stated
-from planner.model.variables import Finite, Variable, size_of
+from planner.model.variables import Finite, Variable, show, size_of
 from planner.simulation.evaluation import Column, Episodes
+from planner.solution.columns import CountOptions, own_names, read_counts
 from planner.solution.states import StateReader
 
 _MOST_ENTRIES = 2**20  # of one table
 
 
+class Options(NamedTuple):
+    smoothing: float = 1.0
+    columns: CountOptions = CountOptions()
+    keeps_zeros: bool = True  # whether an outcome that a random draw rules out stays ruled out
+
+
 class Unseen(NamedTuple):
-    """Settings of a variable's parents that no row has. Their rows are uniform."""
+    """Settings of a variable's parents that no row has. Their possible outcomes are uniform."""
 
     variable: str
     actions: list[str] | None
@@ -33,17 +43,39 @@ class Unseen(NamedTuple):
 
 
 class Learner:
-    def __init__(self, variables: Sequence[Variable], data: Source, smoothing: float) -> None:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        data: Source,
+        options: Options,
+        action: Variable | None = None,
+    ) -> None:
         if real := [variable.name for variable in variables if variable.is_real]:
             raise InputError(f"{real[0]} is real, and only finite variables have tables to count")
-        rows, self._offsets = StateReader(variables).located_table(data)
+        rows, self._offsets, others = StateReader(variables, action).whole_table(data)
         if not rows:
             raise InputError(f"{data.name} has no rows under its header")
-        self.columns = dict(zip(variables, np.array(rows, np.int64).T, strict=True))
+        every = [*variables, *filter(None, [action])]
+        self.columns = dict(zip(every, np.array(rows, np.int64).T, strict=True))
         self.row_count = len(rows)
+        self.counts_column = name = options.columns.column_of_counts(data, list(others))
+        self.counts = np.array(
+            read_counts(data, name, others[name], self._offsets) if name else [1.0] * len(rows)
+        )
+        of_trace = own_names(["episode", "step"], [v.name for v in variables]) if action else []
+        self.unused = [x for x in options.columns.unused(others) if x not in (name, *of_trace)]
         self.unseen: list[Unseen] = []
         self._data = data
-        self._smoothing = smoothing
+        self._options = options
+
+    def at(self, row: int) -> Position:
+        return self._data.at(self._offsets[row])
+
+    def cases(self, variables: Iterable[Variable], rows: Column) -> Episodes:
+        """These rows, ready for evaluating expressions over these variables."""
+        cases = Episodes(len(rows), np.random.default_rng(0), False, {})
+        cases.columns.update({v: cases.column(v, self.columns[v][rows]) for v in variables})
+        return cases
 
     def learned(
         self,
@@ -63,8 +95,12 @@ class Learner:
             )
         shape = [len(each.domain) for each in scope]
         places = np.ravel_multi_index([self.columns[each][rows] for each in scope], shape)
-        counts = np.bincount(places, minlength=size_of(scope)).reshape(shape)
-        is_unseen = counts.sum(axis=-1, keepdims=True) == 0
+        counts = np.bincount(places, self.counts[rows], size_of(scope)).reshape(shape)
+        allowed = np.ones(shape, bool)
+        if self._options.keeps_zeros:
+            allowed = self._allowed(scope, draw, rows, places)
+        is_empty = counts.sum(axis=-1, keepdims=True) == 0
+        is_unseen = is_empty & (allowed.sum(axis=-1, keepdims=True) > 1)
         if is_unseen.any():
             settings = [
                 {p: p.domain.values[i] for p, i in zip(parents, each, strict=False)}
@@ -74,24 +110,52 @@ class Learner:
             self.unseen.append(
                 Unseen(variable.name, actions, int(is_unseen.sum()), is_unseen.size, examples)
             )
-        weights = counts + np.where(is_unseen, 1.0, self._smoothing)
+        weights = counts + allowed * np.where(is_empty, 1.0, self._options.smoothing)
         return Table(scope, weights / weights.sum(axis=-1, keepdims=True), draw.at)
 
+    def _allowed(
+        self, scope: Sequence[Variable], draw: Potential, rows: Column, places: Column
+    ) -> NDArray[np.bool_]:
+        """The outcomes that the learned table may have. `places` are the rows' entries in it. A
+        formula inside `bernoulli` is only a guess at the numbers, so rows may overrule its zeros."""
+        *parents, variable = scope
+
+        def cause(row: int) -> str:
+            *setting, value = (v.domain.values[self.columns[v][row]] for v in scope)
+            context = when(dict(zip(parents, setting, strict=True)))
+            return f"the model rules out {variable.name}={show(value)}{context}"
+
+        allowed = support(draw, parents, variable)
+        for overruling in rows[~allowed.ravel()[places]][:1]:
+            allowed = support(draw, parents, variable, trusts_formulas=False)
+            for row in rows[~allowed.ravel()[places]][:1]:
+                raise InputError(
+                    f"{cause(row)}; correct this row or the model, or give --ignore-zeros to "
+                    "count every outcome",
+                    self.at(row),
+                )
+            warnings.warn(
+                f"{self.at(overruling)}: {cause(overruling)}, but only by a formula inside "
+                "bernoulli, so the counts replace it",
+                ModelWarning,
+                stacklevel=1,
+            )
+        return allowed
+
     def _refuse_contradictions(self, scope: Sequence[Variable], draw: Expr, rows: Column) -> None:
-        cases = Episodes(len(rows), np.random.default_rng(0), False, {})
-        cases.columns.update({v: cases.column(v, self.columns[v][rows]) for v in scope})
+        cases = self.cases(scope, rows)
         for row in rows[cases.draw(draw) != cases.columns[scope[-1]]][:1]:
             raise InputError(
                 f"the model defines {scope[-1].name} for certain, and this row has another value",
-                self._data.at(self._offsets[row]),
+                self.at(row),
             )
 
 
-def learn_network(network: Network, data: Source, smoothing: float) -> tuple[Network, Learner]:
+def learn_network(network: Network, data: Source, options: Options) -> tuple[Network, Learner]:
     for factor in network.factors:
         raise InputError("counting estimates draws, and no factors", factor.at)
-    learner = Learner(network.variables, data, smoothing)
-    rows, start = np.arange(learner.row_count), network.source.at(0)
+    learner = Learner(network.variables, data, options)
+    rows, start = np.flatnonzero(learner.counts), network.source.at(0)
     draws = {
         v: learner.learned(
             v, network.parents[v], network.draws.get(v) or _placeholder(v, start), rows
@@ -102,20 +166,21 @@ def learn_network(network: Network, data: Source, smoothing: float) -> tuple[Net
     return replace(network, draws=draws), learner
 
 
-def learn_model(model: Model, data: Source, smoothing: float) -> tuple[Model, Learner]:
+def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Learner]:
     """Actions that share a draw in the model share their rows. Rewards stay as they are."""
     if model.is_hybrid:
         raise InputError("only finite variables have tables to count, and this model has real ones")
     choice = Variable("action", Finite(tuple(action.name for action in model.actions)))
-    variables = [*model.states, choice, *model.dynamics]
-    learner, dynamics = Learner(variables, data, smoothing), dict[Variable, Stated]()
+    variables = [*model.states, *model.dynamics]
+    learner, dynamics = Learner(variables, data, options, choice), dict[Variable, Stated]()
+    steps = _steps(model, learner, choice)
     for variable, stated in model.dynamics.items():
         groups: dict[Expr, list[int]] = defaultdict(list)
         for number, action in enumerate(model.actions):
             groups[action.dynamics[variable].expression].append(number)
         branches: dict[int, Expr] = {}
         for e, numbers in groups.items():
-            rows = np.flatnonzero(np.isin(learner.columns[choice], numbers))
+            rows = steps[np.isin(learner.columns[choice][steps], numbers)]
             names = [model.actions[number].name for number in numbers]
             found = learner.learned(
                 variable, [v for v in variables if v in e.reads], Stated(e, stated.at), rows, names
@@ -134,9 +199,34 @@ def learn_model(model: Model, data: Source, smoothing: float) -> tuple[Model, Le
     return replace(model, dynamics=dynamics, legal=legal, reward=reward, **changes), learner  # type: ignore[arg-type]
 
 
+def _steps(model: Model, learner: Learner, choice: Variable) -> Column:
+    """The rows that are steps of the process. Nothing is drawn in a terminal state, so a row that
+    starts in one tells nothing about the tables."""
+    rows, terminal = np.flatnonzero(learner.counts), model.terminal.expression
+    has_ended = learner.cases(terminal.reads, rows).of(terminal).astype(bool)
+    for row in rows[has_ended][:1]:
+        warnings.warn(
+            f"{learner.at(row)}: this row starts in a terminal state, so it is left out; "
+            f"rows of this kind: {has_ended.sum():,}",
+            ModelWarning,
+            stacklevel=1,
+        )
+    rows = rows[~has_ended]
+    numbers, is_legal = learner.columns[choice][rows], np.ones(len(rows), bool)
+    for number in np.unique(numbers):
+        legal, takes = model.actions[number].legal.expression, numbers == number
+        is_legal[takes] = learner.cases(legal.reads, rows[takes]).of(legal)
+    for row in rows[~is_legal][:1]:
+        name = model.actions[learner.columns[choice][row]].name
+        raise InputError(
+            f"the model does not allow the action {name} in this row's state", learner.at(row)
+        )
+    return rows
+
+
 def _by_action(choice: Variable, branches: Mapping[int, Expr], at: Position) -> Stated:
     return Stated(build.switch(choice, [branches[number] for number in range(len(branches))]), at)
 
 
 def _placeholder(variable: Variable, at: Position) -> Table:
-    return Table((variable,), np.zeros(0), at)
+    return Table((variable,), np.ones(len(variable.domain)), at)

@@ -9,6 +9,7 @@ from planner.model.variables import show
 from planner.psdd.circuit import Floats
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Encoding, Rows, is_boolean
+from planner.solution.columns import own_names
 from planner.solution.listings import csv_text
 
 
@@ -78,4 +79,5 @@ def to_csv(encoding: Encoding, each: Sequence[dict[str, Any]]) -> str:
         ]
         for row in each
     ]
-    return csv_text([*names, *keys, *[f"P({name}={value})" for name, value in values]], rows)
+    added = [*keys, *[f"P({name}={value})" for name, value in values]]
+    return csv_text([*names, *own_names(added, names)], rows)

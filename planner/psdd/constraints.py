@@ -128,7 +128,8 @@ class Constraint:
             others += "; so does one more" * (len(broken) == 2)
             row = int(broken[0])
             cause = self._breach(circuit.vtree, data.rows[row : row + 1])
-            raise InputError(f"row {row + 1} breaks {cause}{others}", data.at(row))
+            which = "this row" if data.counts_column else f"row {row + 1}"
+            raise InputError(f"{which} breaks {cause}{others}", data.at(row))
 
     def _breach(self, vtree: Vtree, row: Rows) -> str:
         for variable, bits in self.encoding.bits.items():

@@ -13,6 +13,7 @@ from planner.psdd.formats.columns import values_in
 from planner.psdd.formats.dimacs import read_dimacs
 from planner.psdd.formats.graphs import grid, grid_size, read_graph
 from planner.psdd.formats.lines import first_word, read_names
+from planner.psdd.formats.markers import Markers
 from planner.psdd.formats.orders import items_of
 from planner.psdd.formats.routes import edge_name
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
@@ -63,6 +64,7 @@ def open_parts(
     settings: Mapping[str, str],
     vtree: Path | None = None,
     data: Source | None = None,
+    markers: Markers | None = None,
 ) -> list[Part]:
     """`settings` are for those in the planner's language, and `vtree` for those that are circuits."""
     from planner.formats.reading import find_source
@@ -71,7 +73,7 @@ def open_parts(
     for name in names:
         kind, _, detail = name.partition(":")
         if kind.lower() in _GENERATORS and not Path(name).is_file():
-            parts.append(_generated(name, kind.lower(), detail, data))
+            parts.append(_generated(name, kind.lower(), detail, data, markers or Markers()))
             continue
         if detail and not Path(name).exists():
             hint = suggestion(kind, _GENERATORS) or f"; there are {listing(_GENERATORS)}"
@@ -104,9 +106,9 @@ def open_parts(
     return parts
 
 
-def _generated(name: str, kind: str, detail: str, data: Source | None) -> Part:
+def _generated(name: str, kind: str, detail: str, data: Source | None, markers: Markers) -> Part:
     if kind == "rankings":
-        items = items_of(data) if data and not detail else _listed(name, detail)
+        items = items_of(data, markers) if data and not detail else _listed(name, detail)
         circuit, encoding = generators.rankings(len(items)), Encoding.of_rankings(items)
         text = "the rule that a ranking has each item once"
     elif kind == "exactly-one":
@@ -147,7 +149,7 @@ def _listed(name: str, detail: str) -> list[Value]:
     if detail.isdecimal() and 0 < len(detail) < 7 and int(detail):
         return [*range(1, int(detail) + 1)]
     cells = rejoined([cell.strip() for cell in detail.split(",")], ",")
-    if len(cells) < 2 or len(values_in(cells)) < len(cells):
+    if len(cells) < 2 or not all(cells) or len(values_in(cells)) < len(cells):
         kind = name.partition(":")[0]
         raise InputError(
             f"expected a count or different names, as in {kind}:3 or {kind}:a,b,c, not '{name}'"

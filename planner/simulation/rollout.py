@@ -1,24 +1,25 @@
 """Run a solution's policy in its model."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.errors import InputError
-from planner.model.mdp import Model, parents_first
+from planner.model.mdp import Model, Stated, parents_first
 from planner.model.variables import Value, Variable
 from planner.simulation.evaluation import Column, Episodes
 from planner.simulation.pilots import Pilot
 from planner.simulation.sampling import Adversary, first_states, states_from
 from planner.solution.beliefs import Mixture
+from planner.solution.columns import own_names
 from planner.solution.solution import Solution
 
 _NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut
+_SPARSE = 500  # with fewer than one episode in this many alive, skipping random numbers pays
 
 
 class Step(NamedTuple):
@@ -89,9 +90,12 @@ def _outcome(
 ) -> Outcome:
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
     for step, steps_to_go in enumerate(_schedule(solution)):
+        alive = run.alive
         state, rewards, first = run.step(state, steps_to_go)
-        totals += discount**step * rewards if discount**step else 0
+        totals[alive] += discount**step * rewards if discount**step else 0
         trace += [first] if first else []
+        if not len(run.alive):
+            break
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     return Outcome(
@@ -132,7 +136,13 @@ class _Run:
         records: bool,
         pilot: Pilot | None = None,
     ) -> None:
-        self.records: dict[str, list[Any]] = defaultdict(list)
+        self.alive = np.arange(count)  # the episodes that have not ended
+        states = [variable.name for variable in model.states]
+        others = [variable.name for variable in (*model.all_controls, *model.dynamics)]
+        self._own_names = own_names(["episode", "step", "action", "reward"], [*states, *others])
+        episode, step, action, reward = self._own_names
+        header = [episode, step, *states, action, *others, reward] if records else []
+        self.records: dict[str, list[Any]] = {name: [] for name in header}
         self._explore, self._records, self._steps = explore, records, 0
         self.rng = rng
         self.episodes: Callable[[dict[Variable, Column]], Episodes] = lambda columns: Episodes(
@@ -147,11 +157,12 @@ class _Run:
     def step(
         self, state: dict[Variable, Column], steps_to_go: int | None
     ) -> tuple[dict[Variable, Column], Column, Step | None]:
-        """A terminal state stays, and earns nothing."""
-        model = self._model
+        """One step of the episodes that are alive, whose states these are. It gives the next states
+        of those that stay alive, and the rewards of all."""
+        model, alive = self._model, self.alive
         numbers, notes = self._decisions(state, steps_to_go)
         numbers = self._explored(state, numbers) if self._explore else numbers
-        after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(self._count)
+        after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
         observed = None
         for rows in self._groups(numbers):
             now = Episodes(
@@ -176,13 +187,20 @@ class _Run:
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
             if self._pilot:
-                self._pilot.watch(rows, now.columns)
-                if rows[0] == 0:
+                self._pilot.watch(alive[rows], now.columns)
+                if alive[rows[0]] == 0:
                     observed = _first_values({v: now.columns[v] for v in model.observations})
             if self._records:
                 self._record(now, rows, numbers, rewards)
         self._steps += 1
-        if numbers[0] < 0:
+        if (has_ended := numbers < 0).any():
+            if not (
+                self._pilot or self._solution.is_stationary
+            ):  # a later policy may have an action
+                has_ended &= self._is_terminal(state)
+            self.alive = alive[~has_ended]
+            after = {variable: column[~has_ended] for variable, column in after.items()}
+        if alive[0] != 0 or numbers[0] < 0:
             return after, rewards, None
         action = model.actions[numbers[0]]
         parameters = {
@@ -191,13 +209,31 @@ class _Run:
         first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
         return after, rewards, first
 
+    def _is_terminal(self, state: dict[Variable, Column]) -> Column:
+        return self._holds(state, [self._model.terminal])[0]
+
+    def _holds(self, state: dict[Variable, Column], conditions: Iterable[Stated]) -> Column:
+        """A row for each condition, with a column for each of these states."""
+        now = Episodes(len(self.alive), self.rng, self._model.is_hybrid, state)
+        return np.array([now.of(condition.expression) for condition in conditions], bool)
+
     def _explored(self, state: dict[Variable, Column], numbers: Column) -> Column:
-        now = self.episodes(state)
-        legal = np.array([now.of(action.legal.expression) for action in self._model.actions])
-        picks = (legal * (1 + self.rng.random(legal.shape))).argmax(axis=0)
-        return np.where(
-            (numbers >= 0) & (self.rng.random(self._count) < self._explore), picks, numbers
-        )
+        legal = self._holds(state, [action.legal for action in self._model.actions])
+        picks = (legal * (1 + np.array([self._uniforms() for _ in legal]))).argmax(axis=0)
+        return np.where((numbers >= 0) & (self._uniforms() < self._explore), picks, numbers)
+
+    def _uniforms(self) -> Column:
+        """A random number for each episode that is alive. The generator moves on as if all were,
+        so a seed's results do not depend on when episodes are dropped."""
+        if len(self.alive) * _SPARSE > self._count:
+            return self.rng.random(self._count)[self.alive]
+        bits, numbers, last = cast(np.random.PCG64, self.rng.bit_generator), [], -1
+        for episode in self.alive.tolist():
+            bits.advance(episode - last - 1)
+            numbers.append(self.rng.random())
+            last = episode
+        bits.advance(self._count - last - 1)
+        return np.array(numbers)
 
     def _record(self, now: Episodes, rows: Column, numbers: Column, rewards: Column) -> None:
         model, blank = self._model, [None] * len(rows)
@@ -208,17 +244,19 @@ class _Run:
                 return [x if x is None else float(x) for x in column]
             return [variable.domain.values[variable.domain.indices.get(x, 0)] for x in column]
 
-        columns = {"episode": (rows + 1).tolist(), "step": [self._steps] * len(rows)}
-        columns |= {variable.name: values(variable) for variable in model.states}
-        columns["action"] = [model.actions[number].name for number in numbers[rows]]
-        columns |= {
-            v.name: values(v)
-            for v in (*model.all_controls, *model.dynamics)
-            if v in now.columns or v.name not in columns
+        episode, step, action, reward = self._own_names
+        columns = {
+            episode: (self.alive[rows] + 1).tolist(),
+            step: [self._steps] * len(rows),
+            action: [model.actions[number].name for number in numbers[rows]],
+            reward: rewards[rows].tolist(),
         }
-        for name, column in (
-            columns | {"reward": columns.get("reward") or rewards[rows].tolist()}
-        ).items():
+        for variable in (*model.states, *model.all_controls, *model.dynamics):
+            if (
+                variable in now.columns or variable.name not in columns
+            ):  # actions share parameter names
+                columns[variable.name] = values(variable)
+        for name, column in columns.items():
             self.records[name] += column
 
     def _groups(self, numbers: Column) -> list[Column]:
@@ -231,16 +269,18 @@ class _Run:
     def _decisions(
         self, state: dict[Variable, Column], steps_to_go: int | None
     ) -> tuple[Column, list[list[Fraction]]]:
+        no_notes: list[list[Fraction]] = [[]] * len(self.alive)
         if self._pilot:
-            has_ended = self.episodes(state).of(self._model.terminal.expression).astype(bool)
-            return self._pilot.actions(has_ended), [[]] * self._count
+            has_ended = np.ones(self._count, bool)
+            has_ended[self.alive] = self._is_terminal(state)
+            return self._pilot.actions(has_ended)[self.alive], no_notes
         columns: list[Any] = [
             c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
             for v, c in state.items()
         ]
         policy = self._solution.stage(steps_to_go).policy
         if not isinstance(policy, Sum):
-            return policy.evaluate(np.array(columns).T).astype(int), [[]] * self._count
+            return policy.evaluate(np.array(columns).T).astype(int), no_notes
         points = list(zip(*columns, strict=True))
         notes = {point: policy.notes_at(point) for point in set(points)}
         return np.array([int(notes[point][0]) for point in points]), [

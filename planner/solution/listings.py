@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from planner.diagrams.frozen import Edge, Frozen
 from planner.errors import InputError
 from planner.model.variables import show
+from planner.solution.columns import own_names
 from planner.solution.labels import NO_ACTION_LABEL, condition
 from planner.solution.solution import Solution
 from planner.solution.states import as_text
@@ -61,7 +62,8 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
         results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
     else:
         results = solution.values(states, steps_to_go)
-    header = [*[variable.name for variable in variables], "action" if what == "policy" else what]
+    names = [variable.name for variable in variables]
+    header = [*names, *own_names(["action" if what == "policy" else what], names)]
     return csv_text(header, zip(*columns, results, strict=True))
 
 

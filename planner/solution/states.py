@@ -10,11 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 from planner.diagrams.xadd.piecewise import Point
-from planner.errors import InputError, Source, listing, suggestion
+from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.model.variables import Kind, Real, Value, Variable, show
+from planner.solution.columns import DecimalMarks, own_names
+from planner.solution.columns import folded_name as folded_name
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 SEPARATORS = ",;\t| "
@@ -27,26 +30,30 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
 
 
-def folded_name(text: str) -> str:
-    return (
-        "".join(text.removeprefix("'").casefold().split())
-        .removeprefix("@")
-        .replace("(@", "(")
-        .replace(",@", ",")
-        .replace("=@", "=")
-    )
+class StateTable(NamedTuple):
+    """The rows of a CSV file."""
+
+    states: list[Point]
+    offsets: list[int]  # where each row starts
+    others: dict[str, list[str]]  # the cells of each column that is no variable, by its header
 
 
 class StateReader:
     """Letter case and spaces do not matter, except where they tell two names apart."""
 
-    def __init__(self, variables: Sequence[Variable]) -> None:
-        self._variables = variables
+    def __init__(self, variables: Sequence[Variable], own: Variable | None = None) -> None:
+        """`own` is a column that we add, such as `action`, and comes last in each state. If a
+        variable has its name, its header is the one that `own_names` gives."""
+        self._headers = {variable: variable.name for variable in variables}
         self._exact = {variable.name: variable for variable in variables}
+        if own:
+            (self._headers[own],) = own_names([own.name], self._exact)
+            self._exact = {own.name: own, self._headers[own]: own} | self._exact
+        self._variables = list(self._headers)
         self._similar: dict[str, list[Variable]] = defaultdict(list)
         self._arrays: dict[str, list[Variable]] = defaultdict(list)
-        for variable in variables:
-            self._similar[folded_name(variable.name)].append(variable)
+        for variable, name in self._headers.items():
+            self._similar[folded_name(name)].append(variable)
             self._arrays[re.split(r"[\[(]", variable.name)[0]].append(variable)
 
     def variable(self, name: str) -> Variable:
@@ -84,47 +91,77 @@ class StateReader:
         return self.located_table(source)[0]
 
     def located_table(self, source: Source) -> tuple[list[Point], list[int]]:
-        """The states in a CSV file, and where each starts. Its header is the first row that names
-        every variable."""
+        return self.whole_table(source)[:2]
+
+    def whole_table(self, source: Source) -> StateTable:
+        """The header is the first row that names every variable."""
         layouts = [self._header(source, separator) for separator in SEPARATORS]
-        columns, rows = max(layouts, key=lambda layout: len(set(layout[0]) - {None}))
-        if missing := [variable.name for variable in self._variables if variable not in columns]:
+        header, body = max(layouts, key=lambda layout: len(self.places(layout[0])))
+        found = self.places(header)
+        if missing := [name for v, name in self._headers.items() if v not in found]:
             raise InputError(f"{source.name} has no column for {listing(missing)}")
-        if repeated := [
-            variable.name for variable in self._variables if columns.count(variable) > 1
-        ]:
+        if repeated := [variable.name for variable in self._variables if found[variable][1:]]:
             raise InputError(f"{source.name} has two columns for {listing(repeated)}")
-        places = [columns.index(variable) for variable in self._variables]
-        states, offsets, position = list[Point](), [], cache(position_of)
-        for offset, cells in rows:
+        places = {variable: found[variable][0] for variable in self._variables}
+        offsets, rows = list[int](), list[list[str]]()
+        for offset, cells in body:
+            offsets.append(offset)
+            rows.append(_fitted(cells, len(header), source.at(offset)))
+        numeric = [place for v, place in places.items() if v.domain.kind is not Kind.NAMED]
+        marks = DecimalMarks(cells[place] for place in numeric for cells in rows)
+        states, position = list[Point](), cache(partial(position_in_file, marks))
+        for offset, cells in zip(offsets, rows, strict=True):
             try:
-                if any(cells[len(columns) :]):
-                    raise InputError(f"this row has more cells than the header's {len(columns)}")
-                cells += [""] * (len(columns) - len(cells))
-                states.append(
-                    [position(v, cells[i]) for v, i in zip(self._variables, places, strict=True)]
-                )
+                states.append([position(v, cells[place]) for v, place in places.items()])
             except InputError as error:
                 raise InputError(error.cause, source.at(offset)) from None
-            offsets.append(offset)
-        return states, offsets
+        others = {
+            name: [cells[place] for cells in rows]
+            for place, name in enumerate(header)
+            if name and place not in places.values()
+        }
+        return StateTable(states, offsets, others)
+
+    def places(self, header: Sequence[str]) -> dict[Variable, list[int]]:
+        """The columns that name each variable. Its exact name wins over a similar one."""
+        found: dict[Variable, list[int]] = {}
+        for place, name in enumerate(header):
+            if variable := self.find(name):
+                found.setdefault(variable, []).append(place)
+        return {
+            variable: [place for place in places if header[place] == variable.name] or places
+            for variable, places in found.items()
+        }
 
     def _header(
         self, source: Source, separator: str
-    ) -> tuple[list[Variable | None], Iterator[tuple[int, list[str]]]]:
-        """The variables of the row that names the most, and the rows after a complete one."""
+    ) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+        """The row that names the most variables, and the rows after one that names all. Where the
+        names are numbers, a row of data could pass for it, so only a narrow title may come first."""
+        is_numbered = all(variable.name.isdecimal() for variable in self._variables)
         rows = csv_rows(source, separator)
-        best: list[Variable | None] = []
+        best: list[str] = []
         for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
-            columns = [self.find(name) for name in rejoined(cells, separator)]
-            best = max(best, columns, key=lambda found: len(set(found) - {None}))
-            if set(best) >= set(self._variables):
+            best = max(best, rejoined(cells, separator), key=lambda row: len(self.places(row)))
+            is_wide = sum(map(bool, cells)) >= len(self._variables) > 1
+            if len(self.places(best)) == len(self._variables) or (is_numbered and is_wide):
                 break
         return best, rows
 
     def find(self, name: str) -> Variable | None:
         similar = self._similar.get(folded_name(name), [])
         return self._exact.get(name) or (similar[0] if len(similar) == 1 else None)
+
+
+def _fitted(cells: list[str], width: int, at: Position) -> list[str]:
+    """One cell for each column. In a file of one column, a comma is a decimal mark."""
+    if width == 1 and re.fullmatch(r"[-+]?\d+,\d+", number := ",".join(cells)):
+        return [number]
+    if any(cells[width:]):
+        is_split = any(a[-1:].isdigit() and b.isdigit() for a, b in itertools.pairwise(cells))
+        hint = "; if it has decimal commas, separate the cells with semicolons" * is_split
+        raise InputError(f"this row has more cells than the header's {width}{hint}", at)
+    return cells + [""] * (width - len(cells))
 
 
 def csv_rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -165,6 +202,11 @@ def _real(variable: Variable, domain: Real, text: str) -> Fraction:
         cause = f"{variable.name}={text} lies outside {domain}, which is what was solved"
         raise InputError(f"{cause}; widen that range in the model, and solve it again")
     return value
+
+
+def position_in_file(marks: DecimalMarks, variable: Variable, cell: str) -> int | Fraction:
+    is_named = variable.domain.kind is Kind.NAMED
+    return position_of(variable, cell if is_named else marks.with_point(cell))
 
 
 def position_of(variable: Variable, given: Value) -> int | Fraction:

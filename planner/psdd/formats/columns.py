@@ -1,16 +1,21 @@
 """Turn columns of cells into the bits of known variables."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from planner.errors import InputError, Position, Source, listing
-from planner.model.variables import Value, Variable
+from planner.errors import InputError, Position, Source, TooLarge, listing
+from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
-from planner.psdd.formats.cells import Record, is_missing
-from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_of
+from planner.psdd.formats.cells import Record
+from planner.psdd.formats.markers import Markers, is_marker
+from planner.solution.columns import DecimalMarks
+from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_in_file
+
+_MOST_CELLS = 10**8  # of the table in which each row is repeated by its count
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,10 @@ class Data:
     encoding: Encoding
     rows: Rows
     offsets: Sequence[int]
-    unused: Sequence[str] = ()  # the columns that name no variable
+    others: Mapping[str, Sequence[str]] = field(default_factory=dict)  # columns of no variable
+    assumed_missing: Mapping[str, int] = field(default_factory=dict)  # how often each marker was
+    counts_column: str | None = None
+    counts: Sequence[float] | None = None  # how often each row occurred, if that column says
 
     @property
     def incomplete_count(self) -> int:
@@ -28,43 +36,45 @@ class Data:
     def at(self, row: int) -> Position:
         return self.source.at(self.offsets[row])
 
+    def repeated(self) -> "Data":
+        """The same data with one row for each occurrence."""
+        if self.counts is None:
+            return self
+        if sum(self.counts) * self.encoding.width > _MOST_CELLS:
+            most = _MOST_CELLS // self.encoding.width
+            raise TooLarge(f"the counts in {self.source.name} may sum to at most {most:,}")
+        picks = np.repeat(np.arange(len(self.rows)), np.array(self.counts, int))
+        offsets = np.array(self.offsets)[picks].tolist()
+        return replace(self, rows=self.rows[picks], offsets=offsets, counts=None)
+
 
 def bit_in(cell: str) -> int | None:
     """Some programs write -1 for a missing value."""
-    return MISSING if is_missing(cell) or cell == "-1" else BOOLEANS.get(cell.casefold())
+    return MISSING if is_marker(cell) or cell == "-1" else BOOLEANS.get(cell.casefold())
 
 
 def values_in(cells: Sequence[str]) -> list[Value]:
     """Whole numbers, or else names in their first spelling; in order."""
-    present = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+    present = list(dict.fromkeys(cells))
     with suppress(ValueError):
         return [*sorted({int(cell) for cell in present})]
     spellings = {folded_name(cell): cell.removeprefix("'") for cell in reversed(present)}
     return [spellings[key] for key in sorted(spellings)]
 
 
-def columns_in(row: Record, encoding: Encoding) -> dict[Variable, list[int]]:
-    found: dict[Variable, list[int]] = {}
-    for place, cell in enumerate(row.cells):
-        if variable := encoding.reader.find(cell):
-            found.setdefault(variable, []).append(place)
-    return found
-
-
-def by_names(source: Source, rows: Sequence[Record], encoding: Encoding) -> Data | None:
+def by_names(
+    source: Source, rows: Sequence[Record], encoding: Encoding, markers: Markers
+) -> Data | None:
     """The header is the first row that names every variable."""
     for number, header in enumerate(rows[:MOST_TITLE_ROWS]):
-        if len(columns := columns_in(header, encoding)) == len(encoding.variables):
+        if len(columns := encoding.reader.places(header.cells)) == len(encoding.variables):
             if twice := [variable.name for variable, places in columns.items() if places[1:]]:
                 raise InputError(
                     f"two columns stand for {listing(twice)}", source.at(header.offset)
                 )
             places = [columns[variable][0] for variable in encoding.variables]
-            unused = [
-                cell for place, cell in enumerate(header.cells) if cell and place not in places
-            ]
             body = under(source, header, rows[number + 1 :])
-            return encoded(source, body, encoding, places, unused)
+            return encoded(source, body, encoding, places, markers, header.cells)
     return None
 
 
@@ -87,19 +97,35 @@ def encoded(
     body: Sequence[Record],
     encoding: Encoding,
     places: Sequence[int],
-    unused: Sequence[str] = (),
+    markers: Markers,
+    header: Sequence[str] = (),
 ) -> Data:
-    table = np.empty((len(body), encoding.width), np.int8)
-    for (variable, bits), place in zip(encoding.bits.items(), places, strict=True):
-        cells, positions = [row.cells[place] for row in body], dict[str, int]()
-        for cell in dict.fromkeys(cells):
+    """A cell that is a value of its variable is never missing, unless the user declares a spelling
+    of a boolean to be so."""
+    table, assumed = np.empty((len(body), encoding.width), np.int8), Counter[str]()
+    columns = {
+        v: Counter(row.cells[place] for row in body)
+        for v, place in zip(encoding.variables, places, strict=True)
+    }
+    numeric = (uses for v, uses in columns.items() if v.domain.kind is not Kind.NAMED)
+    marks = DecimalMarks(cell for uses in numeric for cell in uses)
+    for (variable, uses), place in zip(columns.items(), places, strict=True):
+        cells, positions = [row.cells[place] for row in body], dict.fromkeys(uses, MISSING)
+        for cell, count in uses.items():
+            if variable.domain.kind is Kind.BOOL and markers.declared(cell, variable.name):
+                continue
             try:
-                positions[cell] = int(position_of(variable, cell))
+                positions[cell] = int(position_in_file(marks, variable, cell))
             except InputError as error:
-                if not is_missing(cell):
-                    raise InputError(
-                        error.cause, source.at(body[cells.index(cell)].offset)
-                    ) from None
-                positions[cell] = MISSING
-        table[:, bits] = encoding.codes(variable)[list(map(positions.__getitem__, cells))]
-    return Data(source, encoding, table, [row.offset for row in body], unused)
+                if not markers.is_missing(cell, variable.name):
+                    at = source.at(body[cells.index(cell)].offset)
+                    raise InputError(error.cause, at) from None
+                assumed[cell] += count * markers.is_assumed(cell, variable.name)
+        codes = encoding.codes(variable)[list(map(positions.__getitem__, cells))]
+        table[:, encoding.bits[variable]] = codes
+    others = {
+        name: [row.cells[place] for row in body]
+        for place, name in enumerate(header)
+        if name and place not in places
+    }
+    return Data(source, encoding, table, [row.offset for row in body], others, +assumed)

@@ -1,19 +1,20 @@
 """Read data: a CSV file with names, a headerless file of 0 and 1, rankings or routes."""
 
 import itertools
+import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from planner.errors import InputError, Source, listing, suggestion
-from planner.model.variables import BOOL, Finite, Value, Variable, show
-from planner.psdd.encoding import Encoding
+from planner.errors import InputError, ModelWarning, Source, listing, suggestion
+from planner.model.variables import BOOL, Variable
+from planner.psdd.encoding import MISSING, Encoding
 from planner.psdd.formats.cells import (
     Record,
-    is_missing,
     is_number,
-    look_alikes,
     records,
     usual_width,
 )
@@ -22,70 +23,104 @@ from planner.psdd.formats.columns import (
     bit_in,
     by_names,
     check_widths,
-    columns_in,
     encoded,
     under,
-    values_in,
 )
+from planner.psdd.formats.domains import domains
+from planner.psdd.formats.markers import Markers, too_frequent
 from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
 from planner.psdd.formats.routes import is_graph, read_routes
-from planner.solution.states import MOST_TITLE_ROWS, SEPARATORS
+from planner.solution.columns import CountOptions, may_be_counts, read_counts
+from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, SEPARATORS
 
-_MOST_VALUES = 200  # of a column whose type no constraint declares
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def read_data(source: Source, encoding: Encoding | None, ignored: Sequence[str] = ()) -> Data:
+class DataOptions(NamedTuple):
+    columns: CountOptions = CountOptions()
+    markers: Markers = Markers()
+
+
+def read_data(
+    source: Source, encoding: Encoding | None, options: DataOptions | None = None
+) -> Data:
     """Without an encoding, the file gives the variables. If it has no names, a header gives them."""
+    options = options or DataOptions()
+    data = _rows(source, encoding, options)
+    if name := options.columns.column_of_counts(source, list(data.others)):
+        counts = read_counts(source, name, data.others[name], data.offsets, are_whole=True)
+        return replace(data, counts_column=name, counts=counts)
+    return data
+
+
+def _rows(source: Source, encoding: Encoding | None, options: DataOptions) -> Data:
+    markers = options.markers
     is_ranking = encoding is not None and encoding.is_ranking
     has_edges = encoding is not None and is_graph(encoding)
     rows = records(source, ORDER_SEPARATORS if is_ranking or has_edges else SEPARATORS)
     if not rows:
         raise InputError(f"{source.name} has no rows")
-    if encoding and (found := by_names(source, rows, encoding)):
+    if encoding and (found := by_names(source, rows, encoding, markers)):
         return found
     width = usual_width(rows)
     if encoding and is_ranking and width != encoding.width:
-        return read_orders(source, rows, encoding)
+        return read_orders(source, rows, encoding, markers)
     may_be_routes = has_edges and any(bit_in(cell) is None for cell in rows[-1].cells)
     if encoding and may_be_routes and (found := read_routes(source, rows, encoding)):
         return found
-    rows = [*itertools.dropwhile(lambda row: _is_title(row, width), rows[:-1]), rows[-1]]
-    if _is_data(rows[0]):
-        for name in ignored:
+    rows = [*itertools.dropwhile(lambda row: _is_title(row, width, markers), rows[:-1]), rows[-1]]
+    if _is_data(rows[0], markers):
+        for name in options.columns.ignored:
             raise InputError(f"--ignore: {source.name} has no header, so no column '{name}'")
-        return _headerless(source, rows, encoding or Encoding.numbered(width))
+        return _headerless(
+            source, rows, encoding or Encoding.numbered(width), markers, bool(encoding)
+        )
     if encoding and encoding.is_named:
-        best = max((columns_in(row, encoding) for row in rows[:MOST_TITLE_ROWS]), key=len)
+        best = max((encoding.reader.places(row.cells) for row in rows[:MOST_TITLE_ROWS]), key=len)
         missing = [variable.name for variable in encoding.variables if variable not in best]
         raise InputError(
             f"{source.name} has no column for {listing(missing)}", source.at(rows[0].offset)
         )
-    return _with_own_names(source, rows[0], rows[1:], encoding, ignored)
+    return _with_own_names(source, rows[0], rows[1:], encoding, options)
 
 
-def _is_data(row: Record) -> bool:
-    return all(bit_in(cell) is not None or is_number(cell) for cell in row.cells)
+def _is_data(row: Record, markers: Markers) -> bool:
+    return all(bit_in(x) is not None or is_number(x) or markers.declared(x) for x in row.cells)
 
 
-def _is_title(row: Record, width: int) -> bool:
+def _is_title(row: Record, width: int, markers: Markers) -> bool:
     """A line of text above the table, which a spreadsheet may have padded with empty cells."""
     is_padded = not row.cells[-1] and 2 * row.filled <= width
-    return (is_padded or width not in (len(row.cells), row.filled)) and not _is_data(row)
+    return (is_padded or width not in (len(row.cells), row.filled)) and not _is_data(row, markers)
 
 
-def _headerless(source: Source, rows: Sequence[Record], encoding: Encoding) -> Data:
+def _headerless(
+    source: Source, rows: Sequence[Record], encoding: Encoding, markers: Markers, is_declared: bool
+) -> Data:
+    """Some programs write -1 for a missing value, and others for false."""
+
+    def bit(cell: str) -> int | None:
+        if (is_missing := markers.declared(cell)) is None:
+            return bit_in(cell)
+        return MISSING if is_missing else 0 if cell == "-1" else BOOLEANS.get(cell.casefold())
+
     width = encoding.width
     check_widths(source, rows, width, f"{width} are expected, one for each boolean variable")
     cells = [cell for row in rows for cell in row.cells[:width]]
-    bits = {cell: bit_in(cell) for cell in dict.fromkeys(cells)}
+    bits = {cell: bit(cell) for cell in dict.fromkeys(cells)}
     for cell in (cell for cell, bit in bits.items() if bit is None):
         raise InputError(
             f"a file with no header holds 0, 1, and ? for a missing value, not '{cell}'",
             source.at(rows[cells.index(cell) // width].offset),
         )
+    assumed = {x: cells.count(x) for x in bits if bits[x] == MISSING and markers.is_assumed(x)}
+    for place in range(width) if assumed and not is_declared else ():
+        column = cells[place::width]
+        for cell in markers.frequent(Counter(filter(assumed.get, column)), len(rows)):
+            at = source.at(rows[column.index(cell)].offset)
+            raise too_frequent(cell, f"column {place + 1}", at)
     table = np.array(list(map(bits.__getitem__, cells)), np.int8).reshape(len(rows), width)
-    return Data(source, encoding, table, [row.offset for row in rows])
+    return Data(source, encoding, table, [row.offset for row in rows], {}, assumed)
 
 
 def _with_own_names(
@@ -93,14 +128,16 @@ def _with_own_names(
     header: Record,
     body: Sequence[Record],
     known: Encoding | None,
-    ignored: Sequence[str],
+    options: DataOptions,
 ) -> Data:
     body, at = under(source, header, body), source.at(header.offset)
     names = [cell.removeprefix("'") for cell in header.cells]
-    for name in ignored:
+    for name in options.columns.ignored:
         if name not in names:
             raise InputError(f"--ignore: there is no column '{name}'{suggestion(name, names)}", at)
-    places = [place for place, name in enumerate(names) if name and name not in ignored]
+    counts = options.columns.counts and options.columns.column_of_counts(source, names)
+    left_out = {"", counts, *options.columns.ignored}
+    places = [place for place, name in enumerate(names) if name not in left_out]
     if not places:
         raise InputError("every column is ignored", at)
     if twice := [name for name, n in Counter(names[place] for place in places).items() if n > 1]:
@@ -115,40 +152,20 @@ def _with_own_names(
     label = next(filter(None, body[-1].cells)).casefold().removesuffix(":")
     if label in _TOTALS and not any(label in map(str.casefold, row.cells) for row in body[:-1]):
         raise InputError("this looks like a row of totals; delete it", source.at(body[-1].offset))
-    variables = [
-        Variable(names[place], BOOL if known else _domain(source, names[place], place, body))
-        for place in places
-    ]
-    return encoded(source, body, Encoding(variables), places)
-
-
-def _domain(source: Source, name: str, place: int, body: Sequence[Record]) -> Finite:
-    cells = [row.cells[place] for row in body]
-    values = values_in(cells)
-    if all(bit_in(show(value)) in (0, 1) for value in values):
-        return BOOL
-    for cause, cell in _oddities(name, values, Counter(cells)):
-        raise InputError(cause, source.at(body[cells.index(cell)].offset))
-    return Finite(tuple(values))
-
-
-def _oddities(name: str, values: Sequence[Value], uses: Counter[str]) -> Iterator[tuple[str, str]]:
-    """What is more likely a mistake than a variable's values, with a cell that shows it."""
-    present = [cell for cell in uses if not is_missing(cell)]
-    numbers, words = ([c for c in present if is_number(c) == kind] for kind in (True, False))
-    advice = f"declare it in a constraint, or leave it out with --ignore '{name}'"
-    if name in uses:
-        yield (
-            f"'{name}' is both the name of a column and a value in it; is the header missing, or repeated?",
-            name,
-        )
-    if alike := look_alikes(present):
-        yield "{} has both '{}' and '{}'; spell them the same".format(name, *alike), alike[1]
-    if numbers and words:
-        odd = min(numbers, words, key=lambda cells: sum(uses[cell] for cell in cells))[0]
-        yield f"{name} mixes numbers and words, such as '{odd}'; correct that, {advice}", odd
-    if numbers and isinstance(values[0], str):
-        odd = next(cell for cell in numbers if isinstance(values_in([cell])[0], str))
-        yield f"{name} has the value '{odd}', and a circuit has finite variables; {advice}", odd
-    if len(values) > _MOST_VALUES:
-        yield f"{name} has {len(values):,} different values; {advice}", present[-1]
+    named = {names[place]: place for place in places}
+    types = [BOOL] * len(named) if known else domains(source, named, body, options.markers)
+    for name, domain in zip(named, types, strict=True):
+        if (
+            not counts
+            and may_be_counts(name)
+            and isinstance(domain.values[-1], int)
+            and domain != BOOL
+        ):
+            warnings.warn(
+                f"the column '{name}' of {source.name} is read as a variable; if it says how often "
+                f"each row occurred, give --counts '{name}'",
+                ModelWarning,
+                stacklevel=1,
+            )
+    encoding = Encoding(list(map(Variable, named, types)))
+    return encoded(source, body, encoding, places, options.markers, names)

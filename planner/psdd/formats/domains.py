@@ -1,0 +1,105 @@
+"""The values of a variable that no constraint declares, from the cells of its column."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from planner.errors import InputError, ModelWarning, Source, listing
+from planner.model.variables import BOOL, Finite, Value, show
+from planner.psdd.formats.cells import Record, is_number, look_alikes
+from planner.psdd.formats.columns import bit_in, values_in
+from planner.psdd.formats.markers import Markers, too_frequent
+
+_MOST_VALUES = 200
+_MOST_UNIT_ROWS = 2
+
+
+def domains(
+    source: Source, places: Mapping[str, int], body: Sequence[Record], markers: Markers
+) -> list[Finite]:
+    """One for each named column."""
+    columns = {name: [row.cells[place] for row in body] for name, place in places.items()}
+    present: dict[str, Counter[str]] = {}
+    for name, cells in columns.items():
+        uses = Counter(cells)
+        present[name] = Counter({x: n for x, n in uses.items() if not markers.is_missing(x, name)})
+        for cell in markers.frequent(uses - present[name], len(cells), name):
+            at = source.at(body[cells.index(cell)].offset)
+            raise too_frequent(cell, f"the column {name}", at)
+    found = []
+    for name, uses in present.items():
+        values = values_in(list(uses))
+        is_boolean = all(bit_in(show(value)) in (0, 1) for value in values)
+        for cause, cell in () if is_boolean else _oddities(name, values, uses):
+            raise InputError(cause, source.at(body[columns[name].index(cell)].offset))
+        found.append(BOOL if is_boolean else Finite(tuple(values)))
+    for row in body[:-1][:_MOST_UNIT_ROWS]:
+        cells_of_row = {name: row.cells[place] for name, place in places.items()}
+        _check_units(source, row, cells_of_row, present, markers)
+    return found
+
+
+def _check_units(
+    source: Source,
+    row: Record,
+    cells: Mapping[str, str],
+    present: Mapping[str, Counter[str]],
+    markers: Markers,
+) -> None:
+    """A row of units, or of descriptions, has words that occur nowhere else in their columns."""
+    filled = {name: cell for name, cell in cells.items() if cell in present[name]}
+    lone = {
+        name: cell
+        for name, cell in filled.items()
+        if present[name][cell] == 1
+        and not (is_number(cell) or bit_in(cell) is not None or cell == name)
+        and markers.declared(cell, name) is None
+    }
+    # A column of dates or paths has slashes in its other rows too.
+    units = [
+        cell
+        for name, cell in lone.items()
+        if _is_like_a_unit(cell) and sum(map(_is_like_a_unit, present[name])) <= _MOST_UNIT_ROWS
+    ]
+    is_all_lone = bool(lone) and len(lone) == len(filled)
+    if units and is_all_lone:
+        raise InputError(
+            f"this looks like a row of units, as it has '{units[0]}'; delete it or, if it is "
+            f"data, give --value='{units[0]}'",
+            source.at(row.offset),
+        )
+    if units or is_all_lone:
+        warnings.warn(
+            f"{source.at(row.offset)}: no other row has {listing(lone.values())}; this row is "
+            "read as data, so delete it if it holds units or descriptions",
+            ModelWarning,
+            stacklevel=1,
+        )
+
+
+def _is_like_a_unit(cell: str) -> bool:
+    """Such as yes/no, (years) or [kg]."""
+    return re.fullmatch(r".+/.+|\(.*\)|\[.*\]", cell) is not None
+
+
+def _oddities(name: str, values: Sequence[Value], uses: Counter[str]) -> Iterator[tuple[str, str]]:
+    """What is more likely a mistake than a variable's values, with a cell that shows it."""
+    present = list(uses)
+    numbers, words = ([c for c in present if is_number(c) == kind] for kind in (True, False))
+    advice = f"declare it in a constraint, or leave it out with --ignore '{name}'"
+    if name in uses:
+        yield (
+            f"'{name}' is both the name of a column and a value in it; is the header missing, or repeated?",
+            name,
+        )
+    if alike := look_alikes(present):
+        yield "{} has both '{}' and '{}'; spell them the same".format(name, *alike), alike[1]
+    if numbers and words:
+        odd = min(numbers, words, key=lambda cells: sum(uses[cell] for cell in cells))[0]
+        yield f"{name} mixes numbers and words, such as '{odd}'; correct that, {advice}", odd
+    if numbers and isinstance(values[0], str):
+        odd = next(cell for cell in numbers if isinstance(values_in([cell])[0], str))
+        yield f"{name} has the value '{odd}', and a circuit has finite variables; {advice}", odd
+    if len(values) > _MOST_VALUES:
+        yield f"{name} has {len(values):,} different values; {advice}", present[-1]
