@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.errors import InputError
-from planner.formats.prism import write_prism
+from planner.formats.prism import to_prism
 from planner.model.mdp import Model
 from planner.solvers.options import Objective, Options
+
+_STORM_PRECISION = 1e-6  # its default
 
 
 class Peer(NamedTuple):
@@ -39,27 +41,31 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     objective = Objective.of(model, options)
     initial = None if options.all_states else model.initial
     path = files[0].with_name("converted.prism")
-    path.write_text(write_prism(replace(model, discount=objective.discount, initial=initial)))
+    prism = to_prism(
+        replace(model, discount=objective.discount, horizon=objective.horizon, initial=initial)
+    )
+    path.write_text(prism.text, encoding="utf-8")
     program = stormpy.parse_prism_program(str(path))
-    total = "C" if objective.horizon == math.inf else f"C<={objective.horizon}"
-    questions = stormpy.parse_properties(f"Rmax=? [{total}]", program)
+    total = "F ended" if prism.steps == math.inf else f"C<={prism.steps}"  # only sparse knows C
+    questions = stormpy.parse_properties(f"{prism.operator}=? [{total}]", program)
+    environment = stormpy.Environment()
+    if prism.steps == math.inf:  # Storm stops at a small relative change, which bounds no error
+        precision = _STORM_PRECISION * (1 - objective.discount) / max(1, prism.offset)
+        environment.solver().min_max().precision = stormpy.Rational(precision)
     found: dict[str, Any] = {"backend": engine}
     with _timed(found, options):
         build = stormpy.build_model if engine == "sparse" else stormpy.build_symbolic_model
         built, chosen = build(program, questions), getattr(stormpy.Engine, engine.upper())
         result = stormpy.model_checking(
-            built, questions[0], engine=chosen, only_initial_states=True
+            built, questions[0], engine=chosen, only_initial_states=True, environment=environment
         )
     stormpy.filter_initial_states(result, built)
-    least, most = float(result.get_min()), float(result.get_max())
-    found["states"] = built.nr_states
-    return found | (
-        {"value": most}
-        if initial and least == most
-        else {}
-        if initial
-        else {"min": least, "max": most}
+    least, most = sorted(
+        prism.sign * (float(answer) - prism.offset)
+        for answer in (result.get_min(), result.get_max())
     )
+    found["states"] = built.nr_states
+    return found | ({"value": most} if initial else {"min": least, "max": most})
 
 
 def _symbolic(model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:

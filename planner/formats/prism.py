@@ -4,22 +4,43 @@ action. docs/bench.md tells how the rest is encoded."""
 import itertools
 import math
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, finite_range, nonzero
-from planner.errors import InputError, listing
+from planner.diagrams.space import Add, nonzero
+from planner.errors import InputError, ModelWarning, listing
 from planner.factors.problem import ActionFactors, Problem, compile_problem
+from planner.formats.prism_encoding import Rewards, first_draws
 from planner.model.mdp import Model
 from planner.model.variables import BOOL, Variable, show, size_of
 
 _MOST_JOINT_VALUES = 4096
 
 
+class Prism(NamedTuple):
+    """A file. The model's value is `sign` * (the answer to its question - `offset`)."""
+
+    text: str
+    operator: str
+    steps: float  # how many the question counts, with those that draw the first state
+    sign: int
+    offset: float
+    notes: list[str]  # on how the file differs from the model
+
+
 def write_prism(model: Model) -> str:
+    prism = to_prism(model)
+    for note in prism.notes:
+        warnings.warn(note, ModelWarning, stacklevel=1)
+    return prism.text
+
+
+def to_prism(model: Model) -> Prism:
     if model.is_hybrid:
         raise InputError(f"{model.source.name} has real variables, which PRISM files cannot hold")
     if model.observations:
@@ -27,7 +48,7 @@ def write_prism(model: Model) -> str:
             f"{model.source.name} has observations, which the PRISM output would lose; "
             "write .txt or .spudd"
         )
-    return _Writer(compile_problem(model)).text()
+    return _Writer(compile_problem(model)).prism()
 
 
 class _Writer:
@@ -38,18 +59,56 @@ class _Writer:
         self._formulas: dict[str, str] = {}
         self._condition = cache(lambda f: self._expression(f, is_condition=True))
         self._commands = cache(self._commands_of)
+        self._paid = Rewards.of(problem)
+        self._modules = self._groups()
+        self._draws = [step for stage in first_draws(problem) for step in self._steps(stage)]
+        self._begun = f" & drawn={len(self._draws)}" * bool(self._draws)
+        self._running = self._begun + " & !ended" * (self._model.discount < 1)
 
-    def text(self) -> str:
-        model = self._model
-        body = [line for group in self._groups() for line in self._module(group)]
+    def prism(self) -> Prism:
+        model, (sign, shift, _) = self._model, self._paid
+        body = [line for group in self._modules for line in self._module(group)]
         body += [*self._control(), *self._rewards(), f"\ninit {self._first_states()} endinit"]
+        horizon, discount = math.inf if model.horizon is None else model.horizon, model.discount
+        weight = horizon if discount == 1 else (1 - discount**horizon) / (1 - discount)
+        operator, offset = "Rmax" if sign > 0 else "Rmin", shift and shift * weight
+        meaning = self._meaning(operator, horizon, offset)
+        notes = [f"{change}; the optimal value {meaning}" for change in self._changes()]
         lines = [f"// Converted from {Path(model.source.name).name!r}."]
-        lines.append(f"// The optimal value is Rmax=? [ {_total(model.horizon)} ].")
+        lines += [f"// The optimal value {meaning}.", *[f"// {c}." for c in self._changes()]]
         for state in (s for s in model.states if s.domain != BOOL):
             values = ", ".join(repr(show(value)) for value in state.domain.values)
             lines.append(f"// {self._names[state]} counts from 0 through {values}.")
         lines += ["mdp\n", *[f"formula {name} = {text};" for text, name in self._formulas.items()]]
-        return "\n".join([*lines, *body, ""])
+        text = "\n".join([*lines, *body, ""])
+        return Prism(text, operator, horizon + len(self._draws), sign, offset, notes)
+
+    def _meaning(self, operator: str, horizon: float, offset: float) -> str:
+        """How the value follows from a property, as the end of a sentence."""
+        added = len(self._draws)
+        start, less = "is", f"{offset:.15g}"
+        total = "C" if horizon == math.inf else f"C<={horizon + added}"
+        if offset == math.inf:  # the shift has no finite sum
+            start, less = "of H steps is", f"{self._paid.shift:.15g} * H"
+            total = f"C<=(H+{added})" if added else "C<=H"
+        question = f"{operator}=? [ {total} ]"
+        if self._paid.sign > 0:
+            return f"{start} {question}" + f" - {less}" * bool(offset)
+        return f"{start} {f'{less} -' if offset else 'minus'} {question}"
+
+    def _changes(self) -> Iterator[str]:
+        (sign, shift, _), count = self._paid, len(self._draws)
+        changes = ["holds costs"] * (sign < 0) + [f"adds {shift:.15g} in each step"] * bool(shift)
+        if changes:
+            yield f"PRISM and Storm take no negative rewards, so the file {' and '.join(changes)}"
+        if count:
+            steps = "an added first step draws" if count == 1 else f"{count} added steps draw"
+            yield f"PRISM has no distribution of first states, so {steps} the first state"
+
+    def _steps(self, stage: Mapping[Variable, Add]) -> list[dict[Variable, Add]]:
+        """A module follows one command in a step, so it draws its variables one at a time."""
+        queues = [[state for state in group if state in stage] for group in self._modules]
+        return [{s: stage[s] for s in states if s} for states in itertools.zip_longest(*queues)]
 
     def _groups(self) -> list[list[Variable]]:
         """A module cannot read another's next value, so variables that share a draw share one."""
@@ -69,6 +128,9 @@ class _Writer:
         for state in group:
             kind = "bool" if state.domain == BOOL else f"[0..{len(state.domain) - 1}]"
             yield f"  {self._names[state]} : {kind};"
+        for step, tables in enumerate(self._draws):
+            for state in tables.keys() & group:
+                yield from (f"  [draw{step}] {c};" for c in self._commands(state, tables[state]))
         for label, action in zip(self._labels, self._problem.actions, strict=True):
             if not action.step[0].keys() & set(group):
                 continue
@@ -114,27 +176,38 @@ class _Writer:
         yield "\nmodule control"
         if discount < 1:
             yield "  ended : bool;"
+        if self._draws:
+            yield f"  drawn : [0..{len(self._draws)}];"
+        for step in range(len(self._draws)):
+            yield f"  [draw{step}] drawn={step} -> (drawn'={step + 1});"
         update = "true" if discount == 1 else f"{discount!r}:true + {1 - discount!r}:(ended'=true)"
         for label, action in zip(self._labels, problem.actions, strict=True):
             guard = self._condition(action.legal * (1 - problem.terminal))
-            yield f"  [{label}] {guard}{' & !ended' * (discount < 1)} -> {update};"
-        if discount < 1 or not problem.terminal.equals(0):
-            yield f"  [] {self._condition(problem.terminal)}{' | ended' * (discount < 1)} -> true;"
+            yield f"  [{label}] {guard}{self._running} -> {update};"
+        if not problem.terminal.equals(0):
+            yield f"  [] {self._condition(problem.terminal)}{self._running} -> {update};"
+        if discount < 1:
+            yield "  [] ended -> true;"
         yield "endmodule"
 
     def _rewards(self) -> Iterator[str]:
-        problem = self._problem
-        alive = self._condition(1 - problem.terminal) + " & !ended" * (self._model.discount < 1)
-        yield f"\nrewards\n  {alive} : {self._sum(problem.shared_reward)};"
+        """A terminal state goes on earning the shift, so that every policy earns the same of it."""
+        problem, (_, shift, in_states) = self._problem, self._paid
+        alive = self._condition(1 - problem.terminal) + self._running
+        yield f"\nrewards\n  {alive} : {self._sum(problem.shared_reward, in_states)};"
+        if shift and not problem.terminal.equals(0):
+            yield f"  {self._condition(problem.terminal)}{self._running} : {shift!r};"
         for label, action in zip(self._labels, problem.actions, strict=True):
-            if action.reward:
-                yield f"  [{label}] true : {self._sum(action.reward)};"
+            if action.reward or shift != in_states:
+                yield f"  [{label}] true : {self._sum(action.reward, shift - in_states)};"
         yield "endrewards"
 
-    def _sum(self, terms: Sequence[Add]) -> str:
-        if any(term.bounds() != finite_range(term) for term in terms):
-            raise InputError("PRISM has no infinite rewards", self._model.reward.at)
-        return " + ".join(self._expression(part) for f in terms for part in self._parts(f)) or "0"
+    def _sum(self, terms: Sequence[Add], constant: float) -> str:
+        """It is at least 0, and `max` keeps rounding from taking it below."""
+        parts = [part for f in terms for part in self._parts(f * self._paid.sign)]
+        parts += [self._space.constant(constant)] * bool(constant)
+        text = " + ".join(map(self._expression, parts)) or "0"
+        return f"max(0, {text})" if any(part.bounds()[0] < 0 for part in parts) else text
 
     def _parts(self, f: Add) -> list[Add]:
         """A sum over single variables is written as one, even if the model spelled it as a tree."""
@@ -152,8 +225,13 @@ class _Writer:
         return parts if total.same_as(f) else [f]
 
     def _first_states(self) -> str:
-        states = self._problem.first_states() if self._problem.start else self._space.one
-        return self._condition(states) + " & !ended" * (self._model.discount < 1)
+        if self._draws:
+            zeros = [f"!{n}" if s.domain == BOOL else f"{n}=0" for s, n in self._names.items()]
+            first = " & ".join([*zeros, "drawn=0"])
+        else:
+            problem = self._problem
+            first = self._condition(problem.first_states() if problem.start else self._space.one)
+        return first + " & !ended" * (self._model.discount < 1)
 
     def _expression(self, f: Add, is_condition: bool = False) -> str:
         """A node with several parents becomes a formula."""
@@ -191,7 +269,3 @@ def _if(test: str, then: str, otherwise: str) -> str:
 def _identifier(prefix: str, number: int, name: str) -> str:
     """The number keeps it apart from keywords, and from names that differ only in punctuation."""
     return f"{prefix}{number}_{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')}"
-
-
-def _total(horizon: float | None) -> str:
-    return "C" if horizon in (None, math.inf) else f"C<={horizon}"

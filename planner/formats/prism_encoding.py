@@ -1,0 +1,71 @@
+"""What PRISM and Storm lack, restated in what they have: a first state's distribution becomes
+steps that draw it, and rewards of any sign become rewards or costs of at least 0."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.diagrams.space import Add, Space, finite_range, nonzero
+from planner.errors import InputError
+from planner.factors.problem import Problem
+from planner.model.variables import Variable
+
+
+class Rewards(NamedTuple):
+    """In each step, the file pays `sign` times the model's reward, plus `shift`."""
+
+    sign: int
+    shift: float
+    in_states: float  # the part of the shift that joins the shared reward; actions pay the rest
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Rewards":
+        """Of rewards and costs, those that need the smaller shift, which keeps more digits."""
+        terms = [*problem.shared_reward, *[t for action in problem.actions for t in action.reward]]
+        if any(term.bounds() != finite_range(term) for term in terms):
+            raise InputError("PRISM has no infinite rewards", problem.model.reward.at)
+        choices = []
+        for sign in (1, -1):
+            shared = _least(problem.shared_reward, sign)
+            own = min(_least(action.reward, sign) for action in problem.actions)
+            shift = float(max(0, math.ceil(-shared - own)))
+            choices.append(cls(sign, shift, -shared if min(shared, own) < 0 else 0.0))
+        return min(choices, key=lambda choice: choice.shift)
+
+
+def _least(terms: Sequence[Add], sign: int) -> float:
+    """A lower bound on `sign` times the sum of the terms."""
+    return math.fsum(min(sign * end for end in term.bounds()) for term in terms)
+
+
+def first_draws(problem: Problem) -> list[dict[Variable, Add]]:
+    """Tables that draw the first state, in stages that read only what earlier stages drew.
+
+    There are none if the model has one first state, or gives none.
+    """
+    if problem.start is None or problem.count(problem.first_states()) == 1:
+        return []
+    space, weight, stages = problem.space, problem.start.weight, []
+    for stage in problem.start.step:  # from the last draws to the first
+        weighted = space.support(weight)
+        stages.append({v: table for v, table in stage.items() if v not in weighted})
+        for variable in (v for v in stage if v in weighted):
+            stages.append({variable: _weighted(space, variable, stage[variable], weight)})
+            weight = space.expectation(weight, [{variable: stage[variable]}])
+    return [stage for stage in reversed(stages) if stage]
+
+
+def _weighted(space: Space, variable: Variable, table: Add, weight: Add) -> Add:
+    """The table times the weight, scaled to sum to 1. A row with no weight is never reached."""
+    masses = [
+        space.expectation(weight * (1 - nonzero(space.index(variable) - i)), [{variable: table}])
+        for i in range(len(variable.domain))
+    ]
+    cells, columns = space.partition(masses)
+    rows = [
+        space.row(dict(enumerate(row / row.sum())) if row.any() else {0: 1.0})
+        for row in np.transpose(columns)
+    ]
+    return cells.relabel(np.array(rows))
