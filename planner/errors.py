@@ -1,12 +1,14 @@
 """What a user can get wrong, and where in which file."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 _MOST_CHARACTERS = 100_000_000
+_STRAY = "[\0\ufffd]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,17 +17,30 @@ class Source:
 
     name: str
     text: str
+    is_utf8: bool = True  # if not, U+FFFD stands in `text` for the bytes that are not
 
     @classmethod
     def read(cls, path: Path) -> "Source":
+        """Comments may hold any bytes. A reader knows its comments, and calls `require_utf8`."""
         try:
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
+            with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
                 text = file.read(_MOST_CHARACTERS + 1)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         if len(text) > _MOST_CHARACTERS:
             raise TooLarge(f"{path} is longer than the limit of {_MOST_CHARACTERS // 10**6} MB")
-        return cls(str(path), text)
+        shown = text.encode(errors="surrogateescape").decode(errors="replace")
+        return cls(str(path), shown, shown == text and "\0" not in text)  # UTF-16 has zeros
+
+    def require_utf8(self, comment: str) -> None:
+        """Refuse bytes that are not UTF-8, except where the pattern `comment` matches. No comment
+        starts between double quotes."""
+        if self.is_utf8:
+            return
+        for found in re.finditer(f'(?P<comment>{comment})|"[^"\n]*"|{_STRAY}', self.text):
+            if found["comment"] is None and (stray := re.search(_STRAY, found[0])):
+                at = self.at(found.start() + stray.start())
+                raise InputError("this is not UTF-8 text; save the file as UTF-8", at)
 
     def at(self, offset: int) -> "Position":
         return Position(self, offset)

@@ -68,6 +68,12 @@ SPUDD = [
     (MODERN.format("b (»b' (on (0.5)) (off (0.4)))"), "sum to 0.9, not 1"),
     (MODERN.format("b (»0.5 0.25 0.25)"), "2 values, but here are 3"),
     (MODERN.format("b (»a (on (1 0)))"), "no branch for off"),
+    (MODERN.format("b (»b' (on (0.5)))"), "sum to 0.5, not 1"),
+    (MODERN.format("b [# »c' (1)]"), "unknown variable"),
+    (
+        MODERN.format("b [# »b' (a (on (1)) (off (0)))]"),
+        "division by zero under action go, when a=off",
+    ),
     (MODERN.format("b (a (on (1 0)) (»of (1 0)))"), "did you mean 'off'"),
     (MODERN.format("b (»SAMEc)"), "neither a number nor the name of a tree"),
     (MODERN.format("b (SAMEb)") + "init (»a (on (0.5)) (off (0.5)))", "sum to 2, not 1"),

@@ -1,9 +1,9 @@
-"""Read and write Bayesian networks in BIF."""
+"""Read Bayesian networks in BIF."""
 
-import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from lark import Token
@@ -12,15 +12,28 @@ from numpy.typing import NDArray
 from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.formats.parsing import Node, Parser
 from planner.model.network import Network, Table
-from planner.model.variables import Finite, Variable, show, size_of
+from planner.model.variables import Finite, Variable, size_of
 
 _ROW_TOLERANCE = 2e-3  # files round their numbers to as few as three digits
 _MOST_ENTRIES = 2**27
+_QUOTED = r'"[^"\n]*"'
+_COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*|/\*.*?\*/", re.S)
+_BRACKETED = r"[(\[][^()\[\]]*[)\]]"
+_ITEMS = [
+    re.compile(rf'{_QUOTED}|[^\s,"]+'),  # a space or a comma ends a name
+    re.compile(rf'{_QUOTED}|[^\s,"][^\n,"]*'),  # only a comma does
+    re.compile(rf'{_QUOTED}|(?=\S)(?:{_BRACKETED}|[^\n,"])+'),  # but none in an interval: (0, 5]
+]
+
+
+class _Name(NamedTuple):
+    text: str
+    at: Position
 
 
 @cache
 def _parser() -> Parser:
-    return Parser("bif", None)
+    return Parser("bif", None, remarks=["PROPERTY"])
 
 
 def read_bif(source: Source) -> Network:
@@ -48,22 +61,23 @@ class _Reader:
         return Network(self._source, tuple(declared), draws)
 
     def _declare(self, block: Node) -> Variable:
-        word = block.children[0]
-        count, *labels = next(x for x in block.children if isinstance(x, Node)).children
-        values = tuple(map(_name, labels))
-        if _name(word) in self._variables:
-            raise InputError(f"{word} is declared twice", self._at(word))
-        if count != str(len(set(values))) or len(set(values)) < len(values):
+        word = _unquoted(_uncommented(block.children[0]))
+        count, labels = next(x for x in block.children if isinstance(x, Node)).children
+        values = tuple(name.text for name in self._names(labels, count))
+        if word in self._variables:
+            raise InputError(f"{word} is declared twice", self._at(block.children[0]))
+        if count != str(len(set(values))) or not 0 < len(set(values)) == len(values):
             raise InputError(
                 f"{word} should have {count} different values, but lists {listing(values)}",
                 self._at(count),
             )
-        return self._variables.setdefault(_name(word), Variable(_name(word), Finite(values)))
+        return self._variables.setdefault(word, Variable(word, Finite(values)))
 
     def _table(self, block: Node) -> Table:
         family, *entries = block.children
-        child, *parents = map(self._variable, family.children)
-        scope, at = (*parents, child), self._at(family.children[0])
+        names = self._family(family)
+        child, *parents = map(self._variable, names)
+        scope, at = (*parents, child), names[0].at
         if len(set(scope)) < len(scope) or size_of(scope) > _MOST_ENTRIES:
             raise InputError(f"the parents of {child.name} repeat a variable, or are too many", at)
         values = np.full([len(variable.domain) for variable in scope], np.nan)
@@ -80,7 +94,7 @@ class _Reader:
             elif entry.data == "default":
                 values[np.isnan(values[..., 0])] = self._rows(entry.children[0], child, 1)[0]
             else:
-                place = self._place(entry.children[:-1], parents)
+                place = self._place(entry.children[0], parents)
                 if not np.isnan(values[(*place, 0)]):
                     raise InputError("this row is given twice", self._at(entry.children[0]))
                 values[place] = self._rows(entry.children[-1], child, 1)[0]
@@ -91,17 +105,43 @@ class _Reader:
             raise InputError(f"the table of {child.name} has no row for ({labels})", at)
         return Table(scope, values, at)
 
-    def _place(self, labels: Sequence[Token], parents: Sequence[Variable]) -> tuple[int, ...]:
-        if len(labels) != len(parents):
+    def _place(self, row: Token, parents: Sequence[Variable]) -> tuple[int, ...]:
+        labels = self._names(row, str(len(parents)))
+        if len(labels) != len(parents) or not parents:
             raise InputError(
-                f"expected one value for each of the {len(parents)} parents", self._at(labels[0])
+                f"expected one value for each of the {len(parents)} parents", self._at(row)
             )
         for label, parent in zip(labels, parents, strict=True):
-            if _name(label) not in parent.domain.indices:
-                raise InputError(
-                    f"{parent.name} is one of {parent.domain}, not {label}", self._at(label)
-                )
-        return tuple(p.domain.indices[_name(x)] for x, p in zip(labels, parents, strict=True))
+            if label.text not in parent.domain.indices:
+                cause = f"{parent.name} is one of {parent.domain}, not {label.text}"
+                raise InputError(cause, label.at)
+        return tuple(p.domain.indices[x.text] for x, p in zip(labels, parents, strict=True))
+
+    def _names(self, items: Token, count: str) -> list[_Name]:
+        """The reading of a list that gives `count` names. Without one, commas count if any is there."""
+        for names in self._readings(items, _uncommented(items)):
+            if str(len(names)) == count:
+                return names
+        return list(self._readings(items, _uncommented(items)))[-1 if "," in items else 0]
+
+    def _family(self, items: Token) -> list[_Name]:
+        """The child and its parents, in the reading that has the fewest unknown names."""
+        text = re.sub(rf"({_QUOTED})|\|", lambda found: found[1] or ",", _uncommented(items))
+        names = min(
+            self._readings(items, text),
+            key=lambda names: sum(name.text not in self._variables for name in names),
+        )
+        if not names:
+            raise InputError("expected the name of a variable", self._at(items))
+        return names
+
+    def _readings(self, items: Token, text: str) -> Iterator[list[_Name]]:
+        """The ways to split a list, which stands between two brackets."""
+        for item in _ITEMS:
+            yield [
+                _Name(_unquoted(found[0]), self._source.at((items.start_pos or 0) + found.start()))
+                for found in item.finditer(text, 1, len(text) - 1)
+            ]
 
     def _rows(self, numbers: Node, child: Variable, count: int) -> NDArray[np.float64]:
         at, words = (
@@ -123,49 +163,27 @@ class _Reader:
                 if rows.min() < 0
                 else f"sum to {sums[abs(sums - 1).argmax(), 0]:.6g}, not 1"
             )
+            as_listed = rows.T.reshape(rows.shape).sum(axis=1)
+            if rows.min() >= 0 and abs(as_listed - 1).max() <= _ROW_TOLERANCE:
+                cause += "; they would if the child changed fastest, but in a table it is slowest"
             raise InputError(f"probabilities of {child.name} {cause}", at)
         scaled: NDArray[np.float64] = rows / sums
         return scaled
 
-    def _variable(self, word: Token) -> Variable:
-        if _name(word) not in self._variables:
-            raise InputError(
-                f"unknown variable {word}{suggestion(_name(word), self._variables)}", self._at(word)
-            )
-        return self._variables[_name(word)]
+    def _variable(self, name: _Name) -> Variable:
+        if name.text not in self._variables:
+            hint = suggestion(name.text, self._variables)
+            raise InputError(f"unknown variable {name.text}{hint}", name.at)
+        return self._variables[name.text]
 
     def _at(self, word: Token) -> Position:
         return self._source.at(word.start_pos or 0)
 
 
-def write_bif(network: Network, draws: Mapping[Variable, Table]) -> str:
-    if network.factors or len(draws) < len(network.variables):
-        raise InputError(
-            "BIF holds only networks in which every variable is drawn; write .txt or .uai"
-        )
-    lines = ["network converted {", "}"]
-    for variable in network.variables:
-        labels = ", ".join(_word(show(value)) for value in variable.domain.values)
-        lines += [
-            f"variable {_word(variable.name)} {{",
-            f"  type discrete [ {len(variable.domain)} ] {{ {labels} }};",
-            "}",
-        ]
-    for child, table in draws.items():
-        parents = table.scope[:-1]
-        given = f" | {', '.join(_word(parent.name) for parent in parents)}" * bool(parents)
-        lines.append(f"probability ( {_word(child.name)}{given} ) {{")
-        settings = itertools.product(*[parent.domain.values for parent in parents])
-        for setting, row in zip(settings, table.values.reshape(-1, len(child.domain)), strict=True):
-            head = f"({', '.join(_word(show(x)) for x in setting)})" if parents else "table"
-            lines.append(f"  {head} {', '.join(map(repr, row.tolist()))};")
-        lines.append("}")
-    return "\n".join([*lines, ""])
+def _uncommented(text: str) -> str:
+    """With spaces for the comments, so that everything keeps its place."""
+    return _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
 
 
-def _name(word: Token) -> str:
-    return word.strip('"')
-
-
-def _word(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
+def _unquoted(text: str) -> str:
+    return text.strip().strip('"')

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,10 @@ _DESCRIPTIONS = {
     "OPERATOR": "'+' or '*'",
     "NUMBERS": "probabilities",
     "PROPERTY": "a property",
+    "TITLE": "a name",
+    "COUNT": "the number of values",
+    "VALUES": "values between '{' and '}'",
+    "LIST": "names between '(' and ')'",
     "TWIG": "'('",
     "$END": "the end of the file",
 }
@@ -52,9 +56,11 @@ class Parser:
         grammar: str,
         word: str | None,
         instead: Mapping[str, str] | None = None,
+        remarks: Sequence[str] = (),
         **options: Any,
     ) -> None:
-        """`instead` has what to write for characters that other languages use."""
+        """`instead` has what to write for characters that other languages use. `remarks` are
+        terminals that hold free text, as comments do."""
         self._instead = instead or {}
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
         postlex = _WholeWords(word) if word else None
@@ -66,8 +72,11 @@ class Parser:
             cache=_cache_file(grammar),
             **options,
         )
+        skipped = map(self._lark.get_terminal, [*self._lark.lexer_conf.ignore, *remarks])
+        self._comment = "|".join(terminal.pattern.to_regexp() for terminal in skipped)
 
     def parse(self, source: Source, start: str = "start") -> Any:
+        source.require_utf8(self._comment)
         try:
             return self._lark.parse(source.text, start=start)
         except UnexpectedCharacters as error:

@@ -9,7 +9,7 @@ from planner.formats.uai import Words
 from planner.model.formula import Formula, Quantifier
 
 _LETTERS = {"e": Quantifier.MAX, "a": Quantifier.MIN, "r": Quantifier.MEAN}
-_COMMENT = r"(?im)^[ \t]*c.*|^%[\s0]*\Z"  # some collections end their files in `%` and `0`
+_COMMENT = r"(?im:^[ \t]*c.*|^%[\s0]*\Z)"  # some collections end their files in `%` and `0`
 _WORD = r"(?i)0(?=[ear]\s)|\S+"  # and some have no space between two lines of the prefix
 _CHANCE = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?|\d+/0*[1-9]\d*")
 _MOST_VARIABLES = 10**7

@@ -2,23 +2,29 @@
 
 import itertools
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import InputError, Position, Source
+from planner.errors import InputError, ModelWarning, Position, Source
+from planner.formats.spelling import decimal
 from planner.model.network import Network, Table
 from planner.model.variables import MOST_VALUES, Finite, Variable, size_of
 
 _EXACTLY_ONE = 1e-14
+_NEARLY_ONE = 1e-5  # published files have six digits
+_ROUNDED_ONE = 2e-3
+_NAMED_SCOPE = re.compile(r"^\d+( \d+){3,} {3}# ", re.M)  # pyAgrum's, with two parents or more
 
 
 class Words:
     """A file as a stream of words. `#` starts a comment."""
 
     def __init__(self, source: Source, comment: str = r"#.*", word: str | None = None) -> None:
+        source.require_utf8(comment)
         self._source, self._word = source, word or r"\S+"
         self._text = re.sub(comment, lambda found: " " * len(found[0]), source.text)
         self.all: list[str] = re.findall(word, self._text) if word else self._text.split()
@@ -61,8 +67,17 @@ def read_uai(source: Source) -> Network:
     domains = {size: Finite(tuple(range(size))) for size in set(sizes)}
     variables = tuple(Variable(str(number), domains[size]) for number, size in enumerate(sizes))
     scopes = [_scope(words, variables) for _ in range(words.whole("the number of tables"))]
+    first_entry = words.used
     tables = [Table(scope, _values(words, scope), source.at(0)) for scope in scopes]
     words.finish()
+    if is_bayes:
+        _check_rows(tables, words, first_entry)
+        if found := _NAMED_SCOPE.search(source.text):
+            cause = (
+                "pyAgrum writes such comments, and lets the first parent change fastest, against "
+                "the format; if the file is from there, this table is misread, so save it as BIF"
+            )
+            warnings.warn(f"{source.at(found.start())}: {cause}", ModelWarning, stacklevel=1)
     draws = {
         table.scope[-1]: table
         for table in tables
@@ -75,6 +90,35 @@ def read_uai(source: Source) -> Network:
     except InputError:
         return replace(network, draws={}, factors=tuple(tables))
     return network
+
+
+def _check_rows(tables: Sequence[Table], words: Words, first_entry: int) -> None:
+    """Report the BAYES tables whose rows do not sum to 1, with the likely cause."""
+    errors = [abs(t.values.sum(axis=-1) - 1).max() if t.scope else 0 for t in tables]
+    if max(errors, default=0) <= _NEARLY_ONE:
+        return
+    worst = int(np.argmax(errors))
+    at = words.at(first_entry + sum(1 + table.values.size for table in tables[:worst]))
+    sums = tables[worst].values.sum(axis=-1).ravel()
+    fault = (
+        f"the rows of a BAYES table should sum to 1, but one of variable "
+        f"{tables[worst].scope[-1].name} sums to {sums[abs(sums - 1).argmax()]:.6g}"
+    )
+    transposed = (t.values.reshape(t.values.shape[-1], -1) for t in tables if t.scope)
+    if errors[worst] <= _ROUNDED_ONE:
+        cause = "the numbers are probably rounded"
+    elif all(abs(columns.sum(axis=0) - 1).max() <= _ROUNDED_ONE for columns in transposed):
+        raise InputError(
+            f"{fault}. All would if the child changed slowest, as pgmpy writes it, against the "
+            "format. Save the network as BIF, or start the file with MARKOV to take the numbers "
+            "as they stand",
+            at,
+        )
+    else:
+        cause = "either evidence or a constraint is folded in, or a number is wrong or out of order"
+    count = sum(error > _NEARLY_ONE for error in errors)
+    treatment = f"Such tables ({count:,} of {len(tables):,}) count as factors, and are not scaled"
+    warnings.warn(f"{at}: {fault}; {cause}. {treatment}", ModelWarning, stacklevel=1)
 
 
 def _scope(words: Words, variables: Sequence[Variable]) -> tuple[Variable, ...]:
@@ -136,6 +180,6 @@ def write_uai(network: Network, tables: Sequence[Table]) -> str:
     ]
     lines += [" ".join(map(str, [len(t.scope), *map(network.places.get, t.scope)])) for t in tables]
     lines += [
-        f"\n{t.values.size}\n{' '.join(map(repr, t.values.ravel().tolist()))}" for t in tables
+        f"\n{t.values.size}\n{' '.join(map(decimal, t.values.ravel().tolist()))}" for t in tables
     ]
     return "\n".join([*lines, ""])

@@ -1,10 +1,11 @@
 """Write a network or a decision process in the format that a file's extension names."""
 
+import warnings
 from pathlib import Path
 
 from planner._kernel import Budget
-from planner.errors import InputError
-from planner.formats.bif import write_bif
+from planner.errors import InputError, ModelWarning, listing
+from planner.formats.bif_writer import write_bif
 from planner.formats.language.network_writer import write_language_network
 from planner.formats.uai import write_uai
 from planner.formats.writing import WRITERS
@@ -31,5 +32,12 @@ def written(subject: Model | Network, path: Path) -> str:
     Engine(subject, "table", Budget())
     tables = Compilation(subject, budget_for(Options())).tables()
     if kind == "uai":
+        _report_numbering(subject)
         return write_uai(subject, tables)
     return write_bif(subject, {table.scope[-1]: table for table in tables[: len(subject.draws)]})
+
+
+def _report_numbering(network: Network) -> None:
+    if numbers := [f"{v.name} is {i}" for v, i in network.places.items() if v.name != str(i)]:
+        rule = "variables and values count from 0 in declared order, and false is 0"
+        warnings.warn(f"UAI has no names, so {rule}: {listing(numbers, 6)}", ModelWarning, 1)

@@ -1,61 +1,16 @@
 """Diagrams as the text of SPUDD trees, with a `dd` for each large part that is used twice."""
 
-import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from planner.diagrams.space import Add, Space
-from planner.model.mdp import Action
-from planner.model.variables import BOOL, Variable, show
+from planner.formats.spelling import decimal
+from planner.formats.spudd.names import Names
+from planner.model.variables import Variable
 
-T = TypeVar("T")
-
-_KEYWORDS = {"action", "endaction", "cost", "observe", "endobserve", "variables", "observations"}
 _WIDTH = 90
-
-
-def _words(names: Iterable[str]) -> list[str]:
-    """Distinct names that SPUDD allows, as close to the given ones as can be."""
-    words: dict[str, None] = {}
-    for name in names:
-        word = re.sub(r"[^\w.-]+", "_", name.removesuffix("]")) or "_"
-        while word in words or word.lower() in _KEYWORDS:
-            word += "_"
-        words[word] = None
-    return list(words)
-
-
-class Names:
-    def __init__(
-        self, states: Sequence[Variable], extras: Sequence[Variable], seen: Sequence[Variable]
-    ) -> None:
-        self.variables = [*states, *extras]
-        named = [*self.variables, *seen]
-        self._words = dict(zip(named, _words(v.name for v in named), strict=True))
-        self._tests = {state: self._words[state] for state in states}
-        self._tests |= {state.primed: f"{self._words[state]}'" for state in states}
-        self._tests |= {extra: f"{self._words[extra]}'" for extra in (*extras, *seen)}
-
-    def of(self, variable: Variable) -> str:
-        return self._words[variable]
-
-    def test(self, variable: Variable) -> str:
-        return self._tests[variable]
-
-    def values(self, variable: Variable) -> list[str]:
-        """In the order in which the file lists them."""
-        return self.listed(variable, _words(map(show, variable.domain.values)))
-
-    def actions(self, actions: Sequence[Action]) -> list[str]:
-        return _words(action.name for action in actions)
-
-    @staticmethod
-    def listed(variable: Variable, items: list[T]) -> list[T]:
-        """SPUDD's files put true before false."""
-        return items[::-1] if variable.domain == BOOL else items
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +56,7 @@ class Forest:
         for tree in filter(uses.__contains__, self._trees.values()):  # children first
             self._texts[tree] = self._compose(tree)
             if uses[tree] > 1 and "\n" in self._texts[tree]:
-                name = f"tree{len(lines) + 1}"
+                name = self._names.of_tree(len(lines) + 1)
                 lines.append(f"{self.entry(f'dd {name}', tree)}\nenddd\n")
                 self._texts[tree] = f"({name})"
         return lines
@@ -134,7 +89,7 @@ class Forest:
         return self._tree(word, labels, tuple(self._names.listed(variable, children)))
 
     def _number(self, value: float) -> Tree:
-        return self._tree(repr(value), (), ())
+        return self._tree(decimal(value), (), ())
 
     def _tree(self, head: str, labels: tuple[str, ...], children: tuple[Tree, ...]) -> Tree:
         return self._trees.setdefault((head, labels, children), Tree(head, labels, children))

@@ -9,13 +9,14 @@ from lark import Token
 
 from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.parsing import Node
+from planner.formats.spudd.names import INTEGERS, NUMBER_PREFIX
 from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
 from planner.formats.spudd.trees import Trees
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, ZERO, Const, Expr
 from planner.model.mdp import Initial, Model, Stated
 from planner.model.settings import CHECKS
-from planner.model.variables import BOOL, Finite, Variable, show
+from planner.model.variables import BOOL, Finite, Value, Variable
 
 
 def read_spudd(source: Source, modern: bool) -> Model:
@@ -24,13 +25,18 @@ def read_spudd(source: Source, modern: bool) -> Model:
     return _Reader(source, declarations, seen, modern).model(parts)
 
 
-def _domain(labels: Sequence[str]) -> Finite:
-    """Values named like booleans or integers are those, so that other formats can keep them."""
+def _values(labels: Sequence[str], prefix: str) -> Sequence[Value]:
+    """Values named like booleans or integers are those, so that other formats can keep them.
+    `prefix` may stand before an integer."""
     if sorted(labels) == ["false", "true"]:
-        return BOOL
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in labels):
-        return Finite(tuple(map(int, labels)))
-    return Finite(tuple(map(str, labels)))
+        return [label == "true" for label in labels]
+    if all(re.fullmatch(rf"{prefix}(0|-?[1-9][0-9]{{0,14}})", label) for label in labels):
+        return [int(label.removeprefix(prefix)) for label in labels]
+    return list(map(str, labels))
+
+
+def _domain(values: Sequence[Value]) -> Finite:
+    return BOOL if isinstance(values[0], bool) else Finite(tuple(values))
 
 
 class _Reader:
@@ -38,19 +44,21 @@ class _Reader:
         rows = [d.children if modern else [d, "true", "false"] for d in declarations.children]
         self._source = source
         rows += [declaration.children for declaration in seen]
-        variables = [Variable(str(name), _domain(labels)) for name, *labels in rows]
+        integers = source.text.partition(INTEGERS)[2].partition("\n")[0].split()
+        listed = [_values(labels, NUMBER_PREFIX * (name in integers)) for name, *labels in rows]
+        variables = [Variable(str(row[0]), _domain(x)) for row, x in zip(rows, listed, strict=True)]
         self._states = variables[: len(declarations.children)]
         self._observations = {o.name: o for o in variables[len(self._states) :]}
         self._named = {state.name: state for state in self._states}
         self._trees = Trees(source, self._states, list(self._observations.values()), modern)
         self._at = self._trees.at
         self._refuse_repeats([row[0] for row in rows], "the variable")
-        for state, (name, *labels) in zip(variables, rows, strict=True):
+        for state, values, (name, *labels) in zip(variables, listed, rows, strict=True):
             if "'" in name:
                 raise InputError("a variable's name cannot hold a prime", self._at(name))
             self._refuse_repeats(labels, "the value")
-            order = [labels.index(show(value)) for value in state.domain.values]
-            self._trees.declared_order[state] = self._trees.declared_order[state.primed] = order
+            places = {value: place for place, value in enumerate(values)}
+            self._trees.declare(state, labels, [places[value] for value in state.domain.values])
 
     def model(self, parts: list[Node]) -> Model:
         def all_of(*rules: str) -> list[list[Any]]:
@@ -96,7 +104,7 @@ class _Reader:
             reward=Stated(build.call("+", [reward, build.switch(choice, gains)], at), reward_at),
             terminal=Stated(FALSE, at),
             initial=self._initial(given["init"][1]) if "init" in given else None,
-            notes=self._notes(),
+            notes=tuple(f"{place}: {note}" for note, place in self._trees.notes.items()),
             **settings,
         )
 
@@ -171,10 +179,6 @@ class _Reader:
         numbers = [float(weight.value) for weight in weights if isinstance(weight, Const)]
         is_scaled = self._trees.normalise or math.isclose(sum(numbers), 1)
         return len(numbers) == len(weights) and is_scaled
-
-    def _notes(self) -> tuple[str, ...]:
-        at = self._trees.first_third_branch
-        return (f"{at}: a test has a third branch; all such branches are ignored",) if at else ()
 
     def _refuse_repeats(self, words: Sequence[Token], what: str) -> None:
         seen = set()

@@ -29,7 +29,12 @@ class Combination(NamedTuple):
     operands: list["SpuddTree"]
 
 
-SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination
+class Normalised(NamedTuple):
+    word: Token  # the variable over whose values the tree is to sum to 1
+    tree: "SpuddTree"
+
+
+SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination | Normalised
 
 
 class _Records(Transformer[Token, Any]):
@@ -58,6 +63,9 @@ class _Records(Transformer[Token, Any]):
 
     def combination(self, items: list[Any]) -> Combination:
         return Combination(items[0], items[1:])
+
+    def normalised(self, items: list[Any]) -> Normalised:
+        return Normalised(*items)
 
     def branch(self, items: list[Any]) -> tuple[Any, ...]:
         return tuple(items)

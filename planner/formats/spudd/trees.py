@@ -7,10 +7,13 @@ from typing import NamedTuple
 from lark import Token
 
 from planner.errors import InputError, Position, Source, listing, suggestion
-from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, SpuddTree, Test
+from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Normalised, SpuddTree, Test
 from planner.model import build
-from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read
-from planner.model.variables import Variable, show
+from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read, Undefined
+from planner.model.variables import Variable
+
+_THIRD_BRANCH = "a test has a third branch; all such branches are ignored"
+_OMITTED = "a test has no branch for some value; all such branches count as 0"
 
 
 class Outcome(NamedTuple):
@@ -35,19 +38,23 @@ class Trees:
         self._variables = {v.name: v for state in states for v in (state, state.primed)}
         self._variables |= {f"{o.name}'": o for o in observations}
         self._drawn = {s.name: s.primed for s in states} | {o.name: o for o in observations}
-        self._positions = {
-            variable: {show(value): i for i, value in enumerate(variable.domain.values)}
-            for variable in self._variables.values()
-        }
+        self._positions: dict[Variable, dict[str, int]] = {}
+        self._declared_order: dict[Variable, list[int]] = {}
         self._named: dict[str, SpuddTree] = {}
         self._shared: dict[Hashable, Expr] = {}
         self._functions: dict[tuple[int, Outcome | None], tuple[SpuddTree, Expr]] = {}
         self._expanding: set[str] = set()
-        self.declared_order: dict[Variable, list[int]] = {}
-        self.first_third_branch: Position | None = None
+        self._scalings = 0  # how many # operators are open
+        self.notes: dict[str, Position] = {}  # each with the first place that it is true of
 
     def at(self, word: Token) -> Position:
         return self._source.at(word.start_pos or 0)
+
+    def declare(self, variable: Variable, labels: Sequence[str], order: list[int]) -> None:
+        """`labels` name the values as the file lists them. `order` has each value's place there."""
+        for each in (variable, variable.primed):
+            self._declared_order[each] = order
+            self._positions[each] = {str(labels[place]): i for i, place in enumerate(order)}
 
     def define(self, name: Token, tree: SpuddTree) -> None:
         if name in self._named:
@@ -85,10 +92,33 @@ class Trees:
                 return self._share(
                     (word.value, *parts), build.call, str(word), parts, self.at(word)
                 )
+            case Normalised(word, body):
+                self._scalings += 1
+                scaled = self._normalised(self.variable(word), body, outcome, self.at(word))
+                self._scalings -= 1
+                return scaled
         variable, branches = self._split(tree)
+        # Elsewhere, a branch that was forgotten shows in a sum of probabilities.
+        if not all(branches) and (outcome is None or self.normalise or self._scalings):
+            self.notes.setdefault(_OMITTED, self.at(tree.word))
         if outcome and variable is outcome.variable:
-            return self.function(branches[outcome.position], outcome)
-        return self._switch(variable, [self.function(branch, outcome) for branch in branches])
+            return self._branch(branches[outcome.position], outcome)
+        return self._switch(variable, [self._branch(branch, outcome) for branch in branches])
+
+    def _branch(self, tree: SpuddTree | None, outcome: Outcome | None) -> Expr:
+        return self.function(tree, outcome) if tree else self._constant(0)
+
+    def _normalised(
+        self, variable: Variable, tree: SpuddTree, outcome: Outcome | None, at: Position
+    ) -> Expr:
+        """The tree, divided by its sum over the values of the variable."""
+        weight, positions = self.function(tree, outcome), range(len(variable.domain))
+        if outcome and variable is outcome.variable:
+            parts = [self.function(tree, Outcome(variable, i)) for i in positions]
+        else:
+            parts = [build.given(weight, {variable: i}) for i in positions]
+        total = self._share(("+", *parts), build.call, "+", parts, at)
+        return self._share(("/", weight, total), build.call, "/", [weight, total], at)
 
     def distribution(self, tree: SpuddTree, target: Variable) -> Expr:
         """The tree as the distribution of `target`, with draws as close to the leaves as can be."""
@@ -96,7 +126,13 @@ class Trees:
         if isinstance(tree, Test | BooleanTest):
             variable, branches = self._split(tree)
             if variable is not target:
-                return self._switch(variable, [self.distribution(b, target) for b in branches])
+                draws = [
+                    self.distribution(b, target)
+                    if b
+                    else self._no_draw(variable, label, target, word)
+                    for b, label in zip(branches, self._positions[variable], strict=True)
+                ]
+                return self._switch(variable, draws)
         elif not self._modern:
             probability = self.number(word)
             key = (target, probability)
@@ -110,6 +146,13 @@ class Trees:
         weights = [self.function(tree, Outcome(target, i)) for i in range(len(target.domain))]
         return self._share((target, *weights, "draw"), self._draw, target, weights, word)
 
+    def _no_draw(self, tested: Variable, label: str, target: Variable, word: Token) -> Expr:
+        cause = (
+            f"this test of {tested.name} has no branch for {label}, "
+            f"so the probabilities of {target.name} sum to 0"
+        )
+        return Certain(Undefined(cause, target.domain.kind, self.at(word)), self.at(word))
+
     def _draw(self, target: Variable, weights: Sequence[Expr], word: Token) -> Expr:
         at = self.at(word)
         pairs = [
@@ -122,12 +165,12 @@ class Trees:
         outcomes, kept = zip(*pairs, strict=True)
         return Categorical(outcomes, kept, self.normalise, at)
 
-    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[SpuddTree]]:
-        """The tested variable, and its branches in the order of its domain."""
+    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[SpuddTree | None]]:
+        """The tested variable, and its branches in the order of its domain; None if left out."""
         variable = self.variable(test.word)
         if isinstance(test, BooleanTest):
-            if len(test.branches) > 2 and not self.first_third_branch:
-                self.first_third_branch = self.at(test.word)
+            if len(test.branches) > 2:
+                self.notes.setdefault(_THIRD_BRANCH, self.at(test.word))
             return variable, [test.branches[1], test.branches[0]]
         positions = self._positions[variable]
         branches: dict[int, SpuddTree] = {}
@@ -138,16 +181,13 @@ class Trees:
             if positions[label] in branches:
                 raise InputError(f"this test has two branches for '{label}'", self.at(label))
             branches[positions[label]] = branch
-        if missing := [label for label, i in positions.items() if i not in branches]:
-            cause = f"this test of {variable.name} has no branch for {listing(missing)}"
-            raise InputError(cause, self.at(test.word))
-        return variable, [branches[i] for i in range(len(branches))]
+        return variable, list(map(branches.get, range(len(positions))))
 
     def _vector_entry(self, words: list[Token], outcome: Outcome | None) -> float:
         numbers = [self.number(word) for word in words]
         if not outcome:
             raise InputError("expected one number, not a list of probabilities", self.at(words[0]))
-        order = self.declared_order[outcome.variable]
+        order = self._declared_order[outcome.variable]
         if len(numbers) != len(order):
             cause = f"{outcome.variable.name} has {len(order)} values, but here are {len(numbers)}"
             raise InputError(f"{cause} probabilities", self.at(words[0]))

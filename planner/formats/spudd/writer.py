@@ -14,10 +14,12 @@ from planner.diagrams.space import Add, where
 from planner.errors import InputError
 from planner.factors.network import Network
 from planner.factors.problem import ActionFactors, Problem, Start, compile_problem
-from planner.formats.spudd.forest import Forest, Names, Tree
+from planner.formats.spelling import decimal
+from planner.formats.spudd.forest import Forest, Tree
+from planner.formats.spudd.names import Names
 from planner.model.mdp import Model
 from planner.model.settings import CHECKS
-from planner.model.variables import Variable, show
+from planner.model.variables import Variable
 
 
 def write_spudd(model: Model) -> str:
@@ -38,7 +40,8 @@ class _Writer:
             cause = "with observations, no cost can stand in for a precondition; write .txt"
             raise InputError(cause, self._model.legal.at)
         self._extras = self._correlating_draws()
-        self._names = Names(self._model.states, self._extras, self._seen)
+        actions = [action.name for action in problem.actions]
+        self._names = Names(self._model.states, self._extras, self._seen, actions)
         self._forest = Forest(self._space, self._names)
 
     def text(self) -> str:
@@ -47,16 +50,16 @@ class _Writer:
         if self._problem.start:
             entries.append(("init", self._init(self._problem.start)))
         penalty = self._penalty()
-        for action, word in zip(self._problem.actions, names.actions(model.actions), strict=True):
+        for action in self._problem.actions:
             entries += [
-                (f"\naction {word}", None),
+                (f"\naction {names.actions[action.name]}", None),
                 *self._action(action, penalty),
                 ("endaction", None),
             ]
         reward = [self._forest.function(term * self._alive) for term in self._problem.shared_reward]
         entries.append(("\nreward", self._forest.combination("+", reward)))
 
-        lines = [f"// Converted from {Path(model.source.name).name}."]
+        lines = [f"// Converted from {Path(model.source.name).name}.", *names.report()]
         for extra in self._extras:
             lines.append(
                 f"// {names.of(extra)} is drawn anew in each step; its value in a state is idle."
@@ -68,7 +71,7 @@ class _Writer:
         lines += [self._forest.entry(head, tree) if tree else head for head, tree in entries]
         lines.append("")
         settings = {key: getattr(model, key) for key in CHECKS}
-        lines += [f"{key} {show(v)}" for key, v in settings.items() if v not in (None, math.inf)]
+        lines += [f"{key} {decimal(v)}" for key, v in settings.items() if v not in (None, math.inf)]
         return "\n".join(lines) + "\n"
 
     def _action(self, action: ActionFactors, penalty: float) -> Iterator[tuple[str, Tree | None]]:
