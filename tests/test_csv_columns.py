@@ -48,7 +48,7 @@ def test_a_variable_may_have_the_name_of_one_of_our_columns(run, name):
 
 def test_a_belief_may_be_over_a_variable_called_probability(run):
     Path("m.txt").write_text(
-        "state probability: bool = true  observation seen: bool ~ bernoulli(0.5)\n"
+        "state probability: bool = true  observation seen: bool  observe seen ~ bernoulli(0.5)\n"
         "action a  reward probability  horizon 1"
     )
     run("solve", "m.txt")
