@@ -51,7 +51,7 @@ def test_a_belief_may_be_over_a_variable_called_probability(run):
         "state probability: bool = true  observation seen: bool  observe seen ~ bernoulli(0.5)\n"
         "action a  reward probability  horizon 1"
     )
-    run("solve", "m.txt")
+    run("solve", "m.txt", "--all-states")
     Path("b.csv").write_text("probability;_probability\ntrue;0,25\nfalse;0,75\n")
     assert run.json("query", "m.solution", "--belief", "b.csv")["value"] == pytest.approx(0.25)
     Path("b.csv").write_text("probability\ntrue\n")
