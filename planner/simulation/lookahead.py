@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from typing import cast
 
 from planner.diagrams.frozen import Edge, Frozen
 from planner.diagrams.space import Add
@@ -10,7 +11,7 @@ from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.factors.problem import ActionFactors, compile_problem
 from planner.model.mdp import Model
-from planner.model.variables import Variable, exact
+from planner.model.variables import Number, Variable, exact
 from planner.solution.solution import Solution
 from planner.solvers.symbolic_policies import action_values as symbolic_action_values
 
@@ -25,12 +26,27 @@ def action_values(
     future = solution.value_diagram(None if solution.is_stationary else steps - 1)
     discount = solution.summary["discount"]
     if solution.summary["backend"] == "xadd":
+        shifts: list[Number] = [0] * len(states)
+        if solution.is_stationary and solution.foothold:
+            future, shifts = _beyond_the_window(solution, states)
         found = symbolic_action_values(
             model, future if isinstance(future, Sum) else None, exact(discount), states
         )
-        return [{name: to_float(q) for name, q in each.items()} for each in found]
+        return [
+            {name: to_float(q + exact(discount) * shift) for name, q in each.items()}
+            for each, shift in zip(found, shifts, strict=True)
+        ]
     assert isinstance(future, Frozen)
     return list(map(_Lookahead(model, future, discount).values, states))
+
+
+def _beyond_the_window(solution: Solution, states: Sequence[Point]) -> tuple[Sum, list[Number]]:
+    """The saved value holds only within the windows. The last iterate holds for every successor
+    too, but lacks a constant for the steps after it, which the two show at each state."""
+    assert solution.foothold
+    saved, iterate = cast(Sum, solution.value_diagram()), cast(Sum, solution.foothold.lower)
+    pairs = [(saved.value_at(state), iterate.value_at(state)) for state in states]
+    return iterate, [0 if x == y else x - y for x, y in pairs]
 
 
 class _Lookahead:

@@ -5,10 +5,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
-from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
 from planner.model.variables import Variable, show, show_number
 
 NUDGE = "\N{GREEK SMALL LETTER EPSILON}"
+UNSOLVED = "not solved"
 
 _DIGITS = 10  # of a number that has no short exact form
 
@@ -48,6 +49,8 @@ class Formulas:
         return f"{NUDGE} = {to_float(steps[0]):g}" if steps and steps[0] else None
 
     def value(self, leaf: Terms | float) -> str:
+        if is_unsolved(leaf):
+            return UNSOLVED
         return str(leaf) if isinstance(leaf, float) else self._sum(_parts(leaf))
 
     def setting(self, variable: Variable, note: Terms) -> str:

@@ -16,7 +16,7 @@ from planner.diagrams.xadd.calculus import Calculus, Extent, Xadd, closed, equal
 from planner.diagrams.xadd.piecewise import Sum
 from planner.errors import BeyondCalculus
 from planner.factors.hybrid.compiler import Compiler
-from planner.factors.hybrid.faults import Fault, check, within
+from planner.factors.hybrid.faults import Fault, refuse, suspects, within
 from planner.model.parts import operands
 from planner.model.program import Program
 from planner.model.variables import Number, Variable
@@ -52,6 +52,7 @@ class _Elimination:
         self._sign = 1 if program.maximises else -1
         self._calculus = Calculus(program.free, budget)
         self._steepness: Number = Fraction(0)
+        self._unsolved = self._calculus.zero
         for choice in program.choices:
             self._calculus.number(choice)
 
@@ -83,8 +84,12 @@ class _Elimination:
             for v in program.choices
         ]
         signed = value * self._sign
+        unsolved = calculus.freeze(self._unsolved)
+        policy = Sum(parts, [[slot] for slot in range(len(parts))])
         stage = Stage(
-            Sum(parts, [[slot] for slot in range(len(parts))]), Sum([calculus.freeze(signed)]), 0.0
+            policy.unsolved_where([unsolved] * len(parts)),
+            Sum([calculus.freeze(signed)]).unsolved_where([unsolved]),
+            0.0,
         )
         loss = 0.0 if is_attained else rounded(nudge * self._steepness, math.inf)
         return Optimum(stage, extent(signed), is_attained, loss)
@@ -108,7 +113,19 @@ class _Elimination:
     def _check(self, faults: Sequence[Fault], conditions: list[_Term]) -> None:
         for condition in conditions if faults else ():
             faults = within(condition.diagram, faults)
-        check(self._calculus, faults)
+        calculus, found = self._calculus, suspects(self._calculus, faults)
+        # A query decides a fault that depends only on the free parameters.
+        free = set(self._program.free)
+        refuse(
+            calculus,
+            [
+                s
+                for s in found
+                if s.point is not None or not calculus.support(s.fault.region) <= free
+            ],
+        )
+        for suspect in found:
+            self._unsolved = self._unsolved.maximum(suspect.fault.region)
 
     def _order(self, terms: list[_Term]) -> Iterator[Variable]:
         """Next is the variable with the fewest neighbours, as counted in bits."""

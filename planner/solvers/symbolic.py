@@ -8,19 +8,21 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra, rounded
 from planner.diagrams.xadd.atoms import to_float, total
-from planner.diagrams.xadd.calculus import Box, Xadd, extent
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.calculus import Box, Xadd, extent, negation
+from planner.diagrams.xadd.piecewise import Piecewise, Sum
 from planner.diagrams.xadd.thawing import thaw
 from planner.errors import InputError
+from planner.factors.hybrid.boxes import solved_boxes
+from planner.factors.hybrid.hazards import find_hazards
 from planner.factors.hybrid.problem import HybridAction, HybridProblem
-from planner.model.variables import Number, Real, exact
+from planner.model.variables import Number, exact
 from planner.solvers.backend import NO_ACTION, Backed, Rule
-from planner.solvers.boxes import reachable_boxes
 from planner.solvers.options import Objective
 from planner.solvers.result import Coverage, Earlier
 from planner.solvers.symbolic_backup import best_of, q_function
@@ -38,33 +40,46 @@ def nudge_for(steepness: Number) -> Fraction:
 class SymbolicPolicy(NamedTuple):
     parts: list[Xadd]  # their notes are the action's number and then its controls
     nudge: Fraction | None
+    unsolved: Sequence[Piecewise] = ()  # by part
 
     def same_as(self, other: "SymbolicPolicy") -> bool:
-        return all(map(Xadd.same_as, self.parts, other.parts)) and self.nudge == other.nudge
+        is_alike = (self.nudge, self.unsolved) == (other.nudge, other.unsolved)
+        return is_alike and all(map(Xadd.same_as, self.parts, other.parts))
 
 
 class SymbolicBackend:
     def __init__(
-        self, problem: HybridProblem, objective: Objective, rule: Rule | None = None
+        self,
+        problem: HybridProblem,
+        objective: Objective,
+        rule: Rule | None = None,
+        all_states: bool = False,
     ) -> None:
         self._rule = rule
         self.reason = "the model has real variables" if problem.model.is_hybrid else "as asked"
-        self.has_terminals = not problem.terminal.same_as(0)
         self.loss_per_step = 0.0
         self.coverage = Coverage("all", None)
         self._problem = problem
         self._calculus = problem.calculus
-        self._algebra = XaddAlgebra(problem.calculus, problem.box)
         self._horizon, self._steps = objective.horizon, 0
         self._discount = exact(objective.discount)
-        self._boxes = reachable_boxes(problem, objective.horizon)
-        if windows := {
-            s: ends
-            for s, ends in self._boxes[-1].items()
-            if ends != problem.box[s] and not cast(Real, s.domain).binds
-        }:
-            self._calculus.set_box(windows)
-            problem.check()
+        self._boxes, self._solved = solved_boxes(problem, self._horizon), problem.box
+        self._hazards = hazards = find_hazards(problem, self._horizon, all_states)
+        self._ends = [problem.terminal] * len(problem.parts)  # where each part's value is 0
+        self._masks = cache(self._frozen_mask)
+        if hazards:
+            self.coverage = Coverage("reachable" if hazards.is_certain else "all", None)
+            # No solved state leads to these, so any value will do. A fixed one keeps bounds valid.
+            faulty = hazards.within(math.inf if self._horizon == math.inf else 1)
+            self._ends = list(map(problem.terminal.maximum, faulty))
+        if hazards and (box := hazards.box):
+            self._boxes = [box]
+            self._solved = {
+                s: (max(low, box[s][0]), min(high, box[s][1]))
+                for s, (low, high) in problem.box.items()
+            }
+        self.has_terminals = not all(end.same_as(0) for end in self._ends)
+        self._algebra = XaddAlgebra(problem.calculus, self._solved)
         self._calculus.set_box(self._boxes[-1])
         self._no_action = self._calculus.zero.noted(NO_ACTION)
         self._fallbacks = [self._any_legal(actions) for actions in problem.parts]
@@ -75,7 +90,7 @@ class SymbolicBackend:
         return Enclosure(self._algebra, zero, zero)
 
     def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
-        if len(self._boxes) > 1 and earlier.horizon != self._horizon:
+        if (len(self._boxes) > 1 or self._hazards) and earlier.horizon != self._horizon:
             return None
         foothold = earlier.foothold
         self._steps, self.loss_per_step = foothold.steps, foothold.loss_per_step
@@ -91,16 +106,32 @@ class SymbolicBackend:
         futures = (known.lower * self._discount).parts
         with self._calculus.within(self._box_after(self._steps + 1), stays_on_success=True):
             values, policy = self._backup(futures)
+        self._algebra.unsolved = unsolved = self._unsolved(self._steps + 1)
         self._steps += 1
         after = Enclosure(self._algebra, values, values, to_float(self._discount) * known.slack)
-        return Backed(known, after, policy, 0.0)
+        return Backed(known, after, policy._replace(unsolved=unsolved), 0.0)
+
+    def _unsolved(self, steps: int) -> list[Piecewise]:
+        if not self._hazards:
+            return []
+        steps_to_go = math.inf if self._horizon == math.inf else steps
+        return list(map(self._masks, self._hazards.within(steps_to_go)))
+
+    def _frozen_mask(self, hazard: Xadd) -> Piecewise:
+        calculus, box = self._calculus, (self._hazards and self._hazards.box) or {}
+        wide = self._problem.box if self._problem.is_closed else {}
+        with calculus.within({state: wide.get(state, (-math.inf, math.inf)) for state in box}):
+            for state, (low, high) in box.items():
+                x = calculus.real(state)
+                hazard = (x.at_least(low) * negation(x.exceeds(high))).choose(hazard, 1)
+            return calculus.freeze(hazard)
 
     def _box_after(self, steps: int) -> Box:
         return self._boxes[int(min(self._horizon - steps, len(self._boxes) - 1))]
 
     def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
         problem = self._problem
-        terminal, values, policies = problem.terminal, [], []
+        values, policies = [], []
         steepness: Number = Fraction(0)
         for part, (actions, future) in enumerate(zip(problem.parts, futures, strict=True)):
             qs = (q_function(self._calculus, action, future) for action in actions)
@@ -112,10 +143,11 @@ class SymbolicBackend:
                 )
             else:
                 best, own_steepness = best_of(self._calculus, actions, qs)
-            value = best.without_notes()
+            terminal = self._ends[part]
+            value = terminal.choose(0, best.without_notes())
             self._refuse_unbounded(value, actions)
             policy = value.exceeds(-math.inf).choose(best.only_notes(), self._fallbacks[part])
-            values.append(terminal.choose(0, value))
+            values.append(value)
             policies.append(terminal.choose(self._no_action, policy))
             steepness += own_steepness
         return Symbolic(values), SymbolicPolicy(policies, self._nudge(policies, steepness))
@@ -129,25 +161,26 @@ class SymbolicBackend:
     def freeze_policy(self, policy: SymbolicPolicy) -> Sum:
         parts = [self._calculus.freeze(part, policy.nudge) for part in policy.parts]
         if len(parts) == 1:
-            return Sum(parts)
+            return Sum(parts).unsolved_where(policy.unsolved)
         place = self._problem.model.actions[0].controls.variables.index
-        return Sum(parts, [list(map(place, a.controls.variables)) for a in self._problem.actions])
+        slots = [list(map(place, a.controls.variables)) for a in self._problem.actions]
+        return Sum(parts, slots).unsolved_where(policy.unsolved)
 
     def solved_states(self) -> None:
-        """All of the box."""
+        """The diagrams themselves mark the states that were not solved."""
 
     @contextmanager
     def on_solved_states(self, known: Enclosure[Any]) -> Iterator[Enclosure[Any]]:
-        if self._calculus.box.items() >= self._problem.box.items():
+        if self._calculus.box.items() >= self._solved.items():
             yield known
             return
-        with self._calculus.within(self._problem.box):
+        with self._calculus.within(self._solved):
             narrowed = known.lower * 1
             yield Enclosure(self._algebra, narrowed, narrowed, known.slack)
 
     def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
         ends: tuple[float | None, float | None] = self._algebra.ends(known.lower)
-        return ends
+        return (None, None) if self._hazards else ends
 
     def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
         if not (start := self._problem.start):

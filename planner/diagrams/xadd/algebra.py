@@ -3,14 +3,14 @@
 import math
 import random
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property
 
 from planner.diagrams.algebra import Enclosure, Values
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.calculus import Box, Calculus, Extent, Xadd, extent
-from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.diagrams.xadd.piecewise import Piecewise, Point, Sum
 from planner.errors import ModelWarning
 from planner.model.variables import Number, Variable
 
@@ -63,6 +63,7 @@ class XaddAlgebra(Values[Symbolic]):
     def __init__(self, calculus: Calculus, solved: Box) -> None:
         self.calculus = calculus
         self._solved = solved
+        self.unsolved: Sequence[Piecewise] = ()  # by part: where a frozen value gives no number
 
     def uncertainty(self, f: Symbolic) -> float:
         return 0.0
@@ -82,7 +83,7 @@ class XaddAlgebra(Values[Symbolic]):
             low, high, *_ = f.extent
         if not self._is_exact(f):
             finite = [
-                x for x in map(self.freeze(f).value_at, self._sample) if -math.inf < x < math.inf
+                x for x in map(self.flat(f).value_at, self._sample) if -math.inf < x < math.inf
             ]
             low, high = min(finite, default=math.inf), max(finite, default=-math.inf)
         return (
@@ -132,6 +133,9 @@ class XaddAlgebra(Values[Symbolic]):
         return sum(part.size() for part in f.parts)
 
     def freeze(self, f: Symbolic) -> Sum:
+        return self.flat(f).unsolved_where(self.unsolved)
+
+    def flat(self, f: Symbolic) -> Sum:
         return Sum([self.calculus.freeze(part) for part in f.parts])
 
 

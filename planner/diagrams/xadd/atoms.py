@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from planner.model.variables import Number
+from planner.model.variables import Number, exact
 
 Terms: TypeAlias = tuple[tuple[int, ...], ...]
 """A polynomial. Each term is (numerator, denominator, variable, exponent, variable, ...)."""
@@ -55,16 +55,28 @@ class Atom(NamedTuple):
     def interval(self, low: Number, high: Number) -> tuple[Number, Number]:
         """Bounds on the value. Each function is monotone on both sides of 0."""
         has_gap = self.function in ("log", "power") and low <= 0
-        points = [
-            to_float(low),
-            to_float(high),
-            *[0.0, -0.0][: 1 + (low < 0)] * (has_gap and high >= 0),
-        ]
         if self.function == "floor":
             return low - 1, high
-        values = self._in_doubles(np.array(points))
-        found = [*values[~np.isnan(values)].tolist(), *[0.0] * has_gap]
-        return outwards(min(found), -1), outwards(max(found), 1)
+        points = [low, high, *[0.0, -0.0][: 1 + (low < 0)] * (has_gap and high >= 0)]
+        values = self._in_doubles(np.array(list(map(to_float, points)))).tolist()
+        ends: list[Number] = [Fraction(0)] * has_gap
+        for x, value in zip(points, values, strict=True):
+            if self._is_exact(x, value):
+                ends.append(exact(value))
+            elif not math.isnan(value):
+                ends += [outwards(value, -1), outwards(value, 1)]
+        is_signed = self.function == "log" or (self.function == "power" and low < 0)
+        return min(ends) if is_signed else max(Fraction(0), min(ends)), max(ends)
+
+    def _is_exact(self, x: Number, value: float) -> bool:
+        """A bound such as exp(0) = 1 must not be widened, or a fault could not be ruled out."""
+        if not (math.isfinite(value) and -math.inf < x < math.inf):
+            return False
+        if self.function != "power":
+            return x == (self.function == "log")
+        top, bottom = self.exponent.as_integer_ratio()
+        is_small = max(abs(top), bottom) <= 16 and (x != 0 or top > 0)
+        return is_small and exact(value) ** bottom == Fraction(x) ** top
 
     def _in_doubles(self, x: Any) -> Any:
         with np.errstate(all="ignore"):

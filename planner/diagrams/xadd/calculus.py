@@ -131,22 +131,32 @@ class Calculus:
 
     def given(self, f: Xadd, variable: Variable, position: int) -> Xadd:
         """With a finite variable fixed."""
-        chances = [self.one if i == position else self.zero for i in range(len(variable.domain))]
-        return self.substitute(f, {}, {variable: chances})
+        return self.fixed(f, {variable: position})
 
-    def at(self, f: Xadd, point: Mapping[Variable, Number]) -> Number:
-        """The value where each variable that it reads has this value, or this position."""
+    def fixed(self, f: Xadd, point: Mapping[Variable, Number]) -> Xadd:
+        """With each of these variables at this value, or this position."""
         values = {v: self.constant(x) for v, x in point.items() if v.is_real}
         chances = {
             v: [self.one if i == x else self.zero for i in range(len(v.domain))]
             for v, x in point.items()
             if not v.is_real
         }
-        (leaf,) = self.substitute(f, values, chances).leaves()
+        return self.substitute(f, values, chances)
+
+    def at(self, f: Xadd, point: Mapping[Variable, Number]) -> Number:
+        """The value at a point that fixes each variable that it reads."""
+        (leaf,) = self.fixed(f, point).leaves()
         return leaf if isinstance(leaf, float) else constant_of(leaf) or Fraction(0)
 
     def max_out(self, f: Xadd, variable: Variable) -> Xadd:
         return f.max_out(self._plain_number(variable, f))[0]
+
+    def exists(self, condition: Xadd, variable: Variable) -> Xadd:
+        """1 where the condition holds for some value of the variable."""
+        if variable.is_real:
+            return self.max_out(condition, variable)
+        weights = [self.one] * len(variable.domain)
+        return self.substitute(condition, {}, {variable: weights}).exceeds(0)
 
     def arg_max(self, f: Xadd, variable: Variable) -> tuple[Xadd, Number]:
         """The supremum with the maximiser first in its notes, and what a nudge of 1 may lose."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any, TypeAlias, TypeVar
@@ -11,11 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.xadd.atoms import Atom, Terms, evaluate, to_float, total
+from planner.errors import InputError
+from planner.model.variables import Number
 
 T = TypeVar("T")
 
 Point: TypeAlias = Sequence[Any]
 """For each variable, a Fraction if it is real, and else the position of its value."""
+
+_UNSOLVED = math.nan, (((-1, 1),),)  # as a policy's leaf, it has no action
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +28,7 @@ class Piecewise:
 
     A node is its test and then its children. Test t >= 0 is an inequality, whose children are
     where it fails and where it holds, and t < 0 is finite variable ~t. Polynomials number the real
-    variables from 0, and then the atoms.
+    variables from 0, and then the atoms. A leaf whose value is NaN marks states that were not solved.
     """
 
     is_real: Sequence[bool]  # by variable
@@ -60,8 +64,30 @@ class Piecewise:
             grouped.setdefault(child, []).append(outcome)
         return grouped
 
-    def at(self, point: Point, is_nudged: bool = True) -> tuple[Fraction | float, list[Fraction]]:
-        """The value and the notes, exactly."""
+    def unsolved_where(self, mask: "Piecewise") -> "Piecewise":
+        """The mask is 0 or 1, and numbers its variables and atoms alike. Its tests come first."""
+        if not mask.nodes:
+            return replace(mask, leaves=[_UNSOLVED]) if mask.leaves[0][0] else self
+
+        def moved(child: int) -> int:
+            if child >= 0:
+                return child + len(self.nodes)
+            return ~len(self.leaves) if mask.leaves[~child][0] else self.root
+
+        above = [
+            (test + len(self.inequalities) * (test >= 0), *map(moved, children))
+            for test, *children in mask.nodes
+        ]
+        return Piecewise(
+            self.is_real,
+            [*self.inequalities, *mask.inequalities],
+            [*self.nodes, *above],
+            [*self.leaves, _UNSOLVED],
+            dict(sorted({**self.atoms, **mask.atoms}.items())),
+        )
+
+    def reader(self, point: Point, is_nudged: bool = True) -> Callable[[int], Fraction]:
+        """Gives the value of each real variable and each atom, by its number."""
 
         @cache
         def value_of(number: int) -> Fraction:
@@ -71,6 +97,13 @@ class Piecewise:
                 )
             return Fraction(point[self.reals[number]])
 
+        return value_of
+
+    def at(
+        self, point: Point, is_nudged: bool = True, tolerance: Number = 0
+    ) -> tuple[Fraction | float, list[Fraction]]:
+        """The value and the notes, exactly. A test within the tolerance of a tie is a tie."""
+        value_of = self.reader(point, is_nudged)
         reference = self.root
         while reference >= 0:
             test, *children = self.nodes[reference]
@@ -79,8 +112,13 @@ class Piecewise:
                 continue
             terms, is_strict = self.inequalities[test]
             margin = evaluate(terms, value_of)
-            reference = children[margin > 0 if is_strict else margin >= 0]
+            reference = children[margin > tolerance if is_strict else margin >= -tolerance]
         value, notes = self.leaves[~reference]
+        if is_unsolved(value):
+            raise InputError(
+                "this state was not solved: it can lead to a fault, such as a division by zero, "
+                "or the first state cannot reach it; 'planner check --all-states' shows the fault"
+            )
         exact = value if isinstance(value, float) else evaluate(value, value_of)
         return exact, [evaluate(note, value_of) for note in notes]
 
@@ -102,7 +140,7 @@ class Piecewise:
                 continue
             if reference < 0:
                 value, notes = self.leaves[~reference]
-                for row, terms in enumerate((value, *notes)):
+                for row, terms in enumerate(() if is_unsolved(value) else (value, *notes)):
                     results[row, rows] = (
                         terms if isinstance(terms, float) else _roughly(terms, column, rows)
                     )
@@ -133,6 +171,11 @@ class Sum:
     def size(self) -> int:
         return sum(part.size for part in self.parts)
 
+    def unsolved_where(self, masks: Sequence[Piecewise]) -> "Sum":
+        """There is one mask for each part, or none."""
+        parts = list(map(Piecewise.unsolved_where, self.parts, masks))
+        return replace(self, parts=parts) if masks else self
+
     def value_at(self, point: Point) -> Fraction | float:
         return total([part.at(point)[0] for part in self.parts])
 
@@ -157,6 +200,10 @@ class Sum:
             for s, n in zip(slots, each[1:], strict=True)
         }
         return [notes[0][0], *[placed[slot] for slot in sorted(placed)]]
+
+
+def is_unsolved(leaf: Terms | float) -> bool:
+    return isinstance(leaf, float) and math.isnan(leaf)
 
 
 def _roughly(terms: Terms, column: Callable[[int], Any], rows: NDArray[np.int64]) -> Any:

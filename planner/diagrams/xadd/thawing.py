@@ -8,7 +8,7 @@ from typing import Any
 from planner._kernel import XaddStore
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.calculus import Calculus, Xadd, equal
-from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
 from planner.model.variables import Variable
 
 
@@ -36,7 +36,8 @@ def rebuilt(
 
 
 def thaw(calculus: Calculus, diagram: Piecewise, note: int | None = None) -> Xadd:
-    """A stored diagram's value, or one of its notes, which is 0 where a leaf lacks it."""
+    """A stored diagram's value, or one of its notes, which is 0 where a leaf lacks it or the state
+    was not solved."""
 
     @cache
     def atom(number: int) -> Xadd:
@@ -53,6 +54,8 @@ def thaw(calculus: Calculus, diagram: Piecewise, note: int | None = None) -> Xad
 
     def leaf(number: int) -> Xadd:
         value, notes = diagram.leaves[number]
+        if is_unsolved(value):
+            return calculus.zero
         wanted = value if note is None else notes[note] if note < len(notes) else ()
         return calculus.constant(wanted) if isinstance(wanted, float) else polynomial(wanted)
 

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, extent, minimum, negation
-from planner.errors import BeyondCalculus, Position
+from planner.errors import BeyondCalculus
 from planner.factors.hybrid.faults import Fault, within
+from planner.factors.hybrid.signs import Sign, sign_of
 from planner.model.build import LONG_CHAIN, exact_value
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
 from planner.model.variables import Number, Value, Variable, exact
@@ -116,15 +117,15 @@ class Compiler:
                     x if stop.value else Call("not", (x,), e.kind, e.at) for x in operands[:-1]
                 ]
                 return self._compile(Cases(tuple((test, stop) for test in tests), operands[-1]))
-            case Call(operator, operands, _, at):
+            case Call(_, operands):
                 parts = list(map(self.compile, operands))
                 faults = [fault for part in parts for fault in part.faults]
-                return Compiled(
-                    self._call(operator, [p.diagram for p in parts], at, faults), faults
-                )
+                return Compiled(self._call(e, [part.diagram for part in parts], faults), faults)
         raise AssertionError(e)
 
-    def _call(self, operator: str, operands: list[Xadd], at: Position, faults: list[Fault]) -> Xadd:
+    def _call(self, e: Call, operands: list[Xadd], faults: list[Fault]) -> Xadd:
+        operator, at = e.operator, e.at
+
         def refuse(region: Xadd, cause: str, subject: Xadd | None = None) -> None:
             faults.extend(within(region, [Fault(self.calculus.one, cause, at, subject)]))
 
@@ -143,13 +144,15 @@ class Compiler:
             case "ceil":
                 return self._floor(f * -1) * -1
             case "/" | "//" | "%":
-                refuse(equal(g, 0), "division by zero")
+                if sign_of(e.operands[1]) < Sign.POSITIVE:
+                    refuse(equal(g, 0), "division by zero")
                 if operator == "/":
                     return self.quotient(f, g)
                 whole = self._floor(self.quotient(f, g))
                 return whole if operator == "//" else f - g * whole
             case "log":
-                refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
+                if sign_of(e.operands[0]) < Sign.POSITIVE:
+                    refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
                 return self.calculus.apply(operator, f)
             case "exp":
                 return self.calculus.apply(operator, f)
@@ -158,15 +161,18 @@ class Compiler:
                 f"{operator} cannot be solved exactly in a model with real variables", at
             )
         exponent = self.calculus.constant(Fraction(1, 2)) if operator == "sqrt" else g
-        return self._power(f, exponent, refuse)
+        return self._power(f, exponent, sign_of(e.operands[0]), refuse)
 
-    def _power(self, base: Xadd, exponent: Xadd, refuse: Callable[[Xadd, str, Xadd], None]) -> Xadd:
+    def _power(
+        self, base: Xadd, exponent: Xadd, sign: Sign, refuse: Callable[[Xadd, str, Xadd], None]
+    ) -> Xadd:
         calculus, cause = self.calculus, "this power of {} is undefined"
         leaves = [
             None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()
         ]
         if None in leaves:
-            refuse(negation(base.exceeds(0)), cause, base)
+            if sign < Sign.POSITIVE:
+                refuse(negation(base.exceeds(0)), cause, base)
             return calculus.apply("exp", exponent * calculus.apply("log", base))
         result = calculus.zero
         for n in (leaf for leaf in leaves if leaf is not None):
@@ -175,9 +181,9 @@ class Compiler:
                 power = math.prod([base] * int(n), start=calculus.one)
             else:
                 power = calculus.apply("power", base, n)
-                if n < 0:
+                if n < 0 and sign < Sign.POSITIVE:
                     refuse(applies * equal(base, 0), cause, base)
-                if n.denominator > 1:
+                if n.denominator > 1 and sign < Sign.NOT_NEGATIVE:
                     refuse(applies * negation(base.at_least(0)), cause, base)
             result = applies.choose(power, result)
         return result

@@ -12,7 +12,7 @@ from planner.diagrams.xadd.calculus import Xadd, closed, equal, extent
 from planner.diagrams.xadd.thawing import cancelled
 from planner.errors import Position
 from planner.factors.hybrid.compiler import Compiler
-from planner.factors.hybrid.faults import Fault
+from planner.factors.hybrid.faults import Fault, completed
 from planner.factors.hybrid.tables import OUTCOME, Table, Tables
 from planner.model.mdp import Stated
 from planner.model.variables import Number, Real, Variable
@@ -75,6 +75,28 @@ class Network:
                 total += chance * calculus.substitute(f, {variable: point})
             f = cancelled(calculus, total)
         return f
+
+    def reaches(self, states: Xadd, transition: Transition) -> Xadd:
+        """1 where the next state can be one of these. It still reads the draws."""
+        chances = {v: [c.exceeds(0) for c in each] for v, each in transition.chances.items()}
+        return self._calculus.substitute(states, transition.values, chances).exceeds(0)
+
+    def example(
+        self, states: Xadd, transition: Transition, point: Mapping[Variable, Number]
+    ) -> dict[Variable, Number]:
+        """One of these states that can follow, at a point where `reaches` holds."""
+        calculus, (values, chances) = self._calculus, transition
+        read = [*values.values(), *[chance for each in chances.values() for chance in each]]
+        point = completed(calculus, point, read)
+        found = {variable: calculus.at(value, point) for variable, value in values.items()}
+        for variable, each in chances.items():
+            cases = {i: calculus.given(states, variable, i) for i in range(len(each))}
+            found[variable], states = max(
+                ((i, case) for i, case in cases.items() if calculus.at(each[i], point) > 0),
+                key=lambda pair: calculus.at(self.reaches(pair[1], transition), point),
+                default=(0, states),
+            )
+        return found
 
     def ancestry(self, functions: Iterable[Xadd]) -> set[Variable]:
         """What the functions read, directly or through draws."""

@@ -1,16 +1,15 @@
-"""A whole model as XADDs, refused if it has a fault anywhere in its box."""
+"""A whole model as XADDs, with the faults that it has in its box."""
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from planner._kernel import Budget
 from planner.diagrams.xadd.calculus import Box, Calculus, Xadd, closed, equal, negation
-from planner.errors import InputError, ModelWarning, Position
-from planner.factors.faults import when
+from planner.errors import ModelWarning, Position
 from planner.factors.hybrid.compiler import Compiler
-from planner.factors.hybrid.faults import Fault, check, described, find, report, within
+from planner.factors.hybrid.faults import Fault, Suspect, refuse, suspects, within
 from planner.factors.hybrid.network import Network
 from planner.factors.hybrid.start import Start
 from planner.model.mdp import Action, Model
@@ -69,62 +68,77 @@ class HybridProblem:
     start: Start | None
     box: Box  # where the states are to be solved
     is_closed: bool  # no step leaves it; otherwise the diagrams hold for all real states
+    terminal_faults: Sequence[Fault]
     warned: bool = False
+    _checked: tuple[Box, list[list[Suspect]]] | None = field(default=None, init=False)
 
     @property
     def actions(self) -> list[HybridAction]:
         return [action for part in self.parts for action in part]
 
-    def check(self) -> bool:
-        """Raise the first fault in the calculus's box. Tells whether it is proven that no next
-        value leaves a range that binds."""
-        undecided = [fault for part in self.parts for fault in self._check(part)]
-        return not any(fault.leaves_box for fault in undecided)
+    def suspects(self) -> list[list[Suspect]]:
+        """Of each part, in the calculus's box. A next value that is not shown to leave its range is
+        no fault, as the diagrams then hold beyond that range."""
+        return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
 
-    def _check(self, actions: Sequence[HybridAction]) -> list[Fault]:
+    def may_leave(self) -> bool:
+        return any(_may_leave(each) for part in self._all_suspects() for each in part)
+
+    def check(self) -> None:
+        """Raise the first fault in the calculus's box, even if it cannot be reached."""
+        refuse(self.calculus, [each for part in self.suspects() for each in part])
+
+    def _all_suspects(self) -> list[list[Suspect]]:
+        box = {state: self.calculus.box[state] for state in self.box}
+        if not (self._checked and self._checked[0] == box):
+            found = [list(self._suspects(actions)) for actions in self.parts]
+            found[0][:0] = suspects(self.calculus, self.terminal_faults)
+            self._checked = box, found
+        return self._checked[1]
+
+    def _suspects(self, actions: Sequence[HybridAction]) -> Iterator[Suspect]:
+        calculus = self.calculus
         stuck = alive = negation(self.terminal)
-        undecided = []
         for action in actions:
             context, taken = f" under action {action.name}", action.legal * alive
-            check(self.calculus, within(alive, action.legal_faults), context)
-            faults = within(taken, action.faults)
-            undecided += check(
-                self.calculus,
-                [f._replace(region=f.region * action.can_happen(f.region)) for f in faults],
-                context,
-            )
+            faults = within(alive, action.legal_faults) + [
+                f._replace(region=f.region * action.can_happen(f.region))
+                for f in within(taken, action.faults)
+            ]
+            yield from suspects(calculus, faults, context)
             stuck *= negation(
-                self._exists(action.legal, action.controls.variables, action.controls.at)
+                self.exists(action.legal, action.controls.variables, action.controls.at)
             )
             for noise in reversed(action.noise):
                 taken, chosen = taken * noise.allowed, taken
-                empty = chosen * negation(self._exists(noise.allowed, [noise.variable], noise.at))
-                fault = Fault(
-                    empty, f"the adversary has no value for {noise.variable.name}", noise.at
-                )
-                if not self.model.allows_plus_infinity:
-                    check(self.calculus, [fault], context)
-                elif not self.warned and (point := find(self.calculus, empty).point) is not None:
-                    cause = report(self.calculus, fault, point, context).cause
-                    warnings.warn(
-                        f"{noise.at}: {cause}; that is worth inf", ModelWarning, stacklevel=1
-                    )
-                    self.warned = True
-        if (point := find(self.calculus, stuck).point) is not None:
-            cause = f"no action is legal{when(described(self.calculus, point)).removeprefix(',')}"
-            raise InputError(f"{cause}; allow one, or make the state terminal", self.model.legal.at)
-        return undecided
+                empty = chosen * negation(self.exists(noise.allowed, [noise.variable], noise.at))
+                cause = f"the adversary has no value for {noise.variable.name}"
+                for suspect in suspects(calculus, [Fault(empty, cause, noise.at)], context):
+                    if not self.model.allows_plus_infinity:
+                        yield suspect
+                    elif not self.warned and suspect.point is not None:
+                        text = f"{noise.at}: {suspect.error(calculus).cause}; that is worth inf"
+                        warnings.warn(text, ModelWarning, stacklevel=1)
+                        self.warned = True
+        advice = "; allow one, or make the state terminal"
+        fault = Fault(stuck, "no action is legal", self.model.legal.at, advice=advice)
+        yield from suspects(calculus, [fault])
 
-    def _exists(self, condition: Xadd, variables: Iterable[Variable], at: Position) -> Xadd:
+    def exists(self, condition: Xadd, variables: Iterable[Variable], at: Position) -> Xadd:
         for variable in variables:
             with closed(f"choose {variable.name}", at):
-                condition = self.calculus.max_out(condition, variable)
+                condition = self.calculus.exists(condition, variable)
         return condition
+
+
+def _may_leave(suspect: Suspect) -> bool:
+    return suspect.point is None and suspect.fault.leaves_box
 
 
 def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     """Where nonlinear dynamics can be shown neither to stay in the box nor to leave it, the model
-    is compiled as one that may leave, which is right in both cases."""
+    is compiled as one that may leave, which is right in both cases. With a first state, the caller
+    decides which faults count: see `find_hazards`."""
     box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
     whole = [Part(model.states, model.actions)]
@@ -138,10 +152,11 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
                 for states, actions in (whole if model.observations else independent_parts(model))
             ]
             start = Start(model, model.initial, compiler) if model.initial else None
-        check(calculus, faults)
         if start:
             start.check()
-        problem = HybridProblem(model, calculus, parts, terminal, start, box, is_closed)
-        if problem.check():
+        problem = HybridProblem(model, calculus, parts, terminal, start, box, is_closed, faults)
+        if not (is_closed and problem.may_leave()):
             break
+    shown = [each for part in problem.suspects() for each in part if each.point is not None]
+    refuse(calculus, [] if start else shown)
     return problem

@@ -1,17 +1,18 @@
 """The first state of a model with real variables."""
 
 import math
+from collections.abc import Mapping
 from typing import cast
 
-from planner.diagrams.xadd.calculus import Xadd, negation
+from planner.diagrams.xadd.calculus import Box, Xadd, extent, negation
 from planner.errors import InputError
 from planner.factors.hybrid.compiler import Compiler
-from planner.factors.hybrid.faults import Fault, check
+from planner.factors.hybrid.faults import Fault, refuse, suspects
 from planner.factors.hybrid.network import Network
 from planner.model import densities
 from planner.model.expressions import ONE
 from planner.model.mdp import Initial, Model, Stated, parents_first
-from planner.model.variables import Number, Real
+from planner.model.variables import Number, Real, Variable
 
 _CONTEXT = " in the first state"
 
@@ -44,12 +45,26 @@ class Start:
             f._replace(region=f.region * network.possible(calculus.support(f.region)))
             for f in network.faults
         ]
-        check(calculus, [*drawn, *self._faults], _CONTEXT)
+        refuse(calculus, suspects(calculus, [*drawn, *self._faults], _CONTEXT))
         if not 0 < self._total(calculus.one) < math.inf:
             raise InputError(
                 "the weight is 0 almost everywhere; to fix a real value, write state x: ... = 2",
                 self._at,
             )
+
+    def reaches(self, states: Xadd) -> Xadd:
+        """1 at the draws that make one of these states the first."""
+        region = self._network.reaches(states * self._weight.exceeds(0), self._transition)
+        return region * self._network.possible(self._calculus.support(region))
+
+    def example(self, states: Xadd, draws: Mapping[Variable, Number]) -> dict[Variable, Number]:
+        return self._network.example(states * self._weight.exceeds(0), self._transition, draws)
+
+    def box(self) -> Box:
+        """It holds every first state."""
+        possible, values = self.reaches(self._calculus.one), self._transition.values
+        extents = {s: extent(possible.choose(value, -math.inf)) for s, value in values.items()}
+        return {state: (each.low, each.high) for state, each in extents.items()}
 
     def mean(self, f: Xadd) -> Number:
         return self._total(f) / self._total(self._calculus.one)

@@ -14,6 +14,7 @@ from planner.diagrams.xadd.calculus import Calculus, Xadd, closed, equal, extent
 from planner.diagrams.xadd.piecewise import Sum
 from planner.diagrams.xadd.thawing import detached, thaw
 from planner.errors import InputError, TooLarge, listing
+from planner.factors.hybrid.boxes import solved_boxes
 from planner.factors.hybrid.problem import HybridProblem, compile_hybrid
 from planner.model.mdp import Model
 from planner.model.variables import Number, Real, Variable, exact, size_of
@@ -25,7 +26,6 @@ from planner.pomdp.real.measures import Measure, measure_of
 from planner.pomdp.real.sensor import Sensor, has_linear_tests, slope
 from planner.solution.beliefs import Mixture
 from planner.solution.graph import Seen, Signal
-from planner.solvers.boxes import reachable_boxes
 from planner.solvers.options import Objective
 
 _MOST_SIGNALS = 4096
@@ -243,14 +243,9 @@ def _refuse_unsupported(model: Model) -> None:
 
 
 def _widen_windows(problem: HybridProblem, horizon: float) -> None:
-    """To all that the horizon can reach."""
-    widest = reachable_boxes(problem, horizon)[-1]
-    windows = {
-        s: ends for s, ends in widest.items() if isinstance(s.domain, Real) and not s.domain.binds
-    }
-    if not problem.is_closed:
-        problem.calculus.set_box(windows)
-        problem.check()
+    """To all that the horizon can reach. A belief may lie anywhere, so every fault there counts."""
+    widest = solved_boxes(problem, horizon)[-1]
+    problem.check()
     problem.calculus.set_box(widest)
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 from planner.diagrams.xadd.atoms import outwards, to_float
 from planner.diagrams.xadd.calculus import Box, Extent, extent, negation
 from planner.factors.hybrid.problem import HybridProblem
-from planner.model.variables import Number, Variable
+from planner.model.variables import Number, Real, Variable
 
 _STEPS_BEFORE_LEAPING = 8  # ahead of an end that keeps moving, at a long horizon
 _WIDEST = 10**6  # times the declared range, before an end counts as infinite
@@ -22,6 +23,34 @@ def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
         if wider == boxes[-1]:
             break
         boxes.append(wider)
+    return boxes
+
+
+def invariant_box(problem: HybridProblem) -> Box:
+    """A box that holds the first state, and that no step leaves unless it breaks a range."""
+    assert problem.start
+    box, steps = _in_ranges(problem.start.box()), 0
+    while True:
+        steps += 1
+        wider = _in_ranges(dict(_after_a_step(problem, box, steps > _STEPS_BEFORE_LEAPING)))
+        if wider == box:
+            return box
+        box = wider
+
+
+def _in_ranges(box: Box) -> Box:
+    domains = {state: cast(Real, state.domain) for state in box}
+    return {
+        s: (max(box[s][0], d.low), min(box[s][1], d.high)) if d.binds else box[s]
+        for s, d in domains.items()
+    }
+
+
+def solved_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
+    """As `reachable_boxes`. The calculus is left with the box in which faults count: a window
+    widens to all that the horizon can reach, and a range that binds stays."""
+    boxes = reachable_boxes(problem, horizon)
+    problem.calculus.set_box(_in_ranges(boxes[-1]))
     return boxes
 
 
@@ -41,9 +70,8 @@ def _after_a_step(
     for state, (low, high) in box.items():
         lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
         width = problem.box[state][1] - problem.box[state][0] + 1
-        leap = (
-            0 if not hurries else 3 * (high - low + 1) if high - low < _WIDEST * width else math.inf
-        )
+        is_narrow = high - low < _WIDEST * (width if width < math.inf else 1)
+        leap = 0 if not hurries else 3 * (high - low + 1) if is_narrow else math.inf
         yield (
             state,
             (
