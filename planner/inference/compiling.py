@@ -92,9 +92,11 @@ class Compilation:
         return {variable: level for level, variable in enumerate(self.space.order)}
 
     def _compiled(self, stated: Stated, drawn: Variable | None) -> Compiled:
-        compiled = self._compiler.compile(stated.expression, drawn)
+        if drawn:
+            return self._compiler.compile(stated.expression, drawn)
+        compiled = self._compiler.weight(stated.expression)
         low, high = compiled.diagram.bounds()
-        if drawn or (low >= 0 and high < math.inf):
+        if low >= 0 and high < math.inf:
             return compiled
         return self._compiler.tabulate(_weight, [compiled], stated.at)
 

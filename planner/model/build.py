@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache
 from typing import TypeAlias, cast
 
 from planner.errors import Position
@@ -22,28 +21,22 @@ from planner.model.expressions import (
     Undefined,
     widest,
 )
-from planner.model.operators import OPERATORS, UndefinedError, evaluate
-from planner.model.variables import Kind, Number, Variable, exact
+from planner.model.operators import (
+    OPERATORS,
+    UndefinedError,
+    as_value,
+    evaluate,
+    position,
+    unrounded,
+)
+from planner.model.variables import Kind, Number, Value, Variable, exact
 
 Term: TypeAlias = tuple[float, Expr]
 """A constant factor, and what it multiplies."""
 
-_JUMPS = (
-    "==",
-    "!=",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "floor",
-    "ceil",
-    "round",
-    "//",
-    "%",
-)  # where rounding shows
 LONG_CHAIN = 32  # of cases or factors; a longer one takes a form that is cheaper to compile
 _MOST_TERMS = 200_000  # shared sums can spell exponentially many
-_MOST_BITS = 4096  # of an exact constant
+_MOST_DIGITS = 400  # of a number that is read exactly
 _NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
 
 
@@ -56,8 +49,6 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
         kind = Kind.REAL
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) == len(operands):
-        if operator in _JUMPS and any(operand.kind is Kind.REAL for operand in operands):
-            constants = [exact_value(x) for x in operands if isinstance(x, Const)]  # type: ignore[misc]
         try:
             origin = (operator, operands) if kind is Kind.REAL else None
             return Const(evaluate(operator, constants, kind), origin)
@@ -79,32 +70,29 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     return Call(operator, tuple(operands), kind, at)
 
 
-@lru_cache(maxsize=4096)
 def exact_value(constant: Const) -> Number:
     """The number without the rounding of its arithmetic: 1 / 3 is a third, and 1 - 0.9 a tenth."""
-    rounded = exact(cast(float, constant.value))
-    operator, operands = constant.origin or ("", ())
-    numbers = [exact_value(x) for x in operands if isinstance(x, Const)]
-    if not all(isinstance(x, Fraction) and _bits(x) <= _MOST_BITS for x in (rounded, *numbers)):
-        return rounded
-    if operator == "^" and numbers[1] in range(-64, 65) and numbers[0]:
-        return numbers[0] ** int(numbers[1])
-    if operator in ("+", "*", "neg", "min", "max", "abs") or (
-        operator in ("/", "%") and numbers[1]
-    ):
-        return Fraction(OPERATORS[operator].function(*numbers))
-    return rounded
-
-
-def _bits(x: Fraction) -> int:
-    return x.numerator.bit_length() + x.denominator.bit_length()
+    return exact(cast(float, constant.value))
 
 
 def number(value: Number, at: Position) -> Expr:
     """A constant whose `exact_value` is this."""
-    if isinstance(value, float) or exact(float(value)) == value:
-        return Const(float(value))
-    return call("/", [Const(value.numerator), Const(value.denominator)], at)
+    return Const(as_value(value, Kind.REAL))
+
+
+def literal(text: str, at: Position) -> Expr:
+    """The number that is written, even if it has more digits than a double holds."""
+    if len(text) > _MOST_DIGITS or not math.isfinite(float(text)):
+        return Const(float(text))
+    if text.isdigit():
+        return Const(int(text))
+    mantissa, _, exponent = text.lower().partition("e")
+    if len(text) <= 15 and abs(int(exponent or 0)) < 100:
+        return Const(float(text))
+    if abs(int(exponent or 0)) > _MOST_DIGITS:
+        power = call("^", [Const(10.0), Const(int(exponent))], at)
+        return call("*", [number(Fraction(mantissa), at), power], at)
+    return number(Fraction(text), at)
 
 
 def between(low: Expr, middle: Expr, high: Expr, at: Position) -> Expr:
@@ -130,12 +118,21 @@ def _as_switch(pairs: Sequence[tuple[Expr, Expr]], otherwise: Expr) -> Expr | No
     special: dict[int, Expr] = {}
     for test, result in pairs:
         match test:
-            case Call("==", (Read(subject), Const(value))) if value in subject.domain.indices:
+            case Call("==", (Read(subject), Const(value))) if (
+                place := _place_of(value, subject)
+            ) is not None:
                 subjects.add(subject)
-                special.setdefault(subject.domain.indices[value], result)
+                special.setdefault(place, result)
             case _:
                 return None
     return override(subjects.pop(), special, otherwise) if len(subjects) == 1 else None
+
+
+def _place_of(value: Value, variable: Variable) -> int | None:
+    try:
+        return position(variable.domain, unrounded(value))
+    except UndefinedError:
+        return None
 
 
 def switch(variable: Variable, branches: Sequence[Expr]) -> Expr:

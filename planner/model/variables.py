@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property
-from typing import ClassVar, TypeAlias
+from functools import cached_property, lru_cache
+from typing import ClassVar, Self, TypeAlias
 
 from planner.errors import listing
+from planner.model.irrational import Irrational, nearest_double
 
 Value: TypeAlias = bool | int | float | str
 """A string is a named value, such as `sunny`."""
@@ -18,6 +19,34 @@ Number: TypeAlias = Fraction | float
 
 MOST_VALUES = 100_000
 """A diagram's node has one edge per value, so wider domains would not be solvable anyway."""
+
+
+class Rounded(float):
+    """A double that stands for another number than its decimal spells, such as 1/3 or sqrt(2)."""
+
+    exact: Fraction | int | Irrational
+
+    @classmethod
+    def of(cls, near: float, exact: Fraction | int | Irrational) -> Self:
+        number = cls(near)
+        number.exact = exact
+        return number
+
+    def __eq__(self, other: object) -> bool:
+        """So that 1 + 1e-17 is never taken for 1."""
+        return isinstance(other, Rounded) and self.exact == other.exact
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = float.__hash__
+
+
+class _Listed(Rounded):
+    """A value of a finite type. Saved states, and users, name it by its double."""
+
+    __eq__ = float.__eq__
+    __hash__ = float.__hash__
 
 
 class Kind(Enum):
@@ -35,6 +64,7 @@ class Kind(Enum):
 
 _WIDENINGS = {(Kind.BOOL, Kind.INT), (Kind.BOOL, Kind.REAL), (Kind.INT, Kind.REAL)}
 _KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.REAL, str: Kind.NAMED}
+_KINDS |= {Rounded: Kind.REAL, _Listed: Kind.REAL}
 
 
 def kind_of(value: Value) -> Kind:
@@ -51,9 +81,14 @@ def show_assignment(values: Mapping[str, Value]) -> str:
 
 
 def exact(number: float) -> Number:
-    """The decimal that was written for this number."""
-    if not isinstance(number, float):
-        return Fraction(number)
+    """The decimal that was written for this number, or the fraction that it was worked out as."""
+    if isinstance(number, Rounded) and not isinstance(number.exact, Irrational):
+        return Fraction(number.exact)
+    return _decimal(float(number)) if isinstance(number, float) else Fraction(number)
+
+
+@lru_cache(maxsize=4096)
+def _decimal(number: float) -> Number:
     return Fraction(repr(number)) if math.isfinite(number) else number
 
 
@@ -76,7 +111,7 @@ class Real:
 
     kind = Kind.REAL
     values: ClassVar[tuple[Value, ...]] = ()  # none can be listed
-    indices: ClassVar[dict[Value, int]] = {}
+    indices: ClassVar[dict[Value | Fraction, int]] = {}
     is_range = False
 
     def __len__(self) -> int:
@@ -97,6 +132,14 @@ class Finite:
 
     values: tuple[Value, ...]
 
+    def __post_init__(self) -> None:
+        if Rounded in map(type, self.values):
+            listed = [
+                _Listed.of(nearest_double(x.exact), x.exact) if isinstance(x, Rounded) else x
+                for x in self.values
+            ]
+            object.__setattr__(self, "values", tuple(listed))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -105,8 +148,11 @@ class Finite:
         return kind_of(self.values[0])
 
     @cached_property
-    def indices(self) -> dict[Value, int]:
-        return {value: index for index, value in enumerate(self.values)}
+    def indices(self) -> dict[Value | Fraction, int]:
+        """The place of each value. A real number is found by its double or by its fraction."""
+        places = list(enumerate(self.values))
+        fractions = [(i, exact(x)) for i, x in places if isinstance(x, float)]
+        return {value: index for index, value in (*places, *fractions)}
 
     @cached_property
     def is_range(self) -> bool:

@@ -1,6 +1,7 @@
 """What a grounded expression must be to stand where it does."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from planner.errors import InputError, listing
 from planner.formats.language.scope import Array, Scope, indexed
@@ -8,7 +9,8 @@ from planner.formats.language.syntax import name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
-from planner.model.variables import Kind, Value, kind_of
+from planner.model.operators import as_value
+from planner.model.variables import Kind, Rounded, Value, kind_of
 
 
 def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
@@ -31,6 +33,21 @@ def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
     if len({result.kind is Kind.NAMED for result in results}) > 1:
         raise scope.error("named values and numbers are mixed here", node)
     return widest(results)
+
+
+def are_equal(x: Value, y: Value, node: Node, scope: Scope) -> bool:
+    """Without rounding, so that sqrt(2) * sqrt(2) is 2."""
+    if isinstance(x, Rounded) or isinstance(y, Rounded):
+        if isinstance(x, str) or isinstance(y, str):
+            return False
+        return bool(value_of(build.call("==", [Const(x), Const(y)], scope.at(node)), node, scope))
+    return x == y
+
+
+def as_kind(value: Value, kind: Kind) -> Value:
+    """A boolean or an integer as the wider kind of number."""
+    is_kept = isinstance(value, float) or kind not in (Kind.INT, Kind.REAL)
+    return value if is_kept else as_value(value, kind)
 
 
 def check_comparable(left: Expr, right: Expr, node: Node, scope: Scope) -> None:
@@ -58,6 +75,11 @@ def element_of(
     """An index that depends on the state becomes a case for each element that it may pick."""
     name, at = name_of(node.children[0]), scope.at(node)
     key = tuple(index.value for index in indices if isinstance(index, Const))
+    if len(key) == len(indices) and any(isinstance(part, Rounded) for part in key):
+        same = partial(are_equal, node=node, scope=scope)
+        key = next(
+            (k for k in array.elements if len(k) == len(key) and all(map(same, k, key))), key
+        )
     if len(key) == len(indices) and key in array.elements:
         return finish(array.elements[key].expression())
     known = listing((indexed(name, k) for k in array.elements), most=4) or "none"

@@ -14,6 +14,7 @@ from planner.formats.parsing import Node
 from planner.model.expressions import Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import Stated
+from planner.model.operators import position, unrounded
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 
 KEYWORDS = ("param", "type", "state", "let", "var", "decision", "observation")
@@ -202,7 +203,7 @@ def _seen(node: Node, scope: Scope) -> Iterator[Variable]:
 def _holds(domain: Domain, value: Value) -> bool:
     if isinstance(domain, Real):
         return not isinstance(value, str) and domain.low <= exact(value) <= domain.high
-    return value in domain.indices
+    return position(domain, unrounded(value)) is not None
 
 
 def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meaning]) -> Meaning:

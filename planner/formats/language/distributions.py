@@ -5,7 +5,7 @@ from functools import partial
 
 from planner.errors import InputError, listing
 from planner.formats.language import expressions, real_draws
-from planner.formats.language.checks import common_kind, plain_arguments
+from planner.formats.language.checks import as_kind, common_kind, plain_arguments
 from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
@@ -77,7 +77,7 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
         raise scope.error("this draw needs a type, as in let d: real ~ ...", node)
     if distribution.kind is Kind.NAMED:
         return Finite(tuple(found))
-    return Finite(tuple(sorted(map(int if distribution.kind is Kind.INT else float, found))))
+    return Finite(tuple(sorted(as_kind(value, distribution.kind) for value in found)))
 
 
 def _is_continuous(e: Expr) -> bool:

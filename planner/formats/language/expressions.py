@@ -9,6 +9,8 @@ from lark import Token
 
 from planner.errors import suggestion
 from planner.formats.language.checks import (
+    are_equal,
+    as_kind,
     check_comparable,
     common_kind,
     element_of,
@@ -20,6 +22,7 @@ from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, Const, Expr, Read, Undefined
+from planner.model.irrational import nearest_double
 from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.operators import OPERATORS, TRIGONOMETRIC
 from planner.model.variables import (
@@ -29,6 +32,7 @@ from planner.model.variables import (
     Finite,
     Kind,
     Real,
+    Rounded,
     Value,
     show,
 )
@@ -141,12 +145,21 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
         return f"this match has no case for {show(value)}, and no 'else'"
 
     at = scope.at(node)
+
+    def arm_of(value: Value) -> Node | None:
+        if not (has_rounded_label or isinstance(value, Rounded)):
+            return arms.get(value, default)
+        return next(
+            (arms[label] for label in arms if are_equal(label, value, node, scope)), default
+        )
+
+    has_rounded_label = any(isinstance(label, Rounded) for label in arms)
     if isinstance(subject, Const):
-        if (found := arms.get(subject.value, default)) is None:
+        if (found := arm_of(subject.value)) is None:
             raise scope.error(missing(subject.value), node)
         return ground(found, scope)
     if isinstance(subject, Read) and not subject.variable.is_real:
-        cases = {value: arms.get(value, default) for value in subject.variable.domain.values}
+        cases = {value: arm_of(value) for value in subject.variable.domain.values}
         grounded = {
             key: ground(c, scope) for key, c in {id(c): c for c in cases.values() if c}.items()
         }
@@ -170,10 +183,10 @@ def members(node: Node, scope: Scope) -> Sequence[Value]:
     if node.data == "members":
         values = [_member(child, scope) for child in node.children]
         kind = common_kind([Const(value) for value in values], node, scope)
-        if len(set(values)) < len(values):
+        doubles = {nearest_double(x.exact) if isinstance(x, Rounded) else x for x in values}
+        if len(doubles) < len(values):
             raise scope.error("a value is listed twice", node)
-        convert: Any = {Kind.INT: int, Kind.REAL: float}.get(kind)
-        return [convert(value) for value in values] if convert else values
+        return [as_kind(value, kind) for value in values]
     word = node.children[0].lower() if node.data == "name" else ""
     if word in ("bool", "int", *REAL_TYPES) and word not in scope.definitions:
         return _built_in_type(word, node, scope)
@@ -374,10 +387,9 @@ def _list(node: Node, scope: Scope) -> Array:
 
 def _number(node: Node, scope: Scope) -> Expr:
     text = node.children[0]
-    value = float(text)
-    if math.isinf(value):
+    if math.isinf(float(text)):
         raise scope.error("this number is too large", node)
-    return Const(int(value) if text.isdigit() and value < 2**53 else value)
+    return build.literal(text, scope.at(node))
 
 
 def _constant(node: Node, scope: Scope) -> Expr:
@@ -439,7 +451,10 @@ def _membership(node: Node, scope: Scope) -> Expr:
     subject, at = expression(node.children[0], scope), scope.at(node)
     if ends := real_bounds(node.children[1], scope):
         return build.between(ends[0], of_kind(subject, Kind.REAL, node, scope), ends[1], at)
-    options = [Const(value) for value in members(node.children[1], scope)]
+    values = members(node.children[1], scope)
+    if isinstance(values, range) and len(values) > build.LONG_CHAIN and subject.kind is Kind.INT:
+        return build.between(Const(values[0]), subject, Const(values[-1]), at)
+    options = list(map(Const, values))
     for option in options:
         check_comparable(subject, option, node.children[1], scope)
     return build.call("or", [build.call("==", [subject, option], at) for option in options], at)

@@ -6,10 +6,11 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Context
+from fractions import Fraction
 from typing import NamedTuple
 
 from planner.errors import InputError
-from planner.model.build import exact_value
 from planner.model.expressions import (
     Bernoulli,
     Call,
@@ -24,7 +25,8 @@ from planner.model.expressions import (
     Undefined,
     parts_of,
 )
-from planner.model.variables import Domain, Kind, Real, Value, Variable, exact, show, show_number
+from planner.model.irrational import Irrational
+from planner.model.variables import Domain, Kind, Real, Rounded, Value, Variable, show, show_number
 
 _WIDTH = 80
 _WORTH_A_NAME = 50  # characters
@@ -47,13 +49,19 @@ def name(text: str) -> str:
 
 
 def literal(value: Value) -> str:
+    if isinstance(value, Rounded):
+        return _exact(value.exact).text
     return name(value) if isinstance(value, str) else show(value).removesuffix(".0")
 
 
 def type_of(domain: Domain) -> str:
     if isinstance(domain, Real) or domain.is_range or str(domain) == "bool":
         return str(domain)
-    return "{" + ", ".join(name(v) if isinstance(v, str) else show(v) for v in domain.values) + "}"
+    return (
+        "{"
+        + ", ".join(literal(v) if isinstance(v, str | Rounded) else show(v) for v in domain.values)
+        + "}"
+    )
 
 
 def is_random(e: Expr) -> bool:
@@ -128,8 +136,8 @@ class Printer:
 
     def _compose(self, e: Expr) -> _Text:
         match e:
-            case Const(float(value)) if exact_value(e) != exact(value):
-                return _Text(show_number(exact_value(e)), _PRODUCT)
+            case Const(Rounded() as value):
+                return _exact(value.exact)
             case Density(outcome, density, low, high):
                 ends = f"[{self.text(low)}, {self.text(high)}]"
                 return self._over_reals("density", outcome, ends, lambda _: self.text(density))
@@ -139,8 +147,8 @@ class Printer:
                 return _Text(text := literal(value), _UNARY if text.startswith("-") else _ATOM)
             case Read(variable):
                 return _Text(self._variable(variable), _ATOM)
-            case Call():
-                return self._call(e)
+            case Call(operator, operands):
+                return _applied(operator, list(map(self._print, operands)))
             case Cases():
                 return self._cases(e)
             case Switch(variable):
@@ -189,24 +197,6 @@ class Printer:
     def _variable(self, variable: Variable) -> str:
         return self._primed.get(variable) or name(variable.name)
 
-    def _call(self, e: Call) -> _Text:
-        operands = [self._print(operand) for operand in e.operands]
-        if e.operator == "not":
-            return _Text(f"not {operands[0].at_least(_NOT)}", _NOT)
-        if e.operator == "neg":
-            return _Text(f"-{operands[0].at_least(_POWER)}", _UNARY)
-        if e.operator not in _INFIX:
-            return _Text(_enclosed(f"{e.operator}(", [x.text for x in operands], ")"), _ATOM)
-        precedence = _INFIX[e.operator]
-        first, *others = [operand.at_least(precedence + 1) for operand in operands]
-        pieces = [
-            f"- {text[1:]}"
-            if e.operator == "+" and text.startswith("-")
-            else f"{e.operator} {text}"
-            for text in others
-        ]
-        return _Text(_joined([first, *pieces]), precedence)
-
     def _cases(self, e: Cases) -> _Text:
         pairs, last = list(e.cases), e.otherwise
         while isinstance(last, Cases) and self._uses[last] == 1:
@@ -234,6 +224,33 @@ class Printer:
         arms += [hanging("else:", usual.text)] if count > 1 else []
         text = _enclosed(f"match {self._variable(variable)} {{", arms, "}")
         return _Text(text, _ATOM, usual.is_distribution)
+
+
+def _applied(operator: str, operands: Sequence[_Text]) -> _Text:
+    if operator == "not":
+        return _Text(f"not {operands[0].at_least(_NOT)}", _NOT)
+    if operator == "neg":
+        return _Text(f"-{operands[0].at_least(_POWER)}", _UNARY)
+    if operator not in _INFIX:
+        return _Text(_enclosed(f"{operator}(", [x.text for x in operands], ")"), _ATOM)
+    precedence = _INFIX[operator]
+    first, *others = [operand.at_least(precedence + 1) for operand in operands]
+    pieces = [
+        f"- {text[1:]}" if operator == "+" and text.startswith("-") else f"{operator} {text}"
+        for text in others
+    ]
+    return _Text(_joined([first, *pieces]), precedence)
+
+
+def _exact(number: Irrational | Fraction | int) -> _Text:
+    """As a decimal, a fraction or a formula, so that reading it gives the same number."""
+    if isinstance(number, Irrational):
+        return _applied(number.operator, list(map(_exact, number.operands)))
+    fraction = Fraction(number)
+    if fraction.denominator > 1e308:  # too long to be read, but written as a decimal
+        return _Text(str(Context(prec=400).divide(*fraction.as_integer_ratio())), _UNARY)
+    text = show_number(fraction)
+    return _Text(text, _PRODUCT if "/" in text else _UNARY if text.startswith("-") else _ATOM)
 
 
 def _joined(pieces: list[str]) -> str:

@@ -157,7 +157,7 @@ class _Reader:
                 word, node = statement.children
                 if word.lower() in self._settings:
                     raise scope.error(f"the {word.lower()} is given twice", statement)
-                value = expressions.constant(node, scope, Kind.REAL)
+                value = float(expressions.constant(node, scope, Kind.REAL))
                 self._settings[word.lower()] = CHECKS[word.lower()](value, scope.at(node))
 
     def _action(self, statement: Node, scope: Scope) -> None:

@@ -17,7 +17,8 @@ from planner.model.expressions import (
     Read,
     Switch,
 )
-from planner.model.variables import BOOL, Kind, Value, Variable, exact
+from planner.model.operators import evaluate
+from planner.model.variables import BOOL, Kind, Value, Variable
 
 _LARGE_TREE = 40  # leaves; the parts of a larger one are worth naming
 
@@ -47,8 +48,6 @@ class Tidier:
 
     def _expression(self, e: Expr) -> Expr:
         match e:
-            case Const(float(value)) if build.exact_value(e) != exact(value):
-                return e
             case Const(value):
                 return self._constant(value)
             case Read(variable):
@@ -151,9 +150,9 @@ class Tidier:
     def _constant_difference(self, f: Expr, g: Expr) -> float | None:
         """f - g, if it is the same everywhere and adding it back loses no digit."""
         match f, g:
-            case Const(float(x)), Const(float(y)):
+            case Const(float(x)), Const(float(y)) if math.isfinite(x - y):
                 short = float(f"{x - y:.12g}")
-                return short if math.isclose(y + short, x, rel_tol=1e-15) else None
+                return short if evaluate("+", [y, short], Kind.REAL) == x else None
             case Switch(first), Switch(second) if first is second:
                 assert isinstance(f, Switch) and isinstance(g, Switch)
                 offsets = set(map(self._offset, f.branches(), g.branches()))
