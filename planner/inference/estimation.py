@@ -46,6 +46,7 @@ class Weighted:
                     self._draw(variable, draw)
             for factor in network.factors:
                 prior += np.log(self._weight(factor, None))
+        self._refuse_undecided()
         if (top := (logs + prior).max()) == -math.inf:
             raise InputError(
                 f"none of {count:,} samples fits the evidence; it is impossible, or needs more samples"
@@ -72,7 +73,13 @@ class Weighted:
         )
 
     def of(self, e: Expr) -> Column:
-        return self.episodes.of(e)
+        column = self.episodes.of(e)
+        self._refuse_undecided()
+        return column
+
+    def _refuse_undecided(self) -> None:
+        if self.episodes.undecided:
+            raise self.episodes.undecided[0]
 
     def _set(self, variable: Variable, column: Column) -> None:
         self.positions[variable] = column
@@ -103,7 +110,7 @@ class Weighted:
         elif drawn:
             weights = self.episodes.likelihood(potential.expression, drawn)
         else:
-            weights = self.episodes.of(potential.expression).astype(float)
+            weights = self.episodes.weight(potential.expression)
         if weights.min() < 0:
             raise InputError("this weight is negative in some samples", potential.at)
         return weights

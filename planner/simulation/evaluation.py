@@ -1,14 +1,15 @@
 """Evaluate expressions, and make draws, for many episodes at once."""
 
 import operator
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from fractions import Fraction
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from planner.errors import InputError
+from planner.model import rounding
 from planner.model.build import exact_value
 from planner.model.expressions import (
     Bernoulli,
@@ -22,8 +23,11 @@ from planner.model.expressions import (
     Read,
     Switch,
 )
-from planner.model.operators import OPERATORS
-from planner.model.variables import Kind, Value, Variable, exact
+from planner.model.irrational import Irrational, nearest_double, to_double
+from planner.model.operators import JUMPS, OPERATORS
+from planner.model.variables import Kind, Rounded, Value, Variable, exact
+from planner.simulation.exact_columns import Coded, ExactColumns
+from planner.simulation.rejection import from_density
 
 Column: TypeAlias = Any
 """An array with one value for each episode. Numbers are doubles or, where boundaries must hold, Fractions."""
@@ -36,8 +40,7 @@ _ON_COLUMNS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     **{name: OPERATORS[name].function for name in ("==", "!=", "<", "<=", ">", ">=")},
 }
-_GRID = 64  # points at which the height of a density is measured
-_ROWS_AT_A_TIME = 1000
+_CLOSE = 1e-9  # a test of real variables that is this close to its boundary is redone exactly
 
 
 class Episodes:
@@ -55,6 +58,7 @@ class Episodes:
         self._rng = rng
         self._is_exact = is_exact
         self._known: dict[Expr, Column] = {}
+        self.undecided: list[InputError] = []  # tests on irrational numbers, which counted as 0
 
     def column(self, variable: Variable, positions: Any) -> Column:
         """The values at these positions of a finite domain."""
@@ -66,25 +70,32 @@ class Episodes:
             self._known[e] = np.broadcast_to(self._of(e), self._count)
         return self._known[e]
 
-    def draw(self, e: Expr) -> Column:
-        """Each call makes new draws."""
+    def draw(self, e: Expr, wanted: Column = None) -> Column:
+        """Each call makes new draws. Outside a mask of `wanted` episodes, they mean nothing."""
+        wanted = np.ones(self._count, bool) if wanted is None else wanted
         match e:
             case Certain(value):
-                return self.of(value)
+                return self._listed(value)
             case Cases() | Switch():
-                return self._branch(e, self.draw)
+                parts, rest = [], wanted
+                for holds, branch in self._tests(e):
+                    parts.append((rest & holds, branch))
+                    rest = rest & ~holds
+                return self._draw_each([*parts, (rest, e.otherwise)], e.kind)
             case Bernoulli(probability):
                 return np.less(self._rng.random(self._count), self.of(probability).astype(float))
-            case Categorical(outcomes, weights):
-                ends = np.cumsum([self.of(weight).astype(float) for weight in weights], axis=0)
-                picks = (ends[:-1] <= self._rng.random(self._count) * ends[-1]).sum(axis=0)
-                picked: Column = np.array([self.draw(outcome) for outcome in outcomes])[
-                    picks, np.arange(self._count)
-                ]
-                return picked
+            case Categorical():
+                return self._from_categorical(e, wanted)
             case Density():
-                return self._from_density(e)
+                return self._from_density(e, np.flatnonzero(wanted))
         return self.of(e)
+
+    def weight(self, e: Expr) -> Column:
+        """A probability or a weight, which is 0 or 1 wherever it is so without rounding."""
+        chances = self.of(e).astype(float)
+        if _reads_real(e) or not rounding.is_doubtful(e, chances):
+            return chances
+        return self._decoded(self._exact_columns().of(e), Kind.REAL).astype(float)
 
     def likelihood(self, e: Expr, drawn: Variable) -> Column:
         """The probability, or the density, with which the draw gives the variable's column."""
@@ -92,11 +103,14 @@ class Episodes:
             case Cases() | Switch():
                 return self._branch(e, partial(self.likelihood, drawn=drawn))
             case Bernoulli(probability):
-                return np.where(self.columns[drawn], self.of(probability), 1 - self.of(probability))
+                chance = self.weight(probability)
+                return np.where(self.columns[drawn], chance, 1 - chance)
             case Categorical(outcomes, weights):
-                shares = np.array([self.of(weight) for weight in weights], float)
-                chances = [self.likelihood(outcome, drawn) for outcome in outcomes]
-                return (shares * chances).sum(axis=0) / shares.sum(axis=0)
+                chance, total = np.zeros(self._count), np.zeros(self._count)
+                for outcome, share in zip(outcomes, map(self.weight, weights), strict=True):
+                    chance += share * self.likelihood(outcome, drawn)
+                    total += share
+                return chance / total
             case Density(outcome, density):
                 columns = {**self.columns, outcome: self.columns[drawn]}
                 return Episodes(self._count, self._rng, False, columns).of(density).astype(float)
@@ -105,7 +119,7 @@ class Episodes:
                     f"{drawn.name} has no density here; observe it as an interval", e.at
                 )
             case Certain(value):
-                return (self.of(value) == self.columns[drawn]).astype(float)
+                return (self._listed(value) == self.columns[drawn]).astype(float)
         return np.zeros(self._count)
 
     def _of(self, e: Expr) -> Any:
@@ -119,20 +133,66 @@ class Episodes:
                 return self.columns[variable]
             case Cases() | Switch():
                 return self._branch(e, self.of)
+            case Call() if rounding.needs_exactness(e):
+                return self._near_reals(e) if _reads_real(e) else self._without_rounding(e)
             case Call(name, operands):
                 return self._call(name, list(map(self.of, operands)), e.kind)
         return np.zeros((), self._type(e.kind))
 
-    def _branch(self, e: Cases | Switch, result_of: Callable[[Expr], Column]) -> Column:
+    def _without_rounding(self, e: Call) -> Column:
+        if rewritten := rounding.in_integers(e):
+            return self.of(rewritten)
+        return self._decoded(self._exact_columns().of_call(e), e.kind)
+
+    def _near_reals(self, e: Call) -> Column:
+        """Real variables have many values, but few that bring a test close to its boundary."""
+        operands = list(map(self.of, e.operands))
+        result = self._call(e.operator, operands, e.kind)
+        if e.operator not in JUMPS or (self._is_exact and not rounding.may_be_irrational(e)):
+            return result
+        x, y = operands[0].astype(float), operands[-1].astype(float)
+        with np.errstate(all="ignore"):
+            if e.kind is not Kind.BOOL:
+                x = 2 * (x / y if len(operands) == 2 else x)
+                y = np.round(x)
+            is_close = np.isfinite(x - y) & (abs(x - y) <= _CLOSE * np.maximum(1, abs(x)))
+        if len(rows := np.flatnonzero(is_close)):
+            result = np.array(result)
+            result[rows] = self._decoded(self._exact_columns(rows).of_call(e), e.kind)
+        return result
+
+    def _listed(self, e: Expr) -> Column:
+        """Values that equal those of a finite type, wherever they do so without rounding."""
+        if e.kind is not Kind.REAL or _reads_real(e):
+            return self.of(e)
+        return self._decoded(self._exact_columns().of(e), e.kind, nearest_double)
+
+    def _exact_columns(self, rows: Column = None) -> ExactColumns:
+        if rows is None:
+            return ExactColumns(self._count, self.of)
+        return ExactColumns(len(rows), lambda e: self.of(e)[rows])
+
+    def _decoded(
+        self, coded: Coded, kind: Kind, rounded: Callable[[Any], float] = to_double
+    ) -> Column:
+        def plain(x: Any) -> Any:
+            if isinstance(x, InputError):
+                self.undecided.append(x)
+                return 0
+            is_kept = self._is_exact and not isinstance(x, Irrational)
+            return x if is_kept else self._plain(rounded(x))
+
+        return np.array(list(map(plain, coded.values)), self._type(kind))[coded.codes]
+
+    def _tests(self, e: Cases | Switch) -> list[tuple[Column, Expr]]:
         if isinstance(e, Cases):
-            pairs = [(self.of(test), branch) for test, branch in e.cases]
-        else:
-            pairs = [
-                (self.columns[e.variable] == self.column(e.variable, i), b)
-                for i, b in e.cases.items()
-            ]
+            return [(self.of(test).astype(bool), branch) for test, branch in e.cases]
+        subject, values = self.columns[e.variable], e.variable.domain.values
+        return [(subject == self._plain(values[i]), branch) for i, branch in e.cases.items()]
+
+    def _branch(self, e: Cases | Switch, result_of: Callable[[Expr], Column]) -> Column:
         result = result_of(e.otherwise)
-        for holds, branch in reversed(pairs):
+        for holds, branch in reversed(self._tests(e)):
             result = np.where(holds, result_of(branch), result) if holds.any() else result
         return result
 
@@ -165,32 +225,49 @@ class Episodes:
         except (ArithmeticError, ValueError):
             return 0
 
-    def _from_density(self, e: Density) -> Column:
-        """By rejection, under a ceiling that a grid finds."""
-        low, high = (self.of(end).astype(float) for end in (e.low, e.high))
-        if not np.isfinite(high - low).all():
-            raise InputError("to be simulated, this density needs a bounded range", e.at)
+    def _draw_each(self, parts: Iterable[tuple[Column, Expr]], kind: Kind) -> Column:
+        """Each distribution in the episodes of its mask."""
+        result: Column = np.zeros(self._count, self._type(kind))
+        for mask, distribution in parts:
+            if mask.any():
+                result[mask] = self.draw(distribution, mask)[mask]
+        return result
+
+    def _from_categorical(self, e: Categorical, wanted: Column) -> Column:
+        shares = self._rng.random(self._count)
+        if (ends := _constant_ends(e)) is not None:
+            picks = np.searchsorted(ends[:-1], shares * ends[-1], side="right")
+        else:
+            ends = np.cumsum([self.of(weight).astype(float) for weight in e.weights], axis=0)
+            picks = (ends[:-1] <= shares * ends[-1]).sum(axis=0)
+        picked, places = np.unique(picks, return_inverse=True)
+        outcomes = [e.outcomes[pick] for pick in picked]
+        fixed = [x.value for x in outcomes if isinstance(x, Certain)]
+        values = [
+            x.value for x in fixed if isinstance(x, Const) and not isinstance(x.value, Rounded)
+        ]
+        if len(values) == len(outcomes):
+            return np.array(list(map(self._plain, values)), self._type(e.kind))[places]
+        return self._draw_each(
+            ((wanted & (places == i), x) for i, x in enumerate(outcomes)), e.kind
+        )
+
+    def _from_density(self, e: Density, rows: Column) -> Column:
         rough = {
             v: c.astype(float) if c.dtype == object and v.domain.kind is not Kind.NAMED else c
             for v, c in self.columns.items()
             if v in e.reads
         }
 
-        def at(rows: Column, shares: Column) -> tuple[Column, Column]:
-            """The points that lie this far through their ranges, and the density there."""
-            points = low[rows] + (high - low)[rows] * shares
-            columns = {v: c[rows] for v, c in rough.items()} | {e.outcome: points}
-            return points, Episodes(len(rows), self._rng, False, columns).of(e.density)
+        def within(some: Column, more: Mapping[Variable, Column]) -> Callable[[Expr], Column]:
+            columns = {v: c[some] for v, c in rough.items()} | dict(more)
+            return Episodes(len(some), self._rng, False, columns).of
 
-        ceiling, grid = np.empty(self._count), (np.arange(_GRID) + 0.5) / _GRID
-        for rows in np.array_split(np.arange(self._count), 1 + self._count // _ROWS_AT_A_TIME):
-            heights = at(np.repeat(rows, _GRID), np.tile(grid, len(rows)))[1]
-            ceiling[rows] = 1.5 * heights.reshape(len(rows), _GRID).max(axis=1)
-        result, rows = low.copy(), np.flatnonzero((ceiling > 0) & (low < high))
-        while len(rows):
-            result[rows], heights = at(rows, self._rng.random(len(rows)))
-            rows = rows[self._rng.random(len(rows)) * ceiling[rows] >= heights]
-        return np.array(list(map(Fraction, result)), object)
+        low, high = (self.of(end)[rows].astype(float) for end in (e.low, e.high))
+        result: Column = np.zeros(self._count, self._type(Kind.REAL))
+        points = from_density(e, rows, (low, high), within, self._rng)
+        result[rows] = list(map(Fraction, points.tolist())) if self._is_exact else points
+        return result
 
     def _plain(self, value: Value) -> Any:
         return exact(value) if self._is_exact and isinstance(value, float) else value
@@ -199,3 +276,14 @@ class Episodes:
         return (
             bool if kind is Kind.BOOL else object if self._is_exact or kind is Kind.NAMED else float
         )
+
+
+def _reads_real(e: Expr) -> bool:
+    return any(variable.is_real for variable in e.reads)
+
+
+@lru_cache(maxsize=256)
+def _constant_ends(e: Categorical) -> Column:
+    """The running sums of the weights, or None if they depend on variables."""
+    weights = [float(weight.value) for weight in e.weights if isinstance(weight, Const)]
+    return np.cumsum(weights) if len(weights) == len(e.weights) else None

@@ -1,24 +1,32 @@
 """The two things in an episode that a model does not state as plain draws."""
 
 import math
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from planner.diagrams.space import Add
+from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.calculus import Xadd, closed
 from planner.diagrams.xadd.piecewise import Point
 from planner.errors import InputError
 from planner.factors.hybrid.problem import compile_hybrid
 from planner.factors.problem import compile_problem
+from planner.model import build
 from planner.model.densities import any_value
+from planner.model.expressions import Certain, Density
+from planner.model.intervals import Intervals, declared
 from planner.model.mdp import Model, Stated, parents_first
 from planner.model.variables import Number, Variable
+from planner.simulation.enclosures import Enclosure, enclosure
 from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.rejection import Boxes
 from planner.solution.beliefs import Mixture
 
-_CANDIDATES = 50  # for each episode, where a weight picks among real states
+_LEAST_BATCH = 2000  # of candidates for the first state
+_FREE_BATCHES = 150  # in which the ceiling on a weight may close in, before any state is found
+_LEAST_SHARE = 1e-4  # of the later candidates that must be accepted
 
 
 def first_states(
@@ -43,23 +51,90 @@ def first_states(
             v: blank.column(v, column)
             for v, column in zip(model.states, _weighted(model, count, rng).T, strict=True)
         }
-    now = Episodes(count * (_CANDIDATES if weight else 1), rng, model.is_hybrid, {})
+    now = Episodes(count, rng, model.is_hybrid, {})
     if joint:
         now.columns.update({v: now.column(v, x) for v, x in joint.sample(count, rng).items()})
     others = [state for state in model.states if state not in now.columns]
     draws = {s: model.initial.draws.get(s) or Stated(any_value(s, at), at) for s in others}
-    for variable, stated in parents_first(draws).items():
-        now.columns[variable] = now.draw(stated.expression).astype(
-            object if variable.is_real else blank.column(variable, [0]).dtype
-        )
-    rows = np.arange(count)
     if weight:
-        if not (chances := now.of(weight.expression).astype(float)).any():
-            raise InputError(
-                "no first state was found by sampling; give one as NAME=VALUE pairs", weight.at
-            )
-        rows = rng.choice(len(chances), count, p=chances / chances.sum())
-    return {state: now.columns[state][rows] for state in model.states}
+        return _by_rejection(parents_first(draws), weight, count, rng, model.states)
+    _draw_rest(now, parents_first(draws))
+    return {state: now.columns[state] for state in model.states}
+
+
+def _draw_rest(now: Episodes, draws: Mapping[Variable, Stated]) -> None:
+    for variable, stated in draws.items():
+        if variable not in now.columns:
+            kind = object if variable.is_real else now.column(variable, [0]).dtype
+            now.columns[variable] = now.draw(stated.expression).astype(kind)
+
+
+def _by_rejection(
+    draws: Mapping[Variable, Stated],
+    weight: Stated,
+    count: int,
+    rng: np.random.Generator,
+    states: Sequence[Variable],
+) -> dict[Variable, Column]:
+    """Independent first states with real variables, in proportion to the draws times the weight.
+
+    A variable with a fixed density is proposed from boxes, which adapt, and that density joins the
+    weight. The others are drawn as they stand.
+    """
+    bounds = Intervals(declared)
+    ranges = {v: bounds.of(x.expression) if v.is_real else declared(v) for v, x in draws.items()}
+    read = set(weight.expression.reads)
+    for variable, stated in reversed(list(draws.items())):
+        read |= stated.expression.reads if variable in read else set()
+    densities = {
+        v: x
+        for v, (x, _) in draws.items()
+        if v in read
+        and isinstance(x, Density)
+        and not x.reads
+        and 0 < ranges[v][1] - ranges[v][0] < math.inf
+    }
+    factors = [build.Renamed({x.outcome: v}).of(x.density) for v, x in densities.items()]
+    target = build.call("*", [weight.expression, *factors], weight.at)
+    # A variable that is given by a formula is bounded through the boxes of what it reads.
+    formulas = {v: x.value for v, (x, _) in draws.items() if v.is_real and isinstance(x, Certain)}
+
+    def ceilings(low: Reals, high: Reals) -> Reals:
+        boxes = {v: Enclosure(*map(np.float64, ranges[v])) for v in draws}
+        boxes |= {v: Enclosure(low[:, i], high[:, i]) for i, v in enumerate(densities)}
+        constant = Episodes(1, rng, False, {}).of
+        for variable, formula in formulas.items():
+            boxes[variable] = enclosure(formula, boxes, constant)
+        return np.broadcast_to(enclosure(target, boxes, constant).high, len(low))
+
+    def completed(points: Reals) -> Episodes:
+        now = Episodes(len(points), rng, True, {})
+        for variable, column in zip(densities, points.T.tolist(), strict=True):
+            now.columns[variable] = np.array(list(map(Fraction, column)), object)
+        _draw_rest(now, draws)
+        return now
+
+    corners = np.array([ranges[v] for v in densities]).reshape(-1, 2)
+    partition = Boxes(corners[:, 0], corners[:, 1], ceilings)
+    batches, found = list[Mapping[Variable, Column]](), 0
+    while found < count:
+        size = _LEAST_BATCH if not found else max(_LEAST_BATCH, count - found)
+        is_hopeless = found < (len(batches) - _FREE_BATCHES) * _LEAST_BATCH * _LEAST_SHARE
+        if is_hopeless or not (proposal := partition.propose(size, rng)):
+            cause = "too few first states were found by sampling; give one as NAME=VALUE pairs"
+            raise InputError(cause, weight.at)
+        boxes, points, thresholds = proposal
+        rough = Episodes(size, rng, False, dict(zip(densities, points.T, strict=True)))
+        if target.reads <= densities.keys():  # then only the points that are kept need the rest
+            is_kept = thresholds <= rough.of(target)
+            batches.append(completed(points[is_kept]).columns)
+        else:
+            now = completed(points)
+            is_kept = thresholds <= now.of(target).astype(float)
+            batches.append({v: column[is_kept] for v, column in now.columns.items()})
+        found += int(is_kept.sum())
+        partition.halve(boxes[~is_kept])
+    return {v: np.concatenate([batch[v] for batch in batches])[:count] for v in states}
 
 
 def states_from(
@@ -77,7 +152,7 @@ def states_from(
 
 
 def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:
-    """One variable after another, each by its exact probability given those before it."""
+    """One variable after another, by halving its values, each time with the exact probability."""
     problem = compile_problem(model)
     space, start, positions = (
         problem.space,
@@ -85,16 +160,25 @@ def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:
         np.zeros((count, len(model.states)), int),
     )
     assert start
-    waiting: list[tuple[Add, Column, int]] = [(start.weight, np.arange(count), 0)]
+    sizes = [len(state.domain) for state in model.states]
+    waiting: list[tuple[Add, Column, int, range]] = [
+        (start.weight, np.arange(count), 0, range(sizes[0]))
+    ]
     while waiting:
-        weight, rows, place = waiting.pop()
-        if place == len(model.states) or not len(rows):
+        weight, rows, place, values = waiting.pop()
+        if len(values) == 1:
+            positions[rows, place] = values[0]
+            if place + 1 < len(sizes):
+                waiting.append((weight, rows, place + 1, range(sizes[place + 1])))
             continue
-        index = space.index(model.states[place])
-        parts = [weight * index.relabel(case) for case in np.eye(len(model.states[place].domain))]
-        masses = np.array([space.expectation(part, start.step).bounds()[0] for part in parts])
-        picks = positions[rows, place] = rng.choice(len(parts), len(rows), p=masses / masses.sum())
-        waiting += [(part, rows[picks == value], place + 1) for value, part in enumerate(parts)]
+        halves = values[: len(values) // 2], values[len(values) // 2 :]
+        index, is_lower = space.index(model.states[place]), np.arange(sizes[place]) < halves[1][0]
+        parts = [weight * index.relabel(side.astype(float)) for side in (is_lower, ~is_lower)]
+        masses = [space.expectation(part, start.step).bounds()[0] for part in parts]
+        picks = rng.random(len(rows)) * sum(masses) >= masses[0]
+        for side, (part, half) in enumerate(zip(parts, halves, strict=True)):
+            if len(own := rows[picks == side]):
+                waiting.append((part, own, place, half))
     return positions
 
 
