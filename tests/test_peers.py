@@ -101,6 +101,14 @@ def test_a_prism_file_keeps_the_first_distribution(kind, seed, tmp_path):
     assert found["value" if mdp.initial else "max"] == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("engine", ["hybrid", "dd"])
+@pytest.mark.parametrize("seed", [2005, 2024])
+def test_the_symbolic_engines_take_added_steps_and_formulas(engine, seed, tmp_path):
+    text, mdp = GENERATORS["modern"](seed)
+    found = PEERS[f"storm-{engine}"].solve(read(text), [tmp_path / "m"], Options(horizon=3))
+    assert found["value"] == pytest.approx(mdp.mean(mdp.optimal(3)[-1]))
+
+
 def test_every_peer_agrees_in_one_run(run):
     pytest.importorskip("pyRDDLGym_symbolic")
     text = problem(

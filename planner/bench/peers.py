@@ -42,10 +42,11 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     initial = None if options.all_states else model.initial
     path = files[0].with_name("converted.prism")
     prism = to_prism(
-        replace(model, discount=objective.discount, horizon=objective.horizon, initial=initial)
+        replace(model, discount=objective.discount, horizon=objective.horizon, initial=initial),
+        allow_costs=objective.horizon == math.inf,  # the hybrid engine is wrong about Rmin [C<=H]
     )
     path.write_text(prism.text, encoding="utf-8")
-    program = stormpy.parse_prism_program(str(path))
+    program = stormpy.parse_prism_program(str(path)).substitute_formulas()
     total = "F ended" if prism.steps == math.inf else f"C<={prism.steps}"  # only sparse knows C
     questions = stormpy.parse_properties(f"{prism.operator}=? [{total}]", program)
     environment = stormpy.Environment()

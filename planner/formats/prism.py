@@ -40,7 +40,7 @@ def write_prism(model: Model) -> str:
     return prism.text
 
 
-def to_prism(model: Model) -> Prism:
+def to_prism(model: Model, allow_costs: bool = True) -> Prism:
     if model.is_hybrid:
         raise InputError(f"{model.source.name} has real variables, which PRISM files cannot hold")
     if model.observations:
@@ -48,18 +48,18 @@ def to_prism(model: Model) -> Prism:
             f"{model.source.name} has observations, which the PRISM output would lose; "
             "write .txt or .spudd"
         )
-    return _Writer(compile_problem(model)).prism()
+    return _Writer(compile_problem(model), allow_costs).prism()
 
 
 class _Writer:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, allow_costs: bool) -> None:
         self._problem, self._model, self._space = problem, problem.model, problem.space
         self._names = {s: _identifier("s", i, s.name) for i, s in enumerate(self._model.states)}
         self._labels = [_identifier("a", i, a.name) for i, a in enumerate(problem.actions)]
         self._formulas: dict[str, str] = {}
         self._condition = cache(lambda f: self._expression(f, is_condition=True))
         self._commands = cache(self._commands_of)
-        self._paid = Rewards.of(problem)
+        self._paid = Rewards.of(problem, allow_costs)
         self._modules = self._groups()
         self._draws = [step for stage in first_draws(problem) for step in self._steps(stage)]
         self._begun = f" & drawn={len(self._draws)}" * bool(self._draws)

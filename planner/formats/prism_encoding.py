@@ -21,8 +21,9 @@ class Rewards(NamedTuple):
     in_states: float  # the part of the shift that joins the shared reward; actions pay the rest
 
     @classmethod
-    def of(cls, problem: Problem) -> "Rewards":
-        """Of rewards and costs, those that need the smaller shift, which keeps more digits."""
+    def of(cls, problem: Problem, allow_costs: bool) -> "Rewards":
+        """Of rewards and costs, those that need the smaller shift, which keeps more digits. A finite
+        horizon is summed with no tolerance, so there costs are chosen only if they need none."""
         terms = [*problem.shared_reward, *[t for action in problem.actions for t in action.reward]]
         if any(term.bounds() != finite_range(term) for term in terms):
             raise InputError("PRISM has no infinite rewards", problem.model.reward.at)
@@ -32,7 +33,9 @@ class Rewards(NamedTuple):
             own = min(_least(action.reward, sign) for action in problem.actions)
             shift = float(max(0, math.ceil(-shared - own)))
             choices.append(cls(sign, shift, -shared if min(shared, own) < 0 else 0.0))
-        return min(choices, key=lambda choice: choice.shift)
+        rewards, costs = choices
+        is_worth_it = costs.shift == 0 or problem.model.horizon in (None, math.inf)
+        return costs if allow_costs and is_worth_it and costs.shift < rewards.shift else rewards
 
 
 def _least(terms: Sequence[Add], sign: int) -> float:
