@@ -74,7 +74,7 @@ def test_the_answers_of_a_psdd_do_not_hide_a_variable(run):
         ("stock;wear\n12,5;1,0\n1,250;0\n1.250,75;0\n1 000,5;0", [13.5, 1.25, 1250.75, 1000.5]),
         ('stock,wear\n"12,5",1\n"0,125",0', [13.5, 0.125]),
         ("stock\twear\n1,5E+02\t0", [150]),
-        ("stock;wear\n1.250;0", [1.25]),
+        ("stock;wear\n1.250;0\n1,250.75;0", [1.25, 1250.75]),
         ("stock;wear\n1,250;0", "2:1: '1,250' is ambiguous"),
         ("stock;wear\n12,5;0\n1.250;0", "3:1: '1.250' is ambiguous"),
         ('stock,wear\n12.5,0\n"1,250",0', "3:1: '1,250' is ambiguous"),
@@ -97,3 +97,19 @@ def test_a_comma_in_a_single_column_is_a_decimal_mark(run):
     Path("s.csv").write_text("x\n12,5\n3\n")
     run("solve", "m.txt")
     assert [x["value"] for x in run.json("query", "m.solution", "--states", "s.csv")] == [12.5, 3]
+
+
+def test_draws_of_one_name_in_different_actions_share_a_column(run):
+    Path("m.txt").write_text(
+        "state x: int[0, 9] = 0  horizon 2\n"
+        "action a { let k ~ uniform(0..1)  let j: int[0, 2] = 2 * k  next x = j  reward x }\n"
+        "action b { let k ~ uniform(5..7)  next x = k  reward x }"
+    )
+    run("solve", "m.txt")
+    run("simulate", "m.solution", "--episodes", 20, "--explore", 1, "-o", "t.csv")
+    for row in table("t.csv"):
+        assert int(row["x'"]) == int(row["k"]) * (2 if row["action"] == "a" else 1)
+    run("learn", "m.txt", "t.csv", "-o", "n.txt")
+    Path("t.csv").write_text("x,action,k,j,x'\n0,a,1,2,2\n0,b,7,2,7\n0,b,7,0,7\n0,b,5,0,5\n")
+    run("learn", "m.txt", "t.csv", "-o", "n.txt", "--smoothing", 0)
+    assert run.json("solve", "n.txt")["value"] == pytest.approx(19 / 3)

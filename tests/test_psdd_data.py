@@ -12,6 +12,7 @@ LEARN = ("psdd", "learn", "d.csv", "-o", "d.psdd", "--smoothing", 0, "--paramete
 def learned(run, rows, *options):
     """The marginals by maximum likelihood, and what was said on the way."""
     Path("d.csv").write_text(rows)
+    Path("d.vtree").unlink(missing_ok=True)
     said = run(*LEARN, *options).stderr
     return run.json("psdd", "query", "d.psdd", "--marginals")["marginals"], said
 
@@ -87,6 +88,7 @@ def test_counts_weigh_the_rows(run):
         ("voter,first,second,third\nAnn,a,b,c\nBob,a,c,b\nEve,b,a,c\nJo,a,b,c", "voter"),
         ("1,a,b,c\n2,a,c,b\n3,b,a,c\n4,a,b,c", "column 1"),
         ("first;second;third;count\na;b;c;2\na;c;b;1\nb;a;c;1", "count"),
+        ("first;second;third;count;note;\na;b;c;3;ok;\nb;a;c;1;ok;\na;c;b;0;ok;", "note"),
         ('id,order\n1,a > b > c\n2,"a > c > b"\n3,b > a > c\n4,a > b > c', "id"),
         ("order,count\na > b > c,2\na > c > b,1\nb > a > c,1", "count"),
     ],
@@ -95,6 +97,13 @@ def test_orders_may_stand_beside_other_columns(run, constraint, rows, column):
     marginals, said = learned(run, rows, "--constraint", constraint)
     assert marginals["rank[1]"] == pytest.approx({"a": 3 / 4, "b": 1 / 4, "c": 0})
     assert column in said
+
+
+def test_a_row_of_totals_is_no_count(run):
+    rows = "id,a,b,count\nx,1,0,3\ny,0,1,2\nTotal,,,5\n"
+    assert "d.csv:4:1: this looks like a row of totals" in refusal(
+        run, rows, "--constraint", "exactly-one:a,b"
+    )
 
 
 def test_numbers_with_no_header_beside_orders_might_be_counts(run):

@@ -1,8 +1,8 @@
 """Estimate a model's tables from data, by counting. What the model states as certain is kept."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,8 +20,8 @@ from planner.model.network import Network, Potential, Table
 from planner.model.tabulation import as_stated
 from planner.model.variables import Finite, Variable, show, size_of
 from planner.simulation.evaluation import Column, Episodes
-from planner.solution.columns import CountOptions, own_names, read_counts
-from planner.solution.states import StateReader
+from planner.solution.columns import CountOptions, folded_name, own_names, read_counts
+from planner.solution.states import StateReader, position_of
 
 _MOST_ENTRIES = 2**20  # of one table
 
@@ -65,11 +65,26 @@ class Learner:
         of_trace = own_names(["episode", "step"], [v.name for v in variables]) if action else []
         self.unused = [x for x in options.columns.unused(others) if x not in (name, *of_trace)]
         self.unseen: list[Unseen] = []
+        self._others = others
         self._data = data
         self._options = options
 
     def at(self, row: int) -> Position:
         return self._data.at(self._offsets[row])
+
+    def add_column(self, variable: Variable, rows: Column) -> None:
+        """For a variable that shares its column with others of its name, and has only these rows."""
+        names = [x for x in self._others if folded_name(x) == folded_name(variable.name)]
+        if not names:
+            raise InputError(f"{self._data.name} has no column for {variable.name}")
+        name = variable.name if variable.name in names else names[0]
+        self.unused = [other for other in self.unused if other != name]
+        self.columns[variable] = np.zeros(self.row_count, np.int64)
+        for row in rows:
+            try:
+                self.columns[variable][row] = position_of(variable, self._others[name][row])
+            except InputError as error:
+                raise InputError(error.cause, self.at(row)) from None
 
     def cases(self, variables: Iterable[Variable], rows: Column) -> Episodes:
         """These rows, ready for evaluating expressions over these variables."""
@@ -172,15 +187,21 @@ def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Le
         raise InputError("only finite variables have tables to count, and this model has real ones")
     choice = Variable("action", Finite(tuple(action.name for action in model.actions)))
     variables = [*model.states, *model.dynamics]
-    learner, dynamics = Learner(variables, data, options, choice), dict[Variable, Stated]()
-    steps = _steps(model, learner, choice)
+    uses = Counter(variable.name for variable in variables)
+    namesakes = {variable for variable in model.intermediates if uses[variable.name] > 1}
+    learner = Learner([v for v in variables if v not in namesakes], data, options, choice)
+    steps, dynamics = _steps(model, learner, choice), dict[Variable, Stated]()
+    own_steps = _own_steps(model, namesakes, steps, learner.columns[choice])
+    for variable in filter(namesakes.__contains__, variables):
+        learner.add_column(variable, own_steps[variable])
     for variable, stated in model.dynamics.items():
         groups: dict[Expr, list[int]] = defaultdict(list)
         for number, action in enumerate(model.actions):
             groups[action.dynamics[variable].expression].append(number)
+        relevant: Column = own_steps.get(variable, steps)
         branches: dict[int, Expr] = {}
         for e, numbers in groups.items():
-            rows = steps[np.isin(learner.columns[choice][steps], numbers)]
+            rows = relevant[np.isin(learner.columns[choice][relevant], numbers)]
             names = [model.actions[number].name for number in numbers]
             found = learner.learned(
                 variable, [v for v in variables if v in e.reads], Stated(e, stated.at), rows, names
@@ -222,6 +243,21 @@ def _steps(model: Model, learner: Learner, choice: Variable) -> Column:
             f"the model does not allow the action {name} in this row's state", learner.at(row)
         )
     return rows
+
+
+def _own_steps(
+    model: Model, namesakes: Set[Variable], steps: Column, actions: Column
+) -> dict[Variable, Column]:
+    """Draws of one name, each inside its own action, share a column. They and the draws that
+    depend on them are known only in the steps of the actions that use them."""
+    if not namesakes:
+        return {}
+    used = [action.reads(model.states, model.observations) for action in model.actions]
+    return {
+        variable: steps[np.array([variable in each for each in used])[actions[steps]]]
+        for variable in model.intermediates
+        if variable not in model.observations and model.behind({variable}) & namesakes
+    }
 
 
 def _by_action(choice: Variable, branches: Mapping[int, Expr], at: Position) -> Stated:

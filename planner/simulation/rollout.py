@@ -251,10 +251,11 @@ class _Run:
             action: [model.actions[number].name for number in numbers[rows]],
             reward: rewards[rows].tolist(),
         }
+        # Actions may each have a parameter or a draw of one name, and these share a column.
+        taken = model.actions[numbers[rows[0]]]
+        own = {*taken.controls.variables, *taken.reads(model.states, model.observations)}
         for variable in (*model.states, *model.all_controls, *model.dynamics):
-            if (
-                variable in now.columns or variable.name not in columns
-            ):  # actions share parameter names
+            if variable in own or variable.name not in columns:
                 columns[variable.name] = values(variable)
         for name, column in columns.items():
             self.records[name] += column

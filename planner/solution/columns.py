@@ -11,6 +11,7 @@ _COUNT_NAMES = ("count", "counts", "freq", "frequency")
 _POSSIBLE_COUNT_NAMES = ("n", "weight", "weights", "cases", "occurrences", "times", "total")
 
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
+_GROUPED_BY_COMMAS = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})")
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal, or a number of thousands
 
 
@@ -57,7 +58,7 @@ class DecimalMarks:
             )
         if _DECIMAL_COMMA.fullmatch(cell):
             return re.sub(r"[.\s]", "", cell).replace(",", ".")
-        return cell
+        return cell.replace(",", "") if _GROUPED_BY_COMMAS.fullmatch(cell) else cell
 
 
 class CountOptions(NamedTuple):

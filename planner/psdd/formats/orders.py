@@ -80,12 +80,14 @@ def _without_other_columns(body: list[Record], gaps: Set[str]) -> list[Record]:
     distinct = [set(map(folded_name, set(column) - gaps)) for column in columns]
     homes = Counter(cell for cells in distinct for cell in cells)
     moving = {cell for cell, count in homes.items() if count > 1}
-    kept = [
-        place
-        for place, column in enumerate(columns)
-        if distinct[place] and (len(distinct[place]) == 1 or _is_mostly(column, moving, gaps))
+    fits = [
+        bool(cells) and (len(cells) == 1 or _is_mostly(column, moving, gaps))
+        for cells, column in zip(distinct, columns, strict=True)
     ]
-    if len(kept) < 2 or len(set().union(*[distinct[place] for place in kept])) != len(kept):
+    runs = itertools.groupby(range(len(columns)), fits.__getitem__)
+    kept = max((list(run) for does_fit, run in runs if does_fit), key=len, default=[])
+    items = set[str]().union(*[distinct[place] for place in kept])
+    if len(kept) < 2 or len(items) != len(kept):
         return body
     return [Record(row.offset, [columns[p][n] for p in kept]) for n, row in enumerate(body)]
 
@@ -104,7 +106,7 @@ def read_orders(
     if body[1:] and all(items.isdisjoint(map(folded_name, row.cells)) for row in body[1:]):
         return _places(source, body[0], body[1:], encoding, markers)
     titles, columns = rows[: -len(body)], _columns(body)
-    header = titles[-1].cells if titles else []
+    header = max(titles, key=lambda row: row.filled).cells if titles else []
     others: dict[int, str] = {}
     if len(columns) > count or len(header) == len(columns):
         gaps = {x for column in columns for x in set(column) if markers.is_missing(x)}
@@ -136,6 +138,8 @@ def _other_columns(
         for place, column in enumerate(columns)
         if _is_mostly(column, items, gaps) and not (is_full and may_be_counts(names[place]))
     ]
+    while ranks and set(columns[ranks[-1]]) <= gaps:
+        ranks.pop()
     others = {}
     for place, column in enumerate(columns):
         is_outside = bool(ranks) and not ranks[0] <= place <= ranks[-1]

@@ -49,6 +49,8 @@ def read_data(
     data = _rows(source, encoding, options)
     if name := options.columns.column_of_counts(source, list(data.others)):
         counts = read_counts(source, name, data.others[name], data.offsets, are_whole=True)
+        if (data.rows[-1] == MISSING).all() and 2 * counts[-1] == sum(counts):
+            raise InputError("this looks like a row of totals; delete it", data.at(-1))
         return replace(data, counts_column=name, counts=counts)
     return data
 
