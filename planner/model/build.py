@@ -232,7 +232,7 @@ def terms(expression: Expr) -> Iterator[Term]:
 
 
 def _is_scale(value: object) -> bool:
-    return isinstance(value, int | float) and value != 0 and math.isfinite(value)
+    return isinstance(value, int | float) and float(value) != 0 and math.isfinite(value)
 
 
 def results(e: Expr) -> Sequence[Expr]:

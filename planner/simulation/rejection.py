@@ -20,6 +20,8 @@ Evaluator: TypeAlias = Callable[[Any, Mapping[Variable, Reals]], Callable[[Expr]
 
 _MOST_CELLS = 500  # of one episode's density
 _ROWS_AT_A_TIME = 4096
+_FIRST_CELLS = 8
+_MOST_TRIES = 8
 _ATOM = 1e-3  # a peak that puts more probability on one double is too narrow for doubles
 _MOST_BOXES = 200_000
 
@@ -42,36 +44,53 @@ class _DensitySampler:
         low, high = self._finite(rows, low), self._finite(rows, high)
         result, places = low.copy(), np.arange(len(rows))
         is_wide = (high - low) * _ATOM**2 > np.spacing(np.maximum(abs(low), abs(high)))
-        cells = np.stack([low, high, self._ceilings(rows, low, high)])[..., None]
+        own = slice(None if self._e.reads else 1)  # else all start with the same cells
+        pieces = _FIRST_CELLS if len(rows[own]) * _FIRST_CELLS <= _ROWS_AT_A_TIME else 1
+        cells = self._cells(rows[own], low[own], high[own], pieces)
+        cells = np.broadcast_to(cells, (3, len(rows), pieces))
         for _ in range(_MOST_CELLS):
             totals = _masses(cells[1] - cells[0], cells[2]).cumsum(axis=1)
             if not (has_mass := totals[:, -1] > 0).all():
                 places, cells, totals = places[has_mass], cells[:, has_mass], totals[has_mass]
             if not len(places):
                 return result
-            mass, position, height = self._rng.random((3, len(places)))
-            picks = (totals < (1 - mass[:, None]) * totals[:, -1:]).sum(axis=1)
-            start, end, top = cells[:, np.arange(len(places)), picks]
-            result[places] = points = start + (end - start) * position
-            density = self._within(rows[places], {self._e.outcome: points})(self._e.density)
-            rejected = ~((1 - height) * top <= density)
-            if (is_wide[places] & ~rejected & (density * abs(np.spacing(points)) > _ATOM)).any():
+            picks, points, density, is_accepted = self._tried(rows[places], cells, totals)
+            result[places] = points
+            if (is_accepted & is_wide[places] & (density * abs(np.spacing(points)) > _ATOM)).any():
                 break
-            if not rejected.any():
+            if is_accepted.all():
                 return result
-            places, start, end = places[rejected], start[rejected], end[rejected]
-            cells, middle = cells[:, rejected], (start + end) / 2
-            left, right = (
-                np.stack([a, b, self._ceilings(rows[places], a, b)])
-                for a, b in [(start, middle), (middle, end)]
-            )
-            cells[:, np.arange(len(places)), picks[rejected]] = left
-            cells = np.concatenate([cells, right[..., None]], axis=2)
+            places, cells, picks = places[~is_accepted], cells[:, ~is_accepted], picks[~is_accepted]
+            start, end, _ = cells[:, each := np.arange(len(places)), picks]
+            halves = self._cells(rows[places], start, end, 2)
+            cells[:, each, picks] = halves[..., 0]
+            cells = np.concatenate([cells, halves[..., 1:]], axis=2)
         raise InputError("this density has a peak that is too narrow to be sampled", self._e.at)
 
-    def _ceilings(self, rows: Any, low: Reals, high: Reals) -> Reals:
-        middle = (low + high) / 2
-        return self._ceilings_over(rows, Enclosure(middle, middle, (high - low) / 2))
+    def _tried(self, rows: Any, cells: Reals, totals: Reals) -> list[Any]:
+        """For each episode, a cell, a point in it, the density there, and whether it is accepted.
+
+        Few episodes try several points each, as that costs no more, and take the first that passes.
+        """
+        tries, each = min(_MOST_TRIES, 1 + _ROWS_AT_A_TIME // len(rows)), np.arange(len(rows))
+        mass, position, height = self._rng.random((3, tries, len(rows)))
+        picks = (totals < ((1 - mass) * totals[:, -1])[..., None]).sum(axis=2)
+        start, end, top = cells[:, each, picks]
+        points = start + (end - start) * position
+        evaluate = self._within(np.tile(rows, tries), {self._e.outcome: points.ravel()})
+        density = evaluate(self._e.density).reshape(points.shape)
+        passes = (1 - height) * top <= density
+        first = passes.argmax(axis=0)
+        return [x[first, each] for x in (picks, points, density, passes)]
+
+    def _cells(self, rows: Any, low: Reals, high: Reals, pieces: int) -> Reals:
+        """The starts, the ends and the ceilings of equal pieces of each episode's range."""
+        edges = np.linspace(low, high, pieces + 1, axis=1)
+        start, end = edges[:, :-1], edges[:, 1:]
+        middle = (start + end).ravel() / 2
+        cell = Enclosure(middle, middle, (end - start).ravel() / 2)
+        ceilings = self._ceilings_over(np.repeat(rows, pieces), cell)
+        return np.stack([start, end, ceilings.reshape(start.shape)])
 
     def _ceilings_over(self, rows: Any, cell: Enclosure) -> Reals:
         found = enclosure(self._e.density, {self._e.outcome: cell}, self._within(rows, {}))
