@@ -189,3 +189,47 @@ def test_evidence_on_a_boundary_is_tested_exactly():
     edge = network("var x: real[0, 1] ~ uniform(0, 1)  var b: bool = 3 * x <= 0.3")
     found = planner.infer(edge, "b", given={"x": 0.1}, estimate=10)
     assert found["distribution"]["true"] == pytest.approx(1)
+
+
+RDDL = """
+domain shop {
+  pvariables {
+    PRICE : { non-fluent, real, default = 0.1 };
+    a : { state-fluent, bool, default = true };
+    go : { action-fluent, bool, default = false };
+  };
+  cpfs { a' = a; };
+  reward = if (CONDITION) then 1 else 0;
+}
+non-fluents none { domain = shop; }
+instance one { domain = shop; non-fluents = none; horizon = 1; discount = 1.0; }
+"""
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "PRICE * 3 <= 0.3",
+        "PRICE * (a + 2) <= 0.3",
+        "(1 / 49) * (48 + a) == 1",
+        "floor[0.3 / PRICE] == 3",
+        "sqrt[2] * sqrt[1 + a] == 2",
+    ],
+)
+def test_rddl_reads_decimals_alike(run, condition):
+    Path("shop.rddl").write_text(RDDL.replace("CONDITION", condition))
+    assert run.json("solve", "shop.rddl")["value"] == 1
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "uniform(0..4999)",
+        "categorical(i: 1 / 5000 for i in 0..4999)",
+        "weighted(i: (if b then 2 else i) for i in 0..4999)",
+    ],
+)
+def test_a_wide_draw_has_its_mean(draw):
+    text = f"state x: int[0, 4999] = 0  state b: bool = true  action go  next x ~ {draw}  reward x'"
+    solution = solve(text, horizon=1, backend="add")
+    assert solution.summary["value"] == pytest.approx(2499.5)

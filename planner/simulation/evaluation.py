@@ -155,7 +155,10 @@ class Episodes:
             if e.kind is not Kind.BOOL:
                 x = 2 * (x / y if len(operands) == 2 else x)
                 y = np.round(x)
-            is_close = np.isfinite(x - y) & (abs(x - y) <= _CLOSE * np.maximum(1, abs(x)))
+            # With no arithmetic inside, nothing can have cancelled.
+            is_plain = e.kind is Kind.BOOL and all(isinstance(p, Read | Const) for p in e.operands)
+            scale = abs(x) if is_plain else np.maximum(1, abs(x))
+            is_close = np.isfinite(x - y) & (abs(x - y) <= _CLOSE * scale)
         if len(rows := np.flatnonzero(is_close)):
             result = np.array(result)
             result[rows] = self._decoded(self._exact_columns(rows).of_call(e), e.kind)
