@@ -6,6 +6,7 @@ observing an ever narrower window, and its posterior is the derivative of its di
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from planner.diagrams.xadd.calculus import Xadd, closed
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.diagrams.xadd.thawing import detached, rebuilt
 from planner.errors import BeyondCalculus, InputError
-from planner.factors.hybrid.faults import Fault, find, report
+from planner.factors.hybrid.faults import Fault, Suspect, find, find_at
 from planner.inference.elimination import Bucket, Columns, Evidence
 from planner.inference.exact import Exact
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
@@ -29,6 +30,7 @@ from planner.model.variables import Number, Real, Variable
 
 _TINY = Fraction(1, 10**60)  # nearer to a boundary than any number in a model
 _BISECTIONS = 60
+_NEGLIGIBLE = Fraction(1, 10**10)  # as the probability of a near-tie of irrational numbers
 
 
 class Posterior(NamedTuple):
@@ -53,6 +55,9 @@ class SymbolicExact(Exact[Symbolic]):
             network, {v: x for v, x in evidence.items() if v not in self._near}, algebra, budget
         )
         self._observed += self._near
+        for fault, _ in algebra.faults if self._points else ():
+            with suppress(BeyondCalculus):  # a point that has no probability may be observed
+                self.refuse_likely([fault])
 
     @property
     def is_density(self) -> bool:
@@ -139,11 +144,28 @@ class SymbolicExact(Exact[Symbolic]):
             if point is None and is_decided:
                 continue
             region = fault.region
-            for own in self._calculus.support(region) - self.network.places.keys():
+            outcomes = self._calculus.support(region) - self.network.places.keys()
+            if fault.is_tie:
+                if not outcomes and self._is_likely(region):
+                    raise InputError(fault.cause, fault.at)
+                continue
+            for own in outcomes:
                 region = self._calculus.max_out(region, own)
             extra = self.algebra.given(self.algebra.of(region), self.evidence)
             if not self.remainder([], [extra]).diagram.same_as(0):
-                raise report(self._calculus, fault, point or {}, "")
+                if self._points:
+                    point = find_at(self._calculus, fault.region, self._points)
+                raise Suspect(fault, point).error(self._calculus)
+
+    def _is_likely(self, region: Xadd) -> bool:
+        """A question that needs a test with no closed form is refused for that reason."""
+        extra = self.algebra.given(self.algebra.of(region), self.evidence)
+        with suppress(BeyondCalculus):
+            part, whole = (
+                self._calculus.at(self.remainder([], e).diagram, {}) for e in ([extra], [])
+            )
+            return part > whole * _NEGLIGIBLE
+        return False
 
     def _lift(self, variable: Variable) -> Symbolic:
         if variable in self.network.draws or not variable.is_real:

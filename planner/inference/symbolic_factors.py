@@ -12,9 +12,10 @@ from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.calculus import Calculus, Xadd, closed, extent, negation
 from planner.diagrams.xadd.thawing import cancelled, detached
 from planner.errors import InputError
-from planner.factors.hybrid.compiler import Compiler
+from planner.factors.hybrid.compiler import Compiler, Reading
 from planner.factors.hybrid.faults import Fault, within
 from planner.factors.hybrid.tables import OUTCOME, Tables
+from planner.factors.hybrid.ties import Ties
 from planner.inference.elimination import Columns, Evidence, Factors, Order
 from planner.model.mdp import Stated
 from planner.model.network import Network, Potential
@@ -41,7 +42,10 @@ class SymbolicFactors(Factors[Symbolic]):
         self.calculus = Calculus((), budget)
         self.faults: list[tuple[Fault, bool]] = []  # each with whether it is a factor's
         self._network = network
-        self._compiler = Compiler(self.calculus)
+        ties = Ties(
+            (v, as_stated(draw, v).expression) for v, draw in network.draws.items() if v.is_real
+        )
+        self._compiler = Compiler(self.calculus, ties, Reading.ONLY)
         self._draws: dict[Variable, Symbolic] = {}
         for variable in network.parents_first:
             self.calculus.number(variable)

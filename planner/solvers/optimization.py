@@ -6,17 +6,19 @@ A constraint is a term that is minus infinity where it fails, so none needs a bi
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from planner._kernel import Budget
 from planner.diagrams.xadd.algebra import rounded
 from planner.diagrams.xadd.calculus import Calculus, Extent, Xadd, closed, equal, extent
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import Readings, Sum, agree
 from planner.errors import BeyondCalculus
-from planner.factors.hybrid.compiler import Compiler
+from planner.factors.hybrid.compiler import Compiler, Reading
 from planner.factors.hybrid.faults import Fault, refuse, suspects, within
+from planner.factors.hybrid.ties import Ties
 from planner.model.parts import operands
 from planner.model.program import Program
 from planner.model.variables import Number, Variable
@@ -38,19 +40,39 @@ class _Term(NamedTuple):
 
 
 def optimize(program: Program, budget: Budget) -> Optimum:
+    """With tests on irrational numbers, the optimum holds where both of their readings give it."""
+    ties = Ties()
+    found = _optimum(program, budget, ties, Reading.FIRST)
+    if not ties.tests:
+        return found
+    ties.check_constants()
+    first = cast(Sum, found.stage.value)
+    second = cast(Sum, _optimum(program, budget, ties, Reading.SECOND).stage.value)
+    if not program.free and not agree(first.value_at([]), second.value_at([])):
+        raise ties.error()
+    readings = Readings(first, second, 0.0, f"{ties.tests[0]}: {ties.cause}")
+    return found._replace(stage=found.stage._replace(value=replace(first, readings=readings)))
+
+
+def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Optimum:
     """Taking a finite variable out of curved terms makes curved tests, which block real ones."""
+
+    def run(reals_first: bool) -> Optimum:
+        compiler = Compiler(Calculus(program.free, budget), ties, reading)
+        return _Elimination(program, compiler, reals_first).run()
+
     try:
-        return _Elimination(program, budget, reals_first=False).run()
+        return run(reals_first=False)
     except BeyondCalculus:
-        return _Elimination(program, budget, reals_first=True).run()
+        return run(reals_first=True)
 
 
 class _Elimination:
-    def __init__(self, program: Program, budget: Budget, reals_first: bool) -> None:
-        self._program = program
+    def __init__(self, program: Program, compiler: Compiler, reals_first: bool) -> None:
+        self._program, self._compiler = program, compiler
         self._reals_first = reals_first
         self._sign = 1 if program.maximises else -1
-        self._calculus = Calculus(program.free, budget)
+        self._calculus = compiler.calculus
         self._steepness: Number = Fraction(0)
         self._unsolved = self._calculus.zero
         for choice in program.choices:
@@ -97,7 +119,7 @@ class _Elimination:
     def _terms(self) -> Iterator[_Term]:
         """Constraints come first, so that sums are never formed where they fail. The objective
         needs a value only where they hold."""
-        calculus, program, compiler = self._calculus, self._program, Compiler(self._calculus)
+        calculus, program, compiler = self._calculus, self._program, self._compiler
         conditions: list[_Term] = []
         for stated in program.constraints:
             for each in operands(stated.expression, "and"):

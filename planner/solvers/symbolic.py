@@ -27,6 +27,7 @@ from planner.solvers.options import Objective
 from planner.solvers.result import Coverage, Earlier
 from planner.solvers.symbolic_backup import best_of, q_function
 from planner.solvers.symbolic_policies import followed
+from planner.solvers.symbolic_ties import SecondReading
 
 _NUDGES = [Fraction(1, 10**digits) for digits in range(9, 13)]
 _LOSS_OF_A_NUDGE = 1e-7  # aimed at, but a smaller nudge than the last would not survive in a double
@@ -65,27 +66,31 @@ class SymbolicBackend:
         self._discount = exact(objective.discount)
         self._boxes, self._solved = solved_boxes(problem, self._horizon), problem.box
         self._hazards = hazards = find_hazards(problem, self._horizon, all_states)
-        self._ends = [problem.terminal] * len(problem.parts)  # where each part's value is 0
+        self._faulty = [self._calculus.zero] * len(problem.parts)
         self._masks = cache(self._frozen_mask)
         if hazards:
             self.coverage = Coverage("reachable" if hazards.is_certain else "all", None)
             # No solved state leads to these, so any value will do. A fixed one keeps bounds valid.
-            faulty = hazards.within(math.inf if self._horizon == math.inf else 1)
-            self._ends = list(map(problem.terminal.maximum, faulty))
+            self._faulty = hazards.within(math.inf if self._horizon == math.inf else 1)
         if hazards and (box := hazards.box):
             self._boxes = [box]
             self._solved = {
                 s: (max(low, box[s][0]), min(high, box[s][1]))
                 for s, (low, high) in problem.box.items()
             }
-        self.has_terminals = not all(end.same_as(0) for end in self._ends)
+        self.has_terminals = not all(end.same_as(0) for end in (problem.terminal, *self._faulty))
         self._algebra = XaddAlgebra(problem.calculus, self._solved)
+        # A stored policy may aim at a boundary as the first reading has it.
+        second = None if rule and problem.model.all_controls else problem.second
+        self._second = second and SecondReading(problem, second, self._algebra)
         self._calculus.set_box(self._boxes[-1])
         self._no_action = self._calculus.zero.noted(NO_ACTION)
         self._fallbacks = [self._any_legal(actions) for actions in problem.parts]
 
     def start(self) -> Enclosure[Any]:
         self._steps = 0
+        if self._second:
+            self._second.start()
         zero = Symbolic(self._calculus.zero for _ in self._problem.parts)
         return Enclosure(self._algebra, zero, zero)
 
@@ -93,8 +98,13 @@ class SymbolicBackend:
         if (len(self._boxes) > 1 or self._hazards) and earlier.horizon != self._horizon:
             return None
         foothold = earlier.foothold
+        readings = cast(Sum, foothold.lower).readings
+        if self._second and not readings:
+            return None
         self._steps, self.loss_per_step = foothold.steps, foothold.loss_per_step
         self._calculus.set_box(self._box_after(self._steps))
+        if self._second:
+            self._second.start(readings)
         value = Symbolic(thaw(self._calculus, part) for part in cast(Sum, foothold.lower).parts)
         return Enclosure(self._algebra, value, value, foothold.slack)
 
@@ -106,6 +116,10 @@ class SymbolicBackend:
         futures = (known.lower * self._discount).parts
         with self._calculus.within(self._box_after(self._steps + 1), stays_on_success=True):
             values, policy = self._backup(futures)
+            if self._second:
+                self._algebra.readings = self._second.follow(
+                    values, known.slack, self._discount, self._values
+                )
         self._algebra.unsolved = unsolved = self._unsolved(self._steps + 1)
         self._steps += 1
         after = Enclosure(self._algebra, values, values, to_float(self._discount) * known.slack)
@@ -130,27 +144,31 @@ class SymbolicBackend:
         return self._boxes[int(min(self._horizon - steps, len(self._boxes) - 1))]
 
     def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
-        problem = self._problem
-        values, policies = [], []
+        problem, values, policies = self._problem, [], []
         steepness: Number = Fraction(0)
-        for part, (actions, future) in enumerate(zip(problem.parts, futures, strict=True)):
-            qs = (q_function(self._calculus, action, future) for action in actions)
-            if self._rule:
-                given = cast(Sum | int | None, self._rule(self._steps + 1))
-                best, own_steepness = (
-                    followed(problem, actions, list(qs), given, part).noted(0),
-                    steepness,
-                )
-            else:
-                best, own_steepness = best_of(self._calculus, actions, qs)
-            terminal = self._ends[part]
+        for part, future in enumerate(futures):
+            best, own_steepness = self._best(problem, part, future)
+            terminal = problem.terminal.maximum(self._faulty[part])
             value = terminal.choose(0, best.without_notes())
-            self._refuse_unbounded(value, actions)
+            self._refuse_unbounded(value, problem.parts[part])
             policy = value.exceeds(-math.inf).choose(best.only_notes(), self._fallbacks[part])
             values.append(value)
             policies.append(terminal.choose(self._no_action, policy))
             steepness += own_steepness
         return Symbolic(values), SymbolicPolicy(policies, self._nudge(policies, steepness))
+
+    def _values(self, problem: HybridProblem, future: Symbolic) -> Symbolic:
+        bests = [self._best(problem, *each)[0].without_notes() for each in enumerate(future.parts)]
+        ends = map(problem.terminal.maximum, self._faulty)
+        return Symbolic(end.choose(0, best) for end, best in zip(ends, bests, strict=True))
+
+    def _best(self, problem: HybridProblem, part: int, future: Xadd) -> tuple[Xadd, Number]:
+        actions = problem.parts[part]
+        qs = (q_function(self._calculus, action, future) for action in actions)
+        if not self._rule:
+            return best_of(self._calculus, actions, qs)
+        given = cast(Sum | int | None, self._rule(self._steps + 1))
+        return followed(problem, actions, list(qs), given, part).noted(0), Fraction(0)
 
     def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
         """The order of the tests is fixed."""
@@ -185,6 +203,8 @@ class SymbolicBackend:
     def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
         if not (start := self._problem.start):
             return None
+        if self._second:
+            self._second.check_first_state()
         mean = total(list(map(start.mean, known.lower.parts)))
         return rounded(mean, -math.inf), to_float(mean), rounded(mean, math.inf)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from planner.diagrams.xadd.calculus import Xadd, equal
-from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.diagrams.xadd.piecewise import Point, Sum, agree
 from planner.diagrams.xadd.thawing import thaw
 from planner.factors.hybrid.problem import HybridAction, HybridProblem, compile_hybrid
 from planner.model.mdp import Model
@@ -17,6 +17,24 @@ def action_values(
     model: Model, future: Sum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
     problem = compile_hybrid(model)
+    found = _action_values(problem, future, discount, states)
+    readings = future.readings if future else None
+    if problem.second and (readings or not future):
+        futures = [readings.first, readings.second] if readings else [None, None]
+        firsts = _action_values(problem, futures[0], discount, states)
+        seconds = _action_values(problem.second, futures[1], discount, states)
+        for first, second in zip(firsts, seconds, strict=True):
+            if first.keys() != second.keys() or not all(
+                agree(q, second[name], readings.slack if readings else 0)
+                for name, q in first.items()
+            ):
+                raise problem.ties.error()
+    return found
+
+
+def _action_values(
+    problem: HybridProblem, future: Sum | None, discount: Number, states: Sequence[Point]
+) -> list[dict[str, Number]]:
     calculus = problem.calculus
     with calculus.within(
         {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
@@ -28,7 +46,7 @@ def action_values(
         )
     found = []
     for state in states:
-        point = dict(zip(model.states, state, strict=True))
+        point = dict(zip(problem.model.states, state, strict=True))
         values: dict[str, Number] = {}
         with calculus.within({v: (x, x) for v, x in point.items() if v.is_real}):
             for actions, part in (

@@ -4,13 +4,14 @@ import math
 import random
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
 from planner.diagrams.algebra import Enclosure, Values
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.calculus import Box, Calculus, Extent, Xadd, extent
-from planner.diagrams.xadd.piecewise import Piecewise, Point, Sum
+from planner.diagrams.xadd.piecewise import Piecewise, Point, Readings, Sum
 from planner.errors import ModelWarning
 from planner.model.variables import Number, Variable
 
@@ -64,6 +65,7 @@ class XaddAlgebra(Values[Symbolic]):
         self.calculus = calculus
         self._solved = solved
         self.unsolved: Sequence[Piecewise] = ()  # by part: where a frozen value gives no number
+        self.readings: Readings | None = None  # which a frozen value carries along
 
     def uncertainty(self, f: Symbolic) -> float:
         return 0.0
@@ -133,7 +135,7 @@ class XaddAlgebra(Values[Symbolic]):
         return sum(part.size() for part in f.parts)
 
     def freeze(self, f: Symbolic) -> Sum:
-        return self.flat(f).unsolved_where(self.unsolved)
+        return replace(self.flat(f), readings=self.readings).unsolved_where(self.unsolved)
 
     def flat(self, f: Symbolic) -> Sum:
         return Sum([self.calculus.freeze(part) for part in f.parts])

@@ -16,7 +16,8 @@ from planner.model.variables import Number, exact
 Terms: TypeAlias = tuple[tuple[int, ...], ...]
 """A polynomial. Each term is (numerator, denominator, variable, exponent, variable, ...)."""
 
-_DIGITS = 40  # of an irrational result
+DIGITS = 70  # of an irrational result
+LONGEST = 10**45  # of the numerators and denominators that those digits can be compared with
 _LARGEST_EXPONENT = 10_000  # exp beyond this has too many digits to keep
 
 
@@ -44,7 +45,9 @@ class Atom(NamedTuple):
                 if self.function == "log"
                 else sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
             )
-        rational = value if value.is_Rational else sympy.Rational(value.evalf(_DIGITS))
+        rational = value if value.is_Rational else sympy.Rational(value.evalf(DIGITS))
+        if rational == 1 != value:  # so that exp(1e-80) > 1
+            rational += sympy.Rational((value - 1).evalf(DIGITS, maxn=1000))
         return Fraction(int(rational.p), int(rational.q))
 
     def at_each(self, x: Any) -> Any:

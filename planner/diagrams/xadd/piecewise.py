@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.xadd.atoms import Atom, Terms, evaluate, to_float, total
-from planner.errors import InputError
+from planner.diagrams.xadd.atoms import LONGEST, Atom, Terms, evaluate, to_float, total
+from planner.errors import BeyondCalculus, InputError
 from planner.model.variables import Number
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Point: TypeAlias = Sequence[Any]
 """For each variable, a Fraction if it is real, and else the position of its value."""
 
+_AGREEMENT = Fraction(1, 10**9)
 _UNSOLVED = math.nan, (((-1, 1),),)  # as a policy's leaf, it has no action
 
 
@@ -156,6 +157,29 @@ class Piecewise:
         return results
 
 
+class Readings(NamedTuple):
+    """A value function under both readings of a model's tests on irrational numbers."""
+
+    first: "Sum"
+    second: "Sum"
+    slack: float  # by which approximation may have moved them apart
+    refusal: str  # for a state at which they differ
+
+    def check(self, point: Point) -> None:
+        is_long = any(abs(x.numerator) > LONGEST < x.denominator for x in map(Fraction, point))
+        if is_long or not agree(
+            self.first.value_at(point), self.second.value_at(point), self.slack
+        ):
+            raise BeyondCalculus(self.refusal)
+
+
+def agree(x: Number, y: Number, slack: float = 0.0) -> bool:
+    """Whether two results differ by no more than rounding and the slack."""
+    if isinstance(x, float) or isinstance(y, float):
+        return x == y
+    return abs(x - y) - max(1, abs(x)) * _AGREEMENT <= slack
+
+
 @dataclass(frozen=True, eq=False)
 class Sum:
     """The diagrams of a model's independent parts; usually there is one.
@@ -166,6 +190,7 @@ class Sum:
 
     parts: Sequence[Piecewise]
     slots: Sequence[Sequence[int]] = ()
+    readings: Readings | None = None  # of a value, which holds only where they agree
 
     @property
     def size(self) -> int:
@@ -177,7 +202,10 @@ class Sum:
         return replace(self, parts=parts) if masks else self
 
     def value_at(self, point: Point) -> Fraction | float:
-        return total([part.at(point)[0] for part in self.parts])
+        value = total([part.at(point)[0] for part in self.parts])
+        if self.readings:
+            self.readings.check(point)
+        return value
 
     def notes_at(self, point: Point, is_nudged: bool = True) -> list[Fraction]:
         return self._in_order([part.at(point, is_nudged)[1] for part in self.parts])

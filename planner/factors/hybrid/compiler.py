@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence, Set
+from enum import Enum, auto
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple, TypeVar
@@ -11,8 +12,10 @@ from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, extent, minimu
 from planner.errors import BeyondCalculus
 from planner.factors.hybrid.faults import Fault, within
 from planner.factors.hybrid.signs import Sign, sign_of
-from planner.model.build import LONG_CHAIN, exact_value
+from planner.factors.hybrid.ties import COARSE, Ties, precise
+from planner.model.build import LONG_CHAIN
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
+from planner.model.operators import COMPARISONS, JUMPS
 from planner.model.variables import Number, Value, Variable, exact
 
 T = TypeVar("T")
@@ -34,6 +37,14 @@ _COMBINATIONS: dict[str, Callable[[Xadd, Xadd], Xadd]] = {
 }
 
 
+class Reading(Enum):
+    """How tests on irrational numbers are compiled; see `planner.factors.hybrid.ties`."""
+
+    FIRST = auto()
+    SECOND = auto()
+    ONLY = auto()  # as the first, with each near-tie recorded as a fault
+
+
 class Compiled(NamedTuple):
     diagram: Xadd
     faults: Sequence[Fault] = ()
@@ -42,8 +53,10 @@ class Compiled(NamedTuple):
 class Compiler:
     """Knows the state, the controls and the noise. `given` makes one that knows a step's draws."""
 
-    def __init__(self, calculus: Calculus) -> None:
-        self.calculus = calculus
+    def __init__(
+        self, calculus: Calculus, ties: Ties | None = None, reading: Reading = Reading.FIRST
+    ) -> None:
+        self.calculus, self.ties, self._reading = calculus, ties or Ties(), reading
         self.aliases: dict[Variable, Variable] = {}  # variables that are read under another name
         self._codes: dict[str, int] = {}  # a named value is a number in a diagram
         self._done = self._shared = dict[Expr, Compiled]()
@@ -51,7 +64,7 @@ class Compiler:
         self._read_drawn: Callable[[Variable], Xadd] = self.read
 
     def given(self, drawn: Set[Variable], read: Callable[[Variable], Xadd]) -> "Compiler":
-        inner = Compiler(self.calculus)
+        inner = Compiler(self.calculus, self.ties, self._reading)
         inner.aliases, inner._codes, inner._shared = self.aliases, self._codes, self._shared
         inner._drawn, inner._read_drawn = drawn, read
         return inner
@@ -63,9 +76,9 @@ class Compiler:
         return done[e]
 
     def code(self, value: Value) -> Number:
-        return exact(
-            self._codes.setdefault(value, len(self._codes)) if isinstance(value, str) else value
-        )
+        if isinstance(value, str):
+            return exact(self._codes.setdefault(value, len(self._codes)))
+        return precise(value) if self._reading is Reading.SECOND else exact(value)
 
     def read(self, variable: Variable) -> Xadd:
         if variable.is_real:
@@ -100,11 +113,7 @@ class Compiler:
         calculus = self.calculus
         match e:
             case Const(value):
-                return Compiled(
-                    calculus.constant(
-                        self.code(value) if isinstance(value, str) else exact_value(e)
-                    )
-                )
+                return Compiled(calculus.constant(self.code(value)))
             case Read(variable):
                 return Compiled(self._read(variable))
             case Cases() | Switch():
@@ -120,10 +129,52 @@ class Compiler:
             case Call(_, operands):
                 parts = list(map(self.compile, operands))
                 faults = [fault for part in parts for fault in part.faults]
-                return Compiled(self._call(e, [part.diagram for part in parts], faults), faults)
+                call = self._rounded_call if self._is_delicate(e) else self._call
+                return Compiled(call(e, [part.diagram for part in parts], faults), faults)
         raise AssertionError(e)
 
-    def _call(self, e: Call, operands: list[Xadd], faults: list[Fault]) -> Xadd:
+    def _is_delicate(self, e: Call) -> bool:
+        """Whether a rounded operand can make the result jump, or leave it undefined."""
+        if e.operator in ("/", "log", "sqrt", "^"):
+            operand = e.operands[e.operator == "/"]
+            return sign_of(operand) < Sign.POSITIVE and self.ties.is_rounded(operand)
+        is_jump = e.operator in (*COMPARISONS, *JUMPS)
+        return is_jump and any(list(map(self.ties.is_rounded, e.operands)))
+
+    def _rounded_call(self, e: Call, operands: list[Xadd], faults: list[Fault]) -> Xadd:
+        operator, f, g, before = e.operator, operands[0], operands[-1], len(faults)
+        tolerance = self.ties.tolerance
+        if self._reading is Reading.SECOND:
+            if operator in COMPARISONS:
+                return _loosely(operator, f, g, tolerance)
+            if operator in ("/", "log"):
+                operands[-1] = _loosely("==", g, self.calculus.zero, tolerance).choose(0, g)
+            return self._call(e, operands, faults, tolerance)
+        result = self._call(e, operands, faults)
+        if operator in (*COMPARISONS, *JUMPS) or len(faults) > before:
+            self.ties.tests.append(e.at)
+            if self._reading is Reading.ONLY:
+                faults.append(
+                    Fault(self._near_tie(e, operands), self.ties.cause, e.at, is_tie=True)
+                )
+        return result
+
+    def _near_tie(self, e: Call, operands: list[Xadd]) -> Xadd:
+        f, g = operands[0], operands[-1]
+        if e.operator in JUMPS and e.operator not in COMPARISONS:
+            above, below = (self._call(e, operands, [], shift) for shift in (COARSE, -COARSE))
+            return negation(equal(above, below))
+        if e.operator not in COMPARISONS:
+            f, g = g if e.operator == "/" else f, self.calculus.zero
+        near = _loosely("==", f, g, COARSE)
+        has_exact_side = any(
+            isinstance(x, Const) and not self.ties.is_rounded(x) for x in e.operands
+        )
+        is_trusted = has_exact_side or not self.ties.has_constants
+        return equal(f, g).choose(0, near) if is_trusted else near
+
+    def _call(self, e: Call, operands: list[Xadd], faults: list[Fault], shift: Number = 0) -> Xadd:
+        """`shift` is added to a number before it is rounded down."""
         operator, at = e.operator, e.at
 
         def refuse(region: Xadd, cause: str, subject: Xadd | None = None) -> None:
@@ -140,15 +191,15 @@ class Compiler:
             case "abs":
                 return f.maximum(f * -1)
             case "floor" | "round":
-                return self._floor(f + Fraction(operator == "round", 2))
+                return self._floor(f + Fraction(operator == "round", 2) + shift)
             case "ceil":
-                return self._floor(f * -1) * -1
+                return self._floor(f * -1 + shift) * -1
             case "/" | "//" | "%":
                 if sign_of(e.operands[1]) < Sign.POSITIVE:
                     refuse(equal(g, 0), "division by zero")
                 if operator == "/":
                     return self.quotient(f, g)
-                whole = self._floor(self.quotient(f, g))
+                whole = self._floor(self.quotient(f, g) + shift)
                 return whole if operator == "//" else f - g * whole
             case "log":
                 if sign_of(e.operands[0]) < Sign.POSITIVE:
@@ -207,6 +258,14 @@ class Compiler:
 
         whole = extent(f)
         return calculus.map_leaves(f, of_leaf)
+
+
+def _loosely(operator: str, f: Xadd, g: Xadd, tolerance: Number) -> Xadd:
+    """The comparison, where numbers within the tolerance are equal."""
+    if operator in ("==", "!="):
+        is_near = (f + tolerance).at_least(g) * (g + tolerance).at_least(f)
+        return is_near if operator == "==" else negation(is_near)
+    return _COMBINATIONS[operator](f + tolerance * (1 if operator in (">=", "<") else -1), g)
 
 
 def _first_that_holds(

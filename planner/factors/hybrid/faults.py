@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     at: Position
     subject: Xadd | None = None
     leaves_box: bool = False
+    is_tie: bool = False  # a test on irrational numbers that rounding may decide
     advice: str = ""  # what ends the message
 
 

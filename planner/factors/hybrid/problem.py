@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from planner._kernel import Budget
 from planner.diagrams.xadd.calculus import Box, Calculus, Xadd, closed, equal, negation
 from planner.errors import ModelWarning, Position
-from planner.factors.hybrid.compiler import Compiler
+from planner.factors.hybrid.compiler import Compiler, Reading
 from planner.factors.hybrid.faults import Fault, Suspect, refuse, suspects, within
 from planner.factors.hybrid.network import Network
 from planner.factors.hybrid.start import Start
+from planner.factors.hybrid.ties import Ties
+from planner.model.expressions import Expr, Read
 from planner.model.mdp import Action, Model
 from planner.model.parts import Part, independent_parts
 from planner.model.variables import Real, Variable
@@ -69,6 +71,8 @@ class HybridProblem:
     box: Box  # where the states are to be solved
     is_closed: bool  # no step leaves it; otherwise the diagrams hold for all real states
     terminal_faults: Sequence[Fault]
+    ties: Ties
+    second: "HybridProblem | None" = None  # its second reading, if it has tests on irrationals
     warned: bool = False
     _checked: tuple[Box, list[list[Suspect]]] | None = field(default=None, init=False)
 
@@ -139,24 +143,42 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     """Where nonlinear dynamics can be shown neither to stay in the box nor to leave it, the model
     is compiled as one that may leave, which is right in both cases. With a first state, the caller
     decides which faults count: see `find_hazards`."""
-    box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
-    whole = [Part(model.states, model.actions)]
     for is_closed in (True, False) if all_bind else (False,):
-        calculus = Calculus(model.states, budget)
-        compiler = Compiler(calculus)
-        with calculus.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
-            terminal, faults = compiler.compile(model.terminal.expression)
-            parts = [
-                [HybridAction(a, states, model, compiler) for a in actions]
-                for states, actions in (whole if model.observations else independent_parts(model))
-            ]
-            start = Start(model, model.initial, compiler) if model.initial else None
-        if start:
-            start.check()
-        problem = HybridProblem(model, calculus, parts, terminal, start, box, is_closed, faults)
+        calculus, ties = Calculus(model.states, budget), Ties(_draws(model))
+        problem = _compiled(model, Compiler(calculus, ties), is_closed)
+        if problem.start:
+            problem.start.check()
         if not (is_closed and problem.may_leave()):
             break
     shown = [each for part in problem.suspects() for each in part if each.point is not None]
-    refuse(calculus, [] if start else shown)
+    refuse(calculus, [] if problem.start else shown)
+    if ties.tests:
+        ties.check_constants()
+        problem.second = _compiled(model, Compiler(calculus, ties, Reading.SECOND), is_closed)
     return problem
+
+
+def _compiled(model: Model, compiler: Compiler, is_closed: bool) -> HybridProblem:
+    box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
+    calculus, whole = compiler.calculus, [Part(model.states, model.actions)]
+    with calculus.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
+        terminal, faults = compiler.compile(model.terminal.expression)
+        parts = [
+            [HybridAction(a, states, model, compiler) for a in actions]
+            for states, actions in (whole if model.observations else independent_parts(model))
+        ]
+        start = Start(model, model.initial, compiler) if model.initial else None
+    return HybridProblem(
+        model, calculus, parts, terminal, start, box, is_closed, faults, compiler.ties
+    )
+
+
+def _draws(model: Model) -> Iterator[tuple[Variable, Expr]]:
+    """Each variable with each expression that gives it a value."""
+    for variable, stated in model.dynamics.items():
+        yield variable, stated.expression
+    for state in model.states:
+        yield state, Read(state.primed)
+    for state, stated in model.initial.draws.items() if model.initial else ():
+        yield state, stated.expression
