@@ -21,6 +21,7 @@ from planner.diagrams.xadd.piecewise import Piecewise
 from planner.diagrams.xadd.thawing import detached, rebuilt
 from planner.errors import BeyondCalculus, InputError
 from planner.factors.hybrid.faults import Fault, Suspect, find, find_at
+from planner.factors.hybrid.ties import NEGLIGIBLE
 from planner.inference.elimination import Bucket, Columns, Evidence
 from planner.inference.exact import Exact
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
@@ -30,7 +31,6 @@ from planner.model.variables import Number, Real, Variable
 
 _TINY = Fraction(1, 10**60)  # nearer to a boundary than any number in a model
 _BISECTIONS = 60
-_NEGLIGIBLE = Fraction(1, 10**10)  # as the probability of a near-tie of irrational numbers
 
 
 class Posterior(NamedTuple):
@@ -164,7 +164,7 @@ class SymbolicExact(Exact[Symbolic]):
             part, whole = (
                 self._calculus.at(self.remainder([], e).diagram, {}) for e in ([extra], [])
             )
-            return part > whole * _NEGLIGIBLE
+            return part > whole * NEGLIGIBLE
         return False
 
     def _lift(self, variable: Variable) -> Symbolic:

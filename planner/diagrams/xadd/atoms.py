@@ -1,6 +1,6 @@
 """Parts of an expression that are not polynomials. To the kernel, each is one more variable.
 
-Where such a function is undefined, its value is 0. The model's checks keep that from mattering.
+Where such a function is undefined, its value is 0. No solved state depends on that.
 """
 
 import math

@@ -85,6 +85,10 @@ class HybridProblem:
         no fault, as the diagrams then hold beyond that range."""
         return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
 
+    def reread(self, reading: Reading) -> "HybridProblem":
+        """The same model in the same calculus, with its tests on irrational numbers read so."""
+        return _compiled(self.model, Compiler(self.calculus, self.ties, reading), self.is_closed)
+
     def may_leave(self) -> bool:
         return any(_may_leave(each) for part in self._all_suspects() for each in part)
 
@@ -155,7 +159,7 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     refuse(calculus, [] if problem.start else shown)
     if ties.tests:
         ties.check_constants()
-        problem.second = _compiled(model, Compiler(calculus, ties, Reading.SECOND), is_closed)
+        problem.second = problem.reread(Reading.SECOND)
     return problem
 
 

@@ -19,6 +19,7 @@ from planner.model.operators import unrounded
 from planner.model.variables import Kind, Number, Real, Value, Variable, exact
 
 COARSE = Fraction(1, 10**13)  # a margin that the rounding of doubles can account for
+NEGLIGIBLE = Fraction(1, 10**10)  # as the probability of so small a margin
 _FINE = Fraction(1, 10**50)
 
 

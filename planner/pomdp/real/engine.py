@@ -24,6 +24,7 @@ from planner.pomdp.real.beliefs import Belief, Beliefs, shortened
 from planner.pomdp.real.fan import RealFan
 from planner.pomdp.real.measures import Measure, measure_of
 from planner.pomdp.real.sensor import Sensor, has_linear_tests, slope
+from planner.pomdp.real.ties import refuse_likely_ties
 from planner.solution.beliefs import Mixture
 from planner.solution.graph import Seen, Signal
 from planner.solvers.options import Objective
@@ -45,6 +46,7 @@ class RealEngine(Engine[Xadd, Belief]):
         _refuse_unsupported(model)
         problem = compile_hybrid(model, budget)
         _widen_windows(problem, objective.horizon)
+        refuse_likely_ties(problem, objective.horizon)
         self.calculus = calculus = problem.calculus
         self._discount = exact(objective.discount)
         self._t = Variable("the reading", Real())
