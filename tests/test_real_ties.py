@@ -9,6 +9,7 @@ import planner
 from planner.errors import Source
 from planner.formats.reading import read_problem
 from tests.support import read
+from tests.test_inference import network
 
 REFUSAL = r"test.txt:2:\d+: .*irrational numbers"
 BOTH_SIDES = "action a reward 100 * (sqrt(2) * x >= sqrt(8)) + 100 * (sqrt(2) * x <= sqrt(8))"
@@ -116,3 +117,30 @@ def test_an_optimum_at_a_tie_is_never_guessed(n):
 
     assert is_right_or_refused(lambda: optimum(f"sqrt({n})"), 1)
     assert (optimum(f"sqrt({n}) - 1e-9"), optimum(f"sqrt({n}) + 1e-9")) == (1, 0)
+
+
+def test_inference_refuses_a_tie_or_a_pole_that_is_observed():
+    text = "var x: real ~ uniform(0, 4)\nvar b: bool = sqrt(3) * x >= sqrt(12)"
+    assert planner.infer(network(text), expect=["b"])["expectations"]["b"] == pytest.approx(0.5)
+    assert planner.infer(network(text), expect=["b"], given=["x=3"])["expectations"]["b"] == 1
+    with pytest.raises(planner.InputError, match=r":2:.*irrational"):
+        planner.infer(network(text), "b", given=["x=2"])
+    text = "var x: real ~ uniform(0, 4)\nvar b: bool ~ bernoulli(min(1, 1 / (x - 2) ^ 2))"
+    with pytest.raises(planner.InputError, match=r":2:.*division by zero.*x=2"):
+        planner.infer(network(text), "b", given=["x=2"])
+
+
+def test_inference_refuses_a_tie_with_a_positive_probability():
+    text = "var k: int[1, 3] ~ uniform(1..3) var x: real = k * sqrt(3)\nvar b: bool = x > sqrt(12)"
+    with pytest.raises(planner.InputError, match=r":2:.*irrational"):
+        planner.infer(network(text), "b")
+
+
+def test_with_observations_only_a_likely_tie_is_refused():
+    text = """state s: real[0, 4] {} observation o: bool observe o ~ bernoulli(0.5) horizon 2
+        action a {{ next s = s / 2 }} reward sqrt(3) * s >= sqrt(3 / 4)"""
+    assert planner.solve(read(text.format("~ uniform(0, 4)"))).summary["value"] == pytest.approx(
+        13 / 8
+    )
+    with pytest.raises(planner.InputError, match=REFUSAL):
+        planner.solve(read(text.format("= 1")))

@@ -20,7 +20,7 @@ def action_values(
     found = _action_values(problem, future, discount, states)
     readings = future.readings if future else None
     if problem.second and (readings or not future):
-        futures = [readings.first, readings.second] if readings else [None, None]
+        futures = (readings.first, readings.second) if readings else (None, None)
         firsts = _action_values(problem, futures[0], discount, states)
         seconds = _action_values(problem.second, futures[1], discount, states)
         for first, second in zip(firsts, seconds, strict=True):

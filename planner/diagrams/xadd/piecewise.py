@@ -177,7 +177,7 @@ def agree(x: Number, y: Number, slack: float = 0.0) -> bool:
     """Whether two results differ by no more than rounding and the slack."""
     if isinstance(x, float) or isinstance(y, float):
         return x == y
-    return abs(x - y) - max(1, abs(x)) * _AGREEMENT <= slack
+    return abs(x - y) - max(Fraction(1), x, -x) * _AGREEMENT <= slack
 
 
 @dataclass(frozen=True, eq=False)

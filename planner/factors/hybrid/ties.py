@@ -15,7 +15,7 @@ from planner.diagrams.xadd.atoms import DIGITS, LONGEST
 from planner.errors import InputError, Position, listing
 from planner.model.expressions import Call, Const, Expr, Read, parts_of
 from planner.model.irrational import Irrational
-from planner.model.operators import unrounded
+from planner.model.operators import UndecidedError, apply, unrounded
 from planner.model.variables import Kind, Number, Real, Value, Variable, exact
 
 COARSE = Fraction(1, 10**13)  # a margin that the rounding of doubles can account for
@@ -60,17 +60,8 @@ class Ties:
 
     def check_constants(self) -> None:
         """Refuse a number that both readings would take for another."""
-        for constant in self._constants:
-            x, near = unrounded(constant.value), exact(cast(float, constant.value))
-            if isinstance(x, Irrational):
-                if x.precise is None or 0 < abs(x.precise - near) * LONGEST < abs(x.precise):
-                    raise self.error()
-            elif (
-                isinstance(x, Fraction)
-                and not constant.origin
-                and abs(x.numerator) > LONGEST < x.denominator
-            ):
-                raise self.error()
+        if any(map(_is_too_fine, self._constants)):
+            raise self.error()
 
     def _is_rounded(self, e: Expr) -> bool:
         match e:
@@ -100,6 +91,19 @@ def precise(value: Value) -> Number:
     if not isinstance(x, Irrational) or x.precise is None:
         return exact(cast(float, value))
     return Fraction(Context(prec=DIGITS).divide(*x.precise.as_integer_ratio()))
+
+
+def _is_too_fine(constant: Const) -> bool:
+    x, near = unrounded(constant.value), exact(cast(float, constant.value))
+    if not isinstance(x, Irrational):
+        is_literal = isinstance(x, Fraction) and not constant.origin
+        return is_literal and min(map(abs, near.as_integer_ratio())) > LONGEST
+    if x.precise is None:
+        return True
+    try:
+        return abs(x.precise - Fraction(near)) * LONGEST < abs(x.precise) and apply("!=", [x, near])
+    except (UndecidedError, OverflowError):
+        return True
 
 
 def _is_irrational(value: Value) -> bool:
