@@ -99,7 +99,7 @@ variable claim {{ type discrete [ 2 ] {{ no yes }}; }}
 probability ( {name} ) {{ table 0.3, 0.7 ; }}
 probability ( b ) {{ table 1 ; }}
 probability ( claim | {name}, b ) {{
-  ( {high}, the only one ) 0.2, 0.8; // (as is usual)
+  ( {high}, the\u00a0only  one ) 0.2, 0.8; // (as is usual)
   ( {low}, the only one ) 0.9, 0.1 /* (rare) */;
 }}
 """
@@ -137,6 +137,7 @@ def test_bif_names_are_read_as_pgmpy_writes_them_and_written_as_plain_words(run,
     [
         ("( very low,", "( very lo,", r"n.bif:9:5: risk is one of .* not very lo\n"),
         ("| risk, b", "| rsk, b", "unknown variable rsk; did you mean 'risk'"),
+        ("yes };", "yes }; stray\n\nwords", "unexpected 'stray'; expected"),
         ("[ 1 ]", "[ 2 ]", "b should have 2 different values"),
         ("( b )", "( )", "expected the name of a variable"),
         ("( very low, the only one )", "( very low, a, b )", "one value for each of the 2"),

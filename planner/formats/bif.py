@@ -186,4 +186,5 @@ def _uncommented(text: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    return text.strip().strip('"')
+    """Outside quotes, all spacing is alike."""
+    return text.strip().strip('"') if '"' in text else " ".join(text.split())

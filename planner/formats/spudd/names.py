@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from planner.formats.spelling import distinct_words, report_renaming
-from planner.model.variables import BOOL, Kind, Variable, show
+from planner.model.variables import Kind, Variable, show
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ class Names:
     @staticmethod
     def listed(variable: Variable, items: list[T]) -> list[T]:
         """SPUDD's files put true before false."""
-        return items[::-1] if variable.domain == BOOL else items
+        return items[::-1] if variable.domain.kind is Kind.BOOL else items
 
 
 def _word(name: str) -> str:
