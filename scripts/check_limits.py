@@ -28,12 +28,12 @@ WITH_LIMITS = [
     "solve slow.txt",
     "solve machine --horizon 9000000",
     *[f"{RING}40 --backend {backend}" for backend in ("auto", "add", "aadd", "sparse", "xadd")],
-    *[f"{RING}{n} --backend table --horizon 5000" for n in (18, 21, 22)],
-    f"{RING}22 --horizon 2",
+    *[f"{RING}{n} --backend table --horizon 5000" for n in (18, 19, 20)],
+    f"{RING}20 --horizon 2 --all-states",
     f"{RING}40 --approx 0.01",
     f"{RING}40 --approx 0.01 --approx-method madcap",
-    "solve inventory --set n=3 --horizon 20",
-    "solve inventory --set n=3 --horizon 20 --approx 0.01",
+    "solve inventory --set items=3 --horizon 20",
+    "solve inventory --set items=3 --horizon 20 --approx 0.01",
     "solve hidden.txt",
     "solve hidden.txt --backend add",
     "evaluate ring.solution --loss",
@@ -95,7 +95,7 @@ def write_inputs():
         "hidden.txt": re.sub(r"param n = \d+", "param n = 11", ring)
         + "\nobservation ping[1..2]: bool\n"
         "observe ping[i in 1..2] ~ bernoulli(if up[i]' then 0.8 else 0.3)",
-        "coupled.txt": "var x[1..14]: real[0, 10]\n"
+        "coupled.txt": "var x[1..14]: int[0, 9]\n"
         "maximize sum(abs(x[i] - x[j] + i - 2 * j) for i in 1..14, j in 1..14 if i < j)",
         "grid.uai": grid(rng, 24),
         "grid.query": f"200 {' '.join(map(str, rng.sample(range(24 * 24), 200)))}",
@@ -113,7 +113,7 @@ def write_inputs():
 
 def measured(line, seconds, interrupts=False):
     """Gives the exit code, the delay, the peak memory in MB, and what else went wrong."""
-    due, family, peak = time.monotonic() + seconds, set(), 0
+    due, family = time.monotonic() + seconds, set()
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(
             ["planner", *shlex.split(line)], stdout=subprocess.DEVNULL, stderr=log, process_group=0

@@ -200,8 +200,3 @@ def state_space(model: "Model") -> str:
         return counted(model.state_count, "state")
     finite = f" in {counted(model.state_count, 'finite state')}" * (model.state_count > 1)
     return counted(reals, "real variable") + finite
-
-
-def refuse_overwriting(model: Path, output: Path) -> None:
-    if model.exists() and output.exists() and output.samefile(model):
-        raise InputError(f"{output} is the model itself; choose another name")

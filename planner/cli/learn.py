@@ -55,8 +55,6 @@ def learn(
         raise InputError("--smoothing must be a number")
     if len(names) not in (2, 3):
         raise InputError("give a model and a CSV file, as in: planner learn MODEL DATA.csv -o FILE")
-    for name in names:
-        common.refuse_overwriting(Path(name), output)
     subject = open_subject(names[0], names[1] if names[2:] else None, dict(common.pairs(settings)))
     data = Source.read(Path(names[-1]))
     options = learning.Options(smoothing, CountOptions(counts, ignore), not ignore_zeros)

@@ -21,13 +21,12 @@ vtree_option = click.option(
 )
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    present = [path for path in inputs if path and path.exists()]
-    for output in outputs:
-        if output.is_dir():
-            raise InputError(f"cannot write {output}: it is a folder")
-        if output.exists() and any(map(output.samefile, present)):
-            raise InputError(f"{output} is an input of this command; choose another name")
+def check_outputs(output: Path, constraints: Sequence[str]) -> None:
+    """A constraint such as `paths:roads.csv` names a file that must not be replaced either."""
+    from planner.psdd.opening import inputs_of
+
+    for path in (output, output.with_suffix(".vtree")):
+        common.check_output(path, inputs_of(constraints))
 
 
 def write_with_vtree(

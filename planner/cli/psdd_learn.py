@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     "--time-limit",
     type=click.FloatRange(min=0),
     metavar="SECONDS",
-    help="Stop searching after this long.",
+    help="Stop after this long.",
 )
 @common.json_option
 def learn(
@@ -74,28 +74,30 @@ def learn(
     from planner.psdd.constraints import Constraint, joint_encoding
     from planner.psdd.formats.circuits import psdd_text
     from planner.psdd.formats.vtrees import read_vtree, vtree_text
+    from planner.runtime.limits import Limits
     from planner.solution.export import kind_of
 
     kind_of(output, ["psdd"])
     if smoothing != smoothing or time_limit != time_limit:
         raise InputError("--smoothing and --time-limit take a number")
-    inputs = [Path(data_name), Path(valid) if valid else None, *opening.inputs_of(names)]
-    psdd_common.check_outputs([output, output.with_suffix(".vtree")], inputs)
-    source = opening.find_data(data_name)
-    reading = psdd_common.data_options_of(counts, ignore, missing, values)
-    parts = opening.open_parts(names, dict(common.pairs(settings)), vtree, source, reading.markers)
-    encoding = joint_encoding(parts) if parts else None
-    data, held_out = psdd_common.read_and_report(source, encoding, reading).repeated(), None
-    if valid:
-        held_out = psdd_common.read_and_report(
-            opening.find_data(valid), data.encoding, reading
-        ).repeated()
-    given = read_vtree(Source.read(vtree)).vtree if vtree else None
+    psdd_common.check_outputs(output, names)
+    limits = Limits(None if time_limit is None else max(time_limit, 1e-9))
+    with limits.enforced(common.READING):
+        source = opening.find_data(data_name)
+        reading = psdd_common.data_options_of(counts, ignore, missing, values)
+        parts = opening.open_parts(
+            names, dict(common.pairs(settings)), vtree, source, reading.markers
+        )
+        encoding = joint_encoding(parts) if parts else None
+        data, held_out = psdd_common.read_and_report(source, encoding, reading).repeated(), None
+        if valid:
+            held_out = psdd_common.read_and_report(
+                opening.find_data(valid), data.encoding, reading
+            ).repeated()
+        given = read_vtree(Source.read(vtree)).vtree if vtree else None
 
     with _status_line() as observer:
-        options = learning.Options(
-            smoothing, not parameters_only, given, seed, time_limit, observer
-        )
+        options = learning.Options(smoothing, not parameters_only, given, seed, limits, observer)
         result = learning.learn(Constraint(parts, data.encoding), data, held_out, options)
     circuit = result.psdd.circuit
     in_use = [vtree, *opening.vtrees_of(names)]

@@ -40,14 +40,12 @@ def count(
 
     if output:
         kind_of(output, ["sdd"])
-        psdd_common.check_outputs([output, output.with_suffix(".vtree")], opening.inputs_of(names))
+        psdd_common.check_outputs(output, names)
     constraint = Constraint(opening.open_parts(names, dict(common.pairs(settings)), vtree))
     _, circuit = constraint.first_circuit(read_vtree(Source.read(vtree)).vtree if vtree else None)
     if minimize or output:
-        compiler = logic.as_sdd(constraint.encoding, circuit, minimize)
-        circuit = compiler.circuit()
+        circuit, sdd, tree = logic.as_sdd(constraint.encoding, circuit, minimize)
         if output:
-            sdd, tree = compiler.texts()
             in_use = [vtree, *opening.vtrees_of(names)]
             psdd_common.write_with_vtree(
                 output, names_text(constraint.encoding) + sdd, tree, in_use

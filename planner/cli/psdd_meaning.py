@@ -78,5 +78,4 @@ def draw(path: Path, vtree: Path | None, output: Path, depth: int | None) -> Non
     from planner.solution.replacing import write_file
 
     kind = kind_of(output, DRAWINGS)
-    psdd_common.check_outputs([output], [path, vtree])
     write_file(output, dot.render(to_dot(open_psdd(path, vtree), depth), kind))

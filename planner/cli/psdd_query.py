@@ -75,7 +75,6 @@ def query(
         raise InputError("each row of --data is its own evidence, so there is no use for --given")
     if output:
         kind_of(output, ["csv"])
-        psdd_common.check_outputs([output], [path, vtree, Path(data) if data else None])
     psdd = opening.open_psdd(path, vtree).psdd
     circuit = psdd.circuit
     report: dict[str, Any] = {
@@ -197,7 +196,6 @@ def sample(
     from planner.solution.replacing import write_file
 
     kind = kind_of(output, ["csv", "data"]) if output else "csv"
-    psdd_common.check_outputs([output] if output else [], [path, vtree])
     psdd = opening.open_psdd(path, vtree).psdd
     if count * psdd.encoding.width > _MOST_CELLS:
         raise InputError(

@@ -46,16 +46,13 @@ class Overgrown(Exception):
 
 
 class Compiler:
-    """Holds one SDD, which at first allows every value of every variable."""
+    """Holds one SDD, which at first allows every value of every variable.
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        vtree: Vtree,
-        most: int | None = None,
-        poll: Callable[[], None] = lambda: None,
-    ) -> None:
-        """It may use `most` elements, and calls `poll` between steps."""
+    PySDD cannot be interrupted, so callers do their work with it in `isolated`.
+    """
+
+    def __init__(self, encoding: Encoding, vtree: Vtree, most: int | None = None) -> None:
+        """It may use `most` elements."""
         try:
             from pysdd import sdd
         except ImportError:
@@ -66,7 +63,7 @@ class Compiler:
             self._manager = manager = sdd.SddManager.from_vtree(sdd.Vtree.from_file(bytes(path)))
         for limit in ("search", "fragment", "operation", "apply"):
             getattr(manager, f"set_vtree_{limit}_time_limit")(_NO_TIME_LIMIT)
-        self._most, self._poll = most, poll
+        self._most = most
         self.peak = 0
         self._true, self._false = manager.true(), manager.false()
         self._valid = self._all(
@@ -131,7 +128,6 @@ class Compiler:
 
     def _tidy(self) -> None:
         manager = self._manager
-        self._poll()
         self.peak = max(self.peak, manager.live_size())
         if self._most is not None and self.peak > self._most:
             raise Overgrown

@@ -1,6 +1,6 @@
 """Several parts as one constraint: their variables matched up, their circuit, and who breaks it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from planner.psdd.rules import Part
 from planner.psdd.separators import separating_vtree
 from planner.psdd.traces import are_allowed
 from planner.psdd.vtree import Shape, Vtree, linear
+from planner.runtime.isolation import isolated
 
 _ROOM_FOR_A_GUESS = 150_000  # elements, beyond which the next vtree is tried
 _LEAST_ROOM = 5000  # elements that a vtree from the data may always take
@@ -45,7 +46,6 @@ def joint_encoding(parts: Sequence[Part]) -> Encoding:
 class Constraint:
     def __init__(self, parts: Sequence[Part], encoding: Encoding | None = None) -> None:
         """`encoding` holds the variables of the parts, and maybe more."""
-        self.poll: Callable[[], None] = lambda: None  # may raise, to end a compilation
         self.parts = parts
         self.encoding = encoding or joint_encoding(parts)
         self.name = listing(part.name for part in parts)
@@ -102,12 +102,17 @@ class Constraint:
                 continue
 
     def _compiled(self, vtree: Vtree, most: int | None, adapts: bool = False) -> Circuit:
-        compiler = Compiler(self.encoding, vtree, most, self.poll)
-        if adapts:
-            compiler.adapt_vtree()
-        compiler.require(self.rules)
-        self._peak = self._peak or compiler.peak
-        return compiler.circuit()
+        compiler = Compiler(self.encoding, vtree, most)
+
+        def compiled() -> tuple[Circuit, int]:
+            if adapts:
+                compiler.adapt_vtree()
+            compiler.require(self.rules)
+            return compiler.circuit(), compiler.peak
+
+        circuit, peak = isolated(compiled)
+        self._peak = self._peak or peak
+        return circuit
 
     def _under(self, vtree: Vtree, most: int | None = None) -> Circuit:
         if not self.rules and generators.keeps_together(self.encoding, vtree):
@@ -139,6 +144,7 @@ class Constraint:
         for rule, _, places in self.rules:
             if isinstance(rule.form, Circuit) and not are_allowed(rule.form, row[:, places])[0]:
                 return str(rule)
-        culprits = Compiler(self.encoding, vtree).culprits(self.rules, row[0])
+        compiler = Compiler(self.encoding, vtree)
+        culprits = isolated(lambda: list(map(str, compiler.culprits(self.rules, row[0]))))
         together = " together, whatever its missing values are" * (len(culprits) > 1)
-        return f"{listing(map(str, culprits))}{together}"
+        return f"{listing(culprits)}{together}"

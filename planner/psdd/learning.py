@@ -1,7 +1,6 @@
 """Learn a PSDD: choose a vtree, a threshold for growth and a smoothing on held-out rows."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planner._kernel import OutOfTime
 from planner.psdd.circuit import Circuit, Floats, untied
 from planner.psdd.constraints import Constraint
 from planner.psdd.dependence import mutual_information, suggested_vtrees
@@ -20,6 +20,8 @@ from planner.psdd.growing import Grower
 from planner.psdd.parameters import Smoothing, counts_of, estimated, maximised
 from planner.psdd.traces import traces
 from planner.psdd.vtree import Vtree
+from planner.runtime.limits import Limits
+from planner.runtime.status import Status
 
 _THRESHOLDS = (64.0, 16.0, 8.0, 4.0, 2.0, 1.0, 0.5)
 _SMOOTHINGS = (Smoothing(1), Smoothing(0.25), *[Smoothing(k, True) for k in (1, 4, 16)])
@@ -39,7 +41,7 @@ class Options:
     grows: bool = True  # or only the parameters are learned
     vtree: Vtree | None = None
     seed: int = 0
-    time_limit: float | None = None
+    limits: Limits | None = None
     observer: Callable[[str], None] = lambda _: None  # is told how far the work is
 
 
@@ -61,24 +63,19 @@ class Learned:
 
 def learn(constraint: Constraint, data: Data, valid: Data | None, options: Options) -> Learned:
     """A time limit or Ctrl-C ends the search, and the result is the best so far."""
-    deadline = time.monotonic() + (math.inf if options.time_limit is None else options.time_limit)
-
-    def poll() -> None:
-        if time.monotonic() > deadline:
-            raise TimeoutError("the time limit was reached before the constraint was compiled")
-
-    constraint.poll = poll
-    name, base = constraint.first_circuit(options.vtree)
-    for table in (data, valid) if valid else (data,):
-        constraint.check(base, table)
-    learner = _Learner(constraint, {name: base}, data.rows, options, poll)
+    limits = options.limits or Limits()
+    with limits.enforced("before the constraint was compiled"):
+        name, base = constraint.first_circuit(options.vtree)
+        for table in (data, valid) if valid else (data,):
+            constraint.check(base, table)
+        learner = _Learner(constraint, {name: base}, data.rows, options, limits.budget().poll)
     try:
-        learner.search(valid.rows if valid else None)
-    except TimeoutError:
-        learner.result.status = "time_limit"
-    except KeyboardInterrupt:
-        learner.result.status = "interrupted"
-    learner.finish()
+        with limits.watched():
+            learner.search(valid.rows if valid else None)
+            learner.finish()
+    except (OutOfTime, KeyboardInterrupt) as stop:
+        learner.result.status = Status.after(stop).value
+        learner.settle()
     return learner.result
 
 
@@ -141,6 +138,7 @@ class _Learner:
         self.result = Learned(
             Psdd.uniform(constraint.encoding, base), Setting(name, math.inf, _LAPLACE)
         )
+        self._best_circuit: Circuit | None = untied(base)  # until all rows have given parameters
         self._fill(self.result.psdd)
 
     def search(self, valid: Rows | None) -> None:
@@ -168,6 +166,7 @@ class _Learner:
                 setting = Setting(name, threshold, smoothings[scores.argmax()])
                 result.trials.append((setting, score := float(scores.max())))
                 if result.held_out is None or score > result.held_out + _LEAST_LEAD / count:
+                    self._best_circuit = folds[0].circuit(name, threshold)
                     result.setting, result.held_out = setting, score
                 own += [score] * (threshold < math.inf)
                 options.observer(f"trial {len(result.trials)}, best {result.held_out:.6g} per row")
@@ -180,29 +179,36 @@ class _Learner:
     def finish(self) -> None:
         """Learn from all rows, with the best setting."""
         result = self.result
-        if self._options.smoothing is not None:
-            result.setting = result.setting._replace(smoothing=Smoothing(self._options.smoothing))
-        name, threshold, smoothing = result.setting
-        circuit = _Fold(self._bases, self._filled, self._rows[:0]).circuit(name, threshold)
-        counts = counts_of(circuit, self._filled)
-        priors = smoothing.priors(circuit, counts)
-        # EM never leaves a probability of 0, so it must not start at one.
-        first = [each + 0.5 for each in priors] if self._is_partial else priors
-        result.psdd = Psdd(result.psdd.encoding, circuit, estimated(circuit, counts, first))
-        if not self._is_partial or result.status != "learned":
-            return
+        name, threshold, _ = result.setting
+        priors = self._estimate(
+            _Fold(self._bases, self._filled, self._rows[:0]).circuit(name, threshold)
+        )
 
         def keep(psdd: Psdd) -> None:
             result.psdd, result.em_rounds = psdd, result.em_rounds + 1
             self._options.observer(f"round {result.em_rounds} of EM")
             self._poll()
 
-        try:
+        if self._is_partial:
             maximised(result.psdd, self._rows, priors, keep)
-        except TimeoutError:
-            result.status = "time_limit"
-        except KeyboardInterrupt:
-            result.status = "interrupted"
+
+    def settle(self) -> None:
+        """After a stop, the best circuit of the search grows no further."""
+        if self._best_circuit:
+            self._estimate(self._best_circuit)
+
+    def _estimate(self, circuit: Circuit) -> list[Floats]:
+        """Make this circuit the result, with parameters from all rows. Gives their priors."""
+        result = self.result
+        if self._options.smoothing is not None:
+            result.setting = result.setting._replace(smoothing=Smoothing(self._options.smoothing))
+        counts = counts_of(circuit, self._filled)
+        priors = result.setting.smoothing.priors(circuit, counts)
+        # EM never leaves a probability of 0, so it must not start at one.
+        first = [each + 0.5 for each in priors] if self._is_partial else priors
+        result.psdd = Psdd(result.psdd.encoding, circuit, estimated(circuit, counts, first))
+        self._best_circuit = None
+        return priors
 
     def _fill(self, psdd: Psdd) -> None:
         if self._is_partial:

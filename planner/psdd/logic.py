@@ -9,6 +9,7 @@ from planner.psdd.compiling import Compiler, PlacedRule
 from planner.psdd.constraints import Constraint
 from planner.psdd.encoding import Encoding
 from planner.psdd.rules import Part, Rule
+from planner.runtime.isolation import isolated
 
 
 class Difference(NamedTuple):
@@ -28,12 +29,28 @@ def _as_rules(encoding: Encoding, circuit: Circuit) -> list[PlacedRule]:
     return [PlacedRule(Rule(circuit, ""), encoding, range(encoding.width))]
 
 
-def as_sdd(encoding: Encoding, circuit: Circuit, minimise: bool = False) -> Compiler:
+def as_sdd(encoding: Encoding, circuit: Circuit, minimise: bool) -> tuple[Circuit, str, str]:
+    """The circuit as PySDD compresses it, and the texts of its .sdd and .vtree files."""
     compiler = Compiler(encoding, circuit.vtree)
-    compiler.require(_as_rules(encoding, circuit))
-    if minimise:
-        compiler.minimise()
-    return compiler
+
+    def compiled() -> tuple[Circuit, str, str]:
+        compiler.require(_as_rules(encoding, circuit))
+        if minimise:
+            compiler.minimise()
+        return compiler.circuit(), *compiler.texts()
+
+    return isolated(compiled)
+
+
+def _without(encoding: Encoding, kept: Circuit, excluded: Circuit) -> Circuit:
+    compiler = Compiler(encoding, kept.vtree)
+
+    def compiled() -> Circuit:
+        compiler.require(_as_rules(encoding, kept))
+        compiler.exclude(_as_rules(encoding, excluded))
+        return compiler.circuit()
+
+    return isolated(compiled)
 
 
 def differences(first: Part, second: Part) -> list[Difference]:
@@ -56,9 +73,7 @@ def differences(first: Part, second: Part) -> list[Difference]:
     ]
     found = []
     for kept, excluded in (circuits, circuits[::-1]):
-        compiler = as_sdd(bits, kept)
-        compiler.exclude(_as_rules(bits, excluded))
-        rest = compiler.circuit()
+        rest = _without(bits, kept, excluded)
         is_plain = both.encoding.width == len(both.encoding.variables)
         found.append(Difference(rest.models, example(both.encoding if is_plain else bits, rest)))
     return found

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from planner._kernel import Budget
+from planner.runtime.limits import Limits
 from planner.runtime.memory import resident_bytes
 
 T = TypeVar("T")
@@ -18,8 +19,9 @@ _SECONDS_BETWEEN_CHECKS = 0.01
 _PR_SET_PDEATHSIG = 1  # asks Linux for a signal when the parent dies
 
 
-def isolated(work: Callable[[], T], budget: Budget) -> T:
+def isolated(work: Callable[[], T], budget: Budget | None = None) -> T:
     """The result of `work`, or the exception that it raises. Its other effects are lost."""
+    budget = budget or Limits().budget()
     most_bytes = resident_bytes() + budget.bytes_left
     reading, writing = os.pipe()
     if not (child := os.fork()):
