@@ -166,7 +166,6 @@ def test_uai_with_the_child_slowest_is_refused(run, command):
         (UAI + "0.333 0.666 " * 4, 0.999, "rounded"),
         (UAI + "0.333333 0.666666 " * 4, 0.999999, ""),
         (UAI.replace("BAYES", "MARKOV") + "1 1 1 1 0 0 0 0", 0.8, ""),
-        (UAI.replace("0 2\n", "0 2   # c\n") + "0.5 " * 8, 1, "pyAgrum"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::planner.errors.ModelWarning")
@@ -199,6 +198,13 @@ ENCODED = [
     ),
     ("infer", "MARKOV # {0}\n1 2 1 1 0\n2 1 1{1}"),
     ("ssat", "c {0}\np cnf 1 1\n1{1} 0"),
+    ("psdd count", "c {0}\np cnf 1 1\n1{1} 0"),
+    ("psdd learn -o m.psdd", "# {0}\ndrink,size\ntea{1},big\nmilk,small"),
+    (
+        "learn rusty_robot -o m.txt",
+        "# {0}\nmetal,wet,rusty,rains,outside,by\nyes,no,no,no,no,Ren{1}",
+    ),
+    ("bench", '# {0}\nmodel = "machine"\ntitle = "a # {1}"'),
 ]
 
 
@@ -206,9 +212,9 @@ ENCODED = [
 def test_bytes_that_are_not_utf8_are_refused_except_in_comments(run, command, text):
     commented = text.replace("{0}", "café")
     Path("f").write_bytes(commented.replace("{1}", "").encode("cp1252"))
-    run(command, "f")
+    run(*command.split(), "f")
     Path("f").write_bytes(commented.replace("{1}", "é").encode("cp1252"))
-    assert re.match(r"error: f:3:\d+: this is not UTF-8", run.error(command, "f"))
+    assert re.match(r"error: f:3:\d+: this is not UTF-8", run.error(*command.split(), "f"))
 
 
 def test_a_replacement_character_is_utf8_like_any_other(run):
@@ -221,3 +227,8 @@ def test_a_model_with_other_bytes_in_a_comment_is_saved_reopened_and_resumed(run
     assert run.json("solve", "m.txt", "--horizon", 2)["value"] == 2
     assert run.json("simulate", "m.solution", "--episodes", 2)["mean"] == 2
     assert run.json("solve", "m.txt", "--horizon", 2, "--resume")["value"] == 2
+
+
+def test_a_uai_file_in_the_order_of_pyagrum_is_refused(run):
+    Path("n.uai").write_text(UAI.replace("0 2\n", "0 2   # c\n") + "0.5 " * 8)
+    assert "save the network as BIF" in run.error("infer", "n.uai")

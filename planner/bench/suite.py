@@ -93,6 +93,7 @@ class _Reader:
         self._files: dict[tuple[str, Any], list[tuple[str, str]]] = {}
 
     def suite(self) -> Suite:
+        self._source.require_utf8("#.*")
         try:
             document = _lowered(tomllib.loads(self._source.text))
         except tomllib.TOMLDecodeError as error:

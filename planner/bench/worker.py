@@ -32,7 +32,7 @@ _FIGURES = (
 
 def perform(run: Run) -> dict[str, Any]:
     settings, options = run.settings, options_of(run.settings)
-    sources = [Source(*file) for file in run.files]
+    sources = [Source(name, text, is_utf8="\ufffd" not in text) for name, text in run.files]
     parameters = {name: show(value) for name, value in settings["set"].items()}
     model = read_rddl(sources, parameters) if sources[1:] else read_model(sources[0], parameters)
     Path("started").touch()

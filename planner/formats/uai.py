@@ -74,10 +74,10 @@ def read_uai(source: Source) -> Network:
         _check_rows(tables, words, first_entry)
         if found := _NAMED_SCOPE.search(source.text):
             cause = (
-                "pyAgrum writes such comments, and lets the first parent change fastest, against "
-                "the format; if the file is from there, this table is misread, so save it as BIF"
+                "pyAgrum writes such comments, and orders this table against the format; save the "
+                "network as BIF, or delete the comments if the file is not from pyAgrum"
             )
-            warnings.warn(f"{source.at(found.start())}: {cause}", ModelWarning, stacklevel=1)
+            raise InputError(cause, source.at(found.start()))
     draws = {
         table.scope[-1]: table
         for table in tables

@@ -21,6 +21,7 @@ from planner.solution.columns import folded_name as folded_name
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 SEPARATORS = ",;\t| "
+CSV_COMMENT = r"(?m:^#[ \t].*)"
 MOST_TITLE_ROWS = 100
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -166,6 +167,7 @@ def _fitted(cells: list[str], width: int, at: Position) -> list[str]:
 
 def csv_rows(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with where it starts."""
+    source.require_utf8(CSV_COMMENT)
     stream, offset = io.StringIO(source.text), 0
     try:
         for row in csv.reader(stream, delimiter=separator, skipinitialspace=True):

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from planner.errors import InputError, Source
-from planner.solution.states import SEPARATORS, csv_rows, rejoined
+from planner.errors import Source
+from planner.solution.states import CSV_COMMENT, SEPARATORS, csv_rows, rejoined
 
 _SAMPLE = 200  # rows, by which the separator is chosen
 _COMMENT = re.compile(r"#(\s|$)")  # a cell such as #DIV/0! is none
@@ -32,8 +32,7 @@ def is_number(cell: str) -> bool:
 def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
     """The rows that are neither empty nor comments. Names may hold spaces, so a space separates
     only where nothing else does."""
-    if stray := re.search("[\0\ufffd]", source.text):
-        raise InputError("this is not UTF-8 text; save it as UTF-8", source.at(stray.start()))
+    source.require_utf8(CSV_COMMENT)
     if ">" in separators:
         text = _ORDER_IN_A_CELL.sub(lambda line: line[1].ljust(len(line[0])), source.text)
         source = Source(source.name, _with_orders_as_cells(text))

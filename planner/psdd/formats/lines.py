@@ -35,6 +35,11 @@ class Line(NamedTuple):
 
 
 def lines(source: Source) -> Iterator[Line]:
+    source.require_utf8(rf"(?m:^(?!{_NAMING})[ \t]*[cC#].*)")
+    return _lines(source)
+
+
+def _lines(source: Source) -> Iterator[Line]:
     offset = 0
     for text in source.text.split("\n"):
         if (words := text.split()) and words[0][0] not in "cC#":
@@ -43,7 +48,7 @@ def lines(source: Source) -> Iterator[Line]:
 
 
 def first_word(source: Source) -> str:
-    return next((line.words[0].lower() for line in lines(source)), "")
+    return next((line.words[0].lower() for line in _lines(source)), "")
 
 
 def names_text(encoding: Encoding) -> str:
