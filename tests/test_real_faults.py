@@ -166,3 +166,12 @@ def test_lookahead_holds_where_a_successor_leaves_the_window(run, options, expec
     run("solve", "m.txt", *options)
     found = run.json("query", "m.solution", "x=1", "--all-actions")["action_values"]
     assert found == pytest.approx({"go": expected, "back": 0 if options else 25}, abs=1e-5)
+
+
+def test_all_states_and_convert_refuse_the_faults_that_count(run):
+    with pytest.raises(planner.InputError, match="would be"):
+        solve(COUNTER, horizon=2, all_states=True)
+    Path("m.txt").write_text(COUNTER + "horizon 9")
+    run("convert", "m.txt", "-o", "short.txt")
+    Path("m.txt").write_text(COUNTER + "horizon 10")
+    assert "would be 11" in run("convert", "m.txt", "-o", "long.txt", code=2).stderr

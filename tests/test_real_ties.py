@@ -144,3 +144,11 @@ def test_with_observations_only_a_likely_tie_is_refused():
     )
     with pytest.raises(planner.InputError, match=REFUSAL):
         planner.solve(read(text.format("= 1")))
+
+
+def test_a_saved_solution_keeps_both_readings(run):
+    Path("m.txt").write_text(f"state x: real[0, 3] = 1\n{BOTH_SIDES}")
+    run("solve", "m.txt", "--horizon", 2)
+    assert run.json("solve", "m.txt", "--horizon", 3, "--resume")["resumed_from"] == 2
+    assert run.json("query", "m.solution", "x=2.5", "--all-actions")["action_values"] == {"a": 300}
+    assert "m.txt:2:" in run("query", "m.solution", "x=2", code=2).stderr

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from planner.diagrams.algebra import Kept
 from planner.diagrams.frozen import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import Atom, Terms
-from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.diagrams.xadd.piecewise import Piecewise, Readings, Sum
 from planner.model.variables import Variable
 
 ARRAYS, FORMULAS = "diagrams.npz", "diagrams.json"
@@ -31,10 +31,7 @@ _ARRAYS = {
 
 def write_diagrams(diagrams: Sequence[Kept], folder: Path) -> None:
     if diagrams and isinstance(diagrams[0], Sum):
-        entries = [
-            {"parts": list(map(_encoded, d.parts)), "slots": d.slots}
-            for d in cast(list[Sum], diagrams)
-        ]
+        entries = list(map(_encoded_sum, cast(list[Sum], diagrams)))
         (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
         return
     sizes = np.zeros((len(diagrams), len(_ARRAYS)), np.int64)
@@ -62,7 +59,7 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]
     if (folder / FORMULAS).exists():
         entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8-sig"))
         is_real = [variable.is_real for variable in variables]
-        return [Sum([_decoded(part, is_real) for part in e["parts"]], e["slots"]) for e in entries]
+        return [_decoded_sum(entry, is_real) for entry in entries]
     with np.load(folder / ARRAYS, allow_pickle=False) as archive:
         ends = np.cumsum(archive["sizes"], axis=0)
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
@@ -71,6 +68,24 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]
         FrozenTable(arities, axes, parts[2], codes) if len(axes) else Frozen(arities, *parts)
         for *parts, axes, codes in zip(*pieces, strict=True)
     ]
+
+
+def _encoded_sum(diagram: Sum) -> dict[str, Any]:
+    entry: dict[str, Any] = {"parts": list(map(_encoded, diagram.parts)), "slots": diagram.slots}
+    if diagram.readings:
+        first, second, slack, refusal = diagram.readings
+        entry["readings"] = [_encoded_sum(first), _encoded_sum(second), slack, refusal]
+    return entry
+
+
+def _decoded_sum(entry: dict[str, Any], is_real: list[bool]) -> Sum:
+    readings = None
+    if "readings" in entry:
+        first, second, slack, refusal = entry["readings"]
+        readings = Readings(
+            _decoded_sum(first, is_real), _decoded_sum(second, is_real), slack, refusal
+        )
+    return Sum([_decoded(part, is_real) for part in entry["parts"]], entry["slots"], readings)
 
 
 def _encoded(part: Piecewise) -> dict[str, Any]:

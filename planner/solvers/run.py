@@ -93,7 +93,7 @@ def _backend(
         from planner.factors.hybrid.problem import compile_hybrid
         from planner.solvers.symbolic import SymbolicBackend
 
-        return SymbolicBackend(compile_hybrid(model, budget), objective, rule)
+        return SymbolicBackend(compile_hybrid(model, budget), objective, rule, options.all_states)
     if model.is_hybrid:
         raise InputError(
             f"{model.source.name} has real variables, which {named} cannot hold; use xadd"

@@ -1,11 +1,13 @@
 """Write a model in the planner's language, stating once what most actions have in common."""
 
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from planner.factors.hybrid.hazards import find_hazards
 from planner.factors.hybrid.problem import compile_hybrid
 from planner.formats.language.printing import (
     Adversary,
@@ -28,7 +30,8 @@ _Statement = tuple[str, Expr]  # the words before an expression, and the express
 
 def write_language(model: Model) -> str:
     if model.is_hybrid:  # the language has no plus infinity
-        compile_hybrid(replace(model, allows_plus_infinity=False))
+        problem = compile_hybrid(replace(model, allows_plus_infinity=False))
+        find_hazards(problem, math.inf if model.horizon is None else model.horizon)
     return _Writer(model).text()
 
 
