@@ -37,37 +37,32 @@ void bind_program(nb::module_& module) {
              for (auto [entries, is_local] : buffers) sizes.push_back({entries, is_local});
              new (self) Program(std::move(budget), sizes, threads);
            })
-      .def("add_phase",
-           [](Program& self, std::vector<size_t> arities) {
-             self.phases.push_back({std::move(arities), {}});
-           })
+      .def("add_phase", &Program::add_phase)
       .def("add_average",
            [](Program& self, PlaceIn source, PlaceIn result, size_t digits,
               std::shared_ptr<Draw> draw, Strides choice_strides,
               const std::vector<std::array<size_t, 3>>& triples, size_t value_stride) {
              std::vector<Axis> axes;
              for (auto [size, source, choice] : triples) axes.push_back({size, source, choice});
-             self.phases.back().steps.push_back(
+             self.add_step(
                  {place_of(source), place_of(result), digits,
                   Average{{std::move(draw), std::move(axes), value_stride}, choice_strides}});
            })
       .def(
           "add_gather",
           [](Program& self, ArrayIn<uint32_t> places, PlaceIn source, PlaceIn result) {
-            Phase& phase = self.phases.back();
-            phase.steps.push_back(
-                {place_of(source), place_of(result), phase.arities.size(), Gather{view(places)}});
+            self.add_step({place_of(source), place_of(result), SIZE_MAX, Gather{view(places)}});
           },
           nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg(), nb::arg())
       .def(
           "add_action",
           [](Program& self, ArrayIn<double> rewards, PlaceIn futures) {
-            self.actions.push_back({place_of(futures), view(rewards)});
+            self.add_action({place_of(futures), view(rewards)});
           },
           nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg())
       .def("run", [](Program& self, ArrayIn<double> input, Rule rule, double tie_floor,
                      ArrayOut values, Choices choices) {
-        self.run(input.data(), rule, tie_floor, view(values), view(choices));
+        self.run(view(input), rule, tie_floor, view(values), view(choices));
       });
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <span>
+#include <stdexcept>
 
 #include "core/parallel.hpp"
 
@@ -72,12 +73,19 @@ Contraction::Contraction(std::shared_ptr<const Draw> draw, std::vector<Axis> axe
   for (const auto& outcomes : draw_->rows) {
     std::vector<Term> terms;
     for (auto [value, probability] : outcomes) terms.push_back({value * value_stride, probability});
+    source_size_ = std::max(source_size_, terms.at(terms.size() - 1).offset + 1);
     // Two halves are exact, and unlike a weight of 0 they are safe with minus infinity.
     if (terms.size() == 1) terms.assign(2, {terms[0].offset, 0.5});
     const uint32_t begin = uint32_t(block_.more.size());
     block_.more.insert(block_.more.end(), terms.begin() + 2, terms.end());
     block_.rows.push_back({terms[0], terms[1], begin, uint32_t(block_.more.size())});
   }
+
+  size_t choices = 1;
+  for (const auto [size, source_stride, choice_stride] : axes)
+    source_size_ += (size - 1) * source_stride, choices += (size - 1) * choice_stride;
+  if (choices > draw_->choices.size()) throw std::logic_error("a draw has too few choices");
+  last_choice_ = draw_->choices.size() - choices;
 
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
   for (; !axes.empty() && !axes.back().choice_stride && axes.back().source_stride == block_.run;

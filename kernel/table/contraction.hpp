@@ -30,6 +30,10 @@ class Contraction {
 
   size_t size() const { return blocks_ * block_.cells.size() * block_.run; }
 
+  // How many entries of the source it spans, and the greatest `first_choice` that it can take.
+  size_t source_size() const { return source_size_; }
+  size_t last_choice() const { return last_choice_; }
+
   struct Term {
     size_t offset;
     double weight;
@@ -56,7 +60,7 @@ class Contraction {
   std::shared_ptr<const Draw> draw_;
   Block block_;
   std::vector<Axis> outer_;
-  size_t blocks_ = 1;
+  size_t blocks_ = 1, source_size_ = 1, last_choice_ = 0;
 };
 
 }  // namespace planner::table

@@ -37,6 +37,17 @@ size_t slice_count(const Phase& phase) {
   return std::reduce(phase.arities.begin(), phase.arities.end(), size_t{1}, std::multiplies{});
 }
 
+// The offset of a phase's last slice.
+size_t last_offset(const Phase& phase, const Strides& strides) {
+  size_t offset = 0;
+  for (size_t i = 0; i < strides.size(); ++i) offset += (phase.arities.at(i) - 1) * strides[i];
+  return offset;
+}
+
+void require(bool fits) {
+  if (!fits) throw std::logic_error("a table program reaches outside its buffers");
+}
+
 size_t entries_written(const Phase& phase) {
   size_t entries = 0;
   for (const Step& step : phase.steps) {
@@ -63,7 +74,10 @@ void perform(const Step& step, const Odometer& at, size_t slice, size_t slices,
 Program::Program(std::shared_ptr<Budget> budget, const std::vector<Size>& buffers, size_t threads)
     : budget_(std::move(budget)) {
   double local_bytes = 0;
-  for (const auto [entries, is_local] : buffers) local_bytes += is_local ? 8.0 * entries : 0;
+  for (const auto [entries, is_local] : buffers) {
+    local_bytes += is_local ? 8.0 * entries : 0;
+    sizes_.push_back(entries);
+  }
   const auto claim = [&](size_t entries) {
     return memory_.emplace_back(*budget_, entries).begin();
   };
@@ -74,24 +88,54 @@ Program::Program(std::shared_ptr<Budget> budget, const std::vector<Size>& buffer
   } while (buffers_.size() < threads && 4 * local_bytes < budget_->bytes_left());
 }
 
-void Program::run(const double* input, Rule rule, double tie_floor, std::span<double> values,
-                  std::span<int32_t> choices) {
-  for (auto& own : buffers_) own[0] = const_cast<double*>(input);
-  for (const Phase& phase : phases) {
-    const bool is_last = &phase == &phases.back();
+void Program::check(const Place& place, size_t entries) {
+  const size_t end = last_offset(phases_.back(), place.strides) + entries;
+  if (place.buffer == 0) sizes_[0] = std::max(sizes_[0], end);
+  require(end <= sizes_.at(place.buffer));
+}
+
+void Program::add_step(Step step) {
+  require(!phases_.empty() && step.result.buffer != 0);
+  Phase& phase = phases_.back();
+  if (const auto* average = std::get_if<Average>(&step.work)) {
+    const Contraction& contraction = average->contraction;
+    require(last_offset(phase, average->choice_strides) <= contraction.last_choice());
+    check(step.source, contraction.source_size());
+    check(step.result, contraction.size());
+  } else {
+    const auto places = std::get<Gather>(step.work).places;
+    uint32_t last = 0;
+    for (uint32_t place : places) last = std::max(last, place);
+    check(step.source, size_t{last} + 1);
+    check(step.result, places.size() / slice_count(phase));
+  }
+  phase.steps.push_back(std::move(step));
+}
+
+void Program::run(std::span<const double> input, Rule rule, double tie_floor,
+                  std::span<double> values, std::span<int32_t> choices) {
+  require(!phases_.empty() && choices.size() == values.size());
+  for (const auto& [futures, rewards] : actions_) {
+    check(futures, values.size() / slice_count(phases_.back()));
+    require(rewards.size() == 1 || rewards.size() == values.size());
+  }
+  require(sizes_[0] <= input.size());
+  for (auto& own : buffers_) own[0] = const_cast<double*>(input.data());
+  for (const Phase& phase : phases_) {
+    const bool is_last = &phase == &phases_.back();
     const size_t slices = slice_count(phase), count = is_last ? values.size() / slices : 0;
     std::atomic<size_t> next_thread = 1;
     std::atomic<bool> is_stopped = false;
 
     const auto work = [&](size_t begin, size_t end) {
       const auto& buffers = buffers_[begin == 0 ? 0 : next_thread++];
-      std::vector<Candidate> candidates(actions.size());
+      std::vector<Candidate> candidates(actions_.size());
       Odometer at(phase.arities, begin);
       for (size_t slice = begin, same = 0; slice < end && !is_stopped; same = at.advance()) {
         for (const Step& step : phase.steps)
           if (slice == begin || step.digits > same) perform(step, at, slice, slices, buffers);
-        for (size_t i = 0; is_last && i < actions.size(); ++i) {
-          const auto& [futures, rewards] = actions[i];
+        for (size_t i = 0; is_last && i < actions_.size(); ++i) {
+          const auto& [futures, rewards] = actions_[i];
           candidates[i] = {buffers[futures.buffer] + at.offset(futures.strides),
                            rewards.size() > 1 ? &rewards[slice * count] : nullptr, rewards[0]};
         }
@@ -107,7 +151,7 @@ void Program::run(const double* input, Rule rule, double tie_floor, std::span<do
         }
       }
     };
-    in_parallel(slices, entries_written(phase) + count * actions.size(), buffers_.size(), work);
+    in_parallel(slices, entries_written(phase) + count * actions_.size(), buffers_.size(), work);
   }
 }
 

@@ -33,7 +33,7 @@ struct Gather {
 
 struct Step {
   Place source, result;
-  size_t digits;  // how many of the first digits it depends on; other slices keep its result
+  size_t digits;  // it depends on at most this many first digits; other slices keep its result
   std::variant<Average, Gather> work;
 };
 
@@ -59,14 +59,22 @@ class Program {
   Program(std::shared_ptr<Budget> budget, const std::vector<Size>& buffers, size_t threads);
   Program(const Program&) = delete;
 
-  std::vector<Phase> phases;
-  std::vector<Action> actions;
+  // A step joins the last phase, and actions come after all phases. What would read or write
+  // outside a buffer is refused, as the loops that run later check nothing.
+  void add_phase(std::vector<size_t> arities) { phases_.push_back({std::move(arities), {}}); }
+  void add_step(Step step);
+  void add_action(Action action) { actions_.push_back(std::move(action)); }
 
   // The results list the slices of the last phase one after another. See `select`.
-  void run(const double* input, Rule rule, double tie_floor, std::span<double> values,
+  void run(std::span<const double> input, Rule rule, double tie_floor, std::span<double> values,
            std::span<int32_t> choices);
 
  private:
+  void check(const Place& place, size_t entries);
+
+  std::vector<Phase> phases_;
+  std::vector<Action> actions_;
+  std::vector<size_t> sizes_;  // of the buffers; for the input, what the steps need
   std::shared_ptr<Budget> budget_;
   std::vector<Buffer<double>> memory_;
   std::vector<std::vector<double*>> buffers_;  // by thread
