@@ -7,25 +7,29 @@ namespace planner::aadd {
 
 namespace {
 
-// The table of whether a value lies in [middle, end), given that it lies in [begin, end).
+constexpr size_t kWide = 32;  // values, from which a table's own tests are followed first
+
+// The row of whether a value lies in [middle, end), given that it lies in [begin, end).
+double halved_row(Rows& rows, double row, uint32_t begin, uint32_t middle, uint32_t end) {
+  if (Rows::is_certain(row)) return row >= middle;
+  const auto outcomes = rows.outcomes(row);
+  double masses[] = {0, 0};
+  for (auto next = std::ranges::lower_bound(outcomes, begin, {}, &Outcome::value);
+       next != outcomes.end() && next->value < end; ++next)
+    masses[next->value >= middle] += next->probability;
+  if (masses[0] == 0 || masses[1] == 0) return masses[1] > 0;
+  const double total = masses[0] + masses[1];
+  return rows.number({{0, masses[0] / total}, {1, masses[1] / total}});
+}
+
+// The same for each row of a table.
 Ref halved(Store& store, Ref table, uint32_t begin, uint32_t middle, uint32_t end) {
+  Rows& rows = store.adds().rows();
+  if (table.is_leaf()) return Ref::leaf(halved_row(rows, table.value(), begin, middle, end));
   const add::Pair key{table, Ref::node(begin, end)};
   if (const Ref* known = store.halved_tables.find(key)) return *known;
-  Rows& rows = store.adds().rows();
   std::vector<double> leaves = add::leaves(store.adds(), table);
-  for (double& row : leaves) {
-    if (Rows::is_certain(row)) {
-      row = row >= middle;
-      continue;
-    }
-    double masses[] = {0, 0};
-    for (auto [value, probability] : rows.outcomes(row))
-      if (begin <= value && value < end) masses[value >= middle] += probability;
-    const double total = masses[0] + masses[1];
-    const bool is_certain = masses[0] == 0 || masses[1] == 0;
-    row =
-        is_certain ? masses[1] > 0 : rows.number({{0, masses[0] / total}, {1, masses[1] / total}});
-  }
+  for (double& row : leaves) row = halved_row(rows, row, begin, middle, end);
   return store.halved_tables.store(key, add::relabel(store.adds(), table, leaves));
 }
 
@@ -33,6 +37,7 @@ Ref halved(Store& store, Ref table, uint32_t begin, uint32_t middle, uint32_t en
 Result mix_range(Store& store, Ref table, std::span<const Result> cases, uint32_t begin,
                  uint32_t end) {
   if (end - begin == 1) return cases[begin];
+  if (end - begin >= kWide) store.budget().tick();
   const uint32_t middle = (begin + end) / 2;
   const Ref half = cases.size() == 2 ? table : halved(store, table, begin, middle, end);
   if (half.is(0)) return mix_range(store, table, cases, begin, middle);
@@ -69,7 +74,20 @@ Result expect_node(Store& store, Ref node, add::TablesByLevel& tables) {
 }  // namespace
 
 Result mix(Store& store, Ref table, std::span<const Result> cases) {
-  return mix_range(store, table, cases, 0, uint32_t(cases.size()));
+  const uint32_t count = uint32_t(cases.size());
+  if (count < kWide || table.is_leaf()) return mix_range(store, table, cases, 0, count);
+  // Halving a whole table once for each value would cost the square of its width.
+  uint32_t top = Ref::kLevels;
+  for (const Result& each : cases) top = std::min(top, each.edge.level());
+  Memo<Ref, Result> done(store.budget());
+  const auto visit = [&](const auto& self, Ref part) -> Result {
+    if (part.is_leaf() && Rows::is_certain(part.value())) return cases[size_t(part.value())];
+    if (const Result* known = done.find(part)) return *known;
+    if (part.level() >= top) return done.store(part, mix_range(store, part, cases, 0, count));
+    const auto child_for = [&](uint32_t v) { return self(self, store.adds().child(part, v)); };
+    return done.store(part, store.node(part.level(), child_for));
+  };
+  return visit(visit, table);
 }
 
 Result expect(Store& store, Edge f, const add::Transition& transition) {

@@ -10,6 +10,7 @@ Store::Store(std::shared_ptr<add::Store> adds)
       halved_tables(budget()) {}
 
 Result Store::normalised(uint32_t level, std::span<Edge> children, double noise) {
+  budget().tick(children.size() / 16);  // a wide node is the work of many steps
   double low = INFINITY, high = -INFINITY, spread = 0;
   for (const Edge& child : children) {
     low = std::min(low, child.offset), high = std::max(high, child.top());

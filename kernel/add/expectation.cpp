@@ -6,6 +6,8 @@ namespace planner::add {
 
 namespace {
 
+constexpr size_t kWideRow = 16;  // outcomes, from which a row's mean is worth remembering
+
 [[gnu::noinline]] Ref mix_two_nodes(Store& store, Ref table, Ref f, Ref g);
 
 // The case of two values, where nearly all of a solver's time goes.
@@ -38,6 +40,7 @@ bool all_same(std::span<const Ref> diagrams) {
 
 // The weighted sum of `terms`, one for each outcome of the row.
 Ref blend(Store& store, Ref row, std::span<const Ref> terms) {
+  store.budget().tick(terms.size() / kWideRow);
   if (all_same(terms)) return terms[0];
   const uint32_t level = top_level(terms);
   if (level >= Ref::kLevels) {
@@ -65,20 +68,41 @@ Ref mix_row(Store& store, Ref row, CaseFor case_for) {
   return blend(store, row, terms.view());
 }
 
+Ref mix_many(Store& store, Ref table, std::span<const Ref> cases);
+
+// What is worked out once for a list of cases, so that a node of the table need not read them all.
+struct Cases {
+  std::span<const Ref> all;
+  uint32_t top;  // their highest level
+  Ref tuple;
+};
+
+Ref mix_node(Store& store, Ref table, const Cases& cases) {
+  const uint32_t level = std::min(table.level(), cases.top);
+  const auto child_for = [&](uint32_t value) {
+    const auto case_for = [&](uint32_t v) { return store.cofactor(cases.all[v], level, value); };
+    const Ref rest = store.cofactor(table, level, value);
+    if (rest.is_leaf()) {
+      const auto mean = [&] { return mix_row(store, rest, case_for); };
+      if (Rows::is_certain(rest.value()) || store.rows().outcomes(rest.value()).size() < kWideRow)
+        return mean();
+      return store.cache.get({cases.tuple, rest, Ref::tag(level < cases.top ? 0 : value + 1)},
+                             mean);
+    }
+    if (level < cases.top) return mix_node(store, rest, cases);
+    Scratch<Ref> below(cases.all.size());
+    for (uint32_t v = 0; v < cases.all.size(); ++v) below[v] = case_for(v);
+    return mix_many(store, rest, below.view());
+  };
+  return store.cache.get({Ref::tag(kMixMany), table, cases.tuple},
+                         [&] { return store.node(level, child_for); });
+}
+
 Ref mix_many(Store& store, Ref table, std::span<const Ref> cases) {
   if (table.is_leaf()) return mix_row(store, table, [&](uint32_t v) { return cases[v]; });
+  store.budget().tick(cases.size() / kWideRow);
   if (all_same(cases)) return cases[0];
-  const uint32_t level = std::min(table.level(), top_level(cases));
-  return store.cache.get({Ref::tag(kMixMany), table, store.tuple(cases)}, [&] {
-    Scratch<Ref> below(cases.size());
-    return store.node(level, [&](uint32_t value) {
-      const auto case_for = [&](uint32_t v) { return store.cofactor(cases[v], level, value); };
-      const Ref rest = store.cofactor(table, level, value);
-      if (rest.is_leaf()) return mix_row(store, rest, case_for);
-      for (uint32_t v = 0; v < cases.size(); ++v) below[v] = case_for(v);
-      return mix_many(store, rest, below.view());
-    });
-  });
+  return mix_node(store, table, {cases, top_level(cases), store.tuple(cases)});
 }
 
 // E[f] at a node is the mix of its children's expectations, by the table of the node's variable.

@@ -94,7 +94,7 @@ class Sifter {
       }
     }
     for (int32_t f : tangled_) {
-      budget_.tick();
+      budget_.tick(1 + uint64_t{x_arity} * y_arity / 64);
       const std::span children(&old_x_.children[nodes_[f].first_child], x_arity);
       for (uint32_t j = 0; j < y_arity; ++j) {
         for (uint32_t i = 0; i < x_arity; ++i) {

@@ -1,5 +1,7 @@
 #include "sparse/explorer.hpp"
 
+#include <map>
+
 namespace planner::sparse {
 
 Explorer::Explorer(std::shared_ptr<States> states, Rules rules)
@@ -12,9 +14,36 @@ Explorer::Explorer(std::shared_ptr<States> states, Rules rules)
       pending_(1),
       pending_numbers_(states_->store().budget()),
       probability_numbers_(states_->store().budget()),
+      shared_keys_(states_->store().budget(), states_->width() + 1),
+      shared_targets_(states_->store().budget()),
+      shared_key_(states_->width() + 1),
       values_(states_->store().order().size()),
       rows_(values_.size()),
-      usual_key_(states_->width() + 1) {}
+      usual_key_(states_->width() + 1) {
+  for (const Action& action : rules_.actions) unread_.push_back(unread_by(action));
+}
+
+// Empty where too few states would share the draws to pay for looking them up.
+std::vector<uint32_t> Explorer::unread_by(const Action& action) const {
+  constexpr double kWorthSharing = 16;
+  if (action.linked.empty()) return {};
+  std::map<uint32_t, uint32_t> tables;
+  for (const auto* draws : {&rules_.usual, &action.changes, &action.linked})
+    for (const auto [variable, table] : *draws) tables[variable] = table;
+  std::vector<bool> is_read(values_.size());
+  for (const auto& [variable, table] : tables)
+    for (uint32_t parent : rules_.diagrams[table].variables()) is_read[parent] = true;
+  const Order& order = states_->store().order();
+  std::vector<uint32_t> unread;
+  double sharers = 1;
+  for (uint32_t variable : states_->variables()) {
+    if (is_read[variable] || !tables.contains(variable)) continue;
+    unread.push_back(variable);
+    sharers *= order.arity(order.level(variable));
+  }
+  if (sharers < kWorthSharing) unread.clear();
+  return unread;
+}
 
 bool Explorer::expand(uint32_t depth) {
   while (this->depth() < depth && graph_.expanded_states() < states_->size()) {
@@ -27,6 +56,7 @@ bool Explorer::expand(uint32_t depth) {
 
 void Explorer::finish(uint32_t depth) {
   chance_keys_ = KeySet(states_->store().budget(), 1);
+  shared_keys_ = KeySet(states_->store().budget(), 1);
   while (graph_.expanded_states() < within(depth).first)
     expand_state(graph_.expanded_states(), false);
 }
@@ -53,7 +83,7 @@ void Explorer::expand_state(uint32_t state, bool with_successors) {
     const Action& action = rules_.actions[number];
     if (number % 4 == 0) states_->store().budget().tick();
     if (look_up(action.legal) == 0) continue;
-    const Move move{number, with_successors ? draw_linked(action, 0) : 0,
+    const Move move{number, with_successors ? target_of(state, number) : 0,
                     shared_reward + sum_of(action.rewards)};
     const bool is_twin = graph_.moves.size() > first && graph_.moves[first].target == move.target &&
                          graph_.moves[first].reward == move.reward;
@@ -67,6 +97,19 @@ double Explorer::sum_of(const std::vector<uint32_t>& diagrams) const {
   double sum = 0;
   for (uint32_t diagram : diagrams) sum += look_up(diagram);
   return sum;
+}
+
+Target Explorer::target_of(uint32_t state, uint32_t number) {
+  const Action& action = rules_.actions[number];
+  if (unread_[number].empty()) return draw_linked(action, 0);
+  std::copy_n(states_->key(state), states_->width(), shared_key_.begin());
+  for (uint32_t variable : unread_[number]) states_->set(shared_key_.data(), variable, 0);
+  shared_key_.back() = number;
+  if (const uint32_t known = shared_keys_.find(shared_key_.data()); known != KeySet::kAbsent)
+    return shared_targets_[known];
+  shared_targets_.cut_to(shared_keys_.size());
+  shared_targets_.push(draw_linked(action, 0));
+  return shared_targets_[shared_keys_.add(shared_key_.data())];
 }
 
 Target Explorer::draw_linked(const Action& action, size_t next) {

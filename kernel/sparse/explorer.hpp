@@ -56,6 +56,8 @@ class Explorer {
   void expand_state(uint32_t state, bool with_successors);
   double sum_of(const std::vector<uint32_t>& diagrams) const;
   double look_up(uint32_t diagram) const { return rules_.diagrams[diagram].at(values_.data()); }
+  std::vector<uint32_t> unread_by(const Action& action) const;
+  Target target_of(uint32_t state, uint32_t action);
   Target draw_linked(const Action& action, size_t next);
   Target outcome(const Action& action);
   uint32_t pending_list();
@@ -74,6 +76,13 @@ class Explorer {
   std::vector<Pending> pending_;  // 0 is the empty list
   Memo<Pending, uint32_t> pending_numbers_;
   Memo<double, uint32_t> probability_numbers_;
+
+  // States that differ only in variables that an action does not read share its linked draws.
+  // Those are known by the other variables' values, and then the action's number.
+  std::vector<std::vector<uint32_t>> unread_;  // by action
+  KeySet shared_keys_;
+  Pile<Target> shared_targets_;
+  std::vector<uint64_t> shared_key_;
 
   // Of the state that is being expanded.
   std::vector<uint32_t> values_;

@@ -13,6 +13,7 @@ Lookup::Lookup(add::Store& store, Ref f) {
   for (int32_t variable : flat.tests) {
     starts.push_back(int32_t(code_.size()));
     code_.push_back(variable);
+    variables_.insert(uint32_t(variable));
     for (uint32_t i = store.order().arity(store.order().level(variable)); i > 0; --i, ++child)
       code_.push_back(*child < 0 ? *child : starts[*child]);
   }

@@ -1,6 +1,8 @@
 // A list of states, each packed into a few words, and the way between their values and ADDs.
 #pragma once
 
+#include <set>
+
 #include "add/store.hpp"
 #include "sparse/pile.hpp"
 
@@ -18,9 +20,13 @@ class Lookup {
     return leaves_[~next];
   }
 
+  // Those that it tests.
+  const std::set<uint32_t>& variables() const { return variables_; }
+
  private:
   std::vector<int32_t> code_;  // for each node, its variable and then its children
   std::vector<double> leaves_;
+  std::set<uint32_t> variables_;
   int32_t root_;
 };
 

@@ -100,13 +100,13 @@ class AaddAlgebra(Algebra[Affine]):
             return self.lift([space.own(kept)])
         built = {~leaf: self.constant(0) for leaf in range(len(kept.leaves))}
         for node, test in enumerate(kept.tests.tolist()):
-            positions = np.arange(kept.arities[test])
-            built[node] = self.constant(0)
+            index, edges = space.index(space.variables[test]), slice(*kept.starts[node : node + 2])
+            ends = np.where(kept.children[edges] < 0, kept.offsets[edges], 0)
+            built[node] = self._from_add(index.relabel(ends))
             for (target, offset, scale), values in kept.branches(node).items():
-                taken = space.index(space.variables[test]).relabel(
-                    np.isin(positions, values).astype(float)
-                )
-                built[node] = self._where(taken, built[target] * scale + offset, built[node])
+                if target >= 0:
+                    taken = index.relabel(np.isin(np.arange(len(ends)), values).astype(float))
+                    built[node] = self._where(taken, built[target] * scale + offset, built[node])
         root, offset, scale = kept.root_edge
         finite = built[root] * scale + offset
         infinite = space.own(replace(kept, offsets=np.zeros(0), scales=np.zeros(0)))

@@ -25,6 +25,11 @@ __all__ = [
     "allowance",
 ]
 
+CHILDREN_IN_A_STEP = 4
+"""Making a many-valued node counts as one step of work for this many children."""
+
+_BYTES_PER_CHILD = 24  # while the array that holds them doubles
+
 Stage: TypeAlias = Mapping[Variable, Add]
 """Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
 
@@ -144,12 +149,28 @@ class Space:
         numbers = [self.numbers.get(variable, 0) for variable in other.variables]
         return self.store.thaw(*f.flatten(), numbers)
 
-    def supports(self, table: Add, variable: Variable) -> list[NDArray[np.float64]]:
-        """For each of the table's rows, 1 at the values that have a positive probability."""
-        supports = [np.zeros(len(variable.domain)) for _ in table.leaves()]
-        for support, row in zip(supports, table.leaves(), strict=True):
-            support[[position for position, _ in self.outcomes(row)]] = 1
-        return supports
+    def relation(
+        self, variable: Variable, table: Add, rows: Sequence[Sequence[tuple[int, float]]]
+    ) -> Add:
+        """A function of the variable and its parents. For each leaf of the table, `rows` gives the
+        positions at which it is not 0, with its values there.
+
+        Each distinct row becomes a node with a child for every value. Where those cannot be made
+        within the allowance or the memory, that is raised before any is spent.
+        """
+        numbers: dict[tuple[tuple[int, float], ...], int] = {}
+        labels = [numbers.setdefault(tuple(row), len(numbers)) for row in rows]
+        children, budget = len(numbers) * len(variable.domain), self.budget
+        if budget.work + children / CHILDREN_IN_A_STEP > budget.work_limit:
+            raise OutOfWork
+        if _BYTES_PER_CHILD * children > budget.bytes_left:
+            raise OutOfWork if budget.work_limit < math.inf else MemoryError
+        cases = []
+        for row in numbers:
+            values = np.zeros(len(variable.domain))
+            values[[position for position, _ in row]] = [value for _, value in row]
+            cases.append(self.from_dense(values, [variable]))
+        return table.relabel(np.array(labels, float)).mix(cases)
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from planner.diagrams.space import Add, Space, Stage, Step
 from planner.factors.compiler import Compiler
 from planner.factors.faults import Fault, within
 from planner.model.mdp import Stated
 from planner.model.variables import Variable
+
+_WIDE = 64  # values
 
 
 class Network:
@@ -79,11 +79,19 @@ class Network:
         """The faults, where they have a positive probability in a state of the mask."""
         faults = within(mask, faults)
         for ancestor in self.ancestry(reads) if faults else ():
-            faults = within(self.possible(ancestor), faults)
+            faults = within(self.possible(ancestor, [fault.region for fault in faults]), faults)
         return faults
 
-    def possible(self, variable: Variable) -> Add:
-        """1 where the variable's value has a positive probability, given its parents."""
-        table, index = self.table(variable), self._space.index(variable)
-        cases = [index.relabel(support) for support in self._space.supports(table, variable)]
-        return table.relabel(np.arange(len(cases), dtype=float)).mix(cases)
+    def possible(self, variable: Variable, regions: Sequence[Add] | None = None) -> Add:
+        """1 where the variable's value has a positive probability, given its parents. With
+        `regions`, the result need hold only within them, which spares most of a wide variable."""
+        space, table = self._space, self.table(variable)
+        matters = [1.0] * len(variable.domain)
+        if regions is not None and len(matters) >= _WIDE:
+            others = [number for other, number in space.numbers.items() if other is not variable]
+            matters = space.dense_sum([f.max_out(others) for f in regions], [variable]).tolist()
+        rows = [
+            [(value, 1.0) for value, _ in space.outcomes(row) if matters[value]]
+            for row in table.leaves()
+        ]
+        return space.relation(variable, table, rows)

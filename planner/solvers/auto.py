@@ -81,8 +81,12 @@ class Auto(Finite):
         fits = forecast.bytes <= self._budget.bytes_left
         self._table_cost = forecast.cost if fits else math.inf
         if self._table_cost <= self._allowance:
-            self.reason = f"diagrams cost more than a table from backup {self._steps + 1} on"
-            self._move_to_table()
+            try:
+                self._move_to_table()
+                self.reason = f"diagrams cost more than a table from backup {self._steps + 1} on"
+            except MemoryError:  # the forecast leaves out the classes of states
+                self._table_cost, self._design = math.inf, None
+                self.reason = "a table would not fit in memory"
         elif not fits and self.algebra.name == "add":
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
         return self.algebra.is_dense

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 from planner.diagrams.space import Add, Space, Step
@@ -20,8 +20,13 @@ class Draw:
     table: Add | None  # None if the one parent numbers the rows
     parents: Axes
     rows: Sequence[float]  # the table's leaves
-    width: int  # the most outcomes of a row
+    widths: Sequence[int]  # the outcomes of each row
     is_renaming: bool = False  # the variable equals its one parent
+
+    @cached_property
+    def width(self) -> float:
+        """The outcomes that an entry reads. A table may pick its widest row for every entry."""
+        return max(self.widths) if self.table else sum(self.widths) / len(self.widths)
 
 
 Draws: TypeAlias = dict[Variable, Draw]
@@ -39,19 +44,19 @@ class Deferral(NamedTuple):
 def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) -> list[Draws]:
     """For each step, a draw for every primed variable, and for the intermediates that they read."""
     unchanged = {state.primed: (state, space.index(state)) for state in states}
-    known: dict[Variable, list[Draw]] = {}
+    known: dict[tuple[Variable, tuple[float, float]], list[Draw]] = {}
 
     @cache
     def draw(variable: Variable, table: Add) -> Draw:
-        for earlier in known.setdefault(variable, []):
+        for earlier in (alike := known.setdefault((variable, table.bounds()), [])):
             if earlier.table and earlier.table.same_as(table):
                 return earlier
         rows = table.leaves().tolist()
-        width = max(len(space.outcomes(row)) for row in rows)
+        widths = [len(space.outcomes(row)) for row in rows]
         parents = space.support(table)
         keeps = bool(parents) and variable in unchanged and unchanged[variable][1].same_as(table)
-        known[variable].append(Draw(variable, table, parents, rows, width, keeps))
-        return known[variable][-1]
+        alike.append(Draw(variable, table, parents, rows, widths, keeps))
+        return alike[-1]
 
     def tables(step: Step) -> dict[Variable, Add]:
         first, *later = step
@@ -77,11 +82,12 @@ def deferrals(states: Sequence[Variable], actions: Sequence[Draws]) -> dict[Vari
         draws, count = variants[variable], len(variable.domain)
         if draws[0].is_renaming or not all(draw.parents <= plain for draw in draws):
             continue
-        width = max(draw.width for draw in draws)
-        rows = sorted({row for draw in draws for row in draw.rows})
-        if len(rows) > 1:
-            rows = rows if width > 1 else list(map(float, range(count)))
+        widths = dict(pair for draw in draws for pair in zip(draw.rows, draw.widths, strict=True))
+        if len(widths) > 1:
+            is_certain = max(widths.values()) == 1
+            rows = list(map(float, range(count))) if is_certain else sorted(widths)
             axis = Variable(f"row of {variable.name}", Finite(tuple(range(len(rows)))))
-            draw = Draw(variable, None, frozenset([axis]), rows, width, is_renaming=width == 1)
+            sizes = [widths.get(row, 1) for row in rows]
+            draw = Draw(variable, None, frozenset([axis]), rows, sizes, is_renaming=is_certain)
             found[variable] = Deferral(draw, axis, len(rows) / count)
     return found

@@ -47,7 +47,8 @@ class Schedule:
         is_small = slices_states and not digits
         early = [p for p in passes if not is_small and p.axes.isdisjoint(digits)]
         self.views = {plan.first: View(0, strides_of(self.layout(plan.first.axes)))}
-        self.phases = [*self._segments(early), Phase(digits, [p for p in passes if p not in early])]
+        late = [p for p in passes if is_small or not p.axes.isdisjoint(digits)]
+        self.phases = [*self._segments(early), Phase(digits, late)]
         self.buffers: list[tuple[int, bool]] = [(0, False)]  # size, and whether it is local
         self._allocate()
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from planner.diagrams.space import Add, Space, Step
 from planner.factors.problem import Problem
 from planner.model.variables import Variable
@@ -68,11 +66,8 @@ class Forward:
     def relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
         """The chance of the variable's value, or whether it has one; and what that reads."""
         if (variable, table) not in self._relations:
-            rows = np.zeros((len(table.leaves()), len(variable.domain)))
-            for row, leaf in zip(rows, table.leaves(), strict=True):
-                for position, chance in self._problem.space.outcomes(leaf):
-                    row[position] = chance if self._weighs else 1
-            cases = [self.space.index(variable).relabel(row) for row in rows]
-            relation = self.copy(table.relabel(np.arange(len(cases), dtype=float))).mix(cases)
+            rows = list(map(self._problem.space.outcomes, table.leaves()))
+            rows = rows if self._weighs else [[(value, 1.0) for value, _ in row] for row in rows]
+            relation = self.space.relation(variable, self.copy(table), rows)
             self._relations[variable, table] = relation, self.space.support(relation)
         return self._relations[variable, table]

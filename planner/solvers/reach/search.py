@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from planner.diagrams.space import Add, OutOfWork, allowance
+from planner.diagrams.space import CHILDREN_IN_A_STEP, Add, OutOfWork, allowance
 from planner.factors.ordering import with_drawn
 from planner.factors.problem import Problem
 from planner.solvers.reach.lists import ListSearch
@@ -48,7 +48,7 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
 
     def attempts() -> Iterator[tuple[Search, Callable[[], object], float]]:
         by_list, by_layers = partial(listed.expand, EVER), partial(sets.expand, EVER)
-        yield listed, by_list, _FEW
+        yield listed, by_list, min(max(_FEW, _widest_relation(problem)), _LIST)
         if not problem.faults:  # the earliest fault is told by its layer
             yield sets, sets.close, _SETS / 4
         for scale in (4**i for i in itertools.count()):
@@ -74,6 +74,18 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
     if not problem.model.ranges_hold_for_ever and problem.fault_in(reach.states):
         reach = Reach(search, last_layer)  # beyond the horizon, an integer may leave its range
     return _checked(problem, reach)
+
+
+def _widest_relation(problem: Problem) -> float:
+    """The steps that a search on sets needs for its dearest draw, before it finds any state."""
+    draws = {
+        (len(variable.domain), table)
+        for action in problem.actions
+        for stage in action.step
+        for variable, table in stage.items()
+        if len(variable.domain) ** 2 > CHILDREN_IN_A_STEP * _FEW
+    }
+    return max((n * len(table.leaves()) for n, table in draws), default=0) / CHILDREN_IN_A_STEP
 
 
 def _reach(problem: Problem, search: Search, depth: int) -> Reach:
