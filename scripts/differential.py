@@ -1,23 +1,28 @@
 """Compare many random models with brute force, and list the seeds that fail.
 
-python scripts/differential.py [COUNT] [FIRST_SEED]
+python scripts/differential.py [--wide] [--processes N] [COUNT] [FIRST_SEED]
 
-Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds.
+Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds. With
+--wide, all have many values or many actions, and every hundredth has thousands.
 """
 
+import argparse
 import random
 import signal
 import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests import test_random_hybrid, test_random_models, test_random_pomdps
 from tests.random_extremes import check_an_extreme_model
+from tests.random_wide import FULL_WIDTH_EVERY
 from tests.support import GENERATORS
+from tests.wide_checks import check_a_wide_model
 
 
 def finite(seed: int) -> None:
@@ -42,6 +47,14 @@ def pomdp(seed: int) -> None:
     test_random_pomdps.test_the_bounds_bracket_the_belief_tree_and_meet_it(seed, backend)
 
 
+def wide(seed: int) -> None:
+    check_a_wide_model(seed)
+
+
+def full_width(seed: int) -> None:
+    check_a_wide_model(seed)
+
+
 CHECKS = [*[check_an_extreme_model] * 15, *[finite] * 4, hybrid, pomdp]
 
 
@@ -53,25 +66,36 @@ def give_up(*_: object) -> None:
     raise TooSlow
 
 
-def outcome(seed: int) -> tuple[str, str]:
+def outcome(is_wide: bool, seed: int) -> tuple[str, str]:
     check = random.Random(-seed).choice(CHECKS)
+    if is_wide:
+        check = wide if seed % FULL_WIDTH_EVERY else full_width
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(20)
+    signal.alarm(1200 if is_wide else 20)
     try:
         check(seed)
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TooSlow)]
-        print(f"{check.__name__}({seed}): {error!r} at {last.name}: {last.line}", flush=True)
-        return check.__name__, "took too long" if isinstance(error, TooSlow) else "FAILED"
+        place = f"at {last.name}: {last.line}", *getattr(error, "__notes__", ())
+        print(f"{check.__name__}({seed}): {error!r}", *place, flush=True)
+        is_excused = isinstance(error, TooSlow) and not is_wide
+        return check.__name__, "took too long" if is_excused else "FAILED"
     finally:
         signal.alarm(0)
     return check.__name__, "passed"
 
 
 if __name__ == "__main__":
-    count, first = map(int, [*sys.argv[1:], *["10000", "1000"][len(sys.argv) - 1 :]])
-    with ProcessPoolExecutor() as pool:
-        results = Counter(pool.map(outcome, range(first, first + count), chunksize=20))
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("count", type=int, nargs="?")
+    parser.add_argument("first_seed", type=int, nargs="?", default=1000)
+    parser.add_argument("--wide", action="store_true")
+    parser.add_argument("--processes", type=int)
+    asked = parser.parse_args()
+    count = asked.count or (2000 if asked.wide else 10_000)
+    seeds = range(asked.first_seed, asked.first_seed + count)
+    with ProcessPoolExecutor(asked.processes) as pool:
+        results = Counter(pool.map(partial(outcome, asked.wide), seeds, chunksize=20))
     for (name, verdict), number in sorted(results.items()):
         print(f"{name}: {number:,} {verdict}")
     sys.exit(any(verdict == "FAILED" for _, verdict in results))

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Run the kernel's property tests under GCC's sanitizers, in a copy of the tree.
+# Run the kernel's property tests, or a script, under GCC's sanitizers, in a copy of the tree.
 #
 #   scripts/sanitize.sh address,undefined [PYTEST ARGUMENT ...]
+#   scripts/sanitize.sh address,undefined scripts/differential.py --wide
 #   scripts/sanitize.sh thread
 #
 # The active environment needs the test extra, and: pip install nanobind cmake ninja
@@ -15,16 +16,18 @@ cmake -S . -B "$place/cmake" -G Ninja -DCMAKE_BUILD_TYPE=Sanitize \
   -DPython_EXECUTABLE="$(command -v python)" -Dnanobind_DIR="$(python -m nanobind --cmake_dir)" \
   -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=$kind -fno-sanitize-recover=all"
 cmake --build "$place/cmake"
-cp -rL planner tests docs README.md pyproject.toml "$place"
+rm -rf "$place"/{planner,scripts,tests}
+cp -rL planner scripts tests docs README.md pyproject.toml "$place"
 cp "$place"/cmake/_kernel*.so "$place/planner"
 cd "$place"
 
 runtime=$([ "$kind" = thread ] && echo libtsan.so || echo libasan.so)
 if [ $# = 0 ]; then
-  set -- tests/test_{add,aadd,backends,calculus,extremes,reachability,resume,mmap,ssat,inference}.py \
+  set -- tests/test_{add,aadd,backends,calculus,extremes,reachability,resume,mmap,ssat,inference,wide}.py \
     tests/test_random_{models,hybrid,pomdps}.py
 fi
+[[ $1 = scripts/* ]] || set -- -m pytest --capture=sys "$@"
 # Python frees little at its exit. The thread sanitizer needs fixed addresses, and cannot follow HiGHS.
 ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 setarch -R \
-  env LD_PRELOAD="$(c++ -print-file-name=$runtime) $(c++ -print-file-name=libstdc++.so)" \
-  "$(python -c 'import sys; print(sys.executable)')" -m pytest --capture=sys "$@"
+  env PYTHONPATH="$place" LD_PRELOAD="$(c++ -print-file-name=$runtime) $(c++ -print-file-name=libstdc++.so)" \
+  "$(python -c 'import sys; print(sys.executable)')" "$@"

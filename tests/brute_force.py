@@ -1,8 +1,11 @@
-"""A small, slow, obviously correct MDP solver. It shares no code with the planner."""
+"""Small, slow, obviously correct MDP solvers. They share no code with the planner."""
 
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 
 @dataclass
@@ -50,6 +53,65 @@ class Explicit:
 
     def mean(self, value):
         return sum(p * value[state] for state, p in self.initial.items() if p > 0)
+
+
+class Moves(NamedTuple):
+    """Some actions, as arrays with an axis for the state, one for the action, and one for each
+    draw. An axis that makes no difference may have the length 1."""
+
+    legal: np.ndarray  # by state and action
+    probability: np.ndarray
+    reward: np.ndarray
+    successor: np.ndarray
+
+    def mean(self, x):
+        weighted = self.probability * np.where(self.probability > 0, x, 0)
+        return weighted.reshape(*weighted.shape[:2], -1).sum(axis=2)
+
+
+class Arrays:
+    """An MDP with numbered states and actions, for models that are too wide for `Explicit`."""
+
+    def __init__(self, moves, terminal, initial, discount):
+        self.moves, self.terminal, self.initial, self.discount = moves, terminal, initial, discount
+        self.legal = np.hstack([each.legal for each in moves])
+        self.rewards = self._by_action(lambda each: each.reward)
+
+    def q(self, value):
+        futures = self._by_action(lambda each: value[each.successor])
+        q = np.where(self.legal, self.rewards + self.discount * futures, -np.inf)
+        return np.where(self.terminal[:, None], 0, q)
+
+    def optimal(self, horizon):
+        """The optimal values for 0, 1, ... `horizon` steps to go."""
+        values = [np.zeros(len(self.terminal))]
+        for _ in range(horizon):
+            values.append(self.q(values[-1]).max(axis=1))
+        return values
+
+    def earned(self, policies):
+        """The value of following `policies`, which are listed from 1 step to go."""
+        value = np.zeros(len(self.terminal))
+        for policy in policies:
+            value = self.q(value)[np.arange(len(value)), policy]
+        return value
+
+    def reached(self, steps=math.inf):
+        """Whether at most this many steps reach each state."""
+        reached = self.initial > 0
+        while steps > 0:
+            before, steps = reached.copy(), steps - 1
+            for legal, probability, _, successor in self.moves:
+                taken = legal & (before & ~self.terminal)[:, None]
+                taken = taken.reshape(*taken.shape, *[1] * (probability.ndim - 2))
+                happens, after = np.broadcast_arrays(taken & (probability > 0), successor)
+                reached[after[happens]] = True
+            if (reached == before).all():
+                break
+        return reached
+
+    def _by_action(self, x):
+        return np.hstack([np.broadcast_to(m.mean(x(m)), m.legal.shape) for m in self.moves])
 
 
 def all_states(domains):

@@ -1,8 +1,46 @@
 """Models with thousands of values or of actions."""
 
+import math
+
+import numpy as np
 import pytest
 
-from tests.support import solve
+import planner
+from planner._kernel import Budget, TableDraw, TableProgram
+from tests.random_wide import Shape
+from tests.support import read, solve
+from tests.wide_checks import check_a_wide_model
+
+N = 20_000  # a cost of N squared would take minutes, or gigabytes
+X = f"state x: 1..{N} = 1  reward x  horizon 2  "
+WALK = f"action walk {{ next x ~ categorical(min(x + 1, {N}): 0.5, max(x - 1, 1): 0.5) }}  "
+DRAWS = {
+    "uniform": (X + WALK + f"action a {{ next x ~ uniform(1..{N}) }}", 1 + (N + 1) / 2),
+    "named": (X + WALK + f"let d ~ uniform(1..{N}) action a {{ next x = d }}", 1 + (N + 1) / 2),
+    "under a test": (
+        X + "state y: bool = true  next y ~ bernoulli(0.5)  reward y  "
+        f"action a {{ next x ~ if y and x % 2 == 1 then uniform(1..{N}) else x }}",
+        2.5 + (N + 1) / 2,
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", range(1, 41))
+def test_wide_random_models_agree_with_brute_force(seed):
+    assert len(check_a_wide_model(seed)) >= 5
+
+
+@pytest.mark.parametrize(
+    ("seed", "shape"),
+    [
+        (0, Shape("classes", 16_384, 1, 64)),
+        (0, Shape("values", 1500, 2, 3)),
+        (0, Shape("actions", 3, 1, 260)),
+        (0, Shape("pair", 5, 300, 4)),
+    ],
+)
+def test_models_past_the_thresholds_agree_with_brute_force(seed, shape):
+    assert len(check_a_wide_model(seed, shape)) == 5
 
 
 def test_a_table_backs_up_classes_of_states_when_no_draw_reads_the_state():
@@ -16,3 +54,34 @@ def test_a_table_backs_up_classes_of_states_when_no_draw_reads_the_state():
     solution = solve(text, backend="table")
     assert solution.value({"x": 16383}) == pytest.approx(16383 + 6301)
     assert solution.action({"x": 16383}) == "go[63]"
+
+
+def test_a_table_program_refuses_a_step_that_would_overrun_a_buffer():
+    program = TableProgram(Budget(), [(0, False), (1024, True)], 1)
+    program.add_phase([])
+    copy = TableDraw(np.zeros(1, np.uint32), [[(0, 1.0)]])
+    program.add_average((0, []), (1, []), 0, copy, [], [(1024, 0, 0)], 0)
+    with pytest.raises(RuntimeError):
+        program.add_average((0, []), (1, []), 0, copy, [], [(1025, 0, 0)], 0)
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_wide_draw_costs_in_proportion_to_its_size(name):
+    text, value = DRAWS[name]
+    model = read(text)
+    for backend in ["auto", "table", "add", "aadd"]:
+        summary = planner.solve(model, backend=backend, time_limit=60).summary
+        assert (summary["status"], summary["solved_states"]) == ("solved", "reachable")
+        assert summary["value"] == pytest.approx(value, rel=1e-11)
+
+
+def test_a_fault_is_ruled_out_behind_a_wide_draw():
+    """The logarithm of 0 has no value, but the walk never gets there."""
+    summary = solve(f"state x: 0..{N} = 5  {WALK} reward log(x')  horizon 1").summary
+    assert summary["value"] == pytest.approx(math.log(4 * 6) / 2)
+
+
+def test_an_affine_solution_with_a_wide_variable_resumes():
+    model = read(X + WALK)
+    solution = planner.solve(model, backend="aadd", all_states=True)
+    assert planner.solve(model, resume=solution, horizon=3).value({"x": 100}) == pytest.approx(300)
