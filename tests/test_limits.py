@@ -163,3 +163,10 @@ def test_a_programs_own_alarm_is_left_alone():
         assert signal.getsignal(signal.SIGALRM) is own
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.parametrize("option", ["--samples", "--estimate"])
+def test_samples_that_would_not_fit_are_not_drawn(run, option):
+    limit = f"{resident_bytes() // 2**20 + 100}M"
+    found = run.json("infer", "rusty_robot", option, 10**7, "--memory-limit", limit, code=3)
+    assert f"give a smaller {option}" in found["error"]

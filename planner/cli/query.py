@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.errors import BeyondCalculus, InputError, Source
+from planner.errors import InputError, Source
 
 
 @click.command(short_help="Look up the value and the action of some states.")
@@ -76,8 +76,6 @@ def query(
     values: Sequence[float | None]
     try:
         values = solution.values(rows, steps_to_go)
-    except BeyondCalculus:  # the action would be as doubtful as the value
-        raise
     except InputError as error:
         common.note(error.cause)
         values = [None] * len(rows)

@@ -24,8 +24,9 @@ from planner.inference.symbolic import Posterior, SymbolicExact
 from planner.model import build
 from planner.model.expressions import Certain, Read
 from planner.model.mdp import Stated
-from planner.model.network import Network
+from planner.model.network import Network, Table
 from planner.model.variables import BOOL, Kind, Real, Variable, show, size_of
+from planner.runtime.status import OutOfMemory
 from planner.solution.closed_forms import to_closed_form
 from planner.solution.solution import Solution
 from planner.solution.states import StateReader
@@ -98,6 +99,7 @@ class Inquiry:
                     "fix every decision with --given, or ask nothing more to get the best ones"
                 )
             return self._decisions(budget)
+        self._check_memory_for_samples(budget)
         if question.estimate:
             return self._estimates()
         engine = Engine(self.network, question.backend, budget, question.threads)
@@ -109,6 +111,22 @@ class Inquiry:
             "backend": engine.algebra.name,
             "widest_bits": exact.widest_bits,
         }
+
+    def _check_memory_for_samples(self, budget: Budget) -> None:
+        """Each sample holds its variables and, for a moment, the weights of one variable's values."""
+        question, draws = self._question, self.network.draws
+        if question.estimate:
+            option, count, held = "--estimate", question.estimate, self.network.variables
+            weighed = [v for v in held if isinstance(draws.get(v), Table)]
+        else:
+            option, count, held = "--samples", question.samples, self.query or self.own
+            weighed = list(held)
+        widest = max((len(v.domain.values) for v in weighed), default=0)
+        if count and 8 * count * (len(held) + 3 * widest + 3) > budget.bytes_left:
+            raise OutOfMemory(
+                f"{count:,} samples do not fit in memory; "
+                f"give a smaller {option}, or a larger --memory-limit"
+            )
 
     def sampled_cases(self) -> list[dict[str, Any]]:
         columns = [

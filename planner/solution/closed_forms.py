@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 from planner._kernel import Budget, Xadd, XaddStore
 from planner.diagrams.xadd.calculus import negation
-from planner.diagrams.xadd.piecewise import Piecewise, Sum, is_unsolved
+from planner.diagrams.xadd.piecewise import Piecewise, Sum
 from planner.diagrams.xadd.thawing import rebuilt
 from planner.model.variables import Real
-from planner.solution.formulas import UNSOLVED, Comparison, Formulas
+from planner.solution.formulas import Comparison, Formulas
 from planner.solution.labels import condition
 from planner.solution.listings import refuse_too_many
 from planner.solution.outcomes import outcome_labels
@@ -32,8 +32,7 @@ def to_closed_form(solution: Solution, what: str, diagram: Sum) -> str:
     blocks = []
     for index, part in enumerate(diagram.parts):
         formulas = Formulas(part, solution.variables)
-        pairs = zip(part.leaves, outcome_labels(solution, what, diagram, index), strict=True)
-        labels = [UNSOLVED if is_unsolved(value) else label for (value, _), label in pairs]
+        labels = outcome_labels(solution, what, diagram, index)
         lines = _lines(solution, part, formulas, labels)
         blocks.append(
             "".join(

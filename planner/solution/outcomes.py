@@ -1,7 +1,7 @@
 """The words for the leaves of a piecewise diagram."""
 
 from planner.diagrams.xadd.atoms import Terms, constant_of
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import Sum, is_unsolved
 from planner.solution.formulas import Formulas
 from planner.solution.labels import NO_ACTION_LABEL
 from planner.solution.solution import Solution
@@ -32,6 +32,6 @@ def outcome_labels(
         )
 
     return [
-        formulas.value(value) if what == "value" else decision(notes)
+        formulas.value(value) if what == "value" or is_unsolved(value) else decision(notes)
         for value, notes in part.leaves
     ]

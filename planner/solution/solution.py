@@ -77,6 +77,9 @@ class Solution:
         policy = self.stage(steps_to_go).policy
         if not isinstance(policy, Sum):
             return [Decision(self.action_name(leaf), {}) for leaf in self._leaves(policy, points)]
+        if isinstance(value := self.stage(steps_to_go).value, Sum) and value.readings:
+            for point in points:
+                value.readings.check(point)
         return [self._decision(policy, point) for point in points]
 
     def are_solved(self, points: Points, steps_to_go: int | None = None) -> list[bool]:
