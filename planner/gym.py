@@ -1,21 +1,25 @@
 """A solution of an RDDL problem as an agent for pyRDDLGym, which is an optional extra."""
 
-import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from pyRDDLGym.core.policy import BaseAgent
 
-from planner.model.variables import Kind, Variable
+from planner.errors import InputError
+from planner.formats.rddl.actions import settings_of
+from planner.formats.rddl.process import FAILED
+from planner.model.variables import Kind, Variable, exact
 from planner.solution.graph import Seen
 from planner.solution.solution import Solution
-
-_SETTING = re.compile(r"([^(=,]+(?:\([^)]*\))?)(?:=([^,]*))?")
+from planner.solution.states import position_of
 
 
 class Agent(BaseAgent):  # type: ignore[misc]
     """It counts the steps, as the best action depends on how many are left. With observations, it
-    follows the policy graph."""
+    follows the policy graph. It serves both plain and vectorized environments."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
@@ -23,6 +27,10 @@ class Agent(BaseAgent):  # type: ignore[misc]
 
     def reset(self) -> None:
         self._steps_taken = self._node = 0
+
+    def evaluate(self, env: Any, *arguments: Any, **options: Any) -> Any:
+        self.use_tensor_obs = env.vectorized
+        return super().evaluate(env, *arguments, **options)
 
     def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
         solution = self._solution
@@ -37,10 +45,8 @@ class Agent(BaseAgent):  # type: ignore[misc]
             else min(solution.summary["horizon"] - self._steps_taken, len(solution.stages))
         )
         self._steps_taken += 1
-        named = {v.name: _plain(v, state[gym_name(v.name)]) for v in solution.variables}
-        return gym_action(solution.action(named, left)) | {
-            gym_name(n): x for n, x in solution.parameters(named, left).items()
-        }
+        ((action, parameters),) = solution.decisions([_point(solution.variables, state)], left)
+        return gym_action(action) | {gym_name(name): x for name, x in parameters.items()}
 
 
 def gym_name(name: str) -> str:
@@ -49,24 +55,47 @@ def gym_name(name: str) -> str:
 
 
 def gym_action(action: str | None) -> dict[str, Any]:
-    values = {"": True, "false": False}
-    return {
-        gym_name(name): values[text]
-        if text in values
-        else int(text)
-        if text.lstrip("-").isdigit()
-        else text.removeprefix("@")
-        for name, text in _SETTING.findall("" if action in (None, "noop") else action or "")
-    }
+    """The fluents that a joint action sets. A vectorized environment takes these names too."""
+    return {gym_name(name): _gym_value(x) for name, x in settings_of(action or "noop").items()}
+
+
+def _gym_value(text: str) -> bool | int | str:
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if text.removeprefix("-").isdigit() else text.removeprefix("@")
 
 
 def _seen(observations: Sequence[Variable], given: Mapping[str, Any]) -> Seen:
-    values = {o: _plain(o, given[gym_name(o.name)]) for o in observations}
-    positions = tuple(o.domain.indices[x] for o, x in values.items() if not o.is_real)
-    return Seen(positions, *[x for o, x in values.items() if o.is_real])
+    pairs = list(zip(observations, _point(observations, given), strict=True))
+    positions = tuple(int(x) for o, x in pairs if not o.is_real)
+    return Seen(positions, *[x for o, x in pairs if o.is_real])
 
 
-def _plain(variable: Variable, value: Any) -> Any:
-    return {Kind.BOOL: bool, Kind.INT: int, Kind.REAL: float, Kind.NAMED: str}[
-        variable.domain.kind
-    ](value)
+def _point(variables: Sequence[Variable], given: Mapping[str, Any]) -> list[int | Fraction]:
+    """The elements of a vectorized fluent come in the order in which we ground it."""
+    point, counts = list[int | Fraction](), Counter[str]()
+    for variable in variables:
+        name, fluent = gym_name(variable.name), variable.name.partition("(")[0]
+        if name in given:
+            value = np.ravel(given[name])[0]
+        elif fluent in given:
+            value = np.ravel(given[fluent])[counts[fluent]]
+        elif name.startswith(FAILED):
+            value = False  # or the episode would have ended
+        else:
+            raise InputError(
+                f"the environment does not show {variable.name}; "
+                "solve its own instance, and without --fully-observable"
+            )
+        counts[fluent] += 1
+        point.append(_position(variable, value))
+    return point
+
+
+def _position(variable: Variable, value: Any) -> int | Fraction:
+    """A real value, or a finite one's position. An object comes as its name or as its position."""
+    if variable.is_real:
+        return Fraction(exact(float(value)))
+    if variable.domain.kind is Kind.NAMED:
+        return position_of(variable, str(value)) if isinstance(value, str) else int(value)
+    return position_of(variable, int(value))

@@ -18,7 +18,7 @@ from planner.model.expressions import (
 )
 from planner.model.variables import Kind, Real, Variable
 
-_MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
+MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
 
 
 def applier(at: Position) -> Callable[..., Expr]:
@@ -77,8 +77,8 @@ def any_value(state: Variable, at: Position) -> Expr:
 
 
 def binomial_weights(trials: int, success: Expr, at: Position) -> list[Expr]:
-    if not 0 <= trials <= _MOST_TRIALS:
-        raise InputError(f"the number of trials must lie between 0 and {_MOST_TRIALS}", at)
+    if not 0 <= trials <= MOST_TRIALS:
+        raise InputError(f"the number of trials must lie between 0 and {MOST_TRIALS}", at)
     apply = applier(at)
     failure = apply("-", ONE, success)
     return [

@@ -1,10 +1,16 @@
-"""Bounds on an expression, from bounds on its variables. A boolean is 0 or 1."""
+"""Bounds on an expression, from bounds on its variables. A boolean is 0 or 1.
+
+The arithmetic is exact, and a decimal means what it says.
+"""
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fractions import Fraction
 from functools import reduce
 from typing import TypeAlias
 
+from planner.model.build import exact_value
 from planner.model.expressions import (
     Bernoulli,
     Call,
@@ -18,11 +24,16 @@ from planner.model.expressions import (
     Undefined,
     parts_of,
 )
-from planner.model.variables import Kind, Real, Variable
+from planner.model.operators import OPERATORS
+from planner.model.variables import Kind, Number, Real, Value, Variable, exact
 
-Interval: TypeAlias = tuple[float, float]
+Interval: TypeAlias = tuple[Number, Number]
 
 ANY: Interval = (-math.inf, math.inf)
+
+_HUGE = 10**100  # an end beyond this counts as infinite
+_ROUNDING = Fraction(1, 10**12)  # relative; more than the error of a function such as exp
+_ASCENDING = ("sqrt", "exp", "log", "atan", "asin", "sinh", "tanh")
 
 
 class Intervals:
@@ -39,12 +50,19 @@ class Intervals:
 
     def _of(self, e: Expr) -> Interval:
         match e:
-            case Const(value):
-                return code(value), code(value)
+            case Const():
+                return number_of(e), number_of(e)
             case Read(variable):
                 return self._of_variable(variable)
+            case Call("//", (x, y)) if Kind.REAL not in (x.kind, y.kind):
+                size = _call("abs", [self.of(x)], e.kind)[1]
+                return meet((-size, size), _call("//", [self.of(x), self.of(y)], e.kind))
             case Call(operator, operands):
-                return _call(operator, list(map(self.of, operands)), e.kind)
+                low, high = _call(operator, list(map(self.of, operands)), e.kind)
+                return (
+                    min(low, _HUGE) if low > -_HUGE else -math.inf,
+                    max(high, -_HUGE) if high < _HUGE else math.inf,
+                )
             case Cases(pairs, otherwise):
                 possible = []
                 for test, result in pairs:
@@ -66,14 +84,20 @@ class Intervals:
         return hull(list(map(self.of, parts_of(e))))
 
 
-def code(value: object) -> float:
+def code(value: Value) -> Number:
     """Distinct for distinct names."""
-    return int.from_bytes(value.encode()) if isinstance(value, str) else float(value)  # type: ignore[arg-type]
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else exact(value)
+    return int.from_bytes(value.encode()) if isinstance(value, str) else int(value)
+
+
+def number_of(constant: Const) -> Number:
+    return exact_value(constant) if constant.origin else code(constant.value)
 
 
 def declared(variable: Variable) -> Interval:
     if isinstance(domain := variable.domain, Real):
-        return float(domain.low), float(domain.high)
+        return domain.low, domain.high
     codes = list(
         map(code, (domain.values[0], domain.values[-1]) if domain.is_range else domain.values)
     )
@@ -86,17 +110,44 @@ def hull(intervals: Sequence[Interval]) -> Interval:
     )
 
 
+def meet(a: Interval, b: Interval) -> Interval:
+    return max(a[0], b[0]), min(a[1], b[1])
+
+
+def inwards(interval: Interval) -> Interval:
+    """The whole numbers in it."""
+    return _rounded(math.ceil, interval[0]), _rounded(math.floor, interval[1])
+
+
+def quotient(x: Number, y: Number) -> Number:
+    if y in (1, -1):
+        return x * y
+    if abs(y) == math.inf:
+        return 0
+    return x / y if abs(x) == math.inf else Fraction(x) / Fraction(y)
+
+
+def _rounded(function: Callable[[Number], int], end: Number) -> Number:
+    return end if abs(end) == math.inf else function(end)
+
+
 def _product(a: Interval, b: Interval) -> Interval:
-    ends = [x * y if x and y else 0 for x in a for y in b]
+    ends = [_times(x, y) for x in a for y in b]
     return min(ends), max(ends)
 
 
-def _whole(interval: Interval) -> Interval:
-    low, high = interval
-    return (
-        math.floor(low) if math.isfinite(low) else low,
-        math.ceil(high) if math.isfinite(high) else high,
-    )
+def _times(x: Number, y: Number) -> Number:
+    if x and y and math.inf in (abs(x), abs(y)):
+        return math.inf if (x > 0) == (y > 0) else -math.inf
+    return x * y if x and y else 0
+
+
+def _inexact(operator: str, *arguments: Number) -> Interval:
+    """Around the value of a function that doubles compute."""
+    with suppress(ArithmeticError, ValueError):
+        value = Fraction(OPERATORS[operator].function(*map(float, arguments)))
+        return value - abs(value) * _ROUNDING, value + abs(value) * _ROUNDING
+    return ANY
 
 
 def _call(operator: str, operands: list[Interval], kind: Kind) -> Interval:
@@ -104,7 +155,9 @@ def _call(operator: str, operands: list[Interval], kind: Kind) -> Interval:
     (low, high), (other_low, other_high) = operands[0], operands[-1]
     match operator:
         case "+":
-            return sum(lows), sum(highs)
+            return -math.inf if -math.inf in lows else sum(
+                lows
+            ), math.inf if math.inf in highs else sum(highs)
         case "*":
             return reduce(_product, operands)
         case "neg":
@@ -128,19 +181,24 @@ def _call(operator: str, operands: list[Interval], kind: Kind) -> Interval:
         case "!=":
             return _call("not", [_call("==", operands, kind)], kind)
         case "floor" | "ceil" | "round" | "round_even":
-            return _whole(operands[0])
+            function = OPERATORS[operator].function
+            return _rounded(function, low), _rounded(function, high)
         case "/" | "//" if other_low > 0 or other_high < 0:
-            ends = _product(operands[0], (1 / other_high, 1 / other_low))
-            slack = 1e-12 * max(map(abs, ends))
-            return _whole(ends) if operator == "//" else (ends[0] - slack, ends[1] + slack)
-        case "//" if kind is Kind.INT:
-            return -max(high, -low), max(high, -low)
+            ends = _product(operands[0], (quotient(1, other_high), quotient(1, other_low)))
+            return _call("floor", [ends], kind) if operator == "//" else ends
+        case "%" if low == high and other_low == other_high != 0 and -_HUGE < low < _HUGE:
+            return low % other_low, low % other_low
         case "%":
-            return min(0, other_low), max(0, other_high)
-        case "sin" | "cos" | "tanh":
-            return -1, 1
-        case "sqrt":
-            return 0, math.sqrt(max(0, high))
+            step = kind is Kind.INT
+            return min(0, other_low + step), max(0, other_high - step)
         case "^" if other_low == other_high and other_low in range(1, 65):
-            return reduce(_product, [operands[0]] * int(other_low))
+            base = operands[0] if other_low % 2 else _call("abs", operands[:1], kind)
+            return reduce(_product, [base] * int(other_low))
+        case "^" if low > 0:
+            return hull([_inexact("^", x, y) for x in operands[0] for y in operands[1]])
+        case "sin" | "cos":
+            return _inexact(operator, low) if low == high else (-1, 1)
+        case _ if operator in _ASCENDING:
+            least = max(low, 0) if operator == "sqrt" else low
+            return _inexact(operator, least)[0], _inexact(operator, high)[1]
     return ANY

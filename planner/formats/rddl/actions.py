@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,6 +15,7 @@ from planner.model.parts import operands
 from planner.model.variables import Variable, show
 
 _MOST_TRIES = 200_000
+_SETTING = re.compile(r"([^(=,]+(?:\([^)]*\))?)(?:=([^,]*))?")
 
 
 class JointActions:
@@ -124,6 +126,12 @@ class JointActions:
             return value, value
 
         return Intervals(of_variable)
+
+
+def settings_of(action: str) -> dict[str, str]:
+    """The fluents that a joint action's name sets, each with its value as text."""
+    pairs = _SETTING.findall("" if action == "noop" else action)
+    return {name: text or "true" for name, text in pairs}
 
 
 def _name(changed: Mapping[Variable, int]) -> str:

@@ -6,19 +6,23 @@ from typing import NamedTuple
 from planner.errors import InputError, Position
 from planner.formats.parsing import Node
 from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
-from planner.formats.rddl.terms import Term, expression
+from planner.formats.rddl.terms import Term, constants_in, expression
 from planner.model import build, densities
 from planner.model.expressions import (
     ONE,
+    ZERO,
     Bernoulli,
+    Cases,
     Categorical,
     Certain,
     Const,
     Expr,
     Read,
+    Undefined,
 )
+from planner.model.intervals import Interval
 from planner.model.mdp import Stated
-from planner.model.variables import BOOL, Finite, Kind, Real, Variable
+from planner.model.variables import BOOL, Finite, Kind, Number, Real, Variable
 
 _SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform")
 _UNSOLVED = (
@@ -47,6 +51,7 @@ _UNSOLVED = (
     *("MultivariateNormal", "MultivariateStudent"),
 )
 _MOST_FOLDED = 4  # draws in one definition that become part of its own distribution
+_SUM_TOLERANCE = 1.001e-5  # that of pyRDDLGym, for the probabilities of a Discrete draw
 
 
 class _Hidden(NamedTuple):
@@ -56,6 +61,28 @@ class _Hidden(NamedTuple):
     distribution: Expr
     guard: Expr  # where the expression needs it
     at: Position
+
+
+class Binomial(NamedTuple):
+    """A draw whose number of trials depends on fluents. It is spelled out once they have ranges."""
+
+    trials: Expr
+    chance: Expr
+    guard: Expr  # where the draw is needed
+    at: Position
+
+    def counts(self, most: Number) -> Interval:
+        return 0, max(0, min(most, densities.MOST_TRIALS))
+
+    def distribution(self, most: int) -> Expr:
+        trials, chance, guard, at = self
+        pairs = [
+            (build.call("==", [trials, Const(n)], at), _binomial(n, chance, at))
+            for n in range(most + 1)
+        ]
+        cause = f"the number of trials must lie between 0 and {densities.MOST_TRIALS}"
+        draw = Cases(tuple(pairs), Undefined(cause, Kind.INT, at))
+        return build.cases([(guard, draw)], Certain(ZERO, at))
 
 
 def is_draw(node: Node) -> bool:
@@ -69,12 +96,15 @@ class Draws:
         self._grounder = grounder
         self._guards = guards
         self.hidden: list[_Hidden] = []  # of the definition that is being grounded
+        self.binomials: dict[Variable, Binomial] = {}
 
     def inside(self, node: Node, scope: Scope) -> Ground:
         draw, at = self._draw(node, scope), self._grounder.domain.at(node)
 
         def ground(objects: Objects) -> Term:
             distribution = draw(objects)
+            if isinstance(distribution, Certain):
+                return distribution.value
             if isinstance(distribution, Categorical):
                 values = [
                     o.value.value
@@ -86,8 +116,7 @@ class Draws:
                 variable = Variable(
                     "a draw", BOOL if isinstance(distribution, Bernoulli) else Real()
                 )
-            guard = build.call("and", list(map(expression, self._guards)), at)
-            self.hidden.append(_Hidden(variable, distribution, guard, at))
+            self.hidden.append(_Hidden(variable, distribution, self._guard(at), at))
             return Read(variable)
 
         return ground
@@ -104,7 +133,9 @@ class Draws:
 
     def folded(self, distribution: Expr) -> Expr:
         """With the hidden draws averaged in, if they are few and finite."""
-        if len(self.hidden) > _MOST_FOLDED or any(each.variable.is_real for each in self.hidden):
+        if len(self.hidden) > _MOST_FOLDED or any(
+            each.variable.is_real or each.variable in self.binomials for each in self.hidden
+        ):
             return distribution
         while self.hidden:
             variable, draw, guard, at = self.hidden.pop()
@@ -131,6 +162,21 @@ class Draws:
             idle = Certain(Const((*variable.domain.values, 0.0)[0]), at)
             stated[variable] = Stated(build.cases([(guard, draw)], idle), at)
         return stated
+
+    def _guard(self, at: Position) -> Expr:
+        return build.call("and", list(map(expression, self._guards)), at)
+
+    def _binomial(self, trials: Expr, chance: Expr, at: Position) -> Expr:
+        if not trials.kind.fits(Kind.INT):
+            raise InputError("the number of trials must be a whole number", at)
+        if isinstance(trials, Const):
+            return _binomial(int(trials.value), chance, at)
+        variable, guard = Variable("a draw", Finite((0,))), self._guard(at)
+        self.binomials[variable] = Binomial(trials, chance, guard, at)
+        # Until then, a draw that reads the same and has the same bounds stands in for it.
+        ends = Categorical((Certain(ZERO, at), Certain(trials, at)), (ONE, chance), True, at)
+        self.hidden.append(_Hidden(variable, ends, guard, at))
+        return Certain(Read(variable), at)
 
     def _draw(self, node: Node, scope: Scope) -> Callable[[Objects], Expr]:
         grounder = self._grounder
@@ -159,7 +205,7 @@ class Draws:
             "Bernoulli": Bernoulli,
             "Uniform": densities.uniform,
         }
-        make = makers.get(name, _binomial)
+        make = makers.get(name, self._binomial)
         return lambda objects: make(*[expression(ground(objects)) for ground in grounds], at)
 
     def _discrete(
@@ -195,13 +241,27 @@ class Draws:
 
 def _listed(pairs: Sequence[tuple[Term, Term]], name: str, at: Position) -> Expr:
     outcomes = tuple(Certain(expression(value), at) for value, _ in pairs)
+    weights = [expression(weight) for _, weight in pairs]
+    if name.startswith("Unnorm"):
+        return Categorical(outcomes, tuple(weights), True, at)
+    return Categorical(outcomes, tuple(_unrounded(weights, at)), False, at)
+
+
+def _unrounded(probabilities: list[Expr], at: Position) -> list[Expr]:
+    """Scaled to sum to 1 where they nearly do. Only long decimals, such as 0.333333, need that."""
+    if all(round(x, 4) == x for x in constants_in(probabilities)):
+        return probabilities
+    apply = densities.applier(at)
+    total = apply("+", *probabilities)
+    is_near = apply("<=", apply("abs", apply("-", total, ONE)), Const(_SUM_TOLERANCE))
+    if isinstance(total, Const) and build.exact_value(total) == 1:
+        return probabilities
+    scale = build.cases([(is_near, total)], ONE)
+    return [apply("/", probability, scale) for probability in probabilities]
+
+
+def _binomial(trials: int, chance: Expr, at: Position) -> Expr:
+    weights = tuple(densities.binomial_weights(trials, chance, at))
     return Categorical(
-        outcomes, tuple(expression(w) for _, w in pairs), name.startswith("Unnorm"), at
+        tuple(Certain(Const(k), at) for k in range(len(weights))), weights, False, at
     )
-
-
-def _binomial(trials: Expr, chance: Expr, at: Position) -> Expr:
-    if not (isinstance(trials, Const) and type(trials.value) is int):
-        raise InputError("the number of trials must be a whole number that no fluent changes", at)
-    weights = densities.binomial_weights(trials.value, chance, at)
-    return _listed(list(enumerate(weights)), "Discrete", at)

@@ -70,11 +70,10 @@ class Fluents:
             raise block.error(f"unknown type '{name}'{suggestion(name, self.members)}", name)
         return self.members[name]
 
-    def object(self, text: str) -> str | None:
-        """An object may be written k, $k or @k, and a value of an enumeration has its @."""
-        return next(
-            (name for name in (str(text), text.lstrip("$@")) if name in self._objects), None
-        )
+    def object(self, text: str, type_name: str | None = None) -> str | None:
+        """An object or a value of an enumeration, which may be written k, $k or @k."""
+        known, bare = self.members[type_name] if type_name else self._objects, text.lstrip("$@")
+        return next((name for name in (str(text), bare, f"@{bare}") if name in known), None)
 
     def _check_sizes(self) -> None:
         limits = {STATE: MOST_VARIABLES, OBSERVED: MOST_VARIABLES, ACTION: MOST_ELEMENTS}
@@ -94,6 +93,8 @@ class Fluents:
                 if not all(end[1:].isdigit() for end in rest):
                     raise blocks.domain.error("a range of values runs between two numbers", node)
                 rest = [f"@{i}" for i in range(int(rest[0][1:]), int(rest[1][1:]) + 1)]
+            if node.data == "enum_type":
+                rest = [f"@{value.removeprefix('@')}" for value in rest]
             if node.data == "object_type":
                 if rest[0] not in ("object", *self.members):
                     raise blocks.domain.error(f"unknown type '{rest[0]}'", node)
@@ -137,9 +138,9 @@ class Fluents:
         if len(tokens) != len(fluent.types):
             raise block.error(f"{name} takes {len(fluent.types)} objects, not {len(tokens)}", name)
         for token, type_name in zip(tokens, fluent.types, strict=True):
-            if self.object(token) not in self.members[type_name]:
+            if self.object(token, type_name) is None:
                 raise block.error(f"{token} is not an object of type {type_name}", token)
-        key = tuple(self.object(token) or "" for token in tokens)
+        key = tuple(self.object(*pair) or "" for pair in zip(tokens, fluent.types, strict=True))
         if negation and given:
             raise block.error("give either ~ or a value", fact)
         value = self._literal(
@@ -162,13 +163,10 @@ class Fluents:
             fluent.values[key] = self._literal(fluent, text, None)
 
     def _literal(self, fluent: Fluent, text: str, at: Position | None) -> Value:
-        if fluent.kind is Kind.BOOL and text in ("true", "false"):
-            return str(text) == "true"
-        if (
-            fluent.kind is Kind.NAMED
-            and (name := self.object(text))
-            and name in self.members[fluent.range]
-        ):
+        if fluent.kind is not Kind.NAMED and text in ("true", "false"):
+            truth = str(text) == "true"
+            return {Kind.BOOL: truth, Kind.INT: int(truth), Kind.REAL: float(truth)}[fluent.kind]
+        if fluent.kind is Kind.NAMED and (name := self.object(text, fluent.range)):
             return name
         try:
             number = float(

@@ -46,6 +46,17 @@ _FOLDS = {
 _IDENTITIES = ("KronDelta", "DiracDelta")
 
 
+def _bracket_hint(node: Node) -> str:
+    """For a sum that has taken a comparison into its body."""
+    for word, _, body in (each.children for each in node.find_data("aggregation")):
+        if str(word).removesuffix("_") in _FOLDS and any(body.find_data("comparison")):
+            return (
+                f"; the body of {word} runs on to the right, so put brackets around the whole "
+                f"of it, as in ({word}{{...}} ...) <= 1"
+            )
+    return ""
+
+
 class Context(Protocol):
     guards: list[Term]  # the conditions of the branch that is being grounded
 
@@ -79,7 +90,9 @@ class Grounder:
             term = ground(objects)
             if type(term) not in accepted and not kind(term).fits(wanted):
                 word = "a condition" if wanted is Kind.BOOL else "a number"
-                raise self.domain.error(f"expected {word}, but this is {kind(term).value}", node)
+                hint = _bracket_hint(node) if wanted is Kind.BOOL else ""
+                cause = f"expected {word}, but this is {kind(term).value}{hint}"
+                raise self.domain.error(cause, node)
             return term
 
         return checked
@@ -373,7 +386,7 @@ class Grounder:
 
     def _is_constant(self, node: Node) -> bool:
         names: Iterator[Token] = node.scan_values(
-            lambda v: isinstance(v, Token) and v.type in ("NAME", "DISCRETE")
+            lambda v: isinstance(v, Token) and v.type in ("NAME", "DISCRETE", "BRACKETED")
         )
         fluents = self.fluents
         return all(

@@ -1,89 +1,199 @@
-"""RDDL's numbers declare no range, so one is inferred."""
+"""RDDL's numbers declare no range, so one is inferred from what the first state can reach."""
 
+import bisect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import TypeAlias
 
 from planner.errors import InputError, Position
-from planner.model.expressions import Call, Read
-from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull
+from planner.formats.rddl.linear import is_number
+from planner.formats.rddl.regions import Condition, Region
+from planner.formats.rddl.terms import constants_in
+from planner.model.expressions import Expr
+from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull, inwards, meet
 from planner.model.mdp import Stated
-from planner.model.parts import operands
-from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Value, Variable, exact
+from planner.model.variables import MOST_VALUES, Finite, Kind, Number, Real, Value, Variable
 
-_MOST_STEPS = 1000
+Box: TypeAlias = dict[Variable, Interval]
 
-
-def stated_bounds(conditions: Sequence[Stated], others: Intervals) -> dict[Variable, Interval]:
-    """What conditions of the form x <= e and x >= e say about each x."""
-    found: dict[Variable, Interval] = {}
-    for e in (part for stated in conditions for part in operands(stated.expression, "and")):
-        if not (isinstance(e, Call) and e.operator in ("<", "<=", ">", ">=")):
-            continue
-        smaller, larger = e.operands if "<" in e.operator else e.operands[::-1]
-        for side, other, is_upper in [(smaller, larger, True), (larger, smaller, False)]:
-            if isinstance(side, Read):
-                low, high = found.get(side.variable, ANY)
-                least, most = others.of(other)
-                found[side.variable] = (
-                    (low, min(high, most)) if is_upper else (max(low, least), high)
-                )
-    return found
+_MOST_STEPS = 1000  # that are followed one by one
+_FEW_VALUES = 1000  # of a range that is kept although guards might narrow it
+_MOST_LEAPS = 100  # to the model's constants, before an end that still moves counts as infinite
 
 
-def bound(variable: Variable, ends: Interval, at: Position, binds: bool = True) -> None:
-    low, high = ends
+def set_range(variable: Variable, ends: Interval, at: Position, binds: bool = True) -> None:
+    low, high = ends if variable.is_real else inwards(ends)
     if low > high:
         raise InputError(f"the constraints leave no value for {variable.name}", at)
     if variable.is_real:
-        variable.set_domain(Real(exact(float(low)), exact(float(high)), binds))
-    elif high - low >= MOST_VALUES:
+        variable.set_domain(Real(_exact(low), _exact(high), binds))
+    elif is_too_wide(ends):
         cause = f"{variable.name} may take more than {MOST_VALUES:,} values"
         raise InputError(
             f"{cause}; bound it in the state-invariants or the action-preconditions", at
         )
     else:
-        variable.set_domain(Finite(tuple(range(math.ceil(low), math.floor(high) + 1))))
+        variable.set_domain(Finite(tuple(range(int(low), int(high) + 1))))
 
 
-def infer_ranges(
-    first: Mapping[Variable, Value],
-    dynamics: Mapping[Variable, Stated],
-    limits: Mapping[Variable, Interval],
-    horizon: float,
-) -> bool:
-    """Bound the integer states by what this many steps can reach. Tells whether that is all that
-    any number of steps can."""
-    reached = {v: (code(x), code(x)) for v, x in first.items() if v.domain.kind is Kind.INT}
-    is_stable = not reached
-    for _ in range(0 if is_stable else int(min(horizon, _MOST_STEPS))):
-        wider = _after_a_step(reached, dynamics, limits)
-        if is_stable := wider == reached:
-            break
-        reached = wider
-    for variable, ends in reached.items():
-        bound(variable, ends, dynamics[variable.primed].at)
-    return is_stable
+def is_too_wide(ends: Interval) -> bool:
+    return not ends[1] - ends[0] < MOST_VALUES
 
 
-def bound_draws(drawn: Sequence[Variable], dynamics: Mapping[Variable, Stated]) -> None:
-    """Bound the integers among these by what their definitions can give."""
-    step: Intervals = Intervals(
-        lambda v: step.of(dynamics[v].expression) if v in dynamics else declared(v)
+def point(state: Mapping[Variable, Value]) -> Box:
+    return {variable: (code(x), code(x)) for variable, x in state.items()}
+
+
+def stated_bounds(variables: Iterable[Variable], conditions: Sequence[Condition]) -> Box:
+    """What the conditions alone say about these numbers; nothing if they cannot all hold."""
+    region = Region(_widest, {})
+    may_hold = region.restrict(_about_numbers(conditions))
+    return {variable: region.of_atom(variable) if may_hold else ANY for variable in variables}
+
+
+class Reach:
+    """Boxes around the states that can be reached, by abstract interpretation with intervals."""
+
+    def __init__(
+        self,
+        first: Mapping[Variable, Value],
+        dynamics: Mapping[Variable, Stated],
+        ceilings: Mapping[Variable, Expr],
+        needed: Sequence[Condition],
+        invariants: Sequence[Condition],
+        limits: Box,
+    ) -> None:
+        """Every step needs the conditions `needed`, and each but the first the `invariants`. No
+        range exceeds its `limits`."""
+        self._first = point(first)
+        self._dynamics, self._ceilings, self._limits = dynamics, ceilings, limits
+        self._needed = _about_numbers(needed)
+        self._invariants = _about_numbers(invariants)
+        self._integers = [v for v in first if v.domain.kind is Kind.INT]
+
+    def steps_from(self, box: Box) -> list[Region]:
+        """Where a step may start: in the first state, or in the box."""
+        starts = [(self._first, self._needed), (box, [*self._invariants, *self._needed])]
+        return [region for start in starts if (region := self._region(*start))]
+
+    def within(self, horizon: float) -> tuple[Box, bool]:
+        """A box for the integers after this many steps, and whether no further step leaves it.
+
+        If there is no such box of a size that can be solved, it is the box of fewer steps. A
+        solver reports any step that leaves it.
+        """
+        box = {variable: self._first[variable] for variable in self._integers}
+        if not box:
+            return box, True
+        box = self._closed_without_guards(box, horizon) or box
+        box = self._widened(box, self._region(self._first, self._needed))
+        for _ in range(1, int(min(horizon, _MOST_STEPS))):
+            if (wider := self._after(box)) == box:
+                return box, True
+            box = wider
+            if self._is_too_wide(box):
+                return box, False
+        if horizon > _MOST_STEPS:
+            far = self._much_later(box, horizon - _MOST_STEPS)
+            box = box if self._is_too_wide(far) else far
+        return box, self._after(box) == box
+
+    def _closed_without_guards(self, box: Box, horizon: float) -> Box | None:
+        """A small box that is closed by the stated bounds and plain interval arithmetic alone.
+        Starting from it lets the states that the model plainly allows be solved and queried."""
+        allowed = stated_bounds(self._limits, self._invariants)
+        allowed = {v: meet(ends, self._limits[v]) for v, ends in allowed.items()}
+        start = self._region(allowed, [(e, holds) for e, holds in self._needed if holds])
+
+        def of_variable(v: Variable) -> Interval:
+            if v in self._dynamics:
+                return step.of(self._dynamics[v].expression)
+            return box.get(v) or allowed.get(v) or (start.of_atom(v) if start else _widest(v))
+
+        for _ in range(int(min(horizon, _MOST_STEPS))):
+            step = Intervals(of_variable)
+            after = {v: inwards(meet(of_variable(v.primed), allowed[v])) for v in box}
+            if (wider := {v: hull([box[v], after[v]]) for v in box}) == box:
+                return box
+            if any(high - low > _FEW_VALUES for low, high in wider.values()):
+                break
+            box = wider
+        return None
+
+    def _is_too_wide(self, box: Box) -> bool:
+        """Even without the values that end the episode."""
+        if not any(map(is_too_wide, box.values())):
+            return False
+        region = self._region(box, self._invariants)
+        return bool(region and any(is_too_wide(region.of_atom(variable)) for variable in box))
+
+    def _much_later(self, box: Box, steps: float) -> Box:
+        """Widening with thresholds finds a box for any number of steps. Within it, an integer
+        moves by no more than its largest change for each step."""
+        tests = [e for e, _ in (*self._needed, *self._invariants)]
+        constants = constants_in([*tests, *[s.expression for s in self._dynamics.values()]])
+        marks = sorted({round(s * x) + d for x in constants for s in (-1, 1) for d in (-1, 0, 1)})
+        far, leaps = box, 0
+        while (wider := self._after(far)) != far:
+            leaps += 1
+            stops = [-math.inf, *(marks if leaps < _MOST_LEAPS else ()), math.inf]
+            far = {v: _leap(far[v], wider[v], stops) for v in far}
+        for _ in range(len(box) + 1):
+            if not (region := self._region(far, [*self._invariants, *self._needed])):
+                break
+            before, far = far, self._widened(box, region)
+            for v, (low, high) in box.items():
+                fall, rise = region.change_of(v, self._dynamics[v.primed].expression)
+                drift = (
+                    low + (steps * fall if fall < 0 else 0),
+                    high + (steps * rise if rise > 0 else 0),
+                )
+                far[v] = inwards(meet(meet(far[v], before[v]), drift))
+            if far == before:
+                break
+        return far
+
+    def _after(self, box: Box) -> Box:
+        return self._widened(box, self._region(box, [*self._invariants, *self._needed]))
+
+    def _widened(self, box: Box, start: Region | None) -> Box:
+        """With the states that one step from this region can reach."""
+        if start is None:
+            return dict(box)
+        after = {v: meet(start.of_atom(v.primed), self._limits[v]) for v in box}
+        return {v: hull([box[v], inwards(after[v])]) for v in box}
+
+    def _region(self, box: Box, conditions: Sequence[Condition]) -> Region | None:
+        drawn: Box = {}
+
+        def of_variable(v: Variable) -> Interval:
+            if v not in self._dynamics or not is_number(v):
+                return box.get(v) or self._limits.get(v) or _widest(v)
+            if v not in drawn:
+                drawn[v] = region.range_of(self._dynamics[v].expression)
+            return drawn[v]
+
+        region = Region(of_variable, self._ceilings)
+        return region if region.restrict(conditions) else None
+
+
+def _leap(before: Interval, after: Interval, stops: Sequence[Number]) -> Interval:
+    """Each end that has moved goes on to the next stop."""
+    low, high = after
+    return (
+        low if low == before[0] else stops[bisect.bisect_right(stops, low) - 1],
+        high if high == before[1] else stops[bisect.bisect_left(stops, high)],
     )
-    for variable in (v for v in drawn if v.domain.kind is Kind.INT):
-        bound(variable, step.of(dynamics[variable].expression), dynamics[variable].at)
 
 
-def _after_a_step(
-    reached: Mapping[Variable, Interval],
-    dynamics: Mapping[Variable, Stated],
-    limits: Mapping[Variable, Interval],
-) -> dict[Variable, Interval]:
-    def of_variable(v: Variable) -> Interval:
-        return step.of(dynamics[v].expression) if v in dynamics else reached.get(v) or declared(v)
+def _about_numbers(conditions: Sequence[Condition]) -> list[Condition]:
+    return [(e, holds) for e, holds in conditions if any(map(is_number, e.reads))]
 
-    step, wider = Intervals(of_variable), {}
-    for variable, ends in reached.items():
-        (low, high), (least, most) = of_variable(variable.primed), limits.get(variable, ANY)
-        wider[variable] = hull([ends, (max(low, least), min(high, most))])
-    return wider
+
+def _widest(variable: Variable) -> Interval:
+    return ANY if is_number(variable) else declared(variable)
+
+
+def _exact(end: Number) -> Number:
+    return end if math.isinf(end) else Fraction(end)

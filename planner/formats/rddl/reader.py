@@ -1,24 +1,24 @@
 """Read an RDDL problem into the one model. docs/rddl.md tells what is solved, and how."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from planner.errors import InputError, Position, Source, TooLarge
+from planner.errors import InputError, ModelWarning, Position, Source
 from planner.formats.parsing import Node
-from planner.formats.rddl import ranges
 from planner.formats.rddl.actions import JointActions
 from planner.formats.rddl.draws import Draws, is_draw
 from planner.formats.rddl.fluents import ACTION, CONSTANT, OBSERVED, STATE, Fluent, Fluents, Key
 from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
+from planner.formats.rddl.process import Process
+from planner.formats.rddl.saved import Saved, restore
 from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
-from planner.model.intervals import ANY, Intervals, declared
-from planner.model.limits import MOST_ACTIONS
-from planner.model.mdp import Concurrency, Controls, Initial, Model, Stated, parents_first
+from planner.model.mdp import Choice, Concurrency, Controls, Initial, Model, Stated, parents_first
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
 from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
@@ -26,15 +26,26 @@ from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Var
 INSTANCE = "instance"
 """The parameter that picks one of several instances in a file."""
 
+_FLAG_NOTE = (
+    "a state invariant fails in the first state. As in pyRDDLGym, it is tested only after each "
+    "step; the added state variable {} holds the outcome"
+)
+
 
 def read_rddl(
-    sources: Sequence[Source], parameters: Mapping[str, str], horizon: float | None = None
+    sources: Sequence[Source],
+    parameters: Mapping[str, str],
+    horizon: float | None = None,
+    saved: Saved | None = None,
 ) -> Model:
-    """The ranges of integers may depend on the horizon, if that is to differ from the instance's."""
+    """The ranges of integers may depend on the horizon, if that is to differ from the instance's.
+
+    With `saved`, the model is the one that planner 0.1.0 solved, whose invariants end no episode.
+    """
     blocks = parse(sources, parameters.get(INSTANCE))
     overrides = {name: text for name, text in parameters.items() if name != INSTANCE}
     whole = Source(sources[-1].name, "\n".join(source.text for source in sources))
-    return _Reader(blocks, Fluents(blocks, overrides)).model(whole, parameters, horizon)
+    return _Reader(blocks, Fluents(blocks, overrides)).model(whole, parameters, horizon, saved)
 
 
 class _Reader:
@@ -47,7 +58,6 @@ class _Reader:
         self._defaults: dict[Variable, Value] = {}
         self._dynamics: dict[Variable, Stated] = {}
         self._declared_at: dict[Variable, Position] = {}
-        self._endless: list[Variable] = []  # integer actions with too many values to list
         self._terms: dict[tuple[str, Key], Term | None] = {}  # None while it is being grounded
         for fluent in fluents.by_name.values():
             for key in fluents.keys(fluent) if fluent.role in (STATE, ACTION) else ():
@@ -71,7 +81,13 @@ class _Reader:
     def draw(self, node: Node, scope: Scope) -> Ground | None:
         return self._draws.inside(node, scope) if is_draw(node) else None
 
-    def model(self, source: Source, parameters: Mapping[str, str], horizon: float | None) -> Model:
+    def model(
+        self,
+        source: Source,
+        parameters: Mapping[str, str],
+        horizon: float | None,
+        saved: Saved | None,
+    ) -> Model:
         start = self._domain.at(self._domain.node)
         if not self._first:
             raise InputError("the problem has no state-fluent", start)
@@ -83,19 +99,20 @@ class _Reader:
         observations = self._observations(start)
         parents_first(self._dynamics)
         reward = self._reward()
-        constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
-        preconditions = [
-            c for c in constraints if not c.expression.reads.isdisjoint(self._defaults)
-        ]
-        invariants += [c for c in constraints if c.expression.reads.isdisjoint(self._defaults)]
-        terminations = self._conditions("termination", whole=True)
+        process = self._process(observations, reward)
         settings = self._settings()
         steps = settings["horizon"] if horizon is None else horizon
-        ranges_hold = self._bound_numbers(
-            preconditions, invariants, math.inf if steps is None else steps
-        )
-        ranges.bound_draws(observations, self._dynamics)
-        concurrency = self._concurrency(preconditions, [reward, *self._dynamics.values()], start)
+        choices, failing, ranges_hold = None, list[Stated](), True
+        if saved:
+            choices = restore(process, saved)
+            _warn_of_invariants(process)
+        else:
+            failing, ranges_hold = process.infer_ranges(math.inf if steps is None else steps)
+        declared = len(self._first)
+        terminations = [*process.terminations, *process.endings(failing)]
+        notes = [_FLAG_NOTE.format(flag.name) for flag in list(self._first)[declared:]]
+        preconditions = list(process.preconditions)
+        concurrency = self._concurrency(process.defaults, preconditions, choices, start)
         return Model(
             source=source,
             states=tuple(self._first),
@@ -112,6 +129,7 @@ class _Reader:
             ),
             parameters=dict(parameters),
             ranges_hold_for_ever=ranges_hold,
+            notes=tuple(notes),
             **settings,
         )
 
@@ -121,7 +139,7 @@ class _Reader:
         return tuple(term.variable for term in terms if isinstance(term, Read))
 
     def _variable(self, fluent: Fluent, key: Key) -> Variable:
-        """A number's range is a stand-in until `_bound_numbers`."""
+        """A number's range is a stand-in until it is inferred."""
         domains: dict[Kind, Domain] = {Kind.BOOL: BOOL, Kind.INT: Finite((0,)), Kind.REAL: Real()}
         domain = domains.get(fluent.kind) or Finite(tuple(self._fluents.members[fluent.range]))
         self._declared_at[variable := Variable(fluent.ground_name(key), domain)] = fluent.at
@@ -230,40 +248,32 @@ class _Reader:
             token
         )
 
-    def _bound_numbers(
-        self, preconditions: list[Stated], invariants: list[Stated], horizon: float
-    ) -> bool:
-        numbers = {
-            v for v in (*self._first, *self._defaults) if v.domain.kind in (Kind.INT, Kind.REAL)
-        }
-        limits = ranges.stated_bounds(
-            invariants, Intervals(lambda v: ANY if v in numbers else declared(v))
+    def _process(self, observations: Sequence[Variable], reward: Stated) -> Process:
+        """An action that nothing reads, once the non-fluents are folded, is the same as its default."""
+        constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
+        readers = [*constraints, reward, *self._dynamics.values()]
+        read = frozenset().union(*[e.reads for e, _ in readers])
+        return Process(
+            first=self._first,
+            defaults={v: default for v, default in self._defaults.items() if v in read},
+            dynamics=self._dynamics,
+            binomials=self._draws.binomials,
+            observations=observations,
+            reward=reward,
+            preconditions=[c for c in constraints if not c.expression.reads <= self._first.keys()],
+            promises=[c for c in constraints if c.expression.reads <= self._first.keys()],
+            invariants=invariants,
+            terminations=self._conditions("termination", whole=True),
+            declared_at=self._declared_at,
         )
-        loosely = Intervals(lambda v: limits.get(v, ANY) if v in numbers else declared(v))
-        for variable, ends in (
-            dict.fromkeys(self._defaults, ANY) | ranges.stated_bounds(preconditions, loosely)
-        ).items():
-            if variable in numbers and variable in self._defaults:
-                default = float(self._defaults[variable])
-                whole = ends if variable.is_real else (min(ends[0], default), max(ends[1], default))
-                if not variable.is_real and whole[1] - whole[0] > MOST_ACTIONS:
-                    self._endless.append(variable)
-                    whole = default, default + 1
-                ranges.bound(variable, whole, self._declared_at[variable])
-        for variable in (v for v in self._first if v.is_real):
-            ranges.bound(
-                variable, limits.get(variable, ANY), self._declared_at[variable], binds=False
-            )
-        return ranges.infer_ranges(self._first, self._dynamics, limits, horizon)
 
     def _concurrency(
-        self, preconditions: list[Stated], others: list[Stated], at: Position
+        self,
+        used: Mapping[Variable, Value],
+        preconditions: list[Stated],
+        listed: list[Choice] | None,
+        at: Position,
     ) -> Concurrency:
-        """A fluent that nothing reads, once the non-fluents are folded, is the same as its default."""
-        read = frozenset().union(*[stated.expression.reads for stated in preconditions + others])
-        used = {
-            variable: default for variable, default in self._defaults.items() if variable in read
-        }
         defaults = {v: v.domain.indices[x] for v, x in used.items() if not v.is_real}
         most, place = self._number("max-nondef-actions") or (math.inf, at)
         if most < len(used) and len(defaults) < len(used):
@@ -276,13 +286,19 @@ class _Reader:
         constraints: list[Expr] = [stated.expression for stated in preconditions]
         controls = Controls(tuple(variable for variable in used if variable.is_real), at)
 
-        def choices() -> JointActions:
-            for variable in self._endless:
-                cause = f"{variable.name} has too many values to list; bound it in the action-preconditions"
-                raise TooLarge(cause, self._declared_at[variable])
-            return JointActions(defaults, constraints, most, place)
+        def choices() -> Iterable[Choice]:
+            return listed or JointActions(defaults, constraints, most, place)
 
         return Concurrency(defaults, choices, controls)
+
+
+def _warn_of_invariants(process: Process) -> None:
+    if unproven := process.may_fail({}):
+        cause = (
+            "planner 0.1.0 made this solution, and let an episode go on after an invariant failed"
+        )
+        advice = "if this one can fail, solve the model again"
+        warnings.warn(f"{unproven[0].at}: {cause}; {advice}", ModelWarning, stacklevel=1)
 
 
 def _for_key(ground: Callable[[Objects], Term], variables: list[str], key: Key) -> Term:

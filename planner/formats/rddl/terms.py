@@ -1,12 +1,12 @@
 """Arithmetic on ground terms. A constant is a plain value, which makes folding non-fluents quick."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from planner.errors import Position
 from planner.model import build
-from planner.model.expressions import Const, Expr
+from planner.model.expressions import Const, Expr, parts_of
 from planner.model.variables import Kind, Value, kind_of
 
 Term: TypeAlias = Value | Expr
@@ -22,6 +22,16 @@ def expression(term: Term) -> Expr:
 
 def plain(e: Expr) -> Term:
     return e.value if isinstance(e, Const) and e.origin is None else e
+
+
+def constants_in(expressions: Iterable[Expr]) -> set[float]:
+    """The finite numbers that occur in them."""
+    met = set(waiting := list(expressions))
+    for e in waiting:
+        waiting += (new := set(parts_of(e)) - met)
+        met |= new
+    numbers = [float(e.value) for e in met if isinstance(e, Const) and e.kind is not Kind.NAMED]
+    return set(filter(math.isfinite, numbers))
 
 
 class Terms:

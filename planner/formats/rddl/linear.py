@@ -1,0 +1,82 @@
+"""An expression as a weighted sum of its variables and its nonlinear parts, in exact arithmetic."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from planner.model.expressions import Call, Certain, Const, Expr, Read
+from planner.model.intervals import Interval, number_of, quotient
+from planner.model.variables import Kind, Number, Variable
+
+Atom: TypeAlias = Variable | Expr
+"""A variable, or an expression that is not taken apart."""
+
+
+class Linear(NamedTuple):
+    weights: Mapping[Atom, Number]  # none is 0
+    constant: Number  # always finite
+
+    def times(self, factor: Number) -> "Linear":
+        return Linear({}, 0).plus(self, factor)
+
+    def plus(self, other: "Linear", factor: Number = 1) -> "Linear":
+        weights = dict(self.weights)
+        for atom, weight in other.weights.items():
+            weights[atom] = weights.get(atom, 0) + factor * weight
+            if not weights[atom]:
+                del weights[atom]
+        return Linear(weights, self.constant + factor * other.constant)
+
+    def replacing(self, atom: Atom, other: "Linear") -> "Linear":
+        weights = dict(self.weights)
+        weight = weights.pop(atom)
+        return Linear(weights, self.constant).plus(other, weight)
+
+    def most(self, bounds: Callable[[Atom], Interval]) -> Number:
+        ends = [weight * bounds(atom)[weight > 0] for atom, weight in self.weights.items()]
+        return math.inf if math.inf in ends else sum(ends, self.constant)
+
+    def below_zero(self) -> "Linear":
+        """A sum that is at most 0 wherever this one is less than 0."""
+        is_whole = all(
+            (atom.domain if isinstance(atom, Variable) else atom).kind is not Kind.REAL
+            and weight % 1 == 0
+            for atom, weight in self.weights.items()
+        )
+        return Linear(self.weights, math.floor(self.constant) + 1) if is_whole else self
+
+
+@lru_cache(maxsize=2**14)
+def linear(e: Expr) -> Linear:
+    match e:
+        case Const() if _is_finite(e):
+            return Linear({}, number_of(e))
+        case Read(variable):
+            return Linear({variable: 1}, 0)
+        case Certain(value):
+            return linear(value)
+        case Call("+", operands):
+            total = Linear({}, 0)
+            for operand in operands:
+                total = total.plus(linear(operand))
+            return total
+        case Call("neg", (x,)):
+            return linear(x).times(-1)
+        case Call("*", (Const() as c, x) | (x, Const() as c)) if _is_finite(c):
+            return linear(x).times(number_of(c))
+        case Call("/", (x, Const() as c)) if _is_finite(c) and number_of(c):
+            return linear(x).times(quotient(1, number_of(c)))
+    return Linear({e: 1}, 0)
+
+
+def reads_of(atom: Atom) -> frozenset[Variable]:
+    return frozenset([atom]) if isinstance(atom, Variable) else atom.reads
+
+
+def is_number(e: Expr | Variable) -> bool:
+    return (e.domain if isinstance(e, Variable) else e).kind in (Kind.INT, Kind.REAL)
+
+
+def _is_finite(constant: Const) -> bool:
+    return -1e30 < number_of(constant) < 1e30

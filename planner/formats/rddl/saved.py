@@ -1,0 +1,41 @@
+"""Give a problem the ranges and the actions with which planner 0.1.0 solved it.
+
+A solution refers to values and actions by position, and that release inferred them by other rules.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner.formats.rddl.actions import settings_of
+from planner.formats.rddl.process import Process
+from planner.formats.rddl.ranges import set_range
+from planner.model.intervals import code
+from planner.model.mdp import Choice
+from planner.model.variables import Kind, Variable, show
+
+
+class Saved(NamedTuple):
+    variables: Sequence[Variable]  # the states, the observations and the real actions
+    actions: Sequence[str]
+
+
+def restore(process: Process, saved: Saved) -> list[Choice]:
+    """Set the ranges. Returns the joint actions."""
+    domains = {variable.name: variable.domain for variable in saved.variables}
+    settings = list(map(settings_of, saved.actions))
+    for variable in (*process.first, *process.observations, *process.defaults):
+        if variable.name in domains:
+            variable.set_domain(domains[variable.name])
+        elif variable.domain.kind is Kind.INT and variable in process.defaults:
+            values = [int(each[variable.name]) for each in settings if variable.name in each]
+            values.append(int(code(process.defaults[variable])))
+            set_range(variable, (min(values), max(values)), process.declared_at[variable])
+    options = {
+        (variable.name, show(value)): (variable, index)
+        for variable in process.defaults
+        for index, value in enumerate(variable.domain.values)
+    }
+    return [
+        Choice(name, dict(map(options.__getitem__, each.items())))
+        for name, each in zip(saved.actions, settings, strict=True)
+    ]
