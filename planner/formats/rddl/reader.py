@@ -102,9 +102,10 @@ class _Reader:
         process = self._process(observations, reward)
         settings = self._settings()
         steps = settings["horizon"] if horizon is None else horizon
-        choices, failing, ranges_hold = None, list[Stated](), True
+        choices, failing, ranges_hold = None, list[Stated](), False
         if saved:
             choices = restore(process, saved)
+            settings["horizon"] = steps  # the saved ranges may hold for no longer
             _warn_of_invariants(process)
         else:
             failing, ranges_hold = process.infer_ranges(math.inf if steps is None else steps)

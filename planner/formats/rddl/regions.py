@@ -200,7 +200,7 @@ class Region(Intervals):
             self._assume(possible[0], holds)
         elif self._parent is self and 1 < len(possible) <= _MOST_ALTERNATIVES:
             parts = [part for test in possible if (part := self._given(test, holds))]
-            for variable in frozenset().union(*[test.reads for test in possible]):
+            for variable in sorted(frozenset().union(*[x.reads for x in possible]), key=repr):
                 self._narrow(variable, hull([part.of_atom(variable) for part in parts]))
 
     def _compare(self, difference: Linear, sign: str) -> None:
