@@ -9,6 +9,7 @@ from functools import cache
 from pyRDDLGym.core.compiler.model import RDDLLiftedModel
 from pyRDDLGym.core.env import RDDLEnv
 from pyRDDLGym.core.parser.parser import RDDLParser
+from pyRDDLGym.core.simulator import RDDLSimulator
 
 COIN = "coin : {interm-fluent, bool};", "coin = Bernoulli(0.25);"
 TRIED = range(-1, 4)  # the values of the integer action that the preconditions may allow
@@ -91,7 +92,8 @@ def random_problem(seed):
 def searched_value(text):
     """The coin becomes an action, so that the search can weigh both of its sides."""
     chosen = "coin : {action-fluent, bool, default = false};"
-    sampler = environment(text.replace(COIN[0], chosen).replace(COIN[1], "")).sampler
+    text = text.replace(COIN[0], chosen).replace(COIN[1], "")
+    sampler = RDDLSimulator(RDDLLiftedModel(_parser().parse(text)))
     first, _ = sampler.reset()
 
     @cache

@@ -1,6 +1,7 @@
 """RDDL's numbers declare no range, so one is inferred from what the first state can reach."""
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -19,6 +20,7 @@ Box: TypeAlias = dict[Variable, Interval]
 
 _MOST_STEPS = 1000  # that are followed one by one
 _FEW_VALUES = 1000  # of a range that is kept although guards might narrow it
+_MOST_STATES = 5000  # that are followed one by one
 _MOST_LEAPS = 100  # to the model's constants, before an end that still moves counts as infinite
 
 
@@ -93,7 +95,7 @@ class Reach:
                 return box, True
             box = wider
             if self._is_too_wide(box):
-                return box, False
+                return self._state_by_state(horizon) or box, False
         if horizon > _MOST_STEPS:
             far = self._much_later(box, horizon - _MOST_STEPS)
             box = box if self._is_too_wide(far) else far
@@ -127,6 +129,30 @@ class Reach:
             return False
         region = self._region(box, self._invariants)
         return bool(region and any(is_too_wide(region.of_atom(variable)) for variable in box))
+
+    def _state_by_state(self, horizon: float) -> Box | None:
+        """A box forgets which values go together, such as a number and the flag that stops its
+        growth. So this follows the states themselves, if they are few."""
+        finite = [variable for variable in self._first if not variable.is_real]
+        met, layer = set[tuple[Number, ...]](), [self._first]
+        conditions, steps, box = self._needed, 0, {v: self._first[v] for v in self._integers}
+        while layer and (steps := steps + 1) <= horizon:
+            regions, layer = [self._region(state, conditions) for state in layer], []
+            for region in filter(None, regions):
+                box = self._widened(box, region)
+                if any(map(is_too_wide, box.values())):
+                    return None
+                ends = [region.range_of(self._dynamics[v.primed].expression) for v in finite]
+                for values in itertools.product(
+                    *map(_values_within, finite, ends, itertools.repeat(box))
+                ):
+                    if values not in met:
+                        met.add(values)
+                        layer.append({v: (x, x) for v, x in zip(finite, values, strict=True)})
+                    if len(met) > _MOST_STATES:
+                        return None
+            conditions = [*self._invariants, *self._needed]
+        return box
 
     def _much_later(self, box: Box, steps: float) -> Box:
         """Widening with thresholds finds a box for any number of steps. Within it, an integer
@@ -176,6 +202,13 @@ class Reach:
 
         region = Region(of_variable, self._ceilings)
         return region if region.restrict(conditions) else None
+
+
+def _values_within(variable: Variable, ends: Interval, box: Box) -> Iterable[Number]:
+    if variable not in box:
+        return [x for x in map(code, variable.domain.values) if ends[0] <= x <= ends[1]]
+    low, high = inwards(meet(ends, box[variable]))
+    return range(int(low), int(high) + 1) if low <= high else ()
 
 
 def _leap(before: Interval, after: Interval, stops: Sequence[Number]) -> Interval:

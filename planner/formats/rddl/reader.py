@@ -18,6 +18,7 @@ from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
+from planner.model.intervals import ANY
 from planner.model.mdp import Choice, Concurrency, Controls, Initial, Model, Stated, parents_first
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
@@ -294,7 +295,7 @@ class _Reader:
 
 
 def _warn_of_invariants(process: Process) -> None:
-    if unproven := process.may_fail({}):
+    if unproven := process.may_fail({v: ANY for v in process.first if v.is_real}):
         cause = (
             "planner 0.1.0 made this solution, and let an episode go on after an invariant failed"
         )
