@@ -85,6 +85,7 @@ RANGES = {
     "a budget": (problem("x|send", "x' = x;", SENT, needs=f"{EACH} {SENT} <= 3;"), 9, (0, 0)),
     "a shared stock": (problem("x|send", f"x' = x - {SENT};", SENT, needs=f"{EACH} {SENT} <= x;", first="x = 4;"), 4, (0, 4)),
     "prices": (problem("x|send", "x' = x;", SENT, needs=f"{EACH} 0.1 * send(south) + 0.2 * send(north) < 0.35;"), 9, (0, 0)),
+    "an irrational bound": (problem("x|n", "x' = x;", "n", needs="n >= 0; n <= sqrt[2] * sqrt[2];"), 6, (0, 0)),
     "listed values": (problem("x|n", "x' = n;", "x", needs="n == 0 | n == 2 | n == 5;"), 10, (0, 5)),
     "survivors": (problem("x|go", "x' = Binomial(x, 0.5);", "x", first="x = 4;"), 7, (0, 4)),
     "deaths": (problem("x|go", "x' = x - Binomial(x, 0.25);", "x", first="x = 16;"), 37, (0, 16)),

@@ -10,7 +10,6 @@ from fractions import Fraction
 from functools import reduce
 from typing import TypeAlias
 
-from planner.model.build import exact_value
 from planner.model.expressions import (
     Bernoulli,
     Call,
@@ -24,8 +23,9 @@ from planner.model.expressions import (
     Undefined,
     parts_of,
 )
+from planner.model.irrational import Irrational
 from planner.model.operators import OPERATORS
-from planner.model.variables import Kind, Number, Real, Value, Variable, exact
+from planner.model.variables import Kind, Number, Real, Rounded, Value, Variable, exact
 
 Interval: TypeAlias = tuple[Number, Number]
 
@@ -50,8 +50,8 @@ class Intervals:
 
     def _of(self, e: Expr) -> Interval:
         match e:
-            case Const():
-                return number_of(e), number_of(e)
+            case Const(value):
+                return around(value)
             case Read(variable):
                 return self._of_variable(variable)
             case Call("//", (x, y)) if Kind.REAL not in (x.kind, y.kind):
@@ -87,12 +87,17 @@ class Intervals:
 def code(value: Value) -> Number:
     """Distinct for distinct names."""
     if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 2**53 else exact(value)
+        number = exact(value)
+        return int(number) if number % 1 == 0 else number
     return int.from_bytes(value.encode()) if isinstance(value, str) else int(value)
 
 
-def number_of(constant: Const) -> Number:
-    return exact_value(constant) if constant.origin else code(constant.value)
+def around(value: Value) -> Interval:
+    """A single point, unless the value is irrational."""
+    if isinstance(value, Rounded) and isinstance(value.exact, Irrational):
+        low, high = value.exact.interval
+        return code(math.nextafter(low, -math.inf)), code(math.nextafter(high, math.inf))
+    return (number := code(value)), number
 
 
 def declared(variable: Variable) -> Interval:

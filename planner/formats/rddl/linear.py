@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from planner.model.expressions import Call, Certain, Const, Expr, Read
-from planner.model.intervals import Interval, number_of, quotient
+from planner.model.intervals import Interval, around, code, quotient
 from planner.model.variables import Kind, Number, Variable
 
 Atom: TypeAlias = Variable | Expr
@@ -37,6 +37,15 @@ class Linear(NamedTuple):
         ends = [weight * bounds(atom)[weight > 0] for atom, weight in self.weights.items()]
         return math.inf if math.inf in ends else sum(ends, self.constant)
 
+    def least_of_others(self, bounds: Callable[[Atom], Interval]) -> dict[Atom, Number]:
+        """For each atom, a lower bound on the rest of the sum."""
+        ends = {atom: weight * bounds(atom)[weight < 0] for atom, weight in self.weights.items()}
+        endless = [atom for atom, end in ends.items() if end == -math.inf]
+        total = sum((end for end in ends.values() if end != -math.inf), self.constant)
+        if endless:
+            return {endless[0]: total} if len(endless) == 1 else {}
+        return {atom: total - end for atom, end in ends.items()}
+
     def below_zero(self) -> "Linear":
         """A sum that is at most 0 wherever this one is less than 0."""
         is_whole = all(
@@ -50,8 +59,8 @@ class Linear(NamedTuple):
 @lru_cache(maxsize=2**14)
 def linear(e: Expr) -> Linear:
     match e:
-        case Const() if _is_finite(e):
-            return Linear({}, number_of(e))
+        case Const(value) if _is_plain(e):
+            return Linear({}, code(value))
         case Read(variable):
             return Linear({variable: 1}, 0)
         case Certain(value):
@@ -63,10 +72,10 @@ def linear(e: Expr) -> Linear:
             return total
         case Call("neg", (x,)):
             return linear(x).times(-1)
-        case Call("*", (Const() as c, x) | (x, Const() as c)) if _is_finite(c):
-            return linear(x).times(number_of(c))
-        case Call("/", (x, Const() as c)) if _is_finite(c) and number_of(c):
-            return linear(x).times(quotient(1, number_of(c)))
+        case Call("*", (Const() as c, x) | (x, Const() as c)) if _is_plain(c):
+            return linear(x).times(code(c.value))
+        case Call("/", (x, Const() as c)) if _is_plain(c) and code(c.value):
+            return linear(x).times(quotient(1, code(c.value)))
     return Linear({e: 1}, 0)
 
 
@@ -78,5 +87,7 @@ def is_number(e: Expr | Variable) -> bool:
     return (e.domain if isinstance(e, Variable) else e).kind in (Kind.INT, Kind.REAL)
 
 
-def _is_finite(constant: Const) -> bool:
-    return -1e30 < number_of(constant) < 1e30
+def _is_plain(constant: Const) -> bool:
+    """Whether it is rational, and of a size at which sums and products cannot overflow."""
+    low, high = around(constant.value)
+    return -1e30 < low == high < 1e30

@@ -29,6 +29,19 @@ class _Empty(Exception):
     """The conditions contradict each other."""
 
 
+class _Rough(Intervals):
+    """Plain interval arithmetic, which also knows the bounds of some expressions."""
+
+    def __init__(
+        self, of_variable: Callable[[Variable], Interval], bounds: Mapping[Atom, Interval]
+    ) -> None:
+        super().__init__(of_variable)
+        self._bounds = bounds
+
+    def _of(self, e: Expr) -> Interval:
+        return _tighter(super()._of(e), self._bounds.get(e, ANY))
+
+
 class Region(Intervals):
     """Every bound is sound at the points where the region's conditions hold."""
 
@@ -41,6 +54,7 @@ class Region(Intervals):
         self._root = self._parent = self
         self._splits_left = _MOST_SPLITS
         self._bounds: dict[Atom, Interval] = {}
+        self._rough = _Rough(self.of_atom, self._bounds)
         self._inequalities: dict[Atom, tuple[Linear, ...]] = {}  # each is at most 0
         self._readers: dict[Variable, list[Condition]] = defaultdict(list)
         self._narrowed: set[Variable] = set()
@@ -51,7 +65,6 @@ class Region(Intervals):
         for condition in conditions:
             for variable in condition[0].reads:
                 self._readers[variable].append(condition)
-        self._splits_left = _MOST_SPLITS
         with suppress(_Empty):
             self._assume_all(conditions)
             return True
@@ -71,6 +84,10 @@ class Region(Intervals):
         if isinstance(atom, Variable):
             return self._bounds.get(atom) or self._of_variable(atom)
         return self.of(atom)
+
+    def _roughly(self, atom: Atom) -> Interval:
+        """With no split, which would cost too much while conditions are being assumed."""
+        return self.of_atom(atom) if isinstance(atom, Variable) else self._rough.of(atom)
 
     def _of(self, e: Expr) -> Interval:
         if self._parent is not self and self._narrowed.isdisjoint(e.reads):
@@ -153,12 +170,13 @@ class Region(Intervals):
 
     def _given(self, test: Expr, holds: bool) -> "Region | None":
         """The part in which the test has this outcome; None if there is no such part."""
-        if (ends := self.of(test))[0] == ends[1]:
+        if (ends := self._roughly(test))[0] == ends[1]:
             return self if ends[0] == holds else None
         if (test, holds) not in self._children:
             part = Region(self._of_variable, self._ceilings)
             part._root, part._parent, part._readers = self._root, self, self._readers
-            part._bounds, part._inequalities = self._bounds.copy(), self._inequalities.copy()
+            part._bounds |= self._bounds
+            part._inequalities |= self._inequalities
             self._children[test, holds] = None
             try:
                 part._assume_all([(test, holds)])
@@ -195,7 +213,7 @@ class Region(Intervals):
         self._narrow(test.variable if isinstance(test, Read) else test, (int(holds), int(holds)))
 
     def _assume_one_of(self, tests: Sequence[Expr], holds: bool) -> None:
-        possible = [test for test in tests if self.of(test) != (not holds, not holds)]
+        possible = [test for test in tests if self._roughly(test) != (not holds, not holds)]
         if len(possible) == 1:
             self._assume(possible[0], holds)
         elif self._parent is self and 1 < len(possible) <= _MOST_ALTERNATIVES:
@@ -206,25 +224,24 @@ class Region(Intervals):
     def _compare(self, difference: Linear, sign: str) -> None:
         """Assume that the difference compares so with 0."""
         if sign == "!=":
-            low, high = -difference.times(-1).most(self.of_atom), difference.most(self.of_atom)
+            low, high = -difference.times(-1).most(self._roughly), difference.most(self._roughly)
             sign = ">" if low == 0 else "<" if high == 0 else ""
         for factor, signs in [(1, ("<", "<=", "==")), (-1, (">", ">=", "=="))]:
-            if sign in signs and -math.inf < difference.constant < math.inf:
+            if sign in signs:
                 total = difference.times(factor)
                 self._at_most_zero(total.below_zero() if sign == signs[0] else total)
 
     def _at_most_zero(self, total: Linear) -> None:
-        opposite = total.times(-1)
-        for atom, weight in total.weights.items():
-            if len(total.weights) > 1 and total not in (known := self._inequalities.get(atom, ())):
+        for atom in total.weights if len(total.weights) > 1 else ():
+            if total not in (known := self._inequalities.get(atom, ())):
                 self._inequalities[atom] = (*known, total)
                 self._changed(atom)
-            if len(total.weights) <= _MOST_ALTERNATIVES or self._parent is self:
-                end = quotient(opposite.replacing(atom, linear(ZERO)).most(self.of_atom), weight)
-                self._narrow(atom, (-math.inf, end) if weight > 0 else (end, math.inf))
+        for atom, others in total.least_of_others(self._roughly).items():
+            end = quotient(-others, weight := total.weights[atom])
+            self._narrow(atom, (-math.inf, end) if weight > 0 else (end, math.inf))
 
     def _narrow(self, atom: Atom, ends: Interval) -> None:
-        before = self.of_atom(atom)
+        before = self._roughly(atom)
         low, high = after = meet(before, ends if _kind(atom) is Kind.REAL else inwards(ends))
         if low > high:
             raise _Empty
@@ -246,6 +263,7 @@ class Region(Intervals):
     def _changed(self, atom: Atom) -> None:
         self._narrowed |= reads_of(atom)
         self._known.clear()
+        self._rough = _Rough(self.of_atom, self._bounds)
         self._children = {}
 
 
