@@ -80,7 +80,7 @@ def random_problem(seed):
         on' = {test(*step, 0)};
       }};
       reward = 3 + {number([*step[0], "y'"], step[1], 2)};
-      action-preconditions {{ n >= -1; 2 * n <= 7; {" ".join(f"{r};" for r in rules if rng.random() < 0.4)} }};
+      action-preconditions {{ n >= -1; {rng.choice(["2 * n <= 7", "n * n <= 9"])}; {" ".join(f"{r};" for r in rules if rng.random() < 0.4)} }};
       {block("state-invariants", invariants, 0.25)}
       {block("termination", [f"x > 3 ^ {test(*state, 1)}"], 0.3)}
     }}

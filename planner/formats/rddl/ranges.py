@@ -13,6 +13,7 @@ from planner.formats.rddl.regions import Condition, Region
 from planner.formats.rddl.terms import constants_in
 from planner.model.expressions import Expr
 from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull, inwards, meet
+from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Stated
 from planner.model.variables import MOST_VALUES, Finite, Kind, Number, Real, Value, Variable
 
@@ -73,6 +74,8 @@ class Reach:
         self._needed = _about_numbers(needed)
         self._invariants = _about_numbers(invariants)
         self._integers = [v for v in first if v.domain.kind is Kind.INT]
+        read = frozenset().union(*[e.reads for e, _ in needed]) - first.keys()
+        self._integer_actions = sorted((v for v in read if v.domain.kind is Kind.INT), key=repr)
 
     def steps_from(self, box: Box) -> list[Region]:
         """Where a step may start: in the first state, or in the box."""
@@ -201,7 +204,11 @@ class Reach:
             return drawn[v]
 
         region = Region(of_variable, self._ceilings)
-        return region if region.restrict(conditions) else None
+        if not region.restrict(conditions):
+            return None
+        for variable in self._integer_actions:
+            region.shave(variable, MOST_ACTIONS)
+        return region
 
 
 def _values_within(variable: Variable, ends: Interval, box: Box) -> Iterable[Number]:

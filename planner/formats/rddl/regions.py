@@ -4,16 +4,18 @@ Interval arithmetic alone cannot tell that `stock - sell` is at least 0 where `s
 region also keeps linear inequalities, and splits a sum at the tests that it contains.
 """
 
+import bisect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 from planner.formats.rddl.linear import Atom, Linear, is_number, linear, reads_of
-from planner.model.expressions import ONE, ZERO, Call, Cases, Categorical, Expr, Read
+from planner.model.expressions import ONE, ZERO, Call, Cases, Categorical, Const, Expr, Read
 from planner.model.intervals import ANY, Interval, Intervals, hull, inwards, meet, quotient
-from planner.model.variables import Kind, Number, Variable
+from planner.model.variables import Kind, Number, Value, Variable
 
 Condition: TypeAlias = tuple[Expr, bool]
 """A test, and whether it holds."""
@@ -56,6 +58,7 @@ class Region(Intervals):
         self._bounds: dict[Atom, Interval] = {}
         self._rough = _Rough(self.of_atom, self._bounds)
         self._inequalities: dict[Atom, tuple[Linear, ...]] = {}  # each is at most 0
+        self._names_left: dict[Variable, set[Value]] = {}
         self._readers: dict[Variable, list[Condition]] = defaultdict(list)
         self._narrowed: set[Variable] = set()
         self._children: dict[Condition, Region | None] = {}
@@ -69,6 +72,25 @@ class Region(Intervals):
             self._assume_all(conditions)
             return True
         return False
+
+    def shave(self, variable: Variable, most: int) -> None:
+        """Bound an integer that is still unbounded, as n is by n * n <= 4, by finding where the
+        conditions must fail. That is sought up to `most` away from 0."""
+
+        def fails_from(sign: int, size: int) -> bool:
+            part, ends = self._copy(), sorted([sign * size, sign * math.inf])
+            with suppress(_Empty):
+                part._narrow(variable, (ends[0], ends[1]))
+                part._assume_all(self._readers[variable])
+                return False
+            return True
+
+        for sign, end in zip((-1, 1), self.of_atom(variable), strict=True):
+            if end == sign * math.inf and fails_from(sign, most):
+                size = bisect.bisect(range(most), False, key=partial(fails_from, sign))
+                ends = sorted([sign * (size - 1), -sign * math.inf])
+                with suppress(_Empty):
+                    self._narrow(variable, (ends[0], ends[1]))
 
     def range_of(self, e: Expr) -> Interval:
         """Like `of`, with a new allowance of work."""
@@ -173,10 +195,7 @@ class Region(Intervals):
         if (ends := self._roughly(test))[0] == ends[1]:
             return self if ends[0] == holds else None
         if (test, holds) not in self._children:
-            part = Region(self._of_variable, self._ceilings)
-            part._root, part._parent, part._readers = self._root, self, self._readers
-            part._bounds |= self._bounds
-            part._inequalities |= self._inequalities
+            part = self._copy()
             self._children[test, holds] = None
             try:
                 part._assume_all([(test, holds)])
@@ -184,6 +203,14 @@ class Region(Intervals):
                 return None
             self._children[test, holds] = part
         return self._children[test, holds]
+
+    def _copy(self) -> "Region":
+        part = Region(self._of_variable, self._ceilings)
+        part._root, part._parent, part._readers = self._root, self, self._readers
+        part._bounds |= self._bounds
+        part._inequalities |= self._inequalities
+        part._names_left |= self._names_left
+        return part
 
     def _assume_all(self, conditions: Iterable[Condition]) -> None:
         for _ in range(_ROUNDS):
@@ -206,6 +233,12 @@ class Region(Intervals):
                     self._assume(operand, holds)
             case Call("and" | "or", operands):
                 self._assume_one_of(operands, holds)
+            case Call("==" | "!=" as name, (Read(variable), Const(str() as value))):
+                before = self._names_left.get(variable, set(variable.domain.values))
+                is_it = holds == (name == "==")
+                self._names_left[variable] = before & {value} if is_it else before - {value}
+                if not self._names_left[variable]:
+                    raise _Empty
             case Call(name, (left, right)) if name in _OPPOSITES and left.kind is not Kind.NAMED:
                 self._compare(
                     linear(left).plus(linear(right), -1), name if holds else _OPPOSITES[name]
