@@ -214,6 +214,8 @@ instance one { domain = shop; non-fluents = none; horizon = 1; discount = 1.0; }
         "(1 / 49) * (48 + a) == 1",
         "floor[0.3 / PRICE] == 3",
         "sqrt[2] * sqrt[1 + a] == 2",
+        "sqrt[8] == 2 * sqrt[2]",
+        "0.30000000000000000001 > 0.3",
     ],
 )
 def test_rddl_reads_decimals_alike(run, condition):

@@ -181,7 +181,7 @@ def test_refusals_name_the_cause(text, cause):
 
 def test_byte_order_marks_between_joined_files(run):
     text = problem("b|go", "b' = go;", "b").replace("non-fluents f", "\ufeffnon-fluents f")
-    Path("p.rddl").write_text(f"\ufeff{text}", encoding="utf-8")
+    Path("p.rddl").write_text(f"\ufeff\ufeff{text}", encoding="utf-8")
     assert run.json("solve", "p.rddl")["value"] == 2
 
 
@@ -195,3 +195,13 @@ def test_a_model_takes_the_ranges_and_actions_of_an_older_solution():
     assert not model.terminal.expression.reads
     chosen = [[v.domain.values[i] for v, i in a.choice.items()] for a in model.actions]
     assert chosen == [[0, False], [1, True], [2, True]]
+
+
+@pytest.mark.parametrize("name", ["rddl_guard", "rddl_longer"])
+def test_folders_whose_ranges_were_inferred_by_older_rules_are_usable(run, name):
+    folder = Path(__file__).parent / "stored" / "1" / name
+    value = {"rddl_guard": 4 + 0 + 1 + 2 + 4, "rddl_longer": 1.5 * sum(range(7))}[name]
+    assert run.json("query", folder, "x=0")["value"] == pytest.approx(value)
+    assert run.json("evaluate", folder)["value"] == pytest.approx(value)
+    outcome = run.json("simulate", folder)
+    assert abs(outcome["mean"] - value) <= 4 * outcome["stderr"] + 1e-9

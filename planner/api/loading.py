@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from planner.errors import InputError, Source
-from planner.formats.reading import find_source, open_model, read_model, read_network, read_problem
+from planner.formats.reading import (
+    find_source,
+    is_rddl,
+    open_model,
+    read_model,
+    read_network,
+    read_problem,
+)
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
@@ -48,9 +55,16 @@ def model_of(solution: Solution) -> Model:
     if solution.is_optimum:
         raise InputError("this is the result of an optimisation, which has no steps")
     summary = solution.summary
-    model = read_model(
-        Source(summary["model"], solution.model_text), summary["parameters"], summary["ranges_for"]
-    )
+    source = Source(summary["model"], solution.model_text)
+    if is_rddl(source) and "reader_version" not in summary:
+        from planner.formats.rddl.reader import read_rddl
+        from planner.formats.rddl.saved import Saved
+
+        seen = solution.graph.observations if solution.graph else ()
+        saved = Saved([*solution.variables, *seen, *solution.controls[0]], solution.actions)
+        model = read_rddl([source], summary["parameters"], summary["horizon"], saved)
+    else:
+        model = read_model(source, summary["parameters"], summary["ranges_for"])
     return starting(model if solution.graph else model.fully_observable(), solution.initial_sources)
 
 

@@ -41,6 +41,10 @@ def check_same_model(earlier: Solution, model: Model, initial: Sequence[Source])
     if dict(model.parameters) != (parameters := earlier.summary["parameters"]):
         settings = " ".join(f"--set {name}={value}" for name, value in parameters.items())
         raise _cannot(f"it has {settings or 'no --set'}")
+    may_end = model.concurrency and model.terminal.expression.reads
+    is_old = "reader_version" not in earlier.summary
+    if is_old and may_end and "state-invariants" in earlier.model_text:
+        raise _cannot("planner 0.1.0 made it, and did not test the state invariants")
     if bool(earlier.graph) != bool(model.observations):
         raise _cannot(f"it was run {'without' if earlier.graph else 'with'} --fully-observable")
     if [s.text for s in initial] != [s.text for s in earlier.initial_sources]:

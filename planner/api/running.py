@@ -83,7 +83,8 @@ class Run:
     def _can_follow(self, earlier: Solution) -> bool:
         before, horizon = earlier.summary["horizon"], self._objective.horizon
         domains = [[v.domain for v in each] for each in (earlier.variables, self._model.states)]
-        if not earlier.has_policy or domains[0] != domains[1]:
+        names = [action.name for action in self._model.actions]
+        if not earlier.has_policy or domains[0] != domains[1] or list(earlier.actions) != names:
             return False
         if earlier.graph or math.inf in (before, horizon):
             return bool(before == horizon)
@@ -101,6 +102,7 @@ class Run:
             "parameters": dict(model.parameters),
             "initial": Path(self._sources[0].name).name if self._sources else None,
             "ranges_for": objective.horizon if self._is_outrun else None,
+            "reader_version": 2,  # absent in 0.1.0, which read RDDL by other rules
             "approximation": {
                 name: setting
                 for name in ("approx", "approx_step", "max_nodes")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,9 @@ def _again(
         raise InputError(again.summary["refusal"])
     if status is not Status.SOLVED:
         raise error_for(status)
-    return again
+    if "reader_version" in summary:
+        return again
+    return replace(again, summary={k: x for k, x in again.summary.items() if k != "reader_version"})
 
 
 def optimize(

@@ -126,7 +126,7 @@ class _Writer:
     def _module(self, group: Sequence[Variable]) -> Iterator[str]:
         yield f"\nmodule of_{self._names[group[0]]}"
         for state in group:
-            kind = "bool" if state.domain == BOOL else f"[0..{len(state.domain) - 1}]"
+            kind = "bool" if state.domain == BOOL else f"[0..{max(1, len(state.domain) - 1)}]"
             yield f"  {self._names[state]} : {kind};"
         for step, tables in enumerate(self._draws):
             for state in tables.keys() & group:
@@ -231,6 +231,8 @@ class _Writer:
         else:
             problem = self._problem
             first = self._condition(problem.first_states() if problem.start else self._space.one)
+            # PRISM refuses the range [0..0], so a variable with one value has a second, unused one.
+            first += "".join(f" & {n}=0" for s, n in self._names.items() if len(s.domain) == 1)
         return first + " & !ended" * (self._model.discount < 1)
 
     def _expression(self, f: Add, is_condition: bool = False) -> str:

@@ -21,7 +21,7 @@ _BIF_START = re.compile(
     r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(network|variable|probability)\b", re.I | re.S
 )
 _UAI_START = re.compile(r"(?:\s|#[^\n]*+)*+(BAYES|MARKOV)\s", re.I)
-_RDDL_START = re.compile(r"(?:\s|//[^\n]*+)*+(domain|instance|non-fluents)\s")
+_RDDL_START = re.compile(r"(?:[\s\ufeff]|//[^\n]*+)*+(domain|instance|non-fluents)\s")
 
 
 def bundled_models() -> dict[str, Source]:
@@ -56,6 +56,10 @@ def is_network(source: Source) -> bool:
 
     kinds = {statement.data for statement in parse_statements(source)}
     return bool(kinds) and kinds.isdisjoint(["state", "action", "next", "objective"])
+
+
+def is_rddl(source: Source) -> bool:
+    return bool(_RDDL_START.match(source.text))
 
 
 def is_gm(source: Source) -> bool:

@@ -119,7 +119,7 @@ class Inquiry:
             option, count, held = "--estimate", question.estimate, self.network.variables
             weighed = [v for v in held if isinstance(draws.get(v), Table)]
         else:
-            option, count, held = "--samples", question.samples, self.query or self.own
+            option, count, held = "--samples", question.samples, tuple(self.query or self.own)
             weighed = list(held)
         widest = max((len(v.domain.values) for v in weighed), default=0)
         if count and 8 * count * (len(held) + 3 * widest + 3) > budget.bytes_left:

@@ -173,8 +173,7 @@ class Grounder:
     _switch = _conditional
 
     def _number(self, node: Node, scope: Scope, at: Position) -> Ground:
-        text = node.children[0]
-        value = int(text) if text.isdigit() and len(text) < 16 else float(text)
+        value = plain(build.literal(node.children[0], at))
         return lambda _: value
 
     def _variable(self, node: Node, scope: Scope, at: Position) -> Ground:
@@ -302,7 +301,7 @@ class Grounder:
         def ground(objects: Objects) -> Term:
             a: Any = first(objects)
             b: Any = second(objects)
-            if type(a) is type(b) and not isinstance(a, Expr):
+            if type(a) is type(b) and isinstance(a, int | str):
                 return bool(quick(a, b))
             if (kind(a) is Kind.NAMED) != (kind(b) is Kind.NAMED):
                 raise InputError("an object cannot be compared with a number", at)
