@@ -235,3 +235,8 @@ def test_a_wide_draw_has_its_mean(draw):
     text = f"state x: int[0, 4999] = 0  state b: bool = true  action go  next x ~ {draw}  reward x'"
     solution = solve(text, horizon=1, backend="add")
     assert solution.summary["value"] == pytest.approx(2499.5)
+
+
+def test_a_first_weight_that_is_exactly_zero_is_not_negative():
+    solution = solve("state n: int[0, 3]  initial 0.3 - 0.1 * n  action a  reward n", horizon=1)
+    assert solution.summary["value"] == pytest.approx(2 / 3)

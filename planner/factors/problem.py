@@ -162,9 +162,7 @@ class _Builder:
         network = Network(
             space, self._compiler, parents_first(initial.draws, " in the first state")
         )
-        weight, faults = self._compiler.compile(
-            initial.weight.expression if initial.weight else ONE
-        )
+        weight, faults = self._compiler.weight(initial.weight.expression if initial.weight else ONE)
         for fault in [*network.draw_faults(states, space.one), *faults]:
             raise report(fault, space, " in the first state")
         free = [state for state in states if state not in initial.draws]

@@ -7,9 +7,11 @@ import numpy as np
 from planner.diagrams.aadd import Affine
 from planner.diagrams.algebra import FiniteValues, G
 from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import Add, Space
+from planner.diagrams.space import Add, Space, Step
 from planner.diagrams.table.dense import Dense, Table
 from planner.model.variables import Variable, size_of
+
+_LARGE = 2**16  # entries
 
 
 class TableValues(Dense):
@@ -34,6 +36,24 @@ class TableValues(Dense):
         values = np.empty(size_of(self._states))
         f.finite.to_dense([self._space.numbers[state] for state in self._states], values)
         return Table(values) + self.lift([f.infinite]), source.uncertainty(f)
+
+    def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
+        """The diagram of a large table may not fit in memory. So the variables that start
+        independently are averaged out on the table, and entries of weight 0 are cleared."""
+        if f.diagram or len(f.values) < _LARGE:
+            return super().mean(f, weight, step)
+        space, values, axes = self._space, f.values, list[Variable]()
+        tables = {variable: table for stage in step for variable, table in stage.items()}
+        read = space.support(weight).union(*map(space.support, tables.values()))
+        for variable in self._states:
+            if variable in read or space.support(tables[variable]):
+                axes.append(variable)
+                continue
+            slices = values.reshape(size_of(axes), len(variable.domain), -1)
+            outcomes = space.outcomes(tables[variable].bounds()[0])
+            values = np.ravel(sum(chance * slices[:, value] for value, chance in outcomes))
+        rest = space.from_dense(np.where(space.dense_sum([weight], axes) > 0, values, 0.0), axes)
+        return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
     def keep(self, f: Table) -> FrozenTable:
         axes = np.array([self._space.numbers[state] for state in self._axes(f)], np.int32)

@@ -16,7 +16,8 @@ from planner.errors import InputError, Position, suggestion
 from planner.formats.parsing import Node
 from planner.formats.rddl.fluents import CONSTANT, Fluent, Fluents, Key
 from planner.formats.rddl.syntax import Block
-from planner.formats.rddl.terms import FUNCTIONS, Term, Terms, kind
+from planner.formats.rddl.terms import FUNCTIONS, Term, Terms, kind, plain
+from planner.model import build
 from planner.model.expressions import Expr, Undefined
 from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.variables import Kind
