@@ -11,7 +11,7 @@ from tests.random_wide import Shape
 from tests.support import read, solve
 from tests.wide_checks import check_a_wide_model
 
-N = 20_000  # a cost of N squared would take minutes, or gigabytes
+N = 10_000  # a cost of N squared would pass the memory limit, or take minutes
 X = f"state x: 1..{N} = 1  reward x  horizon 2  "
 WALK = f"action walk {{ next x ~ categorical(min(x + 1, {N}): 0.5, max(x - 1, 1): 0.5) }}  "
 DRAWS = {
@@ -70,7 +70,7 @@ def test_a_wide_draw_costs_in_proportion_to_its_size(name):
     text, value = DRAWS[name]
     model = read(text)
     for backend in ["auto", "table", "add", "aadd"]:
-        summary = planner.solve(model, backend=backend, time_limit=60).summary
+        summary = planner.solve(model, backend=backend, time_limit=20).summary
         assert (summary["status"], summary["solved_states"]) == ("solved", "reachable")
         assert summary["value"] == pytest.approx(value, rel=1e-11)
 
@@ -85,3 +85,27 @@ def test_an_affine_solution_with_a_wide_variable_resumes():
     model = read(X + WALK)
     solution = planner.solve(model, backend="aadd", all_states=True)
     assert planner.solve(model, resume=solution, horizon=3).value({"x": 100}) == pytest.approx(300)
+
+
+def test_a_pomdp_has_hundreds_of_observations():
+    """The first guess is right one time in three, and the later ones always."""
+    text = """
+        state x: 0..599 ~ uniform(0..599)
+        observation o: 0..299
+        observe o = x' // 2
+        action guess[k in 0..2] { reward x // 200 == k }
+        horizon 3
+    """
+    assert planner.solve(read(text)).summary["value"] == pytest.approx(1 / 3 + 2)
+
+
+def test_a_pomdp_has_hundreds_of_actions():
+    text = """
+        state x: 0..2 ~ uniform(0..2)
+        observation o: bool
+        observe o ~ bernoulli(if x' == 0 then 0.9 else 0.2)
+        action a[k in 0..399] { reward if x == k % 3 then k else 0 }
+        horizon 2
+    """
+    expected = (399 + 0.9 * 399 + 0.8 * 398) / 3
+    assert planner.solve(read(text)).summary["value"] == pytest.approx(expected)
