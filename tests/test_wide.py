@@ -109,3 +109,12 @@ def test_a_pomdp_has_hundreds_of_actions():
     """
     expected = (399 + 0.9 * 399 + 0.8 * 398) / 3
     assert planner.solve(read(text)).summary["value"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rule", ["reward k * (x - 1) / 1000", "require x >= k  reward 1000 * k"])
+def test_the_error_of_affine_diagrams_does_not_grow_with_the_actions(rule):
+    text = f"state x: 0..2  action a[k in 0..599] {{ {rule} }}  reward x / 3  horizon 1"
+    solution = solve(text, backend="aadd")
+    best = 2 / 3 + (2000 if "require" in rule else 0.599)
+    assert solution.value({"x": 2}) == pytest.approx(best, rel=1e-12)
+    assert solution.summary["error_bound"] < 1e-12 * best

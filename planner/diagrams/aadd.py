@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,6 +72,14 @@ class Affine:
         return low + lowest - self.error, high + highest + self.error
 
 
+class _Contender(NamedTuple):
+    """The best of some actions."""
+
+    value: Affine
+    choice: Add
+    counts: Add  # 1 where one of them is legal and worth more than minus infinity
+
+
 class AaddAlgebra(Algebra[Affine]):
     name = "aadd"
     is_dense = False
@@ -131,19 +140,22 @@ class AaddAlgebra(Algebra[Affine]):
     ) -> Callable[[Iterable[Affine]], tuple[Affine, Add]]:
         space, fallback = self.space, first_legal(self.space, legal)
 
+        def best_of(numbers: range, candidates: Iterator[Affine]) -> _Contender:
+            """Each contest adds to the error, so a long list of actions is decided by halves."""
+            if (half := len(numbers) // 2) > _SHORT_SUM:
+                first = best_of(numbers[:half], candidates)
+                return self._better(first, best_of(numbers[half:], candidates), floor)
+            best = _Contender(self.constant(0), fallback, space.zero)
+            for number, candidate in zip(numbers, candidates, strict=False):
+                counts = legal[number] * (1 - nonzero(candidate.infinite))
+                best = self._better(
+                    best, _Contender(candidate, space.constant(number), counts), floor
+                )
+            return best
+
         def choose(candidates: Iterable[Affine]) -> tuple[Affine, Add]:
-            best, choice, is_decided = self.constant(0), fallback, space.zero
-            for number, (allowed, candidate) in enumerate(zip(legal, candidates, strict=True)):
-                # Where only one of the two counts, it stands in for the other, and they tie.
-                counts = allowed * (1 - nonzero(candidate.infinite))
-                holder = self._where(is_decided, best, candidate)
-                challenger = self._where(counts, candidate, holder)
-                tie = _TIE * max(holder.magnitude, challenger.magnitude, floor)
-                finite, error, wins = holder.finite.challenged(challenger.finite, tie)
-                best = Affine(self, finite, error + max(holder.error, challenger.error), space.zero)
-                choice = where(where(is_decided, wins, counts), space.constant(number), choice)
-                is_decided = is_decided.maximum(counts)
-            return Affine(self, best.finite, best.error, (1 - is_decided) * -math.inf), choice
+            best, choice, counts = best_of(range(len(legal)), iter(candidates))
+            return Affine(self, best.finite, best.error, (1 - counts) * -math.inf), choice
 
         return choose
 
@@ -234,6 +246,20 @@ class AaddAlgebra(Algebra[Affine]):
             finite, error = f.finite.expect(transition)
             f = Affine(self, finite, error + f.error, f.infinite.expect(transition))
         return f
+
+    def _better(self, first: _Contender, second: _Contender, floor: float) -> _Contender:
+        """The first wins a tie. Where only one of the two counts, it stands in for the other."""
+        if second.counts.equals(0):
+            return first
+        holder = self._where(first.counts, first.value, second.value)
+        challenger = self._where(second.counts, second.value, holder)
+        tie = _TIE * max(holder.magnitude, challenger.magnitude, floor)
+        finite, error, wins = holder.finite.challenged(challenger.finite, tie)
+        return _Contender(
+            Affine(self, finite, error + max(holder.error, challenger.error), self.space.zero),
+            where(where(first.counts, wins, second.counts), second.choice, first.choice),
+            first.counts.maximum(second.counts),
+        )
 
     def _where(self, mask: Add, then: Affine, otherwise: Affine) -> Affine:
         """The finite parts alone."""
