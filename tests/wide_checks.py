@@ -94,7 +94,10 @@ def _check(solution, wide, optimal):
         assert summary["error_bound"] <= 1e-3 + 1e4 * noise
     else:
         earned = mdp.earned([policy(k + 1) for k in range(steps)])
-        assert max(summary["error_bound"], summary["policy_loss_bound"]) <= 1e4 * noise
+        # An affine diagram rounds in proportion to its whole range, which poor actions widen.
+        rewards = mdp.rewards[np.isfinite(mdp.rewards)] if summary["backend"] == "aadd" else best
+        most = 1e4 * max(noise, _noise(rewards))
+        assert max(summary["error_bound"], summary["policy_loss_bound"]) <= most
     assert (best - earned)[solved].max() <= summary["policy_loss_bound"] + noise
     return earned
 
