@@ -15,6 +15,7 @@ import planner
 from planner.runtime.isolation import isolated
 from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import free_bytes, resident_bytes
+from tests.support import read
 
 HARD = ["solve", "sysadmin", "--set", "n=40", "--horizon", "50", "--backend", "add"]
 
@@ -100,17 +101,20 @@ def test_a_long_horizon_keeps_the_memory_limit(tmp_path):
     assert found["value"] == pytest.approx(planner.solve(planner.load("machine")).summary["value"])
 
 
-def test_a_table_is_saved_as_it_is_where_its_diagram_would_not_fit(tmp_path):
-    """Nothing changes, so a state is worth twice the number that its bits spell."""
-    (tmp_path / "m.txt").write_text(
-        "state x[0..20]: bool ~ bernoulli(0.25) action a reward sum(2^i * x[i] for i in 0..20)"
+@pytest.mark.parametrize("start", ["", "initial x[0] == x[16]"])
+def test_a_large_table_is_saved_without_making_a_diagram_of_it(tmp_path, start):
+    """Nothing changes, so one step is worth the number that the bits spell."""
+    model = read(
+        f"state x[0..16]: bool ~ bernoulli(0.25) {start} action a reward sum(2^i * x[i] for i in 0..16)"
     )
-    options = "--horizon", 2, "--backend", "table", "--memory-limit", "220M"
-    code, found, peak = peak_of(tmp_path, "solve", "m.txt", *options)
-    assert code == 0 and peak < 1.25 * 220
-    assert found["value"] == pytest.approx(2 * 0.25 * (2**21 - 1), rel=1e-12)
-    solution = planner.load_solution(tmp_path / "m.solution")
-    assert solution.value({"x": False, "x[3]": True, "x[20]": True}) == 2 * (8 + 2**20)
+    saved = []
+    options = {"backend": "table", "checkpoint": saved.append, "checkpoint_every": 0}
+    solved = planner.solve(model, horizon=2, discount=0, **options).summary
+    mean = 0.25 * (2**16 - 2) + (0.1 if start else 0.25) * (1 + 2**16)
+    assert [saved[0].summary["lower"], saved[0].summary["upper"]] == pytest.approx([mean] * 2)
+    assert solved["value"] == pytest.approx(mean, rel=1e-12)
+    planner.save_solution(saved[0], tmp_path / "s")
+    assert planner.load_solution(tmp_path / "s").value({"x": False, "x[3]": True}) == 8
 
 
 @pytest.mark.parametrize(
