@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 import threading
 import time
 from html.parser import HTMLParser
@@ -213,19 +215,32 @@ def test_a_cluster_survives_the_death_of_a_worker(run, suite):
     assert killed and [row["value"] for row in rows] == [3, 5, 6]
 
 
+CLUSTER = """
+import distributed, time
+options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0, "protocol": "tcp"}
+cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options)
+print(cluster.scheduler_address, flush=True)
+time.sleep(300)
+"""
+
+
 def test_a_scheduler_that_dies_costs_no_finished_row(run, suite):
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
-    with distributed.LocalCluster(1, 1, silence_logs=50, **options) as cluster:
+    pytest.importorskip("distributed")
+    cluster = subprocess.Popen([sys.executable, "-c", CLUSTER], stdout=subprocess.PIPE, text=True)
+    journal = Path("r/rows.jsonl").absolute()
 
-        def close_after_one_row():
-            while not (Path("r/rows.jsonl").exists() and Path("r/rows.jsonl").read_text()):
-                time.sleep(0.02)
-            cluster.sync(cluster.scheduler.close)
+    def kill_after_one_row():
+        while not (journal.exists() and journal.read_text()):
+            time.sleep(0.02)
+        cluster.kill()
 
-        threading.Thread(target=close_after_one_row, daemon=True).start()
-        name = suite(SUITE.replace("1..2", "1..9"))
-        message = run.error("bench", name, "--scheduler", cluster.scheduler_address, "--out", "r")
+    with cluster:
+        threading.Thread(target=kill_after_one_row, daemon=True).start()
+        name, address = suite(SUITE.replace("1..2", "1..9")), cluster.stdout.readline().strip()
+        try:
+            message = run.error("bench", name, "--scheduler", address, "--out", "r")
+        finally:
+            cluster.kill()
     assert "no longer answers" in message and "Traceback" not in message
     assert json.loads(Path("r/results.json").read_text())["rows"][0]["value"] == 3
 

@@ -114,7 +114,7 @@ def _by_rejection(
         _draw_rest(now, draws)
         return now
 
-    corners = np.array([ranges[v] for v in densities]).reshape(-1, 2)
+    corners = np.array([ranges[v] for v in densities], float).reshape(-1, 2)
     partition = Boxes(corners[:, 0], corners[:, 1], ceilings)
     batches, found = list[Mapping[Variable, Column]](), 0
     while found < count:
