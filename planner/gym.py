@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from pyRDDLGym.core.policy import BaseAgent
 
-from planner.errors import InputError
 from planner.formats.rddl.actions import settings_of
 from planner.formats.rddl.process import FAILED
+from planner.formats.states import position_of
 from planner.model.variables import Kind, Variable, exact
+from planner.runtime.errors import InputError
 from planner.solution.graph import Seen
 from planner.solution.solution import Solution
-from planner.solution.states import position_of
 
 
 class Agent(BaseAgent):  # type: ignore[misc]

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_model
-from planner.solution.export import export
-from planner.solution.plots import Series, plot
-from planner.solution.slices import Slice
+from planner.render.export import export
+from planner.render.plots import Series, plot
+from planner.render.slices import Slice
+from planner.runtime.errors import Source
 
 SUM = "state a: bool state b: bool state c: bool action stay reward 2 * a + b + 1.1 * c"
 FIGURES = {

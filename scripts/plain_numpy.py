@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import planner
-from planner.factors.problem import compile_problem
+from planner.compiler.problem import compile_problem
 
 HORIZON = 40
 

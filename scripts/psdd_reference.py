@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from measure import SHARED, command
 
-from planner.errors import Source
 from planner.psdd.formats.tables import read_data
 from planner.psdd.opening import open_psdd
+from planner.runtime.errors import Source
 
 FOLDER = SHARED / "inference" / "data" / "psdd"
 EVERYTHING = json.loads((SHARED / "inference" / "reference.json").read_text())

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from planner.cli import main
-from planner.solvers.options import BACKENDS
+from planner.mdp.options import BACKENDS
 
 
 @pytest.fixture(params=[name for name in BACKENDS if name not in ("auto", "sparse", "xadd")])

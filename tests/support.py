@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_model
+from planner.runtime.errors import Source
 from tests.brute_force import largest
 from tests.random_language import random_language_model
 from tests.random_spudd import random_spudd_model

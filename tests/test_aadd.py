@@ -10,7 +10,7 @@ import planner
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.algebra import Enclosure
 from planner.diagrams.fitting import local_fit
-from planner.diagrams.space import Space
+from planner.diagrams.manager import Space
 from planner.model.variables import BOOL, Variable
 from tests.support import solve
 from tests.test_add import Tables

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from planner._kernel import group_intervals
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.space import OutOfWork, Space
+from planner.diagrams.manager import OutOfWork, Space
 from planner.model.variables import Finite, Variable
 
 pytestmark = pytest.mark.parametrize("seed", range(12))

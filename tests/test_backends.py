@@ -8,8 +8,8 @@ import pytest
 
 import planner
 from planner.diagrams.algebra import as_diagram
-from planner.diagrams.frozen import FrozenTable
-from planner.diagrams.space import OutOfWork
+from planner.diagrams.manager import OutOfWork
+from planner.diagrams.stored import FrozenTable
 from planner.diagrams.table import plan, program, schedule
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
@@ -80,7 +80,7 @@ def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(r
     def give_up(*_):
         raise OutOfWork
 
-    monkeypatch.setattr("planner.solvers.table.allowance", give_up)
+    monkeypatch.setattr("planner.mdp.bellman.table.allowance", give_up)
     for name in ("table", "add"):
         run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
         for what in ("policy", "value"):

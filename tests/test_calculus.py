@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from planner.diagrams.xadd.calculus import Calculus, equal, extent, minimum
+from planner.diagrams.xadd.manager import Calculus, equal, extent, minimum
 from planner.model.variables import BOOL, Real, Variable
 from tests.random_hybrid import LIMIT, Expressions, value
 

@@ -9,11 +9,11 @@ from fractions import Fraction
 import pytest
 
 import planner
+from planner.compiler.checking import check_model
 from planner.formats.writing import WRITERS
-from planner.solvers.checking import check_model
 from tests.support import SHARED, needs_shared, read, solve
 
-pytestmark = pytest.mark.filterwarnings("ignore::planner.errors.ModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::planner.runtime.errors.ModelWarning")
 
 FOLDER = SHARED / "continuous"
 REFERENCE = json.loads((FOLDER / "reference.json").read_text()) if FOLDER.is_dir() else {}

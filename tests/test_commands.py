@@ -91,7 +91,7 @@ def test_query_follows_the_steps_to_go(run, shop):
 
 
 def test_a_value_that_was_not_kept_is_null_and_never_another_number(run, monkeypatch):
-    monkeypatch.setattr("planner.solvers.record.KEPT_VALUE_NODES", 1)
+    monkeypatch.setattr("planner.mdp.record.KEPT_VALUE_NODES", 1)
     Path("shop.txt").write_text(SHOP)
     run("solve", "shop.txt", "--horizon", 4)
     answer = run.json("query", "shop.solution", "stock=1", "shelf=false", "--steps-to-go", 2)

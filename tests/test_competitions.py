@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import planner
-from planner.factors.problem import compile_problem
+from planner.compiler.problem import compile_problem
 from tests.support import SHARED, needs_shared
 
 pyRDDLGym = pytest.importorskip("pyRDDLGym")

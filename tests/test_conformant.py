@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.search import answers
-from planner.search.conformant import chain
+from planner.api import searching as answers
+from planner.pomdp.conformant import chain
 from tests.support import GENERATORS, read
 
 EXACT = ["beliefs", "mmap", "ssat", "ilp"]

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import planner
-from planner.errors import InputError
 from planner.formats.writing import WRITERS
+from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Episodes
 from tests.random_decimals import DECLARATIONS, VALUES, random_condition
 from tests.support import read, solve

@@ -3,8 +3,8 @@
 import pytest
 
 import planner
-from planner.errors import InputError
 from planner.formats.language.writer import write_language
+from planner.runtime.errors import InputError
 from tests.support import read, solve
 
 STATES = "state a: bool = false; state b: bool = false; state n: int[0, 3] = 0\n"

@@ -88,7 +88,7 @@ def test_a_solution_that_an_editor_saved_again_is_not_damaged(run):
 
 KILLED_SAVE = """
 import os, sys, planner
-from planner.solution import replacing
+from planner.runtime import files as replacing
 
 if sys.argv[1] == "two renames":
     replacing._exchanged = lambda *_: False

@@ -168,7 +168,7 @@ def test_uai_with_the_child_slowest_is_refused(run, command):
         (UAI.replace("BAYES", "MARKOV") + "1 1 1 1 0 0 0 0", 0.8, ""),
     ],
 )
-@pytest.mark.filterwarnings("ignore::planner.errors.ModelWarning")
+@pytest.mark.filterwarnings("ignore::planner.runtime.errors.ModelWarning")
 def test_other_uai_tables_count_as_they_stand(run, text, total, said):
     Path("n.uai").write_text(text)
     message = run("check", "n.uai").stderr

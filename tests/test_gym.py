@@ -3,7 +3,7 @@
 import pytest
 
 import planner
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 from tests.support import read
 from tests.test_rddl_numbers import ENDINGS, RANGES, problem, solved
 

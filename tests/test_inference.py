@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import Source
+from planner.api.writing import written
 from planner.formats.reading import read_network
 from planner.inference.separation import Graph
-from planner.inference.writing import written
 from planner.model.variables import show
+from planner.runtime.errors import Source
 from tests.random_networks import conditioned, random_network
 from tests.support import GENERATORS, SHARED, needs_shared
 

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from planner.diagrams.space import Budget
-from planner.errors import Source
+from planner.diagrams.manager import Budget
 from planner.formats.uai import read_uai
 from planner.inference.compiling import Compilation
 from planner.inference.elimination import find_order
+from planner.inference.mmap import graph, solver
+from planner.inference.mmap.minibuckets import MiniBuckets
+from planner.inference.mmap.sums import Sums
+from planner.inference.mmap.tables import LogTable, flat_tables
 from planner.inference.tables import TableFactors
-from planner.search.anytime import Bounds, at_once
-from planner.search.mmap import graph, solver
-from planner.search.mmap.minibuckets import MiniBuckets
-from planner.search.mmap.sums import Sums
-from planner.search.mmap.tables import LogTable, flat_tables
+from planner.runtime.bounds import Bounds, at_once
+from planner.runtime.errors import Source
 from tests.random_networks import random_network
 from tests.support import SHARED, needs_shared
 

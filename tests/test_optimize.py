@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_problem
+from planner.runtime.errors import Source
 from tests.random_hybrid import Expressions, Milp, text, value
 
 REALS, WHOLE = ["x", "y", "z"], ["k", "m"]

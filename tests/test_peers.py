@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from planner.bench.peers import PEERS
-from planner.solvers.options import Options
+from planner.mdp.options import Options
 from tests.support import GENERATORS, read
 from tests.test_rddl import problem
 

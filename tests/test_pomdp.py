@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 from tests.support import SPUDD, needs_shared, read
 
 TIGER = {1: -1, 3: 2.3098, 5: 2.763096193, 10: 6.693368432, 20: 11.879568729, 40: 16.679938894}

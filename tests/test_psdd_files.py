@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from planner.errors import InputError, Source
 from planner.psdd.formats.tables import read_data
 from planner.psdd.opening import open_parts
+from planner.runtime.errors import InputError, Source
 
 VTREE = "vtree 3\nL 0 1\nL 1 2\nI 2 0 1\n"  # numbered from the leaves up, as some programs do
 PSDD = f"""psdd 99

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import planner
+from planner.mdp.options import BACKENDS
 from planner.psdd import chain_rule, initial, learning
-from planner.solvers.options import BACKENDS
 from tests.random_psdds import random_vtree, table_of, write_rows
 
 UP = [f"up[{i}]" for i in range(1, 6)]

@@ -8,7 +8,8 @@ import planner
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
 from planner.formats.writing import WRITERS
-from planner.solvers import approximation, reordering
+from planner.mdp import approximation
+from planner.mdp.bellman import reordering
 from tests.support import GENERATORS, assert_keeps_its_bounds, gap, read, solve
 
 pytestmark = pytest.mark.parametrize("kind", GENERATORS)

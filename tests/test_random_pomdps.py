@@ -5,10 +5,10 @@ import math
 import pytest
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_model
 from planner.formats.writing import WRITERS
 from planner.pomdp.listed import blocks, fan
+from planner.runtime.errors import Source
 from tests.random_pomdp import RandomPomdp
 from tests.support import read
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import InputError, ModelWarning, Source
 from planner.formats.rddl.reader import read_rddl
 from planner.formats.rddl.saved import Saved
 from planner.model.variables import Finite, Variable
+from planner.runtime.errors import InputError, ModelWarning, Source
 from tests.support import read
 
 DECLARED = {

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.diagrams.space import OutOfWork
-from planner.solvers import auto
-from planner.solvers.reach import lists, search, sets
+from planner.compiler.reachability import lists, search, sets
+from planner.diagrams.manager import OutOfWork
+from planner.mdp.bellman import auto
 from tests.support import GENERATORS, gap, read
 
 MODELS = [

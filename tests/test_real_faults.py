@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_problem
+from planner.runtime.errors import Source
 from tests.support import read
 
 XY = "state x: real[0, 3] state y: real[0, 3]\n"

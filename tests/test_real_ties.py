@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.errors import Source
 from planner.formats.reading import read_problem
+from planner.runtime.errors import Source
 from tests.support import read
 from tests.test_inference import network
 

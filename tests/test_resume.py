@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.solvers.reach import search
+from planner.compiler.reachability import search
 from tests.support import GENERATORS, assert_keeps_its_bounds, read
 
 FIGURES = ("value", "lower", "upper", "min", "max", "iterations")

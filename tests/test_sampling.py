@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import planner
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Episodes
 from planner.simulation.sampling import first_states
 from tests.support import read, solve

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from planner import errors
+from planner.runtime import errors
 
 N = 3000
 HEAD = "state x: 0..9 = 5  action a  horizon 1  "

@@ -7,7 +7,7 @@ import pytest
 
 import planner
 from planner.api import model_of
-from planner.simulation.lookahead import action_values
+from planner.mdp.lookahead import action_values
 from tests.support import GENERATORS, gap, read, solve
 
 SEEDS = range(900, 916)

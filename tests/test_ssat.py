@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from planner.errors import Source
+from planner.api import searching as answers
 from planner.formats.sdimacs import read_sdimacs
-from planner.search import answers
-from planner.search.ssat import branching, solver
+from planner.inference.ssat import branching, solver
+from planner.runtime.errors import Source
 from tests.support import SHARED, needs_shared
 
 EXACT = ["auto", "search", "elimination", "ilp"]

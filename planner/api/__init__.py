@@ -12,8 +12,8 @@ from planner.api.loading import (
 from planner.api.questions import infer, mmap, plan, ssat
 from planner.api.running import Observer
 from planner.api.solving import evaluate, optimize, resolve, solve
-from planner.errors import InputError
 from planner.model.mdp import Model
+from planner.runtime.errors import InputError
 from planner.runtime.memory import peak_memory_mb
 from planner.solution.solution import Solution
 

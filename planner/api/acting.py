@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planner.api.loading import model_of, psdd_sources
-from planner.errors import InputError
+from planner.formats.beliefs import Mixture, independent_belief
 from planner.model.variables import Value
-from planner.solution.beliefs import Mixture, independent_belief
+from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
 if TYPE_CHECKING:

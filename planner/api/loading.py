@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from planner.errors import InputError, Source
 from planner.formats.reading import (
     find_source,
     is_rddl,
@@ -16,6 +15,7 @@ from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
 from planner.model.variables import Value, show
+from planner.runtime.errors import InputError, Source
 from planner.solution import folder
 from planner.solution.solution import Solution
 

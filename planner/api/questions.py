@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from planner.errors import Source
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.variables import Value, show
+from planner.runtime.errors import Source
 from planner.runtime.limits import limited
 
 
@@ -34,7 +34,7 @@ def plan(
     model: Model, /, *, start: Mapping[str, Value] | None = None, **options: Any
 ) -> dict[str, Any]:
     """The best fixed sequence of actions. `start` changes the first state."""
-    from planner.search import answers
+    from planner.api import searching as answers
 
     return answers.plan(model, start=(start or {}).items(), **options).document
 
@@ -47,8 +47,8 @@ def mmap(
     **options: Any,
 ) -> dict[str, Any]:
     """The most likely values of the query variables, with all others summed out."""
+    from planner.api import searching as answers
     from planner.inference.questions import Inquiry, Question
-    from planner.search import answers
 
     inquiry = Inquiry(network, Question(query, _conditions(given)))
     return answers.marginal_map(inquiry, **options).document
@@ -56,8 +56,8 @@ def mmap(
 
 def ssat(path: str | Path, /, **options: Any) -> dict[str, Any]:
     """The probability of an `.sdimacs` formula."""
+    from planner.api import searching as answers
     from planner.formats.sdimacs import read_sdimacs
-    from planner.search import answers
 
     return answers.stochastic_sat(read_sdimacs(Source.read(Path(path))), **options).document
 

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from planner.api.loading import starting
-from planner.api.resuming import lasting_options
-from planner.errors import InputError, ModelWarning
 from planner.formats.reading import for_horizon
+from planner.mdp.bellman.interface import Rule
+from planner.mdp.checkpoints import Checkpoints
+from planner.mdp.options import Objective, Options
+from planner.mdp.result import Coverage, Earlier, Result, refuse_to_lose_a_checkpoint
+from planner.mdp.resume import lasting_options
+from planner.mdp.run import run
 from planner.model.mdp import Model
+from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import Status, refusal_keys
 from planner.solution.solution import Solution
-from planner.solvers.backend import Rule
-from planner.solvers.checkpoints import Checkpoints
-from planner.solvers.options import Objective, Options
-from planner.solvers.result import Coverage, Earlier, Result, refuse_to_lose_a_checkpoint
-from planner.solvers.run import run
 
 if TYPE_CHECKING:
-    from planner.pomdp.run import Outcome
+    from planner.pomdp.solver import Outcome
 
 Observer: TypeAlias = Callable[[Any], None]
 """It gets a report after each backup or, for a model with observations, after each trial."""
@@ -69,7 +69,7 @@ class Run:
         if not model.observations:
             before = _as_earlier(earlier) if earlier else None
             return self._solution_of(run(model, options, observer, rule, before, checkpoints))
-        from planner.pomdp import run as pomdp
+        from planner.pomdp import solver as pomdp
 
         graph = earlier and earlier.graph
         outcome = pomdp.Outcome(dict(earlier.summary), graph) if earlier and graph else None

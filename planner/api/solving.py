@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from planner.api import resuming
 from planner.api.loading import model_of, psdd_sources, starting
 from planner.api.running import Observer, Run
-from planner.errors import InputError
+from planner.mdp import resume as resuming
+from planner.mdp.bellman.interface import Rule
+from planner.mdp.evaluation import named_rule, saved_rule
+from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.model.program import Program
+from planner.runtime.errors import InputError
 from planner.runtime.limits import limited
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import Status, error_for
-from planner.simulation.policies import named_rule, saved_rule
 from planner.solution.solution import Solution
-from planner.solvers.backend import Rule
-from planner.solvers.options import Options
 
 
 def solve(
@@ -96,7 +96,7 @@ def optimize(
 
     A limit raises `TimeoutError` or `MemoryError`, as an elimination has no partial result.
     """
-    from planner.solvers import optimization
+    from planner.inference import optimization
 
     started = time.perf_counter()
     with limited(time_limit, memory_limit) as budget:

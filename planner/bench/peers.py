@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from planner.errors import InputError
 from planner.formats.prism import to_prism
+from planner.mdp.options import Objective, Options
 from planner.model.mdp import Model
-from planner.solvers.options import Objective, Options
+from planner.runtime.errors import InputError
 
 _STORM_PRECISION = 1e-6  # its default
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from planner.bench.results import Row
 from planner.bench.tables import Table, against_peers, is_solved, overview, typical
-from planner.solution.plots import STYLE
+from planner.render.plots import STYLE
 
 _MEASURES = {"seconds": "Seconds", "value_nodes": "Value nodes", "error_bound": "Error bound"}
 _MARKERS = "osD^vP*X"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from planner.bench.suite import PLANNER, Run
-from planner.errors import InputError, Source
 from planner.model.variables import show
-from planner.solution import strict_json
-from planner.solution.listings import csv_text
+from planner.render.listings import csv_text
+from planner.runtime import strict_json
+from planner.runtime.errors import InputError, Source
 
 Row: TypeAlias = dict[str, Any]
 

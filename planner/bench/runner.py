@@ -20,7 +20,7 @@ from planner.bench import process
 from planner.bench.peers import PEERS
 from planner.bench.results import Results, Row
 from planner.bench.suite import Run
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 _LIMITS = ("time_limit", "memory_limit", "skipped")
 _SECONDS_TO_CONNECT, _SECONDS_TO_CLOSE = 15, 2

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.bench.peers import PEERS
-from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.formats.rddl.repository import repository_files
 from planner.formats.reading import bundled_models
+from planner.mdp.options import Options
 from planner.model.settings import checked_discount, checked_horizon, parsed_size
 from planner.model.variables import show
-from planner.solvers.options import Options
+from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 PLANNER = "planner"
 OPTIONS = [field.name for field in fields(Options)]

@@ -8,11 +8,11 @@ from typing import Any
 from planner import api
 from planner.bench.peers import PEERS
 from planner.bench.suite import PLANNER, Run, options_of
-from planner.errors import InputError, Source
 from planner.formats.rddl.reader import read_rddl
 from planner.formats.reading import read_model
 from planner.model.limits import allow_deep_nesting
 from planner.model.variables import show
+from planner.runtime.errors import InputError, Source
 
 _FIGURES = (
     "status",

@@ -33,8 +33,8 @@ from planner.cli.query import query
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.cli.ssat import ssat
-from planner.errors import InputError, ModelWarning
 from planner.model.limits import allow_deep_nesting
+from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.status import OutOfMemory, Status, error_for, error_keys
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

@@ -11,8 +11,8 @@ import click
 from planner.cli import common
 
 if TYPE_CHECKING:
-    from planner.search.answers import Answer
-    from planner.search.anytime import Bounds, Watcher
+    from planner.api.searching import Answer
+    from planner.runtime.bounds import Bounds, Watcher
 
 delta_option = click.option(
     "--delta", default=0.05, metavar="P", help="The chance that any sampled bound is wrong."
@@ -40,8 +40,8 @@ def scenario_options(command: Callable[..., None]) -> Callable[..., None]:
 def _checked_trace(
     _context: click.Context, _option: click.Parameter, paths: Sequence[Path]
 ) -> Sequence[Path]:
-    from planner.search.traces import KINDS
-    from planner.solution.export import kind_of
+    from planner.render.export import kind_of
+    from planner.render.traces import KINDS
 
     for path in paths:
         kind_of(path, KINDS)
@@ -76,7 +76,7 @@ def live_bounds(label: str, scale: Callable[[float], float] = float) -> Iterator
 
 def span(lower: float, upper: float, is_proved: bool = False) -> str:
     """Rounded outwards, so that what is printed still holds."""
-    from planner.solution.labels import bound
+    from planner.render.labels import bound
 
     if is_proved:
         return f"{lower:.12g}"
@@ -105,8 +105,8 @@ def report(
         proof = "optimal" if document["proved"] else "not proved optimal"
         common.print_rows(heading, [*rows, ("result", f"{proof}, after {seconds:.3g} s{stop}")])
     for path in traces:
-        from planner.search.traces import written_trace
-        from planner.solution.replacing import write_file
+        from planner.render.traces import written_trace
+        from planner.runtime.files import write_file
 
         write_file(path, written_trace(answer.trace, seconds, label, path.suffix[1:].lower()))
     if status != "solved":

@@ -9,15 +9,15 @@ import click
 from planner import api
 from planner.cli import common
 from planner.cli.summary import between
-from planner.errors import InputError, Source
-from planner.solution.beliefs import (
+from planner.formats.beliefs import (
     Mixture,
     certain_belief,
     history_steps,
     independent_belief,
     listed_belief,
 )
-from planner.solution.labels import NO_ACTION_LABEL
+from planner.render.labels import NO_ACTION_LABEL
+from planner.runtime.errors import InputError, Source
 from planner.solution.solution import Solution
 
 

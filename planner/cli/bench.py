@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from planner.bench.results import Results, Row
@@ -134,8 +134,8 @@ def _perform(runs: list["Run"], results: "Results", jobs: int, scheduler: str | 
 def _publish(suite: "Suite", results: "Results") -> list["Row"]:
     from planner.bench.report import to_html
     from planner.bench.results import DOCUMENT, document, to_csv
-    from planner.solution import strict_json
-    from planner.solution.replacing import write_file
+    from planner.runtime import strict_json
+    from planner.runtime.files import write_file
 
     rows = results.of(suite.runs)
     texts = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common
-from planner.errors import TooLarge, listing
+from planner.runtime.errors import TooLarge, listing
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model, Stated
@@ -36,9 +36,10 @@ def check(
     Example:
       planner check coffee -o network.png
     """
+    from planner.compiler.checking import check_model
     from planner.model.network import Network
-    from planner.solution import dot, export, network_drawing, replacing
-    from planner.solvers.checking import check_model
+    from planner.render import dot, export, network_drawing
+    from planner.runtime import files as replacing
 
     model = common.open_subject(model_name, instance, settings)
     if isinstance(model, Network):
@@ -91,8 +92,9 @@ def check(
 
 def _check_network(network: "Network", output: Path | None, as_json: bool) -> None:
     from planner.inference.engines import Engine
+    from planner.render import dot, export, network_drawing
+    from planner.runtime import files as replacing
     from planner.runtime.limits import limited
-    from planner.solution import dot, export, network_drawing, replacing
 
     with limited(None, None) as budget:
         Engine(network, "auto", budget)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model
@@ -109,7 +109,8 @@ def limit_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def destination(model_name: str, out: Path | None) -> Path:
     """Where the solution goes. A place that will not do is refused before the work starts."""
-    from planner.solution import folder, replacing
+    from planner.runtime import files as replacing
+    from planner.solution import folder
 
     out = out or Path(f"{Path(model_name).stem}.solution")
     replacing.check_writable(out)
@@ -175,7 +176,7 @@ def note(text: str) -> None:
 
 
 def print_json(document: Any) -> None:
-    from planner.solution.strict_json import dumps
+    from planner.runtime.strict_json import dumps
 
     click.echo(dumps(document))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 
 @click.command(short_help="Write a model in another format.")
@@ -29,11 +29,11 @@ def convert(
       planner convert coffee.dat -o coffee.txt
       planner convert cake --horizon 6 -o cake.sdimacs
     """
-    from planner.inference.writing import written
+    from planner.api.writing import written
+    from planner.mdp.options import Options
     from planner.model.mdp import Model
-    from planner.search.conformant.writing import KINDS, unrolled_files
-    from planner.solution.replacing import write_file, write_with_side_file
-    from planner.solvers.options import Options
+    from planner.pomdp.conformant.writing import KINDS, unrolled_files
+    from planner.runtime.files import write_file, write_with_side_file
 
     subject = common.open_subject(model_name, instance, settings)
     if isinstance(subject, Model) and output.suffix.lower() in KINDS:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from planner.cli import common
-from planner.errors import listing
+from planner.runtime.errors import listing
 
 counts_option = click.option(
     "--counts", metavar="COLUMN", help="This column says how often each row occurred."

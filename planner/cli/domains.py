@@ -3,7 +3,7 @@
 import click
 
 from planner.cli import common
-from planner.errors import InputError, listing, suggestion
+from planner.runtime.errors import InputError, listing, suggestion
 
 
 @click.command(short_help="List the bundled models, or print one.")

@@ -27,7 +27,7 @@ def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_
       planner evaluate sysadmin.solution --loss
     """
     from planner import api
-    from planner.solution.labels import bound
+    from planner.render.labels import bound
 
     with limits.enforced(common.READING):
         solution = common.open_solution(folder)

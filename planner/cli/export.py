@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 _BYTES_SEARCHED = 2**20
 _DECLARATION = re.compile(  # a line that a model in any of our formats has, and no list of cases
@@ -38,7 +38,7 @@ def export(
     Example:
       planner export coffee.solution --what policy -o policy.png
     """
-    from planner.solution.export import export as write
+    from planner.render.export import export as write
 
     solution = common.open_solution(folder)
     if output.suffix.lower() == ".txt" and output.is_file() and _is_a_model(output):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 
 @click.command(short_help="Ask which variables of a network are independent, or draw it.")
@@ -38,11 +38,12 @@ def graph(
     Example:
       planner graph rusty_robot --separated rains metal --given rusty -o robot.png
     """
+    from planner.formats.states import StateReader
     from planner.inference.opening import open_subject
     from planner.inference.separation import Graph
     from planner.model.network import Network
-    from planner.solution import dot, export, network_drawing, replacing
-    from planner.solution.states import StateReader
+    from planner.render import dot, export, network_drawing
+    from planner.runtime import files as replacing
 
     network = open_subject(model_name, None, dict(common.pairs(settings)), query_file)
     if not isinstance(network, Network):

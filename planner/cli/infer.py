@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from planner.inference.questions import Inquiry
@@ -82,8 +82,8 @@ def infer(
     from planner.inference.elimination import TooWide
     from planner.inference.questions import Question
     from planner.model.mdp import Model
+    from planner.render.export import kind_of
     from planner.runtime.status import OutOfMemory
-    from planner.solution.export import kind_of
 
     question, started = Question(**asked), time.perf_counter()
     kind = output and kind_of(output, ["csv"] if question.samples else ["png", "svg", "pdf"])
@@ -136,15 +136,15 @@ def infer(
 def _write(
     output: Path, kind: str, inquiry: "Inquiry", answer: Mapping[str, Any], given: Sequence[str]
 ) -> None:
-    from planner.solution.listings import csv_text
-    from planner.solution.replacing import write_file
+    from planner.render.listings import csv_text
+    from planner.runtime.files import write_file
 
     if kind == "csv":
         cases = inquiry.sampled_cases()
         return write_file(
             output, csv_text(list(cases[0]), (list(case.values()) for case in cases)).encode()
         )
-    from planner.inference.plots import plot_posterior
+    from planner.render.posteriors import plot_posterior
 
     if not (posterior := inquiry.posterior or answer.get("distribution")):
         raise InputError("a plot shows the exact posterior of --query")

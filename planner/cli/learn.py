@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common, data_options
-from planner.errors import InputError, Source, listing
+from planner.runtime.errors import InputError, Source, listing
 
 
 @click.command(short_help="Estimate a model's tables from data.")
@@ -44,12 +44,12 @@ def learn(
       planner simulate sysadmin.solution --explore 0.3 -o trace.csv
       planner learn sysadmin trace.csv -o learned.txt
     """
+    from planner.api.writing import written
+    from planner.formats.columns import CountOptions
     from planner.inference import learning
     from planner.inference.opening import open_subject
-    from planner.inference.writing import written
     from planner.model.network import Network
-    from planner.solution.columns import CountOptions
-    from planner.solution.replacing import write_file
+    from planner.runtime.files import write_file
 
     if math.isnan(smoothing):
         raise InputError("--smoothing must be a number")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import anytime, common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from planner.runtime.limits import Limits
@@ -58,11 +58,11 @@ def mmap(
       planner mmap rusty_robot --query rains --query outside --given rusty=true
       planner mmap grid.uai --query-file grid.query --time-limit 10 --trace bounds.png
     """
+    from planner.api import searching as answers
     from planner.formats import reading
     from planner.inference import opening
     from planner.inference.questions import Question
     from planner.model.variables import show_assignment
-    from planner.search import answers
 
     if not (query or query_file):
         raise InputError("name the variables to maximise, with --query or --query-file")

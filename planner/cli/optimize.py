@@ -33,8 +33,8 @@ def optimize(
     from planner import api
     from planner.formats.reading import find_source, read_problem
     from planner.model.variables import show
+    from planner.render.labels import bound
     from planner.solution import folder
-    from planner.solution.labels import bound
 
     with limits.enforced(common.READING):
         program = read_problem(find_source(model_name), dict(common.pairs(settings)))

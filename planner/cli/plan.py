@@ -44,7 +44,7 @@ def plan(
     Example:
       planner plan sand_castle --horizon 25
     """
-    from planner.search import answers
+    from planner.api import searching as answers
 
     with limits.enforced(common.READING):
         model = common.open_model(model_name, instance, settings)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 
 @click.command(short_help="Plot the value and the policy over one or two variables.")
@@ -44,8 +44,9 @@ def plot(
     Example:
       planner plot inventory.solution --at busy=true --steps-to-go 1 --steps-to-go 5 -o value.png
     """
-    from planner.solution import dot, export, plots, replacing
-    from planner.solution.slices import Slice
+    from planner.render import dot, export, plots
+    from planner.render.slices import Slice
+    from planner.runtime import files as replacing
 
     kind = export.kind_of(output, dot.PICTURES)
     series = []

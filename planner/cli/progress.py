@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from planner.api import Observer
-from planner.solvers.result import Report
+from planner.mdp.result import Report
 
 if TYPE_CHECKING:
     from planner.pomdp.search import Progress as Bounds

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from planner.cli import common, data_options
-from planner.errors import InputError, listing
+from planner.runtime.errors import InputError, listing
 
 if TYPE_CHECKING:
-    from planner.errors import Source
     from planner.psdd.encoding import Encoding
     from planner.psdd.formats.columns import Data
     from planner.psdd.formats.tables import DataOptions
+    from planner.runtime.errors import Source
 
 file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
 vtree_option = click.option(
@@ -33,9 +33,9 @@ def write_with_vtree(
     output: Path, text: str, vtree: str, vtree_in_use: Iterable[Path | None]
 ) -> None:
     """Write a circuit and its vtree. A .vtree that another file depends on is never changed."""
-    from planner.errors import Source
     from planner.psdd.formats.vtrees import read_vtree
-    from planner.solution.replacing import write_file, write_with_side_file
+    from planner.runtime.errors import Source
+    from planner.runtime.files import write_file, write_with_side_file
 
     path = output.with_suffix(".vtree")
     sibling = output.with_suffix(".sdd" if output.suffix.lower() == ".psdd" else ".psdd")
@@ -52,9 +52,9 @@ def write_with_vtree(
 def data_options_of(
     counts: str | None, ignore: Sequence[str], missing: Sequence[str], values: Sequence[str]
 ) -> "DataOptions":
+    from planner.formats.columns import CountOptions
     from planner.psdd.formats.markers import Markers
     from planner.psdd.formats.tables import DataOptions
-    from planner.solution.columns import CountOptions
 
     return DataOptions(CountOptions(counts, ignore), Markers(missing, values))
 

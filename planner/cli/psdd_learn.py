@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common, data_options, psdd_common
-from planner.errors import InputError, Source
+from planner.runtime.errors import InputError, Source
 
 if TYPE_CHECKING:
     from planner.psdd.learning import Setting
@@ -74,8 +74,8 @@ def learn(
     from planner.psdd.constraints import Constraint, joint_encoding
     from planner.psdd.formats.circuits import psdd_text
     from planner.psdd.formats.vtrees import read_vtree, vtree_text
+    from planner.render.export import kind_of
     from planner.runtime.limits import Limits
-    from planner.solution.export import kind_of
 
     kind_of(output, ["psdd"])
     if smoothing != smoothing or time_limit != time_limit:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common, psdd_common
-from planner.errors import Source
+from planner.runtime.errors import Source
 
 
 @click.command(short_help="Count what constraints allow, and compile them.")
@@ -36,7 +36,7 @@ def count(
     from planner.psdd.constraints import Constraint
     from planner.psdd.formats.lines import names_text
     from planner.psdd.formats.vtrees import read_vtree
-    from planner.solution.export import kind_of
+    from planner.render.export import kind_of
 
     if output:
         kind_of(output, ["sdd"])

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from planner.cli import common, psdd_common
-from planner.errors import listing
+from planner.runtime.errors import listing
 
 
 @click.command(short_help="Say what a node means.")
@@ -71,11 +71,11 @@ def draw(path: Path, vtree: Path | None, output: Path, depth: int | None) -> Non
     Example:
       planner psdd draw courses.psdd -o courses.png
     """
-    from planner.psdd.drawing import to_dot
     from planner.psdd.opening import open_psdd
-    from planner.solution import dot
-    from planner.solution.export import DRAWINGS, kind_of
-    from planner.solution.replacing import write_file
+    from planner.render import dot
+    from planner.render.circuit_drawing import to_dot
+    from planner.render.export import DRAWINGS, kind_of
+    from planner.runtime.files import write_file
 
     kind = kind_of(output, DRAWINGS)
     write_file(output, dot.render(to_dot(open_psdd(path, vtree), depth), kind))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common, data_options, psdd_common
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from planner.psdd.distribution import Psdd
@@ -68,8 +68,8 @@ def query(
     import numpy as np
 
     from planner.psdd import answers, opening
-    from planner.solution.export import kind_of
-    from planner.solution.replacing import write_file
+    from planner.render.export import kind_of
+    from planner.runtime.files import write_file
 
     if data and given:
         raise InputError("each row of --data is its own evidence, so there is no use for --given")
@@ -191,9 +191,9 @@ def sample(
     import numpy as np
 
     from planner.psdd import opening
-    from planner.solution.export import kind_of
-    from planner.solution.listings import csv_text
-    from planner.solution.replacing import write_file
+    from planner.render.export import kind_of
+    from planner.render.listings import csv_text
+    from planner.runtime.files import write_file
 
     kind = kind_of(output, ["csv", "data"]) if output else "csv"
     psdd = opening.open_psdd(path, vtree).psdd

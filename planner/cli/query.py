@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.errors import InputError, Source
+from planner.runtime.errors import InputError, Source
 
 
 @click.command(short_help="Look up the value and the action of some states.")
@@ -54,7 +54,7 @@ def query(
       planner query sysadmin.solution up=true 'up[2]=false'
     """
     from planner.model.variables import show
-    from planner.solution.labels import NO_ACTION_LABEL
+    from planner.render.labels import NO_ACTION_LABEL
 
     solution = common.open_solution(folder)
     if states and assignments:
@@ -83,7 +83,7 @@ def query(
     weighed: list[dict[str, float]] = [{}] * len(rows)
     if all_actions:
         from planner.api import model_of
-        from planner.simulation.lookahead import action_values
+        from planner.mdp.lookahead import action_values
 
         weighed = action_values(model_of(solution), solution, rows, steps_to_go)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from planner.cli.common import note
-from planner.errors import InputError
 from planner.model.variables import show
+from planner.runtime.errors import InputError
 from planner.solution import folder
 from planner.solution.solution import Solution
 

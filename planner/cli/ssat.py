@@ -38,10 +38,10 @@ def ssat(
     Example:
       planner convert cake -o cake.sdimacs && planner ssat cake.sdimacs
     """
-    from planner.errors import Source
+    from planner.api import searching as answers
     from planner.formats.sdimacs import read_sdimacs
-    from planner.search import answers
-    from planner.search.ssat.branching import model_count
+    from planner.inference.ssat.branching import model_count
+    from planner.runtime.errors import Source
 
     with limits.enforced(common.READING):
         formula = read_sdimacs(Source.read(path))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from planner.cli.common import counted, print_rows, state_space
 from planner.model.mdp import Model
-from planner.solution.labels import bound
+from planner.render.labels import bound
 from planner.solution.solution import Solution
 
 _ENDINGS = {

@@ -10,8 +10,8 @@ import numpy as np
 from planner._kernel import Aadd, AaddStore, Transition
 from planner.diagrams.add import first_legal
 from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
-from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import TIE, Add, Space, Step, nonzero, where
+from planner.diagrams.manager import TIE, Add, Space, Step, nonzero, where
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.model.variables import Variable
 
 _TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves

@@ -6,8 +6,8 @@ import numpy as np
 
 from planner._kernel import Maximiser, Transition, group_intervals
 from planner.diagrams.algebra import Algebra, Enclosure
-from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import Add, Space, Step, finite_range, where
+from planner.diagrams.manager import Add, Space, Step, finite_range, where
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.model.variables import Variable
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
-from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import Add, Step
+from planner.diagrams.manager import Add, Step
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.diagrams.xadd.piecewise import Sum
 from planner.model.variables import Variable
 

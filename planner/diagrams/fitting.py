@@ -11,7 +11,7 @@ import numpy as np
 
 from planner.diagrams.aadd import AaddAlgebra, Affine
 from planner.diagrams.algebra import Enclosure
-from planner.diagrams.space import OutOfWork, allowance
+from planner.diagrams.manager import OutOfWork, allowance
 from planner.model.variables import Variable
 
 _WORK_PER_NODE = 100  # for measuring the error, which takes far more only if the fit is poor

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from planner._kernel import States
-from planner.diagrams.space import Add, Space
+from planner.diagrams.manager import Add, Space
 from planner.diagrams.table.dense import Dense, Table
 
 

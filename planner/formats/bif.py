@@ -9,10 +9,10 @@ import numpy as np
 from lark import Token
 from numpy.typing import NDArray
 
-from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.formats.parsing import Node, Parser
 from planner.model.network import Network, Table
 from planner.model.variables import Finite, Variable, size_of
+from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 _ROW_TOLERANCE = 2e-3  # files round their numbers to as few as three digits
 _MOST_ENTRIES = 2**27

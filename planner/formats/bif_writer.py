@@ -6,10 +6,10 @@ import unicodedata
 import warnings
 from collections.abc import Mapping
 
-from planner.errors import InputError, ModelWarning, listing
 from planner.formats.spelling import distinct_words, report_renaming
 from planner.model.network import Network, Table
 from planner.model.variables import Variable, show
+from planner.runtime.errors import InputError, ModelWarning, listing
 
 _KEYWORD = re.compile("network|variable|probability|property|type|discrete|table|default")
 _WORD_START = re.compile(r"[A-Za-z_]|[0-9]+[A-DF-Za-df-z_]")  # 1e would start a number

@@ -7,7 +7,6 @@ from functools import partial
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.formats.cmdp_trees import TreeReader, parser
 from planner.formats.parsing import Node
 from planner.model import build
@@ -15,6 +14,7 @@ from planner.model.expressions import FALSE, TRUE, Bernoulli, Certain, Const, Ex
 from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import checked_discount, checked_horizon
 from planner.model.variables import BOOL, Domain, Finite, Real, Variable
+from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 
 def read_cmdp(source: Source) -> Model:

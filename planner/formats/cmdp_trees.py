@@ -7,12 +7,12 @@ from functools import cache
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source
 from planner.formats.language.syntax import position
 from planner.formats.parsing import Node, Parser
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read
 from planner.model.variables import Real, exact
+from planner.runtime.errors import InputError, Position, Source
 
 _INFINITE = {"neg-inf": -1, "legal": -1, "-infinity": -1, "pos-inf": 1, "illegal": 1, "infinity": 1}
 

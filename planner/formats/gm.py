@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source, suggestion
 from planner.formats.cmdp_trees import TreeReader, parser
 from planner.formats.parsing import Node
 from planner.model import build, densities
@@ -16,6 +15,7 @@ from planner.model.expressions import ZERO, Bernoulli, Const, Density, Expr, Rea
 from planner.model.mdp import Stated
 from planner.model.network import Network
 from planner.model.variables import BOOL, Domain, Real, Variable
+from planner.runtime.errors import InputError, Position, Source, suggestion
 
 _MOST_INDICES = 10_000
 

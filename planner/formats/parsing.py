@@ -10,7 +10,7 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from planner.errors import InputError, Source, suggestion
+from planner.runtime.errors import InputError, Source, suggestion
 
 _DESCRIPTIONS = {
     "NAME": "a name",

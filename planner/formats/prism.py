@@ -11,13 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, nonzero
-from planner.errors import InputError, ModelWarning, listing
-from planner.factors.problem import ActionFactors, Problem, compile_problem
+from planner.compiler.problem import ActionFactors, Problem, compile_problem
+from planner.diagrams.manager import Add, nonzero
+from planner.diagrams.stored import Frozen
 from planner.formats.prism_encoding import Rewards, first_draws
 from planner.model.mdp import Model
 from planner.model.variables import BOOL, Variable, show, size_of
+from planner.runtime.errors import InputError, ModelWarning, listing
 
 _MOST_JOINT_VALUES = 4096
 

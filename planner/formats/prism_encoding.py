@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.diagrams.space import Add, Space, finite_range, nonzero
-from planner.errors import InputError
-from planner.factors.problem import Problem
+from planner.compiler.problem import Problem
+from planner.diagrams.manager import Add, Space, finite_range, nonzero
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError
 
 
 class Rewards(NamedTuple):

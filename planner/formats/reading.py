@@ -9,10 +9,10 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from planner.errors import InputError, Source, suggestion
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
+from planner.runtime.errors import InputError, Source, suggestion
 
 _SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
 _CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from planner.errors import InputError, Source
 from planner.formats.uai import Words
 from planner.model.formula import Formula, Quantifier
+from planner.runtime.errors import InputError, Source
 
 _LETTERS = {"e": Quantifier.MAX, "a": Quantifier.MIN, "r": Quantifier.MEAN}
 _COMMENT = r"(?im:^[ \t]*c.*|^%[\s0]*\Z)"  # some collections end their files in `%` and `0`

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
 from decimal import Decimal
 
-from planner.errors import ModelWarning, listing
+from planner.runtime.errors import ModelWarning, listing
 
 
 def decimal(number: float) -> str:

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import InputError, ModelWarning, Position, Source
 from planner.formats.spelling import decimal
 from planner.model.network import Network, Table
 from planner.model.variables import MOST_VALUES, Finite, Variable, size_of
+from planner.runtime.errors import InputError, ModelWarning, Position, Source
 
 _EXACTLY_ONE = 1e-14
 _NEARLY_ONE = 1e-5  # published files have six digits

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from planner.diagrams.space import Add, Budget, Space, nonzero
-from planner.factors.compiler import Compiled, Compiler
-from planner.factors.faults import Fault
+from planner.compiler.compiler import Compiled, Compiler
+from planner.compiler.faults import Fault
+from planner.diagrams.manager import Add, Budget, Space, nonzero
 from planner.inference.elimination import find_order
 from planner.model.mdp import Stated
 from planner.model.network import Network, Potential, Table

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planner._kernel import Budget
+from planner.diagrams.xadd.loading import detached
 from planner.diagrams.xadd.piecewise import Piecewise
-from planner.diagrams.xadd.thawing import detached
-from planner.errors import InputError
 from planner.inference.elimination import Bucket, Evidence
 from planner.inference.engines import Engine
 from planner.inference.exact import Exact
@@ -26,6 +25,7 @@ from planner.model.mdp import Stated
 from planner.model.network import Network
 from planner.model.parts import operands
 from planner.model.variables import Finite, Variable, size_of
+from planner.runtime.errors import InputError
 
 _TIE = 1e-12  # of logarithms
 _MOST_SITUATIONS = 2**20

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from planner.errors import Position
 from planner.model import build
 from planner.model.expressions import (
     Bernoulli,
@@ -24,6 +23,7 @@ from planner.model.intervals import Intervals, declared
 from planner.model.mdp import Stated
 from planner.model.network import Network
 from planner.model.variables import BOOL, Domain, Finite, Kind, Variable, size_of
+from planner.runtime.errors import Position
 
 _WIDE = 2**12  # joint values of the variables that an expression reads
 _MOST_VALUES = 500  # of a running result

@@ -8,16 +8,16 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from planner.diagrams.aadd import AaddAlgebra, Affine
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, Space
+from planner.diagrams.manager import Add, Space
+from planner.diagrams.stored import Frozen
 from planner.diagrams.table.dense import Reals
-from planner.errors import InputError
 from planner.inference.compiling import Compilation
 from planner.inference.elimination import Columns, Evidence, Factors, Order
 from planner.inference.tables import LEAST_LOG
 from planner.model.mdp import Stated
 from planner.model.network import Potential
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError
 
 D = TypeVar("D", Add, Affine)
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from planner._kernel import Budget
-from planner.errors import InputError
-from planner.factors.faults import report
+from planner.compiler.faults import report
 from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.inference.diagrams import AddFactors, AffineFactors
@@ -23,6 +22,7 @@ from planner.model import build
 from planner.model.mdp import Stated
 from planner.model.network import Network, Potential
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError
 
 BACKENDS = ("auto", "table", "add", "aadd", "xadd")
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.diagrams.table.dense import Reals
-from planner.errors import InputError
 from planner.inference.elimination import Evidence
 from planner.model import densities
 from planner.model.expressions import Expr
 from planner.model.mdp import Stated
 from planner.model.network import Network, Potential, Table
 from planner.model.variables import Real, Variable
+from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Episodes
 
 

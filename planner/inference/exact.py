@@ -10,7 +10,6 @@ import numpy as np
 
 from planner._kernel import Budget
 from planner.diagrams.table.dense import Reals
-from planner.errors import InputError
 from planner.inference.elimination import (
     Bucket,
     Columns,
@@ -25,6 +24,7 @@ from planner.inference.elimination import (
 )
 from planner.model.network import Network, Table
 from planner.model.variables import Variable, size_of
+from planner.runtime.errors import InputError
 
 _FEW_TARGETS = 4  # up to here, an elimination for each is cheaper than a pass back down
 _MOST_JOINT_VALUES = 2**20

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import InputError, ModelWarning, Position, Source
-from planner.factors.faults import when
+from planner.compiler.faults import when
+from planner.formats.columns import CountOptions, folded_name, own_names, read_counts
 from planner.formats.language.printing import is_random
+from planner.formats.states import StateReader, position_of
 from planner.inference.support import support
 from planner.model import build
 from planner.model.expressions import Expr
@@ -19,9 +20,8 @@ from planner.model.mdp import Model, Stated
 from planner.model.network import Network, Potential, Table
 from planner.model.tabulation import as_stated
 from planner.model.variables import Finite, Variable, show, size_of
+from planner.runtime.errors import InputError, ModelWarning, Position, Source
 from planner.simulation.evaluation import Column, Episodes
-from planner.solution.columns import CountOptions, folded_name, own_names, read_counts
-from planner.solution.states import StateReader, position_of
 
 _MOST_ENTRIES = 2**20  # of one table
 

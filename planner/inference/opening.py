@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from planner.errors import InputError, Source
 from planner.formats import gm, reading, uai
 from planner.inference.questions import Inquiry, Question
 from planner.inference.unrolling import given_choices, policy_choices, unrolled
 from planner.model.mdp import Model
 from planner.model.network import Network
+from planner.runtime.errors import InputError, Source
 from planner.solution.solution import Solution
 
 _TIME = re.compile(r"@(\d+)(?![\w(),]*\))")

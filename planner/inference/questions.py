@@ -13,8 +13,8 @@ import numpy as np
 
 from planner._kernel import Budget
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
-from planner.errors import InputError, Source
 from planner.formats.language.network_reader import read_expression
+from planner.formats.states import StateReader
 from planner.inference import decisions
 from planner.inference.elimination import Columns, TooWide
 from planner.inference.engines import Engine
@@ -26,10 +26,10 @@ from planner.model.expressions import Certain, Read
 from planner.model.mdp import Stated
 from planner.model.network import Network, Table
 from planner.model.variables import BOOL, Kind, Real, Variable, show, size_of
+from planner.render.closed_forms import to_closed_form
+from planner.runtime.errors import InputError, Source
 from planner.runtime.status import OutOfMemory
-from planner.solution.closed_forms import to_closed_form
 from planner.solution.solution import Solution
-from planner.solution.states import StateReader
 
 _ASSIGNMENT = re.compile(r"(.+?)\s*=(?!=)\s*(.+)", re.S)
 _MOST_ESTIMATED_VALUES = 4096

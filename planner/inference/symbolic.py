@@ -14,20 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from planner._kernel import Budget
+from planner.compiler.hybrid.faults import Fault, Suspect, find, find_at
+from planner.compiler.hybrid.ties import NEGLIGIBLE
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
-from planner.diagrams.xadd.calculus import Xadd, closed
+from planner.diagrams.xadd.loading import detached, rebuilt
+from planner.diagrams.xadd.manager import Xadd, closed
 from planner.diagrams.xadd.piecewise import Piecewise
-from planner.diagrams.xadd.thawing import detached, rebuilt
-from planner.errors import BeyondCalculus, InputError
-from planner.factors.hybrid.faults import Fault, Suspect, find, find_at
-from planner.factors.hybrid.ties import NEGLIGIBLE
 from planner.inference.elimination import Bucket, Columns, Evidence
 from planner.inference.exact import Exact
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
 from planner.model.mdp import Stated
 from planner.model.network import Network
 from planner.model.variables import Number, Real, Variable
+from planner.runtime.errors import BeyondCalculus, InputError
 
 _TINY = Fraction(1, 10**60)  # nearer to a boundary than any number in a model
 _BISECTIONS = 60

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from planner._kernel import Budget
+from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.faults import Fault, within
+from planner.compiler.hybrid.tables import OUTCOME, Tables
+from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.table.dense import Reals
-from planner.diagrams.xadd.calculus import Calculus, Xadd, closed, extent, negation
-from planner.diagrams.xadd.thawing import cancelled, detached
-from planner.errors import InputError
-from planner.factors.hybrid.compiler import Compiler, Reading
-from planner.factors.hybrid.faults import Fault, within
-from planner.factors.hybrid.tables import OUTCOME, Tables
-from planner.factors.hybrid.ties import Ties
+from planner.diagrams.xadd.loading import cancelled, detached
+from planner.diagrams.xadd.manager import Calculus, Xadd, closed, extent, negation
 from planner.inference.elimination import Columns, Evidence, Factors, Order
 from planner.model.mdp import Stated
 from planner.model.network import Network, Potential
 from planner.model.tabulation import as_stated
 from planner.model.variables import Number, Real, Variable
+from planner.runtime.errors import InputError
 
 _MOST_EXACT_POINTS = 4096
 

@@ -11,15 +11,15 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.frozen import Frozen
+from planner.diagrams.stored import Frozen
 from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.piecewise import Piecewise
-from planner.errors import BeyondCalculus, InputError, Position, listing, suggestion
 from planner.model import build, densities
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read, Undefined
 from planner.model.mdp import Action, Initial, Model, Stated
 from planner.model.network import Network
 from planner.model.variables import BOOL, Finite, Kind, Real, Variable
+from planner.runtime.errors import BeyondCalculus, InputError, Position, listing, suggestion
 from planner.solution.solution import Solution
 
 Choice = tuple[Expr, Mapping[Variable, Expr]]

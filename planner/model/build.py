@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import TypeAlias, cast
 
-from planner.errors import Position
 from planner.model.expressions import (
     ZERO,
     Bernoulli,
@@ -30,6 +29,7 @@ from planner.model.operators import (
     unrounded,
 )
 from planner.model.variables import Kind, Number, Value, Variable, exact
+from planner.runtime.errors import Position
 
 Term: TypeAlias = tuple[float, Expr]
 """A constant factor, and what it multiplies."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from planner.errors import InputError, Position
 from planner.model import build
 from planner.model.expressions import (
     ONE,
@@ -17,6 +16,7 @@ from planner.model.expressions import (
     Undefined,
 )
 from planner.model.variables import Kind, Real, Variable
+from planner.runtime.errors import InputError, Position
 
 MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
 

@@ -10,8 +10,8 @@ A distribution is an expression in which every path through `Cases` and `Switch`
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from planner.errors import Position
 from planner.model.variables import Kind, Value, Variable, kind_of
+from planner.runtime.errors import Position
 
 _TOTAL = {
     "+",

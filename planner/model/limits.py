@@ -4,7 +4,7 @@ import resource
 import sys
 import threading
 
-from planner.errors import Position, TooLarge
+from planner.runtime.errors import Position, TooLarge
 
 MOST_VARIABLES = 20_000  # of the state; the kernel recurses once for each
 MOST_ACTIONS = 20_000

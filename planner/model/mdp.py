@@ -9,11 +9,11 @@ from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from planner.errors import InputError, Position, Source
 from planner.model import build
 from planner.model.build import Given, Term, terms
 from planner.model.expressions import Expr
 from planner.model.variables import Variable, show
+from planner.runtime.errors import InputError, Position, Source
 
 
 class Stated(NamedTuple):

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import InputError, Position, Source
 from planner.model.mdp import Stated
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError, Position, Source
 
 
 @dataclass(frozen=True, eq=False)

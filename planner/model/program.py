@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from planner.errors import Source
 from planner.model.mdp import Stated
 from planner.model.variables import Variable
+from planner.runtime.errors import Source
 
 
 @dataclass(frozen=True, eq=False)

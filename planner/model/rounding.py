@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import Position
 from planner.model import build
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined, parts_of
 from planner.model.irrational import interval_of, to_double
 from planner.model.operators import COMPARISONS, JUMPS, TRIGONOMETRIC, unrounded
 from planner.model.variables import Kind, Rounded
+from planner.runtime.errors import Position
 
 _EXACT_INTEGERS = 2.0**53  # doubles hold all integers below this
 _remembered = lru_cache(maxsize=2**16)

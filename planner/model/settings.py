@@ -3,7 +3,7 @@
 import math
 import re
 
-from planner.errors import InputError, Position
+from planner.runtime.errors import InputError, Position
 
 
 def checked_discount(value: float, at: Position | None = None) -> float:

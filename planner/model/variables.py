@@ -8,8 +8,8 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import ClassVar, Self, TypeAlias
 
-from planner.errors import listing
 from planner.model.irrational import Irrational, nearest_double
+from planner.runtime.errors import listing
 
 Value: TypeAlias = bool | int | float | str
 """A string is a named value, such as `sunny`."""

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from planner.diagrams.space import OutOfTime
-from planner.errors import InputError, listing
+from planner.diagrams.manager import OutOfTime
+from planner.formats.beliefs import Mixture, action_number
+from planner.formats.states import StateReader
+from planner.mdp.options import Objective, Options
 from planner.model.mdp import Model
 from planner.model.variables import Real, Value, Variable, show
 from planner.pomdp.backends import choose_engine
-from planner.pomdp.freezing import restock
 from planner.pomdp.plans import Plan
+from planner.pomdp.policy_graphs import restock
 from planner.pomdp.search import Search
+from planner.runtime.errors import InputError, listing
 from planner.runtime.limits import Limits
 from planner.simulation.evaluation import Episodes
-from planner.solution.beliefs import Mixture, action_number
 from planner.solution.graph import Seen
 from planner.solution.solution import Solution
-from planner.solution.states import StateReader
-from planner.solvers.options import Objective, Options
 
 
 class Agent:

@@ -4,19 +4,19 @@ import math
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from planner.compiler.problem import Problem
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.space import Add, Budget, OutOfWork, nonzero
-from planner.errors import InputError
-from planner.factors.problem import Problem
+from planner.diagrams.manager import Add, Budget, OutOfWork, nonzero
+from planner.mdp.options import Objective, Options
 from planner.model.mdp import Model
 from planner.pomdp.diagrams.engine import DiagramEngine
 from planner.pomdp.engine import Engine
 from planner.pomdp.listed.engine import ListedEngine
 from planner.pomdp.listed.process import Process, list_states
 from planner.pomdp.scope import compile_pomdp, solved_steps
+from planner.runtime.errors import InputError
 from planner.solution.graph import Listing
-from planner.solvers.options import Objective, Options
 
 _MOST_STATES_LISTED = 2**20
 _MOST_ENTRIES_LISTED = 5e7

@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from planner.diagrams.algebra import ROUNDING
-from planner.diagrams.space import Budget
+from planner.diagrams.manager import Budget
+from planner.formats.beliefs import Mixture
+from planner.mdp.options import Objective
 from planner.model.mdp import Model
 from planner.model.variables import Variable
 from planner.pomdp.plans import Fan, Place, Plan, Point, Shelf
-from planner.solution.beliefs import Mixture
 from planner.solution.graph import Listing, Seen
-from planner.solvers.options import Objective
 
 F = TypeVar("F")
 B = TypeVar("B")

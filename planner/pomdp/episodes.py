@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from planner.errors import InputError
+from planner.formats.beliefs import Mixture
 from planner.model.mdp import Model
 from planner.pomdp.agent import Agent
-from planner.pomdp.freezing import frozen_graph
 from planner.pomdp.plans import Point
-from planner.simulation.pilots import ENDED, GraphPilot, Pilot
+from planner.pomdp.policy_graphs import frozen_graph
+from planner.runtime.errors import InputError
 from planner.simulation.rollout import Outcome, simulate_hidden
-from planner.solution.beliefs import Mixture
+from planner.solution.controllers import ENDED, GraphPilot, Pilot
 from planner.solution.graph import Seen
 from planner.solution.solution import Solution
 

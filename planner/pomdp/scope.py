@@ -2,11 +2,11 @@
 
 import math
 
-from planner.diagrams.space import Add, Budget
-from planner.factors.ordering import variable_order, with_drawn
-from planner.factors.problem import Problem, compile_problem
+from planner.compiler.ordering import variable_order, with_drawn
+from planner.compiler.problem import Problem, compile_problem
+from planner.compiler.reachability.search import EVER, find_reach
+from planner.diagrams.manager import Add, Budget
 from planner.model.mdp import Model
-from planner.solvers.reach.search import EVER, find_reach
 
 
 def compile_pomdp(model: Model, budget: Budget, keep_order: bool) -> Problem:

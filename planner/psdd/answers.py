@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from planner.formats.columns import own_names
 from planner.model.variables import show
 from planner.psdd.circuit import Floats
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Encoding, Rows, is_boolean
-from planner.solution.columns import own_names
-from planner.solution.listings import csv_text
+from planner.render.listings import csv_text
 
 
 def answers(

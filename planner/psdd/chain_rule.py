@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from planner.errors import Position, TooLarge
 from planner.model import build
 from planner.model.expressions import Categorical, Certain, Const, Expr
 from planner.model.mdp import Stated
 from planner.model.variables import Variable
 from planner.psdd.distribution import Psdd
 from planner.psdd.matching import Matches
+from planner.runtime.errors import Position, TooLarge
 
 _Elements: TypeAlias = tuple[tuple[float, int, int], ...]  # a probability, a prime and a sub
 _Step: TypeAlias = dict[int, dict[int, tuple[float, int]]]

@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from planner.errors import InputError, Source
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
 from planner.model.operators import OPERATORS, UndefinedError, evaluate
 from planner.model.variables import Value, Variable
@@ -18,6 +17,7 @@ from planner.psdd.formats.circuits import read_sdd
 from planner.psdd.formats.vtrees import read_vtree, vtree_text
 from planner.psdd.rules import Rule
 from planner.psdd.vtree import Vtree
+from planner.runtime.errors import InputError, Source
 
 Sdd: TypeAlias = Any
 Outcomes: TypeAlias = dict[Value | InputError, Sdd]

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from planner.errors import InputError, listing
 from planner.model.variables import Variable, show
 from planner.psdd import generators
 from planner.psdd.circuit import Circuit
@@ -17,6 +16,7 @@ from planner.psdd.rules import Part
 from planner.psdd.separators import separating_vtree
 from planner.psdd.traces import are_allowed
 from planner.psdd.vtree import Shape, Vtree, linear
+from planner.runtime.errors import InputError, listing
 from planner.runtime.isolation import isolated
 
 _ROOM_FOR_A_GUESS = 150_000  # elements, beyond which the next vtree is tried

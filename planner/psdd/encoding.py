@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import TooLarge
+from planner.formats.states import StateReader
 from planner.model.variables import BOOL, Finite, Kind, Value, Variable, show
 from planner.psdd.vtree import Shape, balanced
-from planner.solution.states import StateReader
+from planner.runtime.errors import TooLarge
 
 Rows: TypeAlias = NDArray[np.int8]
 """One column for each bit, which holds 0, 1 or MISSING."""

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from planner.errors import TooLarge
 from planner.psdd.circuit import MOST_ELEMENTS, Circuit, Layer, pruned, unfolded
 from planner.psdd.encoding import Encoding, is_boolean
 from planner.psdd.vtree import Vtree, balanced, linear
+from planner.runtime.errors import TooLarge
 
 Edge: TypeAlias = tuple[Hashable, Hashable]
 _Marks: TypeAlias = tuple[int, ...]

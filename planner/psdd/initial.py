@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from planner.errors import InputError, Position, Source, listing
 from planner.model import build
 from planner.model.expressions import Const, Expr
 from planner.model.mdp import Initial, Joint, Model, Stated
@@ -19,6 +18,7 @@ from planner.psdd.formats.circuits import read_psdd
 from planner.psdd.formats.vtrees import read_vtree
 from planner.psdd.matching import Matches, matched
 from planner.psdd.opening import psdd_source
+from planner.runtime.errors import InputError, Position, Source, listing
 
 _MOST_WEIGHED = 2**17  # states; a weight's diagram has a leaf for each, but suits any vtree
 _LARGEST_SPACE = 10**150  # over which the mean of a weight is far from underflow

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from planner.errors import InputError, listing
 from planner.model.variables import Value
 from planner.psdd.circuit import Circuit
 from planner.psdd.compiling import Compiler, PlacedRule
 from planner.psdd.constraints import Constraint
 from planner.psdd.encoding import Encoding
 from planner.psdd.rules import Part, Rule
+from planner.runtime.errors import InputError, listing
 from planner.runtime.isolation import isolated
 
 

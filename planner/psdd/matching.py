@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
-from planner.errors import InputError
+from planner.formats.states import StateReader, position_of
 from planner.model.variables import Value, Variable, show
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import Encoding, is_boolean
-from planner.solution.states import StateReader, position_of
+from planner.runtime.errors import InputError
 
 
 class Match(NamedTuple):

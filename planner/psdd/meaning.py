@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner.errors import InputError
 from planner.model.variables import show
 from planner.psdd.circuit import Floats
 from planner.psdd.encoding import is_boolean
 from planner.psdd.formats.circuits import PsddFile
 from planner.psdd.overlap import overlapping_primes
+from planner.runtime.errors import InputError
 
 _MOST_CONTEXTS = 8  # that are spelled out
 _LONGEST = 200  # characters of a formula, beyond which its node is named instead

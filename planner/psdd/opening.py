@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from planner.errors import InputError, Source, listing, suggestion
+from planner.formats.states import rejoined
 from planner.model.variables import BOOL, Value, Variable
 from planner.psdd import generators
 from planner.psdd.encoding import Encoding
@@ -18,7 +18,7 @@ from planner.psdd.formats.orders import items_of
 from planner.psdd.formats.routes import edge_name
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
 from planner.psdd.rules import Part, Rule
-from planner.solution.states import rejoined
+from planner.runtime.errors import InputError, Source, listing, suggestion
 
 _GENERATORS = ("exactly-one", "rankings", "paths", "trees")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from planner.errors import Position
 from planner.model.expressions import Expr
 from planner.psdd.circuit import Circuit
 from planner.psdd.encoding import Encoding
+from planner.runtime.errors import Position
 
 Clause: TypeAlias = tuple[int, ...]
 """As in DIMACS: bit b is b + 1, and its negation is -(b + 1)."""

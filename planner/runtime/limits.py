@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from planner._kernel import Budget, OutOfTime
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 from planner.runtime.memory import free_bytes, resident_bytes
 from planner.runtime.status import LimitReached, Status, error_for
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from planner.errors import InputError
+from planner.runtime.errors import InputError
 
 
 class Status(StrEnum):

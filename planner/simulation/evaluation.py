@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from planner.errors import InputError
 from planner.model import rounding
 from planner.model.build import exact_value
 from planner.model.expressions import (
@@ -26,6 +25,7 @@ from planner.model.expressions import (
 from planner.model.irrational import Irrational, nearest_double, to_double
 from planner.model.operators import JUMPS, OPERATORS
 from planner.model.variables import Kind, Rounded, Value, Variable, exact
+from planner.runtime.errors import InputError
 from planner.simulation.exact_columns import Coded, ExactColumns
 from planner.simulation.rejection import from_density
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.errors import InputError
 from planner.model import operators, rounding
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch
 from planner.model.operators import UndecidedError, UndefinedError
 from planner.model.variables import Kind
+from planner.runtime.errors import InputError
 
 
 class Coded(NamedTuple):

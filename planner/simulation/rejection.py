@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from planner.diagrams.table.dense import Reals
-from planner.errors import InputError
 from planner.model.expressions import Density, Expr
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError
 from planner.simulation.enclosures import Enclosure, enclosure
 
 Evaluator: TypeAlias = Callable[[Any, Mapping[Variable, Reals]], Callable[[Expr], Any]]

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from planner.diagrams.xadd.piecewise import Point, Sum
-from planner.errors import InputError
+from planner.formats.beliefs import Mixture
+from planner.formats.columns import own_names
 from planner.model.mdp import Model, Stated, parents_first
 from planner.model.variables import Value, Variable
+from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Episodes
-from planner.simulation.pilots import Pilot
 from planner.simulation.sampling import Adversary, first_states, states_from
-from planner.solution.beliefs import Mixture
-from planner.solution.columns import own_names
+from planner.solution.controllers import Pilot
 from planner.solution.solution import Solution
 
 _NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut

@@ -6,23 +6,23 @@ from fractions import Fraction
 
 import numpy as np
 
-from planner.diagrams.space import Add
+from planner.compiler.hybrid.problem import compile_hybrid
+from planner.compiler.problem import compile_problem
+from planner.diagrams.manager import Add
 from planner.diagrams.table.dense import Reals
-from planner.diagrams.xadd.calculus import Xadd, closed
+from planner.diagrams.xadd.manager import Xadd, closed
 from planner.diagrams.xadd.piecewise import Point
-from planner.errors import InputError
-from planner.factors.hybrid.problem import compile_hybrid
-from planner.factors.problem import compile_problem
+from planner.formats.beliefs import Mixture
 from planner.model import build
 from planner.model.densities import any_value
 from planner.model.expressions import Certain, Density
 from planner.model.intervals import Intervals, declared
 from planner.model.mdp import Model, Stated, parents_first
 from planner.model.variables import Number, Variable
+from planner.runtime.errors import InputError
 from planner.simulation.enclosures import Enclosure, enclosure
 from planner.simulation.evaluation import Column, Episodes
 from planner.simulation.rejection import Boxes
-from planner.solution.beliefs import Mixture
 
 _LEAST_BATCH = 2000  # of candidates for the first state
 _FREE_BATCHES = 150  # in which the ceiling on a weight may close in, before any state is found

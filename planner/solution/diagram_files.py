@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Kept
-from planner.diagrams.frozen import Frozen, FrozenTable
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.piecewise import Piecewise, Readings, Sum
 from planner.model.variables import Variable

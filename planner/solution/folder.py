@@ -12,23 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from planner.diagrams.algebra import Kept
-from planner.errors import InputError, ModelWarning, Source
+from planner.mdp.result import Foothold, Stage
 from planner.model.variables import Finite, Real, Variable
-from planner.runtime.status import Status
-from planner.solution import drawing, strict_json
-from planner.solution.checksums import checksums, of_document
-from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
-from planner.solution.graph_drawing import graph_to_dot
-from planner.solution.graph_files import GRAPH, read_graph, write_graph
-from planner.solution.replacing import (
+from planner.render import drawing
+from planner.render.graph_drawing import graph_to_dot
+from planner.runtime import strict_json
+from planner.runtime.errors import InputError, ModelWarning, Source
+from planner.runtime.files import (
     copy_folder,
     locked,
     previous_names,
     remove_folder,
     replacing_folder,
 )
+from planner.runtime.status import Status
+from planner.solution.checksums import checksums, of_document
+from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
+from planner.solution.graph_files import GRAPH, read_graph, write_graph
 from planner.solution.solution import Solution
-from planner.solvers.result import Foothold, Stage
 
 FORMAT = "planner solution"
 VERSION = 1

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Diagram, Kept, as_diagram
-from planner.diagrams.frozen import Frozen, FrozenTable
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
-from planner.errors import InputError, Source
+from planner.formats.states import StateReader
+from planner.mdp.bellman.interface import NO_ACTION
+from planner.mdp.result import Foothold, Stage
 from planner.model.variables import Value, Variable
+from planner.runtime.errors import InputError, Source
 from planner.solution.graph import PolicyGraph
-from planner.solution.states import StateReader
-from planner.solvers.backend import NO_ACTION
-from planner.solvers.result import Foothold, Stage
 
 _NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from planner._kernel import difference_bounds
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import Enclosure, FiniteValues
-from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import TIE, Add, Space, Step
+from planner.diagrams.manager import TIE, Add, Space, Step
+from planner.diagrams.stored import Frozen, FrozenTable
 
 Reals: TypeAlias = NDArray[np.float64]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.space import Add, Space, Step
+from planner.diagrams.manager import Add, Space, Step
 from planner.model.variables import Finite, Variable
 
 Axes: TypeAlias = frozenset[Variable]

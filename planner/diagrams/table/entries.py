@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.space import Add, Space
+from planner.diagrams.manager import Add, Space
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.schedule import strides_of
 from planner.model.variables import Variable, size_of

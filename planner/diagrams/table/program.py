@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from planner._kernel import TableDraw, TableProgram
-from planner.diagrams.space import Add, Space, Step
+from planner.diagrams.manager import Add, Space, Step
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.draws import Draw, draws_of, variants_of
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition

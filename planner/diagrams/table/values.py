@@ -6,8 +6,8 @@ import numpy as np
 
 from planner.diagrams.aadd import Affine
 from planner.diagrams.algebra import FiniteValues, G
-from planner.diagrams.frozen import Frozen, FrozenTable
-from planner.diagrams.space import Add, Space, Step
+from planner.diagrams.manager import Add, Space, Step
+from planner.diagrams.stored import Frozen, FrozenTable
 from planner.diagrams.table.dense import Dense, Table
 from planner.model.variables import Variable, size_of
 

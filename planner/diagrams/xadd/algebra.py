@@ -10,10 +10,10 @@ from functools import cached_property
 
 from planner.diagrams.algebra import Enclosure, Values
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.calculus import Box, Calculus, Extent, Xadd, extent
+from planner.diagrams.xadd.manager import Box, Calculus, Extent, Xadd, extent
 from planner.diagrams.xadd.piecewise import Piecewise, Point, Readings, Sum
-from planner.errors import ModelWarning
 from planner.model.variables import Number, Variable
+from planner.runtime.errors import ModelWarning
 
 _SAMPLE, _HUGE = 40, 1e300
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.xadd.atoms import LONGEST, Atom, Terms, evaluate, to_float, total
-from planner.errors import BeyondCalculus, InputError
 from planner.model.variables import Number
+from planner.runtime.errors import BeyondCalculus, InputError
 
 T = TypeVar("T")
 

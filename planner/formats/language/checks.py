@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from planner.errors import InputError, listing
 from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import name_of
 from planner.formats.parsing import Node
@@ -11,6 +10,7 @@ from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
 from planner.model.operators import as_value
 from planner.model.variables import Kind, Rounded, Value, kind_of
+from planner.runtime.errors import InputError, listing
 
 
 def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:

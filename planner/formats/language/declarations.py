@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.language import distributions, expressions, real_draws
 from planner.formats.language.checks import value_of
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
@@ -16,6 +15,7 @@ from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import Stated
 from planner.model.operators import position, unrounded
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
+from planner.runtime.errors import InputError, Source, listing, suggestion
 
 KEYWORDS = ("param", "type", "state", "let", "var", "decision", "observation")
 

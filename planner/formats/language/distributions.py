@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from planner.errors import InputError, listing
 from planner.formats.language import expressions, real_draws
 from planner.formats.language.checks import as_kind, common_kind, plain_arguments
 from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
@@ -26,6 +25,7 @@ from planner.model.expressions import (
     parts_of,
 )
 from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
+from planner.runtime.errors import InputError, listing
 
 
 def definition(node: Node, scope: Scope, target: Variable | None) -> Expr:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from planner.errors import Position
 from planner.formats.language import distributions, expressions
 from planner.formats.language.scope import Scope
 from planner.formats.parsing import Node
@@ -21,6 +20,7 @@ from planner.model.expressions import (
 )
 from planner.model.mdp import Stated
 from planner.model.variables import Finite, Kind, Variable
+from planner.runtime.errors import Position
 
 
 @dataclass(frozen=True)

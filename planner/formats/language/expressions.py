@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from lark import Token
 
-from planner.errors import suggestion
 from planner.formats.language.checks import (
     are_equal,
     as_kind,
@@ -36,6 +35,7 @@ from planner.model.variables import (
     Value,
     show,
 )
+from planner.runtime.errors import suggestion
 
 Ground: TypeAlias = Callable[[Node, Scope], Expr]
 

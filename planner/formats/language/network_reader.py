@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from lark import Token
 
-from planner.errors import InputError, Source
 from planner.formats.language import expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Array, Definition, Key, Scope
@@ -16,6 +15,7 @@ from planner.model.expressions import Read
 from planner.model.mdp import Stated
 from planner.model.network import Network
 from planner.model.variables import Kind, Variable
+from planner.runtime.errors import InputError, Source
 
 _ANYWHERE = ("let", "loop", "factor", "utility")
 _AT_THE_TOP = ("param", "type", "var", "decision")

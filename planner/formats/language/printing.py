@@ -10,7 +10,6 @@ from decimal import Context
 from fractions import Fraction
 from typing import NamedTuple
 
-from planner.errors import InputError
 from planner.model.expressions import (
     Bernoulli,
     Call,
@@ -27,6 +26,7 @@ from planner.model.expressions import (
 )
 from planner.model.irrational import Irrational
 from planner.model.variables import Domain, Kind, Real, Rounded, Value, Variable, show, show_number
+from planner.runtime.errors import InputError
 
 _WIDTH = 80
 _WORTH_A_NAME = 50  # characters

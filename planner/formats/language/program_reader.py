@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from planner.errors import InputError, Source
 from planner.formats.language import expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Scope
@@ -11,6 +10,7 @@ from planner.formats.parsing import Node
 from planner.model.mdp import Stated
 from planner.model.program import Program
 from planner.model.variables import Kind
+from planner.runtime.errors import InputError, Source
 
 
 def read_program(source: Source, overrides: Mapping[str, str]) -> Program:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from planner.errors import InputError, Position, Source, listing
 from planner.formats.language import distributions, expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.effects import Effect, read_effect
@@ -18,6 +17,7 @@ from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import Controls, Initial, Model, Stated
 from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Real, Variable
+from planner.runtime.errors import InputError, Position, Source, listing
 
 _TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting")
 _OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal")

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source, suggestion
 from planner.formats.language.syntax import name_of, position
 from planner.formats.parsing import Node
 from planner.model.expressions import Const, Expr
 from planner.model.variables import Domain, Value, Variable, show
+from planner.runtime.errors import InputError, Position, Source, suggestion
 
 Key: TypeAlias = tuple[Value, ...]
 

@@ -5,8 +5,8 @@ from functools import cache, lru_cache
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source
 from planner.formats.parsing import Node, Parser
+from planner.runtime.errors import InputError, Position, Source
 
 
 @cache

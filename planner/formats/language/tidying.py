@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable
 from functools import cache
 
-from planner.errors import Position
 from planner.model import build
 from planner.model.expressions import (
     Bernoulli,
@@ -19,6 +18,7 @@ from planner.model.expressions import (
 )
 from planner.model.operators import evaluate
 from planner.model.variables import BOOL, Kind, Value, Variable
+from planner.runtime.errors import Position
 
 _LARGE_TREE = 40  # leaves; the parts of a larger one are worth naming
 

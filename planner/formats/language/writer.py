@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from planner.factors.hybrid.hazards import find_hazards
-from planner.factors.hybrid.problem import compile_hybrid
+from planner.compiler.hybrid.hazards import find_hazards
+from planner.compiler.hybrid.problem import compile_hybrid
 from planner.formats.language.printing import (
     Adversary,
     Printer,

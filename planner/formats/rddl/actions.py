@@ -6,13 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from planner.errors import Position, TooLarge
 from planner.model.expressions import Call, Expr
 from planner.model.intervals import Interval, Intervals, code, declared
 from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Choice
 from planner.model.parts import operands
 from planner.model.variables import Variable, show
+from planner.runtime.errors import Position, TooLarge
 
 _MOST_TRIES = 200_000
 _SETTING = re.compile(r"([^(=,]+(?:\([^)]*\))?)(?:=([^,]*))?")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from planner.errors import InputError, Position
 from planner.formats.parsing import Node
 from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
 from planner.formats.rddl.terms import Term, constants_in, expression
@@ -23,6 +22,7 @@ from planner.model.expressions import (
 from planner.model.intervals import Interval
 from planner.model.mdp import Stated
 from planner.model.variables import BOOL, Finite, Kind, Number, Real, Variable
+from planner.runtime.errors import InputError, Position
 
 _SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform")
 _UNSOLVED = (

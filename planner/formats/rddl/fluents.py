@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from lark import Token
 
-from planner.errors import InputError, Position, listing, suggestion
 from planner.formats.parsing import Node
 from planner.formats.rddl.syntax import Block, Blocks
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.variables import Kind, Value
+from planner.runtime.errors import InputError, Position, listing, suggestion
 
 Key: TypeAlias = tuple[str, ...]
 

@@ -12,7 +12,6 @@ from typing import Any, Protocol, TypeAlias
 
 from lark import Token
 
-from planner.errors import InputError, Position, suggestion
 from planner.formats.parsing import Node
 from planner.formats.rddl.fluents import CONSTANT, Fluent, Fluents, Key
 from planner.formats.rddl.syntax import Block
@@ -21,6 +20,7 @@ from planner.model import build
 from planner.model.expressions import Expr, Undefined
 from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.variables import Kind
+from planner.runtime.errors import InputError, Position, suggestion
 
 Objects: TypeAlias = dict[str, str]  # for each bound variable
 Ground: TypeAlias = Callable[[Objects], Term]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from planner.errors import InputError, Position, TooLarge
 from planner.formats.rddl.draws import Binomial
 from planner.formats.rddl.linear import is_number
 from planner.formats.rddl.ranges import Box, Reach, is_too_wide, point, set_range, stated_bounds
@@ -15,6 +14,7 @@ from planner.model.intervals import Interval, Intervals, code, declared, hull, i
 from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Stated
 from planner.model.variables import BOOL, Kind, Value, Variable
+from planner.runtime.errors import InputError, Position, TooLarge
 
 FAILED = "invariant-failed"
 """A state variable for problems whose first state breaks an invariant."""

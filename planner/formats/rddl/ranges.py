@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
-from planner.errors import InputError, Position
 from planner.formats.rddl.linear import is_number
 from planner.formats.rddl.regions import Condition, Region
 from planner.formats.rddl.terms import constants_in
@@ -16,6 +15,7 @@ from planner.model.intervals import ANY, Interval, Intervals, code, declared, hu
 from planner.model.limits import MOST_ACTIONS
 from planner.model.mdp import Stated
 from planner.model.variables import MOST_VALUES, Finite, Kind, Number, Real, Value, Variable
+from planner.runtime.errors import InputError, Position
 
 Box: TypeAlias = dict[Variable, Interval]
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from planner.errors import InputError, ModelWarning, Position, Source
 from planner.formats.parsing import Node
 from planner.formats.rddl.actions import JointActions
 from planner.formats.rddl.draws import Draws, is_draw
@@ -23,6 +22,7 @@ from planner.model.mdp import Choice, Concurrency, Controls, Initial, Model, Sta
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
 from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
+from planner.runtime.errors import InputError, ModelWarning, Position, Source
 
 INSTANCE = "instance"
 """The parameter that picks one of several instances in a file."""

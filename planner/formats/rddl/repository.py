@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from planner.errors import InputError, listing, suggestion
+from planner.runtime.errors import InputError, listing, suggestion
 
 
 def repository_files(name: str, instance: str) -> tuple[Path, Path]:

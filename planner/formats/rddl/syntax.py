@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source, listing
 from planner.formats.language.syntax import position
 from planner.formats.parsing import Node, Parser
+from planner.runtime.errors import InputError, Position, Source, listing
 
 
 class Block(NamedTuple):

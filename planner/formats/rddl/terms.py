@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from planner.errors import Position
 from planner.model import build
 from planner.model.expressions import Const, Expr, parts_of
 from planner.model.variables import Kind, Value, kind_of
+from planner.runtime.errors import Position
 
 Term: TypeAlias = Value | Expr
 

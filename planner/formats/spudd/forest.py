@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from planner.diagrams.space import Add, Space
+from planner.diagrams.manager import Add, Space
 from planner.formats.spelling import decimal
 from planner.formats.spudd.names import Names
 from planner.model.variables import Variable

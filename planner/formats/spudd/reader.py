@@ -7,7 +7,6 @@ from typing import Any
 
 from lark import Token
 
-from planner.errors import InputError, Source, listing, suggestion
 from planner.formats.parsing import Node
 from planner.formats.spudd.names import INTEGERS, NUMBER_PREFIX
 from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
@@ -17,6 +16,7 @@ from planner.model.expressions import FALSE, TRUE, ZERO, Const, Expr
 from planner.model.mdp import Initial, Model, Stated
 from planner.model.settings import CHECKS
 from planner.model.variables import BOOL, Finite, Value, Variable
+from planner.runtime.errors import InputError, Source, listing, suggestion
 
 
 def read_spudd(source: Source, modern: bool) -> Model:

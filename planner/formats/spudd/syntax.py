@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lark import Token, Transformer
 
-from planner.errors import Source
 from planner.formats.parsing import Node, Parser
+from planner.runtime.errors import Source
 
 
 class Leaf(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from lark import Token
 
-from planner.errors import InputError, Position, Source, listing, suggestion
 from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Normalised, SpuddTree, Test
 from planner.model import build
 from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read, Undefined
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 _THIRD_BRANCH = "a test has a third branch; all such branches are ignored"
 _OMITTED = "a test has no branch for some value; all such branches count as 0"

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from planner.diagrams.space import Add, where
-from planner.errors import InputError
-from planner.factors.network import Network
-from planner.factors.problem import ActionFactors, Problem, Start, compile_problem
+from planner.compiler.network import Network
+from planner.compiler.problem import ActionFactors, Problem, Start, compile_problem
+from planner.diagrams.manager import Add, where
 from planner.formats.spelling import decimal
 from planner.formats.spudd.forest import Forest, Tree
 from planner.formats.spudd.names import Names
 from planner.model.mdp import Model
 from planner.model.settings import CHECKS
 from planner.model.variables import Variable
+from planner.runtime.errors import InputError
 
 
 def write_spudd(model: Model) -> str:

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from planner.compiler.problem import Problem
 from planner.diagrams.algebra import Algebra
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, nonzero, where
-from planner.errors import InputError
-from planner.factors.problem import Problem
+from planner.diagrams.manager import Add, nonzero, where
+from planner.diagrams.stored import Frozen
+from planner.formats.beliefs import Mixture
+from planner.mdp.bellman.diagrams import operation_count
+from planner.mdp.options import Objective
 from planner.model.variables import Variable
 from planner.pomdp.diagrams.fan import DiagramFan, DiagramShelf
 from planner.pomdp.diagrams.filtering import Filter, first_belief, indicator
 from planner.pomdp.engine import NEARLY_EQUAL
 from planner.pomdp.finite import LEAST_CHANCE, NOT_SOLVED, FiniteEngine, rounded_bits
 from planner.pomdp.plans import Plan, Point
-from planner.solution.beliefs import Mixture
+from planner.runtime.errors import InputError
 from planner.solution.graph import Seen
-from planner.solvers.bellman import operation_count
-from planner.solvers.options import Objective
 
 _MOST_NODES_ITERATED = 100_000
 _ULPS_MERGED = 32

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planner.diagrams.space import Add
+from planner.diagrams.manager import Add
 from planner.pomdp.diagrams.filtering import beyond, indicator
 from planner.pomdp.finite import FiniteFan
 from planner.pomdp.plans import Point, Shelf

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from planner.diagrams.space import Add, Space
-from planner.errors import TooLarge
-from planner.factors.network import Network
-from planner.factors.problem import Problem
+from planner.compiler.network import Network
+from planner.compiler.problem import Problem
+from planner.diagrams.manager import Add, Space
 from planner.model.variables import Variable
+from planner.runtime.errors import TooLarge
 
 _MOST_SIGNALS = 2**16
 

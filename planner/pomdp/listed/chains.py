@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import Chain
-from planner.diagrams.frozen import Frozen
-from planner.diagrams.space import Add, OutOfWork, Space
+from planner.diagrams.manager import Add, OutOfWork, Space
+from planner.diagrams.stored import Frozen
 from planner.model.variables import Variable
 
 Places: TypeAlias = NDArray[np.int64]

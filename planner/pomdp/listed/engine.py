@@ -8,7 +8,8 @@ from typing import cast
 import numpy as np
 
 from planner._kernel import Passage
-from planner.errors import InputError
+from planner.formats.beliefs import Mixture
+from planner.mdp.options import Objective
 from planner.model.variables import Variable
 from planner.pomdp.engine import NEARLY_EQUAL
 from planner.pomdp.finite import NOT_SOLVED, FiniteEngine, Vector, rounded_bits
@@ -16,9 +17,8 @@ from planner.pomdp.listed.blocks import exits, find_blocks
 from planner.pomdp.listed.fan import Belief, ListedFan, ListedShelf, Move, Way, expected
 from planner.pomdp.listed.process import Process, Step
 from planner.pomdp.plans import Point, Shelf
-from planner.solution.beliefs import Mixture
+from planner.runtime.errors import InputError
 from planner.solution.graph import Seen, Signal
-from planner.solvers.options import Objective
 
 _INFORMED_WORK = 3e8  # products that the fast informed bound may take in all
 _FEWEST_INFORMED_BACKUPS = 20

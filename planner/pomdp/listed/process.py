@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import Chain, States
-from planner.diagrams.space import Add
-from planner.factors.problem import ActionFactors, Problem
+from planner.compiler.problem import ActionFactors, Problem
+from planner.diagrams.manager import Add
 from planner.pomdp.finite import Vector
 from planner.pomdp.listed.chains import Chains, Places, Rows
 from planner.solution.graph import Listing, Signal

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from planner._kernel import NotClosed
 from planner.diagrams.xadd.atoms import Terms, constant_of
-from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, negation
+from planner.diagrams.xadd.manager import Calculus, Xadd, equal, negation
+from planner.formats.beliefs import Marginal, Mixture
 from planner.model.variables import Variable
 from planner.pomdp.real.sensor import has_linear_tests, slope
-from planner.solution.beliefs import Marginal, Mixture
 
 _LONG = 2**80  # a denominator
 

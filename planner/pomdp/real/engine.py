@@ -7,15 +7,16 @@ from contextlib import AbstractContextManager
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial, reduce
 
-from planner.diagrams.space import Budget
+from planner.compiler.hybrid.boxes import solved_boxes
+from planner.compiler.hybrid.problem import HybridProblem, compile_hybrid
+from planner.diagrams.manager import Budget
 from planner.diagrams.xadd.algebra import rounded
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.calculus import Calculus, Xadd, closed, equal, extent, negation
+from planner.diagrams.xadd.loading import detached, thaw
+from planner.diagrams.xadd.manager import Calculus, Xadd, closed, equal, extent, negation
 from planner.diagrams.xadd.piecewise import Sum
-from planner.diagrams.xadd.thawing import detached, thaw
-from planner.errors import InputError, TooLarge, listing
-from planner.factors.hybrid.boxes import solved_boxes
-from planner.factors.hybrid.problem import HybridProblem, compile_hybrid
+from planner.formats.beliefs import Mixture
+from planner.mdp.options import Objective
 from planner.model.mdp import Model
 from planner.model.variables import Number, Real, Variable, exact, size_of
 from planner.pomdp.engine import Engine
@@ -25,9 +26,8 @@ from planner.pomdp.real.fan import RealFan
 from planner.pomdp.real.measures import Measure, measure_of
 from planner.pomdp.real.sensor import Sensor, has_linear_tests, slope
 from planner.pomdp.real.ties import refuse_likely_ties
-from planner.solution.beliefs import Mixture
+from planner.runtime.errors import InputError, TooLarge, listing
 from planner.solution.graph import Seen, Signal
-from planner.solvers.options import Objective
 
 _MOST_SIGNALS = 4096
 _MOST_NODES_ITERATED, _MOST_DEGREE_ITERATED = 300, 8

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.calculus import Xadd
+from planner.diagrams.xadd.manager import Xadd
 from planner.pomdp.finite import Vector
 from planner.pomdp.plans import UNCLAIMED, Plan, Point
 from planner.pomdp.real.envelope import Envelope

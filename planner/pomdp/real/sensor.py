@@ -10,9 +10,9 @@ from fractions import Fraction
 from functools import cached_property
 
 from planner._kernel import NotClosed
+from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.diagrams.xadd.atoms import Terms
-from planner.diagrams.xadd.calculus import Calculus, Xadd, equal, negation
-from planner.factors.hybrid.problem import HybridAction, HybridProblem
+from planner.diagrams.xadd.manager import Calculus, Xadd, equal, negation
 from planner.model.variables import Number, Variable
 from planner.solution.graph import Signal
 

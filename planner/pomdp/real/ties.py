@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from planner.diagrams.xadd.calculus import Xadd, negation
-from planner.factors.hybrid.compiler import Reading
-from planner.factors.hybrid.faults import Fault
-from planner.factors.hybrid.problem import HybridProblem
-from planner.factors.hybrid.tables import OUTCOME
-from planner.factors.hybrid.ties import NEGLIGIBLE
+from planner.compiler.hybrid.compiler import Reading
+from planner.compiler.hybrid.faults import Fault
+from planner.compiler.hybrid.problem import HybridProblem
+from planner.compiler.hybrid.tables import OUTCOME
+from planner.compiler.hybrid.ties import NEGLIGIBLE
+from planner.diagrams.xadd.manager import Xadd, negation
 
 _MOST_STEPS, _MOST_NODES = 30, 2000
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from planner.errors import Source
-from planner.solution.states import CSV_COMMENT, SEPARATORS, csv_rows, rejoined
+from planner.formats.states import CSV_COMMENT, SEPARATORS, csv_rows, rejoined
+from planner.runtime.errors import Source
 
 _SAMPLE = 200  # rows, by which the separator is chosen
 _COMMENT = re.compile(r"#(\s|$)")  # a cell such as #DIV/0! is none

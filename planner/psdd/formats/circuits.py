@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.errors import InputError, Source
 from planner.psdd.circuit import Circuit, Layer, starts_of, unfolded
 from planner.psdd.distribution import Psdd
 from planner.psdd.formats.lines import Line, first_word, lines, names_text, read_names
 from planner.psdd.formats.vtrees import VtreeFile
 from planner.psdd.overlap import overlapping_node
+from planner.runtime.errors import InputError, Source
 
 _SUM_TOLERANCE = 1e-4  # some programs write six digits
 _TRUE, _FALSE = -1, -2

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from planner.errors import InputError, Position, Source, TooLarge, listing
+from planner.formats.columns import DecimalMarks
+from planner.formats.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_in_file
 from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
 from planner.psdd.formats.cells import Record
 from planner.psdd.formats.markers import Markers, is_marker
-from planner.solution.columns import DecimalMarks
-from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_in_file
+from planner.runtime.errors import InputError, Position, Source, TooLarge, listing
 
 _MOST_CELLS = 10**8  # of the table in which each row is repeated by its count
 

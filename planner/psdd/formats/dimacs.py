@@ -1,9 +1,9 @@
 """Read a constraint in DIMACS CNF."""
 
-from planner.errors import InputError, Source
 from planner.psdd.encoding import Encoding
 from planner.psdd.formats.lines import lines
 from planner.psdd.rules import Part, Rule
+from planner.runtime.errors import InputError, Source
 
 
 def read_dimacs(source: Source) -> Part:

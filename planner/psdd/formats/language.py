@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from planner.errors import InputError, Source
 from planner.formats.language import expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Scope, indexed
@@ -10,6 +9,7 @@ from planner.formats.language.syntax import parse_statements
 from planner.formats.parsing import Node
 from planner.psdd.encoding import Encoding
 from planner.psdd.rules import Part, Rule
+from planner.runtime.errors import InputError, Source
 
 _ANYWHERE = ("let", "loop", "require")
 _AT_THE_TOP = ("param", "type", "var")

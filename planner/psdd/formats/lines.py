@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from planner.errors import InputError, Position, Source
 from planner.model.variables import Finite, Variable, kind_of
 from planner.psdd.encoding import Encoding
+from planner.runtime.errors import InputError, Position, Source
 
 _NAMING = "c planner variable "
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from planner.errors import InputError, Position
+from planner.runtime.errors import InputError, Position
 
 _CLEAR = ("", "?")
 _USUAL = {"na", "n/a", "#n/a", "nan", "null", "*", "-"}

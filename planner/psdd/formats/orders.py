@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from planner.errors import InputError, Source, listing
+from planner.formats.columns import may_be_counts
+from planner.formats.states import SEPARATORS, folded_name
 from planner.model.variables import Finite, Value, Variable, show
 from planner.psdd.encoding import Encoding
 from planner.psdd.formats.cells import Record, records, usual_width
@@ -19,8 +20,7 @@ from planner.psdd.formats.columns import (
     values_in,
 )
 from planner.psdd.formats.markers import Markers, too_frequent
-from planner.solution.columns import may_be_counts
-from planner.solution.states import SEPARATORS, folded_name
+from planner.runtime.errors import InputError, Source, listing
 
 ORDER_SEPARATORS = SEPARATORS + ">"
 

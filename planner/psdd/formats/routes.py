@@ -7,10 +7,10 @@ from itertools import dropwhile, pairwise
 
 import numpy as np
 
-from planner.errors import InputError, Source
 from planner.psdd.encoding import Encoding, is_boolean
 from planner.psdd.formats.cells import Record
 from planner.psdd.formats.columns import Data
+from planner.runtime.errors import InputError, Source
 
 
 def edge_name(u: str, v: str) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.errors import InputError, ModelWarning, Source, listing, suggestion
+from planner.formats.columns import CountOptions, may_be_counts, read_counts
+from planner.formats.states import BOOLEANS, MOST_TITLE_ROWS, SEPARATORS
 from planner.model.variables import BOOL, Variable
 from planner.psdd.encoding import MISSING, Encoding
 from planner.psdd.formats.cells import (
@@ -30,8 +31,7 @@ from planner.psdd.formats.domains import domains
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
 from planner.psdd.formats.routes import is_graph, read_routes
-from planner.solution.columns import CountOptions, may_be_counts, read_counts
-from planner.solution.states import BOOLEANS, MOST_TITLE_ROWS, SEPARATORS
+from planner.runtime.errors import InputError, ModelWarning, Source, listing, suggestion
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 

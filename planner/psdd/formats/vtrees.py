@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from planner.errors import InputError, Source
 from planner.psdd.encoding import check_width
 from planner.psdd.formats.lines import first_word, lines
 from planner.psdd.vtree import Shape, Vtree
+from planner.runtime.errors import InputError, Source
 
 
 class VtreeFile(NamedTuple):

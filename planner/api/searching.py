@@ -1,0 +1,135 @@
+"""Ask one of the three questions, and give the answer as plain data."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from planner.inference.engines import Engine
+from planner.inference.mmap import solver as mmap
+from planner.inference.questions import Inquiry
+from planner.inference.ssat import solver as ssat
+from planner.mdp.options import Options
+from planner.model.formula import Formula
+from planner.model.mdp import Model
+from planner.model.variables import Value
+from planner.pomdp.conformant import solver as conformant
+from planner.runtime.bounds import Bounds, Point, Task, Watcher, finish
+from planner.runtime.errors import InputError
+from planner.runtime.limits import Limits
+
+
+class Answer(NamedTuple):
+    document: dict[str, Any]
+    trace: Sequence[Point]
+
+
+def plan(
+    model: Model,
+    *,
+    horizon: float | None = None,
+    discount: float | None = None,
+    start: Iterable[tuple[str, Value]] = (),
+    time_limit: float | None = None,
+    memory_limit: float | None = None,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Answer:
+    limits = Limits(time_limit, memory_limit)
+    with limits.enforced("while reading the model"):
+        asked = Options(horizon, discount, time_limit=time_limit)
+        model, objective = conformant.prepared(model, asked, start)
+    settings, bounds = conformant.Settings(**options), Bounds[conformant.Plan]([], watcher=watcher)
+    finish(
+        conformant.best_plan(model, objective, settings, bounds, limits.budget()), bounds, limits
+    )
+    document = {
+        "plan": [model.actions[a].name for a in bounds.witness]
+        if bounds.lower > -math.inf
+        else None,
+        "lower": bounds.lower,
+        "upper": bounds.upper,
+        "method": settings.method,
+        "horizon": objective.horizon,
+        "discount": objective.discount,
+    }
+    return Answer(document | _ending(bounds), bounds.trace)
+
+
+def marginal_map(
+    inquiry: Inquiry,
+    *,
+    time_limit: float | None = None,
+    memory_limit: float | None = None,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Answer:
+    settings = mmap.Settings(**options)
+    limits = Limits(time_limit, memory_limit)
+    network, query, evidence = inquiry.network, inquiry.query, inquiry.evidence
+    if network.is_hybrid or network.decisions:
+        raise InputError(
+            f"{network.source.name} has real variables or decisions; use 'planner infer'"
+        )
+    bounds = Bounds({variable: evidence.get(variable, 0) for variable in query}, watcher=watcher)
+
+    def task() -> Task:
+        compilation = Engine(network, "table", limits.budget()).compilation
+        yield from mmap.marginal_map(compilation, query, evidence, settings, bounds)
+
+    def described(lower: float, upper: float, values: Mapping[Any, int]) -> dict[str, Any]:
+        named = {variable.name: variable.domain.values[x] for variable, x in values.items()}
+        return {"log10_lower": in_log10(lower), "log10_upper": in_log10(upper), "assignment": named}
+
+    finish(task(), bounds, limits)
+    sampled = described(*bounds.sampled) | {"delta": settings.delta} if bounds.is_sampled else None
+    document = described(bounds.lower, bounds.upper, bounds.witness) | {"sampled": sampled}
+    trace = [Point(point.seconds, *map(in_log10, point[1:])) for point in bounds.trace]
+    return Answer(document | _ending(bounds) | {"algorithm": settings.algorithm}, trace)
+
+
+def in_log10(log: float) -> float:
+    return log / math.log(10)
+
+
+def stochastic_sat(
+    formula: Formula,
+    *,
+    threshold: float | None = None,
+    time_limit: float | None = None,
+    memory_limit: float | None = None,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Answer:
+    settings = ssat.Settings(**options)
+    limits = Limits(time_limit, memory_limit)
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"--threshold is a probability from 0 to 1, not {threshold:g}")
+    bounds = ssat.unknown(formula)
+    bounds.threshold, bounds.watcher = threshold, watcher
+
+    def described(lower: float, upper: float, literals: Sequence[int]) -> dict[str, Any]:
+        true = set(literals)
+        return {
+            "lower": lower,
+            "upper": upper,
+            "assignment": [v if v in true else -v for v in formula.choices],
+        }
+
+    finish(ssat.stochastic_sat(formula, settings, bounds, limits.budget()), bounds, limits)
+    document = {
+        "probability": bounds.lower if bounds.is_closed else None,
+        **described(bounds.lower, bounds.upper, bounds.witness),
+        "sampled": described(*bounds.sampled) | {"delta": settings.delta}
+        if bounds.is_sampled
+        else None,
+        "reaches_threshold": bounds.reaches_threshold,
+    }
+    return Answer(document | _ending(bounds) | {"method": settings.method}, bounds.trace)
+
+
+def _ending(bounds: Bounds[Any]) -> dict[str, Any]:
+    return {
+        "proved": bounds.is_closed,
+        "status": bounds.status.value,
+        "seconds": {"solve": bounds.seconds},
+    }

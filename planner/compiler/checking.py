@@ -1,0 +1,41 @@
+"""Look for the faults of a model of any kind, without solving it."""
+
+import math
+
+from planner.compiler.hybrid.boxes import solved_boxes
+from planner.compiler.hybrid.hazards import find_hazards
+from planner.compiler.hybrid.problem import compile_hybrid
+from planner.compiler.problem import compile_problem
+from planner.compiler.reachability.search import find_reach
+from planner.diagrams.manager import Budget, OutOfWork, allowance
+from planner.model.mdp import Model
+from planner.runtime.errors import TooLarge
+
+_MOST_WORK = 3e7
+_WORK_OF_A_SYMBOLIC_STEP = 20
+
+
+def check_model(model: Model, all_states: bool = False) -> str | None:
+    """Raises the first fault in a solved state. Tells why, if the search had to be cut short."""
+    budget, horizon = Budget(), math.inf if model.horizon is None else model.horizon
+    try:
+        if model.is_hybrid:
+            with allowance(budget, _MOST_WORK / _WORK_OF_A_SYMBOLIC_STEP):
+                hybrid = compile_hybrid(model, budget)
+                solved_boxes(hybrid, horizon)
+                hazards = find_hazards(hybrid, horizon, all_states or bool(model.observations))
+            if hazards and not hazards.is_certain:
+                doubt = next(each for part in hybrid.suspects() for each in part)
+                return f"a fault at {doubt.fault.at} could be neither found nor ruled out"
+            return None
+        with allowance(budget, _MOST_WORK):
+            problem = compile_problem(model, budget)
+        if problem.faults and problem.start and not all_states:
+            find_reach(problem, horizon, persists=False)
+        elif error := problem.fault_in(problem.space.one):
+            raise error
+    except TooLarge as error:
+        return error.cause
+    except OutOfWork:
+        return "its diagrams are too large"
+    return None

@@ -1,0 +1,305 @@
+"""Compile expressions to ADDs, and distributions to tables.
+
+Compiling never fails. Where an expression has no value, the diagram holds a harmless one and a
+`Fault` marks the place, so that a branch that is not taken, or an illegal action, does no harm.
+
+Leaves are doubles. Where their rounding would show, a call is worked out on diagrams whose leaves
+number exact values instead.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from functools import partial
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planner.compiler.faults import Fault, within
+from planner.diagrams.manager import Add, Space, nonzero, where
+from planner.model import operators, rounding
+from planner.model.expressions import (
+    Bernoulli,
+    Call,
+    Cases,
+    Categorical,
+    Certain,
+    Const,
+    Expr,
+    Read,
+    Switch,
+    Undefined,
+)
+from planner.model.irrational import to_double
+from planner.model.operators import COMPARISONS, OPERATORS, UndefinedError, in_doubles
+from planner.model.variables import Kind, Value, Variable, show, show_number
+from planner.runtime.errors import Position
+
+SUM_TOLERANCE = 1e-9
+"""Probabilities whose sum is this close to 1 are scaled to sum to 1."""
+
+_RANGE_TOLERANCE = 1e-12  # 1 - 0.9 - 0.1 is a little below 0, and must count as 0
+_SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
+
+
+class Compiled(NamedTuple):
+    diagram: Add
+    faults: Sequence[Fault] = ()
+
+
+class Compiler:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._done: dict[tuple[Expr, Variable | None], Compiled] = {}
+        self._codes: dict[str, int] = {}  # a named value is a number in a diagram
+        self._names: list[str] = []
+        self._exactly_done: dict[Expr, Compiled] = {}
+        self._numbers: list[Any] = [0]  # the exact values that leaves number
+        self._number_codes: dict[Any, int] = {0: 0}
+
+    def compile(self, e: Expr, target: Variable | None = None) -> Compiled:
+        """An expression's values or, given a target, the table of its distribution."""
+        if (known := self._done.get((e, target))) is None:
+            known = self._done[e, target] = self._compile(e, target)
+        return known
+
+    def weight(self, e: Expr) -> Compiled:
+        """A probability or a weight, which is 0 or 1 wherever it is so without rounding."""
+        compiled = self.compile(e)
+        if not isinstance(e, Const) and rounding.is_doubtful(e, compiled.diagram.leaves()):
+            return self._rounded(self._exact(e))
+        return compiled
+
+    def _compile(self, e: Expr, target: Variable | None) -> Compiled:
+        match e:
+            case Switch():
+                return self._switch(e, partial(self.compile, target=target))
+            case Const(value):
+                return Compiled(self._space.constant(self._encode(value)))
+            case Read(variable):
+                codes = np.array([self._encode(value) for value in variable.domain.values])
+                return Compiled(self._space.index(variable).relabel(codes))
+            case Cases():
+                return self._cases(e, partial(self.compile, target=target))
+            case Call("and" | "or"):
+                return self._logical(e)
+            case Call() if rounding.needs_exactness(e):
+                rewritten = rounding.in_integers(e)
+                return self.compile(rewritten) if rewritten else self._rounded(self._exact_call(e))
+            case Call():
+                return self._call(e)
+            case Undefined(cause, _, at):
+                return Compiled(self._space.zero, [Fault(self._space.one, [cause], at)])
+            case Certain(Const(int() | str() as value)) if (
+                target and value in target.domain.indices
+            ):
+                return Compiled(self._space.constant(target.domain.indices[value]))
+            case Certain(value, at) if target and rounding.is_rounded(value):
+                return self.tabulate(
+                    partial(self._exact_position, target), [self._exact(value)], at
+                )
+            case Certain(value, at) if target:
+                position = partial(self._position, target, value.kind)
+                return self.tabulate(position, [self.compile(value)], at)
+            case Bernoulli(probability, at) if target:
+                return self.tabulate(partial(self._coin, target), [self.weight(probability)], at)
+            case Categorical() if target:
+                return self._categorical(e, target)
+        raise AssertionError(e)
+
+    def tabulate(
+        self, function: Callable[..., float], operands: Sequence[Compiled], at: Position
+    ) -> Compiled:
+        """Apply a Python function once for each combination of values that the operands take."""
+        faults = [fault for operand in operands for fault in operand.faults]
+        diagrams = [operand.diagram for operand in operands]
+        ranges = [diagram.bounds() for diagram in diagrams]
+        varying = [i for i, (low, high) in enumerate(ranges) if low != high]
+        cells, count = self._space.zero, 1
+        columns: list[Iterable[float]] = [repeat(low) for low, _ in ranges]
+        if varying:
+            cells, found = self._space.partition([diagrams[i] for i in varying])
+            for i, column in zip(varying, found, strict=True):
+                columns[i], count = column.tolist(), len(column)
+        rows = islice(zip(*columns, strict=False), count)
+        results, problems = np.zeros(count), np.zeros(count)
+        causes: list[str] = []
+        for cell, row in enumerate(rows):
+            if cell % 1024 == 1023:
+                self._space.budget.poll()
+            try:
+                results[cell] = function(*row)
+            except UndefinedError as error:
+                causes.append(str(error))
+                problems[cell] = len(causes)
+        if causes:
+            faults.append(Fault(cells.relabel(problems), causes, at))
+        return Compiled(cells.relabel(results), faults)
+
+    def _switch(self, e: Switch, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
+        index, branches = self._space.index(e.variable), e.branches()
+        compiled = {branch: compile_branch(branch) for branch in dict.fromkeys(branches)}
+        faults = []
+        for branch, each in compiled.items():
+            if each.faults:
+                is_taken = np.array([other is branch for other in branches], float)
+                faults += within(index.relabel(is_taken), each.faults)
+        return Compiled(index.mix([compiled[branch].diagram for branch in branches]), faults)
+
+    def _cases(self, e: Cases, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
+        result = compile_branch(e.otherwise)
+        for condition, branch in reversed(e.cases):
+            result = self._if(self.compile(condition), compile_branch(branch), result)
+        return result
+
+    def _logical(self, e: Call) -> Compiled:
+        result = self.compile(e.operands[-1])
+        for operand in reversed(e.operands[:-1]):
+            if e.operator == "and":
+                result = self._if(self.compile(operand), result, Compiled(self._space.zero))
+            else:
+                result = self._if(self.compile(operand), Compiled(self._space.one), result)
+        return result
+
+    def _if(self, condition: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
+        test = condition.diagram
+        faults = [*condition.faults, *within(test, then.faults)]
+        if otherwise.faults:
+            faults += within(1 - test, otherwise.faults)
+        return Compiled(where(test, then.diagram, otherwise.diagram), faults)
+
+    def _call(self, e: Call) -> Compiled:
+        def apply(kinds: Sequence[Kind], *numbers: float) -> float:
+            return float(in_doubles(e.operator, list(map(self._decode, numbers, kinds)), e.kind))
+
+        result, *others = [self.compile(operand) for operand in e.operands]
+        if e.operator in COMPARISONS and isinstance(constant := e.operands[1], Const):
+            holds = OPERATORS[e.operator].function(
+                result.diagram.leaves(), self._encode(constant.value)
+            )
+            return Compiled(result.diagram.relabel(holds.astype(float)), result.faults)
+        if len(e.operands) <= 2 and e.operator not in ("+", "*"):
+            kinds = [operand.kind for operand in e.operands]
+            return self.tabulate(partial(apply, kinds), [result, *others], e.at)
+        for other in others:
+            f, g = result.diagram, other.diagram
+            if e.operator in ("+", "*") and max(map(abs, f.bounds() + g.bounds())) < _SAFE_SIZE:
+                combined = f + g if e.operator == "+" else f * g
+                result = Compiled(combined, [*result.faults, *other.faults])
+            else:
+                result = self.tabulate(partial(apply, [Kind.REAL] * 2), [result, other], e.at)
+        return result
+
+    def _exact(self, e: Expr) -> Compiled:
+        """The expression's values without rounding, as places in `_numbers`."""
+        if e in self._exactly_done:
+            return self._exactly_done[e]
+        match e:
+            case Const(value):
+                found = Compiled(self._space.constant(self._code(operators.unrounded(value))))
+            case Read(variable):
+                codes = [self._code(operators.unrounded(x)) for x in variable.domain.values]
+                found = Compiled(self._space.index(variable).relabel(np.array(codes, float)))
+            case Switch():
+                found = self._switch(e, self._exact)
+            case Cases():
+                found = self._cases(e, self._exact)
+            case Call() if rounding.is_rounded(e):
+                found = self._exact_call(e)
+            case _:
+                diagram, faults = self.compile(e)
+                codes = [self._code(int(leaf)) for leaf in diagram.leaves()]
+                found = Compiled(diagram.relabel(np.array(codes, float)), faults)
+        self._exactly_done[e] = found
+        return found
+
+    def _exact_call(self, e: Call) -> Compiled:
+        def apply(*codes: float) -> float:
+            return self._code(operators.apply(e.operator, [self._numbers[int(c)] for c in codes]))
+
+        result, *others = map(self._exact, e.operands)
+        for other in others:
+            result = self.tabulate(apply, [result, other], e.at)
+        return result if others else self.tabulate(apply, [result], e.at)
+
+    def _code(self, number: Any) -> int:
+        code = self._number_codes.setdefault(number, len(self._numbers))
+        if code == len(self._numbers):
+            self._numbers.append(number)
+        return code
+
+    def _rounded(self, exact: Compiled) -> Compiled:
+        doubles = [to_double(self._numbers[int(code)]) for code in exact.diagram.leaves()]
+        return Compiled(exact.diagram.relabel(np.array(doubles)), exact.faults)
+
+    def _categorical(self, e: Categorical, target: Variable) -> Compiled:
+        weights = [self.weight(weight) for weight in e.weights]
+        outcomes = [self.compile(outcome, target) for outcome in e.outcomes]
+        possible = [
+            Compiled(table, faults and within(nonzero(weight.diagram.maximum(0)), faults))
+            for (table, faults), weight in zip(outcomes, weights, strict=True)
+        ]
+
+        def mixture(*numbers: float) -> float:
+            shares = _shares(numbers[: len(weights)], e.normalise, target)
+            mass: dict[int, float] = defaultdict(float)
+            for share, row in zip(shares, numbers[len(weights) :], strict=True):
+                for position, probability in self._space.outcomes(row):
+                    mass[position] += share * probability
+            return self._space.row(mass)
+
+        return self.tabulate(mixture, [*weights, *possible], e.at)
+
+    def _coin(self, target: Variable, p: float) -> float:
+        p = _probability(p, target)
+        sides = [(side, chance) for side, chance in [(False, 1 - p), (True, p)] if chance > 0]
+        return self._space.row({self._position(target, Kind.BOOL, s): c for s, c in sides})
+
+    def _position(self, target: Variable, kind: Kind, number: float) -> int:
+        value = self._decode(number, kind)
+        if value not in target.domain.indices:
+            raise _outside(target, show(value))
+        return target.domain.indices[value]
+
+    def _exact_position(self, target: Variable, code: float) -> int:
+        number = self._numbers[int(code)]
+        if (place := operators.position(target.domain, number)) is None:
+            is_fraction = isinstance(number, int | Fraction)
+            raise _outside(target, show_number(Fraction(number) if is_fraction else float(number)))
+        return place
+
+    def _encode(self, value: Value) -> float:
+        if not isinstance(value, str):
+            return float(value)
+        if value not in self._codes:
+            self._codes[value] = len(self._names)
+            self._names.append(value)
+        return float(self._codes[value])
+
+    def _decode(self, number: float, kind: Kind) -> Value:
+        if kind is Kind.NAMED:
+            return self._names[int(number)] if self._names else ""
+        return number if kind is Kind.REAL else int(number)
+
+
+def _outside(target: Variable, shown: str) -> UndefinedError:
+    return UndefinedError(f"{target.name} would be {shown}, outside {target.domain}")
+
+
+def _probability(p: float, target: Variable) -> float:
+    if not -_RANGE_TOLERANCE <= p <= 1 + _RANGE_TOLERANCE:
+        raise UndefinedError(f"a probability of {target.name} is {p:.12g}, outside [0, 1]")
+    return min(1.0, max(0.0, p))
+
+
+def _shares(weights: Sequence[float], normalise: bool, target: Variable) -> list[float]:
+    if not normalise:
+        weights = [_probability(weight, target) for weight in weights]
+    elif bad := [weight for weight in weights if not 0 <= weight < _SAFE_SIZE]:
+        raise UndefinedError(f"a weight of {target.name} is {bad[0]:.12g}")
+    total = math.fsum(weights)
+    if total == 0 if normalise else abs(total - 1) > SUM_TOLERANCE:
+        raise UndefinedError(f"the probabilities of {target.name} sum to {total:.12g}, not 1")
+    return [weight / total for weight in weights]

@@ -1,0 +1,34 @@
+"""Faults of a model, such as a bad probability, each with the states in which it occurs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from planner.diagrams.manager import Add, Space
+from planner.model.variables import Value, Variable, show
+from planner.runtime.errors import InputError, Position, listing
+
+
+class Fault(NamedTuple):
+    region: Add  # 0 where all is well, and elsewhere 1 + the index of the cause
+    causes: Sequence[str]
+    at: Position
+
+
+def within(mask: Add, faults: Sequence[Fault]) -> list[Fault]:
+    """The faults that occur where the mask is 1."""
+    masked = [fault._replace(region=fault.region * mask) for fault in faults]
+    return [fault for fault in masked if not fault.region.equals(0)]
+
+
+def report(fault: Fault, space: Space, context: str = "", among: Add | None = None) -> InputError:
+    """The error for one state in which the fault occurs, told by the variables that matter."""
+    region = fault.region * among if among else fault.region
+    number = region.bounds()[1]
+    example = space.example(region.relabel((region.leaves() == number).astype(float)))
+    shown = {v: x for v, x in example.items() if v in space.support(fault.region)}
+    return InputError(f"{fault.causes[int(number) - 1]}{context}{when(shown)}", fault.at)
+
+
+def when(example: Mapping[Variable, Value]) -> str:
+    settings = listing((f"{v.name}={show(value)}" for v, value in example.items()), most=20)
+    return f", when {settings}" if settings else ""

@@ -1,0 +1,92 @@
+"""Where the value must be known, if a step can leave the declared box."""
+
+import math
+from collections.abc import Iterator
+from typing import cast
+
+from planner.compiler.hybrid.problem import HybridProblem
+from planner.diagrams.xadd.atoms import outwards, to_float
+from planner.diagrams.xadd.manager import Box, Extent, extent, negation
+from planner.model.variables import Number, Real, Variable
+
+_STEPS_BEFORE_LEAPING = 8  # ahead of an end that keeps moving, at a long horizon
+_WIDEST = 10**6  # times the declared range, before an end counts as infinite
+_MOST_BOXES = 100
+
+
+def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
+    """Box j holds all that j steps or fewer can reach. The last one serves for all later steps."""
+    boxes = [problem.box]
+    patience = _STEPS_BEFORE_LEAPING if horizon > _MOST_BOXES else horizon
+    while not problem.is_closed and len(boxes) < horizon:
+        wider = dict(_after_a_step(problem, boxes[-1], hurries=len(boxes) > patience))
+        if wider == boxes[-1]:
+            break
+        boxes.append(wider)
+    return boxes
+
+
+def invariant_box(problem: HybridProblem) -> Box:
+    """A box that holds the first state, and that no step leaves unless it breaks a range."""
+    assert problem.start
+    box, steps = _in_ranges(problem.start.box()), 0
+    while True:
+        steps += 1
+        wider = _in_ranges(dict(_after_a_step(problem, box, steps > _STEPS_BEFORE_LEAPING)))
+        if wider == box:
+            return box
+        box = wider
+
+
+def _in_ranges(box: Box) -> Box:
+    domains = {state: cast(Real, state.domain) for state in box}
+    return {
+        s: (max(box[s][0], d.low), min(box[s][1], d.high)) if d.binds else box[s]
+        for s, d in domains.items()
+    }
+
+
+def solved_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
+    """As `reachable_boxes`. The calculus is left with the box in which faults count: a window
+    widens to all that the horizon can reach, and a range that binds stays."""
+    boxes = reachable_boxes(problem, horizon)
+    problem.calculus.set_box(_in_ranges(boxes[-1]))
+    return boxes
+
+
+def _after_a_step(
+    problem: HybridProblem, box: Box, hurries: bool
+) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
+    """What follows a reward of minus infinity does not matter."""
+    with problem.calculus.within(box):
+        alive = negation(problem.terminal)
+        ends: dict[Variable, list[Extent]] = {state: [] for state in box}
+        for action in problem.actions:
+            mask = alive * action.legal * action.reward.exceeds(-math.inf)
+            for state, value in action.transition.values.items():
+                ends[state].append(
+                    extent((mask * action.can_happen(value)).choose(value, -math.inf))
+                )
+    for state, (low, high) in box.items():
+        lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
+        width = problem.box[state][1] - problem.box[state][0] + 1
+        is_narrow = high - low < _WIDEST * (width if width < math.inf else 1)
+        leap = 0 if not hurries else 3 * (high - low + 1) if is_narrow else math.inf
+        yield (
+            state,
+            (
+                low if lowest >= low else _rounder(lowest - leap, -1),
+                high if highest <= high else _rounder(highest + leap, 1),
+            ),
+        )
+
+
+def _rounder(end: Number, direction: int) -> Number:
+    """Long numbers in a box would slow down every operation within it."""
+    if not -1e30 < end < 1e30:
+        return direction * math.inf
+    return (
+        end
+        if isinstance(end, float) or end.denominator <= 1000
+        else outwards(to_float(end), direction)
+    )

@@ -1,0 +1,190 @@
+"""Faults of a model with real variables, and the search for a point at which one occurs."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from planner.compiler.faults import when
+from planner.diagrams.xadd.atoms import Terms, evaluate, to_float
+from planner.diagrams.xadd.loading import detached
+from planner.diagrams.xadd.manager import Box, Calculus, Xadd
+from planner.diagrams.xadd.piecewise import Piecewise
+from planner.model.variables import Number, Value, Variable
+from planner.runtime.errors import InputError, Position
+
+_MOST_BOXES = 300
+_BISECTIONS = 150  # towards the zero of a test
+_ON_A_BOUNDARY = Fraction(1, 10**35)  # a margin that counts as 0 after those
+
+
+class Fault(NamedTuple):
+    region: Xadd  # 1 where it occurs
+    cause: str  # with {} for the value of `subject`
+    at: Position
+    subject: Xadd | None = None
+    leaves_box: bool = False
+    is_tie: bool = False  # a test on irrational numbers that rounding may decide
+    advice: str = ""  # what ends the message
+
+
+class Finding(NamedTuple):
+    point: dict[Variable, Number] | None
+    is_decided: bool = True  # or else no point was found, but one may exist
+
+
+class Suspect(NamedTuple):
+    """A fault that was shown to occur at a point or, if there is none, was not ruled out."""
+
+    fault: Fault
+    point: dict[Variable, Number] | None
+    context: str = ""
+
+    def error(self, calculus: Calculus) -> InputError:
+        if self.point is not None:
+            return report(calculus, self.fault, self.point, self.context)
+        return InputError(
+            f"this could not be ruled out{self.context}: {self.fault.cause.replace('{}', '...')}; "
+            "guard against it with if, min or max, or narrow the ranges",
+            self.fault.at,
+        )
+
+
+def within(mask: Xadd, faults: Sequence[Fault]) -> list[Fault]:
+    masked = [fault._replace(region=fault.region * mask) for fault in faults]
+    return [fault for fault in masked if not fault.region.same_as(0)]
+
+
+def find(calculus: Calculus, region: Xadd) -> Finding:
+    """A point of the region. With linear tests the first try decides; others need bisection."""
+    support = sorted(calculus.support(region), key=calculus.number)
+    reals = [variable for variable in support if variable.is_real]
+    boxes: deque[tuple[Box, int]] = deque([({v: calculus.box[v] for v in reals}, 0)])
+    for tried in range(_MOST_BOXES):
+        if not boxes:
+            break
+        box, depth = boxes.popleft()
+        middle = {variable: _middle(*ends) for variable, ends in box.items()}
+        with calculus.within(box):
+            if (example := calculus.example(region * 1)) is None:
+                continue
+        example = dict.fromkeys(support, Fraction(0)) | middle | example
+        short = [
+            {v: pick(*box[v]) for v in box} for pick in (_shortest_decimal, _simplest_fraction)
+        ]
+        points = [example, *[example | each for each in (middle, *short)]]
+        found = next((point for point in points if calculus.at(region, point)), None)
+        if found is None and tried.bit_count() <= 1:
+            found = next(_on_boundaries(calculus, region, points[1], box), None)
+        if found is not None:
+            return Finding({v: x for v, x in found.items() if v in support})
+        wide = [variable for variable in reals if box[variable][0] < box[variable][1]]
+        if wide:
+            variable = wide[depth % len(wide)]
+            (low, high), cut = box[variable], middle[variable]
+            boxes += [({**box, variable: ends}, depth + 1) for ends in [(low, cut), (cut, high)]]
+    return Finding(None, is_decided=not boxes)
+
+
+def find_at(
+    calculus: Calculus, region: Xadd, state: Mapping[Variable, Number]
+) -> dict[Variable, Number] | None:
+    """A point of the region at which these variables have these values."""
+    point = find(calculus, calculus.fixed(region, state)).point
+    return None if point is None else {**point, **state}
+
+
+def _on_boundaries(
+    calculus: Calculus, region: Xadd, centre: Mapping[Variable, Number], box: Box
+) -> Iterator[dict[Variable, Number]]:
+    """Points of the region at which a test or its slope is 0, on the axes through the centre. They
+    may be irrational, as the pole of 1 / (x^2 - 2) is, and are then given to many digits."""
+    for variable, (low, high) in box.items():
+        line = calculus.fixed(region, {v: x for v, x in centre.items() if v is not variable})
+        flat, middle = detached(calculus, line, [variable]), Fraction(centre[variable])
+        ends = [end for end in (low, middle, high) if isinstance(end, Fraction)]
+        tests = [terms for terms, _ in flat.inequalities]
+        slopes: list[Terms] = [
+            tuple((t[0] * t[3], t[1], 0, t[3] - 1) for t in terms if len(t) > 2)
+            for terms in ([] if flat.atoms else tests)
+        ]
+        for terms, pair in itertools.product(tests + slopes, itertools.pairwise(ends)):
+            zero = _zero(flat, terms, *pair)
+            if zero is not None and flat.at([zero], tolerance=_ON_A_BOUNDARY)[0]:
+                yield {**centre, variable: zero}
+
+
+def _zero(flat: Piecewise, terms: Terms, low: Fraction, high: Fraction) -> Fraction | None:
+    def margin(x: Fraction) -> Fraction:
+        return evaluate(terms, flat.reader([x]))
+
+    if (first := margin(low)) * margin(high) >= 0:
+        return None
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if margin(middle) * first > 0 else (low, middle)
+    return high
+
+
+def suspects(calculus: Calculus, faults: Sequence[Fault], context: str = "") -> list[Suspect]:
+    findings = [(fault, find(calculus, fault.region)) for fault in faults]
+    return [Suspect(f, found.point, context) for f, found in findings if found != Finding(None)]
+
+
+def refuse(calculus: Calculus, found: Sequence[Suspect]) -> None:
+    """Raise the first fault that is shown to occur, or else the first that is not ruled out."""
+    if found:
+        raise min(found, key=lambda suspect: suspect.point is None).error(calculus)
+
+
+def report(
+    calculus: Calculus, fault: Fault, point: Mapping[Variable, Number], context: str
+) -> InputError:
+    cause, point = fault.cause, dict(point)
+    if fault.subject:
+        point = completed(calculus, point, [fault.subject])
+        cause = cause.replace("{}", f"{to_float(calculus.at(fault.subject, point)):.12g}", 1)
+    state = when(described(calculus, point)).removeprefix("," if fault.advice else "")
+    return InputError(f"{cause}{context}{state}{fault.advice}", fault.at)
+
+
+def completed(
+    calculus: Calculus, point: Mapping[Variable, Number], functions: Sequence[Xadd]
+) -> dict[Variable, Number]:
+    """With some value for each other variable that the functions read."""
+    read = set[Variable]().union(*map(calculus.support, functions))
+    others = {v: _middle(*calculus.box[v]) if v.is_real else Fraction(0) for v in read}
+    return others | dict(point)
+
+
+def described(calculus: Calculus, point: Mapping[Variable, Number]) -> dict[Variable, Value]:
+    return {
+        v: f"{to_float(point[v]):.12g}" if v.is_real else v.domain.values[int(point[v])]
+        for v in sorted(point, key=lambda v: (v.is_real, calculus.number(v)))
+    }
+
+
+def _shortest_decimal(low: Number, high: Number) -> Number:
+    """The decimal of the interval with the fewest digits. People put poles at such numbers."""
+    if isinstance(low, float) or isinstance(high, float) or low == high:
+        return max(low, min(Fraction(0), high))
+    units = (Fraction(1, 10**digits) for digits in itertools.count())
+    return next(x for unit in units if (x := math.ceil(low / unit) * unit) <= high)
+
+
+def _simplest_fraction(low: Number, high: Number) -> Number:
+    """The one of the interval with the smallest denominator, by continued fractions."""
+    if isinstance(low, float) or isinstance(high, float):
+        return _middle(low, high)
+    if math.ceil(low) <= high:
+        return Fraction(math.ceil(low))
+    whole = math.floor(low)
+    return whole + 1 / _simplest_fraction(1 / (high - whole), 1 / (low - whole))
+
+
+def _middle(low: Number, high: Number) -> Number:
+    if low == -math.inf:
+        return Fraction(0) if high == math.inf else high - max(Fraction(1), high, -high)
+    return low + max(Fraction(1), low, -low) if high == math.inf else (low + high) / 2

@@ -1,0 +1,188 @@
+"""A whole model as XADDs, with the faults that it has in its box."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from planner._kernel import Budget
+from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.faults import Fault, Suspect, refuse, suspects, within
+from planner.compiler.hybrid.network import Network
+from planner.compiler.hybrid.start import Start
+from planner.compiler.hybrid.ties import Ties
+from planner.diagrams.xadd.manager import Box, Calculus, Xadd, closed, equal, negation
+from planner.model.expressions import Expr, Read
+from planner.model.mdp import Action, Model
+from planner.model.parts import Part, independent_parts
+from planner.model.variables import Real, Variable
+from planner.runtime.errors import ModelWarning, Position
+
+
+@dataclass(frozen=True)
+class Noise:
+    variable: Variable
+    allowed: Xadd
+    at: Position
+
+
+class HybridAction:
+    def __init__(
+        self, action: Action, states: Sequence[Variable], model: Model, compiler: Compiler
+    ) -> None:
+        self.name, self.controls = action.name, action.controls
+        self._calculus = compiler.calculus
+        for control in action.controls.variables:
+            self._calculus.number(control)
+        self.legal, self.legal_faults = compiler.compile(action.legal.expression)
+        self.network = Network(compiler, action.dynamics)
+        self.readings = {seen: self.network.read(seen) for seen in model.observations}
+        self.transition = self.network.transition({state: state.primed for state in states})
+        reward, faults = self.network.compiler.compile(action.reward.expression)
+        self.reward = self.network.expectation(reward)
+        self.faults = [*self.network.faults, *faults]
+        if not model.allows_plus_infinity:
+            cause = "a reward of inf is too large"
+            self.faults.append(Fault(equal(reward, math.inf), cause, action.reward.at))
+        self.noise: list[Noise] = []  # what is picked last comes first
+        read = action.reads(states)
+        for variable, (condition, at) in reversed(list(action.noise.items())):
+            if variable in read:
+                allowed, faults = compiler.compile(condition)
+                self.noise.append(Noise(variable, allowed, at))
+                self.legal_faults = [*self.legal_faults, *faults]
+
+    def can_happen(self, f: Xadd) -> Xadd:
+        """1 where the draws and the noise that `f` reads can have their values."""
+        mask = self.network.possible(self._calculus.support(f))
+        for noise in self.noise:
+            if noise.variable in self._calculus.support(f) | self._calculus.support(mask):
+                mask *= noise.allowed
+        return mask
+
+
+@dataclass
+class HybridProblem:
+    model: Model
+    calculus: Calculus
+    parts: Sequence[Sequence[HybridAction]]  # the actions of each independent part
+    terminal: Xadd
+    start: Start | None
+    box: Box  # where the states are to be solved
+    is_closed: bool  # no step leaves it; otherwise the diagrams hold for all real states
+    terminal_faults: Sequence[Fault]
+    ties: Ties
+    second: "HybridProblem | None" = None  # its second reading, if it has tests on irrationals
+    warned: bool = False
+    _checked: tuple[Box, list[list[Suspect]]] | None = field(default=None, init=False)
+
+    @property
+    def actions(self) -> list[HybridAction]:
+        return [action for part in self.parts for action in part]
+
+    def suspects(self) -> list[list[Suspect]]:
+        """Of each part, in the calculus's box. A next value that is not shown to leave its range is
+        no fault, as the diagrams then hold beyond that range."""
+        return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
+
+    def reread(self, reading: Reading) -> "HybridProblem":
+        """The same model in the same calculus, with its tests on irrational numbers read so."""
+        return _compiled(self.model, Compiler(self.calculus, self.ties, reading), self.is_closed)
+
+    def may_leave(self) -> bool:
+        return any(_may_leave(each) for part in self._all_suspects() for each in part)
+
+    def check(self) -> None:
+        """Raise the first fault in the calculus's box, even if it cannot be reached."""
+        refuse(self.calculus, [each for part in self.suspects() for each in part])
+
+    def _all_suspects(self) -> list[list[Suspect]]:
+        box = {state: self.calculus.box[state] for state in self.box}
+        if not (self._checked and self._checked[0] == box):
+            found = [list(self._suspects(actions)) for actions in self.parts]
+            found[0][:0] = suspects(self.calculus, self.terminal_faults)
+            self._checked = box, found
+        return self._checked[1]
+
+    def _suspects(self, actions: Sequence[HybridAction]) -> Iterator[Suspect]:
+        calculus = self.calculus
+        stuck = alive = negation(self.terminal)
+        for action in actions:
+            context, taken = f" under action {action.name}", action.legal * alive
+            faults = within(alive, action.legal_faults) + [
+                f._replace(region=f.region * action.can_happen(f.region))
+                for f in within(taken, action.faults)
+            ]
+            yield from suspects(calculus, faults, context)
+            stuck *= negation(
+                self.exists(action.legal, action.controls.variables, action.controls.at)
+            )
+            for noise in reversed(action.noise):
+                taken, chosen = taken * noise.allowed, taken
+                empty = chosen * negation(self.exists(noise.allowed, [noise.variable], noise.at))
+                cause = f"the adversary has no value for {noise.variable.name}"
+                for suspect in suspects(calculus, [Fault(empty, cause, noise.at)], context):
+                    if not self.model.allows_plus_infinity:
+                        yield suspect
+                    elif not self.warned and suspect.point is not None:
+                        text = f"{noise.at}: {suspect.error(calculus).cause}; that is worth inf"
+                        warnings.warn(text, ModelWarning, stacklevel=1)
+                        self.warned = True
+        advice = "; allow one, or make the state terminal"
+        fault = Fault(stuck, "no action is legal", self.model.legal.at, advice=advice)
+        yield from suspects(calculus, [fault])
+
+    def exists(self, condition: Xadd, variables: Iterable[Variable], at: Position) -> Xadd:
+        for variable in variables:
+            with closed(f"choose {variable.name}", at):
+                condition = self.calculus.exists(condition, variable)
+        return condition
+
+
+def _may_leave(suspect: Suspect) -> bool:
+    return suspect.point is None and suspect.fault.leaves_box
+
+
+def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
+    """Where nonlinear dynamics can be shown neither to stay in the box nor to leave it, the model
+    is compiled as one that may leave, which is right in both cases. With a first state, the caller
+    decides which faults count: see `find_hazards`."""
+    all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
+    for is_closed in (True, False) if all_bind else (False,):
+        calculus, ties = Calculus(model.states, budget), Ties(_draws(model))
+        problem = _compiled(model, Compiler(calculus, ties), is_closed)
+        if problem.start:
+            problem.start.check()
+        if not (is_closed and problem.may_leave()):
+            break
+    shown = [each for part in problem.suspects() for each in part if each.point is not None]
+    refuse(calculus, [] if problem.start else shown)
+    if ties.tests:
+        ties.check_constants()
+        problem.second = problem.reread(Reading.SECOND)
+    return problem
+
+
+def _compiled(model: Model, compiler: Compiler, is_closed: bool) -> HybridProblem:
+    box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
+    calculus, whole = compiler.calculus, [Part(model.states, model.actions)]
+    with calculus.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
+        terminal, faults = compiler.compile(model.terminal.expression)
+        parts = [
+            [HybridAction(a, states, model, compiler) for a in actions]
+            for states, actions in (whole if model.observations else independent_parts(model))
+        ]
+        start = Start(model, model.initial, compiler) if model.initial else None
+    return HybridProblem(
+        model, calculus, parts, terminal, start, box, is_closed, faults, compiler.ties
+    )
+
+
+def _draws(model: Model) -> Iterator[tuple[Variable, Expr]]:
+    """Each variable with each expression that gives it a value."""
+    for variable, stated in model.dynamics.items():
+        yield variable, stated.expression
+    for state in model.states:
+        yield state, Read(state.primed)
+    for state, stated in model.initial.draws.items() if model.initial else ():
+        yield state, stated.expression

@@ -1,0 +1,188 @@
+"""A whole model as diagrams, with the states in which it has faults."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planner.compiler.compiler import SUM_TOLERANCE, Compiled, Compiler
+from planner.compiler.faults import Fault, report, within
+from planner.compiler.network import Network
+from planner.compiler.ordering import variable_order
+from planner.diagrams.manager import Add, Budget, Space, Step, finite_range, nonzero
+from planner.model.build import Term
+from planner.model.expressions import ONE
+from planner.model.mdp import Action, Initial, Model, Stated, parents_first
+from planner.model.operators import UndefinedError
+from planner.model.variables import Variable
+from planner.runtime.errors import InputError, listing
+
+LARGEST_REWARD = 1e200
+"""Far enough below the largest double that no horizon or discount makes a value overflow."""
+
+
+@dataclass(frozen=True)
+class ActionFactors:
+    name: str
+    legal: Add
+    reward: Sequence[Add]  # terms of the expected reward, beyond those that all actions share
+    step: Step
+    network: Network
+
+
+@dataclass(frozen=True)
+class Start:
+    """The mean of f over the first state is the expectation of `f * weight` under `step`."""
+
+    weight: Add
+    step: Step
+    network: Network
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    space: Space  # its first variables are the model's states
+    actions: Sequence[ActionFactors]
+    shared_reward: Sequence[Add]
+    terminal: Add
+    start: Start | None
+    states: Sequence[Variable]  # those that values can depend on
+    faults: Sequence[tuple[Fault, str]]  # each with words on the action
+
+    def fault_in(self, states: Add) -> InputError | None:
+        found = ((f, context) for f, context in self.faults if not (f.region * states).equals(0))
+        return next((report(fault, self.space, context, states) for fault, context in found), None)
+
+    def first_states(self) -> Add:
+        assert self.start and self.model.initial
+        draws = reversed(list(self.model.initial.draws))
+        return math.prod(map(self.start.network.possible, draws), start=nonzero(self.start.weight))
+
+    def count(self, states: Add) -> float:
+        """How many states a set holds. Infinite from 2^40, where the logarithm is too coarse."""
+        bits = math.log2(self.model.state_count) + states.log_share()
+        return round(2**bits) if bits < 40 else math.inf
+
+    def on_relevant(self, states: Add) -> Add:
+        others = set(self.model.states) - set(self.states)
+        return states.max_out([self.space.numbers[variable] for variable in others])
+
+
+def compile_problem(
+    model: Model, budget: Budget | None = None, order: Sequence[Variable] | None = None
+) -> Problem:
+    order = order or variable_order(model)
+    states = set(model.states)
+    space = Space([*model.states, *[v for v in order if v not in states]], order, budget)
+    return _Builder(model, space).problem()
+
+
+class _Builder:
+    def __init__(self, model: Model, space: Space) -> None:
+        self._model = model
+        self._space = space
+        self._compiler = Compiler(space)
+        self._plain_terms: dict[Term, Add] = {}
+        self._faults: list[tuple[Fault, str]] = []
+        self._terminal = self._checked(model.terminal, space.one)
+        self._alive = 1 - self._terminal
+
+    def problem(self) -> Problem:
+        model = self._model
+        shared, own = model.reward_terms()
+        actions = list(map(self._action, model.actions, own))
+        self._dead_ends(actions)
+        nothing_drawn = Network(self._space, self._compiler, {})
+        shared_reward = self._reward(shared, nothing_drawn, self._alive, "")
+        start = self._start(model.initial) if model.initial else None
+        return Problem(
+            model,
+            self._space,
+            actions,
+            shared_reward,
+            self._terminal,
+            start,
+            model.states,
+            self._faults,
+        )
+
+    def _action(self, action: Action, reward: list[Term]) -> ActionFactors:
+        self._space.budget.poll()
+        context = f" under action {action.name}"
+        legal = self._checked(action.legal, self._alive, context)
+        taken = legal * self._alive
+        network = Network(self._space, self._compiler, action.dynamics)
+        states = self._model.states
+        drawn = [*[s.primed for s in states], *self._model.observations]
+        self._note(network.draw_faults([*drawn, *action.reward.expression.reads], taken), context)
+        terms = self._reward(reward, network, taken, context)
+        return ActionFactors(action.name, legal, terms, network.step(states), network)
+
+    def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
+        expected = []
+        for factor, term in terms:
+            if (
+                not (term.may_fail or network.ancestry(term.reads))
+                and (factor, term) in self._plain_terms
+            ):
+                expected.append(self._plain_terms[factor, term])
+                continue
+            diagram, faults = self._compiler.compile(term)
+            scaled = Compiled(diagram * factor, faults)
+            if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:
+                scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
+            self._note(network.likely(scaled.faults, term.reads, mask), context)
+            expected.append(
+                self._space.expectation(scaled.diagram, network.elimination(term.reads))
+            )
+            if not scaled.faults:
+                self._plain_terms[factor, term] = scaled.diagram
+        return [term for term in expected if not term.equals(0)]
+
+    def _checked(self, stated: Stated, mask: Add, context: str = "") -> Add:
+        diagram, faults = self._compiler.compile(stated.expression)
+        self._note(within(mask, faults), context)
+        return diagram
+
+    def _note(self, faults: Sequence[Fault], context: str) -> None:
+        self._faults += [(fault, context) for fault in faults]
+
+    def _dead_ends(self, actions: Sequence[ActionFactors]) -> None:
+        stuck = self._alive
+        for action in actions:
+            stuck *= 1 - action.legal
+        if not stuck.equals(0):
+            places = dict.fromkeys(f"{at.line}:{at.column}" for _, at in self._model.preconditions)
+            rules = f" by the preconditions at {listing(places)}" if len(places) > 1 else ""
+            cause = f"no action is legal{rules}, and the state is not terminal"
+            self._faults.append((Fault(stuck, [cause], self._model.legal.at), ""))
+
+    def _start(self, initial: Initial) -> Start:
+        space, states = self._space, self._model.states
+        network = Network(
+            space, self._compiler, parents_first(initial.draws, " in the first state")
+        )
+        weight, faults = self._compiler.weight(initial.weight.expression if initial.weight else ONE)
+        for fault in [*network.draw_faults(states, space.one), *faults]:
+            raise report(fault, space, " in the first state")
+        free = [state for state in states if state not in initial.draws]
+        step = [*network.elimination(states), {state: space.uniform(state) for state in free}]
+        if initial.weight is None:
+            return Start(space.one, step, network)
+        at = initial.weight.at
+        if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
+            raise InputError("the weights of the first state must be finite, and at least 0", at)
+        mean = space.expectation(weight, step).bounds()[0]
+        if initial.weight_sums_to_one:
+            total = math.prod([mean, *[len(state.domain) for state in free]])
+            if abs(total - 1) > SUM_TOLERANCE:
+                raise InputError(f"the first state's probabilities sum to {total:.12g}, not 1", at)
+        if mean == 0:
+            raise InputError("no state can be the first", at)
+        return Start(weight * (1 / mean), step, network)
+
+
+def _moderate(reward: float) -> float:
+    if reward != -math.inf and abs(reward) > LARGEST_REWARD:
+        raise UndefinedError(f"a reward of {reward:g} is too large")
+    return reward

@@ -1,0 +1,109 @@
+"""Find the reachable states by whichever search gets there, and raise the faults among them."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from planner.compiler.ordering import with_drawn
+from planner.compiler.problem import Problem
+from planner.compiler.reachability.lists import ListSearch
+from planner.compiler.reachability.sets import SetSearch
+from planner.diagrams.manager import CHILDREN_IN_A_STEP, Add, OutOfWork, allowance
+
+Search: TypeAlias = ListSearch | SetSearch
+
+EVER = 2**31
+"""A depth that no search gets to."""
+
+_FEW = 30_000  # steps of work; a list of this size beats every other backend
+_SETS, _LIST = 2e7, 4e6
+
+
+@dataclass
+class Reach:
+    search: Search
+    depth: int  # `EVER`, unless the states were too many and only those of the horizon were found
+
+    def __post_init__(self) -> None:
+        self.states = self.search.within(self.depth)
+
+    def within(self, depth: int) -> Add:
+        return self.states if depth == self.depth else self.search.within(depth)
+
+
+def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach | None:
+    """None if the search is too hard, and the model has no fault in any state. If it has, the search
+    either `persists`, or raises `OutOfWork`."""
+    listed, sets = ListSearch(problem), SetSearch(problem)
+    last_layer = EVER if horizon == math.inf else max(0, int(horizon) - 1)
+
+    def deep_enough() -> Search | None:
+        searches: list[Search] = [listed, sets]
+        return next((search for search in searches if search.depth >= max(1, last_layer)), None)
+
+    def attempts() -> Iterator[tuple[Search, Callable[[], object], float]]:
+        by_list, by_layers = partial(listed.expand, EVER), partial(sets.expand, EVER)
+        yield listed, by_list, min(max(_FEW, _widest_relation(problem)), _LIST)
+        if not problem.faults:  # the earliest fault is told by its layer
+            yield sets, sets.close, _SETS / 4
+        for scale in (4**i for i in itertools.count()):
+            if scale > 4 and not problem.faults:
+                return
+            if scale > 4 and not persists:
+                raise OutOfWork
+            yield sets, by_layers, scale * _SETS
+            if deep_enough():
+                return
+            yield listed, by_list, scale * _LIST
+            if deep_enough():
+                return
+
+    for search, attempt, work in attempts():  # noqa: B007
+        with suppress(OutOfWork), allowance(problem.space.budget, work):
+            attempt()
+            break
+    else:
+        found = deep_enough()
+        return _checked(problem, _reach(problem, found, last_layer)) if found else None
+    reach = _reach(problem, search, EVER)
+    if not problem.model.ranges_hold_for_ever and problem.fault_in(reach.states):
+        reach = Reach(search, last_layer)  # beyond the horizon, an integer may leave its range
+    return _checked(problem, reach)
+
+
+def _widest_relation(problem: Problem) -> float:
+    """The steps that a search on sets needs for its dearest draw, before it finds any state."""
+    draws = {
+        (len(variable.domain), table)
+        for action in problem.actions
+        for stage in action.step
+        for variable, table in stage.items()
+        if len(variable.domain) ** 2 > CHILDREN_IN_A_STEP * _FEW
+    }
+    return max((n * len(table.leaves()) for n, table in draws), default=0) / CHILDREN_IN_A_STEP
+
+
+def _reach(problem: Problem, search: Search, depth: int) -> Reach:
+    """Variables whose values go together belong together in the value function too."""
+    space = problem.space
+    if isinstance(search, SetSearch) and search.sifted_order:
+        order = with_drawn(problem.model, search.sifted_order)
+        space.store.reorder([space.numbers[variable] for variable in order])
+    return Reach(search, depth)
+
+
+def _checked(problem: Problem, reach: Reach) -> Reach:
+    """What follows a fault means nothing, so one of the earliest is shown."""
+    if problem.fault_in(reach.states):
+        depths = range(min(reach.depth, reach.search.depth) + 1)
+        first = bisect.bisect(
+            depths, False, key=lambda d: bool(problem.fault_in(reach.search.within(d)))
+        )
+        if error := problem.fault_in(reach.search.within(first)):
+            raise error
+    return reach

@@ -1,0 +1,107 @@
+"""Search on whole sets of states, as diagrams."""
+
+from contextlib import suppress
+
+from planner.compiler.problem import ActionFactors, Problem
+from planner.compiler.reachability.forward import Forward, Image
+from planner.diagrams.manager import Add, OutOfWork, allowance, nonzero
+from planner.model.variables import Variable
+
+_MOST_ROUNDS = 2000  # each costs a pass over all actions that no work counter sees
+_MOST_GUARD_NODES = 30
+_FIRST_SIFTING = 500  # nodes
+_SIFTING_WORK_PER_NODE = 2000
+
+
+class SetSearch:
+    def __init__(self, problem: Problem) -> None:
+        self.sifted_order: list[
+            Variable
+        ] = []  # of the states, if the problem's made the sets large
+        self._next_sifting = _FIRST_SIFTING
+        self._problem = problem
+        self._forward = Forward(problem)
+        self._space = self._forward.space
+        self._images: list[tuple[Add, Image]] = []
+        self._layers: list[Add] = []
+        self._closure, self._is_closed = self._space.zero, False
+
+    @property
+    def depth(self) -> int:
+        return max(0, len(self._layers) - 1)
+
+    def within(self, depth: int) -> Add:
+        states = self._closure if self._is_closed else self._layers[min(depth, self.depth)]
+        return self._problem.space.copy_of(states, self._space)
+
+    def expand(self, depth: int) -> bool:
+        """Breadth first."""
+        self._layers = self._layers or [self._forward.copy(self._problem.first_states())]
+        while self.depth < depth:
+            if self.depth > _MOST_ROUNDS:
+                raise OutOfWork
+            known = wider = self._layers[-1]
+            frontier = known.restrict(1 - self._layers[-2]) if self.depth else known
+            for taken, image in self._moves():
+                wider = wider.maximum(self._forward.after(frontier * taken, image))
+            if wider.same_as(known):
+                return True
+            self._layers.append(wider)
+            self._sift(wider)
+            self._space.store.sweep()
+        return False
+
+    def close(self) -> None:
+        """Let each action go on from what the last one reached. That tells no distances, and sets
+        that need not count steps are far smaller."""
+        if self._closure.equals(0):
+            self._closure = self._forward.copy(self._problem.first_states())
+        for _ in range(_MOST_ROUNDS):
+            before = self._closure
+            for taken, image in self._moves():
+                self._closure = self._closure.maximum(
+                    self._forward.after(self._closure * taken, image)
+                )
+            self._space.store.sweep()
+            if self._closure.same_as(before):
+                self._is_closed = True
+                return
+        raise OutOfWork
+
+    def _sift(self, states: Add) -> None:
+        """An order that suits the sets may not suit the relations, so it gets limited work."""
+        if (size := states.size()) < self._next_sifting:
+            return
+        space, self._next_sifting = self._space, 3 * size
+        with suppress(OutOfWork), allowance(space.budget, _SIFTING_WORK_PER_NODE * size):
+            numbers, smaller = states.sifted()
+            if smaller < 0.7 * size:
+                order = self._forward.with_next_values(
+                    [space.variables[number] for number in numbers]
+                )
+                space.store.reorder([space.numbers[variable] for variable in order])
+                self._next_sifting = max(_FIRST_SIFTING, 3 * smaller)
+                self.sifted_order = [v for v in order if v.primed in self._forward.primed]
+
+    def _moves(self) -> list[tuple[Add, Image]]:
+        problem = self._problem
+        for action in problem.actions[len(self._images) :]:
+            taken = self._forward.copy(
+                action.legal * (1 - problem.terminal) * self._differs(action)
+            )
+            self._images.append((taken, self._forward.image(action.step)))
+        return self._images
+
+    def _differs(self, action: ActionFactors) -> Add:
+        """Where the action may lead somewhere that the first does not. Most act in few states."""
+        space, first = self._problem.space, self._problem.actions[0]
+        if action is first or len(action.step) + len(first.step) > 2:
+            return space.one
+        own, usual, differs = action.step[0], first.step[0], 1 - first.legal
+        for state in {**own, **usual}:
+            if own.get(state) is not usual.get(state):
+                kept = space.index(state)
+                differs = differs.maximum(nonzero(own.get(state, kept) - usual.get(state, kept)))
+                if differs.size() > _MOST_GUARD_NODES:
+                    return space.one
+        return differs

@@ -1,0 +1,202 @@
+"""ADDs over a model's variables. Tables and masks are ADDs, whatever stores the values."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Transition
+from planner.diagrams.stored import Frozen, FrozenTable
+from planner.model.variables import Value, Variable
+
+__all__ = [
+    "TIE",
+    "Add",
+    "Budget",
+    "OutOfTime",
+    "OutOfWork",
+    "Partition",
+    "Space",
+    "Stage",
+    "Step",
+    "allowance",
+]
+
+CHILDREN_IN_A_STEP = 4
+"""Making a many-valued node counts as one step of work for this many children."""
+
+_BYTES_PER_CHILD = 24  # while the array that holds them doubles
+
+Stage: TypeAlias = Mapping[Variable, Add]
+"""Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
+
+Step: TypeAlias = Sequence[Stage]
+"""An expectation over a network, as stages that go from the children to their parents."""
+
+
+class Partition(NamedTuple):
+    """The regions in which several diagrams are all constant."""
+
+    cells: Add  # numbers the regions from 0
+    columns: list[NDArray[np.float64]]  # for each diagram, its value in each region
+
+
+class Space:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        order: Sequence[Variable] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.variables = tuple(variables)
+        self.numbers = {variable: number for number, variable in enumerate(variables)}
+        self.arities = [len(variable.domain) for variable in variables]
+        self.budget = budget or Budget()
+        levels = [self.numbers[variable] for variable in order or variables]
+        self.store = AddStore(self.budget, self.arities, levels)
+        self._indices: dict[Variable, Add] = {}
+        self.zero, self.one = self.constant(0), self.constant(1)
+        # The states that are solved. Elsewhere, values and policies mean nothing.
+        self.care = self.one
+
+    @property
+    def order(self) -> list[Variable]:
+        """The variables as they are tested, from the root down."""
+        return [self.variables[number] for number in self.store.order]
+
+    def constant(self, value: float) -> Add:
+        return self.store.constant(value)
+
+    def index(self, variable: Variable) -> Add:
+        """The position of the variable's value in its domain: also the table that keeps it."""
+        if variable not in self._indices:
+            self._indices[variable] = self.store.index(self.numbers[variable])
+        return self._indices[variable]
+
+    def row(self, probabilities: Mapping[int, float]) -> float:
+        """The leaf of a table that stands for these probabilities of value positions."""
+        return self.store.row(sorted(item for item in probabilities.items() if item[1] > 0))
+
+    def uniform(self, variable: Variable) -> Add:
+        """The table that makes all the variable's values equally likely."""
+        count = len(variable.domain)
+        return self.constant(self.row(dict.fromkeys(range(count), 1 / count)))
+
+    def outcomes(self, row: float) -> list[tuple[int, float]]:
+        return self.store.outcomes(row)
+
+    def transition(self, stage: Stage, grouped: Sequence[Variable] = ()) -> Transition:
+        """With `grouped` variables, the expectation holds only at the solved states."""
+        numbers = [[self.numbers[variable] for variable in each] for each in (stage, grouped)]
+        return Transition(numbers[0], list(stage.values()), self.care, numbers[1])
+
+    def expectation(self, f: Add, step: Step) -> Add:
+        for stage in step:
+            f = f.expect(self.transition(stage))
+        return f
+
+    def partition(self, diagrams: Sequence[Add]) -> Partition:
+        cells, splits = self.zero, []
+        for diagram in diagrams:
+            values = diagram.leaves()
+            pairs = cells * len(values) + diagram.relabel(np.arange(len(values), dtype=float))
+            old, new = np.divmod(pairs.leaves().astype(int), len(values))
+            splits.append((old, values[new]))
+            cells = pairs.relabel(np.arange(len(old), dtype=float))
+        # Each region is traced back to the larger ones that it was split from.
+        columns, regions = [], np.arange(len(splits[-1][0]) if splits else 1)
+        while splits:
+            old, values = splits.pop()
+            columns.append(values[regions])
+            regions = old[regions]
+        return Partition(cells, columns[::-1])
+
+    def support(self, f: Add) -> frozenset[Variable]:
+        return frozenset(self.variables[number] for number in set(f.flatten()[0].tolist()))
+
+    def dense_sum(self, terms: Sequence[Add], axes: Sequence[Variable]) -> NDArray[np.float64]:
+        """The sum as a flat table. The axes are in this space's order; the last changes fastest."""
+        numbers = [self.numbers[axis] for axis in axes]
+        total = np.zeros(math.prod(self.arities[number] for number in numbers))
+        for term in terms:
+            term.add_to_dense(numbers, total)
+        return total
+
+    def from_dense(self, table: NDArray[Any], axes: Sequence[Variable]) -> Add:
+        return self.store.from_dense([self.numbers[axis] for axis in axes], table)
+
+    def example(self, f: Add) -> dict[Variable, Value]:
+        """Values of some variables that are enough to make `f` other than 0."""
+        path = sorted(f.witness())
+        return {self.variables[n]: self.variables[n].domain.values[value] for n, value in path}
+
+    def freeze(self, f: Add) -> Frozen:
+        return Frozen(self.arities, *f.restrict(self.care).flatten())
+
+    def thaw(self, frozen: Frozen, variables: Sequence[Variable]) -> Add:
+        """`variables` are those that the diagram numbers."""
+        numbers = [self.numbers[variable] for variable in variables]
+        return self.store.thaw(frozen.tests, frozen.children, frozen.leaves, numbers)
+
+    def own(self, kept: Frozen | FrozenTable) -> Add:
+        """A plain diagram or a table that numbers the variables as this space does."""
+        return self.thaw(kept.diagram if isinstance(kept, FrozenTable) else kept, self.variables)
+
+    def copy_of(self, f: Add, other: "Space") -> Add:
+        numbers = [self.numbers.get(variable, 0) for variable in other.variables]
+        return self.store.thaw(*f.flatten(), numbers)
+
+    def relation(
+        self, variable: Variable, table: Add, rows: Sequence[Sequence[tuple[int, float]]]
+    ) -> Add:
+        """A function of the variable and its parents. For each leaf of the table, `rows` gives the
+        positions at which it is not 0, with its values there.
+
+        Each distinct row becomes a node with a child for every value. Where those cannot be made
+        within the allowance or the memory, that is raised before any is spent.
+        """
+        numbers: dict[tuple[tuple[int, float], ...], int] = {}
+        labels = [numbers.setdefault(tuple(row), len(numbers)) for row in rows]
+        children, budget = len(numbers) * len(variable.domain), self.budget
+        if budget.work + children / CHILDREN_IN_A_STEP > budget.work_limit:
+            raise OutOfWork
+        if _BYTES_PER_CHILD * children > budget.bytes_left:
+            raise OutOfWork if budget.work_limit < math.inf else MemoryError
+        cases = []
+        for row in numbers:
+            values = np.zeros(len(variable.domain))
+            values[[position for position, _ in row]] = [value for _, value in row]
+            cases.append(self.from_dense(values, [variable]))
+        return table.relabel(np.array(labels, float)).mix(cases)
+
+
+@contextmanager
+def allowance(budget: Budget, steps: float) -> Iterator[None]:
+    """Raises `OutOfWork` after about this many steps, or sooner within an outer allowance."""
+    outer = budget.work_limit
+    budget.work_limit = min(outer, budget.work + steps)
+    try:
+        yield
+    finally:
+        budget.work_limit = outer
+
+
+def where(condition: Add, then: Add, otherwise: Add) -> Add:
+    return condition.mix([otherwise, then])
+
+
+def nonzero(f: Add) -> Add:
+    return f.relabel((f.leaves() != 0).astype(float))
+
+
+def finite_range(f: Add) -> tuple[float, float]:
+    """The smallest and largest finite value; zeros if there is none."""
+    low, high = f.bounds()
+    if low > -np.inf and high < np.inf:
+        return low, high
+    values = f.leaves()
+    finite = values[np.isfinite(values)]
+    return (float(finite[0]), float(finite[-1])) if len(finite) else (0.0, 0.0)

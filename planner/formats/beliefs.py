@@ -1,0 +1,125 @@
+"""Beliefs and histories, as users give them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+from planner.formats.states import StateReader
+from planner.model.variables import BOOL, Number, Real, Value, Variable, show
+from planner.runtime.errors import InputError, Source, listing, suggestion
+
+Marginal: TypeAlias = Mapping[tuple[Number, Number], Number]
+"""The chance of each interval of a real variable. A point, or a finite value's position, is one
+whose ends are equal."""
+
+Mixture: TypeAlias = Sequence[tuple[Number, Sequence[Marginal]]]
+"""Weighted cases. Each has a marginal for every state variable, and these are independent."""
+
+_SUM_TOLERANCE = Fraction(1, 10**6)
+
+
+def independent_belief(
+    variables: Sequence[Variable], pairs: Iterable[tuple[str, Value]]
+) -> Mixture:
+    """Each text is like `left`, `left:0.8`, `low:0.5,high:0.5` or `4..8:0.9,12`."""
+    reader = StateReader(variables)
+    single: dict[Variable, Marginal] = {}
+    whole: dict[Variable, Marginal] = {}
+    for name, text in pairs:
+        family = reader.family(name)
+        chosen = single if len(family) == 1 else whole
+        for variable in family:
+            marginal = _marginal(variable, show(text))
+            if chosen.setdefault(variable, marginal) != marginal:
+                raise InputError(f"{name} is given two different values")
+    marginals = whole | single
+    if missing := [variable.name for variable in variables if variable not in marginals]:
+        raise InputError(f"the belief needs a value, or chances, for {listing(missing)}")
+    return [(Fraction(1), [marginals[variable] for variable in variables])]
+
+
+def certain_belief(state: Sequence[Number]) -> Mixture:
+    return [(Fraction(1), [{(x, x): Fraction(1)} for x in state])]
+
+
+def listed_belief(variables: Sequence[Variable], source: Source) -> Mixture:
+    """From a CSV file with one state in each row, and a column of probabilities."""
+    column = Variable("probability", Real())
+    rows, offsets = StateReader(variables, column).located_table(source)
+    for row, offset in zip(rows, offsets, strict=True):
+        if not 0 <= row[-1] <= 1:
+            cause = f"a probability lies from 0 to 1, so it cannot be {float(row[-1]):g}"
+            raise InputError(cause, source.at(offset))
+    total = _total([row[-1] for row in rows], f"the probabilities in {source.name}")
+    return [(p / total, certain_belief(state)[0][1]) for *state, p in rows if p]
+
+
+def history_steps(actions: Sequence[str], text: str) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Each step is an action and then NAME=VALUE pairs, and ends at a semicolon or with its line."""
+    steps = []
+    for step in filter(None, map(str.strip, re.split(r"[;\n]", text))):
+        named = [a for a in actions if f"{step} ".startswith(f"{a} ")]
+        action = max(named, key=len, default=step.split()[0])
+        words = re.sub(r"\s*=\s*", "=", step[len(action) :]).split()
+        steps.append((action, [word.rpartition("=")[::2] for word in words]))
+    return steps
+
+
+def action_number(actions: Sequence[str], name: str) -> int:
+    similar = [action for action in actions if action.casefold() == name.casefold()]
+    if name not in actions and len(similar) != 1:
+        hint = suggestion(name, actions) or f"; the actions are {listing(actions)}"
+        raise InputError(f"there is no action '{name}'{hint}")
+    return actions.index(name if name in actions else similar[0])
+
+
+def _marginal(variable: Variable, text: str) -> Marginal:
+    """What the stated chances leave is shared by the items without one or, if there are none, by
+    a finite variable's other values."""
+    if variable.domain == BOOL and re.fullmatch(r"0?\.\d+|\d+/\d+", text):
+        text = f"true:{text}"
+    stated: dict[tuple[Number, Number], Fraction] = {}
+    bare: list[tuple[Number, Number]] = []
+    for item in [text] if text in variable.domain.indices else text.split(","):
+        value, colon, chance = item.rpartition(":")
+        is_bare = not colon or item in variable.domain.indices
+        outcomes = _outcomes(variable, (item if is_bare else value).strip())
+        if any(outcome in stated or outcome in bare for outcome in outcomes):
+            raise InputError(f"'{text}' lists a value of {variable.name} twice")
+        if is_bare:
+            bare += outcomes
+        else:
+            stated |= dict.fromkeys(outcomes, _chance(chance) / len(outcomes))
+    if (left := 1 - sum(stated.values())) > (0 if bare else _SUM_TOLERANCE):
+        others = [(i, i) for i in range(len(variable.domain.values)) if (i, i) not in stated]
+        sharing = bare or others
+        stated |= {outcome: Fraction(left) / len(sharing) for outcome in sharing}
+    total = _total(list(stated.values()), f"the chances of {variable.name}")
+    return {outcome: chance / total for outcome, chance in stated.items() if chance}
+
+
+def _outcomes(variable: Variable, text: str) -> list[tuple[Number, Number]]:
+    first, dots, last = (text, "", "") if text in variable.domain.indices else text.partition("..")
+    low, high = (
+        StateReader([variable]).state([(variable.name, end)])[0]
+        for end in (first, last if dots else first)
+    )
+    if low > high:
+        raise InputError(f"the range {text} of {variable.name} is empty")
+    return [(low, high)] if variable.is_real else [(i, i) for i in range(low, high + 1)]
+
+
+def _chance(text: str) -> Fraction:
+    try:
+        if len(text.lower().partition("e")[2]) <= 4 and 0 <= (chance := Fraction(text)) <= 1:
+            return chance
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise InputError(f"a chance is a number from 0 to 1, such as 0.85 or 1/3, not '{text}'")
+
+
+def _total(chances: list[Fraction], subject: str) -> Fraction:
+    if abs((total := sum(chances, Fraction(0))) - 1) > _SUM_TOLERANCE:
+        raise InputError(f"{subject} sum to {float(total):.10g}, not 1")
+    return total

@@ -1,0 +1,200 @@
+"""Constrained optimisation by variable elimination on XADDs.
+
+A constraint is a term that is minus infinity where it fails, so none needs a big M.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import reduce
+from typing import NamedTuple, cast
+
+from planner._kernel import Budget
+from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.faults import Fault, refuse, suspects, within
+from planner.compiler.hybrid.ties import Ties
+from planner.diagrams.xadd.algebra import rounded
+from planner.diagrams.xadd.manager import Calculus, Extent, Xadd, closed, equal, extent
+from planner.diagrams.xadd.piecewise import Readings, Sum, agree
+from planner.mdp.bellman.interface import NO_ACTION
+from planner.mdp.bellman.xadd import nudge_for
+from planner.mdp.result import Stage
+from planner.model.parts import operands
+from planner.model.program import Program
+from planner.model.variables import Number, Variable
+from planner.runtime.errors import BeyondCalculus
+
+
+class Optimum(NamedTuple):
+    stage: Stage  # as for one step to go, with one action whose parameters are the choices
+    extent: Extent  # of the optimal value
+    is_attained: bool
+    loss: float  # of the choices, where they only come close
+
+
+class _Term(NamedTuple):
+    diagram: Xadd
+    scope: frozenset[Variable]
+
+
+def optimize(program: Program, budget: Budget) -> Optimum:
+    """With tests on irrational numbers, the optimum holds where both of their readings give it."""
+    ties = Ties()
+    found = _optimum(program, budget, ties, Reading.FIRST)
+    if not ties.tests:
+        return found
+    ties.check_constants()
+    first = cast(Sum, found.stage.value)
+    second = cast(Sum, _optimum(program, budget, ties, Reading.SECOND).stage.value)
+    if not program.free and not agree(first.value_at([]), second.value_at([])):
+        raise ties.error()
+    readings = Readings(first, second, 0.0, f"{ties.tests[0]}: {ties.cause}")
+    return found._replace(stage=found.stage._replace(value=replace(first, readings=readings)))
+
+
+def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Optimum:
+    """Taking a finite variable out of curved terms makes curved tests, which block real ones."""
+
+    def run(reals_first: bool) -> Optimum:
+        compiler = Compiler(Calculus(program.free, budget), ties, reading)
+        return _Elimination(program, compiler, reals_first).run()
+
+    try:
+        return run(reals_first=False)
+    except BeyondCalculus:
+        return run(reals_first=True)
+
+
+class _Elimination:
+    def __init__(self, program: Program, compiler: Compiler, reals_first: bool) -> None:
+        self._program, self._compiler = program, compiler
+        self._reals_first = reals_first
+        self._sign = 1 if program.maximises else -1
+        self._calculus = compiler.calculus
+        self._steepness: Number = Fraction(0)
+        self._unsolved = self._calculus.zero
+        for choice in program.choices:
+            self._calculus.number(choice)
+
+    def run(self) -> Optimum:
+        calculus, program = self._calculus, self._program
+        terms = dict(enumerate(self._terms()))
+        touching: dict[Variable, set[int]] = defaultdict(set)
+        for number, term in terms.items():
+            for variable in term.scope:
+                touching[variable].add(number)
+        rules: list[tuple[Variable, Xadd]] = []
+        for variable in self._order(list(terms.values())):
+            bucket = [terms.pop(number) for number in sorted(touching[variable] & terms.keys())]
+            best = self._max_out(self._sum(bucket), variable)
+            rules.append((variable, best.first_note()))
+            scope = frozenset().union(*[term.scope for term in bucket]) - {variable}
+            terms[-len(rules)] = _Term(best.without_notes(keeps_limits=True), scope)
+            for other in scope:
+                touching[other].add(-len(rules))
+        flagged = self._sum(list(terms.values()))
+        value = flagged.without_notes()
+        is_attained = flagged.same_as(value)
+        nudge = nudge_for(self._steepness)
+        has_optimum = value.exceeds(-math.inf).choose(value.at_least(math.inf).choose(0, 1), 0)
+        nothing = calculus.zero.noted(NO_ACTION)
+        choices = self._back_substituted(rules, nudge, has_optimum)
+        parts = [
+            calculus.freeze(has_optimum.choose(choices[v].as_note().noted(0), nothing))
+            for v in program.choices
+        ]
+        signed = value * self._sign
+        unsolved = calculus.freeze(self._unsolved)
+        policy = Sum(parts, [[slot] for slot in range(len(parts))])
+        stage = Stage(
+            policy.unsolved_where([unsolved] * len(parts)),
+            Sum([calculus.freeze(signed)]).unsolved_where([unsolved]),
+            0.0,
+        )
+        loss = 0.0 if is_attained else rounded(nudge * self._steepness, math.inf)
+        return Optimum(stage, extent(signed), is_attained, loss)
+
+    def _terms(self) -> Iterator[_Term]:
+        """Constraints come first, so that sums are never formed where they fail. The objective
+        needs a value only where they hold."""
+        calculus, program, compiler = self._calculus, self._program, self._compiler
+        conditions: list[_Term] = []
+        for stated in program.constraints:
+            for each in operands(stated.expression, "and"):
+                holds, faults = compiler.compile(each)
+                self._check(faults, conditions)
+                conditions.append(_Term(holds, frozenset(calculus.support(holds))))
+                yield conditions[-1]._replace(diagram=holds.choose(0, -math.inf))
+        for each in operands(program.objective.expression, "+"):
+            diagram, faults = compiler.compile(each)
+            self._check(faults, conditions)
+            yield _Term(diagram * self._sign, frozenset(calculus.support(diagram)))
+
+    def _check(self, faults: Sequence[Fault], conditions: list[_Term]) -> None:
+        for condition in conditions if faults else ():
+            faults = within(condition.diagram, faults)
+        calculus, found = self._calculus, suspects(self._calculus, faults)
+        # A query decides a fault that depends only on the free parameters.
+        free = set(self._program.free)
+        refuse(
+            calculus,
+            [
+                s
+                for s in found
+                if s.point is not None or not calculus.support(s.fault.region) <= free
+            ],
+        )
+        for suspect in found:
+            self._unsolved = self._unsolved.maximum(suspect.fault.region)
+
+    def _order(self, terms: list[_Term]) -> Iterator[Variable]:
+        """Next is the variable with the fewest neighbours, as counted in bits."""
+        neighbours: dict[Variable, set[Variable]] = defaultdict(set)
+        for term in terms:
+            for variable in term.scope:
+                neighbours[variable] |= term.scope - {variable}
+
+        def cost(variable: Variable) -> tuple[bool, float]:
+            bits = math.fsum(
+                3 if v.is_real else math.log2(len(v.domain)) for v in neighbours[variable]
+            )
+            return self._reals_first and not variable.is_real, bits
+
+        costs = {variable: cost(variable) for variable in reversed(self._program.choices)}
+        while costs:
+            del costs[chosen := min(costs, key=costs.__getitem__)]
+            yield chosen
+            for other in neighbours[chosen] & costs.keys():
+                neighbours[other] = (neighbours[other] | neighbours[chosen]) - {other, chosen}
+                costs[other] = cost(other)
+
+    def _sum(self, terms: list[_Term]) -> Xadd:
+        return sum((term.diagram for term in terms), self._calculus.zero)
+
+    def _max_out(self, f: Xadd, variable: Variable) -> Xadd:
+        calculus = self._calculus
+        if variable.is_real:
+            with closed(f"optimise over {variable.name}", self._program.objective.at):
+                best, steepness = calculus.arg_max(f, variable)
+            self._steepness += steepness
+            return best
+        cases = (calculus.given(f, variable, i).noted(i) for i in range(len(variable.domain)))
+        return reduce(Xadd.maximum, cases)
+
+    def _back_substituted(
+        self, rules: list[tuple[Variable, Xadd]], nudge: Fraction, has_optimum: Xadd
+    ) -> dict[Variable, Xadd]:
+        """Each choice as a function of the free variables; a finite one as its position."""
+        calculus, found = self._calculus, dict[Variable, Xadd]()
+        for variable, rule in reversed(rules):
+            read = calculus.support(rule) & found.keys()
+            values = {v: found[v] for v in read if v.is_real}
+            chances = {
+                v: [equal(found[v], i) for i in range(len(v.domain))] for v in read if not v.is_real
+            }
+            found[variable] = has_optimum * calculus.substitute(
+                calculus.with_nudge(rule, nudge), values, chances
+            )
+        return found

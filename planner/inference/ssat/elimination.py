@@ -1,0 +1,107 @@
+"""Dynamic programming over diagrams: eliminate the variables, from the innermost block outwards."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+
+from planner.diagrams.manager import Add, Budget, OutOfWork, Space, allowance
+from planner.inference.elimination import find_order
+from planner.inference.ssat.branching import Literals
+from planner.model.formula import Formula, Quantifier
+from planner.model.variables import BOOL, Variable
+from planner.runtime.bounds import Bounds, Task
+
+_SLOWNESS = 10  # of a step on large diagrams, beside one of the search
+_FIRST_TURN = 100_000  # steps of work
+
+
+class Diagrams:
+    """The clauses as ADDs. `top` are variables that stand above all others."""
+
+    def __init__(
+        self, formula: Formula, budget: Budget, top: Sequence[int | Variable] = ()
+    ) -> None:
+        self._formula, self._budget = formula, budget
+        self.variables = {number: Variable(str(number), BOOL) for number in formula.prefix}
+        scopes = [[self.variables[abs(x)] for x in clause] for clause in formula.clauses]
+        depths = {
+            self.variables[v]: d
+            for d, block in enumerate(formula.blocks[::-1])
+            for v in block.variables
+        }
+        order = find_order(scopes, budget, phases=depths, most_attempts=4).variables
+        self._order = [int(variable.name) for variable in order]
+        first = [self.variables[v] if isinstance(v, int) else v for v in top]
+        # Encodings number their variables so that those of one step or gate are close.
+        levels = dict.fromkeys([*first, *[self.variables[v] for v in sorted(formula.prefix)]])
+        self.space = Space(list(levels), budget=budget)
+        self.truths = {number: self.space.index(v) for number, v in self.variables.items()}
+        self.products: list[
+            tuple[int, Add]
+        ] = []  # from which the outermost variables were eliminated
+
+    def without(self, gone: Sequence[int]) -> Generator[None, None, Add]:
+        """The formula with these variables eliminated, which are the innermost."""
+        places = {v: place for place, v in enumerate(filter(set(gone).__contains__, self._order))}
+        buckets: list[list[Add]] = [[] for _ in range(len(places) + 1)]
+        for clause in self._formula.clauses:
+            literals = [self.truths[x] if x > 0 else 1 - self.truths[-x] for x in clause]
+            place = min([places.get(abs(x), len(places)) for x in clause])
+            buckets[place].append(reduce(Add.maximum, literals))
+        numbers = {variable: number for number, variable in self.variables.items()}
+        for variable, place in places.items():
+            product = yield from self._product(buckets[place])
+            if variable in self._formula.choices:
+                self.products.append((variable, product))
+            message = yield from _in_turns(
+                partial(self._eliminated, product, variable), self._budget
+            )
+            read = [numbers.get(v, 0) for v in self.space.support(message)]
+            buckets[min([places.get(v, len(places)) for v in read], default=-1)].append(message)
+            buckets[place] = []
+        return (yield from self._product(buckets[-1]))
+
+    def fixed(self, f: Add, values: Mapping[int, bool]) -> float:
+        stage = {self.variables[v]: self.space.constant(value) for v, value in values.items()}
+        return self.space.expectation(f, [stage]).bounds()[0]
+
+    def _product(self, factors: Sequence[Add]) -> Generator[None, None, Add]:
+        product = self.space.one
+        for factor in sorted(factors, key=Add.size):
+            product = yield from _in_turns(partial(Add.__mul__, product, factor), self._budget)
+        return product
+
+    def _eliminated(self, f: Add, number: int) -> Add:
+        variable, quantifier = self.variables[number], self._formula.prefix[number]
+        if quantifier is Quantifier.MEAN:
+            chance = self._formula.chances[number]
+            row = self.space.row({0: float(1 - chance), 1: float(chance)})
+            return self.space.expectation(f, [{variable: self.space.constant(row)}])
+        sign = 1 if quantifier is Quantifier.MAX else -1
+        return (f * sign).max_out([self.space.numbers[variable]]) * sign
+
+
+def eliminated(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task:
+    diagrams = Diagrams(formula, budget)
+    value = (yield from diagrams.without(list(formula.prefix))).bounds()[0]
+    values = dict.fromkeys(formula.choices, False)
+    for variable, product in reversed(diagrams.products):
+        values[variable] = diagrams.fixed(product, values | {variable: True}) > diagrams.fixed(
+            product, values
+        )
+    bounds.offer(value, [v if is_true else -v for v, is_true in values.items()])
+    bounds.cap(max(value, formula.underflow))
+
+
+def _in_turns(operation: Callable[[], Add], budget: Budget) -> Generator[None, None, Add]:
+    """An operation cannot pause, so one that overruns its turn starts again with a longer one."""
+    turn = _FIRST_TURN
+    while True:
+        before, result = budget.work, None
+        with suppress(OutOfWork), allowance(budget, turn):
+            result = operation()
+        budget.tick(_SLOWNESS * (budget.work - before))
+        yield
+        if result is not None:
+            return result
+        turn *= 2

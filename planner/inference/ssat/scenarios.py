@@ -1,0 +1,157 @@
+"""The scenario expansion: a 0-1 program with a copy of the later choices for each way chance can go.
+
+The innermost choices are eliminated first. Scenarios that then leave the same function are one node
+of a diagram, and share their copy.
+"""
+
+from collections import defaultdict
+from collections.abc import Generator, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+import pulp
+
+from planner.diagrams.manager import Budget
+from planner.diagrams.stored import Frozen
+from planner.inference.ssat.branching import Literals
+from planner.inference.ssat.elimination import Diagrams
+from planner.model.formula import Block, Formula, Quantifier
+from planner.model.variables import Finite, Variable
+from planner.runtime.errors import InputError
+from planner.runtime.isolation import isolated
+
+_BYTES_OF_A_NODE = 5000  # in PuLP and HiGHS
+_MAGNIFICATION = 1e6  # of the objective, as the tolerances of HiGHS are absolute
+
+
+def expanded(formula: Formula, budget: Budget) -> Generator[None, None, tuple[float, Literals]]:
+    """The optimum over all scenarios, and the outermost choices that give it."""
+    outer, innermost = _split(formula)
+    opposed = [
+        v for block in outer if block.quantifier is not Quantifier.MAX for v in block.variables
+    ]
+    diagrams = Diagrams(formula, budget, opposed)
+    frozen = diagrams.space.freeze((yield from diagrams.without(innermost)))
+    numbers = {v: diagrams.space.numbers[variable] for v, variable in diagrams.variables.items()}
+    chances = {numbers[v]: [float(1 - p), float(p)] for v, p in formula.chances.items()}
+    blocks = [Block(quantifier, [numbers[v] for v in block]) for quantifier, block in outer]
+    value, true = _Program(frozen, chances, budget).solved(blocks)
+    return value, [v if numbers[v] in true else -v for v in formula.choices]
+
+
+def sampled(
+    formula: Formula, count: int, rng: np.random.Generator, budget: Budget
+) -> Generator[None, None, tuple[float, Literals]]:
+    """Likewise, over random scenarios. That optimum is too high on average."""
+    outer, innermost = _split(formula)
+    if [block.quantifier for block in outer[bool(formula.choices) :]] not in (
+        [],
+        [Quantifier.MEAN],
+    ):
+        raise InputError("sampled scenarios need a prefix of max, mean and max, in that order")
+    scenario = Variable("scenario", Finite(tuple(range(count))))
+    diagrams = Diagrams(formula, budget, [scenario])
+    for variable, chance in formula.chances.items():
+        coins = (rng.random(count) < float(chance)).astype(float)
+        diagrams.truths[variable] = diagrams.space.index(scenario).relabel(coins)
+    frozen = diagrams.space.freeze((yield from diagrams.without(innermost)))
+    numbers = {v: diagrams.space.numbers[diagrams.variables[v]] for v in formula.choices}
+    blocks = [Block(Quantifier.MAX, list(numbers.values())), Block(Quantifier.MEAN, [0])]
+    value, true = _Program(frozen, {0: [1 / count] * count}, budget).solved(blocks)
+    return value, [v if numbers[v] in true else -v for v in formula.choices]
+
+
+def _split(formula: Formula) -> tuple[list[Block], Sequence[int]]:
+    *outer, last = formula.blocks
+    return (
+        (outer, last.variables)
+        if outer and last.quantifier is Quantifier.MAX
+        else (formula.blocks, [])
+    )
+
+
+class _Program:
+    """The diagram is 0 or 1, and tests the variables of chance and of the adversary first."""
+
+    def __init__(
+        self, diagram: Frozen, chances: Mapping[int, Sequence[float]], budget: Budget
+    ) -> None:
+        self._diagram, self._chances, self._budget = diagram, chances, budget
+        self._tests = diagram.tests.tolist()
+        self._problem = pulp.LpProblem("scenarios", pulp.LpMaximize)
+        self._count = 0
+
+    def solved(self, blocks: Sequence[Block]) -> tuple[float, Set[int]]:
+        """The optimum, and the variables of the first block that it makes true."""
+        chooses = blocks[0].quantifier is Quantifier.MAX
+        first = self._copies(blocks[0]) if chooses else {}
+        worth = pulp.lpSum(self._worth(self._diagram.root, blocks[chooses:], first, {}))
+        if not worth.keys():
+            return float(worth.constant), set()
+        self._problem.setObjective(_MAGNIFICATION * worth)
+        self._budget.poll()
+        return isolated(lambda: self._optimum(worth, first), self._budget)
+
+    def _optimum(self, worth: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
+        self._problem.solve(
+            pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
+        )
+        if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
+            status = self._problem.solverModel.getModelStatus()
+            raise InputError(f"HiGHS ended with {status.name}; try another --method")
+        return float(worth.value()), {v for v, copy in first.items() if (copy.value() or 0) > 0.5}
+
+    def _worth(
+        self, node: int, blocks: Sequence[Block], copies: Mapping[int, Any], known: dict[int, Any]
+    ) -> Any:
+        """A linear expression that is at most the node's value. `known` has those of decided nodes
+        under these copies of the choices."""
+        if node < 0 or not blocks:
+            return self._holds(node, copies, known)
+        block, rest = blocks[0], blocks[1:]
+        if block.quantifier is Quantifier.MAX:
+            return self._worth(node, rest, {**copies, **self._copies(block)}, {})
+        ends = {
+            end: (p, self._worth(end, rest, copies, known))
+            for end, p in self._ends(node, block).items()
+        }
+        if block.quantifier is Quantifier.MEAN:
+            return pulp.lpSum(chance * worth for chance, worth in ends.values())
+        least = self._new(pulp.LpContinuous)
+        for _, worth in ends.values():
+            self._problem += least <= worth
+        return least
+
+    def _ends(self, top: int, block: Block) -> dict[int, float]:
+        """The nodes that the block's values lead to, with their chances."""
+        tested, reached = set(block.variables), defaultdict(float, {top: 1.0})
+        for node in range(top, -1, -1):  # parents come after their children
+            if node in reached and (test := self._tests[node]) in tested:
+                chance, children = reached.pop(node), self._diagram.children_of(node)
+                for child, share in zip(children, self._chances.get(test, [1, 1]), strict=True):
+                    reached[child] += chance * share
+        return reached
+
+    def _holds(self, node: int, copies: Mapping[int, Any], known: dict[int, Any]) -> Any:
+        if node < 0:
+            return float(self._diagram.leaves[~node])
+        if node not in known:
+            known[node] = holds = self._new(pulp.LpContinuous)
+            low, high = (
+                self._holds(child, copies, known) for child in self._diagram.children_of(node)
+            )
+            choice = copies[self._tests[node]]
+            self._problem += holds <= low + choice
+            self._problem += holds <= high + 1 - choice
+            self._problem += holds <= low + high
+        return known[node]
+
+    def _copies(self, block: Block) -> dict[int, Any]:
+        return {variable: self._new(pulp.LpInteger) for variable in block.variables}
+
+    def _new(self, kind: str) -> Any:
+        self._count += 1
+        self._budget.tick(1000)
+        if self._count * _BYTES_OF_A_NODE > self._budget.bytes_left:
+            raise MemoryError
+        return self._problem.add_variable(f"v{self._count}", 0, 1, kind)

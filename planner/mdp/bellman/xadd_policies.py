@@ -1,0 +1,93 @@
+"""Stored XADDs back in the calculus: the values of single actions, and of a whole policy."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+from planner.compiler.hybrid.problem import HybridAction, HybridProblem, compile_hybrid
+from planner.diagrams.xadd.loading import thaw
+from planner.diagrams.xadd.manager import Xadd, equal
+from planner.diagrams.xadd.piecewise import Point, Sum, agree
+from planner.mdp.bellman.xadd_backup import best_of, q_function
+from planner.model.mdp import Model
+from planner.model.variables import Number
+
+
+def action_values(
+    model: Model, future: Sum | None, discount: Number, states: Sequence[Point]
+) -> list[dict[str, Number]]:
+    problem = compile_hybrid(model)
+    found = _action_values(problem, future, discount, states)
+    readings = future.readings if future else None
+    if problem.second and (readings or not future):
+        futures = (readings.first, readings.second) if readings else (None, None)
+        firsts = _action_values(problem, futures[0], discount, states)
+        seconds = _action_values(problem.second, futures[1], discount, states)
+        for first, second in zip(firsts, seconds, strict=True):
+            if first.keys() != second.keys() or not all(
+                agree(q, second[name], readings.slack if readings else 0)
+                for name, q in first.items()
+            ):
+                raise problem.ties.error()
+    return found
+
+
+def _action_values(
+    problem: HybridProblem, future: Sum | None, discount: Number, states: Sequence[Point]
+) -> list[dict[str, Number]]:
+    calculus = problem.calculus
+    with calculus.within(
+        {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
+    ):
+        parts = (
+            [thaw(calculus, part) * discount for part in future.parts]
+            if future
+            else [calculus.zero] * len(problem.parts)
+        )
+    found = []
+    for state in states:
+        point = dict(zip(problem.model.states, state, strict=True))
+        values: dict[str, Number] = {}
+        with calculus.within({v: (x, x) for v, x in point.items() if v.is_real}):
+            for actions, part in (
+                zip(problem.parts, parts, strict=True)
+                if not calculus.at(problem.terminal, point)
+                else ()
+            ):
+                for action in actions:
+                    if (
+                        calculus.at(best_of(calculus, [action], [calculus.zero])[0], point) == 0
+                    ):  # it is legal
+                        q = calculus.at(
+                            best_of(calculus, [action], [q_function(calculus, action, part)])[0],
+                            point,
+                        )
+                        values[action.name] = values.get(action.name, Fraction(0)) + q
+        found.append(values)
+    return found
+
+
+def followed(
+    problem: HybridProblem,
+    actions: Sequence[HybridAction],
+    qs: Sequence[Xadd],
+    policy: Sum | int | None,
+    part: int,
+) -> Xadd:
+    """The value under a stored policy, under one action, or under a random legal one."""
+    calculus = problem.calculus
+    if policy is None:
+        count = sum((action.legal for action in actions), calculus.zero)
+        total = sum(
+            (action.legal * q for action, q in zip(actions, qs, strict=True)), calculus.zero
+        )
+        return total * calculus.apply("power", count, Fraction(-1))
+    if isinstance(policy, int):
+        idle = dict.fromkeys(actions[policy].controls.variables, calculus.zero)
+        return calculus.substitute(actions[policy].legal.choose(qs[policy], -math.inf), idle)
+    total, chosen = calculus.zero, thaw(calculus, policy.parts[part], note=0)
+    for number, (action, q) in enumerate(zip(actions, qs, strict=True)):
+        controls = enumerate(action.controls.variables, start=1)
+        settings = {control: thaw(calculus, policy.parts[part], note) for note, control in controls}
+        total = equal(chosen, number).choose(calculus.substitute(q, settings), total)
+    return total

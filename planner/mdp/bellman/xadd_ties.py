@@ -1,0 +1,51 @@
+"""Value iteration on the second reading of a model's tests on irrational numbers, in step with the
+first; see `planner.compiler.hybrid.ties`."""
+
+from collections.abc import Callable
+
+from planner.compiler.hybrid.problem import HybridProblem
+from planner.diagrams.algebra import Enclosure
+from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra
+from planner.diagrams.xadd.atoms import to_float, total
+from planner.diagrams.xadd.loading import thaw
+from planner.diagrams.xadd.piecewise import Readings, agree
+from planner.model.variables import Number
+
+
+class SecondReading:
+    def __init__(self, first: HybridProblem, second: HybridProblem, algebra: XaddAlgebra) -> None:
+        self._problems, self._algebra = (first, second), algebra
+        self.start()
+
+    def start(self, earlier: Readings | None = None) -> None:
+        first = self._problems[0]
+        value = Symbolic(first.calculus.zero for _ in first.parts)
+        self._first, self._slack = value, 0.0
+        if earlier:
+            value = Symbolic(thaw(first.calculus, part) for part in earlier.second.parts)
+        self._known = Enclosure(self._algebra, value, value, earlier.slack / 2 if earlier else 0.0)
+
+    def follow(
+        self,
+        first: Symbolic,
+        slack: float,
+        discount: Number,
+        backup: Callable[[HybridProblem, Symbolic], Symbolic],
+    ) -> Readings:
+        """`first` is the first reading's backup of a function that was approximated by `slack`."""
+        algebra, ties = self._algebra, self._problems[0].ties
+        known = algebra.merge_within(self._known, slack)
+        second = backup(self._problems[1], known.lower * discount)
+        self._known = Enclosure(algebra, second, second, to_float(discount) * known.slack)
+        self._first, self._slack = first, 2 * max(slack, known.slack)
+        refusal = f"{ties.tests[0]}: {ties.cause}"
+        return Readings(algebra.flat(first), algebra.flat(second), self._slack, refusal)
+
+    def check_first_state(self) -> None:
+        pairs = zip(self._problems, (self._first, self._known.lower), strict=True)
+        first, second = (
+            total([problem.start.mean(part) for part in value.parts]) if problem.start else 0
+            for problem, value in pairs
+        )
+        if not agree(first, second, self._slack):
+            raise self._problems[0].ties.error()

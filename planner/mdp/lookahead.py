@@ -1,0 +1,118 @@
+"""The value of each legal action in one state, if the best is done afterwards."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import cast
+
+from planner.compiler.problem import ActionFactors, compile_problem
+from planner.diagrams.manager import Add
+from planner.diagrams.stored import Edge, Frozen
+from planner.diagrams.xadd.atoms import to_float
+from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
+from planner.model.mdp import Model
+from planner.model.variables import Number, Variable, exact
+from planner.solution.solution import Solution
+
+
+def action_values(
+    model: Model, solution: Solution, states: Sequence[Point], steps_to_go: int | None
+) -> list[dict[str, float]]:
+    """With real parameters, each action takes its best."""
+    steps = len(solution.stages) if steps_to_go is None else steps_to_go
+    if steps == 0:
+        return [{} for _ in states]
+    future = solution.value_diagram(None if solution.is_stationary else steps - 1)
+    discount = solution.summary["discount"]
+    if solution.summary["backend"] == "xadd":
+        shifts: list[Number] = [0] * len(states)
+        if solution.is_stationary and solution.foothold:
+            future, shifts = _beyond_the_window(solution, states)
+        found = symbolic_action_values(
+            model, future if isinstance(future, Sum) else None, exact(discount), states
+        )
+        return [
+            {name: to_float(q + exact(discount) * shift) for name, q in each.items()}
+            for each, shift in zip(found, shifts, strict=True)
+        ]
+    assert isinstance(future, Frozen)
+    return list(map(_Lookahead(model, future, discount).values, states))
+
+
+def _beyond_the_window(solution: Solution, states: Sequence[Point]) -> tuple[Sum, list[Number]]:
+    """The saved value holds only within the windows. The last iterate holds for every successor
+    too, but lacks a constant for the steps after it, which the two show at each state."""
+    assert solution.foothold
+    saved, iterate = cast(Sum, solution.value_diagram()), cast(Sum, solution.foothold.lower)
+    pairs = [(saved.value_at(state), iterate.value_at(state)) for state in states]
+    return iterate, [0 if x == y else x - y for x, y in pairs]
+
+
+class _Lookahead:
+    def __init__(self, model: Model, future: Frozen, discount: float) -> None:
+        self._problem = compile_problem(model)
+        self._space = self._problem.space
+        self._future = future
+        self._discount = discount
+        self._frozen = cache(self._space.freeze)
+
+    def values(self, state: Point) -> dict[str, float]:
+        problem, point = self._problem, dict(zip(self._problem.model.states, state, strict=True))
+        if self._at(problem.terminal, point):
+            return {}
+        legal = [action for action in problem.actions if self._at(action.legal, point)]
+        return {action.name: self._value(action, point) for action in legal}
+
+    def _value(self, action: ActionFactors, point: dict[Variable, int]) -> float:
+        reward = sum(
+            self._at(term, point) for term in (*self._problem.shared_reward, *action.reward)
+        )
+        linked = [pair for stage in action.step[:0:-1] for pair in stage.items()]
+        future = sum(
+            chance * self._mean(action.step[0], known)
+            for chance, known in self._settings(linked, point)
+        )
+        return float(reward + (self._discount and self._discount * future))
+
+    def _settings(
+        self, linked: list[tuple[Variable, Add]], point: dict[Variable, int]
+    ) -> Iterator[tuple[float, dict[Variable, int]]]:
+        if not linked:
+            yield 1.0, point
+            return
+        (variable, table), *rest = linked
+        for value, chance in self._space.outcomes(self._at(table, point)):
+            yield from (
+                (chance * p, known) for p, known in self._settings(rest, point | {variable: value})
+            )
+
+    def _mean(self, tables: Mapping[Variable, Add], point: dict[Variable, int]) -> float:
+        """The next values are independent, so each node has one mean."""
+        future = self._future
+        rows = [
+            self._space.outcomes(self._at(tables[s], point) if s in tables else point[s])
+            for s in self._problem.model.states
+        ]
+
+        def of_edge(edge: Edge) -> float:
+            below = of_node(edge.target) if edge.target >= 0 else float(future.leaves[~edge.target])
+            return edge.offset + (edge.scale * below if math.isfinite(below) else below)
+
+        @cache
+        def of_node(node: int) -> float:
+            return math.fsum(
+                chance * of_edge(future.edge(node, value))
+                for value, chance in rows[future.tests[node]]
+            )
+
+        return of_edge(future.root_edge)
+
+    def _at(self, f: Add, point: Mapping[Variable, int]) -> float:
+        frozen = self._frozen(f)
+        reference = frozen.root
+        while reference >= 0:
+            reference = frozen.edge(
+                reference, point[self._space.variables[frozen.tests[reference]]]
+            ).target
+        return float(frozen.leaves[~reference])

@@ -1,0 +1,139 @@
+"""A decision process as a chain whose beliefs are diagrams. Beliefs carry the discount."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.compiler.compiler import Compiler
+from planner.compiler.problem import Problem
+from planner.compiler.reachability.forward import Forward
+from planner.diagrams.manager import Add, nonzero, where
+from planner.diagrams.table.dense import Reals
+from planner.inference.belief_search import Chain
+from planner.runtime.bounds import CALL
+
+_MOST_NODES = 20_000  # of a bound; a larger one is rounded outwards
+
+
+class _Outlook(NamedTuple):
+    """What can be earned from each state on, by an agent that sees the state."""
+
+    most: Add
+    least: Add
+    is_risky: Add  # 1 where some sequence of actions may become illegal
+    by_action: Sequence[Add] = ()  # the most, once the action is fixed
+
+
+class DiagramChain(Chain[Add]):
+    def __init__(self, problem: Problem, steps: int, discount: float, solved: Add) -> None:
+        """Only the `solved` states can be met."""
+        self.steps, self._discount = steps, discount
+        self._problem, self._solved = problem, solved
+        self._forward = forward = Forward(problem, weighs=True)
+        self._states = [forward.space.numbers[state] for state in problem.model.states]
+        shared, alive = sum(problem.shared_reward, problem.space.zero), 1 - problem.terminal
+        forbidden = problem.space.constant(-math.inf)
+        self._own_rewards = [
+            where(action.legal, sum(action.reward, shared), forbidden) * alive
+            for action in problem.actions
+        ]
+        self._rewards = list(map(forward.copy, self._own_rewards))
+        self._alive = forward.copy(alive)
+        self._images = [forward.image(action.step) for action in problem.actions]
+        self._outlooks: list[_Outlook] = []
+        self._stakes: list[Add] = []
+        self.first, self.first_gain = self._first_belief(), 0.0
+        if goal := problem.model.goal:  # its reward counts only changes
+            holds = Compiler(problem.space).compile(goal.condition.expression).diagram
+            self.first_gain = self._total(self.first * forward.copy(holds))
+
+    def look_ahead(self) -> None:
+        """Prepares the bounds, which all but `after` and `score` need."""
+        space, copy = self._problem.space, self._forward.copy
+        outlook = _Outlook(space.zero, space.zero, space.zero)
+        for left in range(self.steps + 1):
+            outlook = self._earlier(outlook) if left else outlook
+            most, least, is_risky, *by_action = map(copy, [*outlook[:3], *outlook.by_action])
+            copied = _Outlook(most, least, is_risky, by_action)
+            self._outlooks.insert(0, copied)
+            self._stakes.insert(0, (copied.most - copied.least).maximum(0))
+
+    def score(self, plan: Sequence[int]) -> tuple[float, int]:
+        """What the plan earns, and how many of its steps are legal."""
+        total, belief = self.first_gain, self.first
+        for step, action in enumerate(plan):
+            gain, belief = self.after(step, belief, action)
+            if (total := total + gain) == -math.inf:
+                return total, step
+        return total, len(plan)
+
+    def promises(self, step: int, belief: Add) -> Reals:
+        return np.array([self._total(belief * most) for most in self._outlooks[step].by_action])
+
+    def after(self, step: int, belief: Add, action: int) -> tuple[float, Add]:
+        going_on = belief * self._alive * self._discount
+        gain = self._total(belief * self._rewards[action])
+        return gain, self._forward.after(going_on, self._images[action])
+
+    def assess(self, step: int, belief: Add) -> tuple[float, Reals]:
+        stakes = (belief * self._stakes[step]).sums_by_value(self._states)
+        return self._total(belief * self._outlooks[step].least), stakes
+
+    def partitions(self, step: int) -> NDArray[np.intp]:
+        return np.cumsum([0, *[len(state.domain) for state in self._problem.model.states[:-1]]])
+
+    def lacks(self, step: int, belief: Add, other: Add) -> float:
+        """A plan that is legal for the other must stay legal."""
+        risked = belief * self._outlooks[step].is_risky
+        if not (risked.equals(0) or (risked * (1 - nonzero(other))).equals(0)):
+            return math.inf
+        return self._total((other - belief).maximum(0) * self._stakes[step])
+
+    def value(self, total: float) -> float:
+        return float(total)
+
+    def _total(self, f: Add) -> float:
+        self._forward.space.budget.tick(CALL // 10)
+        return f.sum_out(self._states).bounds()[0]
+
+    def _first_belief(self) -> Add:
+        start, initial = self._problem.start, self._problem.model.initial
+        assert start and initial
+        belief = self._forward.copy(start.weight)
+        for state in reversed(self._problem.model.states):
+            space, is_drawn = self._problem.space, state in initial.draws
+            table = start.network.table(state) if is_drawn else space.uniform(state)
+            belief *= self._forward.relation(state, table)[0]
+        return belief
+
+    def _earlier(self, later: _Outlook) -> _Outlook:
+        problem, alive = self._problem, 1 - self._problem.terminal
+        by_action, losses, risks = [], [], []
+        for action, reward in zip(problem.actions, self._own_rewards, strict=True):
+            most, least, risk = (
+                problem.space.expectation(f, action.step) * alive for f in later[:3]
+            )
+            is_barred = reward.relabel(np.isinf(reward.leaves()).astype(float))
+            by_action.append((reward + most * self._discount).restrict(self._solved))
+            losses.append((reward * (1 - is_barred) + least * self._discount) * -1)
+            risks.append(nonzero(risk + is_barred))
+        most, loss, risk = (
+            reduce(Add.maximum, each).restrict(self._solved) for each in (by_action, losses, risks)
+        )
+        return _Outlook(_rounded_up(most), _rounded_up(loss) * -1, risk, by_action)
+
+
+def _rounded_up(f: Add) -> Add:
+    """A small diagram that is nowhere less. Runs of neighbouring leaves take their largest value."""
+    while f.size() > _MOST_NODES:
+        leaves = f.leaves()
+        finite = leaves[np.isfinite(leaves)]
+        if len(finite) < 2:
+            break
+        tops = finite[::-4][::-1]
+        f = f.relabel(np.where(np.isfinite(leaves), tops[np.searchsorted(tops, leaves)], leaves))
+    return f

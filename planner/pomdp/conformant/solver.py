@@ -1,0 +1,157 @@
+"""The methods for conformant planning. Whatever finds a plan, its beliefs score it."""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from planner.compiler.problem import compile_problem
+from planner.compiler.reachability.search import find_reach
+from planner.diagrams.manager import Budget
+from planner.formats.reading import for_horizon
+from planner.formats.states import StateReader
+from planner.inference.belief_search import belief_search
+from planner.inference.compiling import Compilation
+from planner.inference.decomposition import decomposed
+from planner.inference.mmap import solver as mmap
+from planner.inference.ssat import solver as ssat
+from planner.mdp.options import Objective, Options
+from planner.model.expressions import Certain, Const
+from planner.model.mdp import Initial, Model, Stated
+from planner.model.variables import Value
+from planner.pomdp.conformant.chain import DiagramChain
+from planner.pomdp.conformant.clauses import Clauses
+from planner.pomdp.conformant.encoding import encoded
+from planner.runtime.bounds import Bounds, Task, race
+from planner.runtime.errors import InputError
+
+METHODS = ("beliefs", "mmap", "ssat", "ilp", "scenarios")
+
+Plan = Sequence[int]
+
+_LARGEST_LOG = 700  # of a double
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "beliefs"
+    seed: int = 0
+    samples: int = ssat.Settings.samples
+    rounds: int = ssat.Settings.rounds
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"the method is one of {', '.join(METHODS)}, not '{self.method}'")
+
+
+def prepared(
+    model: Model, options: Options, start: Iterable[tuple[str, Value]] = ()
+) -> tuple[Model, Objective]:
+    """The variables that `start` leaves out begin as the model says, or else uniformly at random."""
+    if model.is_hybrid:
+        raise InputError(
+            f"{model.source.name} has real variables, and fixed plans need finite ones"
+        )
+    if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
+        raise InputError("a fixed plan has a finite length; give --horizon H")
+    objective = Objective.of(model, options)
+    model = for_horizon(model, objective.horizon)
+    at, initial = model.source.at(0), model.initial or Initial({})
+    if given := StateReader(model.states).partial_state(start):
+        draws = {
+            v: Stated(Certain(Const(v.domain.values[int(x)]), at), at) for v, x in given.items()
+        }
+        weight = initial.weight if len(given) < len(model.states) else None
+        initial = Initial({**initial.draws, **draws}, weight)
+    return replace(model, initial=initial, horizon=objective.horizon), objective
+
+
+def best_plan(
+    model: Model, objective: Objective, settings: Settings, bounds: Bounds[Plan], budget: Budget
+) -> Task:
+    """Of a prepared model."""
+    problem, steps = compile_problem(model, budget), int(objective.horizon)
+    reach = find_reach(problem, steps)
+    chain = DiagramChain(
+        problem, steps, objective.discount, reach.states if reach else problem.space.one
+    )
+    bounds.offer(chain.score([0] * steps)[0], [0] * steps)
+    yield
+    chain.look_ahead()
+    if settings.method == "beliefs" or not steps:
+        task = belief_search(chain, bounds, list, budget)
+    else:
+        bounds.cap(chain.first_gain + chain.promises(0, chain.first).max())
+        task = _Translation(model, objective, settings, chain, bounds, budget).run()
+    yield from race(bounds, budget, [task])
+
+
+@dataclass
+class _Translation:
+    """An encoding takes an illegal action for a mere loss. So whenever its best plan turns out to be
+    illegal, it is solved again with the start of that plan barred."""
+
+    model: Model
+    objective: Objective
+    settings: Settings
+    chain: DiagramChain
+    bounds: Bounds[Plan]
+    budget: Budget
+
+    def run(self) -> Task:
+        barred: list[Plan] = []
+        while True:
+            plan = yield from self._best(barred)
+            _, legal = self.chain.score(plan)
+            if legal == len(plan):
+                return
+            if any(start == plan[: len(start)] for start in barred):
+                if self.settings.method != "scenarios":
+                    self.bounds.cap(-math.inf)
+                return
+            barred.append(plan[: legal + 1])
+
+    def _best(self, barred: Sequence[Plan]) -> Generator[None, None, Plan]:
+        settings, budget = self.settings, self.budget
+        encoding = encoded(self.model, self.chain.steps, self.objective.discount, budget, barred)
+        inner: Bounds[Any]
+        if settings.method == "mmap":
+            inner = Bounds(dict.fromkeys(encoding.actions, 0), upper=_LARGEST_LOG)
+            compilation = Compilation(decomposed(encoding.network), budget)
+            task = mmap.marginal_map(
+                compilation, encoding.actions, {}, mmap.Settings(seed=settings.seed), inner
+            )
+            return self._relay(
+                task,
+                inner,
+                lambda values: list(values.values()),
+                lambda log: encoding.value(math.exp(log)),
+            )
+        clauses = Clauses(encoding, budget)
+        method = "auto" if settings.method == "ssat" else settings.method
+        own = ssat.Settings(method, settings.seed, samples=settings.samples, rounds=settings.rounds)
+        inner = ssat.unknown(clauses.formula)
+        task = ssat.stochastic_sat(clauses.formula, own, inner, budget)
+        return self._relay(task, inner, clauses.plan, encoding._replace(scale=clauses.scale).value)
+
+    def _relay(
+        self,
+        task: Task,
+        inner: Bounds[Any],
+        decode: Callable[[Any], Plan],
+        value: Callable[[float], float],
+    ) -> Generator[None, None, Plan]:
+        scores: dict[tuple[int, ...], float] = {}
+
+        def relay(_: Bounds[Any]) -> None:
+            for plan in map(decode, (inner.witness, inner.sampled_witness)):
+                if tuple(plan) not in scores:
+                    scores[tuple(plan)] = self.chain.score(plan)[0]
+                    self.bounds.offer(scores[tuple(plan)], plan)
+            is_optimal = inner.is_closed and scores[tuple(decode(inner.witness))] > -math.inf
+            self.bounds.cap(-math.inf if is_optimal else value(inner.upper))
+
+        inner.watcher = relay
+        yield from task
+        relay(inner)
+        return decode(inner.witness)

@@ -1,0 +1,1 @@
+"""Text, DOT and plots of models, diagrams, solutions and bounds."""

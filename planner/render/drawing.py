@@ -1,0 +1,94 @@
+"""Draw a policy or a value diagram."""
+
+from collections import defaultdict
+
+from planner.diagrams.algebra import Diagram
+from planner.diagrams.stored import Frozen
+from planner.diagrams.xadd.piecewise import Piecewise
+from planner.render.dot import Dot
+from planner.render.looks import FiniteLook, Look, PiecewiseLook
+from planner.solution.solution import Solution
+
+MOST_NODES_DRAWN_WHOLE = 120
+_MOST_NODES_WHEN_CUT = 40
+
+
+def diagram_of(solution: Solution, what: str, steps_to_go: int | None = None) -> Diagram:
+    if what == "policy":
+        return solution.policy_diagram(steps_to_go)
+    return solution.value_diagram(steps_to_go)
+
+
+def to_dot(
+    solution: Solution, what: str, steps_to_go: int | None = None, depth: int | None = None
+) -> str:
+    """The diagram as DOT. `depth` cuts it after that many tests; a large one is cut anyway."""
+    diagram = diagram_of(solution, what, steps_to_go)
+    looks: list[Look]
+    if isinstance(diagram, Frozen):
+        looks = [FiniteLook(solution, what, diagram)]
+    else:
+        looks = [PiecewiseLook(solution, what, diagram, i) for i in range(len(diagram.parts))]
+    dot = Dot(fontsize="10", ranksep="0.35", nodesep="0.25")
+    captions = [
+        _draw(dot, look, f"p{i}_" * (i > 0), depth, what == "policy")
+        for i, look in enumerate(looks)
+    ]
+    captions.append(["for the reachable states"] if solution.stage(steps_to_go).solved else [])
+    if lines := list(dict.fromkeys(line for caption in captions for line in caption)):
+        dot.add("graph", label="\n".join(["", *lines]))
+    return dot.text()
+
+
+def _layers(diagram: Frozen | Piecewise, depth: int | None) -> list[list[int]]:
+    """References by their distance from the root. The nodes of the last layer are not drawn."""
+    whole = depth is None and diagram.size <= MOST_NODES_DRAWN_WHOLE
+    layers, seen = [[diagram.root]], {diagram.root}
+    while depth is None or len(layers) <= depth:
+        children = [
+            child for node in layers[-1] if node >= 0 for child in diagram.children_of(node)
+        ]
+        new = [child for child in dict.fromkeys(children) if child not in seen]
+        too_many = depth is None and not whole and len(seen) + len(new) > _MOST_NODES_WHEN_CUT
+        if not children or (too_many and len(layers) > 1):
+            break
+        layers.append(new)
+        seen.update(new)
+    return layers
+
+
+def _draw(dot: Dot, look: Look, prefix: str, depth: int | None, colours_edges: bool) -> list[str]:
+    """Gives the lines of the caption."""
+
+    def name(reference: int) -> str:
+        return f"{prefix}n{reference}" if reference >= 0 else f"{prefix}leaf{~reference}"
+
+    *inner, last = _layers(look.diagram, depth)
+    tests = [node for layer in inner for node in layer if node >= 0]
+    leaves = look.leaves([leaf for layer in (*inner, last) for leaf in layer if leaf < 0])
+    rows, has_dashes = defaultdict(list), False
+    for node in tests:
+        label, row = look.test(node)
+        dot.add(name(node), label=label)
+        rows[row].append(name(node))
+        for child, style in look.edges(node):
+            has_dashes |= "style" in style
+            if colours_edges and child < 0:  # a colour lets the eye follow a long edge
+                style |= {"color": _darker(leaves[child][1]), "penwidth": "1.4"}
+            dot.add(f"{name(node)} -> {name(child)}", **style)
+    for leaf, (label, colour) in leaves.items():
+        dot.add(name(leaf), label=label, shape="box", style="rounded,filled", fillcolor=colour)
+    cuts = [node for node in last if node >= 0]
+    for node in cuts:
+        dot.add(name(node), label=look.cut(node), shape="box", style="dotted")
+    if look.root_label:
+        dot.add("root", label="value", shape="plaintext")
+        dot.add(f"root -> {name(look.diagram.root)}", label=f" {look.root_label} ")
+    for names in rows.values():
+        dot.side_by_side(names)
+    shown = f"cut at depth {len(inner)}: {len(tests) + len(leaves)} of {look.diagram.size:,} nodes shown"
+    return ["solid: true, dashed: false"] * has_dashes + look.legend + [shown] * bool(cuts)
+
+
+def _darker(colour: str) -> str:
+    return "#" + bytes(round(0.78 * part) for part in bytes.fromhex(colour[1:])).hex()

@@ -1,0 +1,110 @@
+"""A policy or a value function as text: one line for each case, or one row for each state."""
+
+import csv
+import io
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.diagrams.stored import Edge, Frozen
+from planner.formats.columns import own_names
+from planner.formats.states import as_text
+from planner.model.variables import show
+from planner.render.labels import NO_ACTION_LABEL, condition
+from planner.runtime.errors import InputError
+from planner.solution.solution import Solution
+
+MOST_LINES = 2**20 - 1
+"""With a header, the most that a spreadsheet opens."""
+
+
+def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
+    """One line for each path of the diagram. No two cases overlap."""
+    paths: dict[int, int] = {}
+    for node in range(len(diagram.tests)):
+        paths[node] = sum(paths.get(edge.target, 1) for edge in diagram.branches(node))
+    refuse_too_many(paths.get(diagram.root, 1), "cases")
+
+    def lines(path: Edge, conditions: list[str]) -> Iterator[str]:
+        if path.target < 0:
+            leaf = path.offset + diagram.leaves[~path.target]
+            outcome = f"{leaf:.12g}" if what == "value" else solution.action_name(leaf)
+            case = f"if {' and '.join(conditions)}" if conditions else "always"
+            yield f"{case}: {outcome or NO_ACTION_LABEL}\n"
+            return
+        variable = solution.variables[diagram.tests[path.target]]
+        for edge, positions in diagram.branches(path.target).items():
+            longer = Edge(
+                edge.target, path.offset + path.scale * edge.offset, path.scale * edge.scale
+            )
+            yield from lines(longer, [*conditions, condition(variable, positions)])
+
+    return "".join(lines(diagram.root_edge, []))
+
+
+def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
+    """One row for each solved state, under a header that `query --states` reads."""
+    variables = solution.variables
+    if any(variable.is_real for variable in variables) or any(solution.controls):
+        raise InputError(
+            "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
+        )
+    arities = [len(variable.domain) for variable in variables]
+    solved = solution.stage(steps_to_go).solved or Frozen.constant(1)
+    states = _members(solved, arities)
+    columns = [np.array(v.domain.values, object)[states[:, i]] for i, v in enumerate(variables)]
+    results: Sequence[Any]
+    if what == "policy":
+        results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
+    else:
+        results = solution.values(states, steps_to_go)
+    names = [variable.name for variable in variables]
+    header = [*names, *own_names(["action" if what == "policy" else what], names)]
+    return csv_text(header, zip(*columns, results, strict=True))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [as_text(x) if isinstance(x, str) else "" if x is None else show(x) for x in row]
+        for row in itertools.chain([header], rows)
+    )
+    return text.getvalue()
+
+
+def _members(states: Frozen, arities: list[int]) -> NDArray[np.int64]:
+    """All states of a set, in order. Each path is filled up with the variables that it leaves out."""
+    rows, references = np.full((1, len(arities)), -1), np.array([states.root])
+    while len(inner := np.flatnonzero(references >= 0)):
+        nodes = references[inner]
+        widths = np.diff(states.starts)[nodes]
+        values = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
+        longer = np.repeat(rows[inner], widths, axis=0)
+        longer[np.arange(len(longer)), np.repeat(states.tests[nodes], widths)] = values
+        children = states.children[np.repeat(states.starts[nodes], widths) + values]
+        is_member = (children >= 0) | (states.leaves[~np.minimum(children, -1)] != 0)
+        rows = np.concatenate([rows[references < 0], longer[is_member]])
+        references = np.concatenate([references[references < 0], children[is_member]])
+        refuse_too_many(len(rows), "states or more")
+    refuse_too_many(
+        sum(math.prod(map(int, row)) for row in np.where(rows < 0, arities, 1)), "states"
+    )
+    for column, arity in enumerate(arities):
+        is_free = rows[:, column] < 0
+        filled = np.repeat(rows[is_free], arity, axis=0)
+        filled[:, column] = np.arange(len(filled)) % arity
+        rows = np.concatenate([rows[~is_free], filled])
+    ordered: NDArray[np.int64] = rows[np.lexsort(rows.T[::-1])]
+    return ordered
+
+
+def refuse_too_many(count: int, what: str) -> None:
+    if count > MOST_LINES:
+        raise InputError(
+            f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed; "
+            "draw the diagram, or ask for some states with 'planner query --states'"
+        )

@@ -1,0 +1,170 @@
+"""What the nodes, edges and leaves of each kind of diagram look like in a drawing."""
+
+import colorsys
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from planner.diagrams.stored import Edge, Frozen
+from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.model.variables import Kind, Variable
+from planner.render.formulas import Formulas
+from planner.render.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_labels
+from planner.render.outcomes import action_number, outcome_labels
+from planner.runtime.errors import listing
+from planner.solution.solution import Solution
+
+Style: TypeAlias = dict[str, str]
+
+# Paul Tol's light scheme, which colour-blind readers can tell apart and black text shows well on.
+_COLOURS = ["#77aadd", "#ee8866", "#eedd88", "#ffaabb", "#99ddff", "#44bb99", "#bbcc33", "#aaaa00"]
+NEUTRAL = "#dddddd"
+
+
+class Look(Protocol):
+    root_label: str | None  # of an edge into the root
+    legend: list[str]
+
+    @property
+    def diagram(self) -> Frozen | Piecewise: ...
+
+    def test(self, node: int) -> tuple[str, Hashable]:
+        """Its label, and what those on one row of the drawing have in common."""
+
+    def edges(self, node: int) -> Iterator[tuple[int, Style]]: ...
+
+    def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
+        """Their labels and colours."""
+
+    def cut(self, node: int) -> str:
+        """What lies below a node that is not drawn."""
+
+
+class FiniteLook:
+    def __init__(self, solution: Solution, what: str, diagram: Frozen) -> None:
+        self.diagram = diagram
+        self.root_label = _weights(diagram.root_edge) if diagram.is_affine else None
+        self.legend = [
+            "an edge (c, b) is worth c + b \N{MULTIPLICATION SIGN} its target"
+        ] * diagram.is_affine
+        self._solution = solution
+        self._is_policy = what == "policy"
+
+    def test(self, node: int) -> tuple[str, Hashable]:
+        variable = self._solution.variables[self.diagram.tests[node]]
+        return variable.name, variable
+
+    def edges(self, node: int) -> Iterator[tuple[int, Style]]:
+        variable = self._solution.variables[self.diagram.tests[node]]
+        for edge, positions in self.diagram.branches(node).items():
+            yield (
+                edge.target,
+                _edge_style(variable, positions, [_weights(edge)] * self.diagram.is_affine),
+            )
+
+    def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
+        values = {leaf: float(self.diagram.leaves[~leaf]) for leaf in shown}
+        if self._is_policy:
+            return {leaf: (self._action(x), action_colour(int(x))) for leaf, x in values.items()}
+        digits = digits_to_tell_apart(values.values())
+        return {leaf: (f"{x:.{digits}g}", self._shade(x)) for leaf, x in values.items()}
+
+    def cut(self, node: int) -> str:
+        below = self.diagram.leaves_below(node)
+        if self.diagram.is_affine:
+            return f"{below[0]:g} to 1"
+        if not self._is_policy:
+            return f"{below[0]:.4g} to\n{below[-1]:.4g}"
+        return (
+            f"{len(below)} actions"
+            if len(below) > 3
+            else listing(map(self._action, below)).replace(", ", " or\n")
+        )
+
+    def _action(self, leaf: float) -> str:
+        return self._solution.action_name(leaf) or NO_ACTION_LABEL
+
+    def _shade(self, value: float) -> str:
+        if not np.isfinite(value):
+            return NEUTRAL
+        finite = self.diagram.leaves[np.isfinite(self.diagram.leaves)]
+        return _colour(0.58, 0.97 - 0.3 * (value - finite.min()) / (np.ptp(finite) or 1))
+
+
+class PiecewiseLook:
+    def __init__(self, solution: Solution, what: str, whole: Sum, index: int) -> None:
+        self.diagram = whole.parts[index]
+        self.root_label: str | None = None
+        self._formulas = Formulas(self.diagram, solution.variables)
+        self.legend = [self._formulas.nudge] if self._formulas.nudge else []
+        self.legend += ["the value is the sum of these diagrams"] * (
+            what == "value" and len(whole.parts) > 1
+        )
+        self._solution = solution
+        self._labels = outcome_labels(solution, what, whole, index, "\n")
+
+    def test(self, node: int) -> tuple[str, Hashable]:
+        test = self.diagram.nodes[node][0]
+        return self._variable(test).name if test < 0 else str(self._formulas.inequality(test)), test
+
+    def edges(self, node: int) -> Iterator[tuple[int, Style]]:
+        test = self.diagram.nodes[node][0]
+        for child, outcomes in self.diagram.branches(node).items():
+            yield (
+                child,
+                _edge_style(self._variable(test), outcomes, [])
+                if test < 0
+                else _truth(bool(outcomes[0])),
+            )
+
+    def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
+        def colour(leaf: int) -> str:
+            value, notes = self.diagram.leaves[~leaf]
+            if notes:
+                return action_colour(action_number(notes))
+            return NEUTRAL if isinstance(value, float) else _colour(0.58, 0.9)
+
+        return {leaf: (self._labels[~leaf], colour(leaf)) for leaf in shown}
+
+    def cut(self, node: int) -> str:
+        below, waiting = set(), [node]
+        while waiting:
+            new = {child for child in self.diagram.children_of(waiting.pop()) if child not in below}
+            below |= new
+            waiting += [child for child in new if child >= 0]
+        return f"{sum(reference < 0 for reference in below):,} formulas"
+
+    def _variable(self, test: int) -> Variable:
+        return self._solution.variables[self.diagram.finites[~test]]
+
+
+def action_colour(number: int) -> str:
+    """An action has one colour in all pictures. Steps of the golden ratio spread further hues."""
+    if number < 0:
+        return NEUTRAL
+    return _COLOURS[number] if number < len(_COLOURS) else _colour(number * 0.618034 % 1, 0.78)
+
+
+def _edge_style(variable: Variable, positions: list[int], more: list[str]) -> Style:
+    style, lines = {}, []
+    if variable.domain.kind is Kind.BOOL:
+        style = _truth(bool(variable.domain.values[positions[0]]))
+    else:
+        labels = value_labels(variable, positions)
+        lines = labels if variable.domain.kind is Kind.NAMED else [", ".join(labels)]
+    return style | (
+        {"label": "\n".join(f" {line} " for line in lines + more)} if lines + more else {}
+    )
+
+
+def _truth(holds: bool) -> Style:
+    return {"style": "solid" if holds else "dashed"}
+
+
+def _weights(edge: Edge) -> str:
+    return f"({edge.offset:.4g}, {edge.scale:.4g})"
+
+
+def _colour(hue: float, lightness: float) -> str:
+    return "#" + "".join(f"{round(255 * c):02x}" for c in colorsys.hls_to_rgb(hue, lightness, 0.65))

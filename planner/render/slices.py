@@ -1,0 +1,121 @@
+"""A solution's values and decisions on a grid over one or two variables, with the others fixed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.diagrams.stored import Frozen
+from planner.model.variables import Kind, Real, Variable, show
+from planner.render import formulas
+from planner.runtime.errors import InputError, listing
+from planner.solution.solution import Solution
+
+_POINTS = {1: 1601, 2: 301}
+
+
+@dataclass(frozen=True)
+class Slice:
+    axes: Mapping[Variable, NDArray[Any]]  # real values, or positions
+    fixed: Mapping[Variable, Any]
+
+    @classmethod
+    def of(
+        cls,
+        solution: Solution,
+        over: Sequence[str],
+        at: Sequence[tuple[str, str]],
+        ranges: Mapping[str, tuple[float, float]],
+    ) -> "Slice":
+        """By default the axes are the first two numbers that are not fixed, and cover the states
+        of finite value. Other variables are in the middle of their range, or at their first value."""
+        reader, fixed = solution.reader, solution.reader.partial_state(at)
+        free = [v for v in solution.variables if v not in fixed]
+        numeric = (
+            [v for v in free if v.is_real] or [v for v in free if v.domain.kind is Kind.INT] or free
+        )
+        chosen = [reader.variable(name) for name in over] or numeric[:2]
+        if len(set(chosen) - fixed.keys()) != len(chosen) or len(chosen) not in _POINTS:
+            raise InputError("a plot is over one or two different variables, which are not fixed")
+        given = {reader.variable(name): ends for name, ends in ranges.items()}
+        if others := [v.name for v in given if v not in chosen or not v.is_real]:
+            raise InputError(
+                f"--range is for a real variable on an axis, which {listing(others)} is not"
+            )
+        fixed |= {v: _default(v) for v in free if v not in chosen}
+        whole = cls({v: _grid(v, given.get(v), len(chosen)) for v in chosen}, fixed)
+        is_finite = np.isfinite(whole.values(solution, None))
+        for axis, variable in enumerate(chosen):
+            used = np.flatnonzero(is_finite.any(axis=1 - axis) if len(chosen) == 2 else is_finite)
+            if variable.is_real and variable not in given and len(used):
+                points = whole.axes[variable]
+                given[variable] = (
+                    points[max(0, used[0] - 1)],
+                    points[min(len(points) - 1, used[-1] + 1)],
+                )
+        return cls({v: _grid(v, given.get(v), len(chosen)) for v in chosen}, fixed)
+
+    @property
+    def caption(self) -> str:
+        shown = {
+            v: formulas.number(x) if v.is_real else show(v.domain.values[x])
+            for v, x in self.fixed.items()
+        }
+        return listing((f"{variable.name} = {text}" for variable, text in shown.items()), most=8)
+
+    def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
+        diagram, columns = solution.value_diagram(steps_to_go), self._columns(solution)
+        if isinstance(diagram, Frozen):
+            return self._where_solved(solution, steps_to_go, diagram)
+        return self._shaped(diagram.sample_values(columns))
+
+    def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
+        """The action's number, and then its parameters."""
+        diagram, columns = solution.policy_diagram(steps_to_go), self._columns(solution)
+        if isinstance(diagram, Frozen):
+            return [self._where_solved(solution, steps_to_go, diagram)]
+        return list(map(self._shaped, diagram.sample_notes(columns)))
+
+    def _where_solved(
+        self, solution: Solution, steps_to_go: int | None, diagram: Frozen
+    ) -> NDArray[np.float64]:
+        states = np.array(self._columns(solution), np.int64).T
+        return self._shaped(
+            np.where(solution.are_solved(states, steps_to_go), diagram.evaluate(states), np.nan)
+        )
+
+    def _columns(self, solution: Solution) -> list[NDArray[Any]]:
+        """By name, so that solutions of one model can share a slice."""
+        grids = [grid.ravel() for grid in np.meshgrid(*self.axes.values(), indexing="ij")]
+        columns = {
+            v.name: np.full(len(grids[0]), float(x) if v.is_real else x)
+            for v, x in self.fixed.items()
+        }
+        columns |= {variable.name: grid for variable, grid in zip(self.axes, grids, strict=True)}
+        return [columns[variable.name] for variable in solution.variables]
+
+    def _shaped(self, flat: NDArray[np.float64]) -> NDArray[np.float64]:
+        return flat.reshape([len(points) for points in self.axes.values()])
+
+
+def _default(variable: Variable) -> Any:
+    if not isinstance(domain := variable.domain, Real):
+        return 0
+    if domain.high - domain.low == math.inf:
+        return max(domain.low, min(Fraction(0), domain.high))
+    return (domain.low + domain.high) / 2
+
+
+def _grid(variable: Variable, ends: tuple[float, float] | None, dimensions: int) -> NDArray[Any]:
+    if not isinstance(domain := variable.domain, Real):
+        return np.arange(len(domain))
+    low, high = ends or (float(domain.low), float(domain.high))
+    if not float(domain.low) <= low < high <= float(domain.high) or high - low == math.inf:
+        raise InputError(
+            f"{variable.name} is of type {domain}; --range needs a bounded part of that, as {variable.name}=LOW..HIGH"
+        )
+    return np.linspace(low, high, _POINTS[dimensions])

@@ -1,1 +1,0 @@
-"""Anytime searches for the best fixed choices: plans, marginal MAP and stochastic SAT."""
