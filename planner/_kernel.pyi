@@ -48,7 +48,7 @@ class AddStore:
     def outcomes(self, row: float) -> list[tuple[int, float]]: ...
     def from_dense(self, variables: Sequence[int], table: _Reals | _Choices) -> Add:
         """The variables are in the store's order, and the last changes fastest."""
-    def thaw(
+    def load(
         self,
         tests: NDArray[np.int32],
         children: NDArray[np.int32],
@@ -218,7 +218,6 @@ class States:
     def to_diagram(self, values: _Reals) -> Add:
         """With these values at the first states, and only the tests that tell those apart."""
     def evaluate(self, f: Add, count: int) -> _Reals: ...
-    def values_of(self, state: int) -> list[int]: ...
 
 _Draws: TypeAlias = Sequence[tuple[int, int]]  # a variable, and the number of its table
 
@@ -275,7 +274,7 @@ class XaddStore:
     def collect_garbage(self) -> None: ...
 
 class Xadd:
-    """A handle that keeps an extended ADD alive. Besides its value, a leaf may have notes."""
+    """A handle that keeps an extended ADD alive. Besides its value, a leaf may have annotations."""
 
     def __add__(self, other: Xadd | _Number) -> Xadd:
         """Minus infinity wins over plus infinity."""
@@ -284,31 +283,31 @@ class Xadd:
     def __mul__(self, other: Xadd | _Number) -> Xadd:
         """Zero times infinity is 0."""
     def maximum(self, other: Xadd | _Number) -> Xadd:
-        """With the winner's notes. `other` wins a tie only if this one is a mere limit."""
+        """With the winner's annotations. `other` wins a tie only if this one is a mere limit."""
     def exceeds(self, other: Xadd | _Number) -> Xadd: ...
     def at_least(self, other: Xadd | _Number) -> Xadd: ...
     def choose(self, then: Xadd | _Number, otherwise: Xadd | _Number) -> Xadd:
         """`then` where this is 1, and `otherwise` where it is 0."""
     def substitute(self, chances: Mapping[int, Sequence[Xadd]], values: Mapping[int, Xadd]) -> Xadd:
         """Average finite variables out and replace real ones, all at once."""
-    def max_out(self, variable: int, nudge: int | None = None) -> tuple[Xadd, _Number]:
-        """The supremum. Given the variable `nudge`, each leaf's notes start with the smallest
-        maximiser or, where there is none, with a point that loses `nudge` times the number at most."""
+    def max_out(self, variable: int, epsilon: int | None = None) -> tuple[Xadd, _Number]:
+        """The supremum. Given the variable `epsilon`, each leaf's annotations start with the smallest
+        maximiser or, where there is none, with a point that loses `epsilon` times the number at most."""
     def integrate(self, variable: int) -> Xadd: ...
     def leaves(self) -> list[_Terms | float]: ...
     def relabel(self, cases: Sequence[Xadd]) -> Xadd:
         """One case for each of `leaves()`, which tests no finite variable."""
-    def noted(self, number: int) -> Xadd:
-        """With this number before the notes of each leaf but minus infinity."""
-    def without_notes(self, keeps_limits: bool = False) -> Xadd:
+    def annotated(self, number: int) -> Xadd:
+        """With this number before the annotations of each leaf but minus infinity."""
+    def without_annotations(self, keeps_limits: bool = False) -> Xadd:
         """A leaf can still tell that it is a limit, which then passes through sums."""
-    def first_note(self) -> Xadd:
+    def first_annotation(self) -> Xadd:
         """As the value; 0 where there is none."""
-    def as_note(self) -> Xadd:
-        """The value as the only note."""
+    def as_annotation(self) -> Xadd:
+        """The value as the only annotation."""
     def merge_leaves(self, allowed: float) -> tuple[Xadd, Fraction, int]:
         """Planes within `allowed`; the proven error; and how many leaves could not be tried."""
-    def only_notes(self) -> Xadd: ...
+    def only_annotations(self) -> Xadd: ...
     def same_as(self, other: Xadd | _Number) -> bool: ...
     def size(self) -> int: ...
     def support(self) -> tuple[list[int], list[int]]:
@@ -415,8 +414,8 @@ class Chain:
     def components(self) -> _Places:
         """For each row, a number that it shares with the rows that lead to one of its columns."""
 
-class Passage:
-    """See kernel/pomdp/passage.hpp. No result is scaled to sum to 1."""
+class TransitionBlock:
+    """See kernel/pomdp/transition_block.hpp. No result is scaled to sum to 1."""
 
     def __init__(
         self, moves: Chain, members: _Places, sensor: Chain, targets: _Places, count: int, /
@@ -449,9 +448,9 @@ class Passage:
 class Sawtooth:
     """See kernel/pomdp/sawtooth.hpp."""
 
-    def __init__(self, ceilings: _Reals, span: float, /) -> None: ...
+    def __init__(self, action_bounds: _Reals, span: float, /) -> None: ...
     @property
     def clock(self) -> int: ...
-    def ceilings_at(self, belief: _Reals, /) -> list[float]: ...
+    def action_bounds_at(self, belief: _Reals, /) -> list[float]: ...
     def add(self, belief: _Reals, /) -> int: ...
     def tighten(self, point: int, uppers: Sequence[float], /) -> None: ...

@@ -17,18 +17,18 @@ HORIZON = 40
 def plain_numpy(model: planner.Model) -> tuple[float, float]:
     """The seconds that the backups take, and the largest value. Draws must be independent."""
     problem = compile_problem(model)
-    space, states = problem.space, problem.space.order
+    manager, states = problem.manager, problem.manager.order
     count = len(states)
 
     def dense(terms, axes):
-        return space.dense_sum(terms, axes).reshape([len(axis.domain) for axis in axes])
+        return manager.dense_sum(terms, axes).reshape([len(axis.domain) for axis in axes])
 
     def chances(table, state):
-        parents = [parent for parent in states if parent in space.support(table)]
+        parents = [parent for parent in states if parent in manager.support(table)]
         rows = dense([table], parents)
         result = np.zeros((*rows.shape, len(state.domain)))
         for index in np.ndindex(rows.shape):
-            for position, probability in space.outcomes(rows[index]):
+            for position, probability in manager.outcomes(rows[index]):
                 result[(*index, position)] = probability
         return result, [*map(states.index, parents), count + states.index(state)]
 

@@ -104,7 +104,7 @@ class Action:
     moves: dict  # of each real; these and the reward may read the flags' next values
     reward: object
     legal: object = ("<=", 0, 0)
-    controls: list = field(default_factory=list)  # each in [-2, 2]
+    parameters: list = field(default_factory=list)  # each in [-2, 2]
 
 
 @dataclass
@@ -120,8 +120,8 @@ class Hybrid:
         lines = [f"state {name}: {kind}[{-LIMIT}, {LIMIT}]" for name in self.reals]
         lines += [f"state {name}: bool" for name in self.flags]
         for a in self.actions:
-            controls = ", ".join(f"{name}: real[-2, 2]" for name in a.controls)
-            lines.append(f"action {a.name}{f'({controls})' if controls else ''} {{")
+            parameters = ", ".join(f"{name}: real[-2, 2]" for name in a.parameters)
+            lines.append(f"action {a.name}{f'({parameters})' if parameters else ''} {{")
             lines += [f"  next {name} ~ bernoulli({text(e)})" for name, e in a.chances.items()]
             lines += [f"  next {name} = {text(e)}" for name, e in a.moves.items()]
             lines += [f"  require {text(a.legal)}", f"  reward {text(a.reward)}", "}"]
@@ -157,23 +157,23 @@ class Hybrid:
         return best(tuple(sorted(state.items())), steps)
 
     def earned(self, policy, state, steps):
-        """`policy(state, steps)` gives an action's number and its controls."""
+        """`policy(state, steps)` gives an action's number and its parameters."""
         if steps == 0:
             return 0
-        number, *controls = policy(state, steps)
+        number, *parameters = policy(state, steps)
         action = self.actions[int(number)]
-        names = state | dict(zip(action.controls, controls, strict=True))
-        assert value(action.legal, names) and all(abs(x) <= 2 for x in controls)
+        names = state | dict(zip(action.parameters, parameters, strict=True))
+        assert value(action.legal, names) and all(abs(x) <= 2 for x in parameters)
         return self.q(action, names, lambda after: self.earned(policy, after, steps - 1))
 
     def scenario_tree(self, state, steps):
-        """One MILP with its own controls at each node. There is one action, and all is continuous."""
+        """One MILP with its own parameters at each node. There is one action, and all is continuous."""
         (action,), milp = self.actions, Milp()
 
         def node(names, steps):
             if steps == 0:
                 return 0
-            names = names | {name: milp.variable(-2, 2) for name in action.controls}
+            names = names | {name: milp.variable(-2, 2) for name in action.parameters}
             milp.require(action.legal, names)
             total = 0
             for p, flags in self.outcomes(action, names):
@@ -229,18 +229,18 @@ class Milp:
         return top.value() if pulp.LpStatus[self.problem.status] == "Optimal" else -math.inf
 
 
-def random_hybrid(seed, controls=0, degree=1, is_continuous=False):
+def random_hybrid(seed, parameters=0, degree=1, is_continuous=False):
     g = Expressions(seed)
     rng, is_window = g.rng, seed % 3 == 0
     reals, flags = (
         ["x", "y"][: rng.choice([1, 2, 2])],
-        ["b", "c"][: rng.choice([0, 1, 1, 2 - bool(controls)])],
+        ["b", "c"][: rng.choice([0, 1, 1, 2 - bool(parameters)])],
     )
     reals = reals[: 2 if degree == 1 or is_window else 1]
     both = flags + [f"{flag}'" for flag in flags]
 
     def action(number):
-        own = ["u", "v"][:controls]
+        own = ["u", "v"][:parameters]
 
         def move(name):
             if own:
@@ -267,7 +267,7 @@ def random_hybrid(seed, controls=0, degree=1, is_continuous=False):
             {f: chance() for f in flags},
             {r: move(r) for r in reals},
             reward,
-            controls=own,
+            parameters=own,
         )
         if own:
             made.legal = ("<=", ("+", own[0], own[-1]), ("max", -1, g.linear(reals)))
@@ -275,6 +275,6 @@ def random_hybrid(seed, controls=0, degree=1, is_continuous=False):
             made.legal = g.condition(reals, flags, degree)
         return made
 
-    count = 1 if is_continuous else rng.randint(2, 3 - bool(controls))
+    count = 1 if is_continuous else rng.randint(2, 3 - bool(parameters))
     discount = rng.choice([Fraction(1), Fraction(9, 10)])
     return Hybrid(reals, flags, list(map(action, range(count))), discount, is_window), g

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import planner
 from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.fitting import local_fit
-from planner.diagrams.manager import Space
+from planner.diagrams.manager import AddManager
 from planner.model.variables import BOOL, Variable
 from tests.support import solve
 from tests.test_add import Tables
@@ -19,16 +19,16 @@ seeds = pytest.mark.parametrize("seed", range(12))
 
 
 def as_array(t, algebra, f):
-    return algebra.freeze(f).evaluate(np.array(list(np.ndindex(t.shape)))).reshape(t.shape)
+    return algebra.export(f).evaluate(np.array(list(np.ndindex(t.shape)))).reshape(t.shape)
 
 
 @seeds
 def test_arithmetic_agrees_with_arrays_within_the_counted_error(seed):
     t = Tables(seed)
-    algebra, scale = AaddAlgebra(t.space), 10.0 ** (3 * seed - 15)
+    algebra, scale = AaddAlgebra(t.manager), 10.0 ** (3 * seed - 15)
     a, b = t.random(scale * t.rng.normal(size=9)), t.random(scale * t.rng.normal(size=9))
     f, g = algebra.lift([t.diagram(a)]), algebra.lift([t.diagram(b)])
-    best, _ = algebra.chooser([t.space.one] * 2, 0)([f, g])
+    best, _ = algebra.chooser([t.manager.one] * 2, 0)([f, g])
     for result, expected in [
         (f + g, a + b),
         (f - g, a - b),
@@ -44,10 +44,10 @@ def test_arithmetic_agrees_with_arrays_within_the_counted_error(seed):
 @seeds
 def test_merging_and_fitting_stay_within_their_error(seed):
     t = Tables(seed)
-    algebra = AaddAlgebra(t.space)
+    algebra = AaddAlgebra(t.manager)
     a = sum(np.indices(t.shape)) + t.rng.uniform(-0.02, 0.02, t.shape)
     f = algebra.lift([t.diagram(a)])
-    known = Enclosure(algebra, f, f)
+    known = ValueBounds(algebra, f, f)
     singles = [frozenset([variable]) for variable in t.variables]
     for simpler in algebra.merge_by(known, 0.5), local_fit(algebra, known, singles, 0.5):
         assert (
@@ -58,32 +58,32 @@ def test_merging_and_fitting_stay_within_their_error(seed):
 
 @pytest.mark.parametrize("n", [10, 100, 1000])
 def test_a_weighted_sum_has_linear_size_and_doubles_in_linear_work(n):
-    space = Space([Variable(f"x{i}", BOOL) for i in range(n)])
-    algebra = AaddAlgebra(space)
-    terms = [space.index(x) * 2.0 ** (n - 1 - i) for i, x in enumerate(space.variables)]
+    manager = AddManager([Variable(f"x{i}", BOOL) for i in range(n)])
+    algebra = AaddAlgebra(manager)
+    terms = [manager.index(x) * 2.0 ** (n - 1 - i) for i, x in enumerate(manager.variables)]
     total = algebra.lift(terms[::-1])
-    before = space.budget.work
+    before = manager.budget.work
     doubled = total + total
-    assert space.budget.work - before <= n
+    assert manager.budget.work - before <= n
     assert algebra.size(total) == algebra.size(doubled) == n + 1
     assert doubled.finite.bounds() == pytest.approx((0, 2.0 ** (n + 1) - 2))
 
 
 @pytest.mark.parametrize("n", [4, 8, 11])
 def test_a_product_of_powers_has_linear_size_and_squares_in_linear_work(n):
-    space = Space([Variable(f"x{i}", BOOL) for i in range(n)])
-    algebra = AaddAlgebra(space)
+    manager = AddManager([Variable(f"x{i}", BOOL) for i in range(n)])
+    algebra = AaddAlgebra(manager)
     factors = [
-        space.index(x).relabel(np.array([1, 0.9**2**i])) for i, x in enumerate(space.variables)
+        manager.index(x).relabel(np.array([1, 0.9**2**i])) for i, x in enumerate(manager.variables)
     ]
     product = math.prod((algebra.lift([f]) for f in factors[::-1]), start=algebra.constant(1))
-    before = space.budget.work
+    before = manager.budget.work
     squared = product * product
-    assert space.budget.work - before <= 2 * n
+    assert manager.budget.work - before <= 2 * n
     assert algebra.size(product) == algebra.size(squared) == n + 1
     states = np.array(list(np.ndindex((2,) * n)))
     expected = 0.81 ** (states @ 2 ** np.arange(n))
-    assert_allclose(algebra.freeze(squared).evaluate(states), expected, rtol=1e-9)
+    assert_allclose(algebra.export(squared).evaluate(states), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("backend", ["aadd", "auto"])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from planner._kernel import group_intervals
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.manager import OutOfWork, Space
+from planner.diagrams.manager import AddManager, OutOfWork
 from planner.model.variables import Finite, Variable
 
 pytestmark = pytest.mark.parametrize("seed", range(12))
@@ -23,7 +23,9 @@ class Tables:
         self.variables = [
             Variable(f"x{i}", Finite(tuple(range(k)))) for i, k in enumerate(self.shape)
         ]
-        self.space = Space(self.variables, [self.variables[i] for i in self.rng.permutation(4)])
+        self.manager = AddManager(
+            self.variables, [self.variables[i] for i in self.rng.permutation(4)]
+        )
 
     def random(self, values=(-2.0, 0.0, 1.0, 3.5)):
         """An array that ignores some variables."""
@@ -32,18 +34,18 @@ class Tables:
 
     def diagram(self, array):
         if array.ndim == 0:
-            return self.space.constant(float(array))
-        return self.space.index(self.variables[-array.ndim]).mix(
+            return self.manager.constant(float(array))
+        return self.manager.index(self.variables[-array.ndim]).mix(
             [self.diagram(part) for part in array]
         )
 
     def array(self, diagram):
         states = np.array(list(np.ndindex(self.shape)))
-        return self.space.freeze(diagram).evaluate(states).reshape(self.shape)
+        return self.manager.export(diagram).evaluate(states).reshape(self.shape)
 
     def reduced_size(self, array):
         """Count the distinct subfunctions that depend on their first variable, and the values."""
-        ordered = array.transpose(self.space.store.order)
+        ordered = array.transpose(self.manager.store.order)
         size = len(np.unique(array))
         for level in range(4):
             parts = ordered.reshape(
@@ -57,7 +59,9 @@ def test_arithmetic_agrees_with_arrays_and_stays_reduced(seed):
     t = Tables(seed)
     a, b = t.random(), t.random()
     f, g = t.diagram(a), t.diagram(b)
-    best, wins = AddAlgebra(t.space).maximiser([[], []], [f, g], [t.space.one] * 2, 0)(t.space.zero)
+    best, wins = AddAlgebra(t.manager).maximiser([[], []], [f, g], [t.manager.one] * 2, 0)(
+        t.manager.zero
+    )
     for diagram, expected in [
         *[(f + g, a + b), (f - g, a - b), (f * g, a * b), (2 - f * 3, 2 - a * 3)],
         *[(f.maximum(g), np.maximum(a, b)), (best, np.maximum(a, b)), (wins, 1.0 * (b > a))],
@@ -79,22 +83,24 @@ def test_expectation_agrees_with_a_sum_over_next_states(seed):
             chances.append(np.eye(k)[np.indices(t.shape)[axis]])
             continue
         stage[variable] = t.diagram(
-            np.array([t.space.row(dict(enumerate(r))) for r in rows])[picks]
+            np.array([t.manager.row(dict(enumerate(r))) for r in rows])[picks]
         )
         chances.append(rows[picks])
     expected = np.einsum("abcd,...a,...b,...c,...d", values, *chances)
-    assert_allclose(t.array(t.space.expectation(t.diagram(values), [stage])), expected, atol=1e-14)
+    assert_allclose(
+        t.array(t.manager.expectation(t.diagram(values), [stage])), expected, atol=1e-14
+    )
 
 
 def test_garbage_is_collected_and_handles_survive(seed):
     t = Tables(seed)
     a = t.random(t.rng.random(50))
-    kept = t.diagram(a) + t.space.index(t.variables[int(np.argmax(t.shape))])
+    kept = t.diagram(a) + t.manager.index(t.variables[int(np.argmax(t.shape))])
     expected = t.array(kept)
     for shift in range(20_000 // kept.size()):
         kept + shift
-    t.space.store.sweep()
-    assert t.space.store.node_count < kept.size()
+    t.manager.store.sweep()
+    assert t.manager.store.node_count < kept.size()
     assert_array_equal(t.array(kept), expected)
     assert kept.same_as(t.diagram(expected))
 
@@ -104,30 +110,30 @@ def test_sifting_predicts_the_size_and_reordering_keeps_the_function(seed):
     a = t.random((0.0, 1.0)) + t.random((0.0, 1.0))
     f = t.diagram(a)
     before, (order, size) = f.size(), f.sifted()
-    t.space.store.reorder(order)
+    t.manager.store.reorder(order)
     assert f.size() == size == t.reduced_size(a) <= before
     assert_array_equal(t.array(f), a)
 
 
 def test_an_abandoned_reordering_changes_nothing(seed):
     bits = [Variable(f"b{i}", Finite((0, 1))) for i in range(28)]
-    space = Space(bits)
+    manager = AddManager(bits)
     pairs = sum(
-        (space.index(bits[i]) * space.index(bits[i + 1]) * 2.0**i for i in range(0, 20, 2)),
-        space.zero,
+        (manager.index(bits[i]) * manager.index(bits[i + 1]) * 2.0**i for i in range(0, 20, 2)),
+        manager.zero,
     )
     size = pairs.size()
-    space.budget.work_limit = space.budget.work + 100 * seed
+    manager.budget.work_limit = manager.budget.work + 100 * seed
     with pytest.raises(OutOfWork):
-        space.store.reorder([*range(0, 28, 2), *range(1, 28, 2)])
-    assert (space.order, pairs.size()) == (bits, size)
+        manager.store.reorder([*range(0, 28, 2), *range(1, 28, 2)])
+    assert (manager.order, pairs.size()) == (bits, size)
 
 
 def test_values_that_differ_by_rounding_merge_and_small_ones_stay(seed):
     bits = [Variable(f"b{i}", Finite((0, 1))) for i in range(20)]
-    space, scale = Space(bits), 10.0 ** (5 * seed - 30)
+    manager, scale = AddManager(bits), 10.0 ** (5 * seed - 30)
     total = sum(
-        (space.index(bit) * (0.1 * (i + 1) * scale) for i, bit in enumerate(bits)), space.zero
+        (manager.index(bit) * (0.1 * (i + 1) * scale) for i, bit in enumerate(bits)), manager.zero
     )
     merged, moved = total.merge_ties()
     assert len(merged.leaves()) == 211 < len(total.leaves())

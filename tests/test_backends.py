@@ -9,7 +9,7 @@ import pytest
 import planner
 from planner.diagrams.algebra import as_diagram
 from planner.diagrams.manager import OutOfWork
-from planner.diagrams.stored import FrozenTable
+from planner.diagrams.stored import StoredTable
 from planner.diagrams.table import plan, program, schedule
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
@@ -85,7 +85,7 @@ def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(r
         run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
         for what in ("policy", "value"):
             run("export", name, "--what", what, "--steps-to-go", 4, "-o", f"{name}-{what}.txt")
-    assert isinstance(planner.load_solution("table").stages[3].policy, FrozenTable)
+    assert isinstance(planner.load_solution("table").stages[3].policy, StoredTable)
     for what in ("policy", "value"):
         assert Path(f"table-{what}.txt").read_text() == Path(f"add-{what}.txt").read_text()
     for command, *rest in [["simulate"], ["query", "wear=2", "busy=false", "--steps-to-go", 4]]:

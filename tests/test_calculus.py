@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from planner.diagrams.xadd.manager import Calculus, equal, extent, minimum
+from planner.diagrams.xadd.manager import XaddManager, equal, extent, minimum
 from planner.model.variables import BOOL, Real, Variable
 from tests.random_hybrid import LIMIT, Expressions, value
 
@@ -34,19 +34,19 @@ class Cases(Expressions):
         ends = Real() if seed % 5 == 0 else Real(Fraction(-LIMIT), Fraction(LIMIT))
         self.variables = {"x": Variable("x", Real(Fraction(-LIMIT), Fraction(LIMIT)))}
         self.variables |= {name: Variable(name, ends) for name in "yz"} | {"b": Variable("b", BOOL)}
-        self.calculus = Calculus(list(self.variables.values()))
+        self.manager = XaddManager(list(self.variables.values()))
         self.points = [self.point(REALS, FLAGS, on_grid=i > 5) for i in range(30)]
 
     def diagram(self, e):
         if isinstance(e, tuple):
             return OPERATIONS[e[0]](*map(self.diagram, e[1:]))
         if e == "b":
-            return self.calculus.by_value(self.variables[e], [0, 1])
-        return self.calculus.real(self.variables[e]) if e in REALS else self.calculus.constant(e)
+            return self.manager.by_value(self.variables[e], [0, 1])
+        return self.manager.real(self.variables[e]) if e in REALS else self.manager.constant(e)
 
-    def evaluator(self, f, nudge=None):
-        frozen = self.calculus.freeze(f, nudge)
-        return lambda point: frozen.at([point[name] for name in self.variables])
+    def evaluator(self, f, epsilon=None):
+        stored = self.manager.export(f, epsilon)
+        return lambda point: stored.at([point[name] for name in self.variables])
 
     def assert_is(self, f, expected):
         at = self.evaluator(f)
@@ -87,7 +87,7 @@ def test_arithmetic_is_pointwise_and_survives_garbage_collection(seed):
     degree = 1 + seed % 3
     e = c.piecewise(REALS, FLAGS, 3 - (degree > 1), degree, degree)
     f = c.diagram(e)
-    c.calculus.store.collect_garbage()
+    c.manager.store.collect_garbage()
     c.assert_is(f + c.diagram(e), lambda point: 2 * value(e, point))
 
 
@@ -109,10 +109,10 @@ def test_tests_that_make_no_difference_go(seed):
 
 def test_results_are_ordered(seed):
     c = Cases(seed)
-    frozen = c.calculus.freeze(c.diagram(c.piecewise(REALS, FLAGS, 3)))
+    stored = c.manager.export(c.diagram(c.piecewise(REALS, FLAGS, 3)))
     later = {
-        (node[0], frozen.nodes[child][0])
-        for node in frozen.nodes
+        (node[0], stored.nodes[child][0])
+        for node in stored.nodes
         for child in node[1:]
         if child >= 0
     }
@@ -125,9 +125,7 @@ def test_conditional_substitution_is_simultaneous(seed):
     c = Cases(seed)
     e = c.piecewise(REALS, FLAGS, 2, 1 + seed % 2)
     moves = {name: ("max", -LIMIT, ("min", LIMIT, c.piecewise(REALS, FLAGS, 1))) for name in "xy"}
-    f = c.calculus.substitute(
-        c.diagram(e), {c.variables[n]: c.diagram(m) for n, m in moves.items()}
-    )
+    f = c.manager.substitute(c.diagram(e), {c.variables[n]: c.diagram(m) for n, m in moves.items()})
     c.assert_is(f, lambda point: value(e, point | {n: value(m, point) for n, m in moves.items()}))
 
 
@@ -143,7 +141,7 @@ def test_integration_agrees_with_quadrature(seed):
             for i, weight in [(1, 2), (2, -1), (3, 2)]
         )
 
-    c.assert_is(c.calculus.integrate(c.diagram(e), c.variables["x"]), milne)
+    c.assert_is(c.manager.integrate(c.diagram(e), c.variables["x"]), milne)
 
 
 @pytest.mark.parametrize("curve", [0, -1, 1])
@@ -162,14 +160,14 @@ def test_the_supremum_agrees_with_a_scan_and_its_argument_comes_close(seed, curv
             found += [middle + slope * t + bend * t * t for t in offsets]
         return max(found)
 
-    best, steepness = c.calculus.arg_max(c.diagram(e), c.variables["x"])
-    nudge = Fraction(1, 10**9)
-    at = c.evaluator(best, nudge)
+    best, steepness = c.manager.arg_max(c.diagram(e), c.variables["x"])
+    epsilon = Fraction(1, 10**9)
+    at = c.evaluator(best, epsilon)
     for point in c.points:
         supremum, (x,) = at(point)
         assert supremum == scan(point)
         assert abs(x) <= LIMIT
-        assert 0 <= supremum - value(e, point | {"x": x}) <= min(nudge * steepness, 1e-5)
+        assert 0 <= supremum - value(e, point | {"x": x}) <= min(epsilon * steepness, 1e-5)
 
 
 def test_the_extent_holds_every_value_and_is_tight_for_quadratics(seed):
@@ -182,7 +180,7 @@ def test_the_extent_holds_every_value_and_is_tight_for_quadratics(seed):
     assert is_exact or degree == 3
     if degree == 1:
         for name in REALS:
-            f = c.calculus.max_out(f, c.variables[name])
+            f = c.manager.max_out(f, c.variables[name])
         assert extent(f).high == high
 
 

@@ -65,12 +65,12 @@ def test_rewards_and_transitions_agree_with_the_simulator(domain):
         environment(domain),
         np.random.default_rng(0),
     )
-    space, states = problem.space, problem.model.states
+    manager, states = problem.manager, problem.model.states
     surprise, variance = np.zeros(len(states)), np.zeros(len(states))
-    frozen = {}
+    stored = {}
 
     def at(f, point):
-        return frozen.setdefault(f, frozen.get(f) or space.freeze(f)).evaluate(point)[0]
+        return stored.setdefault(f, stored.get(f) or manager.export(f)).evaluate(point)[0]
 
     for episode in range(6):
         now, _ = env.reset(seed=episode)
@@ -83,8 +83,8 @@ def test_rewards_and_transitions_agree_with_the_simulator(domain):
                 sum(at(f, point) for f in (*problem.shared_reward, *action.reward))
             )
             for place, state in enumerate(states):
-                row = at(action.step[0].get(state, space.index(state)), point)
-                p, happened = dict(space.outcomes(row)).get(1, 0), now[gym_name(state.name)]
+                row = at(action.step[0].get(state, manager.index(state)), point)
+                p, happened = dict(manager.outcomes(row)).get(1, 0), now[gym_name(state.name)]
                 assert 0 < p < 1 or p == happened
                 surprise[place] += happened - p
                 variance[place] += p * (1 - p)

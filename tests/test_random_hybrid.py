@@ -30,7 +30,7 @@ def value_at(solution, state, steps=None):
 
 def earned(model, solution, state, steps):
     def policy(state, steps):
-        return solution.stage(steps).policy.notes_at(row(solution, state))
+        return solution.stage(steps).policy.annotations_at(row(solution, state))
 
     return model.earned(policy, state, steps)
 
@@ -51,7 +51,7 @@ def test_discrete_actions_agree_exactly_with_expectimax(seed):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_real_actions_agree_with_a_scenario_tree(seed):
-    model, g = random_hybrid(seed, controls=1 + seed % 2, is_continuous=True)
+    model, g = random_hybrid(seed, parameters=1 + seed % 2, is_continuous=True)
     solution = solve(model.text(), horizon=2)
     assert solution.summary["policy_loss_bound"] < 1e-9
     for state in points(model, g, 3):
@@ -62,7 +62,7 @@ def test_real_actions_agree_with_a_scenario_tree(seed):
 
 @pytest.mark.parametrize("seed", range(100, 116))
 def test_a_policy_with_jumps_is_legal_and_comes_within_its_bound(seed):
-    model, g = random_hybrid(seed, controls=1)
+    model, g = random_hybrid(seed, parameters=1)
     horizon = 3 - len(model.reals)
     solution = solve(model.text(), horizon=horizon)
     assert (loss := solution.summary["policy_loss_bound"]) < 1e-6
@@ -114,7 +114,7 @@ def test_a_stopped_run_bounds_the_requested_horizon(seed):
 
 @pytest.mark.parametrize("seed", range(400, 408))
 def test_converting_keeps_every_value(seed):
-    model, g = random_hybrid(seed, controls=seed % 2)
+    model, g = random_hybrid(seed, parameters=seed % 2)
     first, second = (
         solve(text, horizon=1) for text in (model.text(), WRITERS["txt"](read(model.text())))
     )

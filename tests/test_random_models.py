@@ -51,8 +51,8 @@ def test_approx_keeps_its_promise(kind, seed, merges_early, backend, monkeypatch
     if merges_early:
         monkeypatch.setattr(AddAlgebra, "size_worth_merging", 0)
         monkeypatch.setattr(AaddAlgebra, "size_worth_merging", 0)
-        monkeypatch.setattr(approximation.Promise, "_WORTHWHILE", 1)
-        monkeypatch.setattr(approximation.Promise, "_WORTH_TWO_BACKUPS", 1)
+        monkeypatch.setattr(approximation.TargetError, "_WORTHWHILE", 1)
+        monkeypatch.setattr(approximation.TargetError, "_WORTH_TWO_BACKUPS", 1)
     text, mdp = GENERATORS[kind](seed)
     fraction, horizon = [0.01, 0.05, 0.4][seed % 3], [3, 8, 8, math.inf][seed % 4]
     mdp.discount = 1 if seed % 4 == 1 else mdp.discount

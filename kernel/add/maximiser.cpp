@@ -45,11 +45,11 @@ Best best_of(std::span<const Action> actions, size_t first_number, const Add& fu
   return best;
 }
 
-Add thawed(Store& store, const Flat& flat) {
+Add loaded(Store& store, const Flat& flat) {
   std::vector<uint32_t> same(store.order().size());
   std::iota(same.begin(), same.end(), 0);
   store.begin_operation();
-  return Add(store, thaw(store, flat, same));
+  return Add(store, load(store, flat, same));
 }
 
 Flat flat_of(const Add& f) { return flatten(f.store(), f.edge()); }
@@ -65,7 +65,7 @@ struct Maximiser::Helper {
     store->rows().copy(main.rows());
     std::map<Ref, Add> copies;
     const auto copy = [&](const Add& f) {
-      if (!copies.contains(f.edge())) copies.emplace(f.edge(), thawed(*store, flat_of(f)));
+      if (!copies.contains(f.edge())) copies.emplace(f.edge(), loaded(*store, flat_of(f)));
       return copies.at(f.edge());
     };
     for (const Action& original : originals) {
@@ -123,7 +123,7 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
     Store& own = *helper.store;
     own.sweep();
     const auto [value, choice] =
-        best_of(helper.actions, half, thawed(own, flat), Add(own, Ref()), tie_floor_);
+        best_of(helper.actions, half, loaded(own, flat), Add(own, Ref()), tie_floor_);
     return std::pair(flat_of(value), flat_of(choice));
   };
 
@@ -146,8 +146,8 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
     }
     other = pending.get();
   }
-  const Add value = thawed(store, other.first);
-  best->challenge(value, thawed(store, other.second), tie_floor_);
+  const Add value = loaded(store, other.first);
+  best->challenge(value, loaded(store, other.second), tie_floor_);
   return {best->value, best->choice};
 }
 

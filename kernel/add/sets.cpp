@@ -68,7 +68,7 @@ double log_share(Store& store, Ref set) {
   return visit(visit, set);
 }
 
-Ref thaw(Store& store, const Flat& flat, const std::vector<uint32_t>& variables) {
+Ref load(Store& store, const Flat& flat, const std::vector<uint32_t>& variables) {
   std::vector<Ref> nodes, cases;
   const auto target = [&](int32_t reference) {
     return reference < 0 ? Ref::leaf(flat.leaves.at(~reference)) : nodes.at(reference);

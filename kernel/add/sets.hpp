@@ -17,6 +17,6 @@ Ref max_out(Store& store, Ref f, const std::vector<uint32_t>& variables);
 double log_share(Store& store, Ref set);
 
 // A diagram in any order, from this store or another. `variables` renumbers its tests.
-Ref thaw(Store& store, const Flat& flat, const std::vector<uint32_t>& variables);
+Ref load(Store& store, const Flat& flat, const std::vector<uint32_t>& variables);
 
 }  // namespace planner::add

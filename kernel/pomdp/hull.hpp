@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pomdp/packing.hpp"
-#include "pomdp/passage.hpp"
+#include "pomdp/transition_block.hpp"
 
 namespace planner::pomdp {
 

@@ -11,15 +11,15 @@ float rounded_up(double x) { return x < 1e38 ? std::nextafter(float(x), INFINITY
 
 }  // namespace
 
-Sawtooth::Sawtooth(std::vector<double> ceilings, size_t actions, double span)
-    : ceilings_(std::move(ceilings)), actions_(actions), span_(span) {
+Sawtooth::Sawtooth(std::vector<double> action_bounds, size_t actions, double span)
+    : action_bounds_(std::move(action_bounds)), actions_(actions), span_(span) {
   if (state_count() <= Hull::kMostStates) hull_.emplace(state_count());
 }
 
-std::vector<double> Sawtooth::ceilings_at(Vector x) const {
+std::vector<double> Sawtooth::action_bounds_at(Vector x) const {
   std::vector<double> sums(actions_);
   for (size_t s = 0; s < x.size(); ++s)
-    if (x[s] > 0) add_scaled(sums.data(), &ceilings_[s * actions_], x[s], actions_);
+    if (x[s] > 0) add_scaled(sums.data(), &action_bounds_[s * actions_], x[s], actions_);
   return sums;
 }
 
@@ -37,7 +37,7 @@ uint32_t Sawtooth::add(Vector belief) {
     const Entry& entry = entries.at(std::min(i, entries.size() - 1));
     head.inverses[i] = rounded_up(entry.inverse), head.states[i] = entry.state;
   }
-  const auto tops = ceilings_at(belief);
+  const auto tops = action_bounds_at(belief);
   tops_.insert(tops_.end(), tops.begin(), tops.end());
   gains_.resize(tops_.size());
   entries_.push_back(std::move(entries));
@@ -46,8 +46,8 @@ uint32_t Sawtooth::add(Vector belief) {
     hull_->add(belief);
     double& peak = peaks_.emplace_back(0);
     for (const Entry& entry : entries_.back())
-      peak +=
-          std::ranges::max(Vector(&ceilings_[entry.state * actions_], actions_)) / entry.inverse;
+      peak += std::ranges::max(Vector(&action_bounds_[entry.state * actions_], actions_)) /
+              entry.inverse;
   }
   return uint32_t(heads_.size() - 1);
 }
@@ -65,7 +65,7 @@ void Sawtooth::tighten(uint32_t point, Vector uppers) {
 }
 
 double Sawtooth::bound(Vector x, double known, uint32_t since) const {
-  const auto tops = ceilings_at(x);
+  const auto tops = action_bounds_at(x);
   std::vector<double> uppers(actions_);
   for (size_t a = 0; a < actions_; ++a) uppers[a] = std::min(tops[a], known);
 

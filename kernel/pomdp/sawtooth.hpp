@@ -7,9 +7,9 @@
 
 namespace planner::pomdp {
 
-// No plan that starts with action a is worth more than the ceiling Q_a in any state. Suppose that
-// at the belief p all such plans fall short of Q_a by a gain g_a. Then at any x >= c * p they fall
-// short by c * g_a.
+// No plan that starts with action a is worth more than the action bound Q_a in any state. Suppose
+// that at the belief p all such plans fall short of Q_a by a gain g_a. Then at any x >= c * p they
+// fall short by c * g_a.
 //
 // One tiny entry can make c tiny. So the smallest entries of p may be left out of the comparison,
 // at the price of `span` for each unit of their mass.
@@ -17,14 +17,15 @@ namespace planner::pomdp {
 // Gains add up, so over few states a sum of several beliefs is tried too.
 class Sawtooth {
  public:
-  // `ceilings` has a row for each state. No plan is worth less than a ceiling minus `span`.
-  Sawtooth(std::vector<double> ceilings, size_t actions, double span);
+  // `action_bounds` has a row for each state. No plan is worth less than a action bound minus
+  // `span`.
+  Sawtooth(std::vector<double> action_bounds, size_t actions, double span);
 
-  size_t state_count() const { return ceilings_.size() / actions_; }
+  size_t state_count() const { return action_bounds_.size() / actions_; }
   size_t action_count() const { return actions_; }
 
-  // The sum of each ceiling under x.
-  std::vector<double> ceilings_at(Vector x) const;
+  // The sum of each action bound under x.
+  std::vector<double> action_bounds_at(Vector x) const;
 
   // Gives the number of the new point, which has no gain yet.
   uint32_t add(Vector belief);
@@ -54,12 +55,12 @@ class Sawtooth {
     uint32_t states[kEntries];
   };
 
-  std::vector<double> ceilings_;
+  std::vector<double> action_bounds_;
   size_t actions_;
   double span_;
   uint32_t clock_ = 0;
   std::optional<Hull> hull_;
-  std::vector<double> peaks_;  // by point, the sum of the highest ceiling of each state
+  std::vector<double> peaks_;  // by point, the sum of the highest action bound of each state
   std::vector<Head> heads_;
   std::vector<std::vector<Entry>> entries_;  // largest first
   std::vector<double> tops_, gains_;         // by point and action

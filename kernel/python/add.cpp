@@ -67,11 +67,11 @@ void bind_store(nb::module_& module) {
            })
       .def("from_dense", diagram_of_table<double>)
       .def("from_dense", diagram_of_table<int32_t>)
-      .def("thaw",
+      .def("load",
            [](Store& store, ArrayIn<int32_t> tests, ArrayIn<int32_t> children,
               ArrayIn<double> leaves, const std::vector<uint32_t>& variables) {
              return run(store, [&](Store& s) {
-               return thaw(s, {copied(tests), copied(children), copied(leaves)}, variables);
+               return load(s, {copied(tests), copied(children), copied(leaves)}, variables);
              });
            })
       .def("reorder",

@@ -26,8 +26,8 @@ auto sized(const Array& array, size_t size) {
   return view(array);
 }
 
-std::vector<double> outcomes(const Passage& passage, const Reals& belief) {
-  return passage.outcomes(sized(belief, passage.source_count()));
+std::vector<double> outcomes(const TransitionBlock& block, const Reals& belief) {
+  return block.outcomes(sized(belief, block.source_count()));
 }
 
 void bind_chain(nb::module_& module) {
@@ -54,21 +54,22 @@ void bind_chain(nb::module_& module) {
       .def("components", [](const Chain& self) { return to_array(self.components()); });
 }
 
-void bind_passage(nb::module_& module) {
-  nb::class_<Passage>(module, "Passage")
+void bind_block(nb::module_& module) {
+  nb::class_<TransitionBlock>(module, "TransitionBlock")
       .def("__init__",
-           [](Passage* self, std::shared_ptr<Chain> moves, Places members, const Chain& sensor,
-              Places targets, size_t count) {
-             new (self) Passage(std::move(moves), copied(members), sensor, copied(targets), count);
+           [](TransitionBlock* self, std::shared_ptr<Chain> moves, Places members,
+              const Chain& sensor, Places targets, size_t count) {
+             new (self)
+                 TransitionBlock(std::move(moves), copied(members), sensor, copied(targets), count);
            })
-      .def("masses", [](const Passage& self,
+      .def("masses", [](const TransitionBlock& self,
                         Reals belief) { return to_array(self.masses(outcomes(self, belief))); })
       .def("joint",
-           [](const Passage& self, Reals belief, size_t observation) {
+           [](const TransitionBlock& self, Reals belief, size_t observation) {
              return to_array(self.joint(outcomes(self, belief), observation));
            })
       .def("raise_to",
-           [](const Passage& self, Reals belief, Matrix functions, size_t begin, size_t end,
+           [](const TransitionBlock& self, Reals belief, Matrix functions, size_t begin, size_t end,
               ArrayOut values, Winners winners) {
              require(functions.shape(0) == self.target_count() && end <= functions.shape(1));
              const size_t count = self.observation_count();
@@ -78,7 +79,7 @@ void bind_passage(nb::module_& module) {
                                sized(values, count), view(winners));
            })
       .def("lower_to",
-           [](const Passage& self, Reals belief, const Sawtooth& sawtooth, uint32_t since,
+           [](const TransitionBlock& self, Reals belief, const Sawtooth& sawtooth, uint32_t since,
               const std::vector<size_t>& observations, ArrayOut values) {
              require(sawtooth.state_count() == self.target_count());
              const auto uppers = sized(values, self.observation_count());
@@ -88,7 +89,7 @@ void bind_passage(nb::module_& module) {
                uppers[o] = sawtooth.bound(joint, uppers[o], since);
              }
            })
-      .def("regress", [](const Passage& self, const std::vector<Reals>& arrays,
+      .def("regress", [](const TransitionBlock& self, const std::vector<Reals>& arrays,
                          const std::vector<uint32_t>& choices) {
         std::vector<Vector> functions;
         for (const Reals& array : arrays) functions.push_back(sized(array, self.target_count()));
@@ -102,16 +103,18 @@ void bind_passage(nb::module_& module) {
 
 void bind_pomdp(nb::module_& module) {
   bind_chain(module);
-  bind_passage(module);
+  bind_block(module);
   nb::class_<Sawtooth>(module, "Sawtooth")
       .def("__init__",
-           [](Sawtooth* self, Matrix ceilings, double span) {
-             require(ceilings.shape(1) > 0);
-             new (self) Sawtooth(copied(ceilings), ceilings.shape(1), span);
+           [](Sawtooth* self, Matrix action_bounds, double span) {
+             require(action_bounds.shape(1) > 0);
+             new (self) Sawtooth(copied(action_bounds), action_bounds.shape(1), span);
            })
       .def_prop_ro("clock", &Sawtooth::clock)
-      .def("ceilings_at", [](const Sawtooth& self,
-                             Reals x) { return self.ceilings_at(sized(x, self.state_count())); })
+      .def("action_bounds_at",
+           [](const Sawtooth& self, Reals x) {
+             return self.action_bounds_at(sized(x, self.state_count()));
+           })
       .def("add", [](Sawtooth& self, Reals x) { return self.add(sized(x, self.state_count())); })
       .def("tighten", [](Sawtooth& self, uint32_t point, const std::vector<double>& uppers) {
         self.tighten(point, sized(uppers, self.action_count()));

@@ -39,17 +39,10 @@ void bind_states(nb::module_& module) {
              states.store().begin_operation();
              return Add(states.store(), states.to_diagram(view(values)));
            })
-      .def("evaluate",
-           [](const States& states, const Add& f, uint32_t count) {
-             std::vector<double> values(std::min(count, states.size()));
-             states.evaluate(f.edge_in(states.store()), values);
-             return to_array(std::move(values));
-           })
-      .def("values_of", [](const States& states, uint32_t state) {
-        Numbers values;
-        for (uint32_t variable : states.variables())
-          values.push_back(states.get(std::min(state, states.size() - 1), variable));
-        return values;
+      .def("evaluate", [](const States& states, const Add& f, uint32_t count) {
+        std::vector<double> values(std::min(count, states.size()));
+        states.evaluate(f.edge_in(states.store()), values);
+        return to_array(std::move(values));
       });
 }
 

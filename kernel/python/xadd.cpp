@@ -62,9 +62,10 @@ nb::tuple flatten(const Xadd& f) {
   nb::list inequalities, nodes, leaves;
   for (Edge leaf : parts.leaves) {
     places[leaf] = ~int32_t(leaves.size());
-    nb::list notes;
-    for (Id note : store.leaf(leaf).notes) notes.append(from_polynomial(store.polynomial(note)));
-    leaves.append(nb::make_tuple(value_of(store, leaf), nb::tuple(notes)));
+    nb::list annotations;
+    for (Id annotation : store.leaf(leaf).annotations)
+      annotations.append(from_polynomial(store.polynomial(annotation)));
+    leaves.append(nb::make_tuple(value_of(store, leaf), nb::tuple(annotations)));
   }
   for (Edge edge : parts.nodes) {
     const Id test = store.top(edge);
@@ -91,7 +92,7 @@ std::pair<std::vector<uint32_t>, std::vector<uint32_t>> support(const Xadd& f) {
   }
   for (Edge leaf : parts.leaves) {
     polynomials.insert(store.leaf(leaf).value);
-    polynomials.insert(store.leaf(leaf).notes.begin(), store.leaf(leaf).notes.end());
+    polynomials.insert(store.leaf(leaf).annotations.begin(), store.leaf(leaf).annotations.end());
   }
   for (Id p : polynomials)
     for (uint32_t variable : store.polynomial(p).variables()) real.insert(variable);
@@ -153,11 +154,11 @@ void bind_calculus(nb::class_<Xadd>& type) {
            })
       .def(
           "max_out",
-          [](const Xadd& f, uint32_t variable, std::optional<uint32_t> nudge) {
-            const Maximum best = max_out(begin(f), f.edge(), variable, nudge);
+          [](const Xadd& f, uint32_t variable, std::optional<uint32_t> epsilon) {
+            const Maximum best = max_out(begin(f), f.edge(), variable, epsilon);
             return std::pair(Xadd(f.store(), best.diagram), from_extended(best.steepness));
           },
-          nb::arg("variable"), nb::arg("nudge") = nb::none())
+          nb::arg("variable"), nb::arg("epsilon") = nb::none())
       .def("integrate", [](const Xadd& f, uint32_t variable) {
         return Xadd(f.store(), integrate(begin(f), f.edge(), variable));
       });
@@ -188,29 +189,30 @@ void bind_leaves(nb::class_<Xadd>& type) {
              return Xadd(store,
                          map_leaves(store, store.new_operation(), f.edge(), kWhole, read, replace));
            })
-      .def("noted",
+      .def("annotated",
            [](const Xadd& f, int64_t number) {
              return with_leaves_changed(f, [&](Store& store, Leaf leaf) {
                if (leaf.infinity >= 0)
-                 leaf.notes.insert(leaf.notes.begin(), store.intern(Polynomial(number)));
+                 leaf.annotations.insert(leaf.annotations.begin(),
+                                         store.intern(Polynomial(number)));
                return leaf;
              });
            })
       .def(
-          "without_notes",
+          "without_annotations",
           [](const Xadd& f, bool keeps_limits) {
             return with_leaves_changed(f, [&](Store&, const Leaf& leaf) {
               return Leaf{leaf.value, leaf.infinity, {}, keeps_limits && leaf.is_limit};
             });
           },
           nb::arg("keeps_limits") = false)
-      .def("first_note",
+      .def("first_annotation",
            [](const Xadd& f) {
              return with_leaves_changed(f, [](Store& store, const Leaf& leaf) {
-               return Leaf{leaf.notes.empty() ? store.intern({}) : leaf.notes[0]};
+               return Leaf{leaf.annotations.empty() ? store.intern({}) : leaf.annotations[0]};
              });
            })
-      .def("as_note",
+      .def("as_annotation",
            [](const Xadd& f) {
              return with_leaves_changed(f, [](Store& store, const Leaf& leaf) {
                return Leaf{store.intern({}), 0, {leaf.value}};
@@ -222,9 +224,9 @@ void bind_leaves(nb::class_<Xadd>& type) {
              return nb::make_tuple(Xadd(f.store(), merged.diagram), from_extended({merged.error}),
                                    merged.kept_exact);
            })
-      .def("only_notes", [](const Xadd& f) {
+      .def("only_annotations", [](const Xadd& f) {
         return with_leaves_changed(f, [](Store& store, const Leaf& leaf) {
-          return Leaf{store.intern({}), 0, leaf.notes};
+          return Leaf{store.intern({}), 0, leaf.annotations};
         });
       });
 }

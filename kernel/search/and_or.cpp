@@ -98,15 +98,16 @@ void AndOr::dive_one_step(double temperature) {
   }
 }
 
-// The arc of greatest promise, blurred by Gumbel noise, among those that may beat the best known.
+// The arc of greatest upper bound, blurred by Gumbel noise, among those that may beat the best
+// known.
 int32_t AndOr::pick(const Node& node, double temperature) {
   std::pair<double, int32_t> best{-INFINITY, 0};
   for (size_t value = 0; value < node.arcs.size(); ++value) {
-    double promise = node.arcs[value].range.upper;
-    if (promise <= node.range.lower) continue;
+    double score = node.arcs[value].range.upper;
+    if (score <= node.range.lower) continue;
     if (temperature > 0)
-      promise -= temperature * std::log(-std::log((double(random_() >> 12) + 0.5) * 0x1p-52));
-    if (promise > best.first) best = {promise, int32_t(value)};
+      score -= temperature * std::log(-std::log((double(random_() >> 12) + 0.5) * 0x1p-52));
+    if (score > best.first) best = {score, int32_t(value)};
   }
   return best.second;
 }

@@ -72,7 +72,7 @@ class Explorer {
 
   // A chance node is known by the values that are settled, and then its list of pending draws.
   KeySet chance_keys_;
-  Pile<Target> keyed_nodes_;
+  BudgetedVector<Target> keyed_nodes_;
   std::vector<Pending> pending_;  // 0 is the empty list
   Memo<Pending, uint32_t> pending_numbers_;
   Memo<double, uint32_t> probability_numbers_;
@@ -81,7 +81,7 @@ class Explorer {
   // Those are known by the other variables' values, and then the action's number.
   std::vector<std::vector<uint32_t>> unread_;  // by action
   KeySet shared_keys_;
-  Pile<Target> shared_targets_;
+  BudgetedVector<Target> shared_targets_;
   std::vector<uint64_t> shared_key_;
 
   // Of the state that is being expanded.

@@ -4,7 +4,7 @@
 // down to a state. Chance nodes are shared, so independent noise costs a sum and not a product.
 #pragma once
 
-#include "sparse/pile.hpp"
+#include "sparse/budgeted_vector.hpp"
 
 namespace planner::sparse {
 
@@ -34,10 +34,10 @@ struct Graph {
 
   // A terminal state has no move. A legal action that does the same as the state's first move has
   // none either, and is counted in `twins`.
-  Pile<uint32_t> move_starts, twins;
-  Pile<Move> moves;
-  Pile<uint32_t> branch_starts;  // children come before their parents
-  Pile<Branch> branches;
+  BudgetedVector<uint32_t> move_starts, twins;
+  BudgetedVector<Move> moves;
+  BudgetedVector<uint32_t> branch_starts;  // children come before their parents
+  BudgetedVector<Branch> branches;
   std::vector<double> probabilities;
 };
 

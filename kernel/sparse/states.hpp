@@ -4,7 +4,7 @@
 #include <set>
 
 #include "add/store.hpp"
-#include "sparse/pile.hpp"
+#include "sparse/budgeted_vector.hpp"
 
 namespace planner::sparse {
 
@@ -92,7 +92,7 @@ class States {
   // The tree of tests that tell the states apart, children first: for each node, its level and
   // then for each value a node's number, ~state, or `kNoChild`.
   static constexpr int32_t kNoChild = INT32_MAX;
-  Pile<int32_t> tree_;
+  BudgetedVector<int32_t> tree_;
   int32_t tree_root_ = 0, tree_nodes_ = 0;
   std::vector<uint32_t> tree_order_;
   uint32_t tree_states_ = 0;

@@ -6,7 +6,8 @@
 namespace planner::xadd {
 
 // Minus infinity wins a sum, equal infinities differ by 0, and 0 times infinity is 0. A maximum
-// keeps the notes of its winner: on a tie `f`, unless only `g` is reached. Comparisons give 0 or 1.
+// keeps the annotations of its winner: on a tie `f`, unless only `g` is reached. Comparisons give 0
+// or 1.
 Edge apply(Store& store, Operation operation, Edge f, Edge g, Region region);
 
 // The condition's leaves are 0 and 1.

@@ -34,7 +34,7 @@ bool agree(Store& store, const Leaf& a, const Leaf& b, Region region) {
     return p == q || store.regions().vanishes(store.polynomial(p) - store.polynomial(q), region);
   };
   return a.infinity == b.infinity && a.is_limit == b.is_limit &&
-         std::ranges::equal(a.notes, b.notes, same) && same(a.value, b.value);
+         std::ranges::equal(a.annotations, b.annotations, same) && same(a.value, b.value);
 }
 
 // Of two different leaves, the one that serves for both because the other's part of the region has
@@ -94,7 +94,7 @@ Edge join(Store& store, Choice choice, Region region) {
   if (store.precedes(choice.top(store), choice.test))
     return sink(store, Operation::kHoist, choice, region);
   const Edge joined = store.make(choice.test, {choice.cases[0], choice.cases[1]});
-  store.note_pruned(joined, region);
+  store.annotation_pruned(joined, region);
   return joined;
 }
 

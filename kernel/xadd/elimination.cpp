@@ -115,11 +115,11 @@ class Elimination {
 // The maximum of one leaf over one span.
 class Climb {
  public:
-  Climb(Store& store, uint32_t variable, std::optional<uint32_t> nudge, Edge leaf, Span span,
+  Climb(Store& store, uint32_t variable, std::optional<uint32_t> epsilon, Edge leaf, Span span,
         exact::Extended& steepness)
       : store_(store),
         variable_(variable),
-        nudge_(nudge),
+        epsilon_(epsilon),
         leaf_(store.leaf(leaf)),
         span_(span),
         steepness_(steepness),
@@ -165,7 +165,7 @@ class Climb {
   }
 
   Edge at_end(const End& end, int inwards, Region region) {
-    if (!end.is_open || !nudge_) return at(end.at);
+    if (!end.is_open || !epsilon_) return at(end.at);
     const Polynomial step =
         span_.low && span_.high ? (span_.high->at - span_.low->at) * inwards : Polynomial(inwards);
     const Polynomial curve = parts_.size() == 3 ? parts_[2] : Polynomial();
@@ -175,7 +175,7 @@ class Climb {
     const Polynomial slope = parts_[1] + times(curve, end.at) * 2;
     steepness_ =
         std::max(steepness_, size(times(slope, step)) + size(times(curve, times(step, step))));
-    return result(end.at, end.at + times(Polynomial::variable(*nudge_), step), true,
+    return result(end.at, end.at + times(Polynomial::variable(*epsilon_), step), true,
                   leaf_.infinity);
   }
 
@@ -195,9 +195,9 @@ class Climb {
       return store_.intern(store_.polynomial(p).substituted(variable_, value, store_.budget()));
     };
     Leaf leaf{infinity ? store_.intern({}) : given(leaf_.value, limit), infinity};
-    if (!nudge_) return store_.make(leaf);
-    leaf.notes = {char32_t(store_.intern(point))}, leaf.is_limit = is_limit || leaf_.is_limit;
-    for (Id note : leaf_.notes) leaf.notes += given(note, point);
+    if (!epsilon_) return store_.make(leaf);
+    leaf.annotations = {char32_t(store_.intern(point))}, leaf.is_limit = is_limit || leaf_.is_limit;
+    for (Id annotation : leaf_.annotations) leaf.annotations += given(annotation, point);
     return store_.make(std::move(leaf));
   }
 
@@ -205,7 +205,7 @@ class Climb {
 
   Store& store_;
   uint32_t variable_;
-  std::optional<uint32_t> nudge_;
+  std::optional<uint32_t> epsilon_;
   const Leaf& leaf_;
   Span span_;
   exact::Extended& steepness_;
@@ -214,10 +214,10 @@ class Climb {
 
 }  // namespace
 
-Maximum max_out(Store& store, Edge f, uint32_t variable, std::optional<uint32_t> nudge) {
+Maximum max_out(Store& store, Edge f, uint32_t variable, std::optional<uint32_t> epsilon) {
   exact::Extended steepness;
   const auto on_span = [&](Edge leaf, Span span, Region region) {
-    return Climb(store, variable, nudge, leaf, span, steepness).run(region);
+    return Climb(store, variable, epsilon, leaf, span, steepness).run(region);
   };
   const Edge best =
       Elimination(store, variable, Operation::kMaximum, store.infinity(-1), on_span).run(f);

@@ -10,13 +10,14 @@ namespace planner::xadd {
 struct Maximum {
   Edge diagram;
   exact::Extended
-      steepness;  // a leaf that is a limit gains at most `nudge` times this on its notes
+      steepness;  // a leaf that is a limit gains at most `epsilon` times this on its annotations
 };
 
 // The supremum over the variable's interval, where leaves are at most quadratic in it. Given a
-// `nudge`, the smallest maximiser comes first in the notes of each leaf but minus infinity. Where
-// there is none, the note steps in from the open end, by `nudge` (a variable) times the width.
-Maximum max_out(Store& store, Edge f, uint32_t variable, std::optional<uint32_t> nudge);
+// `epsilon`, the smallest maximiser comes first in the annotations of each leaf but minus infinity.
+// Where there is none, the annotation steps in from the open end, by `epsilon` (a variable) times
+// the width.
+Maximum max_out(Store& store, Edge f, uint32_t variable, std::optional<uint32_t> epsilon);
 
 Edge integrate(Store& store, Edge f, uint32_t variable);
 

@@ -34,7 +34,7 @@ void Store::set_interval(uint32_t variable, Interval interval) {
 Edge Store::make(Leaf leaf) {
   return kLeaf + leaves_.intern(std::move(leaf), [&](Leaf& added) {
     added.mask = polynomial(added.value).mask();
-    for (Id note : added.notes) added.mask |= polynomial(note).mask();
+    for (Id annotation : added.annotations) added.mask |= polynomial(annotation).mask();
   });
 }
 
@@ -51,7 +51,7 @@ bool Store::precedes(Id first, Id second) const {
   return tests_.precedes(first, second);
 }
 
-void Store::note_pruned(Edge f, Region region) {
+void Store::annotation_pruned(Edge f, Region region) {
   const Key key{Operation::kPrune, {f}, regions_->restricted(region, mask(f))};
   if (!results_.find(key)) results_.store(key, f);
 }
@@ -75,7 +75,7 @@ void Store::collect_garbage() {
     waiting.pop_back();
     if (is_leaf(f)) {
       leaves[f - kLeaf] = polynomials[leaf(f).value] = true;
-      for (Id note : leaf(f).notes) polynomials[note] = true;
+      for (Id annotation : leaf(f).annotations) polynomials[annotation] = true;
     } else if (!nodes[f]) {
       nodes[f] = true;
       if (!is_finite(top(f))) tests[top(f)] = true;

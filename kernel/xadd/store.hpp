@@ -44,18 +44,18 @@ struct Node {
 struct Leaf {
   Id value = 0;           // a polynomial, which is zero if the leaf is infinite
   int infinity = 0;       // its sign
-  Ids notes{};            // polynomials that tell how a maximum was reached
-  bool is_limit = false;  // the notes only come close to the value
+  Ids annotations{};      // polynomials that tell how a maximum was reached
+  bool is_limit = false;  // the annotations only come close to the value
   Mask mask = 0;
 
   bool operator==(const Leaf& other) const {
-    return value == other.value && infinity == other.infinity && notes == other.notes &&
+    return value == other.value && infinity == other.infinity && annotations == other.annotations &&
            is_limit == other.is_limit;
   }
   uint64_t hash() const {
-    return hash_of_ids(notes, hash_step(8 + infinity, 2 * uint64_t(value) + is_limit));
+    return hash_of_ids(annotations, hash_step(8 + infinity, 2 * uint64_t(value) + is_limit));
   }
-  size_t bytes() const { return 4 * notes.size(); }
+  size_t bytes() const { return 4 * annotations.size(); }
 };
 
 // An operation whose result cannot be an XADD. The text says why.
@@ -132,7 +132,7 @@ class Store : public std::enable_shared_from_this<Store> {
   }
 
   // Saves pruning `f` again for the region that it was just built for.
-  void note_pruned(Edge f, Region region);
+  void annotation_pruned(Edge f, Region region);
 
   // A name for an operation whose results hold for one call only.
   Operation new_operation() { return Operation(uint32_t(Operation::kFirstOfOneCall) + calls_++); }

@@ -31,8 +31,8 @@ Edge with_leaves(Store& store, Edge f, Id bindings, Region region) {
                         if (is_leaf(f)) {
                           Leaf leaf = store.leaf(f);
                           leaf.value = store.intern(replaced(store.value(f)));
-                          for (auto& note : leaf.notes)
-                            note = store.intern(replaced(store.polynomial(note)));
+                          for (auto& annotation : leaf.annotations)
+                            annotation = store.intern(replaced(store.polynomial(annotation)));
                           return store.make(std::move(leaf));
                         }
                         const Node& node = store.node(f);

@@ -61,7 +61,9 @@ def model_of(solution: Solution) -> Model:
         from planner.formats.rddl.saved import Saved
 
         seen = solution.graph.observations if solution.graph else ()
-        saved = Saved([*solution.variables, *seen, *solution.controls[0]], solution.actions)
+        saved = Saved(
+            [*solution.variables, *seen, *solution.action_parameters[0]], solution.actions
+        )
         model = read_rddl([source], summary["parameters"], summary["horizon"], saved)
     else:
         model = read_model(source, summary["parameters"], summary["ranges_for"])

@@ -111,12 +111,12 @@ class Run:
             "options": lasting_options(options),
         }
         actions = [action.name for action in model.actions]
-        controls = [action.controls.variables for action in model.actions]
+        parameters = [action.parameters.variables for action in model.actions]
         bare = Solution(
             summary,
             model.states,
             actions,
-            controls,
+            parameters,
             [],
             model.source.text,
             initial_sources=self._sources,

@@ -10,7 +10,7 @@ from planner.cli import common
 from planner.runtime.errors import TooLarge, listing
 
 if TYPE_CHECKING:
-    from planner.model.mdp import Model, Stated
+    from planner.model.mdp import LocatedExpr, Model
     from planner.model.network import Network
     from planner.model.variables import Variable
 
@@ -145,12 +145,12 @@ def _action_names(model: "Model") -> list[str] | None:
 def _describe(model: "Model") -> dict[str, Any]:
     primed = [state.primed for state in model.states]
     ordered = [*model.states, *model.intermediates, *primed, *model.action_variables, *model.noise]
-    ordered += model.all_controls
+    ordered += model.all_action_parameters
     places = {variable: place for place, variable in enumerate(ordered)}
 
-    def parents(stated: "Stated") -> list[str]:
+    def parents(located: "LocatedExpr") -> list[str]:
         return list(
-            dict.fromkeys(v.name for v in sorted(stated.expression.reads, key=places.__getitem__))
+            dict.fromkeys(v.name for v in sorted(located.expression.reads, key=places.__getitem__))
         )
 
     def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
@@ -171,7 +171,7 @@ def _describe(model: "Model") -> dict[str, Any]:
         "actions": _action_names(model),
         "parameters": {
             name: {v.name: str(v.domain) for v in each.variables}
-            for name, each in model.controls.items()
+            for name, each in model.action_parameters.items()
             if each.variables
         },
         "noise": [variable.name for variable in model.noise],

@@ -92,7 +92,7 @@ def query(
             {
                 "value": value,
                 "action": action,
-                **({"parameters": settings} if any(solution.controls) else {}),
+                **({"parameters": settings} if any(solution.action_parameters) else {}),
             }
             for value, (action, settings) in zip(values, decisions, strict=True)
         ]

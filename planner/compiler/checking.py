@@ -32,7 +32,7 @@ def check_model(model: Model, all_states: bool = False) -> str | None:
             problem = compile_problem(model, budget)
         if problem.faults and problem.start and not all_states:
             find_reach(problem, horizon, persists=False)
-        elif error := problem.fault_in(problem.space.one):
+        elif error := problem.fault_in(problem.manager.one):
             raise error
     except TooLarge as error:
         return error.cause

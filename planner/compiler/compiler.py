@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planner.compiler.faults import Fault, within
-from planner.diagrams.manager import Add, Space, nonzero, where
+from planner.diagrams.manager import Add, AddManager, nonzero, where
 from planner.model import operators, rounding
 from planner.model.expressions import (
     Bernoulli,
@@ -50,8 +50,8 @@ class Compiled(NamedTuple):
 
 
 class Compiler:
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, manager: AddManager) -> None:
+        self._manager = manager
         self._done: dict[tuple[Expr, Variable | None], Compiled] = {}
         self._codes: dict[str, int] = {}  # a named value is a number in a diagram
         self._names: list[str] = []
@@ -77,10 +77,10 @@ class Compiler:
             case Switch():
                 return self._switch(e, partial(self.compile, target=target))
             case Const(value):
-                return Compiled(self._space.constant(self._encode(value)))
+                return Compiled(self._manager.constant(self._encode(value)))
             case Read(variable):
                 codes = np.array([self._encode(value) for value in variable.domain.values])
-                return Compiled(self._space.index(variable).relabel(codes))
+                return Compiled(self._manager.index(variable).relabel(codes))
             case Cases():
                 return self._cases(e, partial(self.compile, target=target))
             case Call("and" | "or"):
@@ -91,11 +91,11 @@ class Compiler:
             case Call():
                 return self._call(e)
             case Undefined(cause, _, at):
-                return Compiled(self._space.zero, [Fault(self._space.one, [cause], at)])
+                return Compiled(self._manager.zero, [Fault(self._manager.one, [cause], at)])
             case Certain(Const(int() | str() as value)) if (
                 target and value in target.domain.indices
             ):
-                return Compiled(self._space.constant(target.domain.indices[value]))
+                return Compiled(self._manager.constant(target.domain.indices[value]))
             case Certain(value, at) if target and rounding.is_rounded(value):
                 return self.tabulate(
                     partial(self._exact_position, target), [self._exact(value)], at
@@ -117,10 +117,10 @@ class Compiler:
         diagrams = [operand.diagram for operand in operands]
         ranges = [diagram.bounds() for diagram in diagrams]
         varying = [i for i, (low, high) in enumerate(ranges) if low != high]
-        cells, count = self._space.zero, 1
+        cells, count = self._manager.zero, 1
         columns: list[Iterable[float]] = [repeat(low) for low, _ in ranges]
         if varying:
-            cells, found = self._space.partition([diagrams[i] for i in varying])
+            cells, found = self._manager.partition([diagrams[i] for i in varying])
             for i, column in zip(varying, found, strict=True):
                 columns[i], count = column.tolist(), len(column)
         rows = islice(zip(*columns, strict=False), count)
@@ -128,7 +128,7 @@ class Compiler:
         causes: list[str] = []
         for cell, row in enumerate(rows):
             if cell % 1024 == 1023:
-                self._space.budget.poll()
+                self._manager.budget.poll()
             try:
                 results[cell] = function(*row)
             except UndefinedError as error:
@@ -139,7 +139,7 @@ class Compiler:
         return Compiled(cells.relabel(results), faults)
 
     def _switch(self, e: Switch, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
-        index, branches = self._space.index(e.variable), e.branches()
+        index, branches = self._manager.index(e.variable), e.branches()
         compiled = {branch: compile_branch(branch) for branch in dict.fromkeys(branches)}
         faults = []
         for branch, each in compiled.items():
@@ -158,9 +158,9 @@ class Compiler:
         result = self.compile(e.operands[-1])
         for operand in reversed(e.operands[:-1]):
             if e.operator == "and":
-                result = self._if(self.compile(operand), result, Compiled(self._space.zero))
+                result = self._if(self.compile(operand), result, Compiled(self._manager.zero))
             else:
-                result = self._if(self.compile(operand), Compiled(self._space.one), result)
+                result = self._if(self.compile(operand), Compiled(self._manager.one), result)
         return result
 
     def _if(self, condition: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
@@ -198,10 +198,10 @@ class Compiler:
             return self._exactly_done[e]
         match e:
             case Const(value):
-                found = Compiled(self._space.constant(self._code(operators.unrounded(value))))
+                found = Compiled(self._manager.constant(self._code(operators.unrounded(value))))
             case Read(variable):
                 codes = [self._code(operators.unrounded(x)) for x in variable.domain.values]
-                found = Compiled(self._space.index(variable).relabel(np.array(codes, float)))
+                found = Compiled(self._manager.index(variable).relabel(np.array(codes, float)))
             case Switch():
                 found = self._switch(e, self._exact)
             case Cases():
@@ -246,16 +246,16 @@ class Compiler:
             shares = _shares(numbers[: len(weights)], e.normalise, target)
             mass: dict[int, float] = defaultdict(float)
             for share, row in zip(shares, numbers[len(weights) :], strict=True):
-                for position, probability in self._space.outcomes(row):
+                for position, probability in self._manager.outcomes(row):
                     mass[position] += share * probability
-            return self._space.row(mass)
+            return self._manager.row(mass)
 
         return self.tabulate(mixture, [*weights, *possible], e.at)
 
     def _coin(self, target: Variable, p: float) -> float:
         p = _probability(p, target)
         sides = [(side, chance) for side, chance in [(False, 1 - p), (True, p)] if chance > 0]
-        return self._space.row({self._position(target, Kind.BOOL, s): c for s, c in sides})
+        return self._manager.row({self._position(target, Kind.BOOL, s): c for s, c in sides})
 
     def _position(self, target: Variable, kind: Kind, number: float) -> int:
         value = self._decode(number, kind)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from planner.diagrams.manager import Add, Space
+from planner.diagrams.manager import Add, AddManager
 from planner.model.variables import Value, Variable, show
 from planner.runtime.errors import InputError, Position, listing
 
@@ -20,12 +20,14 @@ def within(mask: Add, faults: Sequence[Fault]) -> list[Fault]:
     return [fault for fault in masked if not fault.region.equals(0)]
 
 
-def report(fault: Fault, space: Space, context: str = "", among: Add | None = None) -> InputError:
+def report(
+    fault: Fault, manager: AddManager, context: str = "", among: Add | None = None
+) -> InputError:
     """The error for one state in which the fault occurs, told by the variables that matter."""
     region = fault.region * among if among else fault.region
     number = region.bounds()[1]
-    example = space.example(region.relabel((region.leaves() == number).astype(float)))
-    shown = {v: x for v, x in example.items() if v in space.support(fault.region)}
+    example = manager.example(region.relabel((region.leaves() == number).astype(float)))
+    shown = {v: x for v, x in example.items() if v in manager.support(fault.region)}
     return InputError(f"{fault.causes[int(number) - 1]}{context}{when(shown)}", fault.at)
 
 

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from planner.compiler.compiler import Compiler
 from planner.compiler.faults import Fault, within
-from planner.diagrams.manager import Add, Space, Stage, Step
-from planner.model.mdp import Stated
+from planner.diagrams.manager import Add, AddManager, Stage, Step
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 
 _WIDE = 64  # values
 
 
 class Network:
-    def __init__(self, space: Space, compiler: Compiler, draws: Mapping[Variable, Stated]) -> None:
+    def __init__(
+        self, manager: AddManager, compiler: Compiler, draws: Mapping[Variable, LocatedExpr]
+    ) -> None:
         """`draws` lists parents before their children."""
-        self._space = space
+        self._manager = manager
         self._compiler = compiler
         self._draws = draws
 
@@ -56,13 +58,13 @@ class Network:
         linked = self.ancestry(set().union(*[self.reads(state.primed) for state in states]))
         is_linked = set(linked)
         first: Stage = {
-            state: self._space.index(state.primed)
+            state: self._manager.index(state.primed)
             if state.primed in is_linked
             else self.table(state.primed)
             for state in states
         }
         changed = {
-            s: table for s, table in first.items() if not table.same_as(self._space.index(s))
+            s: table for s, table in first.items() if not table.same_as(self._manager.index(s))
         }
         return [changed, *self.elimination(linked)]
 
@@ -85,13 +87,13 @@ class Network:
     def possible(self, variable: Variable, regions: Sequence[Add] | None = None) -> Add:
         """1 where the variable's value has a positive probability, given its parents. With
         `regions`, the result need hold only within them, which spares most of a wide variable."""
-        space, table = self._space, self.table(variable)
+        manager, table = self._manager, self.table(variable)
         matters = [1.0] * len(variable.domain)
         if regions is not None and len(matters) >= _WIDE:
-            others = [number for other, number in space.numbers.items() if other is not variable]
-            matters = space.dense_sum([f.max_out(others) for f in regions], [variable]).tolist()
+            others = [number for other, number in manager.numbers.items() if other is not variable]
+            matters = manager.dense_sum([f.max_out(others) for f in regions], [variable]).tolist()
         rows = [
-            [(value, 1.0) for value, _ in space.outcomes(row) if matters[value]]
+            [(value, 1.0) for value, _ in manager.outcomes(row) if matters[value]]
             for row in table.leaves()
         ]
-        return space.relation(variable, table, rows)
+        return manager.relation(variable, table, rows)

@@ -8,10 +8,10 @@ from planner.compiler.compiler import SUM_TOLERANCE, Compiled, Compiler
 from planner.compiler.faults import Fault, report, within
 from planner.compiler.network import Network
 from planner.compiler.ordering import variable_order
-from planner.diagrams.manager import Add, Budget, Space, Step, finite_range, nonzero
+from planner.diagrams.manager import Add, AddManager, Budget, Step, finite_range, nonzero
 from planner.model.build import Term
 from planner.model.expressions import ONE
-from planner.model.mdp import Action, Initial, Model, Stated, parents_first
+from planner.model.mdp import Action, Initial, LocatedExpr, Model, parents_first
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, listing
@@ -41,7 +41,7 @@ class Start:
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    space: Space  # its first variables are the model's states
+    manager: AddManager  # its first variables are the model's states
     actions: Sequence[ActionFactors]
     shared_reward: Sequence[Add]
     terminal: Add
@@ -51,7 +51,9 @@ class Problem:
 
     def fault_in(self, states: Add) -> InputError | None:
         found = ((f, context) for f, context in self.faults if not (f.region * states).equals(0))
-        return next((report(fault, self.space, context, states) for fault, context in found), None)
+        return next(
+            (report(fault, self.manager, context, states) for fault, context in found), None
+        )
 
     def first_states(self) -> Add:
         assert self.start and self.model.initial
@@ -65,7 +67,7 @@ class Problem:
 
     def on_relevant(self, states: Add) -> Add:
         others = set(self.model.states) - set(self.states)
-        return states.max_out([self.space.numbers[variable] for variable in others])
+        return states.max_out([self.manager.numbers[variable] for variable in others])
 
 
 def compile_problem(
@@ -73,18 +75,18 @@ def compile_problem(
 ) -> Problem:
     order = order or variable_order(model)
     states = set(model.states)
-    space = Space([*model.states, *[v for v in order if v not in states]], order, budget)
-    return _Builder(model, space).problem()
+    manager = AddManager([*model.states, *[v for v in order if v not in states]], order, budget)
+    return _Builder(model, manager).problem()
 
 
 class _Builder:
-    def __init__(self, model: Model, space: Space) -> None:
+    def __init__(self, model: Model, manager: AddManager) -> None:
         self._model = model
-        self._space = space
-        self._compiler = Compiler(space)
+        self._manager = manager
+        self._compiler = Compiler(manager)
         self._plain_terms: dict[Term, Add] = {}
         self._faults: list[tuple[Fault, str]] = []
-        self._terminal = self._checked(model.terminal, space.one)
+        self._terminal = self._checked(model.terminal, manager.one)
         self._alive = 1 - self._terminal
 
     def problem(self) -> Problem:
@@ -92,12 +94,12 @@ class _Builder:
         shared, own = model.reward_terms()
         actions = list(map(self._action, model.actions, own))
         self._dead_ends(actions)
-        nothing_drawn = Network(self._space, self._compiler, {})
+        nothing_drawn = Network(self._manager, self._compiler, {})
         shared_reward = self._reward(shared, nothing_drawn, self._alive, "")
         start = self._start(model.initial) if model.initial else None
         return Problem(
             model,
-            self._space,
+            self._manager,
             actions,
             shared_reward,
             self._terminal,
@@ -107,11 +109,11 @@ class _Builder:
         )
 
     def _action(self, action: Action, reward: list[Term]) -> ActionFactors:
-        self._space.budget.poll()
+        self._manager.budget.poll()
         context = f" under action {action.name}"
         legal = self._checked(action.legal, self._alive, context)
         taken = legal * self._alive
-        network = Network(self._space, self._compiler, action.dynamics)
+        network = Network(self._manager, self._compiler, action.dynamics)
         states = self._model.states
         drawn = [*[s.primed for s in states], *self._model.observations]
         self._note(network.draw_faults([*drawn, *action.reward.expression.reads], taken), context)
@@ -133,14 +135,14 @@ class _Builder:
                 scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
             self._note(network.likely(scaled.faults, term.reads, mask), context)
             expected.append(
-                self._space.expectation(scaled.diagram, network.elimination(term.reads))
+                self._manager.expectation(scaled.diagram, network.elimination(term.reads))
             )
             if not scaled.faults:
                 self._plain_terms[factor, term] = scaled.diagram
         return [term for term in expected if not term.equals(0)]
 
-    def _checked(self, stated: Stated, mask: Add, context: str = "") -> Add:
-        diagram, faults = self._compiler.compile(stated.expression)
+    def _checked(self, located: LocatedExpr, mask: Add, context: str = "") -> Add:
+        diagram, faults = self._compiler.compile(located.expression)
         self._note(within(mask, faults), context)
         return diagram
 
@@ -158,21 +160,21 @@ class _Builder:
             self._faults.append((Fault(stuck, [cause], self._model.legal.at), ""))
 
     def _start(self, initial: Initial) -> Start:
-        space, states = self._space, self._model.states
+        manager, states = self._manager, self._model.states
         network = Network(
-            space, self._compiler, parents_first(initial.draws, " in the first state")
+            manager, self._compiler, parents_first(initial.draws, " in the first state")
         )
         weight, faults = self._compiler.weight(initial.weight.expression if initial.weight else ONE)
-        for fault in [*network.draw_faults(states, space.one), *faults]:
-            raise report(fault, space, " in the first state")
+        for fault in [*network.draw_faults(states, manager.one), *faults]:
+            raise report(fault, manager, " in the first state")
         free = [state for state in states if state not in initial.draws]
-        step = [*network.elimination(states), {state: space.uniform(state) for state in free}]
+        step = [*network.elimination(states), {state: manager.uniform(state) for state in free}]
         if initial.weight is None:
-            return Start(space.one, step, network)
+            return Start(manager.one, step, network)
         at = initial.weight.at
         if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
             raise InputError("the weights of the first state must be finite, and at least 0", at)
-        mean = space.expectation(weight, step).bounds()[0]
+        mean = manager.expectation(weight, step).bounds()[0]
         if initial.weight_sums_to_one:
             total = math.prod([mean, *[len(state.domain) for state in free]])
             if abs(total - 1) > SUM_TOLERANCE:

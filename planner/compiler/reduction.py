@@ -13,14 +13,14 @@ _GROUPS_TRIED = 6
 
 def one_hot_groups(problem: Problem, solved: Add) -> list[list[Variable]]:
     """Booleans of which at most one is true in any solved state, such as those for a position."""
-    space = problem.space
+    manager = problem.manager
     groups: list[tuple[list[Variable], Add]] = []  # each with the states in which a member is true
     for state in problem.states if not solved.equals(1) else ():
-        if state.domain != BOOL or (holds := solved * space.index(state)).equals(0):
+        if state.domain != BOOL or (holds := solved * manager.index(state)).equals(0):
             continue
         recent = range(len(groups) - 1, max(-1, len(groups) - 1 - _GROUPS_TRIED), -1)
-        place = next((i for i in recent if (groups[i][1] * space.index(state)).equals(0)), None)
-        members, taken = ([], space.zero) if place is None else groups.pop(place)
+        place = next((i for i in recent if (groups[i][1] * manager.index(state)).equals(0)), None)
+        members, taken = ([], manager.zero) if place is None else groups.pop(place)
         groups.append(([*members, state], taken.maximum(holds)))
     return [members for members, _ in groups if len(members) >= _FEWEST_MEMBERS]
 
@@ -28,13 +28,13 @@ def one_hot_groups(problem: Problem, solved: Add) -> list[list[Variable]]:
 def reduced(problem: Problem, solved: Add) -> Problem:
     """Drop the tests that cannot differ among the solved states, and then the variables that can
     affect no reward. In a group of which one boolean is true, this leaves few tests of the group."""
-    space = problem.space
+    manager = problem.manager
 
     @cache
     def simpler(f: Add) -> Add:
         return f if solved.equals(1) else min(f, f.restrict(solved), key=Add.size)
 
-    support = cache(lambda f: space.support(simpler(f)))
+    support = cache(lambda f: manager.support(simpler(f)))
     masks = [
         problem.terminal,
         *problem.shared_reward,

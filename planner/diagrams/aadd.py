@@ -9,9 +9,9 @@ import numpy as np
 
 from planner._kernel import Aadd, AaddStore, Transition
 from planner.diagrams.add import first_legal
-from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure
-from planner.diagrams.manager import TIE, Add, Space, Step, nonzero, where
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.algebra import ROUNDING, Algebra, ValueBounds
+from planner.diagrams.manager import TIE, Add, AddManager, Step, nonzero, where
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.model.variables import Variable
 
 _TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves
@@ -85,16 +85,16 @@ class AaddAlgebra(Algebra[Affine]):
     is_dense = False
     size_worth_merging = 200.0
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, manager: AddManager) -> None:
         self.reordering_error = 0.0  # so far, relative to a diagram's range
-        self.space = space
-        self._store = AaddStore(space.store)
+        self.manager = manager
+        self._store = AaddStore(manager.store)
 
     def constant(self, value: float) -> Affine:
-        return Affine(self, self._store.constant(value), 0.0, self.space.zero)
+        return Affine(self, self._store.constant(value), 0.0, self.manager.zero)
 
     def finite_part(self, f: Affine) -> Affine:
-        return Affine(self, f.finite, f.error, self.space.zero)
+        return Affine(self, f.finite, f.error, self.manager.zero)
 
     def lift(self, terms: Sequence[Add]) -> Affine:
         """An addition walks all that lies above its term, so a long sum is done by halves."""
@@ -102,14 +102,17 @@ class AaddAlgebra(Algebra[Affine]):
             return self.lift(terms[:half]) + self.lift(terms[half:])
         return sum(map(self._from_add, terms), self.constant(0))
 
-    def thaw(self, kept: Frozen | FrozenTable) -> Affine:
+    def load(self, kept: StoredDiagram | StoredTable) -> Affine:
         """Node by node, as the ADD may be exponentially larger."""
-        space = self.space
-        if isinstance(kept, FrozenTable) or not kept.is_affine:
-            return self.lift([space.own(kept)])
+        manager = self.manager
+        if isinstance(kept, StoredTable) or not kept.is_affine:
+            return self.lift([manager.own(kept)])
         built = {~leaf: self.constant(0) for leaf in range(len(kept.leaves))}
         for node, test in enumerate(kept.tests.tolist()):
-            index, edges = space.index(space.variables[test]), slice(*kept.starts[node : node + 2])
+            index, edges = (
+                manager.index(manager.variables[test]),
+                slice(*kept.starts[node : node + 2]),
+            )
             ends = np.where(kept.children[edges] < 0, kept.offsets[edges], 0)
             built[node] = self._from_add(index.relabel(ends))
             for (target, offset, scale), values in kept.branches(node).items():
@@ -118,7 +121,7 @@ class AaddAlgebra(Algebra[Affine]):
                     built[node] = self._where(taken, built[target] * scale + offset, built[node])
         root, offset, scale = kept.root_edge
         finite = built[root] * scale + offset
-        infinite = space.own(replace(kept, offsets=np.zeros(0), scales=np.zeros(0)))
+        infinite = manager.own(replace(kept, offsets=np.zeros(0), scales=np.zeros(0)))
         return Affine(self, finite.finite, finite.error, infinite)
 
     def to_add(self, f: Affine) -> tuple[Add, float]:
@@ -126,7 +129,7 @@ class AaddAlgebra(Algebra[Affine]):
         return merged + f.infinite, moved + self.uncertainty(f)
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Affine], Iterator[Affine]]:
-        prepared = [[self.space.transition(stage) for stage in step] for step in steps]
+        prepared = [[self.manager.transition(stage) for stage in step] for step in steps]
         return lambda f: (self.expect(f, transitions) for transitions in prepared)
 
     def maximiser(
@@ -138,18 +141,18 @@ class AaddAlgebra(Algebra[Affine]):
     def chooser(
         self, legal: Sequence[Add], floor: float
     ) -> Callable[[Iterable[Affine]], tuple[Affine, Add]]:
-        space, fallback = self.space, first_legal(self.space, legal)
+        manager, fallback = self.manager, first_legal(self.manager, legal)
 
         def best_of(numbers: range, candidates: Iterator[Affine]) -> _Contender:
             """Each contest adds to the error, so a long list of actions is decided by halves."""
             if (half := len(numbers) // 2) > _SHORT_SUM:
                 first = best_of(numbers[:half], candidates)
                 return self._better(first, best_of(numbers[half:], candidates), floor)
-            best = _Contender(self.constant(0), fallback, space.zero)
+            best = _Contender(self.constant(0), fallback, manager.zero)
             for number, candidate in zip(numbers, candidates, strict=False):
                 counts = legal[number] * (1 - nonzero(candidate.infinite))
                 best = self._better(
-                    best, _Contender(candidate, space.constant(number), counts), floor
+                    best, _Contender(candidate, manager.constant(number), counts), floor
                 )
             return best
 
@@ -161,12 +164,12 @@ class AaddAlgebra(Algebra[Affine]):
 
     def zeroed(self, f: Affine, mask: Add) -> Affine:
         kept = self._where(mask, self.constant(0), f)
-        return Affine(self, kept.finite, kept.error, where(mask, self.space.zero, f.infinite))
+        return Affine(self, kept.finite, kept.error, where(mask, self.manager.zero, f.infinite))
 
     def tidy(self, f: Affine) -> tuple[Affine, float]:
         # What lies under minus infinity, or outside the solved states, would only add nodes.
-        infinite = f.infinite.restrict(self.space.care)
-        if not (unused := nonzero(infinite).maximum(1 - self.space.care)).equals(0):
+        infinite = f.infinite.restrict(self.manager.care)
+        if not (unused := nonzero(infinite).maximum(1 - self.manager.care)).equals(0):
             lowest, _ = self.finite_range(Affine(self, f.finite, 0.0, unused))
             filled = self._where(unused, self.constant(lowest), f)
             f = Affine(self, filled.finite, filled.error, infinite)
@@ -178,7 +181,7 @@ class AaddAlgebra(Algebra[Affine]):
 
     def uncertainty(self, f: Affine) -> float:
         """With that of following a path, which rounds twice at each level."""
-        return f.error + 4 * (len(self.space.variables) + 1) * ROUNDING * f.magnitude
+        return f.error + 4 * (len(self.manager.variables) + 1) * ROUNDING * f.magnitude
 
     def bounds(self, f: Affine) -> tuple[float, float]:
         return f.bounds()
@@ -198,41 +201,41 @@ class AaddAlgebra(Algebra[Affine]):
     def mean(self, f: Affine, weight: Add, step: Step) -> tuple[float, float]:
         weighted = self.finite_part(f) * self._from_add(weight)
         weighted.infinite = f.infinite * weight
-        result = self.expect(weighted, [self.space.transition(stage) for stage in step])
+        result = self.expect(weighted, [self.manager.transition(stage) for stage in step])
         return result.finite.bounds()[0] + result.infinite.bounds()[0], result.error
 
-    def merge_within(self, known: Enclosure[Affine], error: float) -> Enclosure[Affine]:
+    def merge_within(self, known: ValueBounds[Affine], error: float) -> ValueBounds[Affine]:
         return self.merge_by(known, error - known.error())
 
-    def merge_by(self, known: Enclosure[Affine], error: float) -> Enclosure[Affine]:
+    def merge_by(self, known: ValueBounds[Affine], error: float) -> ValueBounds[Affine]:
         """Merges low in the diagram enable those above, but may also use up their budget. So
         several limits on a single merge are tried, and the smallest result wins."""
         if error <= 0:
             return known
         f = known.middle()
-        limits = [error / 2**i for i in range(len(self.space.variables).bit_length() + 1)]
+        limits = [error / 2**i for i in range(len(self.manager.variables).bit_length() + 1)]
         merged, spent = min(
             (f.finite.madcap(error, limit, math.inf) for limit in limits),
             key=lambda result: (result[0].size(), result[1]),
         )
         result = Affine(self, merged, 0.0, f.infinite)
-        return Enclosure(self, result, result, known.slack + known.width() / 2 + f.error + spent)
+        return ValueBounds(self, result, result, known.slack + known.width() / 2 + f.error + spent)
 
     def sifted(self, f: Affine) -> tuple[list[Variable], float]:
         """By way of the ADD, whose best order serves the affine diagram well too."""
         plain = self.to_add(f)[0]
         numbers, size = plain.sifted()
-        return [self.space.variables[number] for number in numbers], size / plain.size()
+        return [self.manager.variables[number] for number in numbers], size / plain.size()
 
     def reorder(self, order: Sequence[Variable]) -> None:
-        self.reordering_error += self._store.reorder([self.space.numbers[v] for v in order])
+        self.reordering_error += self._store.reorder([self.manager.numbers[v] for v in order])
         self._store.sweep()
 
     def size(self, f: Affine) -> int:
-        return f.finite.size() if f.infinite.equals(0) else self.freeze(f).size
+        return f.finite.size() if f.infinite.equals(0) else self.export(f).size
 
-    def freeze(self, f: Affine) -> Frozen:
-        return Frozen(self.space.arities, *f.finite.flatten(f.infinite))
+    def export(self, f: Affine) -> StoredDiagram:
+        return StoredDiagram(self.manager.arities, *f.finite.flatten(f.infinite))
 
     def _from_add(self, f: Add) -> Affine:
         values = f.leaves()
@@ -256,7 +259,7 @@ class AaddAlgebra(Algebra[Affine]):
         tie = _TIE * max(holder.magnitude, challenger.magnitude, floor)
         finite, error, wins = holder.finite.challenged(challenger.finite, tie)
         return _Contender(
-            Affine(self, finite, error + max(holder.error, challenger.error), self.space.zero),
+            Affine(self, finite, error + max(holder.error, challenger.error), self.manager.zero),
             where(where(first.counts, wins, second.counts), second.choice, first.choice),
             first.counts.maximum(second.counts),
         )
@@ -266,4 +269,4 @@ class AaddAlgebra(Algebra[Affine]):
         if mask.equals(0) or mask.equals(1):
             return self.finite_part(then if mask.equals(1) else otherwise)
         finite, error = then.finite.where(mask, otherwise.finite)
-        return Affine(self, finite, error + max(then.error, otherwise.error), self.space.zero)
+        return Affine(self, finite, error + max(then.error, otherwise.error), self.manager.zero)

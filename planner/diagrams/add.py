@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from planner._kernel import Maximiser, Transition, group_intervals
-from planner.diagrams.algebra import Algebra, Enclosure
-from planner.diagrams.manager import Add, Space, Step, finite_range, where
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.algebra import Algebra, ValueBounds
+from planner.diagrams.manager import Add, AddManager, Step, finite_range, where
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.model.variables import Variable
 
 
@@ -16,17 +16,19 @@ class AddAlgebra(Algebra[Add]):
     is_dense = False
     size_worth_merging = 5000.0
 
-    def __init__(self, space: Space, grouped: Sequence[Variable] = (), threads: int = 1) -> None:
+    def __init__(
+        self, manager: AddManager, grouped: Sequence[Variable] = (), threads: int = 1
+    ) -> None:
         """Of the `grouped` booleans, few can be true at once in the solved states."""
-        self._space = space
+        self._manager = manager
         self._grouped = grouped
         self._threads = threads
 
     def lift(self, terms: Sequence[Add]) -> Add:
-        return sum(terms, self._space.zero)
+        return sum(terms, self._manager.zero)
 
-    def thaw(self, kept: Frozen | FrozenTable) -> Add:
-        return self._space.own(kept)
+    def load(self, kept: StoredDiagram | StoredTable) -> Add:
+        return self._manager.own(kept)
 
     def to_add(self, f: Add) -> tuple[Add, float]:
         return f, 0.0
@@ -47,46 +49,46 @@ class AddAlgebra(Algebra[Add]):
         self, steps: Sequence[Step], rewards: Sequence[Add], legal: Sequence[Add], floor: float
     ) -> Callable[[Add], tuple[Add, Add]]:
         actions = list(zip(map(self._transitions, steps), rewards, legal, strict=True))
-        return Maximiser(actions, first_legal(self._space, legal), floor, self._threads).best
+        return Maximiser(actions, first_legal(self._manager, legal), floor, self._threads).best
 
     def _transitions(self, step: Step) -> list[Transition]:
-        return [self._space.transition(stage, self._grouped) for stage in step]
+        return [self._manager.transition(stage, self._grouped) for stage in step]
 
     def zeroed(self, f: Add, mask: Add) -> Add:
-        return where(mask, self._space.zero, f)
+        return where(mask, self._manager.zero, f)
 
     def tidy(self, f: Add) -> tuple[Add, float]:
-        merged = f.restrict(self._space.care).merge_ties()
-        self._space.store.sweep()
+        merged = f.restrict(self._manager.care).merge_ties()
+        self._manager.store.sweep()
         return merged
 
     def uncertainty(self, f: Add) -> float:
         return 0.0
 
     def bounds(self, f: Add) -> tuple[float, float]:
-        return f.restrict(self._space.care).bounds()
+        return f.restrict(self._manager.care).bounds()
 
     def difference(self, f: Add, g: Add) -> tuple[float, float]:
         return self.bounds(f - g)
 
     def finite_range(self, f: Add) -> tuple[float, float]:
-        return finite_range(f.restrict(self._space.care))
+        return finite_range(f.restrict(self._manager.care))
 
     def mean(self, f: Add, weight: Add, step: Step) -> tuple[float, float]:
-        return self._space.expectation(f * weight, step).bounds()[0], 0.0
+        return self._manager.expectation(f * weight, step).bounds()[0], 0.0
 
-    def merge_within(self, known: Enclosure[Add], error: float) -> Enclosure[Add]:
+    def merge_within(self, known: ValueBounds[Add], error: float) -> ValueBounds[Add]:
         return self._merge(known, 2 * (error - known.slack), by_middle=False)
 
-    def merge_by(self, known: Enclosure[Add], error: float) -> Enclosure[Add]:
+    def merge_by(self, known: ValueBounds[Add], error: float) -> ValueBounds[Add]:
         return self._merge(known, 2 * error, by_middle=True)
 
-    def _merge(self, known: Enclosure[Add], width: float, by_middle: bool) -> Enclosure[Add]:
+    def _merge(self, known: ValueBounds[Add], width: float, by_middle: bool) -> ValueBounds[Add]:
         """Group the leaves, each an interval, and give each group the hull of its members."""
         if width <= 0:
             return known
-        cells, (lower, upper) = self._space.partition([known.lower, known.upper])
-        cells = cells.restrict(self._space.care)
+        cells, (lower, upper) = self._manager.partition([known.lower, known.upper])
+        cells = cells.restrict(self._manager.care)
         lower, upper = (column[cells.leaves().astype(int)] for column in (lower, upper))
         middle = (lower + upper) / 2
         ends = (middle, middle) if by_middle else (lower, upper)
@@ -97,28 +99,28 @@ class AddAlgebra(Algebra[Add]):
         lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
         np.minimum.at(lowest, groups, lower)
         np.maximum.at(highest, groups, upper)
-        return Enclosure(
+        return ValueBounds(
             self, cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack
         )
 
     def sifted(self, f: Add) -> tuple[list[Variable], float]:
         numbers, size = f.sifted()
-        return [self._space.variables[number] for number in numbers], size / f.size()
+        return [self._manager.variables[number] for number in numbers], size / f.size()
 
     def reorder(self, order: Sequence[Variable]) -> None:
-        self._space.store.reorder([self._space.numbers[variable] for variable in order])
-        self._space.store.sweep()
+        self._manager.store.reorder([self._manager.numbers[variable] for variable in order])
+        self._manager.store.sweep()
 
     def size(self, f: Add) -> int:
-        return f.restrict(self._space.care).size()
+        return f.restrict(self._manager.care).size()
 
-    def freeze(self, f: Add) -> Frozen:
-        return self._space.freeze(f)
+    def export(self, f: Add) -> StoredDiagram:
+        return self._manager.export(f)
 
 
-def first_legal(space: Space, legal: Sequence[Add]) -> Add:
+def first_legal(manager: AddManager, legal: Sequence[Add]) -> Add:
     """The choice where every legal candidate is minus infinity."""
-    choice = space.zero
+    choice = manager.zero
     for number, allowed in reversed(list(enumerate(legal))):
-        choice = where(allowed, space.constant(number), choice)
+        choice = where(allowed, manager.constant(number), choice)
     return choice

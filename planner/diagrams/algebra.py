@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
 from planner.diagrams.manager import Add, Step
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.piecewise import Sum
 from planner.model.variables import Variable
 
-Diagram: TypeAlias = Frozen | Sum
+Diagram: TypeAlias = StoredDiagram | Sum
 """A finished value function or policy."""
 
-Kept: TypeAlias = Diagram | FrozenTable
+Stored: TypeAlias = Diagram | StoredTable
 
 
-def as_diagram(kept: Kept) -> Diagram:
-    return kept.diagram if isinstance(kept, FrozenTable) else kept
+def as_diagram(kept: Stored) -> Diagram:
+    return kept.diagram if isinstance(kept, StoredTable) else kept
 
 
 ROUNDING = 2.0**-53
@@ -35,7 +35,7 @@ G = TypeVar("G", bound=Function)
 
 
 @dataclass(frozen=True)
-class Enclosure(Generic[F]):
+class ValueBounds(Generic[F]):
     """An unknown function that lies between `lower - slack` and `upper + slack`.
 
     Until leaves are merged, `lower` and `upper` are one object, which costs one backup, not two.
@@ -67,13 +67,13 @@ class Enclosure(Generic[F]):
     def size(self) -> int:
         return self.algebra.size(self.middle())
 
-    def moved_to(self, algebra: "FiniteValues[G]") -> "Enclosure[G]":
+    def moved_to(self, algebra: "FiniteValues[G]") -> "ValueBounds[G]":
         if algebra is self.algebra:
-            return cast(Enclosure[G], self)
+            return cast(ValueBounds[G], self)
         ends = [self.lower] if self.is_thin else [self.lower, self.upper]
         source = cast(FiniteValues[F], self.algebra)
         moved, errors = zip(*[algebra.taken_from(source, end) for end in ends], strict=True)
-        return Enclosure(algebra, moved[0], moved[-1], self.slack + max(errors))
+        return ValueBounds(algebra, moved[0], moved[-1], self.slack + max(errors))
 
 
 class Values(Protocol[F]):
@@ -84,7 +84,7 @@ class Values(Protocol[F]):
     size_worth_merging: float  # below this, a backup is too quick to be worth an error
 
     def uncertainty(self, f: F) -> float:
-        """How far the values of `freeze(f)` may be from those that `f` stands for."""
+        """How far the values of `export(f)` may be from those that `f` stands for."""
 
     def bounds(self, f: F) -> tuple[float, float]:
         """No value at a solved state lies outside these."""
@@ -95,20 +95,20 @@ class Values(Protocol[F]):
     def finite_range(self, f: F) -> tuple[float, float]:
         """The smallest and the largest finite value; zeros if there is none."""
 
-    def merge_within(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+    def merge_within(self, known: ValueBounds[F], error: float) -> ValueBounds[F]:
         """Simplify, as far as the total error stays within `error`."""
 
-    def merge_by(self, known: Enclosure[F], error: float) -> Enclosure[F]:
+    def merge_by(self, known: ValueBounds[F], error: float) -> ValueBounds[F]:
         """Simplify, adding at most `error` to the total."""
 
     def size(self, f: F) -> int:
-        """The number of nodes that `freeze` would give."""
+        """The number of nodes that `export` would give."""
 
-    def freeze(self, f: F) -> Diagram: ...
+    def export(self, f: F) -> Diagram: ...
 
-    def keep(self, f: F) -> Kept:
+    def keep(self, f: F) -> Stored:
         """The same, in whatever form costs least."""
-        return self.freeze(f)
+        return self.export(f)
 
 
 class FiniteValues(Values[F], Protocol[F]):
@@ -117,7 +117,7 @@ class FiniteValues(Values[F], Protocol[F]):
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
 
-    def thaw(self, kept: Frozen | FrozenTable) -> F:
+    def load(self, kept: StoredDiagram | StoredTable) -> F:
         """What `keep` gave, in a run on the same model."""
 
     def to_add(self, f: F) -> tuple[Add, float]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from planner.diagrams.aadd import AaddAlgebra, Affine
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
 from planner.model.variables import Variable
 
@@ -21,27 +21,27 @@ _GRID = 2.0**-14  # of the error; the rounding noise in a term would keep nodes 
 
 def local_fit(
     algebra: AaddAlgebra,
-    known: Enclosure[Affine],
+    known: ValueBounds[Affine],
     scopes: Iterable[frozenset[Variable]],
     error: float,
-) -> Enclosure[Affine] | None:
+) -> ValueBounds[Affine] | None:
     """The least-squares fit over these scopes, if it is smaller and adds at most `error`."""
-    space, f = algebra.space, known.middle()
+    manager, f = algebra.manager, known.middle()
     if error <= 0 or not (weights := _inclusion_exclusion(set(scopes))):
         return None
     target, size = algebra.finite_part(f), algebra.size(f)
-    uniform = {variable: space.uniform(variable) for variable in space.variables}
+    uniform = {variable: manager.uniform(variable) for variable in manager.variables}
     grid = 2.0 ** math.floor(math.log2(error * _GRID))
     terms = []
     try:
-        with allowance(space.budget, _WORK_PER_NODE * size * len(weights)):
-            for scope in sorted(weights, key=lambda s: sorted(map(space.numbers.__getitem__, s))):
+        with allowance(manager.budget, _WORK_PER_NODE * size * len(weights)):
+            for scope in sorted(weights, key=lambda s: sorted(map(manager.numbers.__getitem__, s))):
                 others = {v: row for v, row in uniform.items() if v not in scope}
-                mean = algebra.expect(target, [space.transition(others)]).finite.to_add()
+                mean = algebra.expect(target, [manager.transition(others)]).finite.to_add()
                 values = mean.leaves() - mean.bounds()[0]
                 terms.append(mean.relabel(np.round(values / grid) * grid * weights[scope]))
-            fit = Affine(algebra, algebra.lift(terms).finite, 0.0, space.zero)
-        with allowance(space.budget, _WORK_PER_NODE * size):
+            fit = Affine(algebra, algebra.lift(terms).finite, 0.0, manager.zero)
+        with allowance(manager.budget, _WORK_PER_NODE * size):
             low, high = (target - fit).bounds()
     except OutOfWork:
         return None
@@ -50,7 +50,7 @@ def local_fit(
     result = Affine(algebra, centred.finite, 0.0, f.infinite)
     if spent > error or algebra.size(result) > size:
         return None
-    return Enclosure(algebra, result, result, known.slack + known.width() / 2 + spent)
+    return ValueBounds(algebra, result, result, known.slack + known.width() / 2 + spent)
 
 
 def _inclusion_exclusion(scopes: set[frozenset[Variable]]) -> dict[frozenset[Variable], int]:

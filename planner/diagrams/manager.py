@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Transition
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.model.variables import Value, Variable
 
 __all__ = [
     "TIE",
     "Add",
+    "AddManager",
     "Budget",
     "OutOfTime",
     "OutOfWork",
     "Partition",
-    "Space",
     "Stage",
     "Step",
     "allowance",
@@ -31,7 +31,7 @@ CHILDREN_IN_A_STEP = 4
 _BYTES_PER_CHILD = 24  # while the array that holds them doubles
 
 Stage: TypeAlias = Mapping[Variable, Add]
-"""Variables that are averaged out together, each by its table: a diagram of `Space.row`s."""
+"""Variables that are averaged out together, each by its table: a diagram of `AddManager.row`s."""
 
 Step: TypeAlias = Sequence[Stage]
 """An expectation over a network, as stages that go from the children to their parents."""
@@ -44,7 +44,7 @@ class Partition(NamedTuple):
     columns: list[NDArray[np.float64]]  # for each diagram, its value in each region
 
 
-class Space:
+class AddManager:
     def __init__(
         self,
         variables: Sequence[Variable],
@@ -133,21 +133,21 @@ class Space:
         path = sorted(f.witness())
         return {self.variables[n]: self.variables[n].domain.values[value] for n, value in path}
 
-    def freeze(self, f: Add) -> Frozen:
-        return Frozen(self.arities, *f.restrict(self.care).flatten())
+    def export(self, f: Add) -> StoredDiagram:
+        return StoredDiagram(self.arities, *f.restrict(self.care).flatten())
 
-    def thaw(self, frozen: Frozen, variables: Sequence[Variable]) -> Add:
+    def load(self, stored: StoredDiagram, variables: Sequence[Variable]) -> Add:
         """`variables` are those that the diagram numbers."""
         numbers = [self.numbers[variable] for variable in variables]
-        return self.store.thaw(frozen.tests, frozen.children, frozen.leaves, numbers)
+        return self.store.load(stored.tests, stored.children, stored.leaves, numbers)
 
-    def own(self, kept: Frozen | FrozenTable) -> Add:
+    def own(self, kept: StoredDiagram | StoredTable) -> Add:
         """A plain diagram or a table that numbers the variables as this space does."""
-        return self.thaw(kept.diagram if isinstance(kept, FrozenTable) else kept, self.variables)
+        return self.load(kept.diagram if isinstance(kept, StoredTable) else kept, self.variables)
 
-    def copy_of(self, f: Add, other: "Space") -> Add:
+    def copy_of(self, f: Add, other: "AddManager") -> Add:
         numbers = [self.numbers.get(variable, 0) for variable in other.variables]
-        return self.store.thaw(*f.flatten(), numbers)
+        return self.store.load(*f.flatten(), numbers)
 
     def relation(
         self, variable: Variable, table: Add, rows: Sequence[Sequence[tuple[int, float]]]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from planner._kernel import States
-from planner.diagrams.manager import Add, Space
+from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.table.dense import Dense, Table
 
 
 class ListedValues(Dense):
     name = "sparse"
 
-    def __init__(self, space: Space, states: States, count: int, threads: int) -> None:
-        super().__init__(space, threads)
+    def __init__(self, manager: AddManager, states: States, count: int, threads: int) -> None:
+        super().__init__(manager, threads)
         self.states = states
         self.count = count  # of the states that are solved now, which come first
 

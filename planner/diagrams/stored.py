@@ -18,7 +18,7 @@ class Edge(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen:
+class StoredDiagram:
     """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents.
 
     In an affine diagram, an edge's value is its offset plus its scale times its target's value.
@@ -33,7 +33,7 @@ class Frozen:
     scales: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def constant(cls, value: float) -> "Frozen":
+    def constant(cls, value: float) -> "StoredDiagram":
         nothing = np.zeros(0, np.int32)
         return cls((), nothing, nothing, np.array([value], float))
 
@@ -118,7 +118,7 @@ class Frozen:
 
 
 @dataclass(frozen=True, eq=False)
-class FrozenTable:
+class StoredTable:
     """What a table held. It becomes a diagram only if someone asks for that."""
 
     arities: Sequence[int]  # by variable
@@ -149,7 +149,7 @@ class FrozenTable:
         return coded.relabel(self.leaves[coded.leaves().astype(int)])
 
     @cached_property
-    def diagram(self) -> Frozen:
+    def diagram(self) -> StoredDiagram:
         others = [variable for variable in range(len(self.arities)) if variable not in self.axes]
         store = AddStore(Budget(), self.arities, [*self.axes.tolist(), *others])
-        return Frozen(self.arities, *self.in_store(store).flatten())
+        return StoredDiagram(self.arities, *self.in_store(store).flatten())

@@ -79,24 +79,24 @@ def _marginal(variable: Variable, text: str) -> Marginal:
     a finite variable's other values."""
     if variable.domain == BOOL and re.fullmatch(r"0?\.\d+|\d+/\d+", text):
         text = f"true:{text}"
-    stated: dict[tuple[Number, Number], Fraction] = {}
+    located: dict[tuple[Number, Number], Fraction] = {}
     bare: list[tuple[Number, Number]] = []
     for item in [text] if text in variable.domain.indices else text.split(","):
         value, colon, chance = item.rpartition(":")
         is_bare = not colon or item in variable.domain.indices
         outcomes = _outcomes(variable, (item if is_bare else value).strip())
-        if any(outcome in stated or outcome in bare for outcome in outcomes):
+        if any(outcome in located or outcome in bare for outcome in outcomes):
             raise InputError(f"'{text}' lists a value of {variable.name} twice")
         if is_bare:
             bare += outcomes
         else:
-            stated |= dict.fromkeys(outcomes, _chance(chance) / len(outcomes))
-    if (left := 1 - sum(stated.values())) > (0 if bare else _SUM_TOLERANCE):
-        others = [(i, i) for i in range(len(variable.domain.values)) if (i, i) not in stated]
+            located |= dict.fromkeys(outcomes, _chance(chance) / len(outcomes))
+    if (left := 1 - sum(located.values())) > (0 if bare else _SUM_TOLERANCE):
+        others = [(i, i) for i in range(len(variable.domain.values)) if (i, i) not in located]
         sharing = bare or others
-        stated |= {outcome: Fraction(left) / len(sharing) for outcome in sharing}
-    total = _total(list(stated.values()), f"the chances of {variable.name}")
-    return {outcome: chance / total for outcome, chance in stated.items() if chance}
+        located |= {outcome: Fraction(left) / len(sharing) for outcome in sharing}
+    total = _total(list(located.values()), f"the chances of {variable.name}")
+    return {outcome: chance / total for outcome, chance in located.items() if chance}
 
 
 def _outcomes(variable: Variable, text: str) -> list[tuple[Number, Number]]:

@@ -11,7 +11,7 @@ from planner.formats.cmdp_trees import TreeReader, parser
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, Bernoulli, Certain, Const, Expr, Read
-from planner.model.mdp import Controls, Initial, Model, Stated
+from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model
 from planner.model.settings import checked_discount, checked_horizon
 from planner.model.variables import BOOL, Domain, Finite, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
@@ -23,9 +23,11 @@ def read_cmdp(source: Source) -> Model:
 
 @dataclass
 class _Action:
-    controls: Controls
-    definitions: dict[Variable, Stated]  # of next values and intermediates, and the noise's limits
-    reward: Stated
+    parameters: ActionParameters
+    definitions: dict[
+        Variable, LocatedExpr
+    ]  # of next values and intermediates, and the noise's limits
+    reward: LocatedExpr
 
 
 class _Reader(TreeReader):
@@ -57,11 +59,13 @@ class _Reader(TreeReader):
         self._refuse_missing_definitions(actions, states, [*drawn, *noise])
         choice = Variable("action", Finite(tuple(actions)))
 
-        def by_action(parts: list[Stated]) -> Stated:
-            return Stated(build.switch(choice, [part.expression for part in parts]), parts[0].at)
+        def by_action(parts: list[LocatedExpr]) -> LocatedExpr:
+            return LocatedExpr(
+                build.switch(choice, [part.expression for part in parts]), parts[0].at
+            )
 
-        def defined(variable: Variable, unused: Expr) -> Stated:
-            fallback = Stated(unused, self._at(reals))
+        def defined(variable: Variable, unused: Expr) -> LocatedExpr:
+            fallback = LocatedExpr(unused, self._at(reals))
             return by_action([a.definitions.get(variable, fallback) for a in actions.values()])
 
         start = self._at(reals)
@@ -71,11 +75,11 @@ class _Reader(TreeReader):
             states=tuple(states),
             action_variables=(choice,),
             dynamics={v: defined(v, Certain(kept.get(v, FALSE), start)) for v in drawn},
-            legal=Stated(TRUE, start),
+            legal=LocatedExpr(TRUE, start),
             reward=by_action([action.reward for action in actions.values()]),
-            terminal=Stated(FALSE, start),
+            terminal=LocatedExpr(FALSE, start),
             initial=self._initial(first_state, states) if first_state else None,
-            controls={name: action.controls for name, action in actions.items()},
+            action_parameters={name: action.parameters for name, action in actions.items()},
             noise={variable: defined(variable, TRUE) for variable in noise},
             notes=tuple(self._notes[:1]),
             allows_plus_infinity=True,
@@ -109,7 +113,7 @@ class _Reader(TreeReader):
                     f"{name} must be one of the avariables, bounded once", self._at(name)
                 )
             self._controls[str(name)] = Variable(str(name), self._interval(low, high, binds=True))
-        stated: dict[Variable, Stated] = {}
+        located: dict[Variable, LocatedExpr] = {}
         for section, allowed in [(definitions, drawn), (limits, noise)]:
             items = section.children if section else []
             for name, tree in zip(items[::2], items[1::2], strict=True):
@@ -118,16 +122,18 @@ class _Reader(TreeReader):
                     raise InputError(
                         f"{name} cannot be defined here; expected {known}", self._at(name)
                     )
-                if variable in stated:
+                if variable in located:
                     raise InputError(f"{name} is defined twice", self._at(name))
                 leaf = self._limit if section is limits else partial(self._draw, variable)
-                stated[variable] = Stated(self._tree(tree, leaf), self._at(name))
-                if section is limits and not stated[variable].expression.reads.isdisjoint(drawn):
+                located[variable] = LocatedExpr(self._tree(tree, leaf), self._at(name))
+                if section is limits and not located[variable].expression.reads.isdisjoint(drawn):
                     raise InputError("noise may read only the current state", self._at(name))
         at = self._at(reward)
         total = build.call("+", [self._tree(tree, lambda e, _: e) for tree in reward.children], at)
         return _Action(
-            Controls(tuple(self._controls.values()), self._at(node)), stated, Stated(total, at)
+            ActionParameters(tuple(self._controls.values()), self._at(node)),
+            located,
+            LocatedExpr(total, at),
         )
 
     def _refuse_missing_definitions(
@@ -140,7 +146,7 @@ class _Reader(TreeReader):
             for variable in defined:
                 if variable in needed | reads[name] and variable not in action.definitions:
                     raise InputError(
-                        f"action {name} does not define {variable.name}", action.controls.at
+                        f"action {name} does not define {variable.name}", action.parameters.at
                     )
 
     def _initial(self, node: Node, states: list[Variable]) -> Initial:
@@ -152,7 +158,7 @@ class _Reader(TreeReader):
             if not state.is_real and token.lower() not in ("true", "false"):
                 raise InputError(f"{state.name} is true or false, not {token}", self._at(token))
             value = self._number(token) if state.is_real else token.lower() == "true"
-            draws[state] = Stated(Certain(Const(value), self._at(token)), self._at(token))
+            draws[state] = LocatedExpr(Certain(Const(value), self._at(token)), self._at(token))
         return Initial(draws)
 
     @staticmethod
@@ -174,5 +180,5 @@ class _Reader(TreeReader):
         raise InputError(f"unknown name '{name}'{hint}", self._at(name))
 
 
-def _reads(statements: Iterable[Stated]) -> set[Variable]:
-    return set().union(*[stated.expression.reads for stated in statements])
+def _reads(statements: Iterable[LocatedExpr]) -> set[Variable]:
+    return set().union(*[located.expression.reads for located in statements])

@@ -12,7 +12,7 @@ from planner.formats.cmdp_trees import TreeReader, parser
 from planner.formats.parsing import Node
 from planner.model import build, densities
 from planner.model.expressions import ZERO, Bernoulli, Const, Density, Expr, Read
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import BOOL, Domain, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, suggestion
@@ -67,12 +67,12 @@ class _Reader(TreeReader):
         }
         for name in booleans.children[0].children:
             list(self._declare(name, BOOL))
-        draws: dict[Variable, Stated] = {}
+        draws: dict[Variable, LocatedExpr] = {}
         for name, tree in zip(definitions.children[::2], definitions.children[1::2], strict=True):
             for variable in self._instances(name):
                 if variable in draws:
                     raise InputError(f"{variable.name} is defined twice", self._at(name))
-                draws[variable] = Stated(self._draw(variable, tree), self._at(name))
+                draws[variable] = LocatedExpr(self._draw(variable, tree), self._at(name))
         for variable in (v for v in self._variables.values() if v not in draws):
             raise InputError(f"{variable.name} has no definition", self._at(reals))
         return Network(self._source, tuple(self._variables.values()), draws, windows=windows)

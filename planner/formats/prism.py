@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from planner.compiler.problem import ActionFactors, Problem, compile_problem
 from planner.diagrams.manager import Add, nonzero
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.formats.prism_encoding import Rewards, first_draws
 from planner.model.mdp import Model
 from planner.model.variables import BOOL, Variable, show, size_of
@@ -53,7 +53,7 @@ def to_prism(model: Model, allow_costs: bool = True) -> Prism:
 
 class _Writer:
     def __init__(self, problem: Problem, allow_costs: bool) -> None:
-        self._problem, self._model, self._space = problem, problem.model, problem.space
+        self._problem, self._model, self._manager = problem, problem.model, problem.manager
         self._names = {s: _identifier("s", i, s.name) for i, s in enumerate(self._model.states)}
         self._labels = [_identifier("a", i, a.name) for i, a in enumerate(problem.actions)]
         self._formulas: dict[str, str] = {}
@@ -68,7 +68,7 @@ class _Writer:
     def prism(self) -> Prism:
         model, (sign, shift, _) = self._model, self._paid
         body = [line for group in self._modules for line in self._module(group)]
-        body += [*self._control(), *self._rewards(), f"\ninit {self._first_states()} endinit"]
+        body += [*self._parameter(), *self._rewards(), f"\ninit {self._first_states()} endinit"]
         horizon, discount = math.inf if model.horizon is None else model.horizon, model.discount
         weight = horizon if discount == 1 else (1 - discount**horizon) / (1 - discount)
         operator, offset = "Rmax" if sign > 0 else "Rmin", shift and shift * weight
@@ -146,7 +146,7 @@ class _Writer:
     def _commands_of(self, state: Variable, table: Add) -> list[str]:
         commands = []
         for row in table.leaves():
-            updates = [f"{p!r}:{self._update(state, to)}" for to, p in self._space.outcomes(row)]
+            updates = [f"{p!r}:{self._update(state, to)}" for to, p in self._manager.outcomes(row)]
             commands.append(f"{self._condition(1 - nonzero(table - row))} -> {' + '.join(updates)}")
         return commands
 
@@ -156,11 +156,13 @@ class _Writer:
                 f"PRISM must list the joint next values of {listing(s.name for s in group)}, "
                 f"which share draws, and there are more than {_MOST_JOINT_VALUES:,}"
             )
-        space, updates = self._space, []
+        manager, updates = self._manager, []
         for values in itertools.product(*[range(len(state.domain)) for state in group]):
             pairs = list(zip(group, values, strict=True))
-            hit = math.prod((1 - nonzero(space.index(s) - to) for s, to in pairs), start=space.one)
-            if not (chance := space.expectation(hit, action.step)).equals(0):
+            hit = math.prod(
+                (1 - nonzero(manager.index(s) - to) for s, to in pairs), start=manager.one
+            )
+            if not (chance := manager.expectation(hit, action.step)).equals(0):
                 update = " & ".join(self._update(*pair) for pair in pairs)
                 updates.append(f"{self._expression(chance)}:{update}")
         return f"true -> {' + '.join(updates)}"
@@ -170,7 +172,7 @@ class _Writer:
             f"({self._names[state]}'={show(bool(position)) if state.domain == BOOL else position})"
         )
 
-    def _control(self) -> Iterator[str]:
+    def _parameter(self) -> Iterator[str]:
         """Preconditions, terminal states, and the discount as a chance that the run goes on."""
         problem, discount = self._problem, self._model.discount
         yield "\nmodule control"
@@ -205,20 +207,23 @@ class _Writer:
     def _sum(self, terms: Sequence[Add], constant: float) -> str:
         """It is at least 0, and `max` keeps rounding from taking it below."""
         parts = [part for f in terms for part in self._parts(f * self._paid.sign)]
-        parts += [self._space.constant(constant)] * bool(constant)
+        parts += [self._manager.constant(constant)] * bool(constant)
         text = " + ".join(map(self._expression, parts)) or "0"
         return f"max(0, {text})" if any(part.bounds()[0] < 0 for part in parts) else text
 
     def _parts(self, f: Add) -> list[Add]:
         """A sum over single variables is written as one, even if the model spelled it as a tree."""
-        space, read = self._space, [v for v in self._space.order if v in self._space.support(f)]
+        manager, read = (
+            self._manager,
+            [v for v in self._manager.order if v in self._manager.support(f)],
+        )
         if len(read) < 3:
             return [f]
-        parts = [space.expectation(f, [dict.fromkeys(read, space.zero)])]
+        parts = [manager.expectation(f, [dict.fromkeys(read, manager.zero)])]
         for kept in read:
-            others = {variable: space.zero for variable in read if variable is not kept}
-            parts.append(space.expectation(f, [others]) - parts[0])
-        total = space.zero
+            others = {variable: manager.zero for variable in read if variable is not kept}
+            parts.append(manager.expectation(f, [others]) - parts[0])
+        total = manager.zero
         for part in parts:
             if (total := total + part).size() > 2 * f.size():
                 return [f]
@@ -230,14 +235,14 @@ class _Writer:
             first = " & ".join([*zeros, "drawn=0"])
         else:
             problem = self._problem
-            first = self._condition(problem.first_states() if problem.start else self._space.one)
+            first = self._condition(problem.first_states() if problem.start else self._manager.one)
             # PRISM refuses the range [0..0], so a variable with one value has a second, unused one.
             first += "".join(f" & {n}=0" for s, n in self._names.items() if len(s.domain) == 1)
         return first + " & !ended" * (self._model.discount < 1)
 
     def _expression(self, f: Add, is_condition: bool = False) -> str:
         """A node with several parents becomes a formula."""
-        diagram: Frozen = self._space.freeze(f)
+        diagram: StoredDiagram = self._manager.export(f)
         uses = Counter(diagram.children.tolist())
         texts = {
             ~leaf: show(bool(x)) if is_condition else f"({x!r})" if x < 0 else repr(x)
@@ -245,7 +250,7 @@ class _Writer:
         }
         for node, test in enumerate(diagram.tests.tolist()):
             cases = [texts[child] for child in diagram.children_of(node)]
-            texts[node] = text = self._branching(self._space.variables[test], cases)
+            texts[node] = text = self._branching(self._manager.variables[test], cases)
             if uses[node] > 1 and len(text) > 40:
                 texts[node] = self._formulas.setdefault(text, f"f{len(self._formulas)}")
         return texts[diagram.root]

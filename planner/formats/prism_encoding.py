@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.compiler.problem import Problem
-from planner.diagrams.manager import Add, Space, finite_range, nonzero
+from planner.diagrams.manager import Add, AddManager, finite_range, nonzero
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError
 
@@ -50,25 +50,27 @@ def first_draws(problem: Problem) -> list[dict[Variable, Add]]:
     """
     if problem.start is None or problem.count(problem.first_states()) == 1:
         return []
-    space, weight, stages = problem.space, problem.start.weight, []
+    manager, weight, stages = problem.manager, problem.start.weight, []
     for stage in problem.start.step:  # from the last draws to the first
-        weighted = space.support(weight)
+        weighted = manager.support(weight)
         stages.append({v: table for v, table in stage.items() if v not in weighted})
         for variable in (v for v in stage if v in weighted):
-            stages.append({variable: _weighted(space, variable, stage[variable], weight)})
-            weight = space.expectation(weight, [{variable: stage[variable]}])
+            stages.append({variable: _weighted(manager, variable, stage[variable], weight)})
+            weight = manager.expectation(weight, [{variable: stage[variable]}])
     return [stage for stage in reversed(stages) if stage]
 
 
-def _weighted(space: Space, variable: Variable, table: Add, weight: Add) -> Add:
+def _weighted(manager: AddManager, variable: Variable, table: Add, weight: Add) -> Add:
     """The table times the weight, scaled to sum to 1. A row with no weight is never reached."""
     masses = [
-        space.expectation(weight * (1 - nonzero(space.index(variable) - i)), [{variable: table}])
+        manager.expectation(
+            weight * (1 - nonzero(manager.index(variable) - i)), [{variable: table}]
+        )
         for i in range(len(variable.domain))
     ]
-    cells, columns = space.partition(masses)
+    cells, columns = manager.partition(masses)
     rows = [
-        space.row(dict(enumerate(row / row.sum())) if row.any() else {0: 1.0})
+        manager.row(dict(enumerate(row / row.sum())) if row.any() else {0: 1.0})
         for row in np.transpose(columns)
     ]
     return cells.relabel(np.array(rows))

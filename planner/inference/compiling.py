@@ -7,9 +7,9 @@ import numpy as np
 
 from planner.compiler.compiler import Compiled, Compiler
 from planner.compiler.faults import Fault
-from planner.diagrams.manager import Add, Budget, Space, nonzero
+from planner.diagrams.manager import Add, AddManager, Budget, nonzero
 from planner.inference.elimination import find_order
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential, Table
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
@@ -24,40 +24,40 @@ class Compilation:
         self._orders_well = orders_well
 
     @cached_property
-    def space(self) -> Space:
+    def manager(self) -> AddManager:
         network, order = self.network, self.network.variables
         if self._orders_well:  # what is eliminated first lies lowest
             families = [(variable, *parents) for variable, parents in network.parents.items()]
             scopes = [*families, *map(network.scope, network.factors)]
             order = tuple(find_order(scopes, self.budget, most_attempts=6).variables[::-1])
-        return Space(network.variables, order, self.budget)
+        return AddManager(network.variables, order, self.budget)
 
     @cached_property
     def _compiler(self) -> Compiler:
-        return Compiler(self.space)
+        return Compiler(self.manager)
 
-    def number(self, stated: Stated) -> Compiled:
-        return self._compiler.compile(stated.expression)
+    def number(self, located: LocatedExpr) -> Compiled:
+        return self._compiler.compile(located.expression)
 
-    def faults(self, stated: Stated, drawn: Variable | None) -> list[Fault]:
-        return list(self._compiled(stated, drawn).faults)
+    def faults(self, located: LocatedExpr, drawn: Variable | None) -> list[Fault]:
+        return list(self._compiled(located, drawn).faults)
 
     def diagram(self, potential: Potential, drawn: Variable | None) -> Add:
-        space = self.space
+        manager = self.manager
         if isinstance(potential, Table):
-            axes = [variable for variable in space.order if variable in potential.scope]
+            axes = [variable for variable in manager.order if variable in potential.scope]
             values = potential.values.transpose(list(map(potential.scope.index, axes)))
-            return space.from_dense(values.ravel(), axes)
+            return manager.from_dense(values.ravel(), axes)
         table = self._compiled(potential, drawn).diagram
         if drawn is None:
             return table
         chances = np.zeros((len(drawn.domain), len(rows := table.leaves())))
         for column, row in enumerate(rows):
-            for position, chance in space.outcomes(row):
+            for position, chance in manager.outcomes(row):
                 chances[position, column] = chance
-        return space.index(drawn).mix([table.relabel(each) for each in chances])
+        return manager.index(drawn).mix([table.relabel(each) for each in chances])
 
-    def rows(self, draw: Stated, drawn: Variable) -> Add:
+    def rows(self, draw: LocatedExpr, drawn: Variable) -> Add:
         """A diagram whose leaves stand for the space's rows of probabilities."""
         return self._compiled(draw, drawn).diagram
 
@@ -80,25 +80,25 @@ class Compilation:
         if 16 * math.prod(len(variable.domain) for variable in scope) > self.budget.bytes_left:
             raise MemoryError
         axes = sorted(scope, key=self._levels.__getitem__)
-        values = self.space.dense_sum([f], axes).reshape([len(axis.domain) for axis in axes])
+        values = self.manager.dense_sum([f], axes).reshape([len(axis.domain) for axis in axes])
         return Table(scope, values.transpose(list(map(axes.index, scope))), origin.at)
 
     def region(self, fault: Fault, origin: Potential) -> Table:
-        scope = tuple(sorted(self.space.support(fault.region), key=self._levels.__getitem__))
+        scope = tuple(sorted(self.manager.support(fault.region), key=self._levels.__getitem__))
         return self.tabulated(nonzero(fault.region), scope, origin)
 
     @cached_property
     def _levels(self) -> dict[Variable, int]:
-        return {variable: level for level, variable in enumerate(self.space.order)}
+        return {variable: level for level, variable in enumerate(self.manager.order)}
 
-    def _compiled(self, stated: Stated, drawn: Variable | None) -> Compiled:
+    def _compiled(self, located: LocatedExpr, drawn: Variable | None) -> Compiled:
         if drawn:
-            return self._compiler.compile(stated.expression, drawn)
-        compiled = self._compiler.weight(stated.expression)
+            return self._compiler.compile(located.expression, drawn)
+        compiled = self._compiler.weight(located.expression)
         low, high = compiled.diagram.bounds()
         if low >= 0 and high < math.inf:
             return compiled
-        return self._compiler.tabulate(_weight, [compiled], stated.at)
+        return self._compiler.tabulate(_weight, [compiled], located.at)
 
 
 def _weight(number: float) -> float:

@@ -21,7 +21,7 @@ from planner.inference.exact import Exact
 from planner.inference.symbolic import SymbolicExact
 from planner.model import build
 from planner.model.expressions import ONE, Const
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.parts import operands
 from planner.model.variables import Finite, Variable, size_of
@@ -46,7 +46,7 @@ def best_decisions(
     open_decisions = [decision for decision in network.decisions if decision not in evidence]
     _refuse_foresight(network, open_decisions, evidence)
     plain = Engine(network, backend, budget)
-    terms = [Stated(e, u.at) for u in network.utilities for e in operands(u.expression, "+")]
+    terms = [LocatedExpr(e, u.at) for u in network.utilities for e in operands(u.expression, "+")]
     if not terms:
         raise InputError("the network has decisions, but no utility")
     selector = Variable("the utility", Finite(tuple(range(len(terms)))))
@@ -55,7 +55,7 @@ def best_decisions(
         if floor == -math.inf:
             raise InputError("a utility needs a finite lower bound", term.at)
         shifted = build.call("+", [term.expression, Const(-floor)], term.at)
-        factors.append(Stated(build.override(selector, {number: shifted}, ONE), term.at))
+        factors.append(LocatedExpr(build.override(selector, {number: shifted}, ONE), term.at))
     whole = replace(
         network, variables=(*network.variables, selector), factors=(*network.factors, *factors)
     )
@@ -93,15 +93,15 @@ def _rule(exact: Exact[Any], bucket: Bucket[Any]) -> Rule:
     decision = bucket.variable
     reads = sorted(bucket.message.scope, key=exact.network.places.__getitem__)
     if isinstance(exact, SymbolicExact) and any(variable.is_real for variable in reads):
-        calculus, product = (
-            exact.algebra.calculus,
+        manager, product = (
+            exact.algebra.manager,
             exact.algebra.combine(bucket.factors, None).diagram,
         )
-        best, choice = calculus.given(product, decision, 0), calculus.zero
+        best, choice = manager.given(product, decision, 0), manager.zero
         for position in range(1, len(decision.domain)):
-            other = calculus.given(product, decision, position)
+            other = manager.given(product, decision, position)
             best, choice = best.maximum(other), other.exceeds(best).choose(position, choice)
-        return Rule(decision, reads, detached(calculus, choice, reads))
+        return Rule(decision, reads, detached(manager, choice, reads))
     if size_of(reads) > _MOST_SITUATIONS:
         raise InputError(f"the rule for {decision.name} has over {_MOST_SITUATIONS:,} cases")
     grid = dict(zip(reads, np.indices([len(v.domain) for v in reads]), strict=True))

@@ -20,7 +20,7 @@ from planner.model.expressions import (
     Read,
 )
 from planner.model.intervals import Intervals, declared
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import BOOL, Domain, Finite, Kind, Variable, size_of
 from planner.runtime.errors import Position
@@ -34,11 +34,13 @@ def decomposed(network: Network) -> Network:
     """The same joint distribution of the network's own variables."""
     splitter = _Splitter()
     draws = {
-        v: Stated(splitter.draw(draw.expression), draw.at) if isinstance(draw, Stated) else draw
+        v: LocatedExpr(splitter.draw(draw.expression), draw.at)
+        if isinstance(draw, LocatedExpr)
+        else draw
         for v, draw in network.draws.items()
     }
     factors = [
-        Stated(splitter.value(f.expression), f.at) if isinstance(f, Stated) else f
+        LocatedExpr(splitter.value(f.expression), f.at) if isinstance(f, LocatedExpr) else f
         for f in network.factors
     ]
     if not splitter.hidden:
@@ -51,7 +53,7 @@ def decomposed(network: Network) -> Network:
 
 class _Splitter:
     def __init__(self) -> None:
-        self.hidden: dict[Variable, Stated] = {}
+        self.hidden: dict[Variable, LocatedExpr] = {}
         self._bounds = Intervals(declared)
         self._values: dict[Expr, Expr] = {}
 
@@ -120,7 +122,7 @@ class _Splitter:
 
     def _hide(self, draw: Expr, domain: Domain, at: Position) -> Expr:
         variable = Variable(f"part {len(self.hidden) + 1}", domain)
-        self.hidden[variable] = Stated(draw, at)
+        self.hidden[variable] = LocatedExpr(draw, at)
         return Read(variable)
 
 

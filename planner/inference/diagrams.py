@@ -8,13 +8,13 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from planner.diagrams.aadd import AaddAlgebra, Affine
-from planner.diagrams.manager import Add, Space
-from planner.diagrams.stored import Frozen
+from planner.diagrams.manager import Add, AddManager
+from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.table.dense import Reals
 from planner.inference.compiling import Compilation
 from planner.inference.elimination import Columns, Evidence, Factors, Order
 from planner.inference.tables import LEAST_LOG
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Potential
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError
@@ -37,7 +37,7 @@ class Scaled(NamedTuple, Generic[D]):
 class _DiagramFactors(Factors[Scaled[D]]):
     def __init__(self, compilation: Compilation) -> None:
         self._compilation = compilation
-        self._space: Space = compilation.space
+        self._manager: AddManager = compilation.manager
 
     @abstractmethod
     def _from_add(self, f: Add) -> D: ...
@@ -52,19 +52,19 @@ class _DiagramFactors(Factors[Scaled[D]]):
     def _scaled(self, scope: Sequence[Variable], f: D, log_scale: float) -> Scaled[D]: ...
 
     @abstractmethod
-    def _frozen(self, f: D) -> Frozen: ...
+    def _stored(self, f: D) -> StoredDiagram: ...
 
     def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> Scaled[D]:
-        space = self._space
+        manager = self._manager
         scope = self._compilation.scope(potential, drawn)
-        seen = {v: space.constant(evidence[v]) for v in scope if v in evidence}
-        diagram = space.expectation(self._compilation.diagram(potential, drawn), [seen])
+        seen = {v: manager.constant(evidence[v]) for v in scope if v in evidence}
+        diagram = manager.expectation(self._compilation.diagram(potential, drawn), [seen])
         return self._scaled([v for v in scope if v not in seen], self._from_add(diagram), 0)
 
     def combine(
         self, factors: Sequence[Scaled[D]], variable: Variable | None, maximises: bool = False
     ) -> Scaled[D]:
-        product = self._scaled((), self._from_add(self._space.one), 0)
+        product = self._scaled((), self._from_add(self._manager.one), 0)
         for factor in sorted(factors, key=lambda factor: len(factor.scope)):
             product = self._times(product, factor)
         if variable is None:
@@ -72,26 +72,26 @@ class _DiagramFactors(Factors[Scaled[D]]):
         scope, scale = [v for v in product.scope if v is not variable], product.log_scale
         if maximises:
             return self._scaled(scope, self._max_out(product.diagram, variable), scale)
-        mean = self._mean(product.diagram, {variable: self._space.uniform(variable)})
+        mean = self._mean(product.diagram, {variable: self._manager.uniform(variable)})
         return self._scaled(scope, mean, scale + math.log(len(variable.domain)))
 
     def log_at(self, f: Scaled[D], columns: Columns) -> Reals:
         arrays = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
         numbers = {
-            self._space.numbers[variable]: place + 1 for place, variable in enumerate(f.scope)
+            self._manager.numbers[variable]: place + 1 for place, variable in enumerate(f.scope)
         }
-        frozen = self._frozen(f.diagram)
-        tests = np.array([numbers[test] for test in frozen.tests.tolist()], np.int32)
+        stored = self._stored(f.diagram)
+        tests = np.array([numbers[test] for test in stored.tests.tolist()], np.int32)
         arities = [1, *[len(variable.domain) for variable in f.scope]]
-        local = Frozen(
-            arities, tests, frozen.children, frozen.leaves, frozen.offsets, frozen.scales
+        local = StoredDiagram(
+            arities, tests, stored.children, stored.leaves, stored.offsets, stored.scales
         )
         values = local.evaluate(np.stack([array.ravel() for array in arrays], axis=1))
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(values, 0)).reshape(arrays[0].shape) + f.log_scale
 
     def lowest(self, potential: Potential) -> float:
-        assert isinstance(potential, Stated)
+        assert isinstance(potential, LocatedExpr)
         return self._compilation.number(potential).diagram.bounds()[0]
 
     def check_fits(self, order: Order, keeps_buckets: bool) -> None:
@@ -113,10 +113,10 @@ class AddFactors(_DiagramFactors[Add]):
         return f
 
     def _mean(self, f: Add, tables: Mapping[Variable, Add]) -> Add:
-        return self._space.expectation(f, [tables])
+        return self._manager.expectation(f, [tables])
 
     def _max_out(self, f: Add, variable: Variable) -> Add:
-        return f.max_out([self._space.numbers[variable]])
+        return f.max_out([self._manager.numbers[variable]])
 
     def _scaled(self, scope: Sequence[Variable], f: Add, log_scale: float) -> Scaled[Add]:
         """Scaling by a power of two rounds nothing, and so keeps equal leaves equal."""
@@ -128,8 +128,8 @@ class AddFactors(_DiagramFactors[Add]):
         scaled = f if 1 / 16 <= unit <= 2 else f * (1 / unit)
         return Scaled(tuple(scope), scaled, log_scale + (scaled is not f) * math.log(unit), least)
 
-    def _frozen(self, f: Add) -> Frozen:
-        return self._space.freeze(f)
+    def _stored(self, f: Add) -> StoredDiagram:
+        return self._manager.export(f)
 
 
 class AffineFactors(_DiagramFactors[Affine]):
@@ -139,7 +139,7 @@ class AffineFactors(_DiagramFactors[Affine]):
 
     def __init__(self, compilation: Compilation) -> None:
         super().__init__(compilation)
-        self._algebra = AaddAlgebra(self._space)
+        self._algebra = AaddAlgebra(self._manager)
 
     def combine(
         self, factors: Sequence[Scaled[Affine]], variable: Variable | None, maximises: bool = False
@@ -165,13 +165,14 @@ class AffineFactors(_DiagramFactors[Affine]):
         return self._algebra.lift([f])
 
     def _mean(self, f: Affine, tables: Mapping[Variable, Add]) -> Affine:
-        return self._algebra.expect(f, [self._space.transition(tables)])
+        return self._algebra.expect(f, [self._manager.transition(tables)])
 
     def _max_out(self, f: Affine, variable: Variable) -> Affine:
         cases = [
-            self._mean(f, {variable: self._space.constant(i)}) for i in range(len(variable.domain))
+            self._mean(f, {variable: self._manager.constant(i)})
+            for i in range(len(variable.domain))
         ]
-        return self._algebra.chooser([self._space.one] * len(cases), 0)(cases)[0]
+        return self._algebra.chooser([self._manager.one] * len(cases), 0)(cases)[0]
 
     def _scaled(self, scope: Sequence[Variable], f: Affine, log_scale: float) -> Scaled[Affine]:
         if f.magnitude == 0 and f.error == 0:
@@ -183,5 +184,5 @@ class AffineFactors(_DiagramFactors[Affine]):
         unit = 2.0 ** math.frexp(f.magnitude)[1]
         return Scaled(tuple(scope), f * (1 / unit), log_scale + math.log(unit))
 
-    def _frozen(self, f: Affine) -> Frozen:
-        return self._algebra.freeze(f)
+    def _stored(self, f: Affine) -> StoredDiagram:
+        return self._algebra.export(f)

@@ -19,7 +19,7 @@ from planner.inference.symbolic import SymbolicExact
 from planner.inference.symbolic_factors import SymbolicFactors
 from planner.inference.tables import TableFactors
 from planner.model import build
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError
@@ -53,17 +53,17 @@ class Engine:
             return SymbolicExact(network or self.network, evidence, self.algebra, self.budget)
         return Exact(network or self.network, evidence, self.algebra, self.budget)
 
-    def expectation(self, exact: Exact[Any], stated: Stated) -> float:
+    def expectation(self, exact: Exact[Any], located: LocatedExpr) -> float:
         if isinstance(exact, SymbolicExact):
-            return exact.expectation(stated)
+            return exact.expectation(located)
         total = 0.0
-        for factor, term in build.terms(stated.expression):
-            own = Stated(term, stated.at)
+        for factor, term in build.terms(located.expression):
+            own = LocatedExpr(term, located.at)
             scope, (diagram, faults) = self.network.scope(own), self.compilation.number(own)
             chances = exact.distribution(scope)
             for fault in faults:
                 if chances[self.compilation.tabulated(fault.region, scope, own).values != 0].any():
-                    raise report(fault, self.compilation.space)
+                    raise report(fault, self.compilation.manager)
             values = self.compilation.tabulated(diagram, scope, own).values
             total += factor * float(np.sum(values[chances > 0] * chances[chances > 0]))
         return total
@@ -83,11 +83,13 @@ class Engine:
         ]
         for drawn, potential in parts:
             for fault in (
-                self.compilation.faults(potential, drawn) if isinstance(potential, Stated) else ()
+                self.compilation.faults(potential, drawn)
+                if isinstance(potential, LocatedExpr)
+                else ()
             ):
                 exact = Exact(network if drawn else directed, {}, self._tables, self.budget)
                 region = self._tables.lift(
                     self.compilation.region(fault, potential), None, exact.evidence
                 )
                 if exact.remainder([], [region]).log_scale > -math.inf:
-                    raise report(fault, self.compilation.space)
+                    raise report(fault, self.compilation.manager)

@@ -9,7 +9,7 @@ from planner.diagrams.table.dense import Reals
 from planner.inference.elimination import Evidence
 from planner.model import densities
 from planner.model.expressions import Expr
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential, Table
 from planner.model.variables import Real, Variable
 from planner.runtime.errors import InputError
@@ -32,7 +32,9 @@ class Weighted:
         with np.errstate(divide="ignore"):
             for variable in network.parents_first:
                 at = network.source.at(0)
-                draw = network.draws.get(variable) or Stated(densities.any_value(variable, at), at)
+                draw = network.draws.get(variable) or LocatedExpr(
+                    densities.any_value(variable, at), at
+                )
                 if variable in evidence:
                     self._set(
                         variable,

@@ -16,9 +16,9 @@ from planner.formats.states import StateReader, position_of
 from planner.inference.support import support
 from planner.model import build
 from planner.model.expressions import Expr
-from planner.model.mdp import Model, Stated
+from planner.model.mdp import LocatedExpr, Model
 from planner.model.network import Network, Potential, Table
-from planner.model.tabulation import as_stated
+from planner.model.tabulation import as_expression
 from planner.model.variables import Finite, Variable, show, size_of
 from planner.runtime.errors import InputError, ModelWarning, Position, Source
 from planner.simulation.evaluation import Column, Episodes
@@ -101,7 +101,7 @@ class Learner:
         actions: list[str] | None = None,
     ) -> Potential:
         scope = (*parents, variable)
-        if isinstance(draw, Stated) and not is_random(draw.expression):
+        if isinstance(draw, LocatedExpr) and not is_random(draw.expression):
             self._refuse_contradictions(scope, draw.expression, rows)
             return draw
         if size_of(scope) > _MOST_ENTRIES:
@@ -190,11 +190,11 @@ def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Le
     uses = Counter(variable.name for variable in variables)
     namesakes = {variable for variable in model.intermediates if uses[variable.name] > 1}
     learner = Learner([v for v in variables if v not in namesakes], data, options, choice)
-    steps, dynamics = _steps(model, learner, choice), dict[Variable, Stated]()
+    steps, dynamics = _steps(model, learner, choice), dict[Variable, LocatedExpr]()
     own_steps = _own_steps(model, namesakes, steps, learner.columns[choice])
     for variable in filter(namesakes.__contains__, variables):
         learner.add_column(variable, own_steps[variable])
-    for variable, stated in model.dynamics.items():
+    for variable, located in model.dynamics.items():
         groups: dict[Expr, list[int]] = defaultdict(list)
         for number, action in enumerate(model.actions):
             groups[action.dynamics[variable].expression].append(number)
@@ -204,10 +204,14 @@ def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Le
             rows = relevant[np.isin(learner.columns[choice][relevant], numbers)]
             names = [model.actions[number].name for number in numbers]
             found = learner.learned(
-                variable, [v for v in variables if v in e.reads], Stated(e, stated.at), rows, names
+                variable,
+                [v for v in variables if v in e.reads],
+                LocatedExpr(e, located.at),
+                rows,
+                names,
             )
-            branches |= dict.fromkeys(numbers, as_stated(found, variable).expression)
-        dynamics[variable] = _by_action(choice, branches, stated.at)
+            branches |= dict.fromkeys(numbers, as_expression(found, variable).expression)
+        dynamics[variable] = _by_action(choice, branches, located.at)
     legal, reward = (
         _by_action(
             choice,
@@ -260,8 +264,10 @@ def _own_steps(
     }
 
 
-def _by_action(choice: Variable, branches: Mapping[int, Expr], at: Position) -> Stated:
-    return Stated(build.switch(choice, [branches[number] for number in range(len(branches))]), at)
+def _by_action(choice: Variable, branches: Mapping[int, Expr], at: Position) -> LocatedExpr:
+    return LocatedExpr(
+        build.switch(choice, [branches[number] for number in range(len(branches))]), at
+    )
 
 
 def _placeholder(variable: Variable, at: Position) -> Table:

@@ -44,7 +44,7 @@ def over_time(
         "action",
         *[
             re.split(r"[\[(]", variable.name)[0]
-            for variable in (*model.intermediates, *model.all_controls)
+            for variable in (*model.intermediates, *model.all_action_parameters)
         ],
     ]
     within = re.compile(

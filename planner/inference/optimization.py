@@ -16,10 +16,10 @@ from planner.compiler.hybrid.compiler import Compiler, Reading
 from planner.compiler.hybrid.faults import Fault, refuse, suspects, within
 from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.xadd.algebra import rounded
-from planner.diagrams.xadd.manager import Calculus, Extent, Xadd, closed, equal, extent
+from planner.diagrams.xadd.manager import Extent, Xadd, XaddManager, closed, equal, extent
 from planner.diagrams.xadd.piecewise import Readings, Sum, agree
 from planner.mdp.bellman.interface import NO_ACTION
-from planner.mdp.bellman.xadd import nudge_for
+from planner.mdp.bellman.xadd import epsilon_for
 from planner.mdp.result import Stage
 from planner.model.parts import operands
 from planner.model.program import Program
@@ -58,7 +58,7 @@ def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> 
     """Taking a finite variable out of curved terms makes curved tests, which block real ones."""
 
     def run(reals_first: bool) -> Optimum:
-        compiler = Compiler(Calculus(program.free, budget), ties, reading)
+        compiler = Compiler(XaddManager(program.free, budget), ties, reading)
         return _Elimination(program, compiler, reals_first).run()
 
     try:
@@ -72,14 +72,14 @@ class _Elimination:
         self._program, self._compiler = program, compiler
         self._reals_first = reals_first
         self._sign = 1 if program.maximises else -1
-        self._calculus = compiler.calculus
+        self._manager = compiler.manager
         self._steepness: Number = Fraction(0)
-        self._unsolved = self._calculus.zero
+        self._unsolved = self._manager.zero
         for choice in program.choices:
-            self._calculus.number(choice)
+            self._manager.number(choice)
 
     def run(self) -> Optimum:
-        calculus, program = self._calculus, self._program
+        manager, program = self._manager, self._program
         terms = dict(enumerate(self._terms()))
         touching: dict[Variable, set[int]] = defaultdict(set)
         for number, term in terms.items():
@@ -89,61 +89,61 @@ class _Elimination:
         for variable in self._order(list(terms.values())):
             bucket = [terms.pop(number) for number in sorted(touching[variable] & terms.keys())]
             best = self._max_out(self._sum(bucket), variable)
-            rules.append((variable, best.first_note()))
+            rules.append((variable, best.first_annotation()))
             scope = frozenset().union(*[term.scope for term in bucket]) - {variable}
-            terms[-len(rules)] = _Term(best.without_notes(keeps_limits=True), scope)
+            terms[-len(rules)] = _Term(best.without_annotations(keeps_limits=True), scope)
             for other in scope:
                 touching[other].add(-len(rules))
         flagged = self._sum(list(terms.values()))
-        value = flagged.without_notes()
+        value = flagged.without_annotations()
         is_attained = flagged.same_as(value)
-        nudge = nudge_for(self._steepness)
+        epsilon = epsilon_for(self._steepness)
         has_optimum = value.exceeds(-math.inf).choose(value.at_least(math.inf).choose(0, 1), 0)
-        nothing = calculus.zero.noted(NO_ACTION)
-        choices = self._back_substituted(rules, nudge, has_optimum)
+        nothing = manager.zero.annotated(NO_ACTION)
+        choices = self._back_substituted(rules, epsilon, has_optimum)
         parts = [
-            calculus.freeze(has_optimum.choose(choices[v].as_note().noted(0), nothing))
+            manager.export(has_optimum.choose(choices[v].as_annotation().annotated(0), nothing))
             for v in program.choices
         ]
         signed = value * self._sign
-        unsolved = calculus.freeze(self._unsolved)
+        unsolved = manager.export(self._unsolved)
         policy = Sum(parts, [[slot] for slot in range(len(parts))])
         stage = Stage(
             policy.unsolved_where([unsolved] * len(parts)),
-            Sum([calculus.freeze(signed)]).unsolved_where([unsolved]),
+            Sum([manager.export(signed)]).unsolved_where([unsolved]),
             0.0,
         )
-        loss = 0.0 if is_attained else rounded(nudge * self._steepness, math.inf)
+        loss = 0.0 if is_attained else rounded(epsilon * self._steepness, math.inf)
         return Optimum(stage, extent(signed), is_attained, loss)
 
     def _terms(self) -> Iterator[_Term]:
         """Constraints come first, so that sums are never formed where they fail. The objective
         needs a value only where they hold."""
-        calculus, program, compiler = self._calculus, self._program, self._compiler
+        manager, program, compiler = self._manager, self._program, self._compiler
         conditions: list[_Term] = []
-        for stated in program.constraints:
-            for each in operands(stated.expression, "and"):
+        for located in program.constraints:
+            for each in operands(located.expression, "and"):
                 holds, faults = compiler.compile(each)
                 self._check(faults, conditions)
-                conditions.append(_Term(holds, frozenset(calculus.support(holds))))
+                conditions.append(_Term(holds, frozenset(manager.support(holds))))
                 yield conditions[-1]._replace(diagram=holds.choose(0, -math.inf))
         for each in operands(program.objective.expression, "+"):
             diagram, faults = compiler.compile(each)
             self._check(faults, conditions)
-            yield _Term(diagram * self._sign, frozenset(calculus.support(diagram)))
+            yield _Term(diagram * self._sign, frozenset(manager.support(diagram)))
 
     def _check(self, faults: Sequence[Fault], conditions: list[_Term]) -> None:
         for condition in conditions if faults else ():
             faults = within(condition.diagram, faults)
-        calculus, found = self._calculus, suspects(self._calculus, faults)
+        manager, found = self._manager, suspects(self._manager, faults)
         # A query decides a fault that depends only on the free parameters.
         free = set(self._program.free)
         refuse(
-            calculus,
+            manager,
             [
                 s
                 for s in found
-                if s.point is not None or not calculus.support(s.fault.region) <= free
+                if s.point is not None or not manager.support(s.fault.region) <= free
             ],
         )
         for suspect in found:
@@ -171,30 +171,30 @@ class _Elimination:
                 costs[other] = cost(other)
 
     def _sum(self, terms: list[_Term]) -> Xadd:
-        return sum((term.diagram for term in terms), self._calculus.zero)
+        return sum((term.diagram for term in terms), self._manager.zero)
 
     def _max_out(self, f: Xadd, variable: Variable) -> Xadd:
-        calculus = self._calculus
+        manager = self._manager
         if variable.is_real:
             with closed(f"optimise over {variable.name}", self._program.objective.at):
-                best, steepness = calculus.arg_max(f, variable)
+                best, steepness = manager.arg_max(f, variable)
             self._steepness += steepness
             return best
-        cases = (calculus.given(f, variable, i).noted(i) for i in range(len(variable.domain)))
+        cases = (manager.given(f, variable, i).annotated(i) for i in range(len(variable.domain)))
         return reduce(Xadd.maximum, cases)
 
     def _back_substituted(
-        self, rules: list[tuple[Variable, Xadd]], nudge: Fraction, has_optimum: Xadd
+        self, rules: list[tuple[Variable, Xadd]], epsilon: Fraction, has_optimum: Xadd
     ) -> dict[Variable, Xadd]:
         """Each choice as a function of the free variables; a finite one as its position."""
-        calculus, found = self._calculus, dict[Variable, Xadd]()
+        manager, found = self._manager, dict[Variable, Xadd]()
         for variable, rule in reversed(rules):
-            read = calculus.support(rule) & found.keys()
+            read = manager.support(rule) & found.keys()
             values = {v: found[v] for v in read if v.is_real}
             chances = {
                 v: [equal(found[v], i) for i in range(len(v.domain))] for v in read if not v.is_real
             }
-            found[variable] = has_optimum * calculus.substitute(
-                calculus.with_nudge(rule, nudge), values, chances
+            found[variable] = has_optimum * manager.substitute(
+                manager.substitute_epsilon(rule, epsilon), values, chances
             )
         return found

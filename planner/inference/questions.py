@@ -23,7 +23,7 @@ from planner.inference.exact import Exact, Impossible
 from planner.inference.symbolic import Posterior, SymbolicExact
 from planner.model import build
 from planner.model.expressions import Certain, Read
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Table
 from planner.model.variables import BOOL, Kind, Real, Variable, show, size_of
 from planner.render.closed_forms import to_closed_form
@@ -63,13 +63,13 @@ class Inquiry:
         self._question = question
         self._reader = StateReader(network.variables)
         conditions = {
-            Variable(text, BOOL): stated
+            Variable(text, BOOL): located
             for text in question.given
-            if (stated := self._observe(text))
+            if (located := self._observe(text))
         }
         draws = {
-            v: Stated(Certain(stated.expression, stated.at), stated.at)
-            for v, stated in conditions.items()
+            v: LocatedExpr(Certain(located.expression, located.at), located.at)
+            for v, located in conditions.items()
         }
         self.network = (
             replace(network, variables=(*self.own, *draws), draws={**network.draws, **draws})
@@ -273,7 +273,7 @@ class Inquiry:
             **counts,
         }
 
-    def _observe(self, text: str) -> Stated | None:
+    def _observe(self, text: str) -> LocatedExpr | None:
         """Notes a value, or gives a condition."""
         source, found = Source("--given", text), _ASSIGNMENT.fullmatch(text.strip())
         if not found or found[1][-1] in "<>!=":
@@ -285,7 +285,7 @@ class Inquiry:
         )
         if dots and variables[0].domain.kind in (Kind.INT, Kind.REAL):
             ends = [build.number(_number(found[1], end), at) for end in (low, high)]
-            return Stated(
+            return LocatedExpr(
                 build.call(
                     "and", [build.between(ends[0], Read(v), ends[1], at) for v in variables], at
                 ),

@@ -24,7 +24,7 @@ from planner.diagrams.xadd.piecewise import Piecewise
 from planner.inference.elimination import Bucket, Columns, Evidence
 from planner.inference.exact import Exact
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import BeyondCalculus, InputError
@@ -47,7 +47,7 @@ class SymbolicExact(Exact[Symbolic]):
     def __init__(
         self, network: Network, evidence: Evidence, algebra: SymbolicFactors, budget: Budget
     ) -> None:
-        self._calculus = algebra.calculus
+        self._manager = algebra.manager
         self._near = {v: x for v, x in evidence.items() if algebra.has_masses(v)}
         self._points = {v: x for v, x in evidence.items() if v.is_real}
         self._width = Variable("the width of a window", Real(0, 1))
@@ -72,11 +72,11 @@ class SymbolicExact(Exact[Symbolic]):
         return Symbolic(scope, self._limit(found.diagram, self._order_of_width))
 
     def factors(self, targets: Iterable[Variable]) -> list[Symbolic]:
-        calculus, windows = self._calculus, []
+        manager, windows = self._manager, []
         for variable, point in self._near.items():
             offset, half = (
-                calculus.real(variable) - point,
-                calculus.real(self._width) * Fraction(1, 2),
+                manager.real(variable) - point,
+                manager.real(self._width) * Fraction(1, 2),
             )
             windows.append(
                 self.algebra.of(
@@ -92,21 +92,21 @@ class SymbolicExact(Exact[Symbolic]):
             )
         return super().last_log_total()
 
-    def expectation(self, stated: Stated) -> float:
-        value, faults = self.algebra.number(stated)
+    def expectation(self, located: LocatedExpr) -> float:
+        value, faults = self.algebra.number(located)
         self.refuse_likely(faults)
         extra = self.algebra.given(self.algebra.of(value), self.evidence)
-        return to_float(self._calculus.at(self.remainder([], [extra]).diagram, {}) / self._total)
+        return to_float(self._manager.at(self.remainder([], [extra]).diagram, {}) / self._total)
 
     def posterior(self, variables: Sequence[Variable]) -> Posterior:
-        calculus, total = self._calculus, self._total
+        manager, total = self._manager, self._total
         if observed := [v for v in variables if v in self._observed]:
             if len(variables) > 1:
                 raise InputError(f"{observed[0].name} is observed, so leave it out of the query")
             x = float(self._points[observed[0]])
             return Posterior(
                 variables,
-                detached(calculus, calculus.zero, variables),
+                detached(manager, manager.zero, variables),
                 [(x, 1.0)],
                 (x, 0.0),
                 [(x, x)],
@@ -127,7 +127,7 @@ class SymbolicExact(Exact[Symbolic]):
             raise BeyondCalculus("these variables have no joint density; ask for one at a time")
         ranges = [
             (to_float(low), to_float(high))
-            for low, high in (calculus.box.get(v, (0, 0)) for v in variables)
+            for low, high in (manager.box.get(v, (0, 0)) for v in variables)
         ]
         return Posterior(
             variables,
@@ -140,29 +140,29 @@ class SymbolicExact(Exact[Symbolic]):
     def refuse_likely(self, faults: Sequence[Fault]) -> None:
         """A fault counts if it has a positive probability."""
         for fault in faults:
-            point, is_decided = find(self._calculus, fault.region)
+            point, is_decided = find(self._manager, fault.region)
             if point is None and is_decided:
                 continue
             region = fault.region
-            outcomes = self._calculus.support(region) - self.network.places.keys()
+            outcomes = self._manager.support(region) - self.network.places.keys()
             if fault.is_tie:
                 if not outcomes and self._is_likely(region):
                     raise InputError(fault.cause, fault.at)
                 continue
             for own in outcomes:
-                region = self._calculus.max_out(region, own)
+                region = self._manager.max_out(region, own)
             extra = self.algebra.given(self.algebra.of(region), self.evidence)
             if not self.remainder([], [extra]).diagram.same_as(0):
                 if self._points:
-                    point = find_at(self._calculus, fault.region, self._points)
-                raise Suspect(fault, point).error(self._calculus)
+                    point = find_at(self._manager, fault.region, self._points)
+                raise Suspect(fault, point).error(self._manager)
 
     def _is_likely(self, region: Xadd) -> bool:
         """A question that needs a test with no closed form is refused for that reason."""
         extra = self.algebra.given(self.algebra.of(region), self.evidence)
         with suppress(BeyondCalculus):
             part, whole = (
-                self._calculus.at(self.remainder([], e).diagram, {}) for e in ([extra], [])
+                self._manager.at(self.remainder([], e).diagram, {}) for e in ([extra], [])
             )
             return part > whole * NEGLIGIBLE
         return False
@@ -170,14 +170,14 @@ class SymbolicExact(Exact[Symbolic]):
     def _lift(self, variable: Variable) -> Symbolic:
         if variable in self.network.draws or not variable.is_real:
             return super()._lift(variable)
-        return self.algebra.given(self.algebra.of(self._calculus.one, variable), self.evidence)
+        return self.algebra.given(self.algebra.of(self._manager.one, variable), self.evidence)
 
     def _kept(self, keep: Sequence[Variable]) -> set[Variable]:
         return {*keep, self._width}
 
     @cached_property
     def _total(self) -> Number:
-        total = self._calculus.at(self.remainder([]).diagram, {})
+        total = self._manager.at(self.remainder([]).diagram, {})
         self._refuse_impossible(0 if total > 0 else -math.inf)
         return total
 
@@ -193,14 +193,14 @@ class SymbolicExact(Exact[Symbolic]):
 
     def _limit(self, f: Xadd, order: int) -> Xadd:
         """The coefficient of that power of the width, as the width goes to 0."""
-        calculus, store, number = (
-            self._calculus,
-            self._calculus.store,
-            self._calculus.number(self._width),
+        manager, store, number = (
+            self._manager,
+            self._manager.store,
+            self._manager.number(self._width),
         )
         if any(
-            self._width in calculus.support(store.polynomial(a.argument))
-            for a in calculus.atoms_of(f).values()
+            self._width in manager.support(store.polynomial(a.argument))
+            for a in manager.atoms_of(f).values()
         ):
             raise BeyondCalculus(
                 "this observation of a function of other variables has no closed form"
@@ -209,56 +209,52 @@ class SymbolicExact(Exact[Symbolic]):
         def test(terms: Terms) -> Xadd:
             others = {n for term in terms for n in term[2::2]} - {number}
             return store.polynomial(terms).substitute(
-                {}, {number: calculus.constant(0 if others else _TINY)}
+                {}, {number: manager.constant(0 if others else _TINY)}
             )
 
         def leaf(index: int) -> Xadd:
             terms = flat.leaves[index][0]
             assert not isinstance(terms, float)
             own = tuple(term for term in terms if _power(term, number) == order)
-            return store.polynomial(own).substitute({}, {number: calculus.one})
+            return store.polynomial(own).substitute({}, {number: manager.one})
 
-        flat = calculus.freeze(f)
+        flat = manager.export(f)
         return rebuilt(store, flat, test, leaf)
 
     def _everywhere(self, density: Xadd, variables: Sequence[Variable]) -> Piecewise:
         """A diagram holds only within its variables' intervals. Outside them, the density is 0."""
-        calculus = self._calculus
+        manager = self._manager
         twins = {v: self._twin(v) for v in variables if v.is_real}
-        density = calculus.substitute(
-            density, {v: calculus.real(twin) for v, twin in twins.items()}
-        )
+        density = manager.substitute(density, {v: manager.real(twin) for v, twin in twins.items()})
         for variable, twin in twins.items():
-            (low, high), x = calculus.box[variable], calculus.real(twin)
+            (low, high), x = manager.box[variable], manager.real(twin)
             density *= x.at_least(low) * x.exceeds(high).choose(0, 1)
-        return detached(
-            calculus, density, [twins.get(variable, variable) for variable in variables]
-        )
+        return detached(manager, density, [twins.get(variable, variable) for variable in variables])
 
     def _twin(self, variable: Variable) -> Variable:
         return Variable(variable.name, Real())
 
     def _at_most(self, variable: Variable, bound: Variable) -> Symbolic:
-        calculus = self._calculus
+        manager = self._manager
         return self.algebra.of(
-            calculus.real(bound).at_least(calculus.real(variable)), variable, bound
+            manager.real(bound).at_least(manager.real(variable)), variable, bound
         )
 
     def _derivative(self, f: Xadd, variable: Variable) -> Xadd:
-        calculus, number = self._calculus, self._calculus.number(variable)
-        if calculus.atoms_of(f):
+        manager, number = self._manager, self._manager.number(variable)
+        if manager.atoms_of(f):
             raise BeyondCalculus(f"the density of {variable.name} is no piecewise polynomial")
 
         def of_term(term: tuple[int, ...]) -> Xadd:
             pairs = [(n, e - (n == number)) for n, e in zip(term[2::2], term[3::2], strict=True)]
             lower = (*term[:2], *[x for pair in pairs if pair[1] for x in pair])
-            return calculus.store.polynomial((lower,)) * _power(term, number)
+            return manager.store.polynomial((lower,)) * _power(term, number)
 
-        return calculus.map_leaves(f, lambda terms: sum(map(of_term, terms), calculus.zero))
+        return manager.map_leaves(f, lambda terms: sum(map(of_term, terms), manager.zero))
 
     def _jumps(self, cumulative: Xadd, variable: Variable) -> list[tuple[Fraction, Fraction]]:
-        frozen, points = detached(self._calculus, cumulative, [variable]), set()
-        for terms, _ in frozen.inequalities:
+        stored, points = detached(self._manager, cumulative, [variable]), set()
+        for terms, _ in stored.inequalities:
             slopes = [Fraction(*term[:2]) for term in terms if term[2:] == (0, 1)]
             if len(slopes) != sum(len(term) > 2 for term in terms):
                 raise BeyondCalculus(
@@ -268,7 +264,7 @@ class SymbolicExact(Exact[Symbolic]):
                 -(constant_of(tuple(term for term in terms if len(term) == 2)) or 0) / slopes[0]
             )
         jumps = [
-            (x, Fraction(frozen.at([x + _TINY])[0] - frozen.at([x - _TINY])[0]))
+            (x, Fraction(stored.at([x + _TINY])[0] - stored.at([x - _TINY])[0]))
             for x in sorted(points)
         ]
         return [(x, mass) for x, mass in jumps if mass**2 > _TINY]
@@ -276,7 +272,7 @@ class SymbolicExact(Exact[Symbolic]):
     def _moments(
         self, density: Xadd, variable: Variable, masses: Sequence[tuple[Fraction, Fraction]]
     ) -> tuple[float, float]:
-        x = self._calculus.real(variable)
+        x = self._manager.real(variable)
         mean = self._integral(density * x, [variable]) + sum(p * point for point, p in masses)
         square = self._integral(density * x * x, [variable]) + sum(
             p * point**2 for point, p in masses
@@ -286,7 +282,7 @@ class SymbolicExact(Exact[Symbolic]):
     def _integral(self, f: Xadd, variables: Sequence[Variable]) -> Number:
         for variable in variables:
             f = self.algebra.combine([Symbolic((variable,), f)], variable).diagram
-        return self._calculus.at(f, {})
+        return self._manager.at(f, {})
 
     def _sample(
         self, bucket: Bucket[Symbolic], columns: Columns, count: int, rng: np.random.Generator
@@ -295,18 +291,18 @@ class SymbolicExact(Exact[Symbolic]):
         variable = bucket.variable
         if not variable.is_real:
             return super()._sample(bucket, columns, count, rng)
-        ends, twin = list(map(to_float, self._calculus.box[variable])), self._twin(variable)
+        ends, twin = list(map(to_float, self._manager.box[variable])), self._twin(variable)
         if not math.isfinite(ends[1] - ends[0]):
             raise BeyondCalculus(f"to be sampled, {variable.name} needs a bounded range")
         with closed(f"sample {variable.name}", self.network.source.at(0)):
             below = self.algebra.combine([*bucket.factors, self._at_most(variable, twin)], variable)
-        frozen, scale = (
-            detached(self._calculus, below.diagram, below.scope),
+        stored, scale = (
+            detached(self._manager, below.diagram, below.scope),
             max(1, *map(abs, ends)),
         )
 
         def cumulative(points: Reals) -> Reals:
-            values: Reals = frozen.sample(
+            values: Reals = stored.sample(
                 [points if v is twin else columns[v] for v in below.scope]
             )[0]
             return values

@@ -14,11 +14,11 @@ from planner.compiler.hybrid.tables import OUTCOME, Tables
 from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.loading import cancelled, detached
-from planner.diagrams.xadd.manager import Calculus, Xadd, closed, extent, negation
+from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, extent, negation
 from planner.inference.elimination import Columns, Evidence, Factors, Order
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential
-from planner.model.tabulation import as_stated
+from planner.model.tabulation import as_expression
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import InputError
 
@@ -39,23 +39,23 @@ class SymbolicFactors(Factors[Symbolic]):
 
     def __init__(self, network: Network, budget: Budget) -> None:
         """Parents come first, as a variable's interval follows from theirs."""
-        self.calculus = Calculus((), budget)
+        self.manager = XaddManager((), budget)
         self.faults: list[tuple[Fault, bool]] = []  # each with whether it is a factor's
         self._network = network
         ties = Ties(
-            (v, as_stated(draw, v).expression) for v, draw in network.draws.items() if v.is_real
+            (v, as_expression(draw, v).expression) for v, draw in network.draws.items() if v.is_real
         )
-        self._compiler = Compiler(self.calculus, ties, Reading.ONLY)
+        self._compiler = Compiler(self.manager, ties, Reading.ONLY)
         self._draws: dict[Variable, Symbolic] = {}
         for variable in network.parents_first:
-            self.calculus.number(variable)
+            self.manager.number(variable)
             if variable in network.draws:
                 self._draws[variable] = self._draw(
-                    variable, as_stated(network.draws[variable], variable)
+                    variable, as_expression(network.draws[variable], variable)
                 )
-        for stated in map(as_stated, network.factors):
-            weight, faults = self._compiler.compile(stated.expression)
-            negative = Fault(self.calculus.one, "a factor is {}", stated.at, weight)
+        for located in map(as_expression, network.factors):
+            weight, faults = self._compiler.compile(located.expression)
+            negative = Fault(self.manager.one, "a factor is {}", located.at, weight)
             self.faults += [
                 (f, True) for f in [*faults, *within(negation(weight.at_least(0)), [negative])]
             ]
@@ -64,48 +64,46 @@ class SymbolicFactors(Factors[Symbolic]):
         return variable in self._draws and bool(self._draws[variable].masses)
 
     def of(self, diagram: Xadd, *also: Variable) -> Symbolic:
-        scope = sorted({*self.calculus.support(diagram), *also}, key=self._place)
+        scope = sorted({*self.manager.support(diagram), *also}, key=self._place)
         return Symbolic(tuple(scope), diagram)
 
-    def number(self, stated: Stated) -> tuple[Xadd, Sequence[Fault]]:
-        return self._compiler.compile(stated.expression)
+    def number(self, located: LocatedExpr) -> tuple[Xadd, Sequence[Fault]]:
+        return self._compiler.compile(located.expression)
 
     def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> Symbolic:
         if drawn:
             return self.given(self._draws[drawn], evidence)
-        diagram = self.number(as_stated(potential))[0]
+        diagram = self.number(as_expression(potential))[0]
         return self.given(self.of(diagram, *self._network.scope(potential)), evidence)
 
     def given(self, f: Symbolic, evidence: Evidence) -> Symbolic:
-        calculus, seen = self.calculus, [variable for variable in f.scope if variable in evidence]
-        values = {v: calculus.constant(evidence[v]) for v in seen if v.is_real}
+        manager, seen = self.manager, [variable for variable in f.scope if variable in evidence]
+        values = {v: manager.constant(evidence[v]) for v in seen if v.is_real}
         chances = {
-            v: [calculus.constant(int(i == evidence[v])) for i in range(len(v.domain))]
+            v: [manager.constant(int(i == evidence[v])) for i in range(len(v.domain))]
             for v in seen
             if not v.is_real
         }
 
         def fixed(diagram: Xadd) -> Xadd:
-            return calculus.substitute(diagram, values, chances) if seen else diagram
+            return manager.substitute(diagram, values, chances) if seen else diagram
 
-        is_outside = any(
-            not calculus.box[v][0] <= evidence[v] <= calculus.box[v][1] for v in values
-        )
+        is_outside = any(not manager.box[v][0] <= evidence[v] <= manager.box[v][1] for v in values)
         masses = tuple((fixed(chance), fixed(point)) for chance, point in f.masses)
         scope = tuple(variable for variable in f.scope if variable not in seen)
-        return Symbolic(scope, calculus.zero if is_outside else fixed(f.diagram), masses, f.owner)
+        return Symbolic(scope, manager.zero if is_outside else fixed(f.diagram), masses, f.owner)
 
     def combine(
         self, factors: Sequence[Symbolic], variable: Variable | None, maximises: bool = False
     ) -> Symbolic:
-        calculus = self.calculus
+        manager = self.manager
         draw = next((factor for factor in factors if factor.masses), None)
-        product = math.prod([f.diagram for f in factors if f is not draw], start=calculus.one)
+        product = math.prod([f.diagram for f in factors if f is not draw], start=manager.one)
         scope = tuple({v: None for factor in factors for v in factor.scope if v is not variable})
         if variable is None:
             return Symbolic(scope, product)
         if not variable.is_real:
-            cases = [calculus.given(product, variable, i) for i in range(len(variable.domain))]
+            cases = [manager.given(product, variable, i) for i in range(len(variable.domain))]
             for case in cases[1:]:
                 cases[0] = cases[0].maximum(case) if maximises else cases[0] + case
             return Symbolic(scope, cases[0])
@@ -114,31 +112,31 @@ class SymbolicFactors(Factors[Symbolic]):
             f"integrate over {variable.name}",
             draws[variable].at if variable in draws else self._network.source.at(0),
         ):
-            total = calculus.integrate(
-                cancelled(calculus, product * draw.diagram if draw else product), variable
+            total = manager.integrate(
+                cancelled(manager, product * draw.diagram if draw else product), variable
             )
         for chance, point in draw.masses if draw else ():
-            total += chance * calculus.substitute(product, {variable: point})
+            total += chance * manager.substitute(product, {variable: point})
         if math.inf in total.leaves() or -math.inf in total.leaves():
             raise InputError(f"the weights of {variable.name} have no finite integral")
-        return Symbolic(scope, cancelled(calculus, total))
+        return Symbolic(scope, cancelled(manager, total))
 
     def log_at(self, f: Symbolic, columns: Columns) -> Reals:
         """Exactly, unless the points are many or real."""
-        frozen = detached(self.calculus, f.diagram, f.scope)
+        stored = detached(self.manager, f.diagram, f.scope)
         shaped = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
         flat = [array.ravel() for array in shaped[1:]]
         if shaped[0].size > _MOST_EXACT_POINTS or any(variable.is_real for variable in f.scope):
             with np.errstate(divide="ignore"):
-                logs = np.log(np.maximum(frozen.sample(flat)[0], 0))
+                logs = np.log(np.maximum(stored.sample(flat)[0], 0))
         else:
             points = zip(*[array.tolist() for array in flat], strict=True) if flat else [()]
-            logs = np.array([log_of(frozen.at(point)[0]) for point in points])
+            logs = np.array([log_of(stored.at(point)[0]) for point in points])
         result: Reals = logs.reshape(shaped[0].shape)
         return result
 
     def lowest(self, potential: Potential) -> float:
-        least = extent(self.number(as_stated(potential))[0])
+        least = extent(self.number(as_expression(potential))[0])
         return (
             -math.inf
             if least.has_minus_infinity or least.low == -math.inf
@@ -152,27 +150,27 @@ class SymbolicFactors(Factors[Symbolic]):
         """A point mass is no function of the parents, so it must go before them."""
         return [(f.owner, v) for f in factors if f.owner for v in f.scope if v is not f.owner]
 
-    def _draw(self, variable: Variable, stated: Stated) -> Symbolic:
-        calculus = self.calculus
-        table, faults = Tables(self._compiler).compile(variable, stated.expression)
+    def _draw(self, variable: Variable, located: LocatedExpr) -> Symbolic:
+        manager = self.manager
+        table, faults = Tables(self._compiler).compile(variable, located.expression)
         self.faults += [(fault, False) for fault in faults]
         scope = (*self._network.parents[variable], variable)
         if not variable.is_real:
-            pairs = zip(calculus.indicators(variable), table.chances, strict=True)
-            return Symbolic(scope, sum((case * chance for case, chance in pairs), calculus.zero))
+            pairs = zip(manager.indicators(variable), table.chances, strict=True)
+            return Symbolic(scope, sum((case * chance for case, chance in pairs), manager.zero))
         masses = tuple(
             pair for pair in zip(table.chances, table.points, strict=True) if not pair[0].same_as(0)
         )
-        spread = table.density.exceeds(0).choose(calculus.real(OUTCOME), -math.inf)
+        spread = table.density.exceeds(0).choose(manager.real(OUTCOME), -math.inf)
         ends = [extent(f) for f in (spread, *[point for _, point in masses])]
         low, high = min(each.low for each in ends), max(each.high for each in ends)
         whole = Real()
-        calculus.set_box({variable: (low, high) if low <= high else (whole.low, whole.high)})
-        density = calculus.substitute(table.density, {OUTCOME: calculus.real(variable)})
+        manager.set_box({variable: (low, high) if low <= high else (whole.low, whole.high)})
+        density = manager.substitute(table.density, {OUTCOME: manager.real(variable)})
         return Symbolic(scope, density, masses, variable if masses else None)
 
     def _place(self, variable: Variable) -> tuple[bool, int]:
-        return variable.is_real, self.calculus.number(variable)
+        return variable.is_real, self.manager.number(variable)
 
 
 def log_of(number: Number) -> float:

@@ -10,7 +10,7 @@ from planner._kernel import Budget, eliminate_from_tables, rescale
 from planner.diagrams.table.dense import Reals
 from planner.inference.compiling import Compilation
 from planner.inference.elimination import Columns, Evidence, Factors, Order, TooWide
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Potential
 from planner.model.variables import Variable
 
@@ -122,7 +122,7 @@ class TableFactors(Factors[Dense]):
         return picked.logs() + f.log_scale
 
     def lowest(self, potential: Potential) -> float:
-        assert isinstance(potential, Stated)
+        assert isinstance(potential, LocatedExpr)
         return self._compilation.number(potential).diagram.bounds()[0]
 
     def check_fits(self, order: Order, keeps_buckets: bool) -> None:

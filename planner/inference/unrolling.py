@@ -11,12 +11,12 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.model import build, densities
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read, Undefined
-from planner.model.mdp import Action, Initial, Model, Stated
+from planner.model.mdp import Action, Initial, LocatedExpr, Model
 from planner.model.network import Network
 from planner.model.variables import BOOL, Finite, Kind, Real, Variable
 from planner.runtime.errors import BeyondCalculus, InputError, Position, listing, suggestion
@@ -45,24 +45,24 @@ class Unrolling:
         self._model, self._time = model, 0
         self._now = {state: _at_time(state, 0) for state in model.states}
         self.variables: list[Variable] = []
-        self.draws: dict[Variable, Stated] = {}
+        self.draws: dict[Variable, LocatedExpr] = {}
         at, initial = model.source.at(0), model.initial or Initial({})
         for state, first in self._now.items():
-            stated = initial.draws.get(state) or Stated(densities.any_value(state, at), at)
-            self.draw(first, self.now(stated))
+            located = initial.draws.get(state) or LocatedExpr(densities.any_value(state, at), at)
+            self.draw(first, self.now(located))
         self.factors = [self.now(initial.weight)] if initial.weight else []
 
     def network(self) -> Network:
         source = self._model.source
         return Network(source, tuple(self.variables), dict(self.draws), tuple(self.factors))
 
-    def now(self, stated: Stated) -> Stated:
+    def now(self, located: LocatedExpr) -> LocatedExpr:
         """A function of the state, after the steps so far."""
-        return Stated(build.Renamed(self._now).of(stated.expression), stated.at)
+        return LocatedExpr(build.Renamed(self._now).of(located.expression), located.at)
 
-    def draw(self, variable: Variable, stated: Stated) -> None:
+    def draw(self, variable: Variable, located: LocatedExpr) -> None:
         self.variables.append(variable)
-        self.draws[variable] = stated
+        self.draws[variable] = located
 
     def step(self, choice: Choice | None) -> Moment:
         """With no choice, the action is left free. A terminal state stays as it is."""
@@ -82,13 +82,13 @@ class Unrolling:
         else:
             self.variables.append(chosen)
         kept = {state.primed: Read(now[state]) for state in model.states}
-        for variable, stated in model.dynamics.items():
+        for variable, located in model.dynamics.items():
             draw = moment.by_action(lambda action, v=variable: action.dynamics[v].expression)  # type: ignore[misc]
             idle = kept.get(variable) or Const(
                 0.0 if variable.is_real else variable.domain.values[0]
             )
             draw = build.cases([(moment.ended, Certain(idle, at))], draw)
-            self.draw(names[variable], Stated(draw, stated.at))
+            self.draw(names[variable], LocatedExpr(draw, located.at))
         self._now, self._time = later, time + 1
         return moment
 
@@ -108,14 +108,14 @@ class Unrolling:
             (build.call("==", [moment.renamed(number), Const(n)], at), Certain(Const(a.name), at))
             for n, a in zip(possible, moment.actions, strict=True)
         ]
-        self.draw(moment.chosen, Stated(build.cases(pairs[1:], pairs[0][1]), at))
+        self.draw(moment.chosen, LocatedExpr(build.cases(pairs[1:], pairs[0][1]), at))
         for variable, setting in parameters.items():
-            self.draw(within[variable], Stated(Certain(moment.renamed(setting), at), at))
+            self.draw(within[variable], LocatedExpr(Certain(moment.renamed(setting), at), at))
         allowed = self.allowed(moment)
         if isinstance(number, Const) and not (isinstance(allowed, Const) and allowed.value):
             cause = f"{moment.actions[0].name} may not be legal after {self._time} steps"
             checked = build.cases([(allowed, TRUE)], Undefined(cause, Kind.BOOL, at))
-            self.draw(Variable(f"legal@{self._time}", BOOL), Stated(Certain(checked, at), at))
+            self.draw(Variable(f"legal@{self._time}", BOOL), LocatedExpr(Certain(checked, at), at))
 
 
 def unrolled(model: Model, choices: Sequence[Choice]) -> Network:
@@ -128,22 +128,22 @@ def unrolled(model: Model, choices: Sequence[Choice]) -> Network:
 def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice]:
     """Each text is an action's name, and then its parameters as NAME=VALUE. The last one repeats."""
     names = [action.name for action in model.actions]
-    if steps and not texts and (len(names) > 1 or model.all_controls):
+    if steps and not texts and (len(names) > 1 or model.all_action_parameters):
         raise InputError("say which actions are taken, with --do, or ask this of a solution folder")
     choices: list[Choice] = []
     for name, *settings in (text.split() or [""] for text in texts or names[:1]):
         if name not in names:
             raise InputError(f"there is no action '{name}'{suggestion(name, names)}")
-        controls = {v.name: v for v in model.actions[names.index(name)].controls.variables}
+        parameters = {v.name: v for v in model.actions[names.index(name)].parameters.variables}
         values = dict(setting.partition("=")[::2] for setting in settings)
-        if values.keys() != controls.keys():
+        if values.keys() != parameters.keys():
             raise InputError(
-                f"{name} takes {listing(f'{key}=NUMBER' for key in controls) or 'no parameters'}"
+                f"{name} takes {listing(f'{key}=NUMBER' for key in parameters) or 'no parameters'}"
             )
         choices.append(
             (
                 Const(names.index(name)),
-                {v: _setting(v, values[key], model) for key, v in controls.items()},
+                {v: _setting(v, values[key], model) for key, v in parameters.items()},
             )
         )
     return [choices[min(step, len(choices) - 1)] for step in range(steps)]
@@ -173,7 +173,7 @@ def _setting(variable: Variable, text: str, model: Model) -> Expr:
 
 def _policy(model: Model, diagram: Diagram) -> Choice:
     at, states = model.legal.at, model.states
-    if isinstance(diagram, Frozen):
+    if isinstance(diagram, StoredDiagram):
         built: dict[int, Expr] = {~i: Const(int(leaf)) for i, leaf in enumerate(diagram.leaves)}
         for node, test in enumerate(diagram.tests.tolist()):
             built[node] = build.switch(
@@ -183,22 +183,22 @@ def _policy(model: Model, diagram: Diagram) -> Choice:
     parameters: dict[Variable, Expr] = {}
     for index, part in enumerate(diagram.parts):
         for number, action in enumerate(model.actions):
-            controls = action.controls.variables
-            own = [controls[slot] for slot in diagram.slots[index]] if diagram.slots else controls
-            for place, control in enumerate(own, start=1):
-                parameters[control] = _note(part, states, place, number, control, at)
-    return _note(diagram.parts[0], states, 0, None, None, at), parameters
+            variables = action.parameters.variables
+            own = [variables[slot] for slot in diagram.slots[index]] if diagram.slots else variables
+            for place, parameter in enumerate(own, start=1):
+                parameters[parameter] = _annotation(part, states, place, number, parameter, at)
+    return _annotation(diagram.parts[0], states, 0, None, None, at), parameters
 
 
-def _note(
+def _annotation(
     part: Piecewise,
     states: Sequence[Variable],
     place: int,
     action: int | None,
-    control: Variable | None,
+    parameter: Variable | None,
     at: Position,
 ) -> Expr:
-    """One of a policy's notes. Where another action is taken, a parameter has some legal value."""
+    """One of a policy's annotations. Where another action is taken, a parameter has some legal value."""
 
     def symbol(number: int) -> Expr:
         if number not in part.atoms:
@@ -221,12 +221,12 @@ def _note(
     @cache
     def built(reference: int) -> Expr:
         if reference < 0:
-            notes = part.leaves[~reference][1]
-            number = int(constant_of(notes[0]) or 0)
-            if control is None or not isinstance(domain := control.domain, Real):
+            annotations = part.leaves[~reference][1]
+            number = int(constant_of(annotations[0]) or 0)
+            if parameter is None or not isinstance(domain := parameter.domain, Real):
                 return Const(number)
             idle = min(max(Fraction(0), domain.low), domain.high)
-            return polynomial(notes[place]) if number == action else build.number(idle, at)
+            return polynomial(annotations[place]) if number == action else build.number(idle, at)
         test, *children = part.nodes[reference]
         if test < 0:
             return build.switch(states[part.finites[~test]], list(map(built, children)))

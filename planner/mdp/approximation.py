@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.compiler.ordering import state_parents
 from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import Enclosure, F
+from planner.diagrams.algebra import F, ValueBounds
 from planner.diagrams.fitting import local_fit
 from planner.mdp.options import Objective, Options
 from planner.model.mdp import Model
@@ -22,14 +22,14 @@ class Exact:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
 
-    def after_backup(self, known: Enclosure[F]) -> Enclosure[F]:
+    def after_backup(self, known: ValueBounds[F]) -> ValueBounds[F]:
         return known
 
-    def tolerance(self, known: Enclosure[F]) -> float:
+    def tolerance(self, known: ValueBounds[F]) -> float:
         """The error at which an infinite horizon may stop."""
         return self._objective.tolerance
 
-    def finish(self, known: Enclosure[F]) -> Enclosure[F] | None:
+    def finish(self, known: ValueBounds[F]) -> ValueBounds[F] | None:
         """The result, or None if too much was spent on the way."""
         return known
 
@@ -44,7 +44,7 @@ class PerStep(Exact):
         self._fraction = fraction
         self._model = model
 
-    def after_backup(self, known: Enclosure[Any]) -> Enclosure[Any]:
+    def after_backup(self, known: ValueBounds[Any]) -> ValueBounds[Any]:
         algebra = known.algebra
         error = self._fraction * max(map(abs, algebra.finite_range(known.middle())))
         if isinstance(algebra, AaddAlgebra):
@@ -72,7 +72,7 @@ class NodeLimit(Exact):
         super().__init__(objective)
         self._limit = limit
 
-    def after_backup(self, known: Enclosure[F]) -> Enclosure[F]:
+    def after_backup(self, known: ValueBounds[F]) -> ValueBounds[F]:
         if self._fits(known):
             return known
         low, high = known.algebra.finite_range(known.middle())
@@ -93,11 +93,11 @@ class NodeLimit(Exact):
                 too_little = error
         return best
 
-    def _fits(self, known: Enclosure[F]) -> bool:
+    def _fits(self, known: ValueBounds[F]) -> bool:
         return known.size() < max(2, self._limit)
 
 
-class Promise(Exact):
+class TargetError(Exact):
     """`--approx`: the result is within a fraction of the largest optimal value.
 
     That largest value is known only at the end. Backups go by the largest so far, and `finish`
@@ -116,7 +116,7 @@ class Promise(Exact):
         asks_both = options.tolerance is not None and objective.horizon == math.inf
         self._cap = objective.tolerance if asks_both else math.inf
 
-    def after_backup(self, known: Enclosure[F]) -> Enclosure[F]:
+    def after_backup(self, known: ValueBounds[F]) -> ValueBounds[F]:
         algebra = known.algebra
         if not self._merge_early or algebra.is_dense:
             return known
@@ -128,16 +128,16 @@ class Promise(Exact):
             self.has_merged = merged.size() * wanted <= known.size()
         return merged if self.has_merged else known
 
-    def tolerance(self, known: Enclosure[F]) -> float:
+    def tolerance(self, known: ValueBounds[F]) -> float:
         return self._SHARE_OF_CONVERGENCE * self._allowed(known)
 
-    def finish(self, known: Enclosure[F]) -> Enclosure[F] | None:
+    def finish(self, known: ValueBounds[F]) -> ValueBounds[F] | None:
         allowed = self._allowed(known)
         if self.has_merged and known.error() > allowed:
             return None
         return known.algebra.merge_within(known, allowed)
 
-    def _allowed(self, known: Enclosure[F]) -> float:
+    def _allowed(self, known: ValueBounds[F]) -> float:
         """A little short of the promise, so that rounding cannot carry the bound past it."""
         highest = known.algebra.finite_range(known.lower)[1]
         lowest = known.algebra.finite_range(known.upper)[0]
@@ -148,7 +148,7 @@ class Promise(Exact):
 def approximations(model: Model, objective: Objective, options: Options) -> list[Exact]:
     """What to try, in turn. The last always finishes."""
     if options.approx:
-        return [Promise(objective, options, merge_early) for merge_early in (True, False)]
+        return [TargetError(objective, options, merge_early) for merge_early in (True, False)]
     if options.approx_step:
         return [PerStep(objective, options.approx_step, model)]
     if options.max_nodes:

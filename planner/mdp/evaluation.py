@@ -21,7 +21,7 @@ def named_rule(model: Model, name: str) -> Rule:
     """`random`, or one action for ever. `noop` stands for the first if none has that name."""
     names = [action.name for action in model.actions]
     if name == RANDOM and name not in names:
-        if model.all_controls:
+        if model.all_action_parameters:
             raise InputError("a random policy is for actions with no real parameters")
         return lambda _: None
     if name == NOOP and name not in names:

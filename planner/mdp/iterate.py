@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import ValueBounds
 from planner.mdp.bellman.interface import Policy
 from planner.mdp.options import Objective
 
@@ -15,9 +15,9 @@ class Iterate:
     objective: Objective
     has_terminals: bool
     steps: int
-    before: Enclosure[Any]  # of the optimal value with one step fewer
-    backed_up: Enclosure[Any]  # its backup
-    after: Enclosure[Any]  # the same, simplified
+    before: ValueBounds[Any]  # of the optimal value with one step fewer
+    backed_up: ValueBounds[Any]  # its backup
+    after: ValueBounds[Any]  # the same, simplified
     policy: Policy  # greedy for `before.lower`
     rounding: float  # of this backup alone
     first_step: tuple[float, float] | None  # bounds on V^1, unless this is the first step
@@ -85,12 +85,12 @@ class Iterate:
         low, high = self.shifts
         return 0.0 if low <= 0 <= high or low == -math.inf else (low + high) / 2
 
-    def outlook(self, centre: float) -> Enclosure[Any]:
+    def outlook(self, centre: float) -> ValueBounds[Any]:
         """An enclosure of V* for the whole horizon."""
         low, high = self.shifts
         lower = self.after.lower + centre
         upper = lower if self.after.is_thin else self.after.upper + centre
-        return Enclosure(self.after.algebra, lower, upper, max(high - centre, centre - low))
+        return ValueBounds(self.after.algebra, lower, upper, max(high - centre, centre - low))
 
 
 def _times(weight: float, amount: float) -> float:

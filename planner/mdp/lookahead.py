@@ -7,7 +7,7 @@ from typing import cast
 
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.diagrams.manager import Add
-from planner.diagrams.stored import Edge, Frozen
+from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
@@ -36,7 +36,7 @@ def action_values(
             {name: to_float(q + exact(discount) * shift) for name, q in each.items()}
             for each, shift in zip(found, shifts, strict=True)
         ]
-    assert isinstance(future, Frozen)
+    assert isinstance(future, StoredDiagram)
     return list(map(_Lookahead(model, future, discount).values, states))
 
 
@@ -50,12 +50,12 @@ def _beyond_the_window(solution: Solution, states: Sequence[Point]) -> tuple[Sum
 
 
 class _Lookahead:
-    def __init__(self, model: Model, future: Frozen, discount: float) -> None:
+    def __init__(self, model: Model, future: StoredDiagram, discount: float) -> None:
         self._problem = compile_problem(model)
-        self._space = self._problem.space
+        self._manager = self._problem.manager
         self._future = future
         self._discount = discount
-        self._frozen = cache(self._space.freeze)
+        self._stored = cache(self._manager.export)
 
     def values(self, state: Point) -> dict[str, float]:
         problem, point = self._problem, dict(zip(self._problem.model.states, state, strict=True))
@@ -82,7 +82,7 @@ class _Lookahead:
             yield 1.0, point
             return
         (variable, table), *rest = linked
-        for value, chance in self._space.outcomes(self._at(table, point)):
+        for value, chance in self._manager.outcomes(self._at(table, point)):
             yield from (
                 (chance * p, known) for p, known in self._settings(rest, point | {variable: value})
             )
@@ -91,7 +91,7 @@ class _Lookahead:
         """The next values are independent, so each node has one mean."""
         future = self._future
         rows = [
-            self._space.outcomes(self._at(tables[s], point) if s in tables else point[s])
+            self._manager.outcomes(self._at(tables[s], point) if s in tables else point[s])
             for s in self._problem.model.states
         ]
 
@@ -109,10 +109,10 @@ class _Lookahead:
         return of_edge(future.root_edge)
 
     def _at(self, f: Add, point: Mapping[Variable, int]) -> float:
-        frozen = self._frozen(f)
-        reference = frozen.root
+        stored = self._stored(f)
+        reference = stored.root
         while reference >= 0:
-            reference = frozen.edge(
-                reference, point[self._space.variables[frozen.tests[reference]]]
+            reference = stored.edge(
+                reference, point[self._manager.variables[stored.tests[reference]]]
             ).target
-        return float(frozen.leaves[~reference])
+        return float(stored.leaves[~reference])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from planner.diagrams.algebra import ROUNDING, Enclosure
-from planner.diagrams.stored import FrozenTable
+from planner.diagrams.algebra import ROUNDING, ValueBounds
+from planner.diagrams.stored import StoredTable
 from planner.mdp.approximation import Exact
 from planner.mdp.bellman.interface import Backend
 from planner.mdp.iterate import Iterate
@@ -84,7 +84,7 @@ class Record:
             )
         self.last = iterate
 
-    def solved(self, final: Enclosure[Any], as_diagrams: bool) -> Result:
+    def solved(self, final: ValueBounds[Any], as_diagrams: bool) -> Result:
         with self._backend.on_solved_states(final) as final:
             figures = self._figures(final, -final.slack, final.slack)
             figures, stages = self._with_stages(figures, final, figures.error_bound, as_diagrams)
@@ -102,7 +102,7 @@ class Record:
         return self._result(status, reached, figures, stages)
 
     def _result(
-        self, status: Status, final: Enclosure[Any], figures: Figures, stages: list[Stage]
+        self, status: Status, final: ValueBounds[Any], figures: Figures, stages: list[Stage]
     ) -> Result:
         backend = self._backend
         foothold = self._foothold(status, final, stages)
@@ -110,7 +110,7 @@ class Record:
         return Result(*about, figures, stages, foothold, backend.coverage, self.resumed_from)
 
     def _foothold(
-        self, status: Status, final: Enclosure[Any], stages: Sequence[Stage]
+        self, status: Status, final: ValueBounds[Any], stages: Sequence[Stage]
     ) -> Foothold | None:
         """Where a stage has the enclosure already, it costs nothing."""
         if not (last := self.last):
@@ -143,26 +143,28 @@ class Record:
         )
 
     def _with_stages(
-        self, figures: Figures, final: Enclosure[Any], error: float, as_diagrams: bool
+        self, figures: Figures, final: ValueBounds[Any], error: float, as_diagrams: bool
     ) -> tuple[Figures, list[Stage]]:
         if self.last is None:
             return figures, []
         backend, algebra, middle = self._backend, final.algebra, final.middle()
-        value = (algebra.freeze if as_diagrams else algebra.keep)(middle)
+        value = (algebra.export if as_diagrams else algebra.keep)(middle)
         policy = (backend.freeze_policy if as_diagrams else backend.keep_policy)(self.last.policy)
         top = Stage(policy, value, error, backend.solved_states())
-        is_table = isinstance(value, FrozenTable)
+        is_table = isinstance(value, StoredTable)
         least, most = algebra.bounds(middle) if is_table else backend.extremes(final, value)
         return replace(figures, min=least, max=most), [*self._stages[: self.last.steps - 1], top]
 
-    def _figures(self, final: Enclosure[Any], below: float, above: float) -> Figures:
+    def _figures(self, final: ValueBounds[Any], below: float, above: float) -> Figures:
         """V* lies between `final.lower + below` and `final.upper + above`."""
         rounding, last = 4 * ROUNDING * final.magnitude(), self.last
         # Where every value is minus infinity, the two ends can cross.
         figures = Figures(error_bound=max(0.0, final.error()) + rounding, policy_loss_bound=0.0)
         if last:
-            nudges = self._backend.loss_per_step * last.objective.weight_of(last.objective.horizon)
-            loss = max(0.0, last.policy_loss()) + nudges + rounding
+            epsilons = self._backend.loss_per_step * last.objective.weight_of(
+                last.objective.horizon
+            )
+            loss = max(0.0, last.policy_loss()) + epsilons + rounding
             figures = replace(figures, policy_loss_bound=loss, iterations=last.steps)
         if not (means := self._backend.first_state(final)):
             return figures

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
-from planner.diagrams.algebra import Kept
-from planner.diagrams.stored import Frozen
+from planner.diagrams.algebra import Stored
+from planner.diagrams.stored import StoredDiagram
 from planner.runtime.errors import InputError
 from planner.runtime.status import Status
 
@@ -14,10 +14,10 @@ from planner.runtime.status import Status
 class Stage(NamedTuple):
     """The solution for one number of steps to go."""
 
-    policy: Kept
-    value: Kept | None  # None where it was too large to keep
+    policy: Stored
+    value: Stored | None  # None where it was too large to keep
     error_bound: float
-    solved: Frozen | None = None  # 1 at the states for which it holds, unless that is all
+    solved: StoredDiagram | None = None  # 1 at the states for which it holds, unless that is all
 
 
 class Coverage(NamedTuple):
@@ -44,8 +44,8 @@ class Figures:
 class Foothold(NamedTuple):
     """The last enclosure of a run, and what else it takes to go on from there."""
 
-    lower: Kept
-    upper: Kept
+    lower: Stored
+    upper: Stored
     slack: float
     steps: int
     first_step: Sequence[float]  # bounds on the value with one step to go

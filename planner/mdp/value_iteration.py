@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import ValueBounds
 from planner.mdp.approximation import Exact
 from planner.mdp.bellman.interface import Backend
 from planner.mdp.iterate import Iterate
@@ -12,7 +12,7 @@ from planner.mdp.options import Objective
 
 
 class Start(NamedTuple):
-    known: Enclosure[Any]
+    known: ValueBounds[Any]
     steps: int = 0  # that it has behind it
     first_step: tuple[float, float] | None = None
     stall: tuple[float, float] = math.inf, 0

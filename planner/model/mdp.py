@@ -16,7 +16,7 @@ from planner.model.variables import Variable, show
 from planner.runtime.errors import InputError, Position, Source
 
 
-class Stated(NamedTuple):
+class LocatedExpr(NamedTuple):
     """An expression, and where the file states it."""
 
     expression: Expr
@@ -37,8 +37,8 @@ class Initial:
     A variable without a draw is uniform. A draw may read the other variables of the first state.
     """
 
-    draws: Mapping[Variable, Stated]
-    weight: Stated | None = None
+    draws: Mapping[Variable, LocatedExpr]
+    weight: LocatedExpr | None = None
     weight_sums_to_one: bool = False
     joint: Joint | None = None  # what the weight, or the draws of its variables, were made from
 
@@ -47,11 +47,11 @@ class Goal(NamedTuple):
     """The states to end in. The model's reward is `rest`, plus 1 for entering them and -1 for
     leaving them."""
 
-    condition: Stated
-    rest: Stated
+    condition: LocatedExpr
+    rest: LocatedExpr
 
 
-class Controls(NamedTuple):
+class ActionParameters(NamedTuple):
     """The real numbers that are chosen along with an action, and where that is declared."""
 
     variables: tuple[Variable, ...]
@@ -68,7 +68,7 @@ class Concurrency(NamedTuple):
 
     defaults: Mapping[Variable, int]
     choices: Callable[[], Iterable[Choice]]
-    controls: Controls  # of every action
+    parameters: ActionParameters  # of every action
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +77,17 @@ class Action:
 
     name: str
     choice: Mapping[Variable, int]  # the position of each action variable's value
-    legal: Stated
-    dynamics: Mapping[Variable, Stated]  # parents before children
-    reward: Stated
-    controls: Controls
-    noise: Mapping[Variable, Stated]
+    legal: LocatedExpr
+    dynamics: Mapping[Variable, LocatedExpr]  # parents before children
+    reward: LocatedExpr
+    parameters: ActionParameters
+    noise: Mapping[Variable, LocatedExpr]
 
     def reads(self, states: Iterable[Variable], draws: Iterable[Variable] = ()) -> set[Variable]:
         """What the reward, these next values and these other draws read, directly or not."""
         read = {state.primed for state in states}.union(self.reward.expression.reads, draws)
-        for variable, stated in reversed([*self.noise.items(), *self.dynamics.items()]):
-            read |= stated.expression.reads if variable in read else set()
+        for variable, located in reversed([*self.noise.items(), *self.dynamics.items()]):
+            read |= located.expression.reads if variable in read else set()
         return read
 
 
@@ -99,7 +99,7 @@ class Model:
     These and the reward may read all of them, the state and the action. `legal` reads only the
     state and the action, and `terminal` only the state.
 
-    An action's `controls` count as part of it. `noise` has, for each real variable that an
+    An action's `parameters` count as part of it. `noise` has, for each real variable that an
     adversary picks, the condition that it must meet. The adversary knows the state, the action and
     earlier noise, but none of the step's draws.
 
@@ -110,18 +110,22 @@ class Model:
     source: Source
     states: tuple[Variable, ...]
     action_variables: tuple[Variable, ...]
-    dynamics: Mapping[Variable, Stated]
-    legal: Stated
-    reward: Stated
-    terminal: Stated
+    dynamics: Mapping[Variable, LocatedExpr]
+    legal: LocatedExpr
+    reward: LocatedExpr
+    terminal: LocatedExpr
     initial: Initial | None = None
     goal: Goal | None = None
     observations: tuple[Variable, ...] = ()
     concurrency: Concurrency | None = None  # without it, there is one action variable
-    preconditions: tuple[Stated, ...] = ()  # the parts of `legal`, if they have their own lines
+    preconditions: tuple[
+        LocatedExpr, ...
+    ] = ()  # the parts of `legal`, if they have their own lines
     ranges_hold_for_ever: bool = True  # or were inferred for the horizon alone
-    controls: Mapping[str, Controls] = field(default_factory=dict)  # by the action's name
-    noise: Mapping[Variable, Stated] = field(default_factory=dict)
+    action_parameters: Mapping[str, ActionParameters] = field(
+        default_factory=dict
+    )  # by the action's name
+    noise: Mapping[Variable, LocatedExpr] = field(default_factory=dict)
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
     discount: float = 1.0
     horizon: float | None = None  # a whole number, or infinity
@@ -137,7 +141,7 @@ class Model:
     @property
     def is_hybrid(self) -> bool:
         """Whether any variable is real."""
-        return any(v.is_real for v in (*self.dynamics, *self.noise, *self.all_controls))
+        return any(v.is_real for v in (*self.dynamics, *self.noise, *self.all_action_parameters))
 
     @property
     def state_count(self) -> int:
@@ -145,9 +149,12 @@ class Model:
         return math.prod(len(state.domain) for state in self.states if not state.is_real)
 
     @property
-    def all_controls(self) -> list[Variable]:
-        each = [*self.controls.values(), *([self.concurrency.controls] if self.concurrency else [])]
-        return [variable for controls in each for variable in controls.variables]
+    def all_action_parameters(self) -> list[Variable]:
+        each = [
+            *self.action_parameters.values(),
+            *([self.concurrency.parameters] if self.concurrency else []),
+        ]
+        return [variable for parameters in each for variable in parameters.variables]
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
@@ -166,12 +173,12 @@ class Model:
             self._under(show(x), Given({variable: i})) for i, x in enumerate(variable.domain.values)
         )
 
-    def with_goal(self, condition: Stated) -> "Model":
+    def with_goal(self, condition: LocatedExpr) -> "Model":
         now, at = condition
         then = build.Renamed({state: state.primed for state in self.states}).of(now)
         reward = build.call("+", [self.reward.expression, then, build.call("neg", [now], at)], at)
         return replace(
-            self, reward=Stated(reward, self.reward.at), goal=Goal(condition, self.reward)
+            self, reward=LocatedExpr(reward, self.reward.at), goal=Goal(condition, self.reward)
         )
 
     def without_goal(self) -> "Model":
@@ -181,9 +188,9 @@ class Model:
         """These, and the variables that their draws read, directly or not."""
         found, waiting = set(variables), list(variables)
         while waiting:
-            if stated := self.dynamics.get(waiting.pop()):
-                waiting += stated.expression.reads - found
-                found |= stated.expression.reads
+            if located := self.dynamics.get(waiting.pop()):
+                waiting += located.expression.reads - found
+                found |= located.expression.reads
         return found
 
     def fully_observable(self) -> "Model":
@@ -191,7 +198,7 @@ class Model:
         if not self.observations:
             return self
         needed = self.behind({state.primed for state in self.states} | self.reward.expression.reads)
-        dynamics = {v: stated for v, stated in self.dynamics.items() if v in needed}
+        dynamics = {v: located for v, located in self.dynamics.items() if v in needed}
         return replace(self, dynamics=dynamics, observations=())
 
     def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
@@ -204,20 +211,20 @@ class Model:
         return list(shared.elements()), [list((own - shared).elements()) for own in each]
 
     def _under(self, name: str, given: Given) -> Action:
-        def fix(stated: Stated) -> Stated:
-            return Stated(given.of(stated.expression), stated.at)
+        def fix(located: LocatedExpr) -> LocatedExpr:
+            return LocatedExpr(given.of(located.expression), located.at)
 
-        dynamics = {variable: fix(stated) for variable, stated in self.dynamics.items()}
+        dynamics = {variable: fix(located) for variable, located in self.dynamics.items()}
         if self._has_arcs_within_a_step:
             dynamics = parents_first(dynamics, f" under action {name}")
-        controls = (
-            self.concurrency.controls
+        parameters = (
+            self.concurrency.parameters
             if self.concurrency
-            else self.controls.get(name, Controls((), self.legal.at))
+            else self.action_parameters.get(name, ActionParameters((), self.legal.at))
         )
-        noise = {variable: fix(stated) for variable, stated in self.noise.items()}
+        noise = {variable: fix(located) for variable, located in self.noise.items()}
         return Action(
-            name, given.indices, fix(self.legal), dynamics, fix(self.reward), controls, noise
+            name, given.indices, fix(self.legal), dynamics, fix(self.reward), parameters, noise
         )
 
     @cached_property
@@ -227,12 +234,14 @@ class Model:
         )
 
 
-def parents_first(draws: Mapping[Variable, Stated], context: str = "") -> dict[Variable, Stated]:
+def parents_first(
+    draws: Mapping[Variable, LocatedExpr], context: str = ""
+) -> dict[Variable, LocatedExpr]:
     """The draws in an order in which they can be made."""
     place = {variable: index for index, variable in enumerate(draws)}
     parents = {
-        variable: sorted(place.keys() & stated.expression.reads, key=place.__getitem__)
-        for variable, stated in draws.items()
+        variable: sorted(place.keys() & located.expression.reads, key=place.__getitem__)
+        for variable, located in draws.items()
     }
     if not any(parents.values()):
         return dict(draws)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, Position, Source
 
@@ -23,7 +23,7 @@ class Table:
     at: Position
 
 
-Potential: TypeAlias = Stated | Table
+Potential: TypeAlias = LocatedExpr | Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Network:
     decisions: Mapping[Variable, tuple[Variable, ...]] = field(
         default_factory=dict
     )  # what each sees
-    utilities: tuple[Stated, ...] = ()
+    utilities: tuple[LocatedExpr, ...] = ()
     windows: Mapping[Variable, tuple[float, float]] = field(default_factory=dict)  # for plots
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planner.model import build
 from planner.model.expressions import Call, Const, Expr
-from planner.model.mdp import Action, Model, Stated
+from planner.model.mdp import Action, LocatedExpr, Model
 from planner.model.variables import Variable
 
 
@@ -25,8 +25,8 @@ def independent_parts(model: Model) -> list[Part]:
     rewards = list(operands(action.reward.expression, "+"))
     conditions = list(operands(action.legal.expression, "and"))
     scopes = [
-        {v, *stated.expression.reads}
-        for v, stated in (*action.dynamics.items(), *action.noise.items())
+        {v, *located.expression.reads}
+        for v, located in (*action.dynamics.items(), *action.noise.items())
     ]
     scopes += [{state, state.primed} for state in model.states]
     groups = _connected([*scopes, *[term.reads for term in rewards + conditions]])
@@ -42,19 +42,19 @@ def independent_parts(model: Model) -> list[Part]:
         def is_own(*variables: Variable) -> bool:
             return max((places.get(variable, 0) for variable in variables), default=0) == place
 
-        def joined(operator: str, each: list[Expr], stated: Stated) -> Stated:
-            return Stated(
-                build.call(operator, [e for e in each if is_own(*e.reads)], stated.at), stated.at
+        def joined(operator: str, each: list[Expr], located: LocatedExpr) -> LocatedExpr:
+            return LocatedExpr(
+                build.call(operator, [e for e in each if is_own(*e.reads)], located.at), located.at
             )
 
         own = replace(
             action,
             reward=joined("+", rewards, action.reward),
             legal=joined("and", conditions, action.legal),
-            dynamics={v: stated for v, stated in action.dynamics.items() if is_own(v)},
-            noise={v: stated for v, stated in action.noise.items() if is_own(v)},
-            controls=action.controls._replace(
-                variables=tuple(filter(is_own, action.controls.variables))
+            dynamics={v: located for v, located in action.dynamics.items() if is_own(v)},
+            noise={v: located for v, located in action.noise.items() if is_own(v)},
+            parameters=action.parameters._replace(
+                variables=tuple(filter(is_own, action.parameters.variables))
             ),
         )
         return Part(list(filter(is_own, model.states)), [own])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 from planner.runtime.errors import Source
 
@@ -15,7 +15,7 @@ class Program:
     source: Source
     choices: tuple[Variable, ...]
     free: tuple[Variable, ...]
-    objective: Stated
+    objective: LocatedExpr
     maximises: bool
-    constraints: tuple[Stated, ...]
+    constraints: tuple[LocatedExpr, ...]
     parameters: Mapping[str, str]  # as `--set` would write them

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from planner.model import build
 from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Potential, Table
 from planner.model.variables import BOOL, Variable
 
 
-def as_stated(potential: Potential, drawn: Variable | None = None) -> Stated:
+def as_expression(potential: Potential, drawn: Variable | None = None) -> LocatedExpr:
     """A distribution of `drawn`, or else a number."""
     if not isinstance(potential, Table):
         return potential
@@ -30,4 +30,4 @@ def as_stated(potential: Potential, drawn: Variable | None = None) -> Stated:
             return leaf(values)
         return build.switch(tested[depth], [tree(part, depth + 1) for part in values])
 
-    return Stated(tree(potential.values, 0), at)
+    return LocatedExpr(tree(potential.values, 0), at)

@@ -175,7 +175,7 @@ class Agent:
         unbounded = {Variable(o.name, Real()) if o.is_real else o: o for o in observations}
         given = StateReader(list(unbounded)).partial_state(pairs)
         values: dict[Variable, Any] = {unbounded[variable]: x for variable, x in given.items()}
-        read = set[Variable]().union(*[stated.expression.reads for stated in dynamics.values()])
+        read = set[Variable]().union(*[located.expression.reads for located in dynamics.values()])
         nothing = Episodes(1, np.random.default_rng(0), self._model.is_hybrid, {})
         for o in observations:
             if o not in values and o not in read and not dynamics[o].expression.reads:

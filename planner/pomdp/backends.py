@@ -62,8 +62,8 @@ def choose_engine(
             name = "table" if options.all_states else "sparse"
             engine = _listed(name, problem, objective, steps, _MOST_ENTRIES_LISTED)
             return Choice(engine, "the states are few enough to list")
-    algebra = (AaddAlgebra if named == "aadd" else AddAlgebra)(problem.space)
-    steps = steps if problem.faults else problem.space.constant(math.inf)
+    algebra = (AaddAlgebra if named == "aadd" else AddAlgebra)(problem.manager)
+    steps = steps if problem.faults else problem.manager.constant(math.inf)
     reason = "as asked" if named else "the states are too many to list"
     return Choice(DiagramEngine(problem, objective, algebra, steps), reason)
 
@@ -71,6 +71,6 @@ def choose_engine(
 def _listed(
     name: str, problem: Problem, objective: Objective, steps: Add, most_entries: float
 ) -> ListedEngine:
-    states = problem.space.one if name == "table" else nonzero(steps)
+    states = problem.manager.one if name == "table" else nonzero(steps)
     process = Process(problem, list_states(problem, states, steps), most_entries)
     return ListedEngine(name, process, objective, splits=name == "sparse")

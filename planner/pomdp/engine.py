@@ -88,10 +88,10 @@ class Engine(ABC, Generic[F, B]):
         """The chance of each value; for a real variable, the mean and the standard deviation."""
 
     @abstractmethod
-    def freeze(self, alpha: F) -> Any: ...
+    def export(self, alpha: F) -> Any: ...
 
     @abstractmethod
-    def thaw(self, frozen: Any) -> F: ...
+    def load(self, stored: Any) -> F: ...
 
     def reward(self, belief: B, action: int) -> float:
         return self.mean(self._rewards[action], belief)
@@ -139,7 +139,7 @@ class Engine(ABC, Generic[F, B]):
             for plan in self.floors(steps):
                 shelf.add(replace(plan, alpha=self.within(plan.alpha, block)))
             for plan in self.stock.get(shelf.place, ()):
-                shelf.add(replace(plan, alpha=self.thaw(plan.alpha)))
+                shelf.add(replace(plan, alpha=self.load(plan.alpha)))
             if not self.stock:
                 shelf.start_pruning()
             self.shelves[shelf.place] = shelf

@@ -7,7 +7,7 @@ from planner.formats.beliefs import Mixture
 from planner.model.mdp import Model
 from planner.pomdp.agent import Agent
 from planner.pomdp.plans import Point
-from planner.pomdp.policy_graphs import frozen_graph
+from planner.pomdp.policy_graphs import exported_graph
 from planner.runtime.errors import InputError
 from planner.simulation.rollout import Outcome, simulate_hidden
 from planner.solution.controllers import ENDED, GraphPilot, Pilot
@@ -63,7 +63,7 @@ def simulate(
         pilot = BeliefPilot(agent, settings.episodes)
     else:
         if agent and belief and agent.steps_to_go:
-            graph = frozen_graph(agent.engine, agent.plan(), is_whole=False)
+            graph = exported_graph(agent.engine, agent.plan(), is_whole=False)
         pilot = GraphPilot(replace(graph, observations=model.observations), settings.episodes)
     outcome = simulate_hidden(model, solution, pilot, settings.seed, belief, settings.records)
     if agent and settings.traces_beliefs:

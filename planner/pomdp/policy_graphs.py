@@ -9,7 +9,7 @@ from planner.pomdp.plans import Plan
 from planner.solution.graph import Node, PolicyGraph, Signal
 
 
-def frozen_graph(engine: Engine[Any, Any], first: Plan, is_whole: bool = True) -> PolicyGraph:
+def exported_graph(engine: Engine[Any, Any], first: Plan, is_whole: bool = True) -> PolicyGraph:
     """The whole graph has the shelved plans too, and what each node earns."""
     shelved = [plan for shelf in engine.shelves.values() for plan in shelf.plans if plan.signals]
     plans, numbers = list[Plan](), dict[Plan, int]()
@@ -27,7 +27,7 @@ def frozen_graph(engine: Engine[Any, Any], first: Plan, is_whole: bool = True) -
         if id(plan.signals) not in known:
             known[id(plan.signals)] = alphabets.setdefault(tuple(plan.signals), len(alphabets))
         successors = list(map(numbers.__getitem__, plan.successors))
-        alpha = engine.freeze(plan.alpha) if is_whole and plan.signals else None
+        alpha = engine.export(plan.alpha) if is_whole and plan.signals else None
         nodes.append(Node(plan.action, known[id(plan.signals)], successors, *plan.place, alpha))
     return PolicyGraph(engine.model.observations, list(alphabets), nodes, engine.listing)
 
@@ -42,7 +42,7 @@ def reshelve(engine: Engine[Any, Any], graph: PolicyGraph) -> None:
     """For a search that goes on, and whose plans will be frozen again."""
     for plan in _plans(graph):
         engine.budget.poll()
-        plan.alpha = engine.thaw(plan.alpha)
+        plan.alpha = engine.load(plan.alpha)
         shelf = engine.shelf(plan.place[1], plan.place[0])
         shelf.next_pruning = math.inf
         shelf.add(plan)

@@ -19,15 +19,15 @@ def compile_pomdp(model: Model, budget: Budget, keep_order: bool) -> Problem:
 
 def solved_steps(problem: Problem, horizon: float, is_reachable_only: bool) -> Add:
     """For each state, the most steps to go for which it is solved. Raises the faults among them."""
-    space = problem.space
+    manager = problem.manager
     reach = find_reach(problem, horizon) if is_reachable_only else None
     if reach is None:
-        if error := problem.fault_in(space.one):
+        if error := problem.fault_in(manager.one):
             raise error
-        return space.constant(math.inf)
+        return manager.constant(math.inf)
     if reach.depth == EVER:
         return reach.states * math.inf
-    steps = space.zero
+    steps = manager.zero
     for depth in range(reach.depth + 1):
         steps = steps.maximum(reach.within(depth) * (horizon - depth))
     return steps

@@ -14,7 +14,7 @@ from planner.model.mdp import Model
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.controllers import close_the_loop, find_safe_loop
 from planner.pomdp.engine import Engine
-from planner.pomdp.policy_graphs import frozen_graph, reshelve
+from planner.pomdp.policy_graphs import exported_graph, reshelve
 from planner.pomdp.search import Progress, Search
 from planner.runtime.errors import BeyondCalculus, InputError
 from planner.runtime.limits import Limits
@@ -122,7 +122,7 @@ def _outcome(model: Model, figures: dict[str, Any], search: Search | None) -> Ou
     graph = PolicyGraph(model.observations, [], [])
     if search:
         figures |= _figures(search)
-        graph = frozen_graph(search.engine, search.plan)
+        graph = exported_graph(search.engine, search.plan)
     figures["value_nodes"] = len(graph.nodes)
     figures["policy_nodes"] = sum(map(len, graph.layers()))
     return Outcome(figures, graph)
@@ -137,16 +137,15 @@ def refuse_unsupported(model: Model, options: Options) -> None:
             f"{model.source.name} has observations, so it needs a first belief: give first values, "
             f"or 'initial true' for a uniform one ('init' in SPUDD); {hint}"
         )
-    if controls := model.all_controls:
-        cause = (
-            f"with observations, an action cannot have a real parameter such as {controls[0].name}"
-        )
+    if parameters := model.all_action_parameters:
+        cause = f"with observations, an action cannot have a real parameter such as {parameters[0].name}"
         raise InputError(
-            f"{cause}; {hint}", next(a.controls.at for a in model.actions if a.controls.variables)
+            f"{cause}; {hint}",
+            next(a.parameters.at for a in model.actions if a.parameters.variables),
         )
-    for variable, stated in model.noise.items():
+    for variable, located in model.noise.items():
         raise InputError(
-            f"with observations, no adversary can pick {variable.name}; {hint}", stated.at
+            f"with observations, no adversary can pick {variable.name}; {hint}", located.at
         )
 
 

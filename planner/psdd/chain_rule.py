@@ -11,7 +11,7 @@ import numpy as np
 
 from planner.model import build
 from planner.model.expressions import Categorical, Certain, Const, Expr
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 from planner.psdd.distribution import Psdd
 from planner.psdd.matching import Matches
@@ -25,7 +25,7 @@ _DONE = 0  # the node that has no variables left
 _MOST_WORK = 2_000_000  # elements that are conditioned
 
 
-def draws_of(psdd: Psdd, matches: Matches, at: Position) -> dict[Variable, Stated]:
+def draws_of(psdd: Psdd, matches: Matches, at: Position) -> dict[Variable, LocatedExpr]:
     encoding, leaves = psdd.encoding, psdd.circuit.vtree.leaves
     nodes = _Conditioner(psdd, at.source.name)
     waiting = [nodes.root]
@@ -48,7 +48,7 @@ def draws_of(psdd: Psdd, matches: Matches, at: Position) -> dict[Variable, State
         steps.append((state, step))
         waiting = list(dict.fromkeys(after for own in step.values() for _, after in own.values()))
     return {
-        state: Stated(_diagram(state, step, steps[:number], at), at)
+        state: LocatedExpr(_diagram(state, step, steps[:number], at), at)
         for number, (state, step) in enumerate(steps)
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from planner.model import build
 from planner.model.expressions import Const, Expr
-from planner.model.mdp import Initial, Joint, Model, Stated
+from planner.model.mdp import Initial, Joint, LocatedExpr, Model
 from planner.model.variables import Variable, size_of
 from planner.psdd.chain_rule import draws_of
 from planner.psdd.circuit import Ints
@@ -63,7 +63,7 @@ def _sample(
     }
 
 
-def _weight(psdd: Psdd, matches: Matches, at: Position) -> Stated:
+def _weight(psdd: Psdd, matches: Matches, at: Position) -> LocatedExpr:
     """The circuit as sums of products."""
     vtree, literals = psdd.circuit.vtree, list[list[Expr]]()
     for variable, (state, places) in matches.items():
@@ -88,14 +88,14 @@ def _weight(psdd: Psdd, matches: Matches, at: Position) -> Stated:
             )
             for pairs in psdd.circuit.layers[v].pairs()
         ]
-    return Stated(nodes[vtree.root][0], at)
+    return LocatedExpr(nodes[vtree.root][0], at)
 
 
-class _Draws(Mapping[Variable, Stated]):
+class _Draws(Mapping[Variable, LocatedExpr]):
     """Those of the PSDD are worked out when first needed, as a simulation samples it directly."""
 
     def __init__(
-        self, psdd: Psdd, matches: Matches, others: Mapping[Variable, Stated], at: Position
+        self, psdd: Psdd, matches: Matches, others: Mapping[Variable, LocatedExpr], at: Position
     ) -> None:
         self._psdd, self._matches, self._others, self._at = psdd, matches, others, at
 
@@ -106,9 +106,9 @@ class _Draws(Mapping[Variable, Stated]):
         yield from self._learned
         yield from self._others
 
-    def __getitem__(self, state: Variable) -> Stated:
+    def __getitem__(self, state: Variable) -> LocatedExpr:
         return self._others.get(state) or self._learned[state]
 
     @cached_property
-    def _learned(self) -> dict[Variable, Stated]:
+    def _learned(self) -> dict[Variable, LocatedExpr]:
         return draws_of(self._psdd, self._matches, self._at)

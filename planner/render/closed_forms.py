@@ -37,7 +37,7 @@ def to_closed_form(solution: Solution, what: str, diagram: Sum) -> str:
         blocks.append(
             "".join(
                 f"{line}\n"
-                for line in [*lines, *[f"where {formulas.nudge}"] * bool(formulas.nudge)]
+                for line in [*lines, *[f"where {formulas.epsilon}"] * bool(formulas.epsilon)]
             )
         )
     return ("\nplus\n\n" if what == "value" else "\n").join(blocks)

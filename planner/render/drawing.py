@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from planner.diagrams.algebra import Diagram
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.render.dot import Dot
 from planner.render.looks import FiniteLook, Look, PiecewiseLook
@@ -25,7 +25,7 @@ def to_dot(
     """The diagram as DOT. `depth` cuts it after that many tests; a large one is cut anyway."""
     diagram = diagram_of(solution, what, steps_to_go)
     looks: list[Look]
-    if isinstance(diagram, Frozen):
+    if isinstance(diagram, StoredDiagram):
         looks = [FiniteLook(solution, what, diagram)]
     else:
         looks = [PiecewiseLook(solution, what, diagram, i) for i in range(len(diagram.parts))]
@@ -40,7 +40,7 @@ def to_dot(
     return dot.text()
 
 
-def _layers(diagram: Frozen | Piecewise, depth: int | None) -> list[list[int]]:
+def _layers(diagram: StoredDiagram | Piecewise, depth: int | None) -> list[list[int]]:
     """References by their distance from the root. The nodes of the last layer are not drawn."""
     whole = depth is None and diagram.size <= MOST_NODES_DRAWN_WHOLE
     layers, seen = [[diagram.root]], {diagram.root}

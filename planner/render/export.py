@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.render import dot, drawing, listings
 from planner.render.closed_forms import to_closed_form
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
@@ -62,7 +62,7 @@ def export(
         content = dot.render(drawing.to_dot(solution, what, steps_to_go, depth), kind)
     elif kind == "csv":
         content = listings.to_csv(solution, what, steps_to_go).encode()
-    elif isinstance(diagram, Frozen):
+    elif isinstance(diagram, StoredDiagram):
         content = (
             _scope_of(solution, steps_to_go) + listings.to_cases(solution, what, diagram)
         ).encode()

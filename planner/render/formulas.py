@@ -8,7 +8,7 @@ from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
 from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
 from planner.model.variables import Variable, show, show_number
 
-NUDGE = "\N{GREEK SMALL LETTER EPSILON}"
+EPSILON = "\N{GREEK SMALL LETTER EPSILON}"
 UNSOLVED = "not solved"
 
 _DIGITS = 10  # of a number that has no short exact form
@@ -41,24 +41,24 @@ class Formulas:
         self._names = [variables[place].name for place in diagram.reals]
 
     @property
-    def nudge(self) -> str | None:
+    def epsilon(self) -> str | None:
         """What the symbol for a small step stands for, if the diagram has it."""
         steps = [
             constant_of(a.argument) for a in self._diagram.atoms.values() if a.function == "nudge"
         ]
-        return f"{NUDGE} = {to_float(steps[0]):g}" if steps and steps[0] else None
+        return f"{EPSILON} = {to_float(steps[0]):g}" if steps and steps[0] else None
 
     def value(self, leaf: Terms | float) -> str:
         if is_unsolved(leaf):
             return UNSOLVED
         return str(leaf) if isinstance(leaf, float) else self._sum(_parts(leaf))
 
-    def setting(self, variable: Variable, note: Terms) -> str:
-        """A finite variable's note is the position of its value."""
+    def setting(self, variable: Variable, annotation: Terms) -> str:
+        """A finite variable's annotation is the position of its value."""
         return (
-            self.value(note)
+            self.value(annotation)
             if variable.is_real
-            else show(variable.domain.values[int(constant_of(note) or 0)])
+            else show(variable.domain.values[int(constant_of(annotation) or 0)])
         )
 
     def inequality(self, test: int) -> Comparison:
@@ -81,7 +81,7 @@ class Formulas:
         texts = [
             (c < 0, self._term(abs(c), monomial), not monomial) for monomial, c in parts.items()
         ]
-        texts.sort(key=lambda item: (NUDGE in item[1], item[0], item[2]))
+        texts.sort(key=lambda item: (EPSILON in item[1], item[0], item[2]))
         joined = "".join(f" {'-' if is_negative else '+'} {text}" for is_negative, text, _ in texts)
         return joined.removeprefix(" + ").replace(" - ", "-", joined.startswith(" - ")) or "0"
 
@@ -100,7 +100,7 @@ class Formulas:
             base = base if base in self._names else f"({base})"
         else:
             base = (
-                NUDGE
+                EPSILON
                 if atom.function == "nudge"
                 else f"{atom.function}({self.value(atom.argument)})"
             )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.stored import Edge, Frozen
+from planner.diagrams.stored import Edge, StoredDiagram
 from planner.formats.columns import own_names
 from planner.formats.states import as_text
 from planner.model.variables import show
@@ -22,7 +22,7 @@ MOST_LINES = 2**20 - 1
 """With a header, the most that a spreadsheet opens."""
 
 
-def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
+def to_cases(solution: Solution, what: str, diagram: StoredDiagram) -> str:
     """One line for each path of the diagram. No two cases overlap."""
     paths: dict[int, int] = {}
     for node in range(len(diagram.tests)):
@@ -49,12 +49,12 @@ def to_cases(solution: Solution, what: str, diagram: Frozen) -> str:
 def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
     """One row for each solved state, under a header that `query --states` reads."""
     variables = solution.variables
-    if any(variable.is_real for variable in variables) or any(solution.controls):
+    if any(variable.is_real for variable in variables) or any(solution.action_parameters):
         raise InputError(
             "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
         )
     arities = [len(variable.domain) for variable in variables]
-    solved = solution.stage(steps_to_go).solved or Frozen.constant(1)
+    solved = solution.stage(steps_to_go).solved or StoredDiagram.constant(1)
     states = _members(solved, arities)
     columns = [np.array(v.domain.values, object)[states[:, i]] for i, v in enumerate(variables)]
     results: Sequence[Any]
@@ -76,7 +76,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def _members(states: Frozen, arities: list[int]) -> NDArray[np.int64]:
+def _members(states: StoredDiagram, arities: list[int]) -> NDArray[np.int64]:
     """All states of a set, in order. Each path is filled up with the variables that it leaves out."""
     rows, references = np.full((1, len(arities)), -1), np.array([states.root])
     while len(inner := np.flatnonzero(references >= 0)):

@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from planner.diagrams.stored import Edge, Frozen
+from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
 from planner.model.variables import Kind, Variable
 from planner.render.formulas import Formulas
@@ -27,7 +27,7 @@ class Look(Protocol):
     legend: list[str]
 
     @property
-    def diagram(self) -> Frozen | Piecewise: ...
+    def diagram(self) -> StoredDiagram | Piecewise: ...
 
     def test(self, node: int) -> tuple[str, Hashable]:
         """Its label, and what those on one row of the drawing have in common."""
@@ -42,7 +42,7 @@ class Look(Protocol):
 
 
 class FiniteLook:
-    def __init__(self, solution: Solution, what: str, diagram: Frozen) -> None:
+    def __init__(self, solution: Solution, what: str, diagram: StoredDiagram) -> None:
         self.diagram = diagram
         self.root_label = _weights(diagram.root_edge) if diagram.is_affine else None
         self.legend = [
@@ -97,7 +97,7 @@ class PiecewiseLook:
         self.diagram = whole.parts[index]
         self.root_label: str | None = None
         self._formulas = Formulas(self.diagram, solution.variables)
-        self.legend = [self._formulas.nudge] if self._formulas.nudge else []
+        self.legend = [self._formulas.epsilon] if self._formulas.epsilon else []
         self.legend += ["the value is the sum of these diagrams"] * (
             what == "value" and len(whole.parts) > 1
         )
@@ -120,9 +120,9 @@ class PiecewiseLook:
 
     def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
         def colour(leaf: int) -> str:
-            value, notes = self.diagram.leaves[~leaf]
-            if notes:
-                return action_colour(action_number(notes))
+            value, annotations = self.diagram.leaves[~leaf]
+            if annotations:
+                return action_colour(action_number(annotations))
             return NEUTRAL if isinstance(value, float) else _colour(0.58, 0.9)
 
         return {leaf: (self._labels[~leaf], colour(leaf)) for leaf in shown}

@@ -17,7 +17,7 @@ def network_to_dot(model: Model) -> str:
     primed = [state.primed for state in model.states]
     chosen = [
         *model.action_variables,
-        *model.all_controls,
+        *model.all_action_parameters,
     ]
     variables = [*model.states, *chosen, *model.noise, *model.intermediates, *primed]
     ids = {variable: f"v{number}" for number, variable in enumerate(variables)}
@@ -39,10 +39,10 @@ def network_to_dot(model: Model) -> str:
     dot.side_by_side([ids[variable] for variable in primed])
 
     children = {
-        ids[variable]: stated for variable, stated in {**model.noise, **model.dynamics}.items()
+        ids[variable]: located for variable, located in {**model.noise, **model.dynamics}.items()
     }
-    for child, stated in (children | {"reward": model.reward}).items():
-        for parent in filter(stated.expression.reads.__contains__, variables):
+    for child, located in (children | {"reward": model.reward}).items():
+        for parent in filter(located.expression.reads.__contains__, variables):
             if ids[parent] == child:  # the limits of noise read the noise itself
                 continue
             is_faint = child == "reward" or parent in model.action_variables

@@ -7,8 +7,8 @@ from planner.render.labels import NO_ACTION_LABEL
 from planner.solution.solution import Solution
 
 
-def action_number(notes: tuple[Terms, ...]) -> int:
-    return int(constant_of(notes[0]) or 0)
+def action_number(annotations: tuple[Terms, ...]) -> int:
+    return int(constant_of(annotations[0]) or 0)
 
 
 def outcome_labels(
@@ -18,20 +18,20 @@ def outcome_labels(
     part = diagram.parts[index]
     formulas = Formulas(part, solution.variables)
 
-    def decision(notes: tuple[Terms, ...]) -> str:
-        number = action_number(notes)
+    def decision(annotations: tuple[Terms, ...]) -> str:
+        number = action_number(annotations)
         if (name := solution.action_name(number)) is None:
             return NO_ACTION_LABEL
-        controls = solution.controls[number]
-        own = [controls[slot] for slot in diagram.slots[index]] if diagram.slots else controls
-        settings = [formulas.setting(*pair) for pair in zip(own, notes[1:], strict=True)]
-        if len(controls) > 1 or solution.is_optimum:
+        parameters = solution.action_parameters[number]
+        own = [parameters[slot] for slot in diagram.slots[index]] if diagram.slots else parameters
+        settings = [formulas.setting(*pair) for pair in zip(own, annotations[1:], strict=True)]
+        if len(parameters) > 1 or solution.is_optimum:
             settings = [f"{v.name} = {text}" for v, text in zip(own, settings, strict=True)]
         return " ".join(
             filter(None, ["" if solution.is_optimum else name, separator.join(settings)])
         )
 
     return [
-        formulas.value(value) if what == "value" or is_unsolved(value) else decision(notes)
-        for value, notes in part.leaves
+        formulas.value(value) if what == "value" or is_unsolved(value) else decision(annotations)
+        for value, annotations in part.leaves
     ]

@@ -87,13 +87,13 @@ def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
     ]
     parameters = [
         _Layer(
-            control.name
+            parameter.name
             if len(solution.actions) == 1
-            else f"{control.name} of {solution.actions[n]}",
+            else f"{parameter.name} of {solution.actions[n]}",
             [np.where(each[0] == n, each[min(place, len(each) - 1)], np.nan) for each in decisions],
         )
         for n in used
-        for place, control in enumerate(solution.controls[n], start=1)
+        for place, parameter in enumerate(solution.action_parameters[n], start=1)
     ]
     if len(solution.actions) > 1 or not parameters:
         layers.append(

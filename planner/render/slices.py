@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Kind, Real, Variable, show
 from planner.render import formulas
 from planner.runtime.errors import InputError, listing
@@ -69,19 +69,19 @@ class Slice:
 
     def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
         diagram, columns = solution.value_diagram(steps_to_go), self._columns(solution)
-        if isinstance(diagram, Frozen):
+        if isinstance(diagram, StoredDiagram):
             return self._where_solved(solution, steps_to_go, diagram)
         return self._shaped(diagram.sample_values(columns))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """The action's number, and then its parameters."""
         diagram, columns = solution.policy_diagram(steps_to_go), self._columns(solution)
-        if isinstance(diagram, Frozen):
+        if isinstance(diagram, StoredDiagram):
             return [self._where_solved(solution, steps_to_go, diagram)]
-        return list(map(self._shaped, diagram.sample_notes(columns)))
+        return list(map(self._shaped, diagram.sample_annotations(columns)))
 
     def _where_solved(
-        self, solution: Solution, steps_to_go: int | None, diagram: Frozen
+        self, solution: Solution, steps_to_go: int | None, diagram: StoredDiagram
     ) -> NDArray[np.float64]:
         states = np.array(self._columns(solution), np.int64).T
         return self._shaped(

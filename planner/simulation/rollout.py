@@ -10,7 +10,7 @@ import numpy as np
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.formats.beliefs import Mixture
 from planner.formats.columns import own_names
-from planner.model.mdp import Model, Stated, parents_first
+from planner.model.mdp import LocatedExpr, Model, parents_first
 from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Episodes
@@ -138,7 +138,7 @@ class _Run:
     ) -> None:
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
-        others = [variable.name for variable in (*model.all_controls, *model.dynamics)]
+        others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]
         self._own_names = own_names(["episode", "step", "action", "reward"], [*states, *others])
         episode, step, action, reward = self._own_names
         header = [episode, step, *states, action, *others, reward] if records else []
@@ -160,7 +160,7 @@ class _Run:
         """One step of the episodes that are alive, whose states these are. It gives the next states
         of those that stay alive, and the rewards of all."""
         model, alive = self._model, self.alive
-        numbers, notes = self._decisions(state, steps_to_go)
+        numbers, annotations = self._decisions(state, steps_to_go)
         numbers = self._explored(state, numbers) if self._explore else numbers
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
         observed = None
@@ -176,13 +176,13 @@ class _Run:
                 now.columns[variable] = now.column(
                     variable, [model.actions[n].choice[variable] for n in numbers[rows]]
                 )
-            for place, control in enumerate(action.controls.variables):
-                now.columns[control] = np.array([notes[row][place] for row in rows], object)
+            for place, parameter in enumerate(action.parameters.variables):
+                now.columns[parameter] = np.array([annotations[row][place] for row in rows], object)
             if self._adversary:
                 self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
             whole = action if model.is_hybrid or not model.concurrency else model
-            for variable, stated in parents_first(whole.dynamics).items():
-                now.columns[variable] = now.draw(stated.expression)
+            for variable, located in parents_first(whole.dynamics).items():
+                now.columns[variable] = now.draw(located.expression)
             rewards[rows] = now.of(whole.reward.expression)
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
@@ -204,7 +204,8 @@ class _Run:
             return after, rewards, None
         action = model.actions[numbers[0]]
         parameters = {
-            v.name: float(x) for v, x in zip(action.controls.variables, notes[0], strict=True)
+            v.name: float(x)
+            for v, x in zip(action.parameters.variables, annotations[0], strict=True)
         }
         first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
         return after, rewards, first
@@ -212,7 +213,7 @@ class _Run:
     def _is_terminal(self, state: dict[Variable, Column]) -> Column:
         return self._holds(state, [self._model.terminal])[0]
 
-    def _holds(self, state: dict[Variable, Column], conditions: Iterable[Stated]) -> Column:
+    def _holds(self, state: dict[Variable, Column], conditions: Iterable[LocatedExpr]) -> Column:
         """A row for each condition, with a column for each of these states."""
         now = Episodes(len(self.alive), self.rng, self._model.is_hybrid, state)
         return np.array([now.of(condition.expression) for condition in conditions], bool)
@@ -253,8 +254,8 @@ class _Run:
         }
         # Actions may each have a parameter or a draw of one name, and these share a column.
         taken = model.actions[numbers[rows[0]]]
-        own = {*taken.controls.variables, *taken.reads(model.states, model.observations)}
-        for variable in (*model.states, *model.all_controls, *model.dynamics):
+        own = {*taken.parameters.variables, *taken.reads(model.states, model.observations)}
+        for variable in (*model.states, *model.all_action_parameters, *model.dynamics):
             if variable in own or variable.name not in columns:
                 columns[variable.name] = values(variable)
         for name, column in columns.items():
@@ -270,20 +271,20 @@ class _Run:
     def _decisions(
         self, state: dict[Variable, Column], steps_to_go: int | None
     ) -> tuple[Column, list[list[Fraction]]]:
-        no_notes: list[list[Fraction]] = [[]] * len(self.alive)
+        no_annotations: list[list[Fraction]] = [[]] * len(self.alive)
         if self._pilot:
             has_ended = np.ones(self._count, bool)
             has_ended[self.alive] = self._is_terminal(state)
-            return self._pilot.actions(has_ended)[self.alive], no_notes
+            return self._pilot.actions(has_ended)[self.alive], no_annotations
         columns: list[Any] = [
             c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
             for v, c in state.items()
         ]
         policy = self._solution.stage(steps_to_go).policy
         if not isinstance(policy, Sum):
-            return policy.evaluate(np.array(columns).T).astype(int), no_notes
+            return policy.evaluate(np.array(columns).T).astype(int), no_annotations
         points = list(zip(*columns, strict=True))
-        notes = {point: policy.notes_at(point) for point in set(points)}
-        return np.array([int(notes[point][0]) for point in points]), [
-            notes[point][1:] for point in points
+        annotations = {point: policy.annotations_at(point) for point in set(points)}
+        return np.array([int(annotations[point][0]) for point in points]), [
+            annotations[point][1:] for point in points
         ]

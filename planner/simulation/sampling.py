@@ -17,7 +17,7 @@ from planner.model import build
 from planner.model.densities import any_value
 from planner.model.expressions import Certain, Density
 from planner.model.intervals import Intervals, declared
-from planner.model.mdp import Model, Stated, parents_first
+from planner.model.mdp import LocatedExpr, Model, parents_first
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.enclosures import Enclosure, enclosure
@@ -55,23 +55,23 @@ def first_states(
     if joint:
         now.columns.update({v: now.column(v, x) for v, x in joint.sample(count, rng).items()})
     others = [state for state in model.states if state not in now.columns]
-    draws = {s: model.initial.draws.get(s) or Stated(any_value(s, at), at) for s in others}
+    draws = {s: model.initial.draws.get(s) or LocatedExpr(any_value(s, at), at) for s in others}
     if weight:
         return _by_rejection(parents_first(draws), weight, count, rng, model.states)
     _draw_rest(now, parents_first(draws))
     return {state: now.columns[state] for state in model.states}
 
 
-def _draw_rest(now: Episodes, draws: Mapping[Variable, Stated]) -> None:
-    for variable, stated in draws.items():
+def _draw_rest(now: Episodes, draws: Mapping[Variable, LocatedExpr]) -> None:
+    for variable, located in draws.items():
         if variable not in now.columns:
             kind = object if variable.is_real else now.column(variable, [0]).dtype
-            now.columns[variable] = now.draw(stated.expression).astype(kind)
+            now.columns[variable] = now.draw(located.expression).astype(kind)
 
 
 def _by_rejection(
-    draws: Mapping[Variable, Stated],
-    weight: Stated,
+    draws: Mapping[Variable, LocatedExpr],
+    weight: LocatedExpr,
     count: int,
     rng: np.random.Generator,
     states: Sequence[Variable],
@@ -84,8 +84,8 @@ def _by_rejection(
     bounds = Intervals(declared)
     ranges = {v: bounds.of(x.expression) if v.is_real else declared(v) for v, x in draws.items()}
     read = set(weight.expression.reads)
-    for variable, stated in reversed(list(draws.items())):
-        read |= stated.expression.reads if variable in read else set()
+    for variable, located in reversed(list(draws.items())):
+        read |= located.expression.reads if variable in read else set()
     densities = {
         v: x
         for v, (x, _) in draws.items()
@@ -154,8 +154,8 @@ def states_from(
 def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:
     """One variable after another, by halving its values, each time with the exact probability."""
     problem = compile_problem(model)
-    space, start, positions = (
-        problem.space,
+    manager, start, positions = (
+        problem.manager,
         problem.start,
         np.zeros((count, len(model.states)), int),
     )
@@ -172,9 +172,9 @@ def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:
                 waiting.append((weight, rows, place + 1, range(sizes[place + 1])))
             continue
         halves = values[: len(values) // 2], values[len(values) // 2 :]
-        index, is_lower = space.index(model.states[place]), np.arange(sizes[place]) < halves[1][0]
+        index, is_lower = manager.index(model.states[place]), np.arange(sizes[place]) < halves[1][0]
         parts = [weight * index.relabel(side.astype(float)) for side in (is_lower, ~is_lower)]
-        masses = [space.expectation(part, start.step).bounds()[0] for part in parts]
+        masses = [manager.expectation(part, start.step).bounds()[0] for part in parts]
         picks = rng.random(len(rows)) * sum(masses) >= masses[0]
         for side, (part, half) in enumerate(zip(parts, halves, strict=True)):
             if len(own := rows[picks == side]):
@@ -187,21 +187,23 @@ class Adversary:
 
     def __init__(self, model: Model) -> None:
         problem = compile_hybrid(model)
-        self._calculus = calculus = problem.calculus
-        calculus.set_box(
+        self._manager = manager = problem.manager
+        manager.set_box(
             {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
         )
         self._ends: dict[str, list[tuple[Variable, list[Xadd]]]] = {}
         self._names = [action.name for action in model.actions]
         for action in problem.actions:
             for noise in reversed(action.noise):
-                value, ends = calculus.real(noise.variable), []
+                value, ends = manager.real(noise.variable), []
                 with closed(f"bound {noise.variable.name}", noise.at):
                     for sign in (1, -1):
-                        best, _ = calculus.arg_max(
+                        best, _ = manager.arg_max(
                             noise.allowed.choose(value * sign, -math.inf), noise.variable
                         )
-                        ends.append(calculus.with_nudge(best.first_note(), Fraction(1, 10**9)))
+                        ends.append(
+                            manager.substitute_epsilon(best.first_annotation(), Fraction(1, 10**9))
+                        )
                 self._ends.setdefault(action.name, []).append((noise.variable, ends))
         self._all = list(model.noise)
 
@@ -211,10 +213,10 @@ class Adversary:
         count = len(next(iter(columns.values())))
         columns.update({variable: np.zeros(count, object) for variable in self._all})
         for variable, ends in self._ends.get(self._names[action], []):
-            read = set().union(*map(self._calculus.support, ends))
+            read = set().union(*map(self._manager.support, ends))
             for row, side in enumerate(rng.integers(2, size=count)):
                 point: dict[Variable, Number] = {
                     v: columns[v][row] if v.is_real else v.domain.indices[columns[v][row]]
                     for v in read
                 }
-                columns[variable][row] = self._calculus.at(ends[side], point)
+                columns[variable][row] = self._manager.at(ends[side], point)

@@ -10,8 +10,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.algebra import Kept
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.algebra import Stored
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import Atom, Terms
 from planner.diagrams.xadd.piecewise import Piecewise, Readings, Sum
 from planner.model.variables import Variable
@@ -29,7 +29,7 @@ _ARRAYS = {
 }
 
 
-def write_diagrams(diagrams: Sequence[Kept], folder: Path) -> None:
+def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
     if diagrams and isinstance(diagrams[0], Sum):
         entries = list(map(_encoded_sum, cast(list[Sum], diagrams)))
         (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
@@ -55,7 +55,7 @@ def _write_joined(archive: zipfile.ZipFile, name: str, parts: Sequence[NDArray[A
             file.write(np.ascontiguousarray(part, kind).data)
 
 
-def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]:
+def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Stored]:
     if (folder / FORMULAS).exists():
         entries = json.loads((folder / FORMULAS).read_text(encoding="utf-8-sig"))
         is_real = [variable.is_real for variable in variables]
@@ -65,7 +65,7 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Kept]
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
     arities = [len(variable.domain.values) for variable in variables]
     return [
-        FrozenTable(arities, axes, parts[2], codes) if len(axes) else Frozen(arities, *parts)
+        StoredTable(arities, axes, parts[2], codes) if len(axes) else StoredDiagram(arities, *parts)
         for *parts, axes, codes in zip(*pieces, strict=True)
     ]
 
@@ -98,7 +98,7 @@ def _encoded(part: Piecewise) -> dict[str, Any]:
     return {
         "inequalities": [[terms(p), is_strict] for p, is_strict in part.inequalities],
         "nodes": part.nodes,
-        "leaves": [[terms(value), *map(terms, notes)] for value, notes in part.leaves],
+        "leaves": [[terms(value), *map(terms, annotations)] for value, annotations in part.leaves],
         "atoms": [
             [n, a.function, terms(a.argument), str(a.exponent)] for n, a in part.atoms.items()
         ],
@@ -114,8 +114,8 @@ def _decoded(entry: dict[str, Any], is_real: list[bool]) -> Piecewise:
         [(terms(p), is_strict) for p, is_strict in entry["inequalities"]],
         list(map(tuple, entry["nodes"])),
         [
-            (float(v) if isinstance(v, str) else terms(v), tuple(map(terms, notes)))
-            for v, *notes in entry["leaves"]
+            (float(v) if isinstance(v, str) else terms(v), tuple(map(terms, annotations)))
+            for v, *annotations in entry["leaves"]
         ],
         {n: Atom(function, terms(p), Fraction(power)) for n, function, p, power in entry["atoms"]},
     )

@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from planner.diagrams.algebra import Kept
+from planner.diagrams.algebra import Stored
 from planner.mdp.result import Foothold, Stage
 from planner.model.variables import Finite, Real, Variable
 from planner.render import drawing
@@ -70,7 +70,7 @@ def save(solution: Solution, folder: Path) -> Solution:
             "version": VERSION,
             "variables": list(map(_entry, solution.variables)),
             "actions": solution.actions,
-            "parameters": [list(map(_entry, each)) for each in solution.controls],
+            "parameters": [list(map(_entry, each)) for each in solution.action_parameters],
         }
         texts = {_MODEL: solution.model_text}
         if graph := solution.graph:
@@ -170,14 +170,16 @@ def _checked_manifest(folder: Path) -> Any:
 
 def _solution(folder: Path, manifest: Any) -> Solution:
     variables = list(map(_variable, manifest["variables"]))
-    controls = [list(map(_variable, each)) for each in manifest["parameters"]]
+    action_parameters = [list(map(_variable, each)) for each in manifest["parameters"]]
     summary = json.loads(_text(folder / _SUMMARY))
     for figures in (summary, summary.get("options", {})):
         for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             figures[key] = float(figures[key]) if isinstance(figures[key], str) else figures[key]
     initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
     actions, model = manifest["actions"], _text(folder / _MODEL)
-    bare = Solution(summary, variables, actions, controls, [], model, initial_sources=initial)
+    bare = Solution(
+        summary, variables, actions, action_parameters, [], model, initial_sources=initial
+    )
     if "observations" in manifest:
         observations = list(map(_variable, manifest["observations"]))
         return replace(
@@ -205,7 +207,7 @@ def _write_stages(
     }
 
 
-def _foothold(entry: dict[str, Any] | None, diagrams: Sequence[Kept]) -> Foothold | None:
+def _foothold(entry: dict[str, Any] | None, diagrams: Sequence[Stored]) -> Foothold | None:
     if not entry:
         return None
     ends = {key: diagrams[entry[key]] for key in ("lower", "upper")}

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.algebra import Diagram, Kept, as_diagram
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.algebra import Diagram, Stored, as_diagram
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Point, Sum
 from planner.formats.states import StateReader
@@ -21,7 +21,7 @@ from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
 from planner.solution.graph import PolicyGraph
 
-_NOTHING_TO_GO = Stage(Frozen.constant(NO_ACTION), Frozen.constant(0), 0.0)
+_NOTHING_TO_GO = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant(0), 0.0)
 
 
 Points: TypeAlias = Sequence[Point] | NDArray[np.int64]
@@ -44,7 +44,7 @@ class Solution:
     summary: Mapping[str, Any]  # the keys of `planner solve --json`
     variables: Sequence[Variable]
     actions: Sequence[str]
-    controls: Sequence[Sequence[Variable]]  # the parameters of each action
+    action_parameters: Sequence[Sequence[Variable]]  # the parameters of each action
     stages: Sequence[Stage]  # from 1 step to go; a single one for an infinite horizon
     model_text: str
     graph: PolicyGraph | None = None  # for a model with observations, in place of the stages
@@ -95,7 +95,7 @@ class Solution:
     def value_diagram(self, steps_to_go: int | None = None) -> Diagram:
         return as_diagram(self._kept_value(steps_to_go))
 
-    def _kept_value(self, steps_to_go: int | None) -> Kept:
+    def _kept_value(self, steps_to_go: int | None) -> Stored:
         value = self.stage(steps_to_go).value
         if value is None:
             raise InputError(
@@ -148,17 +148,17 @@ class Solution:
                 f"the first state cannot reach {which}{when}, so it was not solved; {advice}"
             )
 
-    def _leaves(self, diagram: Frozen | FrozenTable, points: Points) -> list[float]:
+    def _leaves(self, diagram: StoredDiagram | StoredTable, points: Points) -> list[float]:
         table = np.array(points, np.int64).reshape(len(points), len(self.variables))
         leaves: list[float] = diagram.evaluate(table).tolist()
         return leaves
 
     def _decision(self, policy: Sum, point: Point) -> Decision:
-        (number, *notes), (_, *limits) = (
-            policy.notes_at(point),
-            policy.notes_at(point, is_nudged=False),
+        (number, *annotations), (_, *limits) = (
+            policy.annotations_at(point),
+            policy.annotations_at(point, with_epsilon=False),
         )
-        triples = zip(self.controls[int(number)], notes, limits, strict=False)
+        triples = zip(self.action_parameters[int(number)], annotations, limits, strict=False)
         settings = {
             v.name: _inside(x, limit) if v.is_real else v.domain.values[int(x)]
             for v, x, limit in triples

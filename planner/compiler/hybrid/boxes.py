@@ -50,7 +50,7 @@ def solved_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
     """As `reachable_boxes`. The calculus is left with the box in which faults count: a window
     widens to all that the horizon can reach, and a range that binds stays."""
     boxes = reachable_boxes(problem, horizon)
-    problem.calculus.set_box(_in_ranges(boxes[-1]))
+    problem.manager.set_box(_in_ranges(boxes[-1]))
     return boxes
 
 
@@ -58,7 +58,7 @@ def _after_a_step(
     problem: HybridProblem, box: Box, hurries: bool
 ) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
     """What follows a reward of minus infinity does not matter."""
-    with problem.calculus.within(box):
+    with problem.manager.within(box):
         alive = negation(problem.terminal)
         ends: dict[Variable, list[Extent]] = {state: [] for state in box}
         for action in problem.actions:

@@ -11,7 +11,7 @@ from planner.compiler.hybrid.faults import Fault, within
 from planner.compiler.hybrid.signs import Sign, sign_of
 from planner.compiler.hybrid.ties import COARSE, Ties, precise
 from planner.diagrams.xadd.atoms import Terms, constant_of
-from planner.diagrams.xadd.manager import Calculus, Xadd, equal, extent, minimum, negation
+from planner.diagrams.xadd.manager import Xadd, XaddManager, equal, extent, minimum, negation
 from planner.model.build import LONG_CHAIN
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
 from planner.model.operators import COMPARISONS, JUMPS
@@ -51,12 +51,12 @@ class Compiled(NamedTuple):
 
 
 class Compiler:
-    """Knows the state, the controls and the noise. `given` makes one that knows a step's draws."""
+    """Knows the state, the parameters and the noise. `given` makes one that knows a step's draws."""
 
     def __init__(
-        self, calculus: Calculus, ties: Ties | None = None, reading: Reading = Reading.FIRST
+        self, manager: XaddManager, ties: Ties | None = None, reading: Reading = Reading.FIRST
     ) -> None:
-        self.calculus, self.ties, self._reading = calculus, ties or Ties(), reading
+        self.manager, self.ties, self._reading = manager, ties or Ties(), reading
         self.aliases: dict[Variable, Variable] = {}  # variables that are read under another name
         self._codes: dict[str, int] = {}  # a named value is a number in a diagram
         self._done = self._shared = dict[Expr, Compiled]()
@@ -64,7 +64,7 @@ class Compiler:
         self._read_drawn: Callable[[Variable], Xadd] = self.read
 
     def given(self, drawn: Set[Variable], read: Callable[[Variable], Xadd]) -> "Compiler":
-        inner = Compiler(self.calculus, self.ties, self._reading)
+        inner = Compiler(self.manager, self.ties, self._reading)
         inner.aliases, inner._codes, inner._shared = self.aliases, self._codes, self._shared
         inner._drawn, inner._read_drawn = drawn, read
         return inner
@@ -82,8 +82,8 @@ class Compiler:
 
     def read(self, variable: Variable) -> Xadd:
         if variable.is_real:
-            return self.calculus.real(self.aliases.get(variable, variable))
-        return self.calculus.by_value(variable, list(map(self.code, variable.domain.values)))
+            return self.manager.real(self.aliases.get(variable, variable))
+        return self.manager.by_value(variable, list(map(self.code, variable.domain.values)))
 
     def branching(
         self,
@@ -104,22 +104,22 @@ class Compiler:
         return _first_that_holds(cases[::-1], last, choose)
 
     def quotient(self, f: Xadd, g: Xadd) -> Xadd:
-        return f * self.calculus.apply("power", g, Fraction(-1))
+        return f * self.manager.apply("power", g, Fraction(-1))
 
     def _read(self, variable: Variable) -> Xadd:
         return self._read_drawn(variable) if variable in self._drawn else self.read(variable)
 
     def _compile(self, e: Expr) -> Compiled:
-        calculus = self.calculus
+        manager = self.manager
         match e:
             case Const(value):
-                return Compiled(calculus.constant(self.code(value)))
+                return Compiled(manager.constant(self.code(value)))
             case Read(variable):
                 return Compiled(self._read(variable))
             case Cases() | Switch():
                 return Compiled(*self.branching(e, self.compile, Xadd.choose))
             case Undefined(cause, _, at):
-                return Compiled(calculus.zero, [Fault(calculus.one, cause, at)])
+                return Compiled(manager.zero, [Fault(manager.one, cause, at)])
             case Call("and" | "or" as operator, operands):
                 stop = Const(operator == "or")
                 tests = [
@@ -148,7 +148,7 @@ class Compiler:
             if operator in COMPARISONS:
                 return _loosely(operator, f, g, tolerance)
             if operator in ("/", "log"):
-                operands[-1] = _loosely("==", g, self.calculus.zero, tolerance).choose(0, g)
+                operands[-1] = _loosely("==", g, self.manager.zero, tolerance).choose(0, g)
             return self._call(e, operands, faults, tolerance)
         result = self._call(e, operands, faults)
         if operator in (*COMPARISONS, *JUMPS) or len(faults) > before:
@@ -165,7 +165,7 @@ class Compiler:
             above, below = (self._call(e, operands, [], shift) for shift in (COARSE, -COARSE))
             return negation(equal(above, below))
         if e.operator not in COMPARISONS:
-            f, g = g if e.operator == "/" else f, self.calculus.zero
+            f, g = g if e.operator == "/" else f, self.manager.zero
         near = _loosely("==", f, g, COARSE)
         has_exact_side = any(
             isinstance(x, Const) and not self.ties.is_rounded(x) for x in e.operands
@@ -178,7 +178,7 @@ class Compiler:
         operator, at = e.operator, e.at
 
         def refuse(region: Xadd, cause: str, subject: Xadd | None = None) -> None:
-            faults.extend(within(region, [Fault(self.calculus.one, cause, at, subject)]))
+            faults.extend(within(region, [Fault(self.manager.one, cause, at, subject)]))
 
         if operator in _COMBINATIONS:
             return reduce(_COMBINATIONS[operator], operands)
@@ -204,34 +204,34 @@ class Compiler:
             case "log":
                 if sign_of(e.operands[0]) < Sign.POSITIVE:
                     refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
-                return self.calculus.apply(operator, f)
+                return self.manager.apply(operator, f)
             case "exp":
-                return self.calculus.apply(operator, f)
+                return self.manager.apply(operator, f)
         if operator not in ("sqrt", "^"):
             raise BeyondCalculus(
                 f"{operator} cannot be solved exactly in a model with real variables", at
             )
-        exponent = self.calculus.constant(Fraction(1, 2)) if operator == "sqrt" else g
+        exponent = self.manager.constant(Fraction(1, 2)) if operator == "sqrt" else g
         return self._power(f, exponent, sign_of(e.operands[0]), refuse)
 
     def _power(
         self, base: Xadd, exponent: Xadd, sign: Sign, refuse: Callable[[Xadd, str, Xadd], None]
     ) -> Xadd:
-        calculus, cause = self.calculus, "this power of {} is undefined"
+        manager, cause = self.manager, "this power of {} is undefined"
         leaves = [
             None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()
         ]
         if None in leaves:
             if sign < Sign.POSITIVE:
                 refuse(negation(base.exceeds(0)), cause, base)
-            return calculus.apply("exp", exponent * calculus.apply("log", base))
-        result = calculus.zero
+            return manager.apply("exp", exponent * manager.apply("log", base))
+        result = manager.zero
         for n in (leaf for leaf in leaves if leaf is not None):
             applies = equal(exponent, n)
             if n.denominator == 1 and 0 <= n <= _HIGHEST_POWER:
-                power = math.prod([base] * int(n), start=calculus.one)
+                power = math.prod([base] * int(n), start=manager.one)
             else:
-                power = calculus.apply("power", base, n)
+                power = manager.apply("power", base, n)
                 if n < 0 and sign < Sign.POSITIVE:
                     refuse(applies * equal(base, 0), cause, base)
                 if n.denominator > 1 and sign < Sign.NOT_NEGATIVE:
@@ -240,24 +240,24 @@ class Compiler:
         return result
 
     def _floor(self, f: Xadd) -> Xadd:
-        calculus = self.calculus
+        manager = self.manager
 
         def steps(p: Xadd, first: int, last: int) -> Xadd:
             if first == last:
-                return calculus.constant(first)
+                return manager.constant(first)
             middle = (first + last + 1) // 2
             return p.at_least(middle).choose(steps(p, middle, last), steps(p, first, middle - 1))
 
         def of_leaf(terms: Terms) -> Xadd:
-            p = calculus.store.polynomial(terms)
+            p = manager.store.polynomial(terms)
             own = extent(p)
             low, high = max(own.low, whole.low), min(own.high, whole.high)
             if high - low > _MOST_STEPS:
-                return calculus.apply("floor", p)
+                return manager.apply("floor", p)
             return steps(p, math.floor(low), math.floor(max(low, high)))
 
         whole = extent(f)
-        return calculus.map_leaves(f, of_leaf)
+        return manager.map_leaves(f, of_leaf)
 
 
 def _loosely(operator: str, f: Xadd, g: Xadd, tolerance: Number) -> Xadd:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from planner.compiler.faults import when
 from planner.diagrams.xadd.atoms import Terms, evaluate, to_float
 from planner.diagrams.xadd.loading import detached
-from planner.diagrams.xadd.manager import Box, Calculus, Xadd
+from planner.diagrams.xadd.manager import Box, Xadd, XaddManager
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.model.variables import Number, Value, Variable
 from planner.runtime.errors import InputError, Position
@@ -42,9 +42,9 @@ class Suspect(NamedTuple):
     point: dict[Variable, Number] | None
     context: str = ""
 
-    def error(self, calculus: Calculus) -> InputError:
+    def error(self, manager: XaddManager) -> InputError:
         if self.point is not None:
-            return report(calculus, self.fault, self.point, self.context)
+            return report(manager, self.fault, self.point, self.context)
         return InputError(
             f"this could not be ruled out{self.context}: {self.fault.cause.replace('{}', '...')}; "
             "guard against it with if, min or max, or narrow the ranges",
@@ -57,27 +57,27 @@ def within(mask: Xadd, faults: Sequence[Fault]) -> list[Fault]:
     return [fault for fault in masked if not fault.region.same_as(0)]
 
 
-def find(calculus: Calculus, region: Xadd) -> Finding:
+def find(manager: XaddManager, region: Xadd) -> Finding:
     """A point of the region. With linear tests the first try decides; others need bisection."""
-    support = sorted(calculus.support(region), key=calculus.number)
+    support = sorted(manager.support(region), key=manager.number)
     reals = [variable for variable in support if variable.is_real]
-    boxes: deque[tuple[Box, int]] = deque([({v: calculus.box[v] for v in reals}, 0)])
+    boxes: deque[tuple[Box, int]] = deque([({v: manager.box[v] for v in reals}, 0)])
     for tried in range(_MOST_BOXES):
         if not boxes:
             break
         box, depth = boxes.popleft()
         middle = {variable: _middle(*ends) for variable, ends in box.items()}
-        with calculus.within(box):
-            if (example := calculus.example(region * 1)) is None:
+        with manager.within(box):
+            if (example := manager.example(region * 1)) is None:
                 continue
         example = dict.fromkeys(support, Fraction(0)) | middle | example
         short = [
             {v: pick(*box[v]) for v in box} for pick in (_shortest_decimal, _simplest_fraction)
         ]
         points = [example, *[example | each for each in (middle, *short)]]
-        found = next((point for point in points if calculus.at(region, point)), None)
+        found = next((point for point in points if manager.at(region, point)), None)
         if found is None and tried.bit_count() <= 1:
-            found = next(_on_boundaries(calculus, region, points[1], box), None)
+            found = next(_on_boundaries(manager, region, points[1], box), None)
         if found is not None:
             return Finding({v: x for v, x in found.items() if v in support})
         wide = [variable for variable in reals if box[variable][0] < box[variable][1]]
@@ -89,21 +89,21 @@ def find(calculus: Calculus, region: Xadd) -> Finding:
 
 
 def find_at(
-    calculus: Calculus, region: Xadd, state: Mapping[Variable, Number]
+    manager: XaddManager, region: Xadd, state: Mapping[Variable, Number]
 ) -> dict[Variable, Number] | None:
     """A point of the region at which these variables have these values."""
-    point = find(calculus, calculus.fixed(region, state)).point
+    point = find(manager, manager.fixed(region, state)).point
     return None if point is None else {**point, **state}
 
 
 def _on_boundaries(
-    calculus: Calculus, region: Xadd, centre: Mapping[Variable, Number], box: Box
+    manager: XaddManager, region: Xadd, centre: Mapping[Variable, Number], box: Box
 ) -> Iterator[dict[Variable, Number]]:
     """Points of the region at which a test or its slope is 0, on the axes through the centre. They
     may be irrational, as the pole of 1 / (x^2 - 2) is, and are then given to many digits."""
     for variable, (low, high) in box.items():
-        line = calculus.fixed(region, {v: x for v, x in centre.items() if v is not variable})
-        flat, middle = detached(calculus, line, [variable]), Fraction(centre[variable])
+        line = manager.fixed(region, {v: x for v, x in centre.items() if v is not variable})
+        flat, middle = detached(manager, line, [variable]), Fraction(centre[variable])
         ends = [end for end in (low, middle, high) if isinstance(end, Fraction)]
         tests = [terms for terms, _ in flat.inequalities]
         slopes: list[Terms] = [
@@ -128,41 +128,41 @@ def _zero(flat: Piecewise, terms: Terms, low: Fraction, high: Fraction) -> Fract
     return high
 
 
-def suspects(calculus: Calculus, faults: Sequence[Fault], context: str = "") -> list[Suspect]:
-    findings = [(fault, find(calculus, fault.region)) for fault in faults]
+def suspects(manager: XaddManager, faults: Sequence[Fault], context: str = "") -> list[Suspect]:
+    findings = [(fault, find(manager, fault.region)) for fault in faults]
     return [Suspect(f, found.point, context) for f, found in findings if found != Finding(None)]
 
 
-def refuse(calculus: Calculus, found: Sequence[Suspect]) -> None:
+def refuse(manager: XaddManager, found: Sequence[Suspect]) -> None:
     """Raise the first fault that is shown to occur, or else the first that is not ruled out."""
     if found:
-        raise min(found, key=lambda suspect: suspect.point is None).error(calculus)
+        raise min(found, key=lambda suspect: suspect.point is None).error(manager)
 
 
 def report(
-    calculus: Calculus, fault: Fault, point: Mapping[Variable, Number], context: str
+    manager: XaddManager, fault: Fault, point: Mapping[Variable, Number], context: str
 ) -> InputError:
     cause, point = fault.cause, dict(point)
     if fault.subject:
-        point = completed(calculus, point, [fault.subject])
-        cause = cause.replace("{}", f"{to_float(calculus.at(fault.subject, point)):.12g}", 1)
-    state = when(described(calculus, point)).removeprefix("," if fault.advice else "")
+        point = completed(manager, point, [fault.subject])
+        cause = cause.replace("{}", f"{to_float(manager.at(fault.subject, point)):.12g}", 1)
+    state = when(described(manager, point)).removeprefix("," if fault.advice else "")
     return InputError(f"{cause}{context}{state}{fault.advice}", fault.at)
 
 
 def completed(
-    calculus: Calculus, point: Mapping[Variable, Number], functions: Sequence[Xadd]
+    manager: XaddManager, point: Mapping[Variable, Number], functions: Sequence[Xadd]
 ) -> dict[Variable, Number]:
     """With some value for each other variable that the functions read."""
-    read = set[Variable]().union(*map(calculus.support, functions))
-    others = {v: _middle(*calculus.box[v]) if v.is_real else Fraction(0) for v in read}
+    read = set[Variable]().union(*map(manager.support, functions))
+    others = {v: _middle(*manager.box[v]) if v.is_real else Fraction(0) for v in read}
     return others | dict(point)
 
 
-def described(calculus: Calculus, point: Mapping[Variable, Number]) -> dict[Variable, Value]:
+def described(manager: XaddManager, point: Mapping[Variable, Number]) -> dict[Variable, Value]:
     return {
         v: f"{to_float(point[v]):.12g}" if v.is_real else v.domain.values[int(point[v])]
-        for v in sorted(point, key=lambda v: (v.is_real, calculus.number(v)))
+        for v in sorted(point, key=lambda v: (v.is_real, manager.number(v)))
     }
 
 

@@ -38,7 +38,7 @@ def find_hazards(
     suspects = problem.suspects()
     shown = [each for part in suspects for each in part if each.point is not None]
     if shown and (all_states or not problem.start):
-        raise shown[0].error(problem.calculus)
+        raise shown[0].error(problem.manager)
     if not any(suspects):
         return None
     found = None
@@ -48,12 +48,12 @@ def find_hazards(
             found = _regressed(problem, horizon, most)
     if not found and problem.start:
         box = invariant_box(problem)
-        with problem.calculus.within(box), suppress(BeyondCalculus):
+        with problem.manager.within(box), suppress(BeyondCalculus):
             found = _regressed(problem, horizon, _most_steps(horizon))
             found = found and found._replace(box=box)
     if found:
         return found._replace(is_certain=bool(shown or found.box))
-    error = (shown or [each for part in suspects for each in part])[0].error(problem.calculus)
+    error = (shown or [each for part in suspects for each in part])[0].error(problem.manager)
     advice = "; with a finite --horizon, that may be shown" * (horizon == math.inf)
     doubt = f"; such a state could not be shown to be out of reach{advice}" * bool(shown)
     raise InputError(error.cause + doubt, error.at)
@@ -82,10 +82,10 @@ class _Regression:
     def __init__(
         self, problem: HybridProblem, actions: Sequence[HybridAction], suspects: Sequence[Suspect]
     ) -> None:
-        self._problem, self._calculus = problem, problem.calculus
+        self._problem, self._manager = problem, problem.manager
         self._actions, self._suspects = actions, suspects
         self.layers: list[Xadd] = []
-        faulty = self._calculus.zero
+        faulty = self._manager.zero
         for suspect in suspects:
             faulty = faulty.maximum(self._states_of(suspect.fault.region))
         self._add(faulty)
@@ -95,7 +95,7 @@ class _Regression:
         last = wider = self.layers[-1]
         for action in self._actions:
             wider = wider.maximum(self._states_of(self._leads_to(last, action)))
-        if find(self._calculus, last.choose(0, wider)) == Finding(None):
+        if find(self._manager, last.choose(0, wider)) == Finding(None):
             return False
         self._add(wider)
         return True
@@ -104,14 +104,14 @@ class _Regression:
         self.layers.append(layer)
         if not (start := self._problem.start):
             return
-        point, is_decided = find(self._calculus, start.reaches(layer))
+        point, is_decided = find(self._manager, start.reaches(layer))
         if point is not None:
             raise self._traced(start.example(layer, point))
         if not is_decided:
             raise BeyondCalculus("it cannot be told whether the first state leads to a fault")
 
     def _leads_to(self, states: Xadd, action: HybridAction) -> Xadd:
-        """A function of the state, the controls, the noise and the draws."""
+        """A function of the state, the parameters, the noise and the draws."""
         problem = self._problem
         region = action.network.reaches(states, action.transition)
         region *= action.legal * negation(problem.terminal)
@@ -120,24 +120,24 @@ class _Regression:
         return region * action.can_happen(region)
 
     def _states_of(self, region: Xadd) -> Xadd:
-        others = self._calculus.support(region).difference(self._problem.model.states)
-        order = sorted(others, key=self._calculus.number, reverse=True)
+        others = self._manager.support(region).difference(self._problem.model.states)
+        order = sorted(others, key=self._manager.number, reverse=True)
         return self._problem.exists(region, order, self._problem.model.legal.at)
 
     def _traced(self, state: dict[Variable, Number]) -> InputError:
         """The fault at the end of a path from this state of the last layer."""
-        calculus = self._calculus
+        manager = self._manager
         for layer in reversed(self.layers[:-1]):
             for action in self._actions:
-                point = find_at(calculus, self._leads_to(layer, action), state)
+                point = find_at(manager, self._leads_to(layer, action), state)
                 if point is not None:
                     state = action.network.example(layer, action.transition, point)
                     break
         for suspect in self._suspects:
-            if (point := find_at(calculus, suspect.fault.region, state)) is not None:
-                read = calculus.support(suspect.fault.region).union(
-                    *[calculus.support(f) for f in [suspect.fault.subject] if f]
+            if (point := find_at(manager, suspect.fault.region, state)) is not None:
+                read = manager.support(suspect.fault.region).union(
+                    *[manager.support(f) for f in [suspect.fault.subject] if f]
                 )
                 shown = {v: x for v, x in point.items() if v in read}
-                return suspect._replace(point=shown).error(calculus)
-        return self._suspects[0].error(calculus)
+                return suspect._replace(point=shown).error(manager)
+        return self._suspects[0].error(manager)

@@ -13,7 +13,7 @@ from planner.compiler.hybrid.faults import Fault, completed
 from planner.compiler.hybrid.tables import OUTCOME, Table, Tables
 from planner.diagrams.xadd.loading import cancelled
 from planner.diagrams.xadd.manager import Xadd, closed, equal, extent
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import Position
 
@@ -34,11 +34,11 @@ class _Draw(NamedTuple):
 
 
 class Network:
-    def __init__(self, compiler: Compiler, draws: Mapping[Variable, Stated]) -> None:
+    def __init__(self, compiler: Compiler, draws: Mapping[Variable, LocatedExpr]) -> None:
         self.compiler = compiler.given(draws.keys(), self.read)
         self.faults: list[Fault] = []  # of the draws that were needed so far
-        self._calculus = compiler.calculus
-        self._stated = draws
+        self._manager = compiler.manager
+        self._located = draws
         self._tables: dict[Variable, Table] = {}
         self._values: dict[Variable, Xadd] = {}
         self._draws: dict[Variable, _Draw] = {}  # parents first
@@ -48,7 +48,7 @@ class Network:
         tables = {variable: self._table(drawn) for variable, drawn in successors.items()}
         values = {v: self.read(drawn) for v, drawn in successors.items() if v.is_real}
         chances = {
-            v: self._calculus.indicators(self._draws[drawn].variable)
+            v: self._manager.indicators(self._draws[drawn].variable)
             if drawn in self._draws
             else tables[v].chances
             for v, drawn in successors.items()
@@ -57,50 +57,50 @@ class Network:
         return Transition(values, chances)
 
     def expectation(self, f: Xadd, transition: Transition | None = None) -> Xadd:
-        return self.averaged(self._calculus.substitute(f, *transition) if transition else f)
+        return self.averaged(self._manager.substitute(f, *transition) if transition else f)
 
     def averaged(self, f: Xadd, kept: Set[Variable] = frozenset()) -> Xadd:
         """Over all draws but the `kept` ones, which must include their own ancestors."""
-        calculus = self._calculus
+        manager = self._manager
         for variable, table, at in reversed(self._draws.values()):
-            if variable in kept or variable not in calculus.support(f):
+            if variable in kept or variable not in manager.support(f):
                 continue
             if not variable.is_real:
-                f = calculus.substitute(f, {}, {variable: table.chances})
+                f = manager.substitute(f, {}, {variable: table.chances})
                 continue
-            f = cancelled(calculus, f)
+            f = cancelled(manager, f)
             with closed(f"integrate over {variable.name}", at):
-                total = calculus.integrate(f * table.density, variable)
+                total = manager.integrate(f * table.density, variable)
             for chance, point in zip(table.chances, table.points, strict=True):
-                total += chance * calculus.substitute(f, {variable: point})
-            f = cancelled(calculus, total)
+                total += chance * manager.substitute(f, {variable: point})
+            f = cancelled(manager, total)
         return f
 
     def reaches(self, states: Xadd, transition: Transition) -> Xadd:
         """1 where the next state can be one of these. It still reads the draws."""
         chances = {v: [c.exceeds(0) for c in each] for v, each in transition.chances.items()}
-        return self._calculus.substitute(states, transition.values, chances).exceeds(0)
+        return self._manager.substitute(states, transition.values, chances).exceeds(0)
 
     def example(
         self, states: Xadd, transition: Transition, point: Mapping[Variable, Number]
     ) -> dict[Variable, Number]:
         """One of these states that can follow, at a point where `reaches` holds."""
-        calculus, (values, chances) = self._calculus, transition
+        manager, (values, chances) = self._manager, transition
         read = [*values.values(), *[chance for each in chances.values() for chance in each]]
-        point = completed(calculus, point, read)
-        found = {variable: calculus.at(value, point) for variable, value in values.items()}
+        point = completed(manager, point, read)
+        found = {variable: manager.at(value, point) for variable, value in values.items()}
         for variable, each in chances.items():
-            cases = {i: calculus.given(states, variable, i) for i in range(len(each))}
+            cases = {i: manager.given(states, variable, i) for i in range(len(each))}
             found[variable], states = max(
-                ((i, case) for i, case in cases.items() if calculus.at(each[i], point) > 0),
-                key=lambda pair: calculus.at(self.reaches(pair[1], transition), point),
+                ((i, case) for i, case in cases.items() if manager.at(each[i], point) > 0),
+                key=lambda pair: manager.at(self.reaches(pair[1], transition), point),
                 default=(0, states),
             )
         return found
 
     def ancestry(self, functions: Iterable[Xadd]) -> set[Variable]:
         """What the functions read, directly or through draws."""
-        support = self._calculus.support
+        support = self._manager.support
         read = set[Variable]().union(*map(support, functions))
         for variable, table, _ in reversed(self._draws.values()):
             if variable in read:
@@ -109,25 +109,25 @@ class Network:
 
     def possible(self, variables: Iterable[Variable]) -> Xadd:
         """1 where the draws among these variables, and those before them, can have their values."""
-        calculus, needed, mask = self._calculus, set(variables), self._calculus.one
+        manager, needed, mask = self._manager, set(variables), self._manager.one
         for variable, table, _ in reversed(self._draws.values()):
             if variable not in needed:
                 continue
             if variable.is_real:
-                cases = [equal(calculus.real(variable), point) for point in table.points]
+                cases = [equal(manager.real(variable), point) for point in table.points]
             else:
-                cases = calculus.indicators(variable)
+                cases = manager.indicators(variable)
             allowed = table.density.exceeds(0)
             for case, chance in zip(cases, table.chances, strict=True):
                 allowed = allowed.maximum(case * chance.exceeds(0))
             mask *= allowed
-            needed |= calculus.support(allowed)
+            needed |= manager.support(allowed)
         return mask
 
     def _table(self, variable: Variable) -> Table:
         if variable not in self._tables:
             table, faults = Tables(self.compiler).compile(
-                variable, self._stated[variable].expression
+                variable, self._located[variable].expression
             )
             self._tables[variable] = table
             self.faults += faults
@@ -150,27 +150,27 @@ class Network:
         if len(table.points) == 1:
             return table.points[0]
         outcomes = table.points or [
-            self._calculus.constant(self.compiler.code(x)) for x in variable.domain.values
+            self._manager.constant(self.compiler.code(x)) for x in variable.domain.values
         ]
         return sum(
-            (c * x for c, x in zip(table.chances, outcomes, strict=True)), self._calculus.zero
+            (c * x for c, x in zip(table.chances, outcomes, strict=True)), self._manager.zero
         )
 
     def _drawn(self, variable: Variable, table: Table) -> Xadd:
         """Each network has its own variables, whose intervals fit what it can draw."""
-        calculus = self._calculus
+        manager = self._manager
         own = Variable(
             variable.name, Real(*self._reach(table)) if variable.is_real else variable.domain
         )
         if own.is_real:
             table = table._replace(
-                density=calculus.substitute(table.density, {OUTCOME: calculus.real(own)})
+                density=manager.substitute(table.density, {OUTCOME: manager.real(own)})
             )
-        self._draws[variable] = _Draw(own, table, self._stated[variable].at)
+        self._draws[variable] = _Draw(own, table, self._located[variable].at)
         return self.compiler.read(own)
 
     def _reach(self, table: Table) -> tuple[Number, Number]:
-        spread = table.density.exceeds(0).choose(self._calculus.real(OUTCOME), -math.inf)
+        spread = table.density.exceeds(0).choose(self._manager.real(OUTCOME), -math.inf)
         extents = [extent(f) for f in (spread, *table.points)]
         low, high = min(each.low for each in extents), max(each.high for each in extents)
         return (low, high) if low <= high else (-math.inf, math.inf)

@@ -11,7 +11,7 @@ from planner.compiler.hybrid.faults import Fault, Suspect, refuse, suspects, wit
 from planner.compiler.hybrid.network import Network
 from planner.compiler.hybrid.start import Start
 from planner.compiler.hybrid.ties import Ties
-from planner.diagrams.xadd.manager import Box, Calculus, Xadd, closed, equal, negation
+from planner.diagrams.xadd.manager import Box, Xadd, XaddManager, closed, equal, negation
 from planner.model.expressions import Expr, Read
 from planner.model.mdp import Action, Model
 from planner.model.parts import Part, independent_parts
@@ -30,10 +30,10 @@ class HybridAction:
     def __init__(
         self, action: Action, states: Sequence[Variable], model: Model, compiler: Compiler
     ) -> None:
-        self.name, self.controls = action.name, action.controls
-        self._calculus = compiler.calculus
-        for control in action.controls.variables:
-            self._calculus.number(control)
+        self.name, self.parameters = action.name, action.parameters
+        self._manager = compiler.manager
+        for parameter in action.parameters.variables:
+            self._manager.number(parameter)
         self.legal, self.legal_faults = compiler.compile(action.legal.expression)
         self.network = Network(compiler, action.dynamics)
         self.readings = {seen: self.network.read(seen) for seen in model.observations}
@@ -54,9 +54,9 @@ class HybridAction:
 
     def can_happen(self, f: Xadd) -> Xadd:
         """1 where the draws and the noise that `f` reads can have their values."""
-        mask = self.network.possible(self._calculus.support(f))
+        mask = self.network.possible(self._manager.support(f))
         for noise in self.noise:
-            if noise.variable in self._calculus.support(f) | self._calculus.support(mask):
+            if noise.variable in self._manager.support(f) | self._manager.support(mask):
                 mask *= noise.allowed
         return mask
 
@@ -64,7 +64,7 @@ class HybridAction:
 @dataclass
 class HybridProblem:
     model: Model
-    calculus: Calculus
+    manager: XaddManager
     parts: Sequence[Sequence[HybridAction]]  # the actions of each independent part
     terminal: Xadd
     start: Start | None
@@ -87,25 +87,25 @@ class HybridProblem:
 
     def reread(self, reading: Reading) -> "HybridProblem":
         """The same model in the same calculus, with its tests on irrational numbers read so."""
-        return _compiled(self.model, Compiler(self.calculus, self.ties, reading), self.is_closed)
+        return _compiled(self.model, Compiler(self.manager, self.ties, reading), self.is_closed)
 
     def may_leave(self) -> bool:
         return any(_may_leave(each) for part in self._all_suspects() for each in part)
 
     def check(self) -> None:
         """Raise the first fault in the calculus's box, even if it cannot be reached."""
-        refuse(self.calculus, [each for part in self.suspects() for each in part])
+        refuse(self.manager, [each for part in self.suspects() for each in part])
 
     def _all_suspects(self) -> list[list[Suspect]]:
-        box = {state: self.calculus.box[state] for state in self.box}
+        box = {state: self.manager.box[state] for state in self.box}
         if not (self._checked and self._checked[0] == box):
             found = [list(self._suspects(actions)) for actions in self.parts]
-            found[0][:0] = suspects(self.calculus, self.terminal_faults)
+            found[0][:0] = suspects(self.manager, self.terminal_faults)
             self._checked = box, found
         return self._checked[1]
 
     def _suspects(self, actions: Sequence[HybridAction]) -> Iterator[Suspect]:
-        calculus = self.calculus
+        manager = self.manager
         stuck = alive = negation(self.terminal)
         for action in actions:
             context, taken = f" under action {action.name}", action.legal * alive
@@ -113,29 +113,29 @@ class HybridProblem:
                 f._replace(region=f.region * action.can_happen(f.region))
                 for f in within(taken, action.faults)
             ]
-            yield from suspects(calculus, faults, context)
+            yield from suspects(manager, faults, context)
             stuck *= negation(
-                self.exists(action.legal, action.controls.variables, action.controls.at)
+                self.exists(action.legal, action.parameters.variables, action.parameters.at)
             )
             for noise in reversed(action.noise):
                 taken, chosen = taken * noise.allowed, taken
                 empty = chosen * negation(self.exists(noise.allowed, [noise.variable], noise.at))
                 cause = f"the adversary has no value for {noise.variable.name}"
-                for suspect in suspects(calculus, [Fault(empty, cause, noise.at)], context):
+                for suspect in suspects(manager, [Fault(empty, cause, noise.at)], context):
                     if not self.model.allows_plus_infinity:
                         yield suspect
                     elif not self.warned and suspect.point is not None:
-                        text = f"{noise.at}: {suspect.error(calculus).cause}; that is worth inf"
+                        text = f"{noise.at}: {suspect.error(manager).cause}; that is worth inf"
                         warnings.warn(text, ModelWarning, stacklevel=1)
                         self.warned = True
         advice = "; allow one, or make the state terminal"
         fault = Fault(stuck, "no action is legal", self.model.legal.at, advice=advice)
-        yield from suspects(calculus, [fault])
+        yield from suspects(manager, [fault])
 
     def exists(self, condition: Xadd, variables: Iterable[Variable], at: Position) -> Xadd:
         for variable in variables:
             with closed(f"choose {variable.name}", at):
-                condition = self.calculus.exists(condition, variable)
+                condition = self.manager.exists(condition, variable)
         return condition
 
 
@@ -149,14 +149,14 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     decides which faults count: see `find_hazards`."""
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
     for is_closed in (True, False) if all_bind else (False,):
-        calculus, ties = Calculus(model.states, budget), Ties(_draws(model))
-        problem = _compiled(model, Compiler(calculus, ties), is_closed)
+        manager, ties = XaddManager(model.states, budget), Ties(_draws(model))
+        problem = _compiled(model, Compiler(manager, ties), is_closed)
         if problem.start:
             problem.start.check()
         if not (is_closed and problem.may_leave()):
             break
     shown = [each for part in problem.suspects() for each in part if each.point is not None]
-    refuse(calculus, [] if problem.start else shown)
+    refuse(manager, [] if problem.start else shown)
     if ties.tests:
         ties.check_constants()
         problem.second = problem.reread(Reading.SECOND)
@@ -165,8 +165,8 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
 
 def _compiled(model: Model, compiler: Compiler, is_closed: bool) -> HybridProblem:
     box = {s: (s.domain.low, s.domain.high) for s in model.states if isinstance(s.domain, Real)}
-    calculus, whole = compiler.calculus, [Part(model.states, model.actions)]
-    with calculus.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
+    manager, whole = compiler.manager, [Part(model.states, model.actions)]
+    with manager.within({} if is_closed else dict.fromkeys(box, (-math.inf, math.inf))):
         terminal, faults = compiler.compile(model.terminal.expression)
         parts = [
             [HybridAction(a, states, model, compiler) for a in actions]
@@ -174,15 +174,15 @@ def _compiled(model: Model, compiler: Compiler, is_closed: bool) -> HybridProble
         ]
         start = Start(model, model.initial, compiler) if model.initial else None
     return HybridProblem(
-        model, calculus, parts, terminal, start, box, is_closed, faults, compiler.ties
+        model, manager, parts, terminal, start, box, is_closed, faults, compiler.ties
     )
 
 
 def _draws(model: Model) -> Iterator[tuple[Variable, Expr]]:
     """Each variable with each expression that gives it a value."""
-    for variable, stated in model.dynamics.items():
-        yield variable, stated.expression
+    for variable, located in model.dynamics.items():
+        yield variable, located.expression
     for state in model.states:
         yield state, Read(state.primed)
-    for state, stated in model.initial.draws.items() if model.initial else ():
-        yield state, stated.expression
+    for state, located in model.initial.draws.items() if model.initial else ():
+        yield state, located.expression

@@ -33,7 +33,7 @@ class Table(NamedTuple):
 class Tables:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
-        self._calculus = compiler.calculus
+        self._manager = compiler.manager
 
     def compile(self, target: Variable, e: Expr) -> tuple[Table, Sequence[Fault]]:
         match e:
@@ -41,10 +41,8 @@ class Tables:
                 return self._compiler.branching(e, partial(self.compile, target), self._choose)
             case Bernoulli(probability, at):
                 p, doubts = self._probability(probability, target, at)
-                sides = [
-                    self._certain(target, self._calculus.constant(side), at) for side in (0, 1)
-                ]
-                return self._mixed([self._calculus.one - p, p], sides, list(doubts))
+                sides = [self._certain(target, self._manager.constant(side), at) for side in (0, 1)]
+                return self._mixed([self._manager.one - p, p], sides, list(doubts))
             case Categorical():
                 return self._categorical(target, e)
             case Density():
@@ -58,7 +56,7 @@ class Tables:
     def _certain(
         self, target: Variable, value: Xadd, at: Position
     ) -> tuple[Table, Sequence[Fault]]:
-        zero, one = self._calculus.zero, self._calculus.one
+        zero, one = self._manager.zero, self._manager.one
         if target.is_real:
             return Table([one], [value], zero), self._outside(target, value, one, at)
         chances = [equal(value, self._compiler.code(each)) for each in target.domain.values]
@@ -79,9 +77,7 @@ class Tables:
         return within(where, [Fault(outside, cause, at, value, leaves_box=True)])
 
     def _choose(self, test: Xadd, then: Table, otherwise: Table) -> Table:
-        pairs = itertools.zip_longest(
-            then.chances, otherwise.chances, fillvalue=self._calculus.zero
-        )
+        pairs = itertools.zip_longest(then.chances, otherwise.chances, fillvalue=self._manager.zero)
         points = itertools.zip_longest(then.points, otherwise.points)
         return Table(
             [test.choose(a, b) for a, b in pairs],
@@ -93,7 +89,7 @@ class Tables:
         p, faults = self._compiler.compile(e)
         outside = p.exceeds(1 + _RANGE_TOLERANCE).maximum(negation(p.at_least(-_RANGE_TOLERANCE)))
         cause = f"a probability of {target.name} is {{}}, outside [0, 1]"
-        return p, [*faults, *within(outside, [Fault(self._calculus.one, cause, at, p)])]
+        return p, [*faults, *within(outside, [Fault(self._manager.one, cause, at, p)])]
 
     def _categorical(self, target: Variable, e: Categorical) -> tuple[Table, Sequence[Fault]]:
         weights, faults = [], list[Fault]()
@@ -109,7 +105,7 @@ class Tables:
                 faults.append(
                     Fault(negation(w.at_least(0)), f"a weight of {target.name} is {{}}", e.at, w)
                 )
-        total = sum(weights, self._calculus.zero)
+        total = sum(weights, self._manager.zero)
         is_wrong = equal(total, 0) if e.normalise else _misses_one(total)
         faults.append(
             Fault(is_wrong, f"the probabilities of {target.name} sum to {{}}, not 1", e.at, total)
@@ -122,7 +118,7 @@ class Tables:
     def _mixed(
         self, shares: list[Xadd], parts: list[tuple[Table, Sequence[Fault]]], faults: list[Fault]
     ) -> tuple[Table, Sequence[Fault]]:
-        zero = self._calculus.zero
+        zero = self._manager.zero
         rows, density = [], zero
         for share, (table, own) in zip(shares, parts, strict=True):
             rows.append([share * chance for chance in table.chances])
@@ -135,11 +131,11 @@ class Tables:
     def _density(self, target: Variable, e: Density) -> tuple[Table, Sequence[Fault]]:
         self._compiler.aliases[e.outcome] = OUTCOME
         density, inner = self._compiler.compile(e.density)
-        outcome = self._calculus.real(OUTCOME)
+        outcome = self._manager.real(OUTCOME)
         faults = [*inner, *self._outside(target, outcome, density.exceeds(0), e.at)]
         if e.needs_check:
             with closed(f"integrate over {target.name}", e.at):
-                total = self._calculus.integrate(density, OUTCOME)
+                total = self._manager.integrate(density, OUTCOME)
             faults += [
                 Fault(
                     negation(density.at_least(0)),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from planner.compiler.problem import Problem
-from planner.diagrams.manager import Add, Space, Step
+from planner.diagrams.manager import Add, AddManager, Step
 from planner.model.variables import Variable
 
 
@@ -21,7 +21,9 @@ class Forward:
     def __init__(self, problem: Problem, weighs: bool = False) -> None:
         self._problem, self._weighs = problem, weighs
         self.primed = {state.primed for state in problem.model.states}
-        self.space = Space(self.with_next_values(problem.space.order), budget=problem.space.budget)
+        self.manager = AddManager(
+            self.with_next_values(problem.manager.order), budget=problem.manager.budget
+        )
         self._relations: dict[tuple[Variable, Add], tuple[Add, frozenset[Variable]]] = {}
 
     def with_next_values(self, order: Sequence[Variable]) -> list[Variable]:
@@ -30,15 +32,15 @@ class Forward:
 
     def copy(self, f: Add) -> Add:
         """Of a diagram in the problem's space."""
-        return self.space.copy_of(f, self._problem.space)
+        return self.manager.copy_of(f, self._problem.manager)
 
     def after(self, states: Add, image: Image) -> Add:
         for relation, finished in image.relations:
             states *= relation
             states = states.sum_out(finished) if self._weighs else states.max_out(finished)
-        space = self.space
-        return space.expectation(
-            states, [{state.primed: space.index(state) for state in image.changed}]
+        manager = self.manager
+        return manager.expectation(
+            states, [{state.primed: manager.index(state) for state in image.changed}]
         )
 
     def image(self, step: Step) -> Image:
@@ -54,20 +56,20 @@ class Forward:
             relation, reads = self.relation(variable, table)
             finished = temporary & {variable, *reads}
             temporary -= finished
-            relations.append((relation, [self.space.numbers[v] for v in finished]))
-        unread = [self.space.numbers[variable] for variable in temporary]
+            relations.append((relation, [self.manager.numbers[v] for v in finished]))
+        unread = [self.manager.numbers[variable] for variable in temporary]
         needed = [
             (relation, done)
             for relation, done in reversed(relations)
             if done or not relation.equals(1)
         ]
-        return Image([(self.space.one, unread), *needed], list(first))
+        return Image([(self.manager.one, unread), *needed], list(first))
 
     def relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
         """The chance of the variable's value, or whether it has one; and what that reads."""
         if (variable, table) not in self._relations:
-            rows = list(map(self._problem.space.outcomes, table.leaves()))
+            rows = list(map(self._problem.manager.outcomes, table.leaves()))
             rows = rows if self._weighs else [[(value, 1.0) for value, _ in row] for row in rows]
-            relation = self.space.relation(variable, self.copy(table), rows)
-            self._relations[variable, table] = relation, self.space.support(relation)
+            relation = self.manager.relation(variable, self.copy(table), rows)
+            self._relations[variable, table] = relation, self.manager.support(relation)
         return self._relations[variable, table]

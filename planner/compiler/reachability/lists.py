@@ -19,15 +19,15 @@ class ListSearch:
         problem = self._problem
         return States(
             problem.on_relevant(problem.first_states()),
-            [problem.space.numbers[s] for s in problem.states],
+            [problem.manager.numbers[s] for s in problem.states],
         )
 
     @cached_property
     def explorer(self) -> Explorer:
-        problem, space = self._problem, self._problem.space
+        problem, manager = self._problem, self._problem.manager
         diagrams: dict[Add, int] = {}
-        kept = {state: space.index(state) for state in problem.states}
-        drawn = set(space.variables) - set(problem.model.states)
+        kept = {state: manager.index(state) for state in problem.states}
+        drawn = set(manager.variables) - set(problem.model.states)
 
         def number(f: Add) -> int:
             return diagrams.setdefault(f, len(diagrams))
@@ -37,18 +37,18 @@ class ListSearch:
             ((table, _),) = Counter(
                 a.step[0].get(state, kept[state]) for a in problem.actions
             ).most_common(1)
-            usual[state] = kept[state] if drawn and drawn & space.support(table) else table
+            usual[state] = kept[state] if drawn and drawn & manager.support(table) else table
         actions = [
             (
                 number(action.legal),
                 list(map(number, action.reward)),
                 [
-                    (space.numbers[v], number(table))
+                    (manager.numbers[v], number(table))
                     for stage in action.step[:0:-1]
                     for v, table in stage.items()
                 ],
                 [
-                    (space.numbers[s], number(table))
+                    (manager.numbers[s], number(table))
                     for s in kept
                     if (table := action.step[0].get(s, kept[s])) is not usual[s]
                 ],
@@ -56,7 +56,9 @@ class ListSearch:
             for action in problem.actions
         ]
         changing = sorted(
-            (space.numbers[s], number(table)) for s, table in usual.items() if table is not kept[s]
+            (manager.numbers[s], number(table))
+            for s, table in usual.items()
+            if table is not kept[s]
         )
         terminal, shared = number(problem.terminal), list(map(number, problem.shared_reward))
         return Explorer(self.states, list(diagrams), terminal, shared, changing, actions)

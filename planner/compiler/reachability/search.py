@@ -64,7 +64,7 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
                 return
 
     for search, attempt, work in attempts():  # noqa: B007
-        with suppress(OutOfWork), allowance(problem.space.budget, work):
+        with suppress(OutOfWork), allowance(problem.manager.budget, work):
             attempt()
             break
     else:
@@ -90,10 +90,10 @@ def _widest_relation(problem: Problem) -> float:
 
 def _reach(problem: Problem, search: Search, depth: int) -> Reach:
     """Variables whose values go together belong together in the value function too."""
-    space = problem.space
+    manager = problem.manager
     if isinstance(search, SetSearch) and search.sifted_order:
         order = with_drawn(problem.model, search.sifted_order)
-        space.store.reorder([space.numbers[variable] for variable in order])
+        manager.store.reorder([manager.numbers[variable] for variable in order])
     return Reach(search, depth)
 
 

@@ -21,10 +21,10 @@ class SetSearch:
         self._next_sifting = _FIRST_SIFTING
         self._problem = problem
         self._forward = Forward(problem)
-        self._space = self._forward.space
+        self._manager = self._forward.manager
         self._images: list[tuple[Add, Image]] = []
         self._layers: list[Add] = []
-        self._closure, self._is_closed = self._space.zero, False
+        self._closure, self._is_closed = self._manager.zero, False
 
     @property
     def depth(self) -> int:
@@ -32,7 +32,7 @@ class SetSearch:
 
     def within(self, depth: int) -> Add:
         states = self._closure if self._is_closed else self._layers[min(depth, self.depth)]
-        return self._problem.space.copy_of(states, self._space)
+        return self._problem.manager.copy_of(states, self._manager)
 
     def expand(self, depth: int) -> bool:
         """Breadth first."""
@@ -48,7 +48,7 @@ class SetSearch:
                 return True
             self._layers.append(wider)
             self._sift(wider)
-            self._space.store.sweep()
+            self._manager.store.sweep()
         return False
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class SetSearch:
                 self._closure = self._closure.maximum(
                     self._forward.after(self._closure * taken, image)
                 )
-            self._space.store.sweep()
+            self._manager.store.sweep()
             if self._closure.same_as(before):
                 self._is_closed = True
                 return
@@ -72,14 +72,14 @@ class SetSearch:
         """An order that suits the sets may not suit the relations, so it gets limited work."""
         if (size := states.size()) < self._next_sifting:
             return
-        space, self._next_sifting = self._space, 3 * size
-        with suppress(OutOfWork), allowance(space.budget, _SIFTING_WORK_PER_NODE * size):
+        manager, self._next_sifting = self._manager, 3 * size
+        with suppress(OutOfWork), allowance(manager.budget, _SIFTING_WORK_PER_NODE * size):
             numbers, smaller = states.sifted()
             if smaller < 0.7 * size:
                 order = self._forward.with_next_values(
-                    [space.variables[number] for number in numbers]
+                    [manager.variables[number] for number in numbers]
                 )
-                space.store.reorder([space.numbers[variable] for variable in order])
+                manager.store.reorder([manager.numbers[variable] for variable in order])
                 self._next_sifting = max(_FIRST_SIFTING, 3 * smaller)
                 self.sifted_order = [v for v in order if v.primed in self._forward.primed]
 
@@ -94,14 +94,14 @@ class SetSearch:
 
     def _differs(self, action: ActionFactors) -> Add:
         """Where the action may lead somewhere that the first does not. Most act in few states."""
-        space, first = self._problem.space, self._problem.actions[0]
+        manager, first = self._problem.manager, self._problem.actions[0]
         if action is first or len(action.step) + len(first.step) > 2:
-            return space.one
+            return manager.one
         own, usual, differs = action.step[0], first.step[0], 1 - first.legal
         for state in {**own, **usual}:
             if own.get(state) is not usual.get(state):
-                kept = space.index(state)
+                kept = manager.index(state)
                 differs = differs.maximum(nonzero(own.get(state, kept) - usual.get(state, kept)))
                 if differs.size() > _MOST_GUARD_NODES:
-                    return space.one
+                    return manager.one
         return differs

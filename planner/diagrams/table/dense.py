@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from planner._kernel import difference_bounds
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.algebra import Enclosure, FiniteValues
-from planner.diagrams.manager import TIE, Add, Space, Step
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.algebra import FiniteValues, ValueBounds
+from planner.diagrams.manager import TIE, Add, AddManager, Step
+from planner.diagrams.stored import StoredDiagram, StoredTable
 
 Reals: TypeAlias = NDArray[np.float64]
 
@@ -47,13 +47,13 @@ class Dense(FiniteValues[Table]):
     is_dense = True
     size_worth_merging = math.inf
 
-    def __init__(self, space: Space, threads: int) -> None:
-        self._space = space
+    def __init__(self, manager: AddManager, threads: int) -> None:
+        self._manager = manager
         self._threads = threads
-        self._diagrams = AddAlgebra(space)
+        self._diagrams = AddAlgebra(manager)
 
-    def thaw(self, kept: Frozen | FrozenTable) -> Table:
-        return self.lift([self._space.own(kept)])
+    def load(self, kept: StoredDiagram | StoredTable) -> Table:
+        return self.lift([self._manager.own(kept)])
 
     def bounds(self, f: Table) -> tuple[float, float]:
         return f.bounds()
@@ -78,18 +78,18 @@ class Dense(FiniteValues[Table]):
     def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
         return self._diagrams.mean(self._diagram(f), weight, step)[0], self.uncertainty(f)
 
-    def merge_within(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
+    def merge_within(self, known: ValueBounds[Table], error: float) -> ValueBounds[Table]:
         return self._diagrams.merge_within(known.moved_to(self._diagrams), error).moved_to(self)
 
-    def merge_by(self, known: Enclosure[Table], error: float) -> Enclosure[Table]:
+    def merge_by(self, known: ValueBounds[Table], error: float) -> ValueBounds[Table]:
         return self._diagrams.merge_by(known.moved_to(self._diagrams), error).moved_to(self)
 
     def size(self, f: Table) -> int:
         return self._diagram(f).size()
 
-    def freeze(self, f: Table) -> Frozen:
-        return self._space.freeze(self._diagram(f))
+    def export(self, f: Table) -> StoredDiagram:
+        return self._manager.export(self._diagram(f))
 
     def _diagram(self, f: Table) -> Add:
-        f.diagram = f.diagram or self.to_add(f)[0].restrict(self._space.care).merge_ties()[0]
+        f.diagram = f.diagram or self.to_add(f)[0].restrict(self._manager.care).merge_ties()[0]
         return f.diagram

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.manager import Add, Space, Step
+from planner.diagrams.manager import Add, AddManager, Step
 from planner.model.variables import Finite, Variable
 
 Axes: TypeAlias = frozenset[Variable]
@@ -41,9 +41,9 @@ class Deferral(NamedTuple):
     rows_per_value: float
 
 
-def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) -> list[Draws]:
+def draws_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Step]) -> list[Draws]:
     """For each step, a draw for every primed variable, and for the intermediates that they read."""
-    unchanged = {state.primed: (state, space.index(state)) for state in states}
+    unchanged = {state.primed: (state, manager.index(state)) for state in states}
     known: dict[tuple[Variable, tuple[float, float]], list[Draw]] = {}
 
     @cache
@@ -52,8 +52,8 @@ def draws_of(space: Space, states: Sequence[Variable], steps: Sequence[Step]) ->
             if earlier.table and earlier.table.same_as(table):
                 return earlier
         rows = table.leaves().tolist()
-        widths = [len(space.outcomes(row)) for row in rows]
-        parents = space.support(table)
+        widths = [len(manager.outcomes(row)) for row in rows]
+        parents = manager.support(table)
         keeps = bool(parents) and variable in unchanged and unchanged[variable][1].same_as(table)
         alike.append(Draw(variable, table, parents, rows, widths, keeps))
         return alike[-1]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.manager import Add, Space
+from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.schedule import strides_of
 from planner.model.variables import Variable, size_of
@@ -20,34 +20,38 @@ class Entries:
     """`states` has the state of each entry, and `of_state` the entry of each state. States are
     numbered as in a table over `axes`."""
 
-    def __init__(self, space: Space, axes: Sequence[Variable], states: Places, of_state: Places):
-        self._space = space
+    def __init__(
+        self, manager: AddManager, axes: Sequence[Variable], states: Places, of_state: Places
+    ):
+        self._manager = manager
         self._axes = axes
         self.states = states
         self.of_state = of_state
 
     @classmethod
     def in_order(
-        cls, space: Space, axes: Sequence[Variable], layout: Sequence[Variable]
+        cls, manager: AddManager, axes: Sequence[Variable], layout: Sequence[Variable]
     ) -> "Entries":
-        return cls(space, axes, transposition(axes, layout), transposition(layout, axes))
+        return cls(manager, axes, transposition(axes, layout), transposition(layout, axes))
 
     @classmethod
-    def by_class(cls, space: Space, axes: Sequence[Variable], terms: Sequence[Add]) -> "Entries":
+    def by_class(
+        cls, manager: AddManager, axes: Sequence[Variable], terms: Sequence[Add]
+    ) -> "Entries":
         """States in which the terms have the same sum, a small whole number, share one entry."""
-        keys = space.dense_sum(terms, axes).astype(np.uint32)
+        keys = manager.dense_sum(terms, axes).astype(np.uint32)
         members = np.zeros(keys.max() + 1, np.uint32)
         members[keys] = np.arange(1, len(keys) + 1, dtype=np.uint32)
         states = members[members > 0] - np.uint32(1)
         whole_slices = np.pad(states, (0, -len(states) % CLASSES_IN_A_SLICE))
-        return cls(space, axes, whole_slices, (np.cumsum(members > 0, dtype=np.uint32) - 1)[keys])
+        return cls(manager, axes, whole_slices, (np.cumsum(members > 0, dtype=np.uint32) - 1)[keys])
 
     def sum(self, terms: Sequence[Add]) -> Reals:
         """For each entry, or one number for all."""
         ends = [term.bounds() for term in terms]
         if all(low == high for low, high in ends):
             return np.array([sum(low for low, _ in ends)], float)
-        return self._space.dense_sum(terms, self._axes)[self.states]
+        return self._manager.dense_sum(terms, self._axes)[self.states]
 
 
 def transposition(source: Sequence[Variable], result: Sequence[Variable]) -> Places:

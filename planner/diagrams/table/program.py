@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from planner._kernel import TableDraw, TableProgram
-from planner.diagrams.manager import Add, Space, Step
+from planner.diagrams.manager import Add, AddManager, Step
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.draws import Draw, draws_of, variants_of
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition
@@ -47,12 +47,16 @@ class Design:
     """Everything that is known before a large array is made."""
 
     def __init__(
-        self, space: Space, states: Sequence[Variable], actions: Sequence[Action], by_class: bool
+        self,
+        manager: AddManager,
+        states: Sequence[Variable],
+        actions: Sequence[Action],
+        by_class: bool,
     ) -> None:
         """With `by_class`, states in which all actions do the same may be backed up together."""
-        self._space, self._actions = space, actions
-        self.states = [variable for variable in space.order if variable in set(states)]
-        self._draws = draws_of(space, self.states, [action.step for action in actions])
+        self._manager, self._actions = manager, actions
+        self.states = [variable for variable in manager.order if variable in set(states)]
+        self._draws = draws_of(manager, self.states, [action.step for action in actions])
         self._planning = Planning(self.states, self._draws)
         self._by_class = by_class
         self._kernel_draw = cache(self._make_draw)
@@ -84,9 +88,9 @@ class Design:
     @cached_property
     def entries(self) -> Entries:
         if not self._class_terms:
-            return Entries.in_order(self._space, self.states, self._schedule.states)
-        entries = Entries.by_class(self._space, self.states, self._class_terms)
-        if self._bytes_per_entry() * len(entries.states) > self._space.budget.bytes_left / 2:
+            return Entries.in_order(self._manager, self.states, self._schedule.states)
+        entries = Entries.by_class(self._manager, self.states, self._class_terms)
+        if self._bytes_per_entry() * len(entries.states) > self._manager.budget.bytes_left / 2:
             raise MemoryError
         return entries
 
@@ -116,7 +120,7 @@ class Design:
             else View(schedule.new_buffer(count // math.prod(arities), True), {})
             for o, view in views.items()
         }
-        program = TableProgram(self._space.budget, schedule.buffers, threads)
+        program = TableProgram(self._manager.budget, schedule.buffers, threads)
         for phase in schedule.phases:
             is_last = phase is schedule.phases[-1]
             program.add_phase(arities if is_last else [len(axis.domain) for axis in phase.digits])
@@ -127,7 +131,7 @@ class Design:
                 places = source, schedule.views[step], phase.digits, depth_of(step, phase.digits)
                 self._add_average(program, step.draw, layout, *places)
         for outcome, view in views.items():
-            self._space.budget.poll()
+            self._manager.budget.poll()
             if outcome.deferred:
                 result = _place(results[outcome], digits)
                 program.add_gather(self._places(outcome, view, inner), _place(view, digits), result)
@@ -161,13 +165,13 @@ class Design:
         )
 
     def _make_draw(self, draw: Draw | None) -> tuple[TableDraw, dict[Variable, int]]:
-        self._space.budget.poll()
-        space, rows = self._space, draw.rows if draw else [0.0]
+        self._manager.budget.poll()
+        manager, rows = self._manager, draw.rows if draw else [0.0]
         choices, parents = np.arange(len(rows), dtype=float), list(draw.parents) if draw else []
         if draw and draw.table:
-            parents = [variable for variable in space.order if variable in draw.parents]
-            choices = space.dense_sum([draw.table.relabel(choices)], parents)
-        table = TableDraw(choices.astype(np.uint32), [space.outcomes(row) for row in rows])
+            parents = [variable for variable in manager.order if variable in draw.parents]
+            choices = manager.dense_sum([draw.table.relabel(choices)], parents)
+        table = TableDraw(choices.astype(np.uint32), [manager.outcomes(row) for row in rows])
         return table, strides_of(parents)
 
     def _places(self, outcome: Outcome, view: View, inner: Sequence[Variable]) -> Places:
@@ -182,7 +186,7 @@ class Design:
         return (self._first_places + self.entries.sum(changes)).astype(np.uint32)
 
     def _offsets(self, outcome: Outcome, view: View, inner: Sequence[Variable]) -> list[Add]:
-        own = [self._space.index(s) * view.strides[s] for s in inner if s in view.strides]
+        own = [self._manager.index(s) * view.strides[s] for s in inner if s in view.strides]
         return own + [self._offset(draw, view) for draw in outcome.deferred]
 
     def _offset(self, draw: Draw, view: View) -> Add:
@@ -220,7 +224,7 @@ class Design:
         groups.append([f for action in self._actions for f in (action.legal, *action.reward)])
         terms, stride = [], 1
         for group in reversed(groups):
-            cells, columns = self._space.partition(group)
+            cells, columns = self._manager.partition(group)
             terms.append(cells * stride)
             if (stride := stride * len(columns[0])) > count:
                 return []

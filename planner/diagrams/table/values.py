@@ -6,8 +6,8 @@ import numpy as np
 
 from planner.diagrams.aadd import Affine
 from planner.diagrams.algebra import FiniteValues, G
-from planner.diagrams.manager import Add, Space, Step
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.manager import Add, AddManager, Step
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Table
 from planner.model.variables import Variable, size_of
 
@@ -17,24 +17,24 @@ _LARGE = 2**16  # entries
 class TableValues(Dense):
     name = "table"
 
-    def __init__(self, space: Space, states: Sequence[Variable], threads: int) -> None:
+    def __init__(self, manager: AddManager, states: Sequence[Variable], threads: int) -> None:
         """The states are in the space's order."""
-        super().__init__(space, threads)
+        super().__init__(manager, threads)
         self._states = states
 
     def lift(self, terms: Sequence[Add]) -> Table:
-        is_constant = not any(map(self._space.support, terms))
-        return Table(self._space.dense_sum(terms, [] if is_constant else self._states))
+        is_constant = not any(map(self._manager.support, terms))
+        return Table(self._manager.dense_sum(terms, [] if is_constant else self._states))
 
     def to_add(self, f: Table) -> tuple[Add, float]:
-        return self._space.from_dense(f.values, self._axes(f)), 0.0
+        return self._manager.from_dense(f.values, self._axes(f)), 0.0
 
     def taken_from(self, source: FiniteValues[G], f: G) -> tuple[Table, float]:
         """The ADD of an affine diagram would be as large as the table, and far slower to make."""
         if not isinstance(f, Affine):
             return super().taken_from(source, f)
         values = np.empty(size_of(self._states))
-        f.finite.to_dense([self._space.numbers[state] for state in self._states], values)
+        f.finite.to_dense([self._manager.numbers[state] for state in self._states], values)
         return Table(values) + self.lift([f.infinite]), source.uncertainty(f)
 
     def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
@@ -42,27 +42,29 @@ class TableValues(Dense):
         independently are averaged out on the table, and entries of weight 0 are cleared."""
         if f.diagram or len(f.values) < _LARGE:
             return super().mean(f, weight, step)
-        space, values, axes = self._space, f.values, list[Variable]()
+        manager, values, axes = self._manager, f.values, list[Variable]()
         tables = {variable: table for stage in step for variable, table in stage.items()}
-        read = space.support(weight).union(*map(space.support, tables.values()))
+        read = manager.support(weight).union(*map(manager.support, tables.values()))
         for variable in self._states:
-            if variable in read or space.support(tables[variable]):
+            if variable in read or manager.support(tables[variable]):
                 axes.append(variable)
                 continue
             slices = values.reshape(size_of(axes), len(variable.domain), -1)
-            outcomes = space.outcomes(tables[variable].bounds()[0])
+            outcomes = manager.outcomes(tables[variable].bounds()[0])
             values = np.ravel(sum(chance * slices[:, value] for value, chance in outcomes))
-        rest = space.from_dense(np.where(space.dense_sum([weight], axes) > 0, values, 0.0), axes)
+        rest = manager.from_dense(
+            np.where(manager.dense_sum([weight], axes) > 0, values, 0.0), axes
+        )
         return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
-    def keep(self, f: Table) -> FrozenTable:
-        axes = np.array([self._space.numbers[state] for state in self._axes(f)], np.int32)
-        return FrozenTable(self._space.arities, axes, f.values)
+    def keep(self, f: Table) -> StoredTable:
+        axes = np.array([self._manager.numbers[state] for state in self._axes(f)], np.int32)
+        return StoredTable(self._manager.arities, axes, f.values)
 
-    def thaw(self, kept: Frozen | FrozenTable) -> Table:
-        axes = [self._space.numbers[state] for state in self._states]
-        is_ours = isinstance(kept, FrozenTable) and kept.axes.tolist() == axes
-        return Table(kept.leaves) if is_ours else super().thaw(kept)
+    def load(self, kept: StoredDiagram | StoredTable) -> Table:
+        axes = [self._manager.numbers[state] for state in self._states]
+        is_ours = isinstance(kept, StoredTable) and kept.axes.tolist() == axes
+        return Table(kept.leaves) if is_ours else super().load(kept)
 
     def _axes(self, f: Table) -> Sequence[Variable]:
         return self._states if len(f.values) > 1 else []

@@ -8,9 +8,9 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
-from planner.diagrams.algebra import Enclosure, Values
+from planner.diagrams.algebra import ValueBounds, Values
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.manager import Box, Calculus, Extent, Xadd, extent
+from planner.diagrams.xadd.manager import Box, Extent, Xadd, XaddManager, extent
 from planner.diagrams.xadd.piecewise import Piecewise, Point, Readings, Sum
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import ModelWarning
@@ -61,8 +61,8 @@ class XaddAlgebra(Values[Symbolic]):
     is_dense = False
     size_worth_merging = 50.0
 
-    def __init__(self, calculus: Calculus, solved: Box) -> None:
-        self.calculus = calculus
+    def __init__(self, manager: XaddManager, solved: Box) -> None:
+        self.manager = manager
         self._solved = solved
         self.unsolved: Sequence[Piecewise] = ()  # by part: where a frozen value gives no number
         self.readings: Readings | None = None  # which a frozen value carries along
@@ -79,8 +79,8 @@ class XaddAlgebra(Values[Symbolic]):
     def finite_range(self, f: Symbolic) -> tuple[float, float]:
         """Over the solved states, though `f` may hold beyond them. Where only an enclosure is known,
         this is the range of a sample, so that no budget is scaled by a value that does not occur."""
-        is_wider = not self.calculus.box.items() >= self._solved.items()
-        with self.calculus.within(self._solved):
+        is_wider = not self.manager.box.items() >= self._solved.items()
+        with self.manager.within(self._solved):
             f = Symbolic(f.parts) if is_wider else f
             low, high, *_ = f.extent
         if not self._is_exact(f):
@@ -94,7 +94,7 @@ class XaddAlgebra(Values[Symbolic]):
 
     def ends(self, f: Symbolic) -> tuple[float | None, float | None]:
         return f.extent._replace(
-            is_exact=not any(map(self.calculus.atoms_of, f.parts)) and f.extent.is_exact
+            is_exact=not any(map(self.manager.atoms_of, f.parts)) and f.extent.is_exact
         ).ends()
 
     def _is_exact(self, f: Symbolic) -> bool:
@@ -112,12 +112,12 @@ class XaddAlgebra(Values[Symbolic]):
             high = max(Fraction(1), low + 1) if high == math.inf else high
             return low + (high - low) * Fraction(rng.choice([0, 16, rng.randrange(17)]), 16)
 
-        return [list(map(value, self.calculus.stored)) for _ in range(_SAMPLE)]
+        return [list(map(value, self.manager.stored)) for _ in range(_SAMPLE)]
 
-    def merge_within(self, known: Enclosure[Symbolic], error: float) -> Enclosure[Symbolic]:
+    def merge_within(self, known: ValueBounds[Symbolic], error: float) -> ValueBounds[Symbolic]:
         return self.merge_by(known, error - known.error())
 
-    def merge_by(self, known: Enclosure[Symbolic], error: float) -> Enclosure[Symbolic]:
+    def merge_by(self, known: ValueBounds[Symbolic], error: float) -> ValueBounds[Symbolic]:
         if not 0 < error < math.inf:
             return known
         parts = known.lower.parts
@@ -129,16 +129,16 @@ class XaddAlgebra(Values[Symbolic]):
                 "leaves over curved or unbounded regions are kept exact", ModelWarning, stacklevel=1
             )
         result = Symbolic(merged)
-        return Enclosure(self, result, result, known.slack + rounded(sum(errors), math.inf))
+        return ValueBounds(self, result, result, known.slack + rounded(sum(errors), math.inf))
 
     def size(self, f: Symbolic) -> int:
         return sum(part.size() for part in f.parts)
 
-    def freeze(self, f: Symbolic) -> Sum:
+    def export(self, f: Symbolic) -> Sum:
         return replace(self.flat(f), readings=self.readings).unsolved_where(self.unsolved)
 
     def flat(self, f: Symbolic) -> Sum:
-        return Sum([self.calculus.freeze(part) for part in f.parts])
+        return Sum([self.manager.export(part) for part in f.parts])
 
 
 def rounded(number: Number, towards: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from planner._kernel import XaddStore
 from planner.diagrams.xadd.atoms import Atom, Terms
-from planner.diagrams.xadd.manager import Calculus, Xadd, equal
+from planner.diagrams.xadd.manager import Xadd, XaddManager, equal
 from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
 from planner.model.variables import Variable
 
@@ -35,8 +35,8 @@ def rebuilt(
     return built[diagram.root]
 
 
-def thaw(calculus: Calculus, diagram: Piecewise, note: int | None = None) -> Xadd:
-    """A stored diagram's value, or one of its notes, which is 0 where a leaf lacks it or the state
+def load(manager: XaddManager, diagram: Piecewise, annotation: int | None = None) -> Xadd:
+    """A stored diagram's value, or one of its annotations, which is 0 where a leaf lacks it or the state
     was not solved."""
 
     @cache
@@ -45,28 +45,34 @@ def thaw(calculus: Calculus, diagram: Piecewise, note: int | None = None) -> Xad
         return (
             polynomial(argument)
             if function == "nudge"
-            else calculus.apply(function, polynomial(argument), exponent)
+            else manager.apply(function, polynomial(argument), exponent)
         )
 
     def polynomial(terms: Terms) -> Xadd:
         atoms = {n: atom(n) for term in terms for n in term[2::2] if n in diagram.atoms}
-        return calculus.store.polynomial(terms).substitute({}, atoms)
+        return manager.store.polynomial(terms).substitute({}, atoms)
 
     def leaf(number: int) -> Xadd:
-        value, notes = diagram.leaves[number]
+        value, annotations = diagram.leaves[number]
         if is_unsolved(value):
-            return calculus.zero
-        wanted = value if note is None else notes[note] if note < len(notes) else ()
-        return calculus.constant(wanted) if isinstance(wanted, float) else polynomial(wanted)
+            return manager.zero
+        wanted = (
+            value
+            if annotation is None
+            else annotations[annotation]
+            if annotation < len(annotations)
+            else ()
+        )
+        return manager.constant(wanted) if isinstance(wanted, float) else polynomial(wanted)
 
-    return rebuilt(calculus.store, diagram, polynomial, leaf)
+    return rebuilt(manager.store, diagram, polynomial, leaf)
 
 
-def detached(calculus: Calculus, f: Xadd, variables: Sequence[Variable]) -> Piecewise:
+def detached(manager: XaddManager, f: Xadd, variables: Sequence[Variable]) -> Piecewise:
     """Frozen as a function of these variables, which are all that it reads."""
-    flat = calculus.freeze(f)
-    reals = {calculus.number(v): i for i, v in enumerate(v for v in variables if v.is_real)}
-    finites = {calculus.number(v): i for i, v in enumerate(v for v in variables if not v.is_real)}
+    flat = manager.export(f)
+    reals = {manager.number(v): i for i, v in enumerate(v for v in variables if v.is_real)}
+    finites = {manager.number(v): i for i, v in enumerate(v for v in variables if not v.is_real)}
     reals |= {number: len(reals) + i for i, number in enumerate(flat.atoms)}
 
     def moved(terms: Terms) -> Terms:
@@ -82,11 +88,11 @@ def detached(calculus: Calculus, f: Xadd, variables: Sequence[Variable]) -> Piec
     )
 
 
-def cancelled(calculus: Calculus, f: Xadd) -> Xadd:
+def cancelled(manager: XaddManager, f: Xadd) -> Xadd:
     """With x / x as 1, and sqrt(x)^2 as x, wherever these are defined."""
-    store = calculus.store
+    store = manager.store
     powers = {
-        number: atom for number, atom in calculus.atoms_of(f).items() if atom.function == "power"
+        number: atom for number, atom in manager.atoms_of(f).items() if atom.function == "power"
     }
     if not powers:
         return f
@@ -99,13 +105,13 @@ def cancelled(calculus: Calculus, f: Xadd) -> Xadd:
                 is_undefined = (
                     equal(argument, 0)
                     if powers[number].exponent == -1
-                    else calculus.zero.exceeds(argument)
+                    else manager.zero.exceeds(argument)
                 )
                 unused = tuple(term for term in terms if number not in term[2::2])
                 return is_undefined.choose(polynomial(unused), polynomial(simpler))
         return store.polynomial(terms)
 
-    flat = calculus.freeze(f)
+    flat = manager.export(f)
     values = [value for value, _ in flat.leaves]
     everything = [
         p for p in (*values, *[terms for terms, _ in flat.inequalities]) if not isinstance(p, float)
@@ -116,7 +122,7 @@ def cancelled(calculus: Calculus, f: Xadd) -> Xadd:
         store,
         flat,
         polynomial,
-        lambda i: calculus.constant(p) if isinstance(p := values[i], float) else polynomial(p),
+        lambda i: manager.constant(p) if isinstance(p := values[i], float) else polynomial(p),
     )
 
 

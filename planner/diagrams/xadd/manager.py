@@ -12,7 +12,17 @@ from planner.diagrams.xadd.piecewise import Piecewise
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import BeyondCalculus, Position
 
-__all__ = ["Box", "Calculus", "Extent", "Xadd", "closed", "equal", "extent", "minimum", "negation"]
+__all__ = [
+    "Box",
+    "Extent",
+    "Xadd",
+    "XaddManager",
+    "closed",
+    "equal",
+    "extent",
+    "minimum",
+    "negation",
+]
 
 Box: TypeAlias = Mapping[Variable, tuple[Number, Number]]
 
@@ -32,7 +42,7 @@ class Extent(NamedTuple):
         return least, math.inf if self.has_plus_infinity else to_float(self.high)
 
 
-class Calculus:
+class XaddManager:
     """The variables of stored diagrams come first; others join as they are met."""
 
     def __init__(self, variables: Sequence[Variable], budget: Budget | None = None) -> None:
@@ -48,7 +58,7 @@ class Calculus:
         self._atom_numbers: dict[Atom, int] = {}
         for variable in variables:
             self.number(variable)
-        self._nudge = self.store.add_real(0, 1)
+        self._epsilon = self.store.add_real(0, 1)
 
     def number(self, variable: Variable) -> int:
         if variable not in self._numbers:
@@ -159,8 +169,8 @@ class Calculus:
         return self.substitute(condition, {}, {variable: weights}).exceeds(0)
 
     def arg_max(self, f: Xadd, variable: Variable) -> tuple[Xadd, Number]:
-        """The supremum with the maximiser first in its notes, and what a nudge of 1 may lose."""
-        return f.max_out(self._plain_number(variable, f), self._nudge)
+        """The supremum with the maximiser first in its annotations, and what a nudge of 1 may lose."""
+        return f.max_out(self._plain_number(variable, f), self._epsilon)
 
     def integrate(self, f: Xadd, variable: Variable) -> Xadd:
         return f.integrate(self._plain_number(variable, f))
@@ -177,17 +187,17 @@ class Calculus:
         point: dict[Variable, Number] = {self._finite[n]: Fraction(i) for n, i in found[0].items()}
         return point | {self._real[n]: x for n, x in found[1].items() if n in self._real}
 
-    def is_nudged(self, f: Xadd) -> bool:
-        return self._nudge in f.support()[1]
+    def has_epsilon(self, f: Xadd) -> bool:
+        return self._epsilon in f.support()[1]
 
-    def with_nudge(self, f: Xadd, nudge: Fraction) -> Xadd:
-        return f.substitute({}, {self._nudge: self.constant(nudge)})
+    def substitute_epsilon(self, f: Xadd, epsilon: Fraction) -> Xadd:
+        return f.substitute({}, {self._epsilon: self.constant(epsilon)})
 
-    def freeze(self, f: Xadd, nudge: Fraction | None = None) -> Piecewise:
+    def export(self, f: Xadd, epsilon: Fraction | None = None) -> Piecewise:
         """`f` may read only the stored variables."""
         atoms = self.atoms_of(f)
-        if nudge:
-            atoms[self._nudge] = Atom("nudge", ((nudge.numerator, nudge.denominator),))
+        if epsilon:
+            atoms[self._epsilon] = Atom("nudge", ((epsilon.numerator, epsilon.denominator),))
         return Piecewise([variable.is_real for variable in self.stored], *f.flatten(), atoms)
 
     def _symbol(self, number: int) -> Xadd:

@@ -35,7 +35,7 @@ class Piecewise:
     is_real: Sequence[bool]  # by variable
     inequalities: Sequence[tuple[Terms, bool]]  # p > 0 if strict, and else p >= 0
     nodes: Sequence[tuple[int, ...]]
-    leaves: Sequence[tuple[Terms | float, tuple[Terms, ...]]]  # a value, and its notes
+    leaves: Sequence[tuple[Terms | float, tuple[Terms, ...]]]  # a value, and its annotations
     atoms: Mapping[int, Atom]
 
     @property
@@ -87,24 +87,24 @@ class Piecewise:
             dict(sorted({**self.atoms, **mask.atoms}.items())),
         )
 
-    def reader(self, point: Point, is_nudged: bool = True) -> Callable[[int], Fraction]:
+    def reader(self, point: Point, with_epsilon: bool = True) -> Callable[[int], Fraction]:
         """Gives the value of each real variable and each atom, by its number."""
 
         @cache
         def value_of(number: int) -> Fraction:
             if atom := self.atoms.get(number):
                 return atom.at(evaluate(atom.argument, value_of)) * (
-                    is_nudged or atom.function != "nudge"
+                    with_epsilon or atom.function != "nudge"
                 )
             return Fraction(point[self.reals[number]])
 
         return value_of
 
     def at(
-        self, point: Point, is_nudged: bool = True, tolerance: Number = 0
+        self, point: Point, with_epsilon: bool = True, tolerance: Number = 0
     ) -> tuple[Fraction | float, list[Fraction]]:
-        """The value and the notes, exactly. A test within the tolerance of a tie is a tie."""
-        value_of = self.reader(point, is_nudged)
+        """The value and the annotations, exactly. A test within the tolerance of a tie is a tie."""
+        value_of = self.reader(point, with_epsilon)
         reference = self.root
         while reference >= 0:
             test, *children = self.nodes[reference]
@@ -114,19 +114,19 @@ class Piecewise:
             terms, is_strict = self.inequalities[test]
             margin = evaluate(terms, value_of)
             reference = children[margin > tolerance if is_strict else margin >= -tolerance]
-        value, notes = self.leaves[~reference]
+        value, annotations = self.leaves[~reference]
         if is_unsolved(value):
             raise InputError(
                 "this state was not solved: it can lead to a fault, such as a division by zero, "
                 "or the first state cannot reach it; 'planner check --all-states' shows the fault"
             )
         exact = value if isinstance(value, float) else evaluate(value, value_of)
-        return exact, [evaluate(note, value_of) for note in notes]
+        return exact, [evaluate(annotation, value_of) for annotation in annotations]
 
     def sample(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
         """Many points at once, in doubles, which may err at a boundary. Row 0 has the values, and
-        the others have the notes, or NaN."""
-        count = max(len(notes) for _, notes in self.leaves)
+        the others have the annotations, or NaN."""
+        count = max(len(annotations) for _, annotations in self.leaves)
         results = np.full((1 + count, len(columns[0])), np.nan)
 
         @cache
@@ -140,8 +140,8 @@ class Piecewise:
             if reference not in waiting or not len(rows := np.concatenate(waiting.pop(reference))):
                 continue
             if reference < 0:
-                value, notes = self.leaves[~reference]
-                for row, terms in enumerate(() if is_unsolved(value) else (value, *notes)):
+                value, annotations = self.leaves[~reference]
+                for row, terms in enumerate(() if is_unsolved(value) else (value, *annotations)):
                     results[row, rows] = (
                         terms if isinstance(terms, float) else _roughly(terms, column, rows)
                     )
@@ -184,7 +184,7 @@ def agree(x: Number, y: Number, slack: float = 0.0) -> bool:
 class Sum:
     """The diagrams of a model's independent parts; usually there is one.
 
-    A policy's notes are the action's number and then its real parameters. If there are several
+    A policy's annotations are the action's number and then its real parameters. If there are several
     parts, there is only one action, and `slots` tells which parameters each part gives.
     """
 
@@ -207,27 +207,27 @@ class Sum:
             self.readings.check(point)
         return value
 
-    def notes_at(self, point: Point, is_nudged: bool = True) -> list[Fraction]:
-        return self._in_order([part.at(point, is_nudged)[1] for part in self.parts])
+    def annotations_at(self, point: Point, with_epsilon: bool = True) -> list[Fraction]:
+        return self._in_order([part.at(point, with_epsilon)[1] for part in self.parts])
 
     def sample_values(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
         values = np.array([part.sample(columns)[0] for part in self.parts])
         return np.asarray(np.where((values == -np.inf).any(axis=0), -np.inf, values).sum(axis=0))
 
-    def sample_notes(self, columns: Sequence[NDArray[Any]]) -> list[NDArray[np.float64]]:
+    def sample_annotations(self, columns: Sequence[NDArray[Any]]) -> list[NDArray[np.float64]]:
         return self._in_order([list(part.sample(columns)[1:]) for part in self.parts])
 
-    def _in_order(self, notes: list[list[T]]) -> list[T]:
+    def _in_order(self, annotations: list[list[T]]) -> list[T]:
         if not self.slots or any(
-            len(each) == 1 for each, slots in zip(notes, self.slots, strict=True) if slots
+            len(each) == 1 for each, slots in zip(annotations, self.slots, strict=True) if slots
         ):
-            return notes[0]
+            return annotations[0]
         placed = {
             s: n
-            for slots, each in zip(self.slots, notes, strict=True)
+            for slots, each in zip(self.slots, annotations, strict=True)
             for s, n in zip(slots, each[1:], strict=True)
         }
-        return [notes[0][0], *[placed[slot] for slot in sorted(placed)]]
+        return [annotations[0][0], *[placed[slot] for slot in sorted(placed)]]
 
 
 def is_unsolved(leaf: Terms | float) -> bool:

@@ -12,7 +12,7 @@ from planner.formats.language.syntax import bare_name, name_of, parse_value
 from planner.formats.parsing import Node
 from planner.model.expressions import Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.operators import position, unrounded
 from planner.model.variables import Domain, Real, Value, Variable, exact, show
 from planner.runtime.errors import InputError, Source, listing, suggestion
@@ -45,9 +45,9 @@ class Declarations:
         self.states: list[Variable] = []
         self.observations: dict[Variable, Node] = {}
         self.declared_at: dict[Variable, Node] = {}
-        self.initial: dict[Variable, Stated] = {}
-        self.draws: dict[Variable, Stated] = {}
-        self.noise: dict[Variable, Stated] = {}
+        self.initial: dict[Variable, LocatedExpr] = {}
+        self.draws: dict[Variable, LocatedExpr] = {}
+        self.noise: dict[Variable, LocatedExpr] = {}
         self.choices: list[Variable] = []
         self.free: list[Variable] = []  # parameters with no value
         self._overrides = overrides
@@ -81,11 +81,11 @@ class Declarations:
                     if statement.data != "param":
                         self._complete(found.variable, statement, element)
 
-    def controls(self, declared: list[Node], scope: Scope) -> list[Variable]:
+    def parameters(self, declared: list[Node], scope: Scope) -> list[Variable]:
         """Define the real parameters of an action."""
         found = []
 
-        def control(node: Node, name: str, inner: Scope) -> Meaning:
+        def parameter(node: Node, name: str, inner: Scope) -> Meaning:
             found.append(Variable(name, expressions.domain(node.children[2], inner)))
             if not found[-1].is_real:
                 cause = "a parameter is real; for a finite choice, write action go[k in 0..5]"
@@ -93,7 +93,7 @@ class Declarations:
             return Read(found[-1])
 
         for node in declared:
-            family = partial(_family, node, scope, partial(control, node))
+            family = partial(_family, node, scope, partial(parameter, node))
             for element in _elements(scope.define(node.children[0], family)):
                 element.meaning()
         return found
@@ -146,7 +146,7 @@ class Declarations:
         elif ending and not self._has_draws:
             raise scope.error("a choice has no definition; is this for 'planner infer'?", ending)
         elif ending:
-            self.draws[variable] = Stated(
+            self.draws[variable] = LocatedExpr(
                 distributions.definition(ending, scope, variable), element.at
             )
 
@@ -168,7 +168,9 @@ class Declarations:
         self.declared_at[state] = statement
         if start := statement.children[3]:
             scope = self._instances[state]
-            self.initial[state] = Stated(distributions.definition(start, scope, state), element.at)
+            self.initial[state] = LocatedExpr(
+                distributions.definition(start, scope, state), element.at
+            )
 
     def _let(self, statement: Node, scope: Scope) -> Meaning:
         _, _, declared, definition = statement.children
@@ -181,13 +183,13 @@ class Declarations:
             if real_draws.is_adversary(definition):
                 noise = variable or Variable(name, Real())
                 allowed = real_draws.allowed_noise(definition.children[1], inner, noise)
-                self.noise[noise] = Stated(allowed, scope.at(statement))
+                self.noise[noise] = LocatedExpr(allowed, scope.at(statement))
                 return Read(noise)
             draw = distributions.definition(definition, inner, variable)
             variable = variable or Variable(
                 name, distributions.inferred_domain(draw, statement, inner)
             )
-            self.draws[variable] = Stated(draw, scope.at(statement))
+            self.draws[variable] = LocatedExpr(draw, scope.at(statement))
             return Read(variable)
 
         return _family(statement, scope, element)

@@ -18,7 +18,7 @@ from planner.model.expressions import (
     Expr,
     Read,
 )
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Finite, Kind, Variable
 from planner.runtime.errors import Position
 
@@ -37,10 +37,10 @@ class Effect:
     def targets(self) -> set[Variable]:
         return {variable for outcome in self.outcomes for variable in outcome}
 
-    def toss(self) -> Stated:
+    def toss(self) -> LocatedExpr:
         """The distribution of the coin, whose last side is that nothing happens."""
         sides = [Certain(Const(side), self.at) for side in range(len(self.outcomes) + 1)]
-        return Stated(self._drawn(sides), self.at)
+        return LocatedExpr(self._drawn(sides), self.at)
 
     def over(self, state: Variable, untouched: Expr) -> Expr:
         """The distribution of the next value, which is `untouched` without this effect."""

@@ -12,7 +12,7 @@ from planner.formats.language.scope import Array, Definition, Key, Scope
 from planner.formats.language.syntax import parse_statements, parse_value
 from planner.formats.parsing import Node
 from planner.model.expressions import Read
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import Kind, Variable
 from planner.runtime.errors import InputError, Source
@@ -26,7 +26,7 @@ def read_language_network(source: Source, overrides: Mapping[str, str]) -> Netwo
     declarations = Declarations(overrides, has_draws=True)
     declarations.refuse_unknown_overrides(statements, source)
     top = Scope(source, named_values(statements))
-    stated: dict[str, list[Stated]] = {"factor": [], "utility": []}
+    located: dict[str, list[LocatedExpr]] = {"factor": [], "utility": []}
 
     def block(own: list[Node], scope: Scope) -> None:
         for statement in own:
@@ -39,9 +39,9 @@ def read_language_network(source: Source, overrides: Mapping[str, str]) -> Netwo
             if statement.data == "loop":
                 for _, inner in expressions.instances(statement.children[0], scope):
                     block(statement.children[1].children, inner.inner())
-            elif statement.data in stated:
+            elif statement.data in located:
                 number = expressions.typed(statement.children[0], scope, Kind.REAL)
-                stated[statement.data].append(Stated(number, scope.at(statement)))
+                located[statement.data].append(LocatedExpr(number, scope.at(statement)))
 
     block(statements, top)
     draws, end = declarations.draws, source.at(len(source.text.rstrip()))
@@ -57,11 +57,11 @@ def read_language_network(source: Source, overrides: Mapping[str, str]) -> Netwo
         )
     if len({variable.name for variable in variables}) < len(variables):
         raise InputError("two variables have one name", end)
-    factors, utilities = map(tuple, stated.values())
+    factors, utilities = map(tuple, located.values())
     return Network(source, variables, draws, factors, declarations.decisions, utilities)
 
 
-def read_expression(source: Source, variables: Sequence[Variable], kind: Kind) -> Stated:
+def read_expression(source: Source, variables: Sequence[Variable], kind: Kind) -> LocatedExpr:
     """An expression over the variables of any network, as the command line gives it."""
     names = {str(x) for v in variables if v.domain.kind is Kind.NAMED for x in v.domain.values}
     arrays: dict[str, dict[Key, Definition]] = defaultdict(dict)
@@ -76,4 +76,4 @@ def read_expression(source: Source, variables: Sequence[Variable], kind: Kind) -
             names.update(index for index in key if isinstance(index, str))
     for name in arrays.keys() - scope.definitions.keys():
         scope = scope.with_name(Token("NAME", name), Array(arrays[name]))
-    return Stated(expressions.typed(parse_value(source), scope, kind), at)
+    return LocatedExpr(expressions.typed(parse_value(source), scope, kind), at)

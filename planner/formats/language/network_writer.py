@@ -5,7 +5,7 @@ from pathlib import Path
 from planner.formats.language.printing import Printer, hanging, is_random, name, type_of
 from planner.model.expressions import Expr
 from planner.model.network import Network
-from planner.model.tabulation import as_stated
+from planner.model.tabulation import as_expression
 
 
 def write_language_network(network: Network) -> str:
@@ -13,14 +13,14 @@ def write_language_network(network: Network) -> str:
     for variable in network.variables:
         head = f"{name(variable.name)}: {type_of(variable.domain)}"
         if variable in network.draws:
-            draw = as_stated(network.draws[variable], variable).expression
+            draw = as_expression(network.draws[variable], variable).expression
             statements.append((f"var {head} {'~' if is_random(draw) else '='}", draw))
         elif variable in network.decisions:
             seen = ", ".join(name(each.name) for each in network.decisions[variable])
             statements.append((f"decision {head}{f' sees {seen}' * bool(seen)}", None))
         else:
             statements.append((f"var {head}", None))
-    statements += [("factor", as_stated(factor).expression) for factor in network.factors]
+    statements += [("factor", as_expression(factor).expression) for factor in network.factors]
     statements += [("utility", utility.expression) for utility in network.utilities]
     taken = {str(word) for v in network.variables for word in (v.name, *v.domain.values)}
     printer = Printer([e for _, e in statements if e], [], taken, set())

@@ -7,7 +7,7 @@ from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import parse_statements
 from planner.formats.parsing import Node
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.program import Program
 from planner.model.variables import Kind
 from planner.runtime.errors import InputError, Source
@@ -18,8 +18,8 @@ def read_program(source: Source, overrides: Mapping[str, str]) -> Program:
     declarations = Declarations(overrides)
     declarations.refuse_unknown_overrides(statements, source)
     top = Scope(source, named_values(statements))
-    constraints: list[Stated] = []
-    objectives: list[tuple[Stated, bool]] = []
+    constraints: list[LocatedExpr] = []
+    objectives: list[tuple[LocatedExpr, bool]] = []
 
     def block(own: list[Node], scope: Scope) -> None:
         allowed = (
@@ -44,17 +44,19 @@ def read_program(source: Source, overrides: Mapping[str, str]) -> Program:
                     block(last.children, inner.inner())
             elif statement.data == "require":
                 constraints.append(
-                    Stated(expressions.requirement(first, scope), scope.at(statement))
+                    LocatedExpr(expressions.requirement(first, scope), scope.at(statement))
                 )
             elif statement.data == "objective":
-                stated = Stated(expressions.typed(last, scope, Kind.REAL), scope.at(statement))
-                objectives.append((stated, first.lower().startswith("max")))
+                located = LocatedExpr(
+                    expressions.typed(last, scope, Kind.REAL), scope.at(statement)
+                )
+                objectives.append((located, first.lower().startswith("max")))
 
     block(statements, top)
     end = source.at(len(source.text.rstrip()))
-    for stated in (*declarations.draws.values(), *declarations.noise.values()):
+    for located in (*declarations.draws.values(), *declarations.noise.values()):
         raise InputError(
-            "nothing is drawn in an optimisation problem; write let x = ...", stated.at
+            "nothing is drawn in an optimisation problem; write let x = ...", located.at
         )
     if not declarations.choices:
         raise InputError("the problem has no variable, such as: var x: real[0, 10]", end)

@@ -14,7 +14,7 @@ from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
-from planner.model.mdp import Controls, Initial, Model, Stated
+from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model
 from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
@@ -32,11 +32,11 @@ class _Rules:
     """What is stated for one action, or for all."""
 
     at: Position
-    next: dict[Variable, Stated] = field(default_factory=dict)  # of states and of observations
+    next: dict[Variable, LocatedExpr] = field(default_factory=dict)  # of states and of observations
     effects: list[Effect] = field(default_factory=list)
-    reward: list[Stated] = field(default_factory=list)
-    require: list[Stated] = field(default_factory=list)
-    controls: tuple[Variable, ...] = ()
+    reward: list[LocatedExpr] = field(default_factory=list)
+    require: list[LocatedExpr] = field(default_factory=list)
+    parameters: tuple[Variable, ...] = ()
 
 
 class _Reader:
@@ -46,9 +46,9 @@ class _Reader:
         self._declarations = Declarations(overrides)
         self._common = _Rules(source.at(0))
         self._actions: dict[str, _Rules] = {}
-        self._terminal: list[Stated] = []
-        self._goals: list[Stated] = []
-        self._weights: list[Stated] = []
+        self._terminal: list[LocatedExpr] = []
+        self._goals: list[LocatedExpr] = []
+        self._weights: list[LocatedExpr] = []
         self._settings: dict[str, Any] = {}
         statements = parse_statements(source)
         self._declarations.refuse_unknown_overrides(statements, source)
@@ -68,14 +68,14 @@ class _Reader:
         choice = Variable("action", Finite(tuple(self._actions)))
         first_action = next(iter(self._actions.values())).at
 
-        def gathered(part: str, operator: str, neutral: Expr) -> Stated:
+        def gathered(part: str, operator: str, neutral: Expr) -> LocatedExpr:
             """The statements for all actions, joined with those of the chosen one."""
             shared = getattr(self._common, part)
             own = [getattr(rules, part) for rules in self._actions.values()]
             at = next((each[0].at for each in [shared, *own] if each), first_action)
             special = {i: _joined(operator, each, at) for i, each in enumerate(own) if each}
-            chosen = Stated(build.override(choice, special, neutral), at)
-            return Stated(_joined(operator, [*shared, chosen], at), at)
+            chosen = LocatedExpr(build.override(choice, special, neutral), at)
+            return LocatedExpr(_joined(operator, [*shared, chosen], at), at)
 
         terminal_at = self._terminal[0].at if self._terminal else end
         observations = self._declarations.observations
@@ -89,9 +89,11 @@ class _Reader:
             observations=tuple(observations),
             legal=gathered("require", "and", TRUE),
             reward=gathered("reward", "+", ZERO),
-            terminal=Stated(_joined("or", self._terminal, end), terminal_at),
+            terminal=LocatedExpr(_joined("or", self._terminal, end), terminal_at),
             initial=self._initial(),
-            controls={name: Controls(r.controls, r.at) for name, r in self._actions.items()},
+            action_parameters={
+                name: ActionParameters(r.parameters, r.at) for name, r in self._actions.items()
+            },
             noise=self._noise(),
             parameters=dict(self._overrides),
             **self._settings,
@@ -99,7 +101,7 @@ class _Reader:
         if not self._goals:
             return model
         goal_at = self._goals[0].at
-        return model.with_goal(Stated(_joined("and", self._goals, goal_at), goal_at))
+        return model.with_goal(LocatedExpr(_joined("and", self._goals, goal_at), goal_at))
 
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
@@ -121,8 +123,8 @@ class _Reader:
             self._statement(statement, scope, rules)
 
     def _statement(self, statement: Node, scope: Scope, rules: _Rules) -> None:
-        def stated(kind: Kind) -> Stated:
-            return Stated(
+        def located(kind: Kind) -> LocatedExpr:
+            return LocatedExpr(
                 expressions.typed(statement.children[0], scope, kind), scope.at(statement)
             )
 
@@ -141,18 +143,18 @@ class _Reader:
                 if effect.coin:
                     draws[effect.coin] = effect.toss()
             case "goal":
-                self._goals.append(self._of_state(stated(Kind.BOOL), "a goal"))
+                self._goals.append(self._of_state(located(Kind.BOOL), "a goal"))
             case "reward":
-                rules.reward.append(stated(Kind.REAL))
+                rules.reward.append(located(Kind.REAL))
             case "require":
-                condition = Stated(
+                condition = LocatedExpr(
                     expressions.requirement(statement.children[0], scope), scope.at(statement)
                 )
-                rules.require.append(self._of_state(condition, "a precondition", rules.controls))
+                rules.require.append(self._of_state(condition, "a precondition", rules.parameters))
             case "terminal":
-                self._terminal.append(self._of_state(stated(Kind.BOOL), "'terminal'"))
+                self._terminal.append(self._of_state(located(Kind.BOOL), "'terminal'"))
             case "initial":
-                self._weights.append(self._of_state(stated(Kind.REAL), "'initial'"))
+                self._weights.append(self._of_state(located(Kind.REAL), "'initial'"))
             case "setting":
                 word, node = statement.children
                 if word.lower() in self._settings:
@@ -161,7 +163,7 @@ class _Reader:
                 self._settings[word.lower()] = CHECKS[word.lower()](value, scope.at(node))
 
     def _action(self, statement: Node, scope: Scope) -> None:
-        word, indices, controls, body = statement.children
+        word, indices, parameters, body = statement.children
         for key, inner in expressions.instances(indices, scope):
             check_count(len(self._actions) + 1, MOST_ACTIONS, "actions", scope.at(statement))
             name = indexed(name_of(word), key)
@@ -171,8 +173,8 @@ class _Reader:
                 )
             rules = self._actions[name] = _Rules(scope.at(statement))
             own = inner.inner()
-            rules.controls = tuple(
-                self._declarations.controls(controls.children if controls else [], own)
+            rules.parameters = tuple(
+                self._declarations.parameters(parameters.children if parameters else [], own)
             )
             self._block(body.children if body else [], own, rules)
 
@@ -200,13 +202,13 @@ class _Reader:
                 cause = f"{statement.data} {name} is already given, on line {earlier.at.line}"
                 raise scope.error(cause, word)
             distribution = distributions.definition(definition, inner, target.variable)
-            rules.next[target.variable] = Stated(distribution, scope.at(statement))
+            rules.next[target.variable] = LocatedExpr(distribution, scope.at(statement))
 
-    def _next(self, state: Variable, choice: Variable) -> Stated:
+    def _next(self, state: Variable, choice: Variable) -> LocatedExpr:
         declared = self._scope.at(self._declarations.declared_at[state])
-        return self._by_action(state, Stated(Certain(Read(state), declared), declared), choice)
+        return self._by_action(state, LocatedExpr(Certain(Read(state), declared), declared), choice)
 
-    def _observed(self, observation: Variable, choice: Variable) -> Stated:
+    def _observed(self, observation: Variable, choice: Variable) -> LocatedExpr:
         """Under an action that says nothing of it, it is a constant."""
         at, domain = (
             self._scope.at(self._declarations.observations[observation]),
@@ -219,45 +221,47 @@ class _Reader:
             if isinstance(domain, Real)
             else Const(domain.values[0])
         )
-        return self._by_action(observation, Stated(Certain(idle, at), at), choice)
+        return self._by_action(observation, LocatedExpr(Certain(idle, at), at), choice)
 
-    def _by_action(self, state: Variable, kept: Stated, choice: Variable) -> Stated:
-        def changed(stated: Stated, rules: _Rules) -> Stated:
-            stated = rules.next.get(state, stated)
+    def _by_action(self, state: Variable, kept: LocatedExpr, choice: Variable) -> LocatedExpr:
+        def changed(located: LocatedExpr, rules: _Rules) -> LocatedExpr:
+            located = rules.next.get(state, located)
             for effect in rules.effects:
                 if state in effect.targets:
-                    stated = Stated(effect.over(state, stated.expression), effect.at)
-            return stated
+                    located = LocatedExpr(effect.over(state, located.expression), effect.at)
+            return located
 
         usual = changed(kept, self._common)
         own = [changed(usual, rules) for rules in self._actions.values()]
-        at = next((stated.at for stated in (usual, *own) if stated is not kept), kept.at)
-        special = {i: stated.expression for i, stated in enumerate(own)}
-        return Stated(build.override(choice, special, usual.expression), at)
+        at = next((located.at for located in (usual, *own) if located is not kept), kept.at)
+        special = {i: located.expression for i, located in enumerate(own)}
+        return LocatedExpr(build.override(choice, special, usual.expression), at)
 
     def _initial(self) -> Initial | None:
         draws = self._declarations.initial
-        for stated in draws.values():
-            self._of_state(stated, "an initial value")
+        for located in draws.values():
+            self._of_state(located, "an initial value")
         if self._weights:
             at = self._weights[0].at
-            return Initial(draws, Stated(_joined("*", self._weights, at), at))
+            return Initial(draws, LocatedExpr(_joined("*", self._weights, at), at))
         for state, statement in self._declarations.declared_at.items():
             if draws and state not in draws:
                 cause = f"{state.name} needs an initial value, as other variables have one"
                 raise self._scope.error(cause, statement)
         return Initial(draws) if draws else None
 
-    def _noise(self) -> dict[Variable, Stated]:
+    def _noise(self) -> dict[Variable, LocatedExpr]:
         noise = self._declarations.noise
-        known = [*noise, *[v for rules in self._actions.values() for v in rules.controls]]
-        return {v: self._of_state(stated, "an adversary", known) for v, stated in noise.items()}
+        known = [*noise, *[v for rules in self._actions.values() for v in rules.parameters]]
+        return {v: self._of_state(located, "an adversary", known) for v, located in noise.items()}
 
-    def _of_state(self, stated: Stated, what: str, also: Sequence[Variable] = ()) -> Stated:
-        if others := stated.expression.reads.difference(self._scope.states, also):
+    def _of_state(
+        self, located: LocatedExpr, what: str, also: Sequence[Variable] = ()
+    ) -> LocatedExpr:
+        if others := located.expression.reads.difference(self._scope.states, also):
             names = listing(sorted(variable.name for variable in others), most=4)
-            raise InputError(f"{what} may read only the current state, not {names}", stated.at)
-        return stated
+            raise InputError(f"{what} may read only the current state, not {names}", located.at)
+        return located
 
     def _refuse_equal_names(self) -> None:
         """Quotes allow any name, even that of another variable's element."""
@@ -269,5 +273,5 @@ class _Reader:
             seen.add(state.name)
 
 
-def _joined(operator: str, parts: list[Stated], at: Position) -> Expr:
+def _joined(operator: str, parts: list[LocatedExpr], at: Position) -> Expr:
     return build.call(operator, [part.expression for part in parts], at)

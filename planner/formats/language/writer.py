@@ -84,9 +84,9 @@ class _Writer:
         model = self._model
         for own, action in zip(self._own, model.actions, strict=True):
             read = action.reads(model.states, model.observations)
-            for variable, stated in [*action.noise.items(), *action.dynamics.items()]:
+            for variable, located in [*action.noise.items(), *action.dynamics.items()]:
                 if variable in self._local and variable in read:
-                    own.append(self._let(variable, stated.expression))
+                    own.append(self._let(variable, located.expression))
         for variable in model.intermediates:
             if variable not in self._local and variable not in model.observations:
                 self._common.append(self._let(variable, model.dynamics[variable].expression))
@@ -134,10 +134,10 @@ class _Writer:
 
     def _actions(self) -> Iterator[list[str]]:
         for action, own in zip(self._model.actions, self._own, strict=True):
-            controls = ", ".join(
-                f"{name(v.name)}: {type_of(v.domain)}" for v in action.controls.variables
+            parameters = ", ".join(
+                f"{name(v.name)}: {type_of(v.domain)}" for v in action.parameters.variables
             )
-            head = f"action {name(action.name)}" + f"({controls})" * bool(controls)
+            head = f"action {name(action.name)}" + f"({parameters})" * bool(parameters)
             body = "\n".join(map(self._statement, own))
             yield [f"{head} {{", textwrap.indent(body, "  "), "}"] if own else [head]
 
@@ -149,7 +149,7 @@ def _local_variables(model: Model) -> set[Variable]:
     """Those that are declared inside an action."""
     counts = Counter(variable.name for variable in model.intermediates)
     namesakes = [variable for variable in model.intermediates if counts[variable.name] > 1]
-    local = {*model.noise, *model.all_controls, *namesakes}
+    local = {*model.noise, *model.all_action_parameters, *namesakes}
     while (
         more := {
             v

@@ -20,7 +20,7 @@ from planner.model.expressions import (
     Undefined,
 )
 from planner.model.intervals import Interval
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import BOOL, Finite, Kind, Number, Real, Variable
 from planner.runtime.errors import InputError, Position
 
@@ -154,14 +154,14 @@ class Draws:
             distribution = build.cases([(guard, mixture)], cases[0])
         return distribution
 
-    def as_variables(self, owner: str) -> dict[Variable, Stated]:
+    def as_variables(self, owner: str) -> dict[Variable, LocatedExpr]:
         """The hidden draws that are left. Each is drawn, and checked, only where it is needed."""
-        stated = {}
+        located = {}
         for number, (variable, draw, guard, at) in enumerate(self.hidden, start=1):
             variable.name = f"draw {number} of {owner}"
             idle = Certain(Const((*variable.domain.values, 0.0)[0]), at)
-            stated[variable] = Stated(build.cases([(guard, draw)], idle), at)
-        return stated
+            located[variable] = LocatedExpr(build.cases([(guard, draw)], idle), at)
+        return located
 
     def _guard(self, at: Position) -> Expr:
         return build.call("and", list(map(expression, self._guards)), at)

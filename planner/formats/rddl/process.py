@@ -12,7 +12,7 @@ from planner.model import build
 from planner.model.expressions import Cases, Categorical, Certain, Const, Expr, Read, Switch
 from planner.model.intervals import Interval, Intervals, code, declared, hull, inwards, meet
 from planner.model.limits import MOST_ACTIONS
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import BOOL, Kind, Value, Variable
 from planner.runtime.errors import InputError, Position, TooLarge
 
@@ -26,17 +26,17 @@ _MOST_BEYOND = 1000  # values of an integer beyond an invariant's bound that are
 class Process:
     first: dict[Variable, Value]
     defaults: Mapping[Variable, Value]  # of the action fluents that are read
-    dynamics: dict[Variable, Stated]
+    dynamics: dict[Variable, LocatedExpr]
     binomials: Mapping[Variable, Binomial]
     observations: Sequence[Variable]
-    reward: Stated
-    preconditions: Sequence[Stated]
-    promises: Sequence[Stated]  # constraints that read no action; they only bound numbers
-    invariants: Sequence[Stated]
-    terminations: Sequence[Stated]
+    reward: LocatedExpr
+    preconditions: Sequence[LocatedExpr]
+    promises: Sequence[LocatedExpr]  # constraints that read no action; they only bound numbers
+    invariants: Sequence[LocatedExpr]
+    terminations: Sequence[LocatedExpr]
     declared_at: Mapping[Variable, Position]
 
-    def infer_ranges(self, horizon: float) -> tuple[list[Stated], bool]:
+    def infer_ranges(self, horizon: float) -> tuple[list[LocatedExpr], bool]:
         """Give each number its range. Returns the invariants that may fail, and whether the ranges
         hold for any horizon."""
         for e, at in self.invariants:
@@ -73,19 +73,21 @@ class Process:
         reached = box | {v: hull([first[v], in_a_step(v.primed)]) for v in numbers if v.is_real}
         return self.may_fail(reached), holds_for_ever
 
-    def may_fail(self, reached: Box) -> list[Stated]:
+    def may_fail(self, reached: Box) -> list[LocatedExpr]:
         """The invariants that bounds on the numbers do not prove."""
         region = Region(lambda v: reached.get(v) or declared(v), {})
-        return [stated for stated in self.invariants if not region.range_of(stated.expression)[0]]
+        return [
+            located for located in self.invariants if not region.range_of(located.expression)[0]
+        ]
 
     def bound_draw(self, variable: Variable, ends: Interval) -> None:
         at = self.dynamics[variable].at
         if draw := self.binomials.get(variable):
             ends = draw.counts(ends[1])
-            self.dynamics[variable] = Stated(draw.distribution(int(ends[1])), at)
+            self.dynamics[variable] = LocatedExpr(draw.distribution(int(ends[1])), at)
         set_range(variable, ends, at)
 
-    def endings(self, invariants: Sequence[Stated]) -> list[Stated]:
+    def endings(self, invariants: Sequence[LocatedExpr]) -> list[LocatedExpr]:
         """Conditions on the state under which these invariants have ended the episode.
 
         pyRDDLGym tests them only after each step. So if one fails in the first state, a variable
@@ -96,14 +98,14 @@ class Process:
         at = invariants[0].at
         failed = build.call("not", [build.call("and", [e for e, _ in invariants], at)], at)
         if not Intervals(point(self.first).__getitem__).of(failed)[1]:
-            return [Stated(failed, at)]
+            return [LocatedExpr(failed, at)]
         afterwards = build.Renamed({state: state.primed for state in self.first}).of(failed)
         name, taken = FAILED, {v.name for v in (*self.declared_at, *self.dynamics)}
         while name in taken:
             name += "-1"
         self.first[flag := Variable(name, BOOL)] = False
-        self.dynamics[flag.primed] = Stated(Certain(afterwards, at), at)
-        return [Stated(Read(flag), at)]
+        self.dynamics[flag.primed] = LocatedExpr(Certain(afterwards, at), at)
+        return [LocatedExpr(Read(flag), at)]
 
     def _bound_action(self, variable: Variable, ends: Interval) -> None:
         default, at = code(self.defaults[variable]), self.declared_at[variable]
@@ -119,7 +121,7 @@ class Process:
         many and nothing reads them, the nearest one stands for all."""
         (low, high), (distribution, at) = inwards(allowed), self.dynamics[variable.primed]
         kept = meet(reached, (low - _MOST_BEYOND, high + _MOST_BEYOND))
-        readers: Iterable[Stated] = (self.reward, *self.dynamics.values())
+        readers: Iterable[LocatedExpr] = (self.reward, *self.dynamics.values())
         if kept == reached or any(variable.primed in e.reads for e, _ in readers):
             set_range(variable, kept if is_too_wide(reached) else reached, at)
             return
@@ -129,7 +131,7 @@ class Process:
                 ends[side] = end
                 distribution = _clipped(distribution, operator, Const(int(end)))
         set_range(variable, (ends[0], ends[1]), at)
-        self.dynamics[variable.primed] = Stated(distribution, at)
+        self.dynamics[variable.primed] = LocatedExpr(distribution, at)
 
 
 def _clipped(distribution: Expr, operator: str, end: Const) -> Expr:

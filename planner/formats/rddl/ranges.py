@@ -13,7 +13,7 @@ from planner.formats.rddl.terms import constants_in
 from planner.model.expressions import Expr
 from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull, inwards, meet
 from planner.model.limits import MOST_ACTIONS
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import MOST_VALUES, Finite, Kind, Number, Real, Value, Variable
 from planner.runtime.errors import InputError, Position
 
@@ -61,7 +61,7 @@ class Reach:
     def __init__(
         self,
         first: Mapping[Variable, Value],
-        dynamics: Mapping[Variable, Stated],
+        dynamics: Mapping[Variable, LocatedExpr],
         ceilings: Mapping[Variable, Expr],
         needed: Sequence[Condition],
         invariants: Sequence[Condition],

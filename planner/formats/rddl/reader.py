@@ -18,7 +18,15 @@ from planner.formats.rddl.terms import Term, expression, kind
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
 from planner.model.intervals import ANY
-from planner.model.mdp import Choice, Concurrency, Controls, Initial, Model, Stated, parents_first
+from planner.model.mdp import (
+    ActionParameters,
+    Choice,
+    Concurrency,
+    Initial,
+    LocatedExpr,
+    Model,
+    parents_first,
+)
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
 from planner.model.variables import BOOL, Domain, Finite, Kind, Real, Value, Variable
@@ -57,7 +65,7 @@ class _Reader:
         self._draws = Draws(self._grounder, self.guards)
         self._first: dict[Variable, Value] = {}
         self._defaults: dict[Variable, Value] = {}
-        self._dynamics: dict[Variable, Stated] = {}
+        self._dynamics: dict[Variable, LocatedExpr] = {}
         self._declared_at: dict[Variable, Position] = {}
         self._terms: dict[tuple[str, Key], Term | None] = {}  # None while it is being grounded
         for fluent in fluents.by_name.values():
@@ -103,7 +111,7 @@ class _Reader:
         process = self._process(observations, reward)
         settings = self._settings()
         steps = settings["horizon"] if horizon is None else horizon
-        choices, failing, ranges_hold = None, list[Stated](), False
+        choices, failing, ranges_hold = None, list[LocatedExpr](), False
         if saved:
             choices = restore(process, saved)
             settings["horizon"] = steps  # the saved ranges may hold for no longer
@@ -127,7 +135,7 @@ class _Reader:
             reward=reward,
             terminal=_joined("or", terminations, start),
             initial=Initial(
-                {v: Stated(Certain(Const(x), start), start) for v, x in self._first.items()}
+                {v: LocatedExpr(Certain(Const(x), start), start) for v, x in self._first.items()}
             ),
             parameters=dict(parameters),
             ranges_hold_for_ever=ranges_hold,
@@ -202,7 +210,7 @@ class _Reader:
         self._draws.hidden = []
         distribution = self._draws.folded(expression(self._grounded(fluent, key)))
         self._dynamics |= self._draws.as_variables(variable.name)
-        self._dynamics[variable] = Stated(distribution, self._definitions[fluent.name][2])
+        self._dynamics[variable] = LocatedExpr(distribution, self._definitions[fluent.name][2])
 
     def _grounded(self, fluent: Fluent, key: Key) -> Term:
         ground, _, at = self._definitions[fluent.name]
@@ -213,7 +221,7 @@ class _Reader:
             )
         return term
 
-    def _reward(self) -> Stated:
+    def _reward(self) -> LocatedExpr:
         nodes = list(self._domain.entries("reward"))
         if len(nodes) != 1:
             raise self._domain.error(
@@ -222,16 +230,16 @@ class _Reader:
         self._draws.hidden = []
         term = self._grounder.typed(nodes[0], {}, Kind.REAL)({})
         self._dynamics |= self._draws.as_variables("the reward")
-        return Stated(expression(term), self._domain.at(nodes[0]))
+        return LocatedExpr(expression(term), self._domain.at(nodes[0]))
 
-    def _conditions(self, section: str, whole: bool = False) -> list[Stated]:
+    def _conditions(self, section: str, whole: bool = False) -> list[LocatedExpr]:
         """Unless `whole`, each part of a conjunction on its own."""
         found, known = [], {*self._first, *(() if whole else self._defaults)}
         for node in self._domain.entries(section):
             e, at = expression(self._grounder.typed(node, {}, Kind.BOOL)({})), self._domain.at(node)
             if others := e.reads - known:
                 raise InputError(f"this may not depend on {min(v.name for v in others)}", at)
-            found += [Stated(part, at) for part in ([e] if whole else operands(e, "and"))]
+            found += [LocatedExpr(part, at) for part in ([e] if whole else operands(e, "and"))]
         return found
 
     def _settings(self) -> dict[str, Any]:
@@ -250,7 +258,7 @@ class _Reader:
             token
         )
 
-    def _process(self, observations: Sequence[Variable], reward: Stated) -> Process:
+    def _process(self, observations: Sequence[Variable], reward: LocatedExpr) -> Process:
         """An action that nothing reads, once the non-fluents are folded, is the same as its default."""
         constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
         readers = [*constraints, reward, *self._dynamics.values()]
@@ -272,7 +280,7 @@ class _Reader:
     def _concurrency(
         self,
         used: Mapping[Variable, Value],
-        preconditions: list[Stated],
+        preconditions: list[LocatedExpr],
         listed: list[Choice] | None,
         at: Position,
     ) -> Concurrency:
@@ -281,17 +289,17 @@ class _Reader:
         if most < len(used) and len(defaults) < len(used):
             changes = [build.call("!=", [Read(v), Const(x)], place) for v, x in used.items()]
             preconditions.append(
-                Stated(
+                LocatedExpr(
                     build.call("<=", [build.call("+", changes, place), Const(most)], place), place
                 )
             )
-        constraints: list[Expr] = [stated.expression for stated in preconditions]
-        controls = Controls(tuple(variable for variable in used if variable.is_real), at)
+        constraints: list[Expr] = [located.expression for located in preconditions]
+        parameters = ActionParameters(tuple(variable for variable in used if variable.is_real), at)
 
         def choices() -> Iterable[Choice]:
             return listed or JointActions(defaults, constraints, most, place)
 
-        return Concurrency(defaults, choices, controls)
+        return Concurrency(defaults, choices, parameters)
 
 
 def _warn_of_invariants(process: Process) -> None:
@@ -307,6 +315,6 @@ def _for_key(ground: Callable[[Objects], Term], variables: list[str], key: Key) 
     return ground(dict(zip(variables, key, strict=True)))
 
 
-def _joined(operator: str, parts: list[Stated], at: Position) -> Stated:
+def _joined(operator: str, parts: list[LocatedExpr], at: Position) -> LocatedExpr:
     at = parts[0].at if parts else at
-    return Stated(build.call(operator, [part.expression for part in parts], at), at)
+    return LocatedExpr(build.call(operator, [part.expression for part in parts], at), at)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from planner.diagrams.manager import Add, Space
+from planner.diagrams.manager import Add, AddManager
 from planner.formats.spelling import decimal
 from planner.formats.spudd.names import Names
 from planner.model.variables import Variable
@@ -21,8 +21,8 @@ class Tree:
 
 
 class Forest:
-    def __init__(self, space: Space, names: Names) -> None:
-        self._space = space
+    def __init__(self, manager: AddManager, names: Names) -> None:
+        self._manager = manager
         self._names = names
         self._trees: dict[object, Tree] = {}
         self._texts: dict[Tree, str] = {}
@@ -34,7 +34,7 @@ class Forest:
         """A tree that ends in a test of the variable, whose leaves are its probabilities."""
 
         def draw(row: float) -> Tree:
-            chances = dict(self._space.outcomes(row))
+            chances = dict(self._manager.outcomes(row))
             leaves = [self._number(chances.get(i, 0.0)) for i in range(len(variable.domain))]
             return self._test(self._names.of(variable) + "'" * primed, variable, leaves)
 
@@ -76,13 +76,13 @@ class Forest:
         return f"{opening}{line}{closing}"
 
     def _of_diagram(self, diagram: Add, of_leaf: Callable[[float], Tree]) -> Tree:
-        frozen = self._space.freeze(diagram)
-        trees = {~i: of_leaf(leaf) for i, leaf in enumerate(frozen.leaves.tolist())}
-        for node, number in enumerate(frozen.tests):
-            variable = self._space.variables[number]
-            children = [trees[child] for child in frozen.children_of(node)]
+        stored = self._manager.export(diagram)
+        trees = {~i: of_leaf(leaf) for i, leaf in enumerate(stored.leaves.tolist())}
+        for node, number in enumerate(stored.tests):
+            variable = self._manager.variables[number]
+            children = [trees[child] for child in stored.children_of(node)]
             trees[node] = self._test(self._names.test(variable), variable, children)
-        return trees[frozen.root]
+        return trees[stored.root]
 
     def _test(self, word: str, variable: Variable, children: list[Tree]) -> Tree:
         labels = tuple(self._names.values(variable))

@@ -13,7 +13,7 @@ from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
 from planner.formats.spudd.trees import Trees
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, ZERO, Const, Expr
-from planner.model.mdp import Initial, Model, Stated
+from planner.model.mdp import Initial, LocatedExpr, Model
 from planner.model.settings import CHECKS
 from planner.model.variables import BOOL, Finite, Value, Variable
 from planner.runtime.errors import InputError, Source, listing, suggestion
@@ -93,16 +93,18 @@ class _Reader:
             states=tuple(self._states),
             action_variables=(choice,),
             dynamics={
-                drawn: Stated(
+                drawn: LocatedExpr(
                     build.switch(choice, [each[drawn].expression for each in dynamics]),
                     dynamics[0][drawn].at,
                 )
                 for drawn in (*[s.primed for s in self._states], *self._observations.values())
             },
             observations=tuple(self._observations.values()),
-            legal=Stated(TRUE, at),
-            reward=Stated(build.call("+", [reward, build.switch(choice, gains)], at), reward_at),
-            terminal=Stated(FALSE, at),
+            legal=LocatedExpr(TRUE, at),
+            reward=LocatedExpr(
+                build.call("+", [reward, build.switch(choice, gains)], at), reward_at
+            ),
+            terminal=LocatedExpr(FALSE, at),
             initial=self._initial(given["init"][1]) if "init" in given else None,
             notes=tuple(f"{place}: {note}" for note, place in self._trees.notes.items()),
             **settings,
@@ -113,15 +115,15 @@ class _Reader:
 
     def _action(
         self, name: Token, fixed_cost: Token | None, *entries: Node
-    ) -> tuple[dict[Variable, Stated], Expr]:
-        dynamics: dict[Variable, Stated] = {}
+    ) -> tuple[dict[Variable, LocatedExpr], Expr]:
+        dynamics: dict[Variable, LocatedExpr] = {}
         costs: list[Expr] = [Const(self._trees.number(fixed_cost))] if fixed_cost else []
 
         def define(drawn: Variable, word: Token, tree: SpuddTree) -> None:
-            stated = Stated(self._trees.distribution(tree, drawn), self._at(word))
+            located = LocatedExpr(self._trees.distribution(tree, drawn), self._at(word))
             # A published file repeats a tree, which is harmless as long as the two are the same.
-            if dynamics.setdefault(drawn, stated).expression is not stated.expression:
-                raise InputError(f"action {name} has two different trees for {word}", stated.at)
+            if dynamics.setdefault(drawn, located).expression is not located.expression:
+                raise InputError(f"action {name} has two different trees for {word}", located.at)
 
         for entry in entries:
             if entry.data == "observe":
@@ -168,11 +170,11 @@ class _Reader:
         }
         if len(marginals) == len(factors) == len(self._states):
             draws = {
-                state: Stated(self._trees.distribution(factor, state), self._at(factor.word))
+                state: LocatedExpr(self._trees.distribution(factor, state), self._at(factor.word))
                 for state, factor in marginals.items()
             }
             return Initial(draws)
-        return Initial({}, Stated(weight, at), weight_sums_to_one=not self._trees.normalise)
+        return Initial({}, LocatedExpr(weight, at), weight_sums_to_one=not self._trees.normalise)
 
     def _is_marginal(self, test: Test) -> bool:
         weights = [self._trees.function(branch) for _, branch in test.branches]

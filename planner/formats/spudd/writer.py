@@ -31,7 +31,7 @@ def write_spudd(model: Model) -> str:
 class _Writer:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._model, self._space = problem.model, problem.space
+        self._model, self._manager = problem.model, problem.manager
         self._alive = 1 - problem.terminal
         self._seen = self._model.observations
         self._hidden = [v for v in self._model.intermediates if v not in self._seen]
@@ -42,7 +42,7 @@ class _Writer:
         self._extras = self._correlating_draws()
         actions = [action.name for action in problem.actions]
         self._names = Names(self._model.states, self._extras, self._seen, actions)
-        self._forest = Forest(self._space, self._names)
+        self._forest = Forest(self._manager, self._names)
 
     def text(self) -> str:
         model, names = self._model, self._names
@@ -78,10 +78,10 @@ class _Writer:
         taken, network = action.legal * self._alive, action.network
         used = set(network.ancestry(self._drawn))
         for state in self._model.states:
-            table = where(taken, self._marginal(network, state.primed), self._space.index(state))
+            table = where(taken, self._marginal(network, state.primed), self._manager.index(state))
             yield f"  {self._names.of(state)}", self._forest.table(table, state, primed=True)
         for extra in self._extras:
-            table = self._marginal(network, extra) if extra in used else self._space.zero
+            table = self._marginal(network, extra) if extra in used else self._manager.zero
             yield f"  {self._names.of(extra)}", self._forest.table(table, extra, primed=True)
         if self._seen:
             yield "  observe", None
@@ -126,25 +126,25 @@ class _Writer:
 
     def _marginal(self, network: Network, variable: Variable) -> Add:
         """The variable's table, with the intermediates that the file lacks averaged out."""
-        space, table = self._space, network.table(variable)
+        manager, table = self._manager, network.table(variable)
         hidden = [v for v in self._draws_behind(network, variable) if v not in self._extras]
         if not hidden:
             return table
         step = [{v: network.table(v)} for v in hidden]
-        rows: list[Mapping[int, float]] = [dict(space.outcomes(row)) for row in table.leaves()]
+        rows: list[Mapping[int, float]] = [dict(manager.outcomes(row)) for row in table.leaves()]
         masses = [
-            space.expectation(table.relabel(np.array([row.get(i, 0.0) for row in rows])), step)
+            manager.expectation(table.relabel(np.array([row.get(i, 0.0) for row in rows])), step)
             for i in range(len(variable.domain))
         ]
-        cells, columns = space.partition(masses)
+        cells, columns = manager.partition(masses)
         return cells.relabel(
-            np.array([space.row(dict(enumerate(p))) for p in zip(*columns, strict=True)])
+            np.array([manager.row(dict(enumerate(p))) for p in zip(*columns, strict=True)])
         )
 
     def _init(self, start: Start) -> Tree:
         tables = {v: table for stage in start.step for v, table in stage.items()}
         factors = [
-            self._forest.table(tables.get(variable, self._space.zero), variable, primed=False)
+            self._forest.table(tables.get(variable, self._manager.zero), variable, primed=False)
             for variable in self._names.variables
         ]
         weight = [] if start.weight.equals(1) else [self._forest.function(start.weight)]

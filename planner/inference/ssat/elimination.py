@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 
-from planner.diagrams.manager import Add, Budget, OutOfWork, Space, allowance
+from planner.diagrams.manager import Add, AddManager, Budget, OutOfWork, allowance
 from planner.inference.elimination import find_order
 from planner.inference.ssat.branching import Literals
 from planner.model.formula import Formula, Quantifier
@@ -34,8 +34,8 @@ class Diagrams:
         first = [self.variables[v] if isinstance(v, int) else v for v in top]
         # Encodings number their variables so that those of one step or gate are close.
         levels = dict.fromkeys([*first, *[self.variables[v] for v in sorted(formula.prefix)]])
-        self.space = Space(list(levels), budget=budget)
-        self.truths = {number: self.space.index(v) for number, v in self.variables.items()}
+        self.manager = AddManager(list(levels), budget=budget)
+        self.truths = {number: self.manager.index(v) for number, v in self.variables.items()}
         self.products: list[
             tuple[int, Add]
         ] = []  # from which the outermost variables were eliminated
@@ -56,17 +56,17 @@ class Diagrams:
             message = yield from _in_turns(
                 partial(self._eliminated, product, variable), self._budget
             )
-            read = [numbers.get(v, 0) for v in self.space.support(message)]
+            read = [numbers.get(v, 0) for v in self.manager.support(message)]
             buckets[min([places.get(v, len(places)) for v in read], default=-1)].append(message)
             buckets[place] = []
         return (yield from self._product(buckets[-1]))
 
     def fixed(self, f: Add, values: Mapping[int, bool]) -> float:
-        stage = {self.variables[v]: self.space.constant(value) for v, value in values.items()}
-        return self.space.expectation(f, [stage]).bounds()[0]
+        stage = {self.variables[v]: self.manager.constant(value) for v, value in values.items()}
+        return self.manager.expectation(f, [stage]).bounds()[0]
 
     def _product(self, factors: Sequence[Add]) -> Generator[None, None, Add]:
-        product = self.space.one
+        product = self.manager.one
         for factor in sorted(factors, key=Add.size):
             product = yield from _in_turns(partial(Add.__mul__, product, factor), self._budget)
         return product
@@ -75,10 +75,10 @@ class Diagrams:
         variable, quantifier = self.variables[number], self._formula.prefix[number]
         if quantifier is Quantifier.MEAN:
             chance = self._formula.chances[number]
-            row = self.space.row({0: float(1 - chance), 1: float(chance)})
-            return self.space.expectation(f, [{variable: self.space.constant(row)}])
+            row = self.manager.row({0: float(1 - chance), 1: float(chance)})
+            return self.manager.expectation(f, [{variable: self.manager.constant(row)}])
         sign = 1 if quantifier is Quantifier.MAX else -1
-        return (f * sign).max_out([self.space.numbers[variable]]) * sign
+        return (f * sign).max_out([self.manager.numbers[variable]]) * sign
 
 
 def eliminated(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task:

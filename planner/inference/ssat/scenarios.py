@@ -12,7 +12,7 @@ import numpy as np
 import pulp
 
 from planner.diagrams.manager import Budget
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.inference.ssat.branching import Literals
 from planner.inference.ssat.elimination import Diagrams
 from planner.model.formula import Block, Formula, Quantifier
@@ -31,11 +31,11 @@ def expanded(formula: Formula, budget: Budget) -> Generator[None, None, tuple[fl
         v for block in outer if block.quantifier is not Quantifier.MAX for v in block.variables
     ]
     diagrams = Diagrams(formula, budget, opposed)
-    frozen = diagrams.space.freeze((yield from diagrams.without(innermost)))
-    numbers = {v: diagrams.space.numbers[variable] for v, variable in diagrams.variables.items()}
+    stored = diagrams.manager.export((yield from diagrams.without(innermost)))
+    numbers = {v: diagrams.manager.numbers[variable] for v, variable in diagrams.variables.items()}
     chances = {numbers[v]: [float(1 - p), float(p)] for v, p in formula.chances.items()}
     blocks = [Block(quantifier, [numbers[v] for v in block]) for quantifier, block in outer]
-    value, true = _Program(frozen, chances, budget).solved(blocks)
+    value, true = _Program(stored, chances, budget).solved(blocks)
     return value, [v if numbers[v] in true else -v for v in formula.choices]
 
 
@@ -53,11 +53,11 @@ def sampled(
     diagrams = Diagrams(formula, budget, [scenario])
     for variable, chance in formula.chances.items():
         coins = (rng.random(count) < float(chance)).astype(float)
-        diagrams.truths[variable] = diagrams.space.index(scenario).relabel(coins)
-    frozen = diagrams.space.freeze((yield from diagrams.without(innermost)))
-    numbers = {v: diagrams.space.numbers[diagrams.variables[v]] for v in formula.choices}
+        diagrams.truths[variable] = diagrams.manager.index(scenario).relabel(coins)
+    stored = diagrams.manager.export((yield from diagrams.without(innermost)))
+    numbers = {v: diagrams.manager.numbers[diagrams.variables[v]] for v in formula.choices}
     blocks = [Block(Quantifier.MAX, list(numbers.values())), Block(Quantifier.MEAN, [0])]
-    value, true = _Program(frozen, {0: [1 / count] * count}, budget).solved(blocks)
+    value, true = _Program(stored, {0: [1 / count] * count}, budget).solved(blocks)
     return value, [v if numbers[v] in true else -v for v in formula.choices]
 
 
@@ -74,7 +74,7 @@ class _Program:
     """The diagram is 0 or 1, and tests the variables of chance and of the adversary first."""
 
     def __init__(
-        self, diagram: Frozen, chances: Mapping[int, Sequence[float]], budget: Budget
+        self, diagram: StoredDiagram, chances: Mapping[int, Sequence[float]], budget: Budget
     ) -> None:
         self._diagram, self._chances, self._budget = diagram, chances, budget
         self._tests = diagram.tests.tolist()

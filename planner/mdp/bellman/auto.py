@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import Enclosure, FiniteValues
+from planner.diagrams.algebra import FiniteValues, ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
 from planner.mdp.bellman.finite import Finite, gigabytes
 from planner.mdp.bellman.interface import Backed
@@ -39,12 +39,12 @@ class Auto(Finite):
     _list_fits = True
     _plain: FiniteValues[Any]
 
-    def start(self) -> Enclosure[Any]:
+    def start(self) -> ValueBounds[Any]:
         if not self.algebra.is_dense:
             self.reason = "the diagrams stayed cheaper than a table"
         return super().start()
 
-    def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
+    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """A new order is not worth seeking where a few backups on a table cost less than that."""
         if not self.algebra.is_dense and self._reordering.is_due(self._work, steps_left):
             cost = PREPARATION * self._work * _STEP_COSTS[self.algebra.name] / self._GROWTH
@@ -55,13 +55,13 @@ class Auto(Finite):
 
     def _return_to(self, algebra: str) -> None:
         if algebra == "aadd":
-            self._plain, self.algebra = self.algebra, AaddAlgebra(self._space)
+            self._plain, self.algebra = self.algebra, AaddAlgebra(self._manager)
         elif algebra == "sparse":
             self._move_to_list()
         elif algebra == "table" and self._table_forecast(math.inf).bytes <= self._budget.bytes_left:
             self._move_to_table()
 
-    def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
+    def _backup_somehow(self, known: ValueBounds[Any]) -> Backed:
         while not self.algebra.is_dense:
             with suppress(OutOfWork), self._allowed(self.algebra.name):
                 return self._backup(known)
@@ -117,8 +117,8 @@ class Auto(Finite):
         self.reason = f"diagrams cost more than a list of the reachable states from backup {self._steps + 1} on"
         return True
 
-    def _try_affine(self, known: Enclosure[Any]) -> Backed | None:
-        affine, bellman = AaddAlgebra(self._space), self._bellman
+    def _try_affine(self, known: ValueBounds[Any]) -> Backed | None:
+        affine, bellman = AaddAlgebra(self._manager), self._bellman
         with suppress(OutOfWork), self._allowed("aadd"):
             moved = known.moved_to(affine)
             # Before the first backup the value is constant, and only a trial can tell.
@@ -135,7 +135,7 @@ class Auto(Finite):
         self._bellman = bellman
         return None
 
-    def _try_plain(self, known: Enclosure[Any]) -> Backed | None:
+    def _try_plain(self, known: ValueBounds[Any]) -> Backed | None:
         """Only ADDs leave out the states that are not reached, which may come to matter more."""
         bellman = self._bellman
         with suppress(OutOfWork), self._allowed("add"):

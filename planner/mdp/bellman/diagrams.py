@@ -5,27 +5,27 @@ from typing import Any, Generic, NamedTuple
 
 from planner.compiler.problem import Problem
 from planner.diagrams.algebra import ROUNDING, Algebra, F, Values
-from planner.diagrams.manager import TIE, Add, Space, Step, finite_range, nonzero, where
-from planner.diagrams.stored import FrozenTable
+from planner.diagrams.manager import TIE, Add, AddManager, Step, finite_range, nonzero, where
+from planner.diagrams.stored import StoredTable
 from planner.mdp.bellman.interface import NO_ACTION
 
 
 class Backup(NamedTuple, Generic[F]):
     value: F
-    policy: Add | FrozenTable
+    policy: Add | StoredTable
     rounding: float  # how far `value` may be from the true backup, and from the policy's
 
 
 class Bellman(Generic[F]):
     def __init__(self, problem: Problem, algebra: Algebra[F], discount: float) -> None:
-        actions, space = problem.actions, problem.space
+        actions, manager = problem.actions, problem.manager
         self.problem = problem
         self.algebra = algebra
         self._discount = discount
         self._rewards = [algebra.lift(action.reward) for action in actions]
         self._shared_reward = algebra.lift(problem.shared_reward)
         self._steps = [action.step for action in actions]
-        self._no_action = space.constant(NO_ACTION)
+        self._no_action = manager.constant(NO_ACTION)
         self._floor = tie_floor(problem)
         legal = [action.legal for action in actions]
         self._best = algebra.maximiser(self._steps, self._rewards, legal, self._floor)
@@ -41,8 +41,8 @@ class Bellman(Generic[F]):
 
     def follow(self, value: F, policy: Add | None) -> Backup[F]:
         """The backup under given actions or, with none, under a random legal one."""
-        problem, algebra, space = self.problem, self.algebra, self.problem.space
-        legal_count = sum((action.legal for action in problem.actions), space.zero)
+        problem, algebra, manager = self.problem, self.algebra, self.problem.manager
+        legal_count = sum((action.legal for action in problem.actions), manager.zero)
         total, futures = (
             self._shared_reward,
             algebra.expectations(self._steps)(value * self._discount),
@@ -79,9 +79,9 @@ class DenseRounding:
         self.floor = tie_floor(problem)
         self._values = values
         self._operations = operation_counts(problem)
-        self._shared_size = _largest_sum(problem.shared_reward, problem.space.care)
+        self._shared_size = _largest_sum(problem.shared_reward, problem.manager.care)
         self._own_size = max(
-            _largest_sum(action.reward, problem.space.care) for action in problem.actions
+            _largest_sum(action.reward, problem.manager.care) for action in problem.actions
         )
         self._action_count = len(problem.actions)
 
@@ -98,7 +98,7 @@ def _largest_sum(terms: Sequence[Add], solved: Add) -> float:
     return sum(max(map(abs, finite_range(term.restrict(solved)))) for term in terms)
 
 
-def operation_count(space: Space, step: Step, widths: dict[Add, int] | None = None) -> int:
+def operation_count(manager: AddManager, step: Step, widths: dict[Add, int] | None = None) -> int:
     """An expectation of f errs by at most this many roundings of the largest |f|.
 
     A mean of k values takes k roundings, and its probabilities miss a sum of 1 by k + 1 at most.
@@ -106,14 +106,14 @@ def operation_count(space: Space, step: Step, widths: dict[Add, int] | None = No
     widths = {} if widths is None else widths
     tables = [table for stage in step for table in stage.values()]
     for table in set(tables) - widths.keys():
-        widths[table] = max(len(space.outcomes(row)) for row in table.leaves())
+        widths[table] = max(len(manager.outcomes(row)) for row in table.leaves())
     return 2 + sum(2 * widths[table] + 2 for table in tables if widths[table] > 1)
 
 
 def operation_counts(problem: Problem) -> int:
     """The most of any action."""
     widths: dict[Add, int] = {}
-    return max(operation_count(problem.space, action.step, widths) for action in problem.actions)
+    return max(operation_count(problem.manager, action.step, widths) for action in problem.actions)
 
 
 def tie_floor(problem: Problem) -> float:

@@ -14,9 +14,9 @@ from planner.compiler.reachability.search import EVER, Reach, find_reach
 from planner.compiler.reduction import one_hot_groups, reduced
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
-from planner.diagrams.algebra import ROUNDING, Algebra, Enclosure, FiniteValues
+from planner.diagrams.algebra import ROUNDING, Algebra, FiniteValues, ValueBounds
 from planner.diagrams.manager import Add
-from planner.diagrams.stored import Frozen, FrozenTable
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.mdp.bellman.diagrams import Backup, Bellman, operation_count
 from planner.mdp.bellman.interface import Backed, Rule
@@ -40,24 +40,24 @@ class Finite:
         self._options = options
         self._rule = rule
         self._threads = options.threads or os.cpu_count() or 1
-        self._space, self._budget = problem.space, problem.space.budget
+        self._manager, self._budget = problem.manager, problem.manager.budget
         self._reach = _solved_states(problem, objective, options)
         self.coverage = self._coverage(problem)
-        self._solved = self._reach.states if self._reach else self._space.one
-        self._frozen_solved: Frozen | None = None
+        self._solved = self._reach.states if self._reach else self._manager.one
+        self._frozen_solved: StoredDiagram | None = None
         self._depth = self._reach.depth if self._reach else EVER
         search = self._reach.search if self._reach else None
         is_listed = isinstance(search, ListSearch) and options.named_backend in (None, "sparse")
         # A policy that is given may test any variable.
         self.problem = problem if is_listed or rule else reduced(problem, self._solved)
-        self._space.care = self.problem.on_relevant(self._solved)
+        self._manager.care = self.problem.on_relevant(self._solved)
         self._list = cast(ListSearch, search) if is_listed else ListSearch(self.problem)
         self._is_listed = is_listed
-        self.algebra: FiniteValues[Any] = AaddAlgebra(self._space)
+        self.algebra: FiniteValues[Any] = AaddAlgebra(self._manager)
         if options.named_backend != "aadd":
-            groups = [] if is_listed else one_hot_groups(self.problem, self._space.care)
+            groups = [] if is_listed else one_hot_groups(self.problem, self._manager.care)
             self.algebra = AddAlgebra(
-                self._space, [member for group in groups for member in group], self._threads
+                self._manager, [member for group in groups for member in group], self._threads
             )
         self._bellman: Bellman[Any] | SparseBellman | TableBellman | None = None
         self._design: Design | None = None
@@ -66,7 +66,7 @@ class Finite:
         self._steps = 0
         self._work = 0  # of the last backup
 
-    def start(self) -> Enclosure[Any]:
+    def start(self) -> ValueBounds[Any]:
         """The value with no step to go. A table is refused here if it would not fit."""
         named, self._steps = self._options.named_backend, 0
         if named == "table" and not self.algebra.is_dense:
@@ -80,9 +80,9 @@ class Finite:
             self._move_to_list()
             self.reason = self.reason if named else "the reachable states are few"
         zero = self.algebra.lift([])
-        return Enclosure(self.algebra, zero, zero)
+        return ValueBounds(self.algebra, zero, zero)
 
-    def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
+    def resume(self, earlier: Earlier) -> ValueBounds[Any] | None:
         is_other = self._depth < EVER and earlier.horizon != self._objective.horizon
         if is_other or earlier.coverage != self.coverage:
             return None
@@ -95,50 +95,54 @@ class Finite:
         self._steps, self.reason = foothold.steps, earlier.reason
         is_thin = foothold.lower is foothold.upper
         ends = [foothold.lower] if is_thin else [foothold.lower, foothold.upper]
-        thawed = [self.algebra.thaw(cast(Frozen | FrozenTable, end)) for end in ends]
-        return Enclosure(self.algebra, thawed[0], thawed[-1], foothold.slack)
+        loaded = [self.algebra.load(cast(StoredDiagram | StoredTable, end)) for end in ends]
+        return ValueBounds(self.algebra, loaded[0], loaded[-1], foothold.slack)
 
     def order(self) -> Sequence[int]:
         return [
-            number for number in self._space.store.order if number < len(self.problem.model.states)
+            number
+            for number in self._manager.store.order
+            if number < len(self.problem.model.states)
         ]
 
-    def backup(self, known: Enclosure[Any]) -> Backed:
-        before = self._solved, self._space.care, self._frozen_solved
+    def backup(self, known: ValueBounds[Any]) -> Backed:
+        before = self._solved, self._manager.care, self._frozen_solved
         try:
             backed = self._backup_somehow(known)
         except BaseException:
-            self._solved, self._space.care, self._frozen_solved = before
+            self._solved, self._manager.care, self._frozen_solved = before
             raise
         self._steps += 1
         return backed
 
-    def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
+    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """Between two backups, look for a better order of the variables."""
         if isinstance(self._bellman, Bellman) and not (self._options.keep_order or self._rule):
             self._reordering.consider(
                 self._bellman, before.lower, after.lower, self._work, steps_left
             )
 
-    def freeze_policy(self, policy: Add | FrozenTable) -> Frozen:
-        space = self._space
-        return space.freeze(policy if isinstance(policy, Add) else policy.in_store(space.store))
+    def freeze_policy(self, policy: Add | StoredTable) -> StoredDiagram:
+        manager = self._manager
+        return manager.export(policy if isinstance(policy, Add) else policy.in_store(manager.store))
 
-    def keep_policy(self, policy: Add | FrozenTable) -> Frozen | FrozenTable:
+    def keep_policy(self, policy: Add | StoredTable) -> StoredDiagram | StoredTable:
         return self.freeze_policy(policy) if isinstance(policy, Add) else policy
 
-    def solved_states(self) -> Frozen | None:
+    def solved_states(self) -> StoredDiagram | None:
         if not self._frozen_solved and not self._solved.equals(1):
-            self._frozen_solved = Frozen(self._space.arities, *self._solved.flatten())
+            self._frozen_solved = StoredDiagram(self._manager.arities, *self._solved.flatten())
         return self._frozen_solved
 
-    def on_solved_states(self, known: Enclosure[Any]) -> AbstractContextManager[Enclosure[Any]]:
+    def on_solved_states(self, known: ValueBounds[Any]) -> AbstractContextManager[ValueBounds[Any]]:
         return nullcontext(known)
 
-    def extremes(self, known: Enclosure[Any], frozen: Frozen) -> tuple[float | None, float | None]:
-        return frozen.bounds()
+    def extremes(
+        self, known: ValueBounds[Any], stored: StoredDiagram
+    ) -> tuple[float | None, float | None]:
+        return stored.bounds()
 
-    def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
+    def first_state(self, known: ValueBounds[Any]) -> tuple[float, float, float] | None:
         if not (start := self.problem.start):
             return None
         algebra = cast(FiniteValues[Any], known.algebra)
@@ -147,17 +151,17 @@ class Finite:
             *[algebra.mean(f, start.weight, start.step) for f in functions], strict=True
         )
         # The weight was scaled by an expectation like this one, so its rounding counts twice.
-        operations = 2 * (operation_count(self._space, start.step) + 4)
+        operations = 2 * (operation_count(self._manager, start.step) + 4)
         rounding = max(errors) + operations * ROUNDING * known.magnitude()
         return means[0] - rounding, means[len(means) // 2], means[-1] + rounding
 
     def _return_to(self, algebra: str) -> None:
         """That which an earlier run had chosen."""
 
-    def _backup_somehow(self, known: Enclosure[Any]) -> Backed:
+    def _backup_somehow(self, known: ValueBounds[Any]) -> Backed:
         return self._backup(known)
 
-    def _backup(self, known: Enclosure[Any]) -> Backed:
+    def _backup(self, known: ValueBounds[Any]) -> Backed:
         if self._bellman is None or self._bellman.algebra is not known.algebra:
             self._bellman = Bellman(
                 self.problem, cast(Algebra[Any], known.algebra), self._objective.discount
@@ -166,7 +170,7 @@ class Finite:
         if self._reach and self._depth < EVER:
             depth = int(self._objective.horizon) - self._steps - 1
             self._solved, self._frozen_solved = self._reach.within(depth), None
-            self._space.care = self.problem.on_relevant(self._solved)
+            self._manager.care = self.problem.on_relevant(self._solved)
             if isinstance(bellman, SparseBellman):
                 bellman.depth = depth
 
@@ -181,22 +185,25 @@ class Finite:
         rounding = max(below.rounding, above.rounding)
         slack = self._objective.discount * known.slack + rounding
         return Backed(
-            known, Enclosure(known.algebra, below.value, above.value, slack), below.policy, rounding
+            known,
+            ValueBounds(known.algebra, below.value, above.value, slack),
+            below.policy,
+            rounding,
         )
 
     def _given_policy(self) -> Add | None:
         problem, given = self.problem, self._rule and self._rule(self._steps + 1)
-        if isinstance(given, Frozen):
-            return self._space.thaw(given, problem.model.states)
+        if isinstance(given, StoredDiagram):
+            return self._manager.load(given, problem.model.states)
         if not isinstance(given, int):
             return None
         action = problem.actions[given]
         if not (forbidden := self._solved * (1 - action.legal) * (1 - problem.terminal)).equals(0):
             raise InputError(
-                f"{action.name} is not legal{when(self._space.example(forbidden))}",
+                f"{action.name} is not legal{when(self._manager.example(forbidden))}",
                 problem.model.legal.at,
             )
-        return self._space.constant(given)
+        return self._manager.constant(given)
 
     def _table_forecast(self, most_cost: float) -> Forecast:
         """A table is planned only if it might fit in memory, and cost no more."""
@@ -204,9 +211,9 @@ class Finite:
         forecast = least_forecast(size_of(problem.states), len(problem.actions))
         if forecast.bytes > self._budget.bytes_left or forecast.cost > most_cost:
             return forecast
-        if not (self._design and self._design_order == self._space.order):
-            self._design_order = self._space.order
-            self._design = Design(self._space, problem.states, problem.actions, not self._rule)
+        if not (self._design and self._design_order == self._manager.order):
+            self._design_order = self._manager.order
+            self._design = Design(self._manager, problem.states, problem.actions, not self._rule)
         return self._design.forecast(most_cost)
 
     def _move_to_table(self) -> None:
@@ -242,7 +249,7 @@ def _solved_states(problem: Problem, objective: Objective, options: Options) -> 
         raise InputError(
             "the sparse backend lists the reachable states, so it needs a first state and no --all-states"
         )
-    if error := problem.fault_in(problem.space.one):
+    if error := problem.fault_in(problem.manager.one):
         if not problem.model.ranges_hold_for_ever and ", outside int[" in error.cause:
             advice = "that range was inferred from the first state, so leave out --all-states"
             raise InputError(f"{error.cause}; {advice}", error.at)

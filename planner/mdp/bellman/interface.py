@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from planner.diagrams.algebra import Diagram, Enclosure, Kept
-from planner.diagrams.stored import Frozen
+from planner.diagrams.algebra import Diagram, Stored, ValueBounds
+from planner.diagrams.stored import StoredDiagram
 from planner.mdp.result import Coverage, Earlier
 
 NO_ACTION = -1
@@ -21,8 +21,8 @@ class Policy(Protocol):
 
 
 class Backed(NamedTuple):
-    before: Enclosure[Any]  # the input, in the algebra that did the work
-    after: Enclosure[Any]
+    before: ValueBounds[Any]  # the input, in the algebra that did the work
+    after: ValueBounds[Any]
     policy: Policy  # greedy for `before.lower`
     rounding: float
 
@@ -33,33 +33,33 @@ class Backend(Protocol):
     has_terminals: bool
     loss_per_step: float  # of a policy that can only come close to a supremum
 
-    def start(self) -> Enclosure[Any]:
+    def start(self) -> ValueBounds[Any]:
         """The value with no step to go."""
 
-    def resume(self, earlier: Earlier) -> Enclosure[Any] | None:
+    def resume(self, earlier: Earlier) -> ValueBounds[Any] | None:
         """In place of `start`. None if the earlier values lack states that this horizon needs."""
 
     def order(self) -> Sequence[int]:
         """For a foothold."""
 
-    def backup(self, known: Enclosure[Any]) -> Backed: ...
+    def backup(self, known: ValueBounds[Any]) -> Backed: ...
 
-    def tune(self, before: Enclosure[Any], after: Enclosure[Any], steps_left: float) -> None:
+    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """Between two backups, make the next ones cheaper."""
 
     def freeze_policy(self, policy: Any) -> Diagram: ...
 
-    def keep_policy(self, policy: Any) -> Kept:
+    def keep_policy(self, policy: Any) -> Stored:
         """The same, in whatever form costs least."""
 
-    def solved_states(self) -> Frozen | None:
+    def solved_states(self) -> StoredDiagram | None:
         """Those of the last backup, unless that is all."""
 
-    def on_solved_states(self, known: Enclosure[Any]) -> AbstractContextManager[Enclosure[Any]]:
+    def on_solved_states(self, known: ValueBounds[Any]) -> AbstractContextManager[ValueBounds[Any]]:
         """For summing up: without what only later backups need."""
 
-    def extremes(self, known: Enclosure[Any], frozen: Any) -> tuple[float | None, float | None]:
-        """The smallest and largest value of the middle, which `frozen` is, if they can be told."""
+    def extremes(self, known: ValueBounds[Any], stored: Any) -> tuple[float | None, float | None]:
+        """The smallest and largest value of the middle, which `stored` is, if they can be told."""
 
-    def first_state(self, known: Enclosure[Any]) -> tuple[float, float, float] | None:
+    def first_state(self, known: ValueBounds[Any]) -> tuple[float, float, float] | None:
         """The means of the lower, middle and upper function, the outer two rounded outwards."""

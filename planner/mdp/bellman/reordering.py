@@ -22,7 +22,7 @@ class Reordering:
     """Goes by counted work, never by the clock, so that every run takes the same course."""
 
     def __init__(self, problem: Problem) -> None:
-        self._space = problem.space
+        self._manager = problem.manager
         self._model = problem.model
         self._next_try: float = _FIRST_TRY
 
@@ -36,7 +36,7 @@ class Reordering:
         if not self.is_due(work, steps_left):
             return
         self._next_try = _GROWTH * work
-        budget, before = self._space.budget, self._space.order
+        budget, before = self._manager.budget, self._manager.order
         with suppress(OutOfWork):
             with allowance(budget, PREPARATION * work):
                 if (order := self._candidate(bellman.algebra, new)) == before:
@@ -47,14 +47,14 @@ class Reordering:
                 bellman.backup(old)
             if budget.work - started < work:
                 return
-        if self._space.order != before:
+        if self._manager.order != before:
             bellman.algebra.reorder(before)
 
     def _shrink(self, algebra: Algebra[F], value: F, work: int) -> None:
         """An affine diagram is chosen for its size, so the last backup goes by that alone."""
         with (
             suppress(OutOfWork),
-            allowance(self._space.budget, PREPARATION * max(work, _FIRST_TRY)),
+            allowance(self._manager.budget, PREPARATION * max(work, _FIRST_TRY)),
         ):
             order, shrunk_to = algebra.sifted(value)
             if shrunk_to < _SHRINKS:
@@ -65,6 +65,6 @@ class Reordering:
             return ordering.regression_order(self._model)
         order, shrunk_to = algebra.sifted(value)
         if shrunk_to >= _SHRINKS:
-            return self._space.order
+            return self._manager.order
         states = set(self._model.states)
         return ordering.with_drawn(self._model, [v for v in order if v in states])

@@ -20,13 +20,13 @@ class SparseBellman:
         self._explorer = search.explorer
         self._explorer.finish(depth)
         count, chance_nodes = self._explorer.within(depth)
-        self.algebra = ListedValues(problem.space, search.states, count, threads)
+        self.algebra = ListedValues(problem.manager, search.states, count, threads)
         self.depth = depth  # of the states that the next backup covers
         self._chances = np.empty(chance_nodes)
         self._discount = discount
         self._threads = threads
         self._rounding = DenseRounding(problem, self.algebra)
-        self._last_choices, self._last_policy = _NOTHING, problem.space.zero
+        self._last_choices, self._last_policy = _NOTHING, problem.manager.zero
 
     def backup(self, value: Table) -> Backup[Table]:
         future, chances, values = self._arrays(value)

@@ -7,7 +7,7 @@ import numpy as np
 from planner._kernel import Selection, gather, spread
 from planner.compiler.problem import Problem
 from planner.diagrams.manager import Add, OutOfWork, allowance
-from planner.diagrams.stored import FrozenTable
+from planner.diagrams.stored import StoredTable
 from planner.diagrams.table.dense import Table
 from planner.diagrams.table.program import Design
 from planner.diagrams.table.values import TableValues
@@ -19,8 +19,8 @@ _STATES_PER_NODE = 16
 
 class TableBellman:
     def __init__(self, problem: Problem, design: Design, discount: float, threads: int) -> None:
-        self.algebra = TableValues(problem.space, design.states, threads)
-        self._problem, self._space, self._states = problem, problem.space, design.states
+        self.algebra = TableValues(problem.manager, design.states, threads)
+        self._problem, self._manager, self._states = problem, problem.manager, design.states
         self._discount, self._threads = discount, threads
         self._rounding = DenseRounding(problem, self.algebra)
         self._entries = design.entries
@@ -31,8 +31,8 @@ class TableBellman:
         # The entry at the end stands for terminal states.
         self._best, self._choices = np.zeros(count + 1), np.full(count + 1, NO_ACTION, np.int32)
         self._policy = np.zeros(state_count, np.int32)
-        self._kept_policy: Add | FrozenTable = self._space.zero
-        self._prepare_for(self._space.care)
+        self._kept_policy: Add | StoredTable = self._manager.zero
+        self._prepare_for(self._manager.care)
 
     def backup(self, value: Table) -> Backup[Table]:
         result, has_changed = self._run(value, Selection.BEST)
@@ -45,21 +45,24 @@ class TableBellman:
         if policy:
             self._choices[:-1] = self._entries.sum([policy])
         result, _ = self._run(value, Selection.GIVEN if policy else Selection.RANDOM)
-        return Backup(result, self._space.zero, self._rounding.of(value, result, not policy))
+        return Backup(result, self._manager.zero, self._rounding.of(value, result, not policy))
 
-    def _cheaper_form(self) -> Add | FrozenTable:
+    def _cheaper_form(self) -> Add | StoredTable:
         """A diagram, unless that is hardly smaller than a table of small numbers."""
-        space, count = self._space, len(self._problem.actions)
+        manager, count = self._manager, len(self._problem.actions)
         if isinstance(self._kept_policy, Add):
-            with suppress(OutOfWork), allowance(space.budget, len(self._policy) / _STATES_PER_NODE):
-                return space.from_dense(self._policy, self._states)
-        axes = np.array([space.numbers[state] for state in self._states], np.int32)
+            with (
+                suppress(OutOfWork),
+                allowance(manager.budget, len(self._policy) / _STATES_PER_NODE),
+            ):
+                return manager.from_dense(self._policy, self._states)
+        axes = np.array([manager.numbers[state] for state in self._states], np.int32)
         codes = self._policy.astype(np.min_scalar_type(count)) + 1
-        return FrozenTable(space.arities, axes, np.arange(NO_ACTION, count, dtype=float), codes)
+        return StoredTable(manager.arities, axes, np.arange(NO_ACTION, count, dtype=float), codes)
 
     def _run(self, value: Table, selection: Selection) -> tuple[Table, bool]:
-        if not self._space.care.same_as(self._care):
-            self._prepare_for(self._space.care)
+        if not self._manager.care.same_as(self._care):
+            self._prepare_for(self._manager.care)
         future = self._discounted(value)
         self._program.run(
             future, selection, self._rounding.floor, self._best[:-1], self._choices[:-1]
@@ -82,16 +85,16 @@ class TableBellman:
 
     def _prepare_for(self, care: Add) -> None:
         """A state that is not solved takes the result of one that is, and so widens no bound."""
-        space, problem = self._space, self._problem
+        manager, problem = self._manager, self._problem
         entries, rewards = (
             self._entries.of_state,
-            space.dense_sum(problem.shared_reward, self._states),
+            manager.dense_sum(problem.shared_reward, self._states),
         )
         if not problem.terminal.equals(0):
-            ended = space.dense_sum([problem.terminal], self._states) != 0
+            ended = manager.dense_sum([problem.terminal], self._states) != 0
             entries, rewards[ended] = np.where(ended, np.uint32(len(self._best) - 1), entries), 0
         if not care.equals(1):
-            unsolved = space.dense_sum([care], self._states) == 0
+            unsolved = manager.dense_sum([care], self._states) == 0
             solved = np.argmin(unsolved)
             entries, rewards[unsolved] = (
                 np.where(unsolved, entries[solved], entries),

@@ -6,33 +6,33 @@ from fractions import Fraction
 
 from planner.compiler.hybrid.problem import HybridAction
 from planner.diagrams.xadd.loading import cancelled
-from planner.diagrams.xadd.manager import Calculus, Xadd, closed
+from planner.diagrams.xadd.manager import Xadd, XaddManager, closed
 from planner.model.variables import Number
 
 
-def q_function(calculus: Calculus, action: HybridAction, future: Xadd) -> Xadd:
-    """Of the state and the controls, under the worst noise."""
-    q = cancelled(calculus, action.reward + action.network.expectation(future, action.transition))
+def q_function(manager: XaddManager, action: HybridAction, future: Xadd) -> Xadd:
+    """Of the state and the parameters, under the worst noise."""
+    q = cancelled(manager, action.reward + action.network.expectation(future, action.transition))
     for noise in action.noise:
-        if noise.variable in calculus.support(q):
+        if noise.variable in manager.support(q):
             with closed(f"minimise over {noise.variable.name}", noise.at):
-                q = calculus.max_out(noise.allowed.choose(q * -1, -math.inf), noise.variable) * -1
+                q = manager.max_out(noise.allowed.choose(q * -1, -math.inf), noise.variable) * -1
     return q
 
 
 def best_of(
-    calculus: Calculus, actions: Sequence[HybridAction], qs: Iterable[Xadd]
+    manager: XaddManager, actions: Sequence[HybridAction], qs: Iterable[Xadd]
 ) -> tuple[Xadd, Number]:
-    """The maximum over actions and their controls, and what a nudge of 1 may lose."""
-    best = calculus.constant(-math.inf)
+    """The maximum over actions and their parameters, and what a nudge of 1 may lose."""
+    best = manager.constant(-math.inf)
     steepest: Number = Fraction(0)
     for number, (action, q) in enumerate(zip(actions, qs, strict=True)):
         q, slopes = action.legal.choose(q, -math.inf), []
-        for control in reversed(action.controls.variables):
+        for parameter in reversed(action.parameters.variables):
             with closed(
-                f"maximise over {control.name} of action {action.name}", action.controls.at
+                f"maximise over {parameter.name} of action {action.name}", action.parameters.at
             ):
-                q, slope = calculus.arg_max(q, control)
+                q, slope = manager.arg_max(q, parameter)
             slopes.append(slope)
-        best, steepest = best.maximum(q.noted(number)), max(steepest, sum(slopes))
+        best, steepest = best.maximum(q.annotated(number)), max(steepest, sum(slopes))
     return best, steepest

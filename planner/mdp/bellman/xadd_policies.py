@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem, compile_hybrid
-from planner.diagrams.xadd.loading import thaw
+from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, equal
 from planner.diagrams.xadd.piecewise import Point, Sum, agree
 from planner.mdp.bellman.xadd_backup import best_of, q_function
@@ -35,31 +35,31 @@ def action_values(
 def _action_values(
     problem: HybridProblem, future: Sum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
-    calculus = problem.calculus
-    with calculus.within(
+    manager = problem.manager
+    with manager.within(
         {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
     ):
         parts = (
-            [thaw(calculus, part) * discount for part in future.parts]
+            [load(manager, part) * discount for part in future.parts]
             if future
-            else [calculus.zero] * len(problem.parts)
+            else [manager.zero] * len(problem.parts)
         )
     found = []
     for state in states:
         point = dict(zip(problem.model.states, state, strict=True))
         values: dict[str, Number] = {}
-        with calculus.within({v: (x, x) for v, x in point.items() if v.is_real}):
+        with manager.within({v: (x, x) for v, x in point.items() if v.is_real}):
             for actions, part in (
                 zip(problem.parts, parts, strict=True)
-                if not calculus.at(problem.terminal, point)
+                if not manager.at(problem.terminal, point)
                 else ()
             ):
                 for action in actions:
                     if (
-                        calculus.at(best_of(calculus, [action], [calculus.zero])[0], point) == 0
+                        manager.at(best_of(manager, [action], [manager.zero])[0], point) == 0
                     ):  # it is legal
-                        q = calculus.at(
-                            best_of(calculus, [action], [q_function(calculus, action, part)])[0],
+                        q = manager.at(
+                            best_of(manager, [action], [q_function(manager, action, part)])[0],
                             point,
                         )
                         values[action.name] = values.get(action.name, Fraction(0)) + q
@@ -75,19 +75,20 @@ def followed(
     part: int,
 ) -> Xadd:
     """The value under a stored policy, under one action, or under a random legal one."""
-    calculus = problem.calculus
+    manager = problem.manager
     if policy is None:
-        count = sum((action.legal for action in actions), calculus.zero)
-        total = sum(
-            (action.legal * q for action, q in zip(actions, qs, strict=True)), calculus.zero
-        )
-        return total * calculus.apply("power", count, Fraction(-1))
+        count = sum((action.legal for action in actions), manager.zero)
+        total = sum((action.legal * q for action, q in zip(actions, qs, strict=True)), manager.zero)
+        return total * manager.apply("power", count, Fraction(-1))
     if isinstance(policy, int):
-        idle = dict.fromkeys(actions[policy].controls.variables, calculus.zero)
-        return calculus.substitute(actions[policy].legal.choose(qs[policy], -math.inf), idle)
-    total, chosen = calculus.zero, thaw(calculus, policy.parts[part], note=0)
+        idle = dict.fromkeys(actions[policy].parameters.variables, manager.zero)
+        return manager.substitute(actions[policy].legal.choose(qs[policy], -math.inf), idle)
+    total, chosen = manager.zero, load(manager, policy.parts[part], annotation=0)
     for number, (action, q) in enumerate(zip(actions, qs, strict=True)):
-        controls = enumerate(action.controls.variables, start=1)
-        settings = {control: thaw(calculus, policy.parts[part], note) for note, control in controls}
-        total = equal(chosen, number).choose(calculus.substitute(q, settings), total)
+        parameters = enumerate(action.parameters.variables, start=1)
+        settings = {
+            parameter: load(manager, policy.parts[part], annotation)
+            for annotation, parameter in parameters
+        }
+        total = equal(chosen, number).choose(manager.substitute(q, settings), total)
     return total

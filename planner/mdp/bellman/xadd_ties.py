@@ -4,10 +4,10 @@ first; see `planner.compiler.hybrid.ties`."""
 from collections.abc import Callable
 
 from planner.compiler.hybrid.problem import HybridProblem
-from planner.diagrams.algebra import Enclosure
+from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra
 from planner.diagrams.xadd.atoms import to_float, total
-from planner.diagrams.xadd.loading import thaw
+from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.piecewise import Readings, agree
 from planner.model.variables import Number
 
@@ -19,11 +19,13 @@ class SecondReading:
 
     def start(self, earlier: Readings | None = None) -> None:
         first = self._problems[0]
-        value = Symbolic(first.calculus.zero for _ in first.parts)
+        value = Symbolic(first.manager.zero for _ in first.parts)
         self._first, self._slack = value, 0.0
         if earlier:
-            value = Symbolic(thaw(first.calculus, part) for part in earlier.second.parts)
-        self._known = Enclosure(self._algebra, value, value, earlier.slack / 2 if earlier else 0.0)
+            value = Symbolic(load(first.manager, part) for part in earlier.second.parts)
+        self._known = ValueBounds(
+            self._algebra, value, value, earlier.slack / 2 if earlier else 0.0
+        )
 
     def follow(
         self,
@@ -36,7 +38,7 @@ class SecondReading:
         algebra, ties = self._algebra, self._problems[0].ties
         known = algebra.merge_within(self._known, slack)
         second = backup(self._problems[1], known.lower * discount)
-        self._known = Enclosure(algebra, second, second, to_float(discount) * known.slack)
+        self._known = ValueBounds(algebra, second, second, to_float(discount) * known.slack)
         self._first, self._slack = first, 2 * max(slack, known.slack)
         refusal = f"{ties.tests[0]}: {ties.cause}"
         return Readings(algebra.flat(first), algebra.flat(second), self._slack, refusal)

@@ -34,9 +34,9 @@ class DiagramChain(Chain[Add]):
         self.steps, self._discount = steps, discount
         self._problem, self._solved = problem, solved
         self._forward = forward = Forward(problem, weighs=True)
-        self._states = [forward.space.numbers[state] for state in problem.model.states]
-        shared, alive = sum(problem.shared_reward, problem.space.zero), 1 - problem.terminal
-        forbidden = problem.space.constant(-math.inf)
+        self._states = [forward.manager.numbers[state] for state in problem.model.states]
+        shared, alive = sum(problem.shared_reward, problem.manager.zero), 1 - problem.terminal
+        forbidden = problem.manager.constant(-math.inf)
         self._own_rewards = [
             where(action.legal, sum(action.reward, shared), forbidden) * alive
             for action in problem.actions
@@ -48,13 +48,13 @@ class DiagramChain(Chain[Add]):
         self._stakes: list[Add] = []
         self.first, self.first_gain = self._first_belief(), 0.0
         if goal := problem.model.goal:  # its reward counts only changes
-            holds = Compiler(problem.space).compile(goal.condition.expression).diagram
+            holds = Compiler(problem.manager).compile(goal.condition.expression).diagram
             self.first_gain = self._total(self.first * forward.copy(holds))
 
     def look_ahead(self) -> None:
         """Prepares the bounds, which all but `after` and `score` need."""
-        space, copy = self._problem.space, self._forward.copy
-        outlook = _Outlook(space.zero, space.zero, space.zero)
+        manager, copy = self._problem.manager, self._forward.copy
+        outlook = _Outlook(manager.zero, manager.zero, manager.zero)
         for left in range(self.steps + 1):
             outlook = self._earlier(outlook) if left else outlook
             most, least, is_risky, *by_action = map(copy, [*outlook[:3], *outlook.by_action])
@@ -97,7 +97,7 @@ class DiagramChain(Chain[Add]):
         return float(total)
 
     def _total(self, f: Add) -> float:
-        self._forward.space.budget.tick(CALL // 10)
+        self._forward.manager.budget.tick(CALL // 10)
         return f.sum_out(self._states).bounds()[0]
 
     def _first_belief(self) -> Add:
@@ -105,8 +105,8 @@ class DiagramChain(Chain[Add]):
         assert start and initial
         belief = self._forward.copy(start.weight)
         for state in reversed(self._problem.model.states):
-            space, is_drawn = self._problem.space, state in initial.draws
-            table = start.network.table(state) if is_drawn else space.uniform(state)
+            manager, is_drawn = self._problem.manager, state in initial.draws
+            table = start.network.table(state) if is_drawn else manager.uniform(state)
             belief *= self._forward.relation(state, table)[0]
         return belief
 
@@ -115,7 +115,7 @@ class DiagramChain(Chain[Add]):
         by_action, losses, risks = [], [], []
         for action, reward in zip(problem.actions, self._own_rewards, strict=True):
             most, least, risk = (
-                problem.space.expectation(f, action.step) * alive for f in later[:3]
+                problem.manager.expectation(f, action.step) * alive for f in later[:3]
             )
             is_barred = reward.relabel(np.isinf(reward.leaves()).astype(float))
             by_action.append((reward + most * self._discount).restrict(self._solved))

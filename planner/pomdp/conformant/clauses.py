@@ -14,7 +14,7 @@ from planner.diagrams.manager import Add, Budget
 from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.model.formula import Clause, Formula, Quantifier
-from planner.model.mdp import Stated
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 from planner.pomdp.conformant.encoding import Encoding
 
@@ -32,7 +32,7 @@ class Clauses:
         self.bits: dict[Variable, list[int]] = {}
         for variable in network.variables:
             self._bits_of(variable)
-            if isinstance(draw := network.draws.get(variable), Stated):
+            if isinstance(draw := network.draws.get(variable), LocatedExpr):
                 self._draw(variable, self._compilation.rows(draw, variable))
         for factor in network.factors:
             self._factor(self._compilation.diagram(factor, None))
@@ -73,7 +73,9 @@ class Clauses:
         def implied(row: float) -> list[Clause]:
             """The first coin that wins gives the value, and the last value needs none."""
             clauses, earlier = list[Clause](), list[int]()
-            outcomes = sorted(self._compilation.space.outcomes(row), key=lambda outcome: outcome[1])
+            outcomes = sorted(
+                self._compilation.manager.outcomes(row), key=lambda outcome: outcome[1]
+            )
             for place, (position, chance) in enumerate(outcomes):
                 rest = sum(p for _, p in outcomes[place:])
                 coins = [self._coin(chance / rest)] if place < len(outcomes) - 1 else []
@@ -95,8 +97,8 @@ class Clauses:
         self._paths(weights, implied)
 
     def _paths(self, f: Add, implied: Callable[[float], list[Clause]]) -> None:
-        space = self._compilation.space
-        diagram = space.freeze(f)
+        manager = self._compilation.manager
+        diagram = manager.export(f)
         parents, names = Counter(diagram.children.tolist()), dict[int, int]()
         waiting: list[tuple[int, Clause]] = [(diagram.root, ())]
         while waiting:
@@ -111,6 +113,6 @@ class Clauses:
                 if not is_new:
                     continue
                 unless = (-names[node],)
-            tested = space.variables[diagram.tests[node]]
+            tested = manager.variables[diagram.tests[node]]
             children = enumerate(diagram.children_of(node))
             waiting += [(child, unless + self._differs(tested, value)) for value, child in children]

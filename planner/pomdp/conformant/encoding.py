@@ -15,7 +15,7 @@ from planner.inference.engines import Engine
 from planner.inference.unrolling import Moment, Unrolling
 from planner.model import build
 from planner.model.expressions import FALSE, ZERO, Bernoulli, Const, Expr, Read
-from planner.model.mdp import Model, Stated
+from planner.model.mdp import LocatedExpr, Model
 from planner.model.network import Network
 from planner.model.variables import BOOL, Variable
 from planner.runtime.errors import Position
@@ -52,7 +52,7 @@ def encoded(
         moment = unrolling.step(None)
         actions.append(moment.chosen)
         if may_fail:
-            unrolling.factors.append(Stated(unrolling.allowed(moment), model.legal.at))
+            unrolling.factors.append(LocatedExpr(unrolling.allowed(moment), model.legal.at))
         if not is_plain_goal:
             pick.add([*terms, *[(discount**step, term) for term in _terms(model, moment)]])
         terms = []
@@ -61,12 +61,12 @@ def encoded(
             build.call("!=", [Read(variable), Const(variable.domain.values[action])], at)
             for variable, action in zip(actions, start, strict=False)
         ]
-        unrolling.factors.append(Stated(build.call("or", others, at), at))
+        unrolling.factors.append(LocatedExpr(build.call("or", others, at), at))
     if model.goal and is_plain_goal:
         unrolling.factors.append(unrolling.now(model.goal.condition))
         return Encoding(unrolling.network(), actions, 0, 1 / mass)
     pick.add_sure_chance()  # so that only an illegal plan gets nothing
-    unrolling.factors.append(Stated(pick.wins, at))
+    unrolling.factors.append(LocatedExpr(pick.wins, at))
     return Encoding(unrolling.network(), actions, pick.offset, pick.weight / mass)
 
 
@@ -101,11 +101,11 @@ class _Pick:
         read = tuple(v for v in whole.variables if any(v in term.reads for _, term in terms))
         compilation = Compilation(Network(whole.source, read, {}), self._budget)
         for factor, term in terms:
-            diagram = compilation.number(Stated(term, at)).diagram
+            diagram = compilation.number(LocatedExpr(term, at)).diagram
             low, high = finite_range(diagram)
             if diagram.bounds()[0] == -math.inf:
                 is_finite = build.call(">", [term, Const(-math.inf)], at)
-                self._unrolling.factors.append(Stated(is_finite, at))
+                self._unrolling.factors.append(LocatedExpr(is_finite, at))
             self.offset += factor * low
             if factor * (high - low) > 0:
                 above = build.call(
@@ -127,6 +127,6 @@ class _Pick:
         self._count += 1
         variable = Variable(f"wins {self._count}", BOOL)
         self._unrolling.draw(
-            variable, Stated(Bernoulli(build.call("min", [either, Const(1.0)], at), at), at)
+            variable, LocatedExpr(Bernoulli(build.call("min", [either, Const(1.0)], at), at), at)
         )
         self.wins, self.weight = Read(variable), self.weight + weight

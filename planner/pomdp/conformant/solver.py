@@ -17,7 +17,7 @@ from planner.inference.mmap import solver as mmap
 from planner.inference.ssat import solver as ssat
 from planner.mdp.options import Objective, Options
 from planner.model.expressions import Certain, Const
-from planner.model.mdp import Initial, Model, Stated
+from planner.model.mdp import Initial, LocatedExpr, Model
 from planner.model.variables import Value
 from planner.pomdp.conformant.chain import DiagramChain
 from planner.pomdp.conformant.clauses import Clauses
@@ -59,7 +59,8 @@ def prepared(
     at, initial = model.source.at(0), model.initial or Initial({})
     if given := StateReader(model.states).partial_state(start):
         draws = {
-            v: Stated(Certain(Const(v.domain.values[int(x)]), at), at) for v, x in given.items()
+            v: LocatedExpr(Certain(Const(v.domain.values[int(x)]), at), at)
+            for v, x in given.items()
         }
         weight = initial.weight if len(given) < len(model.states) else None
         initial = Initial({**initial.draws, **draws}, weight)
@@ -73,7 +74,7 @@ def best_plan(
     problem, steps = compile_problem(model, budget), int(objective.horizon)
     reach = find_reach(problem, steps)
     chain = DiagramChain(
-        problem, steps, objective.discount, reach.states if reach else problem.space.one
+        problem, steps, objective.discount, reach.states if reach else problem.manager.one
     )
     bounds.offer(chain.score([0] * steps)[0], [0] * steps)
     yield

@@ -10,7 +10,7 @@ import numpy as np
 from planner.compiler.problem import Problem
 from planner.diagrams.algebra import Algebra
 from planner.diagrams.manager import Add, nonzero, where
-from planner.diagrams.stored import Frozen
+from planner.diagrams.stored import StoredDiagram
 from planner.formats.beliefs import Mixture
 from planner.mdp.bellman.diagrams import operation_count
 from planner.mdp.options import Objective
@@ -32,34 +32,34 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         self, problem: Problem, objective: Objective, algebra: Algebra[Any], steps: Add
     ) -> None:
         """`steps` has the most steps to go for which each state is solved."""
-        super().__init__(problem.model, objective, problem.space.budget)
-        self.name, self.algebra, self.space = algebra.name, algebra, problem.space
-        space, states = problem.space, problem.model.states
+        super().__init__(problem.model, objective, problem.manager.budget)
+        self.name, self.algebra, self.manager = algebra.name, algebra, problem.manager
+        manager, states = problem.manager, problem.model.states
         self._problem, self._steps = problem, steps
         alive = nonzero(steps) * (1 - problem.terminal)
         self._resting = [1 - alive * action.legal for action in problem.actions]
         self._own_rewards = []
         for action in problem.actions:
             reward = algebra.lift([*problem.shared_reward, *action.reward])
-            ban = where(action.legal, space.zero, space.constant(-math.inf))
+            ban = where(action.legal, manager.zero, manager.constant(-math.inf))
             self._own_rewards.append(algebra.zeroed(reward + algebra.lift([ban]), 1 - alive))
         self.banned = [algebra.bounds(reward)[0] == -math.inf for reward in self._own_rewards]
         ends = [0.0, *[end for f in self._own_rewards for end in algebra.finite_range(f)]]
         self.reward_range = min(ends), max(ends)
-        self._uniform = [{state: space.uniform(state) for state in states}]
-        self._averaging = space.transition(self._uniform[0])
+        self._uniform = [{state: manager.uniform(state) for state in states}]
+        self._averaging = manager.transition(self._uniform[0])
         self._blind = [algebra.expectations([action.step]) for action in problem.actions]
         drawn = [*[state.primed for state in states], *self.model.observations]
-        priming = {state: space.index(state.primed) for state in states}
+        priming = {state: manager.index(state.primed) for state in states}
         sensed = [[priming, *action.network.elimination(drawn)] for action in problem.actions]
         self._sensed = [algebra.expectations([step]) for step in sensed]
-        self.roundings = 4 * max(operation_count(space, [*s, *self._uniform]) for s in sensed)
+        self.roundings = 4 * max(operation_count(manager, [*s, *self._uniform]) for s in sensed)
         self.filter = cache(self._filter)
         self._points: dict[Hashable, Point] = {}
         self.start = self.normalised(first_belief(problem))
 
     def constant(self, value: float) -> Any:
-        return self.algebra.lift([self.space.constant(value)])
+        return self.algebra.lift([self.manager.constant(value)])
 
     def blind(self, action: int, future: Any) -> Any:
         return self._discounted(action, next(self._blind[action](future)))
@@ -75,7 +75,7 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         if isinstance(functions[0], Add):
             return reduce(Add.maximum, functions)
         count = len(functions)
-        best = self.algebra.maximiser([[]] * count, functions, [self.space.one] * count, 0.0)
+        best = self.algebra.maximiser([[]] * count, functions, [self.manager.one] * count, 0.0)
         return self._tidy(best(self.constant(0))[0])
 
     def change(self, f: Any, g: Any) -> float:
@@ -135,13 +135,13 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         return DiagramFan(self, point, action)
 
     def belief(self, mixture: Mixture, steps: float) -> Add:
-        space, total = self.space, self.space.zero
+        manager, total = self.manager, self.manager.zero
         for weight, marginals in mixture:
-            case = space.constant(float(weight))
+            case = manager.constant(float(weight))
             for variable, marginal in zip(self.model.states, marginals, strict=True):
                 table = np.zeros(len(variable.domain))
                 table[[int(value) for value, _ in marginal]] = list(map(float, marginal.values()))
-                case *= space.index(variable).relabel(table * len(table))
+                case *= manager.index(variable).relabel(table * len(table))
             total += case
         if not (total * self._steps.relabel((self._steps.leaves() < steps).astype(float))).equals(
             0
@@ -155,23 +155,23 @@ class DiagramEngine(FiniteEngine[Any, Add]):
 
     def marginal(self, belief: Add, variable: Variable) -> list[float]:
         positions = range(len(variable.domain))
-        return [self.mass(belief * indicator(self.space, variable, i)) for i in positions]
+        return [self.mass(belief * indicator(self.manager, variable, i)) for i in positions]
 
-    def freeze(self, alpha: Any) -> Any:
-        return self.algebra.freeze(alpha)
+    def export(self, alpha: Any) -> Any:
+        return self.algebra.export(alpha)
 
-    def thaw(self, frozen: Frozen) -> Any:
-        space, lift, states = self.space, self.algebra.lift, self.model.states
-        plain = lift([space.thaw(frozen, states)])
-        if not frozen.is_affine:
+    def load(self, stored: StoredDiagram) -> Any:
+        manager, lift, states = self.manager, self.algebra.lift, self.model.states
+        plain = lift([manager.load(stored, states)])
+        if not stored.is_affine:
             return plain
-        built = dict.fromkeys(range(-len(frozen.leaves), 0), self.constant(0))
-        for node, test in enumerate(frozen.tests.tolist()):
+        built = dict.fromkeys(range(-len(stored.leaves), 0), self.constant(0))
+        for node, test in enumerate(stored.tests.tolist()):
             built[node] = self.constant(0)
-            for (target, offset, scale), positions in frozen.branches(node).items():
-                taken = sum((indicator(space, states[test], i) for i in positions), space.zero)
+            for (target, offset, scale), positions in stored.branches(node).items():
+                taken = sum((indicator(manager, states[test], i) for i in positions), manager.zero)
                 built[node] += self.algebra.zeroed(built[target] * scale + offset, 1 - taken)
-        root, offset, scale = frozen.root_edge
+        root, offset, scale = stored.root_edge
         return self._tidy(built[root] * scale + offset + plain)
 
     def _filter(self, action: int) -> Filter:

@@ -91,16 +91,16 @@ class DiagramFan(FiniteFan):
 
     def regress(self, alphas: Sequence[Any]) -> Any:
         """An observation that the belief rules out goes with the signal before it, or the first."""
-        space, observations = self._engine.space, self._engine.model.observations
+        manager, observations = self._engine.manager, self._engine.model.observations
         regions: dict[int, tuple[Add, Any]] = {}
-        rest = space.one
+        rest = manager.one
         for branch in reversed(range(len(alphas))):
-            onwards = space.one
+            onwards = manager.one
             pairs = zip(observations, self.signals[branch].positions, strict=True)
             for variable, position in reversed(list(pairs)) if branch else ():
-                onwards *= indicator(space, variable, position)
-                onwards += beyond(space, variable, position)
-            region, _ = regions.get(id(alphas[branch]), (space.zero, None))
+                onwards *= indicator(manager, variable, position)
+                onwards += beyond(manager, variable, position)
+            region, _ = regions.get(id(alphas[branch]), (manager.zero, None))
             regions[id(alphas[branch])] = region + rest * onwards, alphas[branch]
             rest = 1 - onwards
         return self._engine.regress(self.action, list(regions.values()))

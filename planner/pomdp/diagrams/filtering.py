@@ -7,36 +7,38 @@ import numpy as np
 
 from planner.compiler.network import Network
 from planner.compiler.problem import Problem
-from planner.diagrams.manager import Add, Space
+from planner.diagrams.manager import Add, AddManager
 from planner.model.variables import Variable
 from planner.runtime.errors import TooLarge
 
 _MOST_SIGNALS = 2**16
 
 
-def indicator(space: Space, variable: Variable, position: int) -> Add:
-    return space.index(variable).relabel((np.arange(len(variable.domain)) == position) * 1.0)
+def indicator(manager: AddManager, variable: Variable, position: int) -> Add:
+    return manager.index(variable).relabel((np.arange(len(variable.domain)) == position) * 1.0)
 
 
-def beyond(space: Space, variable: Variable, position: int) -> Add:
+def beyond(manager: AddManager, variable: Variable, position: int) -> Add:
     """1 at the later values."""
-    return space.index(variable).relabel((np.arange(len(variable.domain)) > position).astype(float))
+    return manager.index(variable).relabel(
+        (np.arange(len(variable.domain)) > position).astype(float)
+    )
 
 
-def density(space: Space, variable: Variable, table: Add) -> Add:
+def density(manager: AddManager, variable: Variable, table: Add) -> Add:
     """Of the variable's value, given its parents."""
     count = len(variable.domain)
-    return table.mix([indicator(space, variable, i) * count for i in range(count)])
+    return table.mix([indicator(manager, variable, i) * count for i in range(count)])
 
 
-def averaged(space: Space, f: Add, variables: Sequence[Variable]) -> Add:
-    return space.expectation(f, [{v: space.uniform(v) for v in variables}]) if variables else f
+def averaged(manager: AddManager, f: Add, variables: Sequence[Variable]) -> Add:
+    return manager.expectation(f, [{v: manager.uniform(v) for v in variables}]) if variables else f
 
 
 def first_belief(problem: Problem) -> Add:
-    space, start = problem.space, problem.start
+    manager, start = problem.manager, problem.start
     assert start
-    draws = [density(space, v, table) for stage in start.step for v, table in stage.items()]
+    draws = [density(manager, v, table) for stage in start.step for v, table in stage.items()]
     return math.prod(draws, start=start.weight)
 
 
@@ -45,27 +47,27 @@ class Filter:
 
     def __init__(self, problem: Problem, network: Network, moving: Add) -> None:
         """`moving` is 1 in the states that have a successor."""
-        self._space = space = problem.space
+        self._manager = manager = problem.manager
         self._moving, self._model = moving, problem.model
         states, observations = problem.model.states, problem.model.observations
         kept = {*[state.primed for state in states], *observations}
-        level = {variable: place for place, variable in enumerate(space.order)}
+        level = {variable: place for place, variable in enumerate(manager.order)}
         drawn = sorted(network.ancestry(kept), key=level.__getitem__, reverse=True)
-        factors = [density(space, variable, network.table(variable)) for variable in drawn]
+        factors = [density(manager, variable, network.table(variable)) for variable in drawn]
         last = dict.fromkeys([*states, *drawn], 0)
         for place, factor in enumerate(factors):
-            last |= dict.fromkeys(space.support(factor), place)
+            last |= dict.fromkeys(manager.support(factor), place)
         self._schedule = [
             (factor, [v for v, at in last.items() if at == place and v not in kept])
             for place, factor in enumerate(factors)
         ]
-        self._unpriming = space.transition({s.primed: space.index(s) for s in states})
+        self._unpriming = manager.transition({s.primed: manager.index(s) for s in states})
 
     def joint(self, belief: Add) -> Add:
         """The density of the next state and the observations."""
         f = belief * self._moving
         for factor, done in self._schedule:
-            f = averaged(self._space, f * factor, done)
+            f = averaged(self._manager, f * factor, done)
         return f.expect(self._unpriming)
 
     def given(self, joint: Add, positions: Sequence[int]) -> Add:
@@ -98,5 +100,5 @@ class Filter:
         return found
 
     def _fixed(self, f: Add, variable: Variable, position: int) -> Add:
-        stage = {variable: self._space.constant(position)}
-        return self._space.expectation(f, [stage]) * (1 / len(variable.domain))
+        stage = {variable: self._manager.constant(position)}
+        return self._manager.expectation(f, [stage]) * (1 / len(variable.domain))

@@ -59,7 +59,7 @@ def find_blocks(process: Process, first: Places) -> Places:
 
     unite(first)
     while waiting:
-        process.problem.space.budget.poll()
+        process.problem.manager.budget.poll()
         if len(members) > _MOST_BLOCKS:
             return np.zeros(process.size, np.int64)
         del waiting[label := next(iter(waiting))]

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import Chain
-from planner.diagrams.manager import Add, OutOfWork, Space
-from planner.diagrams.stored import Frozen
+from planner.diagrams.manager import Add, AddManager, OutOfWork
+from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Variable
 
 Places: TypeAlias = NDArray[np.int64]
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
 class _Table(NamedTuple):
     reads: list[Variable]
-    diagram: Frozen  # its leaves number the rows of probabilities
+    diagram: StoredDiagram  # its leaves number the rows of probabilities
     starts: Places
     values: Places
     chances: NDArray[np.float64]
@@ -52,9 +52,9 @@ class _Table(NamedTuple):
 
 
 class Chains:
-    def __init__(self, space: Space, most_entries: float) -> None:
+    def __init__(self, manager: AddManager, most_entries: float) -> None:
         """Past `most_entries` in all chains, `OutOfWork` is raised."""
-        self._space = space
+        self._manager = manager
         self._entries_left = most_entries
         self._tables: dict[Add, _Table] = {}
 
@@ -71,7 +71,7 @@ class Chains:
         layers, height = [], rows.size
         sources, weights, rows = active, np.ones(len(active)), rows.taken(active)
         while True:
-            self._space.budget.poll()
+            self._manager.budget.poll()
             while certain := [v for v in _ready(waiting) if waiting[v].is_certain]:
                 for variable in certain:
                     table = waiting.pop(variable)
@@ -98,7 +98,7 @@ class Chains:
         counts = np.diff(table.starts)[numbers]
         if (total := int(counts.sum())) > self._entries_left:
             raise OutOfWork
-        if total * (_BYTES_PER_ENTRY + 16 * len(rows.columns)) > self._space.budget.bytes_left:
+        if total * (_BYTES_PER_ENTRY + 16 * len(rows.columns)) > self._manager.budget.bytes_left:
             raise MemoryError
         origins = np.repeat(np.arange(rows.size), counts)
         entries = (table.starts[numbers] - (np.cumsum(counts) - counts))[origins] + np.arange(total)
@@ -106,7 +106,7 @@ class Chains:
 
     def _table(self, table: Add) -> _Table:
         if table not in self._tables:
-            outcomes = [self._space.outcomes(row) for row in table.leaves()]
+            outcomes = [self._manager.outcomes(row) for row in table.leaves()]
             self._tables[table] = _Table(
                 *self._narrowed(table.relabel(np.arange(len(outcomes), dtype=float))),
                 np.cumsum([0, *map(len, outcomes)]),
@@ -115,17 +115,19 @@ class Chains:
             )
         return self._tables[table]
 
-    def _narrowed(self, f: Add) -> tuple[list[Variable], Frozen]:
+    def _narrowed(self, f: Add) -> tuple[list[Variable], StoredDiagram]:
         """What it reads, and its diagram over just those variables."""
         tests, children, leaves = f.flatten()
         numbers, places = np.unique(tests, return_inverse=True)
-        reads = [self._space.variables[number] for number in numbers]
-        return reads, Frozen(
+        reads = [self._manager.variables[number] for number in numbers]
+        return reads, StoredDiagram(
             [len(v.domain) for v in reads], places.astype(np.int32), children, leaves
         )
 
 
-def _evaluated(diagram: Frozen, reads: Sequence[Variable], rows: Rows) -> NDArray[np.float64]:
+def _evaluated(
+    diagram: StoredDiagram, reads: Sequence[Variable], rows: Rows
+) -> NDArray[np.float64]:
     if not reads:
         return np.full(rows.size, diagram.leaves[0])
     return diagram.evaluate(np.column_stack([rows.columns[variable] for variable in reads]))

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from planner._kernel import Passage
+from planner._kernel import TransitionBlock
 from planner.formats.beliefs import Mixture
 from planner.mdp.options import Objective
 from planner.model.variables import Variable
@@ -29,7 +29,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         self, name: str, process: Process, objective: Objective, splits: bool = False
     ) -> None:
         """If it `splits`, the listing's blocks give way to the smallest that there are."""
-        super().__init__(process.problem.model, objective, process.problem.space.budget)
+        super().__init__(process.problem.model, objective, process.problem.manager.budget)
         self.name, self.process = name, process
         first = process.first_belief()
         self.blocks = (
@@ -120,7 +120,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         known = shelf.points.get(key := hash(rounded_bits(chances)))
         if known and (np.abs(known.belief.chances - chances) <= NEARLY_EQUAL * chances).all():
             return known
-        ceilings = shelf.sawtooth.ceilings_at(chances)
+        ceilings = shelf.sawtooth.action_bounds_at(chances)
         point = Point(belief, shelf, ceilings, ceilings[:], number=shelf.sawtooth.add(chances))
         shelf.points[key] = point
         return point
@@ -140,7 +140,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
                 )
                 sensor, seen = step.sensor.restricted(outcomes)
                 places, count = self._places[step.targets[outcomes]], len(self.members[target])
-                passage = Passage(moves, members, sensor, places, count)
+                passage = TransitionBlock(moves, members, sensor, places, count)
                 ways.append(Way(passage, target, slice(len(signals), len(signals) + len(seen))))
                 signals += [step.signals[number] for number in seen]
             self._moves[block, action] = Move(self.within(step.reward, block), ways, tuple(signals))
@@ -173,11 +173,11 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         values = self.process.rows.columns[variable][self.members[belief.block]]
         return list(map(float, np.bincount(values, belief.chances, len(variable.domain))))
 
-    def freeze(self, alpha: Vector) -> Vector:
+    def export(self, alpha: Vector) -> Vector:
         return alpha
 
-    def thaw(self, frozen: Vector) -> Vector:
-        return frozen
+    def load(self, stored: Vector) -> Vector:
+        return stored
 
     def _in_its_block(self, chances: Vector) -> Belief:
         block, *others = np.unique(self.blocks[chances > 0]).tolist()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from planner._kernel import Passage, Sawtooth
+from planner._kernel import Sawtooth, TransitionBlock
 from planner.pomdp.finite import LEAST_CHANCE, FiniteFan, Vector
 from planner.pomdp.plans import Plan, Point, Shelf
 from planner.solution.graph import Signal
@@ -22,7 +22,7 @@ class Belief(NamedTuple):
 
 
 class Way(NamedTuple):
-    passage: Passage
+    passage: TransitionBlock
     block: int  # that it leads to
     branches: slice
 

@@ -27,11 +27,11 @@ class Step(NamedTuple):
 
 def list_states(problem: Problem, states: Add, steps: Add) -> Listing:
     """The members of a set, all in one block."""
-    space, count = problem.space, problem.count(states)
-    if count * (len(problem.states) + len(problem.actions) + 8) * 32 > space.budget.bytes_left:
+    manager, count = problem.manager, problem.count(states)
+    if count * (len(problem.states) + len(problem.actions) + 8) * 32 > manager.budget.bytes_left:
         raise MemoryError
-    listed, size = States(states, [space.numbers[state] for state in problem.states]), int(count)
-    columns = [listed.evaluate(space.index(state), size) for state in problem.states]
+    listed, size = States(states, [manager.numbers[state] for state in problem.states]), int(count)
+    columns = [listed.evaluate(manager.index(state), size) for state in problem.states]
     rows = np.column_stack(columns).astype(np.int64)
     return Listing(rows, listed.evaluate(steps, size), np.zeros(size, np.int64))
 
@@ -40,17 +40,17 @@ class Process:
     def __init__(self, problem: Problem, listing: Listing, most_entries: float) -> None:
         self.problem, self.listing, self.size = problem, listing, len(listing.states)
         self.rows = Rows(self.size, dict(zip(problem.states, listing.states.T, strict=True)))
-        self._chains = chains = Chains(problem.space, most_entries)
+        self._chains = chains = Chains(problem.manager, most_entries)
         self._is_alive = (chains.values(problem.terminal, self.rows) == 0) & (listing.steps > 0)
         self._shared = sum(chains.values(term, self.rows) for term in problem.shared_reward)
         self.steps = list(map(self._step, problem.actions))
 
     def first_belief(self) -> Vector:
-        start, space = self.problem.start, self.problem.space
+        start, manager = self.problem.start, self.problem.manager
         assert start
         chances = self._chains.values(start.weight, self.rows)
         for variable, table in (pair for stage in start.step for pair in stage.items()):
-            index = space.index(variable)
+            index = manager.index(variable)
             cases = [index.relabel(case) for case in np.eye(len(variable.domain))]
             chances *= self._chains.values(table.mix(cases), self.rows)
         return chances
@@ -68,7 +68,7 @@ class Process:
             for v in reversed(network.ancestry(model.observations))
             if v not in moving
         }
-        read = set(model.observations).union(*map(self.problem.space.support, sensing.values()))
+        read = set(model.observations).union(*map(self.problem.manager.support, sensing.values()))
         kept = [*primed, *[v for v in (*model.states, *moving) if v in read and v not in primed]]
         active = np.flatnonzero(self._is_alive & (reward > -math.inf) & (self.listing.steps > 1))
         moves, outcomes = chains.chain(self.rows, active, moving, kept)

@@ -12,8 +12,8 @@ from planner.compiler.hybrid.problem import HybridProblem, compile_hybrid
 from planner.diagrams.manager import Budget
 from planner.diagrams.xadd.algebra import rounded
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.loading import detached, thaw
-from planner.diagrams.xadd.manager import Calculus, Xadd, closed, equal, extent, negation
+from planner.diagrams.xadd.loading import detached, load
+from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, equal, extent, negation
 from planner.diagrams.xadd.piecewise import Sum
 from planner.formats.beliefs import Mixture
 from planner.mdp.options import Objective
@@ -47,7 +47,7 @@ class RealEngine(Engine[Xadd, Belief]):
         problem = compile_hybrid(model, budget)
         _widen_windows(problem, objective.horizon)
         refuse_likely_ties(problem, objective.horizon)
-        self.calculus = calculus = problem.calculus
+        self.manager = manager = problem.manager
         self._discount = exact(objective.discount)
         self._t = Variable("the reading", Real())
         self._copies = [Variable(o.name, o.domain) for o in model.observations if not o.is_real]
@@ -65,7 +65,7 @@ class RealEngine(Engine[Xadd, Belief]):
         if math.inf in map(abs, self.reward_range) or any(e.has_plus_infinity for e in extents):
             cause = "with observations, the reward needs bounds; give the real variables ranges"
             raise InputError(cause, model.reward.at)
-        self._beliefs = Beliefs(calculus, model.states, Variable("the state", Real()))
+        self._beliefs = Beliefs(manager, model.states, Variable("the state", Real()))
         self._points: dict[Hashable, Point] = {}
         self._kernel = lru_cache(_KERNELS_KEPT)(self._kernel_of)
         assert problem.start
@@ -77,26 +77,26 @@ class RealEngine(Engine[Xadd, Belief]):
         return self.negligible / 64
 
     def constant(self, value: float) -> Xadd:
-        return self.calculus.constant(value)
+        return self.manager.constant(value)
 
     def blind(self, action: int, future: Xadd) -> Xadd:
         return self._discounted(action, self.sensors[action].before(future))
 
     def regress(self, action: int, signals: Sequence[Signal], alphas: Sequence[Xadd]) -> Xadd:
         """Each signal is followed by its alpha function, and weighs it by its chance in each state."""
-        sensor, calculus = self.sensors[action], self.calculus
+        sensor, manager = self.sensors[action], self.manager
         regions: dict[Xadd, Xadd] = {}
-        rest = calculus.one
+        rest = manager.one
         for place in reversed(range(len(signals))):
-            onwards = sensor.onwards(signals[place]) if place else calculus.one
-            regions[alphas[place]] = regions.get(alphas[place], calculus.zero) + rest * onwards
+            onwards = sensor.onwards(signals[place]) if place else manager.one
+            regions[alphas[place]] = regions.get(alphas[place], manager.zero) + rest * onwards
             rest = negation(onwards)
         parts = [sensor.before(alpha, sensor.chance(region)) for alpha, region in regions.items()]
-        return self._discounted(action, sum(parts, calculus.zero))
+        return self._discounted(action, sum(parts, manager.zero))
 
     def maximum(self, functions: Sequence[Xadd]) -> Xadd:
         """Or a little more, as tests that are not linear could not be integrated."""
-        return reduce(partial(_above_both, self.calculus, _BISECTIONS), functions)
+        return reduce(partial(_above_both, self.manager, _BISECTIONS), functions)
 
     def change(self, f: Xadd, g: Xadd) -> float:
         low, high, *infinities, _ = extent(f - g)
@@ -116,13 +116,13 @@ class RealEngine(Engine[Xadd, Belief]):
         return to_float(self._mean(alpha, belief))
 
     def mass(self, belief: Belief, action: int, weight: Xadd) -> Number:
-        return self._mean(self.sensors[action].before(self.calculus.one, weight), belief)
+        return self._mean(self.sensors[action].before(self.manager.one, weight), belief)
 
     def measures(self, belief: Belief, action: int, alpha: Xadd) -> dict[tuple[int, ...], Measure]:
         """For each value of the finite observations, the mean of the next alpha along the reading."""
         with self._integrating():
             finite, *banned = (
-                detached(self.calculus, belief.expect(f), [*self._copies, self._t])
+                detached(self.manager, belief.expect(f), [*self._copies, self._t])
                 for f in self._kernel(action, alpha)
             )
             found = {}
@@ -165,22 +165,22 @@ class RealEngine(Engine[Xadd, Belief]):
         for x in (reading + _ASIDE, reading - _ASIDE):
             joint = partial(self._density, belief, sensor, cumulative, x)
             with self._integrating():
-                if mass := self.calculus.at(joint(self.calculus.one), {}):
+                if mass := self.manager.at(joint(self.manager.one), {}):
                     return self._beliefs.condensed(partial(joint, factor=1 / mass))
         return None
 
     def marginal(self, belief: Belief, variable: Variable) -> list[float]:
         if not variable.is_real:
-            return [self.mean(f, belief) for f in self.calculus.indicators(variable)]
-        x = self.calculus.real(variable)
+            return [self.mean(f, belief) for f in self.manager.indicators(variable)]
+        x = self.manager.real(variable)
         mean = self._mean(x, belief)
         return [to_float(mean), math.sqrt(max(0.0, self.mean((x - mean) * (x - mean), belief)))]
 
-    def freeze(self, alpha: Xadd) -> Sum:
-        return Sum([self.calculus.freeze(alpha)])
+    def export(self, alpha: Xadd) -> Sum:
+        return Sum([self.manager.export(alpha)])
 
-    def thaw(self, frozen: Sum) -> Xadd:
-        return thaw(self.calculus, frozen.parts[0])
+    def load(self, stored: Sum) -> Xadd:
+        return load(self.manager, stored.parts[0])
 
     def _density(
         self,
@@ -191,19 +191,19 @@ class RealEngine(Engine[Xadd, Belief]):
         f: Xadd,
         factor: Number = 1,
     ) -> Xadd:
-        calculus = self.calculus
+        manager = self.manager
         if self._readings_in_use == len(self._readings):
             self._readings.append(Variable("an earlier reading", Real()))
         u = self._readings[self._readings_in_use]
         self._readings_in_use += 1
         try:
-            weight = calculus.substitute(cumulative, {self._t: calculus.real(u)})
+            weight = manager.substitute(cumulative, {self._t: manager.real(u)})
             densities = [
-                slope(calculus, belief.expect(sensor.before(part, weight)), u) for part in _parts(f)
+                slope(manager, belief.expect(sensor.before(part, weight)), u) for part in _parts(f)
             ]
         finally:
             self._readings_in_use -= 1
-        finite, *banned = (calculus.substitute(g, {u: calculus.constant(x)}) for g in densities)
+        finite, *banned = (manager.substitute(g, {u: manager.constant(x)}) for g in densities)
         return sum((g.exceeds(0).choose(-math.inf, 0) for g in banned), finite * factor)
 
     def _kernel_of(self, action: int, alpha: Xadd) -> list[Xadd]:
@@ -213,10 +213,10 @@ class RealEngine(Engine[Xadd, Belief]):
 
     def _mean(self, f: Xadd, belief: Belief) -> Number:
         with self._integrating():
-            return self.calculus.at(belief.expect(f), {})
+            return self.manager.at(belief.expect(f), {})
 
     def _discounted(self, action: int, future: Xadd) -> Xadd:
-        return shortened(self.calculus, self.sensors[action].reward + future * self._discount)
+        return shortened(self.manager, self.sensors[action].reward + future * self._discount)
 
     def _integrating(self) -> AbstractContextManager[None]:
         at = self.model.dynamics[self.model.observations[0]].at
@@ -248,21 +248,21 @@ def _widen_windows(problem: HybridProblem, horizon: float) -> None:
     """To all that the horizon can reach. A belief may lie anywhere, so every fault there counts."""
     widest = solved_boxes(problem, horizon)[-1]
     problem.check()
-    problem.calculus.set_box(widest)
+    problem.manager.set_box(widest)
 
 
-def _above_both(calculus: Calculus, depth: int, f: Xadd, g: Xadd) -> Xadd:
+def _above_both(manager: XaddManager, depth: int, f: Xadd, g: Xadd) -> Xadd:
     best = f.maximum(g)
     if has_linear_tests(best) or not (has_linear_tests(f) and has_linear_tests(g)):
         return best
-    reals = [v for v in calculus.stored if v.is_real and v in calculus.support(best)]
+    reals = [v for v in manager.stored if v.is_real and v in manager.support(best)]
     variable = reals[depth % len(reals)]
-    low, high = calculus.box[variable]
+    low, high = manager.box[variable]
     if depth == 0 or high - low == math.inf:
         lead = max(0.0, rounded(extent(g - f).high, math.inf))
         return f.exceeds(-math.inf).choose(f + lead, g)
     middle, sides = (low + high) / 2, []
     for ends in [(low, middle), (middle, high)]:
-        with calculus.within({variable: ends}):
-            sides.append(_above_both(calculus, depth - 1, f * 1, g * 1))
-    return calculus.real(variable).exceeds(middle).choose(sides[1], sides[0])
+        with manager.within({variable: ends}):
+            sides.append(_above_both(manager, depth - 1, f * 1, g * 1))
+    return manager.real(variable).exceeds(middle).choose(sides[1], sides[0])

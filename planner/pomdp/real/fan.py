@@ -62,7 +62,7 @@ class RealFan:
         self._reward = engine.reward(point.belief, action)
         self._shelf = engine.shelf(0, point.shelf.steps - 1)
         self._since = 0
-        masses = engine.measures(self._belief, action, engine.calculus.one)
+        masses = engine.measures(self._belief, action, engine.manager.one)
         self._envelopes = {
             positions: Envelope(mass, self._shelf.plans[0])
             for positions, mass in masses.items()

@@ -12,26 +12,26 @@ from functools import cached_property
 from planner._kernel import NotClosed
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.diagrams.xadd.atoms import Terms
-from planner.diagrams.xadd.manager import Calculus, Xadd, equal, negation
+from planner.diagrams.xadd.manager import Xadd, XaddManager, equal, negation
 from planner.model.variables import Number, Variable
 from planner.solution.graph import Signal
 
 
-def slope(calculus: Calculus, f: Xadd, variable: Variable) -> Xadd:
+def slope(manager: XaddManager, f: Xadd, variable: Variable) -> Xadd:
     """The derivative within each piece."""
-    number = calculus.number(variable)
+    number = manager.number(variable)
 
     def of_leaf(terms: Terms) -> Xadd:
-        total = calculus.zero
+        total = manager.zero
         for top, bottom, *flat in terms:
             powers = dict(zip(flat[::2], flat[1::2], strict=True))
             if exponent := powers.get(number):
                 powers[number] -= 1
                 rest = [x for pair in powers.items() if pair[1] for x in pair]
-                total += calculus.store.polynomial(((top, bottom, *rest),)) * exponent
+                total += manager.store.polynomial(((top, bottom, *rest),)) * exponent
         return total
 
-    return calculus.map_leaves(f, of_leaf)
+    return manager.map_leaves(f, of_leaf)
 
 
 def has_linear_tests(f: Xadd) -> bool:
@@ -43,13 +43,13 @@ class Sensor:
         self, problem: HybridProblem, action: HybridAction, copies: Sequence[Variable], t: Variable
     ) -> None:
         """`copies` stand for values of the finite observations, and `t` for one of the reading."""
-        self._calculus = calculus = problem.calculus
+        self._manager = manager = problem.manager
         self._network, self._transition = action.network, action.transition
         self._copies, self._t = copies, t
         self._moves = negation(problem.terminal) * action.legal
         self.reward = problem.terminal.choose(0, action.legal.choose(action.reward, -math.inf))
         seen = action.readings.items()
-        self.reading = next((value for o, value in seen if o.is_real), calculus.zero)
+        self.reading = next((value for o, value in seen if o.is_real), manager.zero)
         self._finite = [value for o, value in seen if not o.is_real]
         values, chances = action.transition
         self._kept = self._network.ancestry(
@@ -58,7 +58,7 @@ class Sensor:
 
     def before(self, future: Xadd, weight: Xadd | None = None) -> Xadd:
         """The expectation of a function of the next state, times a weight."""
-        moved = self._calculus.substitute(future, *self._transition)
+        moved = self._manager.substitute(future, *self._transition)
         return self._moves.choose(self._network.averaged(moved * weight if weight else moved), 0)
 
     def chance(self, condition: Xadd) -> Xadd:
@@ -68,7 +68,7 @@ class Sensor:
     @cached_property
     def cumulative(self) -> Xadd:
         """The weight of the copies' values, together with a reading of at most t."""
-        condition = self._calculus.real(self._t).at_least(self.reading)
+        condition = self._manager.real(self._t).at_least(self.reading)
         for copy, value in zip(self._copies, self._finite, strict=True):
             condition *= equal(value, self._network.compiler.read(copy))
         return self.chance(condition)
@@ -76,7 +76,7 @@ class Sensor:
     def cumulative_for(self, positions: Sequence[int]) -> Xadd:
         f = self.cumulative
         for copy, position in zip(self._copies, positions, strict=True):
-            f = self._calculus.given(f, copy, position)
+            f = self._manager.given(f, copy, position)
         return f
 
     def between(self, positions: Sequence[int], low: Fraction, high: Fraction) -> Xadd:
@@ -90,14 +90,14 @@ class Sensor:
 
     def least_likelihood(self, positions: Sequence[int], low: Fraction, high: Fraction) -> Xadd:
         """A weight that the density of no reading in the open interval falls below."""
-        calculus, t = self._calculus, self._calculus.real(self._t)
+        manager, t = self._manager, self._manager.real(self._t)
         inside = t.exceeds(low) * negation(t.at_least(high))
-        density = slope(calculus, self.cumulative_for(positions), self._t)
+        density = slope(manager, self.cumulative_for(positions), self._t)
         try:
-            least = calculus.max_out(inside.choose(density * -1, -math.inf), self._t) * -1
+            least = manager.max_out(inside.choose(density * -1, -math.inf), self._t) * -1
         except NotClosed:
-            return calculus.zero
-        return least.without_notes() if has_linear_tests(least) else calculus.zero
+            return manager.zero
+        return least.without_annotations() if has_linear_tests(least) else manager.zero
 
     def onwards(self, signal: Signal) -> Xadd:
         """1 where the observations are those of this signal, or come after them."""
@@ -107,7 +107,7 @@ class Sensor:
         for place in reversed(range(len(matches))):
             values = self._copies[place].domain.values[signal.positions[place] + 1 :]
             code = self._network.compiler.code
-            later = sum((equal(self._finite[place], code(x)) for x in values), self._calculus.zero)
+            later = sum((equal(self._finite[place], code(x)) for x in values), self._manager.zero)
             condition = matches[place].choose(condition, later)
         return condition
 

@@ -17,14 +17,14 @@ def refuse_likely_ties(first: HybridProblem, horizon: float) -> None:
     """Adds up the chances of a near-tie under random actions, step by step."""
     if not first.ties.tests:
         return
-    problem, calculus = first.reread(Reading.ONLY), first.calculus
+    problem, manager = first.reread(Reading.ONLY), first.manager
     assert problem.start
 
     def count(faults: Sequence[Fault]) -> Xadd:
         regions = [fault.region for fault in faults if fault.is_tie]
-        return sum((r for r in regions if OUTCOME not in calculus.support(r)), calculus.zero)
+        return sum((r for r in regions if OUTCOME not in manager.support(r)), manager.zero)
 
-    chance = calculus.zero
+    chance = manager.zero
     for _ in range(int(min(horizon, _MOST_STEPS))):
         total = count(problem.terminal_faults)
         for action in problem.actions:

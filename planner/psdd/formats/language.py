@@ -41,9 +41,9 @@ def read_language_constraint(source: Source, overrides: Mapping[str, str]) -> Pa
                 )
 
     found = list(rules(statements, top))
-    for stated in (*declarations.draws.values(), *declarations.noise.values()):
+    for located in (*declarations.draws.values(), *declarations.noise.values()):
         raise InputError(
-            "nothing is drawn or defined here; write let x = ..., or require", stated.at
+            "nothing is drawn or defined here; write let x = ..., or require", located.at
         )
     for variable, statement in declarations.declared_at.items():
         if variable in declarations.free:

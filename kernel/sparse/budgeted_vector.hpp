@@ -9,9 +9,9 @@
 namespace planner::sparse {
 
 template <class T>
-class Pile {
+class BudgetedVector {
  public:
-  explicit Pile(Budget& budget) : items_(budget, 256) {}
+  explicit BudgetedVector(Budget& budget) : items_(budget, 256) {}
 
   void push(const T& item) {
     if (size_ == items_.size()) [[unlikely]] {
@@ -84,7 +84,7 @@ class KeySet {
   }
 
   size_t width_;
-  Pile<uint64_t> words_;
+  BudgetedVector<uint64_t> words_;
   Buffer<Slot> slots_;
   uint32_t size_ = 0;
 };

@@ -17,10 +17,10 @@ struct Columns {
 
 // `moves` leads from states to outcomes: next states, with whatever else the observation reads.
 // `sensor` leads from the outcomes `members` to observations. Their next states are `targets`.
-class Passage {
+class TransitionBlock {
  public:
-  Passage(std::shared_ptr<const Chain> moves, std::vector<uint32_t> members, Chain sensor,
-          std::vector<uint32_t> targets, size_t target_count);
+  TransitionBlock(std::shared_ptr<const Chain> moves, std::vector<uint32_t> members, Chain sensor,
+                  std::vector<uint32_t> targets, size_t target_count);
 
   size_t source_count() const { return moves_->height(); }
   size_t target_count() const { return target_count_; }

@@ -1,4 +1,4 @@
-#include "pomdp/passage.hpp"
+#include "pomdp/transition_block.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -11,8 +11,8 @@ constexpr size_t kCachedEntries = 16384;  // functions go through the sensor in 
 
 }  // namespace
 
-Passage::Passage(std::shared_ptr<const Chain> moves, std::vector<uint32_t> members, Chain sensor,
-                 std::vector<uint32_t> targets, size_t target_count)
+TransitionBlock::TransitionBlock(std::shared_ptr<const Chain> moves, std::vector<uint32_t> members,
+                                 Chain sensor, std::vector<uint32_t> targets, size_t target_count)
     : moves_(std::move(moves)),
       members_(std::move(members)),
       sensor_(std::move(sensor)),
@@ -21,21 +21,21 @@ Passage::Passage(std::shared_ptr<const Chain> moves, std::vector<uint32_t> membe
   if (members_.empty() || members_.size() != sensor_.height() ||
       members_.size() != targets_.size() || std::ranges::max(members_) >= moves_->width() ||
       std::ranges::max(targets_) >= target_count)
-    throw std::invalid_argument("the parts of a passage do not fit");
+    throw std::invalid_argument("the parts of a block do not fit");
 }
 
-std::vector<double> Passage::outcomes(Vector belief) const {
+std::vector<double> TransitionBlock::outcomes(Vector belief) const {
   const auto all = moves_->forward({belief.begin(), belief.end()});
   std::vector<double> own(members_.size());
   for (size_t m = 0; m < own.size(); ++m) own[m] = all[members_[m]];
   return own;
 }
 
-std::vector<double> Passage::masses(Vector outcomes) const {
+std::vector<double> TransitionBlock::masses(Vector outcomes) const {
   return sensor_.forward({outcomes.begin(), outcomes.end()});
 }
 
-std::vector<double> Passage::joint(Vector outcomes, size_t observation) const {
+std::vector<double> TransitionBlock::joint(Vector outcomes, size_t observation) const {
   std::vector<double> seen(observation_count()), result(target_count_);
   seen.at(observation) = 1;
   const auto likelihoods = sensor_.backward(std::move(seen));
@@ -43,8 +43,8 @@ std::vector<double> Passage::joint(Vector outcomes, size_t observation) const {
   return result;
 }
 
-bool Passage::raise(Vector outcomes, Columns functions, std::span<double> values,
-                    std::span<int32_t> winners) const {
+bool TransitionBlock::raise(Vector outcomes, Columns functions, std::span<double> values,
+                            std::span<int32_t> winners) const {
   const Layer& first = sensor_.first_layer();
   const size_t batch = std::clamp<size_t>(kCachedEntries / sensor_.widest(), 16, 1024);
   bool has_risen = false;
@@ -68,8 +68,8 @@ bool Passage::raise(Vector outcomes, Columns functions, std::span<double> values
   return has_risen;
 }
 
-std::vector<double> Passage::regress(std::span<const Vector> functions,
-                                     std::span<const uint32_t> choices) const {
+std::vector<double> TransitionBlock::regress(std::span<const Vector> functions,
+                                             std::span<const uint32_t> choices) const {
   const size_t count = functions.size();
   std::vector<double> regions(choices.size() * count), values(moves_->width());
   for (size_t o = 0; o < choices.size(); ++o) regions[o * count + choices[o]] = 1;
