@@ -13,8 +13,9 @@ from planner.formats.rddl.process import FAILED
 from planner.formats.states import position_of
 from planner.model.variables import Kind, Variable, exact
 from planner.runtime.errors import InputError
-from planner.solution.graph import Seen
 from planner.solution.solution import Solution
+
+_EPISODE = np.zeros(1, np.int64)  # the number of the only one
 
 
 class Agent(BaseAgent):  # type: ignore[misc]
@@ -26,26 +27,25 @@ class Agent(BaseAgent):  # type: ignore[misc]
         self.reset()
 
     def reset(self) -> None:
-        self._steps_taken = self._node = 0
+        self._controller, self._steps_taken = (
+            self._solution.policy.controller(1, is_external=True),
+            0,
+        )
 
     def evaluate(self, env: Any, *arguments: Any, **options: Any) -> Any:
         self.use_tensor_obs = env.vectorized
         return super().evaluate(env, *arguments, **options)
 
     def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        solution = self._solution
-        if graph := solution.graph:
-            if self._steps_taken and self._node >= 0:
-                self._node = graph.after(self._node, _seen(graph.observations, state))
-            self._steps_taken += 1
-            return gym_action(solution.actions[graph.nodes[max(0, self._node)].action])
-        left = (
-            None
-            if solution.is_stationary
-            else min(solution.summary["horizon"] - self._steps_taken, len(solution.stages))
+        solution, observations = self._solution, self._solution.policy.observations
+        if observations and self._steps_taken:
+            self._controller.observe(_EPISODE, [_point(observations, state)])
+        states = [] if observations else [_point(solution.variables, state)]
+        steps_to_go = solution.summary["horizon"] - self._steps_taken
+        ((action, parameters),) = solution.named(
+            self._controller.act(_EPISODE, states, steps_to_go)
         )
         self._steps_taken += 1
-        ((action, parameters),) = solution.decisions([_point(solution.variables, state)], left)
         return gym_action(action) | {gym_name(name): x for name, x in parameters.items()}
 
 
@@ -63,12 +63,6 @@ def _gym_value(text: str) -> bool | int | str:
     if text in ("true", "false"):
         return text == "true"
     return int(text) if text.removeprefix("-").isdigit() else text.removeprefix("@")
-
-
-def _seen(observations: Sequence[Variable], given: Mapping[str, Any]) -> Seen:
-    pairs = list(zip(observations, _point(observations, given), strict=True))
-    positions = tuple(int(x) for o, x in pairs if not o.is_real)
-    return Seen(positions, *[x for o, x in pairs if o.is_real])
 
 
 def _point(variables: Sequence[Variable], given: Mapping[str, Any]) -> list[int | Fraction]:

@@ -30,7 +30,7 @@ MEASURES = ("seconds", "nodes of the value", "true error in %")
 
 def all_values(solution: planner.Solution) -> np.ndarray:
     shape = [len(variable.domain) for variable in solution.variables]
-    return solution.value_diagram().evaluate(np.indices(shape).reshape(len(shape), -1).T)
+    return solution.value_function.diagram().evaluate(np.indices(shape).reshape(len(shape), -1).T)
 
 
 def measures(model: planner.Model, options: dict, optimal: np.ndarray | None) -> list[float] | None:

@@ -18,11 +18,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests import test_random_hybrid, test_random_models, test_random_pomdps
-from tests.random_extremes import check_an_extreme_model
-from tests.random_wide import FULL_WIDTH_EVERY
+from tests.mdp import test_random_hybrid, test_random_models
+from tests.oracles.random_extremes import check_an_extreme_model
+from tests.oracles.random_wide import FULL_WIDTH_EVERY
+from tests.oracles.wide_checks import check_a_wide_model
+from tests.pomdp import test_random_pomdps
 from tests.support import GENERATORS
-from tests.wide_checks import check_a_wide_model
 
 
 def finite(seed: int) -> None:

@@ -23,8 +23,7 @@ cd "$place"
 
 runtime=$([ "$kind" = thread ] && echo libtsan.so || echo libasan.so)
 if [ $# = 0 ]; then
-  set -- tests/test_{add,aadd,backends,calculus,extremes,reachability,resume,mmap,ssat,inference,wide}.py \
-    tests/test_random_{models,hybrid,pomdps}.py
+  set -- tests/{diagrams,compiler,mdp,inference} tests/pomdp/test_random_pomdps.py
 fi
 [[ $1 = scripts/* ]] || set -- -m pytest --capture=sys "$@"
 # Python frees little at its exit. The thread sanitizer needs fixed addresses, and cannot follow HiGHS.

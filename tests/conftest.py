@@ -12,6 +12,16 @@ def backend(request):
     return request.param
 
 
+@pytest.fixture
+def tune(monkeypatch):
+    """Changes some fields of a module's `TUNING` record, for the length of one test."""
+
+    def change(module, **fields):
+        monkeypatch.setattr(module, "TUNING", module.TUNING._replace(**fields))
+
+    return change
+
+
 class Command:
     """Runs `planner` in an empty folder."""
 

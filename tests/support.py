@@ -8,9 +8,9 @@ import pytest
 import planner
 from planner.formats.reading import read_model
 from planner.runtime.errors import Source
-from tests.brute_force import largest
-from tests.random_language import random_language_model
-from tests.random_spudd import random_spudd_model
+from tests.oracles.brute_force import largest
+from tests.oracles.random_language import random_language_model
+from tests.oracles.random_spudd import random_spudd_model
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

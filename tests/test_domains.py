@@ -5,7 +5,7 @@ import math
 import pytest
 
 import planner
-from tests.brute_force import Explicit, all_states, joint
+from tests.oracles.brute_force import Explicit, all_states, joint
 from tests.support import assert_keeps_its_bounds
 
 

@@ -4,13 +4,13 @@ import pytest
 
 import planner
 from planner.runtime.errors import InputError
+from tests.formats.test_rddl_numbers import ENDINGS, RANGES, problem, solved
 from tests.support import read
-from tests.test_rddl_numbers import ENDINGS, RANGES, problem, solved
 
 pytest.importorskip("pyRDDLGym")
 
 from planner.gym import Agent
-from tests.random_rddl import environment, random_problem, searched_value
+from tests.oracles.random_rddl import environment, random_problem, searched_value
 
 PICK = "pick : {action-fluent, grade, default = @low};"
 SEEN = "s|pick : {action-fluent, grade, default = @mid};|o : {observ-fluent, "

@@ -6,11 +6,9 @@ from planner.api.loading import (
     load_network,
     load_problem,
     load_solution,
-    model_of,
     save_solution,
 )
 from planner.api.questions import infer, mmap, plan, ssat
-from planner.api.running import Observer
 from planner.api.solving import evaluate, optimize, resolve, solve
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError
@@ -20,7 +18,6 @@ from planner.solution.solution import Solution
 __all__ = [
     "InputError",
     "Model",
-    "Observer",
     "Solution",
     "agent",
     "evaluate",
@@ -30,7 +27,6 @@ __all__ = [
     "load_problem",
     "load_solution",
     "mmap",
-    "model_of",
     "optimize",
     "peak_memory_mb",
     "plan",

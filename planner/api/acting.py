@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planner.api.loading import model_of, psdd_sources
+from planner.api.loading import psdd_sources
 from planner.formats.beliefs import Mixture, independent_belief
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
@@ -38,18 +38,23 @@ def simulate(
 
     if initial and state:
         raise InputError("give the first state or --initial, not both")
-    solution = replace(solution, initial_sources=psdd_sources(initial)) if initial else solution
-    if solution.graph:
+    if initial:
+        source = replace(solution.source, initial=psdd_sources(initial), model=None)
+        solution = replace(solution, source=source)
+    if solution.policy.observations:
         from planner.pomdp import episodes as hidden
 
         if explore:
             raise InputError("exploring needs the state in view; solve with --fully-observable")
         settings = hidden.Settings(episodes, seed, records, replan, beliefs)
-        return hidden.simulate(model_of(solution), solution, _mixture(solution, state), settings)
+        return hidden.simulate(solution, _mixture(solution, state), settings)
     if replan:
         raise InputError("--replan is for models with observations")
     start = None if state is None else solution.reader.state(state.items())
-    return rollout.simulate(model_of(solution), solution, episodes, seed, start, explore, records)
+    controller = solution.policy.controller(episodes)
+    return rollout.simulate(
+        solution, controller, episodes, seed, start=start, explore=explore, records=records
+    )
 
 
 def agent(
@@ -63,7 +68,7 @@ def agent(
     """
     from planner.pomdp.agent import Agent
 
-    return Agent(model_of(solution), solution, _mixture(solution, belief), steps_to_go)
+    return Agent(solution, _mixture(solution, belief), steps_to_go)
 
 
 def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:

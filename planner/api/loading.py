@@ -15,7 +15,8 @@ from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
 from planner.model.variables import Value, show
-from planner.runtime.errors import InputError, Source
+from planner.render.export import folder_drawings
+from planner.runtime.errors import Source
 from planner.solution import folder
 from planner.solution.solution import Solution
 
@@ -42,32 +43,32 @@ def load_network(network: str | Path, /, **parameters: Value) -> Network:
 
 
 def load_solution(path: str | Path) -> Solution:
-    return folder.load(Path(path))
+    return folder.load(Path(path), model_from_texts)
 
 
 def save_solution(solution: Solution, path: str | Path) -> None:
     """Write the folder that the commands read. It replaces only an earlier solution."""
-    folder.save(solution, Path(path))
+    saved(solution, Path(path))
 
 
-def model_of(solution: Solution) -> Model:
-    """The model that a solution holds."""
-    if solution.is_optimum:
-        raise InputError("this is the result of an optimisation, which has no steps")
-    summary = solution.summary
-    source = Source(summary["model"], solution.model_text)
+def saved(solution: Solution, path: Path) -> Solution:
+    """Save the solution, and give it back with the time that this took in its summary."""
+    return folder.save(solution, path, folder_drawings(solution))
+
+
+def model_from_texts(solution: Solution) -> Model:
+    """Read the model of a solution that came from a folder."""
+    summary, seen = solution.summary, solution.policy.observations
+    source = Source(summary["model"], solution.source.text)
     if is_rddl(source) and "reader_version" not in summary:
         from planner.formats.rddl.reader import read_rddl
         from planner.formats.rddl.saved import Saved
 
-        seen = solution.graph.observations if solution.graph else ()
-        saved = Saved(
-            [*solution.variables, *seen, *solution.action_parameters[0]], solution.actions
-        )
-        model = read_rddl([source], summary["parameters"], summary["horizon"], saved)
+        old = Saved([*solution.variables, *seen, *solution.action_parameters[0]], solution.actions)
+        model = read_rddl([source], summary["parameters"], summary["horizon"], old)
     else:
         model = read_model(source, summary["parameters"], summary["ranges_for"])
-    return starting(model if solution.graph else model.fully_observable(), solution.initial_sources)
+    return starting(model if seen else model.fully_observable(), solution.source.initial)
 
 
 def psdd_sources(path: str | Path) -> Sequence[Source]:

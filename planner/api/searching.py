@@ -39,9 +39,7 @@ def plan(
         asked = Options(horizon, discount, time_limit=time_limit)
         model, objective = conformant.prepared(model, asked, start)
     settings, bounds = conformant.Settings(**options), Bounds[conformant.Plan]([], watcher=watcher)
-    finish(
-        conformant.best_plan(model, objective, settings, bounds, limits.budget()), bounds, limits
-    )
+    finish(conformant.best_plan(model, objective, settings, bounds, limits.budget), bounds, limits)
     document = {
         "plan": [model.actions[a].name for a in bounds.witness]
         if bounds.lower > -math.inf
@@ -73,7 +71,7 @@ def marginal_map(
     bounds = Bounds({variable: evidence.get(variable, 0) for variable in query}, watcher=watcher)
 
     def task() -> Task:
-        compilation = Engine(network, "table", limits.budget()).compilation
+        compilation = Engine(network, "table", limits.budget).compilation
         yield from mmap.marginal_map(compilation, query, evidence, settings, bounds)
 
     def described(lower: float, upper: float, values: Mapping[Any, int]) -> dict[str, Any]:
@@ -115,7 +113,7 @@ def stochastic_sat(
             "assignment": [v if v in true else -v for v in formula.choices],
         }
 
-    finish(ssat.stochastic_sat(formula, settings, bounds, limits.budget()), bounds, limits)
+    finish(ssat.stochastic_sat(formula, settings, bounds, limits.budget), bounds, limits)
     document = {
         "probability": bounds.lower if bounds.is_closed else None,
         **described(bounds.lower, bounds.upper, bounds.witness),

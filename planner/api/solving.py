@@ -4,21 +4,28 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from planner.api.loading import model_of, psdd_sources, starting
-from planner.api.running import Observer, Run
+from planner.api.loading import model_from_texts, psdd_sources, starting
+from planner.api.solvers import READER_VERSION, run, solver_for
+from planner.formats.reading import for_horizon
 from planner.mdp import resume as resuming
-from planner.mdp.bellman.interface import Rule
-from planner.mdp.evaluation import named_rule, saved_rule
+from planner.mdp.bellman.interface import FixedPolicy
+from planner.mdp.criteria import criterion_of
+from planner.mdp.evaluation import named_policy, saved_policy
 from planner.mdp.options import Options
+from planner.mdp.solver import Task
+from planner.mdp.value_iteration import ValueIteration
 from planner.model.mdp import Model
 from planner.model.program import Program
+from planner.runtime.driver import Observer
 from planner.runtime.errors import InputError
-from planner.runtime.limits import limited
+from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import peak_memory_mb
-from planner.runtime.status import Status, error_for
-from planner.solution.solution import Solution
+from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_for
+from planner.solution.solution import ModelSource, Optimum, Solution
+from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
+from planner.solution.summary import Summary
 
 
 def solve(
@@ -30,10 +37,10 @@ def solve(
     fully_observable: bool = False,
     resume: Solution | None = None,
     checkpoint: Callable[[Solution], None] | None = None,
-    checkpoint_every: float = 300,
+    checkpoint_every: float = SECONDS_BETWEEN_CHECKPOINTS,
     **options: Any,
 ) -> Solution:
-    """Run value iteration. The options are those of `planner solve`, such as `horizon=10`.
+    """Solve the model. The options are those of `planner solve`, such as `horizon=10`.
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells. `checkpoint`
     gets the same from time to time. Either can be given back as `resume`, as can a solution whose
@@ -41,37 +48,45 @@ def solve(
     """
     if fully_observable:
         model = model.fully_observable()
-    sources = psdd_sources(initial) if initial else resume.initial_sources if resume else ()
-    settings = resuming.inherited(resume, options) if resume else Options(**options)
+    sources = psdd_sources(initial) if initial else resume.source.initial if resume else ()
+    settings = resuming.inherited_options(resume, options) if resume else Options(**options)
+    limits, criterion = (
+        Limits(settings.time_limit, settings.memory_limit),
+        criterion_of(model, settings),
+    )
     if resume:
         resuming.check_same_model(resume, model, sources)
-    run = Run(starting(model, sources), settings)
-    checkpoints = checkpoint and run.checkpoints(checkpoint_every, checkpoint)
-    return run.solution(observer, earlier=resume, checkpoints=checkpoints)
+        if resuming.is_the_answer(resume, criterion, settings):
+            done = resume.summary.get("backups", resume.summary["iterations"])
+            return replace(resume, summary=resume.summary | Summary(resumed_from=done))
+    with limits.enforced("while reading the model"):
+        widened = for_horizon(model, criterion.horizon)
+        keys = Summary(
+            ranges_for=None if widened is model else criterion.horizon,
+            reader_version=READER_VERSION,
+        )
+        model = starting(widened, sources)
+    earlier = resume and resuming.if_horizon_agrees(resume, model, criterion)
+    task = Task(model, criterion, settings, limits, earlier)
+    return run(solver_for(task), task, keys, observer, checkpoint, checkpoint_every)
 
 
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
     """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
-    model = model_of(solution)
-    if solution.graph:
-        raise InputError(
-            "with observations, the value that solve reports is already what the policy earns; "
-            "simulate checks it"
-        )
-    return _again(
-        solution, model, limits, named_rule(model, policy) if policy else saved_rule(solution)
-    )
+    if policy and not solution.policy.observations:
+        return _again(solution, limits, named_policy(solution.model, policy))
+    return _again(solution, limits, saved_policy(solution))
 
 
 def resolve(solution: Solution, **limits: Any) -> Solution:
     """Solve the same problem with no approximation."""
-    return _again(solution, model_of(solution), limits, None)
+    return _again(solution, limits, None)
 
 
-def _again(
-    solution: Solution, model: Model, limits: Mapping[str, Any], rule: Rule | None
-) -> Solution:
+def _again(solution: Solution, limits: Mapping[str, Any], policy: FixedPolicy | None) -> Solution:
     summary = solution.summary
+    with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
+        model = solution.model
     options = Options(
         horizon=summary["horizon"],
         discount=summary["discount"],
@@ -79,19 +94,21 @@ def _again(
         all_states=summary["solved_states"] == "all",
         **limits,
     )
-    again = Run(model, options).solution(rule=rule)
+    task = Task(model, criterion_of(model, options), options, bounded)
+    keys = cast(
+        Summary, {k: x for k, x in summary.items() if k in ("ranges_for", "reader_version")}
+    )
+    again = run(ValueIteration(task, policy), task, keys)
     if (status := Status(again.summary["status"])) is Status.REFUSED:
         raise InputError(again.summary["refusal"])
     if status is not Status.SOLVED:
         raise error_for(status)
-    if "reader_version" in summary:
-        return again
-    return replace(again, summary={k: x for k, x in again.summary.items() if k != "reader_version"})
+    return again
 
 
 def optimize(
     program: Program, /, *, time_limit: float | None = None, memory_limit: float | None = None
-) -> Solution:
+) -> Optimum:
     """The optimum and the choices that give it: `value` and `parameters` of the free variables.
 
     A limit raises `TimeoutError` or `MemoryError`, as an elimination has no partial result.
@@ -106,7 +123,7 @@ def optimize(
         "solved" if extent.low <= extent.high else "unbounded" if is_unbounded else "infeasible"
     )
     least, most = extent.ends()
-    summary: dict[str, Any] = {
+    summary: Summary = {
         "status": status,
         "sense": "maximize" if program.maximises else "minimize",
         "value": None,
@@ -125,9 +142,9 @@ def optimize(
         "model": Path(program.source.name).name,
         "parameters": dict(program.parameters),
     }
-    solution = Solution(
-        summary, program.free, ["optimum"], [program.choices], [stage], program.source.text
-    )
+    source, stages = ModelSource(program.source.text, (), model_from_texts), Stages([stage])
+    described = summary, source, program.free, ["optimum"], [program.choices]
+    solution = Optimum(*described, DiagramPolicy(stages), DiagramValues(stages))
     if not program.free:
         summary |= {"value": solution.value({}), "assignment": solution.parameters({}) or None}
     return solution

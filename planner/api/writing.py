@@ -11,12 +11,11 @@ from planner.formats.uai import write_uai
 from planner.formats.writing import WRITERS
 from planner.inference.compiling import Compilation
 from planner.inference.engines import Engine
-from planner.mdp.options import Options
-from planner.mdp.run import budget_for
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.render.export import kind_of
 from planner.runtime.errors import InputError, ModelWarning, listing
+from planner.runtime.limits import Limits
 
 
 def written(subject: Model | Network, path: Path) -> str:
@@ -30,7 +29,7 @@ def written(subject: Model | Network, path: Path) -> str:
     if subject.is_hybrid or subject.decisions or subject.utilities:
         raise InputError(f"a .{kind} file holds no real variables, decisions or utilities")
     Engine(subject, "table", Budget())
-    tables = Compilation(subject, budget_for(Options())).tables()
+    tables = Compilation(subject, Limits().budget).tables()
     if kind == "uai":
         _report_numbering(subject)
         return write_uai(subject, tables)

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.formats.prism import to_prism
-from planner.mdp.options import Objective, Options
+from planner.mdp.criteria import criterion_of
+from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError
 
@@ -38,12 +39,12 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     """Building the model and checking it. With no first state, every state is one."""
     import stormpy
 
-    objective = Objective.of(model, options)
+    criterion = criterion_of(model, options)
     initial = None if options.all_states else model.initial
     path = files[0].with_name("converted.prism")
     prism = to_prism(
-        replace(model, discount=objective.discount, horizon=objective.horizon, initial=initial),
-        allow_costs=objective.horizon == math.inf,  # the hybrid engine is wrong about Rmin [C<=H]
+        replace(model, discount=criterion.discount, horizon=criterion.horizon, initial=initial),
+        allow_costs=criterion.horizon == math.inf,  # the hybrid engine is wrong about Rmin [C<=H]
     )
     path.write_text(prism.text, encoding="utf-8")
     program = stormpy.parse_prism_program(str(path)).substitute_formulas()
@@ -51,7 +52,7 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     questions = stormpy.parse_properties(f"{prism.operator}=? [{total}]", program)
     environment = stormpy.Environment()
     if prism.steps == math.inf:  # Storm stops at a small relative change, which bounds no error
-        precision = _STORM_PRECISION * (1 - objective.discount) / max(1, prism.offset)
+        precision = _STORM_PRECISION * (1 - criterion.discount) / max(1, prism.offset)
         environment.solver().min_max().precision = stormpy.Rational(precision)
     found: dict[str, Any] = {"backend": engine}
     with _timed(found, options):
@@ -80,8 +81,8 @@ def _symbolic(model: Model, files: Sequence[Path], options: Options) -> dict[str
 
     from planner.gym import gym_name
 
-    objective = Objective.of(model, options)
-    if not model.concurrency or model.parameters or objective.horizon == math.inf:
+    criterion = criterion_of(model, options)
+    if not model.concurrency or model.parameters or criterion.horizon == math.inf:
         raise InputError("pyRDDLGym-symbolic takes RDDL as it is written, and a finite horizon")
     parser = RDDLParser(None, False)
     parser.build()
@@ -92,8 +93,8 @@ def _symbolic(model: Model, files: Sequence[Path], options: Options) -> dict[str
         compiled = RDDLModelXADD(grounded, reparam=False)
         compiled.compile()
         limit = min(tree.instance.max_nondef_actions, len(grounded.action_fluents))
-        mdp = MDPParser().parse(compiled, objective.discount, concurrency=limit, is_vi=True)
-        steps = int(objective.horizon)
+        mdp = MDPParser().parse(compiled, criterion.discount, concurrency=limit, is_vi=True)
+        steps = int(criterion.horizon)
         value = ValueIteration(mdp=mdp, max_iter=steps, perform_reduce_lp=False).solve()[
             "value_dd"
         ][-1]

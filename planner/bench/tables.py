@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from planner.bench.results import Row, agree
 from planner.bench.suite import PLANNER
-from planner.render.labels import bound
+from planner.formats.labels import bound
 
 
 class Table(NamedTuple):

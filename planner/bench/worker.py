@@ -38,7 +38,7 @@ def perform(run: Run) -> dict[str, Any]:
     Path("started").touch()
     if (solver := settings.get("solver", PLANNER)) == PLANNER:
         summary = api.solve(model, **vars(options)).summary
-        return {key: summary[key] for key in _FIGURES} | {
+        return {key: summary.get(key) for key in _FIGURES} | {
             "seconds": summary["seconds"]["solve"],
             "states": summary["solved_state_count"],
             "message": summary.get("refusal"),

@@ -15,7 +15,7 @@ import click
 
 from planner.cli.bench import bench, compare
 from planner.cli.check import check
-from planner.cli.common import BAD_INPUT, INTERRUPTED, LIMIT_REACHED, print_json
+from planner.cli.common import print_json
 from planner.cli.completion import completion
 from planner.cli.convert import convert
 from planner.cli.domains import domains
@@ -35,7 +35,15 @@ from planner.cli.solve import solve
 from planner.cli.ssat import ssat
 from planner.model.limits import allow_deep_nesting
 from planner.runtime.errors import InputError, ModelWarning
-from planner.runtime.status import OutOfMemory, Status, error_for, error_keys
+from planner.runtime.status import (
+    BAD_INPUT,
+    INTERRUPTED,
+    LIMIT_REACHED,
+    OutOfMemory,
+    Status,
+    error_for,
+    error_keys,
+)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {

@@ -76,7 +76,7 @@ def live_bounds(label: str, scale: Callable[[float], float] = float) -> Iterator
 
 def span(lower: float, upper: float, is_proved: bool = False) -> str:
     """Rounded outwards, so that what is printed still holds."""
-    from planner.render.labels import bound
+    from planner.formats.labels import bound
 
     if is_proved:
         return f"{lower:.12g}"
@@ -109,5 +109,4 @@ def report(
         from planner.runtime.files import write_file
 
         write_file(path, written_trace(answer.trace, seconds, label, path.suffix[1:].lower()))
-    if status != "solved":
-        raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)
+    common.exit_with(status)

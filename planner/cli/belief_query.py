@@ -16,7 +16,7 @@ from planner.formats.beliefs import (
     independent_belief,
     listed_belief,
 )
-from planner.render.labels import NO_ACTION_LABEL
+from planner.formats.labels import NO_ACTION_LABEL
 from planner.runtime.errors import InputError, Source
 from planner.solution.solution import Solution
 
@@ -85,8 +85,7 @@ def belief_words(belief: Mapping[str, Mapping[str, float]]) -> list[str]:
 
 def _observed(solution: Solution, pairs: list[tuple[str, str]]) -> dict[str, str]:
     """The only observation needs no name."""
-    assert solution.graph
-    only, *others = solution.graph.observations
+    only, *others = solution.policy.observations
     observed: dict[str, str] = {}
     for name, value in pairs:
         if others and not name:

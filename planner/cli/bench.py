@@ -9,6 +9,7 @@ import click
 
 from planner.cli import common
 from planner.runtime.errors import InputError
+from planner.runtime.status import DISAGREEMENT
 
 if TYPE_CHECKING:
     from planner.bench.results import Results, Row
@@ -69,7 +70,7 @@ def bench(
     _show(suite, rows, results.folder, as_json)
     if any(row["agrees"] is False for row in rows):
         click.echo("error: some values disagree", err=True)
-        raise SystemExit(common.DISAGREEMENT)
+        raise SystemExit(DISAGREEMENT)
     return None
 
 
@@ -91,7 +92,7 @@ def compare(old: Path, new: Path, as_json: bool) -> None:
         raise InputError(f"{old} and {new} have no problem and method in common")
     common.print_json(pairs) if as_json else _print_table(comparison_table(pairs))
     if any(pair["agrees"] is False for pair in pairs):
-        raise SystemExit(common.DISAGREEMENT)
+        raise SystemExit(DISAGREEMENT)
 
 
 def _title(text: str) -> str:

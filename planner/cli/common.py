@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.runtime.errors import InputError
+from planner.runtime.status import UNFINISHED, Status
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model
     from planner.model.network import Network
     from planner.solution.solution import Solution
-
-DISAGREEMENT, BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 1, 2, 3, 130
 
 READING = "while reading the input"
 
@@ -163,12 +162,18 @@ def open_subject(name: str, instance: str | None, settings: Sequence[str]) -> "M
 
 
 def open_solution(path: Path) -> "Solution":
-    from planner.solution.folder import load
+    from planner.api.loading import load_solution
 
-    solution = load(path)
-    if solution.summary["status"] != "solved" and not (solution.is_optimum or solution.graph):
+    solution = load_solution(path)
+    if solution.summary["status"] in UNFINISHED and not solution.policy.observations:
         note(f"this run stopped early; it holds only {solution.summary['iterations']} backups")
     return solution
+
+
+def exit_with(status: str) -> None:
+    """End the command with the exit code of a run's status, unless that run finished."""
+    if code := Status(status).exit_code:
+        raise SystemExit(code)
 
 
 def note(text: str) -> None:

@@ -1,7 +1,8 @@
 """`planner evaluate`"""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -27,11 +28,11 @@ def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_
       planner evaluate sysadmin.solution --loss
     """
     from planner import api
-    from planner.render.labels import bound
+    from planner.formats.labels import bound
 
     with limits.enforced(common.READING):
         solution = common.open_solution(folder)
-    summary = api.evaluate(solution, policy, **limits.remaining()).summary
+    summary: Mapping[str, Any] = api.evaluate(solution, policy, **limits.remaining()).summary
     facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
     if loss:
         optimal = api.resolve(solution, **limits.remaining()).summary

@@ -77,7 +77,6 @@ def infer(
       planner infer rusty_robot --query rains --given rusty=true
       planner infer sysadmin --query 'up[3]@10' --do wait
     """
-    from planner import api
     from planner.inference import opening
     from planner.inference.elimination import TooWide
     from planner.inference.questions import Question
@@ -90,7 +89,7 @@ def infer(
     with limits.enforced():
         policy = common.open_solution(Path(model_name)) if Path(model_name).is_dir() else None
         subject = (
-            api.model_of(policy)
+            policy.model
             if policy
             else opening.open_subject(
                 model_name, instance, dict(common.pairs(settings)), query_file
@@ -111,7 +110,7 @@ def infer(
             time.perf_counter(),
         )
         try:
-            answer = inquiry.answer(limits.budget())
+            answer = inquiry.answer(limits.budget)
         except TooWide as error:
             raise OutOfMemory(f"{error}{_WAYS_ON}") from None
         answer["seconds"] = {"read": read - started, "solve": time.perf_counter() - read}
@@ -136,7 +135,7 @@ def infer(
 def _write(
     output: Path, kind: str, inquiry: "Inquiry", answer: Mapping[str, Any], given: Sequence[str]
 ) -> None:
-    from planner.render.listings import csv_text
+    from planner.formats.states import csv_text
     from planner.runtime.files import write_file
 
     if kind == "csv":

@@ -31,15 +31,15 @@ def optimize(
       planner optimize production
     """
     from planner import api
+    from planner.api.loading import saved
+    from planner.formats.labels import bound
     from planner.formats.reading import find_source, read_problem
     from planner.model.variables import show
-    from planner.render.labels import bound
-    from planner.solution import folder
 
     with limits.enforced(common.READING):
         program = read_problem(find_source(model_name), dict(common.pairs(settings)))
     out = common.destination(model_name, out)
-    summary = folder.save(api.optimize(program, **limits.remaining()), out).summary
+    summary = saved(api.optimize(program, **limits.remaining()), out).summary
     if as_json:
         common.print_json(summary)
         return

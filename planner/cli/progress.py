@@ -3,13 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-from planner.api import Observer
-from planner.mdp.result import Report
-
-if TYPE_CHECKING:
-    from planner.pomdp.search import Progress as Bounds
+from planner.runtime.driver import Observer
 
 
 @contextmanager
@@ -31,13 +26,4 @@ def live_line(text: str) -> Iterator[Callable[[str], None] | None]:
 @contextmanager
 def progress_line() -> Iterator[Observer | None]:
     with live_line("compiling the model") as show:
-        yield show and (lambda report: show(_described(report)))
-
-
-def _described(report: "Report | Bounds") -> str:
-    if not isinstance(report, Report):
-        ends = f"lower {report.lower:.7g}  upper {report.upper:.7g}"
-        return f"trial {report.trials}  {ends}  Ctrl-C keeps the result"
-    goal = f" of {report.horizon}" if report.horizon < float("inf") else ""
-    size = "" if report.nodes is None else f" of {report.nodes:,} nodes"
-    return f"iteration {report.iteration}{goal}  {report.backend}{size}  residual {report.residual:.3g}"
+        yield show and (lambda progress: show(progress.describe()))

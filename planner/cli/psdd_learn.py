@@ -122,9 +122,7 @@ def learn(
         _print(report, output)
     if result.status != "learned":
         common.note("learning stopped early; the file holds the best that was reached")
-        raise SystemExit(
-            common.INTERRUPTED if result.status == "interrupted" else common.LIMIT_REACHED
-        )
+        common.exit_with(result.status)
 
 
 @contextmanager

@@ -190,9 +190,9 @@ def sample(
     """
     import numpy as np
 
+    from planner.formats.states import csv_text
     from planner.psdd import opening
     from planner.render.export import kind_of
-    from planner.render.listings import csv_text
     from planner.runtime.files import write_file
 
     kind = kind_of(output, ["csv", "data"]) if output else "csv"

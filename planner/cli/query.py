@@ -53,13 +53,13 @@ def query(
       planner query tiger.solution --history 'listen growl=left'
       planner query sysadmin.solution up=true 'up[2]=false'
     """
+    from planner.formats.labels import NO_ACTION_LABEL
     from planner.model.variables import show
-    from planner.render.labels import NO_ACTION_LABEL
 
     solution = common.open_solution(folder)
     if states and assignments:
         raise InputError("give either NAME=VALUE pairs or --states, not both")
-    if solution.graph:
+    if solution.policy.observations:
         from planner.cli import belief_query
 
         beliefs = belief_query.beliefs(solution, assignments, states, belief)
@@ -75,17 +75,16 @@ def query(
     decisions = solution.decisions(rows, steps_to_go)
     values: Sequence[float | None]
     try:
-        values = solution.values(rows, steps_to_go)
+        values = solution.value_function.at(rows, steps_to_go)
     except InputError as error:
         common.note(error.cause)
         values = [None] * len(rows)
 
     weighed: list[dict[str, float]] = [{}] * len(rows)
     if all_actions:
-        from planner.api import model_of
         from planner.mdp.lookahead import action_values
 
-        weighed = action_values(model_of(solution), solution, rows, steps_to_go)
+        weighed = action_values(solution, rows, steps_to_go)
 
     if as_json:
         answers: list[dict[str, object]] = [

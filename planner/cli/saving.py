@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from planner.api.loading import load_solution, saved
 from planner.cli.common import note
 from planner.model.variables import show
 from planner.runtime.errors import InputError
@@ -23,7 +24,7 @@ class Saving:
                 "or delete it to start anew"
             )
         if resumes and not self.earlier and folder.is_solution(out):
-            self.earlier = folder.load(out)
+            self.earlier = load_solution(out)
         if self.earlier:
             options = self.earlier.summary.get("options", {})
             flags = "".join(f" --{k.replace('_', '-')} {show(x)}" for k, x in options.items())
@@ -38,26 +39,26 @@ class Saving:
     def checkpoint(self, solution: Solution) -> None:
         if self._checkpoint.exists() and not self._owns_checkpoint:
             raise InputError(f"{self._checkpoint} is not this run's")
-        folder.save(solution, self._checkpoint)
+        saved(solution, self._checkpoint)
         self._owns_checkpoint = True
 
     def finish(self, solution: Solution) -> tuple[Solution, Path | None]:
         """Gives the solution with its writing time, and where it went."""
-        reached_nothing = solution.summary["status"] != "solved" and not solution.has_policy
+        reached_nothing = solution.summary["status"] != "solved" and solution.policy.is_empty
         if reached_nothing and (self._owns_checkpoint or folder.is_solution(self._out)):
             stays = self._checkpoint if self._owns_checkpoint else self._out
             note(f"no backup finished, so the earlier solution in {stays} stays")
             return solution, None
         if self.earlier and not solution.summary["resumed_from"]:
             note("the earlier values do not serve for this horizon, so the run started anew")
-        solution = folder.save(solution, self._out)
+        solution = saved(solution, self._out)
         if self._owns_checkpoint:
             folder.remove(self._checkpoint)
         return solution, self._out
 
     def _left_behind(self) -> Solution | None:
         try:
-            found = folder.load(self._checkpoint)
+            found = load_solution(self._checkpoint)
         except InputError:
             if not folder.is_solution(self._checkpoint):
                 return None

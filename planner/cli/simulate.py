@@ -55,9 +55,9 @@ def simulate(
     """
     from planner import api
     from planner.cli.belief_query import belief_words
+    from planner.formats.states import csv_text
     from planner.model.variables import show
     from planner.render.export import kind_of
-    from planner.render.listings import csv_text
     from planner.runtime.files import write_file
 
     state = dict(common.pairs(assignments)) or None

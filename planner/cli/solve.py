@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from planner.cli import common
+from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS
 
 if TYPE_CHECKING:
     from planner.runtime.limits import Limits
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
 @click.option(
     "--checkpoint-every",
     type=click.FloatRange(min=0),
-    default=300,
+    default=SECONDS_BETWEEN_CHECKPOINTS,
     show_default=True,
     metavar="SECONDS",
     help="Save what is reached, for --resume.",
@@ -78,8 +79,6 @@ def solve(
       planner solve sysadmin --set n=10 --horizon 10 --approx 0.05
       planner solve sysadmin --set n=10 --horizon 20 --resume
     """
-    from dataclasses import replace
-
     from planner import api
     from planner.cli.progress import progress_line
     from planner.cli.saving import Saving
@@ -94,10 +93,8 @@ def solve(
     options |= {"resume": saving.earlier, "checkpoint": saving.checkpoint, **limits.remaining()}
     with progress_line() as observer:
         solution = api.solve(model, observer=observer, **options)
-    seconds = {**solution.summary["seconds"], "read": read}
-    solution, out = saving.finish(
-        replace(solution, summary={**solution.summary, "seconds": seconds})
-    )
+    solution.summary["seconds"]["read"] = read
+    solution, out = saving.finish(solution)
 
     if as_json:
         common.print_json(solution.summary)
@@ -105,6 +102,4 @@ def solve(
         print_summary(solution, model, out)
     if refusal := solution.summary.get("refusal"):
         click.echo(f"error: {refusal}", err=True)
-        raise SystemExit(common.BAD_INPUT)
-    if (status := solution.summary["status"]) != "solved":
-        raise SystemExit(common.INTERRUPTED if status == "interrupted" else common.LIMIT_REACHED)
+    common.exit_with(solution.summary["status"])

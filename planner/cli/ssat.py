@@ -52,7 +52,7 @@ def ssat(
     heading = f"{path}: {', '.join(sizes)}"
     if count:
         with limits.enforced():
-            models = model_count(formula, limits.budget())
+            models = model_count(formula, limits.budget)
         sys.set_int_max_str_digits(0)
         if as_json:
             common.print_json({"models": models})

@@ -3,10 +3,11 @@
 import math
 from decimal import ROUND_FLOOR
 from pathlib import Path
+from typing import cast
 
 from planner.cli.common import counted, print_rows, state_space
+from planner.formats.labels import bound
 from planner.model.mdp import Model
-from planner.render.labels import bound
 from planner.solution.solution import Solution
 
 _ENDINGS = {
@@ -22,9 +23,9 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     s = solution.summary
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
-    rows = _belief_rows(solution) if solution.graph else _state_rows(solution, model)
+    rows = _belief_rows(solution) if solution.policy.observations else _state_rows(solution, model)
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
-    work = counted(s["backups" if solution.graph else "iterations"], "backup")
+    work = counted(s["backups" if solution.policy.observations else "iterations"], "backup")
     work += f" ({s['resumed_from']:,} of them earlier)" if s["resumed_from"] else ""
     rows += [
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
@@ -49,7 +50,7 @@ def _belief_rows(solution: Solution) -> list[tuple[str, str]]:
     aim = f"tolerance {s['tolerance']:g}" + ", but rounding hides the rest" * is_wider
     return [
         ("policy earns", earned),
-        ("optimal value", between(s["lower"], s["upper"])),
+        ("optimal value", between(cast(float, s["lower"]), cast(float, s["upper"]))),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])} ({aim})"),
         (
             "policy graph",
@@ -64,7 +65,7 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
     rows = []
     if s["value"] is not None:
         rows.append(("initial value", f"{s['value']:.10g}"))
-    if s["lower"] is not None and (s["approximation"] or not is_solved):
+    if s["lower"] is not None and s["upper"] is not None and (s["approximation"] or not is_solved):
         ends = bound(s["lower"], 6, ROUND_FLOOR), bound(s["upper"], 6)
         rows.append(("optimal value", "between {} and {}".format(*ends)))
     if not is_solved:
@@ -73,7 +74,7 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         cause = "approximate"
     else:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
-    value, policy = (counted(s[key], "node") for key in ("value_nodes", "policy_nodes"))
+    value, policy = counted(s["value_nodes"], "node"), counted(s["policy_nodes"], "node")
     if s["solved_states"] != "all":
         count = (
             counted(s["solved_state_count"], "state") if s["solved_state_count"] else "the states"

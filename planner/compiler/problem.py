@@ -55,6 +55,14 @@ class Problem:
             (report(fault, self.manager, context, states) for fault, context in found), None
         )
 
+    def check_all_states(self) -> None:
+        """Raise a fault, if any state has one."""
+        if error := self.fault_in(self.manager.one):
+            if not self.model.ranges_hold_for_ever and ", outside int[" in error.cause:
+                advice = "that range was inferred from the first state, so leave out --all-states"
+                raise InputError(f"{error.cause}; {advice}", error.at)
+            raise error
+
     def first_states(self) -> Add:
         assert self.start and self.model.initial
         draws = reversed(list(self.model.initial.draws))

@@ -83,7 +83,6 @@ class _Contender(NamedTuple):
 class AaddAlgebra(Algebra[Affine]):
     name = "aadd"
     is_dense = False
-    size_worth_merging = 200.0
 
     def __init__(self, manager: AddManager) -> None:
         self.reordering_error = 0.0  # so far, relative to a diagram's range

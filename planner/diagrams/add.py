@@ -14,7 +14,6 @@ from planner.model.variables import Variable
 class AddAlgebra(Algebra[Add]):
     name = "add"
     is_dense = False
-    size_worth_merging = 5000.0
 
     def __init__(
         self, manager: AddManager, grouped: Sequence[Variable] = (), threads: int = 1

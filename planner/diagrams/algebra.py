@@ -81,7 +81,6 @@ class Values(Protocol[F]):
 
     name: str
     is_dense: bool  # then neither merging nor the order of variables saves any work
-    size_worth_merging: float  # below this, a backup is too quick to be worth an error
 
     def uncertainty(self, f: F) -> float:
         """How far the values of `export(f)` may be from those that `f` stands for."""
@@ -106,7 +105,7 @@ class Values(Protocol[F]):
 
     def export(self, f: F) -> Diagram: ...
 
-    def keep(self, f: F) -> Stored:
+    def export_cheaply(self, f: F) -> Stored:
         """The same, in whatever form costs least."""
         return self.export(f)
 
@@ -118,7 +117,7 @@ class FiniteValues(Values[F], Protocol[F]):
         """The sum of ADDs, in this representation."""
 
     def load(self, kept: StoredDiagram | StoredTable) -> F:
-        """What `keep` gave, in a run on the same model."""
+        """What `export_cheaply` gave, in a run on the same model."""
 
     def to_add(self, f: F) -> tuple[Add, float]:
         """`f` as an ADD, and how far that may be from it."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.columns import DecimalMarks, own_names
@@ -227,3 +227,12 @@ def position_of(variable: Variable, given: Value) -> int | Fraction:
     if value is None or value not in domain.indices:
         raise InputError(f"{variable.name} is of type {domain}, so it cannot be '{text}'")
     return domain.indices[value]
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [as_text(x) if isinstance(x, str) else "" if x is None else show(x) for x in row]
+        for row in itertools.chain([header], rows)
+    )
+    return text.getvalue()

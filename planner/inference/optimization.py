@@ -16,18 +16,25 @@ from planner.compiler.hybrid.compiler import Compiler, Reading
 from planner.compiler.hybrid.faults import Fault, refuse, suspects, within
 from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.xadd.algebra import rounded
-from planner.diagrams.xadd.manager import Extent, Xadd, XaddManager, closed, equal, extent
+from planner.diagrams.xadd.manager import (
+    Extent,
+    Xadd,
+    XaddManager,
+    closed,
+    epsilon_for,
+    equal,
+    extent,
+)
 from planner.diagrams.xadd.piecewise import Readings, Sum, agree
-from planner.mdp.bellman.interface import NO_ACTION
-from planner.mdp.bellman.xadd import epsilon_for
-from planner.mdp.result import Stage
 from planner.model.parts import operands
 from planner.model.program import Program
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import BeyondCalculus
+from planner.solution.interfaces import NO_ACTION
+from planner.solution.stages import Stage
 
 
-class Optimum(NamedTuple):
+class Eliminated(NamedTuple):
     stage: Stage  # as for one step to go, with one action whose parameters are the choices
     extent: Extent  # of the optimal value
     is_attained: bool
@@ -39,7 +46,7 @@ class _Term(NamedTuple):
     scope: frozenset[Variable]
 
 
-def optimize(program: Program, budget: Budget) -> Optimum:
+def optimize(program: Program, budget: Budget) -> Eliminated:
     """With tests on irrational numbers, the optimum holds where both of their readings give it."""
     ties = Ties()
     found = _optimum(program, budget, ties, Reading.FIRST)
@@ -54,10 +61,10 @@ def optimize(program: Program, budget: Budget) -> Optimum:
     return found._replace(stage=found.stage._replace(value=replace(first, readings=readings)))
 
 
-def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Optimum:
+def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Eliminated:
     """Taking a finite variable out of curved terms makes curved tests, which block real ones."""
 
-    def run(reals_first: bool) -> Optimum:
+    def run(reals_first: bool) -> Eliminated:
         compiler = Compiler(XaddManager(program.free, budget), ties, reading)
         return _Elimination(program, compiler, reals_first).run()
 
@@ -78,7 +85,7 @@ class _Elimination:
         for choice in program.choices:
             self._manager.number(choice)
 
-    def run(self) -> Optimum:
+    def run(self) -> Eliminated:
         manager, program = self._manager, self._program
         terms = dict(enumerate(self._terms()))
         touching: dict[Variable, set[int]] = defaultdict(set)
@@ -114,7 +121,7 @@ class _Elimination:
             0.0,
         )
         loss = 0.0 if is_attained else rounded(epsilon * self._steepness, math.inf)
-        return Optimum(stage, extent(signed), is_attained, loss)
+        return Eliminated(stage, extent(signed), is_attained, loss)
 
     def _terms(self) -> Iterator[_Term]:
         """Constraints come first, so that sums are never formed where they fail. The objective

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from planner._kernel import Budget
-from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.diagrams.xadd.piecewise import Piecewise
+from planner.formats.closed_forms import closed_form
 from planner.formats.language.network_reader import read_expression
 from planner.formats.states import StateReader
 from planner.inference import decisions
@@ -26,10 +27,8 @@ from planner.model.expressions import Certain, Read
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Table
 from planner.model.variables import BOOL, Kind, Real, Variable, show, size_of
-from planner.render.closed_forms import to_closed_form
 from planner.runtime.errors import InputError, Source
 from planner.runtime.status import OutOfMemory
-from planner.solution.solution import Solution
 
 _ASSIGNMENT = re.compile(r"(.+?)\s*=(?!=)\s*(.+)", re.S)
 _MOST_ESTIMATED_VALUES = 4096
@@ -323,15 +322,9 @@ def _named(variables: Sequence[Variable], chances: np.ndarray) -> dict[str, floa
     return dict(zip(_labels(variables), chances.ravel().tolist(), strict=True))
 
 
-def _closed_form(variables: Sequence[Variable], diagram: Piecewise) -> list[str]:
-    return to_closed_form(
-        Solution({}, variables, [], [], [], ""), "value", Sum([diagram])
-    ).splitlines()
-
-
 def _described(posterior: Posterior) -> dict[str, Any]:
     unbounded = [Variable(v.name, Real()) if v.is_real else v for v in posterior.variables]
-    found: dict[str, Any] = {"density": _closed_form(unbounded, posterior.density)}
+    found: dict[str, Any] = {"density": closed_form(unbounded, posterior.density)}
     if posterior.moments:
         found |= {"mean": posterior.moments[0], "variance": posterior.moments[1]}
         found["point_masses"] = [
@@ -343,7 +336,7 @@ def _described(posterior: Posterior) -> dict[str, Any]:
 def _cases(rule: decisions.Rule) -> list[dict[str, Any]]:
     values = rule.decision.domain.values
     if isinstance(rule.choices, Piecewise):
-        lines = (line.rpartition(": ") for line in _closed_form(rule.reads, rule.choices))
+        lines = (line.rpartition(": ") for line in closed_form(rule.reads, rule.choices))
         return [
             {"when": condition.removeprefix("if "), "choose": values[int(place)]}
             for condition, _, place in lines

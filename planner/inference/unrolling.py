@@ -150,15 +150,10 @@ def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice
 
 
 def policy_choices(model: Model, solution: Solution, steps: int) -> list[Choice]:
-    horizon, stages = solution.summary["horizon"], len(solution.stages)
-    if steps > horizon or (steps and not stages):
-        raise InputError(
-            f"this solution has a policy for {horizon if stages else 0} steps, not {steps}"
-        )
-    left = [
-        None if solution.is_stationary else min(horizon - step, stages) for step in range(steps)
-    ]
-    return [_policy(model, solution.policy_diagram(each)) for each in left]
+    horizon = 0 if solution.policy.is_empty else solution.summary["horizon"]
+    if steps > horizon:
+        raise InputError(f"this solution has a policy for {horizon} steps, not {steps}")
+    return [_policy(model, solution.policy.diagram_in_use(horizon - step)) for step in range(steps)]
 
 
 def _setting(variable: Variable, text: str, model: Model) -> Expr:

@@ -1,1 +1,1 @@
-"""Value iteration, written once over the algebra of `planner.diagrams`."""
+"""Solvers for Markov decision processes whose state is in view."""

@@ -1,6 +1,6 @@
-"""The policies that can be evaluated exactly, as rules for the solver."""
+"""The policies that can be evaluated exactly."""
 
-from planner.mdp.bellman.interface import Rule
+from planner.mdp.bellman.interface import Choice, FixedPolicy
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, suggestion
 from planner.solution.solution import Solution
@@ -8,22 +8,24 @@ from planner.solution.solution import Solution
 RANDOM, NOOP = "random", "noop"
 
 
-def saved_rule(solution: Solution) -> Rule:
-    """A run that stopped early uses its last policy for the steps that it lacks."""
-    if not solution.stages:
+def saved_policy(solution: Solution) -> FixedPolicy:
+    if solution.policy.observations:
+        raise InputError(
+            "with observations, the value that solve reports is already what the policy earns; "
+            "simulate checks it"
+        )
+    if solution.policy.is_empty:
         raise InputError("this solution has no backup, so it has no policy")
-    return lambda steps_to_go: solution.policy_diagram(
-        None if solution.is_stationary else min(steps_to_go, len(solution.stages))
-    )
+    return solution.policy.diagram_in_use
 
 
-def named_rule(model: Model, name: str) -> Rule:
+def named_policy(model: Model, name: str) -> FixedPolicy:
     """`random`, or one action for ever. `noop` stands for the first if none has that name."""
     names = [action.name for action in model.actions]
     if name == RANDOM and name not in names:
         if model.all_action_parameters:
             raise InputError("a random policy is for actions with no real parameters")
-        return lambda _: None
+        return lambda _: Choice.RANDOM
     if name == NOOP and name not in names:
         if model.concurrency:
             raise InputError("the constraints never allow doing nothing", model.legal.at)

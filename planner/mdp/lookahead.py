@@ -17,17 +17,18 @@ from planner.solution.solution import Solution
 
 
 def action_values(
-    model: Model, solution: Solution, states: Sequence[Point], steps_to_go: int | None
+    solution: Solution, states: Sequence[Point], steps_to_go: int | None
 ) -> list[dict[str, float]]:
     """With real parameters, each action takes its best."""
-    steps = len(solution.stages) if steps_to_go is None else steps_to_go
+    model = solution.model
+    steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
     if steps == 0:
         return [{} for _ in states]
-    future = solution.value_diagram(None if solution.is_stationary else steps - 1)
+    future = solution.value_function.diagram(None if solution.is_stationary else steps - 1)
     discount = solution.summary["discount"]
     if solution.summary["backend"] == "xadd":
         shifts: list[Number] = [0] * len(states)
-        if solution.is_stationary and solution.foothold:
+        if solution.is_stationary and solution.resume_state:
             future, shifts = _beyond_the_window(solution, states)
         found = symbolic_action_values(
             model, future if isinstance(future, Sum) else None, exact(discount), states
@@ -43,8 +44,11 @@ def action_values(
 def _beyond_the_window(solution: Solution, states: Sequence[Point]) -> tuple[Sum, list[Number]]:
     """The saved value holds only within the windows. The last iterate holds for every successor
     too, but lacks a constant for the steps after it, which the two show at each state."""
-    assert solution.foothold
-    saved, iterate = cast(Sum, solution.value_diagram()), cast(Sum, solution.foothold.lower)
+    assert solution.resume_state
+    saved, iterate = (
+        cast(Sum, solution.value_function.diagram()),
+        cast(Sum, solution.resume_state.lower),
+    )
     pairs = [(saved.value_at(state), iterate.value_at(state)) for state in states]
     return iterate, [0 if x == y else x - y for x, y in pairs]
 

@@ -1,12 +1,9 @@
 """What the user asks of a solver."""
 
-import math
 from dataclasses import dataclass
 
-from planner.model.limits import MOST_STEPS
 from planner.model.mdp import Model
-from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
-from planner.runtime.errors import InputError, TooLarge
+from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
 BACKENDS = ("auto", "table", "add", "aadd", "sparse", "xadd")
@@ -61,38 +58,10 @@ class Options:
             return METHODS[self.approx_method]
         return None if self.backend == "auto" else self.backend
 
-
-@dataclass(frozen=True)
-class Objective:
-    """What is to be maximised, and how closely, once the options have overridden the file."""
-
-    horizon: float
-    discount: float
-    tolerance: float
-
-    @classmethod
-    def of(cls, model: Model, options: Options) -> "Objective":
-        discount = checked_discount(
-            model.discount if options.discount is None else options.discount
-        )
-        horizon = model.horizon if options.horizon is None else checked_horizon(options.horizon)
-        if horizon in (None, math.inf) and discount == 1:
+    def uses_xadds(self, model: Model) -> bool:
+        """Whether the model is solved on XADDs. No other backend can hold real variables."""
+        if (named := self.named_backend) not in (None, "xadd") and model.is_hybrid:
             raise InputError(
-                f"{model.source.name} is not discounted, so it needs a finite horizon: "
-                "give --horizon H, or a --discount below 1"
+                f"{model.source.name} has real variables, which {named} cannot hold; use --backend xadd"
             )
-        if horizon and MOST_STEPS < horizon < math.inf and options.time_limit in (None, math.inf):
-            raise TooLarge(
-                f"a horizon above {MOST_STEPS:,} needs a --time-limit; or give --horizon inf with a discount"
-            )
-        tolerances = [options.tolerance, model.tolerance, DEFAULT_TOLERANCE]
-        tolerance = checked_tolerance(next(t for t in tolerances if t is not None))
-        return cls(math.inf if horizon is None else horizon, discount, tolerance)
-
-    def weight_of(self, steps: float) -> float:
-        """1 + discount + ... over this many steps."""
-        if self.discount == 1 or steps == 0:
-            return steps
-        if self.discount == 0:
-            return 1
-        return -math.expm1(steps * math.log(self.discount)) / (1 - self.discount)
+        return named == "xadd" or model.is_hybrid

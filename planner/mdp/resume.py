@@ -1,27 +1,31 @@
-"""Whether a run may go on from an earlier one, and with which options."""
+"""Every decision on whether a run can go on from an earlier one, and with which options."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from planner.mdp.bellman.interface import SolvedStates
+from planner.mdp.criteria import Criterion
 from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, Source
-from planner.solution.solution import Solution
+from planner.runtime.status import Status
+from planner.solution.solution import Optimum, Solution
 
 _FREE = ("threads", "time_limit", "memory_limit")  # these change no result
 _RENEWABLE = ("horizon", "tolerance")
 
 
 def lasting_options(options: Options) -> dict[str, Any]:
-    """Those that a resumed run inherits."""
+    """The options that a solution stores, so that a resumed run inherits them."""
     usual = asdict(Options())
     return {k: x for k, x in asdict(options).items() if x != usual[k] and k not in _FREE}
 
 
-def inherited(earlier: Solution, options: Mapping[str, Any]) -> Options:
+def inherited_options(earlier: Solution, options: Mapping[str, Any]) -> Options:
     """The earlier options, with the limits, the horizon and the tolerance that are given now."""
-    if earlier.is_optimum:
+    if isinstance(earlier, Optimum):
         raise _cannot("it is the result of an optimisation")
     before, now = earlier.summary["options"], Options(**options)
     given = lasting_options(now)
@@ -36,19 +40,61 @@ def inherited(earlier: Solution, options: Mapping[str, Any]) -> Options:
 
 
 def check_same_model(earlier: Solution, model: Model, initial: Sequence[Source]) -> None:
-    if _lines(model.source.text) != _lines(earlier.model_text):
+    if _lines(model.source.text) != _lines(earlier.source.text):
         raise _cannot(f"{model.source.name} differs from the model that it holds")
     if dict(model.parameters) != (parameters := earlier.summary["parameters"]):
         settings = " ".join(f"--set {name}={value}" for name, value in parameters.items())
         raise _cannot(f"it has {settings or 'no --set'}")
     may_end = model.concurrency and model.terminal.expression.reads
     is_old = "reader_version" not in earlier.summary
-    if is_old and may_end and "state-invariants" in earlier.model_text:
+    if is_old and may_end and "state-invariants" in earlier.source.text:
         raise _cannot("planner 0.1.0 made it, and did not test the state invariants")
-    if bool(earlier.graph) != bool(model.observations):
-        raise _cannot(f"it was run {'without' if earlier.graph else 'with'} --fully-observable")
-    if [s.text for s in initial] != [s.text for s in earlier.initial_sources]:
+    if bool(hidden := earlier.policy.observations) != bool(model.observations):
+        raise _cannot(f"it was run {'without' if hidden else 'with'} --fully-observable")
+    if [s.text for s in initial] != [s.text for s in earlier.source.initial]:
         raise _cannot("it has another first state than --initial gives")
+
+
+def is_the_answer(earlier: Solution, criterion: Criterion, options: Options) -> bool:
+    """Whether the earlier run finished just what is asked now."""
+    same = earlier.summary["options"] | {"horizon": earlier.summary["horizon"]}
+    asked = lasting_options(options) | {"horizon": criterion.horizon}
+    return earlier.summary["status"] == Status.SOLVED and same == asked
+
+
+def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> Solution | None:
+    """The earlier run if its values serve for this horizon, and None if the run must start anew."""
+    before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
+    domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]
+    is_alike = domains[0] == domains[1] and [*earlier.actions] == [a.name for a in model.actions]
+    if earlier.policy.observations or math.inf in (before, horizon):
+        reaches = before == horizon
+    else:
+        reaches = bool(state and state.steps < horizon)
+    return _unless_lost(earlier, is_alike and reaches and not earlier.policy.is_empty)
+
+
+def if_states_agree(
+    earlier: Solution | None, criterion: Criterion, states: SolvedStates
+) -> Solution | None:
+    """Likewise, once value iteration knows which states it must solve."""
+    if not (earlier and (state := earlier.resume_state)):
+        return None
+    s = earlier.summary
+    has_moved = states.depend_on_horizon and s["horizon"] != criterion.horizon
+    is_same = states.coverage == (s["solved_states"], s["solved_state_count"])
+    # planner 0.1.0 solved only one reading of a test on irrational numbers.
+    lacks_a_reading = states.have_two_readings and not getattr(state.lower, "readings", None)
+    return _unless_lost(earlier, is_same and not has_moved and not lacks_a_reading)
+
+
+def _unless_lost(earlier: Solution, serves: bool) -> Solution | None:
+    """A run that starts anew would lose a checkpoint, so there it is refused."""
+    if not serves and earlier.summary["status"] == Status.CHECKPOINT:
+        raise InputError(
+            "the checkpoint does not serve for this horizon; resume it with its own, or delete it"
+        )
+    return earlier if serves else None
 
 
 def _lines(text: str) -> list[str]:

@@ -1,82 +1,108 @@
-"""Value iteration on an enclosure of the optimal value."""
+"""Value iteration on proven bounds, written once for every way to store a value function."""
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from planner.diagrams.algebra import ValueBounds
-from planner.mdp.approximation import Exact
-from planner.mdp.bellman.interface import Backend
-from planner.mdp.iterate import Iterate
-from planner.mdp.options import Objective
+from planner.diagrams.manager import OutOfTime
+from planner.mdp import resume
+from planner.mdp.approximation import Exact, approximations
+from planner.mdp.bellman.backends import bellman_for, solved_states
+from planner.mdp.bellman.interface import Bellman, Choice, FixedPolicy
+from planner.mdp.history import History
+from planner.mdp.iterate import Iterate, Start
+from planner.mdp.solver import Result, Solver, Task
+from planner.runtime.driver import Progress, Refusal
+from planner.runtime.errors import BeyondCalculus
+from planner.runtime.status import OutOfMemory, Status
+from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
+from planner.solution.summary import Summary
 
 
-class Start(NamedTuple):
-    known: ValueBounds[Any]
-    steps: int = 0  # that it has behind it
-    first_step: tuple[float, float] | None = None
-    stall: tuple[float, float] = math.inf, 0
+class ValueIteration(Solver):
+    """Finds the optimal value or, if it is given a fixed policy, the value of following that."""
 
+    def __init__(self, task: Task, policy: FixedPolicy | None = None) -> None:
+        self._task, self._policy = task, policy
+        self._history: History | None = None
+        self._final: ValueBounds[Any] | None = None
+        self._bellman: Bellman | None = None
+        self._reason = "the model was still being compiled, or its reachable states sought"
 
-def value_iteration(
-    backend: Backend, objective: Objective, approximation: Exact, start: Start
-) -> Iterator[Iterate]:
-    """Back up to the horizon or, if that is infinite, until the proven error is small enough."""
-    known, steps, first_step, stall = start
-    del start  # a table is too large to hold on to
-    convergence = _Convergence(objective, approximation, stall)
-    while steps < objective.horizon:
-        steps += 1
-        before, backed_up, policy, rounding = backend.backup(known)
-        known = approximation.after_backup(backed_up)
-        iterate = Iterate(
-            objective,
-            backend.has_terminals,
-            steps,
-            before,
-            backed_up,
-            known,
-            policy,
-            rounding,
-            first_step,
+    @staticmethod
+    def supports(task: Task) -> bool:
+        return not task.model.observations
+
+    def steps(self) -> Iterator[Progress]:
+        task, criterion = self._task, self._task.criterion
+        states = solved_states(task, is_evaluation=bool(self._policy))
+        earlier = resume.if_states_agree(task.earlier, criterion, states)
+        try:
+            self._bellman = bellman = bellman_for(states, task, earlier)
+        except OutOfMemory as error:
+            self._reason = str(error)
+            raise
+        attempts = list(enumerate(approximations(task.model, criterion, task.options)))
+        first = earlier.resume_state.attempt if earlier and earlier.resume_state else 0
+        for attempt, approximation in attempts[first:]:
+            self._history = history = History(bellman, task, approximation, attempt)
+            yield from self._iterate(bellman, approximation, history, history.start(earlier))
+            last, earlier = history.last, None
+            optimal = criterion.optimal_value(last) if last else criterion.initial_value(bellman)
+            if final := approximation.finish(optimal):
+                self._final = final
+                return
+
+    def _iterate(
+        self, bellman: Bellman, approximation: Exact, history: History, last: Start
+    ) -> Iterator[Progress]:
+        criterion = self._task.criterion
+        is_done = last.steps >= criterion.horizon
+        while not is_done:
+            rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
+            try:
+                backup = bellman.backup(last.value, last.steps + 1, rule)
+            except BeyondCalculus as error:
+                cause = f"solved up to horizon {last.steps}, but then {error.cause}"
+                raise Refusal(cause, error.at) if history.last else error from None
+            last = last.followed_by(backup, approximation.after_backup(backup.after))
+            is_done = criterion.is_done(last, approximation.tolerance)
+            history.add(last)
+            yield Progress(last.steps, partial(_described, last, criterion.horizon), is_done)
+            if not is_done:
+                bellman.tune(backup.before, last.value, criterion.horizon - last.steps)
+
+    def result(self, status: Status) -> Result:
+        """A table becomes a diagram if the limits leave room for that, and else stays as it is."""
+        history, limits = self._history, self._task.limits
+        final = self._final if status is Status.SOLVED else None
+        if not (history and (final or history.last)):
+            return self._nothing()
+        if status is not Status.CHECKPOINT:
+            limits.extend()
+            with suppress(OutOfTime, MemoryError):
+                return history.result(final, as_diagrams=True)
+            limits.budget.limit(math.inf, math.inf)
+        return history.result(final, as_diagrams=False)
+
+    def _nothing(self) -> Result:
+        """The result of a run that finished no backup."""
+        model, criterion, options, *_ = self._task
+        figures = Summary(
+            min=0.0,
+            max=0.0,
+            backend=options.named_backend or ("xadd" if model.is_hybrid else "add"),
+            backend_reason=self._bellman.reason if self._bellman else self._reason,
         )
-        iterate.is_last = (
-            convergence.is_reached(iterate)
-            if objective.horizon == math.inf
-            else steps == objective.horizon
-        )
-        iterate.stall = convergence.stall
-        yield iterate
-        if iterate.is_last:
-            return
-        first_step = iterate.one_step_bounds()
-        backend.tune(before, known, iterate.steps_left)
+        stages = Stages([], criterion.horizon == math.inf)
+        return Result(figures, DiagramPolicy(stages), DiagramValues(stages))
 
 
-class _Convergence:
-    """The error shrinks by the discount in each step, until rounding or merging stops it."""
-
-    def __init__(
-        self, objective: Objective, approximation: Exact, stall: tuple[float, float]
-    ) -> None:
-        self._objective = objective
-        self._approximation = approximation
-        self._best, self._steps_since_best = stall
-
-    @property
-    def stall(self) -> tuple[float, float]:
-        return self._best, self._steps_since_best
-
-    def is_reached(self, iterate: Iterate) -> bool:
-        outlook = iterate.outlook(iterate.centre())
-        error = outlook.error()
-        if error == math.inf:  # the states that are worth -inf are still spreading
-            return False
-        if error <= self._approximation.tolerance(outlook):
-            return True
-        patience = self._objective.weight_of(math.inf)
-        reducible = error - iterate.rounding * patience
-        self._steps_since_best += 1
-        if reducible < self._best * (1 - 0.1 / patience):
-            self._best, self._steps_since_best = reducible, 0
-        return reducible <= 0 or self._steps_since_best > 2 + 2 * patience
+def _described(last: Iterate, horizon: float) -> str:
+    algebra = last.value.algebra
+    goal = f" of {horizon}" if horizon < math.inf else ""
+    size = "" if algebra.is_dense else f" of {algebra.size(last.value.lower):,} nodes"
+    return f"iteration {last.steps}{goal}  {algebra.name}{size}  residual {last.residual:.3g}"

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -12,8 +13,8 @@ import numpy as np
 from planner.diagrams.manager import OutOfTime
 from planner.formats.beliefs import Mixture, action_number
 from planner.formats.states import StateReader
-from planner.mdp.options import Objective, Options
-from planner.model.mdp import Model
+from planner.mdp.criteria import criterion_of
+from planner.mdp.options import Options
 from planner.model.variables import Real, Value, Variable, show
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.plans import Plan
@@ -22,7 +23,7 @@ from planner.pomdp.search import Search
 from planner.runtime.errors import InputError, listing
 from planner.runtime.limits import Limits
 from planner.simulation.evaluation import Episodes
-from planner.solution.graph import Seen
+from planner.solution.graph import AlphaFunctions, Seen
 from planner.solution.solution import Solution
 
 
@@ -31,29 +32,31 @@ class Agent:
     always takes its `action` earns at least its `value`."""
 
     def __init__(
-        self,
-        model: Model,
-        solution: Solution,
-        belief: Mixture | None = None,
-        steps_to_go: int | None = None,
+        self, solution: Solution, belief: Mixture | None = None, steps_to_go: int | None = None
     ) -> None:
-        summary, graph = solution.summary, solution.graph
-        if not graph:
+        summary, values = solution.summary, solution.value_function
+        if not isinstance(values, AlphaFunctions):
             raise InputError("this solution sees the state, so ask it for the action of one")
-        if not solution.has_policy and summary["horizon"]:
+        if solution.policy.is_empty and summary["horizon"]:
             raise InputError("this run stopped before it had a policy")
-        options = Options(backend=summary["backend"], all_states=summary["solved_states"] == "all")
-        objective = Objective(summary["horizon"], summary["discount"], summary["tolerance"])
-        self._model, self._names = model, solution.actions
-        self.engine = choose_engine(model, objective, options, Limits().budget(), graph.listing)[0]
-        restock(self.engine, graph)
-        self.steps_to_go: float = objective.horizon
+        options = Options(
+            *(summary["horizon"], summary["discount"], summary["tolerance"], summary["backend"]),
+            all_states=summary["solved_states"] == "all",
+            time_limit=sys.float_info.max,  # as a very long horizon needs one
+        )
+        self._model, self._names = solution.model, solution.actions
+        criterion = criterion_of(self._model, options)
+        self.engine, _ = choose_engine(
+            self._model, criterion, options, Limits().budget, values.listing
+        )
+        restock(self.engine, solution)
+        self.steps_to_go: float = criterion.horizon
         self._belief = self.engine.start
         self._place(belief, steps_to_go)
 
     def at(self, belief: Mixture | None, steps_to_go: int | None = None) -> "Agent":
         """Another agent of the same solution."""
-        other = self._with(self.engine.start, self.engine.objective.horizon)
+        other = self._with(self.engine.start, self.engine.criterion.horizon)
         other._place(belief, steps_to_go)
         return other
 
@@ -107,7 +110,7 @@ class Agent:
         if not self.steps_to_go:
             return 0.0, 0.0
         engine, search = self.engine, Search(self.engine, self._belief, self.steps_to_go)
-        engine.budget.limit(seconds, Limits().budget().bytes_left)
+        engine.budget.limit(seconds, Limits().budget.bytes_left)
         with suppress(OutOfTime):
             while not search.is_done:
                 search.trial()

@@ -8,7 +8,8 @@ from planner.compiler.problem import Problem
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.manager import Add, Budget, OutOfWork, nonzero
-from planner.mdp.options import Objective, Options
+from planner.mdp.criteria import Criterion
+from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.pomdp.diagrams.engine import DiagramEngine
 from planner.pomdp.engine import Engine
@@ -29,22 +30,18 @@ class Choice(NamedTuple):
 
 def choose_engine(
     model: Model,
-    objective: Objective,
+    criterion: Criterion,
     options: Options,
     budget: Budget,
     listing: Listing | None = None,
 ) -> Choice:
     """`listing` is that of a solution which is opened again."""
     named = options.named_backend
-    if named == "xadd" or (named is None and model.is_hybrid):
+    if options.uses_xadds(model):
         from planner.pomdp.real.engine import RealEngine
 
         reason = "as asked" if named else "the model has real variables"
-        return Choice(RealEngine(model, objective, budget), reason)
-    if model.is_hybrid:
-        raise InputError(
-            f"{model.source.name} has real variables, which {named} cannot hold; use xadd"
-        )
+        return Choice(RealEngine(model, criterion, budget), reason)
     if named == "sparse" and options.all_states:
         raise InputError(
             "the sparse backend lists the reachable states, so it takes no --all-states"
@@ -52,25 +49,25 @@ def choose_engine(
     problem = compile_pomdp(model, budget, options.keep_order)
     if listing and named:
         process = Process(problem, listing, math.inf)
-        return Choice(ListedEngine(named, process, objective), "as asked")
+        return Choice(ListedEngine(named, process, criterion), "as asked")
     wants_reach = named in (None, "sparse") or bool(problem.faults)
-    steps = solved_steps(problem, objective.horizon, wants_reach and not options.all_states)
+    steps = solved_steps(problem, criterion.horizon, wants_reach and not options.all_states)
     if named in ("table", "sparse"):
-        return Choice(_listed(named, problem, objective, steps, math.inf), "as asked")
+        return Choice(_listed(named, problem, criterion, steps, math.inf), "as asked")
     if named is None and problem.count(nonzero(steps)) <= _MOST_STATES_LISTED:
         with suppress(OutOfWork, MemoryError):
             name = "table" if options.all_states else "sparse"
-            engine = _listed(name, problem, objective, steps, _MOST_ENTRIES_LISTED)
+            engine = _listed(name, problem, criterion, steps, _MOST_ENTRIES_LISTED)
             return Choice(engine, "the states are few enough to list")
     algebra = (AaddAlgebra if named == "aadd" else AddAlgebra)(problem.manager)
     steps = steps if problem.faults else problem.manager.constant(math.inf)
     reason = "as asked" if named else "the states are too many to list"
-    return Choice(DiagramEngine(problem, objective, algebra, steps), reason)
+    return Choice(DiagramEngine(problem, criterion, algebra, steps), reason)
 
 
 def _listed(
-    name: str, problem: Problem, objective: Objective, steps: Add, most_entries: float
+    name: str, problem: Problem, criterion: Criterion, steps: Add, most_entries: float
 ) -> ListedEngine:
     states = problem.manager.one if name == "table" else nonzero(steps)
     process = Process(problem, list_states(problem, states, steps), most_entries)
-    return ListedEngine(name, process, objective, splits=name == "sparse")
+    return ListedEngine(name, process, criterion, splits=name == "sparse")

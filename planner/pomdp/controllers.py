@@ -90,7 +90,7 @@ def find_safe_loop(search: Search) -> None:
 
 def _has_loops(search: Search) -> bool:
     engine = search.engine
-    is_endless = engine.objective.horizon == math.inf and engine.discount > 0
+    is_endless = engine.criterion.horizon == math.inf and engine.discount > 0
     return is_endless and isinstance(engine, FiniteEngine)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from planner.diagrams.algebra import ROUNDING
 from planner.diagrams.manager import Budget
 from planner.formats.beliefs import Mixture
-from planner.mdp.options import Objective
+from planner.mdp.criteria import Criterion
 from planner.model.mdp import Model
 from planner.model.variables import Variable
 from planner.pomdp.plans import Fan, Place, Plan, Point, Shelf
@@ -42,9 +42,9 @@ class Engine(ABC, Generic[F, B]):
     listing: Listing | None = None
     is_coarse = False  # whether part of the tolerance is spent on having fewer plans
 
-    def __init__(self, model: Model, objective: Objective, budget: Budget) -> None:
-        self.model, self.objective, self.budget = model, objective, budget
-        self.discount = objective.discount
+    def __init__(self, model: Model, criterion: Criterion, budget: Budget) -> None:
+        self.model, self.criterion, self.budget = model, criterion, budget
+        self.discount = criterion.discount
         self.actions = range(len(model.actions))
         self.shelves: dict[Place, Shelf] = {}
         self.stock: dict[Place, list[Plan]] = {}  # of a solution, with frozen functions
@@ -114,24 +114,24 @@ class Engine(ABC, Generic[F, B]):
     @property
     def scale(self) -> float:
         """No finite value is larger."""
-        return max(map(abs, self.reward_range)) * self.objective.weight_of(self.objective.horizon)
+        return max(map(abs, self.reward_range)) * self.criterion.weight_of(self.criterion.horizon)
 
     @property
     def slack(self) -> float:
         """How far rounding can have moved a bound. The sawtooth takes differences of four sums."""
         each = 4 * (self.roundings + _FIXED_ROUNDINGS) * ROUNDING * self.scale + 4 * self.drift
-        return each * self.objective.weight_of(self.objective.horizon)
+        return each * self.criterion.weight_of(self.criterion.horizon)
 
     def allow_for(self, slack: float) -> None:
         """That of plans from an earlier run."""
-        weight = self.objective.weight_of(self.objective.horizon)
+        weight = self.criterion.weight_of(self.criterion.horizon)
         self.drift += max(0.0, slack - self.slack) / (4 * weight)
 
     @cached_property
     def negligible(self) -> float:
         """A gain in one step that is not worth a new plan."""
-        spare = max(self.slack, self.is_coarse * self.objective.tolerance)
-        return spare / (8 * self.objective.weight_of(self.objective.horizon))
+        spare = max(self.slack, self.is_coarse * self.criterion.tolerance)
+        return spare / (8 * self.criterion.weight_of(self.criterion.horizon))
 
     def shelf(self, block: int, steps: float) -> Shelf:
         if (shelf := self.shelves.get((steps, block))) is None:
@@ -153,7 +153,7 @@ class Engine(ABC, Generic[F, B]):
 
     @property
     def settled_distance(self) -> float:
-        return max(_SHARE_OF_TOLERANCE * self.objective.tolerance, self.slack / 8)
+        return max(_SHARE_OF_TOLERANCE * self.criterion.tolerance, self.slack / 8)
 
     def is_settled(self, change: float) -> bool:
         """Whether an iteration that moved this far is near enough to its limit."""
@@ -176,20 +176,20 @@ class Engine(ABC, Generic[F, B]):
 
     @cached_property
     def _ceilings(self) -> list[list[F]]:
-        if self.objective.horizon == math.inf:
+        if self.criterion.horizon == math.inf:
             return [self.stationary_ceilings()]
         stages = [self._rewards]
-        while len(stages) < self.objective.horizon:
+        while len(stages) < self.criterion.horizon:
             self.budget.poll()
             stages.append(self.informed(stages[-1]))
         return stages
 
     @cached_property
     def _floors(self) -> list[list[Plan]]:
-        if self.objective.horizon == math.inf:
+        if self.criterion.horizon == math.inf:
             return [list(map(self._for_ever, self.actions))]
         stages = [[Plan(a, (), (), reward, (1, 0)) for a, reward in enumerate(self._rewards)]]
-        while len(stages) < self.objective.horizon:
+        while len(stages) < self.criterion.horizon:
             self.budget.poll()
             place = len(stages) + 1, 0
             stages.append(

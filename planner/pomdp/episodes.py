@@ -1,17 +1,15 @@
 """Simulate the solution of a POMDP."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from planner.formats.beliefs import Mixture
-from planner.model.mdp import Model
 from planner.pomdp.agent import Agent
 from planner.pomdp.plans import Point
 from planner.pomdp.policy_graphs import exported_graph
 from planner.runtime.errors import InputError
-from planner.simulation.rollout import Outcome, simulate_hidden
-from planner.solution.controllers import ENDED, GraphPilot, Pilot
-from planner.solution.graph import Seen
+from planner.simulation import rollout
+from planner.simulation.rollout import Outcome
+from planner.solution.graph import Automaton, FiniteStateController, PolicyGraph, Seen
 from planner.solution.solution import Solution
 
 
@@ -23,51 +21,49 @@ class Settings(NamedTuple):
     traces_beliefs: bool
 
 
-class BeliefPilot(Pilot):
-    """Its situations are beliefs."""
+class BeliefAutomaton:
+    """Its nodes are the beliefs that the episodes have met, and it plans anew in each."""
 
-    def __init__(self, first: Agent, count: int) -> None:
-        super().__init__(first.engine.model.observations, count)
+    def __init__(self, first: Agent) -> None:
+        self.observations = first.engine.model.observations
         self._agents = [first]
         self._numbers: dict[Point, int] = {}
         self._following: dict[tuple[int, Seen], int] = {}
 
-    def action(self, situation: int) -> int:
-        return self._agents[situation].choice
+    def action(self, number: int) -> int:
+        return self._agents[number].choice
 
-    def after(self, situation: int, seen: Seen) -> int:
-        if (situation, seen) not in self._following:
-            agent = self._agents[situation].updated(self.action(situation), seen)
+    def after(self, number: int, seen: Seen) -> int:
+        if (number, seen) not in self._following:
+            agent = self._agents[number].updated(self.action(number), seen)
             if not agent.steps_to_go:
-                return ENDED
+                return -1
             if agent.point not in self._numbers:
                 self._numbers[agent.point] = len(self._agents)
                 self._agents.append(agent)
-            self._following[situation, seen] = self._numbers[agent.point]
-        return self._following[situation, seen]
+            self._following[number, seen] = self._numbers[agent.point]
+        return self._following[number, seen]
 
 
-def simulate(
-    model: Model, solution: Solution, belief: Mixture | None, settings: Settings
-) -> Outcome:
-    graph, agent = solution.graph, None
-    assert graph
+def simulate(solution: Solution, belief: Mixture | None, settings: Settings) -> Outcome:
+    agent = None
     if belief or settings.replans or settings.traces_beliefs:
-        agent = Agent(model, solution, belief)
+        agent = Agent(solution, belief)
     if (agent.value if agent else solution.summary["value"]) == float("-inf"):
         raise InputError(
             "this policy risks an illegal action or a reward of -inf, so it earns -inf"
         )
-    pilot: Pilot
+    automaton: Automaton = cast(PolicyGraph, solution.policy)
     if agent and settings.replans:
-        pilot = BeliefPilot(agent, settings.episodes)
-    else:
-        if agent and belief and agent.steps_to_go:
-            graph = exported_graph(agent.engine, agent.plan(), is_whole=False)
-        pilot = GraphPilot(replace(graph, observations=model.observations), settings.episodes)
-    outcome = simulate_hidden(model, solution, pilot, settings.seed, belief, settings.records)
+        automaton = BeliefAutomaton(agent)
+    elif agent and belief and agent.steps_to_go:
+        automaton, _ = exported_graph(agent.engine, agent.plan(), is_whole=False)
+    controller = FiniteStateController(automaton, settings.episodes)
+    outcome = rollout.simulate(
+        solution, controller, settings.episodes, settings.seed, belief, records=settings.records
+    )
     if agent and settings.traces_beliefs:
-        for number, (action, seen) in enumerate(pilot.history):
+        for number, (action, seen) in enumerate(controller.history):
             outcome.trace[number] = outcome.trace[number]._replace(belief=agent.belief)
             agent = agent.updated(action, seen)
     return outcome

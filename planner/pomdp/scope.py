@@ -22,8 +22,7 @@ def solved_steps(problem: Problem, horizon: float, is_reachable_only: bool) -> A
     manager = problem.manager
     reach = find_reach(problem, horizon) if is_reachable_only else None
     if reach is None:
-        if error := problem.fault_in(manager.one):
-            raise error
+        problem.check_all_states()
         return manager.constant(math.inf)
     if reach.depth == EVER:
         return reach.states * math.inf

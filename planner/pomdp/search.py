@@ -8,10 +8,11 @@ Either backs the bounds up along its path.
 
 import math
 import random
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.pomdp.engine import Engine
 from planner.pomdp.plans import UNCLAIMED, Fan, Plan, Point
+from planner.runtime.driver import Progress
 
 _AMBITION = 0.5  # a probe seeks to leave this share of the first belief's gap
 _WALK_ENDS_AT = 0.05  # of that gap
@@ -20,12 +21,6 @@ _WALKS_PER_PROBE = 0.1, 4.0  # the least and the most, in backups
 _MEMORY = 0.9  # what is left of a trial's record after the next of its kind
 _KEPT_TO_SIMPLIFY = 0.15  # of the tolerance
 _ROUNDING_GAP = 1000  # times the slack; a wider gap that stays open is no matter of rounding
-
-
-class Progress(NamedTuple):
-    trials: int
-    lower: float
-    upper: float
 
 
 class _Yield:
@@ -67,7 +62,7 @@ class Search:
     def widest_gap(self) -> float:
         """That meets the tolerance, once rounding is counted."""
         slack = self.engine.slack
-        return max(self.engine.objective.tolerance - 2 * slack, slack)
+        return max(self.engine.criterion.tolerance - 2 * slack, slack)
 
     @property
     def target(self) -> float:
@@ -84,8 +79,10 @@ class Search:
         return not self._has_moved and excess > _ROUNDING_GAP * self.engine.slack
 
     def progress(self) -> Progress:
-        slack = self.engine.slack
-        return Progress(self.trials, self.root.lower - slack, max(self.root.uppers) + slack)
+        trials, slack = self.trials, self.engine.slack
+        lower, upper = self.root.lower - slack, max(self.root.uppers) + slack
+        line = f"trial {trials}  lower {lower:.7g}  upper {upper:.7g}  Ctrl-C keeps the result"
+        return Progress(trials, lambda: line, False, lower, upper)
 
     def trial(self) -> None:
         """Each kind gets backups in proportion to what it achieves with them."""
@@ -123,7 +120,7 @@ class Search:
     def _probe(self) -> list[Point]:
         engine, gap = self.engine, self.root.gap
         allowed = max(self.target, _AMBITION * gap if gap < math.inf else 0)
-        deepest = 2 * engine.scale if engine.objective.horizon == math.inf else math.inf
+        deepest = 2 * engine.scale if engine.criterion.horizon == math.inf else math.inf
         self._has_moved, splits = False, engine.splits
         path: list[Point] = []
         point: Point | None = self.root

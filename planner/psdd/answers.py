@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from planner.formats.columns import own_names
+from planner.formats.states import csv_text
 from planner.model.variables import show
 from planner.psdd.circuit import Floats
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Encoding, Rows, is_boolean
-from planner.render.listings import csv_text
 
 
 def answers(

@@ -68,7 +68,7 @@ def learn(constraint: Constraint, data: Data, valid: Data | None, options: Optio
         name, base = constraint.first_circuit(options.vtree)
         for table in (data, valid) if valid else (data,):
             constraint.check(base, table)
-        learner = _Learner(constraint, {name: base}, data.rows, options, limits.budget().poll)
+        learner = _Learner(constraint, {name: base}, data.rows, options, limits.budget.poll)
     try:
         with limits.watched():
             learner.search(valid.rows if valid else None)

@@ -15,8 +15,8 @@ _MOST_NODES_WHEN_CUT = 40
 
 def diagram_of(solution: Solution, what: str, steps_to_go: int | None = None) -> Diagram:
     if what == "policy":
-        return solution.policy_diagram(steps_to_go)
-    return solution.value_diagram(steps_to_go)
+        return solution.policy.diagram(steps_to_go)
+    return solution.value_function.diagram(steps_to_go)
 
 
 def to_dot(
@@ -34,7 +34,9 @@ def to_dot(
         _draw(dot, look, f"p{i}_" * (i > 0), depth, what == "policy")
         for i, look in enumerate(looks)
     ]
-    captions.append(["for the reachable states"] if solution.stage(steps_to_go).solved else [])
+    captions.append(
+        ["for the reachable states"] if solution.policy.solved_states(steps_to_go) else []
+    )
     if lines := list(dict.fromkeys(line for caption in captions for line in caption)):
         dot.add("graph", label="\n".join(["", *lines]))
     return dot.text()

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from planner.diagrams.stored import StoredDiagram
+from planner.formats.closed_forms import closed_form
 from planner.render import dot, drawing, listings
-from planner.render.closed_forms import to_closed_form
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
+from planner.render.outcomes import outcome_labels
 from planner.runtime.errors import InputError
 from planner.runtime.files import write_file
 from planner.solution.graph import PolicyGraph
@@ -28,7 +29,7 @@ def kind_of(path: Path, kinds: Sequence[str]) -> str:
 def _scope_of(solution: Solution, steps_to_go: int | None) -> str:
     return (
         "# These cases hold in the reachable states.\n"
-        if solution.stage(steps_to_go).solved
+        if solution.policy.solved_states(steps_to_go)
         else ""
     )
 
@@ -49,13 +50,13 @@ def export(
     depth: int | None = None,
 ) -> None:
     kind = kind_of(path, [*DRAWINGS, "txt", "csv"])
-    if solution.graph:
+    if isinstance(solution.policy, PolicyGraph):
         if what != "policy" or steps_to_go is not None:
             raise InputError(
                 "with observations, export writes the policy from the first belief, so it takes "
                 "neither --what value nor --steps-to-go; query gives the value of any belief"
             )
-        write_file(path, _graph_content(solution.graph, solution.actions, kind, depth))
+        write_file(path, _graph_content(solution.policy, solution.actions, kind, depth))
         return
     diagram = drawing.diagram_of(solution, what, steps_to_go)
     if kind in DRAWINGS:
@@ -67,5 +68,20 @@ def export(
             _scope_of(solution, steps_to_go) + listings.to_cases(solution, what, diagram)
         ).encode()
     else:
-        content = to_closed_form(solution, what, diagram).encode()
+        blocks = [
+            "\n".join(
+                closed_form(solution.variables, part, outcome_labels(solution, what, diagram, i))
+            )
+            for i, part in enumerate(diagram.parts)
+        ]
+        content = (("\n\nplus\n\n" if what == "value" else "\n\n").join(blocks) + "\n").encode()
     write_file(path, content)
+
+
+def folder_drawings(solution: Solution) -> dict[str, str]:
+    """The drawings that a solution folder holds, by their file names."""
+    if isinstance(solution.policy, PolicyGraph):
+        return {"policy.dot": graph_to_dot(solution.policy, solution.actions)}
+    sizes = {"value": solution.summary["value_nodes"], "policy": solution.summary["policy_nodes"]}
+    small = [what for what, size in sizes.items() if size <= drawing.MOST_NODES_DRAWN_WHOLE]
+    return {f"{what}.dot": drawing.to_dot(solution, what) for what in small}

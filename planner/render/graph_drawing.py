@@ -5,10 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from planner.formats.labels import condition, digits_to_tell_apart
+from planner.formats.states import csv_text
 from planner.model.variables import Number, Variable, show_number
 from planner.render.dot import Dot
-from planner.render.labels import condition, digits_to_tell_apart
-from planner.render.listings import csv_text
 from planner.render.looks import NEUTRAL, action_colour
 from planner.runtime.errors import listing
 from planner.solution.graph import PolicyGraph, Signal

@@ -1,10 +1,7 @@
 """A policy or a value function as text: one line for each case, or one row for each state."""
 
-import csv
-import io
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +9,10 @@ from numpy.typing import NDArray
 
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.formats.columns import own_names
-from planner.formats.states import as_text
-from planner.model.variables import show
-from planner.render.labels import NO_ACTION_LABEL, condition
+from planner.formats.labels import NO_ACTION_LABEL, condition, refuse_too_many
+from planner.formats.states import csv_text
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
-
-MOST_LINES = 2**20 - 1
-"""With a header, the most that a spreadsheet opens."""
 
 
 def to_cases(solution: Solution, what: str, diagram: StoredDiagram) -> str:
@@ -54,26 +47,17 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
             "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
         )
     arities = [len(variable.domain) for variable in variables]
-    solved = solution.stage(steps_to_go).solved or StoredDiagram.constant(1)
+    solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
     states = _members(solved, arities)
     columns = [np.array(v.domain.values, object)[states[:, i]] for i, v in enumerate(variables)]
     results: Sequence[Any]
     if what == "policy":
         results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
     else:
-        results = solution.values(states, steps_to_go)
+        results = solution.value_function.at(states, steps_to_go)
     names = [variable.name for variable in variables]
     header = [*names, *own_names(["action" if what == "policy" else what], names)]
     return csv_text(header, zip(*columns, results, strict=True))
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [as_text(x) if isinstance(x, str) else "" if x is None else show(x) for x in row]
-        for row in itertools.chain([header], rows)
-    )
-    return text.getvalue()
 
 
 def _members(states: StoredDiagram, arities: list[int]) -> NDArray[np.int64]:
@@ -100,11 +84,3 @@ def _members(states: StoredDiagram, arities: list[int]) -> NDArray[np.int64]:
         rows = np.concatenate([rows[~is_free], filled])
     ordered: NDArray[np.int64] = rows[np.lexsort(rows.T[::-1])]
     return ordered
-
-
-def refuse_too_many(count: int, what: str) -> None:
-    if count > MOST_LINES:
-        raise InputError(
-            f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed; "
-            "draw the diagram, or ask for some states with 'planner query --states'"
-        )

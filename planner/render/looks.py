@@ -8,9 +8,9 @@ import numpy as np
 
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.formats.formulas import Formulas
+from planner.formats.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_labels
 from planner.model.variables import Kind, Variable
-from planner.render.formulas import Formulas
-from planner.render.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_labels
 from planner.render.outcomes import action_number, outcome_labels
 from planner.runtime.errors import listing
 from planner.solution.solution import Solution

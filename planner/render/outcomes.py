@@ -2,9 +2,9 @@
 
 from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.piecewise import Sum, is_unsolved
-from planner.render.formulas import Formulas
-from planner.render.labels import NO_ACTION_LABEL
-from planner.solution.solution import Solution
+from planner.formats.formulas import Formulas
+from planner.formats.labels import NO_ACTION_LABEL
+from planner.solution.solution import Optimum, Solution
 
 
 def action_number(annotations: tuple[Terms, ...]) -> int:
@@ -25,10 +25,10 @@ def outcome_labels(
         parameters = solution.action_parameters[number]
         own = [parameters[slot] for slot in diagram.slots[index]] if diagram.slots else parameters
         settings = [formulas.setting(*pair) for pair in zip(own, annotations[1:], strict=True)]
-        if len(parameters) > 1 or solution.is_optimum:
+        if len(parameters) > 1 or isinstance(solution, Optimum):
             settings = [f"{v.name} = {text}" for v, text in zip(own, settings, strict=True)]
         return " ".join(
-            filter(None, ["" if solution.is_optimum else name, separator.join(settings)])
+            filter(None, ["" if isinstance(solution, Optimum) else name, separator.join(settings)])
         )
 
     return [

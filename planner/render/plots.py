@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
+from planner.formats.labels import NO_ACTION_LABEL
 from planner.model.variables import Variable, show
-from planner.render.labels import NO_ACTION_LABEL
 from planner.render.looks import NEUTRAL, action_colour
 from planner.render.slices import Slice
 from planner.runtime.errors import InputError

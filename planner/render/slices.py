@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.stored import StoredDiagram
+from planner.formats import formulas
 from planner.model.variables import Kind, Real, Variable, show
-from planner.render import formulas
 from planner.runtime.errors import InputError, listing
 from planner.solution.solution import Solution
 
@@ -68,14 +68,14 @@ class Slice:
         return listing((f"{variable.name} = {text}" for variable, text in shown.items()), most=8)
 
     def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
-        diagram, columns = solution.value_diagram(steps_to_go), self._columns(solution)
+        diagram, columns = solution.value_function.diagram(steps_to_go), self._columns(solution)
         if isinstance(diagram, StoredDiagram):
             return self._where_solved(solution, steps_to_go, diagram)
         return self._shaped(diagram.sample_values(columns))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """The action's number, and then its parameters."""
-        diagram, columns = solution.policy_diagram(steps_to_go), self._columns(solution)
+        diagram, columns = solution.policy.diagram(steps_to_go), self._columns(solution)
         if isinstance(diagram, StoredDiagram):
             return [self._where_solved(solution, steps_to_go, diagram)]
         return list(map(self._shaped, diagram.sample_annotations(columns)))
@@ -84,9 +84,8 @@ class Slice:
         self, solution: Solution, steps_to_go: int | None, diagram: StoredDiagram
     ) -> NDArray[np.float64]:
         states = np.array(self._columns(solution), np.int64).T
-        return self._shaped(
-            np.where(solution.are_solved(states, steps_to_go), diagram.evaluate(states), np.nan)
-        )
+        solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
+        return self._shaped(np.where(solved.evaluate(states), diagram.evaluate(states), np.nan))
 
     def _columns(self, solution: Solution) -> list[NDArray[Any]]:
         """By name, so that solutions of one model can share a slice."""

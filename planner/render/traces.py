@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Sequence
 
-from planner.render.listings import csv_text
+from planner.formats.states import csv_text
 from planner.runtime.bounds import Point
 
 KINDS = ("csv", "png", "svg", "pdf")

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
-from planner.diagrams.manager import Budget, OutOfTime
+from planner._kernel import Budget
+from planner.runtime.driver import drive
 from planner.runtime.limits import Limits
 from planner.runtime.status import Status
 
@@ -147,10 +148,6 @@ def at_once(task: Generator[None, None, W]) -> W:
 
 
 def finish(task: Task, bounds: Bounds[Any], limits: Limits) -> None:
-    """Runs the task to its end, or to a limit, which the status then tells."""
-    try:
-        with limits.watched():
-            for _ in task:
-                pass
-    except (OutOfTime, MemoryError, KeyboardInterrupt) as stop:
-        bounds.status = Status.SOLVED if bounds.is_closed else Status.after(stop)
+    """Run the task to its end, or to a limit, which the status of the bounds then tells."""
+    status = drive(task, limits).status
+    bounds.status = Status.SOLVED if bounds.is_closed else status

@@ -21,7 +21,7 @@ _PR_SET_PDEATHSIG = 1  # asks Linux for a signal when the parent dies
 
 def isolated(work: Callable[[], T], budget: Budget | None = None) -> T:
     """The result of `work`, or the exception that it raises. Its other effects are lost."""
-    budget = budget or Limits().budget()
+    budget = budget or Limits().budget
     most_bytes = resident_bytes() + budget.bytes_left
     reading, writing = os.pipe()
     if not (child := os.fork()):

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from planner._kernel import Budget, OutOfTime
 from planner.runtime.errors import InputError
@@ -46,7 +47,9 @@ class Limits:
         seconds = max(self.seconds_left, 1e-9) if self._deadline < math.inf else None
         return {"time_limit": seconds, "memory_limit": self._memory_limit}
 
+    @cached_property
     def budget(self) -> Budget:
+        """The same limits, for the kernel's operations."""
         budget = Budget()
         budget.limit(self.seconds_left, self.most_bytes - resident_bytes())
         return budget
@@ -55,8 +58,9 @@ class Limits:
         """Set aside what it would take to write the result that is reached so far."""
         self._reserved_seconds, self._reserved_bytes = seconds, size
 
-    def extend(self, budget: Budget) -> None:
+    def extend(self) -> None:
         """Give the budget of a run that has ended a little more, in which to sum up its result."""
+        budget = self.budget
         budget.limit(math.inf, 0)
         held = -budget.bytes_left
         room = _MEMORY_TO_FINISH * self.most_bytes - resident_bytes()
@@ -113,4 +117,4 @@ def limited(time_limit: float | None, memory_limit: float | None) -> Iterator[Bu
     """A budget for work that has no partial result, with both limits enforced."""
     limits = Limits(time_limit, memory_limit)
     with limits.enforced():
-        yield limits.budget()
+        yield limits.budget

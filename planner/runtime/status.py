@@ -1,9 +1,12 @@
-"""How a run ended."""
+"""How a run ended, and how a command tells that."""
 
 from enum import StrEnum
 from typing import Any
 
 from planner.runtime.errors import InputError
+
+DISAGREEMENT, BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 1, 2, 3, 130  # exit codes
+SECONDS_BETWEEN_CHECKPOINTS = 300
 
 
 class Status(StrEnum):
@@ -14,6 +17,11 @@ class Status(StrEnum):
     CHECKPOINT = "checkpoint"  # the run went on
     REFUSED = "refused"  # the next backup has no exact result
 
+    @property
+    def exit_code(self) -> int:
+        codes = {Status.SOLVED: 0, Status.REFUSED: BAD_INPUT, Status.INTERRUPTED: INTERRUPTED}
+        return codes.get(self, LIMIT_REACHED)
+
     @classmethod
     def after(cls, stop: BaseException) -> "Status":
         """The status of a run that this exception stopped."""
@@ -22,6 +30,9 @@ class Status(StrEnum):
         if isinstance(stop, KeyboardInterrupt):
             return cls.INTERRUPTED
         return cls.MEMORY_LIMIT if isinstance(stop, MemoryError) else cls.TIME_LIMIT
+
+
+UNFINISHED = frozenset(Status) - {Status.SOLVED}
 
 
 class LimitReached(KeyboardInterrupt):
@@ -55,8 +66,3 @@ def error_keys(error: InputError) -> dict[str, Any]:
         "line": at and at.line,
         "column": at and at.column,
     }
-
-
-def refusal_keys(error: InputError) -> dict[str, Any]:
-    """What the summary of a refused run says about the cause."""
-    return {"refusal": str(error), **error_keys(error)}

@@ -1,13 +1,13 @@
 """Run a solution's policy in its model."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.diagrams.xadd.piecewise import Point
 from planner.formats.beliefs import Mixture
 from planner.formats.columns import own_names
 from planner.model.mdp import LocatedExpr, Model, parents_first
@@ -15,7 +15,7 @@ from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Episodes
 from planner.simulation.sampling import Adversary, first_states, states_from
-from planner.solution.controllers import Pilot
+from planner.solution.interfaces import NO_ACTION, Controller, Decisions
 from planner.solution.solution import Solution
 
 _NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut
@@ -42,52 +42,36 @@ class Outcome(NamedTuple):
 
 
 def simulate(
-    model: Model,
     solution: Solution,
+    controller: Controller,
     episodes: int,
     seed: int,
+    belief: Mixture | None = None,
+    *,
     start: Point | None = None,
     explore: float = 0.0,
     records: bool = False,
 ) -> Outcome:
-    run = _Run(model, solution, episodes, np.random.default_rng(seed), explore, records)
+    """The episodes begin in the state `start`, in draws from the belief, or as the model says."""
+    model, rng = solution.model, np.random.default_rng(seed)
+    run = _Run(model, controller, episodes, rng, explore, records)
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
         raise InputError("exploring takes a chance from 0 to 1, and a model with no real variables")
     if start is None and not model.initial:
         raise InputError("the model has no first state; give one as NAME=VALUE pairs")
     if start is not None:
-        solution.decisions([start])  # refuses a state that was not solved
-    state = first_states(model, run.episodes, episodes, run.rng, start)
-    if solution.initial_sources and not model.is_hybrid:
-        points = np.array([[v.domain.indices[x] for x in c.tolist()] for v, c in state.items()]).T
-        if not all(solution.are_solved(points)):
+        solution.policy.decide([start])  # refuses a state that was not solved
+    if belief:
+        state = states_from(model, belief, run.episodes({}), episodes, rng)
+    else:
+        state = first_states(model, run.episodes, episodes, rng, start)
+    if (sources := solution.source.initial) and not (model.is_hybrid or model.observations):
+        solved = solution.policy.solved_states()
+        if solved and not solved.evaluate(np.array(_positions(state)).T).all():
             raise InputError(
-                f"{solution.initial_sources[0].name} gives first states that were not solved; "
+                f"{sources[0].name} gives first states that were not solved; "
                 "solve again with this --initial, or with --all-states"
             )
-    return _outcome(run, state, solution, episodes)
-
-
-def simulate_hidden(
-    model: Model,
-    solution: Solution,
-    pilot: Pilot,
-    seed: int,
-    belief: Mixture | None = None,
-    records: bool = False,
-) -> Outcome:
-    """The pilot never sees the states, which start as draws from the belief."""
-    run = _Run(model, solution, pilot.count, np.random.default_rng(seed), 0.0, records, pilot)
-    if belief:
-        state = states_from(model, belief, run.episodes({}), pilot.count, run.rng)
-    else:
-        state = first_states(model, run.episodes, pilot.count, run.rng, None)
-    return _outcome(run, state, solution, pilot.count)
-
-
-def _outcome(
-    run: "_Run", state: dict[Variable, Column], solution: Solution, episodes: int
-) -> Outcome:
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
     for step, steps_to_go in enumerate(_schedule(solution)):
         alive = run.alive
@@ -107,15 +91,22 @@ def _outcome(
     )
 
 
-def _schedule(solution: Solution) -> Iterator[int | None]:
-    """The policy of each step. A run that stopped early uses its last for the steps that it lacks."""
+def _schedule(solution: Solution) -> Iterable[float]:
+    """The steps to go at each step of an episode."""
     horizon, discount = solution.summary["horizon"], solution.summary["discount"]
-    if not solution.has_policy and horizon:
+    if solution.policy.is_empty and horizon:
         raise InputError("this run finished no backup, so it has no policy")
     if solution.is_stationary:
-        yield from [None] * (math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1)
-    else:
-        yield from (min(steps, len(solution.stages)) for steps in range(horizon, 0, -1))
+        return repeat(math.inf, math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1)
+    return range(int(horizon), 0, -1)
+
+
+def _positions(columns: Mapping[Variable, Column]) -> list[Any]:
+    """The columns as policies take them, with a position in place of each finite value."""
+    return [
+        c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
+        for v, c in columns.items()
+    ]
 
 
 def _first_values(columns: Mapping[Variable, Column]) -> dict[str, Value]:
@@ -129,12 +120,11 @@ class _Run:
     def __init__(
         self,
         model: Model,
-        solution: Solution,
+        controller: Controller,
         count: int,
         rng: np.random.Generator,
         explore: float,
         records: bool,
-        pilot: Pilot | None = None,
     ) -> None:
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
@@ -149,18 +139,17 @@ class _Run:
             count, rng, model.is_hybrid, columns
         )
         self._model = model
-        self._pilot = pilot
-        self._solution = solution
+        self._controller = controller
         self._count = count
         self._adversary = Adversary(model) if model.noise else None
 
     def step(
-        self, state: dict[Variable, Column], steps_to_go: int | None
+        self, state: dict[Variable, Column], steps_to_go: float
     ) -> tuple[dict[Variable, Column], Column, Step | None]:
         """One step of the episodes that are alive, whose states these are. It gives the next states
         of those that stay alive, and the rewards of all."""
         model, alive = self._model, self.alive
-        numbers, annotations = self._decisions(state, steps_to_go)
+        numbers, chosen = self._decisions(state, steps_to_go)
         numbers = self._explored(state, numbers) if self._explore else numbers
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
         observed = None
@@ -177,7 +166,7 @@ class _Run:
                     variable, [model.actions[n].choice[variable] for n in numbers[rows]]
                 )
             for place, parameter in enumerate(action.parameters.variables):
-                now.columns[parameter] = np.array([annotations[row][place] for row in rows], object)
+                now.columns[parameter] = np.array([chosen[row][place] for row in rows], object)
             if self._adversary:
                 self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
             whole = action if model.is_hybrid or not model.concurrency else model
@@ -186,17 +175,14 @@ class _Run:
             rewards[rows] = now.of(whole.reward.expression)
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
-            if self._pilot:
-                self._pilot.watch(alive[rows], now.columns)
-                if alive[rows[0]] == 0:
-                    observed = _first_values({v: now.columns[v] for v in model.observations})
+            if seen := {v: now.columns[v] for v in model.observations}:
+                self._controller.observe(alive[rows], list(zip(*_positions(seen), strict=True)))
+                observed = _first_values(seen) if alive[rows[0]] == 0 else observed
             if self._records:
                 self._record(now, rows, numbers, rewards)
         self._steps += 1
         if (has_ended := numbers < 0).any():
-            if not (
-                self._pilot or self._solution.is_stationary
-            ):  # a later policy may have an action
+            if not model.observations and steps_to_go < math.inf:  # a later rule may have an action
                 has_ended &= self._is_terminal(state)
             self.alive = alive[~has_ended]
             after = {variable: column[~has_ended] for variable, column in after.items()}
@@ -204,8 +190,7 @@ class _Run:
             return after, rewards, None
         action = model.actions[numbers[0]]
         parameters = {
-            v.name: float(x)
-            for v, x in zip(action.parameters.variables, annotations[0], strict=True)
+            v.name: float(x) for v, x in zip(action.parameters.variables, chosen[0], strict=True)
         }
         first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
         return after, rewards, first
@@ -268,23 +253,10 @@ class _Run:
             return [rows] if len(rows := np.flatnonzero(numbers >= 0)) else []
         return [np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])]
 
-    def _decisions(
-        self, state: dict[Variable, Column], steps_to_go: int | None
-    ) -> tuple[Column, list[list[Fraction]]]:
-        no_annotations: list[list[Fraction]] = [[]] * len(self.alive)
-        if self._pilot:
-            has_ended = np.ones(self._count, bool)
-            has_ended[self.alive] = self._is_terminal(state)
-            return self._pilot.actions(has_ended)[self.alive], no_annotations
-        columns: list[Any] = [
-            c if v.is_real else list(map(v.domain.indices.__getitem__, c.tolist()))
-            for v, c in state.items()
-        ]
-        policy = self._solution.stage(steps_to_go).policy
-        if not isinstance(policy, Sum):
-            return policy.evaluate(np.array(columns).T).astype(int), no_annotations
-        points = list(zip(*columns, strict=True))
-        annotations = {point: policy.annotations_at(point) for point in set(points)}
-        return np.array([int(annotations[point][0]) for point in points]), [
-            annotations[point][1:] for point in points
-        ]
+    def _decisions(self, state: dict[Variable, Column], steps_to_go: float) -> Decisions:
+        if self._model.observations:  # the controller cannot tell where an episode has ended
+            actions, parameters = self._controller.act(self.alive, [], steps_to_go)
+            return Decisions(np.where(self._is_terminal(state), NO_ACTION, actions), parameters)
+        columns = _positions(state)
+        states = list(zip(*columns, strict=True)) if self._model.is_hybrid else np.array(columns).T
+        return self._controller.act(self.alive, states, steps_to_go)

@@ -1,1 +1,1 @@
-"""A finished solution: store it, query it and draw it."""
+"""A solution, its policy and its value function, and the folder that stores them."""

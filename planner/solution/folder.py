@@ -1,21 +1,20 @@
 """Write and read solution folders. docs/solution-format.md is the specification."""
 
 import json
+import math
 import os
 import time
 import warnings
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from planner.diagrams.algebra import Stored
-from planner.mdp.result import Foothold, Stage
+from planner.model.mdp import Model
 from planner.model.variables import Finite, Real, Variable
-from planner.render import drawing
-from planner.render.graph_drawing import graph_to_dot
 from planner.runtime import strict_json
 from planner.runtime.errors import InputError, ModelWarning, Source
 from planner.runtime.files import (
@@ -25,11 +24,14 @@ from planner.runtime.files import (
     remove_folder,
     replacing_folder,
 )
-from planner.runtime.status import Status
+from planner.runtime.status import UNFINISHED, Status
 from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
+from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.graph_files import GRAPH, read_graph, write_graph
-from planner.solution.solution import Solution
+from planner.solution.solution import ModelSource, Optimum, Solution
+from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, Stage, Stages
+from planner.solution.summary import Summary
 
 FORMAT = "planner solution"
 VERSION = 1
@@ -39,7 +41,7 @@ _INITIAL = ("model.initial.psdd", "model.initial.vtree")
 _CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, *_INITIAL}
 _OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
-_STOPPED = (Status.TIME_LIMIT, Status.MEMORY_LIMIT, Status.INTERRUPTED, Status.REFUSED)
+_STOPPED = UNFINISHED - {Status.CHECKPOINT}
 _MOST_STAGES_INDENTED = 1000
 _DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, RecursionError, zipfile.BadZipFile
 
@@ -59,8 +61,9 @@ def check_destination(folder: Path) -> None:
     raise InputError(f"{folder} exists and is not a solution; choose another place with --out")
 
 
-def save(solution: Solution, folder: Path) -> Solution:
-    """Write the folder whole or not at all. Gives the solution with the writing time added."""
+def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solution:
+    """Write the folder whole or not at all, with these texts by their file names. Gives the
+    solution with the writing time added."""
     started = time.perf_counter()
     _keep_better_solution(folder, solution.summary)
     with replacing_folder(folder, _OWN_FILES) as draft:
@@ -72,32 +75,24 @@ def save(solution: Solution, folder: Path) -> Solution:
             "actions": solution.actions,
             "parameters": [list(map(_entry, each)) for each in solution.action_parameters],
         }
-        texts = {_MODEL: solution.model_text}
-        if graph := solution.graph:
-            manifest["observations"] = list(map(_entry, graph.observations))
-            manifest["alphabets"] = write_graph(graph, draft)
-            texts["policy.dot"] = graph_to_dot(graph, solution.actions)
-        else:
-            manifest |= _write_stages(solution.stages, solution.foothold, draft)
-            for what in ("value", "policy"):
-                if getattr(solution.stage(), what).size <= drawing.MOST_NODES_DRAWN_WHOLE:
-                    texts[f"{what}.dot"] = drawing.to_dot(solution, what)
-        texts |= dict(zip(_INITIAL, [each.text for each in solution.initial_sources], strict=False))
+        manifest |= _write_policy_and_values(solution, draft)
+        texts = {_MODEL: solution.source.text, **drawings}
+        texts |= dict(zip(_INITIAL, [each.text for each in solution.source.initial], strict=False))
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
-        summary = {**solution.summary, "seconds": seconds}
+        summary = solution.summary | Summary(seconds=seconds)
         (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
         manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
         manifest = strict_json.plain(manifest)
         manifest["checksum"] = of_document(manifest)
-        is_long = graph or len(solution.stages) > _MOST_STAGES_INDENTED
+        is_long = "alphabets" in manifest or len(manifest["stages"]) > _MOST_STAGES_INDENTED
         text = json.dumps(manifest, indent=None if is_long else 2, allow_nan=False)
         (draft / _MANIFEST).write_text(text, encoding="utf-8")
     return replace(solution, summary=summary)
 
 
-def _keep_better_solution(folder: Path, summary: Mapping[str, Any]) -> None:
+def _keep_better_solution(folder: Path, summary: Summary) -> None:
     """Before a stopped run replaces a solution that got further, copy that to `FOLDER.previous`."""
     if summary["status"] not in _STOPPED or (progress := _progress(folder)) is None:
         return
@@ -143,7 +138,8 @@ def checkpoint_of(folder: Path) -> Path:
     return Path(f"{folder}.checkpoint")
 
 
-def load(folder: Path) -> Solution:
+def load(folder: Path, read_model: Callable[[Solution], Model]) -> Solution:
+    """`read_model` gives the model of a solution from its texts, once that is needed."""
     with locked(folder):
         if not is_solution(folder):
             usual = Path(f"{folder.stem}.solution")
@@ -151,7 +147,7 @@ def load(folder: Path) -> Solution:
             hint = f"did you mean {near[0]}?" if near else "'planner solve' writes one"
             raise InputError(f"{folder} is not a solution folder; {hint}")
         try:
-            return _solution(folder, _checked_manifest(folder))
+            return _solution(folder, _checked_manifest(folder), read_model)
         except _DAMAGE as error:
             raise InputError(f"{folder} is damaged ({error}); solve the model again") from error
 
@@ -168,7 +164,7 @@ def _checked_manifest(folder: Path) -> Any:
     return manifest
 
 
-def _solution(folder: Path, manifest: Any) -> Solution:
+def _solution(folder: Path, manifest: Any, read_model: Callable[[Solution], Model]) -> Solution:
     variables = list(map(_variable, manifest["variables"]))
     action_parameters = [list(map(_variable, each)) for each in manifest["parameters"]]
     summary = json.loads(_text(folder / _SUMMARY))
@@ -176,44 +172,56 @@ def _solution(folder: Path, manifest: Any) -> Solution:
         for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             figures[key] = float(figures[key]) if isinstance(figures[key], str) else figures[key]
     initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
-    actions, model = manifest["actions"], _text(folder / _MODEL)
-    bare = Solution(
-        summary, variables, actions, action_parameters, [], model, initial_sources=initial
-    )
+    source = ModelSource(_text(folder / _MODEL), initial, read_model)
+    described = summary, source, variables, manifest["actions"], action_parameters
     if "observations" in manifest:
         observations = list(map(_variable, manifest["observations"]))
-        return replace(
-            bare, graph=read_graph(folder, variables, observations, manifest["alphabets"])
+        return Solution(
+            *described, *read_graph(folder, variables, observations, manifest["alphabets"])
         )
     diagrams: Sequence[Any] = read_diagrams(folder, variables)
     numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
-    stages = [
+    items = [
         Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in manifest["stages"]
     ]
-    return replace(bare, stages=stages, foothold=_foothold(manifest["foothold"], diagrams))
+    stages = Stages(
+        items, summary["horizon"] == math.inf, summary.get("solved_states") == "by_step"
+    )
+    state = manifest["foothold"] and _resume_state(manifest["foothold"], diagrams)
+    kind = Optimum if "free" in summary else Solution
+    return kind(*described, DiagramPolicy(stages), DiagramValues(stages), state)
+
+
+def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]:
+    """Gives the keys that they add to the manifest. A new way to store a policy is a case here."""
+    match solution.policy, solution.value_function:
+        case PolicyGraph() as graph, AlphaFunctions() as values:
+            observations = list(map(_entry, graph.observations))
+            return {"observations": observations, "alphabets": write_graph(graph, values, folder)}
+        case DiagramPolicy(stages), DiagramValues():
+            return _write_stages(stages.items, solution.resume_state, folder)
+    raise TypeError(f"format {VERSION} cannot hold a {type(solution.policy).__name__}")
 
 
 def _write_stages(
-    stages: Sequence[Stage], foothold: Foothold | None, folder: Path
+    stages: Sequence[Stage], state: ResumeState | None, folder: Path
 ) -> dict[str, Any]:
     wanted = [d for stage in stages for d in (stage.policy, stage.value, stage.solved) if d]
-    diagrams = list(dict.fromkeys(wanted + ([foothold.lower, foothold.upper] if foothold else [])))
+    diagrams = list(dict.fromkeys(wanted + ([state.lower, state.upper] if state else [])))
     write_diagrams(diagrams, folder)
     places = {diagram: number for number, diagram in enumerate(diagrams)}
+    ends = state and {"lower": places[state.lower], "upper": places[state.upper]}
     return {
         "stages": [[places[p], v and places[v], e, s and places[s]] for p, v, e, s in stages],
-        "foothold": foothold
-        and foothold._asdict() | {"lower": places[foothold.lower], "upper": places[foothold.upper]},
+        "foothold": state and ends and state._asdict() | ends,
     }
 
 
-def _foothold(entry: dict[str, Any] | None, diagrams: Sequence[Stored]) -> Foothold | None:
-    if not entry:
-        return None
+def _resume_state(entry: dict[str, Any], diagrams: Sequence[Stored]) -> ResumeState:
     ends = {key: diagrams[entry[key]] for key in ("lower", "upper")}
     numbers = {key: float(entry[key]) for key in ("slack", "loss_per_step")}
     pairs = {key: list(map(float, entry[key])) for key in ("first_step", "stall")}
-    return Foothold(**entry | ends | numbers | pairs)
+    return ResumeState(**entry | ends | numbers | pairs)
 
 
 def _manifest(folder: Path) -> Any:

@@ -3,14 +3,17 @@
 import bisect
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.diagrams.xadd.piecewise import Point
 from planner.model.variables import Number, Variable
+from planner.runtime.errors import InputError
+from planner.solution.interfaces import NO_ACTION, Decisions, Indices, Policy, States, ValueFunction
 
 
 class Signal(NamedTuple):
@@ -35,8 +38,7 @@ class Node(NamedTuple):
     alphabet: int  # the number of its list of signals
     successors: Sequence[int]
     steps: float  # to go
-    block: int  # of the listed states that `alpha` covers
-    alpha: Any  # a vector or a diagram of what it earns; None if it only repeats its action
+    block: int  # of the listed states, that its beliefs lie in
 
 
 class Listing(NamedTuple):
@@ -45,14 +47,43 @@ class Listing(NamedTuple):
     blocks: NDArray[np.int64]  # for each; -1 if no belief holds it
 
 
+def _needs_a_belief(*_: Any, **__: Any) -> NoReturn:
+    raise InputError(
+        "this model has observations, so its policy is one of beliefs, not of states; "
+        "use query, simulate, export or planner.agent, or solve it with --fully-observable"
+    )
+
+
 @dataclass(frozen=True, eq=False)
-class PolicyGraph:
+class AlphaFunctions(ValueFunction):
+    """What each node of a policy graph earns in each state. The value of a belief is the largest
+    expectation of these, which `planner.pomdp.agent` computes."""
+
+    alphas: Sequence[Any]  # by node: a vector or a diagram, or None if it only repeats its action
+    listing: Listing | None = None  # the states that the vectors cover
+
+    at = diagram = _needs_a_belief
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyGraph(Policy):
     """The first belief starts at node 0. Other beliefs may do best at nodes that it never reaches."""
 
-    observations: Sequence[Variable]
+    observations: Sequence[Variable] = field()
     alphabets: Sequence[Sequence[Signal]]
     nodes: Sequence[Node]
-    listing: Listing | None = None
+
+    decide = diagram = diagram_in_use = solved_states = _needs_a_belief
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.nodes
+
+    def controller(self, episodes: int, is_external: bool = False) -> "FiniteStateController":
+        return FiniteStateController(self, episodes)
+
+    def action(self, number: int) -> int:
+        return self.nodes[number].action
 
     def after(self, number: int, seen: Seen) -> int:
         """The next node; -1 if there is none. What is not listed goes with the signal before it."""
@@ -78,3 +109,47 @@ class PolicyGraph:
             (sorted(signals), sorted(range(len(signals)), key=signals.__getitem__))
             for signals in self.alphabets
         ]
+
+
+class Automaton(Protocol):
+    """Numbered nodes with an action each, between which observations lead. -1 is no node."""
+
+    @property
+    def observations(self) -> Sequence[Variable]: ...
+
+    def action(self, number: int) -> int: ...
+
+    def after(self, number: int, seen: Seen) -> int: ...
+
+
+class FiniteStateController:
+    """Keeps the node at which each episode is. All start at node 0."""
+
+    def __init__(self, automaton: Automaton, episodes: int) -> None:
+        self.history: list[tuple[int, Seen]] = []  # what the first episode did and saw
+        self._automaton, self._nodes = automaton, np.zeros(episodes, np.int64)
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        nodes, places = np.unique(self._nodes[episodes], return_inverse=True)
+        actions = [
+            NO_ACTION if node < 0 else self._automaton.action(node) for node in nodes.tolist()
+        ]
+        return Decisions(np.array(actions, np.int64)[places], [()] * len(episodes))
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        automaton, cases = (
+            self._automaton,
+            list(zip(self._nodes[episodes].tolist(), map(tuple, observed), strict=True)),
+        )
+        if episodes[0] == 0 and (node := cases[0][0]) >= 0:
+            self.history.append((automaton.action(node), self._seen(observed[0])))
+        following = {
+            (node, row): node if node < 0 else automaton.after(node, self._seen(row))
+            for node, row in dict.fromkeys(cases)
+        }
+        self._nodes[episodes] = list(map(following.__getitem__, cases))
+
+    def _seen(self, row: Point) -> Seen:
+        pairs = list(zip(self._automaton.observations, row, strict=True))
+        positions = tuple(int(x) for variable, x in pairs if not variable.is_real)
+        return Seen(positions, *[x for variable, x in pairs if variable.is_real])

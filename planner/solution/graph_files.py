@@ -10,27 +10,27 @@ import numpy as np
 
 from planner.model.variables import Variable
 from planner.solution.diagram_files import read_diagrams, write_diagrams
-from planner.solution.graph import Listing, Node, PolicyGraph, Signal
+from planner.solution.graph import AlphaFunctions, Listing, Node, PolicyGraph, Signal
 
 GRAPH = "graph.npz"
 
 
-def write_graph(graph: PolicyGraph, folder: Path) -> list[Any]:
+def write_graph(graph: PolicyGraph, values: AlphaFunctions, folder: Path) -> list[Any]:
     """Gives the alphabets, for the manifest."""
     nodes = graph.nodes
-    alphas = [node.alpha for node in nodes if node.alpha is not None]
+    alphas = [alpha for alpha in values.alphas if alpha is not None]
     arrays: dict[str, Any] = {
         "nodes": np.array(
             [
-                (n.action, n.alphabet, len(n.successors), n.block, n.alpha is not None)
-                for n in nodes
+                (n.action, n.alphabet, len(n.successors), n.block, alpha is not None)
+                for n, alpha in zip(nodes, values.alphas, strict=True)
             ],
             np.int32,
         ),
         "steps": np.array([node.steps for node in nodes], float),
         "successors": np.fromiter(itertools.chain(*[n.successors for n in nodes]), np.int32),
     }
-    if listing := graph.listing:
+    if listing := values.listing:
         arrays |= {
             "states": listing.states.astype(np.min_scalar_type(listing.states.max())),
             "solved_steps": listing.steps,
@@ -47,7 +47,7 @@ def write_graph(graph: PolicyGraph, folder: Path) -> list[Any]:
 
 def read_graph(
     folder: Path, variables: Sequence[Variable], observations: Sequence[Variable], alphabets: Any
-) -> PolicyGraph:
+) -> tuple[PolicyGraph, AlphaFunctions]:
     with np.load(folder / GRAPH, allow_pickle=False) as archive:
         arrays = dict(archive)
     rows, listing = arrays["nodes"].tolist(), None
@@ -61,8 +61,8 @@ def read_graph(
         alphas = iter(read_diagrams(folder, variables))
     successors = _pieces(arrays["successors"].tolist(), [row[2] for row in rows])
     nodes = [
-        Node(action, alphabet, next(successors), steps, block, next(alphas) if has else None)
-        for (action, alphabet, _, block, has), steps in zip(
+        Node(action, alphabet, next(successors), steps, block)
+        for (action, alphabet, _, block, _), steps in zip(
             rows, arrays["steps"].tolist(), strict=True
         )
     ]
@@ -73,7 +73,8 @@ def read_graph(
         )
         for alphabet in alphabets
     ]
-    return PolicyGraph(observations, signals, nodes, listing)
+    values = AlphaFunctions([next(alphas) if has else None for *_, has in rows], listing)
+    return PolicyGraph(observations, signals, nodes), values
 
 
 def _pieces(whole: Any, sizes: Sequence[int]) -> Iterator[Any]:

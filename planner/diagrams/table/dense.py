@@ -45,7 +45,6 @@ class Table:
 class Dense(FiniteValues[Table]):
     name: str
     is_dense = True
-    size_worth_merging = math.inf
 
     def __init__(self, manager: AddManager, threads: int) -> None:
         self._manager = manager

@@ -57,7 +57,7 @@ class TableValues(Dense):
         )
         return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
-    def keep(self, f: Table) -> StoredTable:
+    def export_cheaply(self, f: Table) -> StoredTable:
         axes = np.array([self._manager.numbers[state] for state in self._axes(f)], np.int32)
         return StoredTable(self._manager.arities, axes, f.values)
 

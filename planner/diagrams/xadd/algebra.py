@@ -59,7 +59,6 @@ class Symbolic:
 class XaddAlgebra(Values[Symbolic]):
     name = "xadd"
     is_dense = False
-    size_worth_merging = 50.0
 
     def __init__(self, manager: XaddManager, solved: Box) -> None:
         self.manager = manager

@@ -18,6 +18,7 @@ __all__ = [
     "Xadd",
     "XaddManager",
     "closed",
+    "epsilon_for",
     "equal",
     "extent",
     "minimum",
@@ -25,6 +26,11 @@ __all__ = [
 ]
 
 Box: TypeAlias = Mapping[Variable, tuple[Number, Number]]
+
+_EPSILONS = [
+    Fraction(1, 10**digits) for digits in range(9, 13)
+]  # a smaller one is lost in a double
+_LOSS_OF_EPSILON = 1e-7  # which is aimed at
 
 
 class Extent(NamedTuple):
@@ -254,3 +260,8 @@ def minimum(f: Xadd, g: Xadd) -> Xadd:
 
 def _variables(terms: Terms) -> list[int]:
     return [number for term in terms for number in term[2::2]]
+
+
+def epsilon_for(steepness: Number) -> Fraction:
+    """The share of an interval's width by which to step in from its open end."""
+    return next((n for n in _EPSILONS if n * steepness <= _LOSS_OF_EPSILON), _EPSILONS[-1])

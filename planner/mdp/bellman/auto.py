@@ -1,149 +1,167 @@
-"""Choose the algebra of a finite model in mid-run, by counted work."""
+"""Choose the backend of a finite model in mid-run, by counted work."""
 
 import math
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from planner.compiler.reachability.lists import ListSearch
-from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import FiniteValues, ValueBounds
+from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.bellman.finite import Finite, gigabytes
-from planner.mdp.bellman.interface import Backed
+from planner.mdp.bellman.diagrams import DiagramBellman
+from planner.mdp.bellman.finite import FiniteBellman
+from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.interface import Backup, Bellman, Rule
 from planner.mdp.bellman.reordering import PREPARATION
+from planner.mdp.bellman.sparse import SparseBellman
+from planner.mdp.bellman.table import TablePlanner, gigabytes
 from planner.model.variables import size_of
-
-_STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}
-"""What one counted step costs, in entries of a table."""
+from planner.solution.stages import ResumeState
 
 
-class Auto(Finite):
+class Tuning(NamedTuple):
+    """Costs are counted in entries of a table."""
+
+    first_allowance: float = 1_000_000
+    growth: float = 4  # of the allowance
+    far_smaller: float = 4  # the factor by which an AADD must be smaller to get a trial
+    most_rounding: float = 1e-13  # of the values' size, for each level in one affine backup
+    usual_levels: int = 100
+    most_backups_counted: int = 40  # in the saving that a list is expected to bring
+    list_cost: float = 20  # for each state and action, in a backup
+    dense_share: float = 1 / 2  # of reachable states, from which a table beats a list
+
+
+TUNING = Tuning()
+
+_STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}  # of one counted step of each backend
+
+
+class Auto(Bellman):
     """Starts with ADDs, and gives each backup an allowance of counted work.
 
-    When that runs out, it moves to a table if the table's forecast is within the allowance, to a
-    list if the reachable states can be listed for what the backups that are left would cost, or to
-    AADDs if they are far smaller and do the backup within it, and likewise back. Otherwise the allowance grows. Work
-    that is abandoned is thus never much more than that of the winner.
+    When that runs out, it moves to a list if the reachable states can be listed for what the
+    remaining backups would cost, or to a table if the table's forecast is within the allowance. It
+    moves to AADDs if they are far smaller and do the backup within the allowance, and likewise back.
+    Otherwise the allowance grows. Abandoned work is thus never much more than that of the winner.
     """
 
-    _GROWTH = 4
-    _FAR_SMALLER = 4
-    _MOST_ROUNDING = 1e-13  # of the values' size, for each level in one affine backup
-    _USUAL_LEVELS = 100
-    _MOST_BACKUPS_COUNTED = 40
-    _LIST_COST = 20  # for each state and action, in a backup
-    _DENSE = 1 / 2  # the share of reachable states, from which a table beats a list
+    states: FiniteStates
 
-    _allowance: float = 1_000_000
-    _table_cost = 0.0  # the least that is known of it
-    _list_fits = True
-    _plain: FiniteValues[Any]
+    def __init__(self, states: FiniteStates, earlier: str | None) -> None:
+        """`earlier` is the backend that a resumed run had chosen."""
+        self.states, self._budget, self._tables = (
+            states,
+            states.manager.budget,
+            TablePlanner(states),
+        )
+        self._allowance, self._list_fits = TUNING.first_allowance, True
+        self._table_cost = 0.0  # the least that it is known to cost
+        self.reason = "the diagrams stayed cheaper than a table"
+        self._current: FiniteBellman[Any]
+        if earlier == "sparse" or (states.is_listed and earlier != "aadd"):
+            self._current, self.reason = SparseBellman(states), "the reachable states are few"
+        elif earlier == "table" and self._tables.fits(self._tables.forecast(math.inf)):
+            self._current = self._tables.bellman()
+        else:
+            self._current = DiagramBellman(states, states.algebra(earlier or "add"))
 
-    def start(self) -> ValueBounds[Any]:
-        if not self.algebra.is_dense:
-            self.reason = "the diagrams stayed cheaper than a table"
-        return super().start()
+    def zero(self) -> ValueBounds[Any]:
+        return self._current.zero()
+
+    def load(self, state: ResumeState) -> ValueBounds[Any]:
+        return self._current.load(state)
+
+    def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
+        while not self._current.algebra.is_dense:
+            with suppress(OutOfWork), self._allowed(self._current.algebra.name):
+                return self._current.backup(value, steps, rule)
+            self.states.select(max(1, steps - 1))  # a move must keep all that `value` holds for
+            if self._try_list(steps) or self._try_table(steps):
+                break
+            if backup := self._try_other_diagrams(value, steps, rule):
+                return backup
+            limit = self._table_cost if self._allowance < self._table_cost else math.inf
+            self._allowance = min(TUNING.growth * self._allowance, limit)
+        return self._current.backup(value, steps, rule)
 
     def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """A new order is not worth seeking where a few backups on a table cost less than that."""
-        if not self.algebra.is_dense and self._reordering.is_due(self._work, steps_left):
-            cost = PREPARATION * self._work * _STEP_COSTS[self.algebra.name] / self._GROWTH
-            forecast = self._table_forecast(cost)
-            if forecast.cost <= cost and forecast.bytes <= self._budget.bytes_left:
+        current, reordering = self._current, self.states.reordering
+        if (
+            not current.algebra.is_dense
+            and reordering
+            and reordering.is_due(current.work, steps_left)
+        ):
+            cost = PREPARATION * current.work * _STEP_COSTS[current.algebra.name] / TUNING.growth
+            forecast = self._tables.forecast(cost)
+            if forecast.cost <= cost and self._tables.fits(forecast):
                 return
-        super().tune(before, after, steps_left)
+        current.tune(before, after, steps_left)
 
-    def _return_to(self, algebra: str) -> None:
-        if algebra == "aadd":
-            self._plain, self.algebra = self.algebra, AaddAlgebra(self._manager)
-        elif algebra == "sparse":
-            self._move_to_list()
-        elif algebra == "table" and self._table_forecast(math.inf).bytes <= self._budget.bytes_left:
-            self._move_to_table()
-
-    def _backup_somehow(self, known: ValueBounds[Any]) -> Backed:
-        while not self.algebra.is_dense:
-            with suppress(OutOfWork), self._allowed(self.algebra.name):
-                return self._backup(known)
-            if self._try_list(self._allowance) or (
-                self._allowance >= self._table_cost and self._try_table()
-            ):
-                break
-            other = self._try_affine if self.algebra.name == "add" else self._try_plain
-            if backed := other(known):
-                return backed
-            limit = self._table_cost if self._allowance < self._table_cost else math.inf
-            self._allowance = min(self._GROWTH * self._allowance, limit)
-        return self._backup(known.moved_to(self.algebra))
-
-    def _try_table(self) -> bool:
-        forecast = self._table_forecast(self._allowance)
-        fits = forecast.bytes <= self._budget.bytes_left
-        self._table_cost = forecast.cost if fits else math.inf
+    def _try_table(self, steps: int) -> bool:
+        if self._allowance < self._table_cost:
+            return False
+        forecast = self._tables.forecast(self._allowance)
+        self._table_cost = forecast.cost if self._tables.fits(forecast) else math.inf
         if self._table_cost <= self._allowance:
             try:
-                self._move_to_table()
-                self.reason = f"diagrams cost more than a table from backup {self._steps + 1} on"
+                self._current = self._tables.bellman()
+                self.reason = f"diagrams cost more than a table from backup {steps} on"
             except MemoryError:  # the forecast leaves out the classes of states
-                self._table_cost, self._design = math.inf, None
+                self._table_cost, self._tables = math.inf, TablePlanner(self.states)
                 self.reason = "a table would not fit in memory"
-        elif not fits and self.algebra.name == "add":
+        elif not self._tables.fits(forecast) and self._current.algebra.name == "add":
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
-        return self.algebra.is_dense
+        return self._current.algebra.is_dense
 
-    def _try_list(self, cost: float) -> bool:
-        if not (self._reach and self._list_fits):
+    def _try_list(self, steps: int) -> bool:
+        states, problem = self.states, self.states.problem
+        if not (states.reach and self._list_fits):
             return False
-        share = self.problem.on_relevant(self._reach.states).log_share()
-        log_count = share + math.log2(size_of(self.problem.states))
-        backups = min(self._objective.horizon - self._steps, self._MOST_BACKUPS_COUNTED)
-        work = backups * cost / _STEP_COSTS["sparse"]
-        is_hopeless = log_count + math.log2(2 + len(self.problem.actions) / 4) > math.log2(work)
-        per_backup = math.log2(self._LIST_COST * (10 + len(self.problem.actions))) + log_count
+        share = problem.on_relevant(states.reach.states).log_share()
+        log_count, actions = share + math.log2(size_of(problem.states)), len(problem.actions)
+        backups = min(states.criterion.horizon - steps + 1, TUNING.most_backups_counted)
+        work = backups * self._allowance / _STEP_COSTS["sparse"]
         if (
-            is_hopeless
-            or per_backup > math.log2(cost)
-            or (self._table_cost < math.inf and 2**share > self._DENSE)
+            log_count + math.log2(2 + actions / 4) > math.log2(work)
+            or log_count + math.log2(TUNING.list_cost * (10 + actions)) > math.log2(self._allowance)
+            or (self._table_cost < math.inf and 2**share > TUNING.dense_share)
         ):
             return False
         try:
             with allowance(self._budget, work):
-                self._move_to_list()
+                self._current = SparseBellman(states)
         except OutOfWork:
             return False
         except MemoryError:
-            self._list, self._list_fits = ListSearch(self.problem), False
+            states.search, self._list_fits = ListSearch(problem), False
             return False
-        self.reason = f"diagrams cost more than a list of the reachable states from backup {self._steps + 1} on"
+        self.reason = (
+            f"diagrams cost more than a list of the reachable states from backup {steps} on"
+        )
         return True
 
-    def _try_affine(self, known: ValueBounds[Any]) -> Backed | None:
-        affine, bellman = AaddAlgebra(self._manager), self._bellman
-        with suppress(OutOfWork), self._allowed("aadd"):
-            moved = known.moved_to(affine)
-            # Before the first backup the value is constant, and only a trial can tell.
-            sizes = affine.size(moved.lower), known.algebra.size(known.lower)
-            if sizes[1] == 1 or self._FAR_SMALLER * sizes[0] <= sizes[1]:
-                backed = self._backup(moved)
-                levels = max(self._USUAL_LEVELS, len(self.problem.states))
-                if backed.rounding <= self._MOST_ROUNDING * levels * backed.after.magnitude():
-                    self.reason = (
-                        f"the values have additive structure, from backup {self._steps + 1} on"
-                    )
-                    self._plain, self.algebra = self.algebra, affine
-                    return backed
-        self._bellman = bellman
-        return None
-
-    def _try_plain(self, known: ValueBounds[Any]) -> Backed | None:
-        """Only ADDs leave out the states that are not reached, which may come to matter more."""
-        bellman = self._bellman
-        with suppress(OutOfWork), self._allowed("add"):
-            backed = self._backup(known.moved_to(self._plain))
-            self.reason = f"ADDs cost less than AADDs from backup {self._steps + 1} on"
-            self.algebra = self._plain
-            return backed
-        self._bellman = bellman
+    def _try_other_diagrams(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup | None:
+        """Try AADDs in place of ADDs, or the reverse. Only ADDs leave out the states that are not
+        reached, which may come to matter more than additive structure does."""
+        name = "aadd" if self._current.algebra.name == "add" else "add"
+        other = DiagramBellman(self.states, self.states.algebra(name))
+        with suppress(OutOfWork), self._allowed(name):
+            moved = value.moved_to(other.algebra)
+            if name == "aadd":
+                affine, plain = other.algebra.size(moved.lower), value.algebra.size(value.lower)
+                if 1 < plain < TUNING.far_smaller * affine:  # of a constant, only a trial can tell
+                    return None
+            backup = other.backup(moved, steps, rule)
+            levels = max(TUNING.usual_levels, len(self.states.problem.states))
+            if name == "add":
+                self.reason = f"ADDs cost less than AADDs from backup {steps} on"
+            elif backup.rounding <= TUNING.most_rounding * levels * backup.after.magnitude():
+                self.reason = f"the values have additive structure, from backup {steps} on"
+            else:
+                return None
+            self._current = other
+            return backup
         return None
 
     def _allowed(self, name: str) -> AbstractContextManager[None]:

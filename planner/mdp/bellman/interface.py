@@ -1,65 +1,97 @@
-"""What value iteration asks of whatever does its backups."""
+"""What a solver asks of the code that does its Bellman backups."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from planner.diagrams.algebra import Diagram, Stored, ValueBounds
 from planner.diagrams.stored import StoredDiagram
-from planner.mdp.result import Coverage, Earlier
-
-NO_ACTION = -1
-"""The policy's leaf for a terminal state."""
+from planner.solution.stages import ResumeState
 
 
-Rule: TypeAlias = Callable[[int], Diagram | int | None]
-"""A policy to evaluate, by the steps to go: a stored one, one action, or None for a random legal one."""
+class Choice(Enum):
+    GREEDY = "the best action"
+    RANDOM = "a legal action at random"
 
 
-class Policy(Protocol):
+Rule: TypeAlias = Choice | Diagram | int
+"""How a backup picks its actions: by one of the choices, by a diagram, or as one action's number."""
+
+FixedPolicy: TypeAlias = Callable[[int], Rule]
+"""A policy to evaluate, which gives a rule for each number of steps to go."""
+
+
+class DecisionRule(Protocol):
+    """The actions that one backup picked."""
+
     def same_as(self, other: Any, /) -> bool: ...
 
+    def export(self) -> Diagram: ...
 
-class Backed(NamedTuple):
-    before: ValueBounds[Any]  # the input, in the algebra that did the work
-    after: ValueBounds[Any]
-    policy: Policy  # greedy for `before.lower`
-    rounding: float
-
-
-class Backend(Protocol):
-    reason: str  # for being used
-    coverage: Coverage
-    has_terminals: bool
-    loss_per_step: float  # of a policy that can only come close to a supremum
-
-    def start(self) -> ValueBounds[Any]:
-        """The value with no step to go."""
-
-    def resume(self, earlier: Earlier) -> ValueBounds[Any] | None:
-        """In place of `start`. None if the earlier values lack states that this horizon needs."""
-
-    def order(self) -> Sequence[int]:
-        """For a foothold."""
-
-    def backup(self, known: ValueBounds[Any]) -> Backed: ...
-
-    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
-        """Between two backups, make the next ones cheaper."""
-
-    def freeze_policy(self, policy: Any) -> Diagram: ...
-
-    def keep_policy(self, policy: Any) -> Stored:
+    def export_cheaply(self) -> Stored:
         """The same, in whatever form costs least."""
 
-    def solved_states(self) -> StoredDiagram | None:
-        """Those of the last backup, unless that is all."""
 
-    def on_solved_states(self, known: ValueBounds[Any]) -> AbstractContextManager[ValueBounds[Any]]:
-        """For summing up: without what only later backups need."""
+class Backup(NamedTuple):
+    before: ValueBounds[Any]  # the input, in the algebra that did the work
+    after: ValueBounds[Any]
+    rule: DecisionRule  # greedy for `before.lower`
+    rounding: float  # of this backup alone
 
-    def extremes(self, known: ValueBounds[Any], stored: Any) -> tuple[float | None, float | None]:
-        """The smallest and largest value of the middle, which `stored` is, if they can be told."""
 
-    def first_state(self, known: ValueBounds[Any]) -> tuple[float, float, float] | None:
-        """The means of the lower, middle and upper function, the outer two rounded outwards."""
+class Coverage(NamedTuple):
+    kind: str  # all, reachable, or by_step: with k steps to go, those reachable in the other steps
+    size: int | None  # of the finite states; None if it is too large to tell
+
+
+class SolvedStates(Protocol):
+    """The states for which values are computed. They may shrink as the steps to go grow."""
+
+    coverage: Coverage
+    has_terminals: bool
+    depend_on_horizon: bool
+    have_two_readings: bool = False  # see `planner.compiler.hybrid.ties`
+
+    def select(self, steps: int) -> None:
+        """From now on, operations on values hold for the states of this many steps to go."""
+
+    def diagram(self) -> StoredDiagram | None:
+        """A diagram that is 1 at the selected states, or None if no such diagram is needed."""
+        return None
+
+    def restricted(self, value: ValueBounds[Any]) -> AbstractContextManager[ValueBounds[Any]]:
+        """The value without the states that only later backups need, for summing it up."""
+        return nullcontext(value)
+
+    def extremes(self, value: ValueBounds[Any], stored: Any) -> tuple[float | None, float | None]:
+        """The least and the most of the value, whose export is `stored`, if they can be told."""
+
+    def initial_value(self, value: ValueBounds[Any]) -> tuple[float, float, float] | None:
+        """The expected lower bound, middle and upper bound at the model's first state, if any."""
+
+    def variable_order(self) -> Sequence[int]:
+        """The current order of the finite state variables, which a checkpoint stores."""
+        return []
+
+
+class Bellman(Protocol):
+    """The Bellman operator, for one way to store value functions."""
+
+    states: SolvedStates
+    reason: str  # why this backend is used
+    loss_per_step: float = 0.0  # of a policy that can only come close to a supremum
+
+    def zero(self) -> ValueBounds[Any]:
+        """The function that is 0 everywhere."""
+
+    def load(self, state: ResumeState) -> ValueBounds[Any]:
+        """The last bounds of an earlier run."""
+
+    def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
+        """The bounds for this many steps to go, from those for one step fewer. It selects the
+        states of that many steps."""
+
+    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
+        """Between two backups, make the next ones cheaper if that is possible."""
+        return

@@ -1,21 +1,27 @@
 """Change the order of the variables in mid-run, where a trial shows that it pays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from planner.compiler import ordering
 from planner.compiler.problem import Problem
 from planner.diagrams.algebra import Algebra, F
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.bellman.diagrams import Bellman
 from planner.model.variables import Variable
 
-_FIRST_TRY = 10_000  # steps of work in one backup; below this, there is nothing to gain
-_GROWTH = 2.5  # of the work, before the next try
-_FEWEST_STEPS_LEFT = 8
 PREPARATION = 10  # backups' worth of work that finding and making an order may take
-_DENSE = 1 / 8  # nodes for each state, from which sifting is hopeless
-_SHRINKS = 0.9  # what sifting must achieve for its order to get a trial
+
+
+class Tuning(NamedTuple):
+    first_try: float = 10_000  # steps of work in one backup; below this, there is nothing to gain
+    growth: float = 2.5  # of the work, before the next try
+    fewest_steps_left: int = 8
+    dense: float = 1 / 8  # nodes for each state, from which sifting is hopeless
+    shrinks: float = 0.9  # what sifting must achieve for its order to get a trial
+
+
+TUNING = Tuning()
 
 
 class Reordering:
@@ -24,47 +30,54 @@ class Reordering:
     def __init__(self, problem: Problem) -> None:
         self._manager = problem.manager
         self._model = problem.model
-        self._next_try: float = _FIRST_TRY
+        self._next_try: float = TUNING.first_try
 
     def is_due(self, work: int, steps_left: float) -> bool:
-        return work >= self._next_try and steps_left >= _FEWEST_STEPS_LEFT
+        return work >= self._next_try and steps_left >= TUNING.fewest_steps_left
 
-    def consider(self, bellman: Bellman[F], old: F, new: F, work: int, steps_left: float) -> None:
-        """Repeat the backup of `old`, which took `work`, in another order, and keep the better."""
-        if steps_left == 1 and bellman.algebra.name == "aadd":
-            self._shrink(bellman.algebra, new, work)
+    def consider(
+        self,
+        algebra: Algebra[F],
+        backup: Callable[[], object],
+        new: F,
+        work: int,
+        steps_left: float,
+    ) -> None:
+        """Repeat the backup that gave `new` and took `work` in another order, and keep the better."""
+        if steps_left == 1 and algebra.name == "aadd":
+            self._shrink(algebra, new, work)
         if not self.is_due(work, steps_left):
             return
-        self._next_try = _GROWTH * work
+        self._next_try = TUNING.growth * work
         budget, before = self._manager.budget, self._manager.order
         with suppress(OutOfWork):
             with allowance(budget, PREPARATION * work):
-                if (order := self._candidate(bellman.algebra, new)) == before:
+                if (order := self._candidate(algebra, new)) == before:
                     return
-                bellman.algebra.reorder(order)
+                algebra.reorder(order)
             started = budget.work
             with allowance(budget, work):
-                bellman.backup(old)
+                backup()
             if budget.work - started < work:
                 return
         if self._manager.order != before:
-            bellman.algebra.reorder(before)
+            algebra.reorder(before)
 
     def _shrink(self, algebra: Algebra[F], value: F, work: int) -> None:
         """An affine diagram is chosen for its size, so the last backup goes by that alone."""
         with (
             suppress(OutOfWork),
-            allowance(self._manager.budget, PREPARATION * max(work, _FIRST_TRY)),
+            allowance(self._manager.budget, PREPARATION * max(work, TUNING.first_try)),
         ):
             order, shrunk_to = algebra.sifted(value)
-            if shrunk_to < _SHRINKS:
+            if shrunk_to < TUNING.shrinks:
                 algebra.reorder(order)
 
     def _candidate(self, algebra: Algebra[F], value: F) -> Sequence[Variable]:
-        if algebra.size(value) / self._model.state_count >= _DENSE:
+        if algebra.size(value) / self._model.state_count >= TUNING.dense:
             return ordering.regression_order(self._model)
         order, shrunk_to = algebra.sifted(value)
-        if shrunk_to >= _SHRINKS:
+        if shrunk_to >= TUNING.shrinks:
             return self._manager.order
         states = set(self._model.states)
         return ordering.with_drawn(self._model, [v for v in order if v in states])

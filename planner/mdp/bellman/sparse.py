@@ -2,54 +2,54 @@
 
 import numpy as np
 
-from planner.compiler.problem import Problem
-from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.manager import Add
 from planner.diagrams.sparse import ListedValues
 from planner.diagrams.table.dense import Table
-from planner.mdp.bellman.diagrams import Backup, DenseRounding
+from planner.mdp.bellman.finite import Backed, FiniteBellman
+from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.rounding import DenseRounding
 
 _NOTHING = np.zeros(0)
 
 
-class SparseBellman:
-    def __init__(
-        self, problem: Problem, search: ListSearch, depth: int, discount: float, threads: int
-    ) -> None:
-        """The search has found all states up to this depth."""
+class SparseBellman(FiniteBellman[Table]):
+    algebra: ListedValues
+
+    def __init__(self, states: FiniteStates) -> None:
+        """Lists the solved states, as far as the search has not done so yet."""
+        problem, search, self._threads = states.problem, states.search, states.threads
+        search.expand(states.depth)
         self._explorer = search.explorer
-        self._explorer.finish(depth)
-        count, chance_nodes = self._explorer.within(depth)
-        self.algebra = ListedValues(problem.manager, search.states, count, threads)
-        self.depth = depth  # of the states that the next backup covers
+        self._explorer.finish(states.depth)
+        count, chance_nodes = self._explorer.within(states.depth)
+        super().__init__(states, ListedValues(problem.manager, search.states, count, self._threads))
         self._chances = np.empty(chance_nodes)
-        self._discount = discount
-        self._threads = threads
         self._rounding = DenseRounding(problem, self.algebra)
         self._last_choices, self._last_policy = _NOTHING, problem.manager.zero
 
-    def backup(self, value: Table) -> Backup[Table]:
+    def greedy(self, value: Table) -> Backed[Table]:
         future, chances, values = self._arrays(value)
         choices = np.empty_like(values)
         self._explorer.best(future, chances, values, choices, self._rounding.floor, self._threads)
         if not np.array_equal(choices, self._last_choices):
             self._last_choices, self._last_policy = choices, self.algebra.states.to_diagram(choices)
         result = Table(values)
-        return Backup(result, self._last_policy, self._rounding.of(value, result))
+        return Backed(result, self._last_policy, self._rounding.of(value, result))
 
-    def follow(self, value: Table, policy: Add | None) -> Backup[Table]:
+    def follow(self, value: Table, actions: Add | None) -> Backed[Table]:
         future, chances, values = self._arrays(value)
-        choices = self.algebra.states.evaluate(policy, len(values)) if policy else _NOTHING
+        choices = self.algebra.states.evaluate(actions, len(values)) if actions else _NOTHING
         self._explorer.follow(future, chances, values, choices, self._threads)
         result = Table(values)
-        return Backup(result, self._last_policy, self._rounding.of(value, result, not policy))
+        return Backed(result, self._last_policy, self._rounding.of(value, result, not actions))
 
     def _arrays(self, value: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        self.algebra.count = self._explorer.within(self.depth)[0]
+        depth = self.states.selected_depth
+        self.algebra.count = self._explorer.within(depth)[0]
         values = np.empty(self.algebra.count)
         if value.bounds() == (0, 0) or self._discount == 0:
             return _NOTHING, _NOTHING, values
-        successors, chance_nodes = self._explorer.within(self.depth + 1)
+        successors, chance_nodes = self._explorer.within(depth + 1)
         future = (value * self._discount).values
         return (
             np.full(successors, future[0]) if len(future) == 1 else future,

@@ -1,27 +1,82 @@
 """The Bellman backup on a table with one entry for each state."""
 
+import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from planner._kernel import Selection, gather, spread
-from planner.compiler.problem import Problem
+from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.manager import Add, OutOfWork, allowance
 from planner.diagrams.stored import StoredTable
 from planner.diagrams.table.dense import Table
-from planner.diagrams.table.program import Design
+from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.diagrams.table.values import TableValues
-from planner.mdp.bellman.diagrams import Backup, DenseRounding
-from planner.mdp.bellman.interface import NO_ACTION
+from planner.mdp.bellman.finite import Backed, FiniteBellman
+from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.rounding import DenseRounding
+from planner.model.variables import Variable, size_of
+from planner.runtime.status import OutOfMemory
+from planner.solution.interfaces import NO_ACTION
 
-_STATES_PER_NODE = 16
+
+class Tuning(NamedTuple):
+    states_per_node: float = 16  # with fewer, a policy stays a table in place of a diagram
 
 
-class TableBellman:
-    def __init__(self, problem: Problem, design: Design, discount: float, threads: int) -> None:
-        self.algebra = TableValues(problem.manager, design.states, threads)
-        self._problem, self._manager, self._states = problem, problem.manager, design.states
-        self._discount, self._threads = discount, threads
+TUNING = Tuning()
+
+
+class TablePlanner:
+    """Forecasts what a table would cost, and keeps the design that it made for that."""
+
+    def __init__(self, states: FiniteStates) -> None:
+        self._states, self._manager = states, states.manager
+        self._design: Design | None = None
+        self._order: list[Variable] = []
+
+    def forecast(self, most_cost: float) -> Forecast:
+        """A table is designed only if it might fit in memory, and cost no more than this."""
+        problem, manager = self._states.problem, self._manager
+        forecast = least_forecast(size_of(problem.states), len(problem.actions))
+        if not self.fits(forecast) or forecast.cost > most_cost:
+            return forecast
+        if not (self._design and self._order == manager.order):
+            self._order, is_greedy = manager.order, not self._states.is_evaluation
+            self._design = Design(manager, problem.states, problem.actions, is_greedy)
+        return self._design.forecast(most_cost)
+
+    def fits(self, forecast: Forecast) -> bool:
+        return forecast.bytes <= self._manager.budget.bytes_left
+
+    def bellman(self) -> "TableBellman":
+        """The backup for the design of the last forecast."""
+        assert self._design
+        self._states.search = ListSearch(self._states.problem)  # frees the states listed so far
+        return TableBellman(self._states, self._design)
+
+    def as_asked(self) -> "TableBellman":
+        """The backup for a user who named this backend. It is refused if it would not fit."""
+        needed = gigabytes((forecast := self.forecast(math.inf)).bytes)
+        if not self.fits(forecast):
+            left = gigabytes(self._manager.budget.bytes_left)
+            raise OutOfMemory(f"a table would need {needed} or more, and {left} can be used")
+        bellman = self.bellman()
+        bellman.reason = f"as asked, in about {needed}"
+        return bellman
+
+
+def gigabytes(count: float) -> str:
+    amount = max(0, min(count, 2**70)) / 2**30
+    return f"{amount:,.0f} GB" if amount >= 100 else f"{amount:.3g} GB"
+
+
+class TableBellman(FiniteBellman[Table]):
+    def __init__(self, states: FiniteStates, design: Design) -> None:
+        problem, threads = states.problem, states.threads
+        super().__init__(states, TableValues(problem.manager, design.states, threads))
+        self._axes, self._threads = design.states, threads
         self._rounding = DenseRounding(problem, self.algebra)
         self._entries = design.entries
         self._program = design.program(threads)
@@ -34,18 +89,17 @@ class TableBellman:
         self._kept_policy: Add | StoredTable = self._manager.zero
         self._prepare_for(self._manager.care)
 
-    def backup(self, value: Table) -> Backup[Table]:
+    def greedy(self, value: Table) -> Backed[Table]:
         result, has_changed = self._run(value, Selection.BEST)
         if has_changed:
             self._kept_policy = self._cheaper_form()
-        return Backup(result, self._kept_policy, self._rounding.of(value, result))
+        return Backed(result, self._kept_policy, self._rounding.of(value, result))
 
-    def follow(self, value: Table, policy: Add | None) -> Backup[Table]:
-        """The backup under given actions or, with none, under a random legal one."""
-        if policy:
-            self._choices[:-1] = self._entries.sum([policy])
-        result, _ = self._run(value, Selection.GIVEN if policy else Selection.RANDOM)
-        return Backup(result, self._manager.zero, self._rounding.of(value, result, not policy))
+    def follow(self, value: Table, actions: Add | None) -> Backed[Table]:
+        if actions:
+            self._choices[:-1] = self._entries.sum([actions])
+        result, _ = self._run(value, Selection.GIVEN if actions else Selection.RANDOM)
+        return Backed(result, self._manager.zero, self._rounding.of(value, result, not actions))
 
     def _cheaper_form(self) -> Add | StoredTable:
         """A diagram, unless that is hardly smaller than a table of small numbers."""
@@ -53,10 +107,10 @@ class TableBellman:
         if isinstance(self._kept_policy, Add):
             with (
                 suppress(OutOfWork),
-                allowance(manager.budget, len(self._policy) / _STATES_PER_NODE),
+                allowance(manager.budget, len(self._policy) / TUNING.states_per_node),
             ):
-                return manager.from_dense(self._policy, self._states)
-        axes = np.array([manager.numbers[state] for state in self._states], np.int32)
+                return manager.from_dense(self._policy, self._axes)
+        axes = np.array([manager.numbers[state] for state in self._axes], np.int32)
         codes = self._policy.astype(np.min_scalar_type(count)) + 1
         return StoredTable(manager.arities, axes, np.arange(NO_ACTION, count, dtype=float), codes)
 
@@ -88,13 +142,13 @@ class TableBellman:
         manager, problem = self._manager, self._problem
         entries, rewards = (
             self._entries.of_state,
-            manager.dense_sum(problem.shared_reward, self._states),
+            manager.dense_sum(problem.shared_reward, self._axes),
         )
         if not problem.terminal.equals(0):
-            ended = manager.dense_sum([problem.terminal], self._states) != 0
+            ended = manager.dense_sum([problem.terminal], self._axes) != 0
             entries, rewards[ended] = np.where(ended, np.uint32(len(self._best) - 1), entries), 0
         if not care.equals(1):
-            unsolved = manager.dense_sum([care], self._states) == 0
+            unsolved = manager.dense_sum([care], self._axes) == 0
             solved = np.argmin(unsolved)
             entries, rewards[unsolved] = (
                 np.where(unsolved, entries[solved], entries),

@@ -5,210 +5,106 @@ Fang (2012) and Zamani, Sanner, Delgado and de Barros (2013).
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
+from functools import partial
 from typing import Any, NamedTuple, cast
 
-from planner.compiler.hybrid.boxes import solved_boxes
-from planner.compiler.hybrid.hazards import find_hazards
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra, rounded
-from planner.diagrams.xadd.atoms import to_float, total
+from planner.diagrams.xadd.algebra import Symbolic, rounded
+from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import load
-from planner.diagrams.xadd.manager import Box, Xadd, extent, negation
+from planner.diagrams.xadd.manager import Xadd, epsilon_for, extent
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
-from planner.mdp.bellman.interface import NO_ACTION, Backed, Rule
+from planner.mdp.bellman.interface import Backup, Bellman, Choice, Rule
+from planner.mdp.bellman.real_states import RealStates
 from planner.mdp.bellman.xadd_backup import best_of, q_function
 from planner.mdp.bellman.xadd_policies import followed
-from planner.mdp.bellman.xadd_ties import SecondReading
-from planner.mdp.options import Objective
-from planner.mdp.result import Coverage, Earlier
+from planner.mdp.criteria import Criterion
 from planner.model.variables import Number, exact
 from planner.runtime.errors import InputError
-
-_EPSILONS = [Fraction(1, 10**digits) for digits in range(9, 13)]
-_LOSS_OF_EPSILON = 1e-7  # aimed at, but a smaller nudge than the last would not survive in a double
-
-
-def epsilon_for(steepness: Number) -> Fraction:
-    """The share of an interval's width by which to step in from its open end."""
-    return next((n for n in _EPSILONS if n * steepness <= _LOSS_OF_EPSILON), _EPSILONS[-1])
+from planner.solution.interfaces import NO_ACTION
+from planner.solution.stages import ResumeState
 
 
-class SymbolicPolicy(NamedTuple):
+class XaddRule(NamedTuple):
+    problem: HybridProblem
     parts: list[Xadd]  # their annotations are the action's number and then its parameters
     epsilon: Fraction | None
-    unsolved: Sequence[Piecewise] = ()  # by part
+    unsolved: Sequence[Piecewise]  # by part
 
-    def same_as(self, other: "SymbolicPolicy") -> bool:
+    def same_as(self, other: "XaddRule") -> bool:
         is_alike = (self.epsilon, self.unsolved) == (other.epsilon, other.unsolved)
         return is_alike and all(map(Xadd.same_as, self.parts, other.parts))
 
+    def export(self) -> Sum:
+        problem = self.problem
+        parts = [problem.manager.export(part, self.epsilon) for part in self.parts]
+        if len(parts) == 1:
+            return Sum(parts).unsolved_where(self.unsolved)
+        place = problem.model.actions[0].parameters.variables.index
+        slots = [list(map(place, a.parameters.variables)) for a in problem.actions]
+        return Sum(parts, slots).unsolved_where(self.unsolved)
 
-class SymbolicBackend:
-    def __init__(
-        self,
-        problem: HybridProblem,
-        objective: Objective,
-        rule: Rule | None = None,
-        all_states: bool = False,
-    ) -> None:
-        self._rule = rule
+    def export_cheaply(self) -> Sum:
+        return self.export()
+
+
+class XaddBellman(Bellman):
+    states: RealStates
+
+    def __init__(self, states: RealStates, criterion: Criterion) -> None:
+        self.states, self._algebra, problem = states, states.algebra, states.problem
         self.reason = "the model has real variables" if problem.model.is_hybrid else "as asked"
-        self.loss_per_step = 0.0
-        self.coverage = Coverage("all", None)
-        self._problem = problem
-        self._manager = problem.manager
-        self._horizon, self._steps = objective.horizon, 0
-        self._discount = exact(objective.discount)
-        self._boxes, self._solved = solved_boxes(problem, self._horizon), problem.box
-        self._hazards = hazards = find_hazards(problem, self._horizon, all_states)
-        self._faulty = [self._manager.zero] * len(problem.parts)
-        self._masks = cache(self._exported_mask)
-        if hazards:
-            self.coverage = Coverage("reachable" if hazards.is_certain else "all", None)
-            # No solved state leads to these, so any value will do. A fixed one keeps bounds valid.
-            self._faulty = hazards.within(math.inf if self._horizon == math.inf else 1)
-        if hazards and (box := hazards.box):
-            self._boxes = [box]
-            self._solved = {
-                s: (max(low, box[s][0]), min(high, box[s][1]))
-                for s, (low, high) in problem.box.items()
-            }
-        self.has_terminals = not all(end.same_as(0) for end in (problem.terminal, *self._faulty))
-        self._algebra = XaddAlgebra(problem.manager, self._solved)
-        # A stored policy may aim at a boundary as the first reading has it.
-        second = None if rule and problem.model.all_action_parameters else problem.second
-        self._second = second and SecondReading(problem, second, self._algebra)
-        self._manager.set_box(self._boxes[-1])
+        self._problem, self._manager = problem, problem.manager
+        self._horizon, self._discount = criterion.horizon, exact(criterion.discount)
         self._no_action = self._manager.zero.annotated(NO_ACTION)
         self._fallbacks = [self._any_legal(actions) for actions in problem.parts]
 
-    def start(self) -> ValueBounds[Any]:
-        self._steps = 0
-        if self._second:
-            self._second.start()
+    def zero(self) -> ValueBounds[Any]:
+        if self.states.second:
+            self.states.second.start()
         zero = Symbolic(self._manager.zero for _ in self._problem.parts)
         return ValueBounds(self._algebra, zero, zero)
 
-    def resume(self, earlier: Earlier) -> ValueBounds[Any] | None:
-        if (len(self._boxes) > 1 or self._hazards) and earlier.horizon != self._horizon:
-            return None
-        foothold = earlier.foothold
-        readings = cast(Sum, foothold.lower).readings
-        if self._second and not readings:
-            return None
-        self._steps, self.loss_per_step = foothold.steps, foothold.loss_per_step
-        self._manager.set_box(self._box_after(self._steps))
-        if self._second:
-            self._second.start(readings)
-        value = Symbolic(load(self._manager, part) for part in cast(Sum, foothold.lower).parts)
-        return ValueBounds(self._algebra, value, value, foothold.slack)
+    def load(self, state: ResumeState) -> ValueBounds[Any]:
+        stored, self.loss_per_step = cast(Sum, state.lower), state.loss_per_step
+        self.states.select(state.steps)
+        if self.states.second:
+            self.states.second.start(stored.readings)
+        value = Symbolic(load(self._manager, part) for part in stored.parts)
+        return ValueBounds(self._algebra, value, value, state.slack)
 
-    def order(self) -> Sequence[int]:
-        return []
-
-    def backup(self, known: ValueBounds[Any]) -> Backed:
-        """Each backup needs a smaller box than the last. One that is stopped keeps the old box."""
-        futures = (known.lower * self._discount).parts
-        with self._manager.within(self._box_after(self._steps + 1), stays_on_success=True):
-            values, policy = self._backup(futures)
-            if self._second:
-                self._algebra.readings = self._second.follow(
-                    values, known.slack, self._discount, self._values
-                )
-        self._algebra.unsolved = unsolved = self._unsolved(self._steps + 1)
-        self._steps += 1
-        after = ValueBounds(self._algebra, values, values, to_float(self._discount) * known.slack)
-        return Backed(known, after, policy._replace(unsolved=unsolved), 0.0)
-
-    def _unsolved(self, steps: int) -> list[Piecewise]:
-        if not self._hazards:
-            return []
-        steps_to_go = math.inf if self._horizon == math.inf else steps
-        return list(map(self._masks, self._hazards.within(steps_to_go)))
-
-    def _exported_mask(self, hazard: Xadd) -> Piecewise:
-        manager, box = self._manager, (self._hazards and self._hazards.box) or {}
-        wide = self._problem.box if self._problem.is_closed else {}
-        with manager.within({state: wide.get(state, (-math.inf, math.inf)) for state in box}):
-            for state, (low, high) in box.items():
-                x = manager.real(state)
-                hazard = (x.at_least(low) * negation(x.exceeds(high))).choose(hazard, 1)
-            return manager.export(hazard)
-
-    def _box_after(self, steps: int) -> Box:
-        return self._boxes[int(min(self._horizon - steps, len(self._boxes) - 1))]
-
-    def _backup(self, futures: list[Xadd]) -> tuple[Symbolic, SymbolicPolicy]:
-        problem, values, policies = self._problem, [], []
+    def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
+        problem, futures = self._problem, (value.lower * self._discount).parts
+        self.states.select(steps)
+        parts, policies = [], []
         steepness: Number = Fraction(0)
         for part, future in enumerate(futures):
-            best, own_steepness = self._best(problem, part, future)
-            terminal = problem.terminal.maximum(self._faulty[part])
-            value = terminal.choose(0, best.without_annotations())
-            self._refuse_unbounded(value, problem.parts[part])
-            policy = value.exceeds(-math.inf).choose(best.only_annotations(), self._fallbacks[part])
-            values.append(value)
-            policies.append(terminal.choose(self._no_action, policy))
+            best, own_steepness = _best(problem, rule, part, future)
+            end = problem.terminal.maximum(self.states.faulty[part])
+            parts.append(f := end.choose(0, best.without_annotations()))
+            self._refuse_unbounded(f, problem.parts[part], steps)
+            policy = f.exceeds(-math.inf).choose(best.only_annotations(), self._fallbacks[part])
+            policies.append(end.choose(self._no_action, policy))
             steepness += own_steepness
-        return Symbolic(values), SymbolicPolicy(policies, self._epsilon(policies, steepness))
+        values, epsilon = Symbolic(parts), self._epsilon(policies, steepness)
+        if second := self.states.second:
+            backup = partial(self._values, rule)
+            self._algebra.readings = second.follow(values, value.slack, self._discount, backup)
+        after = ValueBounds(self._algebra, values, values, to_float(self._discount) * value.slack)
+        return Backup(
+            value, after, XaddRule(problem, policies, epsilon, self._algebra.unsolved), 0.0
+        )
 
-    def _values(self, problem: HybridProblem, future: Symbolic) -> Symbolic:
-        bests = [
-            self._best(problem, *each)[0].without_annotations() for each in enumerate(future.parts)
-        ]
-        ends = map(problem.terminal.maximum, self._faulty)
-        return Symbolic(end.choose(0, best) for end, best in zip(ends, bests, strict=True))
-
-    def _best(self, problem: HybridProblem, part: int, future: Xadd) -> tuple[Xadd, Number]:
-        actions = problem.parts[part]
-        qs = (q_function(self._manager, action, future) for action in actions)
-        if not self._rule:
-            return best_of(self._manager, actions, qs)
-        given = cast(Sum | int | None, self._rule(self._steps + 1))
-        return followed(problem, actions, list(qs), given, part).annotated(0), Fraction(0)
-
-    def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
-        """The order of the tests is fixed."""
-
-    def keep_policy(self, policy: SymbolicPolicy) -> Sum:
-        return self.freeze_policy(policy)
-
-    def freeze_policy(self, policy: SymbolicPolicy) -> Sum:
-        parts = [self._manager.export(part, policy.epsilon) for part in policy.parts]
-        if len(parts) == 1:
-            return Sum(parts).unsolved_where(policy.unsolved)
-        place = self._problem.model.actions[0].parameters.variables.index
-        slots = [list(map(place, a.parameters.variables)) for a in self._problem.actions]
-        return Sum(parts, slots).unsolved_where(policy.unsolved)
-
-    def solved_states(self) -> None:
-        """The diagrams themselves mark the states that were not solved."""
-
-    @contextmanager
-    def on_solved_states(self, known: ValueBounds[Any]) -> Iterator[ValueBounds[Any]]:
-        if self._manager.box.items() >= self._solved.items():
-            yield known
-            return
-        with self._manager.within(self._solved):
-            narrowed = known.lower * 1
-            yield ValueBounds(self._algebra, narrowed, narrowed, known.slack)
-
-    def extremes(self, known: ValueBounds[Any], stored: Any) -> tuple[float | None, float | None]:
-        ends: tuple[float | None, float | None] = self._algebra.ends(known.lower)
-        return (None, None) if self._hazards else ends
-
-    def first_state(self, known: ValueBounds[Any]) -> tuple[float, float, float] | None:
-        if not (start := self._problem.start):
-            return None
-        if self._second:
-            self._second.check_first_state()
-        mean = total(list(map(start.mean, known.lower.parts)))
-        return rounded(mean, -math.inf), to_float(mean), rounded(mean, math.inf)
+    def _values(self, rule: Rule, problem: HybridProblem, future: Symbolic) -> Symbolic:
+        """The backup of another reading of the model, which needs no policy."""
+        bests = [_best(problem, rule, *each)[0] for each in enumerate(future.parts)]
+        ends = map(problem.terminal.maximum, self.states.faulty)
+        return Symbolic(
+            e.choose(0, f.without_annotations()) for e, f in zip(ends, bests, strict=True)
+        )
 
     def _any_legal(self, actions: Sequence[HybridAction]) -> Xadd:
         """The policy where every action is worth minus infinity."""
@@ -222,7 +118,7 @@ class SymbolicBackend:
         self.loss_per_step = max(self.loss_per_step, rounded(epsilon * steepness, math.inf))
         return epsilon
 
-    def _refuse_unbounded(self, value: Xadd, actions: Sequence[HybridAction]) -> None:
+    def _refuse_unbounded(self, value: Xadd, actions: Sequence[HybridAction], steps: int) -> None:
         model, at = self._problem.model, actions[0].parameters.at
         ends = [self._manager.box[parameter] for parameter in model.all_action_parameters]
         if (
@@ -233,7 +129,7 @@ class SymbolicBackend:
             raise InputError("the value has no upper bound, as an action's parameter has none", at)
         if (
             self._horizon == math.inf
-            and self._steps == 0
+            and steps == 1
             and math.inf in (-extent(value).low, extent(value).high)
         ):
             cause = "no bound on the reward could be found over the states that can be reached"
@@ -241,3 +137,13 @@ class SymbolicBackend:
                 f"{cause}, so convergence cannot be proven; give a finite --horizon",
                 model.reward.at,
             )
+
+
+def _best(problem: HybridProblem, rule: Rule, part: int, future: Xadd) -> tuple[Xadd, Number]:
+    """One part's backup, annotated with its action, and what an epsilon of 1 would lose."""
+    actions = problem.parts[part]
+    qs = (q_function(problem.manager, action, future) for action in actions)
+    if rule is Choice.GREEDY:
+        return best_of(problem.manager, actions, qs)
+    given = rule if isinstance(rule, Sum | int) else None
+    return followed(problem, actions, list(qs), given, part).annotated(0), Fraction(0)

@@ -23,7 +23,7 @@ def q_function(manager: XaddManager, action: HybridAction, future: Xadd) -> Xadd
 def best_of(
     manager: XaddManager, actions: Sequence[HybridAction], qs: Iterable[Xadd]
 ) -> tuple[Xadd, Number]:
-    """The maximum over actions and their parameters, and what a nudge of 1 may lose."""
+    """The maximum over actions and their parameters, and what an epsilon of 1 may lose."""
     best = manager.constant(-math.inf)
     steepest: Number = Fraction(0)
     for number, (action, q) in enumerate(zip(actions, qs, strict=True)):

@@ -15,7 +15,8 @@ from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.inference.mmap import solver as mmap
 from planner.inference.ssat import solver as ssat
-from planner.mdp.options import Objective, Options
+from planner.mdp.criteria import Criterion, criterion_of
+from planner.mdp.options import Options
 from planner.model.expressions import Certain, Const
 from planner.model.mdp import Initial, LocatedExpr, Model
 from planner.model.variables import Value
@@ -46,7 +47,7 @@ class Settings:
 
 def prepared(
     model: Model, options: Options, start: Iterable[tuple[str, Value]] = ()
-) -> tuple[Model, Objective]:
+) -> tuple[Model, Criterion]:
     """The variables that `start` leaves out begin as the model says, or else uniformly at random."""
     if model.is_hybrid:
         raise InputError(
@@ -54,8 +55,8 @@ def prepared(
         )
     if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
         raise InputError("a fixed plan has a finite length; give --horizon H")
-    objective = Objective.of(model, options)
-    model = for_horizon(model, objective.horizon)
+    criterion = criterion_of(model, options)
+    model = for_horizon(model, criterion.horizon)
     at, initial = model.source.at(0), model.initial or Initial({})
     if given := StateReader(model.states).partial_state(start):
         draws = {
@@ -64,17 +65,17 @@ def prepared(
         }
         weight = initial.weight if len(given) < len(model.states) else None
         initial = Initial({**initial.draws, **draws}, weight)
-    return replace(model, initial=initial, horizon=objective.horizon), objective
+    return replace(model, initial=initial, horizon=criterion.horizon), criterion
 
 
 def best_plan(
-    model: Model, objective: Objective, settings: Settings, bounds: Bounds[Plan], budget: Budget
+    model: Model, criterion: Criterion, settings: Settings, bounds: Bounds[Plan], budget: Budget
 ) -> Task:
     """Of a prepared model."""
-    problem, steps = compile_problem(model, budget), int(objective.horizon)
+    problem, steps = compile_problem(model, budget), int(criterion.horizon)
     reach = find_reach(problem, steps)
     chain = DiagramChain(
-        problem, steps, objective.discount, reach.states if reach else problem.manager.one
+        problem, steps, criterion.discount, reach.states if reach else problem.manager.one
     )
     bounds.offer(chain.score([0] * steps)[0], [0] * steps)
     yield
@@ -83,7 +84,7 @@ def best_plan(
         task = belief_search(chain, bounds, list, budget)
     else:
         bounds.cap(chain.first_gain + chain.promises(0, chain.first).max())
-        task = _Translation(model, objective, settings, chain, bounds, budget).run()
+        task = _Translation(model, criterion, settings, chain, bounds, budget).run()
     yield from race(bounds, budget, [task])
 
 
@@ -93,7 +94,7 @@ class _Translation:
     illegal, it is solved again with the start of that plan barred."""
 
     model: Model
-    objective: Objective
+    criterion: Criterion
     settings: Settings
     chain: DiagramChain
     bounds: Bounds[Plan]
@@ -114,7 +115,7 @@ class _Translation:
 
     def _best(self, barred: Sequence[Plan]) -> Generator[None, None, Plan]:
         settings, budget = self.settings, self.budget
-        encoding = encoded(self.model, self.chain.steps, self.objective.discount, budget, barred)
+        encoding = encoded(self.model, self.chain.steps, self.criterion.discount, budget, barred)
         inner: Bounds[Any]
         if settings.method == "mmap":
             inner = Bounds(dict.fromkeys(encoding.actions, 0), upper=_LARGEST_LOG)

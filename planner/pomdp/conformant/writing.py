@@ -8,20 +8,20 @@ from planner.formats.uai import write_uai
 from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.mdp.options import Options
-from planner.mdp.run import budget_for
 from planner.model.mdp import Model
 from planner.pomdp.conformant.clauses import Clauses
 from planner.pomdp.conformant.encoding import encoded
 from planner.pomdp.conformant.solver import prepared
+from planner.runtime.limits import Limits
 
 KINDS = (".uai", ".sdimacs")
 
 
 def unrolled_files(model: Model, options: Options, path: Path) -> tuple[dict[Path, str], str]:
     """The texts of the files, and how to read their optimum."""
-    (model, objective), budget = prepared(model, options), budget_for(options)
+    (model, criterion), budget = prepared(model, options), Limits().budget
     check_model(model)
-    encoding = encoded(model, int(objective.horizon), objective.discount, budget)
+    encoding = encoded(model, int(criterion.horizon), criterion.discount, budget)
     if path.suffix.lower() == ".uai":
         network, scale = decomposed(encoding.network), encoding.scale
         query = [len(encoding.actions), *[network.places[action] for action in encoding.actions]]

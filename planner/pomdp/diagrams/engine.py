@@ -12,8 +12,8 @@ from planner.diagrams.algebra import Algebra
 from planner.diagrams.manager import Add, nonzero, where
 from planner.diagrams.stored import StoredDiagram
 from planner.formats.beliefs import Mixture
-from planner.mdp.bellman.diagrams import operation_count
-from planner.mdp.options import Objective
+from planner.mdp.bellman.rounding import operation_count
+from planner.mdp.criteria import Criterion
 from planner.model.variables import Variable
 from planner.pomdp.diagrams.fan import DiagramFan, DiagramShelf
 from planner.pomdp.diagrams.filtering import Filter, first_belief, indicator
@@ -29,10 +29,10 @@ _ULPS_MERGED = 32
 
 class DiagramEngine(FiniteEngine[Any, Add]):
     def __init__(
-        self, problem: Problem, objective: Objective, algebra: Algebra[Any], steps: Add
+        self, problem: Problem, criterion: Criterion, algebra: Algebra[Any], steps: Add
     ) -> None:
         """`steps` has the most steps to go for which each state is solved."""
-        super().__init__(problem.model, objective, problem.manager.budget)
+        super().__init__(problem.model, criterion, problem.manager.budget)
         self.name, self.algebra, self.manager = algebra.name, algebra, problem.manager
         manager, states = problem.manager, problem.model.states
         self._problem, self._steps = problem, steps

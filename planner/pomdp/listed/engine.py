@@ -9,7 +9,7 @@ import numpy as np
 
 from planner._kernel import TransitionBlock
 from planner.formats.beliefs import Mixture
-from planner.mdp.options import Objective
+from planner.mdp.criteria import Criterion
 from planner.model.variables import Variable
 from planner.pomdp.engine import NEARLY_EQUAL
 from planner.pomdp.finite import NOT_SOLVED, FiniteEngine, Vector, rounded_bits
@@ -26,10 +26,10 @@ _FEWEST_INFORMED_BACKUPS = 20
 
 class ListedEngine(FiniteEngine[Vector, Belief]):
     def __init__(
-        self, name: str, process: Process, objective: Objective, splits: bool = False
+        self, name: str, process: Process, criterion: Criterion, splits: bool = False
     ) -> None:
         """If it `splits`, the listing's blocks give way to the smallest that there are."""
-        super().__init__(process.problem.model, objective, process.problem.manager.budget)
+        super().__init__(process.problem.model, criterion, process.problem.manager.budget)
         self.name, self.process = name, process
         first = process.first_belief()
         self.blocks = (
@@ -103,7 +103,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
 
     def new_shelf(self, block: int, steps: float) -> ListedShelf:
         ceilings = np.column_stack([self.within(f, block) for f in self.ceilings(steps)])
-        worst = self.reward_range[0] * self.objective.weight_of(steps)
+        worst = self.reward_range[0] * self.criterion.weight_of(steps)
         span = math.inf if any(self.banned) else float(ceilings.max()) - worst
         return ListedShelf(block, steps, ceilings, span)
 
@@ -193,7 +193,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
 
     @cached_property
     def _informed_backups(self) -> int:
-        steps, horizon = self.process.steps, self.objective.horizon
+        steps, horizon = self.process.steps, self.criterion.horizon
         each = len(steps) * sum(
             (s.moves.entries + self.process.size) * len(s.signals) for s in steps
         )

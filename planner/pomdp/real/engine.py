@@ -16,7 +16,7 @@ from planner.diagrams.xadd.loading import detached, load
 from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, equal, extent, negation
 from planner.diagrams.xadd.piecewise import Sum
 from planner.formats.beliefs import Mixture
-from planner.mdp.options import Objective
+from planner.mdp.criteria import Criterion
 from planner.model.mdp import Model
 from planner.model.variables import Number, Real, Variable, exact, size_of
 from planner.pomdp.engine import Engine
@@ -41,14 +41,14 @@ class RealEngine(Engine[Xadd, Belief]):
     roundings = 64  # the arithmetic of diagrams is exact
     is_coarse = True
 
-    def __init__(self, model: Model, objective: Objective, budget: Budget) -> None:
-        super().__init__(model, objective, budget)
+    def __init__(self, model: Model, criterion: Criterion, budget: Budget) -> None:
+        super().__init__(model, criterion, budget)
         _refuse_unsupported(model)
         problem = compile_hybrid(model, budget)
-        _widen_windows(problem, objective.horizon)
-        refuse_likely_ties(problem, objective.horizon)
+        _widen_windows(problem, criterion.horizon)
+        refuse_likely_ties(problem, criterion.horizon)
         self.manager = manager = problem.manager
-        self._discount = exact(objective.discount)
+        self._discount = exact(criterion.discount)
         self._t = Variable("the reading", Real())
         self._copies = [Variable(o.name, o.domain) for o in model.observations if not o.is_real]
         self._readings: list[

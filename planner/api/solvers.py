@@ -1,0 +1,105 @@
+"""The table of solvers, and the run that makes a `Solution` of what one of them reaches."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import cast
+
+from planner.api.loading import model_from_texts
+from planner.mdp.resume import lasting_options
+from planner.mdp.solver import Solver, Task
+from planner.runtime.driver import Ending, Observer, drive
+from planner.runtime.memory import peak_memory_mb
+from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_keys
+from planner.solution.solution import ModelSource, Solution
+from planner.solution.summary import Summary
+
+SOLVERS = [
+    "planner.mdp.value_iteration:ValueIteration",
+    "planner.pomdp.solver:Hsvi",
+]
+"""The first that supports a task solves it. Each is imported only when its turn comes."""
+
+READER_VERSION = 2
+"""Solutions of 0.1.0 state no version, and their RDDL is read by other rules."""
+
+
+def solver_for(task: Task) -> Solver:
+    solver: Solver = next(kind for kind in map(resolve_name, SOLVERS) if kind.supports(task))(task)
+    return solver
+
+
+def run(
+    solver: Solver,
+    task: Task,
+    keys: Summary,
+    observer: Observer | None = None,
+    checkpoint: Callable[[Solution], None] | None = None,
+    checkpoint_every: float = SECONDS_BETWEEN_CHECKPOINTS,
+) -> Solution:
+    """`keys` join the summary, and say how the model's text is to be read again."""
+    model, started = task.model, time.perf_counter()
+    initial = model.initial.joint.sources if model.initial and model.initial.joint else ()
+    source = ModelSource(model.source.text, initial, model_from_texts, model)
+
+    def solution(ending: Ending) -> Solution:
+        result = solver.result(ending.status)
+        summary = _unknown(task, ending.status) | result.figures | _settings(task) | keys
+        summary |= Summary(
+            initial=Path(initial[0].name).name if initial else None,
+            peak_memory_mb=peak_memory_mb(),
+            seconds={"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
+        )
+        if ending.refusal:
+            summary |= cast(Summary, {"refusal": str(ending.refusal)} | error_keys(ending.refusal))
+        actions = [action.name for action in model.actions]
+        parameters = [action.parameters.variables for action in model.actions]
+        return Solution(summary, source, model.states, actions, parameters, *result[1:])
+
+    save = (lambda: checkpoint(solution(Ending(Status.CHECKPOINT)))) if checkpoint else None
+    ending = drive(solver.steps(), task.limits, observer, save, checkpoint_every)
+    try:
+        return solution(ending)
+    except KeyboardInterrupt:  # while the result is summed up, so it still is not lost
+        if ending.status is not Status.SOLVED:
+            raise
+        return solution(Ending(Status.INTERRUPTED))
+
+
+def _unknown(task: Task, status: Status) -> Summary:
+    """The figures of a solver that has proven nothing."""
+    has_start = bool(task.model.initial)
+    return Summary(
+        status=status.value,
+        value=None,
+        lower=-math.inf if has_start else None,
+        upper=math.inf if has_start else None,
+        error_bound=math.inf,
+        policy_loss_bound=math.inf,
+        min=None,
+        max=None,
+        iterations=0,
+        resumed_from=0,
+        backend=task.options.backend,
+        backend_reason="as asked",
+        solved_states="all",
+        solved_state_count=None,
+        value_nodes=1,
+        policy_nodes=1,
+    )
+
+
+def _settings(task: Task) -> Summary:
+    options = lasting_options(task.options)
+    return Summary(
+        horizon=task.criterion.horizon,
+        discount=task.criterion.discount,
+        model=Path(task.model.source.name).name,
+        parameters=dict(task.model.parameters),
+        approximation={
+            k: x for k in ("approx", "approx_step", "max_nodes") if (x := options.get(k))
+        },
+        options=options,
+    )

@@ -1,0 +1,52 @@
+"""Compile a model for the backend that its options name, or that suits it."""
+
+from typing import cast
+
+from planner.compiler.ordering import with_drawn
+from planner.compiler.problem import compile_problem
+from planner.mdp.bellman.auto import Auto
+from planner.mdp.bellman.diagrams import DiagramBellman
+from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.interface import Bellman, SolvedStates
+from planner.mdp.bellman.sparse import SparseBellman
+from planner.mdp.bellman.table import TablePlanner
+from planner.mdp.solver import Task
+from planner.solution.solution import Solution
+
+
+def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
+    """Compile the model, and find the states to solve. An evaluation follows a given policy."""
+    model, criterion, options, limits, _ = task
+    if options.uses_xadds(model):
+        from planner.compiler.hybrid.problem import compile_hybrid
+        from planner.mdp.bellman.real_states import RealStates
+
+        hybrid = compile_hybrid(model, limits.budget)
+        return RealStates(hybrid, criterion.horizon, options.all_states, is_evaluation)
+    order = with_drawn(model, model.states) if options.keep_order else None
+    problem = compile_problem(model, limits.budget, order)
+    return FiniteStates(problem, criterion, options, is_evaluation)
+
+
+def bellman_for(states: SolvedStates, task: Task, earlier: Solution | None) -> Bellman:
+    """A resumed run returns to the backend and the variable order that the earlier one had."""
+    if not isinstance(states, FiniteStates):
+        from planner.mdp.bellman.real_states import RealStates
+        from planner.mdp.bellman.xadd import XaddBellman
+
+        return XaddBellman(cast(RealStates, states), task.criterion)
+    if earlier and earlier.resume_state:
+        states.reorder(earlier.resume_state.order)
+    bellman: Bellman
+    match task.options.named_backend:
+        case "table":
+            bellman = TablePlanner(states).as_asked()
+        case "sparse":
+            bellman = SparseBellman(states)
+        case "add" | "aadd" as name:
+            bellman = DiagramBellman(states, states.algebra(name))
+        case _:
+            bellman = Auto(states, earlier.summary["backend"] if earlier else None)
+    if earlier:
+        bellman.reason = earlier.summary["backend_reason"]
+    return bellman

@@ -1,0 +1,144 @@
+"""What is to be maximised: when value iteration may stop, and what its backups prove."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from planner.diagrams.algebra import ValueBounds
+from planner.mdp.bellman.interface import Bellman
+from planner.mdp.iterate import Iterate
+from planner.mdp.options import DEFAULT_TOLERANCE, Options
+from planner.model.limits import MOST_STEPS
+from planner.model.mdp import Model
+from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
+from planner.runtime.errors import InputError, TooLarge
+
+Tolerance = Callable[[ValueBounds[Any]], float]
+"""Gives the error that is allowed, which may depend on what is known of the optimal value."""
+
+
+class Tail(NamedTuple):
+    """What the steps after an iterate add. The optimal value lies between its lower bound plus
+    `low` and its upper bound plus `high`. Its policy earns its lower bound plus `earned`, or more."""
+
+    earned: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Criterion(ABC):
+    """The bounds here hold for a sum of rewards whose weights have a finite sum. A criterion of
+    another kind overrides `tail`."""
+
+    horizon: float
+    discount: float
+    tolerance: float
+
+    @abstractmethod
+    def applies(self) -> bool:
+        """Whether this horizon and this discount ask for this criterion."""
+
+    @abstractmethod
+    def is_done(self, last: Iterate, tolerance: Tolerance) -> bool:
+        """Whether value iteration may stop. This is asked once after each backup."""
+
+    def initial_value(self, bellman: Bellman) -> ValueBounds[Any]:
+        return bellman.zero()
+
+    def optimal_value(self, last: Iterate) -> ValueBounds[Any]:
+        """Bounds on the optimal value for the whole horizon. They are centred on the iterate if they
+        can be, which keeps the value of a terminal or absorbing state exact."""
+        _, low, high = self.tail(last)
+        centre = 0.0 if low <= 0 <= high or low == -math.inf else (low + high) / 2
+        lower = last.value.lower + centre
+        upper = lower if last.value.is_thin else last.value.upper + centre
+        return ValueBounds(last.value.algebra, lower, upper, max(high - centre, centre - low))
+
+    def tail(self, last: Iterate) -> Tail:
+        """A backup is monotone, and shrinks a constant by the discount. So if one backup adds at
+        least d everywhere, the next adds at least discount * d (MacQueen 1966, Porteus 1971).
+        This holds for the last policy too, which is used for all the steps that are left."""
+        value, backup, discount = last.value, last.backup, self.discount
+        if (left := self.horizon - last.steps) == 0:
+            return Tail(-value.slack, -value.slack, value.slack)
+        ahead = discount * self.weight_of(left)
+        inherited = discount ** (left + 1) * backup.before.slack
+        slack = (1 + ahead) * backup.rounding + inherited + (value.slack - backup.after.slack)
+        low = earned = _times(ahead, last.change[0]) - slack
+        high = _times(ahead, last.change[1]) + slack
+        if last.residual < math.inf:
+            # Each step that is left also earns what some first step does. An infinite end says
+            # nothing, even where the weight of the tail underflows to 0.
+            ahead = discount**last.steps * self.weight_of(left)
+            least, most = last.first_step_bounds()
+            low = max(low, ahead * least - value.slack) if math.isfinite(least) else low
+            high = min(high, ahead * most + value.slack) if math.isfinite(most) else high
+        return Tail(earned, low, high)
+
+    def weight_of(self, steps: float) -> float:
+        """1 + discount + discount^2 + ... over this many steps."""
+        if self.discount == 1 or steps == 0:
+            return steps
+        if self.discount == 0:
+            return 1
+        return -math.expm1(steps * math.log(self.discount)) / (1 - self.discount)
+
+
+class FiniteHorizon(Criterion):
+    """The expected sum of a fixed number of rewards, which may be discounted."""
+
+    def applies(self) -> bool:
+        return self.horizon < math.inf
+
+    def is_done(self, last: Iterate, tolerance: Tolerance) -> bool:
+        return last.steps == self.horizon
+
+
+class Discounted(Criterion):
+    """The expected discounted sum of rewards over an infinite horizon."""
+
+    def applies(self) -> bool:
+        return self.horizon == math.inf and self.discount < 1
+
+    def is_done(self, last: Iterate, tolerance: Tolerance) -> bool:
+        """The error shrinks by the discount in each step, until it meets the tolerance, or until
+        rounding or merging stalls it. The iterate records how long it has stalled."""
+        optimal = self.optimal_value(last)
+        if (error := optimal.error()) == math.inf:  # the states worth -inf are still spreading
+            return False
+        if error <= tolerance(optimal):
+            return True
+        patience, (least, since) = self.weight_of(math.inf), last.stall
+        reducible = error - last.backup.rounding * patience
+        has_shrunk = reducible < least * (1 - 0.1 / patience)
+        last.stall = (reducible, 0) if has_shrunk else (least, since + 1)
+        return reducible <= 0 or last.stall[1] > 2 + 2 * patience
+
+
+CRITERIA: list[type[Criterion]] = [FiniteHorizon, Discounted]
+
+
+def criterion_of(model: Model, options: Options) -> Criterion:
+    """The criterion that the model states, once the options have overridden its settings."""
+    discount = checked_discount(model.discount if options.discount is None else options.discount)
+    horizon = model.horizon if options.horizon is None else checked_horizon(options.horizon)
+    if horizon and MOST_STEPS < horizon < math.inf and options.time_limit in (None, math.inf):
+        raise TooLarge(
+            f"a horizon above {MOST_STEPS:,} needs a --time-limit; or give --horizon inf with a discount"
+        )
+    tolerances = [options.tolerance, model.tolerance, DEFAULT_TOLERANCE]
+    tolerance = checked_tolerance(next(t for t in tolerances if t is not None))
+    for kind in CRITERIA:
+        if (found := kind(math.inf if horizon is None else horizon, discount, tolerance)).applies():
+            return found
+    raise InputError(
+        f"{model.source.name} is not discounted, so it needs a finite horizon: "
+        "give --horizon H, or a --discount below 1"
+    )
+
+
+def _times(weight: float, amount: float) -> float:
+    return weight * amount if weight else 0.0

@@ -1,0 +1,164 @@
+"""Keep the stages of value iteration as they come, and sum them up with what is proven."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from planner.diagrams.algebra import ROUNDING, ValueBounds
+from planner.diagrams.stored import StoredTable
+from planner.mdp.approximation import Exact
+from planner.mdp.bellman.interface import Bellman
+from planner.mdp.iterate import Iterate, Start
+from planner.mdp.solver import Result, Task
+from planner.solution.solution import Solution
+from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, Stage, Stages
+from planner.solution.summary import Summary
+
+
+class Tuning(NamedTuple):
+    """Values for fewer steps to go are kept only up to these totals."""
+
+    kept_value_nodes: int = 1_000_000
+    share_of_memory: float = 1 / 8
+
+
+TUNING = Tuning()
+
+_BYTES_OF_A_NODE, _BYTES_OF_A_DIAGRAM = 16, 1500
+_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_NODE = 250, 1e-5, 2e-8
+
+
+class History:
+    """A stop may come at any moment, so `last` says how many of the stages count."""
+
+    def __init__(self, bellman: Bellman, task: Task, approximation: Exact, attempt: int) -> None:
+        self.last: Iterate | None = None
+        self._bellman, self._approximation, self._attempt = bellman, approximation, attempt
+        self._criterion, self._limits, self._states = task.criterion, task.limits, bellman.states
+        self._stages: list[Stage] = []
+        self._nodes_left = TUNING.kept_value_nodes
+        self._bytes_left = TUNING.share_of_memory * task.limits.most_bytes
+        self._policy_nodes = self._resumed_from = 0
+
+    def start(self, earlier: Solution | None) -> Start:
+        """Take over the stages of the earlier run, if there is one, and tell where to begin."""
+        has_terminals = self._states.has_terminals
+        if not (earlier and (state := earlier.resume_state)):
+            return Start(self._criterion.initial_value(self._bellman), has_terminals)
+        value = self._bellman.load(state)
+        self._resumed_from, self._approximation.has_merged = state.steps, state.has_merged
+        if not earlier.is_stationary:
+            *below, top = cast(DiagramPolicy, earlier.policy).stages.items[: state.steps]
+            stored = state.lower if value.is_thin else value.algebra.export_cheaply(value.middle())
+            self._stages = [*below, top._replace(value=stored, error_bound=value.error())]
+            self._nodes_left -= sum(stage.value.size for stage in self._stages if stage.value)
+        (low, high), (least, since) = state.first_step, state.stall
+        return Start(value, has_terminals, state.steps, (low, high), (least, since))
+
+    def add(self, iterate: Iterate) -> None:
+        if 0 < (steps_left := self._criterion.horizon - iterate.steps) < math.inf:
+            rule, bounds, value = iterate.backup.rule, iterate.value, None
+            if self.last and rule.same_as(self.last.backup.rule):
+                policy = self._stages[-1].policy
+            else:
+                policy = rule.export_cheaply()
+                self._policy_nodes += policy.size
+            if min(self._nodes_left, self._bytes_left) > 0 or steps_left == 1:
+                value = bounds.algebra.export_cheaply(bounds.middle())
+                self._nodes_left -= value.size
+                self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
+            self._stages.append(Stage(policy, value, bounds.error(), self._states.diagram()))
+            seconds = _SECONDS_TO_WRITE_A_STAGE * iterate.steps
+            seconds += _SECONDS_TO_WRITE_A_NODE * self._policy_nodes
+            self._limits.reserve(seconds, _BYTES_TO_WRITE_A_STAGE * iterate.steps)
+        self.last = iterate
+
+    def result(self, final: ValueBounds[Any] | None, as_diagrams: bool) -> Result:
+        """`final` bounds the optimal value of a finished run. Without it, the result is that of the
+        last backup."""
+        last, states = self.last, self._states
+        if last:
+            states.select(last.steps)
+        if final:
+            below, above = -final.slack, final.slack
+        else:
+            assert last
+            _, below, above = self._criterion.tail(last)
+        with states.restricted(final or cast(Iterate, last).value) as value:
+            figures = self._figures(replace(value, slack=max(above, -below)), below, above)
+            error = figures["error_bound"] if final else value.error()
+            items = self._with_top_stage(value, error, figures, as_diagrams)
+        figures |= Summary(
+            value=figures.get("value") if final else None,
+            resumed_from=self._resumed_from,
+            backend=value.algebra.name,
+            backend_reason=self._bellman.reason,
+            solved_states=states.coverage.kind,
+            solved_state_count=states.coverage.size,
+        )
+        is_stationary = self._criterion.horizon == math.inf
+        stages = Stages(items, is_stationary, states.coverage.kind == "by_step")
+        state = self._resume_state(last, bool(final), value, items) if last else None
+        return Result(figures, DiagramPolicy(stages), DiagramValues(stages), state)
+
+    def _figures(self, value: ValueBounds[Any], below: float, above: float) -> Summary:
+        """The optimal value lies between `value.lower + below` and `value.upper + above`."""
+        criterion, rounding = self._criterion, 4 * ROUNDING * value.magnitude()
+        # Where every value is minus infinity, the two bounds can cross.
+        error = max(0.0, value.error()) + rounding
+        figures = Summary(error_bound=error, policy_loss_bound=0.0, min=0.0, max=0.0)
+        if last := self.last:
+            earned, _, high = criterion.tail(last)
+            epsilons = self._bellman.loss_per_step * criterion.weight_of(criterion.horizon)
+            loss = max(0.0, last.value.width() + high - earned) + epsilons + rounding
+            figures |= Summary(policy_loss_bound=loss, iterations=last.steps)
+        if means := self._states.initial_value(value):
+            lower, middle, upper = means
+            lower, upper = lower + below - rounding, upper + above + rounding
+            figures |= Summary(value=middle, lower=lower, upper=upper)
+        return figures
+
+    def _with_top_stage(
+        self, bounds: ValueBounds[Any], error: float, figures: Summary, as_diagrams: bool
+    ) -> list[Stage]:
+        """All the stages, with one for these bounds on top. Its sizes are added to `figures`."""
+        if self.last is None:
+            return []
+        algebra, middle, rule = bounds.algebra, bounds.middle(), self.last.backup.rule
+        value = algebra.export(middle) if as_diagrams else algebra.export_cheaply(middle)
+        policy = rule.export() if as_diagrams else rule.export_cheaply()
+        is_table = isinstance(value, StoredTable)
+        least, most = algebra.bounds(middle) if is_table else self._states.extremes(bounds, value)
+        figures |= Summary(min=least, max=most, value_nodes=value.size, policy_nodes=policy.size)
+        top = Stage(policy, value, error, self._states.diagram())
+        return [*self._stages[: self.last.steps - 1], top]
+
+    def _resume_state(
+        self, last: Iterate, is_finished: bool, saved: ValueBounds[Any], stages: Sequence[Stage]
+    ) -> ResumeState | None:
+        """Where a stage holds the last bounds already, they take no further space."""
+        bounds, steps, stage = last.value, last.steps, None
+        is_at_horizon, is_exact = (
+            steps == self._criterion.horizon,
+            type(self._approximation) is Exact,
+        )
+        if is_at_horizon and not is_finished:  # a backup must be left to do
+            if steps == 1:
+                return None
+            steps, stage = steps - 1, stages[-2]
+        elif bounds.is_thin and (saved is bounds or (is_at_horizon and is_exact)):
+            stage = stages[-1]
+        if stage and stage.value:
+            ends, slack = [stage.value], stage.error_bound
+        else:
+            functions = [bounds.lower] if bounds.is_thin else [bounds.lower, bounds.upper]
+            ends = list(map(bounds.algebra.export_cheaply, functions))
+            slack = bounds.slack + max(map(bounds.algebra.uncertainty, functions))
+        return ResumeState(
+            *(ends[0], ends[-1], slack, steps, last.first_step_bounds(), last.stall),
+            order=self._states.variable_order(),
+            loss_per_step=self._bellman.loss_per_step,
+            attempt=self._attempt,
+            has_merged=self._approximation.has_merged,
+        )

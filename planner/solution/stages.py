@@ -1,0 +1,176 @@
+"""A policy and a value function that are stored as one diagram for each number of steps to go."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.diagrams.algebra import Diagram, Stored, as_diagram
+from planner.diagrams.stored import StoredDiagram, StoredTable
+from planner.diagrams.xadd.atoms import to_float
+from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.runtime.errors import InputError
+from planner.solution.interfaces import (
+    NO_ACTION,
+    Controller,
+    Decisions,
+    Indices,
+    Policy,
+    States,
+    ValueFunction,
+)
+
+
+class Stage(NamedTuple):
+    """The solution for one number of steps to go."""
+
+    policy: Stored
+    value: Stored | None  # None where it was too large to keep
+    error_bound: float
+    solved: StoredDiagram | None = None  # 1 at the states for which it holds, unless that is all
+
+
+class ResumeState(NamedTuple):
+    """The last bounds of value iteration, and what else it takes to go on from there."""
+
+    lower: Stored
+    upper: Stored
+    slack: float
+    steps: int
+    first_step: Sequence[float]  # bounds on the value with one step to go
+    stall: Sequence[float]  # the least error so far, and the backups since then
+    order: Sequence[int]  # of the finite state variables, from the root down
+    loss_per_step: float
+    attempt: int  # the number of the approximation that was being tried
+    has_merged: bool
+
+
+_NOTHING_TO_GO = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant(0), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    items: Sequence[Stage]  # from 1 step to go
+    is_stationary: bool = False  # then a single stage serves for all steps
+    is_by_step: bool = False  # whether the solved states depend on the steps to go
+
+    def at(self, steps_to_go: int | None) -> Stage:
+        if steps_to_go is None:
+            return self.items[-1] if self.items else _NOTHING_TO_GO
+        if self.is_stationary:
+            raise InputError("the horizon is infinite, so one policy serves for every step to go")
+        if not 0 <= steps_to_go <= len(self.items):
+            raise InputError(
+                f"this solution covers 0 to {len(self.items)} steps to go, not {steps_to_go}"
+            )
+        return self.items[steps_to_go - 1] if steps_to_go else _NOTHING_TO_GO
+
+    def nearest(self, steps_to_go: float) -> int | None:
+        """The steps to go of the stage that is used when this many steps are left."""
+        return None if self.is_stationary else int(min(steps_to_go, len(self.items)))
+
+    def holding_for(self, states: States, steps_to_go: int | None) -> Stage:
+        """The stage, after a check that it was solved for all these states."""
+        stage = self.at(steps_to_go)
+        if stage.solved and not (flags := _leaves(stage.solved, states)).all():
+            which = f"the state of row {flags.argmin() + 1}" if len(flags) > 1 else "this state"
+            when = " with this many steps to go" * self.is_by_step
+            fewer = "give fewer --steps-to-go, or " * self.is_by_step
+            raise InputError(
+                f"the first state cannot reach {which}{when}, so it was not solved; "
+                f"{fewer}solve again with --all-states"
+            )
+        return stage
+
+
+@dataclass(frozen=True, eq=False)
+class DiagramValues(ValueFunction):
+    stages: Stages
+
+    def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
+        self.stages.holding_for(states, steps_to_go)
+        if isinstance(value := self._stored(steps_to_go), Sum):
+            return [to_float(value.value_at(state)) for state in states]
+        return list(_leaves(value, states).tolist())
+
+    def diagram(self, steps_to_go: int | None = None) -> Diagram:
+        return as_diagram(self._stored(steps_to_go))
+
+    def _stored(self, steps_to_go: int | None) -> Stored:
+        if (value := self.stages.at(steps_to_go).value) is None:
+            raise InputError(
+                f"the value with {steps_to_go} steps to go was too large to keep; "
+                f"solve with --horizon {steps_to_go} to get it"
+            )
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class DiagramPolicy(Policy):
+    stages: Stages
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.stages.items
+
+    def controller(self, episodes: int, is_external: bool = False) -> Controller:
+        return _DiagramController(self, is_external)
+
+    def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
+        rule, value, _, _ = self.stages.holding_for(states, steps_to_go)
+        decisions = _exact_decisions(rule, states)
+        if not isinstance(rule, Sum):
+            return decisions
+        parameters = []
+        for state, exact in zip(states, decisions.parameters, strict=True):
+            if isinstance(value, Sum) and value.readings:
+                value.readings.check(state)  # the action would be as doubtful as the value
+            parameters.append(list(map(_inside, exact, rule.annotations_at(state, False)[1:])))
+        return Decisions(decisions.actions, parameters)
+
+    def diagram(self, steps_to_go: int | None = None) -> Diagram:
+        return as_diagram(self.stages.at(steps_to_go).policy)
+
+    def diagram_in_use(self, steps_to_go: float) -> Diagram:
+        return self.diagram(self.stages.nearest(steps_to_go))
+
+    def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
+        return self.stages.at(steps_to_go).solved
+
+
+class _DiagramController(NamedTuple):
+    policy: DiagramPolicy
+    is_external: bool
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        nearest = self.policy.stages.nearest(steps_to_go)
+        if self.is_external:
+            return self.policy.decide(states, nearest)
+        return _exact_decisions(self.policy.stages.at(nearest).policy, states)
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        """The next state tells all that this policy needs."""
+
+
+def _exact_decisions(rule: Stored, states: States) -> Decisions:
+    if not isinstance(rule, Sum):
+        return Decisions(_leaves(rule, states).astype(np.int64), [()] * len(states))
+    points = list(map(tuple, states.tolist() if isinstance(states, np.ndarray) else states))
+    found = {point: rule.annotations_at(point) for point in dict.fromkeys(points)}
+    actions = np.array([int(found[point][0]) for point in points], np.int64)
+    return Decisions(actions, [found[point][1:] for point in points])
+
+
+def _leaves(diagram: StoredDiagram | StoredTable, states: States) -> NDArray[np.float64]:
+    return diagram.evaluate(np.asarray(states, np.int64)) if len(states) else np.zeros(0)
+
+
+def _inside(x: Fraction | float, limit: Fraction) -> float:
+    """Round a parameter to a double, without falling back on the open bound that it steps in from."""
+    rounded = to_float(x)
+    is_lost = x != limit and rounded == to_float(limit)
+    return math.nextafter(rounded, math.inf if x > limit else -math.inf) if is_lost else rounded

@@ -1,0 +1,123 @@
+"""The table's limits and threads, and the choices of `auto`."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import planner
+from planner.diagrams.algebra import as_diagram
+from planner.diagrams.manager import OutOfWork
+from planner.diagrams.stored import StoredTable
+from planner.diagrams.table import plan, program, schedule
+from tests.support import GENERATORS, assert_keeps_its_bounds, solve
+
+
+@pytest.fixture(params=[1, 4])
+def tiny_slices(request, monkeypatch):
+    for name in ("_CACHED", "_CANDIDATES_CACHED"):
+        monkeypatch.setattr(schedule, name, request.param)
+    monkeypatch.setattr(schedule, "_LEAST_SLICE", 1)
+    monkeypatch.setattr(schedule, "_LEAST_RUN", 1)
+    monkeypatch.setattr(program, "_WORTH_CLASSES", 0)
+    monkeypatch.setattr(plan, "_WORTH_A_SEARCH", 0)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(1000, 1020))
+def test_a_table_may_be_sliced_and_deferred_in_any_way(kind, seed, tiny_slices, monkeypatch):
+    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [[0, 1, 2, 99][seed % 4]])
+    text, mdp = GENERATORS[kind](seed)
+    assert_keeps_its_bounds(solve(text, horizon=3, backend="table"), mdp, 3)
+
+
+def test_states_in_which_all_actions_do_the_same_are_backed_up_together(tiny_slices, monkeypatch):
+    text = """
+        state on[1..7]: bool
+        for i in 1..7: next on[i] ~ bernoulli(if on[i % 7 + 1] and not on[(i + 2) % 7 + 1] then 0.9 else i / 40)
+        action wait
+        action set[i in 1..7] { next on[i] ~ bernoulli(0.9)  reward -i / 10 }
+        reward sum(on[i] * i for i in 1..7)
+    """
+    counts, by_class = [], program.Entries.by_class
+
+    def counted(*arguments):
+        counts.append(len(set((entries := by_class(*arguments)).of_state)))
+        return entries
+
+    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [1])
+    monkeypatch.setattr(program.Entries, "by_class", counted)
+    table, diagram = (solve(text, horizon=4, backend=name) for name in ("table", "add"))
+    points = list(itertools.product([0, 1], repeat=7))
+    assert 1 < counts[0] < 64
+    assert table.value_function.at(points) == pytest.approx(
+        diagram.value_function.at(points), rel=1e-12
+    )
+    assert table.decisions(points) == diagram.decisions(points)
+
+
+def test_the_thread_count_changes_no_bit():
+    model = planner.load("sysadmin", n=16)
+    one, many = (planner.solve(model, horizon=3, backend="table", threads=n) for n in (1, 3))
+    for first, second in zip(one.policy.stages.items, many.policy.stages.items, strict=True):
+        assert np.array_equal(first.value.leaves, second.value.leaves)
+        assert np.array_equal(*[as_diagram(stage.policy).children for stage in (first, second)])
+
+
+def test_the_thread_count_changes_no_bit_of_a_diagram():
+    model = planner.load("sysadmin", n=10)
+    one, two, table = (
+        planner.solve(model, horizon=5, backend=name, threads=count)
+        for name, count in [("add", 1), ("add", 2), ("table", 1)]
+    )
+    points = list(itertools.product([0, 1], repeat=10))
+    assert (
+        one.value_function.at(points)
+        == two.value_function.at(points)
+        == pytest.approx(table.value_function.at(points), rel=1e-12)
+    )
+    assert one.decisions(points) == two.decisions(points) == table.decisions(points)
+
+
+def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, monkeypatch):
+    def give_up(*_):
+        raise OutOfWork
+
+    monkeypatch.setattr("planner.mdp.bellman.table.allowance", give_up)
+    for name in ("table", "add"):
+        run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
+        for what in ("policy", "value"):
+            run("export", name, "--what", what, "--steps-to-go", 4, "-o", f"{name}-{what}.txt")
+    assert isinstance(planner.load_solution("table").policy.stages.items[3].policy, StoredTable)
+    for what in ("policy", "value"):
+        assert Path(f"table-{what}.txt").read_text() == Path(f"add-{what}.txt").read_text()
+    for command, *rest in [["simulate"], ["query", "wear=2", "busy=false", "--steps-to-go", 4]]:
+        assert run.json(command, "table", *rest) == pytest.approx(run.json(command, "add", *rest))
+    assert run.json("evaluate", "table", "--loss")["loss"] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_table_that_cannot_fit_is_refused_and_an_earlier_solution_stays(run):
+    run("solve", "sysadmin")
+    summary = run.json("solve", "sysadmin", "--set", "n=40", "--backend", "table", code=3)
+    assert (summary["status"], summary["iterations"]) == ("memory_limit", 0)
+    assert "a table would need 163,840 GB" in summary["backend_reason"]
+    assert run.json("query", "sysadmin.solution", "up=true")["value"] > 0
+
+
+def test_auto_moves_to_a_table_when_the_diagram_fills_up():
+    model = planner.load("sysadmin", n=11)
+    auto, plain = (planner.solve(model, horizon=6, backend=b).summary for b in ("auto", "add"))
+    assert auto["backend"] == "table"
+    assert "from backup" in auto["backend_reason"]
+    assert auto["value"] == pytest.approx(plain["value"], rel=1e-12)
+
+
+def test_auto_keeps_diagrams_that_stay_small():
+    text = """
+        state done[1..50]: bool = false
+        action work[i in 1..50] { next done[i] = i == 1 or done[max(1, i - 1)] }
+        reward done[50]
+    """
+    summary = solve(text, horizon=53).summary
+    assert (summary["backend"], summary["value"]) == ("add", 3)
