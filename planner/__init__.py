@@ -6,58 +6,48 @@
 'reboot[2]'
 """
 
+import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
 # Run from a checkout, this folder would otherwise hide the installed one, which has the kernel.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-__all__ = [
-    "InputError",
-    "Model",
-    "Solution",
-    "agent",
-    "evaluate",
-    "infer",
-    "load",
-    "load_network",
-    "load_problem",
-    "load_solution",
-    "mmap",
-    "optimize",
-    "plan",
-    "save_solution",
-    "simulate",
-    "solve",
-    "ssat",
-]
+_HOMES = {
+    "api.acting": ["agent", "simulate"],
+    "api.loading": ["load", "load_network", "load_problem", "load_solution", "save_solution"],
+    "api.questions": ["infer", "mmap", "plan", "ssat"],
+    "api.solving": ["evaluate", "optimize", "solve"],
+    "model.mdp": ["Model"],
+    "runtime.errors": ["InputError"],
+    "solution.solution": ["Solution"],
+}
 
 if TYPE_CHECKING:
-    from planner.api import (
-        InputError,
-        Model,
-        Solution,
-        agent,
-        evaluate,
-        infer,
-        load,
-        load_network,
-        load_problem,
-        load_solution,
-        mmap,
-        optimize,
-        plan,
-        save_solution,
-        simulate,
-        solve,
-        ssat,
-    )
+    from planner.api.acting import agent as agent
+    from planner.api.acting import simulate as simulate
+    from planner.api.loading import load as load
+    from planner.api.loading import load_network as load_network
+    from planner.api.loading import load_problem as load_problem
+    from planner.api.loading import load_solution as load_solution
+    from planner.api.loading import save_solution as save_solution
+    from planner.api.questions import infer as infer
+    from planner.api.questions import mmap as mmap
+    from planner.api.questions import plan as plan
+    from planner.api.questions import ssat as ssat
+    from planner.api.solving import evaluate as evaluate
+    from planner.api.solving import optimize as optimize
+    from planner.api.solving import solve as solve
+    from planner.model.mdp import Model as Model
+    from planner.runtime.errors import InputError as InputError
+    from planner.solution.solution import Solution as Solution
+else:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
-    """Import the engine on first use, so that `planner --help` does not wait for it."""
-    if name not in __all__:
-        raise AttributeError(f"module 'planner' has no attribute {name!r}")
-    from planner import api
-
-    return getattr(api, name)
+    """Import each part of the engine on first use, so that a program waits only for what it needs."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"planner.{module}"), name)
+    raise AttributeError(f"module 'planner' has no attribute {name!r}")

@@ -27,6 +27,7 @@ RING = "solve sysadmin --horizon 50 --set n="
 WITH_LIMITS = [
     "solve slow.txt",
     "solve machine --horizon 9000000",
+    "solve inventory --horizon 1000000",
     *[f"{RING}40 --backend {backend}" for backend in ("auto", "add", "aadd", "sparse", "xadd")],
     *[f"{RING}{n} --backend table --horizon 5000" for n in (18, 19, 20)],
     f"{RING}20 --horizon 2 --all-states",

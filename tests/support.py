@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import planner
@@ -31,6 +32,11 @@ def read(text, **parameters):
 
 def solve(text, **options):
     return planner.solve(read(text), **{"all_states": True} | options)
+
+
+def are_solved(solution, points, steps_to_go=None):
+    solved = solution.policy.solved_states(steps_to_go)
+    return solved.evaluate(np.array(points)) != 0 if solved else np.ones(len(points), bool)
 
 
 def gap(x, y):

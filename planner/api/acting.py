@@ -1,4 +1,4 @@
-"""Let a solution act."""
+"""Put the policy of a solution to use, in simulated episodes or as an agent."""
 
 from collections.abc import Mapping
 from dataclasses import replace

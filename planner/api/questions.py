@@ -34,9 +34,9 @@ def plan(
     model: Model, /, *, start: Mapping[str, Value] | None = None, **options: Any
 ) -> dict[str, Any]:
     """The best fixed sequence of actions. `start` changes the first state."""
-    from planner.api import searching as answers
+    from planner.api import searching
 
-    return answers.plan(model, start=(start or {}).items(), **options).document
+    return searching.plan(model, start=(start or {}).items(), **options).document
 
 
 def mmap(
@@ -47,19 +47,19 @@ def mmap(
     **options: Any,
 ) -> dict[str, Any]:
     """The most likely values of the query variables, with all others summed out."""
-    from planner.api import searching as answers
+    from planner.api import searching
     from planner.inference.questions import Inquiry, Question
 
     inquiry = Inquiry(network, Question(query, _conditions(given)))
-    return answers.marginal_map(inquiry, **options).document
+    return searching.marginal_map(inquiry, **options).document
 
 
 def ssat(path: str | Path, /, **options: Any) -> dict[str, Any]:
     """The probability of an `.sdimacs` formula."""
-    from planner.api import searching as answers
+    from planner.api import searching
     from planner.formats.sdimacs import read_sdimacs
 
-    return answers.stochastic_sat(read_sdimacs(Source.read(Path(path))), **options).document
+    return searching.stochastic_sat(read_sdimacs(Source.read(Path(path))), **options).document
 
 
 def _conditions(given: Mapping[str, Value] | Sequence[str]) -> Sequence[str]:

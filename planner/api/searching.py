@@ -1,4 +1,4 @@
-"""Ask one of the three questions, and give the answer as plain data."""
+"""Search for a fixed plan, a marginal MAP assignment or the probability of a formula."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +19,8 @@ from planner.runtime.limits import Limits
 
 
 class Answer(NamedTuple):
+    """The JSON document of a search, and the history of its bounds."""
+
     document: dict[str, Any]
     trace: Sequence[Point]
 
@@ -40,10 +42,9 @@ def plan(
         model, objective = conformant.prepared(model, asked, start)
     settings, bounds = conformant.Settings(**options), Bounds[conformant.Plan]([], watcher=watcher)
     finish(conformant.best_plan(model, objective, settings, bounds, limits.budget), bounds, limits)
+    names = [model.actions[number].name for number in bounds.witness]
     document = {
-        "plan": [model.actions[a].name for a in bounds.witness]
-        if bounds.lower > -math.inf
-        else None,
+        "plan": names if bounds.lower > -math.inf else None,
         "lower": bounds.lower,
         "upper": bounds.upper,
         "method": settings.method,
@@ -114,12 +115,11 @@ def stochastic_sat(
         }
 
     finish(ssat.stochastic_sat(formula, settings, bounds, limits.budget), bounds, limits)
+    sampled = described(*bounds.sampled) | {"delta": settings.delta} if bounds.is_sampled else None
     document = {
         "probability": bounds.lower if bounds.is_closed else None,
         **described(bounds.lower, bounds.upper, bounds.witness),
-        "sampled": described(*bounds.sampled) | {"delta": settings.delta}
-        if bounds.is_sampled
-        else None,
+        "sampled": sampled,
         "reaches_threshold": bounds.reaches_threshold,
     }
     return Answer(document | _ending(bounds) | {"method": settings.method}, bounds.trace)

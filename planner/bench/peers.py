@@ -20,6 +20,8 @@ _STORM_PRECISION = 1e-6  # its default
 
 
 class Peer(NamedTuple):
+    """Another solver: the package to install, the module to import, and how to run it."""
+
     package: str
     module: str
     solve: Callable[[Model, Sequence[Path], Options], dict[str, Any]]
@@ -36,7 +38,7 @@ def _timed(found: dict[str, Any], options: Options) -> Iterator[None]:
 
 
 def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:
-    """Building the model and checking it. With no first state, every state is one."""
+    """Time Storm as it builds the model and checks it. With no first state, every state is one."""
     import stormpy
 
     criterion = criterion_of(model, options)
@@ -71,7 +73,7 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
 
 
 def _symbolic(model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:
-    """Compiling the XADDs and iterating."""
+    """Time pyRDDLGym-symbolic as it compiles its XADDs and iterates."""
     from pyRDDLGym.core.grounder import RDDLGrounder
     from pyRDDLGym.core.parser.parser import RDDLParser
     from pyRDDLGym.core.parser.reader import RDDLReader

@@ -32,7 +32,8 @@ _SECONDS_TO_FINISH = 60  # beyond the limit, to bound and convert what was reach
 
 
 def isolated(run: Run, threads: int | None = None) -> dict[str, Any]:
-    """`threads` is for runs that name no number."""
+    """Do the run, and give the figures of its row. It uses `threads` unless it names a number
+    itself."""
     run = run._replace(settings={"threads": threads, **run.settings}) if threads else run
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

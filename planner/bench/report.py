@@ -1,17 +1,15 @@
 """One HTML file with the tables, and plots of time, nodes and error against size."""
 
-import io
 from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
-import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from planner.bench.results import Row
 from planner.bench.tables import Table, against_peers, is_solved, overview, typical
-from planner.render.plots import STYLE
+from planner.render.figures import picture
 
 _MEASURES = {"seconds": "Seconds", "value_nodes": "Value nodes", "error_bound": "Error bound"}
 _MARKERS = "osD^vP*X"
@@ -34,11 +32,8 @@ def to_html(title: str, rows: Sequence[Row]) -> str:
     parts += [_table(peers)] if (peers := against_peers(rows)) else []
     parts += [f"<h2>{escape(name)}</h2>{_plots(each, methods)}" for name, each in families.items()]
     parts.append(_table(overview("All runs", rows)))
-    if notes := [
-        f"{r['problem']}, {r['method']}: {r['message']}"
-        for r in rows
-        if r["message"] and r["status"] != "skipped"
-    ]:
+    told = [r for r in rows if r["message"] and r["status"] != "skipped"]
+    if notes := [f"{r['problem']}, {r['method']}: {r['message']}" for r in told]:
         parts += ["<h2>Messages</h2>", _list(notes)]
     head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{_CSS}</style>'
     return "\n".join(
@@ -62,8 +57,7 @@ def _provenance(rows: Sequence[Row]) -> list[str]:
 
 
 def _plots(rows: Sequence[Row], methods: Sequence[str]) -> str:
-    with mpl.rc_context(STYLE | {"text.parse_math": True}):
-        figure = Figure(figsize=(11, 3.3), layout="constrained")
+    def draw(figure: Figure) -> None:
         lines = {}
         for axes, (key, label) in zip(figure.subplots(1, 3), _MEASURES.items(), strict=True):
             for number, method in enumerate(methods):
@@ -80,11 +74,10 @@ def _plots(rows: Sequence[Row], methods: Sequence[str]) -> str:
         legend = figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
         for text in legend.get_texts():
             text.set_parse_math(False)
-        picture = io.StringIO()
-        figure.savefig(
-            picture, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
-    return picture.getvalue()[picture.getvalue().index("<svg") :]
+
+    blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    svg = picture(draw, "svg", (11, 3.3), has_formulas=True, metadata=blank).decode()
+    return svg[svg.index("<svg") :]
 
 
 def _table(table: Table) -> str:

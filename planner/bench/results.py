@@ -40,6 +40,8 @@ _AGREEMENT = 1e-6  # relative; Storm's own precision
 
 
 class Results:
+    """A results folder, with the rows that its journal holds."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.rows: dict[str, Row] = {}
@@ -70,7 +72,8 @@ class Results:
         return row
 
     def of(self, runs: Iterable[Run]) -> list[Row]:
-        """In the suite's order, each checked against the others for its problem."""
+        """The rows of these runs in their order, each checked against the others for its
+        problem."""
         rows = [self.rows[run.key] | description(run) for run in runs if run.key in self.rows]
         rivals: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
@@ -112,7 +115,7 @@ def document(title: str, rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """From a results folder, or its JSON file."""
+    """Read the rows of a results folder, or of its JSON file."""
     source = Source.read(path / DOCUMENT if path.is_dir() else path)
     try:
         found = json.loads(source.text)

@@ -27,6 +27,8 @@ _SECONDS_TO_CONNECT, _SECONDS_TO_CLOSE = 15, 2
 
 
 class Pool(NamedTuple):
+    """The local processes or the cluster that do the runs."""
+
     executor: Executor
     slots: Callable[[], int]  # how many runs to have under way
     threads: int | None  # for each run
@@ -77,7 +79,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
 
 
 def perform(runs: Sequence[Run], pool: Pool, results: Results) -> Iterator[Row]:
-    """Saves and yields each row as it comes."""
+    """Do the runs, and save and yield each row as it comes."""
     waiting, under_way = deque(runs), dict[Future[dict[str, Any]], Run]()
     while waiting or under_way:
         slots = pool.slots()

@@ -36,7 +36,8 @@ _MOST_RUNS = 100_000
 
 
 class Run(NamedTuple):
-    """It holds the model's text, so that any machine can do it."""
+    """One model under one setting. It holds the text of the model, so that any machine can do
+    it."""
 
     settings: dict[str, Any]  # the suite's keys, each with one value
     files: list[tuple[str, str]]  # name and text
@@ -45,7 +46,7 @@ class Run(NamedTuple):
 
     @property
     def problem(self) -> str:
-        """The same for runs that must find the same value."""
+        """A digest that is equal for runs that must find the same value."""
         asked = [self.settings.get(key) for key in ("set", "horizon", "discount")]
         return _digest([[text for _, text in self.files], asked])
 
@@ -59,13 +60,15 @@ class Run(NamedTuple):
 
     @property
     def series(self) -> str:
-        """The same for runs that differ only in size."""
+        """A digest that is equal for runs that differ only in size."""
         others = {name: x for name, x in self.settings["set"].items() if name != self.sweep}
         rest = {key: x for key, x in self.settings.items() if key != self.sweep}
         return _digest(rest | {"set": others})
 
 
 class Suite(NamedTuple):
+    """A suite file, with its ranges and lists spelled out as single runs."""
+
     name: str
     title: str
     runs: list[Run]
@@ -162,12 +165,15 @@ class _Reader:
         return values
 
     def _valid(self, settings: dict[str, Any]) -> dict[str, Any]:
-        try:
-            options = options_of(settings)
-            checked_horizon(options.horizon or 0), checked_discount(options.discount or 0)
-        except InputError as error:
-            key = next((k for k in settings if k.replace("_", "-") in error.cause), "memory_limit")
-            raise InputError(error.cause, self._at(key)) from None
+        """Options are checked as they add up, so that an error points at the first that is wrong."""
+        so_far = {}
+        for key in filter(OPTIONS.__contains__, settings):
+            so_far[key] = settings[key]
+            try:
+                options = options_of(so_far)
+                checked_horizon(options.horizon or 0), checked_discount(options.discount or 0)
+            except InputError as error:
+                raise InputError(error.cause, self._at(key)) from None
         return settings
 
     def _texts(self, settings: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -180,7 +186,7 @@ class _Reader:
         return self._files[wanted]
 
     def _sources(self, model: str, instance: Any) -> list[Source]:
-        """Paths start from the suite's folder."""
+        """The files of a model. Their paths start from the suite's folder."""
         if self._folder and (self._folder / model).is_file():
             names = [model] if instance is None else [model, str(instance)]
             return [Source.read(self._folder / name) for name in names]
@@ -194,7 +200,7 @@ class _Reader:
         return [bundled[model]]
 
     def _at(self, key: str) -> Position:
-        """A key at the start of a line, or else one in an inline table."""
+        """Where a key stands: at the start of a line, or else in an inline table."""
         name, text = re.escape(key).replace("_", "[-_]"), self._source.text
         patterns = [re.compile(rf"(?im){before}[ \t]*({name})\s*=") for before in ("^", "[{,]")]
         found = (pattern.search(text, start) for start in (self._start, 0) for pattern in patterns)

@@ -13,6 +13,8 @@ from planner.formats.labels import bound
 
 
 class Table(NamedTuple):
+    """A table as text, which the terminal and the report both show."""
+
     title: str
     columns: Sequence[str]
     lines: list[list[str]]
@@ -20,7 +22,7 @@ class Table(NamedTuple):
 
 
 def typical(rows: Sequence[Row]) -> list[Row]:
-    """Of each run's repeats, the one with the median time, or one that failed."""
+    """For each run, the repeat with the median time, or else one that failed."""
     groups: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row["problem_key"], row["problem"], row["method"]].append(row)

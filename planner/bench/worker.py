@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from planner import api
+from planner.api.solving import solve
 from planner.bench.peers import PEERS
 from planner.bench.suite import PLANNER, Run, options_of
 from planner.formats.rddl.reader import read_rddl
@@ -13,6 +13,7 @@ from planner.formats.reading import read_model
 from planner.model.limits import allow_deep_nesting
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Source
+from planner.runtime.memory import peak_memory_mb
 
 _FIGURES = (
     "status",
@@ -37,7 +38,7 @@ def perform(run: Run) -> dict[str, Any]:
     model = read_rddl(sources, parameters) if sources[1:] else read_model(sources[0], parameters)
     Path("started").touch()
     if (solver := settings.get("solver", PLANNER)) == PLANNER:
-        summary = api.solve(model, **vars(options)).summary
+        summary = solve(model, **vars(options)).summary
         return {key: summary.get(key) for key in _FIGURES} | {
             "seconds": summary["seconds"]["solve"],
             "states": summary["solved_state_count"],
@@ -61,7 +62,7 @@ def main() -> None:
         found = {"status": "memory_limit"}
     except ModuleNotFoundError as error:
         found = {"status": "unavailable", "message": str(error)}
-    found["peak_memory_mb"] = api.peak_memory_mb()
+    found["peak_memory_mb"] = peak_memory_mb()
     Path("found.json").write_text(json.dumps(found), encoding="utf-8")
 
 

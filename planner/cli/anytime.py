@@ -75,7 +75,7 @@ def live_bounds(label: str, scale: Callable[[float], float] = float) -> Iterator
 
 
 def span(lower: float, upper: float, is_proved: bool = False) -> str:
-    """Rounded outwards, so that what is printed still holds."""
+    """The bounds in words. They are rounded outwards, so that what is printed still holds."""
     from planner.formats.labels import bound
 
     if is_proved:

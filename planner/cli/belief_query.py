@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from planner import api
+from planner.api import acting
 from planner.cli import common
 from planner.cli.summary import between
 from planner.formats.beliefs import (
@@ -22,6 +22,8 @@ from planner.solution.solution import Solution
 
 
 class Question(NamedTuple):
+    """What is asked of each belief."""
+
     history: Sequence[str]
     steps_to_go: int | None  # before the history
     refine: float | None
@@ -50,7 +52,7 @@ def answer(
     as_list: bool,
 ) -> None:
     steps = history_steps(solution.actions, ";".join(question.history))
-    first, answers = api.agent(solution), []
+    first, answers = acting.agent(solution), []
     for start in starts:
         agent = first.at(start, question.steps_to_go)
         for number, (action, pairs) in enumerate(steps, start=1):
@@ -71,7 +73,7 @@ def answer(
 
 
 def belief_words(belief: Mapping[str, Mapping[str, float]]) -> list[str]:
-    """A finite variable is written as `query` reads it."""
+    """The belief in words. A finite variable is written in the way that `query` reads it."""
 
     def told(numbers: Mapping[str, float]) -> str:
         if list(numbers) == ["mean", "deviation"]:
@@ -84,7 +86,7 @@ def belief_words(belief: Mapping[str, Mapping[str, float]]) -> list[str]:
 
 
 def _observed(solution: Solution, pairs: list[tuple[str, str]]) -> dict[str, str]:
-    """The only observation needs no name."""
+    """The observations of one step by their names. If there is only one, it needs no name."""
     only, *others = solution.policy.observations
     observed: dict[str, str] = {}
     for name, value in pairs:

@@ -1,6 +1,6 @@
 """`planner check`"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,8 +38,8 @@ def check(
     """
     from planner.compiler.checking import check_model
     from planner.model.network import Network
-    from planner.render import dot, export, network_drawing
-    from planner.runtime import files as replacing
+    from planner.render.export import write_drawing
+    from planner.render.network_drawing import network_to_dot
 
     model = common.open_subject(model_name, instance, settings)
     if isinstance(model, Network):
@@ -48,8 +48,7 @@ def check(
     if cut_short := check_model(model, all_states):
         common.note(f"the search for faults in single states was cut short: {cut_short}")
     if output:
-        kind = export.kind_of(output, export.DRAWINGS)
-        replacing.write_file(output, dot.render(network_drawing.network_to_dot(model), kind))
+        write_drawing(output, network_to_dot(model))
     facts = _describe(model)
     if as_json:
         common.print_json(facts)
@@ -59,80 +58,64 @@ def check(
         "observations": "observation",
         "intermediates": "intermediate",
     }
-    variables = [
-        (subject, variable) for key, subject in subjects.items() for variable in facts[key]
-    ]
-    rows: list[tuple[str, str]] = []
-    for subject, variable in variables[:_MOST_VARIABLES_LISTED]:
-        parents = listing(variable["parents"]) or "nothing"
-        rows.append((variable["name"], f"{variable['type']}; {subject} reads {parents}"))
-    if len(variables) > len(rows):
-        rows.append(("...", f"and {len(variables) - len(rows):,} more"))
-    rows += [
-        ("actions", listing(facts["actions"] or ["too many to list"])),
-        *[
-            (action, ", ".join(f"{n}: {t}" for n, t in each.items()))
-            for action, each in facts["parameters"].items()
-        ],
-        *[("adversary", f"picks {listing(facts['noise'])}")] * bool(facts["noise"]),
-        ("reward", f"reads {listing(facts['reward_parents']) or 'nothing'}"),
-        ("first state", "given" if model.initial else "not given"),
-        *[
-            (key, f"{facts[key]:g}")
-            for key in ("discount", "horizon", "tolerance")
-            if facts[key] is not None
-        ],
-    ]
-    actions = (
-        common.counted(len(facts["actions"]), "action") if facts["actions"] else "very many actions"
+    rows = _shortened(
+        (v["name"], f"{v['type']}; {subject} reads {listing(v['parents']) or 'nothing'}")
+        for key, subject in subjects.items()
+        for v in facts[key]
     )
-    size = f"{common.state_space(model)}, {actions}"
-    common.print_rows(f"{model.source.name} is valid: {size}", rows)
+    rows.append(("actions", listing(facts["actions"] or ["too many to list"])))
+    for action, each in facts["parameters"].items():
+        rows.append((action, ", ".join(f"{name}: {kind}" for name, kind in each.items())))
+    if facts["noise"]:
+        rows.append(("adversary", f"picks {listing(facts['noise'])}"))
+    rows.append(("reward", f"reads {listing(facts['reward_parents']) or 'nothing'}"))
+    rows.append(("first state", "given" if model.initial else "not given"))
+    rows += [
+        (k, f"{facts[k]:g}") for k in ("discount", "horizon", "tolerance") if facts[k] is not None
+    ]
+    count = len(facts["actions"] or ())
+    actions = common.counted(count, "action") if count else "very many actions"
+    common.print_rows(f"{model.source.name} is valid: {common.state_space(model)}, {actions}", rows)
 
 
 def _check_network(network: "Network", output: Path | None, as_json: bool) -> None:
     from planner.inference.engines import Engine
-    from planner.render import dot, export, network_drawing
-    from planner.runtime import files as replacing
+    from planner.render.export import write_drawing
+    from planner.render.network_drawing import static_to_dot
     from planner.runtime.limits import limited
 
     with limited(None, None) as budget:
         Engine(network, "auto", budget)
     if output:
-        kind = export.kind_of(output, export.DRAWINGS)
-        replacing.write_file(output, dot.render(network_drawing.static_to_dot(network), kind))
+        write_drawing(output, static_to_dot(network))
     parents = {v: [parent.name for parent in each] for v, each in network.parents.items()}
+    factors, decisions = len(network.factors), [decision.name for decision in network.decisions]
     if as_json:
-        entries = [
-            {
-                "name": v.name,
-                "type": str(v.domain),
-                "values": v.domain.values or None,
-                "parents": each,
-            }
-            for v, each in parents.items()
-        ]
-        decisions = [decision.name for decision in network.decisions]
-        common.print_json(
-            {"variables": entries, "factors": len(network.factors), "decisions": decisions}
-        )
+        entries = [_entry(variable, each) for variable, each in parents.items()]
+        common.print_json({"variables": entries, "factors": factors, "decisions": decisions})
         return
-    rows = [
-        (
-            v.name,
-            f"{v.domain}; {'sees' if v in network.decisions else 'reads'} {listing(each) or 'nothing'}",
-        )
+    verbs = dict.fromkeys(network.decisions, "sees")
+    rows = _shortened(
+        (v.name, f"{v.domain}; {verbs.get(v, 'reads')} {listing(each) or 'nothing'}")
         for v, each in parents.items()
-    ]
-    more = [("...", f"and {len(rows) - _MOST_VARIABLES_LISTED:,} more")] * (
-        len(rows) > _MOST_VARIABLES_LISTED
     )
-    size = (
-        f"{common.counted(len(rows), 'variable')}, {common.counted(len(network.factors), 'factor')}"
-    )
-    common.print_rows(
-        f"{network.source.name} is a valid network: {size}", rows[:_MOST_VARIABLES_LISTED] + more
-    )
+    size = f"{common.counted(len(parents), 'variable')}, {common.counted(factors, 'factor')}"
+    common.print_rows(f"{network.source.name} is a valid network: {size}", rows)
+
+
+def _shortened(variables: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    hidden = len(rows := list(variables)) - _MOST_VARIABLES_LISTED
+    return rows[:_MOST_VARIABLES_LISTED] + [("...", f"and {hidden:,} more")] * (hidden > 0)
+
+
+def _entry(variable: "Variable", parents: list[str]) -> dict[str, Any]:
+    values = variable.domain.values or None
+    return {
+        "name": variable.name,
+        "type": str(variable.domain),
+        "values": values,
+        "parents": parents,
+    }
 
 
 def _action_names(model: "Model") -> list[str] | None:
@@ -149,22 +132,15 @@ def _describe(model: "Model") -> dict[str, Any]:
     places = {variable: place for place, variable in enumerate(ordered)}
 
     def parents(located: "LocatedExpr") -> list[str]:
-        return list(
-            dict.fromkeys(v.name for v in sorted(located.expression.reads, key=places.__getitem__))
-        )
+        read = sorted(located.expression.reads, key=places.__getitem__)
+        return list(dict.fromkeys(variable.name for variable in read))
 
     def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
-        return {
-            "name": variable.name,
-            "type": str(variable.domain),
-            "values": variable.domain.values or None,
-            "parents": parents(model.dynamics[drawn]),
-        }
+        return _entry(variable, parents(model.dynamics[drawn]))
 
+    is_countable = model.state_count < 1e300 and not any(s.is_real for s in model.states)
     return {
-        "states": model.state_count
-        if model.state_count < 1e300 and not any(s.is_real for s in model.states)
-        else None,
+        "states": model.state_count if is_countable else None,
         "variables": [entry(state, state.primed) for state in model.states],
         "intermediates": [entry(v, v) for v in model.intermediates if v not in model.observations],
         "observations": [entry(v, v) for v in model.observations],

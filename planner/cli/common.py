@@ -96,7 +96,12 @@ def limit_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command gets both options as `limits`, whose time counts from its start."""
 
     @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
-    @click.option("--memory-limit", callback=_size, metavar="SIZE", help="Likewise; such as 4G.")
+    @click.option(
+        "--memory-limit",
+        callback=_size,
+        metavar="SIZE",
+        help="Stop at this much memory, such as 4G.",
+    )
     @wraps(command)
     def limited(time_limit: float | None, memory_limit: float | None, **others: Any) -> None:
         from planner.runtime.limits import Limits
@@ -107,13 +112,13 @@ def limit_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def destination(model_name: str, out: Path | None) -> Path:
-    """Where the solution goes. A place that will not do is refused before the work starts."""
-    from planner.runtime import files as replacing
+    """The folder for a solution. A place that will not do is refused before the work starts."""
+    from planner.runtime import files
     from planner.solution import folder
 
     out = out or Path(f"{Path(model_name).stem}.solution")
-    replacing.check_writable(out)
-    with replacing.locked(out):
+    files.check_writable(out)
+    with files.locked(out):
         folder.check_destination(out)
     return out
 
@@ -127,7 +132,7 @@ def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def models(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    """What the shell offers for a model: files, and then the bundled ones."""
+    """The names that the shell offers for a model: files, and then the bundled models."""
     from planner.formats.reading import bundled_models
 
     folder, slash, stem = start.rpartition("/")

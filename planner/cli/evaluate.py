@@ -27,15 +27,15 @@ def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_
     Example:
       planner evaluate sysadmin.solution --loss
     """
-    from planner import api
+    from planner.api import solving
     from planner.formats.labels import bound
 
     with limits.enforced(common.READING):
         solution = common.open_solution(folder)
-    summary: Mapping[str, Any] = api.evaluate(solution, policy, **limits.remaining()).summary
+    summary: Mapping[str, Any] = solving.evaluate(solution, policy, **limits.remaining()).summary
     facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
     if loss:
-        optimal = api.resolve(solution, **limits.remaining()).summary
+        optimal = solving.resolve(solution, **limits.remaining()).summary
         same = summary["value"] in (None, optimal["value"])
         facts |= {
             "optimal_value": optimal["value"],

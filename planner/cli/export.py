@@ -9,10 +9,12 @@ from planner.cli import common
 from planner.runtime.errors import InputError
 
 _BYTES_SEARCHED = 2**20
-_DECLARATION = re.compile(  # a line that a model in any of our formats has, and no list of cases
-    rb"^[^\w\n#]*(state|var|param|action|c?variables?|domain|instance|non-fluents|bayes|markov)\b",
-    re.IGNORECASE | re.MULTILINE,
+_STARTS = (  # of a line that every model has, in whatever format, and no list of cases
+    "param type state let next action for reward require terminal initial goal effect observation "
+    "discount horizon tolerance var decision factor utility maximi[sz]e minimi[sz]e "
+    "c?variables? domain instance non-fluents network bayes markov"
 )
+_DECLARATION = re.compile(rf"(?im)^[^\w\n#]*({_STARTS.replace(' ', '|')})\b".encode())
 
 
 @click.command(short_help="Draw or list a policy or a value function.")

@@ -42,8 +42,8 @@ def graph(
     from planner.inference.opening import open_subject
     from planner.inference.separation import Graph
     from planner.model.network import Network
-    from planner.render import dot, export, network_drawing
-    from planner.runtime import files as replacing
+    from planner.render.export import write_drawing
+    from planner.render.network_drawing import static_to_dot
 
     network = open_subject(model_name, None, dict(common.pairs(settings)), query_file)
     if not isinstance(network, Network):
@@ -66,10 +66,9 @@ def graph(
     if blanket:
         facts["blanket"] = [variable.name for variable in arcs.blanket(reader.variable(blanket))]
     if output:
-        drawing = network_drawing.static_to_dot(
-            network, observed, [hop.variable for hop in path or []]
+        write_drawing(
+            output, static_to_dot(network, observed, [hop.variable for hop in path or []])
         )
-        replacing.write_file(output, dot.render(drawing, export.kind_of(output, export.DRAWINGS)))
     if as_json:
         common.print_json(facts)
         return

@@ -88,27 +88,19 @@ def infer(
     kind = output and kind_of(output, ["csv"] if question.samples else ["png", "svg", "pdf"])
     with limits.enforced():
         policy = common.open_solution(Path(model_name)) if Path(model_name).is_dir() else None
-        subject = (
-            policy.model
-            if policy
-            else opening.open_subject(
-                model_name, instance, dict(common.pairs(settings)), query_file
-            )
-        )
+        source = model_name, instance, dict(common.pairs(settings)), query_file
+        subject = policy.model if policy else opening.open_subject(*source)
         if isinstance(subject, Model):
             if not subject.initial:
                 common.note("the model has no first state, so all are taken to be equally likely")
-            subject = opening.over_time(
-                subject, policy, actions, [*question.query, *question.given, *question.expect]
-            )
+            texts = [*question.query, *question.given, *question.expect]
+            subject = opening.over_time(subject, policy, actions, texts)
         elif actions:
             raise InputError(
                 "--do is for decision processes; fix a network's variable with --given"
             )
-        inquiry, read = (
-            opening.inquiry(subject, question, query_file, evidence_file),
-            time.perf_counter(),
-        )
+        inquiry = opening.inquiry(subject, question, query_file, evidence_file)
+        read = time.perf_counter()
         try:
             answer = inquiry.answer(limits.budget)
         except TooWide as error:
@@ -120,16 +112,13 @@ def infer(
             answer["samples"] = inquiry.sampled_cases()
         if as_json:
             common.print_json(answer)
-        else:
-            basis = (
-                "Exactly"
-                if answer["exact"]
-                else f"Estimates, from the worth of {answer['effective_samples']:,.0f} samples"
-            )
-            common.print_rows(
-                f"{basis}{' given ' * bool(question.given)}{', '.join(question.given)}",
-                list(_lines(inquiry, answer)) or [("", "")],
-            )
+            return
+        count = answer.get("effective_samples", 0)
+        basis = (
+            "Exactly" if answer["exact"] else f"Estimates, from the worth of {count:,.0f} samples"
+        )
+        heading = f"{basis}{' given ' * bool(question.given)}{', '.join(question.given)}"
+        common.print_rows(heading, list(_lines(inquiry, answer)) or [("", "")])
 
 
 def _write(
@@ -140,16 +129,14 @@ def _write(
 
     if kind == "csv":
         cases = inquiry.sampled_cases()
-        return write_file(
-            output, csv_text(list(cases[0]), (list(case.values()) for case in cases)).encode()
-        )
+        rows = (list(case.values()) for case in cases)
+        return write_file(output, csv_text(list(cases[0]), rows).encode())
     from planner.render.posteriors import plot_posterior
 
     if not (posterior := inquiry.posterior or answer.get("distribution")):
         raise InputError("a plot shows the exact posterior of --query")
-    title = " given ".join(
-        filter(None, [", ".join(v.name for v in inquiry.query), ", ".join(given)])
-    )
+    names = ", ".join(variable.name for variable in inquiry.query)
+    title = " given ".join(filter(None, [names, ", ".join(given)]))
     return write_file(output, plot_posterior(posterior, title, inquiry.network.windows, kind))
 
 
@@ -163,41 +150,27 @@ def _lines(inquiry: "Inquiry", answer: Mapping[str, Any]) -> Iterator[tuple[str,
         return f"{value:.10g}" if answer["exact"] else f"{value:.4g} ± {error:.2g}"
 
     names = ",".join(variable.name for variable in inquiry.query)
-    yield from (
-        (f"{names} = {x}", figure("distribution", x)) for x in answer.get("distribution", ())
-    )
+    for x in answer.get("distribution", ()):
+        yield f"{names} = {x}", figure("distribution", x)
     yield from ((f"{key} of {names}", figure(key)) for key in ("mean", "variance") if key in answer)
     yield from (("density" * (i == 0), line) for i, line in enumerate(answer.get("density", ())))
-    yield from (
-        (f"{names} = {m['at']:.10g}", f"{m['probability']:.10g}")
-        for m in answer.get("point_masses", ())
-    )
+    for mass in answer.get("point_masses", ()):
+        yield f"{names} = {mass['at']:.10g}", f"{mass['probability']:.10g}"
     for name, each in answer.get("marginals", {}).items():
         yield name, ",  ".join(f"{key} {figure('marginals', name, key)}" for key in each)
-    yield from (
-        (f"E[{text}]", figure("expectations", text)) for text in answer.get("expectations", ())
-    )
+    for text in answer.get("expectations", ()):
+        yield f"E[{text}]", figure("expectations", text)
     yield from ((name, show(value)) for name, value in answer.get("explanation", {}).items())
     for name, cases in answer.get("decisions", {}).items():
-        yield from (
-            (name * (i == 0), f"{case['when']}: {show(case['choose'])}")
-            for i, case in enumerate(cases)
-        )
-    for key, label in [
-        ("probability", "their probability"),
-        ("expected_utility", "expected utility"),
-    ]:
-        yield from [(label, figure(key))] if key in answer else []
+        for number, case in enumerate(cases):
+            yield name * (number == 0), f"{case['when']}: {show(case['choose'])}"
+    labels = {"probability": "their probability", "expected_utility": "expected utility"}
+    yield from ((label, figure(key)) for key, label in labels.items() if key in answer)
     if inquiry.evidence and answer.get("evidence_probability") is not None:
         label = f"evidence {'density' if answer.get('evidence_is_density') else 'probability'}"
-        is_tiny = answer["exact"] and not answer["evidence_probability"]
-        yield (
-            label,
-            f"10^{answer['log10_evidence_probability']:.10g}"
-            if is_tiny
-            else figure("evidence_probability"),
-        )
-    for number, sample in enumerate(
-        answer["samples"] if inquiry.drawn and "samples" in answer else [], start=1
-    ):
+        if answer["exact"] and not answer["evidence_probability"]:  # too small for a double
+            yield label, f"10^{answer['log10_evidence_probability']:.10g}"
+        else:
+            yield label, figure("evidence_probability")
+    for number, sample in enumerate(answer.get("samples", ()) if inquiry.drawn else (), start=1):
         yield f"sample {number}", show_assignment(sample)

@@ -58,7 +58,7 @@ def mmap(
       planner mmap rusty_robot --query rains --query outside --given rusty=true
       planner mmap grid.uai --query-file grid.query --time-limit 10 --trace bounds.png
     """
-    from planner.api import searching as answers
+    from planner.api import searching
     from planner.formats import reading
     from planner.inference import opening
     from planner.inference.questions import Question
@@ -69,8 +69,8 @@ def mmap(
     with limits.enforced(common.READING):
         network = reading.read_network(reading.find_source(name), dict(common.pairs(settings)))
         inquiry = opening.inquiry(network, Question(query, given), query_file, evidence_file)
-    with anytime.live_bounds(_LABEL, answers.in_log10) as watcher:
-        answer = answers.marginal_map(inquiry, watcher=watcher, **options, **limits.remaining())
+    with anytime.live_bounds(_LABEL, searching.in_log10) as watcher:
+        answer = searching.marginal_map(inquiry, watcher=watcher, **options, **limits.remaining())
     found = answer.document
     rows = [
         ("assignment", show_assignment(found["assignment"])),

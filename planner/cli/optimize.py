@@ -30,7 +30,7 @@ def optimize(
     Example:
       planner optimize production
     """
-    from planner import api
+    from planner.api import solving
     from planner.api.loading import saved
     from planner.formats.labels import bound
     from planner.formats.reading import find_source, read_problem
@@ -39,7 +39,7 @@ def optimize(
     with limits.enforced(common.READING):
         program = read_problem(find_source(model_name), dict(common.pairs(settings)))
     out = common.destination(model_name, out)
-    summary = saved(api.optimize(program, **limits.remaining()), out).summary
+    summary = saved(solving.optimize(program, **limits.remaining()), out).summary
     if as_json:
         common.print_json(summary)
         return

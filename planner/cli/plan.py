@@ -44,14 +44,14 @@ def plan(
     Example:
       planner plan sand_castle --horizon 25
     """
-    from planner.api import searching as answers
+    from planner.api import searching
 
     with limits.enforced(common.READING):
         model = common.open_model(model_name, instance, settings)
     if not model.initial and not start:
         common.note("the model has no first state, so all are taken to be equally likely")
     with anytime.live_bounds("value") as watcher:
-        answer = answers.plan(
+        answer = searching.plan(
             model, start=common.pairs(start), watcher=watcher, **options, **limits.remaining()
         )
     found = answer.document

@@ -46,7 +46,7 @@ def plot(
     """
     from planner.render import dot, export, plots
     from planner.render.slices import Slice
-    from planner.runtime import files as replacing
+    from planner.runtime.files import write_file
 
     kind = export.kind_of(output, dot.PICTURES)
     series = []
@@ -58,7 +58,7 @@ def plot(
             series.append(plots.Series(", ".join(words), solution, steps))
     ends = {name: _ends(text) for name, text in common.pairs(ranges)}
     view = Slice.of(series[0].solution, over, common.pairs(at), ends)
-    replacing.write_file(output, plots.plot(series, view, what, kind))
+    write_file(output, plots.plot(series, view, what, kind))
 
 
 def _ends(text: str) -> tuple[float, float]:

@@ -9,7 +9,8 @@ from planner.runtime.driver import Observer
 
 @contextmanager
 def live_line(text: str) -> Iterator[Callable[[str], None] | None]:
-    """Gives what replaces the text, if there is a terminal."""
+    """Show a spinner with this text. Gives a function that replaces the text, or None if there is
+    no terminal."""
     if not sys.stderr.isatty():
         yield None
         return

@@ -10,7 +10,7 @@ from planner.solution import folder
 from planner.solution.solution import Solution
 
 
-class Saving:
+class OutputFolders:
     """A checkpoint has its own folder, so a run that dies leaves the earlier solution as it was.
     Only the run that wrote or resumed it may replace it."""
 

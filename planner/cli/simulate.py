@@ -53,7 +53,7 @@ def simulate(
     Example:
       planner simulate sysadmin.solution --episodes 10000 --trace
     """
-    from planner import api
+    from planner.api import acting
     from planner.cli.belief_query import belief_words
     from planner.formats.states import csv_text
     from planner.model.variables import show
@@ -61,7 +61,7 @@ def simulate(
     from planner.runtime.files import write_file
 
     state = dict(common.pairs(assignments)) or None
-    outcome = api.simulate(
+    outcome = acting.simulate(
         common.open_solution(folder),
         episodes=episodes,
         seed=seed,

@@ -79,22 +79,22 @@ def solve(
       planner solve sysadmin --set n=10 --horizon 10 --approx 0.05
       planner solve sysadmin --set n=10 --horizon 20 --resume
     """
-    from planner import api
+    from planner.api import solving
     from planner.cli.progress import progress_line
-    from planner.cli.saving import Saving
+    from planner.cli.saving import OutputFolders
     from planner.cli.summary import print_summary
 
     started = time.perf_counter()
     with limits.enforced(common.READING):
         model = common.open_model(model_name, instance, settings)
         read = time.perf_counter() - started
-        saving = Saving(common.destination(model_name, out), resume)
+        folders = OutputFolders(common.destination(model_name, out), resume)
 
-    options |= {"resume": saving.earlier, "checkpoint": saving.checkpoint, **limits.remaining()}
+    options |= {"resume": folders.earlier, "checkpoint": folders.checkpoint, **limits.remaining()}
     with progress_line() as observer:
-        solution = api.solve(model, observer=observer, **options)
+        solution = solving.solve(model, observer=observer, **options)
     solution.summary["seconds"]["read"] = read
-    solution, out = saving.finish(solution)
+    solution, out = folders.finish(solution)
 
     if as_json:
         common.print_json(solution.summary)

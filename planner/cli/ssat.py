@@ -38,7 +38,7 @@ def ssat(
     Example:
       planner convert cake -o cake.sdimacs && planner ssat cake.sdimacs
     """
-    from planner.api import searching as answers
+    from planner.api import searching
     from planner.formats.sdimacs import read_sdimacs
     from planner.inference.ssat.branching import model_count
     from planner.runtime.errors import Source
@@ -60,7 +60,7 @@ def ssat(
             common.print_rows(heading, [("models", f"{models:,}")])
         return
     with anytime.live_bounds("probability") as watcher:
-        answer = answers.stochastic_sat(formula, watcher=watcher, **options, **limits.remaining())
+        answer = searching.stochastic_sat(formula, watcher=watcher, **options, **limits.remaining())
     anytime.report(
         answer,
         heading,

@@ -31,7 +31,7 @@ TUNING = Tuning()
 
 
 class Exact:
-    """No approximation, and the base of those that follow."""
+    """Simplifies nothing. The approximations are its subclasses."""
 
     has_merged = False  # until then, a target error is sure to be met
 
@@ -71,7 +71,8 @@ class PerStep(Exact):
 
     @cached_property
     def _scopes(self) -> list[list[frozenset[Variable]]]:
-        """Each variable alone, and then each with its parents."""
+        """The scopes of local terms to try: single variables, and then also each with its
+        parents."""
         singles = [frozenset([state]) for state in self._model.states]
         families = [frozenset({v, *parents}) for v, parents in state_parents(self._model).items()]
         small = [f for f in families if size_of(f) <= self._MOST_VALUES_IN_A_TERM]
@@ -79,7 +80,7 @@ class PerStep(Exact):
 
 
 class NodeLimit(Exact):
-    """`--max-nodes`: the least merging that fits, found by bisection."""
+    """For `--max-nodes`, it finds by bisection the least merging that fits."""
 
     _BISECTIONS = 12
     _FINEST = 2.0**-40  # of the value's range
@@ -157,7 +158,7 @@ class TargetError(Exact):
 
 
 def approximations(model: Model, criterion: Criterion, options: Options) -> list[Exact]:
-    """What to try, in turn. The last always finishes."""
+    """The approximations to try, in turn. The last of them always finishes."""
     if options.approx:
         return [TargetError(criterion, options, merge_early) for merge_early in (True, False)]
     if options.approx_step:

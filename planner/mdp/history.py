@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import ROUNDING, ValueBounds
 from planner.diagrams.stored import StoredTable
+from planner.diagrams.xadd.piecewise import Sum
 from planner.mdp.approximation import Exact
 from planner.mdp.bellman.interface import Bellman
 from planner.mdp.iterate import Iterate, Start
@@ -26,7 +27,8 @@ class Tuning(NamedTuple):
 TUNING = Tuning()
 
 _BYTES_OF_A_NODE, _BYTES_OF_A_DIAGRAM = 16, 1500
-_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_NODE = 250, 1e-5, 2e-8
+_BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE = 250, 1e-5
+_SECONDS_TO_WRITE_A_NODE, _SECONDS_TO_WRITE_A_FORMULA = 2e-8, 1e-5
 
 
 class History:
@@ -39,7 +41,7 @@ class History:
         self._stages: list[Stage] = []
         self._nodes_left = TUNING.kept_value_nodes
         self._bytes_left = TUNING.share_of_memory * task.limits.most_bytes
-        self._policy_nodes = self._resumed_from = 0
+        self._new_nodes = self._resumed_from = 0
 
     def start(self, earlier: Solution | None) -> Start:
         """Take over the stages of the earlier run, if there is one, and tell where to begin."""
@@ -63,14 +65,17 @@ class History:
                 policy = self._stages[-1].policy
             else:
                 policy = rule.export_cheaply()
-                self._policy_nodes += policy.size
+                self._new_nodes += policy.size
             if min(self._nodes_left, self._bytes_left) > 0 or steps_left == 1:
                 value = bounds.algebra.export_cheaply(bounds.middle())
                 self._nodes_left -= value.size
+                self._new_nodes += value.size
                 self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
             self._stages.append(Stage(policy, value, bounds.error(), self._states.diagram()))
-            seconds = _SECONDS_TO_WRITE_A_STAGE * iterate.steps
-            seconds += _SECONDS_TO_WRITE_A_NODE * self._policy_nodes
+            each = (
+                _SECONDS_TO_WRITE_A_FORMULA if isinstance(policy, Sum) else _SECONDS_TO_WRITE_A_NODE
+            )
+            seconds = _SECONDS_TO_WRITE_A_STAGE * iterate.steps + each * self._new_nodes
             self._limits.reserve(seconds, _BYTES_TO_WRITE_A_STAGE * iterate.steps)
         self.last = iterate
 

@@ -19,7 +19,7 @@ from planner.solution.solution import Solution
 def action_values(
     solution: Solution, states: Sequence[Point], steps_to_go: int | None
 ) -> list[dict[str, float]]:
-    """With real parameters, each action takes its best."""
+    """The values of the legal actions in each state. An action takes its best real parameters."""
     model = solution.model
     steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
     if steps == 0:

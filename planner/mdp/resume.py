@@ -77,7 +77,7 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
 def if_states_agree(
     earlier: Solution | None, criterion: Criterion, states: SolvedStates
 ) -> Solution | None:
-    """Likewise, once value iteration knows which states it must solve."""
+    """The earlier run if it solved the states that must be solved now, and otherwise None."""
     if not (earlier and (state := earlier.resume_state)):
         return None
     s = earlier.summary

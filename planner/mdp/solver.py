@@ -16,6 +16,8 @@ from planner.solution.summary import Summary
 
 
 class Task(NamedTuple):
+    """A model to solve, with all that was asked about it."""
+
     model: Model
     criterion: Criterion
     options: Options
@@ -24,6 +26,8 @@ class Task(NamedTuple):
 
 
 class Result(NamedTuple):
+    """What a solver has reached, which becomes a `Solution`."""
+
     figures: Summary  # the keys that the solver knows; the others get the values of "unknown"
     policy: Policy
     value_function: ValueFunction

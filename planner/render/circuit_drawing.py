@@ -50,31 +50,17 @@ def to_dot(file: PsddFile, depth: int | None = None) -> str:
     for v, node, level in waiting:
         is_closed = depth is not None and level >= depth
         style = "dashed" if is_closed else "filled"
-        dot.add(
-            f"n{v}_{node}",
-            label=str(ids[v][node]),
-            shape="circle",
-            style=style,
-            fillcolor=_NODE,
-            margin="0.02",
-        )
+        dot.node(f"n{v}_{node}", str(ids[v][node]), "circle", _NODE, style=style, margin="0.02")
         for e in layers[v].span(node) if not is_closed else ():
             if (drawn := drawn + 1) > MOST_ELEMENTS_DRAWN:
                 advice = f"; draw its top with --depth {level}" * (level > 0)
                 raise InputError(
                     f"the picture would have over {MOST_ELEMENTS_DRAWN} elements{advice}"
                 )
-            below = list(
-                zip(
-                    vtree.children[v],
-                    (int(layers[v].primes[e]), int(layers[v].subs[e])),
-                    strict=True,
-                )
-            )
+            halves = int(layers[v].primes[e]), int(layers[v].subs[e])
+            below = list(zip(vtree.children[v], halves, strict=True))
             text = "  ∧  ".join(label(*each) for each in below)
-            dot.add(
-                f"e{v}_{e}", label=text, shape="box", style="filled,rounded", fillcolor=_ELEMENT
-            )
+            dot.node(f"e{v}_{e}", text, "box", _ELEMENT, style="filled,rounded")
             chance = f" {math.exp(psdd.weights[v][e]):.3g}" * (len(layers[v].span(node)) > 1)
             dot.add(f"n{v}_{node} -> e{v}_{e}", label=chance, arrowhead="none")
             for (child, target), style in zip(below, ("solid", "dashed"), strict=True):

@@ -25,6 +25,12 @@ class Dot:
         settings = ", ".join(f"{key}={_quoted(value)}" for key, value in attributes.items())
         self._lines.append(f"  {subject} [{settings}]")
 
+    def node(self, name: str, label: str, shape: str, colour: str, **attributes: str) -> None:
+        """Add a node that is filled with this colour."""
+        self.add(
+            name, label=label, shape=shape, **{"style": "filled", "fillcolor": colour} | attributes
+        )
+
     def side_by_side(self, nodes: list[str]) -> None:
         self._lines.append(f"  {{ rank=same; {'; '.join(nodes)} }}")
 

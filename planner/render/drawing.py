@@ -6,7 +6,7 @@ from planner.diagrams.algebra import Diagram
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.render.dot import Dot
-from planner.render.looks import FiniteLook, Look, PiecewiseLook
+from planner.render.styles import AddStyle, DiagramStyle, XaddStyle
 from planner.solution.solution import Solution
 
 MOST_NODES_DRAWN_WHOLE = 120
@@ -24,15 +24,15 @@ def to_dot(
 ) -> str:
     """The diagram as DOT. `depth` cuts it after that many tests; a large one is cut anyway."""
     diagram = diagram_of(solution, what, steps_to_go)
-    looks: list[Look]
+    styles: list[DiagramStyle]
     if isinstance(diagram, StoredDiagram):
-        looks = [FiniteLook(solution, what, diagram)]
+        styles = [AddStyle(solution, what, diagram)]
     else:
-        looks = [PiecewiseLook(solution, what, diagram, i) for i in range(len(diagram.parts))]
+        styles = [XaddStyle(solution, what, diagram, i) for i in range(len(diagram.parts))]
     dot = Dot(fontsize="10", ranksep="0.35", nodesep="0.25")
     captions = [
-        _draw(dot, look, f"p{i}_" * (i > 0), depth, what == "policy")
-        for i, look in enumerate(looks)
+        _draw(dot, style, f"p{i}_" * (i > 0), depth, what == "policy")
+        for i, style in enumerate(styles)
     ]
     captions.append(
         ["for the reachable states"] if solution.policy.solved_states(steps_to_go) else []
@@ -59,37 +59,39 @@ def _layers(diagram: StoredDiagram | Piecewise, depth: int | None) -> list[list[
     return layers
 
 
-def _draw(dot: Dot, look: Look, prefix: str, depth: int | None, colours_edges: bool) -> list[str]:
-    """Gives the lines of the caption."""
+def _draw(
+    dot: Dot, style: DiagramStyle, prefix: str, depth: int | None, colours_edges: bool
+) -> list[str]:
+    """Add one diagram to the drawing, and give the lines that it adds to the caption."""
 
     def name(reference: int) -> str:
         return f"{prefix}n{reference}" if reference >= 0 else f"{prefix}leaf{~reference}"
 
-    *inner, last = _layers(look.diagram, depth)
+    *inner, last = _layers(style.diagram, depth)
     tests = [node for layer in inner for node in layer if node >= 0]
-    leaves = look.leaves([leaf for layer in (*inner, last) for leaf in layer if leaf < 0])
+    leaves = style.leaves([leaf for layer in (*inner, last) for leaf in layer if leaf < 0])
     rows, has_dashes = defaultdict(list), False
     for node in tests:
-        label, row = look.test(node)
+        label, row = style.test(node)
         dot.add(name(node), label=label)
         rows[row].append(name(node))
-        for child, style in look.edges(node):
-            has_dashes |= "style" in style
+        for child, attributes in style.edges(node):
+            has_dashes |= "style" in attributes
             if colours_edges and child < 0:  # a colour lets the eye follow a long edge
-                style |= {"color": _darker(leaves[child][1]), "penwidth": "1.4"}
-            dot.add(f"{name(node)} -> {name(child)}", **style)
+                attributes |= {"color": _darker(leaves[child][1]), "penwidth": "1.4"}
+            dot.add(f"{name(node)} -> {name(child)}", **attributes)
     for leaf, (label, colour) in leaves.items():
         dot.add(name(leaf), label=label, shape="box", style="rounded,filled", fillcolor=colour)
     cuts = [node for node in last if node >= 0]
     for node in cuts:
-        dot.add(name(node), label=look.cut(node), shape="box", style="dotted")
-    if look.root_label:
+        dot.add(name(node), label=style.cut(node), shape="box", style="dotted")
+    if style.root_label:
         dot.add("root", label="value", shape="plaintext")
-        dot.add(f"root -> {name(look.diagram.root)}", label=f" {look.root_label} ")
+        dot.add(f"root -> {name(style.diagram.root)}", label=f" {style.root_label} ")
     for names in rows.values():
         dot.side_by_side(names)
-    shown = f"cut at depth {len(inner)}: {len(tests) + len(leaves)} of {look.diagram.size:,} nodes shown"
-    return ["solid: true, dashed: false"] * has_dashes + look.legend + [shown] * bool(cuts)
+    shown = f"cut at depth {len(inner)}: {len(tests) + len(leaves)} of {style.diagram.size:,} nodes shown"
+    return ["solid: true, dashed: false"] * has_dashes + style.legend + [shown] * bool(cuts)
 
 
 def _darker(colour: str) -> str:

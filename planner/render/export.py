@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from planner.diagrams.stored import StoredDiagram
-from planner.formats.closed_forms import closed_form
 from planner.render import dot, drawing, listings
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
-from planner.render.outcomes import outcome_labels
 from planner.runtime.errors import InputError
 from planner.runtime.files import write_file
 from planner.solution.graph import PolicyGraph
@@ -26,29 +23,15 @@ def kind_of(path: Path, kinds: Sequence[str]) -> str:
     return kind
 
 
-def _scope_of(solution: Solution, steps_to_go: int | None) -> str:
-    return (
-        "# These cases hold in the reachable states.\n"
-        if solution.policy.solved_states(steps_to_go)
-        else ""
-    )
-
-
-def _graph_content(
-    graph: PolicyGraph, actions: Sequence[str], kind: str, depth: int | None
-) -> bytes:
-    if kind in DRAWINGS:
-        return dot.render(graph_to_dot(graph, actions, depth), kind)
-    return (graph_to_csv if kind == "csv" else graph_to_rules)(graph, actions, depth).encode()
+def write_drawing(path: Path, text: str) -> None:
+    """Write DOT text as it is, or as the picture that the file's extension names."""
+    write_file(path, dot.render(text, kind_of(path, DRAWINGS)))
 
 
 def export(
-    solution: Solution,
-    path: Path,
-    what: str = "policy",
-    steps_to_go: int | None = None,
-    depth: int | None = None,
+    solution: Solution, path: Path, what: str, steps_to_go: int | None, depth: int | None
 ) -> None:
+    """`what` is "policy" or "value". `depth` cuts a drawing, or a policy graph in any form."""
     kind = kind_of(path, [*DRAWINGS, "txt", "csv"])
     if isinstance(solution.policy, PolicyGraph):
         if what != "policy" or steps_to_go is not None:
@@ -56,26 +39,15 @@ def export(
                 "with observations, export writes the policy from the first belief, so it takes "
                 "neither --what value nor --steps-to-go; query gives the value of any belief"
             )
-        write_file(path, _graph_content(solution.policy, solution.actions, kind, depth))
-        return
-    diagram = drawing.diagram_of(solution, what, steps_to_go)
-    if kind in DRAWINGS:
-        content = dot.render(drawing.to_dot(solution, what, steps_to_go, depth), kind)
-    elif kind == "csv":
-        content = listings.to_csv(solution, what, steps_to_go).encode()
-    elif isinstance(diagram, StoredDiagram):
-        content = (
-            _scope_of(solution, steps_to_go) + listings.to_cases(solution, what, diagram)
-        ).encode()
+        write = {"csv": graph_to_csv, "txt": graph_to_rules}.get(kind, graph_to_dot)
+        text = write(solution.policy, solution.actions, depth)
+    elif kind in DRAWINGS:
+        text = drawing.to_dot(solution, what, steps_to_go, depth)
     else:
-        blocks = [
-            "\n".join(
-                closed_form(solution.variables, part, outcome_labels(solution, what, diagram, i))
-            )
-            for i, part in enumerate(diagram.parts)
-        ]
-        content = (("\n\nplus\n\n" if what == "value" else "\n\n").join(blocks) + "\n").encode()
-    write_file(path, content)
+        text = (listings.to_csv if kind == "csv" else listings.to_cases)(
+            solution, what, steps_to_go
+        )
+    write_file(path, dot.render(text, kind) if kind in DRAWINGS else text.encode())
 
 
 def folder_drawings(solution: Solution) -> dict[str, str]:

@@ -9,7 +9,7 @@ from planner.formats.labels import condition, digits_to_tell_apart
 from planner.formats.states import csv_text
 from planner.model.variables import Number, Variable, show_number
 from planner.render.dot import Dot
-from planner.render.looks import NEUTRAL, action_colour
+from planner.render.styles import NEUTRAL, action_colour
 from planner.runtime.errors import listing
 from planner.solution.graph import PolicyGraph, Signal
 
@@ -20,7 +20,7 @@ _SHORT = 7  # characters of a threshold that is shown exactly
 
 
 def graph_to_dot(graph: PolicyGraph, actions: Sequence[str], depth: int | None = None) -> str:
-    """Without a depth, as many layers as stay readable."""
+    """Draw the policy graph. If no depth is given, it has as many layers as stay readable."""
     nodes, layers = graph.nodes, graph.layers()
     shown = [n for layer in layers[: depth or _readable_depth(graph, layers)] for n in layer]
     folded = _folded(graph, shown)

@@ -8,14 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.stored import Edge, StoredDiagram
+from planner.formats.closed_forms import closed_form
 from planner.formats.columns import own_names
 from planner.formats.labels import NO_ACTION_LABEL, condition, refuse_too_many
 from planner.formats.states import csv_text
+from planner.render.drawing import diagram_of
+from planner.render.outcomes import outcome_labels
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
 
-def to_cases(solution: Solution, what: str, diagram: StoredDiagram) -> str:
+def to_cases(solution: Solution, what: str, steps_to_go: int | None) -> str:
+    """The policy or the value as lines of the form `if CONDITION: RESULT`."""
+    diagram = diagram_of(solution, what, steps_to_go)
+    if isinstance(diagram, StoredDiagram):
+        is_partial = bool(solution.policy.solved_states(steps_to_go))
+        return "# These cases hold in the reachable states.\n" * is_partial + _paths(
+            solution, what, diagram
+        )
+    blocks = [
+        closed_form(solution.variables, part, outcome_labels(solution, what, diagram, index))
+        for index, part in enumerate(diagram.parts)
+    ]
+    return ("\n\nplus\n\n" if what == "value" else "\n\n").join(map("\n".join, blocks)) + "\n"
+
+
+def _paths(solution: Solution, what: str, diagram: StoredDiagram) -> str:
     """One line for each path of the diagram. No two cases overlap."""
     paths: dict[int, int] = {}
     for node in range(len(diagram.tests)):

@@ -15,10 +15,7 @@ _BOLD = {"color": "#cc3311", "penwidth": "2.5"}
 def network_to_dot(model: Model) -> str:
     """This step on the left and the next on the right, with the arcs that any action has."""
     primed = [state.primed for state in model.states]
-    chosen = [
-        *model.action_variables,
-        *model.all_action_parameters,
-    ]
+    chosen = [*model.action_variables, *model.all_action_parameters]
     variables = [*model.states, *chosen, *model.noise, *model.intermediates, *primed]
     ids = {variable: f"v{number}" for number, variable in enumerate(variables)}
     dot = Dot(rankdir="LR", ranksep="1.2", nodesep="0.15")
@@ -31,16 +28,12 @@ def network_to_dot(model: Model) -> str:
         (model.observations, "hexagon", "#44bb99"),
     ]:
         for variable in group:
-            dot.add(
-                ids[variable], label=variable.name, shape=shape, style="filled", fillcolor=colour
-            )
-    dot.add("reward", shape="diamond", style="filled", fillcolor="#bbcc33")
+            dot.node(ids[variable], variable.name, shape, colour)
+    dot.node("reward", "reward", "diamond", "#bbcc33")
     dot.side_by_side([ids[variable] for variable in (*model.states, *chosen)])
     dot.side_by_side([ids[variable] for variable in primed])
 
-    children = {
-        ids[variable]: located for variable, located in {**model.noise, **model.dynamics}.items()
-    }
+    children = {ids[v]: located for v, located in {**model.noise, **model.dynamics}.items()}
     for child, located in (children | {"reward": model.reward}).items():
         for parent in filter(located.expression.reads.__contains__, variables):
             if ids[parent] == child:  # the limits of noise read the noise itself
@@ -59,28 +52,18 @@ def static_to_dot(
     for variable in network.variables:
         is_decision = variable in network.decisions
         colour = "#bbbbbb" if variable in observed else "#eedd88" if is_decision else "#ffffff"
-        shape = "box" if is_decision else "ellipse"
-        dot.add(ids[variable], label=variable.name, shape=shape, style="filled", fillcolor=colour)
+        dot.node(ids[variable], variable.name, "box" if is_decision else "ellipse", colour)
+        usual = {"style": "dashed"} if is_decision else {}
         for parent in network.parents[variable]:
-            look = (
-                _BOLD if {parent, variable} in steps else {"style": "dashed"} if is_decision else {}
-            )
+            look = _BOLD if {parent, variable} in steps else usual
             dot.add(f"{ids[parent]} -> {ids[variable]}", **look)
     for number, scope in enumerate(map(network.scope, network.factors)):
-        dot.add(
-            f"f{number}",
-            label="",
-            shape="square",
-            style="filled",
-            fillcolor=INK,
-            width="0.12",
-            height="0.12",
-        )
+        dot.node(f"f{number}", "", "square", INK, width="0.12", height="0.12")
         for variable in scope:
             is_taken = any(variable in step and step <= set(scope) for step in steps)
             dot.add(f"{ids[variable]} -> f{number}", dir="none", **(_BOLD if is_taken else {}))
     for number, utility in enumerate(network.utilities):
-        dot.add(f"u{number}", label="utility", shape="diamond", style="filled", fillcolor="#bbcc33")
+        dot.node(f"u{number}", "utility", "diamond", "#bbcc33")
         for variable in network.scope(utility):
             dot.add(f"{ids[variable]} -> u{number}", color=_FAINT)
     return dot.text()

@@ -1,10 +1,8 @@
 """Value and policy as curves over one variable, or as maps over two."""
 
-import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
@@ -14,21 +12,18 @@ from numpy.typing import NDArray
 
 from planner.formats.labels import NO_ACTION_LABEL
 from planner.model.variables import Variable, show
-from planner.render.looks import NEUTRAL, action_colour
+from planner.render.figures import picture
 from planner.render.slices import Slice
+from planner.render.styles import NEUTRAL, action_colour
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
 _MOST_PARAMETERS = 6
-STYLE: Any = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "svg.fonttype": "none",
-}
 
 
 class Series(NamedTuple):
+    """One solution at one number of steps to go, as a plot shows it."""
+
     label: str
     solution: Solution
     steps_to_go: int | None
@@ -43,7 +38,7 @@ class _Layer(NamedTuple):
 
 
 def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
-    """Curves share a chart, and maps stand side by side."""
+    """Plot the series as curves that share a chart, or as maps that stand side by side."""
     shapes = {
         (tuple(s.solution.actions), *[(v.name, v.domain) for v in s.solution.variables])
         for s in series
@@ -53,12 +48,11 @@ def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
     layers = _layers(series, view, what)
     labels = [each.label for each in series]
     is_map = len(view.axes) == 2
-    with mpl.rc_context(STYLE):
-        rows, columns = (len(layers), len(series)) if is_map else (len(layers), 1)
-        if is_map and len(series) == 1:
-            rows, columns = columns, rows
-        size = (4.2 * columns, 3.5 * rows) if is_map else (6.5, 0.6 + 2.4 * rows)
-        figure = Figure(figsize=size, layout="constrained")
+    rows, columns = len(layers), len(series) if is_map else 1
+    if is_map and len(series) == 1:
+        rows, columns = columns, rows
+
+    def draw(figure: Figure) -> None:
         charts = figure.subplots(rows, columns, squeeze=False).reshape(len(layers), -1)
         for layer, row in zip(layers, charts, strict=True):
             if is_map:
@@ -66,71 +60,51 @@ def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
             else:
                 _curves(row[0], layer, labels, view)
         figure.suptitle(view.caption, fontsize=9)
-        figure.savefig(content := io.BytesIO(), format=kind, dpi=130)
-    return content.getvalue()
+
+    size = (4.2 * columns, 3.5 * rows) if is_map else (6.5, 0.6 + 2.4 * rows)
+    return picture(draw, kind, size, dpi=130)
 
 
 def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
-    solution = series[0].solution
+    actions, action_parameters = series[0].solution.actions, series[0].solution.action_parameters
     values = [view.values(s.solution, s.steps_to_go) for s in series]
-    layers = [_Layer("value", [np.where(np.abs(v) < 1e200, v, np.nan) for v in values])] * (
-        what != "policy"
-    )
+    finite = [np.where(np.abs(v) < 1e200, v, np.nan) for v in values]
+    layers = [] if what == "policy" else [_Layer("value", finite)]
     if what == "value":
         return layers
     decisions = [
         [np.where(v == -np.inf, np.nan, grid) for grid in view.decisions(s.solution, s.steps_to_go)]
         for s, v in zip(series, values, strict=True)
     ]
-    used = [
-        n for n in range(len(solution.actions)) if any((each[0] == n).any() for each in decisions)
-    ]
-    parameters = [
-        _Layer(
-            parameter.name
-            if len(solution.actions) == 1
-            else f"{parameter.name} of {solution.actions[n]}",
-            [np.where(each[0] == n, each[min(place, len(each) - 1)], np.nan) for each in decisions],
-        )
-        for n in used
-        for place, parameter in enumerate(solution.action_parameters[n], start=1)
-    ]
-    if len(solution.actions) > 1 or not parameters:
-        layers.append(
-            _Layer("action", [each[0] for each in decisions], [NO_ACTION_LABEL, *solution.actions])
-        )
+    parameters = []
+    for n, action in enumerate(actions):
+        is_used = any((each[0] == n).any() for each in decisions)
+        for place, parameter in enumerate(action_parameters[n] if is_used else (), start=1):
+            title = parameter.name if len(actions) == 1 else f"{parameter.name} of {action}"
+            grids = [np.where(d[0] == n, d[min(place, len(d) - 1)], np.nan) for d in decisions]
+            parameters.append(_Layer(title, grids))
+    if len(actions) > 1 or not parameters:
+        layers.append(_Layer("action", [d[0] for d in decisions], [NO_ACTION_LABEL, *actions]))
     return layers + parameters[:_MOST_PARAMETERS]
 
 
 def _curves(chart: Axes, layer: _Layer, labels: list[str], view: Slice) -> None:
     ((variable, points),) = view.axes.items()
-    if layer.names:
-        _bands(chart, layer, points)
+    if layer.names:  # then each series is a band of colours
+        _actions(chart, layer, points, np.arange(len(layer.grids)), np.array(layer.grids))
+        _action_legend(chart, layer)
         chart.set_yticks(range(len(labels)), labels)
     else:
+        line = "-" if variable.is_real else "o-"
         for grid, label in zip(layer.grids, labels, strict=True):
-            chart.plot(
-                points,
-                grid,
-                "-" if variable.is_real else "o-",
-                label=label,
-                linewidth=1.4,
-                markersize=3,
-            )
+            chart.plot(points, grid, line, label=label, linewidth=1.4, markersize=3)
         chart.grid(alpha=0.25)
         chart.set_ylabel(layer.title)
         if len(labels) > 1 and chart is chart.figure.axes[0]:
             chart.legend(frameon=False)
-    chart.set_xlim(
-        points[0] - 0.5 * (not variable.is_real), points[-1] + 0.5 * (not variable.is_real)
-    )
+    margin = 0 if variable.is_real else 0.5
+    chart.set_xlim(points[0] - margin, points[-1] + margin)
     _name_axis(chart.xaxis, variable)
-
-
-def _bands(chart: Axes, layer: _Layer, points: NDArray[Any]) -> None:
-    """One row of colours for each series."""
-    _actions(chart, layer, points, np.arange(len(layer.grids)), np.array(layer.grids))
-    _action_legend(chart, layer)
 
 
 def _maps(
@@ -162,27 +136,17 @@ def _actions(
         return np.append(points - half, points[-1] + half)
 
     colours = ListedColormap([action_colour(number - 1) for number in range(len(layer.names))])
-    chart.pcolormesh(
-        edges(xs),
-        edges(ys),
-        grid,
-        cmap=colours,
-        vmin=-1.5,
-        vmax=len(layer.names) - 1.5,
-        rasterized=True,
-    )
+    top = len(layer.names) - 1.5
+    chart.pcolormesh(edges(xs), edges(ys), grid, cmap=colours, vmin=-1.5, vmax=top, rasterized=True)
 
 
 def _action_legend(chart: Axes, layer: _Layer) -> None:
     used = sorted({int(n) for grid in layer.grids for n in np.unique(grid[~np.isnan(grid)])})
-    patches = [Patch(color=action_colour(n)) for n in used]
-    chart.legend(
-        patches,
+    patches, names = (
+        [Patch(color=action_colour(n)) for n in used],
         [layer.names[n + 1] for n in used],
-        frameon=False,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
     )
+    chart.legend(patches, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _name_axis(axis: Any, variable: Variable) -> None:

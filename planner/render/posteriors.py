@@ -1,17 +1,15 @@
 """A posterior as bars, as a curve, or as a map over two real variables."""
 
-import io
 import math
 from collections.abc import Mapping
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from planner.inference.symbolic import Posterior
 from planner.model.variables import Variable
-from planner.render.plots import STYLE
+from planner.render.figures import picture
 from planner.runtime.errors import InputError
 
 _POINTS, _POINTS_ON_A_MAP, _MOST_BARS = 1500, 300, 200
@@ -23,8 +21,7 @@ def plot_posterior(
     windows: Mapping[Variable, tuple[float, float]],
     kind: str,
 ) -> bytes:
-    with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(6, 3.6), layout="constrained")
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.set_title(title, wrap=True)
         if isinstance(posterior, Posterior):
@@ -35,9 +32,8 @@ def plot_posterior(
             axes.barh(list(posterior), list(posterior.values()))
             axes.invert_yaxis()
             axes.set_xlabel("probability")
-        picture = io.BytesIO()
-        figure.savefig(picture, format=kind, dpi=150)
-    return picture.getvalue()
+
+    return picture(draw, kind)
 
 
 def _density(
@@ -50,11 +46,8 @@ def _density(
     for variable, ends in zip(variables, posterior.ranges, strict=True):
         low, high = ends if math.isfinite(ends[1] - ends[0]) else windows.get(variable, (-10, 10))
         margin = 0.04 * (high - low) or 1
-        grids.append(
-            np.linspace(
-                low - margin, high + margin, _POINTS if len(variables) == 1 else _POINTS_ON_A_MAP
-            )
-        )
+        count = _POINTS if len(variables) == 1 else _POINTS_ON_A_MAP
+        grids.append(np.linspace(low - margin, high + margin, count))
     mesh = np.meshgrid(*grids)
     heights = posterior.density.sample([m.ravel() for m in mesh])[0].reshape(mesh[0].shape)
     axes.set_xlabel(variables[0].name)

@@ -20,6 +20,8 @@ _POINTS = {1: 1601, 2: 301}
 
 @dataclass(frozen=True)
 class Slice:
+    """A grid of states, in which one or two variables vary and the others are fixed."""
+
     axes: Mapping[Variable, NDArray[Any]]  # real values, or positions
     fixed: Mapping[Variable, Any]
 
@@ -74,7 +76,8 @@ class Slice:
         return self._shaped(diagram.sample_values(columns))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
-        """The action's number, and then its parameters."""
+        """A grid with each state's action number, and then one for each of the action's
+        parameters."""
         diagram, columns = solution.policy.diagram(steps_to_go), self._columns(solution)
         if isinstance(diagram, StoredDiagram):
             return [self._where_solved(solution, steps_to_go, diagram)]

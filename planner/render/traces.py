@@ -1,8 +1,8 @@
 """How the bounds closed over time, as a table or as a plot."""
 
-import io
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from planner.formats.states import csv_text
 from planner.runtime.bounds import Point
@@ -14,30 +14,19 @@ def written_trace(trace: Sequence[Point], seconds: float, label: str, kind: str)
     if kind == "csv":
         return csv_text(Point._fields, trace).encode()
 
-    import matplotlib as mpl
-    from matplotlib.figure import Figure
-
-    from planner.render.plots import STYLE
+    from planner.render.figures import picture
 
     points = [*trace, *[last._replace(seconds=seconds) for last in trace[-1:]]]
-    with mpl.rc_context(STYLE | {"text.parse_math": True}):  # for the ticks; no user text is here
-        figure = Figure(figsize=(6, 3.6), layout="constrained")
+
+    def draw(figure: Any) -> None:
         axes = figure.subplots()
         for place, name in enumerate(Point._fields[1:], start=1):
             if shown := [(p.seconds, p[place]) for p in points if math.isfinite(p[place])]:
-                style = "--" if name.startswith("sampled") else "-"
-                times, values = zip(*shown, strict=True)
-                axes.step(
-                    times,
-                    values,
-                    style,
-                    where="post",
-                    color=f"C{1 - place % 2}",
-                    label=name.replace("_", " "),
-                )
+                line = "--" if name.startswith("sampled") else "-"
+                look = {"color": f"C{1 - place % 2}", "label": name.replace("_", " ")}
+                axes.step(*zip(*shown, strict=True), line, where="post", **look)
         axes.set(xlabel="seconds", ylabel=label, xscale="log")
         if axes.lines:
             axes.legend()
-        picture = io.BytesIO()
-        figure.savefig(picture, format=kind, dpi=150)
-    return picture.getvalue()
+
+    return picture(draw, kind, has_formulas=True)  # no text of the user's is here

@@ -25,6 +25,8 @@ CALL = 2000
 
 
 class Point(NamedTuple):
+    """The bounds at one moment of a search."""
+
     seconds: float
     lower: float
     upper: float
@@ -68,7 +70,7 @@ class Bounds(Generic[W]):
 
     @property
     def reaches_threshold(self) -> bool | None:
-        """None while that is open."""
+        """Whether the optimum is at least the threshold, or None while that is open."""
         if self.threshold is None or self.to_beat < self.threshold <= self.upper:
             return None
         return self.threshold <= self.to_beat

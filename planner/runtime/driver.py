@@ -32,6 +32,8 @@ class Refusal(InputError):
 
 
 class Ending(NamedTuple):
+    """How a run ended, and the cause if it was refused."""
+
     status: Status
     refusal: Refusal | None = None
 

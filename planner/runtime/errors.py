@@ -47,6 +47,8 @@ class Source:
 
 
 class Position(NamedTuple):
+    """A place in a file, which an error points at."""
+
     source: Source
     offset: int
 

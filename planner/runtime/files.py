@@ -1,6 +1,5 @@
 """Put a file or a folder in place whole, or leave what was there, even if the process is killed."""
 
-import ctypes
 import fcntl
 import glob
 import itertools
@@ -13,8 +12,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from planner.runtime.errors import InputError, ModelWarning
-
-_WORKING_FOLDER, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -83,9 +80,17 @@ def replacing_folder(folder: Path, own_files: Set[str]) -> Iterator[Path]:
             dirs_exist_ok=True,
         )
         os.utime(draft)
-        if not _exchanged(draft, target):
-            target.rename(draft.with_suffix(".earlier"))
-            draft.rename(target)
+        target.rename(draft.with_suffix(".earlier"))
+        draft.rename(target)
+
+
+def recover(folder: Path) -> None:
+    """Put a folder back, if a process was killed between the two renames that replace it."""
+    target = Path(os.path.realpath(folder))
+    with suppress(InputError, OSError):
+        if any(target.parent.glob(f"{glob.escape(_stem_of(target))}*.earlier")):
+            with _draft_of(folder):
+                pass
 
 
 def copy_folder(folder: Path, copy: Path, own_files: Set[str]) -> None:
@@ -96,7 +101,7 @@ def copy_folder(folder: Path, copy: Path, own_files: Set[str]) -> None:
 
 
 def remove_folder(folder: Path, own_files: Set[str]) -> None:
-    """Files that a user added there stay."""
+    """Remove our own files, and the folder too unless a user has added files to it."""
     with _draft_of(folder) as (target, draft):
         if target.exists() and all(entry.name in own_files for entry in target.iterdir()):
             target.rename(draft)
@@ -125,7 +130,7 @@ def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         with locked(target, fcntl.LOCK_EX) as is_alone:
-            stem, mark = f".{target.name[:100]}.", uuid.uuid4().hex[:8]
+            stem, mark = _stem_of(target), uuid.uuid4().hex[:8]
             if is_alone:  # so any other draft is that of a process that was killed
                 _clean_up(target, glob.escape(stem) + "[0-9a-f]" * len(mark))
             try:
@@ -156,8 +161,5 @@ def _link(source: str, destination: str) -> None:
         shutil.copy2(source, destination)
 
 
-def _exchanged(first: Path, second: Path) -> bool:
-    """In one step, where the system can."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    places = _WORKING_FOLDER, bytes(first), _WORKING_FOLDER, bytes(second)
-    return rename is not None and rename(*places, _EXCHANGE) == 0
+def _stem_of(target: Path) -> str:
+    return f".{target.name[:100]}."

@@ -10,6 +10,8 @@ SECONDS_BETWEEN_CHECKPOINTS = 300
 
 
 class Status(StrEnum):
+    """The `status` of a summary."""
+
     SOLVED = "solved"
     TIME_LIMIT = "time_limit"
     MEMORY_LIMIT = "memory_limit"
@@ -44,7 +46,7 @@ class LimitReached(KeyboardInterrupt):
 
 
 class OutOfMemory(MemoryError):
-    """The text is a whole message for the user."""
+    """Something would not fit in memory. The text is a whole message for the user."""
 
 
 def error_for(status: Status, when: str = "") -> BaseException:

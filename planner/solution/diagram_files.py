@@ -31,8 +31,11 @@ _ARRAYS = {
 
 def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
     if diagrams and isinstance(diagrams[0], Sum):
-        entries = list(map(_encoded_sum, cast(list[Sum], diagrams)))
-        (folder / FORMULAS).write_text(json.dumps(entries, separators=(",", ":")), encoding="utf-8")
+        with (folder / FORMULAS).open("w", encoding="utf-8") as text:
+            for number, diagram in enumerate(cast(list[Sum], diagrams)):  # one by one, for memory
+                entry = json.dumps(_encoded_sum(diagram), separators=(",", ":"))
+                text.write(f"{',' if number else '['}{entry}")
+            text.write("]")
         return
     sizes = np.zeros((len(diagrams), len(_ARRAYS)), np.int64)
     with zipfile.ZipFile(folder / ARRAYS, "w") as archive:

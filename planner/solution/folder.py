@@ -21,9 +21,11 @@ from planner.runtime.files import (
     copy_folder,
     locked,
     previous_names,
+    recover,
     remove_folder,
     replacing_folder,
 )
+from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import UNFINISHED, Status
 from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
@@ -63,7 +65,7 @@ def check_destination(folder: Path) -> None:
 
 def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solution:
     """Write the folder whole or not at all, with these texts by their file names. Gives the
-    solution with the writing time added."""
+    solution with the time and the memory of writing added."""
     started = time.perf_counter()
     _keep_better_solution(folder, solution.summary)
     with replacing_folder(folder, _OWN_FILES) as draft:
@@ -81,7 +83,8 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
-        summary = solution.summary | Summary(seconds=seconds)
+        peak = max(solution.summary["peak_memory_mb"], peak_memory_mb())
+        summary = solution.summary | Summary(seconds=seconds, peak_memory_mb=peak)
         (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
         manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
         manifest = strict_json.plain(manifest)
@@ -140,6 +143,8 @@ def checkpoint_of(folder: Path) -> Path:
 
 def load(folder: Path, read_model: Callable[[Solution], Model]) -> Solution:
     """`read_model` gives the model of a solution from its texts, once that is needed."""
+    if not is_solution(folder):
+        recover(folder)
     with locked(folder):
         if not is_solution(folder):
             usual = Path(f"{folder.stem}.solution")

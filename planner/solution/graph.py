@@ -32,7 +32,8 @@ class Seen(NamedTuple):
 
 
 class Node(NamedTuple):
-    """With no signals, the one successor follows in any case. With no successor, the run ends."""
+    """An action, and the node that follows each signal. With no signals, the one successor follows
+    in any case. With no successor, the episode ends."""
 
     action: int
     alphabet: int  # the number of its list of signals
@@ -42,6 +43,8 @@ class Node(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """The states that alpha vectors cover, where those are listed one by one."""
+
     states: NDArray[np.int64]  # a row for each, with the position of each variable's value
     steps: NDArray[np.float64]  # for each, the most steps to go for which it is solved
     blocks: NDArray[np.int64]  # for each; -1 if no belief holds it

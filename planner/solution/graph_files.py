@@ -16,7 +16,8 @@ GRAPH = "graph.npz"
 
 
 def write_graph(graph: PolicyGraph, values: AlphaFunctions, folder: Path) -> list[Any]:
-    """Gives the alphabets, for the manifest."""
+    """Write the arrays of the graph and its alpha functions. Gives the alphabets, for the
+    manifest."""
     nodes = graph.nodes
     alphas = [alpha for alpha in values.alphas if alpha is not None]
     arrays: dict[str, Any] = {

@@ -58,13 +58,16 @@ class Policy(Protocol):
         """The decision rule, with the number of an action at each leaf."""
 
     def diagram_in_use(self, steps_to_go: float) -> Diagram:
-        """Likewise, but a run that stopped early uses its last rule for the steps that it lacks."""
+        """The rule that is followed with this many steps to go. A run that stopped early uses its
+        last rule for the steps that it lacks."""
 
     def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
         """A diagram that is 1 at the solved states, or None if all states are solved."""
 
 
 class ValueFunction(Protocol):
+    """The value of each solved state, for each number of steps to go that was kept."""
+
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]: ...
 
     def diagram(self, steps_to_go: int | None = None) -> Diagram: ...

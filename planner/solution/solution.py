@@ -16,6 +16,8 @@ from planner.solution.summary import Summary
 
 
 class Decision(NamedTuple):
+    """An action, and the values of its real parameters."""
+
     action: str | None
     parameters: Mapping[str, Value]
 
@@ -38,6 +40,8 @@ class ModelSource:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
+    """What `planner.solve` gives, and what a solution folder holds."""
+
     summary: Summary
     source: ModelSource
     variables: Sequence[Variable]

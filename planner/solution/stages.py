@@ -54,6 +54,8 @@ _NOTHING_TO_GO = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant
 
 @dataclass(frozen=True, eq=False)
 class Stages:
+    """The stages that a policy and its value function share."""
+
     items: Sequence[Stage]  # from 1 step to go
     is_stationary: bool = False  # then a single stage serves for all steps
     is_by_step: bool = False  # whether the solved states depend on the steps to go
@@ -89,6 +91,8 @@ class Stages:
 
 @dataclass(frozen=True, eq=False)
 class DiagramValues(ValueFunction):
+    """The value function whose diagrams are those of the stages."""
+
     stages: Stages
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
@@ -111,6 +115,8 @@ class DiagramValues(ValueFunction):
 
 @dataclass(frozen=True, eq=False)
 class DiagramPolicy(Policy):
+    """The policy whose decision rules are those of the stages."""
+
     stages: Stages
 
     @property

@@ -75,6 +75,8 @@ def test_a_side_file_is_never_lost(run, command, side):
         "\ufeffSTATE x: bool",
         "// SPUDD\r\n(variables (x t f))",
         "domain d {",
+        "type T = {a, b}; state x: T; action go",
+        "horizon 3; state x: bool; action go",
         "var x: real[0, 1]\nmaximize x",
     ],
 )

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import planner
-from tests.support import read
+from tests.support import are_solved, read
 
 FORMATS = ("language", "classic", "modern", "rddl", "cmdp")
 _APPROXIMATIONS = [
@@ -213,7 +213,7 @@ def check_an_extreme_model(seed):
         ]
         for state in model.states
     ]
-    solved = [s for s, is_solved in enumerate(solution.are_solved(points)) if is_solved]
+    solved = [s for s, is_solved in enumerate(are_solved(solution, points)) if is_solved]
 
     def policy(steps):
         names = [d.action for d in solution.decisions([points[s] for s in solved], steps)]
@@ -226,7 +226,9 @@ def check_an_extreme_model(seed):
         earned = exact.for_ever(policy(None))
     else:
         earned = exact.earned([policy(min(k + 1, summary["iterations"])) for k in range(horizon)])
-    for s, value in zip(solved, solution.values([points[s] for s in solved]), strict=True):
+    for s, value in zip(
+        solved, solution.value_function.at([points[s] for s in solved]), strict=True
+    ):
         assert abs(Fraction(value) - optimal[s]) <= summary["error_bound"], "value"
         assert optimal[s] - earned[s] <= summary["policy_loss_bound"], "policy"
     if has_start:

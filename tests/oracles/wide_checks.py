@@ -9,7 +9,7 @@ import numpy as np
 
 import planner
 from tests.oracles.random_wide import random_wide_model
-from tests.support import read
+from tests.support import are_solved, read
 
 _MOST_FOR_XADDS = 40  # pairs of state and action
 _MOST_FOR_EVER = 20_000
@@ -65,7 +65,7 @@ def _check(solution, wide, optimal):
     numbers = {name: number for number, name in enumerate(wide.actions)} | {None: 0}
 
     def solved_with(steps_to_go):
-        solved = np.array(solution.are_solved(points, steps_to_go))
+        solved = are_solved(solution, points, steps_to_go)
         if summary["solved_states"] == "by_step":
             assert solved[mdp.reached(steps - (steps_to_go or steps))].all()
         return solved
@@ -82,7 +82,7 @@ def _check(solution, wide, optimal):
     solved = solved_with(None)
     if summary["solved_states"] != "by_step":
         assert (solved == (summary["solved_states"] == "all" or mdp.reached())).all()
-    values = np.array(solution.values(points[solved]))
+    values = np.array(solution.value_function.at(points[solved]))
     assert np.abs(values - best[solved]).max() <= summary["error_bound"] + noise
     assert abs(summary["min"] - values.min()) <= noise
     assert abs(summary["max"] - values.max()) <= noise

@@ -101,6 +101,13 @@ def test_a_long_horizon_keeps_the_memory_limit(tmp_path):
     assert found["value"] == pytest.approx(planner.solve(planner.load("machine")).summary["value"])
 
 
+def test_writing_many_formulas_keeps_the_memory_limit(tmp_path):
+    options = "--horizon", 100_000, "--memory-limit", "70M"
+    code, found, peak = peak_of(tmp_path, "solve", "inventory", *options)
+    assert (code, found["status"]) == (3, "memory_limit") and peak < 1.25 * 70
+    assert found["peak_memory_mb"] == pytest.approx(peak, rel=0.1)
+
+
 @pytest.mark.parametrize("start", ["", "initial x[0] == x[16]"])
 def test_a_large_table_is_saved_without_making_a_diagram_of_it(tmp_path, start):
     """Nothing changes, so one step is worth the number that the bits spell."""

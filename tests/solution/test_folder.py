@@ -88,10 +88,6 @@ def test_a_solution_that_an_editor_saved_again_is_not_damaged(run):
 
 KILLED_SAVE = """
 import os, sys, planner
-from planner.runtime import files as replacing
-
-if sys.argv[1] == "two renames":
-    replacing._exchanged = lambda *_: False
 old, new = (planner.solve(planner.load("machine"), horizon=h) for h in (2, 3))
 planner.save_solution(old, "s")
 os.mkdir("s/mine")
@@ -104,8 +100,6 @@ for kills in range(1000):
         planner.save_solution(new, "s")
         os._exit(0)
     has_finished = os.wait()[1] == 0
-    if sys.argv[1] == "two renames":
-        replacing.check_writable(replacing.Path("s"))
     print(planner.load_solution("s").summary["horizon"], end="")
     assert open("s/mine/notes").read() == "kept"
     planner.save_solution(old, "s")
@@ -115,9 +109,8 @@ for kills in range(1000):
 """
 
 
-@pytest.mark.parametrize("way", ["exchange", "two renames"])
-def test_a_kill_before_any_step_of_writing_leaves_one_whole_solution(tmp_path, way):
-    command = [sys.executable, "-c", KILLED_SAVE, way]
+def test_a_kill_before_any_step_of_writing_leaves_one_whole_solution(tmp_path):
+    command = [sys.executable, "-c", KILLED_SAVE]
     horizons = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert re.fullmatch("2{10,}3{2,}", horizons.stdout), horizons.stderr
     assert horizons.returncode == 0, horizons.stderr

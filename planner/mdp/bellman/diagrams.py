@@ -5,12 +5,14 @@ from typing import Any
 
 from planner.diagrams.algebra import ROUNDING, Algebra, F, ValueBounds
 from planner.diagrams.manager import TIE, Add, nonzero, where
-from planner.mdp.bellman.finite import Backed, FiniteBellman
+from planner.mdp.bellman.finite import BackedUp, FiniteBellman
 from planner.mdp.bellman.rounding import operation_counts, tie_floor
 from planner.solution.interfaces import NO_ACTION
 
 
 class DiagramBellman(FiniteBellman[F]):
+    """Backs up ADDs or AADDs. The expectations of all actions share their work."""
+
     algebra: Algebra[F]
     _best: Callable[[F], tuple[F, Add]] | None = None
 
@@ -31,15 +33,15 @@ class DiagramBellman(FiniteBellman[F]):
         legal = [action.legal for action in problem.actions]
         self._best = algebra.maximiser(self._steps, self._rewards, legal, self._floor)
 
-    def greedy(self, value: F) -> Backed[F]:
+    def greedy(self, value: F) -> BackedUp[F]:
         assert self._best
         best, actions = self._best(value * self._discount)
         best = self.algebra.zeroed(best + self._shared_reward, self._problem.terminal)
         best, merged = self.algebra.tidy(best)
         actions = where(self._problem.terminal, self._no_action, actions)
-        return Backed(best, actions, merged + self._rounding(value, best))
+        return BackedUp(best, actions, merged + self._rounding(value, best))
 
-    def follow(self, value: F, actions: Add | None) -> Backed[F]:
+    def follow(self, value: F, actions: Add | None) -> BackedUp[F]:
         problem, algebra = self._problem, self.algebra
         legal_count = sum((action.legal for action in problem.actions), self._manager.zero)
         futures = algebra.expectations(self._steps)(value * self._discount)
@@ -54,7 +56,7 @@ class DiagramBellman(FiniteBellman[F]):
                 sizes.append(self._magnitude(own))
         total, merged = algebra.tidy(algebra.zeroed(total, problem.terminal))
         summing = 2 * len(sizes) * ROUNDING * (max(sizes) + self._shared_size)
-        return Backed(total, self._no_action, merged + summing + self._rounding(value, total))
+        return BackedUp(total, self._no_action, merged + summing + self._rounding(value, total))
 
     def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """Look for a better order of the variables."""

@@ -11,7 +11,7 @@ from planner.mdp.bellman.interface import Backup, Bellman, Choice, Rule
 from planner.solution.stages import ResumeState
 
 
-class Backed(NamedTuple, Generic[F]):
+class BackedUp(NamedTuple, Generic[F]):
     """The backup of a single function."""
 
     value: F
@@ -20,6 +20,8 @@ class Backed(NamedTuple, Generic[F]):
 
 
 class FiniteRule(NamedTuple):
+    """The actions that a backup picked, as a diagram or as a table."""
+
     manager: AddManager
     actions: Add | StoredTable
 
@@ -50,11 +52,11 @@ class FiniteBellman(Bellman, Generic[F]):
         self._discount = states.criterion.discount
 
     @abstractmethod
-    def greedy(self, value: F) -> Backed[F]:
+    def greedy(self, value: F) -> BackedUp[F]:
         """The backup under the best actions."""
 
     @abstractmethod
-    def follow(self, value: F, actions: Add | None) -> Backed[F]:
+    def follow(self, value: F, actions: Add | None) -> BackedUp[F]:
         """The backup under the given actions or, with none, under a random legal one."""
 
     def zero(self) -> ValueBounds[F]:
@@ -72,7 +74,7 @@ class FiniteBellman(Bellman, Generic[F]):
         started = self._manager.budget.work
         self.states.select(steps)
 
-        def of(f: F) -> Backed[F]:
+        def of(f: F) -> BackedUp[F]:
             if rule is Choice.GREEDY:
                 return self.greedy(f)
             return self.follow(f, self.states.actions_of(rule))

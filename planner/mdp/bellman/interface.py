@@ -11,6 +11,8 @@ from planner.solution.stages import ResumeState
 
 
 class Choice(Enum):
+    """A way to pick actions that needs no diagram."""
+
     GREEDY = "the best action"
     RANDOM = "a legal action at random"
 
@@ -30,10 +32,12 @@ class DecisionRule(Protocol):
     def export(self) -> Diagram: ...
 
     def export_cheaply(self) -> Stored:
-        """The same, in whatever form costs least."""
+        """Export the rule as a diagram or as a table, whichever costs less."""
 
 
 class Backup(NamedTuple):
+    """The bounds before and after one backup."""
+
     before: ValueBounds[Any]  # the input, in the algebra that did the work
     after: ValueBounds[Any]
     rule: DecisionRule  # greedy for `before.lower`
@@ -41,6 +45,8 @@ class Backup(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """Which states are solved, as the summary tells it."""
+
     kind: str  # all, reachable, or by_step: with k steps to go, those reachable in the other steps
     size: int | None  # of the finite states; None if it is too large to tell
 

@@ -20,7 +20,8 @@ from planner.mdp.bellman.xadd_ties import SecondReading
 
 
 class RealStates(SolvedStates):
-    """Exported diagrams themselves mark the states that were not solved."""
+    """Keeps the box of each step. Exported XADDs themselves mark the states that were not
+    solved."""
 
     def __init__(
         self, problem: HybridProblem, horizon: float, all_states: bool, is_evaluation: bool

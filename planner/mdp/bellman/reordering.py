@@ -25,7 +25,8 @@ TUNING = Tuning()
 
 
 class Reordering:
-    """Goes by counted work, never by the clock, so that every run takes the same course."""
+    """Tries new orders by counted work, never by the clock, so that every run takes the same
+    course."""
 
     def __init__(self, problem: Problem) -> None:
         self._manager = problem.manager

@@ -5,7 +5,7 @@ import numpy as np
 from planner.diagrams.manager import Add
 from planner.diagrams.sparse import ListedValues
 from planner.diagrams.table.dense import Table
-from planner.mdp.bellman.finite import Backed, FiniteBellman
+from planner.mdp.bellman.finite import BackedUp, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.rounding import DenseRounding
 
@@ -13,6 +13,8 @@ _NOTHING = np.zeros(0)
 
 
 class SparseBellman(FiniteBellman[Table]):
+    """Backs up a vector with one entry for each reachable state."""
+
     algebra: ListedValues
 
     def __init__(self, states: FiniteStates) -> None:
@@ -27,21 +29,21 @@ class SparseBellman(FiniteBellman[Table]):
         self._rounding = DenseRounding(problem, self.algebra)
         self._last_choices, self._last_policy = _NOTHING, problem.manager.zero
 
-    def greedy(self, value: Table) -> Backed[Table]:
+    def greedy(self, value: Table) -> BackedUp[Table]:
         future, chances, values = self._arrays(value)
         choices = np.empty_like(values)
         self._explorer.best(future, chances, values, choices, self._rounding.floor, self._threads)
         if not np.array_equal(choices, self._last_choices):
             self._last_choices, self._last_policy = choices, self.algebra.states.to_diagram(choices)
         result = Table(values)
-        return Backed(result, self._last_policy, self._rounding.of(value, result))
+        return BackedUp(result, self._last_policy, self._rounding.of(value, result))
 
-    def follow(self, value: Table, actions: Add | None) -> Backed[Table]:
+    def follow(self, value: Table, actions: Add | None) -> BackedUp[Table]:
         future, chances, values = self._arrays(value)
         choices = self.algebra.states.evaluate(actions, len(values)) if actions else _NOTHING
         self._explorer.follow(future, chances, values, choices, self._threads)
         result = Table(values)
-        return Backed(result, self._last_policy, self._rounding.of(value, result, not actions))
+        return BackedUp(result, self._last_policy, self._rounding.of(value, result, not actions))
 
     def _arrays(self, value: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         depth = self.states.selected_depth

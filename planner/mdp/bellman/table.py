@@ -13,7 +13,7 @@ from planner.diagrams.stored import StoredTable
 from planner.diagrams.table.dense import Table
 from planner.diagrams.table.program import Design, Forecast, least_forecast
 from planner.diagrams.table.values import TableValues
-from planner.mdp.bellman.finite import Backed, FiniteBellman
+from planner.mdp.bellman.finite import BackedUp, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.rounding import DenseRounding
 from planner.model.variables import Variable, size_of
@@ -73,6 +73,8 @@ def gigabytes(count: float) -> str:
 
 
 class TableBellman(FiniteBellman[Table]):
+    """Backs up a table by one program of the kernel's, which contracts it variable by variable."""
+
     def __init__(self, states: FiniteStates, design: Design) -> None:
         problem, threads = states.problem, states.threads
         super().__init__(states, TableValues(problem.manager, design.states, threads))
@@ -89,17 +91,17 @@ class TableBellman(FiniteBellman[Table]):
         self._kept_policy: Add | StoredTable = self._manager.zero
         self._prepare_for(self._manager.care)
 
-    def greedy(self, value: Table) -> Backed[Table]:
+    def greedy(self, value: Table) -> BackedUp[Table]:
         result, has_changed = self._run(value, Selection.BEST)
         if has_changed:
             self._kept_policy = self._cheaper_form()
-        return Backed(result, self._kept_policy, self._rounding.of(value, result))
+        return BackedUp(result, self._kept_policy, self._rounding.of(value, result))
 
-    def follow(self, value: Table, actions: Add | None) -> Backed[Table]:
+    def follow(self, value: Table, actions: Add | None) -> BackedUp[Table]:
         if actions:
             self._choices[:-1] = self._entries.sum([actions])
         result, _ = self._run(value, Selection.GIVEN if actions else Selection.RANDOM)
-        return Backed(result, self._manager.zero, self._rounding.of(value, result, not actions))
+        return BackedUp(result, self._manager.zero, self._rounding.of(value, result, not actions))
 
     def _cheaper_form(self) -> Add | StoredTable:
         """A diagram, unless that is hardly smaller than a table of small numbers."""

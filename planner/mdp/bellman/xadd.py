@@ -29,6 +29,8 @@ from planner.solution.stages import ResumeState
 
 
 class XaddRule(NamedTuple):
+    """The actions and the parameters that a backup picked."""
+
     problem: HybridProblem
     parts: list[Xadd]  # their annotations are the action's number and then its parameters
     epsilon: Fraction | None
@@ -52,6 +54,8 @@ class XaddRule(NamedTuple):
 
 
 class XaddBellman(Bellman):
+    """Backs up one XADD for each of the model's independent parts, in exact arithmetic."""
+
     states: RealStates
 
     def __init__(self, states: RealStates, criterion: Criterion) -> None:

@@ -11,7 +11,7 @@ from planner.model.variables import Number
 
 
 def q_function(manager: XaddManager, action: HybridAction, future: Xadd) -> Xadd:
-    """Of the state and the parameters, under the worst noise."""
+    """The action's value under the worst noise, as a function of the state and the parameters."""
     q = cancelled(manager, action.reward + action.network.expectation(future, action.transition))
     for noise in action.noise:
         if noise.variable in manager.support(q):

@@ -1,4 +1,4 @@
-"""Stored XADDs back in the calculus: the values of single actions, and of a whole policy."""
+"""The values of single actions and of fixed policies, on XADDs."""
 
 import math
 from collections.abc import Sequence
@@ -36,34 +36,23 @@ def _action_values(
     problem: HybridProblem, future: Sum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
     manager = problem.manager
-    with manager.within(
-        {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
-    ):
-        parts = (
-            [load(manager, part) * discount for part in future.parts]
-            if future
-            else [manager.zero] * len(problem.parts)
-        )
+    unbounded = dict.fromkeys(problem.box, (-math.inf, math.inf))
+    with manager.within({} if problem.is_closed else unbounded):
+        parts = [load(manager, part) * discount for part in future.parts] if future else None
     found = []
     for state in states:
         point = dict(zip(problem.model.states, state, strict=True))
-        values: dict[str, Number] = {}
+        found.append(values := dict[str, Number]())
         with manager.within({v: (x, x) for v, x in point.items() if v.is_real}):
-            for actions, part in (
-                zip(problem.parts, parts, strict=True)
-                if not manager.at(problem.terminal, point)
-                else ()
+            for place, actions in enumerate(
+                () if manager.at(problem.terminal, point) else problem.parts
             ):
                 for action in actions:
-                    if (
-                        manager.at(best_of(manager, [action], [manager.zero])[0], point) == 0
-                    ):  # it is legal
-                        q = manager.at(
-                            best_of(manager, [action], [q_function(manager, action, part)])[0],
-                            point,
-                        )
-                        values[action.name] = values.get(action.name, Fraction(0)) + q
-        found.append(values)
+                    if manager.at(best_of(manager, [action], [manager.zero])[0], point) != 0:
+                        continue  # it is illegal
+                    q = q_function(manager, action, parts[place] if parts else manager.zero)
+                    best = manager.at(best_of(manager, [action], [q])[0], point)
+                    values[action.name] = values.get(action.name, Fraction(0)) + best
     return found
 
 

@@ -13,6 +13,8 @@ from planner.model.variables import Number
 
 
 class SecondReading:
+    """Keeps the value function of the second reading, and compares it with that of the first."""
+
     def __init__(self, first: HybridProblem, second: HybridProblem, algebra: XaddAlgebra) -> None:
         self._problems, self._algebra = (first, second), algebra
         self.start()

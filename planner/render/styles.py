@@ -10,19 +10,22 @@ from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise, Sum
 from planner.formats.formulas import Formulas
 from planner.formats.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_labels
+from planner.model.graphs import ancestors
 from planner.model.variables import Kind, Variable
 from planner.render.outcomes import action_number, outcome_labels
 from planner.runtime.errors import listing
 from planner.solution.solution import Solution
 
-Style: TypeAlias = dict[str, str]
+Attributes: TypeAlias = dict[str, str]
 
 # Paul Tol's light scheme, which colour-blind readers can tell apart and black text shows well on.
 _COLOURS = ["#77aadd", "#ee8866", "#eedd88", "#ffaabb", "#99ddff", "#44bb99", "#bbcc33", "#aaaa00"]
 NEUTRAL = "#dddddd"
 
 
-class Look(Protocol):
+class DiagramStyle(Protocol):
+    """Tells how the parts of one kind of diagram are drawn."""
+
     root_label: str | None  # of an edge into the root
     legend: list[str]
 
@@ -30,24 +33,25 @@ class Look(Protocol):
     def diagram(self) -> StoredDiagram | Piecewise: ...
 
     def test(self, node: int) -> tuple[str, Hashable]:
-        """Its label, and what those on one row of the drawing have in common."""
+        """The label of a node, and a key that the nodes in one row of the drawing share."""
 
-    def edges(self, node: int) -> Iterator[tuple[int, Style]]: ...
+    def edges(self, node: int) -> Iterator[tuple[int, Attributes]]: ...
 
     def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
-        """Their labels and colours."""
+        """The label and the colour of each of these leaves."""
 
     def cut(self, node: int) -> str:
-        """What lies below a node that is not drawn."""
+        """The label that stands for all that lies below a node, where that is not drawn."""
 
 
-class FiniteLook:
+class AddStyle:
+    """Draws an ADD or an AADD."""
+
     def __init__(self, solution: Solution, what: str, diagram: StoredDiagram) -> None:
         self.diagram = diagram
         self.root_label = _weights(diagram.root_edge) if diagram.is_affine else None
-        self.legend = [
-            "an edge (c, b) is worth c + b \N{MULTIPLICATION SIGN} its target"
-        ] * diagram.is_affine
+        legend = "an edge (c, b) is worth c + b \N{MULTIPLICATION SIGN} its target"
+        self.legend = [legend] * diagram.is_affine
         self._solution = solution
         self._is_policy = what == "policy"
 
@@ -55,13 +59,11 @@ class FiniteLook:
         variable = self._solution.variables[self.diagram.tests[node]]
         return variable.name, variable
 
-    def edges(self, node: int) -> Iterator[tuple[int, Style]]:
+    def edges(self, node: int) -> Iterator[tuple[int, Attributes]]:
         variable = self._solution.variables[self.diagram.tests[node]]
         for edge, positions in self.diagram.branches(node).items():
-            yield (
-                edge.target,
-                _edge_style(variable, positions, [_weights(edge)] * self.diagram.is_affine),
-            )
+            weights = [_weights(edge)] * self.diagram.is_affine
+            yield edge.target, _edge_style(variable, positions, weights)
 
     def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
         values = {leaf: float(self.diagram.leaves[~leaf]) for leaf in shown}
@@ -76,11 +78,9 @@ class FiniteLook:
             return f"{below[0]:g} to 1"
         if not self._is_policy:
             return f"{below[0]:.4g} to\n{below[-1]:.4g}"
-        return (
-            f"{len(below)} actions"
-            if len(below) > 3
-            else listing(map(self._action, below)).replace(", ", " or\n")
-        )
+        if len(below) > 3:
+            return f"{len(below)} actions"
+        return listing(map(self._action, below)).replace(", ", " or\n")
 
     def _action(self, leaf: float) -> str:
         return self._solution.action_name(leaf) or NO_ACTION_LABEL
@@ -92,15 +92,16 @@ class FiniteLook:
         return _colour(0.58, 0.97 - 0.3 * (value - finite.min()) / (np.ptp(finite) or 1))
 
 
-class PiecewiseLook:
+class XaddStyle:
+    """Draws one of the parts of an XADD."""
+
     def __init__(self, solution: Solution, what: str, whole: Sum, index: int) -> None:
         self.diagram = whole.parts[index]
         self.root_label: str | None = None
         self._formulas = Formulas(self.diagram, solution.variables)
         self.legend = [self._formulas.epsilon] if self._formulas.epsilon else []
-        self.legend += ["the value is the sum of these diagrams"] * (
-            what == "value" and len(whole.parts) > 1
-        )
+        if what == "value" and len(whole.parts) > 1:
+            self.legend.append("the value is the sum of these diagrams")
         self._solution = solution
         self._labels = outcome_labels(solution, what, whole, index, "\n")
 
@@ -108,15 +109,13 @@ class PiecewiseLook:
         test = self.diagram.nodes[node][0]
         return self._variable(test).name if test < 0 else str(self._formulas.inequality(test)), test
 
-    def edges(self, node: int) -> Iterator[tuple[int, Style]]:
+    def edges(self, node: int) -> Iterator[tuple[int, Attributes]]:
         test = self.diagram.nodes[node][0]
         for child, outcomes in self.diagram.branches(node).items():
-            yield (
-                child,
-                _edge_style(self._variable(test), outcomes, [])
-                if test < 0
-                else _truth(bool(outcomes[0])),
-            )
+            if test < 0:
+                yield child, _edge_style(self._variable(test), outcomes, [])
+            else:
+                yield child, _truth(bool(outcomes[0]))
 
     def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
         def colour(leaf: int) -> str:
@@ -128,11 +127,7 @@ class PiecewiseLook:
         return {leaf: (self._labels[~leaf], colour(leaf)) for leaf in shown}
 
     def cut(self, node: int) -> str:
-        below, waiting = set(), [node]
-        while waiting:
-            new = {child for child in self.diagram.children_of(waiting.pop()) if child not in below}
-            below |= new
-            waiting += [child for child in new if child >= 0]
+        below = ancestors([node], lambda n: self.diagram.children_of(n) if n >= 0 else ())
         return f"{sum(reference < 0 for reference in below):,} formulas"
 
     def _variable(self, test: int) -> Variable:
@@ -146,19 +141,18 @@ def action_colour(number: int) -> str:
     return _COLOURS[number] if number < len(_COLOURS) else _colour(number * 0.618034 % 1, 0.78)
 
 
-def _edge_style(variable: Variable, positions: list[int], more: list[str]) -> Style:
+def _edge_style(variable: Variable, positions: list[int], more: list[str]) -> Attributes:
     style, lines = {}, []
     if variable.domain.kind is Kind.BOOL:
         style = _truth(bool(variable.domain.values[positions[0]]))
     else:
         labels = value_labels(variable, positions)
         lines = labels if variable.domain.kind is Kind.NAMED else [", ".join(labels)]
-    return style | (
-        {"label": "\n".join(f" {line} " for line in lines + more)} if lines + more else {}
-    )
+    label = "\n".join(f" {line} " for line in lines + more)
+    return style | {"label": label} if label else style
 
 
-def _truth(holds: bool) -> Style:
+def _truth(holds: bool) -> Attributes:
     return {"style": "solid" if holds else "dashed"}
 
 
