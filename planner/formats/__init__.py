@@ -1,1 +1,1 @@
-"""One reader and one writer for each language. `reading` and `writing` choose among them."""
+"""Readers and writers of files. `registry` has the table of the formats that hold a model."""

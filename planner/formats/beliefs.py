@@ -46,7 +46,7 @@ def certain_belief(state: Sequence[Number]) -> Mixture:
 def listed_belief(variables: Sequence[Variable], source: Source) -> Mixture:
     """From a CSV file with one state in each row, and a column of probabilities."""
     column = Variable("probability", Real())
-    rows, offsets = StateReader(variables, column).located_table(source)
+    rows, offsets, _ = StateReader(variables, column).whole_table(source)
     for row, offset in zip(rows, offsets, strict=True):
         if not 0 <= row[-1] <= 1:
             cause = f"a probability lies from 0 to 1, so it cannot be {float(row[-1]):g}"

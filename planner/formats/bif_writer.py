@@ -4,11 +4,11 @@ import itertools
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from planner.formats.spelling import distinct_words, report_renaming
 from planner.model.network import Network, Table
-from planner.model.variables import Variable, show
+from planner.model.variables import show
 from planner.runtime.errors import InputError, ModelWarning, listing
 
 _KEYWORD = re.compile("network|variable|probability|property|type|discrete|table|default")
@@ -16,12 +16,12 @@ _WORD_START = re.compile(r"[A-Za-z_]|[0-9]+[A-DF-Za-df-z_]")  # 1e would start a
 _SIGNS = str.maketrans({"<": "lt_", ">": "gt_", "=": "eq_", "+": "_plus", "ß": "ss"})
 
 
-def write_bif(network: Network, draws: Mapping[Variable, Table]) -> str:
+def write_bif(network: Network, tables: Sequence[Table]) -> str:
+    """The text of a BIF file. `tables` has the CPT of each variable."""
     variables = network.variables
-    if network.factors or len(draws) < len(variables):
-        raise InputError(
-            "BIF holds only networks in which every variable is drawn; write .txt or .uai"
-        )
+    if network.factors or len(tables) < len(variables):
+        cause = "BIF holds only networks in which every variable is drawn"
+        raise InputError(f"{cause}; write .txt or .uai")
     if constants := [variable.name for variable in variables if len(variable.domain) == 1]:
         cause = f"pyAgrum reads no variable that has only one value: {listing(constants)}"
         warnings.warn(cause, ModelWarning, stacklevel=1)
@@ -40,8 +40,8 @@ def write_bif(network: Network, draws: Mapping[Variable, Table]) -> str:
     for variable, word in words.items():
         kind = f"type discrete [ {len(variable.domain)} ] {{ {', '.join(labels[variable])} }};"
         lines += [f"variable {word} {{", f"  {kind}", "}"]
-    for child, table in draws.items():
-        parents = table.scope[:-1]
+    for table in tables:
+        *parents, child = table.scope
         given = f" | {', '.join(words[parent] for parent in parents)}" * bool(parents)
         lines.append(f"probability ( {words[child]}{given} ) {{")
         settings = itertools.product(*[labels[parent] for parent in parents])
@@ -57,7 +57,7 @@ def _label(value: str) -> str:
 
 
 def _word(name: str) -> str:
-    """In ASCII: a letter loses its accent, and one of another script becomes its code point."""
+    """The name as an ASCII word: accents go, and letters of other scripts become code points."""
     plain = "".join(
         f"u{ord(c):04x}" if c.isalnum() and not c.isascii() else c
         for c in unicodedata.normalize("NFKD", name.translate(_SIGNS))

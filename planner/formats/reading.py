@@ -1,27 +1,27 @@
-"""Find a model, recognise its format by its content, and read it.
-
-Each reader is imported when it is needed, as most of a small run is the time to start.
-"""
+"""Find a model by its name, and read it in the format that `registry` recognises."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import TypeVar, cast
 
+from planner.formats.registry import GM, LANGUAGE, RDDL, recognised
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
 from planner.runtime.errors import InputError, Source, suggestion
 
-_SPUDD_START = re.compile(r"(?:\s|//[^\n]*+)*+(?P<modern>\((?:\s|//[^\n]*+)*+)?variables\b", re.I)
-_CMDP_START = re.compile(r"(?:\s|%[^\n]*+)*+cvariables\b", re.I)
-_HAS_ACTIONS = re.compile(r"^[^%\n]*?\b(?:end)?action\b", re.I | re.M)
-_BIF_START = re.compile(
-    r"(?:\s|//[^\n]*+|/\*.*?\*/)*+(network|variable|probability)\b", re.I | re.S
-)
-_UAI_START = re.compile(r"(?:\s|#[^\n]*+)*+(BAYES|MARKOV)\s", re.I)
-_RDDL_START = re.compile(r"(?:[\s\ufeff]|//[^\n]*+)*+(domain|instance|non-fluents)\s")
+Subject = TypeVar("Subject", Model, Network, Program)
+
+_ADVICE = {
+    Model: "a decision process; use 'planner solve'",
+    Network: "a static network; use 'planner infer'",
+    Program: "an optimisation problem; use 'planner optimize'",
+}
+_BYTES_SEARCHED = 2**20
+_KEYWORDS = "state|var|param|action|c?variables?|domain|instance|non-fluents|bayes|markov"
 
 
 def bundled_models() -> dict[str, Source]:
@@ -46,12 +46,18 @@ def find_source(name: str | Path) -> Source:
     raise InputError(f"there is no file or bundled model '{name}'{hint}")
 
 
+def is_model_file(path: Path) -> bool:
+    """Whether the file holds a model in any format. A line that declares something is enough, so a
+    model that still has mistakes counts too."""
+    with path.open("rb") as file:
+        text = file.read(_BYTES_SEARCHED).decode("utf-8-sig", errors="replace")
+    return bool(recognised(text) or re.search(rf"(?aim)^[^\w\n#]*({_KEYWORDS})\b", text))
+
+
 def is_network(source: Source) -> bool:
     """Whether the file holds a static network, and no decision process or optimisation problem."""
-    if _BIF_START.match(source.text) or _UAI_START.match(source.text) or is_gm(source):
-        return True
-    if any(start.match(source.text) for start in (_SPUDD_START, _CMDP_START, _RDDL_START)):
-        return False
+    if found := recognised(source.text):
+        return found.holds is Network
     from planner.formats.language.syntax import parse_statements
 
     kinds = {statement.data for statement in parse_statements(source)}
@@ -59,68 +65,62 @@ def is_network(source: Source) -> bool:
 
 
 def is_rddl(source: Source) -> bool:
-    return bool(_RDDL_START.match(source.text))
+    return recognised(source.text) is RDDL
 
 
 def is_gm(source: Source) -> bool:
-    return bool(_CMDP_START.match(source.text)) and not _HAS_ACTIONS.search(source.text)
+    return recognised(source.text) is GM
+
+
+def _read(
+    wanted: type[Subject], source: Source, parameters: Mapping[str, str], **options: object
+) -> Subject:
+    """Read a file that must hold the wanted kind of subject. Its reader gets the options it takes."""
+    found = recognised(source.text) or next(each for each in LANGUAGE if each.holds is wanted)
+    if found.holds is not wanted or not found.read:
+        raise InputError(f"{source.name} is {_ADVICE[found.holds]}")
+    if parameters and "parameters" not in found.takes:
+        kind = f" is a {found.name} file, which" if wanted is Model else ""
+        raise InputError(f"{source.name}{kind} has no parameters to set")
+    options["parameters"] = parameters
+    return cast(Subject, found.read(source, *map(options.get, found.takes)))
 
 
 def read_network(
     source: Source, parameters: Mapping[str, str], indices: dict[str, range] | None = None
 ) -> Network:
-    """`indices` are those of a .gm file's query."""
-    from planner.formats import bif, gm, uai
-    from planner.formats.language.network_reader import read_language_network
-
-    is_bif, is_uai = _BIF_START.match(source.text), _UAI_START.match(source.text)
+    """Read a static network. `indices` are the ranges that the query of a .gm file gives."""
     if not is_network(source):
         raise InputError(f"{source.name} is no static network")
-    if not (is_bif or is_uai or is_gm(source)):
-        network = read_language_network(source, parameters)
-    elif parameters:
-        raise InputError(f"{source.name} has no parameters to set")
-    else:
-        network = (
-            bif.read_bif(source)
-            if is_bif
-            else uai.read_uai(source)
-            if is_uai
-            else gm.read_gm(source, indices or {})
-        )
+    network = _read(Network, source, parameters, indices=indices or {})
     network.check_acyclic()
     return network
 
 
 def read_problem(source: Source, parameters: Mapping[str, str]) -> Program:
-    """Read an optimisation problem, which only the planner's own language can state."""
-    from planner.formats.language.program_reader import read_program
-
-    if any(start.match(source.text) for start in (_SPUDD_START, _CMDP_START, _RDDL_START)):
-        raise InputError(f"{source.name} is a decision process; use 'planner solve'")
-    return read_program(source, parameters)
+    """Read an optimisation problem, with some of its parameters overridden."""
+    return _read(Program, source, parameters)
 
 
 def open_model(
     name: str | Path, instance: str | Path | None, parameters: Mapping[str, str]
 ) -> Model:
-    """`instance` is for RDDL: a file, a name within the first file, or a number in the repository."""
+    """Find and read a decision process. For RDDL, `instance` is a second file, a name within the
+    first file, or a number in the repository."""
     if instance is None:
         return read_model(find_source(name), parameters)
     from planner.formats.rddl.reader import INSTANCE, read_rddl
     from planner.formats.rddl.repository import repository_files
 
     if not Path(name).is_file() and str(instance).isdigit():
-        model = read_rddl(
-            list(map(Source.read, repository_files(str(name), str(instance)))), parameters
-        )
+        paths = repository_files(str(name), str(instance))
+        model = read_rddl(list(map(Source.read, paths)), parameters)
         return replace(model, source=replace(model.source, name=f"{name}_{instance}"))
     source = find_source(name)
-    if not _RDDL_START.match(source.text):
+    if not is_rddl(source):
         raise InputError(f"only RDDL has a second file, and {source.name} is not RDDL")
-    if Path(instance).exists() or not re.search(
-        rf"instance\s+{re.escape(str(instance))}\s*{{", source.text
-    ):
+    is_within = re.search(rf"instance\s+{re.escape(str(instance))}\s*{{", source.text)
+    if Path(instance).exists() or not is_within:
         return read_rddl([source, Source.read(Path(instance))], parameters)
     return read_rddl([source], {**parameters, INSTANCE: str(instance)})
 
@@ -128,40 +128,16 @@ def open_model(
 def read_model(
     source: Source, parameters: Mapping[str, str] | None = None, horizon: float | None = None
 ) -> Model:
-    """`parameters` overrides the model's own. RDDL needs a horizon that is to replace the file's."""
+    """Read a decision process. `horizon` is how long the ranges inferred for RDDL must hold."""
     try:
-        return _read(source, parameters or {}, horizon)
+        return _read(Model, source, parameters or {}, horizon=horizon)
     except RecursionError:
         raise InputError(f"{source.name} nests its expressions too deeply") from None
 
 
 def for_horizon(model: Model, horizon: float) -> Model:
-    """The ranges that were inferred for RDDL's integers may not last for a longer horizon."""
+    """The model, read again if the ranges inferred for its integers do not last that long."""
     if model.ranges_hold_for_ever or not model.horizon or horizon <= model.horizon:
         return model
     longer = read_model(model.source, model.parameters, horizon)
     return longer if model.observations else longer.fully_observable()
-
-
-def _read(source: Source, parameters: Mapping[str, str], horizon: float | None) -> Model:
-    if _RDDL_START.match(source.text):
-        from planner.formats.rddl.reader import read_rddl
-
-        return read_rddl([source], parameters, horizon)
-    if _BIF_START.match(source.text) or _UAI_START.match(source.text) or is_gm(source):
-        raise InputError(f"{source.name} is a static network; use 'planner infer'")
-    spudd, cmdp = _SPUDD_START.match(source.text), _CMDP_START.match(source.text)
-    if parameters and (spudd or cmdp):
-        kind = "SPUDD" if spudd else ".cmdp"
-        raise InputError(f"{source.name} is a {kind} file, which has no parameters to set")
-    if spudd:
-        from planner.formats.spudd.reader import read_spudd
-
-        return read_spudd(source, spudd["modern"] is not None)
-    if cmdp:
-        from planner.formats.cmdp import read_cmdp
-
-        return read_cmdp(source)
-    from planner.formats.language.reader import read_language
-
-    return read_language(source, parameters)

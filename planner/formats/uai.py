@@ -1,6 +1,5 @@
 """The UAI competition's files: networks, evidence and query variables. All are lists of numbers."""
 
-import itertools
 import re
 import warnings
 from collections.abc import Sequence
@@ -10,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.formats.spelling import decimal
+from planner.formats.words import Words
 from planner.model.network import Network, Table
 from planner.model.variables import MOST_VALUES, Finite, Variable, size_of
-from planner.runtime.errors import InputError, ModelWarning, Position, Source
+from planner.runtime.errors import InputError, ModelWarning, Source, listing
 
 _EXACTLY_ONE = 1e-14
 _NEARLY_ONE = 1e-5  # published files have six digits
@@ -20,46 +20,9 @@ _ROUNDED_ONE = 2e-3
 _NAMED_SCOPE = re.compile(r"^\d+( \d+){3,} {3}# ", re.M)  # pyAgrum's, with two parents or more
 
 
-class Words:
-    """A file as a stream of words. `#` starts a comment."""
-
-    def __init__(self, source: Source, comment: str = r"#.*", word: str | None = None) -> None:
-        source.require_utf8(comment)
-        self._source, self._word = source, word or r"\S+"
-        self._text = re.sub(comment, lambda found: " " * len(found[0]), source.text)
-        self.all: list[str] = re.findall(word, self._text) if word else self._text.split()
-        self.used = 0
-
-    def at(self, number: int | None = None) -> Position:
-        """Of that word, or of the last that was taken."""
-        later = itertools.islice(
-            re.finditer(self._word, self._text),
-            max(0, self.used - 1) if number is None else number,
-            None,
-        )
-        found = next(later, None)
-        return self._source.at(found.start() if found else len(self._text.rstrip()))
-
-    def take(self, what: str, count: int = 1) -> list[str]:
-        self.used += count
-        if self.used > len(self.all):
-            raise InputError(f"the file ends too early; expected {what}", self.at())
-        return self.all[self.used - count : self.used]
-
-    def whole(self, what: str, least: int = 0, most: float = 2**31) -> int:
-        (word,) = self.take(what)
-        if not (re.fullmatch(r"[-+]?[0-9]{1,12}", word) and least <= int(word) <= most):
-            span = f" from {least} to {most}" * (most < 2**31)
-            raise InputError(f"expected {what}{span}, not '{word}'", self.at())
-        return int(word)
-
-    def finish(self) -> None:
-        if self.used < len(self.all):
-            raise InputError("the file should end before this", self.at(self.used))
-
-
 def read_uai(source: Source) -> Network:
-    """A BAYES table counts as a draw only if its rows sum to 1; planning files fold goals in."""
+    """Read a network. A BAYES table counts as a CPT only if its rows sum to 1, because files of
+    planning problems multiply their goals into the tables."""
     words = Words(source)
     is_bayes = words.take("BAYES or MARKOV")[0].upper() == "BAYES"
     count = words.whole("the number of variables", 1)
@@ -131,9 +94,8 @@ def _scope(words: Words, variables: Sequence[Variable]) -> tuple[Variable, ...]:
 
 def _values(words: Words, scope: Sequence[Variable]) -> NDArray[np.float64]:
     if (count := words.whole("the size of a table")) != size_of(scope):
-        raise InputError(
-            f"this table should have {size_of(scope)} entries, not {count}", words.at()
-        )
+        cause = f"this table should have {size_of(scope)} entries, not {count}"
+        raise InputError(cause, words.at())
     entries = words.take(f"{count} entries", count)
     values = np.array(list(map(_number, entries)))
     for place in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
@@ -150,7 +112,7 @@ def _number(word: str) -> float:
 
 
 def read_evidence(source: Source, variables: Sequence[Variable]) -> dict[Variable, int]:
-    """The older form starts with a count of cases, which makes the number of words even."""
+    """Read evidence. The older form starts with a count of cases, so it has an even word count."""
     words, evidence = Words(source), dict[Variable, int]()
     if words.all and len(words.all) % 2 == 0:
         words.whole("the number of cases", 1, 1)
@@ -172,14 +134,18 @@ def read_query(source: Source, variables: Sequence[Variable]) -> list[Variable]:
 
 
 def write_uai(network: Network, tables: Sequence[Table]) -> str:
+    """The text of a UAI file, with a warning that tells which number each name became."""
+    if numbers := [f"{v.name} is {i}" for v, i in network.places.items() if v.name != str(i)]:
+        rule = "variables and values count from 0 in declared order, and false is 0"
+        warnings.warn(f"UAI has no names, so {rule}: {listing(numbers, 6)}", ModelWarning, 1)
+    return uai_text(network, tables)
+
+
+def uai_text(network: Network, tables: Sequence[Table]) -> str:
     is_bayes = not network.factors and len(network.draws) == len(network.variables)
-    lines = ["BAYES" if is_bayes else "MARKOV", str(len(network.variables))]
-    lines += [
-        " ".join(str(len(variable.domain)) for variable in network.variables),
-        str(len(tables)),
-    ]
+    sizes = [str(len(variable.domain)) for variable in network.variables]
+    lines = ["BAYES" if is_bayes else "MARKOV", str(len(sizes)), " ".join(sizes), str(len(tables))]
     lines += [" ".join(map(str, [len(t.scope), *map(network.places.get, t.scope)])) for t in tables]
-    lines += [
-        f"\n{t.values.size}\n{' '.join(map(decimal, t.values.ravel().tolist()))}" for t in tables
-    ]
+    for table in tables:
+        lines += ["", str(table.values.size), " ".join(map(decimal, table.values.ravel().tolist()))]
     return "\n".join([*lines, ""])

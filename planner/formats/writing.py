@@ -1,17 +1,6 @@
-"""The writer for each file extension."""
+"""The writer of decision processes for each file extension."""
 
-from collections.abc import Callable
-
-from planner.formats.language.writer import write_language
-from planner.formats.prism import write_prism
-from planner.formats.spudd.writer import write_spudd
+from planner.formats.registry import writable
 from planner.model.mdp import Model
 
-WRITERS: dict[str, Callable[[Model], str]] = {
-    "txt": write_language,
-    "spudd": write_spudd,
-    "dat": write_spudd,
-    "net": write_spudd,
-    "prism": write_prism,
-    "nm": write_prism,
-}
+WRITERS = {suffix: each.write for suffix, each in writable(Model).items()}

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from planner.formats.states import rejoined
+from planner.formats.csv_files import rejoined
+from planner.formats.dimacs import DimacsReader
 from planner.model.variables import BOOL, Value, Variable
 from planner.psdd import generators
 from planner.psdd.encoding import Encoding
 from planner.psdd.formats.circuits import PsddFile, read_psdd, read_sdd
 from planner.psdd.formats.columns import values_in
-from planner.psdd.formats.dimacs import read_dimacs
 from planner.psdd.formats.graphs import grid, grid_size, read_graph
 from planner.psdd.formats.lines import first_word, read_names
 from planner.psdd.formats.markers import Markers
@@ -87,7 +87,7 @@ def open_parts(
             encoding = read_names(source, len(tree.vtree.order))
             parts.append(Part(name, encoding, [Rule(circuit, f"the constraint {name}")]))
         elif word == "p":
-            parts.append(read_dimacs(source))
+            parts.append(_cnf(source))
         elif word.lstrip("-").isdigit():
             raise InputError(
                 f"{name} starts with numbers; DIMACS starts with: p cnf VARIABLES CLAUSES"
@@ -104,6 +104,18 @@ def open_parts(
     for key in unused:
         raise InputError(f"--set: no constraint has a parameter '{key}'")
     return parts
+
+
+def _cnf(source: Source) -> Part:
+    reader = DimacsReader(source)
+    if not reader.variable_count:
+        raise InputError("a constraint needs at least one variable", reader.at(0))
+    offsets = list(reader.offsets())
+    rules = [
+        Rule(clause, " ".join(map(str, [*clause, 0])), source.at(offsets[first]))
+        for first, clause in reader.clauses().items()
+    ]
+    return Part(source.name, Encoding.numbered(reader.variable_count), rules)
 
 
 def _generated(name: str, kind: str, detail: str, data: Source | None, markers: Markers) -> Part:

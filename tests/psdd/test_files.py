@@ -123,7 +123,7 @@ def test_doubtful_data_is_refused_with_its_cause(text, constraint, message):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("c", "p cnf 2 1\n1 3 0", "c:2:1: there is no variable 3"),
+        ("c", "p cnf 2 1\n1 3 0", "c:2:3: expected a literal or 0 from -2 to 2, not '3'"),
         ("c", "p cnf 2 2\n1 2 0", "the header says 2 clauses, and there are 1"),
         ("c", "p cnf 2 1\n1 2", "does not end in 0"),
         ("c", "1 2 0", "DIMACS starts with"),

@@ -1,10 +1,10 @@
-"""A decision process, unrolled for the solvers of marginal MAP and of stochastic SAT."""
+"""Write a decision process, unrolled, for the solvers of marginal MAP and of stochastic SAT."""
 
 from pathlib import Path
 
 from planner.compiler.checking import check_model
 from planner.formats.sdimacs import write_sdimacs
-from planner.formats.uai import write_uai
+from planner.formats.uai import uai_text
 from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.mdp.options import Options
@@ -18,7 +18,7 @@ KINDS = (".uai", ".sdimacs")
 
 
 def unrolled_files(model: Model, options: Options, path: Path) -> tuple[dict[Path, str], str]:
-    """The texts of the files, and how to read their optimum."""
+    """The text of each file to write, and a sentence that relates their optimum to the value."""
     (model, criterion), budget = prepared(model, options), Limits().budget
     check_model(model)
     encoding = encoded(model, int(criterion.horizon), criterion.discount, budget)
@@ -26,7 +26,7 @@ def unrolled_files(model: Model, options: Options, path: Path) -> tuple[dict[Pat
         network, scale = decomposed(encoding.network), encoding.scale
         query = [len(encoding.actions), *[network.places[action] for action in encoding.actions]]
         files = {
-            path: write_uai(network, Compilation(network, budget).tables()),
+            path: uai_text(network, Compilation(network, budget).tables()),
             path.with_suffix(".query"): " ".join(map(str, query)) + "\n",
         }
         return files, _meaning(encoding.offset, scale)

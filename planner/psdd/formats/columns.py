@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from planner.formats.columns import DecimalMarks
-from planner.formats.states import BOOLEANS, MOST_TITLE_ROWS, folded_name, position_in_file
+from planner.formats.columns import DecimalMarks, folded_name
+from planner.formats.csv_files import MOST_TITLE_ROWS, Record, other_columns
+from planner.formats.states import BOOLEANS, position_in_file
 from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
-from planner.psdd.formats.cells import Record
 from planner.psdd.formats.markers import Markers, is_marker
 from planner.runtime.errors import InputError, Position, Source, TooLarge, listing
 
@@ -123,9 +123,5 @@ def encoded(
                 assumed[cell] += count * markers.is_assumed(cell, variable.name)
         codes = encoding.codes(variable)[list(map(positions.__getitem__, cells))]
         table[:, encoding.bits[variable]] = codes
-    others = {
-        name: [row.cells[place] for row in body]
-        for place, name in enumerate(header)
-        if name and place not in places
-    }
+    others = other_columns(header, body, places)
     return Data(source, encoding, table, [row.offset for row in body], others, +assumed)

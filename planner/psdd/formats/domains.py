@@ -5,8 +5,9 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from planner.formats.csv_files import Record
 from planner.model.variables import BOOL, Finite, Value, show
-from planner.psdd.formats.cells import Record, is_number, look_alikes
+from planner.psdd.formats.cells import is_number, look_alikes
 from planner.psdd.formats.columns import bit_in, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.runtime.errors import InputError, ModelWarning, Source, listing

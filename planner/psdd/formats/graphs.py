@@ -4,8 +4,9 @@ import itertools
 import re
 from pathlib import Path
 
+from planner.formats.csv_files import records
 from planner.psdd.encoding import check_width
-from planner.psdd.formats.cells import look_alikes, records
+from planner.psdd.formats.cells import look_alikes
 from planner.runtime.errors import InputError, Source
 
 _HEADERS = [{"from", "to"}, {"source", "target"}, {"start", "end"}, {"node1", "node2"}]

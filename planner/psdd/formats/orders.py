@@ -2,32 +2,39 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from planner.formats.columns import may_be_counts
-from planner.formats.states import SEPARATORS, folded_name
+from planner.formats.columns import folded_name, may_be_counts
+from planner.formats.csv_files import COMMENT, SEPARATORS, Record, records
 from planner.model.variables import Finite, Value, Variable, show
 from planner.psdd.encoding import Encoding
-from planner.psdd.formats.cells import Record, records, usual_width
-from planner.psdd.formats.columns import (
-    Data,
-    bit_in,
-    by_names,
-    check_widths,
-    encoded,
-    values_in,
-)
+from planner.psdd.formats.cells import usual_width
+from planner.psdd.formats.columns import Data, bit_in, by_names, check_widths, encoded, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.runtime.errors import InputError, Source, listing
 
-ORDER_SEPARATORS = SEPARATORS + ">"
+_ORDER_IN_A_CELL = re.compile(r'^"?(?=[^\n",;]*>)([^\n",;]*)"?[,;]*$', re.M)
+
+
+def order_records(source: Source) -> list[Record]:
+    """The rows of a file in which `>` may separate too. Where each order, such as a > b > c, is one
+    cell among others, each of its items gets a cell. Every character keeps its offset."""
+    text = _ORDER_IN_A_CELL.sub(lambda line: line[1].ljust(len(line[0])), source.text)
+    orders = [line for line in text.split("\n") if ">" in line and not COMMENT.match(line)]
+    for separator in ",;\t" if orders else "":
+        split = (line.split(separator) for line in orders)
+        if all(cells[1:] and sum(">" in cell for cell in cells) == 1 for cells in split):
+            text = re.sub(r'"([^"\n]*>[^"\n]*)"', r" \1 ", text).replace(">", separator)
+            break
+    return records(replace(source, text=text), SEPARATORS + ">")
 
 
 def items_of(source: Source, markers: Markers) -> list[Value]:
     """What a file of orders ranks: the cells of the rows, less any title, header and other columns."""
-    rows = records(source, ORDER_SEPARATORS)
+    rows = order_records(source)
     every = Counter(cell for row in rows for cell in row.cells)
     gaps = {cell for cell in every if markers.is_missing(cell)}
     uses = Counter(folded_name(cell) for row in rows for cell in row.cells if cell not in gaps)

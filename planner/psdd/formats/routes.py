@@ -7,8 +7,8 @@ from itertools import dropwhile, pairwise
 
 import numpy as np
 
+from planner.formats.csv_files import Record
 from planner.psdd.encoding import Encoding, is_boolean
-from planner.psdd.formats.cells import Record
 from planner.psdd.formats.columns import Data
 from planner.runtime.errors import InputError, Source
 

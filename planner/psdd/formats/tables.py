@@ -10,26 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.formats.columns import CountOptions, may_be_counts, read_counts
-from planner.formats.states import BOOLEANS, MOST_TITLE_ROWS, SEPARATORS
+from planner.formats.csv_files import MOST_TITLE_ROWS, Record, records
+from planner.formats.states import BOOLEANS
 from planner.model.variables import BOOL, Variable
 from planner.psdd.encoding import MISSING, Encoding
-from planner.psdd.formats.cells import (
-    Record,
-    is_number,
-    records,
-    usual_width,
-)
-from planner.psdd.formats.columns import (
-    Data,
-    bit_in,
-    by_names,
-    check_widths,
-    encoded,
-    under,
-)
+from planner.psdd.formats.cells import is_number, usual_width
+from planner.psdd.formats.columns import Data, bit_in, by_names, check_widths, encoded, under
 from planner.psdd.formats.domains import domains
 from planner.psdd.formats.markers import Markers, too_frequent
-from planner.psdd.formats.orders import ORDER_SEPARATORS, read_orders
+from planner.psdd.formats.orders import order_records, read_orders
 from planner.psdd.formats.routes import is_graph, read_routes
 from planner.runtime.errors import InputError, ModelWarning, Source, listing, suggestion
 
@@ -59,7 +48,7 @@ def _rows(source: Source, encoding: Encoding | None, options: DataOptions) -> Da
     markers = options.markers
     is_ranking = encoding is not None and encoding.is_ranking
     has_edges = encoding is not None and is_graph(encoding)
-    rows = records(source, ORDER_SEPARATORS if is_ranking or has_edges else SEPARATORS)
+    rows = order_records(source) if is_ranking or has_edges else records(source)
     if not rows:
         raise InputError(f"{source.name} has no rows")
     if encoding and (found := by_names(source, rows, encoding, markers)):
