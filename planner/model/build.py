@@ -20,6 +20,7 @@ from planner.model.expressions import (
     Undefined,
     widest,
 )
+from planner.model.graphs import ancestors
 from planner.model.operators import (
     OPERATORS,
     UndefinedError,
@@ -57,14 +58,12 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     if constants and operator in _NEUTRAL:
         for operand in operands if operator != "+" else ():
             if isinstance(operand, Const) and operand.value == (operator == "or"):
-                return Const(
-                    operand.value if kind is Kind.BOOL else 0.0 if kind is Kind.REAL else 0
-                )
+                zero = 0.0 if kind is Kind.REAL else 0
+                return Const(operand.value if kind is Kind.BOOL else zero)
             if operand.may_fail:
                 break
-        operands = [
-            x for x in operands if not (isinstance(x, Const) and x.value == _NEUTRAL[operator])
-        ]
+        neutral = _NEUTRAL[operator]
+        operands = [x for x in operands if not (isinstance(x, Const) and x.value == neutral)]
     if len(operands) == 1 and operator in _NEUTRAL and operands[0].kind is kind:
         return operands[0]
     return Call(operator, tuple(operands), kind, at)
@@ -113,7 +112,7 @@ def cases(pairs: Iterable[tuple[Expr, Expr]], otherwise: Expr) -> Expr:
 
 
 def _as_switch(pairs: Sequence[tuple[Expr, Expr]], otherwise: Expr) -> Expr | None:
-    """If all the tests compare one finite variable with constants."""
+    """The cases as a `Switch`, or None unless all tests compare one variable with constants."""
     subjects: set[Variable] = set()
     special: dict[int, Expr] = {}
     for test, result in pairs:
@@ -137,8 +136,7 @@ def _place_of(value: Value, variable: Variable) -> int | None:
 
 def switch(variable: Variable, branches: Sequence[Expr]) -> Expr:
     """Branch on a variable, with one branch for each of its values."""
-    last = branches[-1]
-    return override(variable, dict(enumerate(branches)), last)
+    return override(variable, dict(enumerate(branches)), branches[-1])
 
 
 def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -> Expr:
@@ -148,13 +146,15 @@ def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -
 
 
 def given(expression: Expr, indices: Mapping[Variable, int]) -> Expr:
-    return Given(indices).of(expression)
+    return Substitution(indices).of(expression)
 
 
-class Given:
-    """Expressions with some variables fixed. What does not read them is shared, not copied."""
+class Substitution:
+    """Fixes some variables in expressions. What does not read them is shared, not copied."""
 
-    def __init__(self, indices: Mapping[Variable, int], others: "Given | None" = None) -> None:
+    def __init__(
+        self, indices: Mapping[Variable, int], others: "Substitution | None" = None
+    ) -> None:
         """`others` fixes more variables, and its results are shared too."""
         self._own = indices.keys()
         self._others = others
@@ -186,16 +186,15 @@ class Given:
             case Bernoulli(probability, at):
                 return Bernoulli(fix(probability), at)
             case Categorical(outcomes, weights, normalise, at):
-                return Categorical(
-                    tuple(map(fix, outcomes)), tuple(map(fix, weights)), normalise, at
-                )
+                outcomes, weights = tuple(map(fix, outcomes)), tuple(map(fix, weights))
+                return Categorical(outcomes, weights, normalise, at)
             case Density(outcome, density, low, high, needs_check, at):
                 return Density(outcome, fix(density), fix(low), fix(high), needs_check, at)
         raise AssertionError(e)
 
 
-class Renamed(Given):
-    """Expressions that read other variables, of the same types."""
+class Renamed(Substitution):
+    """Replaces some variables in expressions by other variables of the same types."""
 
     def __init__(self, names: Mapping[Variable, Variable]) -> None:
         super().__init__(dict.fromkeys(names, 0))
@@ -236,22 +235,20 @@ def _is_scale(value: object) -> bool:
 
 
 def results(e: Expr) -> Sequence[Expr]:
-    """The branches, if it has any."""
+    """The branches of a `Cases` or a `Switch`. Any other expression has none."""
     if isinstance(e, Cases):
         return [*[result for _, result in e.cases], e.otherwise]
     return e.branches() if isinstance(e, Switch) else ()
 
 
 def possible_names(expression: Expr) -> set[str]:
-    """The named values that an expression of that kind might take."""
+    """The named values, such as `sunny`, that the expression might take."""
     names: set[str] = set()
-    met = {expression}
-    for each in (waiting := [expression]):
+    for each in ancestors([expression], results):
         match each:
             case Const(str() as name):
                 names.add(name)
             case Read(variable) if each.kind is Kind.NAMED:
                 names.update(map(str, variable.domain.values))
-        waiting += (new := set(results(each)) - met)
-        met |= new
+
     return names

@@ -22,7 +22,7 @@ MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows a double
 
 
 def applier(at: Position) -> Callable[..., Expr]:
-    """Applies operators, subtraction among them, for one place in a file."""
+    """A shorthand for `build.call` at one place in a file, which also knows subtraction."""
 
     def apply(operator: str, *operands: Expr) -> Expr:
         if operator == "-":
@@ -56,17 +56,14 @@ def parabolic(low: Expr, high: Expr, at: Position) -> Expr:
     width = apply("-", high, low)
 
     def height(t: Expr) -> Expr:
-        return apply(
-            "/",
-            apply("*", Const(6), apply("-", t, low), apply("-", high, t)),
-            apply("*", width, width, width),
-        )
+        product = apply("*", Const(6), apply("-", t, low), apply("-", high, t))
+        return apply("/", product, apply("*", width, width, width))
 
     return _between(low, low, high, height, at)
 
 
 def any_value(state: Variable, at: Position) -> Expr:
-    """Uniform over the variable's type."""
+    """The uniform distribution over the variable's type."""
     if not isinstance(domain := state.domain, Real):
         outcomes = tuple(Certain(Const(value), at) for value in domain.values)
         return Categorical(outcomes, (ONE,) * len(outcomes), True, at)
@@ -95,14 +92,12 @@ def binomial_weights(trials: int, success: Expr, at: Position) -> list[Expr]:
 def _between(
     low: Expr, middle: Expr, high: Expr, height: Callable[[Expr], Expr], at: Position
 ) -> Expr:
-    """An interval of no width is a certain value."""
+    """The density `height` from `low` to `high`. An interval of no width is a certain value."""
     apply, outcome = applier(at), Variable("the outcome", Real())
     inside = build.between(low, Read(outcome), high, at)
-    draw = Density(
-        outcome, build.cases([(inside, height(Read(outcome)))], ZERO), low, high, False, at
-    )
+    density = build.cases([(inside, height(Read(outcome)))], ZERO)
+    draw = Density(outcome, density, low, high, False, at)
     disorder = Undefined("the arguments of this draw must ascend", Kind.REAL, at)
     is_disordered = apply("not", build.between(low, middle, high, at))
-    return build.cases(
-        [(is_disordered, disorder), (apply("==", low, high), Certain(low, at))], draw
-    )
+    point = apply("==", low, high), Certain(low, at)
+    return build.cases([(is_disordered, disorder), point], draw)

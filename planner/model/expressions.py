@@ -10,30 +10,18 @@ A distribution is an expression in which every path through `Cases` and `Switch`
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from planner.model.operators import COMPARISONS
 from planner.model.variables import Kind, Value, Variable, kind_of
 from planner.runtime.errors import Position
 
-_TOTAL = {
-    "+",
-    "*",
-    "neg",
-    "min",
-    "max",
-    "abs",
-    "not",
-    "and",
-    "or",
-    "==",
-    "!=",
-    "<",
-    "<=",
-    ">",
-    ">=",
-}
+# These operators are defined for all operands.
+_TOTAL = {"+", "*", "neg", "min", "max", "abs", "not", "and", "or", *COMPARISONS}
 
 
 @dataclass(eq=False, slots=True)
 class Expr:
+    """A node of an expression, with its type and the variables that it reads."""
+
     kind: Kind = field(init=False)
     reads: frozenset[Variable] = field(init=False)
     may_fail: bool = field(init=False)  # whether it can be undefined somewhere
@@ -46,6 +34,8 @@ class Expr:
 
 @dataclass(eq=False, slots=True)
 class Const(Expr):
+    """A constant."""
+
     value: Value
     origin: tuple[str, Sequence[Expr]] | None = None  # the operator and constants that it rounds
 
@@ -55,6 +45,8 @@ class Const(Expr):
 
 @dataclass(eq=False, slots=True)
 class Read(Expr):
+    """The value of a variable."""
+
     variable: Variable
 
     def __post_init__(self) -> None:
@@ -121,6 +113,8 @@ class Undefined(Expr):
 
 @dataclass(eq=False, slots=True)
 class Certain(Expr):
+    """A distribution that gives all its probability to one value."""
+
     value: Expr
     at: Position
 
@@ -130,6 +124,8 @@ class Certain(Expr):
 
 @dataclass(eq=False, slots=True)
 class Bernoulli(Expr):
+    """A boolean draw that is true with the given probability."""
+
     probability: Expr
     at: Position
 

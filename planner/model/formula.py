@@ -16,19 +16,23 @@ _TINY = 1e-280
 
 
 class Quantifier(Enum):
+    """How a variable is eliminated: existentially, universally, or at random."""
+
     MAX = 0
     MIN = 1
     MEAN = 2
 
 
 class Block(NamedTuple):
+    """A run of variables with the same quantifier."""
+
     quantifier: Quantifier
     variables: Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """Its value is that of the prefix, applied to 1 where all clauses hold and 0 elsewhere."""
+    """An SSAT formula. Its value is the prefix applied to 1 where all clauses hold, else to 0."""
 
     prefix: Mapping[int, Quantifier]  # every variable, outermost first
     chances: Mapping[int, Fraction]  # of being true, for each variable of a mean
@@ -62,7 +66,7 @@ class Formula:
         return Formula(prefix, {v: p for v, p in self.chances.items() if v in prefix}, clauses)
 
     def tidied(self) -> "Formula":
-        """Without sure variables, repeated literals, and clauses that always hold."""
+        """An equivalent formula with no sure variable, repeated literal or tautology."""
         sure = [v if chance else -v for v, chance in self.chances.items() if chance in (0, 1)]
         rest = self.given(sure)
         clauses = dict.fromkeys(tuple(sorted(set(clause), key=abs)) for clause in rest.clauses)

@@ -1,4 +1,4 @@
-"""Walks of directed graphs that are given by a function from a node to its parents."""
+"""A walk of any directed graph, given a function from a node to its parents."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar

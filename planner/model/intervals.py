@@ -37,7 +37,7 @@ _ASCENDING = ("sqrt", "exp", "log", "atan", "asin", "sinh", "tanh")
 
 
 class Intervals:
-    """A named value is a number here, which `code` gives."""
+    """Interval arithmetic on expressions. A named value counts as the number that `code` gives."""
 
     def __init__(self, of_variable: Callable[[Variable], Interval]) -> None:
         self._of_variable = of_variable
@@ -59,10 +59,8 @@ class Intervals:
                 return meet((-size, size), _call("//", [self.of(x), self.of(y)], e.kind))
             case Call(operator, operands):
                 low, high = _call(operator, list(map(self.of, operands)), e.kind)
-                return (
-                    min(low, _HUGE) if low > -_HUGE else -math.inf,
-                    max(high, -_HUGE) if high < _HUGE else math.inf,
-                )
+                low = min(low, _HUGE) if low > -_HUGE else -math.inf
+                return low, max(high, -_HUGE) if high < _HUGE else math.inf
             case Cases(pairs, otherwise):
                 possible = []
                 for test, result in pairs:
@@ -85,7 +83,7 @@ class Intervals:
 
 
 def code(value: Value) -> Number:
-    """Distinct for distinct names."""
+    """The value as an exact number. Distinct names get distinct numbers."""
     if isinstance(value, float):
         number = exact(value)
         return int(number) if number % 1 == 0 else number
@@ -93,7 +91,7 @@ def code(value: Value) -> Number:
 
 
 def around(value: Value) -> Interval:
-    """A single point, unless the value is irrational."""
+    """An interval that holds the value. It is a single point, unless the value is irrational."""
     if isinstance(value, Rounded) and isinstance(value.exact, Irrational):
         low, high = value.exact.interval
         return code(math.nextafter(low, -math.inf)), code(math.nextafter(high, math.inf))
@@ -103,16 +101,14 @@ def around(value: Value) -> Interval:
 def declared(variable: Variable) -> Interval:
     if isinstance(domain := variable.domain, Real):
         return domain.low, domain.high
-    codes = list(
-        map(code, (domain.values[0], domain.values[-1]) if domain.is_range else domain.values)
-    )
+    values = (domain.values[0], domain.values[-1]) if domain.is_range else domain.values
+    codes = list(map(code, values))
     return min(codes), max(codes)
 
 
 def hull(intervals: Sequence[Interval]) -> Interval:
-    return min((low for low, _ in intervals), default=math.inf), max(
-        (high for _, high in intervals), default=-math.inf
-    )
+    least = min((low for low, _ in intervals), default=math.inf)
+    return least, max((high for _, high in intervals), default=-math.inf)
 
 
 def meet(a: Interval, b: Interval) -> Interval:
@@ -120,7 +116,7 @@ def meet(a: Interval, b: Interval) -> Interval:
 
 
 def inwards(interval: Interval) -> Interval:
-    """The whole numbers in it."""
+    """The interval with its ends rounded inwards to whole numbers."""
     return _rounded(math.ceil, interval[0]), _rounded(math.floor, interval[1])
 
 
@@ -148,7 +144,7 @@ def _times(x: Number, y: Number) -> Number:
 
 
 def _inexact(operator: str, *arguments: Number) -> Interval:
-    """Around the value of a function that doubles compute."""
+    """An interval around the value of a function that is computed in doubles."""
     with suppress(ArithmeticError, ValueError):
         value = Fraction(OPERATORS[operator].function(*map(float, arguments)))
         return value - abs(value) * _ROUNDING, value + abs(value) * _ROUNDING
@@ -160,9 +156,8 @@ def _call(operator: str, operands: list[Interval], kind: Kind) -> Interval:
     (low, high), (other_low, other_high) = operands[0], operands[-1]
     match operator:
         case "+":
-            return -math.inf if -math.inf in lows else sum(
-                lows
-            ), math.inf if math.inf in highs else sum(highs)
+            least = -math.inf if -math.inf in lows else sum(lows)
+            return least, math.inf if math.inf in highs else sum(highs)
         case "*":
             return reduce(_product, operands)
         case "neg":

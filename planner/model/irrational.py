@@ -37,7 +37,7 @@ class Irrational:
 
     @cached_property
     def formula(self) -> Any:
-        """As a sympy expression."""
+        """The number as a sympy expression."""
         import sympy
 
         parts = [
@@ -56,7 +56,7 @@ class Irrational:
 
     @cached_property
     def precise(self) -> Fraction | None:
-        """The number to 40 digits, or None if it can be shown neither to be 0 nor to differ from 0."""
+        """The number to 40 digits, or None if sympy cannot decide whether it is 0."""
         try:
             return _precise(self.formula)
         except (OverflowError, RecursionError):
@@ -65,9 +65,9 @@ class Irrational:
 
 @lru_cache(maxsize=4096)
 def irrational(operator: str, operands: tuple[Any, ...], estimate: float) -> Irrational:
-    """Equal formulas are usually one object, so that sympy sees each only once."""
+    """Make an `Irrational`. Equal formulas are usually one object, so sympy sees each once."""
     try:
-        low, high = _enclosure(operator, list(map(interval_of, operands)), operands[-1])
+        low, high = _bounds(operator, list(map(interval_of, operands)), operands[-1])
     except (ArithmeticError, ValueError):
         low, high = _ANY
     return Irrational(operator, operands, estimate, _widened(low, high) if low <= high else _ANY)
@@ -81,7 +81,7 @@ def to_double(x: Irrational | Fraction | float) -> float:
 
 
 def nearest_double(x: Irrational | Fraction | float) -> float:
-    """The same double for equal numbers, whatever their formulas."""
+    """The nearest double, which is the same for equal numbers, whatever their formulas."""
     return to_double(x.precise if isinstance(x, Irrational) and x.precise is not None else x)
 
 
@@ -90,12 +90,12 @@ def interval_of(x: Irrational | Fraction | float) -> Interval:
 
 
 def _widened(low: float, high: float) -> Interval:
-    """By more than the error of any function of the C library, which is a few last places."""
+    """Widen the interval by more than the rounding error of any function of the C library."""
     low, high = min(low, 1e308), max(high, -1e308)
     return low - 16 * math.ulp(low), high + 16 * math.ulp(high)
 
 
-def _enclosure(operator: str, intervals: Sequence[Interval], last: object) -> Interval:
+def _bounds(operator: str, intervals: Sequence[Interval], last: object) -> Interval:
     (low, high), (other_low, other_high) = intervals[0], intervals[-1]
     sizes = max(0.0, low, -high), max(-low, high)
     match operator:
@@ -115,8 +115,8 @@ def _enclosure(operator: str, intervals: Sequence[Interval], last: object) -> In
             centre = getattr(math, operator)(low)
             return centre - 2 * (high - low), centre + 2 * (high - low)
         case "tan":
-            parts = [_widened(*_enclosure(name, intervals, last)) for name in ("sin", "cos")]
-            return _enclosure("/", parts, None)
+            parts = [_widened(*_bounds(name, intervals, last)) for name in ("sin", "cos")]
+            return _bounds("/", parts, None)
         case "cosh":
             return math.cosh(sizes[0]), math.cosh(sizes[1])
         case _ if operator in _MONOTONE_ON:

@@ -21,8 +21,8 @@ def check_count(count: int, most: int, things: str, at: Position | None) -> None
 
 
 def allow_deep_nesting() -> None:
-    """For programs to call, as trees nest as deep as a model has variables. Only Linux lets the
-    stack of a running thread grow, and only that of the first."""
+    """Raise the limits on recursion, as trees nest as deep as a model has variables. Only Linux
+    lets the stack of a running thread grow, and only that of the main thread."""
     soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
     can_grow = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
     if can_grow := can_grow and not 0 <= hard < _STACK_BYTES:

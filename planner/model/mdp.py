@@ -3,15 +3,16 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from planner.model import build
-from planner.model.build import Given, Term, terms
+from planner.model.build import Substitution, Term, terms
 from planner.model.expressions import Expr
+from planner.model.graphs import ancestors
 from planner.model.variables import Variable, show
 from planner.runtime.errors import InputError, Position, Source
 
@@ -23,11 +24,17 @@ class LocatedExpr(NamedTuple):
     at: Position
 
 
+def joined(operator: str, parts: Sequence[LocatedExpr], at: Position) -> LocatedExpr:
+    """Combine the parts with an operator. The result lies at the first part, or else at `at`."""
+    at = parts[0].at if parts else at
+    return LocatedExpr(build.call(operator, [part.expression for part in parts], at), at)
+
+
 class Joint(NamedTuple):
     """A learned distribution of some state variables: its files, and a way to sample it."""
 
     sources: tuple[Source, ...]
-    sample: Callable[[int, Any], Mapping[Variable, Any]]  # a count and a generator, to positions
+    sample: Callable[[int, Any], Mapping[Variable, Any]]  # takes a count and a random generator
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ class ActionParameters(NamedTuple):
     at: Position
 
 
-class Choice(NamedTuple):
+class JointAction(NamedTuple):
+    """A setting of all action variables, given by those that differ from their defaults."""
+
     name: str
     changed: Mapping[Variable, int]
 
@@ -67,7 +76,7 @@ class Concurrency(NamedTuple):
     """Several action variables. A joint action changes a few of them from their defaults."""
 
     defaults: Mapping[Variable, int]
-    choices: Callable[[], Iterable[Choice]]
+    choices: Callable[[], Iterable[JointAction]]
     parameters: ActionParameters  # of every action
 
 
@@ -118,13 +127,9 @@ class Model:
     goal: Goal | None = None
     observations: tuple[Variable, ...] = ()
     concurrency: Concurrency | None = None  # without it, there is one action variable
-    preconditions: tuple[
-        LocatedExpr, ...
-    ] = ()  # the parts of `legal`, if they have their own lines
+    preconditions: tuple[LocatedExpr, ...] = ()  # the parts of `legal` that have their own lines
     ranges_hold_for_ever: bool = True  # or were inferred for the horizon alone
-    action_parameters: Mapping[str, ActionParameters] = field(
-        default_factory=dict
-    )  # by the action's name
+    action_parameters: Mapping[str, ActionParameters] = field(default_factory=dict)  # by action
     noise: Mapping[Variable, LocatedExpr] = field(default_factory=dict)
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
     discount: float = 1.0
@@ -145,56 +150,47 @@ class Model:
 
     @property
     def state_count(self) -> int:
-        """Of the finite variables."""
+        """The number of joint values of the finite state variables."""
         return math.prod(len(state.domain) for state in self.states if not state.is_real)
 
     @property
     def all_action_parameters(self) -> list[Variable]:
-        each = [
-            *self.action_parameters.values(),
-            *([self.concurrency.parameters] if self.concurrency else []),
-        ]
+        shared = [self.concurrency.parameters] if self.concurrency else []
+        each = [*self.action_parameters.values(), *shared]
         return [variable for parameters in each for variable in parameters.variables]
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
         """Every joint action that may be legal; of two that tie, the earlier wins."""
         if joint := self.concurrency:
-            idle = Given(joint.defaults)
-            if not (
-                actions := tuple(
-                    self._under(name, Given(changed, idle)) for name, changed in joint.choices()
-                )
-            ):
+            idle = Substitution(joint.defaults)
+            actions = tuple(
+                self._under(n, Substitution(changed, idle)) for n, changed in joint.choices()
+            )
+            if not actions:
                 raise InputError("the constraints allow no action in any state", self.legal.at)
             return actions
         (variable,) = self.action_variables
-        return tuple(
-            self._under(show(x), Given({variable: i})) for i, x in enumerate(variable.domain.values)
-        )
+        names = map(show, variable.domain.values)
+        return tuple(self._under(name, Substitution({variable: i})) for i, name in enumerate(names))
 
     def with_goal(self, condition: LocatedExpr) -> "Model":
         now, at = condition
         then = build.Renamed({state: state.primed for state in self.states}).of(now)
         reward = build.call("+", [self.reward.expression, then, build.call("neg", [now], at)], at)
-        return replace(
-            self, reward=LocatedExpr(reward, self.reward.at), goal=Goal(condition, self.reward)
-        )
+        goal = Goal(condition, self.reward)
+        return replace(self, reward=LocatedExpr(reward, self.reward.at), goal=goal)
 
     def without_goal(self) -> "Model":
         return replace(self, reward=self.goal.rest, goal=None) if self.goal else self
 
     def behind(self, variables: Set[Variable]) -> set[Variable]:
-        """These, and the variables that their draws read, directly or not."""
-        found, waiting = set(variables), list(variables)
-        while waiting:
-            if located := self.dynamics.get(waiting.pop()):
-                waiting += located.expression.reads - found
-                found |= located.expression.reads
-        return found
+        """The given variables and their ancestors within one step."""
+        draws = self.dynamics
+        return ancestors(variables, lambda v: draws[v].expression.reads if v in draws else ())
 
     def fully_observable(self) -> "Model":
-        """The same process with its state in view, less the draws that served only to observe."""
+        """The model with its state in view, without the draws that served only to observe it."""
         if not self.observations:
             return self
         needed = self.behind({state.primed for state in self.states} | self.reward.expression.reads)
@@ -210,28 +206,23 @@ class Model:
         shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
         return list(shared.elements()), [list((own - shared).elements()) for own in each]
 
-    def _under(self, name: str, given: Given) -> Action:
+    def _under(self, name: str, given: Substitution) -> Action:
         def fix(located: LocatedExpr) -> LocatedExpr:
             return LocatedExpr(given.of(located.expression), located.at)
 
         dynamics = {variable: fix(located) for variable, located in self.dynamics.items()}
         if self._has_arcs_within_a_step:
             dynamics = parents_first(dynamics, f" under action {name}")
-        parameters = (
-            self.concurrency.parameters
-            if self.concurrency
-            else self.action_parameters.get(name, ActionParameters((), self.legal.at))
-        )
+        own = self.action_parameters.get(name, ActionParameters((), self.legal.at))
+        parameters = self.concurrency.parameters if self.concurrency else own
         noise = {variable: fix(located) for variable, located in self.noise.items()}
-        return Action(
-            name, given.indices, fix(self.legal), dynamics, fix(self.reward), parameters, noise
-        )
+        legal, reward = fix(self.legal), fix(self.reward)
+        return Action(name, given.indices, legal, dynamics, reward, parameters, noise)
 
     @cached_property
     def _has_arcs_within_a_step(self) -> bool:
-        return any(
-            not self.dynamics.keys().isdisjoint(s.expression.reads) for s in self.dynamics.values()
-        )
+        drawn = self.dynamics.keys()
+        return any(not drawn.isdisjoint(e.reads) for e, _ in self.dynamics.values())
 
 
 def parents_first(
@@ -245,9 +236,17 @@ def parents_first(
     }
     if not any(parents.values()):
         return dict(draws)
+    order = topological_order(parents, {v: draw.at for v, draw in draws.items()}, context)
+    return {variable: draws[variable] for variable in order}
+
+
+def topological_order(
+    parents: Mapping[Variable, Iterable[Variable]], at: Mapping[Variable, Position], context: str
+) -> list[Variable]:
+    """The variables, parents first. A cycle is reported at its first variable that is in `at`."""
     try:
-        return {variable: draws[variable] for variable in TopologicalSorter(parents).static_order()}
+        return list(TopologicalSorter(parents).static_order())
     except CycleError as error:
         cycle = error.args[1][::-1]
-        path = " reads ".join(variable.name for variable in cycle)
-        raise InputError(f"a cycle{context}: {path}", draws[cycle[0]].at) from None
+        cause = f"a cycle{context}: {' reads '.join(variable.name for variable in cycle)}"
+        raise InputError(cause, next((at[v] for v in cycle if v in at), None)) from None

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.model.mdp import LocatedExpr
+from planner.model.graphs import ancestors
+from planner.model.mdp import LocatedExpr, topological_order
 from planner.model.variables import Variable
-from planner.runtime.errors import InputError, Position, Source
+from planner.runtime.errors import Position, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,27 +35,19 @@ class Network:
     variables: tuple[Variable, ...]
     draws: Mapping[Variable, Potential]
     factors: tuple[Potential, ...] = ()
-    decisions: Mapping[Variable, tuple[Variable, ...]] = field(
-        default_factory=dict
-    )  # what each sees
+    # Each decision has the variables that it sees.
+    decisions: Mapping[Variable, tuple[Variable, ...]] = field(default_factory=dict)
     utilities: tuple[LocatedExpr, ...] = ()
     windows: Mapping[Variable, tuple[float, float]] = field(default_factory=dict)  # for plots
 
     @cached_property
     def parents(self) -> dict[Variable, tuple[Variable, ...]]:
-        drawn = {
-            v: tuple(p for p in self.scope(draw) if p is not v) for v, draw in self.draws.items()
-        }
+        drawn = {v: tuple(p for p in self.scope(d) if p is not v) for v, d in self.draws.items()}
         return {v: drawn.get(v) or self.decisions.get(v, ()) for v in self.variables}
 
     @cached_property
     def parents_first(self) -> list[Variable]:
-        try:
-            return list(TopologicalSorter(self.parents).static_order())
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            at = next((self.draws[v].at for v in cycle if v in self.draws), None)
-            raise InputError(f"a cycle: {' reads '.join(v.name for v in cycle)}", at) from None
+        return topological_order(self.parents, {v: draw.at for v, draw in self.draws.items()}, "")
 
     @cached_property
     def places(self) -> dict[Variable, int]:
@@ -74,10 +66,5 @@ class Network:
         return tuple(sorted(potential.expression.reads, key=self.places.__getitem__))
 
     def ancestry(self, variables: Iterable[Variable]) -> list[Variable]:
-        """These and their ancestors, in declared order."""
-        found = set(waiting := list(variables))
-        while waiting:
-            new = [parent for parent in self.parents[waiting.pop()] if parent not in found]
-            found.update(new)
-            waiting += new
-        return sorted(found, key=self.places.__getitem__)
+        """The given variables and their ancestors, in declared order."""
+        return sorted(ancestors(variables, self.parents.__getitem__), key=self.places.__getitem__)

@@ -26,6 +26,8 @@ class UndecidedError(UndefinedError):
 
 
 class Operator(NamedTuple):
+    """An operator's function, its number of operands and the kind of its result."""
+
     function: Callable[..., Any]
     arity: int | None  # None for one or more
     result: Kind | None  # None for an integer if all operands are, and else a real
@@ -128,9 +130,8 @@ def position(domain: Domain, x: Any) -> int | None:
     """Where a finite domain lists this number, if it does."""
     is_own_key = isinstance(x, str) or (isinstance(x, int | Fraction) and domain.kind is Kind.INT)
     place = domain.indices.get(x if is_own_key else nearest_double(x))
-    return (
-        place if place is not None and apply("==", [unrounded(domain.values[place]), x]) else None
-    )
+    is_listed = place is not None and apply("==", [unrounded(domain.values[place]), x])
+    return place if is_listed else None
 
 
 def apply(name: str, operands: Sequence[Any]) -> Any:
@@ -175,7 +176,7 @@ def _rational(name: str, operands: Sequence[Any]) -> Any:
 
 
 def _formula(name: str, operands: Sequence[Any]) -> Any:
-    """An operand that lies on the edge of the operator's domain is recognised as such."""
+    """The result as an `Irrational`, with exact tests at the edge of the operator's domain."""
     x, y = operands[0], operands[-1]
     if name == "*" and 0 in operands:
         return 0
@@ -216,7 +217,7 @@ def _estimate(name: str, operands: Sequence[Any]) -> Any:
 
 
 def _stepwise(name: str, x: Any, y: Any) -> Any:
-    """The operators that are made of comparisons, on irrational numbers."""
+    """Apply `abs`, a rounding or a remainder to irrational numbers, by exact comparisons."""
     match name:
         case "abs":
             return x if _compare(x, 0) >= 0 else apply("neg", [x])

@@ -12,22 +12,22 @@ from planner.model.variables import Variable
 
 
 class Part(NamedTuple):
+    """Some state variables, with the action restricted to them."""
+
     states: Sequence[Variable]
     actions: Sequence[Action]
 
 
 def independent_parts(model: Model) -> list[Part]:
-    """A choice among several actions, or a terminal state, ties everything together."""
+    """Split the model, unless several actions or a terminal state tie everything together."""
     whole = [Part(model.states, model.actions)]
     if len(model.actions) > 1 or model.terminal.expression.reads:
         return whole
     (action,) = model.actions
     rewards = list(operands(action.reward.expression, "+"))
     conditions = list(operands(action.legal.expression, "and"))
-    scopes = [
-        {v, *located.expression.reads}
-        for v, located in (*action.dynamics.items(), *action.noise.items())
-    ]
+    draws = [*action.dynamics.items(), *action.noise.items()]
+    scopes = [{v, *located.expression.reads} for v, located in draws]
     scopes += [{state, state.primed} for state in model.states]
     groups = _connected([*scopes, *[term.reads for term in rewards + conditions]])
     with_states = [group for group in groups if not group.isdisjoint(model.states)]
@@ -43,19 +43,17 @@ def independent_parts(model: Model) -> list[Part]:
             return max((places.get(variable, 0) for variable in variables), default=0) == place
 
         def joined(operator: str, each: list[Expr], located: LocatedExpr) -> LocatedExpr:
-            return LocatedExpr(
-                build.call(operator, [e for e in each if is_own(*e.reads)], located.at), located.at
-            )
+            kept = [e for e in each if is_own(*e.reads)]
+            return LocatedExpr(build.call(operator, kept, located.at), located.at)
 
+        parameters = tuple(filter(is_own, action.parameters.variables))
         own = replace(
             action,
             reward=joined("+", rewards, action.reward),
             legal=joined("and", conditions, action.legal),
             dynamics={v: located for v, located in action.dynamics.items() if is_own(v)},
             noise={v: located for v, located in action.noise.items() if is_own(v)},
-            parameters=action.parameters._replace(
-                variables=tuple(filter(is_own, action.parameters.variables))
-            ),
+            parameters=action.parameters._replace(variables=parameters),
         )
         return Part(list(filter(is_own, model.states)), [own])
 
@@ -82,8 +80,6 @@ def _connected(scopes: Sequence[Set[Variable]]) -> list[set[Variable]]:
     groups: list[set[Variable]] = []
     for scope in filter(None, scopes):
         touched = [group for group in groups if not group.isdisjoint(scope)]
-        groups = [
-            *[group for group in groups if group.isdisjoint(scope)],
-            set(scope).union(*touched),
-        ]
+        groups = [group for group in groups if group.isdisjoint(scope)]
+        groups.append(set(scope).union(*touched))
     return groups

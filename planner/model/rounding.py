@@ -53,15 +53,14 @@ def is_doubtful(e: Expr, chances: NDArray[np.float64]) -> bool:
     """Whether some of these values of a probability or a weight may really be 0 or 1."""
     if e.kind is not Kind.REAL:
         return False
-    is_near_zero, is_near_one = (
-        ((x > 0) & (x < 1e-12)).any() for x in (abs(chances), abs(1 - chances))
-    )
+    distances = abs(chances), abs(1 - chances)
+    is_near_zero, is_near_one = (((x > 0) & (x < 1e-12)).any() for x in distances)
     return bool((is_near_zero and _may_cancel(e)) or (is_near_one and not may_be_irrational(e)))
 
 
 @_remembered
 def _may_cancel(e: Expr) -> bool:
-    """A power may be tiny, but is then rightly so."""
+    """Whether a tiny value may be left over from a subtraction. A tiny power is rightly so."""
     if isinstance(e, Call):
         is_power = e.operator in ("exp", "^")
         return e.operator in ("+", "%") or (not is_power and any(map(_may_cancel, e.operands)))
@@ -106,7 +105,7 @@ class _Ratio(NamedTuple):
 
 
 def _aligned(parts: Sequence[Expr], at: Position) -> tuple[list[Expr], int] | None:
-    """The numerators of these expressions over their least common denominator, and that."""
+    """The numerators of the parts over their least common denominator, and that denominator."""
     ratios = [ratio for part in parts if (ratio := _ratio(part, at))]
     scale = math.lcm(*[ratio.denominator for ratio in ratios])
     if len(ratios) < len(parts) or scale >= _EXACT_INTEGERS:
@@ -136,9 +135,8 @@ def _ratio(e: Expr, at: Position) -> _Ratio | None:
             if found := _aligned(operands, at):
                 return _Ratio(build.call(name, found[0], e.at), found[1])
         case Call("/", (dividend, Const(value) as divisor)) if unrounded(value):
-            return _ratio(
-                build.call("*", [dividend, build.call("/", [Const(1), divisor], at)], at), at
-            )
+            inverse = build.call("/", [Const(1), divisor], at)
+            return _ratio(build.call("*", [dividend, inverse], at), at)
         case Call("*", operands):
             ratios = [ratio for operand in operands if (ratio := _ratio(operand, at))]
             if len(ratios) == len(operands):
@@ -148,11 +146,9 @@ def _ratio(e: Expr, at: Position) -> _Ratio | None:
 
 
 def _is_natural(e: Expr) -> bool:
-    return (
-        isinstance(e, Const)
-        and not isinstance(e.value, Rounded)
-        and float(e.value) % 1 == 0 <= float(e.value)
-    )
+    if not isinstance(e, Const) or isinstance(e.value, Rounded):
+        return False
+    return float(e.value) >= 0 and float(e.value) % 1 == 0
 
 
 @_remembered
@@ -224,9 +220,7 @@ def _is_never_negative(e: Expr) -> bool:
             return float(value) >= 0
         case Read(variable):
             return min(map(float, variable.domain.values), default=-1) >= 0
-        case Call("abs" | "sqrt" | "exp" | "cosh"):
-            return True
-        case Call("^", (_, Const(2))):
+        case Call("abs" | "sqrt" | "exp" | "cosh") | Call("^", (_, Const(2))):
             return True
         case Call(name, operands):
             is_closed = name in ("+", "*", "/", "^", "min", "max")

@@ -30,7 +30,7 @@ CHECKS = {"discount": checked_discount, "horizon": checked_horizon, "tolerance":
 
 
 def parsed_size(text: str) -> float:
-    """In bytes."""
+    """The number of bytes in a size such as 500M or 4G."""
     if found := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower()):
         return float(found[1]) * 1024.0 ** (1 + "kmgt".index(found[2]))
     raise InputError(f"expected a size with its unit, such as 500M or 4G, not '{text}'")

@@ -1,4 +1,4 @@
-"""Tables as expressions."""
+"""Turn a network's tables of numbers into expressions."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from planner.model.variables import BOOL, Variable
 
 
 def as_expression(potential: Potential, drawn: Variable | None = None) -> LocatedExpr:
-    """A distribution of `drawn`, or else a number."""
+    """The potential as the distribution of `drawn`, or as a number if nothing is drawn."""
     if not isinstance(potential, Table):
         return potential
     at, tested = potential.at, potential.scope[:-1] if drawn else potential.scope

@@ -33,7 +33,7 @@ class Rounded(float):
         return number
 
     def __eq__(self, other: object) -> bool:
-        """So that 1 + 1e-17 is never taken for 1."""
+        """Compare the exact values, so that 1 + 1e-17 is never taken for 1."""
         return isinstance(other, Rounded) and self.exact == other.exact
 
     def __ne__(self, other: object) -> bool:
@@ -93,7 +93,7 @@ def _decimal(number: float) -> Number:
 
 
 def show_number(number: Number) -> str:
-    """Exactly, as a decimal if that is short, and else as a fraction."""
+    """Write the number exactly: as a decimal if that is short, and else as a fraction."""
     if isinstance(number, float):
         return str(number)
     if abs(number) < 1e300 and exact(float(number)) == number:
@@ -174,6 +174,8 @@ BOOL = Finite((False, True))
 
 @dataclass(eq=False)
 class Variable:
+    """A variable of a model. Two variables are equal only if they are the same object."""
+
     name: str
     domain: Domain
 
@@ -182,7 +184,7 @@ class Variable:
         return isinstance(self.domain, Real)
 
     def set_domain(self, domain: Domain) -> None:
-        """For a reader that knows the kind of a variable before it knows its range."""
+        """Change the domain, for a reader that learns a variable's range after its kind."""
         self.domain = self.primed.domain = domain
 
     @cached_property

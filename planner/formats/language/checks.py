@@ -1,4 +1,4 @@
-"""What a grounded expression must be to stand where it does."""
+"""Check that a grounded expression has the type and the form that its place demands."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -36,7 +36,7 @@ def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
 
 
 def are_equal(x: Value, y: Value, node: Node, scope: Scope) -> bool:
-    """Without rounding, so that sqrt(2) * sqrt(2) is 2."""
+    """Compare two values without rounding, so that sqrt(2) * sqrt(2) equals 2."""
     if isinstance(x, Rounded) or isinstance(y, Rounded):
         if isinstance(x, str) or isinstance(y, str):
             return False
@@ -72,14 +72,13 @@ def plain_arguments(call: Node, scope: Scope, *wanted: str) -> list[Node]:
 def element_of(
     array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
 ) -> Expr:
-    """An index that depends on the state becomes a case for each element that it may pick."""
+    """Index an array. An index that reads variables becomes a case for each element."""
     name, at = name_of(node.children[0]), scope.at(node)
     key = tuple(index.value for index in indices if isinstance(index, Const))
     if len(key) == len(indices) and any(isinstance(part, Rounded) for part in key):
         same = partial(are_equal, node=node, scope=scope)
-        key = next(
-            (k for k in array.elements if len(k) == len(key) and all(map(same, k, key))), key
-        )
+        matches = (k for k in array.elements if len(k) == len(key) and all(map(same, k, key)))
+        key = next(matches, key)
     if len(key) == len(indices) and key in array.elements:
         return finish(array.elements[key].expression())
     known = listing((indexed(name, k) for k in array.elements), most=4) or "none"

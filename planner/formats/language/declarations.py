@@ -1,6 +1,6 @@
 """The statements that give names a meaning: `param`, `type`, `state`, `let` and their like."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from planner.formats.language import distributions, expressions, real_draws
 from planner.formats.language.checks import value_of
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
-from planner.formats.language.syntax import bare_name, name_of, parse_value
+from planner.formats.language.syntax import bare_name, name_of, parse_statements, parse_value
 from planner.formats.parsing import Node
 from planner.model.expressions import Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
@@ -55,15 +55,8 @@ class Declarations:
 
     def enter(self, statements: list[Node], scope: Scope) -> None:
         """Define the names of one block, then work out each, so that none goes unchecked."""
-        readers = {
-            "param": self._param,
-            "type": self._type,
-            "state": self._state,
-            "let": self._let,
-            "var": self._var,
-            "decision": self._var,
-            "observation": self._var,
-        }
+        readers = {"param": self._param, "type": self._type, "state": self._state, "let": self._let}
+        readers |= dict.fromkeys(["var", "decision", "observation"], self._var)
         own = [statement for statement in statements if statement.data in KEYWORDS]
         definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
         for statement, definition in zip(own, definitions, strict=True):
@@ -74,9 +67,8 @@ class Declarations:
                 elif statement.data == "observation" and isinstance(found, Read):
                     self.observations[found.variable] = statement
                 elif statement.data in ("var", "decision", "param") and isinstance(found, Read):
-                    (self.free if statement.data == "param" else self.choices).append(
-                        found.variable
-                    )
+                    group = self.free if statement.data == "param" else self.choices
+                    group.append(found.variable)
                     self.declared_at[found.variable] = statement
                     if statement.data != "param":
                         self._complete(found.variable, statement, element)
@@ -98,6 +90,12 @@ class Declarations:
                 element.meaning()
         return found
 
+    def top_level(self, source: Source) -> tuple[list[Node], Scope]:
+        """Parse a file into its statements and their scope. Each override must name a `param`."""
+        statements = parse_statements(source)
+        self.refuse_unknown_overrides(statements, source)
+        return statements, Scope(source, named_values(statements))
+
     def refuse_unknown_overrides(self, statements: list[Node], source: Source) -> None:
         known = [name_of(s.children[0]) for s in statements if s.data == "param"]
         for name in self._overrides:
@@ -105,15 +103,37 @@ class Declarations:
                 hint = suggestion(name, known) or f"; it has {listing(known) or 'none'}"
                 raise InputError(f"--set: {source.name} has no parameter '{name}'{hint}")
 
+    def unrolled(
+        self, statements: list[Node], scope: Scope, allowed: Sequence[str], place: str
+    ) -> Iterator[tuple[Node, Scope]]:
+        """Enter the block of a file without actions. Yield its statements, with loops unrolled."""
+        for statement in statements:
+            if statement.data not in ("let", "loop", *allowed):
+                raise scope.error(f"this has no place in {place}", statement)
+        self.enter(statements, scope)
+        in_loops = [word for word in allowed if word in ("require", "factor", "utility")]
+        for statement in statements:
+            if statement.data == "loop":
+                indices, body = statement.children
+                for _, inner in expressions.instances(indices, scope):
+                    yield from self.unrolled(body.children, inner.inner(), in_loops, "a loop")
+            else:
+                yield statement, scope
+
+    def refuse_free_parameters(self, scope: Scope) -> None:
+        for variable in self.free:
+            cause = f"{variable.name} needs a value, here or with --set"
+            raise scope.error(cause, self.declared_at[variable])
+
     def _param(self, statement: Node, scope: Scope) -> Meaning:
         name, indices, allowed, node = statement.children
         if node is None and allowed and name_of(name) not in self._overrides:
             return self._var(statement, scope)
         if indices or not (node or allowed):
-            raise scope.error(
-                "a parameter is a value or a list, as in param n = 5, or is left free with a type",
-                statement,
+            cause = (
+                "a parameter is a value or a list, as in param n = 5, or is left free with a type"
             )
+            raise scope.error(cause, statement)
         inner = scope
         if name_of(name) in self._overrides:
             inner = replace(scope, source=Source(f"--set {name}", self._overrides[name_of(name)]))
@@ -134,21 +154,19 @@ class Declarations:
         return _family(statement, scope, variable)
 
     def _complete(self, variable: Variable, statement: Node, element: Definition) -> None:
-        """The draw of a `var`, or what a `decision` sees."""
+        """Read the end of a declaration: the draw of a `var`, or what a `decision` sees."""
         ending, scope = statement.children[3], self._instances[variable]
         if statement.data == "decision":
             if variable.is_real:
                 raise scope.error("a decision has finitely many values", statement)
-            seen = [
-                each for node in (ending.children if ending else []) for each in _seen(node, scope)
-            ]
+            nodes = ending.children if ending else []
+            seen = [each for node in nodes for each in _seen(node, scope)]
             self.decisions[variable] = tuple(dict.fromkeys(seen))
         elif ending and not self._has_draws:
             raise scope.error("a choice has no definition; is this for 'planner infer'?", ending)
         elif ending:
-            self.draws[variable] = LocatedExpr(
-                distributions.definition(ending, scope, variable), element.at
-            )
+            draw = distributions.definition(ending, scope, variable)
+            self.draws[variable] = LocatedExpr(draw, element.at)
 
     def _type(self, statement: Node, scope: Scope) -> Meaning:
         return expressions.domain(statement.children[1], scope)
@@ -167,10 +185,8 @@ class Declarations:
         check_count(len(self.states), MOST_VARIABLES, "state variables", element.at)
         self.declared_at[state] = statement
         if start := statement.children[3]:
-            scope = self._instances[state]
-            self.initial[state] = LocatedExpr(
-                distributions.definition(start, scope, state), element.at
-            )
+            draw = distributions.definition(start, self._instances[state], state)
+            self.initial[state] = LocatedExpr(draw, element.at)
 
     def _let(self, statement: Node, scope: Scope) -> Meaning:
         _, _, declared, definition = statement.children
@@ -186,9 +202,8 @@ class Declarations:
                 self.noise[noise] = LocatedExpr(allowed, scope.at(statement))
                 return Read(noise)
             draw = distributions.definition(definition, inner, variable)
-            variable = variable or Variable(
-                name, distributions.inferred_domain(draw, statement, inner)
-            )
+            if variable is None:
+                variable = Variable(name, distributions.inferred_domain(draw, statement, inner))
             self.draws[variable] = LocatedExpr(draw, scope.at(statement))
             return Read(variable)
 
@@ -216,14 +231,12 @@ def _family(statement: Node, scope: Scope, element: Callable[[str, Scope], Meani
     for index in indices.children[:-1]:
         if index.data != "binder" and not expressions.is_set(index, scope):
             raise scope.error("expected the set of indices, such as 1..n", index)
-    elements: dict[Key, Definition] = {}
+    elements, at = dict[Key, Definition](), scope.at(statement)
     most = MOST_VARIABLES if statement.data in ("state", "observation") else MOST_ELEMENTS
     for key, inner in expressions.instances(indices, scope):
-        check_count(max(inner.passes, len(elements) + 1), most, "elements", scope.at(statement))
+        check_count(max(inner.passes, len(elements) + 1), most, "elements", at)
         full_name = indexed(name, key)
-        elements[key] = Definition(
-            full_name, scope.at(statement), partial(element, full_name, inner)
-        )
+        elements[key] = Definition(full_name, at, partial(element, full_name, inner))
     return Array(elements)
 
 

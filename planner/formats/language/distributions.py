@@ -39,7 +39,7 @@ def certain_value(node: Node, scope: Scope, target: Variable) -> Expr:
 
 
 def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
-    """The values that a draw lists."""
+    """The type of a draw that declares none, made of the values that it can give."""
     if distribution.kind is Kind.BOOL:
         return BOOL
     if distribution.kind is Kind.REAL and _is_continuous(distribution):
@@ -60,11 +60,8 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
             case Categorical(outcomes):
                 for outcome in outcomes:
                     yield from values(outcome)
-            case Cases(pairs, otherwise):
-                for result in [*[result for _, result in pairs], otherwise]:
-                    yield from values(result)
-            case Switch():
-                for branch in e.branches():
+            case Cases() | Switch():
+                for branch in build.results(e):
                     yield from values(branch)
             case Undefined():
                 faults.append(e)
@@ -96,13 +93,11 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
         value = Const(label) if label and is_own_value else expressions.expression(node, scope)
         return _certain(value, node, scope, target)
-    if name in ("density", "triangular", "parabolic") or (
-        name == "uniform" and _is_interval(node, scope, target)
-    ):
+    is_interval = name == "uniform" and _is_interval(node, scope, target)
+    if is_interval or name in expressions.DENSITIES:
         if target and not target.is_real:
-            raise scope.error(
-                f"{target.name} is of type {target.domain}, so it has no density", node
-            )
+            cause = f"{target.name} is of type {target.domain}, so it has no density"
+            raise scope.error(cause, node)
         return real_draws.density(node, scope)
     if name == "unknown":
         return _unknown(node, scope, target)

@@ -7,17 +7,7 @@ from planner.formats.language import distributions, expressions
 from planner.formats.language.scope import Scope
 from planner.formats.parsing import Node
 from planner.model import build
-from planner.model.expressions import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Categorical,
-    Certain,
-    Const,
-    Expr,
-    Read,
-)
+from planner.model.expressions import ONE, TRUE, ZERO, Categorical, Certain, Const, Expr, Read
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Finite, Kind, Variable
 from planner.runtime.errors import Position
@@ -30,24 +20,24 @@ class Effect:
     guard: Expr
     outcomes: Sequence[dict[Variable, Expr]]
     chances: Sequence[Expr]
-    coin: Variable | None  # which outcome happens, where several variables must agree on that
+    selector: Variable | None  # which outcome happens, if several variables must agree on that
     at: Position
 
     @property
     def targets(self) -> set[Variable]:
         return {variable for outcome in self.outcomes for variable in outcome}
 
-    def toss(self) -> LocatedExpr:
-        """The distribution of the coin, whose last side is that nothing happens."""
-        sides = [Certain(Const(side), self.at) for side in range(len(self.outcomes) + 1)]
-        return LocatedExpr(self._drawn(sides), self.at)
+    def selector_distribution(self) -> LocatedExpr:
+        """The distribution of the selector, whose last value means that nothing happens."""
+        values = [Certain(Const(i), self.at) for i in range(len(self.outcomes) + 1)]
+        return LocatedExpr(self._drawn(values), self.at)
 
     def over(self, state: Variable, untouched: Expr) -> Expr:
         """The distribution of the next value, which is `untouched` without this effect."""
         if state not in self.targets:
             return untouched
         results = [*[outcome.get(state, untouched) for outcome in self.outcomes], untouched]
-        return build.switch(self.coin, results) if self.coin else self._drawn(results)
+        return build.switch(self.selector, results) if self.selector else self._drawn(results)
 
     def _drawn(self, results: Sequence[Expr]) -> Expr:
         at, draw = self.at, results[0]
@@ -72,9 +62,11 @@ def read_effect(statement: Node, scope: Scope, number: int) -> Effect:
         outcomes.append(dict(pairs))
         chances.append(expressions.typed(chance, scope, Kind.REAL) if chance else ONE)
     is_shared = len(set().union(*outcomes)) > 1 and not _is_certain(chances)
-    coin = Variable(f"effect {number}", Finite(tuple(range(len(outcomes) + 1))))
+    selector = Variable(f"effect {number}", Finite(tuple(range(len(outcomes) + 1))))
     condition = expressions.typed(guard.children[0], scope, Kind.BOOL) if guard else TRUE
-    return Effect(condition, outcomes, chances, coin if is_shared else None, scope.at(statement))
+    return Effect(
+        condition, outcomes, chances, selector if is_shared else None, scope.at(statement)
+    )
 
 
 def _is_certain(chances: Sequence[Expr]) -> bool:
@@ -93,7 +85,7 @@ def _settings(node: Node, scope: Scope) -> Iterator[tuple[Variable, Expr]]:
         state = _state(node.children[0] if is_denied else node, scope)
         if state.domain.kind is not Kind.BOOL:
             raise scope.error(f"{state.name} is no bool; write {state.name} == VALUE", node)
-        yield state, Certain(FALSE if is_denied else TRUE, scope.at(node))
+        yield state, Certain(Const(not is_denied), scope.at(node))
 
 
 def _state(node: Node, scope: Scope) -> Variable:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from lark import Token
@@ -37,15 +38,14 @@ from planner.model.variables import (
 )
 from planner.runtime.errors import suggestion
 
-Ground: TypeAlias = Callable[[Node, Scope], Expr]
+Translator: TypeAlias = Callable[[Node, Scope], Expr]
 
+DENSITIES = ("density", "triangular", "parabolic")
 DISTRIBUTIONS = (
     "bernoulli",
     "binomial",
     "categorical",
-    "density",
-    "triangular",
-    "parabolic",
+    *DENSITIES,
     "unknown",
     "uniform",
     "weighted",
@@ -90,8 +90,8 @@ def constant(node: Node, scope: Scope, kind: Kind | None = None) -> Any:
     return value_of(of_kind(result, kind, node, scope) if kind else result, node, scope)
 
 
-def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
-    """An `if` or a `match`. Branches that a constant rules out are not grounded."""
+def branching(node: Node, scope: Scope, ground: Translator) -> Expr:
+    """Ground an `if` or a `match`, but not the branches that a constant rules out."""
     if node.data == "match":
         return _match(node, scope, ground)
     pairs, rest = [], node
@@ -108,23 +108,20 @@ def branching(node: Node, scope: Scope, ground: Ground) -> Expr:
     return build.cases(pairs, last)
 
 
-def requirement(node: Node, scope: Scope) -> Expr:
-    """What follows `require`, where `if a then b` needs no `else`."""
+def requirement(node: Node | None, scope: Scope) -> Expr:
+    """Ground what follows `require`, where `if a then b` needs no `else`."""
+    if node is None:
+        return TRUE
     if node.data != "conditional":
         return typed(node, scope, Kind.BOOL)
     test, then, otherwise = node.children
     condition = typed(test, scope, Kind.BOOL)
-    rest = TRUE if otherwise is None else None
     if isinstance(condition, Const):
-        return (
-            requirement(then, scope) if condition.value else rest or requirement(otherwise, scope)
-        )
-    return build.cases(
-        [(condition, requirement(then, scope))], rest or requirement(otherwise, scope)
-    )
+        return requirement(then if condition.value else otherwise, scope)
+    return build.cases([(condition, requirement(then, scope))], requirement(otherwise, scope))
 
 
-def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
+def _match(node: Node, scope: Scope, ground: Translator) -> Expr:
     subject = expression(node.children[0], scope)
     names = build.possible_names(subject)
     arms: dict[Value, Node] = {}
@@ -149,9 +146,7 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
     def arm_of(value: Value) -> Node | None:
         if not (has_rounded_label or isinstance(value, Rounded)):
             return arms.get(value, default)
-        return next(
-            (arms[label] for label in arms if are_equal(label, value, node, scope)), default
-        )
+        return next((arms[x] for x in arms if are_equal(x, value, node, scope)), default)
 
     has_rounded_label = any(isinstance(label, Rounded) for label in arms)
     if isinstance(subject, Const):
@@ -160,16 +155,13 @@ def _match(node: Node, scope: Scope, ground: Ground) -> Expr:
         return ground(found, scope)
     if isinstance(subject, Read) and not subject.variable.is_real:
         cases = {value: arm_of(value) for value in subject.variable.domain.values}
-        grounded = {
-            key: ground(c, scope) for key, c in {id(c): c for c in cases.values() if c}.items()
-        }
+        distinct = {id(c): c for c in cases.values() if c}
+        grounded = {key: ground(c, scope) for key, c in distinct.items()}
         if not grounded:
             raise scope.error(missing(next(iter(cases))), node)
         kind = common_kind(list(grounded.values()), node, scope)
-        return build.switch(
-            subject.variable,
-            [grounded[id(c)] if c else Undefined(missing(x), kind, at) for x, c in cases.items()],
-        )
+        each = [grounded[id(c)] if c else Undefined(missing(x), kind, at) for x, c in cases.items()]
+        return build.switch(subject.variable, each)
     pairs = [(build.call("==", [subject, Const(v)], at), ground(arms[v], scope)) for v in arms]
     results = [result for _, result in pairs] + ([ground(default, scope)] if default else [])
     unmatched = Undefined("no case of this match applies", common_kind(results, node, scope), at)
@@ -233,7 +225,7 @@ def is_set(node: Node, scope: Scope) -> bool:
 
 
 def _member(node: Node, scope: Scope) -> Value:
-    """In a set, a named value wins over a variable of the same name, which cannot be meant."""
+    """A member of a set. A named value wins here over a variable of the same name."""
     name = bare_name(node)
     if name is not None and scope.is_named_value(name):
         return name
@@ -291,16 +283,14 @@ def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Sc
 def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
     """Each argument of a call, with a generator unrolled, and the condition that it counts."""
 
-    def unroll(
-        loops: list[Node], outer: Scope, conditions: list[Expr]
-    ) -> Iterator[tuple[Scope, Expr]]:
+    def unroll(loops: list[Node], outer: Scope, tests: list[Expr]) -> Iterator[tuple[Scope, Expr]]:
         if not loops:
-            yield outer, build.call("and", conditions, scope.at(call))
+            yield outer, build.call("and", tests, scope.at(call))
             return
         for _, inner, guard in guarded_instances(loops[0], outer):
             more = [typed(guard, inner, Kind.BOOL)] if guard else []
             if not any(isinstance(test, Const) and not test.value for test in more):
-                yield from unroll(loops[1:], inner, conditions + more)
+                yield from unroll(loops[1:], inner, tests + more)
 
     for argument in filter(None, call.children[1:]):
         body, *loops = argument.children if argument.data == "generator" else [argument]
@@ -336,9 +326,8 @@ def _call(node: Node, scope: Scope) -> Expr:
         each = [d.expression() for d in found.elements.values()] if isinstance(found, Array) else []
         for operand in [found] if isinstance(found, Expr) else each:
             skipped = operand if is_extreme else build.call(operator, [], at)
-            operands.append(
-                build.cases([(condition, of_kind(operand, kind, body, inner))], skipped)
-            )
+            counted = condition, of_kind(operand, kind, body, inner)
+            operands.append(build.cases([counted], skipped))
     if is_extreme and not operands:
         raise scope.error(f"{name} of no values", node)
     return build.call(operator, operands, at)
@@ -359,19 +348,13 @@ def _name(node: Node, scope: Scope) -> Meaning:
 
     if not subscripts:
         if isinstance(found, Array) and is_primed:
-            at = scope.at(node)
-            return Array(
-                {
-                    k: Definition.of(d.name, at, finish(d.expression()))
-                    for k, d in found.elements.items()
-                }
-            )
+            at, items = scope.at(node), found.elements.items()
+            return Array({k: Definition.of(d.name, at, finish(d.expression())) for k, d in items})
         return finish(found) if isinstance(found, Expr) else found
     if not isinstance(found, Array):
         raise scope.error(f"'{name_of(name)}' is not an array", node)
-    return element_of(
-        found, [expression(index, scope) for index in subscripts], finish, node, scope
-    )
+    indices = [expression(index, scope) for index in subscripts]
+    return element_of(found, indices, finish, node, scope)
 
 
 def _list(node: Node, scope: Scope) -> Array:
@@ -460,10 +443,6 @@ def _membership(node: Node, scope: Scope) -> Expr:
     return build.call("or", [build.call("==", [subject, option], at) for option in options], at)
 
 
-def _branching(node: Node, scope: Scope) -> Expr:
-    return branching(node, scope, expression)
-
-
 _RULES: dict[str, Callable[[Node, Scope], Meaning]] = {
     "number": _number,
     "constant": _constant,
@@ -471,8 +450,7 @@ _RULES: dict[str, Callable[[Node, Scope], Meaning]] = {
     "primed_first": _name,
     "call": _call,
     "list": _list,
-    "conditional": _branching,
-    "match": _branching,
+    **dict.fromkeys(["conditional", "match"], partial(branching, ground=expression)),
     "disjunction": _logical,
     "conjunction": _logical,
     "inversion": _unary,

@@ -7,54 +7,34 @@ from collections.abc import Mapping, Sequence
 from lark import Token
 
 from planner.formats.language import expressions
-from planner.formats.language.declarations import Declarations, named_values
+from planner.formats.language.declarations import Declarations
 from planner.formats.language.scope import Array, Definition, Key, Scope
-from planner.formats.language.syntax import parse_statements, parse_value
-from planner.formats.parsing import Node
+from planner.formats.language.syntax import parse_value
 from planner.model.expressions import Read
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import Kind, Variable
 from planner.runtime.errors import InputError, Source
 
-_ANYWHERE = ("let", "loop", "factor", "utility")
-_AT_THE_TOP = ("param", "type", "var", "decision")
+_STATEMENTS = ("param", "type", "var", "decision", "factor", "utility")
 
 
 def read_language_network(source: Source, overrides: Mapping[str, str]) -> Network:
-    statements = parse_statements(source)
     declarations = Declarations(overrides, has_draws=True)
-    declarations.refuse_unknown_overrides(statements, source)
-    top = Scope(source, named_values(statements))
+    statements, top = declarations.top_level(source)
     located: dict[str, list[LocatedExpr]] = {"factor": [], "utility": []}
-
-    def block(own: list[Node], scope: Scope) -> None:
-        for statement in own:
-            if statement.data not in (*_ANYWHERE, *_AT_THE_TOP * (scope is top)):
-                raise scope.error(
-                    f"this has no place in {'a network' if scope is top else 'a loop'}", statement
-                )
-        declarations.enter(own, scope)
-        for statement in own:
-            if statement.data == "loop":
-                for _, inner in expressions.instances(statement.children[0], scope):
-                    block(statement.children[1].children, inner.inner())
-            elif statement.data in located:
-                number = expressions.typed(statement.children[0], scope, Kind.REAL)
-                located[statement.data].append(LocatedExpr(number, scope.at(statement)))
-
-    block(statements, top)
+    for statement, scope in declarations.unrolled(statements, top, _STATEMENTS, "a network"):
+        if statement.data in located:
+            number = expressions.typed(statement.children[0], scope, Kind.REAL)
+            located[statement.data].append(scope.located(number, statement))
     draws, end = declarations.draws, source.at(len(source.text.rstrip()))
-    for variable in declarations.free:
-        at = top.at(declarations.declared_at[variable])
-        raise InputError(f"{variable.name} needs a value, here or with --set", at)
+    declarations.refuse_free_parameters(top)
     for noise in declarations.noise.values():
         raise InputError("a network has no adversary", noise.at)
     variables = tuple(dict.fromkeys([*declarations.choices, *draws]))
     if not variables:
-        raise InputError(
-            "the network has no variable, such as: var rain: bool ~ bernoulli(0.2)", end
-        )
+        cause = "the network has no variable, such as: var rain: bool ~ bernoulli(0.2)"
+        raise InputError(cause, end)
     if len({variable.name for variable in variables}) < len(variables):
         raise InputError("two variables have one name", end)
     factors, utilities = map(tuple, located.values())
@@ -67,9 +47,8 @@ def read_expression(source: Source, variables: Sequence[Variable], kind: Kind) -
     arrays: dict[str, dict[Key, Definition]] = defaultdict(dict)
     scope, at = Scope(source, names), source.at(0)
     for variable in variables:
-        scope.definitions[variable.name] = definition = Definition.of(
-            variable.name, at, Read(variable)
-        )
+        definition = Definition.of(variable.name, at, Read(variable))
+        scope.definitions[variable.name] = definition
         if element := re.fullmatch(r"(\w+)\[([^\]]+)\]", variable.name):
             key = tuple(int(i) if re.fullmatch(r"-?\d+", i) else i for i in element[2].split(","))
             arrays[element[1]][key] = definition

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from planner.formats.language.printing import Printer, hanging, is_random, name, type_of
+from planner.formats.language.printing import Printer, headed, is_random, name, type_of
 from planner.model.expressions import Expr
 from planner.model.network import Network
 from planner.model.tabulation import as_expression
@@ -24,5 +24,5 @@ def write_language_network(network: Network) -> str:
     statements += [("utility", utility.expression) for utility in network.utilities]
     taken = {str(word) for v in network.variables for word in (v.name, *v.domain.values)}
     printer = Printer([e for _, e in statements if e], [], taken, set())
-    lines = [hanging(head, printer.text(e)) if e else head for head, e in statements]
+    lines = [headed(head, printer.text(e)) if e else head for head, e in statements]
     return "\n".join([f"# From {Path(network.source.name).name}.", *printer.lets, *lines, ""])

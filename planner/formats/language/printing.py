@@ -1,10 +1,10 @@
-"""Print expressions in the language, with a `let` for each long part that is used twice, or nests deeply."""
+"""Print expressions in the language, with a `let` for each long part that is shared or deep."""
 
 import itertools
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Context
 from fractions import Fraction
@@ -57,11 +57,8 @@ def literal(value: Value) -> str:
 def type_of(domain: Domain) -> str:
     if isinstance(domain, Real) or domain.is_range or str(domain) == "bool":
         return str(domain)
-    return (
-        "{"
-        + ", ".join(literal(v) if isinstance(v, str | Rounded) else show(v) for v in domain.values)
-        + "}"
-    )
+    values = [literal(v) if isinstance(v, str | Rounded) else show(v) for v in domain.values]
+    return "{" + ", ".join(values) + "}"
 
 
 def is_random(e: Expr) -> bool:
@@ -70,8 +67,8 @@ def is_random(e: Expr) -> bool:
     return isinstance(e, Bernoulli | Categorical | Density)
 
 
-def hanging(head: str, text: str) -> str:
-    """`text` after `head`, or indented under it if it has several lines."""
+def headed(head: str, text: str) -> str:
+    """Put `text` after `head`, or indent it under `head` if it has several lines."""
     return f"{head}\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{head} {text}"
 
 
@@ -96,6 +93,8 @@ class _Text(NamedTuple):
 
 
 class Printer:
+    """Prints the parts of some root expressions, and collects in `lets` what it has named."""
+
     def __init__(
         self,
         roots: Iterable[Expr],
@@ -123,13 +122,10 @@ class Printer:
         if e not in self._done:
             printed = self._compose(e)
             is_shared = self._uses[e] > 1 and len(printed.text) > _WORTH_A_NAME
-            if (
-                (is_shared or _TOO_DEEP in printed.text)
-                and not printed.is_distribution
-                and e.reads.isdisjoint(self._local)
-            ):
+            can_be_named = not printed.is_distribution and e.reads.isdisjoint(self._local)
+            if can_be_named and (is_shared or _TOO_DEEP in printed.text):
                 short = next(self._names)
-                self.lets.append(hanging(f"let {short} =", printed.text))
+                self.lets.append(headed(f"let {short} =", printed.text))
                 printed = _Text(short, _ATOM)
             self._done[e] = printed
         return self._done[e]
@@ -140,9 +136,9 @@ class Printer:
                 return _exact(value.exact)
             case Density(outcome, density, low, high):
                 ends = f"[{self.text(low)}, {self.text(high)}]"
-                return self._over_reals("density", outcome, ends, lambda _: self.text(density))
+                return self._over_reals("density", outcome, ends, body=density)
             case Adversary(variable, allowed):
-                return self._over_reals("adversary", variable, "", lambda t: t, allowed)
+                return self._over_reals("adversary", variable, "", condition=allowed)
             case Const(value):
                 return _Text(text := literal(value), _UNARY if text.startswith("-") else _ATOM)
             case Read(variable):
@@ -159,21 +155,17 @@ class Printer:
                 return self._match(variable, list(map(self._print, branches)))
             case Certain(Read(variable)) if variable.name in variable.domain.indices:
                 # The bare name would be taken for the value that is spelt the same.
-                return self._match(
-                    variable, [_Text(literal(v), _ATOM, True) for v in variable.domain.values]
-                )
+                values = [_Text(literal(v), _ATOM, True) for v in variable.domain.values]
+                return self._match(variable, values)
             case Certain(value):
                 return self._print(value)._replace(is_distribution=True)
             case Bernoulli(probability):
                 return _Text(_enclosed("bernoulli(", [self.text(probability)], ")"), _ATOM, True)
             case Categorical(outcomes, weights, normalise):
-                arms = [
-                    hanging(f"{self.text(o)}:", self.text(w))
-                    for o, w in zip(outcomes, weights, strict=True)
-                ]
-                return _Text(
-                    _enclosed("weighted(" if normalise else "categorical(", arms, ")"), _ATOM, True
-                )
+                pairs = zip(outcomes, weights, strict=True)
+                arms = [headed(f"{self.text(o)}:", self.text(w)) for o, w in pairs]
+                opening = "weighted(" if normalise else "categorical("
+                return _Text(_enclosed(opening, arms, ")"), _ATOM, True)
             case Undefined(cause, _, at):
                 raise InputError(cause, at)
         raise AssertionError(e)
@@ -183,13 +175,14 @@ class Printer:
         draw: str,
         variable: Variable,
         ends: str,
-        body: Callable[[str], str],
+        body: Expr | None = None,
         condition: Expr | None = None,
     ) -> _Text:
         t = next(n for i in itertools.count() if (n := f"t{i or ''}") not in self._taken)
         self._local.add(variable)
         self._primed[variable], done, self._done = t, self._done, {}
-        text = f"{draw}({body(t)} for {t} in real{ends}{f' if {self.text(condition)}' if condition else ''})"
+        text = f"{draw}({self.text(body) if body else t} for {t} in real{ends}"
+        text += f" if {self.text(condition)})" if condition else ")"
         del self._primed[variable]
         self._done = done
         return _Text(text, _ATOM, True)
@@ -203,12 +196,10 @@ class Printer:
             pairs, last = [*pairs, *last.cases], last.otherwise
         if isinstance(last, Undefined):  # the model was checked, so this case never arises
             *pairs, (_, last) = pairs
-        lines = [
-            hanging(
-                f"{'else ' * (i > 0)}if {self.text(test)} then", self._print(result).at_least(_OR)
-            )
-            for i, (test, result) in enumerate(pairs)
-        ]
+        lines: list[str] = []
+        for test, result in pairs:
+            head = f"{'else if' if lines else 'if'} {self.text(test)} then"
+            lines.append(headed(head, self._print(result).at_least(_OR)))
         ending = self._print(last)
         if not pairs:
             return ending
@@ -217,11 +208,11 @@ class Printer:
     def _match(self, variable: Variable, branches: list[_Text]) -> _Text:
         usual, count = Counter(branches).most_common(1)[0]
         arms = [
-            hanging(f"{literal(value)}:", branch.text)
+            headed(f"{literal(value)}:", branch.text)
             for value, branch in zip(variable.domain.values, branches, strict=True)
             if count == 1 or branch != usual
         ]
-        arms += [hanging("else:", usual.text)] if count > 1 else []
+        arms += [headed("else:", usual.text)] if count > 1 else []
         text = _enclosed(f"match {self._variable(variable)} {{", arms, "}")
         return _Text(text, _ATOM, usual.is_distribution)
 
@@ -243,7 +234,7 @@ def _applied(operator: str, operands: Sequence[_Text]) -> _Text:
 
 
 def _exact(number: Irrational | Fraction | int) -> _Text:
-    """As a decimal, a fraction or a formula, so that reading it gives the same number."""
+    """Print a decimal, a fraction or a formula that reads back as the same number."""
     if isinstance(number, Irrational):
         return _applied(number.operator, list(map(_exact, number.operands)))
     fraction = Fraction(number)

@@ -6,15 +6,15 @@ from fractions import Fraction
 from typing import Any
 
 from planner.formats.language import distributions, expressions
-from planner.formats.language.declarations import Declarations, named_values
+from planner.formats.language.declarations import Declarations
 from planner.formats.language.effects import Effect, read_effect
 from planner.formats.language.scope import Array, Scope, indexed
-from planner.formats.language.syntax import name_of, parse_statements
+from planner.formats.language.syntax import name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
-from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model
+from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model, joined
 from planner.model.settings import CHECKS
 from planner.model.variables import Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
@@ -29,7 +29,7 @@ def read_language(source: Source, overrides: Mapping[str, str]) -> Model:
 
 @dataclass
 class _Rules:
-    """What is stated for one action, or for all."""
+    """The statements that hold for one action, or for all."""
 
     at: Position
     next: dict[Variable, LocatedExpr] = field(default_factory=dict)  # of states and of observations
@@ -50,16 +50,12 @@ class _Reader:
         self._goals: list[LocatedExpr] = []
         self._weights: list[LocatedExpr] = []
         self._settings: dict[str, Any] = {}
-        statements = parse_statements(source)
-        self._declarations.refuse_unknown_overrides(statements, source)
-        self._scope = Scope(source, named_values(statements))
+        statements, self._scope = self._declarations.top_level(source)
         self._block(statements, self._scope, self._common)
 
     def model(self) -> Model:
         states, end = self._declarations.states, self._source.at(len(self._source.text.rstrip()))
-        for variable in self._declarations.free:
-            at = self._scope.at(self._declarations.declared_at[variable])
-            raise InputError(f"{variable.name} needs a value, here or with --set", at)
+        self._declarations.refuse_free_parameters(self._scope)
         if not states:
             raise InputError("the model has no state variable, such as: state on: bool", end)
         if not self._actions:
@@ -73,11 +69,15 @@ class _Reader:
             shared = getattr(self._common, part)
             own = [getattr(rules, part) for rules in self._actions.values()]
             at = next((each[0].at for each in [shared, *own] if each), first_action)
-            special = {i: _joined(operator, each, at) for i, each in enumerate(own) if each}
+            special = {
+                i: build.call(operator, [e for e, _ in x], at) for i, x in enumerate(own) if x
+            }
             chosen = LocatedExpr(build.override(choice, special, neutral), at)
-            return LocatedExpr(_joined(operator, [*shared, chosen], at), at)
+            return joined(operator, [*shared, chosen], at)
 
-        terminal_at = self._terminal[0].at if self._terminal else end
+        parameters = {
+            name: ActionParameters(r.parameters, r.at) for name, r in self._actions.items()
+        }
         observations = self._declarations.observations
         model = Model(
             source=self._source,
@@ -89,31 +89,24 @@ class _Reader:
             observations=tuple(observations),
             legal=gathered("require", "and", TRUE),
             reward=gathered("reward", "+", ZERO),
-            terminal=LocatedExpr(_joined("or", self._terminal, end), terminal_at),
+            terminal=joined("or", self._terminal, end),
             initial=self._initial(),
-            action_parameters={
-                name: ActionParameters(r.parameters, r.at) for name, r in self._actions.items()
-            },
+            action_parameters=parameters,
             noise=self._noise(),
             parameters=dict(self._overrides),
             **self._settings,
         )
-        if not self._goals:
-            return model
-        goal_at = self._goals[0].at
-        return model.with_goal(LocatedExpr(_joined("and", self._goals, goal_at), goal_at))
+        return model.with_goal(joined("and", self._goals, end)) if self._goals else model
 
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
             word = statement.children[0] if statement.data == "setting" else statement.data
-            if statement.data in ("decision", "factor", "utility") or (
-                statement.data == "var" and statement.children[3]
-            ):
+            is_drawn = statement.data == "var" and statement.children[3]
+            if is_drawn or statement.data in ("decision", "factor", "utility"):
                 raise scope.error("this is a static network; use 'planner infer'", statement)
             if statement.data in ("var", "objective"):
-                raise scope.error(
-                    "this is an optimisation problem; use 'planner optimize'", statement
-                )
+                cause = "this is an optimisation problem; use 'planner optimize'"
+                raise scope.error(cause, statement)
             if statement.data in _TOP_LEVEL_ONLY and scope is not self._scope:
                 raise scope.error(f"'{word}' cannot stand inside a loop or an action", statement)
             if statement.data in _OUTSIDE_ACTIONS and rules is not self._common:
@@ -124,9 +117,7 @@ class _Reader:
 
     def _statement(self, statement: Node, scope: Scope, rules: _Rules) -> None:
         def located(kind: Kind) -> LocatedExpr:
-            return LocatedExpr(
-                expressions.typed(statement.children[0], scope, kind), scope.at(statement)
-            )
+            return scope.located(expressions.typed(statement.children[0], scope, kind), statement)
 
         match statement.data:
             case "loop":
@@ -140,16 +131,15 @@ class _Reader:
             case "effect":
                 draws = self._declarations.draws
                 rules.effects.append(effect := read_effect(statement, scope, len(draws) + 1))
-                if effect.coin:
-                    draws[effect.coin] = effect.toss()
+                if effect.selector:
+                    draws[effect.selector] = effect.selector_distribution()
             case "goal":
                 self._goals.append(self._of_state(located(Kind.BOOL), "a goal"))
             case "reward":
                 rules.reward.append(located(Kind.REAL))
             case "require":
-                condition = LocatedExpr(
-                    expressions.requirement(statement.children[0], scope), scope.at(statement)
-                )
+                test = expressions.requirement(statement.children[0], scope)
+                condition = scope.located(test, statement)
                 rules.require.append(self._of_state(condition, "a precondition", rules.parameters))
             case "terminal":
                 self._terminal.append(self._of_state(located(Kind.BOOL), "'terminal'"))
@@ -168,14 +158,11 @@ class _Reader:
             check_count(len(self._actions) + 1, MOST_ACTIONS, "actions", scope.at(statement))
             name = indexed(name_of(word), key)
             if earlier := self._actions.get(name):
-                raise scope.error(
-                    f"action {name} is already declared, on line {earlier.at.line}", word
-                )
+                cause = f"action {name} is already declared, on line {earlier.at.line}"
+                raise scope.error(cause, word)
             rules = self._actions[name] = _Rules(scope.at(statement))
-            own = inner.inner()
-            rules.parameters = tuple(
-                self._declarations.parameters(parameters.children if parameters else [], own)
-            )
+            own, declared = inner.inner(), parameters.children if parameters else []
+            rules.parameters = tuple(self._declarations.parameters(declared, own))
             self._block(body.children if body else [], own, rules)
 
     def _assignment(self, statement: Node, scope: Scope, rules: _Rules) -> None:
@@ -192,11 +179,9 @@ class _Reader:
             is_next = statement.data == "next"
             known_as = scope.states if is_next else self._declarations.observations
             if not (isinstance(target, Read) and target.variable in known_as):
-                cause = (
-                    "is no state variable, so has no next value"
-                    if is_next
-                    else f"is no observation; declare one, and write: observe seen = {name}'"
-                )
+                cause = "is no state variable, so has no next value"
+                if not is_next:
+                    cause = f"is no observation; declare one, and write: observe seen = {name}'"
                 raise scope.error(f"'{name}' {cause}", word)
             if earlier := rules.next.get(target.variable):
                 cause = f"{statement.data} {name} is already given, on line {earlier.at.line}"
@@ -209,18 +194,14 @@ class _Reader:
         return self._by_action(state, LocatedExpr(Certain(Read(state), declared), declared), choice)
 
     def _observed(self, observation: Variable, choice: Variable) -> LocatedExpr:
-        """Under an action that says nothing of it, it is a constant."""
-        at, domain = (
-            self._scope.at(self._declarations.observations[observation]),
-            observation.domain,
-        )
+        """The observation's distribution. It is a constant under actions that say nothing of it."""
+        at = self._scope.at(self._declarations.observations[observation])
         if not any(observation in rules.next for rules in (self._common, *self._actions.values())):
             raise InputError(f"no 'observe' says how {observation.name} is drawn", at)
-        idle = (
-            build.number(min(max(Fraction(0), domain.low), domain.high), at)
-            if isinstance(domain, Real)
-            else Const(domain.values[0])
-        )
+        if isinstance(domain := observation.domain, Real):
+            idle = build.number(min(max(Fraction(0), domain.low), domain.high), at)
+        else:
+            idle = Const(domain.values[0])
         return self._by_action(observation, LocatedExpr(Certain(idle, at), at), choice)
 
     def _by_action(self, state: Variable, kept: LocatedExpr, choice: Variable) -> LocatedExpr:
@@ -242,8 +223,7 @@ class _Reader:
         for located in draws.values():
             self._of_state(located, "an initial value")
         if self._weights:
-            at = self._weights[0].at
-            return Initial(draws, LocatedExpr(_joined("*", self._weights, at), at))
+            return Initial(draws, joined("*", self._weights, self._weights[0].at))
         for state, statement in self._declarations.declared_at.items():
             if draws and state not in draws:
                 cause = f"{state.name} needs an initial value, as other variables have one"
@@ -264,14 +244,10 @@ class _Reader:
         return located
 
     def _refuse_equal_names(self) -> None:
-        """Quotes allow any name, even that of another variable's element."""
+        """Refuse two variables of one name, which quotes make possible, as in "x[1]"."""
         seen = set()
         declared = self._declarations.declared_at | self._declarations.observations
         for state, statement in declared.items():
             if state.name in seen:
                 raise self._scope.error(f"two variables are named {state.name}", statement)
             seen.add(state.name)
-
-
-def _joined(operator: str, parts: list[LocatedExpr], at: Position) -> Expr:
-    return build.call(operator, [part.expression for part in parts], at)

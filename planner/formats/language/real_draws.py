@@ -24,18 +24,16 @@ _ARGUMENTS = {
 
 
 def density(call: Node, scope: Scope) -> Expr:
-    """`uniform`, `triangular`, `parabolic` or `density`."""
+    """Ground a call of `uniform`, `triangular`, `parabolic` or `density`."""
     name, at = call.children[0].lower(), scope.at(call)
     if name != "density":
         make: Callable[..., Expr] = getattr(densities, name)
         return make(*_numbers(call, scope), at)
     outcome = Variable("the outcome", Real())
-    body, inner, support, (low, high) = _over_reals(
-        call, scope, outcome, "density(2 * t for t in real[0, 1])"
-    )
-    return Density(
-        outcome, build.cases([(support, typed(body, inner, Kind.REAL))], ZERO), low, high, True, at
-    )
+    example = "density(2 * t for t in real[0, 1])"
+    body, inner, support, (low, high) = _over_reals(call, scope, outcome, example)
+    height = build.cases([(support, typed(body, inner, Kind.REAL))], ZERO)
+    return Density(outcome, height, low, high, True, at)
 
 
 def is_adversary(definition: Node) -> bool:
@@ -46,9 +44,8 @@ def is_adversary(definition: Node) -> bool:
 def allowed_noise(call: Node, scope: Scope, noise: Variable) -> Expr:
     """The condition on the adversary's choice."""
     if not noise.is_real:
-        raise scope.error(
-            f"an adversary picks a real number, but {noise.name} is {noise.domain}", call
-        )
+        cause = f"an adversary picks a real number, but {noise.name} is {noise.domain}"
+        raise scope.error(cause, call)
     given = [argument for argument in call.children[1:] if argument is not None]
     if len(given) == 1:
         example = "adversary(t for t in real[-5, 5] if t < x)"
@@ -90,9 +87,8 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
         """How far a tail reaches in from the end whose side of the peak has the width `near`."""
         beyond = apply("*", apply("-", apply("+", near, far), cut), far)
         past_peak = apply("-", apply("+", near, far), apply("sqrt", beyond))
-        return build.cases(
-            [(apply("<=", cut, near), apply("sqrt", apply("*", cut, near)))], past_peak
-        )
+        before_peak = apply("sqrt", apply("*", cut, near))
+        return build.cases([(apply("<=", cut, near), before_peak)], past_peak)
 
     left, right = apply("-", peak[0], first), apply("-", last, peak[0])
     return apply("+", first, inset(left, right)), apply("-", last, inset(right, left))
@@ -101,7 +97,7 @@ def _central_interval(draw: Node, level: Node, scope: Scope) -> tuple[Expr, Expr
 def _over_reals(
     call: Node, scope: Scope, variable: Variable, example: str
 ) -> tuple[Node, Scope, Expr, list[Expr]]:
-    """For `body for t in real[a, b] if c`: the body, a scope with t, where t may lie, and a and b."""
+    """Split `body for t in real[a, b] if c` into the body, its scope, t's support and [a, b]."""
     generator = call.children[1]
     is_plain = generator and generator.data == "generator" and len(generator.children) == 2
     *binders, guard = generator.children[1].children if is_plain else [None]

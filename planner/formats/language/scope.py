@@ -10,6 +10,7 @@ from lark import Token
 from planner.formats.language.syntax import name_of, position
 from planner.formats.parsing import Node
 from planner.model.expressions import Const, Expr
+from planner.model.mdp import LocatedExpr
 from planner.model.variables import Domain, Value, Variable, show
 from planner.runtime.errors import InputError, Position, Source, suggestion
 
@@ -22,6 +23,8 @@ def indexed(name: str, key: Key) -> str:
 
 @dataclass
 class Array:
+    """A family of definitions, such as x[1] to x[n], by their indices."""
+
     elements: Mapping[Key, "Definition"]
 
 
@@ -29,6 +32,8 @@ Meaning: TypeAlias = Expr | Array | Domain
 
 
 class Definition:
+    """A name whose meaning is worked out on first use, which also detects cycles."""
+
     def __init__(self, name: str, at: Position, work_out: Callable[[], Meaning]) -> None:
         self.name = name
         self.at = at
@@ -57,6 +62,8 @@ class Definition:
 
 @dataclass(frozen=True)
 class Scope:
+    """The names that are visible at one place in a file."""
+
     source: Source
     named_values: set[str] = field(default_factory=set)
     states: set[Variable] = field(default_factory=set)
@@ -69,6 +76,9 @@ class Scope:
 
     def error(self, cause: str, item: Node | Token) -> InputError:
         return InputError(cause, self.at(item))
+
+    def located(self, e: Expr, statement: Node) -> LocatedExpr:
+        return LocatedExpr(e, self.at(statement))
 
     def inner(self) -> "Scope":
         return replace(self, definitions=self.definitions.new_child())
@@ -87,9 +97,8 @@ class Scope:
 
     def define(self, name: Token, work_out: Callable[[], Meaning]) -> Definition:
         if earlier := self.definitions.get(name_of(name)):
-            raise self.error(
-                f"'{earlier.name}' is already defined, on line {earlier.at.line}", name
-            )
+            cause = f"'{earlier.name}' is already defined, on line {earlier.at.line}"
+            raise self.error(cause, name)
         definition = Definition(name_of(name), self.at(name), work_out)
         self.definitions[definition.name] = definition
         return definition

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,15 +12,16 @@ from planner.compiler.hybrid.problem import compile_hybrid
 from planner.formats.language.printing import (
     Adversary,
     Printer,
-    hanging,
+    headed,
     is_random,
     literal,
     name,
     type_of,
 )
-from planner.formats.language.tidying import Tidier
+from planner.formats.language.simplification import Simplifier
 from planner.model import build
 from planner.model.expressions import Certain, Const, Expr, Read
+from planner.model.graphs import ancestors
 from planner.model.mdp import Model
 from planner.model.settings import CHECKS
 from planner.model.variables import Variable
@@ -39,7 +40,7 @@ class _Writer:
     def __init__(self, model: Model) -> None:
         goal, model = model.goal, model.without_goal()
         self._model = model
-        self._tidy = Tidier(model.source.at(0))
+        self._simplify = Simplifier(model.source.at(0))
         self._common: list[_Statement] = []
         self._own: list[list[_Statement]] = [[] for _ in model.actions]
         self._local = _local_variables(model)
@@ -53,17 +54,18 @@ class _Writer:
         if goal:
             self._common.append(("goal", goal.condition.expression))
         if model.initial and model.initial.weight:
-            self._common.append(("initial", self._tidy.expression(model.initial.weight.expression)))
+            self._common.append(
+                ("initial", self._simplify.expression(model.initial.weight.expression))
+            )
 
         draws = model.initial.draws if model.initial else {}
-        self._starts = {v: self._tidy.distribution(s.expression) for v, s in draws.items()}
+        self._starts = {v: self._simplify.distribution(s.expression) for v, s in draws.items()}
         statements = [statement for group in (self._common, *self._own) for statement in group]
         variables = [*model.states, *model.intermediates]
         taken = {str(word) for v in variables for word in (v.name, *v.domain.values)}
         roots = [*self._starts.values(), *[expression for _, expression in statements]]
-        self._printer = Printer(
-            roots, model.states, taken | {v.name for v in self._local}, self._local
-        )
+        taken |= {v.name for v in self._local}
+        self._printer = Printer(roots, model.states, taken, self._local)
 
     def text(self) -> str:
         model = self._model
@@ -71,11 +73,8 @@ class _Writer:
         states += [f"observation {name(o.name)}: {type_of(o.domain)}" for o in model.observations]
         common = list(map(self._statement, self._common))
         actions = list(self._actions())
-        settings = [
-            f"{key} {literal(value)}"
-            for key in CHECKS
-            if (value := getattr(model, key)) is not None
-        ]
+        given = {key: getattr(model, key) for key in CHECKS}
+        settings = [f"{key} {literal(value)}" for key, value in given.items() if value is not None]
         title = f"# Converted from {Path(model.source.name).name}."
         paragraphs = [[title], states, self._printer.lets, common, *actions, settings]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
@@ -91,14 +90,16 @@ class _Writer:
             if variable not in self._local and variable not in model.observations:
                 self._common.append(self._let(variable, model.dynamics[variable].expression))
         for state in model.states:
-            kept = self._tidy.distribution(Certain(Read(state), model.source.at(0)))
+            kept = self._simplify.distribution(Certain(Read(state), model.source.at(0)))
             self._gather_draws(f"next {name(state.name)}", state.primed, kept)
         for observation in model.observations:
             self._gather_draws(f"observe {name(observation.name)}", observation, None)
 
     def _gather_draws(self, subject: str, drawn: Variable, kept: Expr | None) -> None:
-        """`kept` goes without saying."""
-        draws = [self._tidy.distribution(a.dynamics[drawn].expression) for a in self._model.actions]
+        """Write the commonest draw once, and the others in their actions. `kept` is the default."""
+        draws = [
+            self._simplify.distribution(a.dynamics[drawn].expression) for a in self._model.actions
+        ]
         counts = Counter[Expr | None](draws)
         general = [draw for draw in dict.fromkeys(draws) if draw.reads.isdisjoint(self._local)]
         usual = max([kept, *general], key=lambda draw: counts[draw] + (draw is kept))
@@ -112,19 +113,19 @@ class _Writer:
         subject = f"let {name(variable.name)}: {type_of(variable.domain)} ~"
         if variable in self._model.noise:
             return subject, Adversary(variable, e)
-        return subject, self._tidy.distribution(e)
+        return subject, self._simplify.distribution(e)
 
     def _gather_rewards(self) -> None:
         at = self._model.source.at(0)
         if self._model.is_hybrid:  # multiplying the factors out would round them
             for statements, action in zip(self._own, self._model.actions, strict=True):
-                statements.append(("reward", self._tidy.expression(action.reward.expression)))
+                statements.append(("reward", self._simplify.expression(action.reward.expression)))
             return
         shared, own = self._model.reward_terms()
         for statements, terms in zip([self._common, *self._own], [shared, *own], strict=True):
             if terms:
-                parts = [self._tidy.scaled(term, factor) for factor, term in terms]
-                statements.append(("reward", self._tidy.expression(build.call("+", parts, at))))
+                parts = [self._simplify.scaled(term, factor) for factor, term in terms]
+                statements.append(("reward", self._simplify.expression(build.call("+", parts, at))))
 
     def _state(self, state: Variable) -> str:
         declaration = f"state {name(state.name)}: {type_of(state.domain)}"
@@ -134,33 +135,28 @@ class _Writer:
 
     def _actions(self) -> Iterator[list[str]]:
         for action, own in zip(self._model.actions, self._own, strict=True):
-            parameters = ", ".join(
-                f"{name(v.name)}: {type_of(v.domain)}" for v in action.parameters.variables
-            )
+            variables = action.parameters.variables
+            parameters = ", ".join(f"{name(v.name)}: {type_of(v.domain)}" for v in variables)
             head = f"action {name(action.name)}" + f"({parameters})" * bool(parameters)
             body = "\n".join(map(self._statement, own))
             yield [f"{head} {{", textwrap.indent(body, "  "), "}"] if own else [head]
 
     def _statement(self, statement: _Statement) -> str:
-        return hanging(statement[0], self._printer.text(statement[1]))
+        return headed(statement[0], self._printer.text(statement[1]))
 
 
 def _local_variables(model: Model) -> set[Variable]:
-    """Those that are declared inside an action."""
+    """The variables that must be declared inside an action, and the draws that read them."""
     counts = Counter(variable.name for variable in model.intermediates)
     namesakes = [variable for variable in model.intermediates if counts[variable.name] > 1]
     local = {*model.noise, *model.all_action_parameters, *namesakes}
-    while (
-        more := {
-            v
-            for v in model.intermediates
-            if model.dynamics[v].expression.reads & {*local, *model.action_variables}
-            and v not in model.observations
-        }
-        - local
-    ):
-        local |= more
-    return local
+    hidden = [v for v in model.intermediates if v not in model.observations]
+    children: dict[Variable, list[Variable]] = defaultdict(list)
+    for variable in hidden:
+        for parent in model.dynamics[variable].expression.reads:
+            children[parent].append(variable)
+    descendants = ancestors([*local, *model.action_variables], children.__getitem__)
+    return local | descendants.intersection(hidden)
 
 
 def _definition(subject: str, draw: Expr) -> _Statement:

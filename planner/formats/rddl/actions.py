@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from planner.model.expressions import Call, Expr
 from planner.model.intervals import Interval, Intervals, code, declared
 from planner.model.limits import MOST_ACTIONS
-from planner.model.mdp import Choice
+from planner.model.mdp import JointAction
 from planner.model.parts import operands
 from planner.model.variables import Variable, show
 from planner.runtime.errors import Position, TooLarge
@@ -18,7 +18,7 @@ _MOST_TRIES = 200_000
 _SETTING = re.compile(r"([^(=,]+(?:\([^)]*\))?)(?:=([^,]*))?")
 
 
-class JointActions:
+class JointActionSearch:
     """A search over the fluents that differ from their default, in declared order. A branch ends as
     soon as interval arithmetic shows that some constraint must fail."""
 
@@ -40,30 +40,24 @@ class JointActions:
         self._allowances: dict[Expr, float] = {}
         self._verdicts: dict[tuple[object, ...], bool] = {}
 
-    def __iter__(self) -> Iterator[Choice]:
-        """Fewer changes come first, so that the smallest action wins a tie."""
+    def __iter__(self) -> Iterator[JointAction]:
+        """Yield the actions with fewer changes first, so that the smallest one wins a tie."""
         for e in self._constraints:
-            self._note_costs(e)
+            self._record_costs(e)
             for variable in e.reads & self._defaults.keys():
                 self._reading[variable].append(e)
         unmet = [e for e in self._constraints if not self._may_hold(e, {}, math.inf)]
-        options = [
-            (v, i)
-            for v, default in self._defaults.items()
-            for i in range(len(v.domain))
-            if i != default
-        ]
+        defaults = self._defaults
+        options = [(v, i) for v in defaults for i in range(len(v.domain)) if i != defaults[v]]
         found: list[dict[Variable, int]] = []
         for changed in self._extended({}, options, self._allowances):
             affected = itertools.chain(unmet, *map(self._reading.__getitem__, changed))
             if all(self._may_hold(e, changed, math.inf) for e in affected):
                 found.append(changed)
             if len(found) > MOST_ACTIONS or self._tries > _MOST_TRIES:
-                raise TooLarge(
-                    f"the joint actions are too many to list; the limit is {MOST_ACTIONS:,}",
-                    self._at,
-                )
-        return (Choice(_name(changed), changed) for changed in sorted(found, key=len))
+                cause = f"the joint actions are too many to list; the limit is {MOST_ACTIONS:,}"
+                raise TooLarge(cause, self._at)
+        return (JointAction(_name(changed), changed) for changed in sorted(found, key=len))
 
     def _extended(
         self,
@@ -86,9 +80,8 @@ class JointActions:
             ):
                 costs = self._costs[variable, value]
                 later = [option for option in options[place:] if option[0] is not variable]
-                yield from self._extended(
-                    more, later, left | {e: left[e] - cost for e, cost in costs.items()}
-                )
+                rest = left | {e: left[e] - cost for e, cost in costs.items()}
+                yield from self._extended(more, later, rest)
 
     def _may_hold(self, e: Expr, changed: Mapping[Variable, int], settled_up_to: float) -> bool:
         key = e, settled_up_to, *[item for item in changed.items() if item[0] in e.reads]
@@ -96,12 +89,12 @@ class JointActions:
             self._verdicts[key] = bool(self._bounds(changed, settled_up_to).of(e)[1])
         return self._verdicts[key]
 
-    def _note_costs(self, e: Expr) -> None:
+    def _record_costs(self, e: Expr) -> None:
         """A bound on a sum of terms that each read one fluent, and that no change lowers, is the
         commonest constraint. It is tracked by subtraction."""
-        if not (isinstance(e, Call) and e.operator in ("<=", "==")) or not e.operands[
-            1
-        ].reads.isdisjoint(self._defaults):
+        if not (isinstance(e, Call) and e.operator in ("<=", "==")):
+            return
+        if not e.operands[1].reads.isdisjoint(self._defaults):
             return
         terms, idle = list(operands(e.operands[0], "+")), self._bounds({}, math.inf)
         costs: dict[tuple[Variable, int], float] = defaultdict(float)
@@ -110,9 +103,8 @@ class JointActions:
                 return
             for variable in own:
                 for value in range(len(variable.domain)):
-                    costs[variable, value] += (
-                        self._bounds({variable: value}, math.inf).of(term)[0] - idle.of(term)[0]
-                    )
+                    least = self._bounds({variable: value}, math.inf).of(term)[0]
+                    costs[variable, value] += least - idle.of(term)[0]
         if len(terms) > 1 and all(cost >= 0 for cost in costs.values()):
             self._allowances[e] = idle.of(e.operands[1])[1] - idle.of(e.operands[0])[0] + 1e-9
             for option, cost in costs.items():
@@ -136,9 +128,5 @@ def settings_of(action: str) -> dict[str, str]:
 
 def _name(changed: Mapping[Variable, int]) -> str:
     values = {variable.name: variable.domain.values[i] for variable, i in changed.items()}
-    return (
-        ",".join(
-            name if value is True else f"{name}={show(value)}" for name, value in values.items()
-        )
-        or "noop"
-    )
+    settings = [name if x is True else f"{name}={show(x)}" for name, x in values.items()]
+    return ",".join(settings) or "noop"

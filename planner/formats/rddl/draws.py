@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from planner.formats.parsing import Node
-from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
+from planner.formats.rddl.grounding import Binding, Grounder, Lifted, Scope
 from planner.formats.rddl.terms import Term, constants_in, expression
 from planner.model import build, densities
 from planner.model.expressions import (
@@ -21,40 +21,21 @@ from planner.model.expressions import (
 )
 from planner.model.intervals import Interval
 from planner.model.mdp import LocatedExpr
-from planner.model.variables import BOOL, Finite, Kind, Number, Real, Variable
+from planner.model.variables import BOOL, Finite, Kind, Number, Real, Value, Variable
 from planner.runtime.errors import InputError, Position
 
 _SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform")
 _UNSOLVED = (
-    *(
-        "Normal",
-        "Poisson",
-        "Exponential",
-        "Weibull",
-        "Gamma",
-        "Beta",
-        "Geometric",
-        "NegativeBinomial",
-        "Pareto",
-        "Student",
-    ),
-    *(
-        "Gumbel",
-        "Laplace",
-        "Cauchy",
-        "Gompertz",
-        "ChiSquare",
-        "Kumaraswamy",
-        "Dirichlet",
-        "Multinomial",
-    ),
-    *("MultivariateNormal", "MultivariateStudent"),
+    *("Poisson", "Geometric", "NegativeBinomial"),
+    *("Normal", "Student", "Gumbel", "Laplace", "Cauchy", "Beta", "Kumaraswamy"),
+    *("Exponential", "Weibull", "Gamma", "Pareto", "Gompertz", "ChiSquare"),
+    *("Dirichlet", "Multinomial", "MultivariateNormal", "MultivariateStudent"),
 )
 _MOST_FOLDED = 4  # draws in one definition that become part of its own distribution
 _SUM_TOLERANCE = 1.001e-5  # that of pyRDDLGym, for the probabilities of a Discrete draw
 
 
-class _Hidden(NamedTuple):
+class _InlineDraw(NamedTuple):
     """A draw inside an expression, which the expression reads as a variable."""
 
     variable: Variable
@@ -76,10 +57,8 @@ class Binomial(NamedTuple):
 
     def distribution(self, most: int) -> Expr:
         trials, chance, guard, at = self
-        pairs = [
-            (build.call("==", [trials, Const(n)], at), _binomial(n, chance, at))
-            for n in range(most + 1)
-        ]
+        tests = [build.call("==", [trials, Const(n)], at) for n in range(most + 1)]
+        pairs = [(test, _binomial(n, chance, at)) for n, test in enumerate(tests)]
         cause = f"the number of trials must lie between 0 and {densities.MOST_TRIALS}"
         draw = Cases(tuple(pairs), Undefined(cause, Kind.INT, at))
         return build.cases([(guard, draw)], Certain(ZERO, at))
@@ -92,37 +71,32 @@ def is_draw(node: Node) -> bool:
 
 
 class Draws:
+    """Grounds distributions, and collects the draws that stand inside larger expressions."""
+
     def __init__(self, grounder: Grounder, guards: list[Term]) -> None:
         self._grounder = grounder
         self._guards = guards
-        self.hidden: list[_Hidden] = []  # of the definition that is being grounded
+        self.inline: list[_InlineDraw] = []  # of the definition that is being grounded
         self.binomials: dict[Variable, Binomial] = {}
 
-    def inside(self, node: Node, scope: Scope) -> Ground:
+    def inside(self, node: Node, scope: Scope) -> Lifted:
+        """Translate a draw inside an expression into a read of a new variable."""
         draw, at = self._draw(node, scope), self._grounder.domain.at(node)
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             distribution = draw(objects)
             if isinstance(distribution, Certain):
                 return distribution.value
+            variable = Variable("a draw", BOOL if isinstance(distribution, Bernoulli) else Real())
             if isinstance(distribution, Categorical):
-                values = [
-                    o.value.value
-                    for o in distribution.outcomes
-                    if isinstance(o, Certain) and isinstance(o.value, Const)
-                ]
-                variable = Variable("a draw", Finite(tuple(dict.fromkeys(values))))
-            else:
-                variable = Variable(
-                    "a draw", BOOL if isinstance(distribution, Bernoulli) else Real()
-                )
-            self.hidden.append(_Hidden(variable, distribution, self._guard(at), at))
+                variable.domain = Finite(tuple(dict.fromkeys(_values(distribution))))
+            self.inline.append(_InlineDraw(variable, distribution, self._guard(at), at))
             return Read(variable)
 
         return ground
 
-    def distribution(self, node: Node, scope: Scope) -> Callable[[Objects], Expr]:
-        """For an expression whose branches end in draws or in values."""
+    def distribution(self, node: Node, scope: Scope) -> Callable[[Binding], Expr]:
+        """Translate an expression whose branches end in draws or in values into a distribution."""
         if node.data in ("conditional", "switch"):
             ground = self._grounder.branching(node, scope, self.distribution)
             return lambda objects: expression(ground(objects))
@@ -132,20 +106,16 @@ class Draws:
         return lambda objects: Certain(expression(value(objects)), at)
 
     def folded(self, distribution: Expr) -> Expr:
-        """With the hidden draws averaged in, if they are few and finite."""
-        if len(self.hidden) > _MOST_FOLDED or any(
-            each.variable.is_real or each.variable in self.binomials for each in self.hidden
+        """Sum the inline draws out of the distribution, if they are few and finite."""
+        if len(self.inline) > _MOST_FOLDED or any(
+            each.variable.is_real or each.variable in self.binomials for each in self.inline
         ):
             return distribution
-        while self.hidden:
-            variable, draw, guard, at = self.hidden.pop()
+        while self.inline:
+            variable, draw, guard, at = self.inline.pop()
             cases = [build.given(distribution, {variable: i}) for i in range(len(variable.domain))]
             if isinstance(draw, Categorical):
-                picked = [
-                    cases[variable.domain.indices[o.value.value]]
-                    for o in draw.outcomes
-                    if isinstance(o, Certain) and isinstance(o.value, Const)
-                ]
+                picked = [cases[variable.domain.indices[value]] for value in _values(draw)]
                 mixture = Categorical(tuple(picked), draw.weights, draw.normalise, at)
             else:
                 assert isinstance(draw, Bernoulli)
@@ -155,9 +125,9 @@ class Draws:
         return distribution
 
     def as_variables(self, owner: str) -> dict[Variable, LocatedExpr]:
-        """The hidden draws that are left. Each is drawn, and checked, only where it is needed."""
+        """The distributions of the inline draws. Each is drawn and checked only where needed."""
         located = {}
-        for number, (variable, draw, guard, at) in enumerate(self.hidden, start=1):
+        for number, (variable, draw, guard, at) in enumerate(self.inline, start=1):
             variable.name = f"draw {number} of {owner}"
             idle = Certain(Const((*variable.domain.values, 0.0)[0]), at)
             located[variable] = LocatedExpr(build.cases([(guard, draw)], idle), at)
@@ -175,20 +145,18 @@ class Draws:
         self.binomials[variable] = Binomial(trials, chance, guard, at)
         # Until then, a draw that reads the same and has the same bounds stands in for it.
         ends = Categorical((Certain(ZERO, at), Certain(trials, at)), (ONE, chance), True, at)
-        self.hidden.append(_Hidden(variable, ends, guard, at))
+        self.inline.append(_InlineDraw(variable, ends, guard, at))
         return Certain(Read(variable), at)
 
-    def _draw(self, node: Node, scope: Scope) -> Callable[[Objects], Expr]:
+    def _draw(self, node: Node, scope: Scope) -> Callable[[Binding], Expr]:
         grounder = self._grounder
         (name, *arguments), at = node.children, grounder.domain.at(node)
         if name in _UNSOLVED:
             raise InputError(f"a {name} draw has no exact solution, so this model is refused", at)
         if node.data == "discrete_over":
             inner, loop = grounder.bindings(arguments[0], scope)
-            weight, outcome = (
-                grounder.typed(arguments[1], inner, Kind.REAL),
-                str(arguments[0].children[0]),
-            )
+            weight = grounder.typed(arguments[1], inner, Kind.REAL)
+            outcome = str(arguments[0].children[0])
             if len(inner) != len(scope) + 1:
                 raise InputError(f"{name} takes one variable", at)
             return lambda objects: _listed(
@@ -197,9 +165,8 @@ class Draws:
         if name.endswith("Discrete"):
             return self._discrete(name, arguments, scope, at)
         if len(arguments) != 1 + (name != "Bernoulli"):
-            raise InputError(
-                f"{name} takes {'one argument' if name == 'Bernoulli' else 'two arguments'}", at
-            )
+            cause = f"{name} takes {'one argument' if name == 'Bernoulli' else 'two arguments'}"
+            raise InputError(cause, at)
         grounds = [grounder.typed(argument, scope, Kind.REAL) for argument in arguments]
         makers: dict[str, Callable[..., Expr]] = {
             "Bernoulli": Bernoulli,
@@ -210,33 +177,32 @@ class Draws:
 
     def _discrete(
         self, name: str, arguments: list[Node], scope: Scope, at: Position
-    ) -> Callable[[Objects], Expr]:
+    ) -> Callable[[Binding], Expr]:
         grounder, arms = self._grounder, []
-        if (
-            len(arguments) < 2
-            or arguments[0].data != "application"
-            or any(arm.data != "arm" for arm in arguments[1:])
-        ):
+        has_type = len(arguments) >= 2 and arguments[0].data == "application"
+        if not has_type or any(arm.data != "arm" for arm in arguments[1:]):
             raise InputError(f"expected {name}(type, @value : probability, ...)", at)
         members = grounder.fluents.of_type(arguments[0].children[0], grounder.domain)
         for label, weight in (arm.children for arm in arguments[1:]):
             if (value := grounder.translate(label, {})({})) not in members:
-                raise grounder.domain.error(
-                    f"expected a value of type {arguments[0].children[0]}", label
-                )
+                cause = f"expected a value of type {arguments[0].children[0]}"
+                raise grounder.domain.error(cause, label)
             is_rest = weight.children == ["otherwise"]
             arms.append((value, None if is_rest else grounder.typed(weight, scope, Kind.REAL)))
 
-        def ground(objects: Objects) -> Expr:
+        def ground(objects: Binding) -> Expr:
             pairs = [(value, weight(objects)) for value, weight in arms if weight]
-            rest = grounder.terms.call(
-                "+", [1, *[grounder.terms.call("neg", [w], at) for _, w in pairs]], at
-            )
-            return _listed(
-                pairs + [(value, rest) for value, weight in arms if not weight], name, at
-            )
+            spent = [grounder.terms.call("neg", [weight], at) for _, weight in pairs]
+            rest = grounder.terms.call("+", [1, *spent], at)
+            pairs += [(value, rest) for value, weight in arms if not weight]
+            return _listed(pairs, name, at)
 
         return ground
+
+
+def _values(draw: Categorical) -> list[Value]:
+    certain = [outcome.value for outcome in draw.outcomes if isinstance(outcome, Certain)]
+    return [each.value for each in certain if isinstance(each, Const)]
 
 
 def _listed(pairs: Sequence[tuple[Term, Term]], name: str, at: Position) -> Expr:
@@ -248,7 +214,7 @@ def _listed(pairs: Sequence[tuple[Term, Term]], name: str, at: Position) -> Expr
 
 
 def _unrounded(probabilities: list[Expr], at: Position) -> list[Expr]:
-    """Scaled to sum to 1 where they nearly do. Only long decimals, such as 0.333333, need that."""
+    """Scale long decimals, such as three times 0.333333, to sum to 1 where they nearly do."""
     if all(round(x, 4) == x for x in constants_in(probabilities)):
         return probabilities
     apply = densities.applier(at)
@@ -262,6 +228,5 @@ def _unrounded(probabilities: list[Expr], at: Position) -> list[Expr]:
 
 def _binomial(trials: int, chance: Expr, at: Position) -> Expr:
     weights = tuple(densities.binomial_weights(trials, chance, at))
-    return Categorical(
-        tuple(Certain(Const(k), at) for k in range(len(weights))), weights, False, at
-    )
+    outcomes = tuple(Certain(Const(k), at) for k in range(len(weights)))
+    return Categorical(outcomes, weights, False, at)

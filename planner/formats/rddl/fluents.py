@@ -23,6 +23,8 @@ _KINDS = {"bool": Kind.BOOL, "int": Kind.INT, "real": Kind.REAL}
 
 @dataclass
 class Fluent:
+    """A declared fluent, which has one ground fluent for each combination of objects."""
+
     name: str
     types: list[str]  # of its parameters
     role: str
@@ -37,9 +39,8 @@ class Fluent:
 
     def value(self, key: Key) -> Value:
         if (value := self.values.get(key, self.default)) is None:
-            raise InputError(
-                f"{self.ground_name(key)} has no value, and {self.name} no default", self.at
-            )
+            cause = f"{self.ground_name(key)} has no value, and {self.name} no default"
+            raise InputError(cause, self.at)
         return value
 
     def ground_name(self, key: Key) -> str:
@@ -47,6 +48,8 @@ class Fluent:
 
 
 class Fluents:
+    """The members of each type, and the declared fluents with their values."""
+
     def __init__(self, blocks: Blocks, overrides: Mapping[str, str]) -> None:
         self.members: dict[str, list[str]] = {}
         self.by_name: dict[str, Fluent] = {}
@@ -119,9 +122,8 @@ class Fluents:
         types = parameters.children if parameters else []
         for each in [*types, *[value_type] * (value_type not in _KINDS)]:
             self.of_type(each, domain)
-        fluent = Fluent(
-            str(name), list(map(str, types)), str(role), str(value_type), domain.at(name)
-        )
+        at = domain.at(name)
+        fluent = Fluent(str(name), list(map(str, types)), str(role), str(value_type), at)
         for word, value in (setting.children for setting in settings):
             if word not in ("default", "level"):
                 raise domain.error(f"expected default or level, not '{word}'", word)
@@ -143,19 +145,17 @@ class Fluents:
         key = tuple(self.object(*pair) or "" for pair in zip(tokens, fluent.types, strict=True))
         if negation and given:
             raise block.error("give either ~ or a value", fact)
-        value = self._literal(
-            fluent, given or ("false" if negation else "true"), block.at(given or name)
-        )
+        text = given or ("false" if negation else "true")
+        value = self._literal(fluent, text, block.at(given or name))
         if fluent.values.setdefault(key, value) != value:
             raise block.error(f"{fluent.ground_name(key)} is given two different values", name)
 
     def _override(self, name: str, text: str) -> None:
-        """Of one ground non-fluent, or of all that have this name."""
+        """Set one ground non-fluent, or all that have this name."""
         constants = [fluent for fluent in self.by_name.values() if fluent.role == CONSTANT]
         wanted = [fluent for fluent in constants if fluent.name == name.partition("(")[0]]
-        found = [
-            (f, key) for f in wanted for key in self.keys(f) if name in (f.name, f.ground_name(key))
-        ]
+        ground = [(f, key) for f in wanted for key in self.keys(f)]
+        found = [(f, key) for f, key in ground if name in (f.name, f.ground_name(key))]
         if not found:
             hint = suggestion(name, [fluent.name for fluent in constants])
             raise InputError(f"--set: there is no non-fluent '{name}'{hint}")
@@ -168,10 +168,9 @@ class Fluents:
             return {Kind.BOOL: truth, Kind.INT: int(truth), Kind.REAL: float(truth)}[fluent.kind]
         if fluent.kind is Kind.NAMED and (name := self.object(text, fluent.range)):
             return name
+        spelled = "".join(text.split()).replace("pos-inf", "inf").replace("neg-inf", "-inf")
         try:
-            number = float(
-                "".join(text.split()).replace("pos-inf", "inf").replace("neg-inf", "-inf")
-            )
+            number = float(spelled)
         except ValueError:
             number = math.nan
         if fluent.kind is Kind.REAL and not math.isnan(number):
@@ -179,6 +178,5 @@ class Fluents:
         if fluent.kind is Kind.INT and number.is_integer():
             return int(number)
         options = f" ({listing(self.members[fluent.range])})" if fluent.kind is Kind.NAMED else ""
-        raise InputError(
-            f"{fluent.name} is of type {fluent.range}{options}, so it cannot be {text}", at
-        )
+        cause = f"{fluent.name} is of type {fluent.range}{options}, so it cannot be {text}"
+        raise InputError(cause, at)

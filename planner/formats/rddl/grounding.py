@@ -19,36 +19,22 @@ from planner.formats.rddl.terms import FUNCTIONS, Term, Terms, kind, plain
 from planner.model import build
 from planner.model.expressions import Expr, Undefined
 from planner.model.limits import MOST_GROUNDINGS, check_count
+from planner.model.operators import OPERATORS
 from planner.model.variables import Kind
 from planner.runtime.errors import InputError, Position, suggestion
 
-Objects: TypeAlias = dict[str, str]  # for each bound variable
-Ground: TypeAlias = Callable[[Objects], Term]
+Binding: TypeAlias = dict[str, str]  # the object that each bound variable stands for
+Lifted: TypeAlias = Callable[[Binding], Term]  # an expression, as a function of its variables
 Scope: TypeAlias = Mapping[str, str]  # the type of each bound variable
 
 _CONSTANTS = {"true": True, "false": False, "pos-inf": math.inf, "neg-inf": -math.inf}
-_QUICK = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_FOLDS = {
-    "sum": "+",
-    "avg": "+",
-    "prod": "*",
-    "min": "min",
-    "max": "max",
-    "minimum": "min",
-    "maximum": "max",
-}
+_FOLDS = {"sum": "+", "avg": "+", "prod": "*"}
+_FOLDS |= {"min": "min", "minimum": "min", "max": "max", "maximum": "max"}
 _IDENTITIES = ("KronDelta", "DiracDelta")
 
 
 def _bracket_hint(node: Node) -> str:
-    """For a sum that has taken a comparison into its body."""
+    """Advice for a sum that has taken a comparison into its body. It is empty otherwise."""
     for word, _, body in (each.children for each in node.find_data("aggregation")):
         if str(word).removesuffix("_") in _FOLDS and any(body.find_data("comparison")):
             return (
@@ -59,15 +45,19 @@ def _bracket_hint(node: Node) -> str:
 
 
 class Context(Protocol):
+    """What the grounder needs from the reader: the ground fluents, and the random draws."""
+
     guards: list[Term]  # the conditions of the branch that is being grounded
 
     def read(self, fluent: Fluent, key: Key, is_primed: bool, at: Position) -> Term: ...
 
-    def draw(self, node: Node, scope: Scope) -> Ground | None:
+    def draw(self, node: Node, scope: Scope) -> Lifted | None:
         """A random value inside a larger expression; None if the node is no draw."""
 
 
 class Grounder:
+    """Translates the expressions of one domain into functions of a binding."""
+
     def __init__(self, fluents: Fluents, domain: Block, context: Context) -> None:
         self.terms = Terms()
         self.fluents = fluents
@@ -75,19 +65,19 @@ class Grounder:
         self._context = context
         self._passes = 0
 
-    def translate(self, node: Node, scope: Scope) -> Ground:
+    def translate(self, node: Node, scope: Scope) -> Lifted:
         if drawn := self._context.draw(node, scope):
             return drawn
         if (rule := getattr(self, f"_{node.data}", None)) is None:
             raise self.domain.error("expected a plain expression here", node)
-        ground: Ground = rule(node, scope, self.domain.at(node))
+        ground: Lifted = rule(node, scope, self.domain.at(node))
         return ground
 
-    def typed(self, node: Node, scope: Scope, wanted: Kind) -> Ground:
+    def typed(self, node: Node, scope: Scope, wanted: Kind) -> Lifted:
         ground = self.translate(node, scope)
         accepted: set[type] = {bool} if wanted is Kind.BOOL else {bool, int, float}
 
-        def checked(objects: Objects) -> Term:
+        def checked(objects: Binding) -> Term:
             term = ground(objects)
             if type(term) not in accepted and not kind(term).fits(wanted):
                 word = "a condition" if wanted is Kind.BOOL else "a number"
@@ -100,7 +90,7 @@ class Grounder:
 
     def bindings(
         self, binders: Node, scope: Scope
-    ) -> tuple[Scope, Callable[[Objects], Iterator[Objects]]]:
+    ) -> tuple[Scope, Callable[[Binding], Iterator[Binding]]]:
         """The inner scope, and a loop over the objects of the variables."""
         names, types = list(map(str, binders.children[::2])), binders.children[1::2]
         for i, name in enumerate(names):
@@ -109,7 +99,7 @@ class Grounder:
         members = [self.fluents.of_type(each, self.domain) for each in types]
         count, at = math.prod(map(len, members)), self.domain.at(binders.children[0])
 
-        def loop(objects: Objects) -> Iterator[Objects]:
+        def loop(objects: Binding) -> Iterator[Binding]:
             check_count(count, MOST_GROUNDINGS, "passes through loops", at)
             for combination in itertools.product(*members):
                 self._passes += 1
@@ -120,14 +110,14 @@ class Grounder:
         return {**scope, **dict(zip(names, map(str, types), strict=True))}, loop
 
     def branching(
-        self, node: Node, scope: Scope, translate: Callable[[Node, Scope], Ground]
-    ) -> Ground:
-        """An `if` or a `switch`. A branch that the non-fluents rule out is not grounded."""
+        self, node: Node, scope: Scope, translate: Callable[[Node, Scope], Lifted]
+    ) -> Lifted:
+        """Translate an `if` or a `switch`. Branches that non-fluents rule out are not grounded."""
         at, guards = self.domain.at(node), self._context.guards
         tests, branches = self._tests_and_branches(node, scope)
         results = [translate(branch, scope) for branch in branches]
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             pairs, depth, last = [], len(guards), None
             for test, result in itertools.zip_longest(tests, results):
                 if (holds := test(objects) if test else True) is False:
@@ -144,14 +134,13 @@ class Grounder:
             if len({kind(term) is Kind.NAMED for term in found if term is not None}) > 1:
                 raise InputError("objects and numbers are mixed in these branches", at)
             if last is None:
-                last = Undefined(
-                    "no case of this switch applies", kind(pairs[0][1]) if pairs else Kind.BOOL, at
-                )
+                result_kind = kind(pairs[0][1]) if pairs else Kind.BOOL
+                last = Undefined("no case of this switch applies", result_kind, at)
             return self.terms.cases(pairs, last)
 
         return ground
 
-    def _tests_and_branches(self, node: Node, scope: Scope) -> tuple[list[Ground], list[Node]]:
+    def _tests_and_branches(self, node: Node, scope: Scope) -> tuple[list[Lifted], list[Node]]:
         tests, branches = [], []
         if node.data == "conditional":
             while node.data == "conditional":
@@ -162,35 +151,33 @@ class Grounder:
         subject, *cases = node.children
         for *label, branch in sorted((case.children for case in cases), key=len, reverse=True):
             if label:
-                tests.append(
-                    self._compared(subject, "==", label[0], scope, self.domain.at(label[0]))
-                )
+                at = self.domain.at(label[0])
+                tests.append(self._compared(subject, "==", label[0], scope, at))
             branches.append(branch)
         return tests, branches
 
-    def _conditional(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _conditional(self, node: Node, scope: Scope, at: Position) -> Lifted:
         return self.branching(node, scope, self.translate)
 
     _switch = _conditional
 
-    def _number(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _number(self, node: Node, scope: Scope, at: Position) -> Lifted:
         value = plain(build.literal(node.children[0], at))
         return lambda _: value
 
-    def _variable(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _variable(self, node: Node, scope: Scope, at: Position) -> Lifted:
         if (name := str(node.children[0])) not in scope:
             raise InputError(f"{name} is not bound here{suggestion(name, scope)}", at)
         return operator.itemgetter(name)
 
-    def _constant(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _constant(self, node: Node, scope: Scope, at: Position) -> Lifted:
         if (name := self.fluents.object(node.children[0])) is None:
             known = [*self.fluents.by_name, *itertools.chain(*self.fluents.members.values())]
-            raise InputError(
-                f"unknown name '{node.children[0]}'{suggestion(node.children[0], known)}", at
-            )
+            cause = f"unknown name '{node.children[0]}'{suggestion(node.children[0], known)}"
+            raise InputError(cause, at)
         return lambda _: name
 
-    def _application(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _application(self, node: Node, scope: Scope, at: Position) -> Lifted:
         name, *arguments = node.children
         if (fluent := self.fluents.by_name.get(name.removesuffix("'"))) is not None:
             return self._fluent(fluent, name.endswith("'"), arguments, scope, at)
@@ -202,11 +189,10 @@ class Grounder:
 
     def _fluent(
         self, fluent: Fluent, is_primed: bool, arguments: list[Node], scope: Scope, at: Position
-    ) -> Ground:
+    ) -> Lifted:
         if len(arguments) != len(fluent.types):
-            raise InputError(
-                f"{fluent.name} takes {len(fluent.types)} objects, not {len(arguments)}", at
-            )
+            cause = f"{fluent.name} takes {len(fluent.types)} objects, not {len(arguments)}"
+            raise InputError(cause, at)
         grounds = [self.translate(argument, scope) for argument in arguments]
         members = [self.fluents.members[name] for name in fluent.types]
         known: dict[tuple[Term, ...], Term] = {}
@@ -214,26 +200,19 @@ class Grounder:
         def read(terms: tuple[Any, ...]) -> Term:
             """An argument that is itself a fluent becomes a case for each of its values."""
             for i, term in enumerate(terms):
-                if kind(term) is not Kind.NAMED or not (
-                    isinstance(term, Expr) or term in members[i]
-                ):
-                    raise self.domain.error(
-                        f"expected an object of type {fluent.types[i]}", arguments[i]
-                    )
+                is_known = isinstance(term, Expr) or term in members[i]
+                if kind(term) is not Kind.NAMED or not is_known:
+                    cause = f"expected an object of type {fluent.types[i]}"
+                    raise self.domain.error(cause, arguments[i])
                 if isinstance(term, Expr):
-                    pairs = [
-                        (
-                            self.terms.call("==", [term, m], at),
-                            read((*terms[:i], m, *terms[i + 1 :])),
-                        )
-                        for m in members[i]
-                    ]
-                    return self.terms.cases(pairs[:-1], pairs[-1][1])
+                    results = [read((*terms[:i], m, *terms[i + 1 :])) for m in members[i]]
+                    tests = [self.terms.call("==", [term, m], at) for m in members[i]]
+                    return self.terms.first_of(tests, results)
             if fluent.role == CONSTANT and not is_primed:
                 return fluent.value(terms)
             return self._context.read(fluent, terms, is_primed, at)
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             terms = tuple([argument(objects) for argument in grounds])
             if (term := known.get(terms)) is None:
                 term = known[terms] = read(terms)
@@ -241,29 +220,28 @@ class Grounder:
 
         return ground
 
-    def _function(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _function(self, node: Node, scope: Scope, at: Position) -> Lifted:
         name, *arguments = node.children
         if name not in FUNCTIONS:
             hint = suggestion(name, [*self.fluents.by_name, *FUNCTIONS])
             raise InputError(f"'{name}' is no fluent, and no function that can be solved{hint}", at)
         if not FUNCTIONS[name][0] <= len(arguments) <= FUNCTIONS[name][1]:
-            raise InputError(
-                f"{name} takes {FUNCTIONS[name][0]} arguments, not {len(arguments)}", at
-            )
+            cause = f"{name} takes {FUNCTIONS[name][0]} arguments, not {len(arguments)}"
+            raise InputError(cause, at)
         grounds = [self.typed(argument, scope, Kind.REAL) for argument in arguments]
         return lambda objects: self.terms.function(str(name), [g(objects) for g in grounds], at)
 
-    def _prefixed(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _prefixed(self, node: Node, scope: Scope, at: Position) -> Lifted:
         sign, operand = node.children
         ground = self.typed(operand, scope, Kind.BOOL if sign == "~" else Kind.REAL)
         name = {"~": "not", "-": "neg", "+": "+"}[sign]
         return lambda objects: self.terms.call(name, [ground(objects)], at)
 
-    def _sum(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _sum(self, node: Node, scope: Scope, at: Position) -> Lifted:
         grounds = [self.typed(child, scope, Kind.REAL) for child in node.children[::2]]
         signs = ["+", *node.children[1::2]]
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             terms = [
                 g(objects) if s == "+" else self.terms.call("neg", [g(objects)], at)
                 for s, g in zip(signs, grounds, strict=True)
@@ -272,14 +250,12 @@ class Grounder:
 
         return ground
 
-    def _product(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _product(self, node: Node, scope: Scope, at: Position) -> Lifted:
         first, *others = [self.typed(child, scope, Kind.REAL) for child in node.children[::2]]
-        steps = [
-            (str(sign), self.domain.at(sign), g)
-            for sign, g in zip(node.children[1::2], others, strict=True)
-        ]
+        signs = node.children[1::2]
+        steps = [(str(s), self.domain.at(s), g) for s, g in zip(signs, others, strict=True)]
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             result = first(objects)
             for sign, place, operand in steps:
                 result = self.terms.call(sign, [result, operand(objects)], place)
@@ -287,19 +263,19 @@ class Grounder:
 
         return ground
 
-    def _comparison(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _comparison(self, node: Node, scope: Scope, at: Position) -> Lifted:
         *rest, sign, right = node.children
         left = rest[0] if len(rest) == 1 else Node("comparison", rest, node.meta)
         return self._compared(left, "!=" if sign == "~=" else str(sign), right, scope, at)
 
-    def _compared(self, left: Node, sign: str, right: Node, scope: Scope, at: Position) -> Ground:
-        is_equality, quick = sign in ("==", "!="), _QUICK[sign]
+    def _compared(self, left: Node, sign: str, right: Node, scope: Scope, at: Position) -> Lifted:
+        is_equality, quick = sign in ("==", "!="), OPERATORS[sign].function
         first, second = (
             self.translate(n, scope) if is_equality else self.typed(n, scope, Kind.REAL)
             for n in (left, right)
         )
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             a: Any = first(objects)
             b: Any = second(objects)
             if type(a) is type(b) and isinstance(a, int | str):
@@ -310,7 +286,7 @@ class Grounder:
 
         return ground
 
-    def _conjunction(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _conjunction(self, node: Node, scope: Scope, at: Position) -> Lifted:
         """Operands that read only non-fluents go first, as they usually settle it."""
         name = "and" if node.data == "conjunction" else "or"
         children = sorted(node.children, key=lambda child: not self._is_constant(child))
@@ -319,18 +295,19 @@ class Grounder:
 
     _disjunction = _conjunction
 
-    def _implication(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _implication(self, node: Node, scope: Scope, at: Position) -> Lifted:
         first, *others = [self.typed(child, scope, Kind.BOOL) for child in node.children]
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             result = first(objects)
             for other in others:
                 if node.data == "expression":  # an equivalence
                     result = self.terms.call("==", [result, other(objects)], at)
+                elif result is False:
+                    result = True
                 else:
-                    result = result is False or self._logical(
-                        "or", iter([self.terms.call("not", [result], at), other(objects)]), at
-                    )
+                    either = [self.terms.call("not", [result], at), other(objects)]
+                    result = self._logical("or", iter(either), at)
             return result
 
         return ground
@@ -346,19 +323,17 @@ class Grounder:
                 open_terms.append(term)
         return self.terms.call(name, open_terms, at) if open_terms else not settles
 
-    def _aggregation(self, node: Node, scope: Scope, at: Position) -> Ground:
+    def _aggregation(self, node: Node, scope: Scope, at: Position) -> Lifted:
         word, binders, body = node.children
         name, (inner, loop) = word.removesuffix("_"), self.bindings(binders, scope)
         if name in ("exists", "forall"):
-            holds = self.typed(body, inner, Kind.BOOL)
-            return lambda objects: self._logical(
-                "or" if name == "exists" else "and", map(holds, loop(objects)), at
-            )
+            holds, joiner = self.typed(body, inner, Kind.BOOL), "or" if name == "exists" else "and"
+            return lambda objects: self._logical(joiner, map(holds, loop(objects)), at)
         if name not in (*_FOLDS, "argmax", "argmin"):
             raise InputError(f"the aggregation {word} cannot be solved", at)
         each = self.typed(body, inner, Kind.REAL)
 
-        def ground(objects: Objects) -> Term:
+        def ground(objects: Binding) -> Term:
             terms = list(map(each, loop(objects)))
             if not terms and name not in ("sum", "prod"):
                 raise InputError(f"{word} over no objects", at)
@@ -374,15 +349,9 @@ class Grounder:
         """The first object that has the extreme value."""
         if len(binders.children) != 2:
             raise InputError(f"arg{extreme}_ takes one variable", at)
-        best, members = (
-            self.terms.call(extreme, terms, at),
-            self.fluents.members[binders.children[1]],
-        )
-        pairs = [
-            (self.terms.call("==", [term, best], at), m)
-            for term, m in zip(terms, members, strict=True)
-        ]
-        return self.terms.cases(pairs[:-1], members[-1])
+        best = self.terms.call(extreme, terms, at)
+        tests = [self.terms.call("==", [term, best], at) for term in terms]
+        return self.terms.first_of(tests, self.fluents.members[binders.children[1]])
 
     def _is_constant(self, node: Node) -> bool:
         names: Iterator[Token] = node.scan_values(

@@ -14,6 +14,8 @@ Atom: TypeAlias = Variable | Expr
 
 
 class Linear(NamedTuple):
+    """A weighted sum of atoms, plus a constant."""
+
     weights: Mapping[Atom, Number]  # none is 0
     constant: Number  # always finite
 
@@ -48,11 +50,7 @@ class Linear(NamedTuple):
 
     def below_zero(self) -> "Linear":
         """A sum that is at most 0 wherever this one is less than 0."""
-        is_whole = all(
-            (atom.domain if isinstance(atom, Variable) else atom).kind is not Kind.REAL
-            and weight % 1 == 0
-            for atom, weight in self.weights.items()
-        )
+        is_whole = all(kind_of(a) is not Kind.REAL and w % 1 == 0 for a, w in self.weights.items())
         return Linear(self.weights, math.floor(self.constant) + 1) if is_whole else self
 
 
@@ -83,8 +81,12 @@ def reads_of(atom: Atom) -> frozenset[Variable]:
     return frozenset([atom]) if isinstance(atom, Variable) else atom.reads
 
 
-def is_number(e: Expr | Variable) -> bool:
-    return (e.domain if isinstance(e, Variable) else e).kind in (Kind.INT, Kind.REAL)
+def kind_of(atom: Atom) -> Kind:
+    return atom.domain.kind if isinstance(atom, Variable) else atom.kind
+
+
+def is_number(atom: Atom) -> bool:
+    return kind_of(atom) in (Kind.INT, Kind.REAL)
 
 
 def _is_plain(constant: Const) -> bool:

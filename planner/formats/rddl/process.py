@@ -1,4 +1,4 @@
-"""A ground problem, whose numbers get their ranges here and whose invariants become an ending."""
+"""A ground RDDL problem. Its numbers get their ranges here, and its invariants end episodes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,14 @@ from functools import partial
 
 from planner.formats.rddl.draws import Binomial
 from planner.formats.rddl.linear import is_number
-from planner.formats.rddl.ranges import Box, Reach, is_too_wide, point, set_range, stated_bounds
+from planner.formats.rddl.ranges import (
+    Box,
+    Reachability,
+    implied_bounds,
+    is_too_wide,
+    point,
+    set_range,
+)
 from planner.formats.rddl.regions import Region
 from planner.model import build
 from planner.model.expressions import Cases, Categorical, Certain, Const, Expr, Read, Switch
@@ -23,7 +30,9 @@ _MOST_BEYOND = 1000  # values of an integer beyond an invariant's bound that are
 
 
 @dataclass
-class Process:
+class GroundProblem:
+    """The ground fluents and conditions of a problem, before they become a `Model`."""
+
     first: dict[Variable, Value]
     defaults: Mapping[Variable, Value]  # of the action fluents that are read
     dynamics: dict[Variable, LocatedExpr]
@@ -31,7 +40,7 @@ class Process:
     observations: Sequence[Variable]
     reward: LocatedExpr
     preconditions: Sequence[LocatedExpr]
-    promises: Sequence[LocatedExpr]  # constraints that read no action; they only bound numbers
+    state_constraints: Sequence[LocatedExpr]  # these read no action, and only bound numbers
     invariants: Sequence[LocatedExpr]
     terminations: Sequence[LocatedExpr]
     declared_at: Mapping[Variable, Position]
@@ -44,13 +53,13 @@ class Process:
                 cause = f"a state invariant may not depend on {min(v.name for v in actions)}"
                 raise InputError(f"{cause}; move it to the action-preconditions", at)
         numbers = list(filter(is_number, self.first))
-        promises = [(e, True) for e, _ in self.promises]
+        state_constraints = [(e, True) for e, _ in self.state_constraints]
         invariants = [(e, True) for e, _ in self.invariants]
         needed = [(e, True) for e, _ in self.preconditions]
         needed += [(e, False) for e, _ in self.terminations]
-        ceilings = {variable: draw.trials for variable, draw in self.binomials.items()}
-        limits = stated_bounds(numbers, promises)
-        reach = Reach(self.first, self.dynamics, ceilings, needed, invariants, limits)
+        upper_bounds = {variable: draw.trials for variable, draw in self.binomials.items()}
+        limits = implied_bounds(numbers, state_constraints)
+        reach = Reachability(self.first, self.dynamics, upper_bounds, needed, invariants, limits)
         box, holds_for_ever = reach.within(horizon)
         steps = reach.steps_from(box)
 
@@ -59,7 +68,7 @@ class Process:
 
         for variable in filter(is_number, self.defaults):
             self._bound_action(variable, in_a_step(variable))
-        allowed, first = stated_bounds(numbers, promises + invariants), point(self.first)
+        allowed, first = implied_bounds(numbers, state_constraints + invariants), point(self.first)
         for variable in numbers:
             ends = hull([allowed[variable], first[variable]])
             if variable.is_real:
@@ -68,17 +77,14 @@ class Process:
                 self._bound_integer(variable, box[variable], ends)
         for variable in (*self.binomials, *self.observations):
             if variable.domain.kind is Kind.INT:
-                ends = in_a_step(variable) if steps else (0, 0)
-                self.bound_draw(variable, ends)
+                self.bound_draw(variable, in_a_step(variable) if steps else (0, 0))
         reached = box | {v: hull([first[v], in_a_step(v.primed)]) for v in numbers if v.is_real}
         return self.may_fail(reached), holds_for_ever
 
     def may_fail(self, reached: Box) -> list[LocatedExpr]:
         """The invariants that bounds on the numbers do not prove."""
         region = Region(lambda v: reached.get(v) or declared(v), {})
-        return [
-            located for located in self.invariants if not region.range_of(located.expression)[0]
-        ]
+        return [each for each in self.invariants if not region.range_of(each.expression)[0]]
 
     def bound_draw(self, variable: Variable, ends: Interval) -> None:
         at = self.dynamics[variable].at
@@ -87,7 +93,7 @@ class Process:
             self.dynamics[variable] = LocatedExpr(draw.distribution(int(ends[1])), at)
         set_range(variable, ends, at)
 
-    def endings(self, invariants: Sequence[LocatedExpr]) -> list[LocatedExpr]:
+    def terminal_conditions(self, invariants: Sequence[LocatedExpr]) -> list[LocatedExpr]:
         """Conditions on the state under which these invariants have ended the episode.
 
         pyRDDLGym tests them only after each step. So if one fails in the first state, a variable

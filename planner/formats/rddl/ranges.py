@@ -22,7 +22,7 @@ Box: TypeAlias = dict[Variable, Interval]
 _MOST_STEPS = 1000  # that are followed one by one
 _FEW_VALUES = 1000  # of a range that is kept although guards might narrow it
 _MOST_STATES = 5000  # that are followed one by one
-_MOST_LEAPS = 100  # to the model's constants, before an end that still moves counts as infinite
+_MOST_WIDENINGS = 100  # to thresholds, before an end that still moves counts as infinite
 
 
 def set_range(variable: Variable, ends: Interval, at: Position, binds: bool = True) -> None:
@@ -48,21 +48,21 @@ def point(state: Mapping[Variable, Value]) -> Box:
     return {variable: (code(x), code(x)) for variable, x in state.items()}
 
 
-def stated_bounds(variables: Iterable[Variable], conditions: Sequence[Condition]) -> Box:
+def implied_bounds(variables: Iterable[Variable], conditions: Sequence[Condition]) -> Box:
     """What the conditions alone say about these numbers; nothing if they cannot all hold."""
     region = Region(_widest, {})
     may_hold = region.restrict(_about_numbers(conditions))
     return {variable: region.of_atom(variable) if may_hold else ANY for variable in variables}
 
 
-class Reach:
+class Reachability:
     """Boxes around the states that can be reached, by abstract interpretation with intervals."""
 
     def __init__(
         self,
         first: Mapping[Variable, Value],
         dynamics: Mapping[Variable, LocatedExpr],
-        ceilings: Mapping[Variable, Expr],
+        upper_bounds: Mapping[Variable, Expr],
         needed: Sequence[Condition],
         invariants: Sequence[Condition],
         limits: Box,
@@ -70,7 +70,7 @@ class Reach:
         """Every step needs the conditions `needed`, and each but the first the `invariants`. No
         range exceeds its `limits`."""
         self._first = point(first)
-        self._dynamics, self._ceilings, self._limits = dynamics, ceilings, limits
+        self._dynamics, self._upper_bounds, self._limits = dynamics, upper_bounds, limits
         self._needed = _about_numbers(needed)
         self._invariants = _about_numbers(invariants)
         self._integers = [v for v in first if v.domain.kind is Kind.INT]
@@ -78,7 +78,7 @@ class Reach:
         self._integer_actions = sorted((v for v in read if v.domain.kind is Kind.INT), key=repr)
 
     def steps_from(self, box: Box) -> list[Region]:
-        """Where a step may start: in the first state, or in the box."""
+        """The regions in which a step may start: the first state, and the box."""
         starts = [(self._first, self._needed), (box, [*self._invariants, *self._needed])]
         return [region for start in starts if (region := self._region(*start))]
 
@@ -92,7 +92,7 @@ class Reach:
         if not box:
             return box, True
         box = self._closed_without_guards(box, horizon) or box
-        box = self._widened(box, self._region(self._first, self._needed))
+        box = self._with_successors(box, self._region(self._first, self._needed))
         for _ in range(1, int(min(horizon, _MOST_STEPS))):
             if (wider := self._after(box)) == box:
                 return box, True
@@ -107,7 +107,7 @@ class Reach:
     def _closed_without_guards(self, box: Box, horizon: float) -> Box | None:
         """A small box that is closed by the stated bounds and plain interval arithmetic alone.
         Starting from it lets the states that the model plainly allows be solved and queried."""
-        allowed = stated_bounds(self._limits, self._invariants)
+        allowed = implied_bounds(self._limits, self._invariants)
         allowed = {v: meet(ends, self._limits[v]) for v, ends in allowed.items()}
         start = self._region(allowed, [(e, holds) for e, holds in self._needed if holds])
 
@@ -127,7 +127,7 @@ class Reach:
         return None
 
     def _is_too_wide(self, box: Box) -> bool:
-        """Even without the values that end the episode."""
+        """Whether a range is too wide to solve, even without the values that end the episode."""
         if not any(map(is_too_wide, box.values())):
             return False
         region = self._region(box, self._invariants)
@@ -142,13 +142,12 @@ class Reach:
         while layer and (steps := steps + 1) <= horizon:
             regions, layer = [self._region(state, conditions) for state in layer], []
             for region in filter(None, regions):
-                box = self._widened(box, region)
+                box = self._with_successors(box, region)
                 if any(map(is_too_wide, box.values())):
                     return None
                 ends = [region.range_of(self._dynamics[v.primed].expression) for v in finite]
-                for values in itertools.product(
-                    *map(_values_within, finite, ends, itertools.repeat(box))
-                ):
+                each = map(_values_within, finite, ends, itertools.repeat(box))
+                for values in itertools.product(*each):
                     if values not in met:
                         met.add(values)
                         layer.append({v: (x, x) for v, x in zip(finite, values, strict=True)})
@@ -163,31 +162,29 @@ class Reach:
         tests = [e for e, _ in (*self._needed, *self._invariants)]
         constants = constants_in([*tests, *[s.expression for s in self._dynamics.values()]])
         marks = sorted({round(s * x) + d for x in constants for s in (-1, 1) for d in (-1, 0, 1)})
-        far, leaps = box, 0
+        far, widenings = box, 0
         while (wider := self._after(far)) != far:
-            leaps += 1
-            stops = [-math.inf, *(marks if leaps < _MOST_LEAPS else ()), math.inf]
-            far = {v: _leap(far[v], wider[v], stops) for v in far}
+            widenings += 1
+            thresholds = [-math.inf, *(marks if widenings < _MOST_WIDENINGS else ()), math.inf]
+            far = {v: _widen(far[v], wider[v], thresholds) for v in far}
         for _ in range(len(box) + 1):
             if not (region := self._region(far, [*self._invariants, *self._needed])):
                 break
-            before, far = far, self._widened(box, region)
+            before, far = far, self._with_successors(box, region)
             for v, (low, high) in box.items():
                 fall, rise = region.change_of(v, self._dynamics[v.primed].expression)
-                drift = (
-                    low + (steps * fall if fall < 0 else 0),
-                    high + (steps * rise if rise > 0 else 0),
-                )
+                fall, rise = steps * fall if fall < 0 else 0, steps * rise if rise > 0 else 0
+                drift = low + fall, high + rise
                 far[v] = inwards(meet(meet(far[v], before[v]), drift))
             if far == before:
                 break
         return far
 
     def _after(self, box: Box) -> Box:
-        return self._widened(box, self._region(box, [*self._invariants, *self._needed]))
+        return self._with_successors(box, self._region(box, [*self._invariants, *self._needed]))
 
-    def _widened(self, box: Box, start: Region | None) -> Box:
-        """With the states that one step from this region can reach."""
+    def _with_successors(self, box: Box, start: Region | None) -> Box:
+        """The box, enlarged by the states that one step from this region can reach."""
         if start is None:
             return dict(box)
         after = {v: meet(start.of_atom(v.primed), self._limits[v]) for v in box}
@@ -203,7 +200,7 @@ class Reach:
                 drawn[v] = region.range_of(self._dynamics[v].expression)
             return drawn[v]
 
-        region = Region(of_variable, self._ceilings)
+        region = Region(of_variable, self._upper_bounds)
         if not region.restrict(conditions):
             return None
         for variable in self._integer_actions:
@@ -218,13 +215,11 @@ def _values_within(variable: Variable, ends: Interval, box: Box) -> Iterable[Num
     return range(int(low), int(high) + 1) if low <= high else ()
 
 
-def _leap(before: Interval, after: Interval, stops: Sequence[Number]) -> Interval:
-    """Each end that has moved goes on to the next stop."""
+def _widen(before: Interval, after: Interval, thresholds: Sequence[Number]) -> Interval:
+    """Widen an interval: each end that has moved goes on to the next threshold."""
     low, high = after
-    return (
-        low if low == before[0] else stops[bisect.bisect_right(stops, low) - 1],
-        high if high == before[1] else stops[bisect.bisect_left(stops, high)],
-    )
+    low = low if low == before[0] else thresholds[bisect.bisect_right(thresholds, low) - 1]
+    return low, high if high == before[1] else thresholds[bisect.bisect_left(thresholds, high)]
 
 
 def _about_numbers(conditions: Sequence[Condition]) -> list[Condition]:

@@ -7,25 +7,24 @@ from functools import partial
 from typing import Any
 
 from planner.formats.parsing import Node
-from planner.formats.rddl.actions import JointActions
+from planner.formats.rddl.actions import JointActionSearch
 from planner.formats.rddl.draws import Draws, is_draw
 from planner.formats.rddl.fluents import ACTION, CONSTANT, OBSERVED, STATE, Fluent, Fluents, Key
-from planner.formats.rddl.grounding import Ground, Grounder, Objects, Scope
-from planner.formats.rddl.process import Process
+from planner.formats.rddl.grounding import Binding, Grounder, Lifted, Scope
+from planner.formats.rddl.process import GroundProblem
 from planner.formats.rddl.saved import Saved, restore
 from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind
-from planner.model import build
+from planner.model import build, mdp
 from planner.model.expressions import Certain, Const, Expr, Read
 from planner.model.intervals import ANY
 from planner.model.mdp import (
     ActionParameters,
-    Choice,
     Concurrency,
     Initial,
+    JointAction,
     LocatedExpr,
     Model,
-    parents_first,
 )
 from planner.model.parts import operands
 from planner.model.settings import checked_discount, checked_horizon
@@ -71,9 +70,8 @@ class _Reader:
         for fluent in fluents.by_name.values():
             for key in fluents.keys(fluent) if fluent.role in (STATE, ACTION) else ():
                 variable = self._variable(fluent, key)
-                (self._first if fluent.role == STATE else self._defaults)[variable] = fluent.value(
-                    key
-                )
+                values = self._first if fluent.role == STATE else self._defaults
+                values[variable] = fluent.value(key)
                 self._terms[fluent.name, key] = Read(variable)
         self._definitions = self._translate_definitions()
 
@@ -87,7 +85,7 @@ class _Reader:
             raise InputError(f"a cycle: {fluent.ground_name(key)} depends on itself", at)
         return Read(term.variable.primed) if is_primed and isinstance(term, Read) else term
 
-    def draw(self, node: Node, scope: Scope) -> Ground | None:
+    def draw(self, node: Node, scope: Scope) -> Lifted | None:
         return self._draws.inside(node, scope) if is_draw(node) else None
 
     def model(
@@ -106,23 +104,24 @@ class _Reader:
                 assert isinstance(state, Read)
                 self._define(state.variable, fluent, key)
         observations = self._observations(start)
-        parents_first(self._dynamics)
+        mdp.parents_first(self._dynamics)
         reward = self._reward()
-        process = self._process(observations, reward)
+        problem = self._ground_problem(observations, reward)
         settings = self._settings()
         steps = settings["horizon"] if horizon is None else horizon
         choices, failing, ranges_hold = None, list[LocatedExpr](), False
         if saved:
-            choices = restore(process, saved)
+            choices = restore(problem, saved)
             settings["horizon"] = steps  # the saved ranges may hold for no longer
-            _warn_of_invariants(process)
+            _warn_of_invariants(problem)
         else:
-            failing, ranges_hold = process.infer_ranges(math.inf if steps is None else steps)
+            failing, ranges_hold = problem.infer_ranges(math.inf if steps is None else steps)
         declared = len(self._first)
-        terminations = [*process.terminations, *process.endings(failing)]
+        terminations = [*problem.terminations, *problem.terminal_conditions(failing)]
         notes = [_FLAG_NOTE.format(flag.name) for flag in list(self._first)[declared:]]
-        preconditions = list(process.preconditions)
-        concurrency = self._concurrency(process.defaults, preconditions, choices, start)
+        preconditions = list(problem.preconditions)
+        concurrency = self._concurrency(problem.defaults, preconditions, choices, start)
+        draws = {v: LocatedExpr(Certain(Const(x), start), start) for v, x in self._first.items()}
         return Model(
             source=source,
             states=tuple(self._first),
@@ -130,13 +129,11 @@ class _Reader:
             concurrency=concurrency,
             dynamics=self._dynamics,
             observations=observations,
-            legal=_joined("and", preconditions, start),
+            legal=mdp.joined("and", preconditions, start),
             preconditions=tuple(preconditions),
             reward=reward,
-            terminal=_joined("or", terminations, start),
-            initial=Initial(
-                {v: LocatedExpr(Certain(Const(x), start), start) for v, x in self._first.items()}
-            ),
+            terminal=mdp.joined("or", terminations, start),
+            initial=Initial(draws),
             parameters=dict(parameters),
             ranges_hold_for_ever=ranges_hold,
             notes=tuple(notes),
@@ -149,7 +146,7 @@ class _Reader:
         return tuple(term.variable for term in terms if isinstance(term, Read))
 
     def _variable(self, fluent: Fluent, key: Key) -> Variable:
-        """A number's range is a stand-in until it is inferred."""
+        """Make a ground fluent's variable. A number has a dummy range until one is inferred."""
         domains: dict[Kind, Domain] = {Kind.BOOL: BOOL, Kind.INT: Finite((0,)), Kind.REAL: Real()}
         domain = domains.get(fluent.kind) or Finite(tuple(self._fluents.members[fluent.range]))
         self._declared_at[variable := Variable(fluent.ground_name(key), domain)] = fluent.at
@@ -161,53 +158,41 @@ class _Reader:
         for node in self._domain.entries("cpfs"):
             name, parameters, body = node.children
             fluent = self._fluents.by_name.get(name.removesuffix("'"))
-            if (
-                not fluent
-                or fluent.role in (ACTION, CONSTANT)
-                or name.endswith("'") != (fluent.role == STATE)
-            ):
-                raise self._domain.error(
-                    "expected a state-fluent with a prime, or an intermediate one without", name
-                )
+            is_defined = fluent and fluent.role not in (ACTION, CONSTANT)
+            if not (fluent and is_defined and name.endswith("'") == (fluent.role == STATE)):
+                cause = "expected a state-fluent with a prime, or an intermediate one without"
+                raise self._domain.error(cause, name)
             variables = list(map(str, parameters.children)) if parameters else []
             if fluent.name in found or len(set(variables)) != len(fluent.types):
-                raise self._domain.error(
-                    f"{fluent.name} needs one definition, with {len(fluent.types)} variables", name
-                )
+                cause = f"{fluent.name} needs one definition, with {len(fluent.types)} variables"
+                raise self._domain.error(cause, name)
             scope = dict(zip(variables, fluent.types, strict=True))
-            is_random = any(map(is_draw, body.iter_subtrees())) and fluent.kind in (
-                Kind.BOOL,
-                Kind.NAMED,
-            )
-            is_drawn = fluent.role in (STATE, OBSERVED) or is_random
-            ground = (self._draws.distribution if is_drawn else self._grounder.translate)(
-                body, scope
-            )
-            found[fluent.name] = (
-                partial(_for_key, ground, variables),
-                is_drawn,
-                self._domain.at(name),
-            )
+            is_random = any(map(is_draw, body.iter_subtrees()))
+            is_finite = fluent.kind in (Kind.BOOL, Kind.NAMED)
+            is_drawn = fluent.role in (STATE, OBSERVED) or (is_random and is_finite)
+            translate = self._draws.distribution if is_drawn else self._grounder.translate
+            ground = partial(_for_key, translate(body, scope), variables)
+            found[fluent.name] = ground, is_drawn, self._domain.at(name)
         for fluent in self._fluents.by_name.values():
             if fluent.role not in (ACTION, CONSTANT) and fluent.name not in found:
                 raise InputError(f"{fluent.name} has no definition in the cpfs", fluent.at)
         return found
 
     def _intermediate(self, fluent: Fluent, key: Key) -> Term:
-        """A random one is a variable, as its readers share one outcome. Any other is its expression."""
-        outer = self.guards[:], self._draws.hidden
-        self.guards[:], self._draws.hidden = [], []
+        """Ground an intermediate fluent. A random one is a variable, as its readers share it."""
+        outer = self.guards[:], self._draws.inline
+        self.guards[:], self._draws.inline = [], []
         if self._definitions[fluent.name][1]:
             self._define(variable := self._variable(fluent, key), fluent, key)
             term: Term = Read(variable)
         else:
             term = self._grounded(fluent, key)
             self._dynamics |= self._draws.as_variables(fluent.ground_name(key))
-        self.guards[:], self._draws.hidden = outer
+        self.guards[:], self._draws.inline = outer
         return term
 
     def _define(self, variable: Variable, fluent: Fluent, key: Key) -> None:
-        self._draws.hidden = []
+        self._draws.inline = []
         distribution = self._draws.folded(expression(self._grounded(fluent, key)))
         self._dynamics |= self._draws.as_variables(variable.name)
         self._dynamics[variable] = LocatedExpr(distribution, self._definitions[fluent.name][2])
@@ -216,24 +201,22 @@ class _Reader:
         ground, _, at = self._definitions[fluent.name]
         term = ground(key)
         if not kind(term).fits(fluent.kind):
-            raise InputError(
-                f"{fluent.name} is of type {fluent.range}, but this gives {kind(term).value}", at
-            )
+            cause = f"{fluent.name} is of type {fluent.range}, but this gives {kind(term).value}"
+            raise InputError(cause, at)
         return term
 
     def _reward(self) -> LocatedExpr:
         nodes = list(self._domain.entries("reward"))
         if len(nodes) != 1:
-            raise self._domain.error(
-                "the domain needs one reward", nodes[1] if nodes else self._domain.node
-            )
-        self._draws.hidden = []
+            culprit = nodes[1] if nodes else self._domain.node
+            raise self._domain.error("the domain needs one reward", culprit)
+        self._draws.inline = []
         term = self._grounder.typed(nodes[0], {}, Kind.REAL)({})
         self._dynamics |= self._draws.as_variables("the reward")
         return LocatedExpr(expression(term), self._domain.at(nodes[0]))
 
     def _conditions(self, section: str, whole: bool = False) -> list[LocatedExpr]:
-        """Unless `whole`, each part of a conjunction on its own."""
+        """Ground a section's conditions. Unless `whole`, conjunctions are split into parts."""
         found, known = [], {*self._first, *(() if whole else self._defaults)}
         for node in self._domain.entries(section):
             e, at = expression(self._grounder.typed(node, {}, Kind.BOOL)({})), self._domain.at(node)
@@ -254,16 +237,17 @@ class _Reader:
             return None
         if token.type != "SIGNED" and token != "pos-inf":
             raise self._instance.error(f"expected a number or pos-inf, not '{token}'", token)
-        return math.inf if token == "pos-inf" else float("".join(token.split())), self._instance.at(
-            token
-        )
+        value = math.inf if token == "pos-inf" else float("".join(token.split()))
+        return value, self._instance.at(token)
 
-    def _process(self, observations: Sequence[Variable], reward: LocatedExpr) -> Process:
-        """An action that nothing reads, once the non-fluents are folded, is the same as its default."""
+    def _ground_problem(
+        self, observations: Sequence[Variable], reward: LocatedExpr
+    ) -> GroundProblem:
+        """Gather the ground problem, without the action fluents that nothing reads."""
         constraints, invariants = self._conditions("constraints"), self._conditions("invariants")
         readers = [*constraints, reward, *self._dynamics.values()]
         read = frozenset().union(*[e.reads for e, _ in readers])
-        return Process(
+        return GroundProblem(
             first=self._first,
             defaults={v: default for v, default in self._defaults.items() if v in read},
             dynamics=self._dynamics,
@@ -271,7 +255,7 @@ class _Reader:
             observations=observations,
             reward=reward,
             preconditions=[c for c in constraints if not c.expression.reads <= self._first.keys()],
-            promises=[c for c in constraints if c.expression.reads <= self._first.keys()],
+            state_constraints=[c for c in constraints if c.expression.reads <= self._first.keys()],
             invariants=invariants,
             terminations=self._conditions("termination", whole=True),
             declared_at=self._declared_at,
@@ -281,40 +265,30 @@ class _Reader:
         self,
         used: Mapping[Variable, Value],
         preconditions: list[LocatedExpr],
-        listed: list[Choice] | None,
+        listed: list[JointAction] | None,
         at: Position,
     ) -> Concurrency:
         defaults = {v: v.domain.indices[x] for v, x in used.items() if not v.is_real}
         most, place = self._number("max-nondef-actions") or (math.inf, at)
         if most < len(used) and len(defaults) < len(used):
             changes = [build.call("!=", [Read(v), Const(x)], place) for v, x in used.items()]
-            preconditions.append(
-                LocatedExpr(
-                    build.call("<=", [build.call("+", changes, place), Const(most)], place), place
-                )
-            )
+            few = build.call("<=", [build.call("+", changes, place), Const(most)], place)
+            preconditions.append(LocatedExpr(few, place))
         constraints: list[Expr] = [located.expression for located in preconditions]
         parameters = ActionParameters(tuple(variable for variable in used if variable.is_real), at)
 
-        def choices() -> Iterable[Choice]:
-            return listed or JointActions(defaults, constraints, most, place)
+        def choices() -> Iterable[JointAction]:
+            return listed or JointActionSearch(defaults, constraints, most, place)
 
         return Concurrency(defaults, choices, parameters)
 
 
-def _warn_of_invariants(process: Process) -> None:
-    if unproven := process.may_fail({v: ANY for v in process.first if v.is_real}):
-        cause = (
-            "planner 0.1.0 made this solution, and let an episode go on after an invariant failed"
-        )
-        advice = "if this one can fail, solve the model again"
-        warnings.warn(f"{unproven[0].at}: {cause}; {advice}", ModelWarning, stacklevel=1)
+def _warn_of_invariants(problem: GroundProblem) -> None:
+    if unproven := problem.may_fail({v: ANY for v in problem.first if v.is_real}):
+        cause = "planner 0.1.0 made this solution, and let an episode go on after an invariant"
+        cause += " failed; if this one can fail, solve the model again"
+        warnings.warn(f"{unproven[0].at}: {cause}", ModelWarning, stacklevel=1)
 
 
-def _for_key(ground: Callable[[Objects], Term], variables: list[str], key: Key) -> Term:
+def _for_key(ground: Callable[[Binding], Term], variables: list[str], key: Key) -> Term:
     return ground(dict(zip(variables, key, strict=True)))
-
-
-def _joined(operator: str, parts: list[LocatedExpr], at: Position) -> LocatedExpr:
-    at = parts[0].at if parts else at
-    return LocatedExpr(build.call(operator, [part.expression for part in parts], at), at)

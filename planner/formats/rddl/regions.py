@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
-from planner.formats.rddl.linear import Atom, Linear, is_number, linear, reads_of
+from planner.formats.rddl.linear import Atom, Linear, is_number, kind_of, linear, reads_of
 from planner.model.expressions import ONE, ZERO, Call, Cases, Categorical, Const, Expr, Read
 from planner.model.intervals import ANY, Interval, Intervals, hull, inwards, meet, quotient
 from planner.model.variables import Kind, Number, Value, Variable
@@ -31,7 +31,7 @@ class _Empty(Exception):
     """The conditions contradict each other."""
 
 
-class _Rough(Intervals):
+class _PlainIntervals(Intervals):
     """Plain interval arithmetic, which also knows the bounds of some expressions."""
 
     def __init__(
@@ -45,18 +45,18 @@ class _Rough(Intervals):
 
 
 class Region(Intervals):
-    """Every bound is sound at the points where the region's conditions hold."""
+    """Bounds expressions. Every bound is sound where the region's conditions hold."""
 
     def __init__(
-        self, of_variable: Callable[[Variable], Interval], ceilings: Mapping[Variable, Expr]
+        self, of_variable: Callable[[Variable], Interval], upper_bounds: Mapping[Variable, Expr]
     ) -> None:
-        """`ceilings` has, for some draws, what they cannot exceed where they are read."""
+        """`upper_bounds` has, for some draws, what they cannot exceed where they are read."""
         super().__init__(of_variable)
-        self._ceilings = ceilings
+        self._upper_bounds = upper_bounds
         self._root = self._parent = self
         self._splits_left = _MOST_SPLITS
         self._bounds: dict[Atom, Interval] = {}
-        self._rough = _Rough(self.of_atom, self._bounds)
+        self._plain = _PlainIntervals(self.of_atom, self._bounds)
         self._inequalities: dict[Atom, tuple[Linear, ...]] = {}  # each is at most 0
         self._names_left: dict[Variable, set[Value]] = {}
         self._readers: dict[Variable, list[Condition]] = defaultdict(list)
@@ -93,7 +93,7 @@ class Region(Intervals):
                     self._narrow(variable, (ends[0], ends[1]))
 
     def range_of(self, e: Expr) -> Interval:
-        """Like `of`, with a new allowance of work."""
+        """Bound an expression as `of` does, with a new allowance of splits."""
         self._splits_left = _MOST_SPLITS
         return self.of(e)
 
@@ -107,9 +107,9 @@ class Region(Intervals):
             return self._bounds.get(atom) or self._of_variable(atom)
         return self.of(atom)
 
-    def _roughly(self, atom: Atom) -> Interval:
-        """With no split, which would cost too much while conditions are being assumed."""
-        return self.of_atom(atom) if isinstance(atom, Variable) else self._rough.of(atom)
+    def _plain_bounds(self, atom: Atom) -> Interval:
+        """Bound an atom without splits, which cost too much while conditions are being assumed."""
+        return self.of_atom(atom) if isinstance(atom, Variable) else self._plain.of(atom)
 
     def _of(self, e: Expr) -> Interval:
         if self._parent is not self and self._narrowed.isdisjoint(e.reads):
@@ -133,9 +133,8 @@ class Region(Intervals):
             if parts := list(self._split(atom, weight > 0)):
                 self._root._splits_left -= len(parts)
                 each = [r._most(total.replacing(atom, x)) if r else -math.inf for r, x in parts]
-                is_below_all = isinstance(atom, Call) and atom.operator == (
-                    "min" if weight > 0 else "max"
-                )
+                extreme = "min" if weight > 0 else "max"
+                is_below_all = isinstance(atom, Call) and atom.operator == extreme
                 return min(most, min(each) if is_below_all else max(each))
         return most
 
@@ -155,20 +154,20 @@ class Region(Intervals):
 
     def _is_worth_a_split(self, atom: Atom, total: Linear) -> bool:
         """Whether its value may be tied to the rest of the sum."""
-        if len(total.weights) == 1 or atom in self._ceilings:
+        if len(total.weights) == 1 or atom in self._upper_bounds:
             return True
         tied = set(reads_of(atom))
         for variable in reads_of(atom):
             tied.update(*[e.reads for e, _ in self._readers.get(variable, ())])
-            tied.update(self._ceilings.get(variable, ZERO).reads)
+            tied.update(self._upper_bounds.get(variable, ZERO).reads)
         return any(not tied.isdisjoint(reads_of(x)) for x in total.weights if x is not atom)
 
     def _split(self, atom: Atom, is_upper: bool) -> Iterator[tuple["Region | None", Linear]]:
         """Regions that cover this one, each with what the atom is there, or a bound on it."""
         match atom:
-            case Variable() if atom in self._ceilings:
-                yield from [(self, linear(self._ceilings[atom]))] * is_upper
-            case Variable() | Call() if _kind(atom) is Kind.BOOL:
+            case Variable() if atom in self._upper_bounds:
+                yield from [(self, linear(self._upper_bounds[atom]))] * is_upper
+            case Variable() | Call() if kind_of(atom) is Kind.BOOL:
                 test: Expr = Read(atom) if isinstance(atom, Variable) else atom
                 yield self._given(test, True), linear(ONE)
                 yield self._given(test, False), linear(ZERO)
@@ -192,7 +191,7 @@ class Region(Intervals):
 
     def _given(self, test: Expr, holds: bool) -> "Region | None":
         """The part in which the test has this outcome; None if there is no such part."""
-        if (ends := self._roughly(test))[0] == ends[1]:
+        if (ends := self._plain_bounds(test))[0] == ends[1]:
             return self if ends[0] == holds else None
         if (test, holds) not in self._children:
             part = self._copy()
@@ -205,7 +204,7 @@ class Region(Intervals):
         return self._children[test, holds]
 
     def _copy(self) -> "Region":
-        part = Region(self._of_variable, self._ceilings)
+        part = Region(self._of_variable, self._upper_bounds)
         part._root, part._parent, part._readers = self._root, self, self._readers
         part._bounds |= self._bounds
         part._inequalities |= self._inequalities
@@ -217,11 +216,8 @@ class Region(Intervals):
             before = self._bounds.copy()
             for test, holds in conditions:
                 self._assume(test, holds)
-            changed = [
-                atom
-                for atom, ends in self._bounds.items()
-                if isinstance(atom, Variable) and ends != before.get(atom)
-            ]
+            variables = [atom for atom in self._bounds if isinstance(atom, Variable)]
+            changed = [v for v in variables if self._bounds[v] != before.get(v)]
             conditions = dict.fromkeys(c for v in changed for c in self._readers.get(v, ()))
 
     def _assume(self, test: Expr, holds: bool) -> None:
@@ -240,13 +236,12 @@ class Region(Intervals):
                 if not self._names_left[variable]:
                     raise _Empty
             case Call(name, (left, right)) if name in _OPPOSITES and left.kind is not Kind.NAMED:
-                self._compare(
-                    linear(left).plus(linear(right), -1), name if holds else _OPPOSITES[name]
-                )
+                difference = linear(left).plus(linear(right), -1)
+                self._compare(difference, name if holds else _OPPOSITES[name])
         self._narrow(test.variable if isinstance(test, Read) else test, (int(holds), int(holds)))
 
     def _assume_one_of(self, tests: Sequence[Expr], holds: bool) -> None:
-        possible = [test for test in tests if self._roughly(test) != (not holds, not holds)]
+        possible = [test for test in tests if self._plain_bounds(test) != (not holds, not holds)]
         if len(possible) == 1:
             self._assume(possible[0], holds)
         elif self._parent is self and 1 < len(possible) <= _MOST_ALTERNATIVES:
@@ -257,7 +252,8 @@ class Region(Intervals):
     def _compare(self, difference: Linear, sign: str) -> None:
         """Assume that the difference compares so with 0."""
         if sign == "!=":
-            low, high = -difference.times(-1).most(self._roughly), difference.most(self._roughly)
+            low = -difference.times(-1).most(self._plain_bounds)
+            high = difference.most(self._plain_bounds)
             sign = ">" if low == 0 else "<" if high == 0 else ""
         for factor, signs in [(1, ("<", "<=", "==")), (-1, (">", ">=", "=="))]:
             if sign in signs:
@@ -269,13 +265,13 @@ class Region(Intervals):
             if total not in (known := self._inequalities.get(atom, ())):
                 self._inequalities[atom] = (*known, total)
                 self._changed(atom)
-        for atom, others in total.least_of_others(self._roughly).items():
+        for atom, others in total.least_of_others(self._plain_bounds).items():
             end = quotient(-others, weight := total.weights[atom])
             self._narrow(atom, (-math.inf, end) if weight > 0 else (end, math.inf))
 
     def _narrow(self, atom: Atom, ends: Interval) -> None:
-        before = self._roughly(atom)
-        low, high = after = meet(before, ends if _kind(atom) is Kind.REAL else inwards(ends))
+        before = self._plain_bounds(atom)
+        low, high = after = meet(before, ends if kind_of(atom) is Kind.REAL else inwards(ends))
         if low > high:
             raise _Empty
         if after == before:
@@ -296,15 +292,11 @@ class Region(Intervals):
     def _changed(self, atom: Atom) -> None:
         self._narrowed |= reads_of(atom)
         self._known.clear()
-        self._rough = _Rough(self.of_atom, self._bounds)
+        self._plain = _PlainIntervals(self.of_atom, self._bounds)
         self._children = {}
 
 
-def _kind(atom: Atom) -> Kind:
-    return atom.domain.kind if isinstance(atom, Variable) else atom.kind
-
-
 def _tighter(ends: Interval, others: Interval) -> Interval:
-    """Any bounds are sound for an empty region, so it keeps some that arithmetic can work with."""
+    """Intersect two bounds. If nothing is left, the region is empty, so `ends` is sound too."""
     low, high = meet(ends, others)
     return (low, high) if low <= high else ends

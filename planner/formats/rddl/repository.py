@@ -16,9 +16,8 @@ def repository_files(name: str, instance: str) -> tuple[Path, Path]:
 
     manager = RDDLRepoManager()
     if name not in (names := manager.list_problems()):
-        raise InputError(
-            f"there is no file or repository problem '{name}'{suggestion(name, names)}"
-        )
+        cause = f"there is no file or repository problem '{name}'{suggestion(name, names)}"
+        raise InputError(cause)
     problem = manager.get_problem(name)
     if instance not in (instances := problem.list_instances()):
         raise InputError(f"{name} has the instances {listing(instances)}, and not '{instance}'")

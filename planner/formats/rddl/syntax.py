@@ -42,6 +42,8 @@ class Block(NamedTuple):
 
 
 class Blocks(NamedTuple):
+    """The blocks that make up one problem."""
+
     domain: Block
     facts: list[Block]  # the non-fluents, if they have a block of their own, and then the instance
 
@@ -55,18 +57,14 @@ def _parser() -> Parser:
 
 
 def parse(sources: Sequence[Source], instance_name: str | None) -> Blocks:
-    blocks = [
-        Block(node, source) for source in sources for node in _parser().parse(source).children
-    ]
+    blocks = [Block(node, each) for each in sources for node in _parser().parse(each).children]
 
     def only(kind: str, name: str | None, advice: str) -> Block:
-        found = [
-            b for b in blocks if b.node.data == kind.replace("-", "_") and name in (None, b.name)
-        ]
+        rule = kind.replace("-", "_")
+        found = [b for b in blocks if b.node.data == rule and name in (None, b.name)]
         if len(found) > 1 and name is None:
-            raise found[1].error(
-                f"there are several: {listing(b.name for b in found)}; {advice}", found[1].node
-            )
+            cause = f"there are several: {listing(b.name for b in found)}; {advice}"
+            raise found[1].error(cause, found[1].node)
         if len(found) != 1:
             where = " and ".join(source.name for source in sources)
             raise InputError(
@@ -74,9 +72,8 @@ def parse(sources: Sequence[Source], instance_name: str | None) -> Blocks:
             )
         return found[0]
 
-    instance = only(
-        "instance", instance_name, "give an instance's file or name after the domain's file"
-    )
+    advice = "give an instance's file or name after the domain's file"
+    instance = only("instance", instance_name, advice)
     facts = [instance]
     if (wanted := instance.key("non-fluents")) is not None:
         if not any(b.node.data == "non_fluents" and b.name == wanted for b in blocks):
@@ -87,7 +84,5 @@ def parse(sources: Sequence[Source], instance_name: str | None) -> Blocks:
             if key not in _KEYS:
                 raise block.error(f"unknown setting '{key}'; expected {listing(_KEYS)}", key)
     several = sum(block.node.data == "domain" for block in blocks) > 1
-    return Blocks(
-        only("domain", instance.key("domain") if several else None, "give the domain's file first"),
-        facts,
-    )
+    domain = instance.key("domain") if several else None
+    return Blocks(only("domain", domain, "give the domain's file first"), facts)

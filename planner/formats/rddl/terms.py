@@ -6,6 +6,8 @@ from typing import TypeAlias
 
 from planner.model import build
 from planner.model.expressions import Const, Expr, parts_of
+from planner.model.graphs import ancestors
+from planner.model.operators import TRIGONOMETRIC
 from planner.model.variables import Kind, Value, kind_of
 from planner.runtime.errors import Position
 
@@ -25,17 +27,14 @@ def plain(e: Expr) -> Term:
 
 
 def constants_in(expressions: Iterable[Expr]) -> set[float]:
-    """The finite numbers that occur in them."""
-    met = set(waiting := list(expressions))
-    for e in waiting:
-        waiting += (new := set(parts_of(e)) - met)
-        met |= new
+    """The finite numbers that occur in the expressions."""
+    met = ancestors(expressions, parts_of)
     numbers = [float(e.value) for e in met if isinstance(e, Const) and e.kind is not Kind.NAMED]
     return set(filter(math.isfinite, numbers))
 
 
 class Terms:
-    """Equal terms are one object, so that each is compiled once."""
+    """Builds terms. Equal terms are one object, so that each is compiled once."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[object, ...], Term] = {}
@@ -50,13 +49,15 @@ class Terms:
     def cases(self, pairs: Sequence[tuple[Term, Term]], otherwise: Term) -> Term:
         if not pairs:
             return otherwise
-        result = build.cases(
-            [(expression(c), expression(x)) for c, x in pairs], expression(otherwise)
-        )
-        return plain(result)
+        branches = [(expression(test), expression(result)) for test, result in pairs]
+        return plain(build.cases(branches, expression(otherwise)))
+
+    def first_of(self, tests: Sequence[Term], results: Sequence[Term]) -> Term:
+        """The result of the first test that holds, given that one of them does."""
+        return self.cases(list(zip(tests, results, strict=True))[:-1], results[-1])
 
     def function(self, name: str, operands: Sequence[Term], at: Position) -> Term:
-        """One of `FUNCTIONS`. Division and rounding go as in pyRDDLGym."""
+        """Apply one of `FUNCTIONS`. Division and rounding go as in pyRDDLGym."""
 
         def call(operator: str, *terms: Term) -> Term:
             return self.call(operator, terms, at)
@@ -75,31 +76,11 @@ class Terms:
 _OPERATORS = {"ln": "log", "pow": "^", "div": "//", "mod": "%", "fmod": "%", "round": "round_even"}
 
 FUNCTIONS: dict[str, tuple[float, float]] = {
-    **dict.fromkeys(
-        [
-            "abs",
-            "sgn",
-            "round",
-            "floor",
-            "ceil",
-            "exp",
-            "ln",
-            "sqrt",
-            "sin",
-            "cos",
-            "tan",
-            "asin",
-            "acos",
-            "atan",
-            "sinh",
-            "cosh",
-            "tanh",
-        ],
-        (1, 1),
-    ),
+    **dict.fromkeys(["abs", "sgn", "round", "floor", "ceil", "exp", "ln", "sqrt"], (1, 1)),
+    **dict.fromkeys(TRIGONOMETRIC, (1, 1)),
     **dict.fromkeys(["pow", "div", "mod", "fmod", "hypot"], (2, 2)),
     "log": (1, 2),
     "min": (2, math.inf),
     "max": (2, math.inf),
 }
-"""The fewest and the most arguments of each."""
+"""The fewest and the most arguments that each function takes."""

@@ -20,6 +20,8 @@ _KEYWORDS = {"action", "endaction", "cost", "observe", "endobserve", "variables"
 
 
 class Names:
+    """Gives each variable, value and action a word that no other has."""
+
     def __init__(
         self,
         states: Sequence[Variable],
@@ -55,7 +57,7 @@ class Names:
         return self._tests[variable]
 
     def values(self, variable: Variable) -> list[str]:
-        """In the order in which the file lists them."""
+        """The words for a variable's values, in the order in which the file lists them."""
         return self.listed(variable, self._labels[variable])
 
     def report(self) -> list[str]:
@@ -64,9 +66,8 @@ class Names:
         renaming |= {f"action {name}": f"action {word}" for name, word in self.actions.items()}
         integers = [variable for variable in self._words if variable.domain.kind is Kind.INT]
         for variable, word in self._words.items():
-            pairs = list(
-                zip(map(show, variable.domain.values), self._labels[variable], strict=True)
-            )
+            values = map(show, variable.domain.values)
+            pairs = list(zip(values, self._labels[variable], strict=True))
             for value, label in pairs[:1] if variable in integers else pairs:
                 if value != label:
                     renaming[f"{variable.name}={value}"] = f"{word}={label}"
@@ -75,7 +76,7 @@ class Names:
 
     @staticmethod
     def listed(variable: Variable, items: list[T]) -> list[T]:
-        """SPUDD's files put true before false."""
+        """Put one item for each value into the file's order, which has true before false."""
         return items[::-1] if variable.domain.kind is Kind.BOOL else items
 
 

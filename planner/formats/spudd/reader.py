@@ -88,22 +88,19 @@ class _Reader:
             for name, check in CHECKS.items()
             if name in given
         }
+        draws = {}
+        for drawn in (*[s.primed for s in self._states], *self._observations.values()):
+            by_action = build.switch(choice, [each[drawn].expression for each in dynamics])
+            draws[drawn] = LocatedExpr(by_action, dynamics[0][drawn].at)
+        reward = build.call("+", [reward, build.switch(choice, gains)], at)
         return Model(
             source=self._source,
             states=tuple(self._states),
             action_variables=(choice,),
-            dynamics={
-                drawn: LocatedExpr(
-                    build.switch(choice, [each[drawn].expression for each in dynamics]),
-                    dynamics[0][drawn].at,
-                )
-                for drawn in (*[s.primed for s in self._states], *self._observations.values())
-            },
+            dynamics=draws,
             observations=tuple(self._observations.values()),
             legal=LocatedExpr(TRUE, at),
-            reward=LocatedExpr(
-                build.call("+", [reward, build.switch(choice, gains)], at), reward_at
-            ),
+            reward=LocatedExpr(reward, reward_at),
             terminal=LocatedExpr(FALSE, at),
             initial=self._initial(given["init"][1]) if "init" in given else None,
             notes=tuple(f"{place}: {note}" for note, place in self._trees.notes.items()),
@@ -136,10 +133,8 @@ class _Reader:
             ):
                 costs.append(self._trees.function(tree))
             elif word.removesuffix("'") in self._observations:
-                cause = (
-                    f"{word} is an observation, so its tree stands between observe and endobserve"
-                )
-                raise InputError(cause, self._at(word))
+                advice = "its tree stands between observe and endobserve"
+                raise InputError(f"{word} is an observation, so {advice}", self._at(word))
             else:
                 state = self._named[self._trees.variable(word).name.removesuffix("'")]
                 define(state.primed, word, tree)

@@ -10,27 +10,37 @@ from planner.runtime.errors import Source
 
 
 class Leaf(NamedTuple):
+    """A number, the name of a tree, or one probability for each value."""
+
     word: Token
     more: list[Token]
 
 
 class Test(NamedTuple):
+    """A test of a variable, with branches that are labelled by its values."""
+
     word: Token
     branches: list[tuple[Token, "SpuddTree"]]
 
 
 class BooleanTest(NamedTuple):
+    """A test of the classic dialect: the branch for true, and then that for false."""
+
     word: Token
     branches: list["SpuddTree"]
 
 
 class Combination(NamedTuple):
+    """A sum or a product of trees."""
+
     word: Token
     operands: list["SpuddTree"]
 
 
 class Normalised(NamedTuple):
-    word: Token  # the variable over whose values the tree is to sum to 1
+    """A tree that is scaled to sum to 1 over the values of the variable `word`."""
+
+    word: Token
     tree: "SpuddTree"
 
 
@@ -42,15 +52,15 @@ class _Records(Transformer[Token, Any]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.twigs: dict[str, SpuddTree] = {}
+        self.subtrees: dict[str, SpuddTree] = {}
 
-    def twig(self, items: list[Token]) -> SpuddTree:
-        """Equal texts give one record, which has the positions of the first."""
+    def subtree(self, items: list[Token]) -> SpuddTree:
+        """Parse a subtree that is one token. Equal texts share the record of the first."""
         (text,) = items
-        if text.value not in self.twigs:
+        if text.value not in self.subtrees:
             tree = _parser(False).parse(Source("", text.value), "opened")
-            self.twigs[text.value] = _moved(tree, text.start_pos or 0)
-        return self.twigs[text.value]
+            self.subtrees[text.value] = _moved(tree, text.start_pos or 0)
+        return self.subtrees[text.value]
 
     def leaf(self, items: list[Token]) -> Leaf:
         return Leaf(items[0], items[1:])
@@ -83,14 +93,13 @@ _RECORDS = _Records()
 
 @cache
 def _parser(modern: bool) -> Parser:
-    grammar, starts = (
-        ("spudd_modern", ["start"]) if modern else ("spudd_classic", ["start", "opened"])
-    )
+    grammar = "spudd_modern" if modern else "spudd_classic"
+    starts = ["start"] if modern else ["start", "opened"]
     return Parser(grammar, "WORD", transformer=_RECORDS, start=starts)
 
 
 def parse(source: Source, modern: bool) -> list[Node]:
     """The declaration of the variables, then the other parts of the file."""
-    _RECORDS.twigs.clear()
+    _RECORDS.subtrees.clear()
     parts: list[Node] = _parser(modern).parse(source).children
     return parts

@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
 
 
 class Trees:
+    """Turns the trees of one file into expressions and distributions."""
+
     def __init__(
         self,
         source: Source,
@@ -89,9 +91,8 @@ class Trees:
                 return self._named_function(word, outcome)
             case Combination(word, operands):
                 parts = [self.function(operand, outcome) for operand in operands]
-                return self._share(
-                    (word.value, *parts), build.call, str(word), parts, self.at(word)
-                )
+                at = self.at(word)
+                return self._share((word.value, *parts), build.call, str(word), parts, at)
             case Normalised(word, body):
                 self._scalings += 1
                 scaled = self._normalised(self.variable(word), body, outcome, self.at(word))
@@ -147,10 +148,8 @@ class Trees:
         return self._share((target, *weights, "draw"), self._draw, target, weights, word)
 
     def _no_draw(self, tested: Variable, label: str, target: Variable, word: Token) -> Expr:
-        cause = (
-            f"this test of {tested.name} has no branch for {label}, "
-            f"so the probabilities of {target.name} sum to 0"
-        )
+        cause = f"this test of {tested.name} has no branch for {label}, "
+        cause += f"so the probabilities of {target.name} sum to 0"
         return Certain(Undefined(cause, target.domain.kind, self.at(word)), self.at(word))
 
     def _draw(self, target: Variable, weights: Sequence[Expr], word: Token) -> Expr:

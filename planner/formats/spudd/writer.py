@@ -14,8 +14,8 @@ from planner.compiler.network import Network
 from planner.compiler.problem import ActionFactors, Problem, Start, compile_problem
 from planner.diagrams.manager import Add, where
 from planner.formats.spelling import decimal
-from planner.formats.spudd.forest import Forest, Tree
 from planner.formats.spudd.names import Names
+from planner.formats.spudd.printing import Tree, TreePrinter
 from planner.model.mdp import Model
 from planner.model.settings import CHECKS
 from planner.model.variables import Variable
@@ -42,7 +42,7 @@ class _Writer:
         self._extras = self._correlating_draws()
         actions = [action.name for action in problem.actions]
         self._names = Names(self._model.states, self._extras, self._seen, actions)
-        self._forest = Forest(self._manager, self._names)
+        self._printer = TreePrinter(self._manager, self._names)
 
     def text(self) -> str:
         model, names = self._model, self._names
@@ -51,24 +51,21 @@ class _Writer:
             entries.append(("init", self._init(self._problem.start)))
         penalty = self._penalty()
         for action in self._problem.actions:
-            entries += [
-                (f"\naction {names.actions[action.name]}", None),
-                *self._action(action, penalty),
-                ("endaction", None),
-            ]
-        reward = [self._forest.function(term * self._alive) for term in self._problem.shared_reward]
-        entries.append(("\nreward", self._forest.combination("+", reward)))
+            entries.append((f"\naction {names.actions[action.name]}", None))
+            entries += [*self._action(action, penalty), ("endaction", None)]
+        reward = [
+            self._printer.function(term * self._alive) for term in self._problem.shared_reward
+        ]
+        entries.append(("\nreward", self._printer.combination("+", reward)))
 
         lines = [f"// Converted from {Path(model.source.name).name}.", *names.report()]
-        for extra in self._extras:
-            lines.append(
-                f"// {names.of(extra)} is drawn anew in each step; its value in a state is idle."
-            )
+        remark = "is drawn anew in each step; its value in a state is idle."
+        lines += [f"// {names.of(extra)} {remark}" for extra in self._extras]
         for heading, group in [("variables", names.variables), ("observations", self._seen)]:
             entered = [f"  ({names.of(v)} {' '.join(names.values(v))})" for v in group]
             lines += [f"({heading}", *entered, ")\n"] if group else []
-        lines += self._forest.definitions([tree for _, tree in entries if tree])
-        lines += [self._forest.entry(head, tree) if tree else head for head, tree in entries]
+        lines += self._printer.definitions([tree for _, tree in entries if tree])
+        lines += [self._printer.entry(head, tree) if tree else head for head, tree in entries]
         lines.append("")
         settings = {key: getattr(model, key) for key in CHECKS}
         lines += [f"{key} {decimal(v)}" for key, v in settings.items() if v not in (None, math.inf)]
@@ -79,19 +76,19 @@ class _Writer:
         used = set(network.ancestry(self._drawn))
         for state in self._model.states:
             table = where(taken, self._marginal(network, state.primed), self._manager.index(state))
-            yield f"  {self._names.of(state)}", self._forest.table(table, state, primed=True)
+            yield f"  {self._names.of(state)}", self._printer.table(table, state, primed=True)
         for extra in self._extras:
             table = self._marginal(network, extra) if extra in used else self._manager.zero
-            yield f"  {self._names.of(extra)}", self._forest.table(table, extra, primed=True)
+            yield f"  {self._names.of(extra)}", self._printer.table(table, extra, primed=True)
         if self._seen:
             yield "  observe", None
             for seen in self._seen:
-                tree = self._forest.table(self._marginal(network, seen), seen, primed=True)
+                tree = self._printer.table(self._marginal(network, seen), seen, primed=True)
                 yield f"    {self._names.of(seen)}", tree
             yield "  endobserve", None
         costs = [term * taken * -1 for term in action.reward] + [(self._alive - taken) * penalty]
-        if trees := [self._forest.function(cost) for cost in costs if not cost.equals(0)]:
-            yield "  cost", self._forest.combination("+", trees)
+        if trees := [self._printer.function(cost) for cost in costs if not cost.equals(0)]:
+            yield "  cost", self._printer.combination("+", trees)
 
     def _penalty(self) -> float:
         """A cost for staying put that no legal action loses to, at any horizon and discount.
@@ -110,12 +107,12 @@ class _Writer:
         for action in self._problem.actions if self._hidden else ():
             seen: set[Variable] = set()
             for drawn in self._drawn:
-                own = set(self._draws_behind(action.network, drawn))
+                own = set(self._hidden_ancestors(action.network, drawn))
                 found |= seen & own
                 seen |= own
         return [variable for variable in self._hidden if variable in found]
 
-    def _draws_behind(self, network: Network, variable: Variable) -> list[Variable]:
+    def _hidden_ancestors(self, network: Network, variable: Variable) -> list[Variable]:
         """The intermediates that a variable reads, directly or through others; children first."""
         read, found = set(network.reads(variable)), []
         for ancestor in network.ancestry(read):
@@ -127,7 +124,7 @@ class _Writer:
     def _marginal(self, network: Network, variable: Variable) -> Add:
         """The variable's table, with the intermediates that the file lacks averaged out."""
         manager, table = self._manager, network.table(variable)
-        hidden = [v for v in self._draws_behind(network, variable) if v not in self._extras]
+        hidden = [v for v in self._hidden_ancestors(network, variable) if v not in self._extras]
         if not hidden:
             return table
         step = [{v: network.table(v)} for v in hidden]
@@ -137,18 +134,17 @@ class _Writer:
             for i in range(len(variable.domain))
         ]
         cells, columns = manager.partition(masses)
-        return cells.relabel(
-            np.array([manager.row(dict(enumerate(p))) for p in zip(*columns, strict=True)])
-        )
+        marginals = [manager.row(dict(enumerate(p))) for p in zip(*columns, strict=True)]
+        return cells.relabel(np.array(marginals))
 
     def _init(self, start: Start) -> Tree:
         tables = {v: table for stage in start.step for v, table in stage.items()}
         factors = [
-            self._forest.table(tables.get(variable, self._manager.zero), variable, primed=False)
+            self._printer.table(tables.get(variable, self._manager.zero), variable, primed=False)
             for variable in self._names.variables
         ]
-        weight = [] if start.weight.equals(1) else [self._forest.function(start.weight)]
-        return self._forest.combination("*", factors + weight)
+        weight = [] if start.weight.equals(1) else [self._printer.function(start.weight)]
+        return self._printer.combination("*", factors + weight)
 
 
 def _size(terms: Sequence[Add]) -> float:

@@ -23,8 +23,8 @@ from planner.runtime.errors import Position
 _LARGE_TREE = 40  # leaves; the parts of a larger one are worth naming
 
 
-class Tidier:
-    """Equal results are one object, so that a writer can tell what actions have in common."""
+class Simplifier:
+    """Simplifies trees. Equal results are one object, so a writer can tell what actions share."""
 
     def __init__(self, at: Position) -> None:
         self._at = at
@@ -37,7 +37,7 @@ class Tidier:
         self._leaf_count = cache(self._count_leaves)
 
     def _scaled(self, e: Expr, factor: float) -> Expr:
-        """A SPUDD cost is a tree to be negated, which reads best with the sign in its leaves."""
+        """Multiply a tree by a factor. A negated SPUDD cost reads best with signs in its leaves."""
         match e:
             case Const(float(value)):
                 return self._constant(value * factor + 0.0)
@@ -59,11 +59,8 @@ class Tidier:
         return e
 
     def _distribution(self, e: Expr) -> Expr:
-        if (
-            isinstance(e, Switch)
-            and self._leaf_count(e) > _LARGE_TREE
-            and (p := self._probability(e))
-        ):
+        is_large = isinstance(e, Switch) and self._leaf_count(e) > _LARGE_TREE
+        if is_large and (p := self._probability(e)):
             return self._bernoulli(self.expression(p))  # a number's parts can have names
         match e:
             case Switch():
@@ -73,10 +70,8 @@ class Tidier:
         if p := self._probability(e):
             return self._bernoulli(self.expression(p))
         if isinstance(e, Categorical):
-            parts = (
-                tuple(map(self.distribution, e.outcomes)),
-                tuple(map(self.expression, e.weights)),
-            )
+            outcomes = tuple(map(self.distribution, e.outcomes))
+            parts = outcomes, tuple(map(self.expression, e.weights))
             return self._share((parts, e.normalise), lambda: Categorical(*parts, e.normalise, e.at))
         return e
 
@@ -95,8 +90,8 @@ class Tidier:
                 return build.switch(e.variable, found) if len(found) == len(e.branches()) else None
         return None
 
-    def _branch(self, e: Switch, tidy: Callable[[Expr], Expr]) -> Expr:
-        variable, branches = e.variable, [tidy(branch) for branch in e.branches()]
+    def _branch(self, e: Switch, simplify: Callable[[Expr], Expr]) -> Expr:
+        variable, branches = e.variable, [simplify(branch) for branch in e.branches()]
         if branches == [self._certain(self._constant(v)) for v in variable.domain.values]:
             return self._certain(self._read(variable))
         if variable.domain == BOOL and branches[0] is not branches[1]:
@@ -110,25 +105,19 @@ class Tidier:
                 return self._certain(test)
             case Certain(Const(False)), Certain(Const(True)):
                 return self._certain(negated)
-            case (Certain(Const(bool(fixed))), Certain(other)) | (
-                Certain(other),
-                Certain(Const(bool(fixed))),
-            ):
-                is_yes = isinstance(yes, Certain) and yes.value is not other
-                operator = "or" if fixed else "and"
-                return self._certain(
-                    self._call(operator, test if is_yes == fixed else negated, other)
-                )
+            case Certain(Const(bool(fixed))), Certain(other):
+                operator, first = ("or", test) if fixed else ("and", negated)
+                return self._certain(self._call(operator, first, other))
+            case Certain(other), Certain(Const(bool(fixed))):
+                operator, first = ("or", negated) if fixed else ("and", test)
+                return self._certain(self._call(operator, first, other))
             case Cases(((inner, result),), otherwise), _ if otherwise is no:
                 test, yes = self._call("and", test, inner), result
             case _, Cases(((inner, result),), otherwise) if otherwise is yes:
                 test, yes, no = self._call("and", negated, inner), result, yes
             case _ if isinstance(yes, Cases | Switch) and not isinstance(no, Cases | Switch):
-                return (
-                    self._cases(negated, no, yes)
-                    if self._leaf_count(yes) > 2
-                    else self._cases(test, yes, no)
-                )
+                if self._leaf_count(yes) > 2:
+                    test, yes, no = negated, no, yes
         return self._cases(test, yes, no)
 
     def _split_sum(self, e: Switch) -> Expr | None:
@@ -160,9 +149,7 @@ class Tidier:
         return 0.0 if f is g else None
 
     def _count_leaves(self, e: Expr) -> int:
-        if isinstance(e, Cases):
-            return sum(map(self._leaf_count, [e.otherwise, *[result for _, result in e.cases]]))
-        return sum(map(self._leaf_count, e.branches())) if isinstance(e, Switch) else 1
+        return sum(map(self._leaf_count, build.results(e))) or 1
 
     def _call(self, operator: str, *operands: Expr) -> Expr:
         flat: list[Expr] = []
@@ -182,7 +169,7 @@ class Tidier:
     def _bernoulli(self, probability: Expr) -> Expr:
         if isinstance(probability, Const) and probability.value in (0, 1):
             return self._certain(self._constant(bool(probability.value)))
-        return self._share(("coin", probability), lambda: Bernoulli(probability, self._at))
+        return self._share(("bernoulli", probability), lambda: Bernoulli(probability, self._at))
 
     def _certain(self, value: Expr) -> Expr:
         return self._share(("certain", value), lambda: Certain(value, self._at))

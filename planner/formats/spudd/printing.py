@@ -15,12 +15,16 @@ _WIDTH = 90
 
 @dataclass(frozen=True, eq=False)
 class Tree:
+    """A tree as it is printed. A test has a label for each child, and a leaf has no child."""
+
     head: str  # a number, a variable or an operator
     labels: tuple[str, ...] = ()
     children: tuple["Tree", ...] = ()
 
 
-class Forest:
+class TreePrinter:
+    """Turns diagrams into trees, in which equal subtrees are one object, and prints them."""
+
     def __init__(self, manager: AddManager, names: Names) -> None:
         self._manager = manager
         self._names = names
