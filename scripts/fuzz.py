@@ -42,7 +42,7 @@ def give_up(*_: object) -> None:
 
 
 def mutated(data: bytes, most: int, seed: int) -> bytes:
-    """Mostly by whole tokens, as few changes of bytes get past a grammar."""
+    """Change the input, mostly by whole tokens, as few changes of bytes get past a grammar."""
     rng, tokens = random.Random(seed), TOKEN.findall(data)
     if not tokens or rng.random() < 0.15:
         return atheris.Mutate(data, most)

@@ -163,7 +163,7 @@ def run(command: str) -> int:
 
 
 def write_samples() -> None:
-    """In the working folder."""
+    """Write every sample into the working folder."""
     for name, text in _TEXTS.items():
         Path(name).write_text(text)
     for name, model in _BUNDLED.items():

@@ -1,28 +1,20 @@
 """The options and notes that the commands which read data share."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from planner.cli import common
 from planner.runtime.errors import listing
 
-counts_option = click.option(
-    "--counts", metavar="COLUMN", help="This column says how often each row occurred."
-)
-ignore_option = click.option(
-    "--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."
-)
-missing_option = click.option(
-    "--missing", multiple=True, metavar="[COLUMN=]TEXT", help="This text marks a missing value."
-)
-value_option = click.option(
-    "--value",
-    "values",
-    multiple=True,
-    metavar="[COLUMN=]TEXT",
-    help="This text, such as NA or -, is a value.",
-)
+_column = partial(click.option, metavar="COLUMN")
+_texts = partial(click.option, multiple=True, metavar="[COLUMN=]TEXT")
+
+counts_option = _column("--counts", help="This column says how often each row occurred.")
+ignore_option = _column("--ignore", multiple=True, help="Leave this column out.")
+missing_option = _texts("--missing", help="This text marks a missing value.")
+value_option = _texts("--value", "values", help="This text, such as NA or -, is a value.")
 
 
 def note_columns(file: str, counts: str | None, unused: Sequence[str]) -> None:

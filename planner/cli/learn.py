@@ -59,25 +59,20 @@ def learn(
     data = Source.read(Path(names[-1]))
     options = learning.Options(smoothing, CountOptions(counts, ignore), not ignore_zeros)
     if isinstance(subject, Network):
-        network, learner = learning.learn_network(subject, data, options)
-        write_file(output, written(network, output).encode())
+        subject, learner = learning.learn_network(subject, data, options)
     else:
-        model, learner = learning.learn_model(subject, data, options)
-        write_file(output, written(model, output).encode())
+        subject, learner = learning.learn_model(subject, data, options)
+    write_file(output, written(subject, output).encode())
     data_options.note_columns(data.name, learner.counts_column, learner.unused)
     if as_json:
         unseen = [each._asdict() for each in learner.unseen]
         cases = float(learner.counts.sum())
         common.print_json({"rows": learner.row_count, "cases": cases, "unseen": unseen})
         return
-    rows = [
-        (
-            each.variable + (f" under {listing(each.actions, most=4)}" if each.actions else ""),
-            f"{each.settings} of {each.of} parent settings never occur: {'; '.join(each.examples) or 'no rows'}",
-        )
-        for each in learner.unseen
-    ]
-    common.print_rows(
-        f"Learned from {common.counted(learner.row_count, 'row')}",
-        [*rows, ("written to", str(output))],
-    )
+    rows = []
+    for each in learner.unseen:
+        under = f" under {listing(each.actions, most=4)}" if each.actions else ""
+        share = f"{each.settings} of {each.of} parent settings never occur"
+        rows.append((each.variable + under, f"{share}: {'; '.join(each.examples) or 'no rows'}"))
+    title = f"Learned from {common.counted(learner.row_count, 'row')}"
+    common.print_rows(title, [*rows, ("written to", str(output))])

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import TypeAlias
 
-from planner.formats.states import StateReader
+from planner.formats.states import StateReader, position_of
 from planner.model.variables import BOOL, Number, Real, Value, Variable, show
 from planner.runtime.errors import InputError, Source, listing, suggestion
 
@@ -22,7 +23,7 @@ _SUM_TOLERANCE = Fraction(1, 10**6)
 def independent_belief(
     variables: Sequence[Variable], pairs: Iterable[tuple[str, Value]]
 ) -> Mixture:
-    """Each text is like `left`, `left:0.8`, `low:0.5,high:0.5` or `4..8:0.9,12`."""
+    """Read marginals like `left`, `left:0.8`, `low:0.5,high:0.5` or `4..8:0.9,12`."""
     reader = StateReader(variables)
     single: dict[Variable, Marginal] = {}
     whole: dict[Variable, Marginal] = {}
@@ -44,7 +45,7 @@ def certain_belief(state: Sequence[Number]) -> Mixture:
 
 
 def listed_belief(variables: Sequence[Variable], source: Source) -> Mixture:
-    """From a CSV file with one state in each row, and a column of probabilities."""
+    """Read a CSV file with one state in each row, and a column of probabilities."""
     column = Variable("probability", Real())
     rows, offsets, _ = StateReader(variables, column).whole_table(source)
     for row, offset in zip(rows, offsets, strict=True):
@@ -56,7 +57,7 @@ def listed_belief(variables: Sequence[Variable], source: Source) -> Mixture:
 
 
 def history_steps(actions: Sequence[str], text: str) -> list[tuple[str, list[tuple[str, str]]]]:
-    """Each step is an action and then NAME=VALUE pairs, and ends at a semicolon or with its line."""
+    """Split a history at semicolons and line ends. A step is an action and NAME=VALUE pairs."""
     steps = []
     for step in filter(None, map(str.strip, re.split(r"[;\n]", text))):
         named = [a for a in actions if f"{step} ".startswith(f"{a} ")]
@@ -75,47 +76,42 @@ def action_number(actions: Sequence[str], name: str) -> int:
 
 
 def _marginal(variable: Variable, text: str) -> Marginal:
-    """What the stated chances leave is shared by the items without one or, if there are none, by
-    a finite variable's other values."""
+    """Read one marginal. What its chances leave is shared by the items without one or, if there
+    are none, by a finite variable's other values."""
     if variable.domain == BOOL and re.fullmatch(r"0?\.\d+|\d+/\d+", text):
         text = f"true:{text}"
-    located: dict[tuple[Number, Number], Fraction] = {}
+    chances: dict[tuple[Number, Number], Fraction] = {}
     bare: list[tuple[Number, Number]] = []
     for item in [text] if text in variable.domain.indices else text.split(","):
         value, colon, chance = item.rpartition(":")
         is_bare = not colon or item in variable.domain.indices
         outcomes = _outcomes(variable, (item if is_bare else value).strip())
-        if any(outcome in located or outcome in bare for outcome in outcomes):
+        if any(outcome in chances or outcome in bare for outcome in outcomes):
             raise InputError(f"'{text}' lists a value of {variable.name} twice")
         if is_bare:
             bare += outcomes
         else:
-            located |= dict.fromkeys(outcomes, _chance(chance) / len(outcomes))
-    if (left := 1 - sum(located.values())) > (0 if bare else _SUM_TOLERANCE):
-        others = [(i, i) for i in range(len(variable.domain.values)) if (i, i) not in located]
+            chances |= dict.fromkeys(outcomes, _chance(chance) / len(outcomes))
+    if (left := 1 - sum(chances.values())) > (0 if bare else _SUM_TOLERANCE):
+        others = [(i, i) for i in range(len(variable.domain.values)) if (i, i) not in chances]
         sharing = bare or others
-        located |= {outcome: Fraction(left) / len(sharing) for outcome in sharing}
-    total = _total(list(located.values()), f"the chances of {variable.name}")
-    return {outcome: chance / total for outcome, chance in located.items() if chance}
+        chances |= {outcome: Fraction(left) / len(sharing) for outcome in sharing}
+    total = _total(list(chances.values()), f"the chances of {variable.name}")
+    return {outcome: chance / total for outcome, chance in chances.items() if chance}
 
 
 def _outcomes(variable: Variable, text: str) -> list[tuple[Number, Number]]:
     first, dots, last = (text, "", "") if text in variable.domain.indices else text.partition("..")
-    low, high = (
-        StateReader([variable]).state([(variable.name, end)])[0]
-        for end in (first, last if dots else first)
-    )
+    low, high = position_of(variable, first), position_of(variable, last if dots else first)
     if low > high:
         raise InputError(f"the range {text} of {variable.name} is empty")
-    return [(low, high)] if variable.is_real else [(i, i) for i in range(low, high + 1)]
+    return [(low, high)] if variable.is_real else [(i, i) for i in range(int(low), int(high) + 1)]
 
 
 def _chance(text: str) -> Fraction:
-    try:
+    with suppress(ValueError, ZeroDivisionError):
         if len(text.lower().partition("e")[2]) <= 4 and 0 <= (chance := Fraction(text)) <= 1:
             return chance
-    except (ValueError, ZeroDivisionError):
-        pass
     raise InputError(f"a chance is a number from 0 to 1, such as 0.85 or 1/3, not '{text}'")
 
 

@@ -49,16 +49,15 @@ class _Reader:
         declared = {self._declare(block): block for block in blocks if block.data == "variable"}
         if not declared:
             raise InputError("the network has no variable", self._source.at(0))
-        draws: dict[Variable, Table] = {}
+        cpts: dict[Variable, Table] = {}
         for table in (self._table(block) for block in blocks if block.data == "probability"):
-            if draws.setdefault(table.scope[-1], table) is not table:
+            if cpts.setdefault(table.scope[-1], table) is not table:
                 raise InputError(f"{table.scope[-1].name} has two tables", table.at)
         for variable, block in declared.items():
-            if variable not in draws:
-                raise InputError(
-                    f"{variable.name} has no probability table", self._at(block.children[0])
-                )
-        return Network(self._source, tuple(declared), draws)
+            if variable not in cpts:
+                cause = f"{variable.name} has no probability table"
+                raise InputError(cause, self._at(block.children[0]))
+        return Network(self._source, tuple(declared), cpts)
 
     def _declare(self, block: Node) -> Variable:
         word = _unquoted(_uncommented(block.children[0]))
@@ -67,10 +66,8 @@ class _Reader:
         if word in self._variables:
             raise InputError(f"{word} is declared twice", self._at(block.children[0]))
         if count != str(len(set(values))) or not 0 < len(set(values)) == len(values):
-            raise InputError(
-                f"{word} should have {count} different values, but lists {listing(values)}",
-                self._at(count),
-            )
+            cause = f"{word} should have {count} different values, but lists {listing(values)}"
+            raise InputError(cause, self._at(count))
         return self._variables.setdefault(word, Variable(word, Finite(values)))
 
     def _table(self, block: Node) -> Table:
@@ -84,10 +81,8 @@ class _Reader:
         for entry in sorted(entries, key=lambda entry: getattr(entry, "data", "") == "default"):
             if isinstance(entry, Token):
                 if re.match(r'property\s+"?function\b', entry, re.I):
-                    raise InputError(
-                        "a table that a function completes is not read; list every row",
-                        self._at(entry),
-                    )
+                    cause = "a table that a function completes is not read; list every row"
+                    raise InputError(cause, self._at(entry))
             elif entry.data == "table":  # here the child changes slowest
                 rows = self._rows(entry.children[0], child, size_of(parents))
                 values[...] = rows.reshape(values.shape)
@@ -99,18 +94,15 @@ class _Reader:
                     raise InputError("this row is given twice", self._at(entry.children[0]))
                 values[place] = self._rows(entry.children[-1], child, 1)[0]
         for place in np.argwhere(np.isnan(values[..., :1]))[:1]:
-            labels = ", ".join(
-                str(p.domain.values[i]) for p, i in zip(parents, place, strict=False)
-            )
-            raise InputError(f"the table of {child.name} has no row for ({labels})", at)
+            labels = [str(p.domain.values[i]) for p, i in zip(parents, place, strict=False)]
+            raise InputError(f"the table of {child.name} has no row for ({', '.join(labels)})", at)
         return Table(scope, values, at)
 
     def _place(self, row: Token, parents: Sequence[Variable]) -> tuple[int, ...]:
         labels = self._names(row, str(len(parents)))
         if len(labels) != len(parents) or not parents:
-            raise InputError(
-                f"expected one value for each of the {len(parents)} parents", self._at(row)
-            )
+            cause = f"expected one value for each of the {len(parents)} parents"
+            raise InputError(cause, self._at(row))
         for label, parent in zip(labels, parents, strict=True):
             if label.text not in parent.domain.indices:
                 cause = f"{parent.name} is one of {parent.domain}, not {label.text}"
@@ -118,7 +110,7 @@ class _Reader:
         return tuple(p.domain.indices[x.text] for x, p in zip(labels, parents, strict=True))
 
     def _names(self, items: Token, count: str) -> list[_Name]:
-        """The reading of a list that gives `count` names. Without one, commas count if any is there."""
+        """Split a list so that it has `count` names or, failing that, at its commas if it has any."""
         for names in self._readings(items, _uncommented(items)):
             if str(len(names)) == count:
                 return names
@@ -127,10 +119,8 @@ class _Reader:
     def _family(self, items: Token) -> list[_Name]:
         """The child and its parents, in the reading that has the fewest unknown names."""
         text = re.sub(rf"({_QUOTED})|\|", lambda found: found[1] or ",", _uncommented(items))
-        names = min(
-            self._readings(items, text),
-            key=lambda names: sum(name.text not in self._variables for name in names),
-        )
+        readings = self._readings(items, text)
+        names = min(readings, key=lambda names: sum(n.text not in self._variables for n in names))
         if not names:
             raise InputError("expected the name of a variable", self._at(items))
         return names
@@ -138,33 +128,26 @@ class _Reader:
     def _readings(self, items: Token, text: str) -> Iterator[list[_Name]]:
         """The ways to split a list, which stands between two brackets."""
         for item in _ITEMS:
-            yield [
-                _Name(_unquoted(found[0]), self._source.at((items.start_pos or 0) + found.start()))
-                for found in item.finditer(text, 1, len(text) - 1)
-            ]
+            found = item.finditer(text, 1, len(text) - 1)
+            yield [_Name(_unquoted(each[0]), self._at(items, each.start())) for each in found]
 
     def _rows(self, numbers: Node, child: Variable, count: int) -> NDArray[np.float64]:
-        at, words = (
-            self._at(numbers.children[0]),
-            " ".join(numbers.children).replace(",", " ").split(),
-        )
+        """Read `count` rows of probabilities, and scale each to sum to exactly 1."""
+        at = self._at(numbers.children[0])
+        words = " ".join(numbers.children).replace(",", " ").split()
         if len(words) != count * len(child.domain):
-            raise InputError(
-                f"expected {count * len(child.domain)} probabilities, not {len(words)}", at
-            )
+            cause = f"expected {count * len(child.domain)} probabilities, not {len(words)}"
+            raise InputError(cause, at)
         try:
             rows = np.array(words, float).reshape(-1, count).T
         except ValueError:
             raise InputError("these are not all numbers", at) from None
         sums = rows.sum(axis=1, keepdims=True)
-        if rows.min() < 0 or not abs(sums - 1).max() <= _ROW_TOLERANCE:
-            cause = (
-                "are negative"
-                if rows.min() < 0
-                else f"sum to {sums[abs(sums - 1).argmax(), 0]:.6g}, not 1"
-            )
-            as_listed = rows.T.reshape(rows.shape).sum(axis=1)
-            if rows.min() >= 0 and abs(as_listed - 1).max() <= _ROW_TOLERANCE:
+        if rows.min() < 0:
+            raise InputError(f"probabilities of {child.name} are negative", at)
+        if not abs(sums - 1).max() <= _ROW_TOLERANCE:
+            cause = f"sum to {sums[abs(sums - 1).argmax(), 0]:.6g}, not 1"
+            if abs(rows.T.reshape(rows.shape).sum(axis=1) - 1).max() <= _ROW_TOLERANCE:
                 cause += "; they would if the child changed fastest, but in a table it is slowest"
             raise InputError(f"probabilities of {child.name} {cause}", at)
         scaled: NDArray[np.float64] = rows / sums
@@ -176,15 +159,15 @@ class _Reader:
             raise InputError(f"unknown variable {name.text}{hint}", name.at)
         return self._variables[name.text]
 
-    def _at(self, word: Token) -> Position:
-        return self._source.at(word.start_pos or 0)
+    def _at(self, word: Token, shift: int = 0) -> Position:
+        return self._source.at((word.start_pos or 0) + shift)
 
 
 def _uncommented(text: str) -> str:
-    """With spaces for the comments, so that everything keeps its place."""
+    """The text with spaces in place of its comments, so that everything keeps its offset."""
     return _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
 
 
 def _unquoted(text: str) -> str:
-    """Outside quotes, all spacing is alike."""
+    """The name without its quotes or, if it has none, with single spaces between its words."""
     return text.strip().strip('"') if '"' in text else " ".join(text.split())

@@ -27,32 +27,26 @@ _Case: TypeAlias = tuple[Sequence[_Literal], int]  # with the number of its leaf
 def closed_form(
     variables: Sequence[Variable], diagram: Piecewise, labels: Sequence[str] | None = None
 ) -> list[str]:
-    """Each line holds on its own: cases with different results never overlap. `labels` has the text
-    of each leaf, which by default is its formula."""
+    """List a diagram's cases, one on each line. Those with different results never overlap.
+    `labels` has the text of each leaf, which by default is its formula."""
     formulas = Formulas(diagram, variables)
     labels = labels or [formulas.value(value) for value, _ in diagram.leaves]
-    lines = _lines(variables, diagram, formulas, labels)
-    return lines + [f"where {formulas.epsilon}"] * bool(formulas.epsilon)
-
-
-def _lines(
-    variables: Sequence[Variable], diagram: Piecewise, formulas: Formulas, labels: Sequence[str]
-) -> list[str]:
     counts: dict[int, int] = {}
     for node in range(len(diagram.nodes)):
         counts[node] = sum(counts.get(child, 1) for child in diagram.branches(node))
     refuse_too_many(counts.get(diagram.root, 1), "cases")
     cases = list(_paths(diagram, diagram.root, ()))
-    if len(cases) == 1:
-        return [f"always: {labels[0]}"]
-    if len(cases) <= _MOST_PATHS_SIMPLIFIED:
+    is_constant = len(cases) == 1
+    if not is_constant and len(cases) <= _MOST_PATHS_SIMPLIFIED:
         cases = _Simplifier(variables, diagram).fewer(cases)
     commonest, count = Counter(leaf for _, leaf in cases).most_common(1)[0]
-    return [
-        f"if {' and '.join(_conditions(variables, diagram, formulas, literals))}: {labels[leaf]}"
-        for literals, leaf in cases
-        if count == 1 or leaf != commonest
-    ] + [f"otherwise: {labels[commonest]}"] * (count > 1)
+    lines = [f"always: {labels[0]}"] * is_constant
+    for literals, leaf in cases:
+        if not is_constant and (count == 1 or leaf != commonest):
+            conditions = _conditions(variables, diagram, formulas, literals)
+            lines.append(f"if {' and '.join(conditions)}: {labels[leaf]}")
+    lines += [f"otherwise: {labels[commonest]}"] * (count > 1)
+    return lines + [f"where {formulas.epsilon}"] * bool(formulas.epsilon)
 
 
 def _paths(diagram: Piecewise, reference: int, above: tuple[_Literal, ...]) -> Iterator[_Case]:
@@ -60,21 +54,17 @@ def _paths(diagram: Piecewise, reference: int, above: tuple[_Literal, ...]) -> I
         yield above, ~reference
         return
     for child, outcomes in diagram.branches(reference).items():
-        yield from _paths(
-            diagram, child, (*above, _Literal(diagram.nodes[reference][0], tuple(outcomes)))
-        )
+        literal = _Literal(diagram.nodes[reference][0], tuple(outcomes))
+        yield from _paths(diagram, child, (*above, literal))
 
 
 def _conditions(
-    variables: Sequence[Variable],
-    diagram: Piecewise,
-    formulas: Formulas,
-    literals: Sequence[_Literal],
+    variables: Sequence[Variable], diagram: Piecewise, formulas: Formulas, path: Sequence[_Literal]
 ) -> list[str]:
-    """The two ends of a range become one condition."""
+    """The conditions of a case as text. The two ends of a range become one condition."""
     texts: list[str] = []
     sides: dict[str, dict[bool, Comparison]] = {}
-    for test, outcomes in literals:
+    for test, outcomes in path:
         if test < 0:
             texts.append(condition(variables[diagram.finites[~test]], outcomes))
         else:
@@ -104,18 +94,15 @@ class _Simplifier:
         intervals = [domain for domain in domains if isinstance(domain, Real)]
         for interval in intervals + [Real()] * (max(diagram.atoms, default=0) + 1):
             store.add_real(interval.low, interval.high)
-        margins = [
-            (store.polynomial(terms), is_strict) for terms, is_strict in diagram.inequalities
-        ]
-        self._holds = [p.exceeds(0) if is_strict else p.at_least(0) for p, is_strict in margins]
+        margins = [(store.polynomial(terms), strict) for terms, strict in diagram.inequalities]
+        self._holds = [p.exceeds(0) if strict else p.at_least(0) for p, strict in margins]
         self._leaf_numbers = rebuilt(store, diagram, store.polynomial, store.constant)
 
     def fewer(self, paths: list[_Case]) -> list[_Case]:
         kept: dict[int, list[tuple[Sequence[_Literal], Xadd]]] = {}
         for literals, leaf in paths:
-            if not self._is_covered(
-                self._region(literals), [region for _, region in kept.get(leaf, [])]
-            ):
+            earlier = [region for _, region in kept.get(leaf, [])]
+            if not self._is_covered(self._region(literals), earlier):
                 wider = self._widened(list(literals), leaf)
                 kept.setdefault(leaf, []).append((wider, self._region(wider)))
         for cases in kept.values():
@@ -134,14 +121,12 @@ class _Simplifier:
     def _region(self, literals: Sequence[_Literal]) -> Xadd:
         def of(test: int, outcomes: tuple[int, ...]) -> Xadd:
             if test < 0:
-                return self._store.by_value(
-                    ~test, [i in outcomes for i in range(self._arities[~test])]
-                )
+                holds = [i in outcomes for i in range(self._arities[~test])]
+                return self._store.by_value(~test, holds)
             return self._holds[test] if outcomes[0] else negation(self._holds[test])
 
-        return math.prod(
-            (of(*literal) for literal in reversed(literals)), start=self._store.constant(1)
-        )
+        factors = (of(*literal) for literal in reversed(literals))
+        return math.prod(factors, start=self._store.constant(1))
 
     @staticmethod
     def _is_covered(region: Xadd, others: list[Xadd]) -> bool:

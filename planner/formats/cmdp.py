@@ -1,9 +1,8 @@
 """Read the .cmdp files of the Java XADD solver. docs/cmdp.md tells what they mean."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from lark import Token
 
@@ -21,21 +20,21 @@ def read_cmdp(source: Source) -> Model:
     return _Reader(source).model(parser().parse(source))
 
 
-@dataclass
-class _Action:
+class _Action(NamedTuple):
     parameters: ActionParameters
-    definitions: dict[
-        Variable, LocatedExpr
-    ]  # of next values and intermediates, and the noise's limits
+    definitions: dict[Variable, LocatedExpr]  # of next values, intermediates and noise limits
     reward: LocatedExpr
+
+    def reads(self) -> set[Variable]:
+        return {v for x in (self.reward, *self.definitions.values()) for v in x.expression.reads}
 
 
 class _Reader(TreeReader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._names: dict[str, Variable] = {}
-        self._controls: dict[str, Variable] = {}  # of the action that is being read
-        self._parameters: list[str] = []
+        self._parameters: dict[str, Variable] = {}  # of the action that is being read
+        self._avariables: list[str] = []
 
     def model(self, root: Node) -> Model:
         reals, booleans, noises, intermediates, parameters, *rest = root.children
@@ -49,7 +48,7 @@ class _Reader(TreeReader):
         if intermediates and intermediates.children:
             drawn += self._reals(*intermediates.children[:2]) + self._declare(intermediates, BOOL)
         noise = self._declare(noises, Real()) if noises else []
-        self._parameters = list(map(str, parameters.children[0].children)) if parameters else []
+        self._avariables = list(map(str, parameters.children[0].children)) if parameters else []
 
         actions: dict[str, _Action] = {}
         for node in nodes:
@@ -60,9 +59,7 @@ class _Reader(TreeReader):
         choice = Variable("action", Finite(tuple(actions)))
 
         def by_action(parts: list[LocatedExpr]) -> LocatedExpr:
-            return LocatedExpr(
-                build.switch(choice, [part.expression for part in parts]), parts[0].at
-            )
+            return LocatedExpr(build.switch(choice, [p.expression for p in parts]), parts[0].at)
 
         def defined(variable: Variable, unused: Expr) -> LocatedExpr:
             fallback = LocatedExpr(unused, self._at(reals))
@@ -97,57 +94,46 @@ class _Reader(TreeReader):
         return self._names[name]
 
     def _reals(self, names: Node, bounds: Node) -> list[Variable]:
-        lows, highs = (self._one_each(values, len(names.children)) for values in bounds.children)
-        triples = zip(names.children, lows, highs, strict=True)
-        return [
-            self._variable(name, self._interval(low, high, binds=False))
-            for name, low, high in triples
-        ]
+        return [self._variable(name, interval) for name, interval in self._ranges(names, bounds)]
 
     def _action(self, node: Node, drawn: list[Variable], noise: list[Variable]) -> _Action:
         _, ranges, definitions, limits, reward = node.children
-        self._controls = {}
+        self._parameters = {}
         for low, name, high in [each.children for each in ranges.children] if ranges else []:
-            if name not in self._parameters or name in self._controls or name in self._names:
-                raise InputError(
-                    f"{name} must be one of the avariables, bounded once", self._at(name)
-                )
-            self._controls[str(name)] = Variable(str(name), self._interval(low, high, binds=True))
+            if name not in self._avariables or name in self._parameters or name in self._names:
+                cause = f"{name} must be one of the avariables, bounded once"
+                raise InputError(cause, self._at(name))
+            self._parameters[str(name)] = Variable(str(name), self._interval(low, high, binds=True))
         located: dict[Variable, LocatedExpr] = {}
         for section, allowed in [(definitions, drawn), (limits, noise)]:
             items = section.children if section else []
             for name, tree in zip(items[::2], items[1::2], strict=True):
                 if (variable := self._names.get(name)) is None or variable not in allowed:
                     known = listing(v.name for v in allowed) or "nothing"
-                    raise InputError(
-                        f"{name} cannot be defined here; expected {known}", self._at(name)
-                    )
+                    cause = f"{name} cannot be defined here; expected {known}"
+                    raise InputError(cause, self._at(name))
                 if variable in located:
                     raise InputError(f"{name} is defined twice", self._at(name))
-                leaf = self._limit if section is limits else partial(self._draw, variable)
+                leaf = self._limit if section is limits else partial(self._cpd, variable)
                 located[variable] = LocatedExpr(self._tree(tree, leaf), self._at(name))
                 if section is limits and not located[variable].expression.reads.isdisjoint(drawn):
                     raise InputError("noise may read only the current state", self._at(name))
         at = self._at(reward)
         total = build.call("+", [self._tree(tree, lambda e, _: e) for tree in reward.children], at)
-        return _Action(
-            ActionParameters(tuple(self._controls.values()), self._at(node)),
-            located,
-            LocatedExpr(total, at),
-        )
+        parameters = ActionParameters(tuple(self._parameters.values()), self._at(node))
+        return _Action(parameters, located, LocatedExpr(total, at))
 
     def _refuse_missing_definitions(
         self, actions: dict[str, _Action], states: list[Variable], defined: list[Variable]
     ) -> None:
-        """No variable keeps its value unasked, so only one that nothing reads may be left out."""
-        reads = {name: _reads([a.reward, *a.definitions.values()]) for name, a in actions.items()}
+        """Each action must define every variable that is read, as none keeps its value by default."""
+        reads = {name: action.reads() for name, action in actions.items()}
         needed = {state.primed for state in states if any(state in each for each in reads.values())}
         for name, action in actions.items():
             for variable in defined:
                 if variable in needed | reads[name] and variable not in action.definitions:
-                    raise InputError(
-                        f"action {name} does not define {variable.name}", action.parameters.at
-                    )
+                    cause = f"action {name} does not define {variable.name}"
+                    raise InputError(cause, action.parameters.at)
 
     def _initial(self, node: Node, states: list[Variable]) -> Initial:
         count = sum(state.is_real for state in states)
@@ -162,7 +148,7 @@ class _Reader(TreeReader):
         return Initial(draws)
 
     @staticmethod
-    def _draw(variable: Variable, value: Expr, at: Position) -> Expr:
+    def _cpd(variable: Variable, value: Expr, at: Position) -> Expr:
         return Certain(value, at) if variable.is_real else Bernoulli(value, at)
 
     @staticmethod
@@ -172,13 +158,9 @@ class _Reader(TreeReader):
         return Const(value.value == -math.inf)
 
     def _read(self, name: Token) -> Read:
-        if variable := self._controls.get(name) or self._names.get(name):
+        if variable := self._parameters.get(name) or self._names.get(name):
             return Read(variable)
-        if name in self._parameters:
+        if name in self._avariables:
             raise InputError(f"this action gives no range for {name}", self._at(name))
-        hint = suggestion(name, [*self._names, *self._controls])
+        hint = suggestion(name, [*self._names, *self._parameters])
         raise InputError(f"unknown name '{name}'{hint}", self._at(name))
-
-
-def _reads(statements: Iterable[LocatedExpr]) -> set[Variable]:
-    return set().union(*[located.expression.reads for located in statements])

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from lark import Token
@@ -23,6 +23,8 @@ def parser() -> Parser:
 
 
 class TreeReader(ABC):
+    """Turns decision trees into expressions. A subclass says what their names mean."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._notes: list[str] = []
@@ -34,13 +36,16 @@ class TreeReader(ABC):
         raise InputError("a .cmdp file has no functions", self._at(name))
 
     def _interval(self, low: Token, high: Token, binds: bool) -> Real:
-        ends = [
-            s * math.inf if t.upper() == "NA" else self._number(t)
-            for s, t in [(-1, low), (1, high)]
-        ]
-        if ends[0] > ends[1] or math.inf in (ends[0], -ends[1]):
+        first = -math.inf if low.upper() == "NA" else self._number(low)
+        last = math.inf if high.upper() == "NA" else self._number(high)
+        if first > last or math.inf in (first, -last):
             raise InputError(f"no number lies between {low} and {high}", self._at(low))
-        return Real(exact(ends[0]), exact(ends[1]), binds)
+        return Real(exact(first), exact(last), binds)
+
+    def _ranges(self, names: Node, bounds: Node) -> Iterator[tuple[Token, Real]]:
+        lows, highs = (self._one_each(values, len(names.children)) for values in bounds.children)
+        for name, low, high in zip(names.children, lows, highs, strict=True):
+            yield name, self._interval(low, high, binds=False)
 
     def _one_each(self, values: Node, count: int) -> list[Token]:
         if len(values.children) < count:

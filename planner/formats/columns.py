@@ -16,13 +16,9 @@ _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal, or a number
 
 
 def folded_name(text: str) -> str:
-    return (
-        "".join(text.removeprefix("'").casefold().split())
-        .removeprefix("@")
-        .replace("(@", "(")
-        .replace(",@", ",")
-        .replace("=@", "=")
-    )
+    """The name without spaces, letter case, a spreadsheet's quote or the @ of RDDL's values."""
+    name = "".join(text.removeprefix("'").casefold().split()).removeprefix("@")
+    return name.replace("(@", "(").replace(",@", ",").replace("=@", "=")
 
 
 def own_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
@@ -44,10 +40,8 @@ class DecimalMarks:
         clear = [cell for cell in set(numbers) if not _ONE_GROUP.fullmatch(cell)]
         has_commas = any(map(_DECIMAL_COMMA.fullmatch, clear))
         has_points = any("." in x and not _DECIMAL_COMMA.fullmatch(x) for x in clear)
-        self._is_decimal = {
-            ",": has_commas and not has_points,
-            ".": has_points or not (has_commas or doubts_points),
-        }
+        is_point_decimal = has_points or not (has_commas or doubts_points)
+        self._is_decimal = {",": has_commas and not has_points, ".": is_point_decimal}
 
     def with_point(self, cell: str) -> str:
         """The cell with a point as its decimal mark."""
@@ -78,17 +72,14 @@ class CountOptions(NamedTuple):
             for name in names:
                 if folded_name(name) == folded_name(self.counts):
                     return name
-            raise InputError(
-                f"--counts: {source.name} has no column '{self.counts}' beside those of the "
-                f"variables{suggestion(self.counts, names)}"
-            )
+            cause = f"{source.name} has no column '{self.counts}' beside those of the variables"
+            raise InputError(f"--counts: {cause}{suggestion(self.counts, names)}")
         found = [name for name in self.unused(names) if may_be_counts(name)]
         clear = [name for name in found if folded_name(name) in _COUNT_NAMES]
         if found and len(clear) != 1:
-            raise InputError(
-                f"the column '{found[0]}' of {source.name} may say how often each row occurred; "
-                f"if so, give --counts '{found[0]}', and if not, --ignore '{found[0]}'"
-            )
+            doubt = f"the column '{found[0]}' of {source.name} may say how often each row occurred"
+            advice = f"if so, give --counts '{found[0]}', and if not, --ignore '{found[0]}'"
+            raise InputError(f"{doubt}; {advice}")
         return clear[0] if clear else None
 
 
@@ -109,11 +100,9 @@ def read_counts(
         except InputError as error:
             raise InputError(error.cause, source.at(offsets[cells.index(cell)])) from None
         except ValueError:
-            raise InputError(
-                f"the column '{name}' is read as counts, which are {'whole ' * are_whole}numbers "
-                f"from 0 up, not '{cell}'; to leave it out, give --ignore '{name}'",
-                source.at(offsets[cells.index(cell)]),
-            ) from None
+            rule = f"the column '{name}' is read as counts, which are {'whole ' * are_whole}numbers"
+            cause = f"{rule} from 0 up, not '{cell}'; to leave it out, give --ignore '{name}'"
+            raise InputError(cause, source.at(offsets[cells.index(cell)])) from None
     if not 0 < sum(map(counts.__getitem__, cells)) < math.inf:
         raise InputError(f"the counts in {source.name} must have a finite sum above 0")
     return [counts[cell] for cell in cells]

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Sized
 from functools import cache
 from typing import Any, NamedTuple
@@ -62,6 +63,15 @@ def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
         plain = cache(_plain)
         return [Record(offset, list(map(plain, cells))) for offset, cells in rows]
     return rows
+
+
+def usual_width(rows: Sequence[Record]) -> int:
+    """The most common number of cells, less any columns at the end that are empty throughout."""
+    counts = Counter(len(row.cells) for row in rows)
+    width = max(counts, key=lambda each: (counts[each], each))
+    while not any(any(row.cells[width - 1 :]) for row in rows):
+        width -= 1
+    return width
 
 
 def table_with_header(

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from fractions import Fraction
-from functools import partial
 from typing import NamedTuple
 
 from lark import Token
@@ -21,6 +19,8 @@ _MOST_INDICES = 10_000
 
 
 class Query(NamedTuple):
+    """A .query file: the ranges of the indices, the evidence and the variables asked for."""
+
     indices: dict[str, range]
     given: list[tuple[str, str]]
     variables: list[str]
@@ -31,15 +31,11 @@ def read_gm_query(source: Source) -> Query:
     indices = {}
     for name, first, last in (each.children for each in ranges.children):
         if not (first.isdigit() and last.isdigit() and 0 <= int(last) - int(first) < _MOST_INDICES):
-            raise InputError(
-                "expected a range of whole numbers, such as 1 -- 3", source.at(first.start_pos)
-            )
+            cause = "expected a range of whole numbers, such as 1 -- 3"
+            raise InputError(cause, source.at(first.start_pos))
         indices[str(name)] = range(int(first), int(last) + 1)
-    given = [
-        (str(n), str(x))
-        for part in (reals, booleans)
-        for n, x in (e.children for e in part.children)
-    ]
+    pairs = (each.children for each in reals.children + booleans.children)
+    given = [(str(name), str(value)) for name, value in pairs]
     return Query(indices, given, list(map(str, names.children)))
 
 
@@ -57,12 +53,9 @@ class _Reader(TreeReader):
 
     def network(self, root: Node) -> Network:
         reals, booleans, definitions = root.children
-        names, bounds = reals.children
-        lows, highs = (self._one_each(values, len(names.children)) for values in bounds.children)
         windows = {
             variable: (float(window.low), float(window.high))
-            for name, low, high in zip(names.children, lows, highs, strict=True)
-            for window in [self._interval(low, high, binds=False)]
+            for name, window in self._ranges(*reals.children)
             for variable in self._declare(name, Real())
         }
         for name in booleans.children[0].children:
@@ -72,7 +65,7 @@ class _Reader(TreeReader):
             for variable in self._instances(name):
                 if variable in draws:
                     raise InputError(f"{variable.name} is defined twice", self._at(name))
-                draws[variable] = LocatedExpr(self._draw(variable, tree), self._at(name))
+                draws[variable] = LocatedExpr(self._cpd(variable, tree), self._at(name))
         for variable in (v for v in self._variables.values() if v not in draws):
             raise InputError(f"{variable.name} has no definition", self._at(reals))
         return Network(self._source, tuple(self._variables.values()), draws, windows=windows)
@@ -80,19 +73,16 @@ class _Reader(TreeReader):
     def _declare(self, name: Token, domain: Domain) -> Iterator[Variable]:
         base, _, index = name.partition("_")
         if index.isalpha() and index not in self._indices:
-            raise InputError(
-                f"{name} needs a range for {index}; give the query file with --query-file",
-                self._at(name),
-            )
-        for each in (
-            [f"{base}_{k}" for k in self._indices[index]] if index.isalpha() else [str(name)]
-        ):
+            cause = f"{name} needs a range for {index}; give the query file with --query-file"
+            raise InputError(cause, self._at(name))
+        names = [f"{base}_{k}" for k in self._indices[index]] if index.isalpha() else [str(name)]
+        for each in names:
             if each in self._variables:
                 raise InputError(f"{each} is declared twice", self._at(name))
             yield self._variables.setdefault(each, Variable(each, domain))
 
     def _instances(self, name: Token) -> Iterator[Variable]:
-        """In the definition of x_i', a primed name has the index k, and a plain one k - 1."""
+        """Yield each x_k that x_i' defines. Meanwhile primed names have the index k, others k - 1."""
         index, is_chain = name.removesuffix("'").partition("_")[2], name.endswith("'")
         if index not in self._indices:
             self._aliases = {}
@@ -108,16 +98,15 @@ class _Reader(TreeReader):
             }
             yield self._read(name).variable
 
-    def _draw(self, variable: Variable, tree: Node) -> Expr:
+    def _cpd(self, variable: Variable, tree: Node) -> Expr:
         if not variable.is_real:
             return self._tree(tree, Bernoulli)
         outcome, at, self._ends = Variable("the outcome", Real()), self._at(tree), []
         density = build.Renamed({variable: outcome}).of(self._tree(tree, lambda e, _: e))
         ends = [pair for pair in self._ends if variable not in pair[0].reads | pair[1].reads]
         lows, highs = zip(*ends or [(Const(-math.inf), Const(math.inf))], strict=True)
-        return Density(
-            outcome, density, build.call("min", lows, at), build.call("max", highs, at), True, at
-        )
+        low, high = build.call("min", lows, at), build.call("max", highs, at)
+        return Density(outcome, density, low, high, True, at)
 
     def _function(self, name: Token, arguments: list[Expr]) -> Expr:
         at = self._at(name)
@@ -125,23 +114,20 @@ class _Reader(TreeReader):
             raise InputError("the shapes are U(x, c, l, r), T(x, c, l, r) and N(x, c, v, w)", at)
         x, centre, left, right = arguments
         left = right if name == "N" else left
-        widths = [
-            build.exact_value(w) if isinstance(w, Const) else Fraction(-1) for w in (left, right)
-        ]
-        if min(widths) < 0 or not 0 < sum(widths) < math.inf:
+        widths = [build.exact_value(w) for w in (left, right) if isinstance(w, Const)]
+        if len(widths) < 2 or min(widths) < 0 or not 0 < sum(widths) < math.inf:
             raise InputError("widths are constants of at least 0, and not both 0", at)
         apply = densities.applier(at)
         low, high = apply("-", centre, left), apply("+", centre, right)
         self._ends.append((low, high))
-        height = partial(_height, str(name), apply("-", x, centre), left, right, at)
-        return build.cases([(build.between(low, x, high, at), height())], ZERO)
+        height = _height(str(name), apply("-", x, centre), left, right, at)
+        return build.cases([(build.between(low, x, high, at), height)], ZERO)
 
     def _read(self, name: Token) -> Read:
         if variable := self._aliases.get(name) or self._variables.get(name):
             return Read(variable)
-        raise InputError(
-            f"unknown name '{name}'{suggestion(name, self._variables)}", self._at(name)
-        )
+        cause = f"unknown name '{name}'{suggestion(name, self._variables)}"
+        raise InputError(cause, self._at(name))
 
 
 def _height(shape: str, offset: Expr, left: Expr, right: Expr, at: Position) -> Expr:

@@ -8,7 +8,7 @@ from planner.model.variables import Kind, Variable, show
 from planner.runtime.errors import InputError
 
 MOST_LINES = 2**20 - 1
-"""With a header, the most that a spreadsheet opens."""
+"""This many lines and a header are the most that a spreadsheet opens."""
 
 NO_ACTION_LABEL = "(none)"
 
@@ -26,7 +26,7 @@ def value_labels(variable: Variable, positions: Sequence[int]) -> list[str]:
 
 
 def condition(variable: Variable, positions: Sequence[int]) -> str:
-    """That a finite variable has one of these values."""
+    """The condition, as text, that a finite variable has one of these values."""
     if variable.domain.kind is Kind.BOOL:
         return variable.name if variable.domain.values[positions[0]] else f"not {variable.name}"
     labels = value_labels(variable, positions)
@@ -50,7 +50,6 @@ def bound(value: float, digits: int = 3, rounding: str = ROUND_CEILING) -> str:
 
 def refuse_too_many(count: int, what: str) -> None:
     if count > MOST_LINES:
-        raise InputError(
-            f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed; "
-            "draw the diagram, or ask for some states with 'planner query --states'"
-        )
+        advice = "draw the diagram, or ask for some states with 'planner query --states'"
+        cause = f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed"
+        raise InputError(f"{cause}; {advice}")

@@ -51,6 +51,8 @@ class _WholeWords(PostLex):
 
 
 class Parser:
+    """The parser for one grammar. `word` is its terminal for names, if keywords look like them."""
+
     def __init__(
         self,
         grammar: str,
@@ -64,14 +66,8 @@ class Parser:
         self._instead = instead or {}
         text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
         postlex = _WholeWords(word) if word else None
-        self._lark = Lark(
-            text,
-            parser="lalr",
-            postlex=postlex,
-            tree_class=Node,
-            cache=_cache_file(grammar),
-            **options,
-        )
+        options |= {"tree_class": Node, "cache": _cache_file(grammar)}
+        self._lark = Lark(text, parser="lalr", postlex=postlex, **options)
         skipped = map(self._lark.get_terminal, [*self._lark.lexer_conf.ignore, *remarks])
         self._comment = "|".join(terminal.pattern.to_regexp() for terminal in skipped)
 
@@ -81,9 +77,8 @@ class Parser:
             return self._lark.parse(source.text, start=start)
         except UnexpectedCharacters as error:
             offset = error.pos_in_stream or 0
-            raise InputError(
-                _stray_character(source.text, offset, self._instead), source.at(offset)
-            ) from None
+            cause = _stray_character(source.text[offset], self._instead)
+            raise InputError(cause, source.at(offset)) from None
         except UnexpectedToken as error:
             ended = error.token.type == "$END"
             offset = (error.token.end_pos if ended else error.token.start_pos) or 0
@@ -95,9 +90,10 @@ class Parser:
         found = "the file ends too early" if token.type == "$END" else f"unexpected '{shown}'"
         if "NUMBER" in expected:
             return f"{found}; expected an expression"
-        words = {name: self._describe(name) for name in expected}
+        words = {name: _DESCRIPTIONS.get(name) or self._quoted(name) for name in expected}
         keywords = [word[1:-1] for word in words.values() if word[1:-1].isalpha()]
-        if len(token) > 2 and token.lower() not in keywords and (hint := _typo(token, keywords)):
+        hint = suggestion(token, [word for word in keywords if abs(len(word) - len(token)) < 3])
+        if hint and len(token) > 2 and token.lower() not in keywords:
             return found + hint
         if token == "=" and "NAME" not in expected:
             return f"{found}; to compare, write '=='"
@@ -106,14 +102,12 @@ class Parser:
         wanted = sorted({words[name] for name in expected - _OPERATORS})
         return f"{found}; expected {' or '.join(wanted or ['an operator'])}"
 
-    def _describe(self, terminal: str) -> str:
-        if terminal in _DESCRIPTIONS:
-            return _DESCRIPTIONS[terminal]
+    def _quoted(self, terminal: str) -> str:
         return f"'{self._lark.get_terminal(terminal).pattern.value}'"
 
 
 def _cache_file(grammar: str) -> str | bool:
-    """Building a parser's tables takes longer than solving a small model."""
+    """Where to keep a parser's tables, which take longer to build than a small model to solve."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planner"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -122,12 +116,7 @@ def _cache_file(grammar: str) -> str | bool:
     return str(folder / f"{grammar}-{sys.implementation.cache_tag}")
 
 
-def _typo(word: str, keywords: list[str]) -> str:
-    return suggestion(word, [keyword for keyword in keywords if abs(len(keyword) - len(word)) < 3])
-
-
-def _stray_character(text: str, offset: int, words: Mapping[str, str]) -> str:
-    character = text[offset]
+def _stray_character(character: str, words: Mapping[str, str]) -> str:
     if character in "\ufffd\0":
         return "this is not UTF-8 text; save the file as UTF-8"
     advice = f"; write '{words[character]}'" if character in words else ""

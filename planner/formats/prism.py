@@ -23,7 +23,7 @@ _MOST_JOINT_VALUES = 4096
 
 
 class Prism(NamedTuple):
-    """A file. The model's value is `sign` * (the answer to its question - `offset`)."""
+    """A PRISM file. The model's value is `sign` * (the answer to its question - `offset`)."""
 
     text: str
     operator: str
@@ -44,10 +44,8 @@ def to_prism(model: Model, allow_costs: bool = True) -> Prism:
     if model.is_hybrid:
         raise InputError(f"{model.source.name} has real variables, which PRISM files cannot hold")
     if model.observations:
-        raise InputError(
-            f"{model.source.name} has observations, which the PRISM output would lose; "
-            "write .txt or .spudd"
-        )
+        cause = f"{model.source.name} has observations, which the PRISM output would lose"
+        raise InputError(f"{cause}; write .txt or .spudd")
     return _Writer(compile_problem(model), allow_costs).prism()
 
 
@@ -68,7 +66,8 @@ class _Writer:
     def prism(self) -> Prism:
         model, (sign, shift, _) = self._model, self._paid
         body = [line for group in self._modules for line in self._module(group)]
-        body += [*self._parameter(), *self._rewards(), f"\ninit {self._first_states()} endinit"]
+        body += [*self._control_module(), *self._rewards()]
+        body.append(f"\ninit {self._first_states()} endinit")
         horizon, discount = math.inf if model.horizon is None else model.horizon, model.discount
         weight = horizon if discount == 1 else (1 - discount**horizon) / (1 - discount)
         operator, offset = "Rmax" if sign > 0 else "Rmin", shift and shift * weight
@@ -106,12 +105,12 @@ class _Writer:
             yield f"PRISM has no distribution of first states, so {steps} the first state"
 
     def _steps(self, stage: Mapping[Variable, Add]) -> list[dict[Variable, Add]]:
-        """A module follows one command in a step, so it draws its variables one at a time."""
+        """Split a stage into steps, because a module can draw only one variable in a step."""
         queues = [[state for state in group if state in stage] for group in self._modules]
         return [{s: stage[s] for s in states if s} for states in itertools.zip_longest(*queues)]
 
     def _groups(self) -> list[list[Variable]]:
-        """A module cannot read another's next value, so variables that share a draw share one."""
+        """Group the variables that share a random outcome, as no module reads another's update."""
         states = self._model.states
         groups = {state: {state} for state in states}
         for action in (action for action in self._problem.actions if len(action.step) > 1):
@@ -135,11 +134,10 @@ class _Writer:
             if not action.step[0].keys() & set(group):
                 continue
             is_alone = len(group) == 1 and len(action.network.ancestry([group[0].primed])) == 1
-            commands = (
-                self._commands(group[0], action.network.table(group[0].primed))
-                if is_alone
-                else [self._joint_command(group, action)]
-            )
+            if is_alone:
+                commands = self._commands(group[0], action.network.table(group[0].primed))
+            else:
+                commands = [self._joint_command(group, action)]
             yield from (f"  [{label}] {command};" for command in commands)
         yield "endmodule"
 
@@ -152,28 +150,25 @@ class _Writer:
 
     def _joint_command(self, group: Sequence[Variable], action: ActionFactors) -> str:
         if size_of(group) > _MOST_JOINT_VALUES:
-            raise InputError(
-                f"PRISM must list the joint next values of {listing(s.name for s in group)}, "
-                f"which share draws, and there are more than {_MOST_JOINT_VALUES:,}"
-            )
+            cause = f"PRISM must list the joint next values of {listing(s.name for s in group)}"
+            limit = f"there are more than {_MOST_JOINT_VALUES:,}"
+            raise InputError(f"{cause}, which share draws, and {limit}")
         manager, updates = self._manager, []
         for values in itertools.product(*[range(len(state.domain)) for state in group]):
             pairs = list(zip(group, values, strict=True))
-            hit = math.prod(
-                (1 - nonzero(manager.index(s) - to) for s, to in pairs), start=manager.one
-            )
+            matches = (1 - nonzero(manager.index(s) - to) for s, to in pairs)
+            hit = math.prod(matches, start=manager.one)
             if not (chance := manager.expectation(hit, action.step)).equals(0):
                 update = " & ".join(self._update(*pair) for pair in pairs)
                 updates.append(f"{self._expression(chance)}:{update}")
         return f"true -> {' + '.join(updates)}"
 
     def _update(self, state: Variable, position: int) -> str:
-        return (
-            f"({self._names[state]}'={show(bool(position)) if state.domain == BOOL else position})"
-        )
+        value = show(bool(position)) if state.domain == BOOL else position
+        return f"({self._names[state]}'={value})"
 
-    def _parameter(self) -> Iterator[str]:
-        """Preconditions, terminal states, and the discount as a chance that the run goes on."""
+    def _control_module(self) -> Iterator[str]:
+        """The module for preconditions, terminal states, and the discount as a chance to go on."""
         problem, discount = self._problem, self._model.discount
         yield "\nmodule control"
         if discount < 1:
@@ -193,7 +188,7 @@ class _Writer:
         yield "endmodule"
 
     def _rewards(self) -> Iterator[str]:
-        """A terminal state goes on earning the shift, so that every policy earns the same of it."""
+        """The rewards. A terminal state goes on earning the shift, so all policies earn it alike."""
         problem, (_, shift, in_states) = self._problem, self._paid
         alive = self._condition(1 - problem.terminal) + self._running
         yield f"\nrewards\n  {alive} : {self._sum(problem.shared_reward, in_states)};"
@@ -205,18 +200,16 @@ class _Writer:
         yield "endrewards"
 
     def _sum(self, terms: Sequence[Add], constant: float) -> str:
-        """It is at least 0, and `max` keeps rounding from taking it below."""
+        """The text of a sum that is at least 0, where `max` keeps rounding from taking it below."""
         parts = [part for f in terms for part in self._parts(f * self._paid.sign)]
         parts += [self._manager.constant(constant)] * bool(constant)
         text = " + ".join(map(self._expression, parts)) or "0"
         return f"max(0, {text})" if any(part.bounds()[0] < 0 for part in parts) else text
 
     def _parts(self, f: Add) -> list[Add]:
-        """A sum over single variables is written as one, even if the model spelled it as a tree."""
-        manager, read = (
-            self._manager,
-            [v for v in self._manager.order if v in self._manager.support(f)],
-        )
+        """Split a function into terms of one variable each, if it is a sum of such terms."""
+        manager, support = self._manager, self._manager.support(f)
+        read = [v for v in manager.order if v in support]
         if len(read) < 3:
             return [f]
         parts = [manager.expectation(f, [dict.fromkeys(read, manager.zero)])]
@@ -241,7 +234,7 @@ class _Writer:
         return first + " & !ended" * (self._model.discount < 1)
 
     def _expression(self, f: Add, is_condition: bool = False) -> str:
-        """A node with several parents becomes a formula."""
+        """The text of a diagram. A node with several parents becomes a named formula."""
         diagram: StoredDiagram = self._manager.export(f)
         uses = Counter(diagram.children.tolist())
         texts = {
@@ -274,5 +267,5 @@ def _if(test: str, then: str, otherwise: str) -> str:
 
 
 def _identifier(prefix: str, number: int, name: str) -> str:
-    """The number keeps it apart from keywords, and from names that differ only in punctuation."""
+    """A PRISM name, whose number keeps it apart from keywords and from similar names."""
     return f"{prefix}{number}_{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')}"

@@ -22,7 +22,7 @@ class Rewards(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, allow_costs: bool) -> "Rewards":
-        """Of rewards and costs, those that need the smaller shift, which keeps more digits. A finite
+        """Choose rewards or costs, whichever needs the smaller shift, to keep more digits. A finite
         horizon is summed with no tolerance, so there costs are chosen only if they need none."""
         terms = [*problem.shared_reward, *[t for action in problem.actions for t in action.reward]]
         if any(term.bounds() != finite_range(term) for term in terms):
@@ -62,15 +62,8 @@ def first_draws(problem: Problem) -> list[dict[Variable, Add]]:
 
 def _weighted(manager: AddManager, variable: Variable, table: Add, weight: Add) -> Add:
     """The table times the weight, scaled to sum to 1. A row with no weight is never reached."""
-    masses = [
-        manager.expectation(
-            weight * (1 - nonzero(manager.index(variable) - i)), [{variable: table}]
-        )
-        for i in range(len(variable.domain))
-    ]
+    indicators = (1 - nonzero(manager.index(variable) - i) for i in range(len(variable.domain)))
+    masses = [manager.expectation(weight * each, [{variable: table}]) for each in indicators]
     cells, columns = manager.partition(masses)
-    rows = [
-        manager.row(dict(enumerate(row / row.sum())) if row.any() else {0: 1.0})
-        for row in np.transpose(columns)
-    ]
-    return cells.relabel(np.array(rows))
+    rows = (dict(enumerate(x / x.sum())) if x.any() else {0: 1.0} for x in np.transpose(columns))
+    return cells.relabel(np.array(list(map(manager.row, rows))))

@@ -1,10 +1,64 @@
-"""Stochastic SAT formulas as sdimacs: `e`, `a` and `r CHANCE` lines, and then DIMACS clauses."""
+"""DIMACS CNF, and sdimacs, which has a prefix of `e`, `a` and `r CHANCE` lines before it."""
 
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 
-from planner.formats.dimacs import QUANTIFIERS, DimacsReader
+from planner.formats.words import Words
 from planner.model.formula import Formula, Quantifier
-from planner.runtime.errors import Source
+from planner.runtime.errors import InputError, Source
+
+_LETTERS = {"e": Quantifier.MAX, "a": Quantifier.MIN, "r": Quantifier.MEAN}
+_COMMENT = r"(?im:^[ \t]*[c#].*|^[ \t]*%0*(?:\s[\s\S]*)?\Z)"  # `%` ends the files of SATLIB.
+_WORD = r"(?i)0(?=[ear]\s)|\S+"  # Some files have no space between two lines of the prefix.
+_CHANCE = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?|\d+/0*[1-9]\d*")
+_MOST_VARIABLES = 10**7
+
+
+class DimacsReader(Words):
+    """Reads the header at once. Then read the prefix, if the file may have one, and the clauses."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, _COMMENT, _WORD)
+        if [word.lower() for word in self.take("'p cnf'", 2)] != ["p", "cnf"]:
+            raise InputError("expected 'p cnf VARIABLES CLAUSES'", self.at(0))
+        self.variable_count = self.whole("the number of variables", 0, _MOST_VARIABLES)
+        self._clause_count = self.whole("the number of clauses")
+
+    def prefix(self) -> tuple[dict[int, Quantifier], dict[int, Fraction]]:
+        """The quantifiers, outermost first, and the probability of each random variable."""
+        prefix, chances = dict[int, Quantifier](), dict[int, Fraction]()
+        while self.next.lower() in _LETTERS:
+            quantifier = _LETTERS[self.take("a quantifier")[0].lower()]
+            chance = self._chance() if quantifier is Quantifier.MEAN else None
+            while variable := self.whole("a variable or 0", 0, self.variable_count):
+                if variable in prefix:
+                    raise InputError(f"variable {variable} already has a quantifier", self.at())
+                prefix[variable] = quantifier
+                chances |= {} if chance is None else {variable: chance}
+        return prefix, chances
+
+    def clauses(self) -> dict[int, tuple[int, ...]]:
+        """The literals of each clause, by the number of its first word."""
+        clauses, most, count = dict[int, tuple[int, ...]](), self.variable_count, self._clause_count
+        while len(clauses) < count:
+            if not self.next:
+                cause = f"the header says {count} clauses, and there are {len(clauses)}"
+                raise InputError(f"the file ends too early; {cause}", self.at(self.used))
+            first, literals = self.used, []
+            while literal := self.whole("a literal or 0", -most, most):
+                literals.append(literal)
+                if not self.next:
+                    raise InputError("the last clause does not end in 0", self.at(first))
+            clauses[first] = tuple(literals)
+        self.finish(f"the header announces {count} clauses, but there is more")
+        return clauses
+
+    def _chance(self) -> Fraction:
+        (word,) = self.take("a probability")
+        if not (_CHANCE.fullmatch(word) and len(word) < 400 and Fraction(word) <= 1):
+            raise InputError(f"expected a probability from 0 to 1, not '{word}'", self.at())
+        return Fraction(word)
 
 
 def read_sdimacs(source: Source) -> Formula:
@@ -21,7 +75,7 @@ def read_sdimacs(source: Source) -> Formula:
 def write_sdimacs(formula: Formula, comments: Sequence[str] = ()) -> str:
     lines = [f"c {' '.join(comment.split())}" for comment in comments]
     lines.append(f"p cnf {max(formula.prefix, default=0)} {len(formula.clauses)}")
-    letters = {quantifier: letter for letter, quantifier in QUANTIFIERS.items()}
+    letters = {quantifier: letter for letter, quantifier in _LETTERS.items()}
     for quantifier, variables in formula.blocks:
         if quantifier is Quantifier.MEAN:
             lines += [f"r {float(formula.chances[v])!r} {v} 0" for v in variables]

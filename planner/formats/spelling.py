@@ -8,7 +8,7 @@ from planner.runtime.errors import ModelWarning, listing
 
 
 def decimal(number: float) -> str:
-    """With no exponent, which Symbolic Perseus and pgmpy's UAI reader do not know."""
+    """The number without an exponent, which Symbolic Perseus and pgmpy's UAI reader do not know."""
     text = repr(number)
     return format(Decimal(text), "f") if "e" in text else text
 

@@ -54,9 +54,8 @@ class StateReader:
     def family(self, name: str) -> list[Variable]:
         """The variable, or all elements of the array. In an unrolled process, `up@3` is one too."""
         base, _, time = name.rpartition("@")
-        elements = self._arrays.get(name) or [
-            v for v in self._arrays.get(base, []) if v.name.endswith(f"@{time}")
-        ]
+        at_that_time = (v for v in self._arrays.get(base, []) if v.name.endswith(f"@{time}"))
+        elements = self._arrays.get(name) or list(at_that_time)
         return [self.variable(name)] if self.find(name) or not elements else elements
 
     def partial_state(self, pairs: Iterable[tuple[str, Value]]) -> dict[Variable, int | Fraction]:
@@ -108,10 +107,7 @@ class StateReader:
         for place, name in enumerate(header):
             if variable := self.find(name):
                 found.setdefault(variable, []).append(place)
-        return {
-            variable: [place for place in places if header[place] == variable.name] or places
-            for variable, places in found.items()
-        }
+        return {v: [p for p in own if header[p] == v.name] or own for v, own in found.items()}
 
     def find(self, name: str) -> Variable | None:
         similar = self._similar.get(folded_name(name), [])

@@ -36,18 +36,12 @@ def read_uai(source: Source) -> Network:
     if is_bayes:
         _check_rows(tables, words, first_entry)
         if found := _NAMED_SCOPE.search(source.text):
-            cause = (
-                "pyAgrum writes such comments, and orders this table against the format; save the "
-                "network as BIF, or delete the comments if the file is not from pyAgrum"
-            )
-            raise InputError(cause, source.at(found.start()))
-    draws = {
-        table.scope[-1]: table
-        for table in tables
-        if is_bayes and table.scope and abs(table.values.sum(axis=-1) - 1).max() <= _EXACTLY_ONE
-    }
-    others = tuple(t for t in tables if not t.scope or draws.get(t.scope[-1]) is not t)
-    network = Network(source, variables, draws, others)
+            cause = "pyAgrum writes such comments, and orders this table against the format"
+            fix = "save the network as BIF, or delete the comments if the file is not from pyAgrum"
+            raise InputError(f"{cause}; {fix}", source.at(found.start()))
+    cpts = {t.scope[-1]: t for t in tables if is_bayes and t.scope and _error(t) <= _EXACTLY_ONE}
+    others = tuple(t for t in tables if not t.scope or cpts.get(t.scope[-1]) is not t)
+    network = Network(source, variables, cpts, others)
     try:
         network.check_acyclic()
     except InputError:
@@ -55,28 +49,28 @@ def read_uai(source: Source) -> Network:
     return network
 
 
+def _error(table: Table) -> float:
+    """How far the sum of any row is from 1."""
+    return float(abs(table.values.sum(axis=-1) - 1).max()) if table.scope else 0
+
+
 def _check_rows(tables: Sequence[Table], words: Words, first_entry: int) -> None:
     """Report the BAYES tables whose rows do not sum to 1, with the likely cause."""
-    errors = [abs(t.values.sum(axis=-1) - 1).max() if t.scope else 0 for t in tables]
+    errors = [_error(table) for table in tables]
     if max(errors, default=0) <= _NEARLY_ONE:
         return
     worst = int(np.argmax(errors))
     at = words.at(first_entry + sum(1 + table.values.size for table in tables[:worst]))
     sums = tables[worst].values.sum(axis=-1).ravel()
-    fault = (
-        f"the rows of a BAYES table should sum to 1, but one of variable "
-        f"{tables[worst].scope[-1].name} sums to {sums[abs(sums - 1).argmax()]:.6g}"
-    )
+    found = f"{tables[worst].scope[-1].name} sums to {sums[abs(sums - 1).argmax()]:.6g}"
+    fault = f"the rows of a BAYES table should sum to 1, but one of variable {found}"
     transposed = (t.values.reshape(t.values.shape[-1], -1) for t in tables if t.scope)
     if errors[worst] <= _ROUNDED_ONE:
         cause = "the numbers are probably rounded"
     elif all(abs(columns.sum(axis=0) - 1).max() <= _ROUNDED_ONE for columns in transposed):
-        raise InputError(
-            f"{fault}. All would if the child changed slowest, as pgmpy writes it, against the "
-            "format. Save the network as BIF, or start the file with MARKOV to take the numbers "
-            "as they stand",
-            at,
-        )
+        cause = "All would if the child changed slowest, as pgmpy writes it, against the format"
+        advice = "Save the network as BIF, or start the file with MARKOV to take the numbers"
+        raise InputError(f"{fault}. {cause}. {advice} as they stand", at)
     else:
         cause = "either evidence or a constraint is folded in, or a number is wrong or out of order"
     count = sum(error > _NEARLY_ONE for error in errors)

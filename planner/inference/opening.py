@@ -22,63 +22,46 @@ def open_subject(
 ) -> Network | Model:
     if instance is not None or not reading.is_network(source := reading.find_source(name)):
         return reading.open_model(name, instance, parameters)
-    indices = (
-        gm.read_gm_query(Source.read(query_file)).indices
-        if query_file and reading.is_gm(source)
-        else None
-    )
+    indices = None
+    if query_file and reading.is_gm(source):
+        indices = gm.read_gm_query(Source.read(query_file)).indices
     return reading.read_network(source, parameters, indices)
 
 
 def over_time(
     model: Model, policy: Solution | None, actions: Sequence[str], texts: Sequence[str]
 ) -> Network:
-    """As many steps as the texts' names need."""
+    """Unroll a decision process as far as the names in the texts, such as `up@3`, need."""
     times = [int(time) for text in texts for time in _TIME.findall(text)]
     if not times or max(times) > _MOST_STEPS:
-        example = f"{model.states[0].name}@3"
-        raise InputError(
-            f"in a decision process, a name ends in its time from 0 to {_MOST_STEPS:,}, as in {example}"
-        )
-    names = [
-        "action",
-        *[
-            re.split(r"[\[(]", variable.name)[0]
-            for variable in (*model.intermediates, *model.all_action_parameters)
-        ],
-    ]
-    within = re.compile(
-        rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?:[\[(][^@]*)?@{max(times)}\b"
-    )
+        rule = f"in a decision process, a name ends in its time from 0 to {_MOST_STEPS:,}"
+        raise InputError(f"{rule}, as in {model.states[0].name}@3")
+    # These variables exist only within a step, so naming one at the last time adds a step.
+    inner = (*model.intermediates, *model.all_action_parameters)
+    names = "|".join(["action", *[re.escape(re.split(r"[\[(]", v.name)[0]) for v in inner]])
+    within = re.compile(rf"(?<!\w)(?:{names})(?:[\[(][^@]*)?@{max(times)}\b")
     steps = max(times) + any(map(within.search, texts))
     if policy and actions:
         raise InputError("give either a solution folder or --do, not both")
-    model = model if policy else reading.for_horizon(model, steps)
-    return unrolled(
-        model,
-        policy_choices(model, policy, steps) if policy else given_choices(model, actions, steps),
-    )
+    if policy:
+        return unrolled(model, policy_choices(model, policy, steps))
+    model = reading.for_horizon(model, steps)
+    return unrolled(model, given_choices(model, actions, steps))
 
 
 def inquiry(
     network: Network, question: Question, query_file: Path | None, evidence_file: Path | None
 ) -> Inquiry:
-    """The files are those of the UAI competition, or the query of a .gm file."""
-    known = (
-        uai.read_evidence(Source.read(evidence_file), network.variables)
-        if evidence_file and not network.is_hybrid
-        else {}
-    )
+    """Complete a question from the UAI competition's files, or from the query of a .gm file."""
     if evidence_file and network.is_hybrid:
         raise InputError("an evidence file numbers finite values; use --given")
+    variables = network.variables
+    known = uai.read_evidence(Source.read(evidence_file), variables) if evidence_file else {}
     if query_file and reading.is_gm(network.source):
-        _, given, names = gm.read_gm_query(Source.read(query_file))
-        question = replace(
-            question, query=question.query or names, given=[*map("=".join, given), *question.given]
-        )
+        _, pairs, names = gm.read_gm_query(Source.read(query_file))
+        given = [*map("=".join, pairs), *question.given]
+        question = replace(question, query=question.query or names, given=given)
     elif query_file:
-        names = [
-            variable.name for variable in uai.read_query(Source.read(query_file), network.variables)
-        ]
+        names = [variable.name for variable in uai.read_query(Source.read(query_file), variables)]
         question = replace(question, query=[*question.query, *names])
     return Inquiry(network, question, known)

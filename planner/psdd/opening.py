@@ -5,17 +5,16 @@ from importlib.resources import files
 from pathlib import Path
 
 from planner.formats.csv_files import rejoined
-from planner.formats.dimacs import DimacsReader
+from planner.formats.sdimacs import DimacsReader
 from planner.model.variables import BOOL, Value, Variable
 from planner.psdd import generators
 from planner.psdd.encoding import Encoding
 from planner.psdd.formats.circuits import PsddFile, read_psdd, read_sdd
 from planner.psdd.formats.columns import values_in
-from planner.psdd.formats.graphs import grid, grid_size, read_graph
+from planner.psdd.formats.graphs import edge_name, grid, grid_size, read_graph
 from planner.psdd.formats.lines import first_word, read_names
 from planner.psdd.formats.markers import Markers
 from planner.psdd.formats.orders import items_of
-from planner.psdd.formats.routes import edge_name
 from planner.psdd.formats.vtrees import VtreeFile, read_vtree
 from planner.psdd.rules import Part, Rule
 from planner.runtime.errors import InputError, Source, listing, suggestion
@@ -66,7 +65,7 @@ def open_parts(
     data: Source | None = None,
     markers: Markers | None = None,
 ) -> list[Part]:
-    """`settings` are for those in the planner's language, and `vtree` for those that are circuits."""
+    """Open constraints. `settings` are for those in the language, and `vtree` is for circuits."""
     from planner.formats.reading import find_source
 
     parts, unused = [], dict(settings)
@@ -81,25 +80,22 @@ def open_parts(
         source = find_source(name)
         if (word := first_word(source)) in ("sdd", "psdd"):
             tree = vtree_beside(Path(name), vtree)
-            circuit = (
-                read_sdd(source, tree) if word == "sdd" else read_psdd(source, tree).psdd.circuit
-            )
+            is_sdd = word == "sdd"
+            circuit = read_sdd(source, tree) if is_sdd else read_psdd(source, tree).psdd.circuit
             encoding = read_names(source, len(tree.vtree.order))
             parts.append(Part(name, encoding, [Rule(circuit, f"the constraint {name}")]))
         elif word == "p":
             parts.append(_cnf(source))
         elif word.lstrip("-").isdigit():
-            raise InputError(
-                f"{name} starts with numbers; DIMACS starts with: p cnf VARIABLES CLAUSES"
-            )
+            cause = f"{name} starts with numbers; DIMACS starts with: p cnf VARIABLES CLAUSES"
+            raise InputError(cause)
         else:
             from planner.formats.language.syntax import name_of, parse_statements
             from planner.psdd.formats.language import read_language_constraint
 
             known = {name_of(s.children[0]) for s in parse_statements(source) if s.data == "param"}
-            parts.append(
-                read_language_constraint(source, {k: settings[k] for k in known & settings.keys()})
-            )
+            own = {key: settings[key] for key in known & settings.keys()}
+            parts.append(read_language_constraint(source, own))
             unused = {key: value for key, value in unused.items() if key not in known}
     for key in unused:
         raise InputError(f"--set: no constraint has a parameter '{key}'")
@@ -125,11 +121,8 @@ def _generated(name: str, kind: str, detail: str, data: Source | None, markers: 
         text = "the rule that a ranking has each item once"
     elif kind == "exactly-one":
         names = _listed(name, detail)
-        encoding = (
-            Encoding.numbered(len(names))
-            if detail.isdecimal()
-            else Encoding([Variable(str(x), BOOL) for x in names])
-        )
+        variables = (Variable(str(x), BOOL) for x in names)
+        encoding = Encoding.numbered(len(names)) if detail.isdecimal() else Encoding([*variables])
         circuit = generators.exactly_one(encoding.width)
         text = f"the rule that exactly one of {listing(encoding.bit_names)} holds"
     else:
@@ -137,16 +130,13 @@ def _generated(name: str, kind: str, detail: str, data: Source | None, markers: 
         size = grid_size(graph)
         if not graph or len(ends) not in ([0] if kind == "trees" else [0, 2] if size else [2]):
             form = "trees:GRAPH" if kind == "trees" else "paths:GRAPH:FROM:TO"
-            raise InputError(
-                f"expected {form}, where GRAPH is a file of edges or a grid such as 4x4"
-            )
+            cause = f"expected {form}, where GRAPH is a file of edges or a grid such as 4x4"
+            raise InputError(cause)
         edges = grid(*size) if size else read_graph(Path(graph))
         encoding = Encoding([Variable(edge_name(u, v), BOOL) for u, v in edges])
         if kind == "trees":
-            circuit, text = (
-                generators.spanning_trees(edges),
-                "the rule that the edges form a spanning tree",
-            )
+            circuit = generators.spanning_trees(edges)
+            text = "the rule that the edges form a spanning tree"
         else:
             source, target = [_vertex(end, edges) for end in ends] or (edges[0][0], edges[-1][1])
             if source == target:
@@ -157,15 +147,14 @@ def _generated(name: str, kind: str, detail: str, data: Source | None, markers: 
 
 
 def _listed(name: str, detail: str) -> list[Value]:
-    """A count, or names with commas between them."""
+    """The items of a generator, from a count or from names with commas between them."""
     if detail.isdecimal() and 0 < len(detail) < 7 and int(detail):
         return [*range(1, int(detail) + 1)]
     cells = rejoined([cell.strip() for cell in detail.split(",")], ",")
     if len(cells) < 2 or not all(cells) or len(values_in(cells)) < len(cells):
         kind = name.partition(":")[0]
-        raise InputError(
-            f"expected a count or different names, as in {kind}:3 or {kind}:a,b,c, not '{name}'"
-        )
+        cause = f"expected a count or different names, as in {kind}:3 or {kind}:a,b,c, not '{name}'"
+        raise InputError(cause)
     is_numeric = isinstance(values_in(cells)[0], int)
     return [values_in([cell])[0] if is_numeric else cell for cell in cells]
 

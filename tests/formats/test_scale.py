@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from planner.runtime import errors
-
 N = 3000
 HEAD = "state x: 0..9 = 5  action a  horizon 1  "
 BOOLS = "state x[1..5000]: bool  action a { next x[1] = true }  horizon 2  "
@@ -67,10 +65,11 @@ def test_past_a_limit_comes_a_refusal(run, text, cause):
     assert cause in run.error("solve", "m.txt")
 
 
-def test_a_file_past_the_limit_is_refused(run, monkeypatch):
-    monkeypatch.setattr(errors, "_MOST_CHARACTERS", 10**6)
-    Path("m.txt").write_text(HEAD + " " * 10**6)
-    assert "longer than the limit of 1 MB" in run.error("solve", "m.txt")
+def test_a_file_past_the_limit_is_refused(run):
+    with Path("m.txt").open("w") as file:
+        file.write(HEAD)
+        file.truncate(10**8 + 1)  # The rest is a hole, which takes no space on the disk.
+    assert "longer than the limit of 100 MB" in run.error("solve", "m.txt")
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is absent")

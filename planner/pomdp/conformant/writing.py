@@ -25,10 +25,8 @@ def unrolled_files(model: Model, options: Options, path: Path) -> tuple[dict[Pat
     if path.suffix.lower() == ".uai":
         network, scale = decomposed(encoding.network), encoding.scale
         query = [len(encoding.actions), *[network.places[action] for action in encoding.actions]]
-        files = {
-            path: uai_text(network, Compilation(network, budget).tables()),
-            path.with_suffix(".query"): " ".join(map(str, query)) + "\n",
-        }
+        text = uai_text(network, Compilation(network, budget).tables())
+        files = {path: text, path.with_suffix(".query"): " ".join(map(str, query)) + "\n"}
         return files, _meaning(encoding.offset, scale)
     clauses = Clauses(encoding, budget)
     legend = [

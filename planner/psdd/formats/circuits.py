@@ -1,14 +1,16 @@
 """Read .sdd files, and read and write .psdd files. The root is the last line."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from planner.psdd.circuit import Circuit, Layer, starts_of, unfolded
 from planner.psdd.distribution import Psdd
-from planner.psdd.formats.lines import Line, first_word, lines, names_text, read_names
+from planner.psdd.formats.lines import Line, headed_lines, names_text, read_names
 from planner.psdd.formats.vtrees import VtreeFile
 from planner.psdd.overlap import overlapping_node
 from planner.runtime.errors import InputError, Source
@@ -16,80 +18,75 @@ from planner.runtime.errors import InputError, Source
 _SUM_TOLERANCE = 1e-4  # some programs write six digits
 _TRUE, _FALSE = -1, -2
 _OTHER_VTREE = "is this the circuit's vtree?"
+_Node = tuple[Line, int, int, list[tuple[int, int]]]  # its line, id, vtree node and elements
 
 
 class PsddFile(NamedTuple):
+    """A PSDD, with the ids that its file gives to the nodes."""
+
     psdd: Psdd
     ids: Sequence[Sequence[int]]  # by layer, the file's id of each node
 
 
-def _body(source: Source, kind: str) -> list[Line]:
-    if first_word(source) != kind:
-        raise InputError(
-            f"{source.name} is no .{kind} file, which starts with the line: {kind} COUNT"
-        )
-    header, *body = lines(source)
-    if not body:
-        raise InputError("the file has no node", header.at)
-    return body
-
-
 def _place(line: Line, vtree: VtreeFile, number: int, literal: int | None = None) -> int:
-    """The vtree node of a decision, or of a literal."""
+    """The vtree node with this id. It must be the literal's leaf or, without one, an inner node."""
     v, tree = vtree.nodes.get(number), vtree.vtree
-    if v is None or (
-        v not in tree.children if literal is None else tree.leaves.get(abs(literal) - 1) != v
-    ):
+    fits = v in tree.children if literal is None else tree.leaves.get(abs(literal) - 1) == v
+    if v is None or not fits:
         wanted = "an inner node" if literal is None else f"the leaf of variable {abs(literal)}"
-        cause = f"node {number} of {vtree.source.name} is not {wanted}; {_OTHER_VTREE}"
-        raise InputError(cause, line.at)
+        raise line.error(f"node {number} of {vtree.source.name} is not {wanted}; {_OTHER_VTREE}")
     return v
 
 
-def _decision(line: Line, *element: str) -> tuple[int, int, list[int], list[int]]:
-    """Its id, its vtree node, its primes and its subs."""
-    words, size = line.words, len(element)
-    if len(words) < 4 + size or len(words) != 4 + size * line.integers(words[3:4])[0]:
-        raise InputError(
-            f"expected: D ID VTREE COUNT, and COUNT times {' '.join(element)}", line.at
-        )
-    number, place = line.integers(words[1:3])
-    return number, place, line.integers(words[4::size]), line.integers(words[5::size])
-
-
-def _unknown(line: Line, letters: str) -> InputError:
-    return InputError(f"a node's line starts with {letters}, not '{line.words[0]}'", line.at)
+def _nodes(source: Source, vtree: VtreeFile, kind: str) -> Iterator[_Node]:
+    """The nodes of a .sdd or .psdd file, each after its children."""
+    header, *body = headed_lines(source, kind, f".{kind} file")
+    if not body:
+        raise header.error("the file has no node")
+    element = ("PRIME", "SUB") if kind == "sdd" else ("PRIME", "SUB", "LOG")
+    known, size = set[int](), len(element)
+    for line in body:
+        words, v, pairs = line.words, -1, list[tuple[int, int]]()
+        if line.kind == "L":
+            number, place, literal = line.fields("ID", "VTREE", "LITERAL")
+            v, pairs = _place(line, vtree, place, literal), [(int(literal > 0), 0)]
+        elif line.kind == "D":
+            if len(words) < 4 + size or len(words) != 4 + size * line.integers(words[3:4])[0]:
+                raise line.error(f"expected: D ID VTREE COUNT, and COUNT times {' '.join(element)}")
+            number, place = line.integers(words[1:3])
+            primes, subs = line.integers(words[4::size]), line.integers(words[5::size])
+            v, pairs = _place(line, vtree, place), list(zip(primes, subs, strict=True))
+            for child in (child for child in primes + subs if child not in known):
+                raise line.error(f"node {child} does not stand above")
+        elif kind == "sdd" and line.kind in ("T", "F"):
+            (number,) = line.fields("ID")
+        elif line.kind == "T":
+            if len(words) not in (5, 6):
+                raise line.error("expected: T ID VTREE VARIABLE LOG")
+            number, place, variable = line.integers(words[1:4])
+            v, pairs = _place(line, vtree, place, variable), [(0, 0), (1, 0)]
+        else:
+            letters = "F, T, L or D" if kind == "sdd" else "L, T or D"
+            raise line.error(f"a node's line starts with {letters}, not '{words[0]}'")
+        if number in known:
+            raise line.error(f"there is a node {number} already")
+        known.add(number)
+        yield line, number, v, pairs
 
 
 def read_sdd(source: Source, vtree: VtreeFile, is_trusted: bool = False) -> Circuit:
-    """An SDD skips the variables that do not matter. The circuit has nodes for those too."""
+    """Read an SDD as a circuit, which also has nodes for the variables that the SDD skips."""
     tree, states = vtree.vtree, dict[int, int]()
     places, contents = list[int](), list[list[tuple[int, int]]]()  # by state
-    for line in _body(source, "sdd"):
-        state = len(places)
-        if line.kind in ("T", "F"):
-            (number,), state = line.fields("ID"), _TRUE if line.kind == "T" else _FALSE
-        elif line.kind == "L":
-            number, place, literal = line.fields("ID", "VTREE", "LITERAL")
-            places.append(_place(line, vtree, place, literal))
-            contents.append([(literal > 0, 0)])
-        elif line.kind == "D":
-            number, place, primes, subs = _decision(line, "PRIME", "SUB")
-            places.append(v := _place(line, vtree, place))
-            for child, side in zip(tree.children[v], (primes, subs), strict=True):
-                for each in side:
-                    if each not in states:
-                        raise InputError(f"node {each} does not stand above", line.at)
-                    if states[each] >= 0 and not tree.holds(child, places[states[each]]):
-                        raise InputError(
-                            f"node {each} is on the wrong side; {_OTHER_VTREE}", line.at
-                        )
-            contents.append([(states[p], states[s]) for p, s in zip(primes, subs, strict=True)])
-        else:
-            raise _unknown(line, "F, T, L or D")
-        if number in states:
-            raise InputError(f"there is a node {number} already", line.at)
-        states[number] = state
+    for line, number, v, pairs in _nodes(source, vtree, "sdd"):
+        if line.kind == "D":
+            for each, child in zip(chain(*pairs), cycle(tree.children[v])):
+                if states[each] >= 0 and not tree.holds(child, places[states[each]]):
+                    raise line.error(f"node {each} is on the wrong side; {_OTHER_VTREE}")
+            pairs = [(states[prime], states[sub]) for prime, sub in pairs]
+        state = states[number] = {"T": _TRUE, "F": _FALSE}.get(line.kind, len(places))
+        places.append(v)
+        contents.append(pairs)
 
     def elements(v: int, state: int) -> list[tuple[int, int]]:
         if state < 0:
@@ -108,78 +105,51 @@ def read_sdd(source: Source, vtree: VtreeFile, is_trusted: bool = False) -> Circ
 
 
 def read_psdd(source: Source, vtree: VtreeFile) -> PsddFile:
-    tree, body = vtree.vtree, _body(source, "psdd")
+    tree = vtree.vtree
     places: dict[int, tuple[int, int]] = {}  # by id, the layer and the number in it
     nodes: list[list[list[tuple[int, int]]]] = [[] for _ in range(len(tree))]
     logs: list[list[float]] = [[] for _ in range(len(tree))]
     origins: list[list[Line]] = [[] for _ in range(len(tree))]
-    for line in body:
-        if line.kind == "L":
-            number, place, literal = line.fields("ID", "VTREE", "LITERAL")
-            v, pairs, own = _place(line, vtree, place, literal), [(int(literal > 0), 0)], [0.0]
-        elif line.kind == "T" and len(line.words) in (5, 6):
-            number, place, variable = line.integers(line.words[1:4])
-            v, pairs, own = (
-                _place(line, vtree, place, variable),
-                [(0, 0), (1, 0)],
-                _logs(line, 4, 1),
-            )
-            if len(own) == 1:
-                own.insert(0, math.log(-math.expm1(own[0])) if own[0] < 0 else -math.inf)
-        elif line.kind == "T":
-            raise InputError("expected: T ID VTREE VARIABLE LOG", line.at)
-        elif line.kind == "D":
-            number, place, primes, subs = _decision(line, "PRIME", "SUB", "LOG")
-            v, own = _place(line, vtree, place), _logs(line, 6, 3)
-            for child, side in zip(tree.children[v], (primes, subs), strict=True):
-                for each in side:
-                    if each not in places:
-                        raise InputError(f"node {each} does not stand above", line.at)
-                    if places[each][0] != child:
-                        cause = (
-                            f"node {each} is not at the child of this vtree node; {_OTHER_VTREE}"
-                        )
-                        raise InputError(cause, line.at)
-            pairs = [(places[p][1], places[s][1]) for p, s in zip(primes, subs, strict=True)]
-        else:
-            raise _unknown(line, "L, T or D")
-        if number in places:
-            raise InputError(f"there is a node {number} already", line.at)
+    for line, number, v, pairs in _nodes(source, vtree, "psdd"):
+        own = _logs(line)
+        if line.kind == "D":
+            for each, child in zip(chain(*pairs), cycle(tree.children[v])):
+                if places[each][0] != child:
+                    cause = f"node {each} is not at the child of this vtree node"
+                    raise line.error(f"{cause}; {_OTHER_VTREE}")
+            pairs = [(places[prime][1], places[sub][1]) for prime, sub in pairs]
         if abs((total := math.fsum(map(math.exp, own))) - 1) > _SUM_TOLERANCE:
-            raise InputError(f"the probabilities sum to {total:.6g}, not 1", line.at)
+            raise line.error(f"the probabilities sum to {total:.6g}, not 1")
         places[number] = v, len(nodes[v])
         nodes[v].append(pairs)
         logs[v] += [each - math.log(total) for each in own]
         origins[v].append(line)
     if v != tree.root or len(nodes[v]) > 1:
         cause = "the last node must be the only one at the vtree's root; is the file cut short?"
-        raise InputError(cause, body[-1].at)
+        raise line.error(cause)
     circuit = Circuit(tree, list(map(Layer.of, nodes)))
     if found := overlapping_node(circuit):
-        raise InputError(
-            "two elements of this node can hold together", origins[found[0]][found[1]].at
-        )
+        raise origins[found[0]][found[1]].error("two elements of this node can hold together")
     psdd = Psdd(read_names(source, len(tree.order)), circuit, list(map(np.array, logs)))
     return PsddFile(psdd, [[int(line.words[1]) for line in own] for own in origins])
 
 
-def _logs(line: Line, first: int, step: int) -> list[float]:
-    try:
-        logs = list(map(float, line.words[first::step]))
+def _logs(line: Line) -> list[float]:
+    """The logarithms of a node's parameters. A T line may give only that of `true`."""
+    words = {"L": ["0"], "T": line.words[4:], "D": line.words[6::3]}[line.kind]
+    with suppress(ValueError):
+        logs = list(map(float, words))
+        if line.kind == "T" and len(logs) == 1:
+            logs.insert(0, math.log(-math.expm1(logs[0])) if logs[0] < 0 else -math.inf)
         if all(each <= _SUM_TOLERANCE for each in logs):
             return logs
-    except ValueError:
-        pass
-    raise InputError("a parameter is the logarithm of a probability, so a number up to 0", line.at)
+    raise line.error("a parameter is the logarithm of a probability, so a number up to 0")
 
 
 def psdd_text(psdd: Psdd) -> str:
     vtree, layers = psdd.circuit.vtree, psdd.circuit.layers
-    firsts = dict(
-        zip(
-            vtree.upwards, starts_of([len(layers[v]) for v in vtree.upwards]).tolist(), strict=False
-        )
-    )
+    starts = starts_of([len(layers[v]) for v in vtree.upwards]).tolist()
+    firsts = dict(zip(vtree.upwards, starts, strict=False))
     result = [f"{names_text(psdd.encoding)}psdd {psdd.circuit.node_count}"]
     for v in vtree.upwards:
         logs = iter(psdd.weights[v].tolist())

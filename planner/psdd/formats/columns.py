@@ -1,7 +1,9 @@
-"""Turn columns of cells into the bits of known variables."""
+"""Read the cells of data files, and turn their columns into the bits of known variables."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -20,12 +22,14 @@ _MOST_CELLS = 10**8  # of the table in which each row is repeated by its count
 
 @dataclass(frozen=True, eq=False)
 class Data:
+    """The rows of a data file, as bits in an encoding, with where each starts in the file."""
+
     source: Source
     encoding: Encoding
     rows: Rows
     offsets: Sequence[int]
     others: Mapping[str, Sequence[str]] = field(default_factory=dict)  # columns of no variable
-    assumed_missing: Mapping[str, int] = field(default_factory=dict)  # how often each marker was
+    assumed_missing: Mapping[str, int] = field(default_factory=dict)  # the count of each marker
     counts_column: str | None = None
     counts: Sequence[float] | None = None  # how often each row occurred, if that column says
 
@@ -49,12 +53,26 @@ class Data:
 
 
 def bit_in(cell: str) -> int | None:
-    """Some programs write -1 for a missing value."""
+    """The cell as 0, 1 or MISSING, or None if it is none. Some programs write -1 for missing."""
     return MISSING if is_marker(cell) or cell == "-1" else BOOLEANS.get(cell.casefold())
 
 
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell) is not None
+
+
+def look_alikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that differ only in a last full stop, or in the form of a letter, such as its width."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if seen.setdefault(key, name).casefold() != name.casefold():
+            return seen[key], name
+    return None
+
+
 def values_in(cells: Sequence[str]) -> list[Value]:
-    """Whole numbers, or else names in their first spelling; in order."""
+    """The distinct values in order: whole numbers, or else names in their first spelling."""
     present = list(dict.fromkeys(cells))
     with suppress(ValueError):
         return [*sorted({int(cell) for cell in present})]
@@ -65,20 +83,19 @@ def values_in(cells: Sequence[str]) -> list[Value]:
 def by_names(
     source: Source, rows: Sequence[Record], encoding: Encoding, markers: Markers
 ) -> Data | None:
-    """The header is the first row that names every variable."""
+    """Read the rows under the first one that names every variable, if there is such a header."""
     for number, header in enumerate(rows[:MOST_TITLE_ROWS]):
         if len(columns := encoding.reader.places(header.cells)) == len(encoding.variables):
             if twice := [variable.name for variable, places in columns.items() if places[1:]]:
-                raise InputError(
-                    f"two columns stand for {listing(twice)}", source.at(header.offset)
-                )
+                cause = f"two columns stand for {listing(twice)}"
+                raise InputError(cause, source.at(header.offset))
             places = [columns[variable][0] for variable in encoding.variables]
-            body = under(source, header, rows[number + 1 :])
+            body = checked_body(source, header, rows[number + 1 :])
             return encoded(source, body, encoding, places, markers, header.cells)
     return None
 
 
-def under(source: Source, header: Record, body: Sequence[Record]) -> Sequence[Record]:
+def checked_body(source: Source, header: Record, body: Sequence[Record]) -> Sequence[Record]:
     if not body:
         raise InputError(f"{source.name} has no rows under its header")
     width = max(place for place, cell in enumerate(header.cells) if cell) + 1
@@ -100,13 +117,11 @@ def encoded(
     markers: Markers,
     header: Sequence[str] = (),
 ) -> Data:
-    """A cell that is a value of its variable is never missing, unless the user declares a spelling
-    of a boolean to be so."""
+    """Encode the columns at `places`. A cell that is a value of its variable is never missing,
+    unless the user declares a spelling of a boolean to be so."""
     table, assumed = np.empty((len(body), encoding.width), np.int8), Counter[str]()
-    columns = {
-        v: Counter(row.cells[place] for row in body)
-        for v, place in zip(encoding.variables, places, strict=True)
-    }
+    counts = (Counter(row.cells[place] for row in body) for place in places)
+    columns = dict(zip(encoding.variables, counts, strict=True))
     numeric = (uses for v, uses in columns.items() if v.domain.kind is not Kind.NAMED)
     marks = DecimalMarks(cell for uses in numeric for cell in uses)
     for (variable, uses), place in zip(columns.items(), places, strict=True):

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planner.formats.csv_files import Record
 from planner.model.variables import BOOL, Finite, Value, show
-from planner.psdd.formats.cells import is_number, look_alikes
-from planner.psdd.formats.columns import bit_in, values_in
+from planner.psdd.formats.columns import bit_in, is_number, look_alikes, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
-from planner.runtime.errors import InputError, ModelWarning, Source, listing
+from planner.runtime.errors import InputError, ModelWarning, Position, Source, listing
 
 _MOST_VALUES = 200
 _MOST_UNIT_ROWS = 2
+_UNIT = re.compile(r".+/.+|\(.*\)|\[.*\]")  # such as yes/no, (years) or [kg]
 
 
 def domains(
     source: Source, places: Mapping[str, int], body: Sequence[Record], markers: Markers
 ) -> list[Finite]:
-    """One for each named column."""
+    """Infer the domain of each named column from its cells."""
     columns = {name: [row.cells[place] for row in body] for name, place in places.items()}
     present: dict[str, Counter[str]] = {}
     for name, cells in columns.items():
@@ -37,18 +37,14 @@ def domains(
         found.append(BOOL if is_boolean else Finite(tuple(values)))
     for row in body[:-1][:_MOST_UNIT_ROWS]:
         cells_of_row = {name: row.cells[place] for name, place in places.items()}
-        _check_units(source, row, cells_of_row, present, markers)
+        _check_units(source.at(row.offset), cells_of_row, present, markers)
     return found
 
 
 def _check_units(
-    source: Source,
-    row: Record,
-    cells: Mapping[str, str],
-    present: Mapping[str, Counter[str]],
-    markers: Markers,
+    at: Position, cells: Mapping[str, str], present: Mapping[str, Counter[str]], markers: Markers
 ) -> None:
-    """A row of units, or of descriptions, has words that occur nowhere else in their columns."""
+    """Report a row of units or descriptions, whose words occur nowhere else in their columns."""
     filled = {name: cell for name, cell in cells.items() if cell in present[name]}
     lone = {
         name: cell
@@ -58,42 +54,26 @@ def _check_units(
         and markers.declared(cell, name) is None
     }
     # A column of dates or paths has slashes in its other rows too.
-    units = [
-        cell
-        for name, cell in lone.items()
-        if _is_like_a_unit(cell) and sum(map(_is_like_a_unit, present[name])) <= _MOST_UNIT_ROWS
-    ]
+    rare = [n for n in lone if sum(bool(_UNIT.fullmatch(x)) for x in present[n]) <= _MOST_UNIT_ROWS]
+    units = [lone[name] for name in rare if _UNIT.fullmatch(lone[name])]
     is_all_lone = bool(lone) and len(lone) == len(filled)
     if units and is_all_lone:
-        raise InputError(
-            f"this looks like a row of units, as it has '{units[0]}'; delete it or, if it is "
-            f"data, give --value='{units[0]}'",
-            source.at(row.offset),
-        )
+        cause = f"this looks like a row of units, as it has '{units[0]}'"
+        raise InputError(f"{cause}; delete it or, if it is data, give --value='{units[0]}'", at)
     if units or is_all_lone:
-        warnings.warn(
-            f"{source.at(row.offset)}: no other row has {listing(lone.values())}; this row is "
-            "read as data, so delete it if it holds units or descriptions",
-            ModelWarning,
-            stacklevel=1,
-        )
-
-
-def _is_like_a_unit(cell: str) -> bool:
-    """Such as yes/no, (years) or [kg]."""
-    return re.fullmatch(r".+/.+|\(.*\)|\[.*\]", cell) is not None
+        fact = f"no other row has {listing(lone.values())}"
+        advice = "this row is read as data, so delete it if it holds units or descriptions"
+        warnings.warn(f"{at}: {fact}; {advice}", ModelWarning, stacklevel=1)
 
 
 def _oddities(name: str, values: Sequence[Value], uses: Counter[str]) -> Iterator[tuple[str, str]]:
-    """What is more likely a mistake than a variable's values, with a cell that shows it."""
+    """The likely mistakes in a column, each as a message and a cell that shows it."""
     present = list(uses)
     numbers, words = ([c for c in present if is_number(c) == kind] for kind in (True, False))
     advice = f"declare it in a constraint, or leave it out with --ignore '{name}'"
     if name in uses:
-        yield (
-            f"'{name}' is both the name of a column and a value in it; is the header missing, or repeated?",
-            name,
-        )
+        cause = f"'{name}' is both the name of a column and a value in it"
+        yield f"{cause}; is the header missing, or repeated?", name
     if alike := look_alikes(present):
         yield "{} has both '{}' and '{}'; spell them the same".format(name, *alike), alike[1]
     if numbers and words:

@@ -32,26 +32,21 @@ def read_language_constraint(source: Source, overrides: Mapping[str, str]) -> Pa
                 for _, inner in expressions.instances(statement.children[0], scope):
                     yield from rules(statement.children[1].children, inner.inner())
             elif statement.data == "require":
-                text = " ".join(
-                    source.text[statement.meta.start_pos : statement.meta.end_pos].split()
-                )
-                text += indexed(", for ", scope.indices) * bool(scope.indices)
-                yield Rule(
-                    expressions.requirement(statement.children[0], scope), text, scope.at(statement)
-                )
+                words = source.text[statement.meta.start_pos : statement.meta.end_pos].split()
+                text = " ".join(words) + indexed(", for ", scope.indices) * bool(scope.indices)
+                condition = expressions.requirement(statement.children[0], scope)
+                yield Rule(condition, text, scope.at(statement))
 
     found = list(rules(statements, top))
     for located in (*declarations.draws.values(), *declarations.noise.values()):
-        raise InputError(
-            "nothing is drawn or defined here; write let x = ..., or require", located.at
-        )
+        cause = "nothing is drawn or defined here; write let x = ..., or require"
+        raise InputError(cause, located.at)
     for variable, statement in declarations.declared_at.items():
         if variable in declarations.free:
             raise top.error(f"{variable.name} needs a value, here or with --set", statement)
         if variable.is_real:
-            raise top.error(
-                f"{variable.name} is real, and a circuit has finite variables", statement
-            )
+            cause = f"{variable.name} is real, and a circuit has finite variables"
+            raise top.error(cause, statement)
     if not declarations.choices:
         end = source.at(len(source.text.rstrip()))
         raise InputError("the constraint has no variable, such as: var rain: bool", end)

@@ -1,4 +1,4 @@
-"""Files of the DIMACS family: a letter and numbers on each line, and comments that start with c."""
+"""The lines of .vtree, .sdd and .psdd files: a letter and numbers, or a comment after a c."""
 
 import json
 import re
@@ -13,12 +13,17 @@ _NAMING = "c planner variable "
 
 
 class Line(NamedTuple):
+    """The words of a line that is no comment."""
+
     words: list[str]
     at: Position
 
     @property
     def kind(self) -> str:
         return self.words[0].upper()
+
+    def error(self, cause: str) -> InputError:
+        return InputError(cause, self.at)
 
     def integers(self, words: list[str]) -> list[int]:
         try:
@@ -34,9 +39,12 @@ class Line(NamedTuple):
         return self.integers(self.words[1:])
 
 
-def lines(source: Source) -> Iterator[Line]:
+def headed_lines(source: Source, word: str, kind: str) -> list[Line]:
+    """The lines of a file that must start with this word. `kind` describes such a file."""
+    if first_word(source) != word:
+        raise InputError(f"{source.name} is no {kind}, which starts with the line: {word} COUNT")
     source.require_utf8(rf"(?m:^(?!{_NAMING})[ \t]*[cC#].*)")
-    return _lines(source)
+    return list(_lines(source))
 
 
 def _lines(source: Source) -> Iterator[Line]:
@@ -71,7 +79,6 @@ def read_names(source: Source, width: int) -> Encoding:
         variables[name] = Variable(name, Finite(tuple(values)))
     encoding = Encoding(list(variables.values())) if variables else Encoding.numbered(width)
     if encoding.width != width:
-        raise InputError(
-            f"{source.name} names {encoding.width} boolean variables, and its vtree has {width}"
-        )
+        cause = f"{source.name} names {encoding.width} boolean variables, and its vtree has {width}"
+        raise InputError(cause)
     return encoding

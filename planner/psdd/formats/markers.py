@@ -11,7 +11,7 @@ _USUAL = {"na", "n/a", "#n/a", "nan", "null", "*", "-"}
 
 
 class Markers(NamedTuple):
-    """What the user declares. Each text holds in every column, or in one if it is COLUMN=TEXT."""
+    """The texts given to --missing and --value. Each holds everywhere, unless it is COLUMN=TEXT."""
 
     missing: Sequence[str] = ()
     values: Sequence[str] = ()
@@ -48,8 +48,6 @@ def is_marker(cell: str) -> bool:
 
 
 def too_frequent(cell: str, place: str, at: Position) -> InputError:
-    return InputError(
-        f"'{cell}' fills over half of {place}; if it marks a missing value, give "
-        f"--missing='{cell}', and if it is a value, give --value='{cell}'",
-        at,
-    )
+    advice = f"give --missing='{cell}', and if it is a value, give --value='{cell}'"
+    cause = f"'{cell}' fills over half of {place}; if it marks a missing value, {advice}"
+    return InputError(cause, at)

@@ -1,21 +1,21 @@
 """Read rankings: as orders with the best item first, or as the place of each item."""
 
-import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from itertools import dropwhile, groupby, pairwise, zip_longest
 
 from planner.formats.columns import folded_name, may_be_counts
-from planner.formats.csv_files import COMMENT, SEPARATORS, Record, records
+from planner.formats.csv_files import COMMENT, SEPARATORS, Record, records, usual_width
 from planner.model.variables import Finite, Value, Variable, show
 from planner.psdd.encoding import Encoding
-from planner.psdd.formats.cells import usual_width
 from planner.psdd.formats.columns import Data, bit_in, by_names, check_widths, encoded, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.runtime.errors import InputError, Source, listing
 
+_Columns = list[tuple[str, ...]]
 _ORDER_IN_A_CELL = re.compile(r'^"?(?=[^\n",;]*>)([^\n",;]*)"?[,;]*$', re.M)
 
 
@@ -38,9 +38,7 @@ def items_of(source: Source, markers: Markers) -> list[Value]:
     every = Counter(cell for row in rows for cell in row.cells)
     gaps = {cell for cell in every if markers.is_missing(cell)}
     uses = Counter(folded_name(cell) for row in rows for cell in row.cells if cell not in gaps)
-    body = list(
-        itertools.dropwhile(lambda row: all(uses[folded_name(c)] < 2 for c in row.cells), rows)
-    )
+    body = list(dropwhile(lambda row: all(uses[folded_name(c)] < 2 for c in row.cells), rows))
     body = body or rows[-1:]
     titles, body = rows[: -len(body)], _without_other_columns(body, gaps)
     for cell in markers.frequent(Counter(x for r in body for x in gaps & {*r.cells}), len(body)):
@@ -52,26 +50,21 @@ def items_of(source: Source, markers: Markers) -> list[Value]:
     if count > 1 and count**2 == width and all(bit_in(show(x)) is not None for x in items):
         return [*range(1, count + 1)]
     for header in titles[-1:] if items == [*range(1, len(items) + 1)] else ():
-        if (
-            header.filled == len(items)
-            and len(Encoding.of_rankings(items).reader.places(header.cells)) < 2
-        ):
-            raise InputError(
-                f"if each row lists the items from the best down, write rankings:{len(items)}; if "
-                f"it gives the place of each of these, rankings:{','.join(filter(None, header.cells))}",
-                source.at(header.offset),
-            )
+        names = list(filter(None, header.cells))
+        if len(names) == len(items) and len(Encoding.of_rankings(items).reader.places(names)) < 2:
+            orders = f"if each row lists the items from the best down, write rankings:{len(items)}"
+            places = f"if it gives the place of each of these, rankings:{','.join(names)}"
+            raise InputError(f"{orders}; {places}", source.at(header.offset))
     if len(items) > (longest := max(row.filled for row in body)):
         rarest = min(map(show, items), key=lambda item: uses[folded_name(item)])
-        raise InputError(
-            f"{source.name} has {len(items)} items, but its orders have at most {longest}; if "
-            f"'{rarest}' is no mistake, list the items, as in rankings:a,b,c"
-        )
+        cause = f"{source.name} has {len(items)} items, but its orders have at most {longest}"
+        advice = f"if '{rarest}' is no mistake, list the items, as in rankings:a,b,c"
+        raise InputError(f"{cause}; {advice}")
     return items
 
 
-def _columns(body: Sequence[Record]) -> list[tuple[str, ...]]:
-    return list(itertools.zip_longest(*[row.cells for row in body], fillvalue=""))
+def _columns(body: Sequence[Record]) -> _Columns:
+    return list(zip_longest(*[row.cells for row in body], fillvalue=""))
 
 
 def _is_mostly(cells: Sequence[str], items: Set[str], gaps: Set[str]) -> bool:
@@ -81,8 +74,8 @@ def _is_mostly(cells: Sequence[str], items: Set[str], gaps: Set[str]) -> bool:
 
 
 def _without_other_columns(body: list[Record], gaps: Set[str]) -> list[Record]:
-    """Items move between columns, and the cells of a column such as `voter` do not. The rest must
-    have one column for each item, or else nothing is left out."""
+    """Leave out columns such as `voter`, whose cells occur in no other column, as items do. The rest
+    must have one column for each item, or else nothing is left out."""
     columns = _columns(body)
     distinct = [set(map(folded_name, set(column) - gaps)) for column in columns]
     homes = Counter(cell for cells in distinct for cell in cells)
@@ -91,7 +84,7 @@ def _without_other_columns(body: list[Record], gaps: Set[str]) -> list[Record]:
         bool(cells) and (len(cells) == 1 or _is_mostly(column, moving, gaps))
         for cells, column in zip(distinct, columns, strict=True)
     ]
-    runs = itertools.groupby(range(len(columns)), fits.__getitem__)
+    runs = groupby(range(len(columns)), fits.__getitem__)
     kept = max((list(run) for does_fit, run in runs if does_fit), key=len, default=[])
     items = set[str]().union(*[distinct[place] for place in kept])
     if len(kept) < 2 or len(items) != len(kept):
@@ -102,12 +95,10 @@ def _without_other_columns(body: list[Record], gaps: Set[str]) -> list[Record]:
 def read_orders(
     source: Source, rows: Sequence[Record], encoding: Encoding, markers: Markers
 ) -> Data:
-    """The best comes first. An order that stops early leaves the other places missing."""
+    """Read orders with the best item first. One that stops early leaves the other places missing."""
     first, count = encoding.variables[0], len(encoding.variables)
     items = {folded_name(show(item)) for item in first.domain.values}
-    body = list(
-        itertools.dropwhile(lambda row: items.isdisjoint(map(folded_name, row.cells)), rows)
-    )
+    body = list(dropwhile(lambda row: items.isdisjoint(map(folded_name, row.cells)), rows))
     if not body:
         raise InputError(f"no row names one of the items {first.domain}", source.at(rows[0].offset))
     if body[1:] and all(items.isdisjoint(map(folded_name, row.cells)) for row in body[1:]):
@@ -127,11 +118,7 @@ def read_orders(
 
 
 def _other_columns(
-    source: Source,
-    header: Sequence[str],
-    columns: Sequence[Sequence[str]],
-    items: Set[str],
-    gaps: Set[str],
+    source: Source, header: list[str], columns: _Columns, items: Set[str], gaps: Set[str]
 ) -> dict[int, str]:
     """The names of the columns before and after the orders, by their places."""
     if len(header) < len(columns):  # an order in one cell has one header for all its items
@@ -140,11 +127,8 @@ def _other_columns(
         header = [*header[:first], *[""] * shift, *header[first:]] if header[1:] else []
     names = [*header, *[""] * len(columns)]
     is_full = len(columns) > len(items)
-    ranks = [
-        place
-        for place, column in enumerate(columns)
-        if _is_mostly(column, items, gaps) and not (is_full and may_be_counts(names[place]))
-    ]
+    ranks = [place for place, column in enumerate(columns) if _is_mostly(column, items, gaps)]
+    ranks = [place for place in ranks if not (is_full and may_be_counts(names[place]))]
     while ranks and set(columns[ranks[-1]]) <= gaps:
         ranks.pop()
     others = {}
@@ -154,7 +138,7 @@ def _other_columns(
             continue
         if not names[place] and all(map(str.isdecimal, column)):
             numbers = list(map(int, column))
-            if not all(a < b for a, b in itertools.pairwise(numbers)):
+            if not all(a < b for a, b in pairwise(numbers)):
                 raise InputError(
                     f"column {place + 1} of {source.name} holds numbers and no items; add a header "
                     "that calls it count, if it says how often each order occurred, or else id"
@@ -166,7 +150,7 @@ def _other_columns(
 def _places(
     source: Source, header: Record, body: Sequence[Record], encoding: Encoding, markers: Markers
 ) -> Data:
-    """The header names the items, and a cell is the place of its item, from 1."""
+    """Read a table whose header names the items, and whose cells are their places, from 1."""
     items, count = encoding.variables[0].domain.values, len(encoding.variables)
     places = Finite(tuple(range(1, count + 1)))
     by_item = Encoding([Variable(show(item), places) for item in items])

@@ -10,32 +10,32 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.formats.columns import CountOptions, may_be_counts, read_counts
-from planner.formats.csv_files import MOST_TITLE_ROWS, Record, records
+from planner.formats.csv_files import MOST_TITLE_ROWS, Record, records, usual_width
 from planner.formats.states import BOOLEANS
 from planner.model.variables import BOOL, Variable
 from planner.psdd.encoding import MISSING, Encoding
-from planner.psdd.formats.cells import is_number, usual_width
-from planner.psdd.formats.columns import Data, bit_in, by_names, check_widths, encoded, under
+from planner.psdd.formats import columns
+from planner.psdd.formats.columns import Data, bit_in, is_number
 from planner.psdd.formats.domains import domains
+from planner.psdd.formats.graphs import is_graph, read_routes
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.psdd.formats.orders import order_records, read_orders
-from planner.psdd.formats.routes import is_graph, read_routes
 from planner.runtime.errors import InputError, ModelWarning, Source, listing, suggestion
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class DataOptions(NamedTuple):
+    """What the user says about the columns of a data file, and about its missing values."""
+
     columns: CountOptions = CountOptions()
     markers: Markers = Markers()
 
 
-def read_data(
-    source: Source, encoding: Encoding | None, options: DataOptions | None = None
-) -> Data:
-    """Without an encoding, the file gives the variables. If it has no names, a header gives them."""
+def read_data(source: Source, known: Encoding | None, options: DataOptions | None = None) -> Data:
+    """Read data in a known encoding. The file gives any variables or names that are not known."""
     options = options or DataOptions()
-    data = _rows(source, encoding, options)
+    data = _rows(source, known, options)
     if name := options.columns.column_of_counts(source, list(data.others)):
         counts = read_counts(source, name, data.others[name], data.offsets, are_whole=True)
         if (data.rows[-1] == MISSING).all() and 2 * counts[-1] == sum(counts):
@@ -51,7 +51,7 @@ def _rows(source: Source, encoding: Encoding | None, options: DataOptions) -> Da
     rows = order_records(source) if is_ranking or has_edges else records(source)
     if not rows:
         raise InputError(f"{source.name} has no rows")
-    if encoding and (found := by_names(source, rows, encoding, markers)):
+    if encoding and (found := columns.by_names(source, rows, encoding, markers)):
         return found
     width = usual_width(rows)
     if encoding and is_ranking and width != encoding.width:
@@ -63,16 +63,13 @@ def _rows(source: Source, encoding: Encoding | None, options: DataOptions) -> Da
     if _is_data(rows[0], markers):
         for name in options.columns.ignored:
             raise InputError(f"--ignore: {source.name} has no header, so no column '{name}'")
-        return _headerless(
-            source, rows, encoding or Encoding.numbered(width), markers, bool(encoding)
-        )
+        return _headerless(source, rows, encoding, markers, width)
     if encoding and encoding.is_named:
         best = max((encoding.reader.places(row.cells) for row in rows[:MOST_TITLE_ROWS]), key=len)
         missing = [variable.name for variable in encoding.variables if variable not in best]
-        raise InputError(
-            f"{source.name} has no column for {listing(missing)}", source.at(rows[0].offset)
-        )
-    return _with_own_names(source, rows[0], rows[1:], encoding, options)
+        cause = f"{source.name} has no column for {listing(missing)}"
+        raise InputError(cause, source.at(rows[0].offset))
+    return _with_own_names(source, rows, encoding, options)
 
 
 def _is_data(row: Record, markers: Markers) -> bool:
@@ -80,32 +77,32 @@ def _is_data(row: Record, markers: Markers) -> bool:
 
 
 def _is_title(row: Record, width: int, markers: Markers) -> bool:
-    """A line of text above the table, which a spreadsheet may have padded with empty cells."""
+    """Whether the row is text above the table, which a spreadsheet may pad with empty cells."""
     is_padded = not row.cells[-1] and 2 * row.filled <= width
     return (is_padded or width not in (len(row.cells), row.filled)) and not _is_data(row, markers)
 
 
 def _headerless(
-    source: Source, rows: Sequence[Record], encoding: Encoding, markers: Markers, is_declared: bool
+    source: Source, rows: Sequence[Record], known: Encoding | None, markers: Markers, width: int
 ) -> Data:
-    """Some programs write -1 for a missing value, and others for false."""
+    """Read a table of bits. Some programs write -1 for a missing value, and others for false."""
 
     def bit(cell: str) -> int | None:
         if (is_missing := markers.declared(cell)) is None:
             return bit_in(cell)
         return MISSING if is_missing else 0 if cell == "-1" else BOOLEANS.get(cell.casefold())
 
+    encoding = known or Encoding.numbered(width)
     width = encoding.width
-    check_widths(source, rows, width, f"{width} are expected, one for each boolean variable")
+    reason = f"{width} are expected, one for each boolean variable"
+    columns.check_widths(source, rows, width, reason)
     cells = [cell for row in rows for cell in row.cells[:width]]
     bits = {cell: bit(cell) for cell in dict.fromkeys(cells)}
     for cell in (cell for cell, bit in bits.items() if bit is None):
-        raise InputError(
-            f"a file with no header holds 0, 1, and ? for a missing value, not '{cell}'",
-            source.at(rows[cells.index(cell) // width].offset),
-        )
+        cause = f"a file with no header holds 0, 1, and ? for a missing value, not '{cell}'"
+        raise InputError(cause, source.at(rows[cells.index(cell) // width].offset))
     assumed = {x: cells.count(x) for x in bits if bits[x] == MISSING and markers.is_assumed(x)}
-    for place in range(width) if assumed and not is_declared else ():
+    for place in range(width) if assumed and not known else ():
         column = cells[place::width]
         for cell in markers.frequent(Counter(filter(assumed.get, column)), len(rows)):
             at = source.at(rows[column.index(cell)].offset)
@@ -115,13 +112,11 @@ def _headerless(
 
 
 def _with_own_names(
-    source: Source,
-    header: Record,
-    body: Sequence[Record],
-    known: Encoding | None,
-    options: DataOptions,
+    source: Source, rows: Sequence[Record], known: Encoding | None, options: DataOptions
 ) -> Data:
-    body, at = under(source, header, body), source.at(header.offset)
+    """Read a table whose first row gives the variables their names."""
+    header = rows[0]
+    body, at = columns.checked_body(source, header, rows[1:]), source.at(header.offset)
     names = [cell.removeprefix("'") for cell in header.cells]
     for name in options.columns.ignored:
         if name not in names:
@@ -134,10 +129,8 @@ def _with_own_names(
     if twice := [name for name, n in Counter(names[place] for place in places).items() if n > 1]:
         raise InputError(f"two columns are called {listing(twice)}", at)
     if known and len(places) != known.width:
-        raise InputError(
-            f"the header has {len(places)} names, and {known.width} are expected, one for each variable",
-            at,
-        )
+        cause = f"the header has {len(places)} names, and {known.width} are expected"
+        raise InputError(f"{cause}, one for each variable", at)
     if any(bit_in(names[place]) is not None and is_number(names[place]) for place in places):
         raise InputError("this row is neither a header nor all 0, 1 and ?", at)
     label = next(filter(None, body[-1].cells)).casefold().removesuffix(":")
@@ -146,17 +139,10 @@ def _with_own_names(
     named = {names[place]: place for place in places}
     types = [BOOL] * len(named) if known else domains(source, named, body, options.markers)
     for name, domain in zip(named, types, strict=True):
-        if (
-            not counts
-            and may_be_counts(name)
-            and isinstance(domain.values[-1], int)
-            and domain != BOOL
-        ):
-            warnings.warn(
-                f"the column '{name}' of {source.name} is read as a variable; if it says how often "
-                f"each row occurred, give --counts '{name}'",
-                ModelWarning,
-                stacklevel=1,
-            )
+        is_numeric = isinstance(domain.values[-1], int) and domain != BOOL
+        if is_numeric and may_be_counts(name) and not counts:
+            fact = f"the column '{name}' of {source.name} is read as a variable"
+            advice = f"if it says how often each row occurred, give --counts '{name}'"
+            warnings.warn(f"{fact}; {advice}", ModelWarning, stacklevel=1)
     encoding = Encoding(list(map(Variable, named, types)))
-    return encoded(source, body, encoding, places, options.markers, names)
+    return columns.encoded(source, body, encoding, places, options.markers, names)

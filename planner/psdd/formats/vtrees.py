@@ -3,21 +3,21 @@
 from typing import NamedTuple
 
 from planner.psdd.encoding import check_width
-from planner.psdd.formats.lines import first_word, lines
+from planner.psdd.formats.lines import headed_lines
 from planner.psdd.vtree import Shape, Vtree
-from planner.runtime.errors import InputError, Source
+from planner.runtime.errors import Source
 
 
 class VtreeFile(NamedTuple):
+    """A vtree, with the ids that its file gives to the nodes."""
+
     vtree: Vtree
     nodes: dict[int, int]  # by the file's own id
     source: Source
 
 
 def read_vtree(source: Source) -> VtreeFile:
-    if first_word(source) != "vtree":
-        raise InputError(f"{source.name} is no vtree, which starts with the line: vtree COUNT")
-    header, *body = lines(source)
+    header, *body = headed_lines(source, "vtree", "vtree")
     shapes: dict[int, Shape] = {}  # of the nodes that have no parent yet
     rightmost: dict[int, int] = {}  # each node's last variable
     beside: dict[int, tuple[int, int]] = {}  # a variable, and how far to its right the node is
@@ -28,33 +28,29 @@ def read_vtree(source: Source) -> VtreeFile:
         if line.kind == "L":
             number, variable = line.fields("ID", "VARIABLE")
             if not 1 <= variable <= width or variable in variables:
-                raise InputError(f"each variable from 1 to {width} must have one leaf", line.at)
+                raise line.error(f"each variable from 1 to {width} must have one leaf")
             variables.add(variable)
             shape, last, place = variable - 1, variable - 1, (variable - 1, 0)
         elif line.kind == "I":
             number, left, right = line.fields("ID", "LEFT", "RIGHT")
             if left == right or not {left, right} <= shapes.keys():
-                raise InputError("the children must stand above, and have no other parent", line.at)
+                raise line.error("the children must stand above, and have no other parent")
             shape = shapes.pop(left), shapes.pop(right)
             last, place = rightmost[right], (rightmost[left], 1)
         else:
-            raise InputError(
-                f"a line of a vtree starts with L or I, not '{line.words[0]}'", line.at
-            )
+            raise line.error(f"a line of a vtree starts with L or I, not '{line.words[0]}'")
         if number in beside:
-            raise InputError(f"there is a node {number} already", line.at)
+            raise line.error(f"there is a node {number} already")
         shapes[number], rightmost[number], beside[number] = shape, last, place
     if len(shapes) != 1:
-        raise InputError(f"the nodes form {len(shapes)} trees, not one", header.at)
+        raise header.error(f"the nodes form {len(shapes)} trees, not one")
     vtree = Vtree(*shapes.values())
     return VtreeFile(vtree, {n: vtree.leaves[x] + step for n, (x, step) in beside.items()}, source)
 
 
 def vtree_text(vtree: Vtree) -> str:
-    nodes = [
-        "I {} {} {}".format(v, *vtree.children[v])
-        if v in vtree.children
-        else f"L {v} {vtree.variable(v) + 1}"
-        for v in vtree.upwards
-    ]
-    return "\n".join([f"vtree {len(vtree)}", *nodes, ""])
+    lines = [f"vtree {len(vtree)}"]
+    for v in vtree.upwards:
+        pair = vtree.children.get(v)
+        lines.append(f"I {v} {pair[0]} {pair[1]}" if pair else f"L {v} {vtree.variable(v) + 1}")
+    return "\n".join([*lines, ""])
