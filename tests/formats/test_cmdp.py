@@ -137,5 +137,10 @@ def test_merged_leaves_keep_their_bound_at_corners_and_between(row, option):
         return rng.choice([low, high, low + (high - low) * Fraction(rng.random())])
 
     states = [list(map(coordinate, model.states)) for _ in range(2000)]
-    errors = [abs(a - b) for a, b in zip(exact.values(states), rough.values(states), strict=True)]
+    errors = [
+        abs(a - b)
+        for a, b in zip(
+            exact.value_function.at(states), rough.value_function.at(states), strict=True
+        )
+    ]
     assert 0 < max(errors) <= rough.summary["error_bound"]
