@@ -1,4 +1,4 @@
-"""Compile expressions to ADDs, and distributions to tables.
+"""Compile expressions to ADDs, and distributions to conditional probability tables (CPTs).
 
 Compiling never fails. Where an expression has no value, the diagram holds a harmless one and a
 `Fault` marks the place, so that a branch that is not taken, or an illegal action, does no harm.
@@ -17,6 +17,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from planner.compiler.causes import (
+    RANGE_TOLERANCE,
+    SUM_TOLERANCE,
+    FaultKind,
+    bad_probability,
+    bad_sum,
+    bad_weight,
+    outside,
+)
 from planner.compiler.faults import Fault, within
 from planner.diagrams.manager import Add, AddManager, nonzero, where
 from planner.model import operators, rounding
@@ -37,11 +46,11 @@ from planner.model.operators import COMPARISONS, OPERATORS, UndefinedError, in_d
 from planner.model.variables import Kind, Value, Variable, show, show_number
 from planner.runtime.errors import Position
 
-SUM_TOLERANCE = 1e-9
-"""Probabilities whose sum is this close to 1 are scaled to sum to 1."""
-
-_RANGE_TOLERANCE = 1e-12  # 1 - 0.9 - 0.1 is a little below 0, and must count as 0
 _SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
+
+
+class _OutOfRange(UndefinedError):
+    """A value lies outside its variable's range of integers."""
 
 
 class Compiled(NamedTuple):
@@ -50,6 +59,8 @@ class Compiled(NamedTuple):
 
 
 class Compiler:
+    """Compiles expressions over finite variables, each only once."""
+
     def __init__(self, manager: AddManager) -> None:
         self._manager = manager
         self._done: dict[tuple[Expr, Variable | None], Compiled] = {}
@@ -60,7 +71,7 @@ class Compiler:
         self._number_codes: dict[Any, int] = {0: 0}
 
     def compile(self, e: Expr, target: Variable | None = None) -> Compiled:
-        """An expression's values or, given a target, the table of its distribution."""
+        """An expression's values or, given a target, the CPT of its distribution."""
         if (known := self._done.get((e, target))) is None:
             known = self._done[e, target] = self._compile(e, target)
         return known
@@ -91,15 +102,13 @@ class Compiler:
             case Call():
                 return self._call(e)
             case Undefined(cause, _, at):
-                return Compiled(self._manager.zero, [Fault(self._manager.one, [cause], at)])
-            case Certain(Const(int() | str() as value)) if (
-                target and value in target.domain.indices
-            ):
-                return Compiled(self._manager.constant(target.domain.indices[value]))
+                fault = Fault(self._manager.one, [(cause, FaultKind.UNDEFINED)], at)
+                return Compiled(self._manager.zero, [fault])
+            case Certain(Const(int() | str() as x)) if target and x in target.domain.indices:
+                return Compiled(self._manager.constant(target.domain.indices[x]))
             case Certain(value, at) if target and rounding.is_rounded(value):
-                return self.tabulate(
-                    partial(self._exact_position, target), [self._exact(value)], at
-                )
+                position = partial(self._exact_position, target)
+                return self.tabulate(position, [self._exact(value)], at)
             case Certain(value, at) if target:
                 position = partial(self._position, target, value.kind)
                 return self.tabulate(position, [self.compile(value)], at)
@@ -125,14 +134,16 @@ class Compiler:
                 columns[i], count = column.tolist(), len(column)
         rows = islice(zip(*columns, strict=False), count)
         results, problems = np.zeros(count), np.zeros(count)
-        causes: list[str] = []
+        causes: list[tuple[str, FaultKind]] = []
         for cell, row in enumerate(rows):
             if cell % 1024 == 1023:
                 self._manager.budget.poll()
             try:
                 results[cell] = function(*row)
             except UndefinedError as error:
-                causes.append(str(error))
+                is_outside = isinstance(error, _OutOfRange)
+                kind = FaultKind.OUT_OF_RANGE if is_outside else FaultKind.UNDEFINED
+                causes.append((str(error), kind))
                 problems[cell] = len(causes)
         if causes:
             faults.append(Fault(cells.relabel(problems), causes, at))
@@ -176,9 +187,8 @@ class Compiler:
 
         result, *others = [self.compile(operand) for operand in e.operands]
         if e.operator in COMPARISONS and isinstance(constant := e.operands[1], Const):
-            holds = OPERATORS[e.operator].function(
-                result.diagram.leaves(), self._encode(constant.value)
-            )
+            compare = OPERATORS[e.operator].function
+            holds = compare(result.diagram.leaves(), self._encode(constant.value))
             return Compiled(result.diagram.relabel(holds.astype(float)), result.faults)
         if len(e.operands) <= 2 and e.operator not in ("+", "*"):
             kinds = [operand.kind for operand in e.operands]
@@ -285,12 +295,12 @@ class Compiler:
 
 
 def _outside(target: Variable, shown: str) -> UndefinedError:
-    return UndefinedError(f"{target.name} would be {shown}, outside {target.domain}")
+    return (_OutOfRange if target.domain.is_range else UndefinedError)(outside(target, shown))
 
 
 def _probability(p: float, target: Variable) -> float:
-    if not -_RANGE_TOLERANCE <= p <= 1 + _RANGE_TOLERANCE:
-        raise UndefinedError(f"a probability of {target.name} is {p:.12g}, outside [0, 1]")
+    if not -RANGE_TOLERANCE <= p <= 1 + RANGE_TOLERANCE:
+        raise UndefinedError(bad_probability(target, f"{p:.12g}"))
     return min(1.0, max(0.0, p))
 
 
@@ -298,8 +308,8 @@ def _shares(weights: Sequence[float], normalise: bool, target: Variable) -> list
     if not normalise:
         weights = [_probability(weight, target) for weight in weights]
     elif bad := [weight for weight in weights if not 0 <= weight < _SAFE_SIZE]:
-        raise UndefinedError(f"a weight of {target.name} is {bad[0]:.12g}")
+        raise UndefinedError(bad_weight(target, f"{bad[0]:.12g}"))
     total = math.fsum(weights)
     if total == 0 if normalise else abs(total - 1) > SUM_TOLERANCE:
-        raise UndefinedError(f"the probabilities of {target.name} sum to {total:.12g}, not 1")
+        raise UndefinedError(bad_sum(target, f"{total:.12g}"))
     return [weight / total for weight in weights]

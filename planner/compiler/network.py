@@ -1,40 +1,37 @@
-"""The draws of one step, or of the first state, as a Bayesian network of tables."""
+"""The distributions of one step, or of the first state, as a Bayesian network of CPTs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from planner.compiler.compiler import Compiler
 from planner.compiler.faults import Fault, within
-from planner.diagrams.manager import Add, AddManager, Stage, Step
+from planner.diagrams.manager import Add, AddManager, Step
+from planner.model.graphs import ancestors
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 
 _WIDE = 64  # values
 
 
+@dataclass(frozen=True, eq=False)
 class Network:
-    def __init__(
-        self, manager: AddManager, compiler: Compiler, draws: Mapping[Variable, LocatedExpr]
-    ) -> None:
-        """`draws` lists parents before their children."""
-        self._manager = manager
-        self._compiler = compiler
-        self._draws = draws
+    """Compiles the CPTs of a network on demand."""
+
+    manager: AddManager
+    compiler: Compiler
+    cpds: Mapping[Variable, LocatedExpr]  # parents come before their children
 
     def table(self, variable: Variable) -> Add:
-        return self._compiler.compile(self._draws[variable].expression, variable).diagram
+        return self.compiler.compile(self.cpds[variable].expression, variable).diagram
 
     def reads(self, variable: Variable) -> frozenset[Variable]:
-        return self._draws[variable].expression.reads
+        return self.cpds[variable].expression.reads
 
     def ancestry(self, variables: Iterable[Variable]) -> list[Variable]:
-        """Those of the variables that are drawn, and all that these need; children first."""
-        needed = self._draws.keys() & variables
-        found = []
-        for variable in reversed(list(self._draws)) if needed else ():
-            if variable in needed:
-                found.append(variable)
-                needed |= self._draws.keys() & self.reads(variable)
-        return found
+        """Those of the variables that have a CPT, and their ancestors that do; children first."""
+        drawn = self.cpds.keys()
+        needed = ancestors(drawn & variables, lambda variable: drawn & self.reads(variable))
+        return [v for v in reversed(list(drawn)) if v in needed] if needed else []
 
     def elimination(self, variables: Iterable[Variable]) -> Step:
         """The step that averages the drawn variables out of a function that reads `variables`."""
@@ -52,32 +49,28 @@ class Network:
     def step(self, states: Sequence[Variable]) -> Step:
         """The step from a function of the next state to its expectation in the current one.
 
-        The first stage replaces each state variable by its table, all at once. Only a next value
-        that another draw reads needs a primed variable, which later stages average out.
+        The first stage replaces each state variable by its CPT, all at once. Only a next value
+        that another CPT reads needs a primed variable, which later stages average out.
         """
         linked = self.ancestry(set().union(*[self.reads(state.primed) for state in states]))
         is_linked = set(linked)
-        first: Stage = {
-            state: self._manager.index(state.primed)
-            if state.primed in is_linked
-            else self.table(state.primed)
-            for state in states
-        }
-        changed = {
-            s: table for s, table in first.items() if not table.same_as(self._manager.index(s))
-        }
+        changed = {}
+        for state in states:
+            primed = state.primed
+            cpt = self.manager.index(primed) if primed in is_linked else self.table(primed)
+            if not cpt.same_as(self.manager.index(state)):
+                changed[state] = cpt
         return [changed, *self.elimination(linked)]
 
-    def draw_faults(self, variables: Iterable[Variable], mask: Add) -> list[Fault]:
-        compiled = {
-            v: self._compiler.compile(self._draws[v].expression, v)
-            for v in reversed(self.ancestry(variables))
-        }
-        return [
-            f for v, each in compiled.items() for f in self.likely(each.faults, self.reads(v), mask)
-        ]
+    def cpt_faults(self, variables: Iterable[Variable], mask: Add) -> list[Fault]:
+        """The faults in the CPTs of these variables and of their ancestors, within the mask."""
+        drawn = self.ancestry(variables)[::-1]
+        own = {v: self.compiler.compile(self.cpds[v].expression, v).faults for v in drawn}
+        return [f for v in drawn for f in self.possible_faults(own[v], self.reads(v), mask)]
 
-    def likely(self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add) -> list[Fault]:
+    def possible_faults(
+        self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add
+    ) -> list[Fault]:
         """The faults, where they have a positive probability in a state of the mask."""
         faults = within(mask, faults)
         for ancestor in self.ancestry(reads) if faults else ():
@@ -87,7 +80,7 @@ class Network:
     def possible(self, variable: Variable, regions: Sequence[Add] | None = None) -> Add:
         """1 where the variable's value has a positive probability, given its parents. With
         `regions`, the result need hold only within them, which spares most of a wide variable."""
-        manager, table = self._manager, self.table(variable)
+        manager, table = self.manager, self.table(variable)
         matters = [1.0] * len(variable.domain)
         if regions is not None and len(matters) >= _WIDE:
             others = [number for other, number in manager.numbers.items() if other is not variable]

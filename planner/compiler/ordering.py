@@ -20,9 +20,9 @@ def variable_order(model: Model) -> list[Variable]:
     Authors tend to declare related variables together, and the most important first. That is
     knowledge about the value function, which the arcs alone do not give.
     """
-    ties = _ties(model)
-    narrow = narrow_order(model.states, ties)
-    is_better = log_cost(narrow, ties) + _CLEARLY_BETTER < log_cost(model.states, ties)
+    graph = _interaction_graph(model)
+    narrow = narrow_order(model.states, graph)
+    is_better = log_cost(narrow, graph) + _CLEARLY_BETTER < log_cost(model.states, graph)
     return with_drawn(model, narrow if is_better else model.states)
 
 
@@ -73,7 +73,7 @@ def log_cost(order: Sequence[Variable], parents: Parents) -> float:
 
 
 def with_drawn(model: Model, states: Sequence[Variable]) -> list[Variable]:
-    """Add the variables that draws and rewards read within a step, each near its relatives.
+    """Add the variables that CPDs and rewards read within a step, each near its relatives.
 
     A next value follows its state variable. An intermediate follows the last of its parents or,
     if it has none, comes before the first state variable that it affects.
@@ -96,22 +96,22 @@ def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
 
 
 def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
-    """The state variables among these, and those that their draws read, directly or not."""
+    """The state variables among these, and those that their CPDs read, directly or not."""
     found = model.behind(variables)
     return {v for v in found if v not in model.dynamics and v not in model.action_variables}
 
 
-def _ties(model: Model) -> Parents:
-    """Arcs in both directions, with the variables of each term of the reward tied together.
+def _interaction_graph(model: Model) -> Parents:
+    """Arcs in both directions, with the variables of each term of the reward all linked.
 
     A term that reads most variables says nothing about their order.
     """
-    ties = {state: set(parents) for state, parents in state_parents(model).items()}
-    for child, parents in list(ties.items()):
+    neighbours = {state: set(parents) for state, parents in state_parents(model).items()}
+    for child, parents in list(neighbours.items()):
         for parent in list(parents):
-            ties[parent].add(child)
+            neighbours[parent].add(child)
     terms = {term for action in model.actions for _, term in build.terms(action.reward.expression)}
     for scope in (_states_behind(model, term.reads) for term in terms):
         for state in scope if 2 * len(scope) <= len(model.states) else ():
-            ties[state] |= scope
-    return ties
+            neighbours[state] |= scope
+    return neighbours

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from planner.compiler.compiler import SUM_TOLERANCE, Compiled, Compiler
+from planner.compiler.causes import SUM_TOLERANCE, FaultKind
+from planner.compiler.compiler import Compiled, Compiler
 from planner.compiler.faults import Fault, report, within
 from planner.compiler.network import Network
 from planner.compiler.ordering import variable_order
@@ -40,6 +41,8 @@ class Start:
 
 @dataclass(frozen=True)
 class Problem:
+    """A model with finite variables, compiled to ADDs."""
+
     model: Model
     manager: AddManager  # its first variables are the model's states
     actions: Sequence[ActionFactors]
@@ -47,20 +50,19 @@ class Problem:
     terminal: Add
     start: Start | None
     states: Sequence[Variable]  # those that values can depend on
-    faults: Sequence[tuple[Fault, str]]  # each with words on the action
+    faults: Sequence[tuple[Fault, str]]  # each with the words that name its action
 
-    def fault_in(self, states: Add) -> InputError | None:
-        found = ((f, context) for f, context in self.faults if not (f.region * states).equals(0))
-        return next(
-            (report(fault, self.manager, context, states) for fault, context in found), None
-        )
+    def fault_in(self, states: Add, range_advice: str = "") -> InputError | None:
+        """The error for the first fault that one of these states has, if any does."""
+        for fault, context in self.faults:
+            if not (fault.region * states).equals(0):
+                return report(fault, self.manager, context, states, range_advice)
+        return None
 
     def check_all_states(self) -> None:
         """Raise a fault, if any state has one."""
-        if error := self.fault_in(self.manager.one):
-            if not self.model.ranges_hold_for_ever and ", outside int[" in error.cause:
-                advice = "that range was inferred from the first state, so leave out --all-states"
-                raise InputError(f"{error.cause}; {advice}", error.at)
+        advice = "; that range was inferred from the first state, so leave out --all-states"
+        if error := self.fault_in(self.manager.one, advice * (not self.model.ranges_hold_for_ever)):
             raise error
 
     def first_states(self) -> Add:
@@ -103,18 +105,10 @@ class _Builder:
         actions = list(map(self._action, model.actions, own))
         self._dead_ends(actions)
         nothing_drawn = Network(self._manager, self._compiler, {})
-        shared_reward = self._reward(shared, nothing_drawn, self._alive, "")
+        common = self._reward(shared, nothing_drawn, self._alive, "")
         start = self._start(model.initial) if model.initial else None
-        return Problem(
-            model,
-            self._manager,
-            actions,
-            shared_reward,
-            self._terminal,
-            start,
-            model.states,
-            self._faults,
-        )
+        manager, terminal, faults = self._manager, self._terminal, self._faults
+        return Problem(model, manager, actions, common, terminal, start, model.states, faults)
 
     def _action(self, action: Action, reward: list[Term]) -> ActionFactors:
         self._manager.budget.poll()
@@ -124,37 +118,34 @@ class _Builder:
         network = Network(self._manager, self._compiler, action.dynamics)
         states = self._model.states
         drawn = [*[s.primed for s in states], *self._model.observations]
-        self._note(network.draw_faults([*drawn, *action.reward.expression.reads], taken), context)
+        self._record(network.cpt_faults([*drawn, *action.reward.expression.reads], taken), context)
         terms = self._reward(reward, network, taken, context)
         return ActionFactors(action.name, legal, terms, network.step(states), network)
 
     def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
         expected = []
         for factor, term in terms:
-            if (
-                not (term.may_fail or network.ancestry(term.reads))
-                and (factor, term) in self._plain_terms
-            ):
+            is_plain = not (term.may_fail or network.ancestry(term.reads))
+            if is_plain and (factor, term) in self._plain_terms:
                 expected.append(self._plain_terms[factor, term])
                 continue
             diagram, faults = self._compiler.compile(term)
             scaled = Compiled(diagram * factor, faults)
             if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:
                 scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
-            self._note(network.likely(scaled.faults, term.reads, mask), context)
-            expected.append(
-                self._manager.expectation(scaled.diagram, network.elimination(term.reads))
-            )
+            self._record(network.possible_faults(scaled.faults, term.reads, mask), context)
+            step = network.elimination(term.reads)
+            expected.append(self._manager.expectation(scaled.diagram, step))
             if not scaled.faults:
                 self._plain_terms[factor, term] = scaled.diagram
         return [term for term in expected if not term.equals(0)]
 
     def _checked(self, located: LocatedExpr, mask: Add, context: str = "") -> Add:
         diagram, faults = self._compiler.compile(located.expression)
-        self._note(within(mask, faults), context)
+        self._record(within(mask, faults), context)
         return diagram
 
-    def _note(self, faults: Sequence[Fault], context: str) -> None:
+    def _record(self, faults: Sequence[Fault], context: str) -> None:
         self._faults += [(fault, context) for fault in faults]
 
     def _dead_ends(self, actions: Sequence[ActionFactors]) -> None:
@@ -165,16 +156,15 @@ class _Builder:
             places = dict.fromkeys(f"{at.line}:{at.column}" for _, at in self._model.preconditions)
             rules = f" by the preconditions at {listing(places)}" if len(places) > 1 else ""
             cause = f"no action is legal{rules}, and the state is not terminal"
-            self._faults.append((Fault(stuck, [cause], self._model.legal.at), ""))
+            self._record([Fault(stuck, [(cause, FaultKind.UNDEFINED)], self._model.legal.at)], "")
 
     def _start(self, initial: Initial) -> Start:
         manager, states = self._manager, self._model.states
-        network = Network(
-            manager, self._compiler, parents_first(initial.draws, " in the first state")
-        )
+        context = " in the first state"
+        network = Network(manager, self._compiler, parents_first(initial.draws, context))
         weight, faults = self._compiler.weight(initial.weight.expression if initial.weight else ONE)
-        for fault in [*network.draw_faults(states, manager.one), *faults]:
-            raise report(fault, manager, " in the first state")
+        for fault in [*network.cpt_faults(states, manager.one), *faults]:
+            raise report(fault, manager, context)
         free = [state for state in states if state not in initial.draws]
         step = [*network.elimination(states), {state: manager.uniform(state) for state in free}]
         if initial.weight is None:

@@ -35,25 +35,18 @@ def reduced(problem: Problem, solved: Add) -> Problem:
         return f if solved.equals(1) else min(f, f.restrict(solved), key=Add.size)
 
     support = cache(lambda f: manager.support(simpler(f)))
-    masks = [
-        problem.terminal,
-        *problem.shared_reward,
-        *[f for a in problem.actions for f in (a.legal, *a.reward)],
-    ]
-    relevant = set().union(*map(support, masks))
-    tables = {pair for action in problem.actions for stage in action.step for pair in stage.items()}
-    while more := set().union(*[support(table) for v, table in tables if v in relevant]) - relevant:
+    own = [f for a in problem.actions for f in (a.legal, *a.reward)]
+    relevant = set().union(*map(support, [problem.terminal, *problem.shared_reward, *own]))
+    cpts = {pair for action in problem.actions for stage in action.step for pair in stage.items()}
+    while more := set().union(*[support(cpt) for v, cpt in cpts if v in relevant]) - relevant:
         relevant |= more
 
     def step(stages: Step) -> Step:
-        return [
-            {v: simpler(table) for v, table in stage.items() if v in relevant} for stage in stages
-        ]
+        return [{v: simpler(cpt) for v, cpt in each.items() if v in relevant} for each in stages]
 
     def action(a: ActionFactors) -> ActionFactors:
-        return replace(
-            a, legal=simpler(a.legal), reward=list(map(simpler, a.reward)), step=step(a.step)
-        )
+        legal, reward = simpler(a.legal), list(map(simpler, a.reward))
+        return replace(a, legal=legal, reward=reward, step=step(a.step))
 
     return replace(
         problem,

@@ -18,7 +18,7 @@ class AddAlgebra(Algebra[Add]):
     def __init__(
         self, manager: AddManager, grouped: Sequence[Variable] = (), threads: int = 1
     ) -> None:
-        """Of the `grouped` booleans, few can be true at once in the solved states."""
+        """`grouped` lists booleans of which few can be true at once in the care set."""
         self._manager = manager
         self._grouped = grouped
         self._threads = threads
@@ -26,8 +26,8 @@ class AddAlgebra(Algebra[Add]):
     def lift(self, terms: Sequence[Add]) -> Add:
         return sum(terms, self._manager.zero)
 
-    def load(self, kept: StoredDiagram | StoredTable) -> Add:
-        return self._manager.own(kept)
+    def load(self, stored: StoredDiagram | StoredTable) -> Add:
+        return self._manager.own(stored)
 
     def to_add(self, f: Add) -> tuple[Add, float]:
         return f, 0.0
@@ -98,9 +98,8 @@ class AddAlgebra(Algebra[Add]):
         lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
         np.minimum.at(lowest, groups, lower)
         np.maximum.at(highest, groups, upper)
-        return ValueBounds(
-            self, cells.relabel(lowest[groups]), cells.relabel(highest[groups]), known.slack
-        )
+        lows, highs = cells.relabel(lowest[groups]), cells.relabel(highest[groups])
+        return ValueBounds(self, lows, highs, known.slack)
 
     def sifted(self, f: Add) -> tuple[list[Variable], float]:
         numbers, size = f.sifted()
@@ -118,7 +117,7 @@ class AddAlgebra(Algebra[Add]):
 
 
 def first_legal(manager: AddManager, legal: Sequence[Add]) -> Add:
-    """The choice where every legal candidate is minus infinity."""
+    """The number of the first legal choice, which is taken where all are worth minus infinity."""
     choice = manager.zero
     for number, allowed in reversed(list(enumerate(legal))):
         choice = where(allowed, manager.constant(number), choice)

@@ -15,8 +15,8 @@ Diagram: TypeAlias = StoredDiagram | Sum
 Stored: TypeAlias = Diagram | StoredTable
 
 
-def as_diagram(kept: Stored) -> Diagram:
-    return kept.diagram if isinstance(kept, StoredTable) else kept
+def as_diagram(stored: Stored) -> Diagram:
+    return stored.diagram if isinstance(stored, StoredTable) else stored
 
 
 ROUNDING = 2.0**-53
@@ -106,18 +106,18 @@ class Values(Protocol[F]):
     def export(self, f: F) -> Diagram: ...
 
     def export_cheaply(self, f: F) -> Stored:
-        """The same, in whatever form costs least."""
+        """Export `f` in whatever form costs least, which may be a table."""
         return self.export(f)
 
 
 class FiniteValues(Values[F], Protocol[F]):
-    """Where all variables are finite, ADDs are the common form."""
+    """Value functions of finite variables, which all convert to and from ADDs."""
 
     def lift(self, terms: Sequence[Add]) -> F:
         """The sum of ADDs, in this representation."""
 
-    def load(self, kept: StoredDiagram | StoredTable) -> F:
-        """What `export_cheaply` gave, in a run on the same model."""
+    def load(self, stored: StoredDiagram | StoredTable) -> F:
+        """Read back what `export_cheaply` gave in a run on the same model."""
 
     def to_add(self, f: F) -> tuple[Add, float]:
         """`f` as an ADD, and how far that may be from it."""
@@ -128,12 +128,11 @@ class FiniteValues(Values[F], Protocol[F]):
         return self.lift([diagram]), error
 
     def mean(self, f: F, weight: Add, step: Step) -> tuple[float, float]:
-        """The expectation of `f * weight` under a step that draws every variable, and the error
-        that this representation added to plain rounding."""
+        """The expectation of `f * weight` over all variables, and its error beyond rounding."""
 
 
 class Algebra(FiniteValues[F], Protocol[F]):
-    """The parts of a backup."""
+    """The operations from which a backup on diagrams is put together."""
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[F], Iterator[F]]:
         """Prepare to take the expectation of a function under each step, sharing work."""
@@ -151,8 +150,7 @@ class Algebra(FiniteValues[F], Protocol[F]):
         """`f`, with 0 where the mask is 1."""
 
     def tidy(self, f: F) -> tuple[F, float]:
-        """End a backup, with no value left that the solved states lack. Gives
-        the error that this representation added to plain rounding."""
+        """Simplify a result outside the care set. Also gives the error beyond plain rounding."""
 
     def sifted(self, f: F) -> tuple[list[Variable], float]:
         """A good order of the variables for `f`, and the share of its size that is left there."""

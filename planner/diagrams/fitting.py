@@ -54,8 +54,7 @@ def local_fit(
 
 
 def _inclusion_exclusion(scopes: set[frozenset[Variable]]) -> dict[frozenset[Variable], int]:
-    """The weights with which the means given each scope, and given their overlaps, add up to the
-    fit. There are none if the overlaps are too many."""
+    """The weight in the fit of the mean given each scope or overlap; empty if overlaps abound."""
     regions, new = set(scopes), scopes
     while new := {region & scope for region in new for scope in scopes} - regions:
         regions |= new

@@ -1,4 +1,4 @@
-"""ADDs over a model's variables. Tables and masks are ADDs, whatever stores the values."""
+"""ADDs over a model's variables. CPTs and sets of states are ADDs, whatever stores the values."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,18 +12,8 @@ from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Tr
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.model.variables import Value, Variable
 
-__all__ = [
-    "TIE",
-    "Add",
-    "AddManager",
-    "Budget",
-    "OutOfTime",
-    "OutOfWork",
-    "Partition",
-    "Stage",
-    "Step",
-    "allowance",
-]
+# Other modules import these names of the kernel from here.
+__all__ = ["TIE", "Add", "Budget", "OutOfTime", "OutOfWork"]
 
 CHILDREN_IN_A_STEP = 4
 """Making a many-valued node counts as one step of work for this many children."""
@@ -31,7 +21,7 @@ CHILDREN_IN_A_STEP = 4
 _BYTES_PER_CHILD = 24  # while the array that holds them doubles
 
 Stage: TypeAlias = Mapping[Variable, Add]
-"""Variables that are averaged out together, each by its table: a diagram of `AddManager.row`s."""
+"""Variables that are averaged out together, each by its CPT: a diagram of `AddManager.row`s."""
 
 Step: TypeAlias = Sequence[Stage]
 """An expectation over a network, as stages that go from the children to their parents."""
@@ -45,6 +35,8 @@ class Partition(NamedTuple):
 
 
 class AddManager:
+    """Makes the ADDs of one kernel store, and maps variables to the store's numbers."""
+
     def __init__(
         self,
         variables: Sequence[Variable],
@@ -59,7 +51,7 @@ class AddManager:
         self.store = AddStore(self.budget, self.arities, levels)
         self._indices: dict[Variable, Add] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
-        # The states that are solved. Elsewhere, values and policies mean nothing.
+        # The care set: results need be right only where this is 1.
         self.care = self.one
 
     @property
@@ -71,17 +63,17 @@ class AddManager:
         return self.store.constant(value)
 
     def index(self, variable: Variable) -> Add:
-        """The position of the variable's value in its domain: also the table that keeps it."""
+        """The position of the variable's value, which is also the CPT that leaves it unchanged."""
         if variable not in self._indices:
             self._indices[variable] = self.store.index(self.numbers[variable])
         return self._indices[variable]
 
     def row(self, probabilities: Mapping[int, float]) -> float:
-        """The leaf of a table that stands for these probabilities of value positions."""
+        """The leaf of a CPT that stands for these probabilities of value positions."""
         return self.store.row(sorted(item for item in probabilities.items() if item[1] > 0))
 
     def uniform(self, variable: Variable) -> Add:
-        """The table that makes all the variable's values equally likely."""
+        """The CPT that makes all the variable's values equally likely."""
         count = len(variable.domain)
         return self.constant(self.row(dict.fromkeys(range(count), 1 / count)))
 
@@ -89,7 +81,7 @@ class AddManager:
         return self.store.outcomes(row)
 
     def transition(self, stage: Stage, grouped: Sequence[Variable] = ()) -> Transition:
-        """With `grouped` variables, the expectation holds only at the solved states."""
+        """The stage for the kernel. With `grouped` variables, it is right only on the care set."""
         numbers = [[self.numbers[variable] for variable in each] for each in (stage, grouped)]
         return Transition(numbers[0], list(stage.values()), self.care, numbers[1])
 
@@ -118,7 +110,8 @@ class AddManager:
         return frozenset(self.variables[number] for number in set(f.flatten()[0].tolist()))
 
     def dense_sum(self, terms: Sequence[Add], axes: Sequence[Variable]) -> NDArray[np.float64]:
-        """The sum as a flat table. The axes are in this space's order; the last changes fastest."""
+        """The sum as a flat table. The axes are in the diagrams' order; the last changes
+        fastest."""
         numbers = [self.numbers[axis] for axis in axes]
         total = np.zeros(math.prod(self.arities[number] for number in numbers))
         for term in terms:
@@ -137,13 +130,15 @@ class AddManager:
         return StoredDiagram(self.arities, *f.restrict(self.care).flatten())
 
     def load(self, stored: StoredDiagram, variables: Sequence[Variable]) -> Add:
-        """`variables` are those that the diagram numbers."""
+        """A stored diagram as an ADD. Its tests number these `variables`."""
         numbers = [self.numbers[variable] for variable in variables]
         return self.store.load(stored.tests, stored.children, stored.leaves, numbers)
 
-    def own(self, kept: StoredDiagram | StoredTable) -> Add:
-        """A plain diagram or a table that numbers the variables as this space does."""
-        return self.load(kept.diagram if isinstance(kept, StoredTable) else kept, self.variables)
+    def own(self, stored: StoredDiagram | StoredTable) -> Add:
+        """Load a plain diagram or a table that numbers the variables as this manager does."""
+        return self.load(
+            stored.diagram if isinstance(stored, StoredTable) else stored, self.variables
+        )
 
     def copy_of(self, f: Add, other: "AddManager") -> Add:
         numbers = [self.numbers.get(variable, 0) for variable in other.variables]

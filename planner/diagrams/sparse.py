@@ -1,4 +1,4 @@
-"""Values for a list of states."""
+"""Value functions with one entry for each state of an explicit list."""
 
 from collections.abc import Sequence
 

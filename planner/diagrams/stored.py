@@ -19,7 +19,7 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StoredDiagram:
-    """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents.
+    """A flat diagram. A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come first.
 
     In an affine diagram, an edge's value is its offset plus its scale times its target's value.
     """
@@ -119,7 +119,7 @@ class StoredDiagram:
 
 @dataclass(frozen=True, eq=False)
 class StoredTable:
-    """What a table held. It becomes a diagram only if someone asks for that."""
+    """A function as a dense array. It becomes a diagram only if someone asks for that."""
 
     arities: Sequence[int]  # by variable
     axes: NDArray[np.int32]  # variables; the last changes fastest
@@ -142,7 +142,7 @@ class StoredTable:
         return values
 
     def in_store(self, store: AddStore) -> Add:
-        """The store has the axes in their order."""
+        """The table as an ADD of this store, which must test the axes in their order."""
         if not len(self.codes):
             return store.from_dense(self.axes.tolist(), self.leaves).merge_ties()[0]
         coded = store.from_dense(self.axes.tolist(), self.codes.astype(np.int32))

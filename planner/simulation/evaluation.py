@@ -44,7 +44,8 @@ _CLOSE = 1e-9  # a test of real variables that is this close to its boundary is 
 
 
 class Episodes:
-    """All branches are computed, so what is undefined counts as 0. A solved model never takes it."""
+    """Evaluates expressions on a batch of episodes, with one column of values for each variable.
+    All branches are computed, so what is undefined counts as 0. A solved model never takes it."""
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class Episodes:
         return self._known[e]
 
     def draw(self, e: Expr, wanted: Column = None) -> Column:
-        """Each call makes new draws. Outside a mask of `wanted` episodes, they mean nothing."""
+        """New samples of a distribution. They mean nothing outside the mask `wanted`."""
         wanted = np.ones(self._count, bool) if wanted is None else wanted
         match e:
             case Certain(value):
@@ -115,9 +116,8 @@ class Episodes:
                 columns = {**self.columns, outcome: self.columns[drawn]}
                 return Episodes(self._count, self._rng, False, columns).of(density).astype(float)
             case Certain() if drawn.is_real:
-                raise InputError(
-                    f"{drawn.name} has no density here; observe it as an interval", e.at
-                )
+                cause = f"{drawn.name} has no density here; observe it as an interval"
+                raise InputError(cause, e.at)
             case Certain(value):
                 return (self._listed(value) == self.columns[drawn]).astype(float)
         return np.zeros(self._count)
@@ -126,9 +126,8 @@ class Episodes:
         match e:
             case Const(value):
                 is_fraction = self._is_exact and e.kind is Kind.REAL
-                return np.array(
-                    exact_value(e) if is_fraction else self._plain(value), self._type(e.kind)
-                )
+                constant = exact_value(e) if is_fraction else self._plain(value)
+                return np.array(constant, self._type(e.kind))
             case Read(variable):
                 return self.columns[variable]
             case Cases() | Switch():
@@ -145,7 +144,7 @@ class Episodes:
         return self._decoded(self._exact_columns().of_call(e), e.kind)
 
     def _near_reals(self, e: Call) -> Column:
-        """Real variables have many values, but few that bring a test close to its boundary."""
+        """Evaluate in doubles, and again exactly in the episodes that are close to a jump."""
         operands = list(map(self.of, e.operands))
         result = self._call(e.operator, operands, e.kind)
         if e.operator not in JUMPS or (self._is_exact and not rounding.may_be_irrational(e)):
@@ -200,10 +199,9 @@ class Episodes:
         return result
 
     def _call(self, name: str, operands: list[Column], kind: Kind) -> Any:
+        dtype = self._type(kind)
         if kind is not Kind.BOOL:
-            operands = [
-                x.astype(int).astype(self._type(kind)) if x.dtype == bool else x for x in operands
-            ]
+            operands = [x.astype(int).astype(dtype) if x.dtype == bool else x for x in operands]
         with np.errstate(all="ignore"):
             if name in _ON_COLUMNS:
                 return reduce(_ON_COLUMNS[name], operands)
@@ -213,23 +211,21 @@ class Episodes:
                 return np.where(operands[1] == 0, 0.0, np.divide(*operands))
             if name == "*":
                 return reduce(lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), operands)
-            return np.frompyfunc(partial(self._one, name), len(operands), 1)(*operands).astype(
-                self._type(kind)
-            )
+            each = np.frompyfunc(partial(self._one, name), len(operands), 1)
+            return each(*operands).astype(dtype)
 
     def _one(self, name: str, *operands: Any) -> Any:
         try:
             if name == "^" and self._is_exact and operands[1] == int(operands[1]):
                 return Fraction(operands[0]) ** int(operands[1])
             first, *others = operands
-            return self._plain(
-                OPERATORS[name].function(Fraction(first) if self._is_exact else first, *others)
-            )
+            first = Fraction(first) if self._is_exact else first
+            return self._plain(OPERATORS[name].function(first, *others))
         except (ArithmeticError, ValueError):
             return 0
 
     def _draw_each(self, parts: Iterable[tuple[Column, Expr]], kind: Kind) -> Column:
-        """Each distribution in the episodes of its mask."""
+        """Sample each distribution in the episodes of its mask."""
         result: Column = np.zeros(self._count, self._type(kind))
         for mask, distribution in parts:
             if mask.any():
@@ -246,14 +242,12 @@ class Episodes:
         picked, places = np.unique(picks, return_inverse=True)
         outcomes = [e.outcomes[pick] for pick in picked]
         fixed = [x.value for x in outcomes if isinstance(x, Certain)]
-        values = [
-            x.value for x in fixed if isinstance(x, Const) and not isinstance(x.value, Rounded)
-        ]
+        constants = [x.value for x in fixed if isinstance(x, Const)]
+        values = [x for x in constants if not isinstance(x, Rounded)]
         if len(values) == len(outcomes):
             return np.array(list(map(self._plain, values)), self._type(e.kind))[places]
-        return self._draw_each(
-            ((wanted & (places == i), x) for i, x in enumerate(outcomes)), e.kind
-        )
+        parts = ((wanted & (places == i), x) for i, x in enumerate(outcomes))
+        return self._draw_each(parts, e.kind)
 
     def _from_density(self, e: Density, rows: Column) -> Column:
         rough = {
@@ -276,9 +270,8 @@ class Episodes:
         return exact(value) if self._is_exact and isinstance(value, float) else value
 
     def _type(self, kind: Kind) -> type:
-        return (
-            bool if kind is Kind.BOOL else object if self._is_exact or kind is Kind.NAMED else float
-        )
+        number = object if self._is_exact else float
+        return bool if kind is Kind.BOOL else object if kind is Kind.NAMED else number
 
 
 def _reads_real(e: Expr) -> bool:

@@ -14,14 +14,14 @@ from planner.runtime.errors import InputError
 
 
 class Coded(NamedTuple):
-    """Episodes have few distinct values, so each operation is done once for each of them."""
+    """A column as its distinct values, so that an operation is done once for each of them."""
 
     values: Sequence[Any]  # exact numbers, or the error for a test that cannot be decided
     codes: NDArray[np.intp]  # for each episode, a place in `values`
 
 
 class ExactColumns:
-    """As in `Episodes`, what is undefined counts as 0."""
+    """Evaluates expressions without rounding. As in `Episodes`, what is undefined counts as 0."""
 
     def __init__(self, count: int, column_of: Callable[[Expr], Any]) -> None:
         """`column_of` gives variables, and the expressions that doubles hold exactly."""
@@ -64,9 +64,8 @@ class ExactColumns:
             case Switch(variable, cases, otherwise):
                 subject, values = self._column_of(Read(variable)), variable.domain.values
                 subject = subject.astype(float) if variable.domain.kind is Kind.REAL else subject
-                return self._chosen(
-                    [(subject == values[i], x) for i, x in cases.items()], otherwise
-                )
+                branches = [(subject == values[i], x) for i, x in cases.items()]
+                return self._chosen(branches, otherwise)
         distinct, codes = np.unique(self._column_of(e), return_inverse=True)
         found = distinct.tolist()
         if isinstance(e, Read) and not (domain := e.variable.domain).is_range and domain.values:

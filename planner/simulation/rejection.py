@@ -1,7 +1,7 @@
-"""Adaptive rejection sampling, under ceilings that are proven by `enclosures`.
+"""Adaptive rejection sampling, under envelopes that are proven by affine arithmetic.
 
-A ceiling is constant on each cell of a partition. A cell in which a point is rejected is halved,
-so the ceiling closes in on a narrow peak. Every accepted point has the exact distribution.
+An envelope is constant on each cell of a partition. A cell in which a point is rejected is halved,
+so the envelope closes in on a narrow peak. Every accepted point has the exact distribution.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from planner.diagrams.table.dense import Reals
 from planner.model.expressions import Density, Expr
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError
-from planner.simulation.enclosures import Enclosure, enclosure
+from planner.simulation.affine import Affine, bounds_of
 
 Evaluator: TypeAlias = Callable[[Any, Mapping[Variable, Reals]], Callable[[Expr], Any]]
 """Evaluates expressions in some of the episodes, which it is given, with more variables set."""
@@ -40,7 +40,7 @@ class _DensitySampler:
         self._e, self._within, self._rng = e, within, rng
 
     def draw(self, rows: Any, low: Reals, high: Reals) -> Reals:
-        """The density may depend on the state, so each episode has a partition of its own."""
+        """One point for each episode. Each has its own cells, as the density may read the state."""
         low, high = self._finite(rows, low), self._finite(rows, high)
         result, places = low.copy(), np.arange(len(rows))
         is_wide = (high - low) * _ATOM**2 > np.spacing(np.maximum(abs(low), abs(high)))
@@ -84,16 +84,16 @@ class _DensitySampler:
         return [x[first, each] for x in (picks, points, density, passes)]
 
     def _cells(self, rows: Any, low: Reals, high: Reals, pieces: int) -> Reals:
-        """The starts, the ends and the ceilings of equal pieces of each episode's range."""
+        """The starts, the ends and the envelope's heights on equal pieces of each episode's range."""
         edges = np.linspace(low, high, pieces + 1, axis=1)
         start, end = edges[:, :-1], edges[:, 1:]
         middle = (start + end).ravel() / 2
-        cell = Enclosure(middle, middle, (end - start).ravel() / 2)
-        ceilings = self._ceilings_over(np.repeat(rows, pieces), cell)
-        return np.stack([start, end, ceilings.reshape(start.shape)])
+        cell = Affine(middle, middle, (end - start).ravel() / 2)
+        envelope = self._envelope_over(np.repeat(rows, pieces), cell)
+        return np.stack([start, end, envelope.reshape(start.shape)])
 
-    def _ceilings_over(self, rows: Any, cell: Enclosure) -> Reals:
-        found = enclosure(self._e.density, {self._e.outcome: cell}, self._within(rows, {}))
+    def _envelope_over(self, rows: Any, cell: Affine) -> Reals:
+        found = bounds_of(self._e.density, {self._e.outcome: cell}, self._within(rows, {}))
         return np.broadcast_to(np.maximum(found.high, 0), len(rows))
 
     def _finite(self, rows: Any, ends: Reals) -> Reals:
@@ -103,53 +103,53 @@ class _DensitySampler:
             if not len(open_ := np.flatnonzero(np.isinf(ends))):
                 return ends
             near = np.copysign(reach, far := ends[open_])
-            tail = Enclosure(np.minimum(near, far), np.maximum(near, far))
-            ends[open_] = np.where(self._ceilings_over(rows[open_], tail) > 0, far, near)
+            tail = Affine(np.minimum(near, far), np.maximum(near, far))
+            ends[open_] = np.where(self._envelope_over(rows[open_], tail) > 0, far, near)
         raise InputError("to be simulated, this density needs a bounded range", self._e.at)
 
 
-def _masses(sizes: Reals, ceilings: Reals) -> Reals:
-    """An infinite ceiling gets the cell picked, and its point rejected, until it is finite."""
-    return np.minimum(ceilings, 1e300 / np.maximum(sizes, 1)) * np.maximum(sizes, 0)
+def _masses(sizes: Reals, envelope: Reals) -> Reals:
+    """The mass of each cell. One of infinite height is picked and rejected until it is finite."""
+    return np.minimum(envelope, 1e300 / np.maximum(sizes, 1)) * np.maximum(sizes, 0)
 
 
-class Boxes:
-    """One partition of a box for all episodes, with a ceiling on a weight."""
+class BoxEnvelope:
+    """One partition of a box for all episodes, with an envelope on a weight."""
 
-    def __init__(self, low: Reals, high: Reals, ceilings: Callable[[Reals, Reals], Reals]) -> None:
-        """`ceilings` takes the corners of boxes, with a row for each box."""
-        self._ceilings_of = ceilings
+    def __init__(self, low: Reals, high: Reals, envelope: Callable[[Reals, Reals], Reals]) -> None:
+        """`envelope` takes the corners of boxes, with a row for each box."""
+        self._envelope = envelope
         self._widths = high - low
         self._low, self._high = low[None], high[None]
-        self._ceilings = np.maximum(ceilings(self._low, self._high), 0)
+        self._heights = np.maximum(envelope(self._low, self._high), 0)
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Any, Reals, Reals] | None:
         """Boxes, points in them, and the weights that these must reach; None if all weight is 0."""
-        masses = _masses(((self._high - self._low) / self._widths).prod(axis=1), self._ceilings)
+        masses = _masses(((self._high - self._low) / self._widths).prod(axis=1), self._heights)
         if not masses.any():
             return None
         masses /= masses.max()
         picks = rng.choice(len(masses), count, p=masses / masses.sum())
         low, high = self._low[picks], self._high[picks]
         points = low + (high - low) * rng.random(low.shape)
-        return picks, points, (1 - rng.random(count)) * self._ceilings[picks]
+        return picks, points, (1 - rng.random(count)) * self._heights[picks]
 
     def halve(self, boxes: Any) -> None:
-        """Each along the axis that lowers its ceiling most, or else along its widest."""
+        """Split each box along the axis that lowers its envelope most, or else along its widest."""
         if not len(self._widths) or len(self._low) > _MOST_BOXES or not len(boxes):
             return
         boxes = np.unique(boxes)
         low, high, axes = self._low[boxes], self._high[boxes], np.eye(len(self._widths), dtype=bool)
         middle = (low + high) / 2
-        lower = np.array([self._ceilings_of(low, np.where(a, middle, high)) for a in axes])
-        upper = np.array([self._ceilings_of(np.where(a, middle, low), high) for a in axes])
-        lower, upper = (np.clip(x, 0, self._ceilings[boxes]) for x in (lower, upper))
+        lower = np.array([self._envelope(low, np.where(a, middle, high)) for a in axes])
+        upper = np.array([self._envelope(np.where(a, middle, low), high) for a in axes])
+        lower, upper = (np.clip(x, 0, self._heights[boxes]) for x in (lower, upper))
         with np.errstate(invalid="ignore"):
-            gains = np.nan_to_num(1 - (lower + upper) / (2 * self._ceilings[boxes]))
+            gains = np.nan_to_num(1 - (lower + upper) / (2 * self._heights[boxes]))
         best = (gains + ((high - low) / self._widths).T / 100).argmax(axis=0)
         each = np.arange(len(boxes))
         self._high[boxes] = np.where(axes[best], middle, high)
-        self._ceilings[boxes] = lower[best, each]
+        self._heights[boxes] = lower[best, each]
         self._low = np.concatenate([self._low, np.where(axes[best], middle, low)])
         self._high = np.concatenate([self._high, high])
-        self._ceilings = np.concatenate([self._ceilings, upper[best, each]])
+        self._heights = np.concatenate([self._heights, upper[best, each]])

@@ -1,7 +1,8 @@
 """Run a solution's policy in its model."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, cast
 
@@ -23,7 +24,7 @@ _SPARSE = 500  # with fewer than one episode in this many alive, skipping random
 
 
 class Step(NamedTuple):
-    """Of the first episode."""
+    """One step of the first episode, as the trace shows it."""
 
     state: Mapping[str, Value]
     action: str
@@ -52,7 +53,7 @@ def simulate(
     explore: float = 0.0,
     records: bool = False,
 ) -> Outcome:
-    """The episodes begin in the state `start`, in draws from the belief, or as the model says."""
+    """Run episodes that begin in `start`, in samples of the belief, or as the model says."""
     model, rng = solution.model, np.random.default_rng(seed)
     run = _Run(model, controller, episodes, rng, explore, records)
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
@@ -82,13 +83,8 @@ def simulate(
             break
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
-    return Outcome(
-        -math.inf if -math.inf in totals else float(totals.mean()),
-        stderr,
-        episodes,
-        trace,
-        run.records,
-    )
+    mean = -math.inf if -math.inf in totals else float(totals.mean())
+    return Outcome(mean, stderr, episodes, trace, run.records)
 
 
 def _schedule(solution: Solution) -> Iterable[float]:
@@ -135,9 +131,7 @@ class _Run:
         self.records: dict[str, list[Any]] = {name: [] for name in header}
         self._explore, self._records, self._steps = explore, records, 0
         self.rng = rng
-        self.episodes: Callable[[dict[Variable, Column]], Episodes] = lambda columns: Episodes(
-            count, rng, model.is_hybrid, columns
-        )
+        self.episodes = partial(Episodes, count, rng, model.is_hybrid)
         self._model = model
         self._controller = controller
         self._count = count
@@ -154,17 +148,11 @@ class _Run:
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
         observed = None
         for rows in self._groups(numbers):
-            now = Episodes(
-                len(rows),
-                self.rng,
-                model.is_hybrid,
-                {v: column[rows] for v, column in state.items()},
-            )
+            now = Episodes(len(rows), self.rng, model.is_hybrid, {v: state[v][rows] for v in state})
             action = model.actions[numbers[rows[0]]]
             for variable in model.action_variables:
-                now.columns[variable] = now.column(
-                    variable, [model.actions[n].choice[variable] for n in numbers[rows]]
-                )
+                choices = [model.actions[n].choice[variable] for n in numbers[rows]]
+                now.columns[variable] = now.column(variable, choices)
             for place, parameter in enumerate(action.parameters.variables):
                 now.columns[parameter] = np.array([chosen[row][place] for row in rows], object)
             if self._adversary:
@@ -189,9 +177,8 @@ class _Run:
         if alive[0] != 0 or numbers[0] < 0:
             return after, rewards, None
         action = model.actions[numbers[0]]
-        parameters = {
-            v.name: float(x) for v, x in zip(action.parameters.variables, chosen[0], strict=True)
-        }
+        pairs = zip(action.parameters.variables, chosen[0], strict=True)
+        parameters = {v.name: float(x) for v, x in pairs}
         first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
         return after, rewards, first
 

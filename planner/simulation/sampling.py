@@ -1,4 +1,4 @@
-"""The two things in an episode that a model does not state as plain draws."""
+"""Sample the first states and the adversary's noise, which a model does not give as plain CPDs."""
 
 import math
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
@@ -8,7 +8,6 @@ import numpy as np
 
 from planner.compiler.hybrid.problem import compile_hybrid
 from planner.compiler.problem import compile_problem
-from planner.diagrams.manager import Add
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.manager import Xadd, closed
 from planner.diagrams.xadd.piecewise import Point
@@ -16,16 +15,17 @@ from planner.formats.beliefs import Mixture
 from planner.model import build
 from planner.model.densities import any_value
 from planner.model.expressions import Certain, Density
+from planner.model.graphs import ancestors
 from planner.model.intervals import Intervals, declared
 from planner.model.mdp import LocatedExpr, Model, parents_first
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import InputError
-from planner.simulation.enclosures import Enclosure, enclosure
+from planner.simulation.affine import Affine, bounds_of
 from planner.simulation.evaluation import Column, Episodes
-from planner.simulation.rejection import Boxes
+from planner.simulation.rejection import BoxEnvelope
 
 _LEAST_BATCH = 2000  # of candidates for the first state
-_FREE_BATCHES = 150  # in which the ceiling on a weight may close in, before any state is found
+_FREE_BATCHES = 150  # in which the envelope on a weight may close in, before any state is found
 _LEAST_SHARE = 1e-4  # of the later candidates that must be accepted
 
 
@@ -47,10 +47,8 @@ def first_states(
     joint, at = model.initial.joint, model.source.at(0)
     weight = None if joint else model.initial.weight
     if weight and not model.is_hybrid:
-        return {
-            v: blank.column(v, column)
-            for v, column in zip(model.states, _weighted(model, count, rng).T, strict=True)
-        }
+        pairs = zip(model.states, _weighted(model, count, rng).T, strict=True)
+        return {v: blank.column(v, column) for v, column in pairs}
     now = Episodes(count, rng, model.is_hybrid, {})
     if joint:
         now.columns.update({v: now.column(v, x) for v, x in joint.sample(count, rng).items()})
@@ -83,29 +81,22 @@ def _by_rejection(
     """
     bounds = Intervals(declared)
     ranges = {v: bounds.of(x.expression) if v.is_real else declared(v) for v, x in draws.items()}
-    read = set(weight.expression.reads)
-    for variable, located in reversed(list(draws.items())):
-        read |= located.expression.reads if variable in read else set()
-    densities = {
-        v: x
-        for v, (x, _) in draws.items()
-        if v in read
-        and isinstance(x, Density)
-        and not x.reads
-        and 0 < ranges[v][1] - ranges[v][0] < math.inf
-    }
+    read = ancestors(weight.expression.reads, lambda v: draws[v].expression.reads)
+    bounded = {v for v, (low, high) in ranges.items() if v in read and 0 < high - low < math.inf}
+    fixed = {v: x for v, (x, _) in draws.items() if isinstance(x, Density) and not x.reads}
+    densities = {v: x for v, x in fixed.items() if v in bounded}
     factors = [build.Renamed({x.outcome: v}).of(x.density) for v, x in densities.items()]
     target = build.call("*", [weight.expression, *factors], weight.at)
     # A variable that is given by a formula is bounded through the boxes of what it reads.
     formulas = {v: x.value for v, (x, _) in draws.items() if v.is_real and isinstance(x, Certain)}
 
-    def ceilings(low: Reals, high: Reals) -> Reals:
-        boxes = {v: Enclosure(*map(np.float64, ranges[v])) for v in draws}
-        boxes |= {v: Enclosure(low[:, i], high[:, i]) for i, v in enumerate(densities)}
+    def envelope(low: Reals, high: Reals) -> Reals:
+        boxes = {v: Affine(*map(np.float64, ranges[v])) for v in draws}
+        boxes |= {v: Affine(low[:, i], high[:, i]) for i, v in enumerate(densities)}
         constant = Episodes(1, rng, False, {}).of
         for variable, formula in formulas.items():
-            boxes[variable] = enclosure(formula, boxes, constant)
-        return np.broadcast_to(enclosure(target, boxes, constant).high, len(low))
+            boxes[variable] = bounds_of(formula, boxes, constant)
+        return np.broadcast_to(bounds_of(target, boxes, constant).high, len(low))
 
     def completed(points: Reals) -> Episodes:
         now = Episodes(len(points), rng, True, {})
@@ -115,7 +106,7 @@ def _by_rejection(
         return now
 
     corners = np.array([ranges[v] for v in densities], float).reshape(-1, 2)
-    partition = Boxes(corners[:, 0], corners[:, 1], ceilings)
+    partition = BoxEnvelope(corners[:, 0], corners[:, 1], envelope)
     batches, found = list[Mapping[Variable, Column]](), 0
     while found < count:
         size = _LEAST_BATCH if not found else max(_LEAST_BATCH, count - found)
@@ -152,18 +143,13 @@ def states_from(
 
 
 def _weighted(model: Model, count: int, rng: np.random.Generator) -> Column:
-    """One variable after another, by halving its values, each time with the exact probability."""
+    """Sample weighted finite states exactly, one variable after another, by halving its values."""
     problem = compile_problem(model)
-    manager, start, positions = (
-        problem.manager,
-        problem.start,
-        np.zeros((count, len(model.states)), int),
-    )
+    manager, start = problem.manager, problem.start
+    positions = np.zeros((count, len(model.states)), int)
     assert start
     sizes = [len(state.domain) for state in model.states]
-    waiting: list[tuple[Add, Column, int, range]] = [
-        (start.weight, np.arange(count), 0, range(sizes[0]))
-    ]
+    waiting = [(start.weight, np.arange(count), 0, range(sizes[0]))]
     while waiting:
         weight, rows, place, values = waiting.pop()
         if len(values) == 1:
@@ -188,9 +174,8 @@ class Adversary:
     def __init__(self, model: Model) -> None:
         problem = compile_hybrid(model)
         self._manager = manager = problem.manager
-        manager.set_box(
-            {} if problem.is_closed else dict.fromkeys(problem.box, (-math.inf, math.inf))
-        )
+        if not problem.is_closed:
+            manager.set_box(dict.fromkeys(problem.box, (-math.inf, math.inf)))
         self._ends: dict[str, list[tuple[Variable, list[Xadd]]]] = {}
         self._names = [action.name for action in model.actions]
         for action in problem.actions:
@@ -198,12 +183,9 @@ class Adversary:
                 value, ends = manager.real(noise.variable), []
                 with closed(f"bound {noise.variable.name}", noise.at):
                     for sign in (1, -1):
-                        best, _ = manager.arg_max(
-                            noise.allowed.choose(value * sign, -math.inf), noise.variable
-                        )
-                        ends.append(
-                            manager.substitute_epsilon(best.first_annotation(), Fraction(1, 10**9))
-                        )
+                        signed = noise.allowed.choose(value * sign, -math.inf)
+                        end = manager.arg_max(signed, noise.variable)[0].first_annotation()
+                        ends.append(manager.substitute_epsilon(end, Fraction(1, 10**9)))
                 self._ends.setdefault(action.name, []).append((noise.variable, ends))
         self._all = list(model.noise)
 

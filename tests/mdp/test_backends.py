@@ -1,6 +1,7 @@
 """The table's limits and threads, and the choices of `auto`."""
 
 import itertools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,31 +9,31 @@ import pytest
 
 import planner
 from planner.diagrams.algebra import as_diagram
-from planner.diagrams.manager import OutOfWork
 from planner.diagrams.stored import StoredTable
 from planner.diagrams.table import plan, program, schedule
+from planner.mdp.bellman import table as table_bellman
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
 
 @pytest.fixture(params=[1, 4])
-def tiny_slices(request, monkeypatch):
-    for name in ("_CACHED", "_CANDIDATES_CACHED"):
-        monkeypatch.setattr(schedule, name, request.param)
-    monkeypatch.setattr(schedule, "_LEAST_SLICE", 1)
-    monkeypatch.setattr(schedule, "_LEAST_RUN", 1)
-    monkeypatch.setattr(program, "_WORTH_CLASSES", 0)
-    monkeypatch.setattr(plan, "_WORTH_A_SEARCH", 0)
+def tiny_slices(request, tune):
+    size = request.param
+    tune(schedule, cached=size, candidates_cached=size, least_slice=1, least_run=1)
+    tune(program, worth_classes=0)
+    tune(plan, worth_a_search=0)
 
 
 @pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("seed", range(1000, 1020))
-def test_a_table_may_be_sliced_and_deferred_in_any_way(kind, seed, tiny_slices, monkeypatch):
-    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [[0, 1, 2, 99][seed % 4]])
+def test_a_table_may_be_sliced_and_deferred_in_any_way(kind, seed, tiny_slices, tune):
+    tune(plan, rows_per_value=[[0, 1, 2, 99][seed % 4]])
     text, mdp = GENERATORS[kind](seed)
     assert_keeps_its_bounds(solve(text, horizon=3, backend="table"), mdp, 3)
 
 
-def test_states_in_which_all_actions_do_the_same_are_backed_up_together(tiny_slices, monkeypatch):
+def test_states_in_which_all_actions_do_the_same_are_backed_up_together(
+    tiny_slices, tune, monkeypatch
+):
     text = """
         state on[1..7]: bool
         for i in 1..7: next on[i] ~ bernoulli(if on[i % 7 + 1] and not on[(i + 2) % 7 + 1] then 0.9 else i / 40)
@@ -46,7 +47,7 @@ def test_states_in_which_all_actions_do_the_same_are_backed_up_together(tiny_sli
         counts.append(len(set((entries := by_class(*arguments)).of_state)))
         return entries
 
-    monkeypatch.setattr(plan, "_ROWS_PER_VALUE", [1])
+    tune(plan, rows_per_value=[1])
     monkeypatch.setattr(program.Entries, "by_class", counted)
     table, diagram = (solve(text, horizon=4, backend=name) for name in ("table", "add"))
     points = list(itertools.product([0, 1], repeat=7))
@@ -80,11 +81,8 @@ def test_the_thread_count_changes_no_bit_of_a_diagram():
     assert one.decisions(points) == two.decisions(points) == table.decisions(points)
 
 
-def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, monkeypatch):
-    def give_up(*_):
-        raise OutOfWork
-
-    monkeypatch.setattr("planner.mdp.bellman.table.allowance", give_up)
+def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, tune):
+    tune(table_bellman, states_per_node=math.inf)
     for name in ("table", "add"):
         run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
         for what in ("policy", "value"):

@@ -1,7 +1,6 @@
 """Where the value must be known, if a step can leave the declared box."""
 
 import math
-from collections.abc import Iterator
 from typing import cast
 
 from planner.compiler.hybrid.problem import HybridProblem
@@ -19,7 +18,7 @@ def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
     boxes = [problem.box]
     patience = _STEPS_BEFORE_LEAPING if horizon > _MOST_BOXES else horizon
     while not problem.is_closed and len(boxes) < horizon:
-        wider = dict(_after_a_step(problem, boxes[-1], hurries=len(boxes) > patience))
+        wider = _after_a_step(problem, boxes[-1], hurries=len(boxes) > patience)
         if wider == boxes[-1]:
             break
         boxes.append(wider)
@@ -32,7 +31,7 @@ def invariant_box(problem: HybridProblem) -> Box:
     box, steps = _in_ranges(problem.start.box()), 0
     while True:
         steps += 1
-        wider = _in_ranges(dict(_after_a_step(problem, box, steps > _STEPS_BEFORE_LEAPING)))
+        wider = _in_ranges(_after_a_step(problem, box, steps > _STEPS_BEFORE_LEAPING))
         if wider == box:
             return box
         box = wider
@@ -47,46 +46,37 @@ def _in_ranges(box: Box) -> Box:
 
 
 def solved_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
-    """As `reachable_boxes`. The calculus is left with the box in which faults count: a window
-    widens to all that the horizon can reach, and a range that binds stays."""
+    """The reachable boxes. The manager is left with the box in which faults count: a window widens
+    to all that the horizon can reach, and a range that binds stays."""
     boxes = reachable_boxes(problem, horizon)
     problem.manager.set_box(_in_ranges(boxes[-1]))
     return boxes
 
 
-def _after_a_step(
-    problem: HybridProblem, box: Box, hurries: bool
-) -> Iterator[tuple[Variable, tuple[Number, Number]]]:
-    """What follows a reward of minus infinity does not matter."""
+def _after_a_step(problem: HybridProblem, box: Box, hurries: bool) -> Box:
+    """The box, widened to all that one step can reach without a reward of minus infinity."""
     with problem.manager.within(box):
         alive = negation(problem.terminal)
         ends: dict[Variable, list[Extent]] = {state: [] for state in box}
         for action in problem.actions:
             mask = alive * action.legal * action.reward.exceeds(-math.inf)
             for state, value in action.transition.values.items():
-                ends[state].append(
-                    extent((mask * action.can_happen(value)).choose(value, -math.inf))
-                )
+                possible = mask * action.can_happen(value)
+                ends[state].append(extent(possible.choose(value, -math.inf)))
+    wider = {}
     for state, (low, high) in box.items():
         lowest, highest = min(e.low for e in ends[state]), max(e.high for e in ends[state])
         width = problem.box[state][1] - problem.box[state][0] + 1
         is_narrow = high - low < _WIDEST * (width if width < math.inf else 1)
         leap = 0 if not hurries else 3 * (high - low + 1) if is_narrow else math.inf
-        yield (
-            state,
-            (
-                low if lowest >= low else _rounder(lowest - leap, -1),
-                high if highest <= high else _rounder(highest + leap, 1),
-            ),
-        )
+        new_low = low if lowest >= low else _rounder(lowest - leap, -1)
+        wider[state] = new_low, high if highest <= high else _rounder(highest + leap, 1)
+    return wider
 
 
 def _rounder(end: Number, direction: int) -> Number:
-    """Long numbers in a box would slow down every operation within it."""
+    """Move an end outwards to a short number, as long ones slow down every operation in a box."""
     if not -1e30 < end < 1e30:
         return direction * math.inf
-    return (
-        end
-        if isinstance(end, float) or end.denominator <= 1000
-        else outwards(to_float(end), direction)
-    )
+    is_short = isinstance(end, float) or end.denominator <= 1000
+    return end if is_short else outwards(to_float(end), direction)

@@ -7,11 +7,12 @@ from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple, TypeVar
 
+from planner.compiler.causes import FaultKind
 from planner.compiler.hybrid.faults import Fault, within
 from planner.compiler.hybrid.signs import Sign, sign_of
 from planner.compiler.hybrid.ties import COARSE, Ties, precise
-from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.manager import Xadd, XaddManager, equal, extent, minimum, negation
+from planner.diagrams.xadd.polynomial import Polynomial, constant_of
 from planner.model.build import LONG_CHAIN
 from planner.model.expressions import Call, Cases, Const, Expr, Read, Switch, Undefined
 from planner.model.operators import COMPARISONS, JUMPS
@@ -51,7 +52,7 @@ class Compiled(NamedTuple):
 
 
 class Compiler:
-    """Knows the state, the parameters and the noise. `given` makes one that knows a step's draws."""
+    """Compiles functions of the state, parameters and noise. See `given` for drawn variables."""
 
     def __init__(
         self, manager: XaddManager, ties: Ties | None = None, reading: Reading = Reading.FIRST
@@ -64,6 +65,7 @@ class Compiler:
         self._read_drawn: Callable[[Variable], Xadd] = self.read
 
     def given(self, drawn: Set[Variable], read: Callable[[Variable], Xadd]) -> "Compiler":
+        """A compiler that shares this one's work, and reads the drawn variables through `read`."""
         inner = Compiler(self.manager, self.ties, self._reading)
         inner.aliases, inner._codes, inner._shared = self.aliases, self._codes, self._shared
         inner._drawn, inner._read_drawn = drawn, read
@@ -96,9 +98,8 @@ class Compiler:
             pairs = [(self.compile(test), branch) for test, branch in e.cases]
         else:
             subject, values = self._read(e.variable), e.variable.domain.values
-            pairs = [
-                (Compiled(equal(subject, self.code(values[i]))), b) for i, b in e.cases.items()
-            ]
+            codes = {i: self.code(values[i]) for i in e.cases}
+            pairs = [(Compiled(equal(subject, codes[i])), b) for i, b in e.cases.items()]
         last = compile_branch(e.otherwise)
         cases = [(test, compile_branch(branch)) for test, branch in reversed(pairs)]
         return _first_that_holds(cases[::-1], last, choose)
@@ -122,10 +123,9 @@ class Compiler:
                 return Compiled(manager.zero, [Fault(manager.one, cause, at)])
             case Call("and" | "or" as operator, operands):
                 stop = Const(operator == "or")
-                tests = [
-                    x if stop.value else Call("not", (x,), e.kind, e.at) for x in operands[:-1]
-                ]
-                return self._compile(Cases(tuple((test, stop) for test in tests), operands[-1]))
+                *first, last = operands
+                tests = first if stop.value else [Call("not", (x,), e.kind, e.at) for x in first]
+                return self._compile(Cases(tuple((test, stop) for test in tests), last))
             case Call(_, operands):
                 parts = list(map(self.compile, operands))
                 faults = [fault for part in parts for fault in part.faults]
@@ -154,9 +154,8 @@ class Compiler:
         if operator in (*COMPARISONS, *JUMPS) or len(faults) > before:
             self.ties.tests.append(e.at)
             if self._reading is Reading.ONLY:
-                faults.append(
-                    Fault(self._near_tie(e, operands), self.ties.cause, e.at, is_tie=True)
-                )
+                near = self._near_tie(e, operands)
+                faults.append(Fault(near, self.ties.cause, e.at, kind=FaultKind.NEAR_TIE))
         return result
 
     def _near_tie(self, e: Call, operands: list[Xadd]) -> Xadd:
@@ -167,14 +166,12 @@ class Compiler:
         if e.operator not in COMPARISONS:
             f, g = g if e.operator == "/" else f, self.manager.zero
         near = _loosely("==", f, g, COARSE)
-        has_exact_side = any(
-            isinstance(x, Const) and not self.ties.is_rounded(x) for x in e.operands
-        )
-        is_trusted = has_exact_side or not self.ties.has_constants
+        constants = [x for x in e.operands if isinstance(x, Const)]
+        is_trusted = not all(map(self.ties.is_rounded, constants)) or not self.ties.has_constants
         return equal(f, g).choose(0, near) if is_trusted else near
 
     def _call(self, e: Call, operands: list[Xadd], faults: list[Fault], shift: Number = 0) -> Xadd:
-        """`shift` is added to a number before it is rounded down."""
+        """Apply the operator, and add to `faults`. `shift` is added before rounding down."""
         operator, at = e.operator, e.at
 
         def refuse(region: Xadd, cause: str, subject: Xadd | None = None) -> None:
@@ -208,9 +205,8 @@ class Compiler:
             case "exp":
                 return self.manager.apply(operator, f)
         if operator not in ("sqrt", "^"):
-            raise BeyondCalculus(
-                f"{operator} cannot be solved exactly in a model with real variables", at
-            )
+            cause = f"{operator} cannot be solved exactly in a model with real variables"
+            raise BeyondCalculus(cause, at)
         exponent = self.manager.constant(Fraction(1, 2)) if operator == "sqrt" else g
         return self._power(f, exponent, sign_of(e.operands[0]), refuse)
 
@@ -218,9 +214,7 @@ class Compiler:
         self, base: Xadd, exponent: Xadd, sign: Sign, refuse: Callable[[Xadd, str, Xadd], None]
     ) -> Xadd:
         manager, cause = self.manager, "this power of {} is undefined"
-        leaves = [
-            None if isinstance(leaf, float) else constant_of(leaf) for leaf in exponent.leaves()
-        ]
+        leaves = [None if isinstance(p, float) else constant_of(p) for p in exponent.leaves()]
         if None in leaves:
             if sign < Sign.POSITIVE:
                 refuse(negation(base.exceeds(0)), cause, base)
@@ -248,7 +242,7 @@ class Compiler:
             middle = (first + last + 1) // 2
             return p.at_least(middle).choose(steps(p, middle, last), steps(p, first, middle - 1))
 
-        def of_leaf(terms: Terms) -> Xadd:
+        def of_leaf(terms: Polynomial) -> Xadd:
             p = manager.store.polynomial(terms)
             own = extent(p)
             low, high = max(own.low, whole.low), min(own.high, whole.high)
@@ -273,7 +267,7 @@ def _first_that_holds(
     last: tuple[T, Sequence[Fault]],
     choose: Callable[[Xadd, T, T], T],
 ) -> tuple[T, Sequence[Fault]]:
-    """Each choice walks all that follows it, so a long chain is done by halves."""
+    """Choose the first case that holds. A long chain is halved, as each choice walks the rest."""
     if len(cases) > LONG_CHAIN and not any(test.faults for test, _ in cases):
         front, back = cases[: len(cases) // 2], cases[len(cases) // 2 :]
         is_in_front = Compiled(_any([test for (test, _), _ in front]))
@@ -282,11 +276,8 @@ def _first_that_holds(
     result, faults = last
     for (test, own_faults), (then, then_faults) in reversed(cases):
         result = choose(test, then, result)
-        faults = [
-            *own_faults,
-            *within(test, then_faults),
-            *(faults and within(negation(test), faults)),
-        ]
+        later_faults = faults and within(negation(test), faults)
+        faults = [*own_faults, *within(test, then_faults), *later_faults]
     return result, faults
 
 

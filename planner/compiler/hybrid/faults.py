@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from planner.compiler.faults import when
-from planner.diagrams.xadd.atoms import Terms, evaluate, to_float
+from planner.compiler.causes import FaultKind, when
+from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import detached
 from planner.diagrams.xadd.manager import Box, Xadd, XaddManager
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.polynomial import Polynomial, derivative, evaluate
 from planner.model.variables import Number, Value, Variable
 from planner.runtime.errors import InputError, Position
 
@@ -25,9 +26,12 @@ class Fault(NamedTuple):
     cause: str  # with {} for the value of `subject`
     at: Position
     subject: Xadd | None = None
-    leaves_box: bool = False
-    is_tie: bool = False  # a test on irrational numbers that rounding may decide
+    kind: FaultKind = FaultKind.UNDEFINED
     advice: str = ""  # what ends the message
+
+    @property
+    def is_tie(self) -> bool:
+        return self.kind is FaultKind.NEAR_TIE
 
 
 class Finding(NamedTuple):
@@ -71,9 +75,8 @@ def find(manager: XaddManager, region: Xadd) -> Finding:
             if (example := manager.example(region * 1)) is None:
                 continue
         example = dict.fromkeys(support, Fraction(0)) | middle | example
-        short = [
-            {v: pick(*box[v]) for v in box} for pick in (_shortest_decimal, _simplest_fraction)
-        ]
+        picks = _shortest_decimal, _simplest_fraction
+        short = [{v: pick(*box[v]) for v in box} for pick in picks]
         points = [example, *[example | each for each in (middle, *short)]]
         found = next((point for point in points if manager.at(region, point)), None)
         if found is None and tried.bit_count() <= 1:
@@ -106,17 +109,14 @@ def _on_boundaries(
         flat, middle = detached(manager, line, [variable]), Fraction(centre[variable])
         ends = [end for end in (low, middle, high) if isinstance(end, Fraction)]
         tests = [terms for terms, _ in flat.inequalities]
-        slopes: list[Terms] = [
-            tuple((t[0] * t[3], t[1], 0, t[3] - 1) for t in terms if len(t) > 2)
-            for terms in ([] if flat.atoms else tests)
-        ]
+        slopes = [] if flat.atoms else [derivative(test, 0) for test in tests]
         for terms, pair in itertools.product(tests + slopes, itertools.pairwise(ends)):
             zero = _zero(flat, terms, *pair)
             if zero is not None and flat.at([zero], tolerance=_ON_A_BOUNDARY)[0]:
                 yield {**centre, variable: zero}
 
 
-def _zero(flat: Piecewise, terms: Terms, low: Fraction, high: Fraction) -> Fraction | None:
+def _zero(flat: Piecewise, terms: Polynomial, low: Fraction, high: Fraction) -> Fraction | None:
     def margin(x: Fraction) -> Fraction:
         return evaluate(terms, flat.reader([x]))
 
@@ -153,7 +153,7 @@ def report(
 def completed(
     manager: XaddManager, point: Mapping[Variable, Number], functions: Sequence[Xadd]
 ) -> dict[Variable, Number]:
-    """With some value for each other variable that the functions read."""
+    """The point, with some value for each other variable that the functions read."""
     read = set[Variable]().union(*map(manager.support, functions))
     others = {v: _middle(*manager.box[v]) if v.is_real else Fraction(0) for v in read}
     return others | dict(point)
@@ -175,7 +175,7 @@ def _shortest_decimal(low: Number, high: Number) -> Number:
 
 
 def _simplest_fraction(low: Number, high: Number) -> Number:
-    """The one of the interval with the smallest denominator, by continued fractions."""
+    """The fraction of the interval with the smallest denominator, by continued fractions."""
     if isinstance(low, float) or isinstance(high, float):
         return _middle(low, high)
     if math.ceil(low) <= high:

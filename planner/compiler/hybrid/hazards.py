@@ -19,7 +19,7 @@ _STEPS_BEFORE_NARROWING = 30
 _MOST_STEPS, _MOST_NODES = 200, 20_000  # of a regression that may never end
 
 
-class Hazards(NamedTuple):
+class UnsafeStates(NamedTuple):
     """`layers[part][k]` is 1 where a fault can occur within k + 1 steps. The last layer serves for
     all later steps."""
 
@@ -33,8 +33,8 @@ class Hazards(NamedTuple):
 
 def find_hazards(
     problem: HybridProblem, horizon: float, all_states: bool = False
-) -> Hazards | None:
-    """None if the calculus's box has no fault. Raises one that counts within the horizon."""
+) -> UnsafeStates | None:
+    """The states that can lead to a fault, if any do. Raises one that counts within the horizon."""
     suspects = problem.suspects()
     shown = [each for part in suspects for each in part if each.point is not None]
     if shown and (all_states or not problem.start):
@@ -63,8 +63,8 @@ def _most_steps(horizon: float) -> float:
     return _MOST_STEPS if horizon == math.inf else horizon
 
 
-def _regressed(problem: HybridProblem, horizon: float, most: float) -> Hazards | None:
-    """None if neither the horizon nor a fixed point comes within `most` steps."""
+def _regressed(problem: HybridProblem, horizon: float, most: float) -> UnsafeStates | None:
+    """Regress the faults to the horizon or a fixed point. None if that takes over `most` steps."""
     layers = []
     for actions, suspects in zip(problem.parts, problem.suspects(), strict=True):
         regression = _Regression(problem, actions, suspects)
@@ -73,11 +73,11 @@ def _regressed(problem: HybridProblem, horizon: float, most: float) -> Hazards |
             if len(regression.layers) > most or is_large:
                 return None
         layers.append(regression.layers)
-    return Hazards(layers)
+    return UnsafeStates(layers)
 
 
 class _Regression:
-    """Of the faults of one independent part."""
+    """Finds the states from which one independent part can reach a fault, step by step."""
 
     def __init__(
         self, problem: HybridProblem, actions: Sequence[HybridAction], suspects: Sequence[Suspect]
@@ -91,7 +91,7 @@ class _Regression:
         self._add(faulty)
 
     def grow(self) -> bool:
-        """Tells whether one more step adds any state."""
+        """Regress by one more step, and tell whether that adds any state."""
         last = wider = self.layers[-1]
         for action in self._actions:
             wider = wider.maximum(self._states_of(self._leads_to(last, action)))
@@ -111,7 +111,7 @@ class _Regression:
             raise BeyondCalculus("it cannot be told whether the first state leads to a fault")
 
     def _leads_to(self, states: Xadd, action: HybridAction) -> Xadd:
-        """A function of the state, the parameters, the noise and the draws."""
+        """1 at the states, parameters, noise and draws with which the action reaches `states`."""
         problem = self._problem
         region = action.network.reaches(states, action.transition)
         region *= action.legal * negation(problem.terminal)
@@ -135,9 +135,8 @@ class _Regression:
                     break
         for suspect in self._suspects:
             if (point := find_at(manager, suspect.fault.region, state)) is not None:
-                read = manager.support(suspect.fault.region).union(
-                    *[manager.support(f) for f in [suspect.fault.subject] if f]
-                )
+                fault = suspect.fault
+                read = manager.support(fault.region) | manager.support(fault.subject or manager.one)
                 shown = {v: x for v, x in point.items() if v in read}
                 return suspect._replace(point=shown).error(manager)
         return self._suspects[0].error(manager)

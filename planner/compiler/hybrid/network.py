@@ -1,4 +1,4 @@
-"""The draws of one step, or of the first state, and expectations over them.
+"""The CPDs of one step, or of the first state, and expectations over them.
 
 What is certain is substituted wherever it is read. A random draw becomes a variable of the diagrams
 only if something reads it or if it is real, and is then averaged out.
@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from planner.compiler.hybrid.compiler import Compiler
 from planner.compiler.hybrid.faults import Fault, completed
-from planner.compiler.hybrid.tables import OUTCOME, Table, Tables
+from planner.compiler.hybrid.tables import OUTCOME, Cpd, Tables
 from planner.diagrams.xadd.loading import cancelled
 from planner.diagrams.xadd.manager import Xadd, closed, equal, extent
+from planner.model.graphs import ancestors
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import Position
@@ -27,51 +28,50 @@ class Transition(NamedTuple):
     chances: Mapping[Variable, Sequence[Xadd]]
 
 
-class _Draw(NamedTuple):
+class _RandomVariable(NamedTuple):
     variable: Variable
-    table: Table
+    cpd: Cpd
     at: Position
 
 
 class Network:
+    """A Bayesian network over finite and real variables, whose CPDs are compiled on demand."""
+
     def __init__(self, compiler: Compiler, draws: Mapping[Variable, LocatedExpr]) -> None:
         self.compiler = compiler.given(draws.keys(), self.read)
-        self.faults: list[Fault] = []  # of the draws that were needed so far
+        self.faults: list[Fault] = []  # of the CPDs that were needed so far
         self._manager = compiler.manager
         self._located = draws
-        self._tables: dict[Variable, Table] = {}
+        self._cpds: dict[Variable, Cpd] = {}
         self._values: dict[Variable, Xadd] = {}
-        self._draws: dict[Variable, _Draw] = {}  # parents first
+        self._draws: dict[Variable, _RandomVariable] = {}  # parents first
 
     def transition(self, successors: Mapping[Variable, Variable]) -> Transition:
         """`successors` has, for each variable of a function, the draw that takes its place."""
-        tables = {variable: self._table(drawn) for variable, drawn in successors.items()}
+        cpds = {variable: self._cpd(drawn) for variable, drawn in successors.items()}
         values = {v: self.read(drawn) for v, drawn in successors.items() if v.is_real}
-        chances = {
-            v: self._manager.indicators(self._draws[drawn].variable)
-            if drawn in self._draws
-            else tables[v].chances
-            for v, drawn in successors.items()
-            if not v.is_real
-        }
+        chances = {v: cpds[v].chances for v in successors if not v.is_real}
+        for variable in chances:
+            if draw := self._draws.get(successors[variable]):
+                chances[variable] = self._manager.indicators(draw.variable)
         return Transition(values, chances)
 
     def expectation(self, f: Xadd, transition: Transition | None = None) -> Xadd:
         return self.averaged(self._manager.substitute(f, *transition) if transition else f)
 
     def averaged(self, f: Xadd, kept: Set[Variable] = frozenset()) -> Xadd:
-        """Over all draws but the `kept` ones, which must include their own ancestors."""
+        """Average all random variables out of `f` but `kept`, which must hold its own ancestors."""
         manager = self._manager
-        for variable, table, at in reversed(self._draws.values()):
+        for variable, cpd, at in reversed(self._draws.values()):
             if variable in kept or variable not in manager.support(f):
                 continue
             if not variable.is_real:
-                f = manager.substitute(f, {}, {variable: table.chances})
+                f = manager.substitute(f, {}, {variable: cpd.chances})
                 continue
             f = cancelled(manager, f)
             with closed(f"integrate over {variable.name}", at):
-                total = manager.integrate(f * table.density, variable)
-            for chance, point in zip(table.chances, table.points, strict=True):
+                total = manager.integrate(f * cpd.density, variable)
+            for chance, point in zip(cpd.chances, cpd.points, strict=True):
                 total += chance * manager.substitute(f, {variable: point})
             f = cancelled(manager, total)
         return f
@@ -101,76 +101,65 @@ class Network:
     def ancestry(self, functions: Iterable[Xadd]) -> set[Variable]:
         """What the functions read, directly or through draws."""
         support = self._manager.support
+        parts = {v: (*cpd.chances, *cpd.points, cpd.density) for v, cpd, _ in self._draws.values()}
         read = set[Variable]().union(*map(support, functions))
-        for variable, table, _ in reversed(self._draws.values()):
-            if variable in read:
-                read = read.union(*map(support, (*table.chances, *table.points, table.density)))
-        return read
+        return ancestors(read, lambda v: set().union(*map(support, parts.get(v, ()))))
 
     def possible(self, variables: Iterable[Variable]) -> Xadd:
         """1 where the draws among these variables, and those before them, can have their values."""
         manager, needed, mask = self._manager, set(variables), self._manager.one
-        for variable, table, _ in reversed(self._draws.values()):
+        for variable, cpd, _ in reversed(self._draws.values()):
             if variable not in needed:
                 continue
             if variable.is_real:
-                cases = [equal(manager.real(variable), point) for point in table.points]
+                cases = [equal(manager.real(variable), point) for point in cpd.points]
             else:
                 cases = manager.indicators(variable)
-            allowed = table.density.exceeds(0)
-            for case, chance in zip(cases, table.chances, strict=True):
+            allowed = cpd.density.exceeds(0)
+            for case, chance in zip(cases, cpd.chances, strict=True):
                 allowed = allowed.maximum(case * chance.exceeds(0))
             mask *= allowed
             needed |= manager.support(allowed)
         return mask
 
-    def _table(self, variable: Variable) -> Table:
-        if variable not in self._tables:
-            table, faults = Tables(self.compiler).compile(
-                variable, self._located[variable].expression
-            )
-            self._tables[variable] = table
+    def _cpd(self, variable: Variable) -> Cpd:
+        if variable not in self._cpds:
+            expression = self._located[variable].expression
+            self._cpds[variable], faults = Tables(self.compiler).compile(variable, expression)
             self.faults += faults
-        return self._tables[variable]
+        return self._cpds[variable]
 
     def read(self, variable: Variable) -> Xadd:
         """The variable's value, in terms of the state and of the draws."""
         if variable not in self._values:
-            table = self._table(variable)
-            self._values[variable] = self._certain_value(variable, table) or self._drawn(
-                variable, table
-            )
+            cpd = self._cpd(variable)
+            value = self._certain_value(variable, cpd)
+            self._values[variable] = value or self._drawn(variable, cpd)
         return self._values[variable]
 
-    def _certain_value(self, variable: Variable, table: Table) -> Xadd | None:
-        if not table.density.same_as(0) or any(
-            {*c.leaves()} - _CERTAIN_LEAVES for c in table.chances
-        ):
-            return None
-        if len(table.points) == 1:
-            return table.points[0]
-        outcomes = table.points or [
-            self._manager.constant(self.compiler.code(x)) for x in variable.domain.values
-        ]
-        return sum(
-            (c * x for c, x in zip(table.chances, outcomes, strict=True)), self._manager.zero
-        )
-
-    def _drawn(self, variable: Variable, table: Table) -> Xadd:
-        """Each network has its own variables, whose intervals fit what it can draw."""
+    def _certain_value(self, variable: Variable, cpd: Cpd) -> Xadd | None:
         manager = self._manager
-        own = Variable(
-            variable.name, Real(*self._reach(table)) if variable.is_real else variable.domain
-        )
-        if own.is_real:
-            table = table._replace(
-                density=manager.substitute(table.density, {OUTCOME: manager.real(own)})
-            )
-        self._draws[variable] = _Draw(own, table, self._located[variable].at)
+        is_random = any({*chance.leaves()} - _CERTAIN_LEAVES for chance in cpd.chances)
+        if is_random or not cpd.density.same_as(0):
+            return None
+        if len(cpd.points) == 1:
+            return cpd.points[0]
+        code = self.compiler.code
+        outcomes = cpd.points or [manager.constant(code(x)) for x in variable.domain.values]
+        return sum((c * x for c, x in zip(cpd.chances, outcomes, strict=True)), manager.zero)
+
+    def _drawn(self, variable: Variable, cpd: Cpd) -> Xadd:
+        """Stand in for a random variable with a new one, whose interval fits what it can be."""
+        manager = self._manager
+        domain = Real(*self._range_of(cpd)) if variable.is_real else variable.domain
+        if (own := Variable(variable.name, domain)).is_real:
+            density = manager.substitute(cpd.density, {OUTCOME: manager.real(own)})
+            cpd = cpd._replace(density=density)
+        self._draws[variable] = _RandomVariable(own, cpd, self._located[variable].at)
         return self.compiler.read(own)
 
-    def _reach(self, table: Table) -> tuple[Number, Number]:
-        spread = table.density.exceeds(0).choose(self._manager.real(OUTCOME), -math.inf)
-        extents = [extent(f) for f in (spread, *table.points)]
+    def _range_of(self, cpd: Cpd) -> tuple[Number, Number]:
+        spread = cpd.density.exceeds(0).choose(self._manager.real(OUTCOME), -math.inf)
+        extents = [extent(f) for f in (spread, *cpd.points)]
         low, high = min(each.low for each in extents), max(each.high for each in extents)
         return (low, high) if low <= high else (-math.inf, math.inf)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from planner._kernel import Budget
+from planner.compiler.causes import FaultKind
 from planner.compiler.hybrid.compiler import Compiler, Reading
 from planner.compiler.hybrid.faults import Fault, Suspect, refuse, suspects, within
 from planner.compiler.hybrid.network import Network
@@ -27,6 +28,8 @@ class Noise:
 
 
 class HybridAction:
+    """An action's legal region, transition, expected reward and noise, as XADDs."""
+
     def __init__(
         self, action: Action, states: Sequence[Variable], model: Model, compiler: Compiler
     ) -> None:
@@ -81,19 +84,19 @@ class HybridProblem:
         return [action for part in self.parts for action in part]
 
     def suspects(self) -> list[list[Suspect]]:
-        """Of each part, in the calculus's box. A next value that is not shown to leave its range is
-        no fault, as the diagrams then hold beyond that range."""
+        """The faults of each part that are not ruled out in the manager's box. A next value that is
+        not shown to leave its range is none, as the diagrams then hold beyond that range."""
         return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
 
     def reread(self, reading: Reading) -> "HybridProblem":
-        """The same model in the same calculus, with its tests on irrational numbers read so."""
+        """The same model in the same manager, with its tests on irrational numbers read so."""
         return _compiled(self.model, Compiler(self.manager, self.ties, reading), self.is_closed)
 
     def may_leave(self) -> bool:
         return any(_may_leave(each) for part in self._all_suspects() for each in part)
 
     def check(self) -> None:
-        """Raise the first fault in the calculus's box, even if it cannot be reached."""
+        """Raise the first fault in the manager's box, even if it cannot be reached."""
         refuse(self.manager, [each for part in self.suspects() for each in part])
 
     def _all_suspects(self) -> list[list[Suspect]]:
@@ -114,9 +117,8 @@ class HybridProblem:
                 for f in within(taken, action.faults)
             ]
             yield from suspects(manager, faults, context)
-            stuck *= negation(
-                self.exists(action.legal, action.parameters.variables, action.parameters.at)
-            )
+            parameters = action.parameters
+            stuck *= negation(self.exists(action.legal, parameters.variables, parameters.at))
             for noise in reversed(action.noise):
                 taken, chosen = taken * noise.allowed, taken
                 empty = chosen * negation(self.exists(noise.allowed, [noise.variable], noise.at))
@@ -140,16 +142,16 @@ class HybridProblem:
 
 
 def _may_leave(suspect: Suspect) -> bool:
-    return suspect.point is None and suspect.fault.leaves_box
+    return suspect.point is None and suspect.fault.kind is FaultKind.OUT_OF_RANGE
 
 
 def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
-    """Where nonlinear dynamics can be shown neither to stay in the box nor to leave it, the model
-    is compiled as one that may leave, which is right in both cases. With a first state, the caller
-    decides which faults count: see `find_hazards`."""
+    """Compile a model with real variables. If it cannot be told whether a step leaves the box, the
+    model is compiled as one that may leave, which is right in both cases. With a first state, the
+    caller decides which faults count: see `find_hazards`."""
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
     for is_closed in (True, False) if all_bind else (False,):
-        manager, ties = XaddManager(model.states, budget), Ties(_draws(model))
+        manager, ties = XaddManager(model.states, budget), Ties(_cpds(model))
         problem = _compiled(model, Compiler(manager, ties), is_closed)
         if problem.start:
             problem.start.check()
@@ -173,12 +175,11 @@ def _compiled(model: Model, compiler: Compiler, is_closed: bool) -> HybridProble
             for states, actions in (whole if model.observations else independent_parts(model))
         ]
         start = Start(model, model.initial, compiler) if model.initial else None
-    return HybridProblem(
-        model, manager, parts, terminal, start, box, is_closed, faults, compiler.ties
-    )
+    ties = compiler.ties
+    return HybridProblem(model, manager, parts, terminal, start, box, is_closed, faults, ties)
 
 
-def _draws(model: Model) -> Iterator[tuple[Variable, Expr]]:
+def _cpds(model: Model) -> Iterator[tuple[Variable, Expr]]:
     """Each variable with each expression that gives it a value."""
     for variable, located in model.dynamics.items():
         yield variable, located.expression

@@ -18,7 +18,7 @@ class Sign(IntEnum):
 
 @lru_cache(maxsize=4096)
 def sign_of(e: Expr) -> Sign:
-    """Wherever the expression is defined."""
+    """The sign that the expression surely has, wherever it is defined."""
     match e:
         case Const(int(value) | float(value)):
             return Sign((value > 0) + (value >= 0))

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import cast
 
+from planner.compiler.causes import outside
 from planner.compiler.hybrid.compiler import Compiler
 from planner.compiler.hybrid.faults import Fault, refuse, suspects
 from planner.compiler.hybrid.network import Network
-from planner.diagrams.xadd.manager import Box, Xadd, extent, negation
-from planner.model import densities
+from planner.diagrams.xadd.manager import Box, Xadd, beyond, extent, negation
+from planner.model.densities import any_value
 from planner.model.expressions import ONE
 from planner.model.mdp import Initial, LocatedExpr, Model, parents_first
 from planner.model.variables import Number, Real, Variable
@@ -18,27 +19,21 @@ _CONTEXT = " in the first state"
 
 
 class Start:
+    """The distribution of the first state: a network of CPDs, times a weight."""
+
     def __init__(self, model: Model, initial: Initial, compiler: Compiler) -> None:
         self._manager = compiler.manager
         self._at = at = initial.weight.at if initial.weight else model.source.at(0)
-        draws = {
-            s: initial.draws.get(s) or LocatedExpr(densities.any_value(s, at), at)
-            for s in model.states
-        }
+        draws = {s: initial.draws.get(s) or LocatedExpr(any_value(s, at), at) for s in model.states}
         self._network = Network(compiler, parents_first(draws, _CONTEXT))
         self._transition = self._network.transition({state: state for state in model.states})
-        self._weight, faults = compiler.compile(
-            initial.weight.expression if initial.weight else ONE
-        )
-        self._faults = [
-            *faults,
-            Fault(negation(self._weight.at_least(0)), "a weight is {}", at, self._weight),
-        ]
+        weight, faults = compiler.compile(initial.weight.expression if initial.weight else ONE)
+        self._weight = weight
+        self._faults = [*faults, Fault(negation(weight.at_least(0)), "a weight is {}", at, weight)]
         for state, value in self._transition.values.items():  # even a window must hold the start
             domain = cast(Real, state.domain)
-            outside = value.exceeds(domain.high).maximum(negation(value.at_least(domain.low)))
-            cause = f"{state.name} would be {{}}, outside {domain}"
-            self._network.faults.append(Fault(outside, cause, draws[state].at, value))
+            region = beyond(value, domain.low, domain.high)
+            self._network.faults.append(Fault(region, outside(state), draws[state].at, value))
 
     def check(self) -> None:
         manager, network = self._manager, self._network
@@ -48,10 +43,8 @@ class Start:
         ]
         refuse(manager, suspects(manager, [*drawn, *self._faults], _CONTEXT))
         if not 0 < self._total(manager.one) < math.inf:
-            raise InputError(
-                "the weight is 0 almost everywhere; to fix a real value, write state x: ... = 2",
-                self._at,
-            )
+            cause = "the weight is 0 almost everywhere; to fix a real value, write state x: ... = 2"
+            raise InputError(cause, self._at)
 
     def reaches(self, states: Xadd) -> Xadd:
         """1 at the draws that make one of these states the first."""
@@ -62,7 +55,7 @@ class Start:
         return self._network.example(states * self._weight.exceeds(0), self._transition, draws)
 
     def box(self) -> Box:
-        """It holds every first state."""
+        """A box that holds every first state."""
         possible, values = self.reaches(self._manager.one), self._transition.values
         extents = {s: extent(possible.choose(value, -math.inf)) for s, value in values.items()}
         return {state: (each.low, each.high) for state, each in extents.items()}
@@ -71,7 +64,7 @@ class Start:
         return self._total(f) / self._total(self._manager.one)
 
     def expectation(self, f: Xadd) -> Xadd:
-        """As a function of whatever else `f` reads."""
+        """The mean of `f` over the first state, as a function of whatever else `f` reads."""
         return self._weighted(f) * (1 / self._total(self._manager.one))
 
     def _total(self, f: Xadd) -> Number:

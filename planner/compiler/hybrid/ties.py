@@ -24,14 +24,16 @@ _FINE = Fraction(1, 10**50)
 
 
 class Ties:
-    def __init__(self, draws: Iterable[tuple[Variable, Expr]] = ()) -> None:
-        """A variable may have several draws, any of which can make it irrational."""
+    """Tracks which expressions are rounded, and which tests read them."""
+
+    def __init__(self, cpds: Iterable[tuple[Variable, Expr]] = ()) -> None:
+        """A variable may have several CPDs, any of which can make it irrational."""
         self.tests: list[Position] = []  # those compiled so far that read a rounded number
         self.tolerance = _FINE
         self._constants: list[Const] = []
         self._variables: set[Variable] = set()
         self._known: dict[Expr, bool] = {}
-        waiting = [(variable, e) for variable, e in draws if variable.domain.kind is Kind.REAL]
+        waiting = [(variable, e) for variable, e in cpds if variable.domain.kind is Kind.REAL]
         while found := {variable for variable, e in waiting if self.is_rounded(e)}:
             self._variables |= found
             self._known.clear()
@@ -79,14 +81,13 @@ class Ties:
             case Call("sqrt" | "exp" | "log"):
                 return True
             case Call("^", (_, exponent)) if exponent.kind is Kind.REAL:
-                return not (isinstance(exponent, Const) and float(exponent.value) % 1 == 0) or any(
-                    parts
-                )
+                is_whole = isinstance(exponent, Const) and float(exponent.value) % 1 == 0
+                return not is_whole or any(parts)
         return any(parts)
 
 
 def precise(value: Value) -> Number:
-    """The number of the second reading."""
+    """The value as a fraction with many more digits, which the second reading uses."""
     x = unrounded(value)
     if not isinstance(x, Irrational) or x.precise is None:
         return exact(cast(float, value))
@@ -111,6 +112,6 @@ def _is_irrational(value: Value) -> bool:
 
 
 def _has_rounded_end(domain: Real) -> bool:
-    """A range keeps an irrational end as a double, which shows in the number of its digits."""
+    """Whether an end of the range has so many digits that it must be a rounded irrational."""
     ends = [end for end in (domain.low, domain.high) if isinstance(end, Fraction)]
     return any(min(abs(end.numerator), end.denominator) > 10**11 for end in ends)

@@ -43,6 +43,8 @@ class Table:
 
 
 class Dense(FiniteValues[Table]):
+    """What all value functions in flat arrays share, whichever states the entries stand for."""
+
     name: str
     is_dense = True
 
@@ -51,21 +53,21 @@ class Dense(FiniteValues[Table]):
         self._threads = threads
         self._diagrams = AddAlgebra(manager)
 
-    def load(self, kept: StoredDiagram | StoredTable) -> Table:
-        return self.lift([self._manager.own(kept)])
+    def load(self, stored: StoredDiagram | StoredTable) -> Table:
+        return self.lift([self._manager.own(stored)])
 
     def bounds(self, f: Table) -> tuple[float, float]:
         return f.bounds()
 
     def difference(self, f: Table, g: Table) -> tuple[float, float]:
-        """Where fewer states are solved with each backup, the longer table is cut."""
+        """Bounds on f - g. If `g` covers fewer states, only those are compared."""
         if len(f.values) == 1 or len(g.values) == 1:
             ends = np.array(f.bounds()), np.array(g.bounds()[::-1])
             return difference_bounds(*ends, 1)
         return difference_bounds(f.values[: len(g.values)], g.values, self._threads)
 
     def uncertainty(self, f: Table) -> float:
-        """Ties are merged only when a table is frozen."""
+        """Exporting merges the values that differ only by rounding, which moves them this far."""
         return TIE * max(map(abs, self.finite_range(f)))
 
     def finite_range(self, f: Table) -> tuple[float, float]:

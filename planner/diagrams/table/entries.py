@@ -1,7 +1,7 @@
 """The list in which a backup on tables works through the states."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +16,13 @@ Places: TypeAlias = NDArray[np.uint32]
 CLASSES_IN_A_SLICE = 1024
 
 
-class Entries:
-    """`states` has the state of each entry, and `of_state` the entry of each state. States are
-    numbered as in a table over `axes`."""
+class Entries(NamedTuple):
+    """Maps between the entries of a backup and the states of a table over `axes`."""
 
-    def __init__(
-        self, manager: AddManager, axes: Sequence[Variable], states: Places, of_state: Places
-    ):
-        self._manager = manager
-        self._axes = axes
-        self.states = states
-        self.of_state = of_state
+    manager: AddManager
+    axes: Sequence[Variable]
+    states: Places  # the state of each entry
+    of_state: Places  # the entry of each state
 
     @classmethod
     def in_order(
@@ -47,11 +43,11 @@ class Entries:
         return cls(manager, axes, whole_slices, (np.cumsum(members > 0, dtype=np.uint32) - 1)[keys])
 
     def sum(self, terms: Sequence[Add]) -> Reals:
-        """For each entry, or one number for all."""
+        """The sum of the terms at each entry, or a single number if it is constant."""
         ends = [term.bounds() for term in terms]
         if all(low == high for low, high in ends):
             return np.array([sum(low for low, _ in ends)], float)
-        return self._manager.dense_sum(terms, self._axes)[self.states]
+        return self.manager.dense_sum(terms, self.axes)[self.states]
 
 
 def transposition(source: Sequence[Variable], result: Sequence[Variable]) -> Places:

@@ -1,8 +1,8 @@
 """Plan the expectations of all actions on a dense table, before any memory is claimed.
 
 The table starts with one axis for each primed variable, and loses these one at a time. Each loss
-brings in the axes of the draw's parents. All actions follow one order, so they share their passes
-up to the first draw in which they differ.
+brings in the axes of the CPT's parents. All actions follow one order, so they share their passes
+up to the first CPT in which they differ.
 """
 
 import math
@@ -10,43 +10,51 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.table.draws import Axes, Deferral, Draw, Draws, deferrals, variants_of
+from planner.diagrams.table.cpts import Axes, Cpt, Cpts, DeferredCpt, deferrals, variants_of
 from planner.model.variables import Variable, size_of
 
-Renamings: TypeAlias = tuple[Draw, ...]
+Renamings: TypeAlias = tuple[Cpt, ...]
+Deferred: TypeAlias = Mapping[Variable, DeferredCpt]
 
 MOST_ENTRIES = 2**32
 
-_ROWS_PER_VALUE = (1, 1.5, 0, 2)  # thresholds for deferring a variable; the cheapest plan wins
 _PASS_COST, _CELL_COST, _GATHER_COST = 500, 4, 4  # in entries of a pass with long runs
-_WORTH_A_SEARCH, _HOPELESS = 3e4, 1e12  # the first for each step of the search
-_HOPED_GAIN = 3  # of a plan over its first estimate
+_HOPELESS = 1e12  # a cost at which no better order would help
+_HOPED_GAIN = 3  # the factor by which a search may improve a first estimate
+
+
+class Tuning(NamedTuple):
+    rows_per_value: Sequence[float] = (1, 1.5, 0, 2)  # thresholds for deferring; the best plan wins
+    worth_a_search: float = 3e4  # the cost of a plan that pays for one step of improving its order
+
+
+TUNING = Tuning()
 
 
 @dataclass(eq=False)
-class Pass:
-    """A table, and how it comes from an earlier one. The first has no source, and is the input."""
+class Contraction:
+    """A table that results from averaging one variable out of `source`. The input has no source."""
 
     axes: Axes
     size: int
-    source: "Pass | None" = None
-    renamings: Renamings = ()  # of the source's axes, before the draw
-    draw: Draw | None = None
-    later: dict[tuple[Renamings, Draw], "Pass"] = field(default_factory=dict)
+    source: "Contraction | None" = None
+    renamings: Renamings = ()  # of the source's axes, before the CPT
+    cpt: Cpt | None = None
+    later: dict[tuple[Renamings, Cpt], "Contraction"] = field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
     """An action's expectation, once the rows of the deferred variables are picked."""
 
-    source: Pass
+    source: Contraction
     renamings: Renamings
-    deferred: tuple[Draw, ...]
+    deferred: tuple[Cpt, ...]
 
 
 class Plan(NamedTuple):
     order: Sequence[Variable]
-    deferrals: Mapping[Variable, Deferral]
-    first: Pass
+    deferrals: Deferred
+    first: Contraction
     outcomes: Sequence[Outcome]
     cost: float  # of the passes, in entries written, weighted by the work on each
     gathers: int
@@ -55,14 +63,14 @@ class Plan(NamedTuple):
         return self.cost + _GATHER_COST * self.gathers * entries
 
 
-class Planning:
-    """Tries several sets of deferred variables."""
+class PlanSearch:
+    """Searches for the cheapest plan, among several sets of deferred variables."""
 
-    def __init__(self, states: Sequence[Variable], actions: Sequence[Draws]) -> None:
+    def __init__(self, states: Sequence[Variable], actions: Sequence[Cpts]) -> None:
         possible, self._count = deferrals(states, actions), size_of(states)
         choices = dict.fromkeys(
             tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
-            for threshold in _ROWS_PER_VALUE
+            for threshold in TUNING.rows_per_value
         )
         self._planners = [_Planner(states, actions, {v: possible[v] for v in c}) for c in choices]
         self.hoped_cost = min(planner.cost for planner in self._planners) / _HOPED_GAIN
@@ -77,23 +85,20 @@ class Planning:
 
 
 def renamed(axes: Axes, renamings: Renamings) -> Axes:
-    for draw in renamings:
-        axes = axes - {draw.variable} | draw.parents if draw.variable in axes else axes
+    for cpt in renamings:
+        axes = axes - {cpt.variable} | cpt.parents if cpt.variable in axes else axes
     return axes
 
 
 class _Planner:
     def __init__(
-        self,
-        states: Sequence[Variable],
-        actions: Sequence[Draws],
-        deferred: Mapping[Variable, Deferral],
+        self, states: Sequence[Variable], actions: Sequence[Cpts], deferred: Deferred
     ) -> None:
         self._primed = [state.primed for state in states]
         self._deferred, self._original = deferred, actions
-        self._actions = [a | {v: each.draw for v, each in deferred.items()} for a in actions]
+        self._actions = [a | {v: each.cpt for v, each in deferred.items()} for a in actions]
         variants = variants_of(self._actions)
-        self._usual = {variable: draws[0] for variable, draws in variants.items()}
+        self._usual = {variable: cpts[0] for variable, cpts in variants.items()}
         self._parents = {v: frozenset().union(*[d.parents for d in variants[v]]) for v in variants}
         self._unusual = {
             v: sum(1 << i for i, action in enumerate(self._actions) if action.get(v) is not usual)
@@ -104,13 +109,10 @@ class _Planner:
         self.cost = self.estimate(self.order)
 
     def estimate(self, order: Sequence[Variable]) -> float:
-        """The cost, if each action's other draws have the same parents as the usual ones."""
+        """The cost, if each action's other CPTs have the same parents as the usual ones."""
         axes, size = set(self._primed), float(size_of(self._primed))
-        run, unusual, cost = (
-            size,
-            0,
-            _GATHER_COST * size * len(self._actions) * bool(self._deferred),
-        )
+        run, unusual = size, 0
+        cost = _GATHER_COST * size * len(self._actions) * bool(self._deferred)
         for variable in order:
             if variable in axes:
                 usual = self._usual[variable]
@@ -124,52 +126,53 @@ class _Planner:
         return cost
 
     def plan(self) -> Plan:
-        first = Pass(frozenset(self._primed), size_of(self._primed))
+        first = Contraction(frozenset(self._primed), size_of(self._primed))
         outcomes, cost = [], 0.0
         for action, original in zip(self._actions, self._original, strict=True):
             table, axes, renamings, run = first, first.axes, Renamings(), float(first.size)
-            for draw in self._sequence(action):
-                if draw.variable not in axes:
+            for cpt in self._sequence(action):
+                if cpt.variable not in axes:
                     continue
-                if draw.is_renaming:
-                    axes, renamings = renamed(axes, (draw,)), (*renamings, draw)
-                    run /= 1 if draw.table is None else len(draw.variable.domain.values)
+                if cpt.is_renaming:
+                    axes, renamings = renamed(axes, (cpt,)), (*renamings, cpt)
+                    run /= 1 if cpt.table is None else len(cpt.variable.domain.values)
                     continue
-                run /= len(draw.variable.domain.values)
-                if (key := (renamings, draw)) not in table.later:
-                    axes = axes - {draw.variable} | draw.parents
-                    table.later[key] = Pass(axes, size := size_of(axes), table, renamings, draw)
-                    cost += _cost(draw, size, run) if size < MOST_ENTRIES else math.inf
+                run /= len(cpt.variable.domain.values)
+                if (key := (renamings, cpt)) not in table.later:
+                    axes = axes - {cpt.variable} | cpt.parents
+                    table.later[key] = Contraction(
+                        axes, size := size_of(axes), table, renamings, cpt
+                    )
+                    cost += _cost(cpt, size, run) if size < MOST_ENTRIES else math.inf
                 table, renamings = table.later[key], ()
                 axes = table.axes
             outcomes.append(Outcome(table, renamings, tuple(original[v] for v in self._deferred)))
         gathers = len(set(outcomes)) * bool(self._deferred)
         return Plan(self.order, self._deferred, first, outcomes, cost, gathers)
 
-    def _sequence(self, action: Draws) -> list[Draw]:
-        """A variable that keeps its value goes first, as that costs nothing. One that another draw
-        reads must wait for it."""
+    def _sequence(self, action: Cpts) -> list[Cpt]:
+        """The action's CPTs in order. Unchanged variables go first, but none before its readers."""
         waiting = [action[variable] for variable in self.order if variable in action]
-        waiting.sort(key=lambda draw: not (draw.is_renaming and draw.table))
+        waiting.sort(key=lambda cpt: not (cpt.is_renaming and cpt.table))
         if not self._is_linked:
             return waiting
         sequence = []
         while waiting:
-            read = frozenset().union(*[draw.parents for draw in waiting])
-            sequence.append(next(draw for draw in waiting if draw.variable not in read))
+            read = frozenset().union(*[cpt.parents for cpt in waiting])
+            sequence.append(next(cpt for cpt in waiting if cpt.variable not in read))
             waiting.remove(sequence[-1])
         return sequence
 
     def _greedy_order(self) -> list[Variable]:
-        """Next comes the draw that leaves the smallest table. A deterministic variable that is
+        """Next comes the CPT that leaves the smallest table. A deterministic variable that is
         deferred needs no pass, and goes last, where its axis makes the runs long."""
         axes, waiting, order = set(self._primed), list(self._usual), []
 
         def badness(variable: Variable) -> tuple[float, int]:
-            draw = self._usual[variable]
-            if draw.is_renaming:
-                return 0 if draw.table else math.inf, 0
-            growth = size_of(draw.parents - axes) / len(variable.domain.values)
+            cpt = self._usual[variable]
+            if cpt.is_renaming:
+                return 0 if cpt.table else math.inf, 0
+            growth = size_of(cpt.parents - axes) / len(variable.domain.values)
             return growth, self._unusual[variable].bit_count()
 
         while waiting:
@@ -181,7 +184,7 @@ class _Planner:
 
     def improve(self) -> None:
         """Move one variable at a time to a better place, while that gains much."""
-        is_worth_it = _WORTH_A_SEARCH * len(self.order) ** 3 < self.cost < _HOPELESS
+        is_worth_it = TUNING.worth_a_search * len(self.order) ** 3 < self.cost < _HOPELESS
         before = math.inf if is_worth_it and not self._is_linked else 0
         while self.cost < 0.97 * before:
             before = self.cost
@@ -193,5 +196,5 @@ class _Planner:
                         self.order, self.cost = order, cost
 
 
-def _cost(draw: Draw, size: float, run: float) -> float:
-    return _PASS_COST + size * (max(1, draw.width / 2) + _CELL_COST / max(1, run))
+def _cost(cpt: Cpt, size: float, run: float) -> float:
+    return _PASS_COST + size * (max(1, cpt.width / 2) + _CELL_COST / max(1, run))

@@ -8,33 +8,38 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from planner.diagrams.table.draws import Axes
-from planner.diagrams.table.plan import Pass, Plan, Renamings, renamed
+from planner.diagrams.table.cpts import Axes
+from planner.diagrams.table.plan import Contraction, Plan, Renamings, renamed
 from planner.model.variables import Variable, size_of
 
-_CACHED = 2**13  # entries of a slice of one table
-_CANDIDATES_CACHED = 2**15  # likewise, of all actions together
-_LEAST_SLICE = 256  # states
-_LEAST_RUN = 64  # entries that are read in a row from a table in main memory
+
+class Tuning(NamedTuple):
+    cached: int = 2**13  # entries of one table's slice that fit the cache
+    candidates_cached: int = 2**15  # entries of all actions' slices that fit it together
+    least_slice: int = 256  # states
+    least_run: int = 64  # entries that are read in a row from a table in main memory
+
+
+TUNING = Tuning()
 
 
 class View(NamedTuple):
-    """Where a table is. An axis without a stride makes no difference to the place."""
+    """A table's buffer and strides. An axis without a stride does not change the place."""
 
     buffer: int
     strides: Mapping[Variable, int]
 
     def renamed(self, renamings: Renamings) -> "View":
         strides = dict(self.strides)
-        for draw in renamings:
-            (parent,) = draw.parents
-            strides[parent] = strides.get(parent, 0) + strides.pop(draw.variable)
+        for cpt in renamings:
+            (parent,) = cpt.parents
+            strides[parent] = strides.get(parent, 0) + strides.pop(cpt.variable)
         return View(self.buffer, strides)
 
 
 class Phase(NamedTuple):
     digits: Sequence[Variable]
-    passes: list[Pass]
+    passes: list[Contraction]
 
 
 class Schedule:
@@ -59,41 +64,41 @@ class Schedule:
         self.buffers.append((size, is_local))
         return len(self.buffers) - 1
 
-    def _state_digits(self, passes: Sequence[Pass], action_count: int) -> list[Variable]:
+    def _state_digits(self, passes: Sequence[Contraction], action_count: int) -> list[Variable]:
         digits: list[Variable] = []
         sizes, left = {p: p.size for p in passes}, size_of(self.states)
         for state in self.states:
             holders = [p for p in passes if state in p.axes]
-            fits = all(sizes[p] <= _CACHED for p in holders)
-            count = len(state.domain)
-            if left < count * _LEAST_SLICE or (fits and left * action_count <= _CANDIDATES_CACHED):
+            fits = all(sizes[p] <= TUNING.cached for p in holders)
+            fits = fits and left * action_count <= TUNING.candidates_cached
+            if fits or left < (count := len(state.domain)) * TUNING.least_slice:
                 break
             digits.append(state)
             sizes |= {p: sizes[p] // count for p in holders}
             left //= count
         return digits
 
-    def _segments(self, passes: Sequence[Pass]) -> list[Phase]:
-        """Each is a chain of passes, as long as its slices stay small."""
+    def _segments(self, passes: Sequence[Contraction]) -> list[Phase]:
+        """Group the passes into phases: chains that are as long as their slices stay small."""
         segments: list[Phase] = []
         for step in passes:
             chain = segments[-1].passes if segments else []
             if chain and list(chain[-1].later.values()) == [step] and not step.renamings:
-                digits, largest = self._spectators([*chain, step])
-                if largest <= 2 * _CACHED and chain[-1] not in self._outcomes:
+                digits, largest = self._fixed_axes([*chain, step])
+                if largest <= 2 * TUNING.cached and chain[-1] not in self._outcomes:
                     segments[-1] = Phase(digits, [*chain, step])
                     continue
-            segments.append(Phase(self._spectators([step])[0], [step]))
+            segments.append(Phase(self._fixed_axes([step])[0], [step]))
         return segments
 
-    def _spectators(self, chain: Sequence[Pass]) -> tuple[list[Variable], int]:
-        """The axes to fix, and the size of the largest slice."""
+    def _fixed_axes(self, chain: Sequence[Contraction]) -> tuple[list[Variable], int]:
+        """The axes that the chain only carries along and can fix, and its largest slice then."""
         assert chain[0].source
         source = renamed(chain[0].source.axes, chain[0].renamings)
         carried, digits = source.intersection(*[p.axes for p in chain]), []
         largest = max(p.size for p in chain)
         for axis, stride in strides_of(self.layout(source)).items():
-            if axis in carried and largest > _CACHED and stride >= _LEAST_RUN:
+            if axis in carried and largest > TUNING.cached and stride >= TUNING.least_run:
                 digits.append(axis)
                 largest //= len(axis.domain)
         return digits, largest
@@ -104,7 +109,7 @@ class Schedule:
         last_phase = len(self.phases) - 1
         unread = {p: len(p.later) + (p in self._outcomes) for p in phase_of}
         free: dict[bool, list[int]] = defaultdict(list)
-        reusable: dict[Pass, bool] = {}
+        reusable: dict[Contraction, bool] = {}
         for number, (digits, passes) in enumerate(self.phases):
             released: list[int] = []
             for step in passes:
@@ -122,14 +127,13 @@ class Schedule:
                 self.views[step], reusable[step] = View(buffer, strides_of(layout)), is_shared
                 if (source := step.source) and reusable.get(source):
                     unread[source] -= 1
-                    done = [self.views[source].buffer] * (unread[source] == 0)
-                    (free[True] if self.buffers[self.views[source].buffer][1] else released).extend(
-                        done
-                    )
+                    if not unread[source]:
+                        done = self.views[source].buffer
+                        (free[True] if self.buffers[done][1] else released).append(done)
             free[False] += released
 
 
-def depth_of(step: Pass, digits: Sequence[Variable]) -> int:
+def depth_of(step: Contraction, digits: Sequence[Variable]) -> int:
     """How many of the first digits the table depends on."""
     return max((place + 1 for place, axis in enumerate(digits) if axis in step.axes), default=0)
 
@@ -141,11 +145,11 @@ def strides_of(layout: Sequence[Variable]) -> dict[Variable, int]:
     return strides
 
 
-def _depth_first(first: Pass) -> list[Pass]:
-    """A branch comes before the trunk goes on, so that few tables wait at a time."""
-    forks: dict[Pass, int] = {}
+def _depth_first(first: Contraction) -> list[Contraction]:
+    """List the passes with small branches first, so that few tables wait at a time."""
+    forks: dict[Contraction, int] = {}
 
-    def count(step: Pass) -> int:
+    def count(step: Contraction) -> int:
         forks[step] = sum(map(count, step.later.values())) or 1
         return forks[step]
 
@@ -157,17 +161,19 @@ def _depth_first(first: Pass) -> list[Pass]:
     return passes[1:]
 
 
-def _ranks(plan: Plan, passes: Sequence[Pass], states: Sequence[Variable]) -> dict[Variable, int]:
+def _ranks(
+    plan: Plan, passes: Sequence[Contraction], states: Sequence[Variable]
+) -> dict[Variable, int]:
     """New axes go in the order of their coming, and the primed ones follow in the order of their
     going. So a pass mostly works on long runs of entries that share one row."""
     primed = {state.primed: state for state in states}
     place = {variable: number for number, variable in enumerate([*states, *plan.order])}
     when = {variable: number for number, variable in enumerate(plan.order)}
-    draws = {d: None for p in passes for d in (*p.renamings, p.draw) if d}
+    cpts = {d: None for p in passes for d in (*p.renamings, p.cpt) if d}
     coming = [
         axis
-        for draw in sorted(draws, key=lambda draw: when[draw.variable])
-        for axis in sorted(draw.parents, key=lambda axis: place.get(axis, 0))
+        for cpt in sorted(cpts, key=lambda cpt: when[cpt.variable])
+        for axis in sorted(cpt.parents, key=lambda axis: place.get(axis, 0))
         if axis not in primed
     ]
     axes = [*coming, *states, *[each.axis for each in plan.deferrals.values()]]

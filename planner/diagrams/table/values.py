@@ -18,7 +18,7 @@ class TableValues(Dense):
     name = "table"
 
     def __init__(self, manager: AddManager, states: Sequence[Variable], threads: int) -> None:
-        """The states are in the space's order."""
+        """The states must be in the manager's order."""
         super().__init__(manager, threads)
         self._states = states
 
@@ -30,7 +30,8 @@ class TableValues(Dense):
         return self._manager.from_dense(f.values, self._axes(f)), 0.0
 
     def taken_from(self, source: FiniteValues[G], f: G) -> tuple[Table, float]:
-        """The ADD of an affine diagram would be as large as the table, and far slower to make."""
+        """Convert an affine diagram directly, as its ADD would be as large and far slower to
+        make."""
         if not isinstance(f, Affine):
             return super().taken_from(source, f)
         values = np.empty(size_of(self._states))
@@ -52,19 +53,18 @@ class TableValues(Dense):
             slices = values.reshape(size_of(axes), len(variable.domain), -1)
             outcomes = manager.outcomes(tables[variable].bounds()[0])
             values = np.ravel(sum(chance * slices[:, value] for value, chance in outcomes))
-        rest = manager.from_dense(
-            np.where(manager.dense_sum([weight], axes) > 0, values, 0.0), axes
-        )
+        values = np.where(manager.dense_sum([weight], axes) > 0, values, 0.0)
+        rest = manager.from_dense(values, axes)
         return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
     def export_cheaply(self, f: Table) -> StoredTable:
         axes = np.array([self._manager.numbers[state] for state in self._axes(f)], np.int32)
         return StoredTable(self._manager.arities, axes, f.values)
 
-    def load(self, kept: StoredDiagram | StoredTable) -> Table:
+    def load(self, stored: StoredDiagram | StoredTable) -> Table:
         axes = [self._manager.numbers[state] for state in self._states]
-        is_ours = isinstance(kept, StoredTable) and kept.axes.tolist() == axes
-        return Table(kept.leaves) if is_ours else super().load(kept)
+        is_ours = isinstance(stored, StoredTable) and stored.axes.tolist() == axes
+        return Table(stored.leaves) if is_ours else super().load(stored)
 
     def _axes(self, f: Table) -> Sequence[Variable]:
         return self._states if len(f.values) > 1 else []

@@ -19,8 +19,7 @@ _SAMPLE, _HUGE = 40, 1e300
 
 
 class Symbolic:
-    """A sum of diagrams that share no variable. Its arithmetic is exact, and its bounds are rounded
-    outwards."""
+    """An exact sum of XADDs that share no variable. Its bounds are rounded outwards."""
 
     def __init__(self, parts: Iterable[Xadd]) -> None:
         self.parts = list(parts)
@@ -39,32 +38,29 @@ class Symbolic:
     @cached_property
     def extent(self) -> Extent:
         each = list(map(extent, self.parts))
-        has_minus_infinity = any(part.has_minus_infinity for part in each)
-        has_plus_infinity = any(part.has_plus_infinity for part in each)
         low, high = sum(part.low for part in each), sum(part.high for part in each)
         if any(part.low > part.high for part in each):
             low, high = math.inf, -math.inf
-        return Extent(
-            low, high, has_minus_infinity, has_plus_infinity, all(part.is_exact for part in each)
-        )
+        _, _, minus_infinities, plus_infinities, are_exact = zip(*each, strict=True)
+        return Extent(low, high, any(minus_infinities), any(plus_infinities), all(are_exact))
 
     def bounds(self) -> tuple[float, float]:
         low, high, has_minus_infinity, has_plus_infinity, _ = self.extent
-        return (
-            -math.inf if has_minus_infinity else rounded(low, -math.inf),
-            math.inf if has_plus_infinity else rounded(high, math.inf),
-        )
+        least = -math.inf if has_minus_infinity else rounded(low, -math.inf)
+        return least, math.inf if has_plus_infinity else rounded(high, math.inf)
 
 
 class XaddAlgebra(Values[Symbolic]):
+    """Measures, simplifies and exports sums of XADDs."""
+
     name = "xadd"
     is_dense = False
 
     def __init__(self, manager: XaddManager, solved: Box) -> None:
         self.manager = manager
         self._solved = solved
-        self.unsolved: Sequence[Piecewise] = ()  # by part: where a frozen value gives no number
-        self.readings: Readings | None = None  # which a frozen value carries along
+        self.unsolved: Sequence[Piecewise] = ()  # by part: where an exported value gives no number
+        self.readings: Readings | None = None  # which an exported value carries along
 
     def uncertainty(self, f: Symbolic) -> float:
         return 0.0
@@ -76,25 +72,21 @@ class XaddAlgebra(Values[Symbolic]):
         return self.bounds(f - g)
 
     def finite_range(self, f: Symbolic) -> tuple[float, float]:
-        """Over the solved states, though `f` may hold beyond them. Where only an enclosure is known,
-        this is the range of a sample, so that no budget is scaled by a value that does not occur."""
+        """The range over the solved states. Where only loose bounds are known, it is that of a
+        sample, so that no error budget is scaled by a value that does not occur."""
         is_wider = not self.manager.box.items() >= self._solved.items()
         with self.manager.within(self._solved):
             f = Symbolic(f.parts) if is_wider else f
             low, high, *_ = f.extent
         if not self._is_exact(f):
-            finite = [
-                x for x in map(self.flat(f).value_at, self._sample) if -math.inf < x < math.inf
-            ]
+            values = map(self.flat(f).value_at, self._sample)
+            finite = [x for x in values if -math.inf < x < math.inf]
             low, high = min(finite, default=math.inf), max(finite, default=-math.inf)
-        return (
-            (to_float(max(low, -_HUGE)), to_float(min(high, _HUGE))) if low <= high else (0.0, 0.0)
-        )
+        ends = to_float(max(low, -_HUGE)), to_float(min(high, _HUGE))
+        return ends if low <= high else (0.0, 0.0)
 
     def ends(self, f: Symbolic) -> tuple[float | None, float | None]:
-        return f.extent._replace(
-            is_exact=not any(map(self.manager.atoms_of, f.parts)) and f.extent.is_exact
-        ).ends()
+        return (None, None) if any(map(self.manager.atoms_of, f.parts)) else f.extent.ends()
 
     def _is_exact(self, f: Symbolic) -> bool:
         return self.ends(f)[0] is not None and f.extent.high - f.extent.low < math.inf
@@ -120,13 +112,11 @@ class XaddAlgebra(Values[Symbolic]):
         if not 0 < error < math.inf:
             return known
         parts = known.lower.parts
-        merged, errors, skipped = zip(
-            *[part.merge_leaves(error / len(parts)) for part in parts], strict=True
-        )
+        results = [part.merge_leaves(error / len(parts)) for part in parts]
+        merged, errors, skipped = zip(*results, strict=True)
         if any(skipped):
-            warnings.warn(
-                "leaves over curved or unbounded regions are kept exact", ModelWarning, stacklevel=1
-            )
+            text = "leaves over curved or unbounded regions are kept exact"
+            warnings.warn(text, ModelWarning, stacklevel=1)
         result = Symbolic(merged)
         return ValueBounds(self, result, result, known.slack + rounded(sum(errors), math.inf))
 
@@ -141,7 +131,7 @@ class XaddAlgebra(Values[Symbolic]):
 
 
 def rounded(number: Number, towards: float) -> float:
-    """The nearest double on that side."""
+    """The nearest double on the side of the number that `towards` lies on."""
     nearest = to_float(number)
     is_past = nearest < number if towards > 0 else nearest > number
     return math.nextafter(nearest, towards) if is_past else nearest

@@ -4,30 +4,33 @@ Where such a function is undefined, its value is 0. No solved state depends on t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from planner.diagrams.xadd.polynomial import Polynomial, constant_of
 from planner.model.variables import Number, exact
 
-Terms: TypeAlias = tuple[tuple[int, ...], ...]
-"""A polynomial. Each term is (numerator, denominator, variable, exponent, variable, ...)."""
+Terms = Polynomial
+__all__ = ["constant_of"]
 
-DIGITS = 70  # of an irrational result
-LONGEST = 10**45  # of the numerators and denominators that those digits can be compared with
+DIGITS = 70  # to which an irrational result is worked out
+LONGEST = 10**45  # a longer numerator or denominator cannot be compared with those digits
 _LARGEST_EXPONENT = 10_000  # exp beyond this has too many digits to keep
 
 
 class Atom(NamedTuple):
-    function: str  # exp, log, power, floor, or nudge: the small step in from an open bound
-    argument: Terms
+    """A function that is not a polynomial, applied to a polynomial."""
+
+    function: str  # exp, log, power, floor, or "nudge", which is the stored name of epsilon
+    argument: Polynomial
     exponent: Fraction = Fraction(1)
 
     def at(self, x: Fraction) -> Fraction:
-        """Exactly, if the value is rational."""
+        """The value at this argument: exact if it is rational, and else to `DIGITS` digits."""
         if not self._is_defined(x):
             return Fraction(0)
         if self.function == "floor":
@@ -39,19 +42,17 @@ class Atom(NamedTuple):
         argument = sympy.Rational(x)
         if self.function == "power":
             value = argument ** sympy.Rational(self.exponent)
+        elif self.function == "log":
+            value = sympy.log(argument)
         else:
-            value = (
-                sympy.log(argument)
-                if self.function == "log"
-                else sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
-            )
+            value = sympy.exp(max(-_LARGEST_EXPONENT, min(argument, _LARGEST_EXPONENT)))
         rational = value if value.is_Rational else sympy.Rational(value.evalf(DIGITS))
         if rational == 1 != value:  # so that exp(1e-80) > 1
             rational += sympy.Rational((value - 1).evalf(DIGITS, maxn=1000))
         return Fraction(int(rational.p), int(rational.q))
 
     def at_each(self, x: Any) -> Any:
-        """Roughly, on an array."""
+        """The values at an array of arguments, in doubles."""
         values = self._in_doubles(x)
         return np.where(np.isfinite(values) | (self.function == "exp"), values, 0.0)
 
@@ -110,22 +111,5 @@ def to_float(number: Number) -> float:
 
 
 def total(numbers: Sequence[Number]) -> Number:
-    """Minus infinity wins, as in the kernel."""
+    """The sum, in which minus infinity wins over plus infinity, as in the kernel."""
     return -math.inf if -math.inf in numbers else reduce(lambda x, y: x + y, numbers)
-
-
-def evaluate(terms: Terms, value_of: Callable[[int], Fraction]) -> Fraction:
-    result = Fraction(0)
-    for top, bottom, *powers in terms:
-        for variable, exponent in zip(powers[::2], powers[1::2], strict=True):
-            value = value_of(variable)
-            top, bottom = top * value.numerator**exponent, bottom * value.denominator**exponent
-        result += Fraction(top, bottom)
-    return result
-
-
-def constant_of(terms: Terms) -> Fraction | None:
-    """The polynomial's value, if it reads no variable."""
-    if not terms:
-        return Fraction(0)
-    return Fraction(*terms[0]) if len(terms[-1]) == 2 else None

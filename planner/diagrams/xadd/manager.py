@@ -7,33 +7,23 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from planner._kernel import Budget, NotClosed, Xadd, XaddStore
-from planner.diagrams.xadd.atoms import Atom, Terms, constant_of, to_float
+from planner.diagrams.xadd.atoms import Atom, to_float
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.polynomial import Polynomial, constant_of, variables_of
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import BeyondCalculus, Position
 
-__all__ = [
-    "Box",
-    "Extent",
-    "Xadd",
-    "XaddManager",
-    "closed",
-    "epsilon_for",
-    "equal",
-    "extent",
-    "minimum",
-    "negation",
-]
+__all__ = ["Xadd"]  # the kernel's class, which other modules import from here
 
 Box: TypeAlias = Mapping[Variable, tuple[Number, Number]]
 
-_EPSILONS = [
-    Fraction(1, 10**digits) for digits in range(9, 13)
-]  # a smaller one is lost in a double
-_LOSS_OF_EPSILON = 1e-7  # which is aimed at
+_EPSILONS = [Fraction(1, 10**n) for n in range(9, 13)]  # a smaller one is lost in a double
+_LOSS_OF_EPSILON = 1e-7  # the most value that stepping in from an open bound should lose
 
 
 class Extent(NamedTuple):
+    """The range of a diagram's values."""
+
     low: Number  # of the finite leaves; above `high` if there are none
     high: Number
     has_minus_infinity: bool
@@ -49,7 +39,7 @@ class Extent(NamedTuple):
 
 
 class XaddManager:
-    """The variables of stored diagrams come first; others join as they are met."""
+    """Makes XADDs and numbers their variables: first those of stored diagrams, then any others."""
 
     def __init__(self, variables: Sequence[Variable], budget: Budget | None = None) -> None:
         self.budget = budget or Budget()
@@ -110,16 +100,15 @@ class XaddManager:
         positions = range(len(variable.domain))
         return [self.by_value(variable, [i == j for j in positions]) for i in positions]
 
-    def map_leaves(self, f: Xadd, change: Callable[[Terms], Xadd]) -> Xadd:
-        """With each finite leaf changed, into something that tests no finite variable."""
-        return f.relabel(
-            [self.constant(p) if isinstance(p, float) else change(p) for p in f.leaves()]
-        )
+    def map_leaves(self, f: Xadd, change: Callable[[Polynomial], Xadd]) -> Xadd:
+        """`f` with each finite leaf changed into a diagram that tests no finite variable."""
+        leaves = [self.constant(p) if isinstance(p, float) else change(p) for p in f.leaves()]
+        return f.relabel(leaves)
 
     def apply(self, function: str, f: Xadd, exponent: Fraction = Fraction(1)) -> Xadd:
         """`exp`, `log` or `power` of each value."""
 
-        def of_leaf(terms: Terms) -> Xadd:
+        def of_leaf(terms: Polynomial) -> Xadd:
             atom = Atom(function, terms, exponent)
             if (constant := constant_of(terms)) is not None:
                 return self.constant(atom.at(constant))
@@ -138,19 +127,18 @@ class XaddManager:
     ) -> Xadd:
         """Replace real variables and average finite ones out, all at once and inside atoms too."""
         bound = {self.number(variable): value for variable, value in values.items()}
-        for number in self._atoms_of(f):
-            function, terms, exponent = self._atoms[number]
+        for number, (function, terms, exponent) in self.atoms_of(f).items():
             argument = self.store.polynomial(terms)
             if not (changed := argument.substitute({}, bound)).same_as(argument):
                 bound[number] = self.apply(function, changed, exponent)
         return f.substitute({self.number(v): each for v, each in (chances or {}).items()}, bound)
 
     def given(self, f: Xadd, variable: Variable, position: int) -> Xadd:
-        """With a finite variable fixed."""
+        """`f` with a finite variable fixed to the value at this position."""
         return self.fixed(f, {variable: position})
 
     def fixed(self, f: Xadd, point: Mapping[Variable, Number]) -> Xadd:
-        """With each of these variables at this value, or this position."""
+        """`f` with each real variable fixed to a value, and each finite one to a position."""
         values = {v: self.constant(x) for v, x in point.items() if v.is_real}
         chances = {
             v: [self.one if i == x else self.zero for i in range(len(v.domain))]
@@ -175,7 +163,8 @@ class XaddManager:
         return self.substitute(condition, {}, {variable: weights}).exceeds(0)
 
     def arg_max(self, f: Xadd, variable: Variable) -> tuple[Xadd, Number]:
-        """The supremum with the maximiser first in its annotations, and what a nudge of 1 may lose."""
+        """The supremum, annotated first with its maximiser, and the loss for each unit of
+        epsilon."""
         return f.max_out(self._plain_number(variable, f), self._epsilon)
 
     def integrate(self, f: Xadd, variable: Variable) -> Xadd:
@@ -183,7 +172,7 @@ class XaddManager:
 
     def support(self, f: Xadd) -> set[Variable]:
         finite, real = f.support()
-        real += [n for atom in self._atoms_of(f) for n in _variables(self._atoms[atom].argument)]
+        real += [n for atom in self.atoms_of(f).values() for n in variables_of(atom.argument)]
         return {self._finite[n] for n in finite} | {self._real[n] for n in real if n in self._real}
 
     def example(self, f: Xadd) -> dict[Variable, Number] | None:
@@ -200,7 +189,7 @@ class XaddManager:
         return f.substitute({}, {self._epsilon: self.constant(epsilon)})
 
     def export(self, f: Xadd, epsilon: Fraction | None = None) -> Piecewise:
-        """`f` may read only the stored variables."""
+        """The flat form of `f`, which may read only the stored variables."""
         atoms = self.atoms_of(f)
         if epsilon:
             atoms[self._epsilon] = Atom("nudge", ((epsilon.numerator, epsilon.denominator),))
@@ -213,21 +202,18 @@ class XaddManager:
         return atom.interval(*extent(self.store.polynomial(atom.argument))[:2])
 
     def atoms_of(self, f: Xadd) -> dict[int, Atom]:
-        return {number: self._atoms[number] for number in self._atoms_of(f)}
-
-    def _atoms_of(self, f: Xadd) -> list[int]:
-        """With those in their arguments, which come first."""
+        """The atoms that `f` reads, by number. Those inside an argument come before it."""
         waiting, found = f.support()[1] if self._atoms else [], set()
         while waiting:
             if (number := waiting.pop()) in self._atoms and number not in found:
                 found.add(number)
-                waiting += _variables(self._atoms[number].argument)
-        return sorted(found)
+                waiting += variables_of(self._atoms[number].argument)
+        return {number: self._atoms[number] for number in sorted(found)}
 
     def _plain_number(self, variable: Variable, f: Xadd) -> int:
         number = self.number(variable)
-        for atom in map(self._atoms.__getitem__, self._atoms_of(f)):
-            if number in _variables(atom.argument):
+        for atom in self.atoms_of(f).values():
+            if number in variables_of(atom.argument):
                 name = "a root or a quotient" if atom.function == "power" else atom.function
                 raise NotClosed(f"it stands inside {name}")
         return number
@@ -254,12 +240,13 @@ def equal(f: Xadd, g: Xadd | Number) -> Xadd:
     return f.exceeds(g).choose(0, f.at_least(g))
 
 
+def beyond(f: Xadd, low: Number, high: Number) -> Xadd:
+    """1 where `f` lies outside the closed interval."""
+    return f.exceeds(high).maximum(negation(f.at_least(low)))
+
+
 def minimum(f: Xadd, g: Xadd) -> Xadd:
     return f.exceeds(g).choose(g, f)
-
-
-def _variables(terms: Terms) -> list[int]:
-    return [number for term in terms for number in term[2::2]]
 
 
 def epsilon_for(steepness: Number) -> Fraction:

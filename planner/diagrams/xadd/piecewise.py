@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.xadd.atoms import LONGEST, Atom, Terms, evaluate, to_float, total
+from planner.diagrams.xadd.atoms import LONGEST, Atom, to_float, total
+from planner.diagrams.xadd.polynomial import Polynomial, evaluate, terms_of
 from planner.model.variables import Number
 from planner.runtime.errors import BeyondCalculus, InputError
 
@@ -25,7 +26,7 @@ _UNSOLVED = math.nan, (((-1, 1),),)  # as a policy's leaf, it has no action
 
 @dataclass(frozen=True, eq=False)
 class Piecewise:
-    """A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come before their parents.
+    """A flat XADD. A reference r >= 0 is node r, and r < 0 is leaf ~r. Children come first.
 
     A node is its test and then its children. Test t >= 0 is an inequality, whose children are
     where it fails and where it holds, and t < 0 is finite variable ~t. Polynomials number the real
@@ -33,9 +34,11 @@ class Piecewise:
     """
 
     is_real: Sequence[bool]  # by variable
-    inequalities: Sequence[tuple[Terms, bool]]  # p > 0 if strict, and else p >= 0
+    inequalities: Sequence[tuple[Polynomial, bool]]  # p > 0 if strict, and else p >= 0
     nodes: Sequence[tuple[int, ...]]
-    leaves: Sequence[tuple[Terms | float, tuple[Terms, ...]]]  # a value, and its annotations
+    leaves: Sequence[
+        tuple[Polynomial | float, tuple[Polynomial, ...]]
+    ]  # a value, and its annotations
     atoms: Mapping[int, Atom]
 
     @property
@@ -66,7 +69,7 @@ class Piecewise:
         return grouped
 
     def unsolved_where(self, mask: "Piecewise") -> "Piecewise":
-        """The mask is 0 or 1, and numbers its variables and atoms alike. Its tests come first."""
+        """Mark as unsolved where the mask is 1. It numbers variables and atoms as this one does."""
         if not mask.nodes:
             return replace(mask, leaves=[_UNSOLVED]) if mask.leaves[0][0] else self
 
@@ -93,9 +96,8 @@ class Piecewise:
         @cache
         def value_of(number: int) -> Fraction:
             if atom := self.atoms.get(number):
-                return atom.at(evaluate(atom.argument, value_of)) * (
-                    with_epsilon or atom.function != "nudge"
-                )
+                counts = with_epsilon or atom.function != "nudge"
+                return atom.at(evaluate(atom.argument, value_of)) * counts
             return Fraction(point[self.reals[number]])
 
         return value_of
@@ -132,7 +134,7 @@ class Piecewise:
         @cache
         def column(number: int) -> Any:
             if atom := self.atoms.get(number):
-                return atom.at_each(_roughly(atom.argument, column, np.arange(len(columns[0]))))
+                return atom.at_each(_in_doubles(atom.argument, column, np.arange(len(columns[0]))))
             return columns[self.reals[number]]
 
         waiting = {self.root: [np.arange(len(columns[0]))]}
@@ -142,15 +144,13 @@ class Piecewise:
             if reference < 0:
                 value, annotations = self.leaves[~reference]
                 for row, terms in enumerate(() if is_unsolved(value) else (value, *annotations)):
-                    results[row, rows] = (
-                        terms if isinstance(terms, float) else _roughly(terms, column, rows)
-                    )
+                    results[row, rows] = _in_doubles(terms, column, rows)
                 continue
             test, *children = self.nodes[reference]
             if test < 0:
                 outcomes = columns[self.finites[~test]][rows]
             else:
-                margins = _roughly(self.inequalities[test][0], column, rows)
+                margins = _in_doubles(self.inequalities[test][0], column, rows)
                 outcomes = margins > 0 if self.inequalities[test][1] else margins >= 0
             for outcome, child in enumerate(children):
                 waiting.setdefault(child, []).append(rows[outcomes == outcome])
@@ -167,9 +167,8 @@ class Readings(NamedTuple):
 
     def check(self, point: Point) -> None:
         is_long = any(abs(x.numerator) > LONGEST < x.denominator for x in map(Fraction, point))
-        if is_long or not agree(
-            self.first.value_at(point), self.second.value_at(point), self.slack
-        ):
+        first, second, slack, _ = self
+        if is_long or not agree(first.value_at(point), second.value_at(point), slack):
             raise BeyondCalculus(self.refusal)
 
 
@@ -197,7 +196,7 @@ class Sum:
         return sum(part.size for part in self.parts)
 
     def unsolved_where(self, masks: Sequence[Piecewise]) -> "Sum":
-        """There is one mask for each part, or none."""
+        """Mark each part as unsolved where its mask is 1. With no masks, nothing changes."""
         parts = list(map(Piecewise.unsolved_where, self.parts, masks))
         return replace(self, parts=parts) if masks else self
 
@@ -218,27 +217,21 @@ class Sum:
         return self._in_order([list(part.sample(columns)[1:]) for part in self.parts])
 
     def _in_order(self, annotations: list[list[T]]) -> list[T]:
-        if not self.slots or any(
-            len(each) == 1 for each, slots in zip(annotations, self.slots, strict=True) if slots
-        ):
+        parts = list(zip(self.slots, annotations, strict=True)) if self.slots else []
+        if not parts or any(len(each) == 1 for slots, each in parts if slots):
             return annotations[0]
-        placed = {
-            s: n
-            for slots, each in zip(self.slots, annotations, strict=True)
-            for s, n in zip(slots, each[1:], strict=True)
-        }
+        placed = {s: n for slots, each in parts for s, n in zip(slots, each[1:], strict=True)}
         return [annotations[0][0], *[placed[slot] for slot in sorted(placed)]]
 
 
-def is_unsolved(leaf: Terms | float) -> bool:
+def is_unsolved(leaf: Polynomial | float) -> bool:
     return isinstance(leaf, float) and math.isnan(leaf)
 
 
-def _roughly(terms: Terms, column: Callable[[int], Any], rows: NDArray[np.int64]) -> Any:
+def _in_doubles(p: Polynomial | float, column: Callable[[int], Any], rows: NDArray[Any]) -> Any:
+    if isinstance(p, float):
+        return p
     result = np.zeros(len(rows))
-    for top, bottom, *powers in terms:
-        pairs = zip(powers[::2], powers[1::2], strict=True)
-        result += math.prod(
-            (column(v)[rows] ** n for v, n in pairs), start=to_float(Fraction(top, bottom))
-        )
+    for c, powers in terms_of(p):
+        result += math.prod((column(v)[rows] ** n for v, n in powers.items()), start=to_float(c))
     return result

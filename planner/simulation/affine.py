@@ -17,7 +17,7 @@ _INCREASING = {"sqrt": np.sqrt, "log": np.log, "exp": np.exp, "floor": np.floor,
 _INCREASING |= {"atan": np.arctan, "sinh": np.sinh, "tanh": np.tanh}
 
 
-class Enclosure(NamedTuple):
+class Affine(NamedTuple):
     """slope * s + [low, high], where s runs from -1 to 1 across the tracked variable's range."""
 
     low: Any
@@ -29,41 +29,37 @@ class Enclosure(NamedTuple):
         return np.fmax(self.low - reach, -np.inf), np.fmin(self.high + reach, np.inf)  # no NaN
 
 
-_ANY, _EITHER = Enclosure(-np.inf, np.inf), Enclosure(0.0, 1.0)
+_ANY, _EITHER = Affine(-np.inf, np.inf), Affine(0.0, 1.0)
 
 
-def enclosure(
-    e: Expr, ranges: Mapping[Variable, Enclosure], column_of: Callable[[Expr], Any]
-) -> Enclosure:
-    """Bounds with no slope. `column_of` gives the expressions that read none of the ranges."""
+def bounds_of(
+    e: Expr, ranges: Mapping[Variable, Affine], column_of: Callable[[Expr], Any]
+) -> Affine:
+    """The least and greatest value of `e`. `column_of` evaluates what reads none of the ranges."""
     with np.errstate(all="ignore"):
-        return Enclosure(*_Encloser(ranges, column_of).of(e).ends())
+        return Affine(*_AffineEvaluator(ranges, column_of).of(e).ends())
 
 
-class _Encloser:
-    """A boolean is 0 or 1."""
+class _AffineEvaluator:
+    """Bounds each expression once. A boolean counts as 0 or 1."""
 
-    def __init__(
-        self, ranges: Mapping[Variable, Enclosure], column_of: Callable[[Expr], Any]
-    ) -> None:
+    def __init__(self, ranges: Mapping[Variable, Affine], column_of: Callable[[Expr], Any]) -> None:
         self._ranges = ranges
         self._column_of = column_of
-        self._known: dict[Expr, Enclosure] = {}
+        self._known: dict[Expr, Affine] = {}
 
-    def of(self, e: Expr) -> Enclosure:
+    def of(self, e: Expr) -> Affine:
         if e not in self._known:
             self._known[e] = self._of(e)
         return self._known[e]
 
-    def _of(self, e: Expr) -> Enclosure:
+    def _of(self, e: Expr) -> Affine:
         match e:
             case _ if e.kind is Kind.NAMED:
                 return _ANY
             case _ if self._ranges.keys().isdisjoint(e.reads):
-                column = (
-                    float(e.value) if isinstance(e, Const) else self._column_of(e).astype(float)
-                )
-                return Enclosure(np.asarray(column), np.asarray(column))
+                column = np.asarray(e.value if isinstance(e, Const) else self._column_of(e), float)
+                return Affine(column, column)
             case Read(variable):
                 return self._ranges[variable]
             case Cases(pairs, otherwise):
@@ -76,7 +72,7 @@ class _Encloser:
                 subject = None if variable in self._ranges else self._column_of(Read(variable))
                 for index, branch in cases.items():
                     holds = None if subject is None else subject == values[index]
-                    is_taken = _EITHER if holds is None else Enclosure(holds, holds)
+                    is_taken = _EITHER if holds is None else Affine(holds, holds)
                     result = _if(is_taken, self.of(branch), result)
                 return result
             case Call(name, operands):
@@ -84,19 +80,19 @@ class _Encloser:
         raise AssertionError(e)
 
 
-def _if(test: Enclosure, then: Enclosure, otherwise: Enclosure) -> Enclosure:
+def _if(test: Affine, then: Affine, otherwise: Affine) -> Affine:
     (low, high), (other_low, other_high) = then.ends(), otherwise.ends()
     hull = (np.minimum(low, other_low), np.maximum(high, other_high), 0.0)
     surely, maybe = test.low > 0, test.high > 0
     parts = zip(then, otherwise, hull, strict=True)
-    return Enclosure(*[np.where(surely, x, np.where(maybe, both, y)) for x, y, both in parts])
+    return Affine(*[np.where(surely, x, np.where(maybe, both, y)) for x, y, both in parts])
 
 
-def _call(name: str, operands: list[Enclosure]) -> Enclosure:
+def _call(name: str, operands: list[Affine]) -> Affine:
     f, g = operands[0], operands[-1]
     match name:
         case "+":
-            return Enclosure(*map(sum, zip(*operands, strict=True)))
+            return Affine(*map(sum, zip(*operands, strict=True)))
         case "neg":
             return _negated(f)
         case "*":
@@ -107,16 +103,16 @@ def _call(name: str, operands: list[Enclosure]) -> Enclosure:
             return _power(f, g)
         case "and" | "or":
             pick = np.minimum if name == "and" else np.maximum
-            return Enclosure(*[reduce(pick, side) for side in zip(*operands, strict=True)])
+            return Affine(*[reduce(pick, side) for side in zip(*operands, strict=True)])
         case "not":
-            return Enclosure(1 - f.high, 1 - f.low)
+            return Affine(1 - f.high, 1 - f.low)
         case "<" | "<=":
             return _call(name.replace("<", ">"), [g, f])
         case ">" | ">=" | "==":
             low, high = _call("+", [f, _negated(g)]).ends()
             if name == "==":
-                return Enclosure(1.0 * ((low == 0) & (high == 0)), 1.0 * ((low <= 0) & (high >= 0)))
-            return Enclosure(*[1.0 * (x > 0 if name == ">" else x >= 0) for x in (low, high)])
+                return Affine(1.0 * ((low == 0) & (high == 0)), 1.0 * ((low <= 0) & (high >= 0)))
+            return Affine(*[1.0 * (x > 0 if name == ">" else x >= 0) for x in (low, high)])
         case "!=":
             return _call("not", [_call("==", operands)])
         case "max":
@@ -132,26 +128,26 @@ def _call(name: str, operands: list[Enclosure]) -> Enclosure:
             return _call("+", [f, _negated(_product(g, _call("//", operands)))])
         case "round" | "round_even":
             low, high = f.ends()
-            return Enclosure(np.ceil(low - 0.5), np.floor(high + 0.5))
+            return Affine(np.ceil(low - 0.5), np.floor(high + 0.5))
         case "sin" | "cos":  # their slopes are at most 1
             low, high = f.ends()
             centre, reach = getattr(np, name)((low + high) / 2), (high - low) / 2
-            return Enclosure(np.fmax(centre - reach, -1), np.fmin(centre + reach, 1))
+            return Affine(np.fmax(centre - reach, -1), np.fmin(centre + reach, 1))
         case _ if name in _INCREASING:
             ends = np.maximum(f.ends(), 0) if name in ("sqrt", "log") else f.ends()
-            return Enclosure(*map(_INCREASING[name], ends))
+            return Affine(*map(_INCREASING[name], ends))
     return _ANY
 
 
-def _negated(f: Enclosure) -> Enclosure:
-    return Enclosure(-f.high, -f.low, -f.slope)
+def _negated(f: Affine) -> Affine:
+    return Affine(-f.high, -f.low, -f.slope)
 
 
-def _larger(f: Enclosure, g: Enclosure) -> Enclosure:
-    either = Enclosure(*map(np.maximum, f.ends(), g.ends()))
+def _larger(f: Affine, g: Affine) -> Affine:
+    either = Affine(*map(np.maximum, f.ends(), g.ends()))
     is_first, is_second = _call(">=", [f, g]).low > 0, _call(">=", [g, f]).low > 0
     parts = zip(f, g, either, strict=True)
-    return Enclosure(*[np.where(is_first, x, np.where(is_second, y, both)) for x, y, both in parts])
+    return Affine(*[np.where(is_first, x, np.where(is_second, y, both)) for x, y, both in parts])
 
 
 def _times(x: Any, y: Any) -> Any:
@@ -159,28 +155,28 @@ def _times(x: Any, y: Any) -> Any:
     return np.where(np.isnan(product), 0.0, product)  # 0 times infinity
 
 
-def _product(f: Enclosure, g: Enclosure) -> Enclosure:
-    f, g = (Enclosure(*x.ends()) if np.isnan(x.low + x.high).any() else x for x in (f, g))
+def _product(f: Affine, g: Affine) -> Affine:
+    f, g = (Affine(*x.ends()) if np.isnan(x.low + x.high).any() else x for x in (f, g))
     corners = [_times(x, y) for x in (f.low, f.high) for y in (g.low, g.high)]
     square = f.slope * g.slope  # times s * s, which lies in [0, 1]
     slope = _times(f.slope, (g.low + g.high) / 2) + _times(g.slope, (f.low + f.high) / 2)
     spread = (_times(abs(f.slope), g.high - g.low) + _times(abs(g.slope), f.high - f.low)) / 2
-    return Enclosure(
+    return Affine(
         reduce(np.minimum, corners) + np.minimum(square, 0) - spread,
         reduce(np.maximum, corners) + np.maximum(square, 0) + spread,
         slope,
     )
 
 
-def _reciprocal(f: Enclosure) -> Enclosure:
+def _reciprocal(f: Affine) -> Affine:
     """As in `Episodes`, a division by 0 gives 0."""
     low, high = f.ends()
     is_zero, has_pole = (low == 0) & (high == 0), (low <= 0) & (high >= 0)
     sides = [(-np.inf, high), (np.inf, low)]
-    return Enclosure(*[np.where(is_zero, 0, np.where(has_pole, far, 1 / x)) for far, x in sides])
+    return Affine(*[np.where(is_zero, 0, np.where(has_pole, far, 1 / x)) for far, x in sides])
 
 
-def _power(base: Enclosure, exponent: Enclosure) -> Enclosure:
+def _power(base: Affine, exponent: Affine) -> Affine:
     least, most = exponent.ends()
     if np.ndim(least) == 0 and least == most and least in range(1, 5):
         return reduce(_product, [base] * int(least))
@@ -190,7 +186,7 @@ def _power(base: Enclosure, exponent: Enclosure) -> Enclosure:
     nearest_zero = np.clip(0.0, low, high)
     corners = [np.power(x, y) for x in (low, nearest_zero, high) for y in (least, most)]
     is_wild = (base.ends()[0] < 0) & ((least < most) | ((least < 0) & (high >= 0)))
-    return Enclosure(
+    return Affine(
         np.where(is_wild, -np.inf, reduce(np.minimum, corners)),
         np.where(is_wild, np.inf, reduce(np.maximum, corners)),
     )

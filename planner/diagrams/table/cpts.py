@@ -1,4 +1,4 @@
-"""The draws of each action, in the form in which a dense table takes them."""
+"""The CPTs of each action, in the form in which a dense table is multiplied with them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ Axes: TypeAlias = frozenset[Variable]
 
 
 @dataclass(frozen=True, eq=False)
-class Draw:
-    """A variable with its table. Actions that have the same table share one `Draw`."""
+class Cpt:
+    """A variable's conditional probability table. Actions with the same one share the object."""
 
     variable: Variable  # primed, or an intermediate
     table: Add | None  # None if the one parent numbers the rows
@@ -29,25 +29,25 @@ class Draw:
         return max(self.widths) if self.table else sum(self.widths) / len(self.widths)
 
 
-Draws: TypeAlias = dict[Variable, Draw]
+Cpts: TypeAlias = dict[Variable, Cpt]
 
 
-class Deferral(NamedTuple):
+class DeferredCpt(NamedTuple):
     """A variable with few distinct rows can be averaged out once for each row, which brings in no
     parent and serves every action. A gather at the end picks the rows that each state selects."""
 
-    draw: Draw
+    cpt: Cpt
     axis: Variable
     rows_per_value: float
 
 
-def draws_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Step]) -> list[Draws]:
-    """For each step, a draw for every primed variable, and for the intermediates that they read."""
+def cpts_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Step]) -> list[Cpts]:
+    """For each step, a CPT for every primed variable, and for the intermediates that they read."""
     unchanged = {state.primed: (state, manager.index(state)) for state in states}
-    known: dict[tuple[Variable, tuple[float, float]], list[Draw]] = {}
+    known: dict[tuple[Variable, tuple[float, float]], list[Cpt]] = {}
 
     @cache
-    def draw(variable: Variable, table: Add) -> Draw:
+    def cpt(variable: Variable, table: Add) -> Cpt:
         for earlier in (alike := known.setdefault((variable, table.bounds()), [])):
             if earlier.table and earlier.table.same_as(table):
                 return earlier
@@ -55,7 +55,7 @@ def draws_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[St
         widths = [len(manager.outcomes(row)) for row in rows]
         parents = manager.support(table)
         keeps = bool(parents) and variable in unchanged and unchanged[variable][1].same_as(table)
-        alike.append(Draw(variable, table, parents, rows, widths, keeps))
+        alike.append(Cpt(variable, table, parents, rows, widths, keeps))
         return alike[-1]
 
     def tables(step: Step) -> dict[Variable, Add]:
@@ -63,31 +63,31 @@ def draws_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[St
         found = {primed: first.get(state, index) for primed, (state, index) in unchanged.items()}
         return found | {variable: table for stage in later for variable, table in stage.items()}
 
-    return [{v: draw(v, table) for v, table in tables(step).items()} for step in steps]
+    return [{v: cpt(v, table) for v, table in tables(step).items()} for step in steps]
 
 
-def variants_of(actions: Sequence[Draws]) -> dict[Variable, list[Draw]]:
-    """The distinct draws of each variable, the commonest first."""
-    variants: dict[Variable, list[Draw]] = {variable: [] for variable in actions[0]}
-    for draw, _ in Counter(d for action in actions for d in action.values()).most_common():
-        variants.setdefault(draw.variable, []).append(draw)
+def variants_of(actions: Sequence[Cpts]) -> dict[Variable, list[Cpt]]:
+    """The distinct CPTs of each variable, the commonest first."""
+    variants: dict[Variable, list[Cpt]] = {variable: [] for variable in actions[0]}
+    for cpt, _ in Counter(d for action in actions for d in action.values()).most_common():
+        variants.setdefault(cpt.variable, []).append(cpt)
     return variants
 
 
-def deferrals(states: Sequence[Variable], actions: Sequence[Draws]) -> dict[Variable, Deferral]:
-    """Of the next values that read only the state, that no draw reads, and that usually change."""
+def deferrals(states: Sequence[Variable], actions: Sequence[Cpts]) -> dict[Variable, DeferredCpt]:
+    """How to defer each next value that reads only the state, is unread, and usually changes."""
     variants, plain, found = variants_of(actions), frozenset(states), {}
-    read = frozenset().union(*[draw.parents for draws in variants.values() for draw in draws])
+    read = frozenset().union(*[cpt.parents for cpts in variants.values() for cpt in cpts])
     for variable in (state.primed for state in states if state.primed not in read):
-        draws, count = variants[variable], len(variable.domain)
-        if draws[0].is_renaming or not all(draw.parents <= plain for draw in draws):
+        cpts, count = variants[variable], len(variable.domain)
+        if cpts[0].is_renaming or not all(cpt.parents <= plain for cpt in cpts):
             continue
-        widths = dict(pair for draw in draws for pair in zip(draw.rows, draw.widths, strict=True))
+        widths = dict(pair for cpt in cpts for pair in zip(cpt.rows, cpt.widths, strict=True))
         if len(widths) > 1:
             is_certain = max(widths.values()) == 1
             rows = list(map(float, range(count))) if is_certain else sorted(widths)
             axis = Variable(f"row of {variable.name}", Finite(tuple(range(len(rows)))))
             sizes = [widths.get(row, 1) for row in rows]
-            draw = Draw(variable, None, frozenset([axis]), rows, sizes, is_renaming=is_certain)
-            found[variable] = Deferral(draw, axis, len(rows) / count)
+            cpt = Cpt(variable, None, frozenset([axis]), rows, sizes, is_renaming=is_certain)
+            found[variable] = DeferredCpt(cpt, axis, len(rows) / count)
     return found
