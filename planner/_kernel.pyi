@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 _Reals: TypeAlias = NDArray[np.float64]
 _Number: TypeAlias = Fraction | float  # taken exactly; only an infinite result is a float
-_Terms: TypeAlias = tuple[tuple[int, ...], ...]  # (numerator, denominator, variable, exponent, ...)
+_Polynomial: TypeAlias = tuple[tuple[int, ...], ...]  # see planner/diagrams/xadd/polynomial.py
+_Leaf: TypeAlias = tuple[_Polynomial | float, tuple[_Polynomial, ...]]
 
 TIE: float
 """Values this close, relative to their size, are taken to differ only by rounding."""
@@ -73,15 +74,13 @@ class Transition:
     ) -> None:
         """At the nodes of the `grouped` variables, an ADD's expectation is restricted to `care`."""
 
+_Action: TypeAlias = tuple[Sequence[Transition], Add, Add]  # transitions, reward, and where legal
+
 class Maximiser:
-    """An action is its transitions, its reward and where it is legal."""
+    """Finds the best action and its value in each state."""
 
     def __init__(
-        self,
-        actions: Sequence[tuple[Sequence[Transition], Add, Add]],
-        fallback: Add,
-        floor: float,
-        threads: int,
+        self, actions: Sequence[_Action], fallback: Add, floor: float, threads: int
     ) -> None: ...
     def best(self, future: Add, /) -> tuple[Add, Add]: ...
 
@@ -216,7 +215,7 @@ class States:
     def __init__(self, first: Add, variables: Sequence[int]) -> None: ...
     def as_set(self, count: int) -> Add: ...
     def to_diagram(self, values: _Reals) -> Add:
-        """With these values at the first states, and only the tests that tell those apart."""
+        """An ADD with these values at the first states, which tests only what tells those apart."""
     def evaluate(self, f: Add, count: int) -> _Reals: ...
 
 _Draws: TypeAlias = Sequence[tuple[int, int]]  # a variable, and the number of its table
@@ -254,7 +253,7 @@ class Explorer:
     def follow(
         self, future: _Reals, chances: _Reals, values: _Reals, choices: _Reals, threads: int
     ) -> None:
-        """The same for given actions or, with none, for a random legal one."""
+        """Back up under the given actions or, with none, under a random legal one."""
 
 class NotClosed(Exception):
     """The result cannot be an XADD. The text says why."""
@@ -268,7 +267,7 @@ class XaddStore:
     def add_real(self, low: _Number, high: _Number) -> int: ...
     def set_interval(self, variable: int, low: _Number, high: _Number) -> None: ...
     def constant(self, value: _Number) -> Xadd: ...
-    def polynomial(self, terms: _Terms) -> Xadd: ...
+    def polynomial(self, terms: _Polynomial) -> Xadd: ...
     def by_value(self, variable: int, numbers: Sequence[_Number]) -> Xadd:
         """One number for each value of a finite variable."""
     def collect_garbage(self) -> None: ...
@@ -283,7 +282,7 @@ class Xadd:
     def __mul__(self, other: Xadd | _Number) -> Xadd:
         """Zero times infinity is 0."""
     def maximum(self, other: Xadd | _Number) -> Xadd:
-        """With the winner's annotations. `other` wins a tie only if this one is a mere limit."""
+        """The maximum, with the winner's annotations. `other` wins a tie only against a limit."""
     def exceeds(self, other: Xadd | _Number) -> Xadd: ...
     def at_least(self, other: Xadd | _Number) -> Xadd: ...
     def choose(self, then: Xadd | _Number, otherwise: Xadd | _Number) -> Xadd:
@@ -294,31 +293,25 @@ class Xadd:
         """The supremum. Given the variable `epsilon`, each leaf's annotations start with the smallest
         maximiser or, where there is none, with a point that loses `epsilon` times the number at most."""
     def integrate(self, variable: int) -> Xadd: ...
-    def leaves(self) -> list[_Terms | float]: ...
+    def leaves(self) -> list[_Polynomial | float]: ...
     def relabel(self, cases: Sequence[Xadd]) -> Xadd:
         """One case for each of `leaves()`, which tests no finite variable."""
     def annotated(self, number: int) -> Xadd:
-        """With this number before the annotations of each leaf but minus infinity."""
+        """Put this number before the annotations of each leaf but minus infinity."""
     def without_annotations(self, keeps_limits: bool = False) -> Xadd:
-        """A leaf can still tell that it is a limit, which then passes through sums."""
+        """Drop the annotations. With `keeps_limits`, a limit stays marked, also through sums."""
     def first_annotation(self) -> Xadd:
-        """As the value; 0 where there is none."""
+        """The first annotation of each leaf as its value; 0 where there is none."""
     def as_annotation(self) -> Xadd:
         """The value as the only annotation."""
     def merge_leaves(self, allowed: float) -> tuple[Xadd, Fraction, int]:
-        """Planes within `allowed`; the proven error; and how many leaves could not be tried."""
+        """Merge leaves into planes. Also gives the proven error, and how many were not tried."""
     def only_annotations(self) -> Xadd: ...
     def same_as(self, other: Xadd | _Number) -> bool: ...
     def size(self) -> int: ...
     def support(self) -> tuple[list[int], list[int]]:
         """The finite and the real variables that it reads."""
-    def flatten(
-        self,
-    ) -> tuple[
-        list[tuple[_Terms, bool]],
-        list[tuple[int, ...]],
-        list[tuple[_Terms | float, tuple[_Terms, ...]]],
-    ]:
+    def flatten(self) -> tuple[list[tuple[_Polynomial, bool]], list[tuple[int, ...]], list[_Leaf]]:
         """The inequalities, nodes and leaves of a `Piecewise`."""
     def extent(self) -> tuple[_Number, _Number, bool, bool, bool]:
         """Bounds on the finite leaves; whether a leaf is minus or plus infinity; and whether the
@@ -396,7 +389,7 @@ class Ssat:
         """Raises what stopped the last `solve`, if anything did."""
 
 class ExactSsat(Ssat):
-    """The same, in fractions."""
+    """The search of `Ssat`, in exact fractions."""
 
 class Chain:
     """A stochastic matrix, as a product of sparse ones."""

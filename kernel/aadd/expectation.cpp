@@ -22,7 +22,7 @@ double halved_row(Rows& rows, double row, uint32_t begin, uint32_t middle, uint3
   return rows.number({{0, masses[0] / total}, {1, masses[1] / total}});
 }
 
-// The same for each row of a table.
+// Applies `halved_row` to each row of a table.
 Ref halved(Store& store, Ref table, uint32_t begin, uint32_t middle, uint32_t end) {
   Rows& rows = store.adds().rows();
   if (table.is_leaf()) return Ref::leaf(halved_row(rows, table.value(), begin, middle, end));

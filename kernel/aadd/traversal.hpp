@@ -25,7 +25,7 @@ Result from_add(Store& store, Ref f);
 // Errs by two roundings for each level.
 Ref to_add(Store& store, Edge f);
 
-// The same values, as a table over variables that are in the store's order.
+// Writes the diagram's values as a table over variables that are in the store's order.
 void to_dense(Store& store, Edge f, std::span<const uint32_t> variables, std::span<double> table);
 
 // Gives every diagram of this store and of its ADD store the new order, and tells the largest

@@ -44,7 +44,7 @@ class Polynomial {
   // The polynomials that multiply variable^0, variable^1, ...; at least the first.
   std::vector<Polynomial> by_powers_of(uint32_t variable) const;
 
-  // With each variable replaced by `value_of(variable)`, unless that is null.
+  // The polynomial with each variable replaced by `value_of(variable)`, unless that is null.
   Polynomial substituted(const std::function<const Polynomial*(uint32_t)>& value_of,
                          Budget& budget) const;
   Polynomial substituted(uint32_t variable, const Polynomial& value, Budget& budget) const;

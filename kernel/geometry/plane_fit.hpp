@@ -17,7 +17,7 @@ struct Cloud {
   // The smallest and the largest coordinate.
   std::pair<double, double> span(size_t axis) const;
 
-  // The same for the height above the plane through 0 with these slopes.
+  // The least and the greatest height above the plane through 0 with these slopes.
   std::pair<double, double> residuals(const std::vector<double>& slopes) const;
 };
 

@@ -17,7 +17,7 @@ namespace planner::geometry {
 // 0 is the empty region.
 using Region = Id;
 
-// An enclosure, which is the true range over the closure of the region if `is_exact`.
+// Bounds, which are the true range over the closure of the region if `is_exact`.
 struct Range : Interval {
   bool is_exact = true;
 };

@@ -84,7 +84,7 @@ class Explorer {
   BudgetedVector<Target> shared_targets_;
   std::vector<uint64_t> shared_key_;
 
-  // Of the state that is being expanded.
+  // These members describe the state that is being expanded.
   std::vector<uint32_t> values_;
   std::vector<double> rows_;  // by variable
   std::vector<uint32_t> usually_random_, random_;

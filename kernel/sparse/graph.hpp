@@ -52,7 +52,7 @@ struct Backup {
   // A later action wins only by more than a tie. A terminal state gets 0, and the action -1.
   void best(std::span<double> choices, double tie_floor) const;
 
-  // With the given actions or, if there are none, with each legal action equally likely.
+  // Backs up under the given actions or, if there are none, with each legal action equally likely.
   void follow(std::span<const double> choices) const;
 };
 

@@ -26,7 +26,7 @@ struct Spreading {
   std::pair<Bounds, bool> run(size_t threads) const;
 };
 
-// Of f - g, where equal values differ by 0.
+// The bounds of f - g, where equal values differ by 0.
 Bounds difference_bounds(std::span<const double> f, const double* g, size_t threads);
 
 }  // namespace planner::table

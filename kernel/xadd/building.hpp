@@ -13,7 +13,7 @@ using CaseFor = FunctionRef<Edge(uint32_t, Region)>;
 // hold inequalities that precede the test, but no finite test that does.
 Edge branch(Store& store, Id test, Region region, CaseFor case_for);
 
-// The same for whether p > 0 or, unless strict, p >= 0. A case may be asked for several times.
+// Branches on whether p > 0 or, unless strict, p >= 0. A case may be asked for several times.
 Edge decide(Store& store, const Polynomial& p, bool is_strict, Region region, CaseFor case_for);
 
 // `f`, which was built for a larger region, for this one.

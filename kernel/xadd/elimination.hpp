@@ -13,7 +13,7 @@ struct Maximum {
       steepness;  // a leaf that is a limit gains at most `epsilon` times this on its annotations
 };
 
-// The supremum over the variable's interval, where leaves are at most quadratic in it. Given a
+// The supremum over the variable's interval, where leaves are at most quadratic in it. Given an
 // `epsilon`, the smallest maximiser comes first in the annotations of each leaf but minus infinity.
 // Where there is none, the annotation steps in from the open end, by `epsilon` (a variable) times
 // the width.

@@ -17,15 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner.compiler.causes import (
-    RANGE_TOLERANCE,
-    SUM_TOLERANCE,
-    FaultKind,
-    bad_probability,
-    bad_sum,
-    bad_weight,
-    outside,
-)
+from planner.compiler import causes
+from planner.compiler.causes import RANGE_TOLERANCE, SUM_TOLERANCE, FaultKind
 from planner.compiler.faults import Fault, within
 from planner.diagrams.manager import Add, AddManager, nonzero, where
 from planner.model import operators, rounding
@@ -134,7 +127,7 @@ class Compiler:
                 columns[i], count = column.tolist(), len(column)
         rows = islice(zip(*columns, strict=False), count)
         results, problems = np.zeros(count), np.zeros(count)
-        causes: list[tuple[str, FaultKind]] = []
+        reasons: list[tuple[str, FaultKind]] = []
         for cell, row in enumerate(rows):
             if cell % 1024 == 1023:
                 self._manager.budget.poll()
@@ -143,10 +136,10 @@ class Compiler:
             except UndefinedError as error:
                 is_outside = isinstance(error, _OutOfRange)
                 kind = FaultKind.OUT_OF_RANGE if is_outside else FaultKind.UNDEFINED
-                causes.append((str(error), kind))
-                problems[cell] = len(causes)
-        if causes:
-            faults.append(Fault(cells.relabel(problems), causes, at))
+                reasons.append((str(error), kind))
+                problems[cell] = len(reasons)
+        if reasons:
+            faults.append(Fault(cells.relabel(problems), reasons, at))
         return Compiled(cells.relabel(results), faults)
 
     def _switch(self, e: Switch, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
@@ -167,11 +160,10 @@ class Compiler:
 
     def _logical(self, e: Call) -> Compiled:
         result = self.compile(e.operands[-1])
+        stop = Compiled(self._manager.constant(e.operator == "or"))
         for operand in reversed(e.operands[:-1]):
-            if e.operator == "and":
-                result = self._if(self.compile(operand), result, Compiled(self._manager.zero))
-            else:
-                result = self._if(self.compile(operand), Compiled(self._manager.one), result)
+            branches = (result, stop) if e.operator == "and" else (stop, result)
+            result = self._if(self.compile(operand), *branches)
         return result
 
     def _if(self, condition: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
@@ -235,10 +227,7 @@ class Compiler:
         return result if others else self.tabulate(apply, [result], e.at)
 
     def _code(self, number: Any) -> int:
-        code = self._number_codes.setdefault(number, len(self._numbers))
-        if code == len(self._numbers):
-            self._numbers.append(number)
-        return code
+        return _numbered(number, self._number_codes, self._numbers)
 
     def _rounded(self, exact: Compiled) -> Compiled:
         doubles = [to_double(self._numbers[int(code)]) for code in exact.diagram.leaves()]
@@ -281,12 +270,8 @@ class Compiler:
         return place
 
     def _encode(self, value: Value) -> float:
-        if not isinstance(value, str):
-            return float(value)
-        if value not in self._codes:
-            self._codes[value] = len(self._names)
-            self._names.append(value)
-        return float(self._codes[value])
+        is_named = isinstance(value, str)
+        return float(_numbered(value, self._codes, self._names) if is_named else value)
 
     def _decode(self, number: float, kind: Kind) -> Value:
         if kind is Kind.NAMED:
@@ -294,13 +279,21 @@ class Compiler:
         return number if kind is Kind.REAL else int(number)
 
 
+def _numbered(value: Any, codes: dict[Any, int], values: list[Any]) -> int:
+    """The value's place in `values`, to which it is added if it is new."""
+    if (code := codes.setdefault(value, len(values))) == len(values):
+        values.append(value)
+    return code
+
+
 def _outside(target: Variable, shown: str) -> UndefinedError:
-    return (_OutOfRange if target.domain.is_range else UndefinedError)(outside(target, shown))
+    error = _OutOfRange if target.domain.is_range else UndefinedError
+    return error(causes.outside(target, shown))
 
 
 def _probability(p: float, target: Variable) -> float:
     if not -RANGE_TOLERANCE <= p <= 1 + RANGE_TOLERANCE:
-        raise UndefinedError(bad_probability(target, f"{p:.12g}"))
+        raise UndefinedError(causes.bad_probability(target, f"{p:.12g}"))
     return min(1.0, max(0.0, p))
 
 
@@ -308,8 +301,8 @@ def _shares(weights: Sequence[float], normalise: bool, target: Variable) -> list
     if not normalise:
         weights = [_probability(weight, target) for weight in weights]
     elif bad := [weight for weight in weights if not 0 <= weight < _SAFE_SIZE]:
-        raise UndefinedError(bad_weight(target, f"{bad[0]:.12g}"))
+        raise UndefinedError(causes.bad_weight(target, f"{bad[0]:.12g}"))
     total = math.fsum(weights)
     if total == 0 if normalise else abs(total - 1) > SUM_TOLERANCE:
-        raise UndefinedError(bad_sum(target, f"{total:.12g}"))
+        raise UndefinedError(causes.bad_sum(target, f"{total:.12g}"))
     return [weight / total for weight in weights]

@@ -1,6 +1,7 @@
 """The algebra of ADDs, as in SPUDD (Hoey et al. 1999), with APRICODD's merging of leaves."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -34,15 +35,7 @@ class AddAlgebra(Algebra[Add]):
 
     def expectations(self, steps: Sequence[Step]) -> Callable[[Add], Iterator[Add]]:
         prepared = list(map(self._transitions, steps))
-
-        def expect(f: Add) -> Iterator[Add]:
-            for transitions in prepared:
-                result = f
-                for transition in transitions:
-                    result = result.expect(transition)
-                yield result
-
-        return expect
+        return lambda f: (reduce(Add.expect, transitions, f) for transitions in prepared)
 
     def maximiser(
         self, steps: Sequence[Step], rewards: Sequence[Add], legal: Sequence[Add], floor: float

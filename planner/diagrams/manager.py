@@ -136,9 +136,8 @@ class AddManager:
 
     def own(self, stored: StoredDiagram | StoredTable) -> Add:
         """Load a plain diagram or a table that numbers the variables as this manager does."""
-        return self.load(
-            stored.diagram if isinstance(stored, StoredTable) else stored, self.variables
-        )
+        diagram = stored.diagram if isinstance(stored, StoredTable) else stored
+        return self.load(diagram, self.variables)
 
     def copy_of(self, f: Add, other: "AddManager") -> Add:
         numbers = [self.numbers.get(variable, 0) for variable in other.variables]

@@ -32,11 +32,10 @@ class Comparison(NamedTuple):
 
 
 def number(x: Fraction | float) -> str:
-    if isinstance(x, float) or (
-        max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 17
-    ):
+    if isinstance(x, float):
         return show_number(x)
-    return f"{to_float(x):.{_DIGITS}g}"
+    is_short = max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 17
+    return show_number(x) if is_short else f"{to_float(x):.{_DIGITS}g}"
 
 
 class Formulas:

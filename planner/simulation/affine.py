@@ -5,6 +5,7 @@ tight on a short range, even where its terms nearly cancel.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -40,13 +41,13 @@ def bounds_of(
         return Affine(*_AffineEvaluator(ranges, column_of).of(e).ends())
 
 
+@dataclass
 class _AffineEvaluator:
     """Bounds each expression once. A boolean counts as 0 or 1."""
 
-    def __init__(self, ranges: Mapping[Variable, Affine], column_of: Callable[[Expr], Any]) -> None:
-        self._ranges = ranges
-        self._column_of = column_of
-        self._known: dict[Expr, Affine] = {}
+    ranges: Mapping[Variable, Affine]
+    column_of: Callable[[Expr], Any]
+    _known: dict[Expr, Affine] = field(default_factory=dict)
 
     def of(self, e: Expr) -> Affine:
         if e not in self._known:
@@ -57,11 +58,11 @@ class _AffineEvaluator:
         match e:
             case _ if e.kind is Kind.NAMED:
                 return _ANY
-            case _ if self._ranges.keys().isdisjoint(e.reads):
-                column = np.asarray(e.value if isinstance(e, Const) else self._column_of(e), float)
+            case _ if self.ranges.keys().isdisjoint(e.reads):
+                column = np.asarray(e.value if isinstance(e, Const) else self.column_of(e), float)
                 return Affine(column, column)
             case Read(variable):
-                return self._ranges[variable]
+                return self.ranges[variable]
             case Cases(pairs, otherwise):
                 result = self.of(otherwise)
                 for test, branch in reversed(pairs):
@@ -69,7 +70,7 @@ class _AffineEvaluator:
                 return result
             case Switch(variable, cases, otherwise):
                 result, values = self.of(otherwise), variable.domain.values
-                subject = None if variable in self._ranges else self._column_of(Read(variable))
+                subject = None if variable in self.ranges else self.column_of(Read(variable))
                 for index, branch in cases.items():
                     holds = None if subject is None else subject == values[index]
                     is_taken = _EITHER if holds is None else Affine(holds, holds)
@@ -161,11 +162,9 @@ def _product(f: Affine, g: Affine) -> Affine:
     square = f.slope * g.slope  # times s * s, which lies in [0, 1]
     slope = _times(f.slope, (g.low + g.high) / 2) + _times(g.slope, (f.low + f.high) / 2)
     spread = (_times(abs(f.slope), g.high - g.low) + _times(abs(g.slope), f.high - f.low)) / 2
-    return Affine(
-        reduce(np.minimum, corners) + np.minimum(square, 0) - spread,
-        reduce(np.maximum, corners) + np.maximum(square, 0) + spread,
-        slope,
-    )
+    low = reduce(np.minimum, corners) + np.minimum(square, 0) - spread
+    high = reduce(np.maximum, corners) + np.maximum(square, 0) + spread
+    return Affine(low, high, slope)
 
 
 def _reciprocal(f: Affine) -> Affine:
@@ -186,7 +185,5 @@ def _power(base: Affine, exponent: Affine) -> Affine:
     nearest_zero = np.clip(0.0, low, high)
     corners = [np.power(x, y) for x in (low, nearest_zero, high) for y in (least, most)]
     is_wild = (base.ends()[0] < 0) & ((least < most) | ((least < 0) & (high >= 0)))
-    return Affine(
-        np.where(is_wild, -np.inf, reduce(np.minimum, corners)),
-        np.where(is_wild, np.inf, reduce(np.maximum, corners)),
-    )
+    lowest, highest = reduce(np.minimum, corners), reduce(np.maximum, corners)
+    return Affine(np.where(is_wild, -np.inf, lowest), np.where(is_wild, np.inf, highest))

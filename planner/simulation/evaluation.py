@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
@@ -43,21 +44,17 @@ _ON_COLUMNS: dict[str, Callable[[Any, Any], Any]] = {
 _CLOSE = 1e-9  # a test of real variables that is this close to its boundary is redone exactly
 
 
+@dataclass(eq=False)
 class Episodes:
     """Evaluates expressions on a batch of episodes, with one column of values for each variable.
     All branches are computed, so what is undefined counts as 0. A solved model never takes it."""
 
-    def __init__(
-        self,
-        count: int,
-        rng: np.random.Generator,
-        is_exact: bool,
-        columns: MutableMapping[Variable, Column],
-    ) -> None:
-        self.columns = columns
-        self._count = count
-        self._rng = rng
-        self._is_exact = is_exact
+    count: int
+    rng: np.random.Generator
+    is_exact: bool  # whether numbers are Fractions
+    columns: MutableMapping[Variable, Column]
+
+    def __post_init__(self) -> None:
         self._known: dict[Expr, Column] = {}
         self.undecided: list[InputError] = []  # tests on irrational numbers, which counted as 0
 
@@ -68,12 +65,12 @@ class Episodes:
 
     def of(self, e: Expr) -> Column:
         if e not in self._known:
-            self._known[e] = np.broadcast_to(self._of(e), self._count)
+            self._known[e] = np.broadcast_to(self._of(e), self.count)
         return self._known[e]
 
     def draw(self, e: Expr, wanted: Column = None) -> Column:
         """New samples of a distribution. They mean nothing outside the mask `wanted`."""
-        wanted = np.ones(self._count, bool) if wanted is None else wanted
+        wanted = np.ones(self.count, bool) if wanted is None else wanted
         match e:
             case Certain(value):
                 return self._listed(value)
@@ -84,7 +81,7 @@ class Episodes:
                     rest = rest & ~holds
                 return self._draw_each([*parts, (rest, e.otherwise)], e.kind)
             case Bernoulli(probability):
-                return np.less(self._rng.random(self._count), self.of(probability).astype(float))
+                return np.less(self.rng.random(self.count), self.of(probability).astype(float))
             case Categorical():
                 return self._from_categorical(e, wanted)
             case Density():
@@ -107,25 +104,25 @@ class Episodes:
                 chance = self.weight(probability)
                 return np.where(self.columns[drawn], chance, 1 - chance)
             case Categorical(outcomes, weights):
-                chance, total = np.zeros(self._count), np.zeros(self._count)
+                chance, total = np.zeros(self.count), np.zeros(self.count)
                 for outcome, share in zip(outcomes, map(self.weight, weights), strict=True):
                     chance += share * self.likelihood(outcome, drawn)
                     total += share
                 return chance / total
             case Density(outcome, density):
                 columns = {**self.columns, outcome: self.columns[drawn]}
-                return Episodes(self._count, self._rng, False, columns).of(density).astype(float)
+                return Episodes(self.count, self.rng, False, columns).of(density).astype(float)
             case Certain() if drawn.is_real:
                 cause = f"{drawn.name} has no density here; observe it as an interval"
                 raise InputError(cause, e.at)
             case Certain(value):
                 return (self._listed(value) == self.columns[drawn]).astype(float)
-        return np.zeros(self._count)
+        return np.zeros(self.count)
 
     def _of(self, e: Expr) -> Any:
         match e:
             case Const(value):
-                is_fraction = self._is_exact and e.kind is Kind.REAL
+                is_fraction = self.is_exact and e.kind is Kind.REAL
                 constant = exact_value(e) if is_fraction else self._plain(value)
                 return np.array(constant, self._type(e.kind))
             case Read(variable):
@@ -147,7 +144,7 @@ class Episodes:
         """Evaluate in doubles, and again exactly in the episodes that are close to a jump."""
         operands = list(map(self.of, e.operands))
         result = self._call(e.operator, operands, e.kind)
-        if e.operator not in JUMPS or (self._is_exact and not rounding.may_be_irrational(e)):
+        if e.operator not in JUMPS or (self.is_exact and not rounding.may_be_irrational(e)):
             return result
         x, y = operands[0].astype(float), operands[-1].astype(float)
         with np.errstate(all="ignore"):
@@ -171,7 +168,7 @@ class Episodes:
 
     def _exact_columns(self, rows: Column = None) -> ExactColumns:
         if rows is None:
-            return ExactColumns(self._count, self.of)
+            return ExactColumns(self.count, self.of)
         return ExactColumns(len(rows), lambda e: self.of(e)[rows])
 
     def _decoded(
@@ -181,7 +178,7 @@ class Episodes:
             if isinstance(x, InputError):
                 self.undecided.append(x)
                 return 0
-            is_kept = self._is_exact and not isinstance(x, Irrational)
+            is_kept = self.is_exact and not isinstance(x, Irrational)
             return x if is_kept else self._plain(rounded(x))
 
         return np.array(list(map(plain, coded.values)), self._type(kind))[coded.codes]
@@ -207,7 +204,7 @@ class Episodes:
                 return reduce(_ON_COLUMNS[name], operands)
             if name in ("not", "neg"):
                 return ~operands[0] if name == "not" else -operands[0]
-            if name == "/" and not self._is_exact:
+            if name == "/" and not self.is_exact:
                 return np.where(operands[1] == 0, 0.0, np.divide(*operands))
             if name == "*":
                 return reduce(lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), operands)
@@ -216,24 +213,24 @@ class Episodes:
 
     def _one(self, name: str, *operands: Any) -> Any:
         try:
-            if name == "^" and self._is_exact and operands[1] == int(operands[1]):
+            if name == "^" and self.is_exact and operands[1] == int(operands[1]):
                 return Fraction(operands[0]) ** int(operands[1])
             first, *others = operands
-            first = Fraction(first) if self._is_exact else first
+            first = Fraction(first) if self.is_exact else first
             return self._plain(OPERATORS[name].function(first, *others))
         except (ArithmeticError, ValueError):
             return 0
 
     def _draw_each(self, parts: Iterable[tuple[Column, Expr]], kind: Kind) -> Column:
         """Sample each distribution in the episodes of its mask."""
-        result: Column = np.zeros(self._count, self._type(kind))
+        result: Column = np.zeros(self.count, self._type(kind))
         for mask, distribution in parts:
             if mask.any():
                 result[mask] = self.draw(distribution, mask)[mask]
         return result
 
     def _from_categorical(self, e: Categorical, wanted: Column) -> Column:
-        shares = self._rng.random(self._count)
+        shares = self.rng.random(self.count)
         if (ends := _constant_ends(e)) is not None:
             picks = np.searchsorted(ends[:-1], shares * ends[-1], side="right")
         else:
@@ -258,19 +255,19 @@ class Episodes:
 
         def within(some: Column, more: Mapping[Variable, Column]) -> Callable[[Expr], Column]:
             columns = {v: c[some] for v, c in rough.items()} | dict(more)
-            return Episodes(len(some), self._rng, False, columns).of
+            return Episodes(len(some), self.rng, False, columns).of
 
         low, high = (self.of(end)[rows].astype(float) for end in (e.low, e.high))
-        result: Column = np.zeros(self._count, self._type(Kind.REAL))
-        points = from_density(e, rows, (low, high), within, self._rng)
-        result[rows] = list(map(Fraction, points.tolist())) if self._is_exact else points
+        result: Column = np.zeros(self.count, self._type(Kind.REAL))
+        points = from_density(e, rows, (low, high), within, self.rng)
+        result[rows] = list(map(Fraction, points.tolist())) if self.is_exact else points
         return result
 
     def _plain(self, value: Value) -> Any:
-        return exact(value) if self._is_exact and isinstance(value, float) else value
+        return exact(value) if self.is_exact and isinstance(value, float) else value
 
     def _type(self, kind: Kind) -> type:
-        number = object if self._is_exact else float
+        number = object if self.is_exact else float
         return bool if kind is Kind.BOOL else object if kind is Kind.NAMED else number
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, cast
@@ -112,29 +113,28 @@ def _first_values(columns: Mapping[Variable, Column]) -> dict[str, Value]:
     }
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        model: Model,
-        controller: Controller,
-        count: int,
-        rng: np.random.Generator,
-        explore: float,
-        records: bool,
-    ) -> None:
+    """The episodes of one simulation, which all take their steps together."""
+
+    _model: Model
+    _controller: Controller
+    _count: int
+    rng: np.random.Generator
+    _explore: float  # the chance of a random legal action
+    _records: bool  # whether every step is recorded
+
+    def __post_init__(self) -> None:
+        model, count = self._model, self._count
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
         others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]
         self._own_names = own_names(["episode", "step", "action", "reward"], [*states, *others])
         episode, step, action, reward = self._own_names
-        header = [episode, step, *states, action, *others, reward] if records else []
+        header = [episode, step, *states, action, *others, reward] if self._records else []
         self.records: dict[str, list[Any]] = {name: [] for name in header}
-        self._explore, self._records, self._steps = explore, records, 0
-        self.rng = rng
-        self.episodes = partial(Episodes, count, rng, model.is_hybrid)
-        self._model = model
-        self._controller = controller
-        self._count = count
+        self._steps = 0
+        self.episodes = partial(Episodes, count, self.rng, model.is_hybrid)
         self._adversary = Adversary(model) if model.noise else None
 
     def step(

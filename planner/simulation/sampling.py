@@ -1,7 +1,7 @@
 """Sample the first states and the adversary's noise, which a model does not give as plain CPDs."""
 
 import math
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping
 from fractions import Fraction
 
 import numpy as np
@@ -18,7 +18,7 @@ from planner.model.expressions import Certain, Density
 from planner.model.graphs import ancestors
 from planner.model.intervals import Intervals, declared
 from planner.model.mdp import LocatedExpr, Model, parents_first
-from planner.model.variables import Number, Variable
+from planner.model.variables import Variable
 from planner.runtime.errors import InputError
 from planner.simulation.affine import Affine, bounds_of
 from planner.simulation.evaluation import Column, Episodes
@@ -55,8 +55,9 @@ def first_states(
     others = [state for state in model.states if state not in now.columns]
     draws = {s: model.initial.draws.get(s) or LocatedExpr(any_value(s, at), at) for s in others}
     if weight:
-        return _by_rejection(parents_first(draws), weight, count, rng, model.states)
-    _draw_rest(now, parents_first(draws))
+        now.columns = _by_rejection(parents_first(draws), weight, count, rng)
+    else:
+        _draw_rest(now, parents_first(draws))
     return {state: now.columns[state] for state in model.states}
 
 
@@ -68,11 +69,7 @@ def _draw_rest(now: Episodes, draws: Mapping[Variable, LocatedExpr]) -> None:
 
 
 def _by_rejection(
-    draws: Mapping[Variable, LocatedExpr],
-    weight: LocatedExpr,
-    count: int,
-    rng: np.random.Generator,
-    states: Sequence[Variable],
+    draws: Mapping[Variable, LocatedExpr], weight: LocatedExpr, count: int, rng: np.random.Generator
 ) -> dict[Variable, Column]:
     """Independent first states with real variables, in proportion to the draws times the weight.
 
@@ -125,7 +122,7 @@ def _by_rejection(
             batches.append({v: column[is_kept] for v, column in now.columns.items()})
         found += int(is_kept.sum())
         partition.halve(boxes[~is_kept])
-    return {v: np.concatenate([batch[v] for batch in batches])[:count] for v in states}
+    return {v: np.concatenate([batch[v] for batch in batches])[:count] for v in draws}
 
 
 def states_from(
@@ -197,8 +194,6 @@ class Adversary:
         for variable, ends in self._ends.get(self._names[action], []):
             read = set().union(*map(self._manager.support, ends))
             for row, side in enumerate(rng.integers(2, size=count)):
-                point: dict[Variable, Number] = {
-                    v: columns[v][row] if v.is_real else v.domain.indices[columns[v][row]]
-                    for v in read
-                }
+                point = {v: columns[v][row] for v in read}
+                point |= {v: v.domain.indices[x] for v, x in point.items() if not v.is_real}
                 columns[variable][row] = self._manager.at(ends[side], point)

@@ -83,8 +83,17 @@ def test_the_thread_count_changes_no_bit_of_a_diagram():
 
 def test_steps_that_were_kept_as_tables_are_stored_queried_drawn_and_evaluated(run, tune):
     tune(table_bellman, states_per_node=math.inf)
+    # Work is checked every few thousand steps, so only a table this large can be cut short.
+    Path("wide.mdp").write_text("""
+        state wear: int[0, 4999] = 0
+        state busy: bool = false
+        next busy ~ bernoulli(0.5)
+        action run { next wear = min(wear + 1, 4999)  reward if busy then 3 else 1 }
+        action rest { reward 2 }
+        reward wear == 4999
+    """)
     for name in ("table", "add"):
-        run("solve", "machine", "--horizon", 6, "--backend", name, "--out", name)
+        run("solve", "wide.mdp", "--all-states", "--horizon", 6, "--backend", name, "--out", name)
         for what in ("policy", "value"):
             run("export", name, "--what", what, "--steps-to-go", 4, "-o", f"{name}-{what}.txt")
     assert isinstance(planner.load_solution("table").policy.stages.items[3].policy, StoredTable)

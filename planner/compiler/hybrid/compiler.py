@@ -198,11 +198,9 @@ class Compiler:
                     return self.quotient(f, g)
                 whole = self._floor(self.quotient(f, g) + shift)
                 return whole if operator == "//" else f - g * whole
-            case "log":
-                if sign_of(e.operands[0]) < Sign.POSITIVE:
+            case "log" | "exp":
+                if operator == "log" and sign_of(e.operands[0]) < Sign.POSITIVE:
                     refuse(negation(f.exceeds(0)), "log({}) is undefined", f)
-                return self.manager.apply(operator, f)
-            case "exp":
                 return self.manager.apply(operator, f)
         if operator not in ("sqrt", "^"):
             cause = f"{operator} cannot be solved exactly in a model with real variables"

@@ -29,6 +29,9 @@ class Fault(NamedTuple):
     kind: FaultKind = FaultKind.UNDEFINED
     advice: str = ""  # what ends the message
 
+    def only_where(self, mask: Xadd) -> "Fault":
+        return self._replace(region=self.region * mask)
+
     @property
     def is_tie(self) -> bool:
         return self.kind is FaultKind.NEAR_TIE
@@ -49,15 +52,14 @@ class Suspect(NamedTuple):
     def error(self, manager: XaddManager) -> InputError:
         if self.point is not None:
             return report(manager, self.fault, self.point, self.context)
-        return InputError(
-            f"this could not be ruled out{self.context}: {self.fault.cause.replace('{}', '...')}; "
-            "guard against it with if, min or max, or narrow the ranges",
-            self.fault.at,
-        )
+        cause = self.fault.cause.replace("{}", "...")
+        advice = "guard against it with if, min or max, or narrow the ranges"
+        text = f"this could not be ruled out{self.context}: {cause}; {advice}"
+        return InputError(text, self.fault.at)
 
 
 def within(mask: Xadd, faults: Sequence[Fault]) -> list[Fault]:
-    masked = [fault._replace(region=fault.region * mask) for fault in faults]
+    masked = [fault.only_where(mask) for fault in faults]
     return [fault for fault in masked if not fault.region.same_as(0)]
 
 

@@ -112,10 +112,9 @@ class HybridProblem:
         stuck = alive = negation(self.terminal)
         for action in actions:
             context, taken = f" under action {action.name}", action.legal * alive
-            faults = within(alive, action.legal_faults) + [
-                f._replace(region=f.region * action.can_happen(f.region))
-                for f in within(taken, action.faults)
-            ]
+            faults = within(alive, action.legal_faults)
+            for fault in within(taken, action.faults):
+                faults.append(fault.only_where(action.can_happen(fault.region)))
             yield from suspects(manager, faults, context)
             parameters = action.parameters
             stuck *= negation(self.exists(action.legal, parameters.variables, parameters.at))

@@ -37,10 +37,7 @@ class Start:
 
     def check(self) -> None:
         manager, network = self._manager, self._network
-        drawn = [
-            f._replace(region=f.region * network.possible(manager.support(f.region)))
-            for f in network.faults
-        ]
+        drawn = [f.only_where(network.possible(manager.support(f.region))) for f in network.faults]
         refuse(manager, suspects(manager, [*drawn, *self._faults], _CONTEXT))
         if not 0 < self._total(manager.one) < math.inf:
             cause = "the weight is 0 almost everywhere; to fix a real value, write state x: ... = 2"

@@ -6,15 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias, cast
 
-from planner.compiler.causes import (
-    RANGE_TOLERANCE,
-    SUM_TOLERANCE,
-    FaultKind,
-    bad_probability,
-    bad_sum,
-    bad_weight,
-    outside,
-)
+from planner.compiler import causes
+from planner.compiler.causes import RANGE_TOLERANCE, SUM_TOLERANCE, FaultKind
 from planner.compiler.hybrid.compiler import Compiler
 from planner.compiler.hybrid.faults import Fault, within
 from planner.diagrams.xadd.manager import Xadd, beyond, closed, equal, negation
@@ -69,7 +62,11 @@ class Tables:
             return Cpd([one], [value], zero), self._outside(target, value, one, at)
         chances = [equal(value, self._compiler.code(each)) for each in target.domain.values]
         is_named = isinstance(target.domain.values[0], str)
-        cause = f"{target.name} would be outside {target.domain}" if is_named else outside(target)
+        cause = (
+            f"{target.name} would be outside {target.domain}"
+            if is_named
+            else causes.outside(target)
+        )
         faults = within(one - sum(chances, zero), [Fault(one, cause, at, value)])
         return Cpd(chances, [], zero), faults
 
@@ -78,7 +75,9 @@ class Tables:
         region = equal(value, math.inf).maximum(equal(value, -math.inf))
         if domain.binds:
             region = region.maximum(beyond(value, domain.low, domain.high))
-        return within(where, [Fault(region, outside(target), at, value, FaultKind.OUT_OF_RANGE)])
+        return within(
+            where, [Fault(region, causes.outside(target), at, value, FaultKind.OUT_OF_RANGE)]
+        )
 
     def _choose(self, test: Xadd, then: Cpd, otherwise: Cpd) -> Cpd:
         pairs = itertools.zip_longest(then.chances, otherwise.chances, fillvalue=self._manager.zero)
@@ -92,7 +91,7 @@ class Tables:
     def _probability(self, e: Expr, target: Variable, at: Position) -> tuple[Xadd, Sequence[Fault]]:
         p, faults = self._compiler.compile(e)
         region = beyond(p, -_RANGE_TOLERANCE, 1 + _RANGE_TOLERANCE)
-        fault = Fault(self._manager.one, bad_probability(target), at, p)
+        fault = Fault(self._manager.one, causes.bad_probability(target), at, p)
         return p, [*faults, *within(region, [fault])]
 
     def _categorical(self, target: Variable, e: Categorical) -> Checked:
@@ -100,14 +99,14 @@ class Tables:
         for weight in e.weights:
             if e.normalise:
                 w, own = self._compiler.compile(weight)
-                own = [*own, Fault(negation(w.at_least(0)), bad_weight(target), e.at, w)]
+                own = [*own, Fault(negation(w.at_least(0)), causes.bad_weight(target), e.at, w)]
             else:
                 w, own = self._probability(weight, target, e.at)
             weights.append(w)
             faults += own
         total = sum(weights, self._manager.zero)
         is_wrong = equal(total, 0) if e.normalise else _misses_one(total)
-        faults.append(Fault(is_wrong, bad_sum(target), e.at, total))
+        faults.append(Fault(is_wrong, causes.bad_sum(target), e.at, total))
         shares = [self._compiler.quotient(weight, total) for weight in weights]
         return self._mixed(shares, [self.compile(target, x) for x in e.outcomes], faults)
 

@@ -140,9 +140,8 @@ class _Planner:
                 run /= len(cpt.variable.domain.values)
                 if (key := (renamings, cpt)) not in table.later:
                     axes = axes - {cpt.variable} | cpt.parents
-                    table.later[key] = Contraction(
-                        axes, size := size_of(axes), table, renamings, cpt
-                    )
+                    size = size_of(axes)
+                    table.later[key] = Contraction(axes, size, table, renamings, cpt)
                     cost += _cost(cpt, size, run) if size < MOST_ENTRIES else math.inf
                 table, renamings = table.later[key], ()
                 axes = table.axes

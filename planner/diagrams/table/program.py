@@ -10,7 +10,6 @@ import numpy as np
 from planner._kernel import TableDraw, TableProgram
 from planner.diagrams.manager import Add, AddManager, Step
 from planner.diagrams.table.cpts import Cpt, cpts_of, variants_of
-from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition
 from planner.diagrams.table.plan import MOST_ENTRIES, Outcome, Plan, PlanSearch, renamed
 from planner.diagrams.table.schedule import Schedule, View, depth_of, strides_of
@@ -139,8 +138,9 @@ class Design:
             elif outcome in results:
                 self._add_average(program, None, inner, view, results[outcome], digits, len(digits))
         for action, outcome in zip(self._actions, self._plan.outcomes, strict=True):
-            result_view = results.get(outcome, views[outcome])
-            program.add_action(self._rewards(action), _place(result_view, digits))
+            legal, reward = self.entries.sum([action.legal]), self.entries.sum(action.reward)
+            expectations = _place(results.get(outcome, views[outcome]), digits)
+            program.add_action(np.where(legal, reward, np.nan), expectations)
         self._first_places = None
         return program
 
@@ -176,16 +176,12 @@ class Design:
         """Where each entry finds its expectation. Most actions differ little from the first."""
         first = self._plan.outcomes[0]
         if outcome.source is not first.source or outcome.renamings != first.renamings:
-            return self._whole(self._offsets(outcome, view, inner))
+            return self._all_places(outcome, view, inner)
         pairs = zip(outcome.deferred, first.deferred, strict=True)
         changes = [self._offset(a, view) - self._offset(b, view) for a, b in pairs if a is not b]
         if self._first_places is None:
-            self._first_places = self._whole(self._offsets(first, view, inner))
+            self._first_places = self._all_places(first, view, inner)
         return (self._first_places + self.entries.sum(changes)).astype(np.uint32)
-
-    def _offsets(self, outcome: Outcome, view: View, inner: Sequence[Variable]) -> list[Add]:
-        own = [self._manager.index(s) * view.strides[s] for s in inner if s in view.strides]
-        return own + [self._offset(cpt, view) for cpt in outcome.deferred]
 
     def _offset(self, cpt: Cpt, view: View) -> Add:
         assert cpt.table
@@ -193,11 +189,10 @@ class Design:
         positions = np.searchsorted(deferral.cpt.rows, cpt.rows)
         return cpt.table.relabel((positions * view.strides[deferral.axis]).astype(float))
 
-    def _whole(self, terms: Sequence[Add]) -> Places:
+    def _all_places(self, outcome: Outcome, view: View, inner: Sequence[Variable]) -> Places:
+        terms = [self._manager.index(s) * view.strides[s] for s in inner if s in view.strides]
+        terms += [self._offset(cpt, view) for cpt in outcome.deferred]
         return np.broadcast_to(self.entries.sum(terms), len(self.entries.states)).astype(np.uint32)
-
-    def _rewards(self, action: Action) -> Reals:
-        return np.where(self.entries.sum([action.legal]), self.entries.sum(action.reward), np.nan)
 
     def _bytes_per_entry(self) -> int:
         own = [[action.legal, *action.reward] for action in self._actions]

@@ -6,6 +6,7 @@ The passes before that have phases of their own, which fix axes that they only c
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from planner.diagrams.table.cpts import Axes
@@ -147,17 +148,15 @@ def strides_of(layout: Sequence[Variable]) -> dict[Variable, int]:
 
 def _depth_first(first: Contraction) -> list[Contraction]:
     """List the passes with small branches first, so that few tables wait at a time."""
-    forks: dict[Contraction, int] = {}
 
-    def count(step: Contraction) -> int:
-        forks[step] = sum(map(count, step.later.values())) or 1
-        return forks[step]
+    @cache
+    def forks(step: Contraction) -> int:
+        return sum(map(forks, step.later.values())) or 1
 
-    count(first)
     passes, waiting = [], [first]
     while waiting:
         passes.append(waiting.pop())
-        waiting += sorted(passes[-1].later.values(), key=forks.__getitem__, reverse=True)
+        waiting += sorted(passes[-1].later.values(), key=forks, reverse=True)
     return passes[1:]
 
 
@@ -170,12 +169,9 @@ def _ranks(
     place = {variable: number for number, variable in enumerate([*states, *plan.order])}
     when = {variable: number for number, variable in enumerate(plan.order)}
     cpts = {d: None for p in passes for d in (*p.renamings, p.cpt) if d}
-    coming = [
-        axis
-        for cpt in sorted(cpts, key=lambda cpt: when[cpt.variable])
-        for axis in sorted(cpt.parents, key=lambda axis: place.get(axis, 0))
-        if axis not in primed
-    ]
-    axes = [*coming, *states, *[each.axis for each in plan.deferrals.values()]]
+    in_turn = sorted(cpts, key=lambda cpt: when[cpt.variable])
+    coming = [a for cpt in in_turn for a in sorted(cpt.parents, key=lambda a: place.get(a, 0))]
+    axes = [axis for axis in coming if axis not in primed]
+    axes += [*states, *[each.axis for each in plan.deferrals.values()]]
     axes += [variable for variable in plan.order if variable in primed]
     return {axis: rank for rank, axis in enumerate(dict.fromkeys(axes))}

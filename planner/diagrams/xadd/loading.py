@@ -9,12 +9,7 @@ from planner._kernel import XaddStore
 from planner.diagrams.xadd.atoms import Atom
 from planner.diagrams.xadd.manager import Xadd, XaddManager, equal
 from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
-from planner.diagrams.xadd.polynomial import (
-    Polynomial,
-    from_terms,
-    terms_of,
-    variables_of,
-)
+from planner.diagrams.xadd.polynomial import Polynomial, from_terms, terms_of, variables_of
 from planner.model.variables import Variable
 
 

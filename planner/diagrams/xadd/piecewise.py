@@ -17,6 +17,8 @@ from planner.runtime.errors import BeyondCalculus, InputError
 
 T = TypeVar("T")
 
+Leaf: TypeAlias = tuple[Polynomial | float, tuple[Polynomial, ...]]  # a value and its annotations
+
 Point: TypeAlias = Sequence[Any]
 """For each variable, a Fraction if it is real, and else the position of its value."""
 
@@ -36,9 +38,7 @@ class Piecewise:
     is_real: Sequence[bool]  # by variable
     inequalities: Sequence[tuple[Polynomial, bool]]  # p > 0 if strict, and else p >= 0
     nodes: Sequence[tuple[int, ...]]
-    leaves: Sequence[
-        tuple[Polynomial | float, tuple[Polynomial, ...]]
-    ]  # a value, and its annotations
+    leaves: Sequence[Leaf]
     atoms: Mapping[int, Atom]
 
     @property
@@ -82,13 +82,10 @@ class Piecewise:
             (test + len(self.inequalities) * (test >= 0), *map(moved, children))
             for test, *children in mask.nodes
         ]
-        return Piecewise(
-            self.is_real,
-            [*self.inequalities, *mask.inequalities],
-            [*self.nodes, *above],
-            [*self.leaves, _UNSOLVED],
-            dict(sorted({**self.atoms, **mask.atoms}.items())),
-        )
+        inequalities = [*self.inequalities, *mask.inequalities]
+        nodes, leaves = [*self.nodes, *above], [*self.leaves, _UNSOLVED]
+        atoms = dict(sorted({**self.atoms, **mask.atoms}.items()))
+        return Piecewise(self.is_real, inequalities, nodes, leaves, atoms)
 
     def reader(self, point: Point, with_epsilon: bool = True) -> Callable[[int], Fraction]:
         """Gives the value of each real variable and each atom, by its number."""

@@ -20,11 +20,8 @@ def terms_of(p: Polynomial) -> list[Term]:
 
 def from_terms(terms: Iterable[Term]) -> Polynomial:
     """The sum of terms with distinct monomials. Coefficients and exponents of 0 are left out."""
-    return tuple(
-        (c.numerator, c.denominator, *chain(*sorted(pair for pair in powers.items() if pair[1])))
-        for c, powers in terms
-        if c
-    )
+    pairs = [(c, sorted((v, n) for v, n in powers.items() if n)) for c, powers in terms if c]
+    return tuple((c.numerator, c.denominator, *chain(*powers)) for c, powers in pairs)
 
 
 def variables_of(p: Polynomial) -> set[int]:
@@ -43,11 +40,8 @@ def constant_of(p: Polynomial) -> Fraction | None:
 
 
 def derivative(p: Polynomial, variable: int) -> Polynomial:
-    return from_terms(
-        (c * powers[variable], {**powers, variable: powers[variable] - 1})
-        for c, powers in terms_of(p)
-        if variable in powers
-    )
+    terms = [(c, powers, powers[variable]) for c, powers in terms_of(p) if variable in powers]
+    return from_terms((c * n, {**powers, variable: n - 1}) for c, powers, n in terms)
 
 
 def evaluate(p: Polynomial, value_of: Callable[[int], Fraction]) -> Fraction:
