@@ -8,7 +8,7 @@ namespace planner::pomdp {
 
 class Hull {
  public:
-  // Over more states, the time is better spent on more beliefs.
+  // With more states than this, the time is better spent on more beliefs.
   static constexpr size_t kMostStates = 64;
 
   explicit Hull(size_t states) : by_state_(states) {}

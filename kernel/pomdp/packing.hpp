@@ -23,7 +23,7 @@ class Packing {
   // The dual value of each row that is full.
   Entries prices() const;
 
-  // By name. Rounding may have made them a little too large.
+  // The share of each named column. Rounding may have made them a little too large.
   Entries shares() const;
 
  private:

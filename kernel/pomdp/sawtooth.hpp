@@ -17,7 +17,7 @@ namespace planner::pomdp {
 // Gains add up, so over few states a sum of several beliefs is tried too.
 class Sawtooth {
  public:
-  // `action_bounds` has a row for each state. No plan is worth less than a action bound minus
+  // `action_bounds` has a row for each state. No plan is worth less than an action bound minus
   // `span`.
   Sawtooth(std::vector<double> action_bounds, size_t actions, double span);
 
@@ -36,12 +36,12 @@ class Sawtooth {
   // Counts the calls of `tighten`.
   uint32_t clock() const { return clock_; }
 
-  // A bound at x, which need not sum to 1. `known` is one from when the clock showed `since`.
+  // The bound at x, which need not sum to 1. `known` is that from when the clock showed `since`.
   double bound(Vector x, double known, uint32_t since) const;
 
  private:
   struct Entry {
-    double inverse;  // of the probability
+    double inverse;  // 1 divided by the probability
     float tail;      // at least the mass of this entry and the smaller ones
     uint32_t state;
   };
@@ -50,7 +50,7 @@ class Sawtooth {
   struct Head {
     static constexpr size_t kEntries = 6;
     uint32_t stamp;
-    float gain;                // at least the largest
+    float gain;                // at least the largest gain of any action
     float inverses[kEntries];  // no smaller than the true ones
     uint32_t states[kEntries];
   };

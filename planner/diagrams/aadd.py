@@ -16,7 +16,7 @@ from planner.model.variables import Variable
 
 _TIE = 8 * TIE  # normalising makes more noise than the plain arithmetic of leaves
 _SHORT_SUM = 32
-_NEARLY_EQUAL = 1e-9  # of a node's own values, so that small ones survive beside large ones
+_NEARLY_EQUAL = 1e-9  # relative to a node's values, so that small ones survive beside large ones
 
 
 class Affine:
@@ -45,9 +45,8 @@ class Affine:
     def __add__(self, other: "Affine | float") -> "Affine":
         other = other if isinstance(other, Affine) else self._algebra.constant(other)
         finite, error = self.finite.plus(other.finite)
-        return Affine(
-            self._algebra, finite, error + self.error + other.error, self.infinite + other.infinite
-        )
+        error = error + self.error + other.error
+        return Affine(self._algebra, finite, error, self.infinite + other.infinite)
 
     def __sub__(self, other: "Affine") -> "Affine":
         total = self + self._algebra.finite_part(other) * -1
@@ -56,11 +55,10 @@ class Affine:
         return Affine(self._algebra, finite.finite, finite.error, self.infinite - other.infinite)
 
     def __mul__(self, other: "Affine | float") -> "Affine":
-        """The other factor is finite, and at least 0 wherever this one is not."""
+        """The other factor must be finite, and at least 0 wherever this one is infinite."""
         if isinstance(other, Affine):
-            infinite = (
-                self.infinite if self.infinite.equals(0) else self.infinite * other.finite.to_add()
-            )
+            is_finite = self.infinite.equals(0)
+            infinite = self.infinite if is_finite else self.infinite * other.finite.to_add()
         else:
             infinite, other = self.infinite * other, self._algebra.constant(other)
         finite, error = self.finite.times(other.finite)
@@ -73,7 +71,7 @@ class Affine:
 
 
 class _Contender(NamedTuple):
-    """The best of some actions."""
+    """The best value among some actions, and the action that has it."""
 
     value: Affine
     choice: Add
@@ -81,11 +79,13 @@ class _Contender(NamedTuple):
 
 
 class AaddAlgebra(Algebra[Affine]):
+    """Operations on affine diagrams, each of which counts the rounding that it adds."""
+
     name = "aadd"
     is_dense = False
 
     def __init__(self, manager: AddManager) -> None:
-        self.reordering_error = 0.0  # so far, relative to a diagram's range
+        self.reordering_error = 0.0  # the total so far, relative to a diagram's range
         self.manager = manager
         self._store = AaddStore(manager.store)
 
@@ -102,16 +102,14 @@ class AaddAlgebra(Algebra[Affine]):
         return sum(map(self._from_add, terms), self.constant(0))
 
     def load(self, kept: StoredDiagram | StoredTable) -> Affine:
-        """Node by node, as the ADD may be exponentially larger."""
+        """Rebuild a stored diagram node by node, as its ADD may be exponentially larger."""
         manager = self.manager
         if isinstance(kept, StoredTable) or not kept.is_affine:
             return self.lift([manager.own(kept)])
         built = {~leaf: self.constant(0) for leaf in range(len(kept.leaves))}
         for node, test in enumerate(kept.tests.tolist()):
-            index, edges = (
-                manager.index(manager.variables[test]),
-                slice(*kept.starts[node : node + 2]),
-            )
+            index = manager.index(manager.variables[test])
+            edges = slice(*kept.starts[node : node + 2])
             ends = np.where(kept.children[edges] < 0, kept.offsets[edges], 0)
             built[node] = self._from_add(index.relabel(ends))
             for (target, offset, scale), values in kept.branches(node).items():
@@ -150,9 +148,8 @@ class AaddAlgebra(Algebra[Affine]):
             best = _Contender(self.constant(0), fallback, manager.zero)
             for number, candidate in zip(numbers, candidates, strict=False):
                 counts = legal[number] * (1 - nonzero(candidate.infinite))
-                best = self._better(
-                    best, _Contender(candidate, manager.constant(number), counts), floor
-                )
+                contender = _Contender(candidate, manager.constant(number), counts)
+                best = self._better(best, contender, floor)
             return best
 
         def choose(candidates: Iterable[Affine]) -> tuple[Affine, Add]:
@@ -179,7 +176,7 @@ class AaddAlgebra(Algebra[Affine]):
         return Affine(self, shared, 0.0, f.infinite), f.error + moved
 
     def uncertainty(self, f: Affine) -> float:
-        """With that of following a path, which rounds twice at each level."""
+        """The error of `f`, plus that of following a path, which rounds twice at each level."""
         return f.error + 4 * (len(self.manager.variables) + 1) * ROUNDING * f.magnitude
 
     def bounds(self, f: Affine) -> tuple[float, float]:
@@ -221,7 +218,7 @@ class AaddAlgebra(Algebra[Affine]):
         return ValueBounds(self, result, result, known.slack + known.width() / 2 + f.error + spent)
 
     def sifted(self, f: Affine) -> tuple[list[Variable], float]:
-        """By way of the ADD, whose best order serves the affine diagram well too."""
+        """Sift the ADD of `f`, whose best order serves the affine diagram well too."""
         plain = self.to_add(f)[0]
         numbers, size = plain.sifted()
         return [self.manager.variables[number] for number in numbers], size / plain.size()
@@ -264,7 +261,7 @@ class AaddAlgebra(Algebra[Affine]):
         )
 
     def _where(self, mask: Add, then: Affine, otherwise: Affine) -> Affine:
-        """The finite parts alone."""
+        """Choose between the finite parts of two functions by a mask."""
         if mask.equals(0) or mask.equals(1):
             return self.finite_part(then if mask.equals(1) else otherwise)
         finite, error = then.finite.where(mask, otherwise.finite)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -13,12 +12,12 @@ import numpy as np
 from planner.diagrams.manager import OutOfTime
 from planner.formats.beliefs import Mixture, action_number
 from planner.formats.states import StateReader
-from planner.mdp.criteria import criterion_of
+from planner.mdp.criteria import CRITERIA
 from planner.mdp.options import Options
 from planner.model.variables import Real, Value, Variable, show
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.plans import Plan
-from planner.pomdp.policy_graphs import restock
+from planner.pomdp.policy_graphs import attach_plans
 from planner.pomdp.search import Search
 from planner.runtime.errors import InputError, listing
 from planner.runtime.limits import Limits
@@ -28,8 +27,8 @@ from planner.solution.solution import Solution
 
 
 class Agent:
-    """It looks one step ahead, to the best stored plan after each observation. An agent that
-    always takes its `action` earns at least its `value`."""
+    """An agent that looks one step ahead, to the best stored plan after each observation. If it
+    always takes its `action`, it earns at least its `value`."""
 
     def __init__(
         self, solution: Solution, belief: Mixture | None = None, steps_to_go: int | None = None
@@ -39,23 +38,18 @@ class Agent:
             raise InputError("this solution sees the state, so ask it for the action of one")
         if solution.policy.is_empty and summary["horizon"]:
             raise InputError("this run stopped before it had a policy")
-        options = Options(
-            *(summary["horizon"], summary["discount"], summary["tolerance"], summary["backend"]),
-            all_states=summary["solved_states"] == "all",
-            time_limit=sys.float_info.max,  # as a very long horizon needs one
-        )
-        self._model, self._names = solution.model, solution.actions
-        criterion = criterion_of(self._model, options)
-        self.engine, _ = choose_engine(
-            self._model, criterion, options, Limits().budget, values.listing
-        )
-        restock(self.engine, solution)
+        settings = summary["horizon"], summary["discount"], summary["tolerance"]
+        criterion = next(found for kind in CRITERIA if (found := kind(*settings)).applies())
+        options = Options(backend=summary["backend"], all_states=summary["solved_states"] == "all")
+        self._model, self._names, budget = solution.model, solution.actions, Limits().budget
+        self.engine, _ = choose_engine(self._model, criterion, options, budget, values.listing)
+        attach_plans(self.engine, solution)
         self.steps_to_go: float = criterion.horizon
         self._belief = self.engine.start
         self._place(belief, steps_to_go)
 
     def at(self, belief: Mixture | None, steps_to_go: int | None = None) -> "Agent":
-        """Another agent of the same solution."""
+        """An agent of the same solution that starts from another belief."""
         other = self._with(self.engine.start, self.engine.criterion.horizon)
         other._place(belief, steps_to_go)
         return other
@@ -79,7 +73,7 @@ class Agent:
 
     @property
     def action(self) -> str | None:
-        """None with no step to go, or with no plan that is sure to stay legal."""
+        """The best action; None if no step is left, or no plan is sure to stay legal."""
         return self._names[self.choice] if self.steps_to_go and self.value > -math.inf else None
 
     @property
@@ -120,22 +114,22 @@ class Agent:
 
     @cached_property
     def choice(self) -> int:
-        """Of actions that differ only by rounding, the first."""
+        """The number of the best action. The first wins among those that tie within rounding."""
         least = max(self._values) - self.engine.slack / 8
         return next(action for action, value in enumerate(self._values) if value >= least)
 
     @cached_property
-    def point(self) -> Any:
-        """Agents with the same belief and steps to go share it."""
-        return self.engine.point(self._belief, self.steps_to_go)
+    def belief_node(self) -> Any:
+        """The node of this belief, which agents with the same steps to go share."""
+        return self.engine.belief_node(self._belief, self.steps_to_go)
 
     def plan(self) -> Plan:
-        """What earns the `value`."""
+        """The conditional plan that earns the agent's `value`."""
         if self._is_last:
-            return self.engine.floors(self.steps_to_go)[self.choice]
-        fan = self.engine.fan(self.point, self.choice)
-        fan.lower()
-        return fan.plan()
+            return self.engine.blind_plans(self.steps_to_go)[self.choice]
+        q_node = self.engine.action_node(self.belief_node, self.choice)
+        q_node.lower()
+        return q_node.plan()
 
     @property
     def _is_last(self) -> bool:
@@ -146,7 +140,7 @@ class Agent:
         engine = self.engine
         if self._is_last:
             return [engine.reward(self._belief, action) for action in engine.actions]
-        return [engine.fan(self.point, action).lower() for action in engine.actions]
+        return [engine.action_node(self.belief_node, action).lower() for action in engine.actions]
 
     def _with(self, belief: Any, steps_to_go: float) -> "Agent":
         other = copy.copy(self)
@@ -155,19 +149,17 @@ class Agent:
         return other
 
     def _forget(self) -> None:
-        for name in ("_values", "choice", "point"):
+        for name in ("_values", "choice", "belief_node"):
             vars(self).pop(name, None)
 
     def _place(self, belief: Mixture | None, steps_to_go: int | None) -> None:
         if steps_to_go is not None:
             if (horizon := self.steps_to_go) == math.inf:
-                raise InputError(
-                    "the horizon is infinite, so one policy serves for every step to go"
-                )
+                cause = "the horizon is infinite, so one policy serves for every step to go"
+                raise InputError(cause)
             if not 0 <= steps_to_go <= horizon:
-                raise InputError(
-                    f"this solution covers 0 to {horizon} steps to go, not {steps_to_go}"
-                )
+                cause = f"this solution covers 0 to {horizon} steps to go, not {steps_to_go}"
+                raise InputError(cause)
             self.steps_to_go = steps_to_go
         if belief and self.steps_to_go:
             self._belief = self.engine.belief(belief, self.steps_to_go)

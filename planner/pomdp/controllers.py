@@ -8,8 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
-from planner.pomdp.finite import FiniteEngine, FiniteFan
-from planner.pomdp.plans import Plan, Point
+from planner.pomdp.finite import FiniteActionNode, FiniteEngine
+from planner.pomdp.plans import BeliefNode, Plan
 from planner.pomdp.search import Search
 
 _MOST_NODES = 100
@@ -17,10 +17,10 @@ _MOST_BRANCHES = 2000
 _MOST_SUPPORTS = 5000
 
 
-class _Node(NamedTuple):
-    point: Point
-    fan: FiniteFan
-    successors: Sequence[Any]  # by branch: the key of a node, or a plan that stays as it is
+class _Choice(NamedTuple):
+    node: BeliefNode
+    q_node: FiniteActionNode
+    successors: Sequence[Any]  # for each branch, the key of a node, or a plan that stays as it is
 
 
 def close_the_loop(search: Search) -> None:
@@ -29,60 +29,60 @@ def close_the_loop(search: Search) -> None:
     engine, root = search.engine, search.root
     if not _has_loops(search) or not search.plan.signals or root.lower == -math.inf:
         return
-    nodes: dict[Plan, _Node] = {}
+    graph: dict[Plan, _Choice] = {}
     start, branches = root.best, 0
     witnesses = {start: root}
-    while waiting := [plan for plan in witnesses if plan not in nodes and plan.signals]:
+    while waiting := [plan for plan in witnesses if plan not in graph and plan.signals]:
         for plan in waiting:
-            fan = cast(FiniteFan, search.fan(witnesses[plan], plan.action))
-            branches += len(fan.signals)
+            q_node = cast(FiniteActionNode, search.action_node(witnesses[plan], plan.action))
+            branches += len(q_node.signals)
             if len(witnesses) > _MOST_NODES or branches > _MOST_BRANCHES:
                 return
-            fan.lower()
-            children = list(map(fan.child, fan.followed()))
+            q_node.lower()
+            children = list(map(q_node.child, q_node.followed()))
             successors = [child.best for child in children]
             for successor, child in zip(successors, children, strict=True):
                 witnesses.setdefault(successor, child)
-            nodes[plan] = _Node(witnesses[plan], fan, successors)
-    first = _evaluated(search, nodes, {plan: plan.alpha for plan in nodes})[start]
+            graph[plan] = _Choice(witnesses[plan], q_node, successors)
+    first = _evaluated(search, graph, {plan: plan.alpha for plan in graph})[start]
     lower = engine.mean(first.alpha, root.belief)
     if lower >= min(root.lower, max(root.uppers) - search.target):
         root.plan, root.lower = first, lower
 
 
 def find_safe_loop(search: Search) -> None:
-    """Whether a policy never risks an illegal action depends only on which states are possible.
-    So this solves a safety game on those sets."""
+    """Look for a policy that never risks an illegal action. That depends only on which states are
+    possible, so this solves a safety game on the supports of beliefs."""
     if not _has_loops(search) or search.root.lower > -math.inf:
         return
     engine = cast(FiniteEngine[Any, Any], search.engine)
 
-    def support(belief: Any) -> Point:
-        return engine.point(engine.flattened(belief), math.inf)
+    def support(belief: Any) -> BeliefNode:
+        return engine.belief_node(engine.flattened(belief), math.inf)
 
     first = support(search.root.belief)
-    moves: dict[Point, list[_Node]] = {first: []}
-    for point in (waiting := [first]):
+    moves: dict[BeliefNode, list[_Choice]] = {first: []}
+    for node in (waiting := [first]):
         engine.budget.poll()
-        for action in sorted(engine.actions, key=point.ceilings.__getitem__, reverse=True):
-            if point.ceilings[action] > -math.inf:
-                fan = engine.fan(point, action)
-                successors = [support(fan.posterior(branch)) for branch in fan.followed()]
-                moves[point].append(_Node(point, fan, successors))
+        for action in sorted(engine.actions, key=node.action_bounds.__getitem__, reverse=True):
+            if node.action_bounds[action] > -math.inf:
+                q_node = engine.action_node(node, action)
+                successors = [support(q_node.posterior(branch)) for branch in q_node.followed()]
+                moves[node].append(_Choice(node, q_node, successors))
                 new = [each for each in dict.fromkeys(successors) if each not in moves]
                 moves |= {each: [] for each in new}
                 waiting += new[: max(0, _MOST_SUPPORTS - len(waiting))]
     is_complete = len(waiting) == len(moves)
-    while lost := [point for point, own in moves.items() if not own]:
+    while lost := [node for node, own in moves.items() if not own]:
         engine.budget.poll()
-        for point in lost:
-            del moves[point]
+        for node in lost:
+            del moves[node]
         for own in moves.values():
             own[:] = [move for move in own if all(each in moves for each in move.successors)]
     if first in moves:
         zero = engine.constant(0)
-        alphas = {point: engine.within(zero, point.shelf.block) for point in moves}
-        plan = _evaluated(search, {point: own[0] for point, own in moves.items()}, alphas)[first]
+        alphas = {node: engine.within(zero, node.alpha_set.block) for node in moves}
+        plan = _evaluated(search, {node: own[0] for node, own in moves.items()}, alphas)[first]
         search.root.offer(plan, engine.mean(plan.alpha, search.root.belief))
     elif is_complete:
         search.root.cap(-math.inf)
@@ -95,28 +95,27 @@ def _has_loops(search: Search) -> bool:
 
 
 def _evaluated(
-    search: Search, nodes: Mapping[Any, _Node], alphas: dict[Any, Any]
+    search: Search, graph: Mapping[Any, _Choice], alphas: dict[Any, Any]
 ) -> dict[Any, Plan]:
-    """Iterate from these alpha functions, step down by what may be left, and shelve the plans."""
-    engine = cast(FiniteEngine[Any, Any], search.engine)
-    change = math.inf
+    """Evaluate the graph from these alpha functions, and add its plans to their alpha sets. The
+    values are lowered by what more iterations could change, so they are lower bounds."""
+    engine, change = search.engine, math.inf
     while not engine.is_settled(change):
         change = 0.0
-        for key, node in reversed(list(nodes.items())):
+        for key, choice in reversed(list(graph.items())):
             engine.budget.poll()
-            alpha = node.fan.regress(
-                [alphas[k] if k in nodes else k.alpha for k in node.successors]
-            )
+            following = [alphas[k] if k in graph else k.alpha for k in choice.successors]
+            alpha = choice.q_node.regress(following)
             change, alphas[key] = max(change, engine.change(alphas[key], alpha)), alpha
-    left = change * engine.discount / (1 - engine.discount)
+    shift = -change * engine.discount / (1 - engine.discount)
     plans = {
-        key: Plan(fan.action, fan.signals, (), engine.shifted(alphas[key], -left), fan.place)
-        for key, (_, fan, _) in nodes.items()
+        key: Plan(q_node.action, q_node.signals, (), alphas[key] + shift, q_node.key)
+        for key, (_, q_node, _) in graph.items()
     }
-    for key, node in nodes.items():
-        plans[key].successors = [plans.get(k, k) for k in node.successors]
-    for key, node in nodes.items():
-        node.point.shelf.add(plans[key])
-        node.point.offer(plans[key], engine.mean(plans[key].alpha, node.point.belief))
-        plans[key].is_used = True
+    for key, (node, _, successors) in graph.items():
+        plan = plans[key]
+        plan.successors = [plans.get(k, k) for k in successors]
+        node.alpha_set.add(plan)
+        node.offer(plan, engine.mean(plan.alpha, node.belief))
+        plan.is_used = True
     return plans

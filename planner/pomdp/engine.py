@@ -1,4 +1,4 @@
-"""What the search asks of a way to store beliefs and functions, and the bounds that it starts from."""
+"""What the search needs from a way to store beliefs and functions, and its initial bounds."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,32 +13,33 @@ from planner.formats.beliefs import Mixture
 from planner.mdp.criteria import Criterion
 from planner.model.mdp import Model
 from planner.model.variables import Variable
-from planner.pomdp.plans import Fan, Place, Plan, Point, Shelf
+from planner.pomdp.plans import ActionNode, AlphaSet, AlphaSetKey, BeliefNode, Plan
 from planner.solution.graph import Listing, Seen
 
 F = TypeVar("F")
 B = TypeVar("B")
 
 NEARLY_EQUAL = 128 * ROUNDING
-"""Beliefs that differ by this share in each state are one."""
+"""Beliefs that differ by at most this share in each state count as the same."""
 
-_FIXED_ROUNDINGS = 512  # in a backup, whatever its size; these cover `NEARLY_EQUAL`
-_MOST_ITERATIONS = 30_000  # for a first bound; a discount of 0.999 needs nearly as many
-_SHARE_OF_TOLERANCE = 1e-3  # that an iteration may leave
+_FIXED_ROUNDINGS = 512  # counted for a backup of any size; they cover `NEARLY_EQUAL`
+_MOST_ITERATIONS = 30_000  # for an initial bound; a discount of 0.999 needs nearly as many
+_SHARE_OF_TOLERANCE = 1e-3  # what the iteration for an initial bound may leave
 
 
 class Engine(ABC, Generic[F, B]):
-    """F is a function of the state, and B a belief. An illegal action is worth minus infinity, and
-    a terminal state has no successor.
+    """Stores functions of the state (F) and beliefs (B). An illegal action is worth minus infinity,
+    and a terminal state has no successor.
 
-    A *floor* is the value of repeating one action. A *ceiling* bounds all plans that start with one.
+    The initial lower bound is the *blind bound*: the value of repeating one action. The initial
+    upper bound has an *action bound* for each action, which no plan that starts with it exceeds.
     """
 
     name: str
     start: B
-    reward_range: tuple[float, float]  # of the finite ones, and 0
+    reward_range: tuple[float, float]  # the range of the finite rewards, widened to hold 0
     banned: list[bool]  # for each action, whether it is worth minus infinity in some state
-    roundings: int  # that one value can go through in a backup
+    roundings: int  # how often one value can be rounded in a backup
     listing: Listing | None = None
     is_coarse = False  # whether part of the tolerance is spent on having fewer plans
 
@@ -46,42 +47,42 @@ class Engine(ABC, Generic[F, B]):
         self.model, self.criterion, self.budget = model, criterion, budget
         self.discount = criterion.discount
         self.actions = range(len(model.actions))
-        self.shelves: dict[Place, Shelf] = {}
-        self.stock: dict[Place, list[Plan]] = {}  # of a solution, with frozen functions
+        self.alpha_sets: dict[AlphaSetKey, AlphaSet] = {}
+        self.stored_plans: dict[AlphaSetKey, list[Plan]] = {}  # these still have exported functions
         self.drift = 0.0  # the largest error of a backup beyond rounding
-        self.splits = 0  # of the cells of real readings
+        self.splits = 0  # how often a cell of a real reading was split
 
     @abstractmethod
     def constant(self, value: float) -> F: ...
 
     @abstractmethod
     def blind(self, action: int, future: F) -> F:
-        """The reward, plus the discounted expectation."""
+        """The action's reward, plus the discounted expectation of `future`."""
 
     @abstractmethod
     def maximum(self, functions: Sequence[F]) -> F: ...
 
     @abstractmethod
     def change(self, f: F, g: F) -> float:
-        """The largest difference."""
+        """The largest absolute difference between two functions."""
 
     @abstractmethod
     def mean(self, alpha: F, belief: B) -> float: ...
 
     @abstractmethod
-    def point(self, belief: B, steps: float) -> Point:
-        """A new one, or the one that already has this belief."""
+    def belief_node(self, belief: B, steps: float) -> BeliefNode:
+        """The node that already has this belief and steps to go, or else a new one."""
 
     @abstractmethod
-    def fan(self, point: Point, action: int) -> Fan: ...
+    def action_node(self, node: BeliefNode, action: int) -> ActionNode: ...
 
     @abstractmethod
     def belief(self, mixture: Mixture, steps: float) -> B:
-        """Raises `InputError` if the solution does not cover it."""
+        """The belief that a user gave. Raises `InputError` if the solution does not cover it."""
 
     @abstractmethod
     def after(self, belief: B, action: int, seen: Seen) -> B | None:
-        """By Bayes' rule; None if this cannot be seen."""
+        """The next belief by Bayes' rule, or None if this cannot be seen."""
 
     @abstractmethod
     def marginal(self, belief: B, variable: Variable) -> list[float]:
@@ -97,23 +98,23 @@ class Engine(ABC, Generic[F, B]):
         return self.mean(self._rewards[action], belief)
 
     def within(self, f: F, block: int) -> F:
-        """A function of all states, as an alpha function of that block."""
+        """Restrict a function of all states to one block."""
         return f
 
-    def new_shelf(self, block: int, steps: float) -> Shelf:
-        return Shelf(block, steps)
+    def new_alpha_set(self, block: int, steps: float) -> AlphaSet:
+        return AlphaSet(block, steps)
 
     def dominated(self, plans: Sequence[Plan], by: Plan) -> list[Plan]:
-        """Some of those that are better in no state, if it pays to look for them."""
+        """Some of the plans that beat `by` in no state, if it pays to look for them."""
         return []
 
-    def is_unwieldy(self, f: F) -> bool:
-        """Whether an iteration had better stop here than go on to its limit."""
+    def is_too_large(self, f: F) -> bool:
+        """Whether `f` has grown so much that an iteration should stop before it converges."""
         return False
 
     @property
     def scale(self) -> float:
-        """No finite value is larger."""
+        """A bound on the size of every finite value."""
         return max(map(abs, self.reward_range)) * self.criterion.weight_of(self.criterion.horizon)
 
     @property
@@ -123,7 +124,7 @@ class Engine(ABC, Generic[F, B]):
         return each * self.criterion.weight_of(self.criterion.horizon)
 
     def allow_for(self, slack: float) -> None:
-        """That of plans from an earlier run."""
+        """Raise the slack to that of an earlier run, whose plans are taken over."""
         weight = self.criterion.weight_of(self.criterion.horizon)
         self.drift += max(0.0, slack - self.slack) / (4 * weight)
 
@@ -133,23 +134,23 @@ class Engine(ABC, Generic[F, B]):
         spare = max(self.slack, self.is_coarse * self.criterion.tolerance)
         return spare / (8 * self.criterion.weight_of(self.criterion.horizon))
 
-    def shelf(self, block: int, steps: float) -> Shelf:
-        if (shelf := self.shelves.get((steps, block))) is None:
-            shelf = self.new_shelf(block, steps)
-            for plan in self.floors(steps):
-                shelf.add(replace(plan, alpha=self.within(plan.alpha, block)))
-            for plan in self.stock.get(shelf.place, ()):
-                shelf.add(replace(plan, alpha=self.load(plan.alpha)))
-            if not self.stock:
-                shelf.start_pruning()
-            self.shelves[shelf.place] = shelf
-        return shelf
+    def alpha_set(self, block: int, steps: float) -> AlphaSet:
+        if (alpha_set := self.alpha_sets.get((steps, block))) is None:
+            alpha_set = self.new_alpha_set(block, steps)
+            for plan in self.blind_plans(steps):
+                alpha_set.add(replace(plan, alpha=self.within(plan.alpha, block)))
+            for plan in self.stored_plans.get(alpha_set.key, ()):
+                alpha_set.add(replace(plan, alpha=self.load(plan.alpha)))
+            if not self.stored_plans:
+                alpha_set.start_pruning()
+            self.alpha_sets[alpha_set.key] = alpha_set
+        return alpha_set
 
-    def floors(self, steps: float) -> list[Plan]:
-        return self._floors[0 if steps == math.inf else int(steps) - 1]
+    def blind_plans(self, steps: float) -> list[Plan]:
+        return self._blind_plans[0 if steps == math.inf else int(steps) - 1]
 
-    def ceilings(self, steps: float) -> list[F]:
-        return self._ceilings[0 if steps == math.inf else int(steps) - 1]
+    def action_bounds(self, steps: float) -> list[F]:
+        return self._action_bounds[0 if steps == math.inf else int(steps) - 1]
 
     @property
     def settled_distance(self) -> float:
@@ -159,25 +160,27 @@ class Engine(ABC, Generic[F, B]):
         """Whether an iteration that moved this far is near enough to its limit."""
         return not change * self.discount / (1 - self.discount) > self.settled_distance
 
-    def informed(self, ceilings: list[F]) -> list[F]:
-        """The ceilings for one more step: as if the next state were seen."""
-        best = self.maximum(ceilings)
+    def informed(self, action_bounds: list[F]) -> list[F]:
+        """The action bounds for one more step, as if the next state were seen."""
+        best = self.maximum(action_bounds)
         return [self.blind(action, best) for action in self.actions]
 
-    def stationary_ceilings(self) -> list[F]:
-        """From above, so that every iterate is a bound."""
+    def stationary_bounds(self) -> list[F]:
+        """The action bounds for an infinite horizon. Every iterate from above is a bound."""
         top = self.constant(self.reward_range[1] / (1 - self.discount))
-        best, _ = self._limit(lambda f: self.maximum(self.informed([f])), top)
-        return self.informed([best])
+        return self.informed([self._limit(self._mdp_backup, top)[0]])
+
+    def _mdp_backup(self, f: F) -> F:
+        return self.maximum(self.informed([f]))
 
     @cached_property
     def _rewards(self) -> list[F]:
         return [self.blind(action, self.constant(0)) for action in self.actions]
 
     @cached_property
-    def _ceilings(self) -> list[list[F]]:
+    def _action_bounds(self) -> list[list[F]]:
         if self.criterion.horizon == math.inf:
-            return [self.stationary_ceilings()]
+            return [self.stationary_bounds()]
         stages = [self._rewards]
         while len(stages) < self.criterion.horizon:
             self.budget.poll()
@@ -185,20 +188,19 @@ class Engine(ABC, Generic[F, B]):
         return stages
 
     @cached_property
-    def _floors(self) -> list[list[Plan]]:
+    def _blind_plans(self) -> list[list[Plan]]:
         if self.criterion.horizon == math.inf:
-            return [list(map(self._for_ever, self.actions))]
+            return [list(map(self._stationary_blind_plan, self.actions))]
         stages = [[Plan(a, (), (), reward, (1, 0)) for a, reward in enumerate(self._rewards)]]
         while len(stages) < self.criterion.horizon:
             self.budget.poll()
-            place = len(stages) + 1, 0
-            stages.append(
-                [Plan(p.action, (), [p], self.blind(p.action, p.alpha), place) for p in stages[-1]]
-            )
+            key, last = (len(stages) + 1, 0), stages[-1]
+            plans = [Plan(p.action, (), [p], self.blind(p.action, p.alpha), key) for p in last]
+            stages.append(plans)
         return stages
 
-    def _for_ever(self, action: int) -> Plan:
-        """From below, so that every iterate is a bound, once minus infinity has stopped spreading."""
+    def _stationary_blind_plan(self, action: int) -> Plan:
+        """Every iterate from below is a bound, once minus infinity has stopped spreading."""
         bottom = self.constant(self.reward_range[0] / (1 - self.discount))
         alpha, is_reached = self._limit(partial(self.blind, action), bottom)
         is_safe = is_reached or not self.banned[action]
@@ -208,7 +210,7 @@ class Engine(ABC, Generic[F, B]):
 
     def _limit(self, step: Callable[[F], F], f: F) -> tuple[F, bool]:
         iterations = 0
-        while not self.is_unwieldy(f) and (iterations := iterations + 1) <= _MOST_ITERATIONS:
+        while not self.is_too_large(f) and (iterations := iterations + 1) <= _MOST_ITERATIONS:
             self.budget.poll()
             before, f = f, step(f)
             if self.is_settled(self.change(before, f)):

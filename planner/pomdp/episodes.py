@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 from planner.formats.beliefs import Mixture
 from planner.pomdp.agent import Agent
-from planner.pomdp.plans import Point
+from planner.pomdp.plans import BeliefNode
 from planner.pomdp.policy_graphs import exported_graph
 from planner.runtime.errors import InputError
 from planner.simulation import rollout
@@ -14,6 +14,8 @@ from planner.solution.solution import Solution
 
 
 class Settings(NamedTuple):
+    """The options of `simulate` that apply to a POMDP."""
+
     episodes: int
     seed: int
     records: bool
@@ -22,12 +24,12 @@ class Settings(NamedTuple):
 
 
 class BeliefAutomaton:
-    """Its nodes are the beliefs that the episodes have met, and it plans anew in each."""
+    """A policy whose nodes are the beliefs that the episodes have met. It plans anew in each."""
 
     def __init__(self, first: Agent) -> None:
         self.observations = first.engine.model.observations
         self._agents = [first]
-        self._numbers: dict[Point, int] = {}
+        self._numbers: dict[BeliefNode, int] = {}
         self._following: dict[tuple[int, Seen], int] = {}
 
     def action(self, number: int) -> int:
@@ -38,10 +40,10 @@ class BeliefAutomaton:
             agent = self._agents[number].updated(self.action(number), seen)
             if not agent.steps_to_go:
                 return -1
-            if agent.point not in self._numbers:
-                self._numbers[agent.point] = len(self._agents)
+            if agent.belief_node not in self._numbers:
+                self._numbers[agent.belief_node] = len(self._agents)
                 self._agents.append(agent)
-            self._following[number, seen] = self._numbers[agent.point]
+            self._following[number, seen] = self._numbers[agent.belief_node]
         return self._following[number, seen]
 
 

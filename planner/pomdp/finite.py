@@ -1,15 +1,17 @@
 """What the engines for finitely many states and observations have in common."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.formats.beliefs import Marginal
+from planner.model.variables import Variable
 from planner.pomdp.engine import B, Engine, F
-from planner.pomdp.plans import Place, Plan, Point
+from planner.pomdp.plans import ActionNode, BeliefNode, Plan
 from planner.solution.graph import Signal
 
 Vector: TypeAlias = NDArray[np.float64]
@@ -25,36 +27,25 @@ NOT_SOLVED = (
 )
 
 
-def rounded_bits(chances: Vector) -> bytes:
-    """Nearly equal vectors tend to give the same."""
-    return ((chances.view(np.uint64) + (1 << 19)) >> 20).tobytes()
+class FiniteActionNode(ActionNode):
+    """An action node with a branch for each observation. Their bounds are not normalised."""
 
+    __slots__ = ("action", "children", "choices", "engine", "key", "lowers", "masses", "uppers")
 
-class FiniteFan(ABC):
-    """Its branches are observations. Their bounds are not divided by their masses."""
-
-    __slots__ = ("action", "children", "choices", "lowers", "masses", "place", "signals", "uppers")
-
-    action: int
-    place: Place
     signals: Sequence[Signal]
-    masses: Vector
-    lowers: Vector
-    uppers: Vector
-    choices: list[Plan]
-    children: dict[int, Point]
+    choices: list[Plan]  # the best plan that is known for each branch
 
-    @abstractmethod
-    def upper(self) -> float: ...
-
-    @abstractmethod
-    def lower(self) -> float: ...
+    def __init__(
+        self, engine: Engine[Any, Any], node: BeliefNode, action: int, masses: Vector
+    ) -> None:
+        self.engine, self.action, self.masses = engine, action, masses
+        self.key = node.alpha_set.key
+        self.uppers = np.where(masses > 0, math.inf, 0.0)
+        self.lowers = np.where(masses > 0, -math.inf, 0.0)
+        self.children: dict[int, BeliefNode] = {}
 
     @abstractmethod
     def posterior(self, branch: int) -> Any: ...
-
-    @abstractmethod
-    def point_after(self, branch: int) -> Point: ...
 
     @abstractmethod
     def regress(self, alphas: Sequence[Any]) -> Any:
@@ -67,13 +58,13 @@ class FiniteFan(ABC):
     def plan(self, spare: float = 0.0) -> Plan:
         chosen = [self.choices[branch] for branch in self.followed()]
         alpha = self.regress([plan.alpha for plan in chosen])
-        return Plan(self.action, self.signals, chosen, alpha, self.place)
+        return Plan(self.action, self.signals, chosen, alpha, self.key)
 
     def followed(self) -> list[int]:
         """For each branch, itself or its stand-in."""
         return [i if p > 0 else self.stand_in(i) for i, p in enumerate(self.masses.tolist())]
 
-    def widest(self, allowed: float) -> Point | None:
+    def most_uncertain(self, allowed: float) -> BeliefNode | None:
         if not len(self.masses):
             return None
         excess = np.zeros(len(self.masses))
@@ -81,43 +72,46 @@ class FiniteFan(ABC):
         excess -= allowed * self.masses
         return self.child(branch) if excess[branch := int(excess.argmax())] > 0 else None
 
-    def drawn(self, share: float) -> Point | None:
+    def sampled(self, share: float) -> BeliefNode | None:
         ends = np.cumsum(self.masses)
         branch = int(np.searchsorted(ends, share * ends[-1:].sum(), side="right"))
         return self.child(branch) if branch < len(ends) else None
 
-    def child(self, branch: int) -> Point:
+    def child(self, branch: int) -> BeliefNode:
         if branch not in self.children:
-            self.children[branch] = self.point_after(branch)
+            self.children[branch] = self.engine.belief_node(self.posterior(branch), self.key[0] - 1)
         child, mass = self.children[branch], float(self.masses[branch])
         child.cap(float(self.uppers[branch]) / mass)
         child.offer(self.choices[branch], float(self.lowers[branch]) / mass)
         return child
 
-    def open_bounds(self) -> None:
-        """Nothing is known yet about a branch that has mass."""
-        self.uppers = np.where(self.masses > 0, math.inf, 0.0)
-        self.lowers = np.where(self.masses > 0, -math.inf, 0.0)
-        self.children = {}
-
 
 class FiniteEngine(Engine[F, B]):
+    """An engine for finitely many states and observations, whose policies can have loops."""
+
     @abstractmethod
-    def fan(self, point: Point, action: int) -> FiniteFan: ...
+    def action_node(self, node: BeliefNode, action: int) -> FiniteActionNode: ...
 
     @abstractmethod
     def flattened(self, belief: B) -> B:
         """The uniform belief over the same states."""
 
-    @abstractmethod
-    def shifted(self, f: F, amount: float) -> F: ...
+    @staticmethod
+    def rounded_bits(chances: Vector) -> bytes:
+        """A key for hashing beliefs, which nearly equal vectors tend to share."""
+        return ((chances.view(np.uint64) + (1 << 19)) >> 20).tobytes()
 
-    def stationary_ceilings(self) -> list[F]:
+    @staticmethod
+    def probabilities(variable: Variable, marginal: Marginal) -> Vector:
+        """The probability of each value of a finite variable."""
+        table = np.zeros(len(variable.domain))
+        table[[int(value) for value, _ in marginal]] = list(map(float, marginal.values()))
+        return table
+
+    def stationary_bounds(self) -> list[F]:
         """Where episodes end, an iteration from 0 settles long before one from above."""
         if self.discount > _NEARLY_ONE:
-            best, is_settled = self._limit(
-                lambda f: self.maximum(self.informed([f])), self.constant(0)
-            )
+            best, is_settled = self._limit(self._mdp_backup, self.constant(0))
             if is_settled:
-                return self.informed([self.shifted(best, self.settled_distance)])
-        return super().stationary_ceilings()
+                return self.informed([cast(Any, best) + self.settled_distance])
+        return super().stationary_bounds()

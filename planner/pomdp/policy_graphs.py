@@ -1,4 +1,4 @@
-"""Between the plans of a search and the policy graph of a solution."""
+"""Convert between the plans of a search and the policy graph of a solution."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from planner.solution.solution import Solution
 def exported_graph(
     engine: Engine[Any, Any], first: Plan, is_whole: bool = True
 ) -> tuple[PolicyGraph, AlphaFunctions]:
-    """The whole graph has the shelved plans too, and what each node earns."""
-    shelved = [plan for shelf in engine.shelves.values() for plan in shelf.plans if plan.signals]
+    """The graph that starts at `first`. A whole one also has all active plans and their values."""
+    active = [plan for each in engine.alpha_sets.values() for plan in each.plans if plan.signals]
     plans, numbers = list[Plan](), dict[Plan, int]()
-    for start in [first, *shelved] if is_whole else [first]:
+    for start in [first, *active] if is_whole else [first]:
         waiting = [start]
         while waiting:
             if (plan := waiting.pop()) not in numbers:
@@ -30,36 +30,34 @@ def exported_graph(
         if id(plan.signals) not in known:
             known[id(plan.signals)] = alphabets.setdefault(tuple(plan.signals), len(alphabets))
         successors = list(map(numbers.__getitem__, plan.successors))
-        nodes.append(Node(plan.action, known[id(plan.signals)], successors, *plan.place))
+        nodes.append(Node(plan.action, known[id(plan.signals)], successors, *plan.key))
     alphas = [engine.export(plan.alpha) if is_whole and plan.signals else None for plan in plans]
     graph = PolicyGraph(engine.model.observations, list(alphabets), nodes)
     return graph, AlphaFunctions(alphas, engine.listing)
 
 
-def restock(engine: Engine[Any, Any], solution: Solution) -> None:
-    """For answering questions: a shelf thaws the graph's plans when it is first needed."""
+def attach_plans(engine: Engine[Any, Any], solution: Solution) -> None:
+    """Give the engine a solution's plans. Each alpha set loads its own when it is first needed."""
     for plan in _plans(solution):
-        engine.stock.setdefault(plan.place, []).append(plan)
+        engine.stored_plans.setdefault(plan.key, []).append(plan)
 
 
-def reshelve(engine: Engine[Any, Any], solution: Solution) -> None:
-    """For a search that goes on, and whose plans will be frozen again."""
+def load_plans(engine: Engine[Any, Any], solution: Solution) -> None:
+    """Load all the plans of a solution, for a search that goes on and will export them again."""
     for plan in _plans(solution):
         engine.budget.poll()
         plan.alpha = engine.load(plan.alpha)
-        shelf = engine.shelf(plan.place[1], plan.place[0])
-        shelf.next_pruning = math.inf
-        shelf.add(plan)
-    for shelf in engine.shelves.values():
-        shelf.start_pruning()
+        alpha_set = engine.alpha_set(plan.key[1], plan.key[0])
+        alpha_set.next_pruning = math.inf
+        alpha_set.add(plan)
+    for alpha_set in engine.alpha_sets.values():
+        alpha_set.start_pruning()
 
 
 def _plans(solution: Solution) -> list[Plan]:
-    """Those with an alpha function. The others occur as their successors."""
-    graph, values = (
-        cast(PolicyGraph, solution.policy),
-        cast(AlphaFunctions, solution.value_function),
-    )
+    """The plans that have an alpha function. The others occur as their successors."""
+    graph = cast(PolicyGraph, solution.policy)
+    values = cast(AlphaFunctions, solution.value_function)
     plans = [
         Plan(node.action, graph.alphabets[node.alphabet], (), alpha, (node.steps, node.block))
         for node, alpha in zip(graph.nodes, values.alphas, strict=True)

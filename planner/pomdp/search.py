@@ -1,9 +1,9 @@
-"""Heuristic search value iteration (Smith and Simmons 2005), over any engine.
+"""Heuristic search value iteration (HSVI; Smith and Simmons 2005), over any engine.
 
-A *probe* follows the action with the highest upper bound, and the observation whose gap weighs most,
-until the gap is small for its depth. While the upper bound is loose, that may miss the beliefs that
-a good policy meets. So a *walk* mostly follows the policy, with observations drawn by their chances.
-Either backs the bounds up along its path.
+An *exploration* follows the action with the highest upper bound, and the observation with the
+largest weighted excess uncertainty, until the gap is small for its depth. While the upper bound is
+loose, that may miss the beliefs that a good policy meets. So a *rollout* mostly follows the policy,
+and samples the observations. Either kind of trial backs the bounds up along its path.
 """
 
 import math
@@ -11,20 +11,20 @@ import random
 from typing import Any
 
 from planner.pomdp.engine import Engine
-from planner.pomdp.plans import UNCLAIMED, Fan, Plan, Point
+from planner.pomdp.plans import UNCLAIMED, ActionNode, BeliefNode, Plan
 from planner.runtime.driver import Progress
 
-_AMBITION = 0.5  # a probe seeks to leave this share of the first belief's gap
-_WALK_ENDS_AT = 0.05  # of that gap
-_OPTIMISM = 0.4  # the chance that a step of a walk follows the upper bound
-_WALKS_PER_PROBE = 0.1, 4.0  # the least and the most, in backups
+_GAP_SHARE = 0.5  # an exploration seeks to leave this share of the initial belief's gap
+_ROLLOUT_ENDS_AT = 0.05  # a rollout ends where this share of that gap is left
+_OPTIMISM = 0.4  # the chance that a step of a rollout follows the upper bound
+_ROLLOUT_RATIO = 0.1, 4.0  # the least and most backups in rollouts for each in explorations
 _MEMORY = 0.9  # what is left of a trial's record after the next of its kind
-_KEPT_TO_SIMPLIFY = 0.15  # of the tolerance
+_KEPT_TO_SIMPLIFY = 0.15  # the share of the tolerance that `simplify` may spend
 _ROUNDING_GAP = 1000  # times the slack; a wider gap that stays open is no matter of rounding
 
 
-class _Yield:
-    """How much of the first belief's gap one kind of trial has lately closed with each backup."""
+class _Efficiency:
+    """How much of the initial belief's gap one kind of trial has lately closed with each backup."""
 
     def __init__(self) -> None:
         self._closed = self._backups = 0.0
@@ -39,17 +39,19 @@ class _Yield:
 
 
 class Search:
+    """Tightens the bounds at one belief, trial by trial."""
+
     def __init__(self, engine: Engine[Any, Any], belief: Any, steps: float) -> None:
         self.engine = engine
-        self.root = root = engine.point(belief, steps)
+        self.root = root = engine.belief_node(belief, steps)
         self.trials = self.backups = 0
-        self._has_moved = True  # in the last probe, or since
-        self._met: dict[Point, None] = {}
-        self._probed = 0  # backups since the last sweep
-        self._walking = 0.0  # backups that are due
-        self._probes, self._walks = _Yield(), _Yield()
+        self._has_moved = True  # whether a bound moved in the last exploration, or since
+        self._met: dict[BeliefNode, None] = {}
+        self._explored = 0  # backups since the last sweep
+        self._rollout_credit = 0.0  # backups that rollouts are still due
+        self._exploring, self._rollouts = _Efficiency(), _Efficiency()
         self._random = random.Random(0)
-        for plan in root.shelf.plans:
+        for plan in root.alpha_set.plans:
             lower = engine.mean(plan.alpha, belief)
             if not root.plan or lower > root.lower + engine.negligible:
                 root.offer(plan, lower)
@@ -60,7 +62,7 @@ class Search:
 
     @property
     def widest_gap(self) -> float:
-        """That meets the tolerance, once rounding is counted."""
+        """The widest gap that meets the tolerance, once rounding is counted."""
         slack = self.engine.slack
         return max(self.engine.criterion.tolerance - 2 * slack, slack)
 
@@ -70,7 +72,7 @@ class Search:
 
     @property
     def is_done(self) -> bool:
-        is_last = self.root.shelf.steps == 1 or self.engine.discount == 0
+        is_last = self.root.alpha_set.steps == 1 or self.engine.discount == 0
         return is_last or self.root.gap <= self.target or not self._has_moved
 
     @property
@@ -85,21 +87,21 @@ class Search:
         return Progress(trials, lambda: line, False, lower, upper)
 
     def trial(self) -> None:
-        """Each kind gets backups in proportion to what it achieves with them."""
-        gap, is_walk = self.root.gap, self._walking > 0
-        path = self._walk() if is_walk else self._probe()
-        (self._walks if is_walk else self._probes).record(gap - self.root.gap, len(path))
+        """Run one trial. Each kind gets backups in proportion to what it achieves with them."""
+        gap, is_rollout = self.root.gap, self._rollout_credit > 0
+        path = self._rollout() if is_rollout else self._explore()
+        (self._rollouts if is_rollout else self._exploring).record(gap - self.root.gap, len(path))
         self.trials += 1
         self.backups += len(path)
-        if is_walk:
-            self._walking -= len(path)
+        if is_rollout:
+            self._rollout_credit -= len(path)
             return
-        least, most = _WALKS_PER_PROBE
-        ratio = self._walks.rate / self._probes.rate if self._probes.rate else least
-        self._walking += len(path) * min(most, max(least, ratio))
+        least, most = _ROLLOUT_RATIO
+        ratio = self._rollouts.rate / self._exploring.rate if self._exploring.rate else least
+        self._rollout_credit += len(path) * min(most, max(least, ratio))
         self._met.update(dict.fromkeys(path))
-        self._probed += len(path)
-        if self._probed > len(self._met) * 2:
+        self._explored += len(path)
+        if self._explored > len(self._met) * 2:
             self._sweep()
 
     def simplify(self) -> None:
@@ -107,97 +109,97 @@ class Search:
         root, engine = self.root, self.engine
         if engine.is_coarse and self.plan.signals and root.lower > -math.inf:
             least = min(root.lower, max(root.uppers) - self.widest_gap)
-            fan = self.fan(root, self.plan.action)
-            plan = fan.plan(0.99 * (fan.lower() - least))
+            q_node = self.action_node(root, self.plan.action)
+            plan = q_node.plan(0.99 * (q_node.lower() - least))
             if (lower := engine.mean(plan.alpha, root.belief)) >= least:
                 root.plan, root.lower = plan, lower
 
-    def fan(self, point: Point, action: int) -> Fan:
-        if action not in point.fans:
-            point.fans[action] = self.engine.fan(point, action)
-        return point.fans[action]
+    def action_node(self, node: BeliefNode, action: int) -> ActionNode:
+        if action not in node.action_nodes:
+            node.action_nodes[action] = self.engine.action_node(node, action)
+        return node.action_nodes[action]
 
-    def _probe(self) -> list[Point]:
+    def _explore(self) -> list[BeliefNode]:
         engine, gap = self.engine, self.root.gap
-        allowed = max(self.target, _AMBITION * gap if gap < math.inf else 0)
+        allowed = max(self.target, _GAP_SHARE * gap if gap < math.inf else 0)
         deepest = 2 * engine.scale if engine.criterion.horizon == math.inf else math.inf
         self._has_moved, splits = False, engine.splits
-        path: list[Point] = []
-        point: Point | None = self.root
-        while point:
+        path: list[BeliefNode] = []
+        node: BeliefNode | None = self.root
+        while node:
             engine.budget.poll()
-            path.append(point)
-            fan = self._tighten(point)
-            if point.gap <= allowed or allowed > deepest or point.shelf.steps == 2:
+            path.append(node)
+            q_node = self._update_upper(node)
+            if node.gap <= allowed or allowed > deepest or node.alpha_set.steps == 2:
                 break
-            allowed -= engine.negligible  # that the point may leave unclaimed
-            if max(point.uppers) - fan.lower() <= allowed:
+            allowed -= engine.negligible  # the node may leave this much unclaimed
+            if max(node.uppers) - q_node.lower() <= allowed:
                 break
             allowed /= engine.discount
-            point = fan.widest(allowed)
+            node = q_node.most_uncertain(allowed)
             allowed -= UNCLAIMED * engine.negligible
-            self._has_moved |= bool(point and not point.fans)
-        for point in reversed(path):
+            self._has_moved |= bool(node and not node.action_nodes)
+        for node in reversed(path):
             engine.budget.poll()
-            self._tighten(point)
-            self._improve(point)
+            self._update_upper(node)
+            self._update_lower(node)
         self._has_moved |= engine.splits > splits
         return path
 
-    def _walk(self) -> list[Point]:
-        """It spends nothing on upper bounds."""
-        engine, least = self.engine, _WALK_ENDS_AT * self.root.gap
-        path: list[Point] = []
-        point: Point | None = self.root
-        while point and engine.discount ** len(path) * min(point.gap, 2 * engine.scale) > least:
+    def _rollout(self) -> list[BeliefNode]:
+        """Follow sampled observations, and back up only the lower bound along that path."""
+        engine, least = self.engine, _ROLLOUT_ENDS_AT * self.root.gap
+        path: list[BeliefNode] = []
+        node: BeliefNode | None = self.root
+        while node and engine.discount ** len(path) * min(node.gap, 2 * engine.scale) > least:
             engine.budget.poll()
-            path.append(point)
-            if point.shelf.steps == 2:
+            path.append(node)
+            if node.alpha_set.steps == 2:
                 break
             is_hopeful = self._random.random() < _OPTIMISM
-            action = point.uppers.index(max(point.uppers)) if is_hopeful else point.best.action
-            (fan := self.fan(point, action)).lower()
-            point = fan.drawn(self._random.random())
-        for point in reversed(path):
+            action = node.uppers.index(max(node.uppers)) if is_hopeful else node.best.action
+            (q_node := self.action_node(node, action)).lower()
+            node = q_node.sampled(self._random.random())
+        for node in reversed(path):
             engine.budget.poll()
-            self._improve(point)
+            self._update_lower(node)
         return path or [self.root]
 
     def _sweep(self) -> None:
         """Where many paths lead to few beliefs, backing each up once spreads news fastest."""
         latest_first = list(reversed(self._met))
-        for point in sorted(latest_first, key=lambda point: point.shelf.steps):
+        for node in sorted(latest_first, key=lambda node: node.alpha_set.steps):
             self.engine.budget.poll()
-            if point.gap > self.engine.negligible:
-                self._tighten(point)
-                self._improve(point)
+            if node.gap > self.engine.negligible:
+                self._update_upper(node)
+                self._update_lower(node)
                 self.backups += 1
-        self._probed = 0
+        self._explored = 0
 
-    def _tighten(self, point: Point) -> Fan:
-        """Back up the upper bounds, as far as they can be the highest. Gives that action's fan."""
-        uppers, fresh = point.uppers, set()
+    def _update_upper(self, node: BeliefNode) -> ActionNode:
+        """Back up the upper bounds that can be the highest, and give the best action's node."""
+        uppers, fresh = node.uppers, set()
         while (action := uppers.index(max(uppers))) not in fresh:
             fresh.add(action)
-            if (upper := self.fan(point, action).upper()) < uppers[action]:
+            if (upper := self.action_node(node, action).upper()) < uppers[action]:
                 uppers[action], self._has_moved = upper, True
-        point.shelf.learn(point)
-        return point.fans[action]
+        node.alpha_set.add_point(node)
+        return node.action_nodes[action]
 
-    def _improve(self, point: Point) -> None:
+    def _update_lower(self, node: BeliefNode) -> None:
         """Back up the lower bound, with the actions that may beat it."""
-        engine, shelf, uppers = self.engine, point.shelf, point.uppers
-        best, most = None, point.lower
+        engine, alpha_set, uppers = self.engine, node.alpha_set, node.uppers
+        best, most = None, node.lower
         for action in sorted(engine.actions, key=uppers.__getitem__, reverse=True):
             if uppers[action] > most + engine.negligible:
-                lower = (fan := self.fan(point, action)).lower()
-                best, most = (fan, lower) if lower > most + engine.negligible else (best, most)
+                lower = (q_node := self.action_node(node, action)).lower()
+                best, most = (q_node, lower) if lower > most + engine.negligible else (best, most)
         if best:
             plan = best.plan()
-            point.offer(plan, engine.mean(plan.alpha, point.belief))
+            node.offer(plan, engine.mean(plan.alpha, node.belief))
             self._has_moved = True
-        if not point.best.is_shelved:
-            shelf.discard(engine.dominated(shelf.plans, point.best))
-            shelf.add(point.best)
+        if not node.best.is_active:
+            alpha_set.discard(engine.dominated(alpha_set.plans, node.best))
+            alpha_set.add(node.best)
             self._has_moved = True
-        point.best.is_used = True
+        node.best.is_used = True

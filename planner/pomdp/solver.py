@@ -1,4 +1,4 @@
-"""The POMDP solver: search from the first belief until the bounds meet."""
+"""The POMDP solver, which searches from the initial belief until the bounds meet."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from planner.model.mdp import Model
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.controllers import close_the_loop, find_safe_loop
 from planner.pomdp.engine import Engine
-from planner.pomdp.policy_graphs import exported_graph, reshelve
+from planner.pomdp.policy_graphs import exported_graph, load_plans
 from planner.pomdp.search import Search
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import BeyondCalculus, InputError
@@ -23,12 +23,11 @@ from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.solution import Solution
 from planner.solution.summary import Summary
 
-_SHARE_OF_TIME = 0.93  # the rest is for writing the result
-_SHARE_OF_MEMORY = 0.6  # likewise
+_SHARE_OF_TIME, _SHARE_OF_MEMORY = 0.93, 0.6  # the rest of each is for writing the result
 
 
 class Hsvi(Solver):
-    """An earlier run with the same horizon hands on its plans, and its bound at the first belief."""
+    """Heuristic search value iteration. A resumed run takes over the plans and the upper bound."""
 
     def __init__(self, task: Task) -> None:
         model, criterion, options, _, _ = self._task = task
@@ -60,11 +59,8 @@ class Hsvi(Solver):
         if criterion.horizon == 0:
             self._figures |= _bounds(0.0, 0.0, 0.0)
             return
-        search = (
-            _resumed(engine, earlier)
-            if earlier
-            else Search(engine, engine.start, criterion.horizon)
-        )
+        horizon = criterion.horizon
+        search = _resumed(engine, earlier) if earlier else Search(engine, engine.start, horizon)
         self._search, self._figures["resumed_from"] = search, search.backups
         try:
             find_safe_loop(search)
@@ -89,9 +85,8 @@ class Hsvi(Solver):
         if search := self._search:
             engine = search.engine
             value = engine.mean(search.plan.alpha, search.root.belief)
-            figures |= _bounds(
-                value - engine.slack, value, max(value, *search.root.uppers) + engine.slack
-            )
+            upper = max(value, *search.root.uppers) + engine.slack
+            figures |= _bounds(value - engine.slack, value, upper)
             figures |= Summary(iterations=search.trials, backups=search.backups)
             graph, values = exported_graph(engine, search.plan)
         figures |= Summary(value_nodes=len(graph.nodes), policy_nodes=sum(map(len, graph.layers())))
@@ -100,7 +95,7 @@ class Hsvi(Solver):
 
 def _resumed(engine: Engine[Any, Any], earlier: Solution) -> Search:
     before: Any = earlier.summary
-    reshelve(engine, earlier)
+    load_plans(engine, earlier)
     if math.isfinite(before["value"]):
         engine.allow_for(before["value"] - before["lower"])
     search = Search(engine, engine.start, engine.criterion.horizon)
@@ -125,11 +120,8 @@ def _refuse_unsupported(model: Model, options: Options) -> None:
         )
     if parameters := model.all_action_parameters:
         cause = f"with observations, an action cannot have a real parameter such as {parameters[0].name}"
-        raise InputError(
-            f"{cause}; {hint}",
-            next(a.parameters.at for a in model.actions if a.parameters.variables),
-        )
+        at = next(a.parameters.at for a in model.actions if a.parameters.variables)
+        raise InputError(f"{cause}; {hint}", at)
     for variable, located in model.noise.items():
-        raise InputError(
-            f"with observations, no adversary can pick {variable.name}; {hint}", located.at
-        )
+        cause = f"with observations, no adversary can pick {variable.name}"
+        raise InputError(f"{cause}; {hint}", located.at)

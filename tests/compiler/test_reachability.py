@@ -57,14 +57,16 @@ def assert_solves_just(solution, mdp, states, steps):
         ("sparse", "closure"),
     ],
 )
-def test_every_search_and_backend_solves_the_reachable_states(text, mdp, name, route, monkeypatch):
+def test_every_search_and_backend_solves_the_reachable_states(
+    text, mdp, name, route, monkeypatch, tune
+):
     if route != "list":
-        monkeypatch.setattr(search, "_FEW", 0)
+        tune(search, short_list_work=0)
         expand, calls = lists.ListSearch.expand, iter([give_up])
         monkeypatch.setattr(lists.ListSearch, "expand", lambda *a: next(calls, expand)(*a))
     if route == "layers":
         monkeypatch.setattr(sets.SetSearch, "close", give_up)
-        monkeypatch.setattr(sets, "_FIRST_SIFTING", 0)
+        tune(sets, first_sifting=0)
     solution = planner.solve(read(text), horizon=4, backend=name)
     reachable, optimal = layers(mdp, len(mdp.states))[-1], mdp.optimal(4)[-1]
     summary = solution.summary
@@ -118,7 +120,7 @@ def test_where_the_states_are_too_many_only_those_of_the_horizon_are_solved(name
                     solution.value(state, steps)
 
 
-def test_auto_moves_to_a_list_in_mid_run(monkeypatch):
+def test_auto_moves_to_a_list_in_mid_run(monkeypatch, tune):
     text = """
     state at[1..14]: bool = false
     state x: 0..99 = 0
@@ -128,8 +130,8 @@ def test_auto_moves_to_a_list_in_mid_run(monkeypatch):
     reward sum(at[i] * sqrt(i + x) for i in 1..14)
     """
     exact = planner.solve(read(text), horizon=6, backend="sparse").summary
-    monkeypatch.setattr(search, "_FEW", 0)
-    monkeypatch.setattr(auto, "TUNING", auto.Tuning(first_allowance=1e5))
+    tune(search, short_list_work=0)
+    tune(auto, first_allowance=1e5)
     expand, calls = lists.ListSearch.expand, iter([give_up])
     monkeypatch.setattr(lists.ListSearch, "expand", lambda *a: next(calls, expand)(*a))
     summary = planner.solve(read(text), horizon=6).summary

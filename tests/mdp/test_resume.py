@@ -101,9 +101,8 @@ COUNTER = "state x: 0..5000 = 0  action a { next x ~ uniform(x, min(x + 1, 5000)
     ("text", "backend"),
     [(WALK, "xadd"), *[(COUNTER, b) for b in ("sparse", "add", "aadd", "table")]],
 )
-def test_where_the_solved_states_depend_on_the_horizon(text, backend, stored, monkeypatch):
-    for name, work in [("_FEW", 0), ("_SETS", 4000), ("_LIST", 1000)]:
-        monkeypatch.setattr(search, name, work)
+def test_where_the_solved_states_depend_on_the_horizon(text, backend, stored, tune):
+    tune(search, short_list_work=0, set_work=4000, list_work=1000)
     model, options = read(text), {"backend": backend}
     earlier = stored(planner.solve(model, horizon=6, observer=stop_at(3), **options))
     assert earlier.summary["solved_states"] == ("all" if backend == "xadd" else "by_step")

@@ -55,8 +55,8 @@ def test_belief_search_finds_the_best_plan(kind, seed):
 
 @pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("seed", range(8))
-def test_bounds_that_were_rounded_outwards_still_lead_to_it(kind, seed, monkeypatch):
-    monkeypatch.setattr(chain, "_MOST_NODES", 3)
+def test_bounds_that_were_rounded_outwards_still_lead_to_it(kind, seed, tune):
+    tune(chain, most_nodes=3)
     assert_is_optimal(kind, seed, 4)
 
 

@@ -7,7 +7,7 @@ import pytest
 import planner
 from planner.formats.reading import read_model
 from planner.formats.writing import WRITERS
-from planner.pomdp.listed import blocks, fan
+from planner.pomdp.listed import action_node, blocks
 from planner.runtime.errors import Source
 from tests.oracles.random_pomdp import RandomPomdp
 from tests.support import read
@@ -16,9 +16,9 @@ BACKENDS = ["sparse", "table", "add", "aadd", "xadd"]
 
 
 @pytest.fixture(autouse=True)
-def _as_if_large(monkeypatch):
-    monkeypatch.setattr(blocks, "_FEW_STATES", 0)
-    monkeypatch.setattr(fan, "_MOST_INTERPOLATED", 2)
+def _as_if_large(tune):
+    tune(blocks, few_states=0)
+    tune(action_node, most_interpolated=2)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -1,1 +1,1 @@
-"""The states that the first state can reach, which are those that get solved."""
+"""The states that the initial state can reach, which are those that get solved."""

@@ -1,6 +1,6 @@
-"""One step forward in time, for sets of states or for distributions over them."""
+"""The forward image of a set of states, or of a distribution over them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from planner.compiler.problem import Problem
@@ -9,21 +9,21 @@ from planner.model.variables import Variable
 
 
 class Image(NamedTuple):
-    """Each relation, with the variables that no later one reads; then the next values' names."""
+    """A schedule of relations, each with the variables that no later one reads."""
 
     relations: Sequence[tuple[Add, list[int]]]
     changed: Sequence[Variable]
 
 
 class Forward:
-    """Works in a space of its own, in which each state variable has its next value beside it."""
+    """Takes images of sets or, if it `weighs`, of distributions. Each state variable needs its next
+    value beside it, so this has a manager of its own, unless the problem's serves `in_place`."""
 
-    def __init__(self, problem: Problem, weighs: bool = False) -> None:
-        self._problem, self._weighs = problem, weighs
+    def __init__(self, problem: Problem, weighs: bool = False, in_place: bool = False) -> None:
+        self._problem, self._weighs, own = problem, weighs, problem.manager
         self.primed = {state.primed for state in problem.model.states}
-        self.manager = AddManager(
-            self.with_next_values(problem.manager.order), budget=problem.manager.budget
-        )
+        order = self.with_next_values(own.order)
+        self.manager = own if in_place else AddManager(order, budget=own.budget)
         self._relations: dict[tuple[Variable, Add], tuple[Add, frozenset[Variable]]] = {}
 
     def with_next_values(self, order: Sequence[Variable]) -> list[Variable]:
@@ -31,42 +31,52 @@ class Forward:
         return [x for v in others for x in ([v, v.primed] if v.primed in self.primed else [v])]
 
     def copy(self, f: Add) -> Add:
-        """Of a diagram in the problem's space."""
-        return self.manager.copy_of(f, self._problem.manager)
+        """Bring a diagram of the problem's manager into this one."""
+        source = self._problem.manager
+        return f if source is self.manager else self.manager.copy_of(f, source)
+
+    def initial_factors(self, as_density: bool = False) -> list[Add]:
+        """Diagrams whose product is the initial belief, or its density against the uniform one."""
+        start = self._problem.start
+        assert start
+        factors = [self.copy(start.weight)]
+        for variable, table in (pair for stage in start.step for pair in stage.items()):
+            relation, _ = self._relation(variable, table)
+            factors.append(relation * len(variable.domain) if as_density else relation)
+        return factors
 
     def after(self, states: Add, image: Image) -> Add:
         for relation, finished in image.relations:
             states *= relation
             states = states.sum_out(finished) if self._weighs else states.max_out(finished)
-        manager = self.manager
-        return manager.expectation(
-            states, [{state.primed: manager.index(state) for state in image.changed}]
-        )
+        unpriming = {state.primed: self.manager.index(state) for state in image.changed}
+        return self.manager.expectation(states, [unpriming])
 
     def image(self, step: Step) -> Image:
-        """A variable that keeps its value needs no relation, unless another draw reads its next value."""
+        """The image of a step. An unchanged variable needs a relation only if a draw reads it."""
         first, *later = step
         tables = {variable: table for stage in reversed(later) for variable, table in stage.items()}
         temporary = {*tables, *first} - {state.primed for state in first}
-        tables |= {
-            state.primed: table for state, table in first.items() if state.primed not in tables
-        }
-        relations = []
-        for variable, table in reversed(tables.items()):
-            relation, reads = self.relation(variable, table)
+        for state, table in first.items():
+            tables.setdefault(state.primed, table)
+        return self.image_of(tables, temporary, list(first))
+
+    def image_of(
+        self, tables: Mapping[Variable, Add], temporary: Set[Variable], changed: Sequence[Variable]
+    ) -> Image:
+        """Schedule the CPTs in their order. A `temporary` variable goes after its last reader."""
+        numbers, relations = self.manager.numbers, []
+        for variable, table in reversed(list(tables.items())):
+            relation, reads = self._relation(variable, table)
             finished = temporary & {variable, *reads}
             temporary -= finished
-            relations.append((relation, [self.manager.numbers[v] for v in finished]))
-        unread = [self.manager.numbers[variable] for variable in temporary]
-        needed = [
-            (relation, done)
-            for relation, done in reversed(relations)
-            if done or not relation.equals(1)
-        ]
-        return Image([(self.manager.one, unread), *needed], list(first))
+            if finished or not relation.equals(1):
+                relations.append((relation, [numbers[v] for v in finished]))
+        unread = [numbers[variable] for variable in temporary]
+        return Image([(self.manager.one, unread), *reversed(relations)], changed)
 
-    def relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
-        """The chance of the variable's value, or whether it has one; and what that reads."""
+    def _relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
+        """The probability or possibility of the variable's value, and the variables it reads."""
         if (variable, table) not in self._relations:
             rows = list(map(self._problem.manager.outcomes, table.leaves()))
             rows = rows if self._weighs else [[(value, 1.0) for value, _ in row] for row in rows]

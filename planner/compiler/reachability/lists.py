@@ -1,15 +1,17 @@
 """Search state by state, which also gives the moves for the sparse backend."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
 from planner._kernel import Explorer, States
 from planner.compiler.problem import Problem
 from planner.diagrams.manager import Add
+from planner.model.variables import Variable
 
 
 class ListSearch:
-    """Over the problem's relevant variables. It can be stopped by a limit, and go on later."""
+    """Breadth-first search over the relevant variables. It can go on after a limit stopped it."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -17,10 +19,8 @@ class ListSearch:
     @cached_property
     def states(self) -> States:
         problem = self._problem
-        return States(
-            problem.on_relevant(problem.first_states()),
-            [problem.manager.numbers[s] for s in problem.states],
-        )
+        numbers = [problem.manager.numbers[state] for state in problem.states]
+        return States(problem.on_relevant(problem.first_states()), numbers)
 
     @cached_property
     def explorer(self) -> Explorer:
@@ -32,34 +32,21 @@ class ListSearch:
         def number(f: Add) -> int:
             return diagrams.setdefault(f, len(diagrams))
 
-        usual = {}
+        def numbered(tables: Iterable[tuple[Variable, Add]]) -> list[tuple[int, int]]:
+            return [(manager.numbers[variable], number(table)) for variable, table in tables]
+
+        # An action lists only those CPTs that differ from the most common one.
+        cpts = [{s: action.step[0].get(s, kept[s]) for s in kept} for action in problem.actions]
+        usual, actions = {}, []
         for state in problem.states:
-            ((table, _),) = Counter(
-                a.step[0].get(state, kept[state]) for a in problem.actions
-            ).most_common(1)
+            ((table, _),) = Counter(own[state] for own in cpts).most_common(1)
             usual[state] = kept[state] if drawn and drawn & manager.support(table) else table
-        actions = [
-            (
-                number(action.legal),
-                list(map(number, action.reward)),
-                [
-                    (manager.numbers[v], number(table))
-                    for stage in action.step[:0:-1]
-                    for v, table in stage.items()
-                ],
-                [
-                    (manager.numbers[s], number(table))
-                    for s in kept
-                    if (table := action.step[0].get(s, kept[s])) is not usual[s]
-                ],
-            )
-            for action in problem.actions
-        ]
-        changing = sorted(
-            (manager.numbers[s], number(table))
-            for s, table in usual.items()
-            if table is not kept[s]
-        )
+        for action, own in zip(problem.actions, cpts, strict=True):
+            legal, rewards = number(action.legal), list(map(number, action.reward))
+            draws = numbered(pair for stage in action.step[:0:-1] for pair in stage.items())
+            unusual = numbered((s, table) for s, table in own.items() if table is not usual[s])
+            actions.append((legal, rewards, draws, unusual))
+        changing = sorted(numbered((s, t) for s, t in usual.items() if t is not kept[s]))
         terminal, shared = number(problem.terminal), list(map(number, problem.shared_reward))
         return Explorer(self.states, list(diagrams), terminal, shared, changing, actions)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from planner.compiler.ordering import with_drawn
 from planner.compiler.problem import Problem
@@ -20,12 +20,20 @@ Search: TypeAlias = ListSearch | SetSearch
 EVER = 2**31
 """A depth that no search gets to."""
 
-_FEW = 30_000  # steps of work; a list of this size beats every other backend
-_SETS, _LIST = 2e7, 4e6
+
+class Tuning(NamedTuple):
+    short_list_work: float = 30_000  # a list that takes no more beats every other backend
+    set_work: float = 2e7  # the first allowance of the search on sets
+    list_work: float = 4e6  # the first allowance of the search state by state
+
+
+TUNING = Tuning()
 
 
 @dataclass
 class Reach:
+    """The states that a search found, up to a depth."""
+
     search: Search
     depth: int  # `EVER`, unless the states were too many and only those of the horizon were found
 
@@ -37,8 +45,8 @@ class Reach:
 
 
 def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach | None:
-    """None if the search is too hard, and the model has no fault in any state. If it has, the search
-    either `persists`, or raises `OutOfWork`."""
+    """Find the reachable states. This gives None if the search is too hard and no state has a
+    fault. If one has, the search either `persists`, or raises `OutOfWork`."""
     listed, sets = ListSearch(problem), SetSearch(problem)
     last_layer = EVER if horizon == math.inf else max(0, int(horizon) - 1)
 
@@ -48,18 +56,19 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
 
     def attempts() -> Iterator[tuple[Search, Callable[[], object], float]]:
         by_list, by_layers = partial(listed.expand, EVER), partial(sets.expand, EVER)
-        yield listed, by_list, min(max(_FEW, _widest_relation(problem)), _LIST)
-        if not problem.faults:  # the earliest fault is told by its layer
-            yield sets, sets.close, _SETS / 4
+        short_list_work, set_work, list_work = TUNING
+        yield listed, by_list, min(max(short_list_work, _widest_relation(problem)), list_work)
+        if not problem.faults:  # only a search by layers can tell which fault comes first
+            yield sets, sets.close, set_work / 4
         for scale in (4**i for i in itertools.count()):
             if scale > 4 and not problem.faults:
                 return
             if scale > 4 and not persists:
                 raise OutOfWork
-            yield sets, by_layers, scale * _SETS
+            yield sets, by_layers, scale * set_work
             if deep_enough():
                 return
-            yield listed, by_list, scale * _LIST
+            yield listed, by_list, scale * list_work
             if deep_enough():
                 return
 
@@ -77,19 +86,19 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
 
 
 def _widest_relation(problem: Problem) -> float:
-    """The steps that a search on sets needs for its dearest draw, before it finds any state."""
+    """The work that a search on sets needs for its largest relation, before it finds any state."""
     draws = {
         (len(variable.domain), table)
         for action in problem.actions
         for stage in action.step
         for variable, table in stage.items()
-        if len(variable.domain) ** 2 > CHILDREN_IN_A_STEP * _FEW
+        if len(variable.domain) ** 2 > CHILDREN_IN_A_STEP * TUNING.short_list_work
     }
     return max((n * len(table.leaves()) for n, table in draws), default=0) / CHILDREN_IN_A_STEP
 
 
 def _reach(problem: Problem, search: Search, depth: int) -> Reach:
-    """Variables whose values go together belong together in the value function too."""
+    """Adopt the order that suited the sets, as it tends to suit the value function too."""
     manager = problem.manager
     if isinstance(search, SetSearch) and search.sifted_order:
         order = with_drawn(problem.model, search.sifted_order)
@@ -98,12 +107,10 @@ def _reach(problem: Problem, search: Search, depth: int) -> Reach:
 
 
 def _checked(problem: Problem, reach: Reach) -> Reach:
-    """What follows a fault means nothing, so one of the earliest is shown."""
+    """Raise one of the earliest faults that can be reached, as what follows one means nothing."""
     if problem.fault_in(reach.states):
-        depths = range(min(reach.depth, reach.search.depth) + 1)
-        first = bisect.bisect(
-            depths, False, key=lambda d: bool(problem.fault_in(reach.search.within(d)))
-        )
-        if error := problem.fault_in(reach.search.within(first)):
+        depths, within = range(min(reach.depth, reach.search.depth) + 1), reach.search.within
+        first = bisect.bisect(depths, False, key=lambda d: bool(problem.fault_in(within(d))))
+        if error := problem.fault_in(within(first)):
             raise error
     return reach

@@ -1,6 +1,7 @@
 """Search on whole sets of states, as diagrams."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from planner.compiler.problem import ActionFactors, Problem
 from planner.compiler.reachability.forward import Forward, Image
@@ -9,16 +10,22 @@ from planner.model.variables import Variable
 
 _MOST_ROUNDS = 2000  # each costs a pass over all actions that no work counter sees
 _MOST_GUARD_NODES = 30
-_FIRST_SIFTING = 500  # nodes
 _SIFTING_WORK_PER_NODE = 2000
 
 
+class Tuning(NamedTuple):
+    first_sifting: int = 500  # the number of nodes from which a set's variables are reordered
+
+
+TUNING = Tuning()
+
+
 class SetSearch:
+    """Takes forward images until no state is new. It can go on after a limit stopped it."""
+
     def __init__(self, problem: Problem) -> None:
-        self.sifted_order: list[
-            Variable
-        ] = []  # of the states, if the problem's made the sets large
-        self._next_sifting = _FIRST_SIFTING
+        self.sifted_order: list[Variable] = []  # a better order of the states, if one was found
+        self._next_sifting = TUNING.first_sifting
         self._problem = problem
         self._forward = Forward(problem)
         self._manager = self._forward.manager
@@ -35,7 +42,7 @@ class SetSearch:
         return self._problem.manager.copy_of(states, self._manager)
 
     def expand(self, depth: int) -> bool:
-        """Breadth first."""
+        """Search breadth first to this depth, and tell whether all reachable states were found."""
         self._layers = self._layers or [self._forward.copy(self._problem.first_states())]
         while self.depth < depth:
             if self.depth > _MOST_ROUNDS:
@@ -59,9 +66,8 @@ class SetSearch:
         for _ in range(_MOST_ROUNDS):
             before = self._closure
             for taken, image in self._moves():
-                self._closure = self._closure.maximum(
-                    self._forward.after(self._closure * taken, image)
-                )
+                reached = self._forward.after(self._closure * taken, image)
+                self._closure = self._closure.maximum(reached)
             self._manager.store.sweep()
             if self._closure.same_as(before):
                 self._is_closed = True
@@ -76,24 +82,20 @@ class SetSearch:
         with suppress(OutOfWork), allowance(manager.budget, _SIFTING_WORK_PER_NODE * size):
             numbers, smaller = states.sifted()
             if smaller < 0.7 * size:
-                order = self._forward.with_next_values(
-                    [manager.variables[number] for number in numbers]
-                )
+                order = self._forward.with_next_values([manager.variables[n] for n in numbers])
                 manager.store.reorder([manager.numbers[variable] for variable in order])
-                self._next_sifting = max(_FIRST_SIFTING, 3 * smaller)
+                self._next_sifting = max(TUNING.first_sifting, 3 * smaller)
                 self.sifted_order = [v for v in order if v.primed in self._forward.primed]
 
     def _moves(self) -> list[tuple[Add, Image]]:
         problem = self._problem
         for action in problem.actions[len(self._images) :]:
-            taken = self._forward.copy(
-                action.legal * (1 - problem.terminal) * self._differs(action)
-            )
-            self._images.append((taken, self._forward.image(action.step)))
+            taken = action.legal * (1 - problem.terminal) * self._differs(action)
+            self._images.append((self._forward.copy(taken), self._forward.image(action.step)))
         return self._images
 
     def _differs(self, action: ActionFactors) -> Add:
-        """Where the action may lead somewhere that the first does not. Most act in few states."""
+        """The states, often few, where the action may lead elsewhere than the first action."""
         manager, first = self._problem.manager, self._problem.actions[0]
         if action is first or len(action.step) + len(first.step) > 2:
             return manager.one

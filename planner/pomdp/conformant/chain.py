@@ -16,10 +16,15 @@ from planner.diagrams.table.dense import Reals
 from planner.inference.belief_search import Chain
 from planner.runtime.bounds import CALL
 
-_MOST_NODES = 20_000  # of a bound; a larger one is rounded outwards
+
+class Tuning(NamedTuple):
+    most_nodes: int = 20_000  # a bound with more nodes is rounded outwards
 
 
-class _Outlook(NamedTuple):
+TUNING = Tuning()
+
+
+class _StateBounds(NamedTuple):
     """What can be earned from each state on, by an agent that sees the state."""
 
     most: Add
@@ -29,6 +34,8 @@ class _Outlook(NamedTuple):
 
 
 class DiagramChain(Chain[Add]):
+    """The chain that `belief_search` searches for the best fixed plan."""
+
     def __init__(self, problem: Problem, steps: int, discount: float, solved: Add) -> None:
         """Only the `solved` states can be met."""
         self.steps, self._discount = steps, discount
@@ -44,23 +51,23 @@ class DiagramChain(Chain[Add]):
         self._rewards = list(map(forward.copy, self._own_rewards))
         self._alive = forward.copy(alive)
         self._images = [forward.image(action.step) for action in problem.actions]
-        self._outlooks: list[_Outlook] = []
-        self._stakes: list[Add] = []
-        self.first, self.first_gain = self._first_belief(), 0.0
+        self._bounds: list[_StateBounds] = []
+        self._spreads: list[Add] = []
+        self.first = math.prod(forward.initial_factors(), start=forward.manager.one)
+        self.first_gain = 0.0
         if goal := problem.model.goal:  # its reward counts only changes
             holds = Compiler(problem.manager).compile(goal.condition.expression).diagram
             self.first_gain = self._total(self.first * forward.copy(holds))
 
     def look_ahead(self) -> None:
-        """Prepares the bounds, which all but `after` and `score` need."""
+        """Compute the bounds of each step. Only `after` and `score` work without them."""
         manager, copy = self._problem.manager, self._forward.copy
-        outlook = _Outlook(manager.zero, manager.zero, manager.zero)
+        bounds = _StateBounds(manager.zero, manager.zero, manager.zero)
         for left in range(self.steps + 1):
-            outlook = self._earlier(outlook) if left else outlook
-            most, least, is_risky, *by_action = map(copy, [*outlook[:3], *outlook.by_action])
-            copied = _Outlook(most, least, is_risky, by_action)
-            self._outlooks.insert(0, copied)
-            self._stakes.insert(0, (copied.most - copied.least).maximum(0))
+            bounds = self._earlier(bounds) if left else bounds
+            most, least, is_risky, *by_action = map(copy, [*bounds[:3], *bounds.by_action])
+            self._bounds.insert(0, _StateBounds(most, least, is_risky, by_action))
+            self._spreads.insert(0, (most - least).maximum(0))
 
     def score(self, plan: Sequence[int]) -> tuple[float, int]:
         """What the plan earns, and how many of its steps are legal."""
@@ -72,7 +79,7 @@ class DiagramChain(Chain[Add]):
         return total, len(plan)
 
     def promises(self, step: int, belief: Add) -> Reals:
-        return np.array([self._total(belief * most) for most in self._outlooks[step].by_action])
+        return np.array([self._total(belief * most) for most in self._bounds[step].by_action])
 
     def after(self, step: int, belief: Add, action: int) -> tuple[float, Add]:
         going_on = belief * self._alive * self._discount
@@ -80,18 +87,18 @@ class DiagramChain(Chain[Add]):
         return gain, self._forward.after(going_on, self._images[action])
 
     def assess(self, step: int, belief: Add) -> tuple[float, Reals]:
-        stakes = (belief * self._stakes[step]).sums_by_value(self._states)
-        return self._total(belief * self._outlooks[step].least), stakes
+        spread = (belief * self._spreads[step]).sums_by_value(self._states)
+        return self._total(belief * self._bounds[step].least), spread
 
     def partitions(self, step: int) -> NDArray[np.intp]:
         return np.cumsum([0, *[len(state.domain) for state in self._problem.model.states[:-1]]])
 
     def lacks(self, step: int, belief: Add, other: Add) -> float:
         """A plan that is legal for the other must stay legal."""
-        risked = belief * self._outlooks[step].is_risky
+        risked = belief * self._bounds[step].is_risky
         if not (risked.equals(0) or (risked * (1 - nonzero(other))).equals(0)):
             return math.inf
-        return self._total((other - belief).maximum(0) * self._stakes[step])
+        return self._total((other - belief).maximum(0) * self._spreads[step])
 
     def value(self, total: float) -> float:
         return float(total)
@@ -100,36 +107,24 @@ class DiagramChain(Chain[Add]):
         self._forward.manager.budget.tick(CALL // 10)
         return f.sum_out(self._states).bounds()[0]
 
-    def _first_belief(self) -> Add:
-        start, initial = self._problem.start, self._problem.model.initial
-        assert start and initial
-        belief = self._forward.copy(start.weight)
-        for state in reversed(self._problem.model.states):
-            manager, is_drawn = self._problem.manager, state in initial.draws
-            table = start.network.table(state) if is_drawn else manager.uniform(state)
-            belief *= self._forward.relation(state, table)[0]
-        return belief
-
-    def _earlier(self, later: _Outlook) -> _Outlook:
-        problem, alive = self._problem, 1 - self._problem.terminal
+    def _earlier(self, later: _StateBounds) -> _StateBounds:
+        problem, alive, solved = self._problem, 1 - self._problem.terminal, self._solved
+        expect = problem.manager.expectation
         by_action, losses, risks = [], [], []
         for action, reward in zip(problem.actions, self._own_rewards, strict=True):
-            most, least, risk = (
-                problem.manager.expectation(f, action.step) * alive for f in later[:3]
-            )
+            most, least, risk = (expect(f, action.step) * alive for f in later[:3])
             is_barred = reward.relabel(np.isinf(reward.leaves()).astype(float))
-            by_action.append((reward + most * self._discount).restrict(self._solved))
+            by_action.append((reward + most * self._discount).restrict(solved))
             losses.append((reward * (1 - is_barred) + least * self._discount) * -1)
             risks.append(nonzero(risk + is_barred))
-        most, loss, risk = (
-            reduce(Add.maximum, each).restrict(self._solved) for each in (by_action, losses, risks)
-        )
-        return _Outlook(_rounded_up(most), _rounded_up(loss) * -1, risk, by_action)
+        maxima = (reduce(Add.maximum, each) for each in (by_action, losses, risks))
+        most, loss, risk = (f.restrict(solved) for f in maxima)
+        return _StateBounds(_rounded_up(most), _rounded_up(loss) * -1, risk, by_action)
 
 
 def _rounded_up(f: Add) -> Add:
     """A small diagram that is nowhere less. Runs of neighbouring leaves take their largest value."""
-    while f.size() > _MOST_NODES:
+    while f.size() > TUNING.most_nodes:
         leaves = f.leaves()
         finite = leaves[np.isfinite(leaves)]
         if len(finite) < 2:

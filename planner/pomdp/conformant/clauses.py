@@ -20,7 +20,7 @@ from planner.pomdp.conformant.encoding import Encoding
 
 
 class Clauses:
-    """A plan earns the encoding's offset plus `scale` times the formula's value."""
+    """An encoding as a formula. A plan earns the offset plus `scale` times the formula's value."""
 
     def __init__(self, encoding: Encoding, budget: Budget) -> None:
         network = decomposed(encoding.network)
@@ -40,9 +40,8 @@ class Clauses:
             unused = range(len(action.domain), 2 ** len(self.bits[action]))
             self._clauses += [self._differs(action, position) for position in unused]
         chosen = [bit for action in self._actions for bit in self.bits[action]]
-        prefix = dict.fromkeys(chosen, Quantifier.MAX) | dict.fromkeys(
-            self._chances, Quantifier.MEAN
-        )
+        prefix = dict.fromkeys(chosen, Quantifier.MAX)
+        prefix |= dict.fromkeys(self._chances, Quantifier.MEAN)
         implied = {v: Quantifier.MAX for v in range(1, next(self._numbers)) if v not in prefix}
         self.formula = Formula(prefix | implied, self._chances, self._clauses)
 
@@ -60,9 +59,8 @@ class Clauses:
         return self.bits[variable]
 
     def _differs(self, variable: Variable, position: int) -> Clause:
-        return tuple(
-            -bit if position >> i & 1 else bit for i, bit in enumerate(self._bits_of(variable))
-        )
+        bits = enumerate(self._bits_of(variable))
+        return tuple(-bit if position >> i & 1 else bit for i, bit in bits)
 
     def _coin(self, chance: float) -> int:
         self._chances[coin := next(self._numbers)] = Fraction(chance)
@@ -73,9 +71,7 @@ class Clauses:
         def implied(row: float) -> list[Clause]:
             """The first coin that wins gives the value, and the last value needs none."""
             clauses, earlier = list[Clause](), list[int]()
-            outcomes = sorted(
-                self._compilation.manager.outcomes(row), key=lambda outcome: outcome[1]
-            )
+            outcomes = sorted(self._compilation.manager.outcomes(row), key=lambda pair: pair[1])
             for place, (position, chance) in enumerate(outcomes):
                 rest = sum(p for _, p in outcomes[place:])
                 coins = [self._coin(chance / rest)] if place < len(outcomes) - 1 else []

@@ -37,7 +37,7 @@ class Encoding(NamedTuple):
 def encoded(
     model: Model, steps: int, discount: float, budget: Budget, barred: Sequence[Sequence[int]] = ()
 ) -> Encoding:
-    """No plan starts as one of `barred` does."""
+    """Unroll the model for these steps. No plan may start as one of `barred` does."""
     plain, at = model.without_goal(), model.reward.at
     pays = any(not _is(action.reward.expression, 0) for action in plain.actions)
     may_fail = any(not _is(action.legal.expression, True) for action in model.actions)
@@ -57,10 +57,8 @@ def encoded(
             pick.add([*terms, *[(discount**step, term) for term in _terms(model, moment)]])
         terms = []
     for start in barred:
-        others = [
-            build.call("!=", [Read(variable), Const(variable.domain.values[action])], at)
-            for variable, action in zip(actions, start, strict=False)
-        ]
+        taken = [(v, v.domain.values[action]) for v, action in zip(actions, start, strict=False)]
+        others = [build.call("!=", [Read(v), Const(name)], at) for v, name in taken]
         unrolling.factors.append(LocatedExpr(build.call("or", others, at), at))
     if model.goal and is_plain_goal:
         unrolling.factors.append(unrolling.now(model.goal.condition))
@@ -75,7 +73,7 @@ def _is(e: Expr, value: float) -> bool:
 
 
 def _terms(model: Model, moment: Moment) -> Iterator[Expr]:
-    """Of the reward. The k-th terms of the actions' own rewards count as one."""
+    """The terms of the reward. The k-th terms of the actions' own rewards count as one."""
     at, (shared, own) = model.reward.at, model.reward_terms()
 
     def scaled(term: build.Term) -> Expr:
@@ -104,16 +102,15 @@ class _Pick:
             diagram = compilation.number(LocatedExpr(term, at)).diagram
             low, high = finite_range(diagram)
             if diagram.bounds()[0] == -math.inf:
-                is_finite = build.call(">", [term, Const(-math.inf)], at)
+                is_finite = self._call(">", term, Const(-math.inf))
                 self._unrolling.factors.append(LocatedExpr(is_finite, at))
             self.offset += factor * low
             if factor * (high - low) > 0:
-                above = build.call(
-                    "+", [build.call("max", [term, Const(low)], at), Const(-low)], at
-                )
-                self._take_over(
-                    factor * (high - low), build.call("/", [above, Const(high - low)], at)
-                )
+                above = self._call("+", self._call("max", term, Const(low)), Const(-low))
+                self._take_over(factor * (high - low), self._call("/", above, Const(high - low)))
+
+    def _call(self, operator: str, *operands: Expr) -> Expr:
+        return build.call(operator, list(operands), self._at)
 
     def add_sure_chance(self) -> None:
         weight = self.weight / 16 or 1
@@ -122,11 +119,10 @@ class _Pick:
 
     def _take_over(self, weight: float, chance: Expr) -> None:
         at, kept = self._at, self.weight / (self.weight + weight)
-        own = build.call("*", [Const(weight / (self.weight + weight)), chance], at)
-        either = build.call("+", [own, build.cases([(self.wins, Const(kept))], ZERO)], at)
+        own = self._call("*", Const(weight / (self.weight + weight)), chance)
+        either = self._call("+", own, build.cases([(self.wins, Const(kept))], ZERO))
         self._count += 1
         variable = Variable(f"wins {self._count}", BOOL)
-        self._unrolling.draw(
-            variable, LocatedExpr(Bernoulli(build.call("min", [either, Const(1.0)], at), at), at)
-        )
+        coin = Bernoulli(self._call("min", either, Const(1.0)), at)
+        self._unrolling.draw(variable, LocatedExpr(coin, at))
         self.wins, self.weight = Read(variable), self.weight + weight

@@ -1,4 +1,4 @@
-"""The methods for conformant planning. Whatever finds a plan, its beliefs score it."""
+"""The methods for conformant planning. Whichever finds a plan, its exact beliefs give its value."""
 
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -30,11 +30,13 @@ METHODS = ("beliefs", "mmap", "ssat", "ilp", "scenarios")
 
 Plan = Sequence[int]
 
-_LARGEST_LOG = 700  # of a double
+_LARGEST_LOG = 700  # the exponential of this still fits a double
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The method of the search, and the options of the methods that sample."""
+
     method: str = "beliefs"
     seed: int = 0
     samples: int = ssat.Settings.samples
@@ -48,21 +50,19 @@ class Settings:
 def prepared(
     model: Model, options: Options, start: Iterable[tuple[str, Value]] = ()
 ) -> tuple[Model, Criterion]:
-    """The variables that `start` leaves out begin as the model says, or else uniformly at random."""
+    """Fix the horizon and the initial state. The variables that `start` leaves out begin as the
+    model says, or else uniformly at random."""
     if model.is_hybrid:
-        raise InputError(
-            f"{model.source.name} has real variables, and fixed plans need finite ones"
-        )
+        cause = f"{model.source.name} has real variables, and fixed plans need finite ones"
+        raise InputError(cause)
     if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
         raise InputError("a fixed plan has a finite length; give --horizon H")
     criterion = criterion_of(model, options)
     model = for_horizon(model, criterion.horizon)
     at, initial = model.source.at(0), model.initial or Initial({})
     if given := StateReader(model.states).partial_state(start):
-        draws = {
-            v: LocatedExpr(Certain(Const(v.domain.values[int(x)]), at), at)
-            for v, x in given.items()
-        }
+        values = {v: Const(v.domain.values[int(x)]) for v, x in given.items()}
+        draws = {v: LocatedExpr(Certain(value, at), at) for v, value in values.items()}
         weight = initial.weight if len(given) < len(model.states) else None
         initial = Initial({**initial.draws, **draws}, weight)
     return replace(model, initial=initial, horizon=criterion.horizon), criterion
@@ -71,12 +71,11 @@ def prepared(
 def best_plan(
     model: Model, criterion: Criterion, settings: Settings, bounds: Bounds[Plan], budget: Budget
 ) -> Task:
-    """Of a prepared model."""
+    """Search for the best fixed plan of a model that `prepared` gave."""
     problem, steps = compile_problem(model, budget), int(criterion.horizon)
     reach = find_reach(problem, steps)
-    chain = DiagramChain(
-        problem, steps, criterion.discount, reach.states if reach else problem.manager.one
-    )
+    solved = reach.states if reach else problem.manager.one
+    chain = DiagramChain(problem, steps, criterion.discount, solved)
     bounds.offer(chain.score([0] * steps)[0], [0] * steps)
     yield
     chain.look_ahead()
@@ -120,14 +119,10 @@ class _Translation:
         if settings.method == "mmap":
             inner = Bounds(dict.fromkeys(encoding.actions, 0), upper=_LARGEST_LOG)
             compilation = Compilation(decomposed(encoding.network), budget)
-            task = mmap.marginal_map(
-                compilation, encoding.actions, {}, mmap.Settings(seed=settings.seed), inner
-            )
+            seeded = mmap.Settings(seed=settings.seed)
+            task = mmap.marginal_map(compilation, encoding.actions, {}, seeded, inner)
             return self._relay(
-                task,
-                inner,
-                lambda values: list(values.values()),
-                lambda log: encoding.value(math.exp(log)),
+                task, inner, lambda x: list(x.values()), lambda log: encoding.value(math.exp(log))
             )
         clauses = Clauses(encoding, budget)
         method = "auto" if settings.method == "ssat" else settings.method

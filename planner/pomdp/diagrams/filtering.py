@@ -1,13 +1,13 @@
 """Bayes' rule on ADDs. A belief is a density against the uniform one, so its mean is 1."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from planner.compiler.network import Network
-from planner.compiler.problem import Problem
+from planner.compiler.reachability.forward import Forward
 from planner.diagrams.manager import Add, AddManager
+from planner.model.mdp import Model
 from planner.model.variables import Variable
 from planner.runtime.errors import TooLarge
 
@@ -18,57 +18,20 @@ def indicator(manager: AddManager, variable: Variable, position: int) -> Add:
     return manager.index(variable).relabel((np.arange(len(variable.domain)) == position) * 1.0)
 
 
-def beyond(manager: AddManager, variable: Variable, position: int) -> Add:
-    """1 at the later values."""
-    return manager.index(variable).relabel(
-        (np.arange(len(variable.domain)) > position).astype(float)
-    )
-
-
-def density(manager: AddManager, variable: Variable, table: Add) -> Add:
-    """Of the variable's value, given its parents."""
-    count = len(variable.domain)
-    return table.mix([indicator(manager, variable, i) * count for i in range(count)])
-
-
-def averaged(manager: AddManager, f: Add, variables: Sequence[Variable]) -> Add:
-    return manager.expectation(f, [{v: manager.uniform(v) for v in variables}]) if variables else f
-
-
-def first_belief(problem: Problem) -> Add:
-    manager, start = problem.manager, problem.start
-    assert start
-    draws = [density(manager, v, table) for stage in start.step for v, table in stage.items()]
-    return math.prod(draws, start=start.weight)
-
-
 class Filter:
-    """Of one action. Each variable is averaged out as soon as no draw that is left reads it."""
+    """Updates beliefs under one action, by a forward image that keeps the observations."""
 
-    def __init__(self, problem: Problem, network: Network, moving: Add) -> None:
+    def __init__(self, model: Model, forward: Forward, network: Network, moving: Add) -> None:
         """`moving` is 1 in the states that have a successor."""
-        self._manager = manager = problem.manager
-        self._moving, self._model = moving, problem.model
-        states, observations = problem.model.states, problem.model.observations
-        kept = {*[state.primed for state in states], *observations}
-        level = {variable: place for place, variable in enumerate(manager.order)}
-        drawn = sorted(network.ancestry(kept), key=level.__getitem__, reverse=True)
-        factors = [density(manager, variable, network.table(variable)) for variable in drawn]
-        last = dict.fromkeys([*states, *drawn], 0)
-        for place, factor in enumerate(factors):
-            last |= dict.fromkeys(manager.support(factor), place)
-        self._schedule = [
-            (factor, [v for v, at in last.items() if at == place and v not in kept])
-            for place, factor in enumerate(factors)
-        ]
-        self._unpriming = manager.transition({s.primed: manager.index(s) for s in states})
+        self._model, self._forward, self._moving = model, forward, moving
+        kept = {*forward.primed, *model.observations}
+        drawn = set(network.ancestry(kept))
+        tables = {v: network.table(v) for v in reversed(forward.manager.order) if v in drawn}
+        self._image = forward.image_of(tables, {*model.states, *drawn} - kept, model.states)
 
     def joint(self, belief: Add) -> Add:
-        """The density of the next state and the observations."""
-        f = belief * self._moving
-        for factor, done in self._schedule:
-            f = averaged(self._manager, f * factor, done)
-        return f.expect(self._unpriming)
+        """The density of the next state, times the probability of the observations there."""
+        return self._forward.after(belief * self._moving, self._image)
 
     def given(self, joint: Add, positions: Sequence[int]) -> Add:
         """The next belief, times the chance of these observations."""
@@ -77,7 +40,7 @@ class Filter:
         return joint
 
     def branches(self, joint: Add) -> dict[tuple[int, ...], Add]:
-        """`given`, for all the observations that are possible."""
+        """The result of `given` for each joint observation that is possible."""
 
         def below(f: Add, positions: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Add]]:
             if f.equals(0):
@@ -100,5 +63,5 @@ class Filter:
         return found
 
     def _fixed(self, f: Add, variable: Variable, position: int) -> Add:
-        stage = {variable: self._manager.constant(position)}
-        return self._manager.expectation(f, [stage]) * (1 / len(variable.domain))
+        manager = self._forward.manager
+        return manager.expectation(f, [{variable: manager.constant(position)}])

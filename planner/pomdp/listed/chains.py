@@ -16,19 +16,21 @@ from planner.diagrams.manager import Add, AddManager, OutOfWork
 from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Variable
 
-Places: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = NDArray[np.int64]
 
 _BYTES_PER_ENTRY = 100  # while a layer is built, with 8 more for each variable
 
 
 class Rows(NamedTuple):
-    size: int
-    columns: dict[Variable, Places]
+    """Joint values of some variables, with a column of value positions for each."""
 
-    def taken(self, places: Places) -> "Rows":
+    size: int
+    columns: dict[Variable, Indices]
+
+    def taken(self, places: Indices) -> "Rows":
         return Rows(len(places), {v: column[places] for v, column in self.columns.items()})
 
-    def ranks(self) -> tuple[Places, Places]:
+    def ranks(self) -> tuple[Indices, Indices]:
         """One row of each distinct kind, in ascending order, and the kind of each row."""
         keys, room = np.zeros(self.size, np.int64), 1
         for variable, column in self.columns.items():
@@ -39,11 +41,23 @@ class Rows(NamedTuple):
         return firsts, kinds
 
 
+class _Function(NamedTuple):
+    """A diagram over just the variables that it reads."""
+
+    reads: list[Variable]
+    diagram: StoredDiagram
+
+    def at(self, rows: Rows) -> NDArray[np.float64]:
+        if not self.reads:
+            return np.full(rows.size, self.diagram.leaves[0])
+        return self.diagram.evaluate(np.column_stack([rows.columns[v] for v in self.reads]))
+
+
 class _Table(NamedTuple):
     reads: list[Variable]
-    diagram: StoredDiagram  # its leaves number the rows of probabilities
-    starts: Places
-    values: Places
+    row_number: _Function  # selects one of the compressed rows of probabilities below
+    starts: Indices
+    values: Indices
     chances: NDArray[np.float64]
 
     @property
@@ -52,6 +66,8 @@ class _Table(NamedTuple):
 
 
 class Chains:
+    """Builds the sparse products of one model, and evaluates its diagrams on rows."""
+
     def __init__(self, manager: AddManager, most_entries: float) -> None:
         """Past `most_entries` in all chains, `OutOfWork` is raised."""
         self._manager = manager
@@ -59,14 +75,13 @@ class Chains:
         self._tables: dict[Add, _Table] = {}
 
     def values(self, f: Add, rows: Rows) -> NDArray[np.float64]:
-        reads, diagram = self._narrowed(f)
-        return _evaluated(diagram, reads, rows)
+        return self._narrowed(f).at(rows)
 
     def chain(
-        self, rows: Rows, active: Places, draws: Mapping[Variable, Add], kept: Sequence[Variable]
+        self, rows: Rows, active: Indices, draws: Mapping[Variable, Add], kept: Sequence[Variable]
     ) -> tuple[Chain, Rows]:
-        """From the `active` rows to the joint values of the `kept` variables, which are given too.
-        The other rows lead nowhere."""
+        """The chain from the `active` rows to the joint values of the `kept` variables, and those
+        values. The other rows lead nowhere."""
         waiting = {variable: self._table(table) for variable, table in draws.items()}
         layers, height = [], rows.size
         sources, weights, rows = active, np.ones(len(active)), rows.taken(active)
@@ -75,7 +90,8 @@ class Chains:
             while certain := [v for v in _ready(waiting) if waiting[v].is_certain]:
                 for variable in certain:
                     table = waiting.pop(variable)
-                    rows.columns[variable] = table.values[_row_numbers(table, rows)]
+                    numbers = table.row_number.at(rows).astype(np.int64)
+                    rows.columns[variable] = table.values[numbers]
             alive = dict.fromkeys([*kept, *[v for t in waiting.values() for v in t.reads]])
             rows = Rows(rows.size, {v: rows.columns[v] for v in alive if v in rows.columns})
             firsts, kinds = rows.ranks()
@@ -93,8 +109,8 @@ class Chains:
             weights = np.maximum(weights * chances, math.ulp(0))
             rows.columns[variable] = values
 
-    def _outcomes(self, table: _Table, rows: Rows) -> tuple[Places, Places, NDArray[np.float64]]:
-        numbers = _row_numbers(table, rows)
+    def _outcomes(self, table: _Table, rows: Rows) -> tuple[Indices, Indices, NDArray[np.float64]]:
+        numbers = table.row_number.at(rows).astype(np.int64)
         counts = np.diff(table.starts)[numbers]
         if (total := int(counts.sum())) > self._entries_left:
             raise OutOfWork
@@ -107,34 +123,22 @@ class Chains:
     def _table(self, table: Add) -> _Table:
         if table not in self._tables:
             outcomes = [self._manager.outcomes(row) for row in table.leaves()]
+            row_number = self._narrowed(table.relabel(np.arange(len(outcomes), dtype=float)))
             self._tables[table] = _Table(
-                *self._narrowed(table.relabel(np.arange(len(outcomes), dtype=float))),
+                row_number.reads,
+                row_number,
                 np.cumsum([0, *map(len, outcomes)]),
                 np.array([value for row in outcomes for value, _ in row]),
                 np.array([chance for row in outcomes for _, chance in row]),
             )
         return self._tables[table]
 
-    def _narrowed(self, f: Add) -> tuple[list[Variable], StoredDiagram]:
-        """What it reads, and its diagram over just those variables."""
+    def _narrowed(self, f: Add) -> _Function:
         tests, children, leaves = f.flatten()
         numbers, places = np.unique(tests, return_inverse=True)
         reads = [self._manager.variables[number] for number in numbers]
-        return reads, StoredDiagram(
-            [len(v.domain) for v in reads], places.astype(np.int32), children, leaves
-        )
-
-
-def _evaluated(
-    diagram: StoredDiagram, reads: Sequence[Variable], rows: Rows
-) -> NDArray[np.float64]:
-    if not reads:
-        return np.full(rows.size, diagram.leaves[0])
-    return diagram.evaluate(np.column_stack([rows.columns[variable] for variable in reads]))
-
-
-def _row_numbers(table: _Table, rows: Rows) -> Places:
-    return _evaluated(table.diagram, table.reads, rows).astype(np.int64)
+        arities = [len(variable.domain) for variable in reads]
+        return _Function(reads, StoredDiagram(arities, places.astype(np.int32), children, leaves))
 
 
 def _ready(waiting: Mapping[Variable, _Table]) -> list[Variable]:
@@ -142,7 +146,7 @@ def _ready(waiting: Mapping[Variable, _Table]) -> list[Variable]:
 
 
 def _bits_freed(drawn: Variable, waiting: Mapping[Variable, _Table], kept: Set[Variable]) -> float:
-    """By this draw. A variable counts in part while several draws still read it."""
+    """The bits that this draw frees. A variable that several draws still read counts in part."""
     return sum(
         math.log2(len(v.domain)) / sum(v in table.reads for table in waiting.values()) ** 2
         for v in waiting[drawn].reads

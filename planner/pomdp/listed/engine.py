@@ -1,8 +1,8 @@
-"""The engine for listed states."""
+"""The engine for states that are few enough to list."""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import cast
 
 import numpy as np
@@ -12,11 +12,11 @@ from planner.formats.beliefs import Mixture
 from planner.mdp.criteria import Criterion
 from planner.model.variables import Variable
 from planner.pomdp.engine import NEARLY_EQUAL
-from planner.pomdp.finite import NOT_SOLVED, FiniteEngine, Vector, rounded_bits
-from planner.pomdp.listed.blocks import exits, find_blocks
-from planner.pomdp.listed.fan import Belief, ListedFan, ListedShelf, Move, Way, expected
-from planner.pomdp.listed.process import Process, Step
-from planner.pomdp.plans import Point, Shelf
+from planner.pomdp.finite import NOT_SOLVED, FiniteEngine, Vector
+from planner.pomdp.listed.action_node import ListedActionNode, ListedAlphaSet, expected
+from planner.pomdp.listed.blocks import Belief, BlockAction, BlockEdge, find_blocks, outcome_groups
+from planner.pomdp.listed.process import ListedAction, Process
+from planner.pomdp.plans import AlphaSet, BeliefNode
 from planner.runtime.errors import InputError
 from planner.solution.graph import Seen, Signal
 
@@ -25,21 +25,23 @@ _FEWEST_INFORMED_BACKUPS = 20
 
 
 class ListedEngine(FiniteEngine[Vector, Belief]):
+    """Stores beliefs and alpha functions as vectors over one block of the listed states."""
+
     def __init__(
         self, name: str, process: Process, criterion: Criterion, splits: bool = False
     ) -> None:
-        """If it `splits`, the listing's blocks give way to the smallest that there are."""
+        """With `splits`, the smallest possible blocks replace those of the listing."""
         super().__init__(process.problem.model, criterion, process.problem.manager.budget)
         self.name, self.process = name, process
         first = process.first_belief()
-        self.blocks = (
-            find_blocks(process, np.flatnonzero(first)) if splits else process.listing.blocks
-        )
+        self.blocks = process.listing.blocks
+        if splits:
+            self.blocks = find_blocks(process, np.flatnonzero(first))
         self.listing = process.listing._replace(blocks=self.blocks)
         order = np.argsort(self.blocks, kind="stable")
         ends = np.searchsorted(self.blocks[order], np.arange(self.blocks.max() + 1))
         self.members = np.split(order, ends)[1:]
-        self._places = np.zeros(process.size, np.uint32)  # of each state within its block
+        self._places = np.zeros(process.size, np.uint32)  # each state's index within its block
         for members in self.members:
             self._places[members] = np.arange(len(members))
         self.start = self._in_its_block(first)
@@ -49,8 +51,7 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         self.reward_range = min(0.0, float(finite.min())), max(0.0, float(finite.max()))
         longest = max(step.moves.terms + step.sensor.terms for step in process.steps)
         self.roundings = longest + max(map(len, self.members)) + 4 * len(self.model.dynamics)
-        self._moves: dict[tuple[int, int], Move] = {}
-        self._shelves_after: dict[tuple[Shelf, int], list[ListedShelf]] = {}
+        self._effect, self._next_sets = cache(self._block_action), cache(self._find_next_sets)
 
     def constant(self, value: float) -> Vector:
         return np.full(self.process.size, float(value))
@@ -65,35 +66,32 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
     def change(self, f: Vector, g: Vector) -> float:
         return float(np.abs(np.subtract(f, g, out=np.zeros(len(f)), where=f != g)).max())
 
-    def shifted(self, f: Vector, amount: float) -> Vector:
-        return f + amount
-
     def mean(self, alpha: Vector, belief: Belief) -> float:
         return expected(alpha, belief.chances, any(self.banned))
 
-    def informed(self, ceilings: list[Vector]) -> list[Vector]:
+    def informed(self, action_bounds: list[Vector]) -> list[Vector]:
         """The fast informed bound (Hauskrecht 2000), if it is affordable: as if the last state were
         seen, and the observation, but not the next state."""
-        if len(ceilings) == 1 or not self._informed_backups:
-            return super().informed(ceilings)
-        table, results = np.column_stack(ceilings), []
+        if len(action_bounds) == 1 or not self._informed_backups:
+            return super().informed(action_bounds)
+        table, results = np.column_stack(action_bounds), []
         for step, likelihoods in zip(self.process.steps, self._likelihoods, strict=True):
             after = table[step.targets, None, :]
-            shape = len(after), len(step.signals), len(ceilings)
+            shape = len(after), len(step.signals), len(action_bounds)
             joint = np.multiply(likelihoods, after, out=np.zeros(shape), where=likelihoods > 0)
             sums = step.moves.backward(joint.reshape(shape[0], shape[1] * shape[2]))
             best = sums.reshape(self.process.size, *shape[1:]).max(axis=2)
             results.append(self._discounted(step, best.sum(axis=1)))
         return results
 
-    def stationary_ceilings(self) -> list[Vector]:
-        ceilings = super().stationary_ceilings()
+    def stationary_bounds(self) -> list[Vector]:
+        action_bounds = super().stationary_bounds()
         for _ in range(self._informed_backups):
             self.budget.poll()
-            before, ceilings = ceilings, self.informed(ceilings)
-            if self.is_settled(max(map(self.change, before, ceilings))):
+            before, action_bounds = action_bounds, self.informed(action_bounds)
+            if self.is_settled(max(map(self.change, before, action_bounds))):
                 break
-        return ceilings
+        return action_bounds
 
     def reward(self, belief: Belief, action: int) -> float:
         return self.mean(self.within(self.process.steps[action].reward, belief.block), belief)
@@ -101,50 +99,46 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
     def within(self, f: Vector, block: int) -> Vector:
         return f[self.members[block]]
 
-    def new_shelf(self, block: int, steps: float) -> ListedShelf:
-        ceilings = np.column_stack([self.within(f, block) for f in self.ceilings(steps)])
+    def new_alpha_set(self, block: int, steps: float) -> ListedAlphaSet:
+        action_bounds = np.column_stack([self.within(f, block) for f in self.action_bounds(steps)])
         worst = self.reward_range[0] * self.criterion.weight_of(steps)
-        span = math.inf if any(self.banned) else float(ceilings.max()) - worst
-        return ListedShelf(block, steps, ceilings, span)
+        span = math.inf if any(self.banned) else float(action_bounds.max()) - worst
+        return ListedAlphaSet(block, steps, action_bounds, span)
 
-    def shelves_after(self, shelf: Shelf, action: int) -> list[ListedShelf]:
-        if (shelf, action) not in self._shelves_after:
-            self._shelves_after[shelf, action] = [
-                cast(ListedShelf, self.shelf(way.block, shelf.steps - 1))
-                for way in self.move(shelf.block, action).ways
-            ]
-        return self._shelves_after[shelf, action]
+    def _find_next_sets(self, alpha_set: AlphaSet, action: int) -> list[ListedAlphaSet]:
+        edges, steps = self._effect(alpha_set.block, action).edges, alpha_set.steps - 1
+        return [cast(ListedAlphaSet, self.alpha_set(edge.block, steps)) for edge in edges]
 
-    def point(self, belief: Belief, steps: float) -> Point:
-        shelf, chances = cast(ListedShelf, self.shelf(belief.block, steps)), belief.chances
-        known = shelf.points.get(key := hash(rounded_bits(chances)))
+    def belief_node(self, belief: Belief, steps: float) -> BeliefNode:
+        alpha_set = cast(ListedAlphaSet, self.alpha_set(belief.block, steps))
+        chances = belief.chances
+        known = alpha_set.points.get(key := hash(self.rounded_bits(chances)))
         if known and (np.abs(known.belief.chances - chances) <= NEARLY_EQUAL * chances).all():
             return known
-        ceilings = shelf.sawtooth.action_bounds_at(chances)
-        point = Point(belief, shelf, ceilings, ceilings[:], number=shelf.sawtooth.add(chances))
-        shelf.points[key] = point
-        return point
+        action_bounds = alpha_set.sawtooth.action_bounds_at(chances)
+        node = BeliefNode(belief, alpha_set, action_bounds, number=alpha_set.sawtooth.add(chances))
+        alpha_set.points[key] = node
+        return node
 
-    def fan(self, point: Point, action: int) -> ListedFan:
-        return ListedFan(self, point, action)
+    def action_node(self, node: BeliefNode, action: int) -> ListedActionNode:
+        effect = self._effect(node.belief.block, action)
+        return ListedActionNode(self, node, action, effect, self._next_sets(node.alpha_set, action))
 
-    def move(self, block: int, action: int) -> Move:
-        if (block, action) not in self._moves:
-            step, ways, signals = self.process.steps[action], [], list[Signal]()
-            moves, found = exits(step, self.members[block])
-            leads_to = self.blocks[[step.targets[each.outcomes[0]] for each in found]]
-            for target in np.unique(leads_to).tolist():
-                own = [each for each, to in zip(found, leads_to, strict=True) if to == target]
-                members, outcomes = (
-                    np.concatenate(p).astype(np.uint32) for p in zip(*own, strict=True)
-                )
-                sensor, seen = step.sensor.restricted(outcomes)
-                places, count = self._places[step.targets[outcomes]], len(self.members[target])
-                passage = TransitionBlock(moves, members, sensor, places, count)
-                ways.append(Way(passage, target, slice(len(signals), len(signals) + len(seen))))
-                signals += [step.signals[number] for number in seen]
-            self._moves[block, action] = Move(self.within(step.reward, block), ways, tuple(signals))
-        return self._moves[block, action]
+    def _block_action(self, block: int, action: int) -> BlockAction:
+        step, edges, signals = self.process.steps[action], [], list[Signal]()
+        moves, found = outcome_groups(step, self.members[block])
+        leads_to = self.blocks[[step.targets[each.outcomes[0]] for each in found]]
+        for target in np.unique(leads_to).tolist():
+            own = [each for each, to in zip(found, leads_to, strict=True) if to == target]
+            members = np.concatenate([group.members for group in own]).astype(np.uint32)
+            outcomes = np.concatenate([group.outcomes for group in own]).astype(np.uint32)
+            sensor, seen = step.sensor.restricted(outcomes)
+            places, count = self._places[step.targets[outcomes]], len(self.members[target])
+            transition = TransitionBlock(moves, members, sensor, places, count)
+            branches = slice(len(signals), len(signals) + len(seen))
+            edges.append(BlockEdge(transition, target, branches))
+            signals += [step.signals[number] for number in seen]
+        return BlockAction(self.within(step.reward, block), edges, tuple(signals))
 
     def flattened(self, belief: Belief) -> Belief:
         return Belief(belief.block, (belief.chances > 0) / np.count_nonzero(belief.chances))
@@ -155,19 +149,17 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         for weight, marginals in mixture:
             case = self.constant(float(weight))
             for variable, marginal in zip(self.model.states, marginals, strict=True):
-                table = np.zeros(len(variable.domain))
-                table[[int(value) for value, _ in marginal]] = list(map(float, marginal.values()))
-                case *= table[process.rows.columns[variable]]
+                case *= self.probabilities(variable, marginal)[process.rows.columns[variable]]
             if np.count_nonzero(case[is_solved]) < math.prod(map(len, marginals)):
                 raise InputError(NOT_SOLVED)
             chances += case
         return self._in_its_block(chances)
 
     def after(self, belief: Belief, action: int, seen: Seen) -> Belief | None:
-        move = self.move(belief.block, action)
-        if (signal := Signal(seen.positions)) not in move.signals:
+        effect = self._effect(belief.block, action)
+        if (signal := Signal(seen.positions)) not in effect.signals:
             return None
-        return move.posterior(belief.chances, move.signals.index(signal))
+        return effect.posterior(belief.chances, effect.signals.index(signal))
 
     def marginal(self, belief: Belief, variable: Variable) -> list[float]:
         values = self.process.rows.columns[variable][self.members[belief.block]]
@@ -188,22 +180,20 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
             )
         return Belief(block, self.within(chances, block) / chances.sum())
 
-    def _discounted(self, step: Step, future: Vector) -> Vector:
+    def _discounted(self, step: ListedAction, future: Vector) -> Vector:
         return step.reward + self.discount * future if self.discount else step.reward
 
     @cached_property
     def _informed_backups(self) -> int:
         steps, horizon = self.process.steps, self.criterion.horizon
-        each = len(steps) * sum(
-            (s.moves.entries + self.process.size) * len(s.signals) for s in steps
-        )
-        affordable = int(_INFORMED_WORK / (each + 1))
+        products = sum((s.moves.entries + self.process.size) * len(s.signals) for s in steps)
+        affordable = int(_INFORMED_WORK / (len(steps) * products + 1))
         needed = _FEWEST_INFORMED_BACKUPS if horizon == math.inf else max(horizon, 10)
         return affordable if affordable >= needed else 0
 
     @cached_property
     def _likelihoods(self) -> list[Vector]:
-        """For each action, of each signal at each outcome."""
+        """For each action, the probability of each observation at each outcome."""
         return [
             step.sensor.backward(np.eye(count)).reshape(len(step.targets), count, 1)
             for step in self.process.steps

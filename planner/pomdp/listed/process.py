@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from planner._kernel import Chain, States
 from planner.compiler.problem import ActionFactors, Problem
+from planner.compiler.reachability.forward import Forward
 from planner.diagrams.manager import Add
 from planner.pomdp.finite import Vector
-from planner.pomdp.listed.chains import Chains, Places, Rows
+from planner.pomdp.listed.chains import Chains, Indices, Rows
 from planner.solution.graph import Listing, Signal
 
 
-class Step(NamedTuple):
-    """Of one action. An outcome is a next state, with whatever else the observations read."""
+class ListedAction(NamedTuple):
+    """An action over the list. An outcome is a next state, with all else that observations read."""
 
     reward: Vector
     moves: Chain  # from states to outcomes
-    targets: Places  # the state of each outcome
+    targets: Indices  # the state of each outcome
     sensor: Chain  # from outcomes to signals
     signals: Sequence[Signal]
 
 
 def list_states(problem: Problem, states: Add, steps: Add) -> Listing:
-    """The members of a set, all in one block."""
+    """List the members of a set of states, all in one block."""
     manager, count = problem.manager, problem.count(states)
     if count * (len(problem.states) + len(problem.actions) + 8) * 32 > manager.budget.bytes_left:
         raise MemoryError
@@ -37,6 +37,8 @@ def list_states(problem: Problem, states: Add, steps: Add) -> Listing:
 
 
 class Process:
+    """The rewards, transitions and observations of each action, as vectors and sparse matrices."""
+
     def __init__(self, problem: Problem, listing: Listing, most_entries: float) -> None:
         self.problem, self.listing, self.size = problem, listing, len(listing.states)
         self.rows = Rows(self.size, dict(zip(problem.states, listing.states.T, strict=True)))
@@ -46,16 +48,10 @@ class Process:
         self.steps = list(map(self._step, problem.actions))
 
     def first_belief(self) -> Vector:
-        start, manager = self.problem.start, self.problem.manager
-        assert start
-        chances = self._chains.values(start.weight, self.rows)
-        for variable, table in (pair for stage in start.step for pair in stage.items()):
-            index = manager.index(variable)
-            cases = [index.relabel(case) for case in np.eye(len(variable.domain))]
-            chances *= self._chains.values(table.mix(cases), self.rows)
-        return chances
+        factors = Forward(self.problem, weighs=True, in_place=True).initial_factors()
+        return np.asarray(math.prod(self._chains.values(factor, self.rows) for factor in factors))
 
-    def _step(self, action: ActionFactors) -> Step:
+    def _step(self, action: ActionFactors) -> ListedAction:
         chains, model, network = self._chains, self.problem.model, action.network
         reward = sum((chains.values(term, self.rows) for term in action.reward), self._shared)
         reward = np.where(chains.values(action.legal, self.rows) > 0, reward, -math.inf)
@@ -63,11 +59,8 @@ class Process:
 
         primed = [state.primed for state in model.states]
         moving = {v: network.table(v) for v in reversed(network.ancestry(primed))}
-        sensing = {
-            v: network.table(v)
-            for v in reversed(network.ancestry(model.observations))
-            if v not in moving
-        }
+        sensed = reversed(network.ancestry(model.observations))
+        sensing = {v: network.table(v) for v in sensed if v not in moving}
         read = set(model.observations).union(*map(self.problem.manager.support, sensing.values()))
         kept = [*primed, *[v for v in (*model.states, *moving) if v in read and v not in primed]]
         active = np.flatnonzero(self._is_alive & (reward > -math.inf) & (self.listing.steps > 1))
@@ -75,10 +68,10 @@ class Process:
         sensor, seen = chains.chain(outcomes, np.arange(outcomes.size), sensing, model.observations)
         positions = zip(*[seen.columns[o].tolist() for o in model.observations], strict=True)
         targets = self._numbers([outcomes.columns[variable] for variable in primed])
-        return Step(reward, moves, targets, sensor, list(map(Signal, positions)))
+        return ListedAction(reward, moves, targets, sensor, list(map(Signal, positions)))
 
-    def _numbers(self, columns: Sequence[NDArray[np.int64]]) -> Places:
-        """Where these states are in the list."""
+    def _numbers(self, columns: Sequence[Indices]) -> Indices:
+        """The indices of these states in the list."""
         pairs = zip(self.rows.columns.items(), columns, strict=True)
         both = {state: np.concatenate([own, other]) for (state, own), other in pairs}
         firsts, kinds = Rows(self.size + len(columns[0]), both).ranks()

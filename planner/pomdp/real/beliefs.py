@@ -4,18 +4,19 @@ So it needs no density, which it lacks if a clipped or certain move piles mass o
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from fractions import Fraction
 from typing import NamedTuple
 
 from planner._kernel import NotClosed
 from planner.diagrams.xadd.atoms import Terms, constant_of
-from planner.diagrams.xadd.manager import Xadd, XaddManager, equal, negation
+from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, equal, negation
 from planner.formats.beliefs import Marginal, Mixture
-from planner.model.variables import Variable
-from planner.pomdp.real.sensor import has_linear_tests, slope
+from planner.model.mdp import Model
+from planner.model.variables import Number, Real, Variable
 
-_LONG = 2**80  # a denominator
+_LONG = 2**80  # a fraction with a larger denominator is rounded
 
 
 class Belief(NamedTuple):
@@ -24,7 +25,7 @@ class Belief(NamedTuple):
 
 
 def shortened(manager: XaddManager, f: Xadd) -> Xadd:
-    """With long constant leaves rounded to doubles, or fractions would grow with every step."""
+    """Round long constant leaves to doubles, or fractions would grow with every step."""
 
     def of_leaf(terms: Terms) -> Xadd:
         x = constant_of(terms)
@@ -35,12 +36,55 @@ def shortened(manager: XaddManager, f: Xadd) -> Xadd:
     return manager.map_leaves(f, of_leaf) if has_long else f
 
 
+def slope(manager: XaddManager, f: Xadd, variable: Variable) -> Xadd:
+    """The derivative of `f` by the variable, within each piece."""
+    number = manager.number(variable)
+
+    def of_leaf(terms: Terms) -> Xadd:
+        total = manager.zero
+        for top, bottom, *flat in terms:
+            powers = dict(zip(flat[::2], flat[1::2], strict=True))
+            if exponent := powers.get(number):
+                powers[number] -= 1
+                rest = [x for pair in powers.items() if pair[1] for x in pair]
+                total += manager.store.polynomial(((top, bottom, *rest),)) * exponent
+        return total
+
+    return manager.map_leaves(f, of_leaf)
+
+
+def has_linear_tests(f: Xadd) -> bool:
+    return all(sum(term[3::2]) <= 1 for terms, _ in f.flatten()[0] for term in terms)
+
+
 class Beliefs:
-    def __init__(self, manager: XaddManager, states: Sequence[Variable], t: Variable) -> None:
-        """`t` is a real variable that nothing else is using."""
-        self._manager, self._states, self._t = manager, states, t
+    """Makes the beliefs of one model, and takes means under them."""
+
+    def __init__(self, manager: XaddManager, model: Model) -> None:
+        self._manager, self._t = manager, Variable("the state", Real())
+        self._states = states = model.states
+        # These stand for values of the finite observations, and for one of the real reading.
+        self.observed = [Variable(o.name, o.domain) for o in model.observations if not o.is_real]
+        self.reading, self._spare = Variable("the reading", Real()), list[Variable]()
+        self._at = model.dynamics[model.observations[0]].at
         self._reals = [state for state in states if state.is_real]
         self._copies = {s: Variable(s.name, s.domain) for s in states if not s.is_real}
+
+    @contextmanager
+    def spare_reading(self) -> Iterator[Variable]:
+        """Lend a real variable. A belief that follows several exact readings needs one for each."""
+        u = self._spare.pop() if self._spare else Variable("an earlier reading", Real())
+        try:
+            yield u
+        finally:
+            self._spare.append(u)
+
+    def integrating(self) -> AbstractContextManager[None]:
+        return closed("integrate over a real variable under a belief", self._at)
+
+    def mean(self, f: Xadd, belief: Belief) -> Number:
+        with self.integrating():
+            return self._manager.at(belief.expect(f), {})
 
     def of_mixture(self, mixture: Mixture) -> Belief:
         def expect(f: Xadd) -> Xadd:
@@ -55,25 +99,22 @@ class Beliefs:
         return self.condensed(expect)
 
     def condensed(self, expect: Callable[[Xadd], Xadd]) -> Belief:
-        """With at most one real variable, a belief is a density and some points. It then does not
-        take longer to use with each step that led to it."""
+        """Make a belief. With at most one real variable, it becomes a density and some point
+        masses, so that using it does not take longer with each step that led to it."""
         if len(self._reals) > 1:
             return Belief(expect)
         try:
             density, atoms = self._parts(expect)
         except NotClosed:
             return Belief(expect)
-        manager = self._manager
-        uniform = {
-            s: [manager.constant(Fraction(1, len(s.domain)))] * len(s.domain) for s in self._copies
-        }
+        manager, sizes = self._manager, {state: len(state.domain) for state in self._copies}
+        uniform = {s: [manager.constant(Fraction(1, n))] * n for s, n in sizes.items()}
 
         def direct(f: Xadd) -> Xadd:
             total = manager.zero
             if not density.same_as(0):
-                total = manager.integrate(
-                    manager.substitute(f * density, {}, uniform), self._reals[0]
-                )
+                averaged = manager.substitute(f * density, {}, uniform)
+                total = manager.integrate(averaged, self._reals[0])
             for x, mass in atoms.items():
                 there = manager.substitute(f, dict.fromkeys(self._reals, manager.constant(x)))
                 total += manager.substitute(there * mass, {}, uniform)
@@ -83,7 +124,7 @@ class Beliefs:
         return Belief(direct, (*atoms, *flat))
 
     def _parts(self, expect: Callable[[Xadd], Xadd]) -> tuple[Xadd, dict[Fraction, Xadd]]:
-        """Both are functions of the finite variables too, against their uniform distribution."""
+        """The density and the point masses, as densities in the finite variables too."""
         manager, same = self._manager, self._manager.one
         for state, copy in self._copies.items():
             positions = list(map(Fraction, range(len(state.domain))))

@@ -12,16 +12,18 @@ from functools import cache
 from typing import NamedTuple
 
 from planner.pomdp.plans import Plan
-from planner.pomdp.real.measures import Measure, Stretch
+from planner.pomdp.real.measures import Measure, Segment
 from planner.pomdp.real.polynomials import difference, sign_changes, value_at
 from planner.solution.graph import Signal
 
 _SIMPLE_DENOMINATOR = 10**5
-_DIGITS = 7  # of a threshold that is no simple fraction, against the width of its two regions
+_DIGITS = 7  # kept of a threshold that is no simple fraction, relative to its regions' width
 
 
 class Region(NamedTuple):
-    stretch: Stretch  # with the density of what the plan earns
+    """A segment of readings, and the plan that follows them."""
+
+    segment: Segment  # with the density of what the plan earns
     plan: Plan
 
 
@@ -34,35 +36,34 @@ class Envelope:
         self._earned: dict[Plan, Measure] = {}
 
     def within(self, low: Fraction, high: Fraction) -> Iterator[Region]:
-        first = bisect.bisect_left(self.regions, low, key=lambda region: region.stretch.high)
+        first = bisect.bisect_left(self.regions, low, key=lambda region: region.segment.high)
         for (start, end, density), plan in self.regions[first:]:
             if start > high:
                 return
             if start == low == high == end or max(start, low) < min(end, high):
-                yield Region(Stretch(max(start, low), min(end, high), density), plan)
+                yield Region(Segment(max(start, low), min(end, high), density), plan)
 
     def value(self, low: Fraction, high: Fraction) -> float:
-        return math.fsum(stretch.total for stretch, _ in self.within(low, high))
+        return math.fsum(segment.total for segment, _ in self.within(low, high))
 
     def challenge(self, plan: Plan, earned: Measure, negligible: float) -> bool:
         """Give the plan the readings where it is better, if somewhere it is more than negligibly so."""
         regions, is_worthwhile = list[Region](), False
         for held in self.regions:
-            for own in earned.over(*held.stretch[:2]):
-                for low, high, lead in _leads(own, held.stretch):
+            for own in earned.over(*held.segment[:2]):
+                for low, high, lead in _leads(own, held.segment):
                     winner = Region(own, plan) if lead > 0 else held
-                    _append(
-                        regions, Region(Stretch(low, high, winner.stretch.density), winner.plan)
-                    )
+                    part = Segment(low, high, winner.segment.density)
+                    _append(regions, Region(part, winner.plan))
                     if lead > 0 and not is_worthwhile:
-                        mass = sum(stretch.total for stretch in self.mass.over(low, high))
-                        is_worthwhile = lead * Stretch(low, high, None).width > negligible * mass
+                        mass = sum(segment.total for segment in self.mass.over(low, high))
+                        is_worthwhile = lead * part.width > negligible * mass
         if is_worthwhile:
             self.regions, self._earned[plan] = regions, earned
         return is_worthwhile
 
     def simplified(self, allowed: float) -> "Envelope":
-        """With fewer regions, for a loss of at most `allowed`."""
+        """An envelope with fewer regions, which loses at most `allowed`."""
         fresh = Envelope(self.mass, self.regions[0].plan)
         for plan in dict.fromkeys(region.plan for region in self._absorbed(0.9 * allowed)):
             if plan in self._earned:
@@ -71,16 +72,14 @@ class Envelope:
         return fresh
 
     def _absorbed(self, allowed: float) -> list[Region]:
-        """The runs of one plan that lose least by it go to a neighbour's plan."""
+        """Give the runs of regions that lose least by it to a neighbour's plan."""
 
         @cache
-        def under(plan: Plan, place: int) -> list[Stretch]:
-            stretch = self.regions[place].stretch
-            return (
-                [*self._earned[plan].over(*stretch[:2])]
-                if plan in self._earned
-                else [stretch._replace(density=None)]
-            )
+        def under(plan: Plan, place: int) -> list[Segment]:
+            segment = self.regions[place].segment
+            if plan in self._earned:
+                return [*self._earned[plan].over(*segment[:2])]
+            return [segment._replace(density=None)]
 
         @cache
         def loss(run: range, holder: Plan, heir: Plan) -> float:
@@ -106,14 +105,14 @@ class Envelope:
     def signals(self, positions: tuple[int, ...]) -> Iterator[tuple[Signal, Plan]]:
         """A reading that the belief rules out goes with the region below it, or the first."""
         yield Signal(positions), self.regions[0].plan
-        for (before, earlier), (stretch, plan) in itertools.pairwise(self.regions):
+        for (before, earlier), (segment, plan) in itertools.pairwise(self.regions):
             if plan is not earlier:
-                is_open = stretch.low < stretch.high and stretch.low in self.mass.atoms
-                yield Signal(positions, _threshold(before, stretch), is_open), plan
+                is_open = segment.low < segment.high and segment.low in self.mass.atoms
+                yield Signal(positions, _threshold(before, segment), is_open), plan
 
 
-def _leads(own: Stretch, other: Stretch) -> Iterator[tuple[Fraction, Fraction, float]]:
-    """The parts of a stretch, each with about how far its density is above the other's."""
+def _leads(own: Segment, other: Segment) -> Iterator[tuple[Fraction, Fraction, float]]:
+    """Cut a segment into parts, each with about how far its density is above the other's."""
     low, high, density = own
     if density is None or other.density is None:
         yield low, high, -math.inf if density is None else math.inf
@@ -123,29 +122,23 @@ def _leads(own: Stretch, other: Stretch) -> Iterator[tuple[Fraction, Fraction, f
         return
     lead = difference(density.between(low, high), other.density.between(low, high))
     shares = sign_changes(lead)
-    cuts = [low + Fraction(own.width * share) for share in shares]
-    parts = zip(
-        itertools.pairwise([low, *cuts, high]), itertools.pairwise([0, *shares, 1]), strict=True
-    )
-    for (start, end), (first, last) in parts:
-        yield (
-            start,
-            end,
-            max((value_at(lead, first + (last - first) * x) for x in (0.2, 0.5, 0.8)), key=abs),
-        )
+    cuts = [low, *[low + Fraction(own.width * share) for share in shares], high]
+    for i, (first, last) in enumerate(itertools.pairwise([0, *shares, 1])):
+        samples = [value_at(lead, first + (last - first) * x) for x in (0.2, 0.5, 0.8)]
+        yield cuts[i], cuts[i + 1], max(samples, key=abs)
 
 
 def _append(regions: list[Region], region: Region) -> None:
-    low, high, density = region.stretch
+    low, high, density = region.segment
     if regions and regions[-1].plan is region.plan:
-        start, end, before = regions[-1].stretch
+        start, end, before = regions[-1].segment
         if before is density and start < end == low < high:
-            regions[-1] = Region(Stretch(start, high, density), region.plan)
+            regions[-1] = Region(Segment(start, high, density), region.plan)
             return
     regions.append(region)
 
 
-def _threshold(before: Stretch, after: Stretch) -> Fraction:
+def _threshold(before: Segment, after: Segment) -> Fraction:
     """Where two densities cross: exactly if that is a simple fraction, and else as a short decimal."""
     x = after.low
     if not (before.density and after.density and before.low < before.high == x < after.high):

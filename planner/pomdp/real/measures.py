@@ -11,21 +11,21 @@ from planner._kernel import NotClosed
 from planner.diagrams.xadd.atoms import Terms
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.model.variables import Number
-from planner.pomdp.real.polynomials import Curve, Polynomial, derivative, value_at
+from planner.pomdp.real.polynomials import Density, Polynomial, derivative, value_at
 
-_ZERO = Curve(())
+_ZERO = Density(())
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """An open interval with a density, or one point with its mass as a constant."""
 
     low: Fraction
     high: Fraction
-    density: Curve | None  # None is minus infinity
+    density: Density | None  # None is minus infinity
 
     @property
     def width(self) -> float:
-        """1 for a point."""
+        """The length of the interval. A point counts as 1."""
         return 1.0 if self.low == self.high else float(self.high - self.low)
 
     @property
@@ -37,30 +37,31 @@ class Stretch(NamedTuple):
 
 
 class Measure(NamedTuple):
-    breaks: Sequence[Fraction]
-    densities: Sequence[Curve | None]  # between them; there is nothing outside
-    atoms: dict[Fraction, Curve | None]
+    """A piecewise polynomial density, and point masses."""
 
-    def over(self, low: Fraction, high: Fraction) -> Iterator[Stretch]:
+    breaks: Sequence[Fraction]
+    densities: Sequence[Density | None]  # between the breaks; there is no mass outside them
+    atoms: dict[Fraction, Density | None]
+
+    def over(self, low: Fraction, high: Fraction) -> Iterator[Segment]:
         if low == high:
-            yield Stretch(low, high, self.atoms.get(low, _ZERO))
+            yield Segment(low, high, self.atoms.get(low, _ZERO))
             return
         first, last = bisect.bisect_right(self.breaks, low), bisect.bisect_left(self.breaks, high)
         ends = itertools.pairwise([low, *self.breaks[first:last], high])
         for place, (start, end) in enumerate(ends, first - 1):
-            yield Stretch(
-                start, end, self.densities[place] if 0 <= place < len(self.densities) else _ZERO
-            )
+            is_inside = 0 <= place < len(self.densities)
+            yield Segment(start, end, self.densities[place] if is_inside else _ZERO)
 
-    def support(self) -> list[Stretch]:
-        """In order."""
+    def support(self) -> list[Segment]:
+        """The segments that have mass, in ascending order."""
         spread = zip(self.breaks, self.breaks[1:], self.densities, strict=False)
-        stretches = [Stretch(x, x, mass) for x, mass in self.atoms.items()]
-        stretches += [Stretch(*each) for each in spread if each[2] is not _ZERO]
-        return sorted(stretches, key=lambda stretch: stretch[:2])
+        segments = [Segment(x, x, mass) for x, mass in self.atoms.items()]
+        segments += [Segment(*each) for each in spread if each[2] is not _ZERO]
+        return sorted(segments, key=lambda segment: segment[:2])
 
     def banned_on(self, other: "Measure") -> "Measure":
-        """Minus infinity wherever the other has mass."""
+        """This measure, but minus infinity wherever the other has mass."""
         breaks = sorted({*self.breaks, *other.breaks})
         densities = [
             next(self.over(*ends)).density if next(other.over(*ends)).density is _ZERO else None
@@ -70,10 +71,10 @@ class Measure(NamedTuple):
 
 
 def measure_of(cumulative: Piecewise, positions: Sequence[int]) -> Measure:
-    """The diagram reads finite variables, which have these positions, and one real one."""
+    """The measure of a distribution function, with its finite variables at these positions."""
 
     def pieces(reference: int, low: Number, high: Number) -> Iterator[tuple[Number, Polynomial]]:
-        """Where each starts. What holds at single points is lost, so a jump is a matter of limits."""
+        """Each piece with its start. Single points are lost, so jumps are found from limits."""
         if low >= high:
             return
         if reference < 0:
@@ -97,12 +98,9 @@ def measure_of(cumulative: Piecewise, positions: Sequence[int]) -> Measure:
     breaks = list(map(Fraction, starts[1:]))
     jumps = zip(breaks, polynomials, polynomials[1:], strict=False)
     atoms = {x: jump for x, p, q in jumps if (jump := value_at(q, x) - value_at(p, x))}
-    densities = zip(breaks, map(derivative, polynomials[1:-1]), strict=False)
-    return Measure(
-        breaks,
-        [Curve.about(p, x) if p else _ZERO for x, p in densities],
-        {x: Curve.about((jump,), x) for x, jump in atoms.items()},
-    )
+    slopes = zip(breaks, map(derivative, polynomials[1:-1]), strict=False)
+    densities = [Density.about(p, x) if p else _ZERO for x, p in slopes]
+    return Measure(breaks, densities, {x: Density.about((jump,), x) for x, jump in atoms.items()})
 
 
 def _polynomial(terms: Terms | float) -> Polynomial:

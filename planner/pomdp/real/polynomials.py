@@ -15,19 +15,19 @@ T = TypeVar("T", Fraction, float)
 Polynomial: TypeAlias = tuple[Fraction, ...]
 
 
-class Curve(NamedTuple):
-    """A polynomial, and the same in doubles, about a point where they lose few digits."""
+class Density(NamedTuple):
+    """An exact polynomial, with a copy in doubles about a point where they lose few digits."""
 
     exact: Polynomial
     origin: float = 0.0
     near: tuple[float, ...] = ()
 
     @classmethod
-    def about(cls, p: Polynomial, x: Fraction) -> "Curve":
+    def about(cls, p: Polynomial, x: Fraction) -> "Density":
         return cls(p, float(x), tuple(map(float, _shifted(p, Fraction(float(x))))))
 
     def between(self, low: Fraction, high: Fraction) -> list[float]:
-        """As a function of the share of the way."""
+        """The coefficients once the interval from `low` to `high` is mapped to [0, 1]."""
         width = float(high) - float(low)
         return [c * width**k for k, c in enumerate(_shifted(self.near, float(low) - self.origin))]
 
@@ -48,7 +48,7 @@ def difference(p: Sequence[float], q: Sequence[float]) -> list[float]:
 
 
 def sign_changes(p: Sequence[float]) -> list[float]:
-    """Between 0 and 1, and not within rounding of either."""
+    """The real roots between 0 and 1 that are not within rounding of either end."""
     if not p or abs(p[0]) >= (largest := sum(map(abs, p[1:]))):
         return []
     roots = np.roots([c if abs(c) > 1e-14 * largest else 0.0 for c in reversed(p)])
@@ -64,7 +64,7 @@ def bernstein(p: Polynomial, low: Fraction, high: Fraction, degree: int) -> list
 
 
 def halves(rows: Vector) -> tuple[Vector, Vector]:
-    """Of Bernstein coefficients, by de Casteljau's rule."""
+    """The Bernstein coefficients on each half of the interval, by de Casteljau's rule."""
     left, right = np.empty_like(rows), np.empty_like(rows)
     for i in range(rows.shape[1]):
         left[:, i], right[:, -1 - i] = rows[:, 0], rows[:, -1]
@@ -73,8 +73,8 @@ def halves(rows: Vector) -> tuple[Vector, Vector]:
 
 
 def mean_of_maximum(rows: Vector, precision: float) -> float:
-    """An upper bound, for polynomials in Bernstein form. As the basis is nowhere negative, the
-    largest coefficients make a polynomial above them all."""
+    """An upper bound on the mean of the maximum of polynomials in Bernstein form. As the basis is
+    nowhere negative, the largest coefficients make a polynomial above them all."""
     above, below = (float(x) / rows.shape[1] for x in (rows.max(0).sum(), rows.sum(1).max()))
     if not above > below + precision:
         return float(above)

@@ -1,0 +1,136 @@
+"""One action at one belief over a block of listed states."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planner._kernel import Sawtooth
+from planner.pomdp.engine import Engine
+from planner.pomdp.finite import FiniteActionNode, Vector
+from planner.pomdp.listed.blocks import Belief, BlockAction, BlockEdge
+from planner.pomdp.plans import AlphaSet, BeliefNode, Plan
+
+
+class Tuning(NamedTuple):
+    most_interpolated: int = 12  # only so many likely branches of an edge get the sawtooth bound
+
+
+TUNING = Tuning()
+
+
+def expected(f: Vector, chances: Vector, may_be_infinite: bool = True) -> float:
+    return float((np.where(chances > 0, f, 0.0) if may_be_infinite else f) @ chances)
+
+
+class ListedAlphaSet(AlphaSet):
+    """Alpha vectors as the columns of a matrix, beside the sawtooth upper bound of their block."""
+
+    def __init__(self, block: int, steps: float, action_bounds: Vector, span: float) -> None:
+        super().__init__(block, steps)
+        self.action_bounds = action_bounds  # a column for each action
+        states, actions = action_bounds.shape
+        self.matrix = np.empty((states, 2 * actions))  # a column for each plan
+        self.sawtooth = Sawtooth(action_bounds, span)
+        self.points: dict[int, BeliefNode] = {}
+
+    def add(self, plan: Plan) -> None:
+        super().add(plan)
+        if (count := len(self.plans)) > self.matrix.shape[1]:
+            wider = np.empty((len(self.matrix), count + count // 2))
+            wider[:, : count - 1] = self.matrix
+            self.matrix = wider
+        self.matrix[:, count - 1] = plan.alpha
+
+    def keep(self, places: list[int]) -> None:
+        super().keep(places)
+        self.matrix[:, : len(places)] = self.matrix[:, places]
+
+    def add_point(self, node: BeliefNode) -> None:
+        self.sawtooth.tighten(node.number, node.uppers)
+
+
+class ListedActionNode(FiniteActionNode):
+    """An action node whose bounds the kernel updates, one edge at a time."""
+
+    __slots__ = ("_chances", "_effect", "_next_sets", "_reward", "_since", "signals")
+
+    def __init__(
+        self,
+        engine: Engine[Vector, Belief],
+        node: BeliefNode,
+        action: int,
+        effect: BlockAction,
+        alpha_sets: list[ListedAlphaSet],
+    ) -> None:
+        self._chances = chances = node.belief.chances
+        masses = [edge.transition.masses(chances) for edge in effect.edges]
+        super().__init__(engine, node, action, np.concatenate(masses or [np.zeros(0)]))
+        self._effect, self._next_sets = effect, alpha_sets
+        self.signals, self.choices = effect.signals, []
+        self._reward = expected(effect.reward, chances, engine.banned[action])
+        self._since = [0, -1] * len(masses)  # for each edge, the clocks of its plans and points
+        for edge, alpha_set in zip(effect.edges, self._next_sets, strict=True):
+            self.choices += alpha_set.plans[:1] * (edge.branches.stop - edge.branches.start)
+
+    def upper(self) -> float:
+        for i, edge in enumerate(self._effect.edges):
+            initial, sawtooth = self._next_sets[i].action_bounds, self._next_sets[i].sawtooth
+            since, uppers = self._since[2 * i + 1], self.uppers[edge.branches]
+            if since < 0 and len(uppers) > TUNING.most_interpolated:
+                uppers[:] = self.lowers[edge.branches]
+                self._raise(edge, initial, 0, initial.shape[1], uppers)
+            if since < sawtooth.clock:
+                picked = self._interpolated(edge)
+                edge.transition.lower_to(self._chances, sawtooth, max(0, since), picked, uppers)
+                self._since[2 * i + 1] = sawtooth.clock
+        return self._total(self.uppers)
+
+    def lower(self) -> float:
+        for i, edge in enumerate(self._effect.edges):
+            alpha_set = self._next_sets[i]
+            if (since := self._since[2 * i]) == alpha_set.clock:
+                continue
+            self._since[2 * i], plans = alpha_set.clock, alpha_set.plans
+            begin, lowers = alpha_set.first_since(since), self.lowers[edge.branches]
+            winners = self._raise(edge, alpha_set.matrix, begin, len(plans), lowers)
+            for branch, place in enumerate(winners, edge.branches.start):
+                if place >= 0:
+                    self.choices[branch] = plans[place]
+                    plans[place].is_used = True
+        return self._total(self.lowers)
+
+    def posterior(self, branch: int) -> Belief:
+        belief = self._effect.posterior(self._chances, branch)
+        assert belief
+        return belief
+
+    def regress(self, alphas: Sequence[Vector]) -> Vector:
+        future = np.zeros(len(self._chances))
+        for edge in self._effect.edges:
+            own = alphas[edge.branches]
+            distinct = {id(alpha): alpha for alpha in own}
+            numbers = {key: number for number, key in enumerate(distinct)}
+            future += edge.transition.regress([*distinct.values()], [numbers[id(f)] for f in own])
+        return self._effect.reward + self.engine.discount * future
+
+    def stand_in(self, branch: int) -> int:
+        branches = self._effect.edge_of(branch).branches
+        return int(branches.start + self.masses[branches].argmax())
+
+    def _raise(self, edge: BlockEdge, fs: Vector, begin: int, end: int, best: Vector) -> list[int]:
+        """Raise each branch's value by these columns of `fs`, and give the columns that won."""
+        winners = np.empty(len(best), np.int32)
+        has_risen = edge.transition.raise_to(self._chances, fs, begin, end, best, winners)
+        return winners.tolist() if has_risen else []
+
+    def _interpolated(self, edge: BlockEdge) -> list[int]:
+        masses, first = self.masses[edge.branches], edge.branches.start
+        if len(masses) <= TUNING.most_interpolated:
+            return [i for i, mass in enumerate(masses.tolist()) if mass > 0]
+        likeliest = np.argsort(-masses, kind="stable")[: TUNING.most_interpolated].tolist()
+        explored = [i - first for i in self.children if first <= i < edge.branches.stop]
+        return [i for i in {*likeliest, *explored} if masses[i] > 0]
+
+    def _total(self, futures: Vector) -> float:
+        return self._reward + self.engine.discount * float(sum(futures.tolist()))
