@@ -21,7 +21,11 @@ _ADVICE = {
     Program: "an optimisation problem; use 'planner optimize'",
 }
 _BYTES_SEARCHED = 2**20
-_KEYWORDS = "state|var|param|action|c?variables?|domain|instance|non-fluents|bayes|markov"
+_STARTS = (  # of a line that every model has, in whatever format, and no list of cases
+    "param type state let next action for reward require terminal initial goal effect observation "
+    "discount horizon tolerance var decision factor utility maximi[sz]e minimi[sz]e "
+    "c?variables? domain instance non-fluents network bayes markov"
+).replace(" ", "|")
 
 
 def bundled_models() -> dict[str, Source]:
@@ -51,7 +55,7 @@ def is_model_file(path: Path) -> bool:
     model that still has mistakes counts too."""
     with path.open("rb") as file:
         text = file.read(_BYTES_SEARCHED).decode("utf-8-sig", errors="replace")
-    return bool(recognised(text) or re.search(rf"(?aim)^[^\w\n#]*({_KEYWORDS})\b", text))
+    return bool(recognised(text) or re.search(rf"(?aim)^[^\w\n#]*({_STARTS})\b", text))
 
 
 def is_network(source: Source) -> bool:

@@ -36,6 +36,7 @@ def test_one_more_row_gives_every_command_the_format(run):
     ("text", "expected"),
     [
         ("\ufeff/* a net */ network n {}", True),
+        ("horizon 3; state x: bool", True),
         ("oops\nstate x bool", True),
         ("(variables (a true false))", True),
         ("# state by state\nif x: go\notherwise: stay\n", False),
