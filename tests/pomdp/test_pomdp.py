@@ -272,3 +272,18 @@ def test_an_action_that_is_never_legal_changes_nothing(horizon):
         for m in (read(text), planner.load("tiger"))
     )
     assert with_it.summary["value"] == pytest.approx(without.summary["value"], abs=1e-4)
+
+
+def test_a_belief_over_more_states_than_a_double_can_count():
+    text = """
+    state good: bool ~ bernoulli(0.5)
+    state noise[1..1100]: bool ~ bernoulli(0.5)
+    observation hint: bool
+    next noise[i in 1..1100] ~ bernoulli(0.5)
+    action listen { observe hint ~ bernoulli(if good' then 0.85 else 0.15)  reward -1 }
+    action open { reward if good then 10 else -20 }
+    """
+    # After one hint, the agent opens twice if it was good, and otherwise goes on listening.
+    expected = -1 + 0.5 * 2 * (0.85 * 10 - 0.15 * 20) + 0.5 * -2
+    value = planner.solve(read(text), horizon=3, backend="add").summary["value"]
+    assert value == pytest.approx(expected)

@@ -1,11 +1,14 @@
 """The forward image of a set of states, or of a distribution over them."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from planner.compiler.problem import Problem
 from planner.diagrams.manager import Add, AddManager, Step
 from planner.model.variables import Variable
+
+Kind = Literal["sets", "probabilities", "densities"]
+"""Densities are taken against the uniform distribution, so many variables cause no underflow."""
 
 
 class Image(NamedTuple):
@@ -16,11 +19,11 @@ class Image(NamedTuple):
 
 
 class Forward:
-    """Takes images of sets or, if it `weighs`, of distributions. Each state variable needs its next
-    value beside it, so this has a manager of its own, unless the problem's serves `in_place`."""
+    """Takes images of one kind of diagram. Each state variable needs its next value beside it, so
+    this has a manager of its own, unless the problem's serves `in_place`."""
 
-    def __init__(self, problem: Problem, weighs: bool = False, in_place: bool = False) -> None:
-        self._problem, self._weighs, own = problem, weighs, problem.manager
+    def __init__(self, problem: Problem, kind: Kind = "sets", in_place: bool = False) -> None:
+        self._problem, self._kind, own = problem, kind, problem.manager
         self.primed = {state.primed for state in problem.model.states}
         order = self.with_next_values(own.order)
         self.manager = own if in_place else AddManager(order, budget=own.budget)
@@ -35,20 +38,16 @@ class Forward:
         source = self._problem.manager
         return f if source is self.manager else self.manager.copy_of(f, source)
 
-    def initial_factors(self, as_density: bool = False) -> list[Add]:
-        """Diagrams whose product is the initial belief, or its density against the uniform one."""
+    def initial_factors(self) -> list[Add]:
+        """Diagrams whose product is the initial belief."""
         start = self._problem.start
         assert start
-        factors = [self.copy(start.weight)]
-        for variable, table in (pair for stage in start.step for pair in stage.items()):
-            relation, _ = self._relation(variable, table)
-            factors.append(relation * len(variable.domain) if as_density else relation)
-        return factors
+        relations = [self._relation(*draw)[0] for stage in start.step for draw in stage.items()]
+        return [self.copy(start.weight), *relations]
 
     def after(self, states: Add, image: Image) -> Add:
         for relation, finished in image.relations:
-            states *= relation
-            states = states.sum_out(finished) if self._weighs else states.max_out(finished)
+            states = self._eliminated(states * relation, finished)
         unpriming = {state.primed: self.manager.index(state) for state in image.changed}
         return self.manager.expectation(states, [unpriming])
 
@@ -75,11 +74,18 @@ class Forward:
         unread = [numbers[variable] for variable in temporary]
         return Image([(self.manager.one, unread), *reversed(relations)], changed)
 
+    def _eliminated(self, f: Add, numbers: list[int]) -> Add:
+        if self._kind != "densities":
+            return f.max_out(numbers) if self._kind == "sets" else f.sum_out(numbers)
+        stage = {v: self.manager.uniform(v) for v in (self.manager.variables[n] for n in numbers)}
+        return self.manager.expectation(f, [stage]) if stage else f
+
     def _relation(self, variable: Variable, table: Add) -> tuple[Add, frozenset[Variable]]:
         """The probability or possibility of the variable's value, and the variables it reads."""
         if (variable, table) not in self._relations:
             rows = list(map(self._problem.manager.outcomes, table.leaves()))
-            rows = rows if self._weighs else [[(value, 1.0) for value, _ in row] for row in rows]
+            scale = len(variable.domain) if self._kind == "densities" else 1
+            rows = [[(x, 1.0 if self._kind == "sets" else p * scale) for x, p in r] for r in rows]
             relation = self.manager.relation(variable, self.copy(table), rows)
             self._relations[variable, table] = relation, self.manager.support(relation)
         return self._relations[variable, table]

@@ -40,7 +40,7 @@ class DiagramChain(Chain[Add]):
         """Only the `solved` states can be met."""
         self.steps, self._discount = steps, discount
         self._problem, self._solved = problem, solved
-        self._forward = forward = Forward(problem, weighs=True)
+        self._forward = forward = Forward(problem, "probabilities")
         self._states = [forward.manager.numbers[state] for state in problem.model.states]
         shared, alive = sum(problem.shared_reward, problem.manager.zero), 1 - problem.terminal
         forbidden = problem.manager.constant(-math.inf)

@@ -59,9 +59,8 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         self.roundings = 4 * max(operation_count(manager, [*s, *self._uniform]) for s in sensed)
         self.filter = cache(self._filter)
         self._nodes: dict[Hashable, BeliefNode] = {}
-        self._forward = Forward(problem, weighs=True, in_place=True)
-        factors = self._forward.initial_factors(as_density=True)
-        self.start = self.normalised(math.prod(factors, start=manager.one))
+        self._forward = Forward(problem, "densities", in_place=True)
+        self.start = self.normalised(math.prod(self._forward.initial_factors(), start=manager.one))
 
     def constant(self, value: float) -> Any:
         return self.algebra.lift([self.manager.constant(value)])

@@ -30,7 +30,7 @@ class Filter:
         self._image = forward.image_of(tables, {*model.states, *drawn} - kept, model.states)
 
     def joint(self, belief: Add) -> Add:
-        """The density of the next state, times the probability of the observations there."""
+        """The density of the next state and the observations."""
         return self._forward.after(belief * self._moving, self._image)
 
     def given(self, joint: Add, positions: Sequence[int]) -> Add:
@@ -63,5 +63,5 @@ class Filter:
         return found
 
     def _fixed(self, f: Add, variable: Variable, position: int) -> Add:
-        manager = self._forward.manager
-        return manager.expectation(f, [{variable: manager.constant(position)}])
+        stage = {variable: self._forward.manager.constant(position)}
+        return self._forward.manager.expectation(f, [stage]) * (1 / len(variable.domain))

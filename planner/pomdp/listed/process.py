@@ -48,7 +48,7 @@ class Process:
         self.steps = list(map(self._step, problem.actions))
 
     def first_belief(self) -> Vector:
-        factors = Forward(self.problem, weighs=True, in_place=True).initial_factors()
+        factors = Forward(self.problem, "probabilities", in_place=True).initial_factors()
         return np.asarray(math.prod(self._chains.values(factor, self.rows) for factor in factors))
 
     def _step(self, action: ActionFactors) -> ListedAction:
