@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import common, data_options
+from planner.cli.common import counted
 from planner.runtime.errors import InputError, listing
 
 if TYPE_CHECKING:
+    from planner.psdd.distribution import Psdd
     from planner.psdd.encoding import Encoding
     from planner.psdd.formats.columns import Data
     from planner.psdd.formats.tables import DataOptions
@@ -72,3 +74,16 @@ def read_and_report(
         advice = "" if encoding else "; give --value=TEXT for one that is a value"
         common.note(f"taken as missing in {source.name}: {listing(cells)}{advice}")
     return data
+
+
+def size_keys(psdd: "Psdd") -> dict[str, Any]:
+    circuit = psdd.circuit
+    keys = {"variables": len(psdd.encoding.variables), "models": circuit.models}
+    return keys | {"nodes": circuit.node_count, "parameters": circuit.parameter_count}
+
+
+def size_rows(r: dict[str, Any]) -> list[tuple[str, str]]:
+    """The lines that show what `size_keys` has put in a report."""
+    allowed = f"{counted(r['models'], 'assignment')} of {counted(r['variables'], 'variable')}"
+    circuit = f"{counted(r['nodes'], 'node')}, {counted(r['parameters'], 'free parameter')}"
+    return [("allowed", allowed), ("circuit", circuit)]

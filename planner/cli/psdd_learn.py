@@ -1,16 +1,15 @@
 """`planner psdd learn`"""
 
 import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from planner.cli import common, data_options, psdd_common
+from planner.cli import common, data_options, progress, psdd_common
 from planner.runtime.errors import InputError, Source
+from planner.runtime.status import Status
 
 if TYPE_CHECKING:
     from planner.psdd.learning import Setting
@@ -38,10 +37,7 @@ if TYPE_CHECKING:
 @data_options.value_option
 @common.seed_option
 @click.option(
-    "--time-limit",
-    type=click.FloatRange(min=0),
-    metavar="SECONDS",
-    help="Stop after this long.",
+    "--time-limit", type=click.FloatRange(min=0), metavar="SECONDS", help="Stop after this long."
 )
 @common.json_option
 def learn(
@@ -85,31 +81,25 @@ def learn(
     with limits.enforced(common.READING):
         source = opening.find_data(data_name)
         reading = psdd_common.data_options_of(counts, ignore, missing, values)
-        parts = opening.open_parts(
-            names, dict(common.pairs(settings)), vtree, source, reading.markers
-        )
+        parameters = dict(common.pairs(settings))
+        parts = opening.open_parts(names, parameters, vtree, source, reading.markers)
         encoding = joint_encoding(parts) if parts else None
         data, held_out = psdd_common.read_and_report(source, encoding, reading).repeated(), None
         if valid:
-            held_out = psdd_common.read_and_report(
-                opening.find_data(valid), data.encoding, reading
-            ).repeated()
+            source = opening.find_data(valid)
+            held_out = psdd_common.read_and_report(source, data.encoding, reading).repeated()
         given = read_vtree(Source.read(vtree)).vtree if vtree else None
 
-    with _status_line() as observer:
+    with progress.progress_line() as observer:
         options = learning.Options(smoothing, not parameters_only, given, seed, limits, observer)
         result = learning.learn(Constraint(parts, data.encoding), data, held_out, options)
-    circuit = result.psdd.circuit
-    in_use = [vtree, *opening.vtrees_of(names)]
-    psdd_common.write_with_vtree(output, psdd_text(result.psdd), vtree_text(circuit.vtree), in_use)
+    texts = psdd_text(result.psdd), vtree_text(result.psdd.circuit.vtree)
+    psdd_common.write_with_vtree(output, *texts, [vtree, *opening.vtrees_of(names)])
     report = {
-        "status": result.status,
+        "status": "learned" if result.status is Status.SOLVED else result.status.value,
         "rows": len(data.rows),
         "incomplete_rows": data.incomplete_count,
-        "variables": len(data.encoding.variables),
-        "models": circuit.models,
-        "nodes": circuit.node_count,
-        "parameters": circuit.parameter_count,
+        **psdd_common.size_keys(result.psdd),
         "log_likelihood": float(result.psdd.log_probabilities(data.rows).mean()),
         "held_out_log_likelihood": result.held_out,
         **_described(result.setting),
@@ -120,20 +110,9 @@ def learn(
         common.print_json(report)
     else:
         _print(report, output)
-    if result.status != "learned":
+    if result.status is not Status.SOLVED:
         common.note("learning stopped early; the file holds the best that was reached")
-        common.exit_with(result.status)
-
-
-@contextmanager
-def _status_line() -> Iterator[Callable[[str], None]]:
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-
-    with Console(stderr=True).status("compiling the constraint") as status:
-        yield status.update
+    common.exit_with(result.status)
 
 
 def _described(setting: "Setting") -> dict[str, Any]:
@@ -142,33 +121,21 @@ def _described(setting: "Setting") -> dict[str, Any]:
 
 
 def _print(r: dict[str, Any], output: Path) -> None:
-    held_out = r["held_out_log_likelihood"]
-    growth = (
-        "no splits or clones"
-        if r["threshold"] == math.inf
-        else f"splits and clones that gain {r['threshold']:g}"
-    )
+    growth = f"splits and clones that gain {r['threshold']:g}"
+    if r["threshold"] == math.inf:
+        growth = "no splits or clones"
+    likelihood = f"{r['log_likelihood']:.6g} per row"
+    if (held_out := r["held_out_log_likelihood"]) is not None:
+        likelihood += f", {held_out:.6g} held out"
     rows = [
-        (
-            "allowed",
-            f"{common.counted(r['models'], 'assignment')} of {common.counted(r['variables'], 'variable')}",
-        ),
-        (
-            "circuit",
-            f"{common.counted(r['nodes'], 'node')}, {common.counted(r['parameters'], 'free parameter')}",
-        ),
+        *psdd_common.size_rows(r),
         ("structure", f"{r['vtree']} vtree, {growth}"),
         ("smoothing", f"{r['smoothing']:g}" + ", pooled" * r["pooled"]),
-        (
-            "log-likelihood",
-            f"{r['log_likelihood']:.6g} per row"
-            + ("" if held_out is None else f", {held_out:.6g} held out"),
-        ),
+        ("log-likelihood", likelihood),
     ]
     if r["incomplete_rows"]:
         gaps = common.counted(r["incomplete_rows"], "row")
-        rows.append(
-            ("missing values", f"in {gaps}; {common.counted(r['em_rounds'], 'round')} of EM")
-        )
+        rounds = common.counted(r["em_rounds"], "round")
+        rows.append(("missing values", f"in {gaps}; {rounds} of EM"))
     rows.append(("written to", f"{output} and {output.with_suffix('.vtree')}"))
     common.print_rows(f"Learned from {common.counted(r['rows'], 'row')}", rows)

@@ -46,26 +46,16 @@ def count(
     if minimize or output:
         circuit, sdd, tree = logic.as_sdd(constraint.encoding, circuit, minimize)
         if output:
-            in_use = [vtree, *opening.vtrees_of(names)]
-            psdd_common.write_with_vtree(
-                output, names_text(constraint.encoding) + sdd, tree, in_use
-            )
+            text = names_text(constraint.encoding) + sdd
+            psdd_common.write_with_vtree(output, text, tree, [vtree, *opening.vtrees_of(names)])
     example = logic.example(constraint.encoding, circuit)
+    variables = len(constraint.encoding.variables)
     if as_json:
-        common.print_json(
-            {
-                "satisfiable": circuit.is_satisfiable,
-                "models": circuit.models,
-                "variables": len(constraint.encoding.variables),
-                "nodes": circuit.node_count,
-                "example": example,
-            }
-        )
+        report = {"satisfiable": circuit.is_satisfiable, "models": circuit.models}
+        sizes = {"variables": variables, "nodes": circuit.node_count}
+        common.print_json({**report, **sizes, "example": example})
         return
-    rows = [
-        ("variables", f"{len(constraint.encoding.variables):,}"),
-        ("models", f"{circuit.models:,}"),
-    ]
+    rows = [("variables", f"{variables:,}"), ("models", f"{circuit.models:,}")]
     rows += [("such as", show_assignment(example))] if example else []
     rows += [("written to", f"{output} and {output.with_suffix('.vtree')}")] if output else []
     common.print_rows("Satisfiable" if example else "Unsatisfiable", rows)
@@ -86,23 +76,17 @@ def equivalent(names: Sequence[str], settings: Sequence[str], as_json: bool) -> 
     from planner.psdd import logic, opening
 
     first, second = opening.open_parts(names, dict(common.pairs(settings)))
-    differences = dict(
-        zip(("only_first", "only_second"), logic.differences(first, second), strict=True)
-    )
-    is_same = not any(each.models for each in differences.values())
+    differences = logic.differences(first, second)
+    is_same = not any(each.models for each in differences)
     if as_json:
-        common.print_json(
-            {"equivalent": is_same} | {k: each._asdict() for k, each in differences.items()}
-        )
+        one, other = (each._asdict() for each in differences)
+        common.print_json({"equivalent": is_same, "only_first": one, "only_second": other})
     elif is_same:
         click.secho("Equivalent", bold=True)
     else:
         rows = [
-            (
-                f"only {name}",
-                f"{common.counted(models, 'model')}, such as {show_assignment(example)}",
-            )
-            for name, (models, example) in zip(names, differences.values(), strict=True)
+            (f"only {name}", f"{common.counted(n, 'model')}, such as {show_assignment(example)}")
+            for name, (n, example) in zip(names, differences, strict=True)
             if example
         ]
         common.print_rows("Not equivalent", rows)

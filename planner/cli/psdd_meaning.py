@@ -29,9 +29,8 @@ def explain(path: Path, node: int | None, vtree: Path | None, as_json: bool) -> 
     if as_json:
         common.print_json(meaning)
     else:
-        common.print_rows(
-            f"Node {meaning['node']}, over {listing(meaning['variables'])}", _rows(meaning)
-        )
+        heading = f"Node {meaning['node']}, over {listing(meaning['variables'])}"
+        common.print_rows(heading, _rows(meaning))
 
 
 def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:

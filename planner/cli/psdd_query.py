@@ -76,14 +76,7 @@ def query(
     if output:
         kind_of(output, ["csv"])
     psdd = opening.open_psdd(path, vtree).psdd
-    circuit = psdd.circuit
-    report: dict[str, Any] = {
-        "variables": len(psdd.encoding.variables),
-        "models": circuit.models,
-        "nodes": circuit.node_count,
-        "parameters": circuit.parameter_count,
-        "log_likelihood": None,
-    }
+    report = psdd_common.size_keys(psdd) | {"log_likelihood": None}
     if data:
         reading = psdd_common.data_options_of(counts, ignore, missing, values)
         table = psdd_common.read_and_report(opening.find_data(data), psdd.encoding, reading)
@@ -98,10 +91,8 @@ def query(
             "impossible_rows": len(impossible),
         }
         if len(impossible):
-            common.note(
-                f"probability 0 for {common.counted(len(impossible), 'row')}, "
-                f"the first on line {table.at(impossible[0]).line} of {data}"
-            )
+            count, line = common.counted(len(impossible), "row"), table.at(impossible[0]).line
+            common.note(f"probability 0 for {count}, the first on line {line} of {data}")
     else:
         rows = _evidence(psdd, given)
     each = []
@@ -117,31 +108,17 @@ def query(
     elif "answers" in report:
         click.echo(answers.to_csv(psdd.encoding, each), nl=False)
     else:
-        common.print_rows(
-            str(path), _rows(report, event, given) + [("written to", str(output))] * bool(output)
-        )
+        written = [("written to", str(output))] if output else []
+        common.print_rows(str(path), _rows(report, event, given) + written)
 
 
 def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list[tuple[str, str]]:
     from planner.model.variables import show_assignment
 
-    rows = [
-        (
-            "allowed",
-            f"{common.counted(r['models'], 'assignment')} of {common.counted(r['variables'], 'variable')}",
-        ),
-        (
-            "circuit",
-            f"{common.counted(r['nodes'], 'node')}, {common.counted(r['parameters'], 'free parameter')}",
-        ),
-    ]
+    rows = psdd_common.size_rows(r)
     if "rows" in r:
-        rows.append(
-            (
-                "log-likelihood",
-                f"{r['log_likelihood']:.7g} per row, over {common.counted(r['rows'], 'row')}",
-            )
-        )
+        count = common.counted(r["rows"], "row")
+        rows.append(("log-likelihood", f"{r['log_likelihood']:.7g} per row, over {count}"))
     if r.get("incomplete_rows"):
         rows.append(("missing values", f"in {common.counted(r['incomplete_rows'], 'row')}"))
     if given and "evidence_probability" in r:
@@ -197,10 +174,8 @@ def sample(
 
     kind = kind_of(output, ["csv", "data"]) if output else "csv"
     psdd = opening.open_psdd(path, vtree).psdd
-    if count * psdd.encoding.width > _MOST_CELLS:
-        raise InputError(
-            f"at most {_MOST_CELLS // psdd.encoding.width:,} rows of this size are drawn at once"
-        )
+    if count > (most := _MOST_CELLS // psdd.encoding.width):
+        raise InputError(f"at most {most:,} rows of this size are drawn at once")
     row = _evidence(psdd, given)
     rows = psdd.sample(np.repeat(row, count, axis=0), np.random.default_rng(seed))
     if as_json and not output:

@@ -16,7 +16,7 @@ from planner.psdd.encoding import MISSING, Encoding, Rows, is_boolean
 def answers(
     psdd: Psdd, rows: Rows, event: Rows | None, marginals: bool, most_likely: bool
 ) -> list[dict[str, Any]]:
-    """Nothing is conditional on a row of probability 0, so its answers are None."""
+    """The answers given each row. Those for a row of probability 0 are None."""
     logs = psdd.log_probabilities(rows)
     is_possible = logs > -np.inf
     given, known = rows[is_possible], logs[is_possible]
@@ -27,17 +27,15 @@ def answers(
 
     if event is not None:
         clashes = ((event != MISSING) & (given != MISSING) & (event != given)).any(axis=1)
-        columns["probability"] = np.where(
-            clashes, 0, conditional(np.maximum(given, event))
-        ).tolist()
+        chances = conditional(np.maximum(given, event))
+        columns["probability"] = np.where(clashes, 0, chances).tolist()
     if most_likely:
         best = psdd.most_likely(given)
         columns["most_likely"] = psdd.encoding.decoded(best)
         columns["most_likely_probability"] = conditional(best).tolist()
     if marginals:
-        columns["marginals"] = [
-            _by_name(psdd.encoding, each) for each in psdd.marginals(given).tolist()
-        ]
+        tables = psdd.marginals(given).tolist()
+        columns["marginals"] = [_by_name(psdd.encoding, each) for each in tables]
     places = np.cumsum(is_possible) - 1
     return [
         {"evidence_probability": min(1.0, float(np.exp(log))), "log_evidence_probability": log}
@@ -47,25 +45,21 @@ def answers(
 
 
 def _by_name(encoding: Encoding, chances: list[list[float]]) -> dict[str, dict[str, float]]:
-    return {
-        variable.name: {
-            show(value): chances[bits[0]][bool(value)]
-            if is_boolean(variable)
-            else chances[bits[i]][1]
-            for i, value in enumerate(variable.domain.values)
-        }
-        for variable, bits in encoding.bits.items()
-    }
+    named = {}
+    for variable, bits in encoding.bits.items():
+        values = variable.domain.values
+        if is_boolean(variable):
+            named[variable.name] = {show(x): chances[bits[0]][bool(x)] for x in values}
+        else:
+            named[variable.name] = {show(x): chances[bits[i]][1] for i, x in enumerate(values)}
+    return named
 
 
 def to_csv(encoding: Encoding, each: Sequence[dict[str, Any]]) -> str:
-    """The completions come first, so that the file can be read as data."""
+    """The answers as CSV. The completions come first, so that the file can be read as data."""
     names = [variable.name for variable in encoding.variables] * ("most_likely" in each[0])
-    keys = [
-        k
-        for k in ("log_evidence_probability", "probability", "most_likely_probability")
-        if k in each[0]
-    ]
+    numbers = "log_evidence_probability", "probability", "most_likely_probability"
+    keys = [key for key in numbers if key in each[0]]
     values = [
         (variable.name, show(value))
         for variable in encoding.variables * ("marginals" in each[0])

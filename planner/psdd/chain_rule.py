@@ -5,7 +5,7 @@ are possible.
 """
 
 from functools import cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,13 @@ _Step: TypeAlias = dict[int, dict[int, tuple[float, int]]]
 """For each node, and each possible value of one variable: its probability, and the next node."""
 
 _DONE = 0  # the node that has no variables left
-_MOST_WORK = 2_000_000  # elements that are conditioned
+
+
+class Tuning(NamedTuple):
+    most_work: int = 2_000_000  # elements that are conditioned
+
+
+TUNING = Tuning()
 
 
 def draws_of(psdd: Psdd, matches: Matches, at: Position) -> dict[Variable, LocatedExpr]:
@@ -33,10 +39,8 @@ def draws_of(psdd: Psdd, matches: Matches, at: Position) -> dict[Variable, Locat
     for variable in sorted(matches, key=lambda v: min(leaves[bit] for bit in encoding.bits[v])):
         state, places = matches[variable]
         step: _Step = {}
-        bits, codes = (
-            [leaves[b] for b in encoding.bits[variable]],
-            encoding.codes(variable).tolist(),
-        )
+        bits = [leaves[bit] for bit in encoding.bits[variable]]
+        codes = encoding.codes(variable).tolist()
         for value, place in places.items():
             for node in waiting:
                 mass, following = 1.0, node
@@ -111,7 +115,7 @@ class _Conditioner:
         if v == leaf:
             return sum(chance for chance, own, _ in elements if own == value), _DONE
         self._work += len(elements)
-        if self._work > _MOST_WORK:
+        if self._work > TUNING.most_work:
             raise TooLarge(
                 f"the variables of {self._name} depend on each other in too many ways to solve "
                 "for it exactly; solve with --all-states, and give it to simulate --initial"

@@ -59,6 +59,10 @@ class Layer:
     def owners(self) -> Ints:
         return np.repeat(np.arange(len(self)), self.widths)
 
+    @property
+    def sides(self) -> tuple[Ints, Ints]:
+        return self.primes, self.subs
+
     def span(self, node: int) -> range:
         return range(self.starts[node], self.starts[node + 1])
 
@@ -99,7 +103,7 @@ class Circuit:
 
     @cached_property
     def counts(self) -> dict[int, NDArray[Any]]:
-        """The models of each node, as Python's integers."""
+        """The model count of each node, by layer, as Python's unbounded integers."""
         counts: dict[int, NDArray[Any]] = {}
         for v in self.vtree.upwards:
             layer = self.layers[v]
@@ -150,28 +154,25 @@ def unfolded(
             layers[v] = Layer.of([[(value, 0) for value in values(v, state)] for state in own])
             continue
         primes, subs = (states.setdefault(child, {}) for child in vtree.children[v])
-        layers[v] = Layer.of(
+        nodes = [
             [
-                [
-                    (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
-                    for prime, sub in elements(v, state)
-                ]
-                for state in own
+                (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
+                for prime, sub in elements(v, state)
             ]
-        )
+            for state in own
+        ]
+        layers[v] = Layer.of(nodes)
     return merged(pruned(vtree, layers))
 
 
 def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:
-    """Without the nodes that allow nothing, and those that the root does not reach."""
+    """Remove the nodes that allow nothing, and those that the root does not reach."""
     kept: dict[int, Flags] = {}
     alive: dict[int, Flags] = {}
     for v in vtree.upwards:
         layer = layers[v]
         kept[v] = np.ones(len(layer.primes), bool)
-        for child, nodes in zip(
-            vtree.children.get(v, ()), (layer.primes, layer.subs), strict=False
-        ):
+        for child, nodes in zip(vtree.children.get(v, ()), layer.sides, strict=False):
             kept[v] &= alive[child][nodes]
         alive[v] = np.bincount(layer.owners[kept[v]], minlength=len(layer)) > 0
     reached = {vtree.root: np.flatnonzero(alive[vtree.root][:1])}
@@ -188,7 +189,7 @@ def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:
 
 
 def merged(circuit: Circuit) -> Circuit:
-    """With one node for all that have the same elements."""
+    """Merge the nodes that have the same elements."""
     vtree, layers = circuit.vtree, list(circuit.layers)
     renamed: dict[int, Ints] = {}
     for v in vtree.upwards:

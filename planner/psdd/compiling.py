@@ -28,8 +28,10 @@ _SMALL = 2000  # elements, below which garbage does not matter
 
 
 class PlacedRule(NamedTuple):
+    """A rule of one part, placed among the bits of the whole constraint."""
+
     rule: Rule
-    encoding: Encoding  # of its part
+    encoding: Encoding  # that of its part
     places: Sequence[int]  # the joint number of each of that part's bits
 
     def bits(self) -> list[int]:
@@ -42,7 +44,7 @@ class PlacedRule(NamedTuple):
 
 
 class Overgrown(Exception):
-    """The SDD has outgrown the room that it was given."""
+    """The SDD has more elements than the compiler was allowed."""
 
 
 class Compiler:
@@ -52,7 +54,7 @@ class Compiler:
     """
 
     def __init__(self, encoding: Encoding, vtree: Vtree, most: int | None = None) -> None:
-        """It may use `most` elements."""
+        """The SDD may have `most` elements."""
         try:
             from pysdd import sdd
         except ImportError:
@@ -83,16 +85,17 @@ class Compiler:
         done: dict[int, Sdd] = {}
         for v in vtree.upwards:
             sdd = self._all(done.pop(child) for child in vtree.children.get(v, ()))
-            for rule in sorted(
-                own.get(v, ()), key=lambda each: not isinstance(each.rule.form, Circuit)
-            ):
+            circuits_first = sorted(
+                own.get(v, ()), key=lambda r: not isinstance(r.rule.form, Circuit)
+            )
+            for rule in circuits_first:
                 sdd &= self._rule(rule)
                 self._tidy()
             done[v] = sdd
         self.sdd &= done.pop(vtree.root)
 
     def culprits(self, rules: Sequence[PlacedRule], row: Rows) -> list[Rule]:
-        """One rule that the row breaks or else some that it breaks together, none of them idle."""
+        """One rule that the row breaks, or else a minimal set of rules that it breaks together."""
         known = [(bit, value) for bit, value in enumerate(row.tolist()) if value != MISSING]
         case = self._valid & self._all(self._literal(bit, value) for bit, value in known)
         each = [case & self._rule(rule) for rule in rules]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,14 @@ from planner.psdd.vtree import Shape, Vtree, linear
 from planner.runtime.errors import InputError, listing
 from planner.runtime.isolation import isolated
 
-_ROOM_FOR_A_GUESS = 150_000  # elements, beyond which the next vtree is tried
 _LEAST_ROOM = 5000  # elements that a vtree from the data may always take
+
+
+class Tuning(NamedTuple):
+    room_for_a_guess: int = 150_000  # elements, beyond which the next vtree is tried
+
+
+TUNING = Tuning()
 
 
 def joint_encoding(parts: Sequence[Part]) -> Encoding:
@@ -44,6 +51,8 @@ def joint_encoding(parts: Sequence[Part]) -> Encoding:
 
 
 class Constraint:
+    """The conjunction of several parts, which can be compiled under any vtree."""
+
     def __init__(self, parts: Sequence[Part], encoding: Encoding | None = None) -> None:
         """`encoding` holds the variables of the parts, and maybe more."""
         self.parts = parts
@@ -65,7 +74,7 @@ class Constraint:
 
     @cached_property
     def own_vtree(self) -> Vtree | None:
-        """That of the largest part that is a circuit already, with the other bits after it."""
+        """The vtree of the largest part that is a circuit already, with the other bits after it."""
         circuits = [(part.circuit, part) for part in self.parts if part.circuit]
         if not circuits:
             return None
@@ -75,7 +84,7 @@ class Constraint:
         return Vtree(linear([circuit.vtree.renamed(places), *others]))
 
     def first_circuit(self, vtree: Vtree | None = None) -> tuple[str, Circuit]:
-        """Under this vtree, or under one that is known to do; with a name for that vtree."""
+        """Compile under this vtree, or find one that will do. Give its name and the circuit."""
         if vtree and len(vtree.order) != self.encoding.width:
             raise InputError(
                 f"the vtree has {len(vtree.order)} variables, and {self.encoding.width} are needed"
@@ -84,22 +93,20 @@ class Constraint:
             return "given" if vtree else "constraint", self._under(chosen)
         with suppress(Overgrown):
             declared = Vtree(linear(self.encoding.blocks()))
-            return "declared", self._under(declared, _ROOM_FOR_A_GUESS)
+            return "declared", self._under(declared, TUNING.room_for_a_guess)
         separating = separating_vtree(self.encoding, [rule.bits() for rule in self.rules])
         with suppress(Overgrown):
-            return "separating", self._under(separating, _ROOM_FOR_A_GUESS)
+            return "separating", self._under(separating, TUNING.room_for_a_guess)
         return "minimised", self._compiled(separating, None, adapts=True)
 
     def other_circuits(
         self, first: Circuit, vtrees: Mapping[str, Vtree]
     ) -> Iterator[tuple[str, Circuit]]:
-        """Under those of the vtrees that keep it about as small. A circuit keeps its own vtree."""
+        """Compile under each vtree that keeps the size about the same, unless one is prescribed."""
         room = _LEAST_ROOM + max(self._peak, first.size)
         for name, vtree in vtrees.items() if not self.own_vtree else ():
-            try:
+            with suppress(Overgrown):
                 yield name, self._under(vtree, room)
-            except Overgrown:
-                continue
 
     def _compiled(self, vtree: Vtree, most: int | None, adapts: bool = False) -> Circuit:
         compiler = Compiler(self.encoding, vtree, most)

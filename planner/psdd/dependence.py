@@ -15,7 +15,7 @@ def x_log_x(counts: Floats) -> Floats:
 
 
 def mutual_information(rows: Rows) -> Floats:
-    """Between each two bits of complete rows."""
+    """The mutual information between each two bits of complete rows."""
     ones = rows.astype(np.float32)
     both = (ones.T @ ones).astype(float) / len(rows)
     share = both.diagonal()
@@ -41,7 +41,7 @@ def suggested_vtrees(encoding: Encoding, information: Floats) -> dict[str, Vtree
 
 
 def _chain(between: Floats) -> list[int]:
-    """Next comes the variable that is most tied to the latest ones."""
+    """Order the variables so that each depends most on those just before it."""
     order = [int(between.sum(axis=1).argmax())]
     pull = np.zeros(len(between))
     while len(order) < len(between):

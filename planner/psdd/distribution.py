@@ -21,9 +21,8 @@ class Psdd:
     @classmethod
     def uniform(cls, encoding: Encoding, circuit: Circuit) -> "Psdd":
         """Every node picks among its elements evenly."""
-        return cls(
-            encoding, circuit, [-np.log(each.widths[each.owners]) for each in circuit.layers]
-        )
+        weights = [-np.log(layer.widths[layer.owners]) for layer in circuit.layers]
+        return cls(encoding, circuit, weights)
 
     def log_probabilities(self, rows: Rows) -> Floats:
         different, places = distinct(rows)

@@ -92,7 +92,7 @@ class Encoding:
         return row
 
     def positions(self, variable: Variable, rows: Rows) -> NDArray[np.int64]:
-        """Of the variable's value in its domain, in each complete row."""
+        """The position of the variable's value in its domain, for each complete row."""
         own = rows[:, self.bits[variable]]
         is_set = own == self.codes(variable)[:-1].T if is_boolean(variable) else own
         positions: NDArray[np.int64] = is_set.argmax(axis=1)

@@ -26,7 +26,7 @@ def keeps_together(encoding: Encoding, vtree: Vtree) -> bool:
 
 
 def free(encoding: Encoding, vtree: Vtree) -> Circuit:
-    """Every value of every variable. The vtree must keep the bits of each together."""
+    """The circuit of all values of all variables. The vtree must keep each one's bits together."""
     return _one_in_each(vtree, [b for v, b in encoding.bits.items() if not is_boolean(v)])
 
 
@@ -122,7 +122,7 @@ def simple_paths(edges: Sequence[Edge], source: Hashable, target: Hashable) -> C
 
 
 def spanning_trees(edges: Sequence[Edge]) -> Circuit:
-    """A state numbers the component of each vertex."""
+    """The sets of edges that form a spanning tree. A state numbers the component of each vertex."""
 
     def advance(sweep: _Sweep, state: _Marks, is_taken: int) -> _Marks | None:
         parts = [*state, *range(len(state), len(state) + len(sweep.entering))]
@@ -195,6 +195,5 @@ def _breadth_first(edges: Sequence[Edge]) -> Sequence[int]:
                 if other not in ranks:
                     ranks[other] = len(ranks)
                     reached.append(other)
-    return sorted(
-        range(len(edges)), key=lambda e: sorted(ranks.get(x, len(ranks)) for x in edges[e])
-    )
+    keys = [sorted(ranks.get(vertex, len(ranks)) for vertex in edge) for edge in edges]
+    return sorted(range(len(edges)), key=keys.__getitem__)

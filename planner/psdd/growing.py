@@ -3,7 +3,7 @@
 Neither changes what a circuit allows. A clone gives some of a node's parents a copy with parameters
 of its own. A split divides an element by a variable of its prime, so that its sub can be cloned.
 Either is made if it gains more than a threshold. What lies below is not built yet, so the gain is
-that of a stand-in: a tree-shaped model of the variables below.
+that of a surrogate: a tree-shaped model of the variables below.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -18,7 +18,7 @@ from planner.psdd.traces import traces
 Cube: TypeAlias = tuple[tuple[int, int], ...]
 """The bits, and their values, to which splits have restricted a node."""
 
-_MOST_WATCHED = 16  # bits in a stand-in
+_MOST_WATCHED = 16  # bits in a surrogate
 _MOST_CLONES = 256  # of one node
 _MOST_SPLITS = 6  # in a row, of one element
 _CHANCE_GAIN = 4.0  # gains up to about this size arise by chance, so they count for less
@@ -27,9 +27,9 @@ _CHANCE_GAIN = 4.0  # gains up to about this size arise by chance, so they count
 class _Uses(NamedTuple):
     """The primes, or the subs, of the elements in the layer above."""
 
-    nodes: Ints  # of the base
-    cubes: dict[int, Cube]  # of the few uses that have one
-    of_rows: Ints
+    nodes: Ints  # in the base circuit
+    cubes: dict[int, Cube]  # for the few uses that have one
+    of_rows: Ints  # the use that each row passes through
 
 
 class Grower:
@@ -74,7 +74,7 @@ class Grower:
             origins, cubes, of_rows = self._split(v, elements, cubes, of_rows, threshold)
             numbers = np.arange(len(origins))
             layers[v] = Layer(starts_of(np.bincount(owners[origins])), numbers, numbers)
-            for child, side in zip(vtree.children[v], (base.primes, base.subs), strict=True):
+            for child, side in zip(vtree.children[v], base.sides, strict=True):
                 waiting[child] = _Uses(side[elements[origins]], self._within(child, cubes), of_rows)
         for v, (left, right) in vtree.children.items():
             layers[v] = Layer(layers[v].starts, clones[left], clones[right])
@@ -92,10 +92,8 @@ class Grower:
         """For each row and watched bit, one of four cells: the values of its parent and its own."""
         bits, parents = self._watched[v]
         table = self._rows[rows]
-        cells: Ints = (
-            4 * np.arange(len(bits)) + 2 * table[:, parents] * (parents >= 0) + table[:, bits]
-        )
-        return cells
+        values = 2 * table[:, parents] * (parents >= 0) + table[:, bits]
+        return np.asarray(4 * np.arange(len(bits)) + values)
 
     def _clones(self, v: int, uses: _Uses, threshold: float) -> Ints:
         """The node of each use. Only uses of one base node, under one cube, can share a node."""
@@ -123,10 +121,8 @@ class Grower:
     ) -> tuple[Ints, dict[int, Cube], Ints]:
         """The element that each new one comes from, the new cubes, and each row's new element."""
         (left, right), base = self._vtree.children[v], self._base.layers[v]
-        counts = self._base.counts
-        is_open = (counts[left] > 1)[base.primes[elements]] & (counts[right] > 1)[
-            base.subs[elements]
-        ]
+        is_open = (self._base.counts[left] > 1)[base.primes[elements]]
+        is_open &= (self._base.counts[right] > 1)[base.subs[elements]]
         # No split gains more than a bit for each row.
         is_open &= np.bincount(of_rows, self._masses, len(elements)) * np.log(2) > threshold
         widths, turns = np.ones(len(elements), int), np.zeros(len(of_rows), int)
@@ -179,7 +175,7 @@ def _fit(counts: Floats) -> Floats:
 
 
 def _gain(first: Floats, second: Floats) -> Floats:
-    """Of keeping two sets of rows apart."""
+    """The log-likelihood that is gained by keeping two sets of rows apart."""
     each = np.maximum(_fit(first) + _fit(second) - _fit(first + second), 0)
     gain: Floats = np.round((each * each / (each + _CHANCE_GAIN)).sum(axis=1), 9)
     return gain
@@ -197,9 +193,8 @@ def _gathered(kinds: Ints, counts: Floats, threshold: float) -> Ints:
         uses = order[firsts[active] + turn]
         owners, numbers = np.nonzero(np.arange(made[active].max()) < made[active, None])
         gains = np.full((len(active), made[active].max()), np.inf)
-        gains[owners, numbers] = _gain(
-            pooled[firsts[active][owners] + numbers], counts[uses[owners]]
-        )
+        candidates = pooled[firsts[active][owners] + numbers]
+        gains[owners, numbers] = _gain(candidates, counts[uses[owners]])
         is_new = (gains.min(axis=1) > threshold) & (made[active] < _MOST_CLONES)
         copies[uses] = np.where(is_new, made[active], gains.argmin(axis=1))
         places = firsts[active] + copies[uses]
@@ -209,7 +204,7 @@ def _gathered(kinds: Ints, counts: Floats, threshold: float) -> Ints:
 
 
 def _branching(circuit: Circuit) -> Circuit:
-    """With every prime that is one free variable split in its two values, which costs nothing."""
+    """Split every prime that is one free variable into its two values, which costs nothing."""
     vtree, layers = circuit.vtree, dict(enumerate(circuit.layers))
     for v, (left, _) in vtree.children.items():
         if left not in vtree.children:
@@ -231,8 +226,7 @@ def _unbranched(circuit: Circuit) -> Circuit:
             firsts = firsts[layer.subs[firsts] == layer.subs[firsts + 1]]
             primes, kept = layer.primes.copy(), np.ones(len(layer.primes), bool)
             primes[firsts], kept[firsts + 1] = len(leaf) + np.arange(len(firsts)), False
-            layers[v] = Layer(
-                starts_of(np.bincount(layer.owners[kept])), primes[kept], layer.subs[kept]
-            )
+            starts = starts_of(np.bincount(layer.owners[kept]))
+            layers[v] = Layer(starts, primes[kept], layer.subs[kept])
             layers[left] = Layer.of(leaf.pairs() + [[(0, 0), (1, 0)]] * len(firsts))
     return pruned(vtree, layers)

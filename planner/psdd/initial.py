@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,15 @@ from planner.psdd.matching import Matches, matched
 from planner.psdd.opening import psdd_source
 from planner.runtime.errors import InputError, Position, Source, listing
 
-_MOST_WEIGHED = 2**17  # states; a weight's diagram has a leaf for each, but suits any vtree
 _LARGEST_SPACE = 10**150  # over which the mean of a weight is far from underflow
 _ZERO, _ONE = Const(0.0), Const(1.0)
+
+
+class Tuning(NamedTuple):
+    most_weighed: int = 2**17  # states; a weight's diagram has a leaf for each, but suits any vtree
+
+
+TUNING = Tuning()
 
 
 def sources_of(path: str | Path) -> tuple[Source, Source]:
@@ -46,7 +53,7 @@ def starting_from(model: Model, source: Source, vtree: Source) -> Model:
         )
     others = {state: own[state] for state in own if state not in learned}
     joint = Joint((source, vtree), partial(_sample, psdd, matches))
-    if psdd.circuit.models <= _MOST_WEIGHED and size_of(learned) <= _LARGEST_SPACE:
+    if psdd.circuit.models <= TUNING.most_weighed and size_of(learned) <= _LARGEST_SPACE:
         return replace(model, initial=Initial(others, _weight(psdd, matches, at), joint=joint))
     return replace(model, initial=Initial(_Draws(psdd, matches, others, at), joint=joint))
 
@@ -55,12 +62,11 @@ def _sample(
     psdd: Psdd, matches: Matches, count: int, rng: np.random.Generator
 ) -> dict[Variable, Ints]:
     rows = psdd.sample(np.repeat(psdd.encoding.row([]), count, axis=0), rng)
-    return {
-        state: np.array([places.get(i, 0) for i in range(len(v.domain))])[
-            psdd.encoding.positions(v, rows)
-        ]
-        for v, (state, places) in matches.items()
-    }
+    columns = {}
+    for variable, (state, places) in matches.items():
+        positions = np.array([places.get(i, 0) for i in range(len(variable.domain))])
+        columns[state] = positions[psdd.encoding.positions(variable, rows)]
+    return columns
 
 
 def _weight(psdd: Psdd, matches: Matches, at: Position) -> LocatedExpr:
@@ -69,30 +75,23 @@ def _weight(psdd: Psdd, matches: Matches, at: Position) -> LocatedExpr:
     for variable, (state, places) in matches.items():
         for column in psdd.encoding.codes(variable).T:
             bits = {place: column[i] for i, place in places.items()}
-            literals.append(
-                [
-                    build.override(state, {p: _ONE for p in bits if bits[p] == bit}, _ZERO)
-                    for bit in (0, 1)
-                ]
-            )
+            cases = [{p: _ONE for p in bits if bits[p] == bit} for bit in (0, 1)]
+            literals.append([build.override(state, ones, _ZERO) for ones in cases])
     nodes: dict[int, list[Expr]] = {}
     for v in vtree.upwards:
         below = [nodes.pop(child) for child in vtree.children.get(v, ())]
         primes, subs = below or (literals[vtree.variable(v)], [_ONE])
         chances = map(Const, np.exp(psdd.weights[v]).tolist())
-        nodes[v] = [
-            build.call(
-                "+",
-                [build.call("*", [next(chances), primes[p], subs[s]], at) for p, s in pairs],
-                at,
-            )
+        products = [
+            [build.call("*", [next(chances), primes[p], subs[s]], at) for p, s in pairs]
             for pairs in psdd.circuit.layers[v].pairs()
         ]
+        nodes[v] = [build.call("+", terms, at) for terms in products]
     return LocatedExpr(nodes[vtree.root][0], at)
 
 
 class _Draws(Mapping[Variable, LocatedExpr]):
-    """Those of the PSDD are worked out when first needed, as a simulation samples it directly."""
+    """The draws of the first state. A simulation needs none, so they are worked out on demand."""
 
     def __init__(
         self, psdd: Psdd, matches: Matches, others: Mapping[Variable, LocatedExpr], at: Position

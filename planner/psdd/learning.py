@@ -1,15 +1,14 @@
 """Learn a PSDD: choose a vtree, a threshold for growth and a smoothing on held-out rows."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from planner._kernel import OutOfTime
 from planner.psdd.circuit import Circuit, Floats, untied
 from planner.psdd.constraints import Constraint
 from planner.psdd.dependence import mutual_information, suggested_vtrees
@@ -17,22 +16,30 @@ from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Rows, distinct
 from planner.psdd.formats.columns import Data
 from planner.psdd.growing import Grower
-from planner.psdd.parameters import Smoothing, counts_of, estimated, maximised
+from planner.psdd.parameters import Smoothing, counts_of, em_rounds, estimated
 from planner.psdd.traces import traces
 from planner.psdd.vtree import Vtree
+from planner.runtime.driver import Observer, Progress, drive
 from planner.runtime.limits import Limits
 from planner.runtime.status import Status
 
-_THRESHOLDS = (64.0, 16.0, 8.0, 4.0, 2.0, 1.0, 0.5)
 _SMOOTHINGS = (Smoothing(1), Smoothing(0.25), *[Smoothing(k, True) for k in (1, 4, 16)])
 _LAPLACE = _SMOOTHINGS[0]
-_FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # rows, after which the other folds are not needed
 _FEWEST_ROWS = 10  # of which any can be held out
 _GAINS_AHEAD = 4  # as large as its last one, that a vtree is trusted to make
 _LEAST_LEAD = 2.0  # over all held-out rows, by which a setting must beat a simpler one
 _TIE = 1e-9
-_FILLING_ROUNDS, _FILLING_THRESHOLD = 4, 16.0  # a lower one would amplify chance patterns
+_FILLING_THRESHOLD = 16.0  # a lower one would amplify chance patterns
+
+
+class Tuning(NamedTuple):
+    thresholds: tuple[float, ...] = (64.0, 16.0, 8.0, 4.0, 2.0, 1.0, 0.5)
+    folds: int = 5
+    filling_rounds: int = 4
+
+
+TUNING = Tuning()
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,13 @@ class Options:
     grows: bool = True  # or only the parameters are learned
     vtree: Vtree | None = None
     seed: int = 0
-    limits: Limits | None = None
-    observer: Callable[[str], None] = lambda _: None  # is told how far the work is
+    limits: Limits = field(default_factory=Limits)
+    observer: Observer | None = None
 
 
 class Setting(NamedTuple):
+    """The hyperparameters that one trial judges."""
+
     vtree: str  # the name of a base circuit
     threshold: float  # what a split or a clone must gain
     smoothing: Smoothing
@@ -53,29 +62,28 @@ class Setting(NamedTuple):
 
 @dataclass
 class Learned:
+    """The best PSDD so far, and how it was found."""
+
     psdd: Psdd
     setting: Setting
-    status: str = "learned"
+    status: Status = Status.SOLVED
     held_out: float | None = None  # the mean log-likelihood by which the setting was chosen
     em_rounds: int = 0
     trials: list[tuple[Setting, float]] = field(default_factory=list)
 
 
 def learn(constraint: Constraint, data: Data, valid: Data | None, options: Options) -> Learned:
-    """A time limit or Ctrl-C ends the search, and the result is the best so far."""
-    limits = options.limits or Limits()
-    with limits.enforced("before the constraint was compiled"):
+    """Learn a PSDD. A limit or Ctrl-C ends the search, and the result is then the best so far."""
+    if options.observer:
+        options.observer(Progress(0, lambda: "compiling the constraint"))
+    with options.limits.enforced("before the constraint was compiled"):
         name, base = constraint.first_circuit(options.vtree)
         for table in (data, valid) if valid else (data,):
             constraint.check(base, table)
-        learner = _Learner(constraint, {name: base}, data.rows, options, limits.budget.poll)
-    try:
-        with limits.watched():
-            learner.search(valid.rows if valid else None)
-            learner.finish()
-    except (OutOfTime, KeyboardInterrupt) as stop:
-        learner.result.status = Status.after(stop).value
-        learner.settle()
+        learner = _Learner(constraint, {name: base}, data.rows, options)
+    steps = chain(learner.search(valid.rows if valid else None), learner.finish())
+    learner.result.status = drive(steps, options.limits, options.observer).status
+    learner.settle()
     return learner.result
 
 
@@ -123,45 +131,39 @@ class _Fold:
 
 class _Learner:
     def __init__(
-        self,
-        constraint: Constraint,
-        bases: dict[str, Circuit],
-        rows: Rows,
-        options: Options,
-        poll: Callable[[], None],
+        self, constraint: Constraint, bases: dict[str, Circuit], rows: Rows, options: Options
     ) -> None:
-        self._constraint, self._bases, self._options, self._poll = constraint, bases, options, poll
+        self._constraint, self._bases, self._options = constraint, bases, options
         self._rows = self._filled = rows
         self._is_partial = bool((rows == MISSING).any())
         self._rng = np.random.default_rng(options.seed)
         ((name, base),) = bases.items()
-        self.result = Learned(
-            Psdd.uniform(constraint.encoding, base), Setting(name, math.inf, _LAPLACE)
-        )
+        uniform = Psdd.uniform(constraint.encoding, base)
+        self.result = Learned(uniform, Setting(name, math.inf, _LAPLACE))
         self._best_circuit: Circuit | None = untied(base)  # until all rows have given parameters
         self._fill(self.result.psdd)
 
-    def search(self, valid: Rows | None) -> None:
+    def search(self, valid: Rows | None) -> Iterator[Progress | None]:
+        """Try ever lower thresholds under each vtree, and note the best setting."""
         options, result = self._options, self.result
-        self._settle_filling()
+        yield from self._settle_filling()
         if options.grows and options.vtree is None:
             information = mutual_information(self._filled)
             vtrees = suggested_vtrees(self._constraint.encoding, information)
             (first,) = self._bases.values()
             for name, base in self._constraint.other_circuits(first, vtrees):
                 self._bases[name] = base
-                self._poll()
-            self._settle_filling()
+                yield None
+            yield from self._settle_filling()
         # Without smoothing, one unseen row would give every setting the same score.
-        smoothings = (
-            _SMOOTHINGS if options.smoothing is None else [Smoothing(options.smoothing or 0.25)]
-        )
+        given = options.smoothing
+        smoothings = _SMOOTHINGS if given is None else [Smoothing(given or 0.25)]
         folds = list(self._folds(valid))
         count = sum(len(fold.held_out) for fold in folds)
         racing: dict[str, list[float]] = {name: [] for name in self._bases if folds}
-        for threshold in (math.inf, *_THRESHOLDS * options.grows):
+        for threshold in (math.inf, *TUNING.thresholds * options.grows):
             for name, own in racing.items():
-                self._poll()
+                yield None
                 scores = np.sum([f.scores(name, threshold, smoothings) for f in folds], 0) / count
                 setting = Setting(name, threshold, smoothings[scores.argmax()])
                 result.trials.append((setting, score := float(scores.max())))
@@ -169,36 +171,30 @@ class _Learner:
                     self._best_circuit = folds[0].circuit(name, threshold)
                     result.setting, result.held_out = setting, score
                 own += [score] * (threshold < math.inf)
-                options.observer(f"trial {len(result.trials)}, best {result.held_out:.6g} per row")
-            racing = {
-                name: own
-                for name, own in racing.items()
-                if _may_win(own, result.held_out or 0, count >= _ENOUGH_HELD_OUT)
-            }
+                yield self._progress(
+                    f"trial {len(result.trials)}, best {result.held_out:.6g} per row"
+                )
+            best, is_reliable = result.held_out or 0, count >= _ENOUGH_HELD_OUT
+            racing = {name: own for name, own in racing.items() if _may_win(own, best, is_reliable)}
 
-    def finish(self) -> None:
+    def finish(self) -> Iterator[Progress]:
         """Learn from all rows, with the best setting."""
-        result = self.result
-        name, threshold, _ = result.setting
-        priors = self._estimate(
-            _Fold(self._bases, self._filled, self._rows[:0]).circuit(name, threshold)
-        )
-
-        def keep(psdd: Psdd) -> None:
+        result, everything = self.result, _Fold(self._bases, self._filled, self._rows[:0])
+        priors = self._estimate(everything.circuit(result.setting.vtree, result.setting.threshold))
+        for psdd in em_rounds(result.psdd, self._rows, priors) if self._is_partial else ():
             result.psdd, result.em_rounds = psdd, result.em_rounds + 1
-            self._options.observer(f"round {result.em_rounds} of EM")
-            self._poll()
-
-        if self._is_partial:
-            maximised(result.psdd, self._rows, priors, keep)
+            yield self._progress(f"round {result.em_rounds} of EM")
 
     def settle(self) -> None:
-        """After a stop, the best circuit of the search grows no further."""
+        """If the search was stopped, give its best circuit parameters from all rows."""
         if self._best_circuit:
             self._estimate(self._best_circuit)
 
+    def _progress(self, text: str) -> Progress:
+        return Progress(len(self.result.trials), lambda: text)
+
     def _estimate(self, circuit: Circuit) -> list[Floats]:
-        """Make this circuit the result, with parameters from all rows. Gives their priors."""
+        """Make this circuit the result, with parameters from all rows, and give their priors."""
         result = self.result
         if self._options.smoothing is not None:
             result.setting = result.setting._replace(smoothing=Smoothing(self._options.smoothing))
@@ -214,14 +210,13 @@ class _Learner:
         if self._is_partial:
             self._filled = psdd.sample(self._rows, self._rng)
 
-    def _settle_filling(self) -> None:
+    def _settle_filling(self) -> Iterator[Progress]:
         """Structure is learned from complete rows, so the gaps are drawn from better and better
         models. This is stochastic EM. The vtrees take turns, or the independence that one of them
         states would be drawn into the rows, and then found there again."""
         threshold = _FILLING_THRESHOLD if self._options.grows else math.inf
-        for name in islice(cycle(self._bases), _FILLING_ROUNDS * self._is_partial):
-            self._poll()
-            self._options.observer("filling in the missing values")
+        for name in islice(cycle(self._bases), TUNING.filling_rounds * self._is_partial):
+            yield self._progress("filling in the missing values")
             fold = _Fold(self._bases, self._filled, self._rows[:0])
             circuit = fold.circuit(name, threshold)
             counts = counts_of(circuit, self._filled)
@@ -232,6 +227,7 @@ class _Learner:
         if valid is not None:
             yield _Fold(self._bases, self._filled, valid)
         elif len(self._rows) >= _FEWEST_ROWS:
-            folds = self._rng.permutation(len(self._rows)) % _FOLDS
-            for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(folds)))):
+            count = TUNING.folds
+            folds = self._rng.permutation(len(self._rows)) % count
+            for fold in range(min(count, math.ceil(count * _ENOUGH_HELD_OUT / len(folds)))):
                 yield _Fold(self._bases, self._filled[folds != fold], self._rows[folds == fold])

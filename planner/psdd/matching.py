@@ -1,4 +1,4 @@
-"""Which state variable, and which of its values, each of a PSDD's stands for."""
+"""Match the variables and values of a PSDD with those of a model's state."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -55,7 +55,7 @@ def _states(encoding: Encoding, states: Sequence[Variable], name: str) -> Sequen
 
 
 def _place(state: Variable, value: Value, name: str) -> int:
-    """A column of 0 and 1, or of yes and no, was learned as a boolean."""
+    """The position of a value in the state's domain. A boolean may stand for 0 and 1, or no and yes."""
     spellings = [int(value), "yes" if value else "no"] if isinstance(value, bool) else []
     for spelling in (value, *spellings):
         with suppress(InputError):

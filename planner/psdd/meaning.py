@@ -29,21 +29,20 @@ class Formula(NamedTuple):
 
 
 class Meanings:
+    """Describes the nodes of a PSDD by formulas over the user's variables."""
+
     def __init__(self, file: PsddFile) -> None:
         self._psdd, self._ids = file
         self._vtree, self._layers = file.psdd.circuit.vtree, file.psdd.circuit.layers
-        self._parents = {
-            child: (v, side)
-            for v, both in self._vtree.children.items()
-            for side, child in enumerate(both)
-        }
+        inner = self._vtree.children.items()
+        self._parents = {child: (v, side) for v, both in inner for side, child in enumerate(both)}
         self._names = file.psdd.encoding.bit_names
         self._owners = [v for v, bits in file.psdd.encoding.bits.items() for _ in bits]
         self._overlaps = overlapping_primes(file.psdd.circuit)
         self._formulas: dict[tuple[int, int], Formula] = {}
 
     def of(self, number: int | None) -> dict[str, Any]:
-        """Of the node with this id in the file; by default, of the root."""
+        """Describe the node with this id in the file, or by default the root."""
         v, node = (self._vtree.root, 0) if number is None else self._find(number)
         layer, children = self._layers[v], self._vtree.children.get(v, ())
         chances, ways = self._arrivals(v)
@@ -52,9 +51,7 @@ class Meanings:
             entry: dict[str, Any] = {"probability": float(np.exp(self._psdd.weights[v][e]))}
             if not children:
                 entry["prime"] = self._literal(v, int(layer.primes[e]))
-            for key, child, side in zip(
-                ("prime", "sub"), children, (layer.primes, layer.subs), strict=False
-            ):
+            for key, child, side in zip(("prime", "sub"), children, layer.sides, strict=False):
                 entry[key] = str(self.formula(child, int(side[e])))
                 entry[f"{key}_node"] = self._ids[child][side[e]]
             elements.append(entry)
@@ -76,10 +73,9 @@ class Meanings:
         """What the node allows. A part that is too long to read is called by its id."""
         if (v, node) not in self._formulas:
             found = self._spelled(v, node)
-            is_short = len(str(found)) <= _LONGEST
-            self._formulas[v, node] = (
-                found if is_short else Formula((f"node {self._ids[v][node]}",))
-            )
+            if len(str(found)) > _LONGEST:
+                found = Formula((f"node {self._ids[v][node]}",))
+            self._formulas[v, node] = found
         return self._formulas[v, node]
 
     def _spelled(self, v: int, node: int) -> Formula:
@@ -103,11 +99,8 @@ class Meanings:
 
     def _without_implied(self, parts: tuple[str, ...]) -> tuple[str, ...]:
         """Beside x == a, there is no need to say x != b."""
-        known = tuple(
-            f"{part.partition(' == ')[0]} != "
-            for part in parts
-            if " == " in part and part[0] != "("
-        )
+        equations = [part for part in parts if " == " in part and part[0] != "("]
+        known = tuple(f"{part.partition(' == ')[0]} != " for part in equations)
         return tuple(part for part in parts if not part.startswith(known))
 
     def _literal(self, leaf: int, value: int) -> str:
@@ -139,11 +132,8 @@ class Meanings:
             layer, child = self._layers[at], self._vtree.children[at][v > at]
             side, count = layer.subs if v > at else layer.primes, len(self._layers[child])
             flows = chances[layer.owners] * np.exp(self._psdd.weights[at])
-            chances, above, ways = (
-                np.bincount(side, flows, count).astype(float),
-                ways,
-                np.zeros(count, object),
-            )
+            chances = np.bincount(side, flows, count).astype(float)
+            above, ways = ways, np.zeros(count, object)
             np.add.at(ways, side, above[layer.owners])
             at = child
         return chances, ways

@@ -45,9 +45,8 @@ def _meeting(circuit: Circuit, asked: Mapping[int, Ints]) -> dict[int, Flags]:
         layer, pairs = circuit.layers[v], np.hstack([asked.get(v, _NO_PAIRS), needed.pop(v)])
         low, high = pairs.min(axis=0), pairs.max(axis=0)
         places = np.full(len(low), -1)  # a node meets itself
-        keys, places[low < high] = np.unique(
-            (low * len(layer) + high)[low < high], return_inverse=True
-        )
+        codes = (low * len(layer) + high)[low < high]
+        keys, places[low < high] = np.unique(codes, return_inverse=True)
         first, second = np.divmod(keys, max(1, len(layer)))
         own, owners = layer.elements(first)
         other, turns = layer.elements(second[owners])
@@ -55,12 +54,8 @@ def _meeting(circuit: Circuit, asked: Mapping[int, Ints]) -> dict[int, Flags]:
         primes = layer.primes[elements]
         if v in vtree.children:
             needed.update(zip(vtree.children[v], (primes, layer.subs[elements]), strict=True))
-        plans[v] = (
-            places,
-            owners[turns],
-            len(keys),
-            None if v in vtree.children else primes[0] == primes[1],
-        )
+        at_leaf = None if v in vtree.children else primes[0] == primes[1]
+        plans[v] = places, owners[turns], len(keys), at_leaf
     answers: dict[int, Flags] = {}
     for v in vtree.upwards:
         places, owners, count, both = plans.pop(v)

@@ -1,6 +1,6 @@
 """Maximum-likelihood parameters: by counting, and by EM where values are missing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,24 +11,29 @@ from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import Rows, distinct
 from planner.psdd.traces import Trace, traces
 
-MOST_ROUNDS = 500
 _LEAST_GAIN = 1e-6  # of the objective, for each row, for EM to go on
 _MOST_KEPT_STEPS = 2**24  # the traces beyond are made again in every round
 _POOLING_ROUNDS = 20
 
 
+class Tuning(NamedTuple):
+    most_rounds: int = 500  # of EM
+
+
+TUNING = Tuning()
+
+
 class Smoothing(NamedTuple):
-    """A node of n elements gets n times `amount` imagined rows. They are shared out evenly or, if
+    """A node of n elements gets n times `amount` pseudocounts. They are shared out evenly or, if
     `is_pooled`, as the other nodes of its layer choose among the same primes."""
 
     amount: float
     is_pooled: bool = False
 
     def priors(self, circuit: Circuit, counts: Sequence[Floats]) -> list[Floats]:
-        shapes = (
-            map(_pooled, circuit.layers, counts) if self.is_pooled else map(np.ones_like, counts)
-        )
-        return [self.amount * shape for shape in shapes]
+        if self.is_pooled:
+            return [self.amount * shape for shape in map(_pooled, circuit.layers, counts)]
+        return [self.amount * np.ones_like(each) for each in counts]
 
 
 def _pooled(layer: Layer, counts: Floats) -> Floats:
@@ -64,10 +69,8 @@ def estimated(circuit: Circuit, counts: Sequence[Floats], priors: Sequence[Float
     return weights
 
 
-def maximised(
-    start: Psdd, rows: Rows, priors: Sequence[Floats], after_round: Callable[[Psdd], None]
-) -> None:
-    """EM, to a local maximum of the likelihood of the rows, the imagined ones included."""
+def em_rounds(start: Psdd, rows: Rows, priors: Sequence[Floats]) -> Iterator[Psdd]:
+    """Yield the PSDD after each round of EM, up to a local maximum of the smoothed likelihood."""
     circuit = start.circuit
     different, places = distinct(rows)
     masses = np.bincount(places).astype(float)
@@ -78,14 +81,13 @@ def maximised(
         kept.append((part, trace))
         others[part] = False
     rest, psdd, objective = np.flatnonzero(others), start, -np.inf
-    for _ in range(MOST_ROUNDS):
+    for _ in range(TUNING.most_rounds):
         again = ((rest[part], trace) for part, trace in traces(circuit, different[rest]))
         earlier = objective
         counts, objective = _expected(psdd, chain(kept, again), masses)
-        objective += sum(
-            float(p[p > 0] @ w[p > 0]) for p, w in zip(priors, psdd.weights, strict=True)
-        )
-        after_round(psdd := Psdd(psdd.encoding, circuit, estimated(circuit, counts, priors)))
+        pairs = zip(priors, psdd.weights, strict=True)
+        objective += sum(float(p[p > 0] @ w[p > 0]) for p, w in pairs)
+        yield (psdd := Psdd(psdd.encoding, circuit, estimated(circuit, counts, priors)))
         if objective - earlier < _LEAST_GAIN * len(rows):
             break
 

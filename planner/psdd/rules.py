@@ -24,11 +24,13 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """The rules of one file or generator, over its own variables."""
+
     name: str
     encoding: Encoding
     rules: Sequence[Rule]
 
     @property
     def circuit(self) -> Circuit | None:
-        """If it needs no compiling."""
+        """The part's circuit, if it needs no compiling."""
         return next((rule.form for rule in self.rules if isinstance(rule.form, Circuit)), None)

@@ -13,21 +13,29 @@ from numpy.typing import NDArray
 from planner.psdd.circuit import Circuit, Flags, Floats, Ints, starts_of
 from planner.psdd.encoding import MISSING, Rows
 
-_MOST_STEPS = 2**23  # that one trace could hold, if its rows agreed with everything
 _MOST_BITS = 2**29  # of the tables that say which node agrees with which row
 
 
-class Steps(NamedTuple):
-    """In one layer. A visit is a node with a row, and a step is one of its elements that agrees."""
+class Tuning(NamedTuple):
+    most_steps: int = 2**23  # that one trace could hold, if its rows agreed with everything
 
-    starts: Ints  # of each visit's steps
-    visits: Ints  # of each step
+
+TUNING = Tuning()
+
+
+class Steps(NamedTuple):
+    """One layer of a trace. A visit is a node with a row, and a step is an element that agrees."""
+
+    starts: Ints  # where the steps of each visit begin
+    visits: Ints  # the visit of each step
     elements: Ints
     rows: Ints
     below: list[Ints]  # the visits of the prime and of the sub; none at a leaf
 
 
 class Trace:
+    """The elements of a circuit that agree with each of some rows."""
+
     def __init__(self, circuit: Circuit, rows: Rows) -> None:
         self.vtree = vtree = circuit.vtree
         agrees = _agreement(circuit, rows)
@@ -43,9 +51,7 @@ class Trace:
             kept = np.flatnonzero(table[elements, own >> 3] >> (own & 7) & 1)
             elements, visits, own = elements[kept], visits[kept], own[kept]
             below = []
-            for child, side in zip(
-                vtree.children.get(v, ()), (layer.primes, layer.subs), strict=False
-            ):
+            for child, side in zip(vtree.children.get(v, ()), layer.sides, strict=False):
                 if len(own) == len(self.allowed):  # one step for each row, so nothing is shared
                     waiting[child], places = (own, side[elements]), np.arange(len(own))
                 else:
@@ -120,7 +126,7 @@ def traces(circuit: Circuit, rows: Rows) -> Iterator[tuple[Ints, Trace]]:
     is_partial = (rows == MISSING).any(axis=1)
     for chosen, steps in ((~is_partial, len(circuit.vtree)), (is_partial, circuit.size + 1)):
         numbers = np.flatnonzero(chosen)
-        most = max(1, min(_MOST_STEPS // steps, _MOST_BITS // (circuit.size + 1)))
+        most = max(1, min(TUNING.most_steps // steps, _MOST_BITS // (circuit.size + 1)))
         for first in range(0, len(numbers), most):
             part = numbers[first : first + most]
             yield part, Trace(circuit, rows[part])

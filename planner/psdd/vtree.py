@@ -66,10 +66,9 @@ class Vtree:
         return len(self.upwards)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Vtree) and (self.order, self.children) == (
-            other.order,
-            other.children,
-        )
+        if not isinstance(other, Vtree):
+            return False
+        return self.order == other.order and self.children == other.children
 
     def renamed(self, variables: Sequence[int]) -> Shape:
         """The same tree, with `variables[i]` in the place of i."""

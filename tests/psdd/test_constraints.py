@@ -89,12 +89,12 @@ def test_a_count_beyond_64_bits_is_exact(run):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_clauses_are_counted_under_every_vtree_and_survive_a_file(run, seed, monkeypatch):
+def test_clauses_are_counted_under_every_vtree_and_survive_a_file(run, seed, tune):
     rng = random.Random(seed)
     text, width, models = random_cnf(rng)
     Path("c.cnf").write_text(text)
     Path("given.vtree").write_text(random_vtree(rng, width))
-    monkeypatch.setattr(constraints, "_ROOM_FOR_A_GUESS", rng.choice([0, 6, 100]))
+    tune(constraints, room_for_a_guess=rng.choice([0, 6, 100]))
     for options in ([], ["--vtree", "given.vtree"], ["--minimize"]):
         found = run.json("psdd", "count", "c.cnf", *options, "-o", "out.sdd")
         assert (found["models"], found["satisfiable"]) == (len(models), bool(models))

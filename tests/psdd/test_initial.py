@@ -25,14 +25,14 @@ horizon 3
 
 
 @pytest.fixture(params=["weight", "draws"])
-def form(request, monkeypatch):
+def form(request, tune):
     if request.param == "draws":
-        monkeypatch.setattr(initial, "_MOST_WEIGHED", 0)
+        tune(initial, most_weighed=0)
 
 
 @pytest.fixture(autouse=True)
-def short_search(monkeypatch):
-    monkeypatch.setattr(learning, "_THRESHOLDS", (1.0,))
+def short_search(tune):
+    tune(learning, thresholds=(1.0,))
 
 
 def learn(run, rows, header, *options):
@@ -109,8 +109,8 @@ def test_far_more_first_states_than_could_be_listed(run):
     assert found["stderr"] == pytest.approx(math.sqrt(40 * 0.8 * 0.2 / 1000), rel=0.1)
 
 
-def test_what_is_too_large_to_solve_for_can_be_simulated(run, monkeypatch):
-    monkeypatch.setattr(chain_rule, "_MOST_WORK", 10)
+def test_what_is_too_large_to_solve_for_can_be_simulated(run, tune):
+    tune(chain_rule, most_work=10)
     Path("m.txt").write_text("state x[1..20]: bool\naction wait\nreward x[1]\nhorizon 1")
     learn(run, [[1] * 20] * 3, (), "--smoothing", 1)
     assert "simulate --initial" in run.error("solve", "m.txt", "--initial", "first.psdd")

@@ -1,14 +1,14 @@
 """What is learned, against closed forms and known distributions."""
 
-import itertools
 import math
 import random
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from planner.psdd import learning
+from planner.cli import progress
 from planner.psdd.dependence import mutual_information
 from planner.psdd.formats.circuits import psdd_text
 from planner.psdd.growing import Grower
@@ -110,14 +110,12 @@ def test_orders_that_stop_early_leave_the_rest_missing(run):
 def test_a_time_limit_or_an_interrupt_saves_a_distribution(run, monkeypatch):
     assert learn(run, "courses", "--time-limit", 0, code=3)["status"] == "time_limit"
     assert sum(learned_table().values()) == pytest.approx(1)
-    calls, scores = itertools.count(), learning._Fold.scores
 
-    def interrupted(*arguments):
-        if next(calls) == 22:
+    def interrupt(step):
+        if step.iteration == 4:
             raise KeyboardInterrupt
-        return scores(*arguments)
 
-    monkeypatch.setattr(learning._Fold, "scores", interrupted)
+    monkeypatch.setattr(progress, "progress_line", lambda: nullcontext(interrupt))
     report = learn(run, "courses", code=130)
     assert (report["status"], len(report["trials"])) == ("interrupted", 4)
     assert report["threshold"] != "inf"

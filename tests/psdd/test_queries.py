@@ -26,11 +26,11 @@ SEEDS = range(10)
 
 
 @pytest.fixture(autouse=True)
-def short_search(monkeypatch):
-    monkeypatch.setattr(learning, "_THRESHOLDS", (1.0,))
-    monkeypatch.setattr(learning, "_FOLDS", 2)
-    monkeypatch.setattr(learning, "_FILLING_ROUNDS", 1)
-    monkeypatch.setattr(parameters, "MOST_ROUNDS", 5)
+def short_search(tune):
+    tune(learning, thresholds=(1.0,))
+    tune(learning, folds=2)
+    tune(learning, filling_rounds=1)
+    tune(parameters, most_rounds=5)
 
 
 def given(table, row):
@@ -42,14 +42,14 @@ def given(table, row):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_learned_psdd_answers_as_its_table_does(run, seed, monkeypatch):
+def test_a_learned_psdd_answers_as_its_table_does(run, seed, tune):
     width, models = learned_from_cnf(run, seed)
     table, psdd = table_of("m.psdd"), open_psdd(Path("m.psdd")).psdd
     assert sorted(table) == models
     assert psdd.circuit.models == len(models)
     assert sum(table.values()) == pytest.approx(1, abs=1e-12)
 
-    monkeypatch.setattr(traces, "_MOST_STEPS", 2000)  # so that the rows come in several parts
+    tune(traces, most_steps=2000)  # so that the rows come in several parts
     rng = np.random.default_rng(seed)
     complete = list(itertools.product((0, 1), repeat=width))
     rows = np.array([*complete, *rng.choice([-1, -1, 0, 1], (40, width))], np.int8)
