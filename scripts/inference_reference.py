@@ -68,9 +68,8 @@ def measure(entry, is_ours):
 
 if __name__ == "__main__":
     print("| Network | planner, ms | MB | pyAgrum, ms | MB |\n|---|---|---|---|---|")
-    for name, entry in json.loads((FOLDER / "reference.json").read_text())["bayes_nets"][
-        "nets"
-    ].items():
+    networks = json.loads((FOLDER / "reference.json").read_text())["bayes_nets"]["nets"]
+    for name, entry in networks.items():
         if name in (sys.argv[1:] or [name]):
             results = []
             for is_ours in (True, False):

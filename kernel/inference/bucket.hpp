@@ -15,7 +15,7 @@ struct Operand {
 
 struct Bucket {
   std::vector<Operand> operands;
-  std::vector<size_t> arities;  // likewise
+  std::vector<size_t> arities;  // of each axis of the result, and last of the variable
 
   // The sum of the products over the variable or, with a weight of 0, their maximum. On logarithms,
   // any weight w gives the power sum (sum of product^(1/w))^w.

@@ -11,7 +11,7 @@ namespace planner::inference {
 
 namespace {
 
-constexpr size_t kMostNeighboursCounted = 100;  // beyond this, any two are taken to be strangers
+constexpr size_t kMostNeighboursCounted = 100;  // beyond this, no two are taken to be adjacent
 
 class Eliminator {
  public:
@@ -76,7 +76,7 @@ class Eliminator {
     return sum;
   }
 
-  // The arcs that eliminating it would add, each counted once or by its ends' sizes.
+  // The arcs that eliminating `v` would add, each counted once or by the sizes of its ends.
   double fill(uint32_t v, bool is_weighted) {
     const auto& own = neighbours_[v];
     if (own.size() > kMostNeighboursCounted) return 1e3 * double(own.size() * own.size());

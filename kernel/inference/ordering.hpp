@@ -17,7 +17,7 @@ struct Graph {
 
 struct Ordering {
   std::vector<uint32_t> variables;
-  double widest_bits = 0;  // of a table that is made
+  double widest_bits = 0;  // log2 of the entries of the largest table that is made
   double cost = 0;         // the entries of all products
 };
 

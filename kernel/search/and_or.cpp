@@ -112,7 +112,7 @@ int32_t AndOr::pick(const Node& node, double temperature) {
   return best.second;
 }
 
-// Tells whether the node was a tip. A sum that is only sampled stays one.
+// Tells whether the node was a tip of the graph. A sum that is only sampled stays a tip.
 bool AndOr::expand(const Node& node, Values& values) {
   if (!node.arcs.empty() || node.range.is_closed()) return false;
   const Site& site = sites_[node.variable()];

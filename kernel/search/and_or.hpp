@@ -56,7 +56,7 @@ class AndOr {
   // Goes on for about this much of the budget's work, or until nothing is worth more than `known`.
   Range search(Method method, uint64_t work, double known);
 
-  // The choices that give the lower bound.
+  // The variables and values of the assignment that gives the lower bound.
   std::vector<std::pair<uint32_t, uint32_t>> best() const;
 
  private:

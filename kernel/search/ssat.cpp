@@ -138,7 +138,7 @@ void Ssat<Number>::set(Literal literal) {
   for (uint32_t clause : occurrences_[literal ^ 1]) ++false_counts_[clause];
 }
 
-// Nothing forces the adversary.
+// Sets the literal of a unit clause. Gives false if it is the adversary's, who will falsify it.
 template <class Number>
 bool Ssat<Number>::force(Literal literal) {
   set(literal);
@@ -167,7 +167,7 @@ void Ssat<Number>::undo(size_t start) {
   }
 }
 
-// Gives false if it set pure literals instead. The rule is unsound for random variables.
+// Finds the components, or gives false if it set pure literals instead. Only choices can be pure.
 template <class Number>
 bool Ssat<Number>::split(const Ids& key, std::vector<Part>& parts) {
   Ids pure;

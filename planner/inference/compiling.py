@@ -16,7 +16,7 @@ from planner.model.variables import Variable
 
 
 class Compilation:
-    """A network that is all tables needs no diagram, so none is made before it is asked for."""
+    """The diagrams and tables of a network. No diagram is made before it is asked for."""
 
     def __init__(self, network: Network, budget: Budget, orders_well: bool = False) -> None:
         self.network = network
@@ -58,11 +58,11 @@ class Compilation:
         return manager.index(drawn).mix([table.relabel(each) for each in chances])
 
     def rows(self, draw: LocatedExpr, drawn: Variable) -> Add:
-        """A diagram whose leaves stand for the space's rows of probabilities."""
+        """The draw as a diagram whose leaves number the manager's rows of probabilities."""
         return self._compiled(draw, drawn).diagram
 
     def tables(self) -> list[Table]:
-        """Of the draws, in declared order, and then of the factors."""
+        """The tables of the draws, in declared order, and then those of the factors."""
         network = self.network
         draws = [self.table(network.draws[v], v) for v in network.variables if v in network.draws]
         return [*draws, *[self.table(factor, None) for factor in network.factors]]

@@ -1,4 +1,4 @@
-"""Bounds on a mean from samples, of which all hold together with probability 1 - delta."""
+"""Confidence intervals for sampled means, which all hold together with probability 1 - delta."""
 
 import math
 
@@ -23,7 +23,7 @@ class Confidence:
         self._delta, self._count = checked_delta(delta), 0
 
     def of_log_mean(self, logs: Reals) -> tuple[float, float]:
-        """The samples are fresh, independent and in [0, 1]. They and the bounds are logarithms.
+        """Bound the mean of fresh, independent samples in [0, 1]. All numbers are logarithms.
 
         The empirical Bernstein inequality (Maurer and Pontil 2009) gives both bounds. Where the
         samples are all far below 1 it gives no lower one, but Markov's inequality does.

@@ -32,7 +32,7 @@ _MOST_SITUATIONS = 2**20
 
 
 class Rule(NamedTuple):
-    """The position of the best choice, for each value of what it depends on."""
+    """A decision rule: the position of the best choice, for each value of what it reads."""
 
     decision: Variable
     reads: Sequence[Variable]
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
 def best_decisions(
     network: Network, evidence: Evidence, backend: str, budget: Budget
 ) -> tuple[float, list[Rule]]:
-    """The expected utility, and the rules. What was seen or decided once is not forgotten."""
+    """The best expected utility and its rules. What was seen or decided is never forgotten."""
     open_decisions = [decision for decision in network.decisions if decision not in evidence]
     _refuse_foresight(network, open_decisions, evidence)
     plain = Engine(network, backend, budget)
@@ -56,9 +56,8 @@ def best_decisions(
             raise InputError("a utility needs a finite lower bound", term.at)
         shifted = build.call("+", [term.expression, Const(-floor)], term.at)
         factors.append(LocatedExpr(build.override(selector, {number: shifted}, ONE), term.at))
-    whole = replace(
-        network, variables=(*network.variables, selector), factors=(*network.factors, *factors)
-    )
+    variables = (*network.variables, selector)
+    whole = replace(network, variables=variables, factors=(*network.factors, *factors))
 
     phases, targets = _phases(network), list(network.decisions)
     exact, unit = Engine(whole, backend, budget).given(evidence), plain.given(evidence)
@@ -70,7 +69,7 @@ def best_decisions(
 
 
 def _phases(network: Network) -> dict[Variable, int]:
-    """What is never seen has phase 0, and the rest follows backwards in time."""
+    """The phases of elimination: first what is never seen, then the rest backwards in time."""
     phases: dict[Variable, int] = {}
     for number, (decision, seen) in enumerate(network.decisions.items()):
         phase = 2 * (len(network.decisions) - number)
@@ -93,10 +92,8 @@ def _rule(exact: Exact[Any], bucket: Bucket[Any]) -> Rule:
     decision = bucket.variable
     reads = sorted(bucket.message.scope, key=exact.network.places.__getitem__)
     if isinstance(exact, SymbolicExact) and any(variable.is_real for variable in reads):
-        manager, product = (
-            exact.algebra.manager,
-            exact.algebra.combine(bucket.factors, None).diagram,
-        )
+        manager = exact.algebra.manager
+        product = exact.algebra.combine(bucket.factors, None).diagram
         best, choice = manager.given(product, decision, 0), manager.zero
         for position in range(1, len(decision.domain)):
             other = manager.given(product, decision, position)
@@ -114,10 +111,8 @@ def _rule(exact: Exact[Any], bucket: Bucket[Any]) -> Rule:
 
 
 def situations(rule: Rule) -> list[tuple[tuple[Any, ...], Any]]:
-    """Of a rule that reads only finite variables: their values, each with the choice."""
+    """List each joint value of the finite variables that a rule reads, with the choice there."""
     assert isinstance(rule.choices, np.ndarray | np.generic)
     settings = itertools.product(*[variable.domain.values for variable in rule.reads])
-    return [
-        (each, rule.decision.domain.values[i])
-        for each, i in zip(settings, np.ravel(rule.choices), strict=True)
-    ]
+    choices = [rule.decision.domain.values[i] for i in np.ravel(rule.choices)]
+    return list(zip(settings, choices, strict=True))

@@ -31,24 +31,20 @@ _CHAINS = ("+", "and", "or", "min", "max")
 
 
 def decomposed(network: Network) -> Network:
-    """The same joint distribution of the network's own variables."""
+    """A network of smaller draws, in which the given variables have the same joint distribution."""
     splitter = _Splitter()
-    draws = {
-        v: LocatedExpr(splitter.draw(draw.expression), draw.at)
-        if isinstance(draw, LocatedExpr)
-        else draw
-        for v, draw in network.draws.items()
-    }
+    draws = dict(network.draws)
+    for variable, draw in network.draws.items():
+        if isinstance(draw, LocatedExpr):
+            draws[variable] = LocatedExpr(splitter.draw(draw.expression), draw.at)
     factors = [
         LocatedExpr(splitter.value(f.expression), f.at) if isinstance(f, LocatedExpr) else f
         for f in network.factors
     ]
     if not splitter.hidden:
         return network
-    variables = (*network.variables, *splitter.hidden)
-    return replace(
-        network, variables=variables, draws=draws | splitter.hidden, factors=tuple(factors)
-    )
+    variables, draws = (*network.variables, *splitter.hidden), {**draws, **splitter.hidden}
+    return replace(network, variables=variables, draws=draws, factors=tuple(factors))
 
 
 class _Splitter:
@@ -58,21 +54,21 @@ class _Splitter:
         self._values: dict[Expr, Expr] = {}
 
     def draw(self, e: Expr) -> Expr:
+        if not _is_wide(e):
+            return e
         match e:
-            case Bernoulli(chance, at) if _is_wide(e) and self._is_chance(chance):
+            case Bernoulli(chance, at) if self._is_chance(chance):
                 return Certain(self.value(self._coin(chance, at)), at)
-            case Bernoulli(chance, at) if _is_wide(e):
+            case Bernoulli(chance, at):
                 return Bernoulli(self.value(chance), at)
-            case Certain(inner, at) if _is_wide(e):
+            case Certain(inner, at):
                 return Certain(self.value(inner), at)
-            case Cases(pairs, otherwise) if _is_wide(e):
-                return build.cases(
-                    [(self.value(c), self.draw(x)) for c, x in pairs], self.draw(otherwise)
-                )
-            case Categorical(outcomes, weights, normalise, at) if _is_wide(e):
-                return Categorical(
-                    tuple(map(self.draw, outcomes)), tuple(map(self.value, weights)), normalise, at
-                )
+            case Cases(pairs, otherwise):
+                cases = [(self.value(test), self.draw(branch)) for test, branch in pairs]
+                return build.cases(cases, self.draw(otherwise))
+            case Categorical(outcomes, weights, normalise, at):
+                draws = tuple(map(self.draw, outcomes))
+                return Categorical(draws, tuple(map(self.value, weights)), normalise, at)
         return e
 
     def value(self, e: Expr) -> Expr:
@@ -82,9 +78,8 @@ class _Splitter:
 
     def _narrowed(self, e: Expr) -> Expr:
         if isinstance(e, Cases):
-            return build.cases(
-                [(self.value(c), self.value(x)) for c, x in e.cases], self.value(e.otherwise)
-            )
+            cases = [(self.value(test), self.value(branch)) for test, branch in e.cases]
+            return build.cases(cases, self.value(e.otherwise))
         if not isinstance(e, Call):
             return e
         parts = list(map(self.value, e.operands))

@@ -12,7 +12,7 @@ from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.table.dense import Reals
 from planner.inference.compiling import Compilation
-from planner.inference.elimination import Columns, Evidence, Factors, Order
+from planner.inference.elimination import Columns, Evidence, Factors
 from planner.inference.tables import LEAST_LOG
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Potential
@@ -26,7 +26,7 @@ _MOST_AFFINE_ERROR = 1e-6  # of a result, relative to its largest value
 
 
 class Scaled(NamedTuple, Generic[D]):
-    """exp(log_scale) times a diagram whose largest value is 1."""
+    """A factor that is exp(log_scale) times a diagram whose largest value is about 1."""
 
     scope: tuple[Variable, ...]
     diagram: D
@@ -77,9 +77,7 @@ class _DiagramFactors(Factors[Scaled[D]]):
 
     def log_at(self, f: Scaled[D], columns: Columns) -> Reals:
         arrays = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
-        numbers = {
-            self._manager.numbers[variable]: place + 1 for place, variable in enumerate(f.scope)
-        }
+        numbers = {self._manager.numbers[v]: place for place, v in enumerate(f.scope, start=1)}
         stored = self._stored(f.diagram)
         tests = np.array([numbers[test] for test in stored.tests.tolist()], np.int32)
         arities = [1, *[len(variable.domain) for variable in f.scope]]
@@ -94,9 +92,6 @@ class _DiagramFactors(Factors[Scaled[D]]):
         assert isinstance(potential, LocatedExpr)
         return self._compilation.number(potential).diagram.bounds()[0]
 
-    def check_fits(self, order: Order, keeps_buckets: bool) -> None:
-        """The size of a diagram shows only on the way."""
-
     def _times(self, f: Scaled[D], g: Scaled[D]) -> Scaled[D]:
         if f.log_least + g.log_least < LEAST_LOG:
             raise InputError(
@@ -107,6 +102,8 @@ class _DiagramFactors(Factors[Scaled[D]]):
 
 
 class AddFactors(_DiagramFactors[Add]):
+    """Factors as ADDs."""
+
     name = "add"
 
     def _from_add(self, f: Add) -> Add:
@@ -133,7 +130,7 @@ class AddFactors(_DiagramFactors[Add]):
 
 
 class AffineFactors(_DiagramFactors[Affine]):
-    """An edge's offset rounds relative to the largest value below it, so small ones may be lost."""
+    """Factors as affine ADDs. They round relative to their largest value, so may lose small ones."""
 
     name = "aadd"
 
@@ -168,10 +165,8 @@ class AffineFactors(_DiagramFactors[Affine]):
         return self._algebra.expect(f, [self._manager.transition(tables)])
 
     def _max_out(self, f: Affine, variable: Variable) -> Affine:
-        cases = [
-            self._mean(f, {variable: self._manager.constant(i)})
-            for i in range(len(variable.domain))
-        ]
+        positions = map(self._manager.constant, range(len(variable.domain)))
+        cases = [self._mean(f, {variable: position}) for position in positions]
         return self._algebra.chooser([self._manager.one] * len(cases), 0)(cases)[0]
 
     def _scaled(self, scope: Sequence[Variable], f: Affine, log_scale: float) -> Scaled[Affine]:

@@ -10,10 +10,10 @@ from planner.model.network import Potential
 from planner.model.variables import Variable
 
 Evidence: TypeAlias = Mapping[Variable, Any]
-"""A Fraction for a real variable, and else the position of its value."""
+"""The observed values: a Fraction for a real variable, and a position for a finite one."""
 
 Columns: TypeAlias = Mapping[Variable, Any]
-"""Likewise, but arrays that broadcast against each other."""
+"""An array of values or positions for each variable. The arrays broadcast against each other."""
 
 _BITS_OF_A_REAL = 4
 _COST_OF_AN_ATTEMPT = 4000  # for each variable, in entries of a table
@@ -28,26 +28,31 @@ class Factor(Protocol):
 F = TypeVar("F", bound=Factor)
 
 
-class Factors(Protocol[F]):
-    """Functions that are at least 0. None underflows."""
-
-    name: str
-
-    def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> F:
-        """A draw or a factor, with the observed variables fixed."""
+class Combiner(Protocol[F]):
+    """The one operation that elimination needs."""
 
     def combine(
         self, factors: Sequence[F], variable: Variable | None, maximises: bool = False
     ) -> F:
-        """The product, with the variable summed or maximised out."""
+        """The product of the factors, with the variable summed or maximised out."""
+
+
+class Factors(Combiner[F], Protocol[F]):
+    """One way to store functions that are at least 0, such that none underflows."""
+
+    name: str
+
+    def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> F:
+        """Store a draw or a factor of the network, with the observed variables fixed."""
 
     def log_at(self, f: F, columns: Columns) -> Reals: ...
 
     def lowest(self, potential: Potential) -> float:
-        """No value lies below this."""
+        """A lower bound on the values of a utility."""
 
     def check_fits(self, order: "Order", keeps_buckets: bool) -> None:
-        """Raises `TooWide` if that is known in advance."""
+        """Raise `TooWide` if it is known in advance that this order will not fit in memory."""
+        return
 
     def precedences(self, factors: Iterable[F]) -> list[tuple[Variable, Variable]]:
         """Pairs of which the first must be eliminated first."""
@@ -55,16 +60,20 @@ class Factors(Protocol[F]):
 
 
 class TooWide(MemoryError):
-    """Exact inference would not fit. The text says so."""
+    """Exact inference would not fit in memory. The text is a message for the user."""
 
 
 class Order(NamedTuple):
+    """An elimination order, with what it will cost."""
+
     variables: list[Variable]
-    widest_bits: float  # of a table that is made
+    widest_bits: float  # log2 of the entries of the largest table that is made
     cost: float  # the entries of all products
 
 
 class Bucket(NamedTuple, Generic[F]):
+    """One step of an elimination: the factors that read a variable, and their result."""
+
     variable: Variable
     factors: list[F]
     message: F
@@ -95,13 +104,13 @@ def find_order(
 
 
 def eliminate(
-    algebra: Factors[F],
+    algebra: Combiner[F],
     factors: Iterable[F],
     order: Sequence[Variable],
     maximised: Set[Variable] = frozenset(),
     buckets: list[Bucket[F]] | None = None,
 ) -> F:
-    """What is left. Given a list, it adds each step to that."""
+    """Bucket elimination (Dechter 1999). Each step is added to `buckets`, if that is given."""
     places = {variable: place for place, variable in enumerate(order)}
     waiting: list[list[F]] = [[] for _ in range(len(order) + 1)]
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +19,15 @@ from planner.inference.symbolic_factors import SymbolicFactors
 from planner.inference.tables import TableFactors
 from planner.model import build
 from planner.model.mdp import LocatedExpr
-from planner.model.network import Network, Potential
-from planner.model.variables import Variable
+from planner.model.network import Network
 from planner.runtime.errors import InputError
 
 BACKENDS = ("auto", "table", "add", "aadd", "xadd")
 
 
 class Engine:
+    """A network that is ready for exact inference under any evidence."""
+
     def __init__(
         self, network: Network, backend: str, budget: Budget, threads: int | None = None
     ) -> None:
@@ -47,11 +47,10 @@ class Engine:
             self.algebra = (AddFactors if backend == "add" else AffineFactors)(self.compilation)
         self._refuse_faults()
 
-    def given(self, evidence: Evidence, network: Network | None = None) -> Exact[Any]:
-        """`network` is the engine's own, with fewer factors."""
+    def given(self, evidence: Evidence) -> Exact[Any]:
         if isinstance(self.algebra, SymbolicFactors):
-            return SymbolicExact(network or self.network, evidence, self.algebra, self.budget)
-        return Exact(network or self.network, evidence, self.algebra, self.budget)
+            return SymbolicExact(self.network, evidence, self.algebra, self.budget)
+        return Exact(self.network, evidence, self.algebra, self.budget)
 
     def expectation(self, exact: Exact[Any], located: LocatedExpr) -> float:
         if isinstance(exact, SymbolicExact):
@@ -69,27 +68,19 @@ class Engine:
         return total
 
     def _refuse_faults(self) -> None:
-        """A fault counts if it has a positive probability. A faulty factor is no judge of that."""
+        """Refuse each fault of positive probability. For one in a factor, only the draws count."""
         network, directed = self.network, replace(self.network, factors=())
         if isinstance(self.algebra, SymbolicFactors):
             for doubt, is_factor in self.algebra.faults:
-                SymbolicExact(
-                    directed if is_factor else network, {}, self.algebra, self.budget
-                ).refuse_likely([doubt])
+                judge = directed if is_factor else network
+                SymbolicExact(judge, {}, self.algebra, self.budget).refuse_likely([doubt])
             return
-        parts: Sequence[tuple[Variable | None, Potential]] = [
-            *network.draws.items(),
-            *[(None, f) for f in network.factors],
-        ]
-        for drawn, potential in parts:
-            for fault in (
-                self.compilation.faults(potential, drawn)
-                if isinstance(potential, LocatedExpr)
-                else ()
-            ):
+        for drawn, potential in [*network.draws.items(), *[(None, f) for f in network.factors]]:
+            if not isinstance(potential, LocatedExpr):
+                continue
+            for fault in self.compilation.faults(potential, drawn):
                 exact = Exact(network if drawn else directed, {}, self._tables, self.budget)
-                region = self._tables.lift(
-                    self.compilation.region(fault, potential), None, exact.evidence
-                )
+                table = self.compilation.region(fault, potential)
+                region = self._tables.lift(table, None, exact.evidence)
                 if exact.remainder([], [region]).log_scale > -math.inf:
                     raise report(fault, self.compilation.manager)

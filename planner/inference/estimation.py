@@ -22,27 +22,20 @@ class Estimate(NamedTuple):
 
 
 class Weighted:
-    """Observed variables are fixed, and weigh each sample by their likelihood."""
+    """Samples in which the observed variables are fixed, each weighted by their likelihood."""
 
     def __init__(self, network: Network, evidence: Evidence, count: int, seed: int) -> None:
         self._count, self._rng = count, np.random.default_rng(seed)
         self.episodes = Episodes(count, self._rng, False, {})
         self.positions: dict[Variable, Column] = {}
-        logs, prior = np.zeros(count), np.zeros(count)
+        logs, prior, at = np.zeros(count), np.zeros(count), network.source.at(0)
         with np.errstate(divide="ignore"):
             for variable in network.parents_first:
-                at = network.source.at(0)
-                draw = network.draws.get(variable) or LocatedExpr(
-                    densities.any_value(variable, at), at
-                )
+                draw = network.draws.get(variable)
+                draw = draw or LocatedExpr(densities.any_value(variable, at), at)
                 if variable in evidence:
-                    self._set(
-                        variable,
-                        np.full(
-                            count,
-                            float(evidence[variable]) if variable.is_real else evidence[variable],
-                        ),
-                    )
+                    seen = evidence[variable]
+                    self._set(variable, np.full(count, float(seen) if variable.is_real else seen))
                     logs += np.log(self._weight(draw, variable))
                 else:
                     self._draw(variable, draw)
@@ -61,18 +54,15 @@ class Weighted:
 
     def mean_weight(self) -> Estimate:
         scale = math.exp(min(700, self._log_scale))
-        return Estimate(
-            float(self._weights.mean()) * scale,
-            float(self._weights.std()) * scale / math.sqrt(self._count),
-        )
+        stderr = float(self._weights.std()) * scale / math.sqrt(self._count)
+        return Estimate(float(self._weights.mean()) * scale, stderr)
 
     def mean(self, values: Column) -> Estimate:
-        """The standard error is that of a ratio, to first order."""
+        """The weighted mean. Its standard error is that of a ratio, to first order."""
         shares, numbers = self._weights / self._weights.sum(), np.asarray(values, float)
         mean = float(shares @ np.where(shares > 0, numbers, 0))
-        return Estimate(
-            mean, math.sqrt(float(shares**2 @ np.where(shares > 0, numbers - mean, 0) ** 2))
-        )
+        deviations = np.where(shares > 0, numbers - mean, 0)
+        return Estimate(mean, math.sqrt(float(shares**2 @ deviations**2)))
 
     def of(self, e: Expr) -> Column:
         column = self.episodes.of(e)
@@ -85,19 +75,14 @@ class Weighted:
 
     def _set(self, variable: Variable, column: Column) -> None:
         self.positions[variable] = column
-        self.episodes.columns[variable] = (
-            column if variable.is_real else self.episodes.column(variable, column)
-        )
+        values = column if variable.is_real else self.episodes.column(variable, column)
+        self.episodes.columns[variable] = values
 
     def _draw(self, variable: Variable, draw: Potential) -> None:
         if isinstance(draw, Table):
             ends = draw.values[tuple(self.positions[v] for v in draw.scope[:-1])].cumsum(axis=-1)
-            self._set(
-                variable,
-                (ends[..., :-1] <= self._rng.random((self._count, 1)) * ends[..., -1:]).sum(
-                    axis=-1
-                ),
-            )
+            points = self._rng.random((self._count, 1)) * ends[..., -1:]
+            self._set(variable, (ends[..., :-1] <= points).sum(axis=-1))
         elif isinstance(variable.domain, Real):
             self._set(variable, self.episodes.draw(draw.expression).astype(float))
         else:

@@ -31,6 +31,8 @@ _MOST_JOINT_VALUES = 2**20
 
 
 class Exact(Generic[F]):
+    """Answers questions about a network under one set of evidence, by variable elimination."""
+
     def __init__(
         self, network: Network, evidence: Evidence, algebra: Factors[F], budget: Budget
     ) -> None:
@@ -45,7 +47,7 @@ class Exact(Generic[F]):
         self._log_weight: float | None = None
 
     def log_weight(self) -> float:
-        """Of the evidence, before the factors are scaled to sum to 1."""
+        """The log-weight of the evidence, before the factors are scaled to sum to 1."""
         if self._log_weight is None:
             self._log_weight = float(self.algebra.log_at(self.remainder([]), {}))
         return self._log_weight
@@ -61,19 +63,16 @@ class Exact(Generic[F]):
     def marginals(self, variables: Sequence[Variable]) -> dict[Variable, Reals]:
         if len(variables) > _FEW_TARGETS and not self.network.is_hybrid:
             with suppress(TooWide):
-                found, unit = (
-                    each_marginal(self.algebra, self.buckets(variables)),
-                    self.algebra.combine([], None),
-                )
+                found = each_marginal(self.algebra, self.buckets(variables))
+                unit = self.algebra.combine([], None)
                 return {v: self._normalised(found.get(v, unit), [v]) for v in variables}
         return {variable: self.distribution([variable]) for variable in variables}
 
     def explanation(self, variables: Sequence[Variable]) -> tuple[dict[Variable, int], float]:
         """The likeliest joint value, with the other variables summed out, and its probability."""
         chosen, columns = set(variables), dict(self.evidence)
-        for variable, factors, _ in reversed(
-            self.buckets(variables, dict.fromkeys(chosen, 1), chosen)
-        ):
+        buckets = self.buckets(variables, dict.fromkeys(chosen, 1), chosen)
+        for variable, factors, _ in reversed(buckets):
             if variable in chosen:
                 columns[variable] = int(self.weights(factors, variable, columns).argmax())
         best = self.last_log_total()
@@ -84,8 +83,7 @@ class Exact(Generic[F]):
     ) -> Columns:
         """Independent draws from the posterior, made in the reverse order of elimination."""
         columns = {
-            variable: np.full(count, float(x) if variable.is_real else x)
-            for variable, x in self.evidence.items()
+            v: np.full(count, float(x) if v.is_real else x) for v, x in self.evidence.items()
         }
         for bucket in reversed(self.buckets(variables)):
             columns[bucket.variable] = self._sample(bucket, columns, count, rng)
@@ -93,17 +91,13 @@ class Exact(Generic[F]):
 
     def weights(self, factors: Iterable[F], variable: Variable, columns: Columns) -> Reals:
         """The logarithms of the product for each of the variable's values, along a last axis."""
-        others = {
-            v: np.asarray(columns[v])[..., None]
-            for f in factors
-            for v in f.scope
-            if v is not variable
-        }
+        read = {v for f in factors for v in f.scope} - {variable}
+        others = {v: np.asarray(columns[v])[..., None] for v in read}
         tried = others | {variable: np.arange(len(variable.domain))}
         return sum((self.algebra.log_at(f, tried) for f in factors), np.zeros(len(variable.domain)))
 
     def remainder(self, keep: Sequence[Variable], extra: Sequence[F] = ()) -> F:
-        """The product with all else summed out. The extra factors may read other variables."""
+        """Sum all but `keep` out of the product of the network's factors and the extra ones."""
         reads = [*keep, *[variable for factor in extra for variable in factor.scope]]
         factors = [*self.factors([v for v in reads if v in self.network.places]), *extra]
         order = self._order(factors, self._kept(keep), None, keeps_buckets=False)
@@ -122,11 +116,11 @@ class Exact(Generic[F]):
         return buckets
 
     def last_log_total(self) -> float:
-        """What the last call of `buckets` left."""
+        """The logarithm of the number that the last call of `buckets` left."""
         return float(self.algebra.log_at(self._last_remainder, {}))
 
     def factors(self, targets: Iterable[Variable]) -> list[F]:
-        """A draw that no target, observation or factor descends from sums to 1, and is left out."""
+        """The factors of the targets, the evidence and their ancestors. The other draws sum to 1."""
         relevant = self.network.ancestry([*targets, *self._observed, *self._read_by_factors])
         for variable in (v for v in relevant if v not in self._lifted):
             self._lifted[variable] = self._lift(variable)
@@ -144,11 +138,9 @@ class Exact(Generic[F]):
 
     @cached_property
     def _read_by_factors(self) -> list[Variable]:
-        """And those with no draw, whose weights do not sum to 1."""
-        network = self.network
-        free = [
-            v for v in network.variables if v not in network.draws and v not in network.decisions
-        ]
+        """The variables that factors read, and those with no draw, whose weights do not sum to 1."""
+        network, drawn = self.network, {*self.network.draws, *self.network.decisions}
+        free = [variable for variable in network.variables if variable not in drawn]
         return [*free, *{v: None for factor in network.factors for v in network.scope(factor)}]
 
     def _kept(self, keep: Sequence[Variable]) -> set[Variable]:
@@ -168,9 +160,8 @@ class Exact(Generic[F]):
         return order
 
     def _normalised(self, f: F, variables: Sequence[Variable], notes_total: bool = False) -> Reals:
-        grid = dict(
-            zip(variables, np.indices([len(v.domain) for v in variables], sparse=True), strict=True)
-        )
+        indices = np.indices([len(v.domain) for v in variables], sparse=True)
+        grid = dict(zip(variables, indices, strict=True))
         logs = self.algebra.log_at(f, grid)
         for variable, positions in grid.items():
             logs = np.where(positions == self.evidence.get(variable, positions), logs, -math.inf)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ class Unseen(NamedTuple):
 
 
 class Learner:
+    """Holds the rows of a data file, and estimates one conditional table at a time from them."""
+
     def __init__(
         self,
         variables: Sequence[Variable],
@@ -73,7 +75,7 @@ class Learner:
         return self._data.at(self._offsets[row])
 
     def add_column(self, variable: Variable, rows: Column) -> None:
-        """For a variable that shares its column with others of its name, and has only these rows."""
+        """Read these rows of a column that several variables of one name share."""
         names = [x for x in self._others if folded_name(x) == folded_name(variable.name)]
         if not names:
             raise InputError(f"{self._data.name} has no column for {variable.name}")
@@ -105,9 +107,8 @@ class Learner:
             self._refuse_contradictions(scope, draw.expression, rows)
             return draw
         if size_of(scope) > _MOST_ENTRIES:
-            raise InputError(
-                f"the table of {variable.name} would have over {_MOST_ENTRIES:,} entries", draw.at
-            )
+            cause = f"the table of {variable.name} would have over {_MOST_ENTRIES:,} entries"
+            raise InputError(cause, draw.at)
         shape = [len(each.domain) for each in scope]
         places = np.ravel_multi_index([self.columns[each][rows] for each in scope], shape)
         counts = np.bincount(places, self.counts[rows], size_of(scope)).reshape(shape)
@@ -122,9 +123,8 @@ class Learner:
                 for each in np.argwhere(is_unseen)[:5]
             ]
             examples = [when(setting).removeprefix(", when ") for setting in settings]
-            self.unseen.append(
-                Unseen(variable.name, actions, int(is_unseen.sum()), is_unseen.size, examples)
-            )
+            unseen = Unseen(variable.name, actions, int(is_unseen.sum()), is_unseen.size, examples)
+            self.unseen.append(unseen)
         weights = counts + allowed * np.where(is_empty, 1.0, self._options.smoothing)
         return Table(scope, weights / weights.sum(axis=-1, keepdims=True), draw.at)
 
@@ -135,7 +135,7 @@ class Learner:
         formula inside `bernoulli` is only a guess at the numbers, so rows may overrule its zeros."""
         *parents, variable = scope
 
-        def cause(row: int) -> str:
+        def ruled_out(row: int) -> str:
             *setting, value = (v.domain.values[self.columns[v][row]] for v in scope)
             context = when(dict(zip(parents, setting, strict=True)))
             return f"the model rules out {variable.name}={show(value)}{context}"
@@ -144,26 +144,22 @@ class Learner:
         for overruling in rows[~allowed.ravel()[places]][:1]:
             allowed = support(draw, parents, variable, trusts_formulas=False)
             for row in rows[~allowed.ravel()[places]][:1]:
-                raise InputError(
-                    f"{cause(row)}; correct this row or the model, or give --ignore-zeros to "
-                    "count every outcome",
-                    self.at(row),
+                advice = (
+                    "correct this row or the model, or give --ignore-zeros to count every outcome"
                 )
-            warnings.warn(
-                f"{self.at(overruling)}: {cause(overruling)}, but only by a formula inside "
-                "bernoulli, so the counts replace it",
-                ModelWarning,
-                stacklevel=1,
-            )
+                raise InputError(f"{ruled_out(row)}; {advice}", self.at(row))
+            cause = f"{ruled_out(overruling)}, but only by a formula inside bernoulli"
+            text = f"{self.at(overruling)}: {cause}, so the counts replace it"
+            warnings.warn(text, ModelWarning, stacklevel=1)
         return allowed
 
     def _refuse_contradictions(self, scope: Sequence[Variable], draw: Expr, rows: Column) -> None:
         cases = self.cases(scope, rows)
         for row in rows[cases.draw(draw) != cases.columns[scope[-1]]][:1]:
-            raise InputError(
-                f"the model defines {scope[-1].name} for certain, and this row has another value",
-                self.at(row),
+            cause = (
+                f"the model defines {scope[-1].name} for certain, and this row has another value"
             )
+            raise InputError(cause, self.at(row))
 
 
 def learn_network(network: Network, data: Source, options: Options) -> tuple[Network, Learner]:
@@ -171,13 +167,11 @@ def learn_network(network: Network, data: Source, options: Options) -> tuple[Net
         raise InputError("counting estimates draws, and no factors", factor.at)
     learner = Learner(network.variables, data, options)
     rows, start = np.flatnonzero(learner.counts), network.source.at(0)
-    draws = {
-        v: learner.learned(
-            v, network.parents[v], network.draws.get(v) or _placeholder(v, start), rows
-        )
-        for v in network.variables
-        if v not in network.decisions
-    }
+    draws = {}
+    for v in network.variables:
+        if v not in network.decisions:
+            draw = network.draws.get(v) or Table((v,), np.ones(len(v.domain)), start)
+            draws[v] = learner.learned(v, network.parents[v], draw, rows)
     return replace(network, draws=draws), learner
 
 
@@ -203,23 +197,13 @@ def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Le
         for e, numbers in groups.items():
             rows = relevant[np.isin(learner.columns[choice][relevant], numbers)]
             names = [model.actions[number].name for number in numbers]
-            found = learner.learned(
-                variable,
-                [v for v in variables if v in e.reads],
-                LocatedExpr(e, located.at),
-                rows,
-                names,
-            )
+            parents = [v for v in variables if v in e.reads]
+            found = learner.learned(variable, parents, LocatedExpr(e, located.at), rows, names)
             branches |= dict.fromkeys(numbers, as_expression(found, variable).expression)
-        dynamics[variable] = _by_action(choice, branches, located.at)
-    legal, reward = (
-        _by_action(
-            choice,
-            {n: getattr(a, part).expression for n, a in enumerate(model.actions)},
-            getattr(model, part).at,
-        )
-        for part in ("legal", "reward")
-    )
+        draws = [branches[number] for number in range(len(branches))]
+        dynamics[variable] = _by_action(choice, draws, located.at)
+    legal = _by_action(choice, [a.legal.expression for a in model.actions], model.legal.at)
+    reward = _by_action(choice, [a.reward.expression for a in model.actions], model.reward.at)
     changes = {"action_variables": (choice,), "concurrency": None, "preconditions": ()}
     return replace(model, dynamics=dynamics, legal=legal, reward=reward, **changes), learner  # type: ignore[arg-type]
 
@@ -230,12 +214,8 @@ def _steps(model: Model, learner: Learner, choice: Variable) -> Column:
     rows, terminal = np.flatnonzero(learner.counts), model.terminal.expression
     has_ended = learner.cases(terminal.reads, rows).of(terminal).astype(bool)
     for row in rows[has_ended][:1]:
-        warnings.warn(
-            f"{learner.at(row)}: this row starts in a terminal state, so it is left out; "
-            f"rows of this kind: {has_ended.sum():,}",
-            ModelWarning,
-            stacklevel=1,
-        )
+        cause = f"{learner.at(row)}: this row starts in a terminal state, so it is left out"
+        warnings.warn(f"{cause}; rows of this kind: {has_ended.sum():,}", ModelWarning, 1)
     rows = rows[~has_ended]
     numbers, is_legal = learner.columns[choice][rows], np.ones(len(rows), bool)
     for number in np.unique(numbers):
@@ -243,9 +223,8 @@ def _steps(model: Model, learner: Learner, choice: Variable) -> Column:
         is_legal[takes] = learner.cases(legal.reads, rows[takes]).of(legal)
     for row in rows[~is_legal][:1]:
         name = model.actions[learner.columns[choice][row]].name
-        raise InputError(
-            f"the model does not allow the action {name} in this row's state", learner.at(row)
-        )
+        cause = f"the model does not allow the action {name} in this row's state"
+        raise InputError(cause, learner.at(row))
     return rows
 
 
@@ -264,11 +243,5 @@ def _own_steps(
     }
 
 
-def _by_action(choice: Variable, branches: Mapping[int, Expr], at: Position) -> LocatedExpr:
-    return LocatedExpr(
-        build.switch(choice, [branches[number] for number in range(len(branches))]), at
-    )
-
-
-def _placeholder(variable: Variable, at: Position) -> Table:
-    return Table((variable,), np.ones(len(variable.domain)), at)
+def _by_action(choice: Variable, branches: Sequence[Expr], at: Position) -> LocatedExpr:
+    return LocatedExpr(build.switch(choice, branches), at)

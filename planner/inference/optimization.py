@@ -26,6 +26,7 @@ from planner.diagrams.xadd.manager import (
     extent,
 )
 from planner.diagrams.xadd.piecewise import Readings, Sum, agree
+from planner.inference.elimination import eliminate
 from planner.model.parts import operands
 from planner.model.program import Program
 from planner.model.variables import Number, Variable
@@ -35,15 +36,18 @@ from planner.solution.stages import Stage
 
 
 class Eliminated(NamedTuple):
+    """The optimal value and choices, as functions of the free variables."""
+
     stage: Stage  # as for one step to go, with one action whose parameters are the choices
-    extent: Extent  # of the optimal value
+    extent: Extent  # the range of the optimal value
     is_attained: bool
-    loss: float  # of the choices, where they only come close
+    loss: float  # how far the choices may fall short of an optimum that is not attained
 
 
 class _Term(NamedTuple):
     diagram: Xadd
-    scope: frozenset[Variable]
+    scope: tuple[Variable, ...]
+    age: int = 0  # the number of the step that made it, or 0 for a term of the program
 
 
 def optimize(program: Program, budget: Budget) -> Eliminated:
@@ -62,7 +66,7 @@ def optimize(program: Program, budget: Budget) -> Eliminated:
 
 
 def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Eliminated:
-    """Taking a finite variable out of curved terms makes curved tests, which block real ones."""
+    """Eliminate in the cheapest order or, if that makes nonlinear tests, the real choices first."""
 
     def run(reals_first: bool) -> Eliminated:
         compiler = Compiler(XaddManager(program.free, budget), ties, reading)
@@ -82,32 +86,20 @@ class _Elimination:
         self._manager = compiler.manager
         self._steepness: Number = Fraction(0)
         self._unsolved = self._manager.zero
+        self._rules: list[tuple[Variable, Xadd]] = []  # the best value of each eliminated choice
         for choice in program.choices:
             self._manager.number(choice)
 
     def run(self) -> Eliminated:
         manager, program = self._manager, self._program
-        terms = dict(enumerate(self._terms()))
-        touching: dict[Variable, set[int]] = defaultdict(set)
-        for number, term in terms.items():
-            for variable in term.scope:
-                touching[variable].add(number)
-        rules: list[tuple[Variable, Xadd]] = []
-        for variable in self._order(list(terms.values())):
-            bucket = [terms.pop(number) for number in sorted(touching[variable] & terms.keys())]
-            best = self._max_out(self._sum(bucket), variable)
-            rules.append((variable, best.first_annotation()))
-            scope = frozenset().union(*[term.scope for term in bucket]) - {variable}
-            terms[-len(rules)] = _Term(best.without_annotations(keeps_limits=True), scope)
-            for other in scope:
-                touching[other].add(-len(rules))
-        flagged = self._sum(list(terms.values()))
+        terms = list(self._terms())
+        flagged = eliminate(self, terms, list(self._order(terms))).diagram
         value = flagged.without_annotations()
         is_attained = flagged.same_as(value)
         epsilon = epsilon_for(self._steepness)
         has_optimum = value.exceeds(-math.inf).choose(value.at_least(math.inf).choose(0, 1), 0)
         nothing = manager.zero.annotated(NO_ACTION)
-        choices = self._back_substituted(rules, epsilon, has_optimum)
+        choices = self._back_substituted(epsilon, has_optimum)
         parts = [
             manager.export(has_optimum.choose(choices[v].as_annotation().annotated(0), nothing))
             for v in program.choices
@@ -115,13 +107,23 @@ class _Elimination:
         signed = value * self._sign
         unsolved = manager.export(self._unsolved)
         policy = Sum(parts, [[slot] for slot in range(len(parts))])
-        stage = Stage(
-            policy.unsolved_where([unsolved] * len(parts)),
-            Sum([manager.export(signed)]).unsolved_where([unsolved]),
-            0.0,
-        )
+        values = Sum([manager.export(signed)]).unsolved_where([unsolved])
+        stage = Stage(policy.unsolved_where([unsolved] * len(parts)), values, 0.0)
         loss = 0.0 if is_attained else rounded(epsilon * self._steepness, math.inf)
         return Eliminated(stage, extent(signed), is_attained, loss)
+
+    def combine(
+        self, factors: Sequence[_Term], variable: Variable | None, maximises: bool = True
+    ) -> _Term:
+        """Add up the terms, and maximise the variable out of their sum."""
+        terms = sorted(factors, key=lambda term: -term.age) if variable else factors
+        total = sum((term.diagram for term in terms), self._manager.zero)
+        scope = tuple({v for term in terms for v in term.scope} - {variable})
+        if variable is None:
+            return _Term(total, scope)
+        best = self._max_out(total, variable)
+        self._rules.append((variable, best.first_annotation()))
+        return _Term(best.without_annotations(keeps_limits=True), scope, len(self._rules))
 
     def _terms(self) -> Iterator[_Term]:
         """Constraints come first, so that sums are never formed where they fail. The objective
@@ -132,12 +134,12 @@ class _Elimination:
             for each in operands(located.expression, "and"):
                 holds, faults = compiler.compile(each)
                 self._check(faults, conditions)
-                conditions.append(_Term(holds, frozenset(manager.support(holds))))
+                conditions.append(_Term(holds, tuple(manager.support(holds))))
                 yield conditions[-1]._replace(diagram=holds.choose(0, -math.inf))
         for each in operands(program.objective.expression, "+"):
             diagram, faults = compiler.compile(each)
             self._check(faults, conditions)
-            yield _Term(diagram * self._sign, frozenset(manager.support(diagram)))
+            yield _Term(diagram * self._sign, tuple(manager.support(diagram)))
 
     def _check(self, faults: Sequence[Fault], conditions: list[_Term]) -> None:
         for condition in conditions if faults else ():
@@ -145,29 +147,21 @@ class _Elimination:
         manager, found = self._manager, suspects(self._manager, faults)
         # A query decides a fault that depends only on the free parameters.
         free = set(self._program.free)
-        refuse(
-            manager,
-            [
-                s
-                for s in found
-                if s.point is not None or not manager.support(s.fault.region) <= free
-            ],
-        )
+        regions = [(s, manager.support(s.fault.region)) for s in found]
+        refuse(manager, [s for s, read in regions if s.point is not None or not read <= free])
         for suspect in found:
             self._unsolved = self._unsolved.maximum(suspect.fault.region)
 
     def _order(self, terms: list[_Term]) -> Iterator[Variable]:
-        """Next is the variable with the fewest neighbours, as counted in bits."""
+        """A min-degree order: next is the variable whose neighbours have the fewest bits."""
         neighbours: dict[Variable, set[Variable]] = defaultdict(set)
         for term in terms:
             for variable in term.scope:
-                neighbours[variable] |= term.scope - {variable}
+                neighbours[variable] |= set(term.scope) - {variable}
 
         def cost(variable: Variable) -> tuple[bool, float]:
-            bits = math.fsum(
-                3 if v.is_real else math.log2(len(v.domain)) for v in neighbours[variable]
-            )
-            return self._reals_first and not variable.is_real, bits
+            bits = [3 if v.is_real else math.log2(len(v.domain)) for v in neighbours[variable]]
+            return self._reals_first and not variable.is_real, math.fsum(bits)
 
         costs = {variable: cost(variable) for variable in reversed(self._program.choices)}
         while costs:
@@ -176,9 +170,6 @@ class _Elimination:
             for other in neighbours[chosen] & costs.keys():
                 neighbours[other] = (neighbours[other] | neighbours[chosen]) - {other, chosen}
                 costs[other] = cost(other)
-
-    def _sum(self, terms: list[_Term]) -> Xadd:
-        return sum((term.diagram for term in terms), self._manager.zero)
 
     def _max_out(self, f: Xadd, variable: Variable) -> Xadd:
         manager = self._manager
@@ -190,18 +181,15 @@ class _Elimination:
         cases = (manager.given(f, variable, i).annotated(i) for i in range(len(variable.domain)))
         return reduce(Xadd.maximum, cases)
 
-    def _back_substituted(
-        self, rules: list[tuple[Variable, Xadd]], epsilon: Fraction, has_optimum: Xadd
-    ) -> dict[Variable, Xadd]:
-        """Each choice as a function of the free variables; a finite one as its position."""
+    def _back_substituted(self, epsilon: Fraction, has_optimum: Xadd) -> dict[Variable, Xadd]:
+        """Each choice as a function of the free variables. A finite one is given by position."""
         manager, found = self._manager, dict[Variable, Xadd]()
-        for variable, rule in reversed(rules):
+        for variable, rule in reversed(self._rules):
             read = manager.support(rule) & found.keys()
             values = {v: found[v] for v in read if v.is_real}
             chances = {
                 v: [equal(found[v], i) for i in range(len(v.domain))] for v in read if not v.is_real
             }
-            found[variable] = has_optimum * manager.substitute(
-                manager.substitute_epsilon(rule, epsilon), values, chances
-            )
+            rule = manager.substitute_epsilon(rule, epsilon)
+            found[variable] = has_optimum * manager.substitute(rule, values, chances)
         return found

@@ -36,7 +36,7 @@ _MOST_ESTIMATED_VALUES = 4096
 
 @dataclass
 class Question:
-    """`given` holds NAME=VALUE, NAME=LOW..HIGH, or conditions in the language."""
+    """What a user asks. `given` holds NAME=VALUE, NAME=LOW..HIGH, or conditions in the language."""
 
     query: Sequence[str] = ()
     given: Sequence[str] = ()
@@ -50,7 +50,10 @@ class Question:
 
 
 class Inquiry:
-    """A condition becomes a hidden variable that is observed to be true."""
+    """A question that is resolved against a network, and can be answered.
+
+    Each condition in the evidence becomes a hidden variable that is observed to be true.
+    """
 
     def __init__(
         self, network: Network, question: Question, known: Mapping[Variable, int] | None = None
@@ -61,24 +64,17 @@ class Inquiry:
         self.drawn: Columns = {}
         self._question = question
         self._reader = StateReader(network.variables)
-        conditions = {
-            Variable(text, BOOL): located
-            for text in question.given
-            if (located := self._observe(text))
-        }
-        draws = {
-            v: LocatedExpr(Certain(located.expression, located.at), located.at)
-            for v, located in conditions.items()
-        }
-        self.network = (
-            replace(network, variables=(*self.own, *draws), draws={**network.draws, **draws})
-            if draws
-            else network
-        )
-        self.evidence |= dict.fromkeys(conditions, 1)
-        self.query = list(
-            dict.fromkeys(v for name in question.query for v in self._reader.family(name))
-        )
+        self.network, draws = network, {}
+        for text in question.given:
+            if condition := self._observe(text):
+                draw = Certain(condition.expression, condition.at)
+                draws[Variable(text, BOOL)] = LocatedExpr(draw, condition.at)
+        if draws:
+            variables = (*self.own, *draws)
+            self.network = replace(network, variables=variables, draws={**network.draws, **draws})
+        self.evidence |= dict.fromkeys(draws, 1)
+        self.query = list({v: None for name in question.query for v in self._reader.family(name)})
+        self._unobserved = [variable for variable in self.own if variable not in self.evidence]
         self._expected = {
             text: read_expression(Source("--expect", text), self.own, Kind.REAL)
             for text in question.expect
@@ -87,13 +83,8 @@ class Inquiry:
     def answer(self, budget: Budget) -> dict[str, Any]:
         question = self._question
         if any(decision not in self.evidence for decision in self.network.decisions):
-            if (
-                self.query
-                or question.expect
-                or question.explain
-                or question.samples
-                or question.estimate
-            ):
+            asks_more = question.expect or question.explain or question.samples or question.estimate
+            if self.query or asks_more:
                 raise InputError(
                     "fix every decision with --given, or ask nothing more to get the best ones"
                 )
@@ -104,12 +95,8 @@ class Inquiry:
         engine = Engine(self.network, question.backend, budget, question.threads)
         exact = engine.given(self.evidence)
         found = self._exact(engine, exact) | self._evidence(engine, exact)
-        return {
-            "exact": True,
-            **found,
-            "backend": engine.algebra.name,
-            "widest_bits": exact.widest_bits,
-        }
+        backend = {"backend": engine.algebra.name, "widest_bits": exact.widest_bits}
+        return {"exact": True, **found, **backend}
 
     def _check_memory_for_samples(self, budget: Budget) -> None:
         """Each sample holds its variables and, for a moment, the weights of one variable's values."""
@@ -146,22 +133,15 @@ class Inquiry:
             found["distribution"] = _named(query, exact.distribution(query))
         asks_more = question.expect or question.explain or question.samples
         if len(query) != 1 and not question.explain and (query or not asks_more):
-            found["marginals"] = self._marginals(
-                exact, query or [v for v in self.own if v not in self.evidence]
-            )
-        if self._expected:
-            found["expectations"] = {
-                text: engine.expectation(exact, e) for text, e in self._expected.items()
-            }
-        if self.network.utilities:
-            found["expected_utility"] = sum(
-                engine.expectation(exact, u) for u in self.network.utilities
-            )
+            found["marginals"] = self._marginals(exact, query or self._unobserved)
+        if expected := self._expected.items():
+            found["expectations"] = {text: engine.expectation(exact, e) for text, e in expected}
+        if utilities := self.network.utilities:
+            found["expected_utility"] = sum(engine.expectation(exact, u) for u in utilities)
         if question.samples:
-            columns = exact.samples(
-                query or self.own, question.samples, np.random.default_rng(question.seed)
-            )
-            self.drawn = {variable: columns[variable] for variable in query or self.own}
+            variables, rng = query or self.own, np.random.default_rng(question.seed)
+            columns = exact.samples(variables, question.samples, rng)
+            self.drawn = {variable: columns[variable] for variable in variables}
         return found
 
     def _marginals(self, exact: Exact[Any], variables: Sequence[Variable]) -> dict[str, Any]:
@@ -169,49 +149,37 @@ class Inquiry:
         found: dict[str, Any] = {}
         for variable in variables:
             if isinstance(exact, SymbolicExact) and variable.is_real:
-                found[variable.name] = dict(
-                    zip(
-                        ("mean", "variance"), exact.posterior([variable]).moments or (), strict=True
-                    )
-                )
+                moments = exact.posterior([variable]).moments or ()
+                found[variable.name] = dict(zip(("mean", "variance"), moments, strict=True))
             else:
                 found[variable.name] = _named([variable], finite[variable])
         return found
 
     def _explanation(self, exact: Exact[Any]) -> dict[str, Any]:
-        variables = self.query or [
-            variable for variable in self.own if variable not in self.evidence
-        ]
+        variables = self.query or self._unobserved
         if real := [variable.name for variable in variables if variable.is_real]:
             raise InputError(
                 f"{real[0]} is real; name the finite variables to explain with --query"
             )
         positions, log_probability = exact.explanation(variables)
-        named = {
-            variable.name: variable.domain.values[place] for variable, place in positions.items()
-        }
         return {
-            "explanation": named,
+            "explanation": {v.name: v.domain.values[place] for v, place in positions.items()},
             "probability": min(1.0, math.exp(log_probability)),
             "log10_probability": log_probability / math.log(10),
         }
 
     def _evidence(self, engine: Engine, exact: Exact[Any]) -> dict[str, Any]:
-        """With factors, the probability is a ratio whose denominator may be out of reach."""
+        """The probability of the evidence. With factors, its normalising constant may be too costly."""
         network, log_weight = engine.network, exact.log_weight()
         if log_weight == -math.inf:
             raise Impossible("the evidence is impossible")
-        is_scaled = not network.factors and len(network.draws) + len(network.decisions) == len(
-            network.variables
-        )
-        log: float | None = log_weight if is_scaled else None if self.evidence else 0.0
+        is_directed = len(network.draws) + len(network.decisions) == len(network.variables)
+        is_scaled = is_directed and not network.factors
+        log = 0.0 if not self.evidence else log_weight if is_scaled else None
         if log is None:
             with suppress(TooWide):
-                log = (
-                    log_weight
-                    - engine.given({d: self.evidence[d] for d in network.decisions}).log_weight()
-                )
-        log = log if self.evidence else 0.0
+                decided = {decision: self.evidence[decision] for decision in network.decisions}
+                log = log_weight - engine.given(decided).log_weight()
         return {
             "evidence_probability": None if log is None else math.exp(min(log, 700)),
             "log10_evidence_probability": None if log is None else log / math.log(10),
@@ -219,14 +187,10 @@ class Inquiry:
         } | ({} if is_scaled else {"log10_weight": log_weight / math.log(10)})
 
     def _decisions(self, budget: Budget) -> dict[str, Any]:
-        utility, rules = decisions.best_decisions(
-            self.network, self.evidence, self._question.backend, budget
-        )
-        return {
-            "exact": True,
-            "expected_utility": utility,
-            "decisions": {r.decision.name: _cases(r) for r in rules},
-        }
+        backend = self._question.backend
+        utility, rules = decisions.best_decisions(self.network, self.evidence, backend, budget)
+        cases = {rule.decision.name: _cases(rule) for rule in rules}
+        return {"exact": True, "expected_utility": utility, "decisions": cases}
 
     def _estimates(self) -> dict[str, Any]:
         question, network = self._question, self.network
@@ -240,13 +204,9 @@ class Inquiry:
                 return {"mean": mean, "variance": weighted.mean((column - mean.value) ** 2)}
             if size_of(variables) > _MOST_ESTIMATED_VALUES:
                 raise InputError("these have too many joint values; ask for fewer at a time")
-            places = np.ravel_multi_index(
-                [weighted.positions[v] for v in variables], [len(v.domain) for v in variables]
-            )
-            return {
-                label: weighted.mean(places == place)
-                for place, label in enumerate(_labels(variables))
-            }
+            shape = [len(v.domain) for v in variables]
+            places = np.ravel_multi_index([weighted.positions[v] for v in variables], shape)
+            return {label: weighted.mean(places == i) for i, label in enumerate(_labels(variables))}
 
         found: dict[str, Any] = {}
         if len(self.query) == 1 and self.query[0].is_real:
@@ -254,9 +214,8 @@ class Inquiry:
         elif self.query and not any(variable.is_real for variable in self.query):
             found["distribution"] = posterior(self.query)
         if len(self.query) != 1 and (self.query or not self._expected):
-            found["marginals"] = {
-                v.name: posterior([v]) for v in self.query or self.own if v not in self.evidence
-            }
+            shown = [v for v in self.query or self.own if v not in self.evidence]
+            found["marginals"] = {v.name: posterior([v]) for v in shown}
         if self._expected:
             found["expectations"] = {
                 text: weighted.mean(weighted.of(e.expression)) for text, e in self._expected.items()
@@ -264,39 +223,25 @@ class Inquiry:
         if not network.factors:
             found["evidence_probability"] = weighted.mean_weight()
         counts = {"samples": question.estimate, "effective_samples": weighted.effective_count}
-        return {
-            "exact": False,
-            "evidence_probability": None,
-            **_part(found, 0),
-            "stderr": _part(found, 1),
-            **counts,
-        }
+        values, errors = _part(found, 0), _part(found, 1)
+        return {"exact": False, "evidence_probability": None, **values, "stderr": errors, **counts}
 
     def _observe(self, text: str) -> LocatedExpr | None:
-        """Notes a value, or gives a condition."""
+        """Add an observed value to the evidence. If the text is a condition, return that instead."""
         source, found = Source("--given", text), _ASSIGNMENT.fullmatch(text.strip())
         if not found or found[1][-1] in "<>!=":
             return read_expression(source, self.own, Kind.BOOL)
-        variables, (low, dots, high), at = (
-            self._reader.family(found[1]),
-            found[2].partition(".."),
-            source.at(0),
-        )
+        variables, at = self._reader.family(found[1]), source.at(0)
+        low, dots, high = found[2].partition("..")
         if dots and variables[0].domain.kind in (Kind.INT, Kind.REAL):
             ends = [build.number(_number(found[1], end), at) for end in (low, high)]
-            return LocatedExpr(
-                build.call(
-                    "and", [build.between(ends[0], Read(v), ends[1], at) for v in variables], at
-                ),
-                at,
-            )
+            within = [build.between(ends[0], Read(v), ends[1], at) for v in variables]
+            return LocatedExpr(build.call("and", within, at), at)
         for variable in variables:
-            is_real = isinstance(variable.domain, Real)
-            value = (
-                _number(variable.name, found[2])
-                if is_real
-                else self._reader.partial_state([(variable.name, found[2])])[variable]
-            )
+            if variable.is_real:
+                value: Any = _number(variable.name, found[2])
+            else:
+                value = self._reader.partial_state([(variable.name, found[2])])[variable]
             if isinstance(value, float) or self.evidence.setdefault(variable, value) != value:
                 raise InputError(
                     f"{variable.name} is given two different values, or an infinite one"
@@ -312,10 +257,8 @@ def _number(name: str, text: str) -> Fraction | float:
 
 
 def _labels(variables: Sequence[Variable]) -> list[str]:
-    return [
-        ",".join(map(show, each))
-        for each in itertools.product(*[v.domain.values for v in variables])
-    ]
+    settings = itertools.product(*[variable.domain.values for variable in variables])
+    return [",".join(map(show, setting)) for setting in settings]
 
 
 def _named(variables: Sequence[Variable], chances: np.ndarray) -> dict[str, float]:
@@ -327,9 +270,7 @@ def _described(posterior: Posterior) -> dict[str, Any]:
     found: dict[str, Any] = {"density": closed_form(unbounded, posterior.density)}
     if posterior.moments:
         found |= {"mean": posterior.moments[0], "variance": posterior.moments[1]}
-        found["point_masses"] = [
-            {"at": point, "probability": mass} for point, mass in posterior.masses
-        ]
+        found["point_masses"] = [{"at": x, "probability": mass} for x, mass in posterior.masses]
     return found
 
 
@@ -341,21 +282,15 @@ def _cases(rule: decisions.Rule) -> list[dict[str, Any]]:
             {"when": condition.removeprefix("if "), "choose": values[int(place)]}
             for condition, _, place in lines
         ]
-    return [
-        {
-            "when": " and ".join(
-                f"{v.name} == {show(x)}" for v, x in zip(rule.reads, setting, strict=True)
-            )
-            or "always",
-            "choose": choice,
-        }
-        for setting, choice in decisions.situations(rule)
-    ]
+    cases = []
+    for setting, choice in decisions.situations(rule):
+        tests = [f"{v.name} == {show(x)}" for v, x in zip(rule.reads, setting, strict=True)]
+        cases.append({"when": " and ".join(tests) or "always", "choose": choice})
+    return cases
 
 
 def _part(item: Any, place: int) -> Any:
-    return (
-        item[place]
-        if isinstance(item, Estimate)
-        else {key: _part(each, place) for key, each in item.items()}
-    )
+    """Replace each estimate in nested mappings by its value (0) or its standard error (1)."""
+    if isinstance(item, Estimate):
+        return item[place]
+    return {key: _part(each, place) for key, each in item.items()}

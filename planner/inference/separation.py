@@ -1,4 +1,4 @@
-"""What the graph alone tells. A factor counts as an observed child of all that it reads."""
+"""Markov blankets and d-separation. A factor counts as an observed child of all that it reads."""
 
 from collections import deque
 from collections.abc import Iterable, Set
@@ -16,6 +16,8 @@ class Hop(NamedTuple):
 
 
 class Graph:
+    """The arcs of a network, from which independence can be read without any number."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._children: dict[Variable, list[Variable]] = {v: [] for v in network.variables}
@@ -49,9 +51,8 @@ class Graph:
                     path.append(earlier)
                 return path[::-1]
             goes_up = variable in opens_colliders if arrow == _FORWARD else variable not in given
-            onward = [
-                Hop(_BACKWARD, parent) for parent in self._network.parents[variable]
-            ] * goes_up
+            parents = self._network.parents[variable] if goes_up else ()
+            onward = [Hop(_BACKWARD, parent) for parent in parents]
             if variable not in given:
                 onward += [Hop(_FORWARD, child) for child in self._children[variable]]
                 onward += [Hop(_ACROSS, other) for other in self._tied[variable]]

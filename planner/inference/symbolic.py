@@ -34,14 +34,18 @@ _BISECTIONS = 60
 
 
 class Posterior(NamedTuple):
+    """The posterior of real variables. Only a single variable has masses and moments."""
+
     variables: Sequence[Variable]
     density: Piecewise
-    masses: list[tuple[float, float]]  # of a single variable: each a point and its probability
-    moments: tuple[float, float] | None  # likewise: the mean and the variance
+    masses: list[tuple[float, float]]  # each a point and its probability
+    moments: tuple[float, float] | None  # the mean and the variance
     ranges: list[tuple[float, float]]
 
 
 class SymbolicExact(Exact[Symbolic]):
+    """Exact inference on XADDs, which also observes and describes real variables."""
+
     algebra: SymbolicFactors
 
     def __init__(
@@ -51,9 +55,8 @@ class SymbolicExact(Exact[Symbolic]):
         self._near = {v: x for v, x in evidence.items() if algebra.has_masses(v)}
         self._points = {v: x for v, x in evidence.items() if v.is_real}
         self._width = Variable("the width of a window", Real(0, 1))
-        super().__init__(
-            network, {v: x for v, x in evidence.items() if v not in self._near}, algebra, budget
-        )
+        plain = {v: x for v, x in evidence.items() if v not in self._near}
+        super().__init__(network, plain, algebra, budget)
         self._observed += self._near
         for fault, _ in algebra.faults if self._points else ():
             with suppress(BeyondCalculus):  # a point that has no probability may be observed
@@ -74,22 +77,16 @@ class SymbolicExact(Exact[Symbolic]):
     def factors(self, targets: Iterable[Variable]) -> list[Symbolic]:
         manager, windows = self._manager, []
         for variable, point in self._near.items():
-            offset, half = (
-                manager.real(variable) - point,
-                manager.real(self._width) * Fraction(1, 2),
-            )
-            windows.append(
-                self.algebra.of(
-                    half.at_least(offset) * half.at_least(offset * -1), variable, self._width
-                )
-            )
+            offset = manager.real(variable) - point
+            half = manager.real(self._width) * Fraction(1, 2)
+            is_inside = half.at_least(offset) * half.at_least(offset * -1)
+            windows.append(self.algebra.of(is_inside, variable, self._width))
         return [*super().factors(targets), *windows]
 
     def last_log_total(self) -> float:
         if self._near:
-            raise BeyondCalculus(
-                f"for this question, observe {next(iter(self._near)).name} as an interval"
-            )
+            name = next(iter(self._near)).name
+            raise BeyondCalculus(f"for this question, observe {name} as an interval")
         return super().last_log_total()
 
     def expectation(self, located: LocatedExpr) -> float:
@@ -103,21 +100,12 @@ class SymbolicExact(Exact[Symbolic]):
         if observed := [v for v in variables if v in self._observed]:
             if len(variables) > 1:
                 raise InputError(f"{observed[0].name} is observed, so leave it out of the query")
-            x = float(self._points[observed[0]])
-            return Posterior(
-                variables,
-                detached(manager, manager.zero, variables),
-                [(x, 1.0)],
-                (x, 0.0),
-                [(x, x)],
-            )
+            x, zero = float(self._points[observed[0]]), detached(manager, manager.zero, variables)
+            return Posterior(variables, zero, [(x, 1.0)], (x, 0.0), [(x, x)])
         direct = not self._near and not any(map(self.algebra.has_masses, variables))
         shown = [v if direct or not v.is_real else self._twin(v) for v in variables]
-        below = [
-            self._at_most(v, twin)
-            for v, twin in zip(variables, shown, strict=True)
-            if v is not twin
-        ]
+        pairs = zip(variables, shown, strict=True)
+        below = [self._at_most(v, twin) for v, twin in pairs if v is not twin]
         whole = density = self.remainder(shown, below).diagram * (1 / total)
         for twin in (v for v in shown if v not in variables):
             density = self._derivative(density, twin)
@@ -125,20 +113,13 @@ class SymbolicExact(Exact[Symbolic]):
         moments = self._moments(density, shown[0], masses) if len(shown) == 1 else None
         if len(shown) > 1 and not direct and abs(float(self._integral(density, shown)) - 1) > 1e-9:
             raise BeyondCalculus("these variables have no joint density; ask for one at a time")
-        ranges = [
-            (to_float(low), to_float(high))
-            for low, high in (manager.box.get(v, (0, 0)) for v in variables)
-        ]
-        return Posterior(
-            variables,
-            self._everywhere(density, shown),
-            [(float(x), float(p)) for x, p in masses],
-            moments,
-            ranges,
-        )
+        ends = [manager.box.get(variable, (0, 0)) for variable in variables]
+        ranges = [(to_float(low), to_float(high)) for low, high in ends]
+        points = [(float(x), float(p)) for x, p in masses]
+        return Posterior(variables, self._everywhere(density, shown), points, moments, ranges)
 
     def refuse_likely(self, faults: Sequence[Fault]) -> None:
-        """A fault counts if it has a positive probability."""
+        """Raise the error of the first fault that has a positive probability."""
         for fault in faults:
             point, is_decided = find(self._manager, fault.region)
             if point is None and is_decided:
@@ -158,13 +139,11 @@ class SymbolicExact(Exact[Symbolic]):
                 raise Suspect(fault, point).error(self._manager)
 
     def _is_likely(self, region: Xadd) -> bool:
-        """A question that needs a test with no closed form is refused for that reason."""
+        """Whether the region's probability is known to be more than negligible."""
         extra = self.algebra.given(self.algebra.of(region), self.evidence)
         with suppress(BeyondCalculus):
-            part, whole = (
-                self._manager.at(self.remainder([], e).diagram, {}) for e in ([extra], [])
-            )
-            return part > whole * NEGLIGIBLE
+            part = self._manager.at(self.remainder([], [extra]).diagram, {})
+            return part > self._manager.at(self.remainder([]).diagram, {}) * NEGLIGIBLE
         return False
 
     def _lift(self, variable: Variable) -> Symbolic:
@@ -187,30 +166,23 @@ class SymbolicExact(Exact[Symbolic]):
         if not self._near:
             return 0
         whole = super().remainder([]).diagram
-        return next(
-            (k for k in range(len(self._near) + 1) if not self._limit(whole, k).same_as(0)), 0
-        )
+        orders = range(len(self._near) + 1)
+        return next((k for k in orders if not self._limit(whole, k).same_as(0)), 0)
 
     def _limit(self, f: Xadd, order: int) -> Xadd:
         """The coefficient of that power of the width, as the width goes to 0."""
-        manager, store, number = (
-            self._manager,
-            self._manager.store,
-            self._manager.number(self._width),
-        )
-        if any(
-            self._width in manager.support(store.polynomial(a.argument))
-            for a in manager.atoms_of(f).values()
-        ):
+        manager, store = self._manager, self._manager.store
+        number = manager.number(self._width)
+        arguments = (store.polynomial(atom.argument) for atom in manager.atoms_of(f).values())
+        if any(self._width in manager.support(argument) for argument in arguments):
             raise BeyondCalculus(
                 "this observation of a function of other variables has no closed form"
             )
 
         def test(terms: Terms) -> Xadd:
             others = {n for term in terms for n in term[2::2]} - {number}
-            return store.polynomial(terms).substitute(
-                {}, {number: manager.constant(0 if others else _TINY)}
-            )
+            width = manager.constant(0 if others else _TINY)
+            return store.polynomial(terms).substitute({}, {number: width})
 
         def leaf(index: int) -> Xadd:
             terms = flat.leaves[index][0]
@@ -222,7 +194,7 @@ class SymbolicExact(Exact[Symbolic]):
         return rebuilt(store, flat, test, leaf)
 
     def _everywhere(self, density: Xadd, variables: Sequence[Variable]) -> Piecewise:
-        """A diagram holds only within its variables' intervals. Outside them, the density is 0."""
+        """Extend a density by 0 outside the intervals of its variables, where its diagram holds."""
         manager = self._manager
         twins = {v: self._twin(v) for v in variables if v.is_real}
         density = manager.substitute(density, {v: manager.real(twin) for v, twin in twins.items()})
@@ -232,13 +204,12 @@ class SymbolicExact(Exact[Symbolic]):
         return detached(manager, density, [twins.get(variable, variable) for variable in variables])
 
     def _twin(self, variable: Variable) -> Variable:
+        """A copy of a real variable that has no bounds."""
         return Variable(variable.name, Real())
 
     def _at_most(self, variable: Variable, bound: Variable) -> Symbolic:
-        manager = self._manager
-        return self.algebra.of(
-            manager.real(bound).at_least(manager.real(variable)), variable, bound
-        )
+        is_below = self._manager.real(bound).at_least(self._manager.real(variable))
+        return self.algebra.of(is_below, variable, bound)
 
     def _derivative(self, f: Xadd, variable: Variable) -> Xadd:
         manager, number = self._manager, self._manager.number(variable)
@@ -260,23 +231,19 @@ class SymbolicExact(Exact[Symbolic]):
                 raise BeyondCalculus(
                     f"the pieces of the posterior of {variable.name} have irrational ends"
                 )
-            points.add(
-                -(constant_of(tuple(term for term in terms if len(term) == 2)) or 0) / slopes[0]
-            )
+            constant = constant_of(tuple(term for term in terms if len(term) == 2)) or 0
+            points.add(-constant / slopes[0])
         jumps = [
-            (x, Fraction(stored.at([x + _TINY])[0] - stored.at([x - _TINY])[0]))
-            for x in sorted(points)
+            (x, Fraction(stored.at([x + _TINY])[0] - stored.at([x - _TINY])[0])) for x in points
         ]
-        return [(x, mass) for x, mass in jumps if mass**2 > _TINY]
+        return sorted((x, mass) for x, mass in jumps if mass**2 > _TINY)
 
     def _moments(
         self, density: Xadd, variable: Variable, masses: Sequence[tuple[Fraction, Fraction]]
     ) -> tuple[float, float]:
         x = self._manager.real(variable)
         mean = self._integral(density * x, [variable]) + sum(p * point for point, p in masses)
-        square = self._integral(density * x * x, [variable]) + sum(
-            p * point**2 for point, p in masses
-        )
+        square = self._integral(density * x * x, [variable]) + sum(p * at**2 for at, p in masses)
         return to_float(mean), max(0.0, to_float(square - mean**2))
 
     def _integral(self, f: Xadd, variables: Sequence[Variable]) -> Number:
@@ -287,7 +254,7 @@ class SymbolicExact(Exact[Symbolic]):
     def _sample(
         self, bucket: Bucket[Symbolic], columns: Columns, count: int, rng: np.random.Generator
     ) -> Reals:
-        """A real value comes from its distribution function, by bisection."""
+        """Draw the bucket's variable. A real one inverts its distribution function by bisection."""
         variable = bucket.variable
         if not variable.is_real:
             return super()._sample(bucket, columns, count, rng)
@@ -296,16 +263,12 @@ class SymbolicExact(Exact[Symbolic]):
             raise BeyondCalculus(f"to be sampled, {variable.name} needs a bounded range")
         with closed(f"sample {variable.name}", self.network.source.at(0)):
             below = self.algebra.combine([*bucket.factors, self._at_most(variable, twin)], variable)
-        stored, scale = (
-            detached(self._manager, below.diagram, below.scope),
-            max(1, *map(abs, ends)),
-        )
+        stored = detached(self._manager, below.diagram, below.scope)
+        scale = max(1, *map(abs, ends))
 
         def cumulative(points: Reals) -> Reals:
-            values: Reals = stored.sample(
-                [points if v is twin else columns[v] for v in below.scope]
-            )[0]
-            return values
+            arguments = [points if v is twin else columns[v] for v in below.scope]
+            return np.asarray(stored.sample(arguments)[0])
 
         low, high = np.full(count, ends[0] - 1e-9 * scale), np.full(count, ends[1])
         wanted = cumulative(high) * (1 - rng.random(count))

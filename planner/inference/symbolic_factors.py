@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.loading import cancelled, detached
 from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, extent, negation
-from planner.inference.elimination import Columns, Evidence, Factors, Order
+from planner.inference.elimination import Columns, Evidence, Factors
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential
 from planner.model.tabulation import as_expression
@@ -31,34 +32,30 @@ class Symbolic(NamedTuple):
     scope: tuple[Variable, ...]
     diagram: Xadd
     masses: tuple[tuple[Xadd, Xadd], ...] = ()  # each a chance and a point
-    owner: Variable | None = None  # of the masses
+    owner: Variable | None = None  # the variable that has the point masses
 
 
 class SymbolicFactors(Factors[Symbolic]):
+    """Factors as XADDs. Parents are compiled first, as a variable's interval follows from theirs."""
+
     name = "xadd"
 
     def __init__(self, network: Network, budget: Budget) -> None:
-        """Parents come first, as a variable's interval follows from theirs."""
         self.manager = XaddManager((), budget)
         self.faults: list[tuple[Fault, bool]] = []  # each with whether it is a factor's
         self._network = network
-        ties = Ties(
-            (v, as_expression(draw, v).expression) for v, draw in network.draws.items() if v.is_real
-        )
-        self._compiler = Compiler(self.manager, ties, Reading.ONLY)
+        draws = [(v, as_expression(d, v).expression) for v, d in network.draws.items() if v.is_real]
+        self._compiler = Compiler(self.manager, Ties(draws), Reading.ONLY)
         self._draws: dict[Variable, Symbolic] = {}
         for variable in network.parents_first:
             self.manager.number(variable)
-            if variable in network.draws:
-                self._draws[variable] = self._draw(
-                    variable, as_expression(network.draws[variable], variable)
-                )
+            if draw := network.draws.get(variable):
+                self._draws[variable] = self._draw(variable, as_expression(draw, variable))
         for located in map(as_expression, network.factors):
             weight, faults = self._compiler.compile(located.expression)
             negative = Fault(self.manager.one, "a factor is {}", located.at, weight)
-            self.faults += [
-                (f, True) for f in [*faults, *within(negation(weight.at_least(0)), [negative])]
-            ]
+            negatives = within(negation(weight.at_least(0)), [negative])
+            self.faults += [(fault, True) for fault in [*faults, *negatives]]
 
     def has_masses(self, variable: Variable) -> bool:
         return variable in self._draws and bool(self._draws[variable].masses)
@@ -104,17 +101,12 @@ class SymbolicFactors(Factors[Symbolic]):
             return Symbolic(scope, product)
         if not variable.is_real:
             cases = [manager.given(product, variable, i) for i in range(len(variable.domain))]
-            for case in cases[1:]:
-                cases[0] = cases[0].maximum(case) if maximises else cases[0] + case
-            return Symbolic(scope, cases[0])
+            return Symbolic(scope, reduce(Xadd.maximum if maximises else Xadd.__add__, cases))
         draws = self._network.draws
-        with closed(
-            f"integrate over {variable.name}",
-            draws[variable].at if variable in draws else self._network.source.at(0),
-        ):
-            total = manager.integrate(
-                cancelled(manager, product * draw.diagram if draw else product), variable
-            )
+        at = draws[variable].at if variable in draws else self._network.source.at(0)
+        with closed(f"integrate over {variable.name}", at):
+            integrand = cancelled(manager, product * draw.diagram if draw else product)
+            total = manager.integrate(integrand, variable)
         for chance, point in draw.masses if draw else ():
             total += chance * manager.substitute(product, {variable: point})
         if math.inf in total.leaves() or -math.inf in total.leaves():
@@ -122,7 +114,7 @@ class SymbolicFactors(Factors[Symbolic]):
         return Symbolic(scope, cancelled(manager, total))
 
     def log_at(self, f: Symbolic, columns: Columns) -> Reals:
-        """Exactly, unless the points are many or real."""
+        """The factor's logarithm at these points: from exact values, unless they are many or real."""
         stored = detached(self.manager, f.diagram, f.scope)
         shaped = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
         flat = [array.ravel() for array in shaped[1:]]
@@ -137,17 +129,11 @@ class SymbolicFactors(Factors[Symbolic]):
 
     def lowest(self, potential: Potential) -> float:
         least = extent(self.number(as_expression(potential))[0])
-        return (
-            -math.inf
-            if least.has_minus_infinity or least.low == -math.inf
-            else math.floor(least.low)
-        )
-
-    def check_fits(self, order: Order, keeps_buckets: bool) -> None:
-        """The size of a diagram shows only on the way."""
+        is_unbounded = least.has_minus_infinity or least.low == -math.inf
+        return -math.inf if is_unbounded else math.floor(least.low)
 
     def precedences(self, factors: Iterable[Symbolic]) -> list[tuple[Variable, Variable]]:
-        """A point mass is no function of the parents, so it must go before them."""
+        """A variable with point masses has no density, so it is eliminated before its parents."""
         return [(f.owner, v) for f in factors if f.owner for v in f.scope if v is not f.owner]
 
     def _draw(self, variable: Variable, located: LocatedExpr) -> Symbolic:
@@ -158,9 +144,8 @@ class SymbolicFactors(Factors[Symbolic]):
         if not variable.is_real:
             pairs = zip(manager.indicators(variable), table.chances, strict=True)
             return Symbolic(scope, sum((case * chance for case, chance in pairs), manager.zero))
-        masses = tuple(
-            pair for pair in zip(table.chances, table.points, strict=True) if not pair[0].same_as(0)
-        )
+        points = zip(table.chances, table.points, strict=True)
+        masses = tuple((chance, point) for chance, point in points if not chance.same_as(0))
         spread = table.density.exceeds(0).choose(manager.real(OUTCOME), -math.inf)
         ends = [extent(f) for f in (spread, *[point for _, point in masses])]
         low, high = min(each.low for each in ends), max(each.high for each in ends)
@@ -178,8 +163,6 @@ def log_of(number: Number) -> float:
         return -math.inf
     exact = Fraction(number)
     shift = exact.numerator.bit_length() - exact.denominator.bit_length()
-    return (
-        math.log(exact / Fraction(2) ** shift) + shift * math.log(2)
-        if abs(shift) > 900
-        else math.log(exact)
-    )
+    if abs(shift) > 900:  # no double holds it
+        return math.log(exact / Fraction(2) ** shift) + shift * math.log(2)
+    return math.log(exact)

@@ -22,13 +22,13 @@ _MOST_AXES = 32
 
 
 class Dense(NamedTuple):
-    """exp(log_scale) times the values, whose largest is 1. If some are too small for that, all
-    are logarithms instead."""
+    """A factor that is exp(log_scale) times the values, whose largest is 1. If some values are too
+    small for that, all are stored as logarithms."""
 
     scope: tuple[Variable, ...]
     values: Reals
     log_scale: float
-    log_least: float  # of the positive values
+    log_least: float  # the logarithm of the least positive value
     are_logs: bool = False
 
     def logs(self) -> Reals:
@@ -47,7 +47,7 @@ def of_logs(scope: tuple[Variable, ...], logs: Reals, log_scale: float = 0) -> D
 def axes_without(
     scopes: Sequence[Sequence[Variable]], variable: Variable | None
 ) -> tuple[Variable, ...]:
-    """The largest table's axes go last, as it is read fastest so."""
+    """The axes of a product. Those of the largest table go last, where they are read fastest."""
     largest = max(scopes, key=len)
     axes = {v: None for scope in scopes for v in scope if v not in largest} | dict.fromkeys(largest)
     return tuple([axis for axis in axes if axis is not variable])
@@ -69,14 +69,14 @@ def reduced_tables(
     if len(shape) > _MOST_AXES or 8 * math.prod(shape) > budget.bytes_left:
         raise MemoryError
     result, arities = np.empty(shape), [*shape, len(variable.domain.values) if variable else 1]
-    numbered = [[places[axis] for axis in scope] for scope in scopes]
-    eliminate_from_tables(
-        tables, numbered, arities, are_logs, weight, result.reshape(-1), threads, budget
-    )
+    numbered, flat = [[places[axis] for axis in scope] for scope in scopes], result.reshape(-1)
+    eliminate_from_tables(tables, numbered, arities, are_logs, weight, flat, threads, budget)
     return result
 
 
 class TableFactors(Factors[Dense]):
+    """Factors as dense tables, which the kernel multiplies."""
+
     name = "table"
 
     def __init__(self, compilation: Compilation, threads: int) -> None:
@@ -86,13 +86,11 @@ class TableFactors(Factors[Dense]):
 
     def lift(self, potential: Potential, drawn: Variable | None, evidence: Evidence) -> Dense:
         table = self._compilation.table(potential, drawn)
-        values = np.array(
-            table.values[tuple([evidence.get(v, slice(None)) for v in table.scope])], order="C"
-        )
+        whole = table.values[tuple([evidence.get(v, slice(None)) for v in table.scope])]
+        values = np.array(whole, order="C")
         scope = tuple([v for v in table.scope if v not in evidence])
         most, least = rescale(values.reshape(-1))
         if least < math.exp(LEAST_LOG):  # scaling may have lost digits
-            whole = table.values[tuple([evidence.get(v, slice(None)) for v in table.scope])]
             return Dense(scope, Dense(scope, whole, 0, 0).logs(), 0, -math.inf, True)
         return Dense(scope, values, math.log(most) if most else -math.inf, math.log(least))
 
@@ -113,9 +111,8 @@ class TableFactors(Factors[Dense]):
         if are_logs:
             return of_logs(scope, values, scale)
         most, least = rescale(values.reshape(-1))
-        return Dense(
-            scope, values, scale + (math.log(most) if most else -math.inf), math.log(least)
-        )
+        scale += math.log(most) if most else -math.inf
+        return Dense(scope, values, scale, math.log(least))
 
     def log_at(self, f: Dense, columns: Columns) -> Reals:
         picked = f._replace(values=np.asarray(f.values[tuple([columns[v] for v in f.scope])]))
@@ -126,9 +123,8 @@ class TableFactors(Factors[Dense]):
         return self._compilation.number(potential).diagram.bounds()[0]
 
     def check_fits(self, order: Order, keeps_buckets: bool) -> None:
-        entries = max(
-            _TABLES_AT_ONCE * 2 ** min(order.widest_bits, 1000), keeps_buckets * order.cost / 2
-        )
+        widest = 2 ** min(order.widest_bits, 1000)
+        entries = max(_TABLES_AT_ONCE * widest, keeps_buckets * order.cost / 2)
         if 8 * entries > self._budget.bytes_left or order.widest_bits > _MOST_AXES:
             raise TooWide(
                 f"exact inference needs a table of 2^{order.widest_bits:.0f} entries, and "

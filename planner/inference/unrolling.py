@@ -6,6 +6,7 @@ step that leads from time t to t + 1.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from typing import NamedTuple, cast
@@ -27,10 +28,10 @@ Choice = tuple[Expr, Mapping[Variable, Expr]]
 
 
 class Moment(NamedTuple):
-    """One step of an unrolling."""
+    """One time slice of an unrolled process."""
 
     chosen: Variable
-    actions: Sequence[Action]  # that it may be
+    actions: Sequence[Action]  # those that may be chosen
     renamed: Callable[[Expr], Expr]
     ended: Expr
 
@@ -39,6 +40,8 @@ class Moment(NamedTuple):
 
 
 class Unrolling:
+    """Builds the network of a decision process, one time slice after another."""
+
     def __init__(self, model: Model) -> None:
         if model.noise:
             raise InputError("an adversary has no distribution, so nothing can be inferred")
@@ -65,11 +68,11 @@ class Unrolling:
         self.draws[variable] = located
 
     def step(self, choice: Choice | None) -> Moment:
-        """With no choice, the action is left free. A terminal state stays as it is."""
+        """Add a time slice. With no choice, its action is free. A terminal state stays as it is."""
         model, time, now, at = self._model, self._time, self._now, self._model.legal.at
-        possible = (
-            sorted(_numbers(choice[0]) - {-1}) or [0] if choice else range(len(model.actions))
-        )
+        possible: Sequence[int] = range(len(model.actions))
+        if choice:
+            possible = sorted(_numbers(choice[0]) - {-1}) or [0]
         actions = [model.actions[each] for each in possible]
         chosen = Variable(f"action@{time}", Finite(tuple(action.name for action in actions)))
         later = {state: _at_time(state, time + 1) for state in model.states}
@@ -84,9 +87,8 @@ class Unrolling:
         kept = {state.primed: Read(now[state]) for state in model.states}
         for variable, located in model.dynamics.items():
             draw = moment.by_action(lambda action, v=variable: action.dynamics[v].expression)  # type: ignore[misc]
-            idle = kept.get(variable) or Const(
-                0.0 if variable.is_real else variable.domain.values[0]
-            )
+            first = 0.0 if variable.is_real else variable.domain.values[0]
+            idle = kept.get(variable) or Const(first)
             draw = build.cases([(moment.ended, Certain(idle, at))], draw)
             self.draw(names[variable], LocatedExpr(draw, located.at))
         self._now, self._time = later, time + 1
@@ -137,15 +139,10 @@ def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice
         parameters = {v.name: v for v in model.actions[names.index(name)].parameters.variables}
         values = dict(setting.partition("=")[::2] for setting in settings)
         if values.keys() != parameters.keys():
-            raise InputError(
-                f"{name} takes {listing(f'{key}=NUMBER' for key in parameters) or 'no parameters'}"
-            )
-        choices.append(
-            (
-                Const(names.index(name)),
-                {v: _setting(v, values[key], model) for key, v in parameters.items()},
-            )
-        )
+            wanted = listing(f"{key}=NUMBER" for key in parameters)
+            raise InputError(f"{name} takes {wanted or 'no parameters'}")
+        numbers = {v: _setting(v, values[key], model) for key, v in parameters.items()}
+        choices.append((Const(names.index(name)), numbers))
     return [choices[min(step, len(choices) - 1)] for step in range(steps)]
 
 
@@ -158,11 +155,9 @@ def policy_choices(model: Model, solution: Solution, steps: int) -> list[Choice]
 
 def _setting(variable: Variable, text: str, model: Model) -> Expr:
     domain = cast(Real, variable.domain)
-    try:
+    with suppress(ValueError, ZeroDivisionError):
         if domain.low <= Fraction(text) <= domain.high:
             return build.number(Fraction(text), model.legal.at)
-    except (ValueError, ZeroDivisionError):
-        pass
     raise InputError(f"{variable.name} is of type {domain}, so it cannot be '{text}'")
 
 
@@ -171,9 +166,8 @@ def _policy(model: Model, diagram: Diagram) -> Choice:
     if isinstance(diagram, StoredDiagram):
         built: dict[int, Expr] = {~i: Const(int(leaf)) for i, leaf in enumerate(diagram.leaves)}
         for node, test in enumerate(diagram.tests.tolist()):
-            built[node] = build.switch(
-                states[test], [built[child] for child in diagram.children_of(node)]
-            )
+            children = [built[child] for child in diagram.children_of(node)]
+            built[node] = build.switch(states[test], children)
         return built[diagram.root], {}
     parameters: dict[Variable, Expr] = {}
     for index, part in enumerate(diagram.parts):
@@ -193,7 +187,7 @@ def _annotation(
     parameter: Variable | None,
     at: Position,
 ) -> Expr:
-    """One of a policy's annotations. Where another action is taken, a parameter has some legal value."""
+    """An annotation of a policy as an expression. An unused parameter gets some legal value."""
 
     def symbol(number: int) -> Expr:
         if number not in part.atoms:

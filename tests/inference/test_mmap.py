@@ -57,11 +57,9 @@ class Field:
 
 
 @pytest.fixture
-def weak_heuristic(monkeypatch):
+def weak_heuristic(tune):
     """Leaves the work to the search."""
-    monkeypatch.setattr(solver, "_FIRST_ENTRIES", 4)
-    monkeypatch.setattr(solver, "_SHARE_OF_MEMORY", 0)
-    monkeypatch.setattr(solver, "with_small_sums_done", lambda tables, *_: tables)
+    tune(solver, first_entries=4, share_of_memory=0, does_small_sums=False, tries_chain=False)
 
 
 def assert_is_solved(field, bounds):
@@ -79,9 +77,8 @@ def test_every_algorithm_proves_the_optimum(seed, algorithm):
 
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("algorithm", solver.ALGORITHMS)
-def test_and_so_under_a_weak_heuristic(seed, algorithm, weak_heuristic, monkeypatch):
-    monkeypatch.setattr(solver._Solver, "_as_chain", lambda self: iter(()))
-    monkeypatch.setattr(graph, "_SMALL_SUM", [0, 10**6][seed % 3 > 0])
+def test_and_so_under_a_weak_heuristic(seed, algorithm, weak_heuristic, tune):
+    tune(graph, small_sum=[0, 10**6][seed % 3 > 0])
     field = Field(seed, zeros=0.05)
     assert_is_solved(field, field.searched(algorithm=algorithm, seed=seed))
 
@@ -112,10 +109,8 @@ def test_importance_weights_are_unbiased_and_below_the_bound():
 
 def test_sampled_sums_fail_no_more_often_than_delta_and_are_not_idle():
     field, budget = Field(2, size=14, spread=0.7), Budget()
-    total, algebra = (
-        np.logaddexp.reduce(field.logs, None),
-        TableFactors(Compilation(field.network, budget), 1),
-    )
+    total = np.logaddexp.reduce(field.logs, None)
+    algebra = TableFactors(Compilation(field.network, budget), 1)
     found = [
         Sums(algebra, 0, 0.5, seed, budget).of(field.tables, proves=True) for seed in range(60)
     ]
@@ -126,8 +121,8 @@ def test_sampled_sums_fail_no_more_often_than_delta_and_are_not_idle():
 
 
 @pytest.mark.parametrize("algorithm", ["sbfs", "ldfs"])
-def test_sampled_searches_fail_no_more_often_than_delta_and_prove_nothing(algorithm, monkeypatch):
-    monkeypatch.setattr(solver, "_TURN", 100_000)
+def test_sampled_searches_fail_no_more_often_than_delta_and_prove_nothing(algorithm, tune):
+    tune(solver, turn=100_000)
     failures = sampled = 0
     for seed in range(0, 80, 2):
         field = Field(seed, spread=0.5)
@@ -183,19 +178,8 @@ def test_the_published_optima(run, name):
 def test_sampled_bounds_are_marked(run):
     grid = [f"factor if x[{i}] == x[{j}] then 1.5 else 1" for i in range(12) for j in range(i)]
     Path("dense.txt").write_text("\n".join(["var x[0..11]: bool", *grid]))
-    result = run(
-        "mmap",
-        "dense.txt",
-        "--query",
-        "x[0]",
-        "--algorithm",
-        "ldfs",
-        "--sum-limit",
-        0,
-        "--time-limit",
-        1,
-        code=3,
-    )
+    options = "--query", "x[0]", "--algorithm", "ldfs", "--sum-limit", 0, "--time-limit", 1
+    result = run("mmap", "dense.txt", *options, code=3)
     assert "wrong with probability at most 0.05" in result.stdout
     assert "not proved optimal" in result.stdout
 

@@ -87,12 +87,12 @@ def test_counts_outgrow_doubles_and_chances_do_not_underflow(run):
     assert solved(tiny)["probability"] == pytest.approx(1e-200, abs=0)
 
 
-def test_a_search_that_is_cut_into_turns_ends_the_same(monkeypatch):
+def test_a_search_that_is_cut_into_turns_ends_the_same(tune):
     clauses = [[(7 * i + 3 * k * k) % 40 + 1 for k in range(3)] for i in range(60)]
     lines = [f"{a} {-b} {c if a % 2 else -c} 0" for a, b, c in clauses]
     prefix = [f"r 0.6 {v} 0" if v % 4 else f"e {v} 0" for v in range(1, 41)]
     text = "\n".join(["p cnf 40 60", *prefix, *lines])
-    monkeypatch.setattr(branching, "_FIRST_TURN", 1)
+    tune(branching, first_turn=1.0)
     assert (
         0
         < solved(text, method="search")["probability"]
@@ -110,8 +110,8 @@ def test_a_choice_from_scenarios_is_scored_exactly(seed):
     assert found["upper"] >= value(prefix, clauses) - 1e-12
 
 
-def test_or_else_on_fresh_samples_that_fail_no_more_often_than_delta(monkeypatch):
-    monkeypatch.setattr(solver, "_scored", lambda formula, *_: (yield) or solver.unknown(formula))
+def test_or_else_on_fresh_samples_that_fail_no_more_often_than_delta(tune):
+    tune(solver, exact_scoring=0)
     runs = [
         solved(SMALL, method="scenarios", samples=30, rounds=2, seed=s, delta=0.2)
         for s in range(60)

@@ -29,7 +29,7 @@ _BYTES_OF_A_ROW = 200
 
 
 class _Step(NamedTuple):
-    """Moves, in four columns."""
+    """The transitions of one step: each has a source, an action, a target and a weight."""
 
     sources: _Numbers
     actions: _Numbers
@@ -42,6 +42,8 @@ class _Step(NamedTuple):
 
 
 class ListedChain(Chain[Reals]):
+    """A chain whose beliefs are vectors over the listed states of each step."""
+
     def __init__(self, steps: Sequence[_Step], budget: Budget) -> None:
         self.steps, self.first, self.first_gain = len(steps), np.ones(1), 0.0
         self._steps, self._budget = steps, budget
@@ -92,10 +94,8 @@ class ListedChain(Chain[Reals]):
 
 
 def _backed_up(step: _Step, later: Reals) -> Reals:
-    pairs, shape = (
-        step.sources * step.action_count + step.actions,
-        (step.source_count, step.action_count),
-    )
+    pairs = step.sources * step.action_count + step.actions
+    shape = step.source_count, step.action_count
     sums = np.bincount(pairs, step.weights * later[step.targets], math.prod(shape))
     return np.asarray(sums, float).reshape(shape)
 
@@ -106,7 +106,7 @@ def as_chain(
     maximised: Set[Variable],
     budget: Budget,
 ) -> Generator[None, None, ListedChain | None]:
-    """None if the moves are too many, or none is possible, or products of them could underflow."""
+    """Build the chain, or give None if it is too large, allows nothing, or could underflow."""
     times, time = {}, 0
     for before, variable in zip([None, *variables], variables, strict=False):
         times[variable] = time = time + (variable in maximised and before not in maximised)
@@ -117,11 +117,8 @@ def as_chain(
     places = {variable: place for place, variable in enumerate(variables)}
     steps, rows, log_span = [], _Rows({}, 1), 0.0
     for group in groups:
-        chosen = list(
-            dict.fromkeys(
-                v for t in group for v in t.scope if v in maximised and v not in rows.columns
-            )
-        )
+        read = dict.fromkeys(variable for table in group for variable in table.scope)
+        chosen = [v for v in read if v in maximised and v not in rows.columns]
         for table in _in_joining_order(group, places, set(rows.columns), maximised):
             if not rows.join(table, min(_MOST_ROWS, budget.bytes_left / _BYTES_OF_A_ROW)):
                 return None
@@ -143,7 +140,7 @@ def _in_joining_order(
     reached: set[Variable],
     maximised: Set[Variable],
 ) -> list[LogTable]:
-    """As declared. But those that the state does not reach go first: they say what an action is."""
+    """The tables in declared order, but first those that do not depend on the state."""
     first, rest = list[LogTable](), list[LogTable]()
     for table in sorted(tables, key=lambda t: max(map(places.__getitem__, t.scope), default=0)):
         if reached.isdisjoint(table.scope):
@@ -165,9 +162,8 @@ class _Rows:
     def join(self, table: LogTable, most_rows: float) -> bool:
         old = [variable for variable in table.scope if variable in self.columns]
         new = [variable for variable in table.scope if variable not in self.columns]
-        matrix = table.logs.transpose(list(map(table.scope.index, old + new))).reshape(
-            size_of(old), -1
-        )
+        axes = list(map(table.scope.index, old + new))
+        matrix = table.logs.transpose(axes).reshape(size_of(old), -1)
         keys = np.zeros(len(self.logs), np.intp)
         for variable in old:
             keys = keys * len(variable.domain) + self.columns[variable]
@@ -186,7 +182,7 @@ class _Rows:
         return True
 
     def forget(self, variables: Sequence[Variable]) -> None:
-        """Sums them out. Rows that have become equal are merged from time to time."""
+        """Sum these variables out. Rows that have become equal are merged from time to time."""
         for variable in variables:
             del self.columns[variable]
         if variables and len(self.logs) > max(10_000, 2 * self._count_when_merged):
@@ -218,8 +214,6 @@ class _Rows:
         for variable in variables:
             if span * len(variable.domain) >= 2**63:
                 keys, span = np.unique(keys, return_inverse=True)[1], len(keys)
-            keys, span = (
-                keys * len(variable.domain) + self.columns[variable],
-                span * len(variable.domain),
-            )
+            keys = keys * len(variable.domain) + self.columns[variable]
+            span *= len(variable.domain)
         return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from planner._kernel import AndOr, Method, Role
 from planner.diagrams.manager import Budget
@@ -11,12 +12,19 @@ from planner.inference.mmap.sums import Sums
 from planner.inference.mmap.tables import Assignment, LogTable, conditioned
 from planner.model.variables import Variable, size_of
 
-_SMALL_SUM = 300_000  # entries; the kernel does such a sum in the time that Python needs to start
-
 Site = tuple[Role, int, list[int], list[int], list[int], list[int]]
 
 
+class Tuning(NamedTuple):
+    small_sum: int = 300_000  # entries that the kernel sums in the time that Python needs to start
+
+
+TUNING = Tuning()
+
+
 class Graph:
+    """An AND/OR search graph (Marinescu, Dechter and Ihler 2018), which grows as it is searched."""
+
     def __init__(
         self,
         tables: Sequence[LogTable],
@@ -43,9 +51,8 @@ class Graph:
                 listed.append(part.message)
 
         roles: dict[Variable | None, Role] = {None: Role.CHOICE}
-        sites: list[Site] = [
-            (Role.CHOICE, 1, [numbers[v] for v in tree.children[None]], [], tree.tables[None], [])
-        ]
+        tops = [numbers[variable] for variable in tree.children[None]]
+        sites: list[Site] = [(Role.CHOICE, 1, tops, [], tree.tables[None], [])]
         for variable in reversed(order):
             above, context = roles[tree.parents[variable]], tree.contexts[variable]
             role: Role
@@ -56,16 +63,8 @@ class Graph:
             roles[variable] = role
             children = [] if role is Role.LARGE_SUM else tree.children[variable]
             below, read = ([numbers[v] for v in each] for each in (children, context))
-            sites.append(
-                (
-                    role,
-                    len(variable.domain),
-                    below,
-                    read,
-                    tree.tables[variable],
-                    estimates[variable],
-                )
-            )
+            costs = tree.tables[variable]
+            sites.append((role, len(variable.domain), below, read, costs, estimates[variable]))
         arrays = [([numbers[variable] for variable in scope], logs) for scope, logs in listed]
         self._kernel = AndOr(sites, arrays, leaves.sum, seed, budget)
 
@@ -78,7 +77,7 @@ class Graph:
         return self._kernel.search(method, work, to_beat)
 
     def best(self) -> Assignment:
-        """What earns the lower bound."""
+        """The assignment whose value is the lower bound."""
         named = [(self._variables[number], value) for number, value in self._kernel.best()]
         return {variable: value for variable, value in named if variable}
 
@@ -97,7 +96,8 @@ class _Leaves:
             size_of([member, *[v for v in self.tree.contexts[member] if v not in maximised]])
             for member in self.tree.subtree(top)
         )
-        return Role.SMALL_SUM if cost <= min(_SMALL_SUM, self._sums.most_cost) else Role.LARGE_SUM
+        is_small = cost <= min(TUNING.small_sum, self._sums.most_cost)
+        return Role.SMALL_SUM if is_small else Role.LARGE_SUM
 
     def sum(self, number: int, values: list[int], visits: int) -> tuple[float, float]:
         top, tree = self.variables[number], self.tree

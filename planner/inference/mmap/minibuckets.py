@@ -20,12 +20,16 @@ from planner.runtime.bounds import CALL
 
 
 class Part(NamedTuple):
+    """A mini-bucket, with the message that it sends."""
+
     tables: list[LogTable]  # in a bucket that is split, the last is the shift
     weight: float  # 0 where the variable is maximised
     message: LogTable
 
 
 class MiniBuckets:
+    """One pass of mini-bucket elimination: an upper bound, a heuristic and a proposal."""
+
     def __init__(self, tables: Sequence[LogTable], budget: Budget) -> None:
         self._tables, self._budget = tables, budget
         self.parts: dict[Variable, list[Part]] = {}
@@ -60,8 +64,8 @@ class MiniBuckets:
         return self
 
     def tightened(self) -> Generator[None, None, "MiniBuckets"]:
-        """Another pass over the same parts, each of which now knows what the later ones make of its
-        message. The bound still holds, and is mostly lower."""
+        """Make another pass over the same parts, each with the backward message from the later
+        ones. The bound still holds, and is mostly lower."""
         later, again = (yield from self._outlooks()), MiniBuckets(self._tables, self._budget)
         renewed: dict[int, LogTable] = {}
         for variable, parts in self.parts.items():
@@ -109,7 +113,7 @@ class MiniBuckets:
         weight: float,
         outlooks: Sequence[list[LogTable]],
     ) -> list[Part]:
-        """Shifts that cancel out make the parts agree on the variables that they all have."""
+        """Eliminate the variable from each group, after shifts that cancel have matched moments."""
         budget, before = self._budget, self._budget.work
         if len(groups) > 1:
             shared = groups[0][-1].scope
@@ -157,7 +161,7 @@ class MiniBuckets:
 
 
 def _difference(logs: Reals, others: Reals) -> Reals:
-    """Of logarithms, where 0 / 0 is 0."""
+    """Divide two tables of logarithms, where 0 / 0 is 0."""
     return np.asarray(logs - np.where(others > -math.inf, others, 0))
 
 

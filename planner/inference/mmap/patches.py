@@ -1,4 +1,4 @@
-"""Local search: solve a patch of the maximised variables exactly, with the others as they are."""
+"""Large neighbourhood search: solve some maximised variables exactly, with the others fixed."""
 
 from collections.abc import Generator, Sequence, Set
 
@@ -12,12 +12,12 @@ from planner.inference.mmap.tables import Assignment, LogTable, conditioned, tab
 from planner.model.variables import Variable
 from planner.runtime.bounds import CALL, ROUNDING
 
-_COST = 1e6  # entries that a patch should take
+_COST = 1e6  # entries that solving a neighbourhood should take
 _MOST_COST = 3e7
 
 
 class Patches:
-    """Patches of two kinds: the neighbours of one variable, and all variables but a cutset."""
+    """Improves an assignment on the variables near a random one, or on all but a cutset."""
 
     def __init__(
         self,
@@ -70,9 +70,8 @@ class Patches:
         if changed == assignment:
             return None
         summed = [variable for variable in order.variables if variable not in patch]
-        before = yield from MiniBuckets(conditioned(tables, assignment), self._budget).eliminate(
-            summed, patch
-        )
+        unchanged = MiniBuckets(conditioned(tables, assignment), self._budget)
+        before = yield from unchanged.eliminate(summed, patch)
         return changed if solved.upper > before.upper + ROUNDING else None
 
     def _around(self, centre: Variable) -> tuple[set[Variable], list[LogTable]]:

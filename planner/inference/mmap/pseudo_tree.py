@@ -9,7 +9,7 @@ from planner.model.variables import Variable
 
 
 class PseudoTree:
-    """`None` stands for the root, above all variables."""
+    """The parent, children, tables and context of each variable. The root is `None`."""
 
     def __init__(self, scopes: Iterable[Sequence[Variable]], order: Sequence[Variable]) -> None:
         self._places = {variable: place for place, variable in enumerate(order)}

@@ -5,6 +5,7 @@ import math
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,13 +38,22 @@ ALGORITHMS = {
     "ldfs": [Method.LEARNING_DIVES],
 }
 
-_FIRST_ENTRIES, _GROWTH = 2**10, 8  # of a mini-bucket
-_TURN = 1_000_000  # steps of work
-_SEARCH_PER_HEURISTIC = 4  # the ratio of its work to that of one pass
-_LEAST_GAIN = 0.25  # of a pass
+_GROWTH = 8  # from the entries of one heuristic's mini-buckets to those of the next
+_SEARCH_PER_HEURISTIC = 4  # the ratio of the search's work to that of one pass
+_LEAST_GAIN = 0.25  # that a pass must make for another to follow
 _HEAD_START = 3e8  # steps of work
-_NEARBY_PATCHES = 10  # for each one anywhere
-_SHARE_OF_MEMORY = 0.1  # for one pass of one heuristic
+_NEARBY_PATCHES = 10  # local neighbourhoods, for each one that is a cutset's complement
+
+
+class Tuning(NamedTuple):
+    first_entries: int = 2**10  # the size of the first heuristic's mini-buckets
+    turn: int = 1_000_000  # steps of work before the next task goes on
+    share_of_memory: float = 0.1  # for one pass of one heuristic
+    does_small_sums: bool = True
+    tries_chain: bool = True
+
+
+TUNING = Tuning()
 
 
 @dataclass(frozen=True)
@@ -55,9 +65,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.algorithm not in ALGORITHMS:
-            raise InputError(
-                f"the algorithm is one of {', '.join(ALGORITHMS)}, not '{self.algorithm}'"
-            )
+            known = ", ".join(ALGORITHMS)
+            raise InputError(f"the algorithm is one of {known}, not '{self.algorithm}'")
 
 
 def marginal_map(
@@ -67,12 +76,11 @@ def marginal_map(
     settings: Settings,
     bounds: Bounds[Assignment],
 ) -> Task:
-    """Closes the bounds, whose witness starts as any values of the query variables."""
+    """Narrow the bounds until they meet. Their first witness gives each query variable a value."""
     network, bounds.unit = compilation.network, 1
     with np.errstate(divide="ignore"):
         tables = [
-            LogTable(table.scope, np.array(np.log(table.values), order="C"))
-            for table in compilation.tables()
+            LogTable(t.scope, np.array(np.log(t.values), order="C")) for t in compilation.tables()
         ]
     tables = conditioned([*tables, *flat_tables(network.variables, tables)], evidence)
     yield from _Solver(compilation, tables, query, settings, bounds).run()
@@ -93,7 +101,7 @@ class _Solver:
         self._variables = sorted(narrowed.origins, key=lambda v: places[narrowed.origins[v]])
         self._maximised = {v for v in self._variables if narrowed.origins[v] in asked}
         self._tables = narrowed.tables
-        if settings.sum_limit > 0:
+        if settings.sum_limit > 0 and TUNING.does_small_sums:
             self._tables = with_small_sums_done(self._tables, self._maximised, self._budget)
         algebra = TableFactors(compilation, threads=1)
         self._sums = Sums(algebra, settings.sum_limit, settings.delta, settings.seed, self._budget)
@@ -111,7 +119,7 @@ class _Solver:
         yield from race(bounds, budget, [self._searched()], helpers)
 
     def _head_start(self, task: Task) -> Task:
-        """Until there is a first assignment."""
+        """Run this task alone for a while, or until there is a first assignment."""
         end = self._budget.work + _HEAD_START
         for _ in race(self._bounds, self._budget, [task]):
             if self._budget.work > end or self._best:
@@ -120,7 +128,7 @@ class _Solver:
 
     @cached_property
     def _order(self) -> Order:
-        """With the maximised variables last."""
+        """An elimination order with the maximised variables last."""
         scopes, phases = [t.scope for t in self._tables], dict.fromkeys(self._maximised, 1)
         return find_order(scopes, self._budget, phases=phases, most_attempts=4)
 
@@ -136,7 +144,7 @@ class _Solver:
             yield from heuristic.eliminate(self._free_order.variables, every, entries)
             graph = Graph(self._tables, every, heuristic, self._sums, 0, self._budget)
             for method in Method.LEARNING_DIVES, Method.BEST_FIRST:
-                lower, upper = graph.search(method, 4 * _TURN, known)
+                lower, upper = graph.search(method, 4 * TUNING.turn, known)
             if lower > known:
                 self._offer(known := lower, best := graph.best())
                 yield
@@ -147,31 +155,23 @@ class _Solver:
             self._budget.tick(_GROWTH * heuristic.work)  # lets the others go on
 
     def _searched(self) -> Task:
-        entries = self._first_entries()
+        entries, seed = self._first_entries(), self._settings.seed
         while entries:
             heuristic = yield from self._heuristic(self._order, entries)
             if heuristic.is_exact:
                 self._offer(heuristic.upper, heuristic.greedy())
                 return
             entries = self._grown(entries, heuristic)
-            graph = Graph(
-                self._tables,
-                self._maximised,
-                heuristic,
-                self._sums,
-                self._settings.seed,
-                self._budget,
-            )
-            yield from self._explored(
-                graph, _SEARCH_PER_HEURISTIC * heuristic.work if entries else math.inf
-            )
+            graph = Graph(self._tables, self._maximised, heuristic, self._sums, seed, self._budget)
+            work = _SEARCH_PER_HEURISTIC * heuristic.work if entries else math.inf
+            yield from self._explored(graph, work)
 
     def _explored(self, graph: Graph, work: float) -> Task:
         bounds, known = self._bounds, -math.inf
         for method in itertools.cycle(ALGORITHMS[self._settings.algorithm]):
             yield
             before = self._budget.work
-            lower, upper = graph.search(method, _TURN, bounds.to_beat)
+            lower, upper = graph.search(method, TUNING.turn, bounds.to_beat)
             work -= self._budget.work - before
             if lower > max(known, bounds.to_beat):
                 known = lower
@@ -183,7 +183,7 @@ class _Solver:
                 return
 
     def _relaxed(self) -> Task:
-        """Maximising before some sums can only gain, and an order that may do so is far narrower."""
+        """Bound the optimum in an order that may maximise before it sums, which is far narrower."""
         entries = self._first_entries()
         while entries:
             heuristic = yield from self._heuristic(self._free_order, entries)
@@ -199,7 +199,7 @@ class _Solver:
         failures = 0  # in a row; the more, the less of the work goes here
         for improved in itertools.cycle(ways):
             while not self._best:
-                self._budget.tick(_TURN)  # lets the others go first
+                self._budget.tick(TUNING.turn)  # lets the others go first
                 yield
             before, known = self._budget.work, self._bounds.lower
             if better := (yield from improved(self._best)):
@@ -211,6 +211,8 @@ class _Solver:
             yield
 
     def _as_chain(self) -> Task:
+        if not TUNING.tries_chain:
+            return
         tables, budget = self._narrowed.tables, self._budget
         if chain := (yield from as_chain(tables, self._variables, self._maximised, budget)):
             yield from belief_search(
@@ -218,12 +220,9 @@ class _Solver:
             )
 
     def _heuristic(self, order: Order, entries: float) -> Generator[None, None, MiniBuckets]:
-        """Each pass bounds the optimum. They go on while they gain."""
-        first = MiniBuckets(self._tables, self._budget)
-        best, gain = (
-            (yield from first.eliminate(order.variables, self._maximised, entries)),
-            math.inf,
-        )
+        """Make passes of mini-buckets while they lower the upper bound, and give the best."""
+        first, gain = MiniBuckets(self._tables, self._budget), math.inf
+        best = yield from first.eliminate(order.variables, self._maximised, entries)
         self._bounds.cap(best.upper)
         while not best.is_exact and best.upper > -math.inf and gain >= _LEAST_GAIN:
             again = yield from best.tightened()
@@ -232,11 +231,11 @@ class _Solver:
         return best
 
     def _first_entries(self) -> float:
-        return min(_FIRST_ENTRIES, max(1, self._settings.sum_limit))
+        return min(TUNING.first_entries, max(1, self._settings.sum_limit))
 
     def _grown(self, entries: float, heuristic: MiniBuckets) -> float:
         """The size of the next heuristic's mini-buckets, or 0 if that would not fit or not help."""
-        fits = 8 * _GROWTH * heuristic.entries <= _SHARE_OF_MEMORY * self._budget.bytes_left
+        fits = 8 * _GROWTH * heuristic.entries <= TUNING.share_of_memory * self._budget.bytes_left
         helps = not heuristic.is_exact and entries * _GROWTH <= self._settings.sum_limit
         return entries * _GROWTH if fits and helps else 0
 

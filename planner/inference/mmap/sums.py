@@ -23,7 +23,7 @@ _TABLES_AT_ONCE = 6
 
 
 class Sum(NamedTuple):
-    """Logarithms. Unless the sum is exact, `lower` and `upper` are sampled bounds."""
+    """Bounds on the logarithm of a sum. Unless it is exact, `lower` and `upper` are sampled."""
 
     lower: float
     upper: float
@@ -32,29 +32,29 @@ class Sum(NamedTuple):
 
 
 class Sums:
+    """Sums products of tables: exactly if that visits at most `most_cost` entries."""
+
     def __init__(
         self, algebra: TableFactors, most_cost: float, delta: float, seed: int, budget: Budget
     ) -> None:
-        """An exact sum may visit `most_cost` entries."""
         self._algebra, self._budget = algebra, budget
         self._confidence, self._rng = Confidence(delta), np.random.default_rng(seed)
         self.most_cost = most_cost
 
     def of(self, tables: Sequence[LogTable], batches: int = 1, proves: bool = False) -> Sum:
-        """`batches` is for sampling. `proves` asks for a proven lower bound too."""
+        """Bound the sum. If it is sampled, `proves` asks for a proven lower bound as well."""
         order = self._order(tables, 1)
         if order.cost > min(_CHEAP, self.most_cost) and self.most_cost > 0:
-            tables = with_small_sums_done(
-                Narrowed(tables, self._budget).tables, set(), self._budget
-            )
+            pruned = Narrowed(tables, self._budget).tables
+            tables = with_small_sums_done(pruned, set(), self._budget)
             order = self._order(tables, 20)
-        if self._fits(order.cost, 2 ** min(order.widest_bits, 1000)):
+        widest_bytes = 8 * _TABLES_AT_ONCE * 2 ** min(order.widest_bits, 1000)
+        if order.cost <= self.most_cost and widest_bytes <= self._budget.bytes_left:
             total = self._exact(tables, order)
             return Sum(total, total, True, total)
         entries = min(_ENTRIES_OF_A_PROPOSAL, self.most_cost)
-        proposal = at_once(
-            MiniBuckets(tables, self._budget).eliminate(order.variables, set(), entries)
-        )
+        buckets = MiniBuckets(tables, self._budget)
+        proposal = at_once(buckets.eliminate(order.variables, set(), entries))
         if proposal.upper == -math.inf:
             return Sum(-math.inf, -math.inf, True)
         proven = self._part(tables, order, proposal) if proves else -math.inf
@@ -66,7 +66,7 @@ class Sums:
         return proposal.upper + lower, proposal.upper + upper
 
     def _part(self, tables: Sequence[LogTable], order: Order, proposal: MiniBuckets) -> float:
-        """The terms in which enough variables agree with a good sample that their sum is exact."""
+        """A lower bound: the exact sum of the terms that agree with a good sample on a cutset."""
         columns, _ = proposal.sample(_BATCH, self._rng)
         best = int(np.argmax(sum(table.at(columns) for table in tables)))
         tree = PseudoTree([table.scope for table in tables], order.variables)
@@ -78,9 +78,6 @@ class Sums:
 
     def _order(self, tables: Sequence[LogTable], attempts: int) -> Order:
         return find_order([table.scope for table in tables], self._budget, most_attempts=attempts)
-
-    def _fits(self, cost: float, widest: float) -> bool:
-        return cost <= self.most_cost and 8 * _TABLES_AT_ONCE * widest <= self._budget.bytes_left
 
     def _exact(self, tables: Sequence[LogTable], order: Order) -> float:
         factors = [of_logs(*table) for table in tables]

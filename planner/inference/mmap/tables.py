@@ -32,10 +32,9 @@ class LogTable(NamedTuple):
     def given(self, fixed: Mapping[Variable, int]) -> "LogTable":
         if fixed.keys().isdisjoint(self.scope):
             return self
-        logs = np.array(
-            self.logs[tuple([fixed.get(v, slice(None)) for v in self.scope])], order="C"
-        )
-        return LogTable(tuple([v for v in self.scope if v not in fixed]), logs)
+        logs = self.logs[tuple([fixed.get(v, slice(None)) for v in self.scope])]
+        scope = tuple([v for v in self.scope if v not in fixed])
+        return LogTable(scope, np.array(logs, order="C"))
 
 
 def constant(log: float) -> LogTable:
@@ -53,7 +52,7 @@ def product(
     weight: float = 1,
     axes: tuple[Variable, ...] | None = None,
 ) -> LogTable:
-    """Without the variable: summed out with a weight of 1, and maximised with 0."""
+    """Multiply the tables, and sum the variable out, or maximise it out if the weight is 0."""
     scopes, logs = zip(*tables, strict=True)
     axes = axes_without(scopes, variable) if axes is None else axes
     result = reduced_tables(scopes, logs, axes, variable, True, weight, 1, budget)
@@ -70,7 +69,8 @@ def tables_by_variable(tables: Iterable[LogTable]) -> dict[Variable, list[int]]:
 
 
 class Narrowed:
-    """The same product without the values that make it 0, and the variables that have one left."""
+    """The same product after arc consistency: without the values that make it 0, and without the
+    variables that have only one value left."""
 
     def __init__(self, tables: Sequence[LogTable], budget: Budget) -> None:
         self.fixed: Assignment = {}
@@ -91,9 +91,8 @@ class Narrowed:
             for axis, variable in enumerate(scope):
                 if len(names[variable].domain) < len(variable.domain):
                     logs = logs.compress(possible[variable], axis)
-            self.tables.append(
-                _without_flat_axes(LogTable(tuple(map(names.__getitem__, scope)), logs))
-            )
+            table = LogTable(tuple(map(names.__getitem__, scope)), logs)
+            self.tables.append(_without_flat_axes(table))
         budget.tick(CALL * len(tables))
         self.tables += flat_tables(self.origins, self.tables)
 
@@ -103,7 +102,7 @@ class Narrowed:
 
 
 def flat_tables(variables: Iterable[Variable], tables: Iterable[LogTable]) -> list[LogTable]:
-    """For the variables that no table reads, whose values still count in a sum."""
+    """Tables of ones for the variables that no table reads, whose values still count in a sum."""
     read = {variable for table in tables for variable in table.scope}
     return [LogTable((v,), np.zeros(len(v.domain))) for v in variables if v not in read]
 
@@ -111,7 +110,7 @@ def flat_tables(variables: Iterable[Variable], tables: Iterable[LogTable]) -> li
 def with_small_sums_done(
     tables: Sequence[LogTable], kept: Set[Variable], budget: Budget
 ) -> list[LogTable]:
-    """Sums out whatever leaves no larger table. That also removes the leaves of a Bayesian network."""
+    """Sum out each variable that leaves no larger table, such as a Bayesian network's leaves."""
     live = dict(enumerate(tables))
     places = {variable: set(own) for variable, own in tables_by_variable(tables).items()}
     waiting, new_places = dict.fromkeys(places), itertools.count(len(tables))
@@ -146,7 +145,7 @@ def _without_flat_axes(table: LogTable) -> LogTable:
 def _possible_values(
     tables: Sequence[LogTable], budget: Budget
 ) -> dict[Variable, NDArray[np.bool_]]:
-    """A value goes if some table has no positive entry left for it."""
+    """Arc consistency: a value is impossible if some table has no positive entry left for it."""
     places = tables_by_variable(tables)
     possible = {variable: np.ones(len(variable.domain), bool) for variable in places}
     positive = {p: t.logs > -math.inf for p, t in enumerate(tables) if t.logs.min() == -math.inf}

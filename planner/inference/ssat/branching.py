@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
+from typing import NamedTuple
 
 from planner._kernel import ExactSsat, Ssat
 from planner.diagrams.manager import Budget, OutOfWork, allowance
@@ -11,13 +12,18 @@ from planner.runtime.bounds import Bounds, Task
 
 Literals = Sequence[int]
 
-_FIRST_TURN = 100_000  # steps of work
+
+class Tuning(NamedTuple):
+    first_turn: float = 100_000.0  # steps of work
+
+
+TUNING = Tuning()
 
 
 def searched(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task:
-    """The formula is tidy, and has no empty clause. Fractions take over where doubles underflow."""
+    """Search a tidied formula with no empty clause. Fractions take over where doubles underflow."""
     for kind in (Ssat, ExactSsat):
-        solver, turn = _solver(kind, formula, budget), float(_FIRST_TURN)
+        solver, turn = _solver(kind, formula, budget), TUNING.first_turn
         low, high = 0.0, 1.0
         if (threshold := bounds.threshold) is not None:  # the narrowest window that decides it
             low, high = threshold * (1 - 1e-13), threshold
@@ -36,7 +42,7 @@ def searched(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task
 
 
 def model_count(formula: Formula, budget: Budget) -> int:
-    """Over all variables, whatever their quantifiers."""
+    """Count the assignments to all variables that satisfy the clauses, whatever the quantifiers."""
     halves = dict.fromkeys(formula.prefix, Fraction(1, 2))
     fair = Formula(dict.fromkeys(halves, Quantifier.MEAN), halves, formula.clauses).tidied()
     if () in fair.clauses:

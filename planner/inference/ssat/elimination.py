@@ -11,7 +11,7 @@ from planner.model.formula import Formula, Quantifier
 from planner.model.variables import BOOL, Variable
 from planner.runtime.bounds import Bounds, Task
 
-_SLOWNESS = 10  # of a step on large diagrams, beside one of the search
+_SLOWNESS = 10  # how many steps of the search take as long as one on large diagrams
 _FIRST_TURN = 100_000  # steps of work
 
 
@@ -24,11 +24,8 @@ class Diagrams:
         self._formula, self._budget = formula, budget
         self.variables = {number: Variable(str(number), BOOL) for number in formula.prefix}
         scopes = [[self.variables[abs(x)] for x in clause] for clause in formula.clauses]
-        depths = {
-            self.variables[v]: d
-            for d, block in enumerate(formula.blocks[::-1])
-            for v in block.variables
-        }
+        blocks = enumerate(reversed(formula.blocks))
+        depths = {self.variables[v]: depth for depth, block in blocks for v in block.variables}
         order = find_order(scopes, budget, phases=depths, most_attempts=4).variables
         self._order = [int(variable.name) for variable in order]
         first = [self.variables[v] if isinstance(v, int) else v for v in top]
@@ -36,9 +33,8 @@ class Diagrams:
         levels = dict.fromkeys([*first, *[self.variables[v] for v in sorted(formula.prefix)]])
         self.manager = AddManager(list(levels), budget=budget)
         self.truths = {number: self.manager.index(v) for number, v in self.variables.items()}
-        self.products: list[
-            tuple[int, Add]
-        ] = []  # from which the outermost variables were eliminated
+        # Each outermost choice, with the product from which it was eliminated.
+        self.products: list[tuple[int, Add]] = []
 
     def without(self, gone: Sequence[int]) -> Generator[None, None, Add]:
         """The formula with these variables eliminated, which are the innermost."""
@@ -53,9 +49,8 @@ class Diagrams:
             product = yield from self._product(buckets[place])
             if variable in self._formula.choices:
                 self.products.append((variable, product))
-            message = yield from _in_turns(
-                partial(self._eliminated, product, variable), self._budget
-            )
+            operation = partial(self._eliminated, product, variable)
+            message = yield from _in_turns(operation, self._budget)
             read = [numbers.get(v, 0) for v in self.manager.support(message)]
             buckets[min([places.get(v, len(places)) for v in read], default=-1)].append(message)
             buckets[place] = []
@@ -86,9 +81,8 @@ def eliminated(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Ta
     value = (yield from diagrams.without(list(formula.prefix))).bounds()[0]
     values = dict.fromkeys(formula.choices, False)
     for variable, product in reversed(diagrams.products):
-        values[variable] = diagrams.fixed(product, values | {variable: True}) > diagrams.fixed(
-            product, values
-        )
+        if_true = diagrams.fixed(product, values | {variable: True})
+        values[variable] = if_true > diagrams.fixed(product, values)
     bounds.offer(value, [v if is_true else -v for v, is_true in values.items()])
     bounds.cap(max(value, formula.underflow))
 

@@ -27,9 +27,7 @@ _MAGNIFICATION = 1e6  # of the objective, as the tolerances of HiGHS are absolut
 def expanded(formula: Formula, budget: Budget) -> Generator[None, None, tuple[float, Literals]]:
     """The optimum over all scenarios, and the outermost choices that give it."""
     outer, innermost = _split(formula)
-    opposed = [
-        v for block in outer if block.quantifier is not Quantifier.MAX for v in block.variables
-    ]
+    opposed = [v for quantifier, block in outer if quantifier is not Quantifier.MAX for v in block]
     diagrams = Diagrams(formula, budget, opposed)
     stored = diagrams.manager.export((yield from diagrams.without(innermost)))
     numbers = {v: diagrams.manager.numbers[variable] for v, variable in diagrams.variables.items()}
@@ -42,12 +40,10 @@ def expanded(formula: Formula, budget: Budget) -> Generator[None, None, tuple[fl
 def sampled(
     formula: Formula, count: int, rng: np.random.Generator, budget: Budget
 ) -> Generator[None, None, tuple[float, Literals]]:
-    """Likewise, over random scenarios. That optimum is too high on average."""
+    """The optimum over random scenarios, which is too high on average, and its outermost choices."""
     outer, innermost = _split(formula)
-    if [block.quantifier for block in outer[bool(formula.choices) :]] not in (
-        [],
-        [Quantifier.MEAN],
-    ):
+    later = [block.quantifier for block in outer[bool(formula.choices) :]]
+    if later not in ([], [Quantifier.MEAN]):
         raise InputError("sampled scenarios need a prefix of max, mean and max, in that order")
     scenario = Variable("scenario", Finite(tuple(range(count))))
     diagrams = Diagrams(formula, budget, [scenario])
@@ -63,15 +59,13 @@ def sampled(
 
 def _split(formula: Formula) -> tuple[list[Block], Sequence[int]]:
     *outer, last = formula.blocks
-    return (
-        (outer, last.variables)
-        if outer and last.quantifier is Quantifier.MAX
-        else (formula.blocks, [])
-    )
+    if outer and last.quantifier is Quantifier.MAX:
+        return outer, last.variables
+    return formula.blocks, []
 
 
 class _Program:
-    """The diagram is 0 or 1, and tests the variables of chance and of the adversary first."""
+    """The 0-1 program of a Boolean diagram that tests the random and opposed variables first."""
 
     def __init__(
         self, diagram: StoredDiagram, chances: Mapping[int, Sequence[float]], budget: Budget
@@ -93,9 +87,8 @@ class _Program:
         return isolated(lambda: self._optimum(worth, first), self._budget)
 
     def _optimum(self, worth: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
-        self._problem.solve(
-            pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
-        )
+        highs = pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
+        self._problem.solve(highs)
         if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
             status = self._problem.solverModel.getModelStatus()
             raise InputError(f"HiGHS ended with {status.name}; try another --method")
@@ -111,14 +104,12 @@ class _Program:
         block, rest = blocks[0], blocks[1:]
         if block.quantifier is Quantifier.MAX:
             return self._worth(node, rest, {**copies, **self._copies(block)}, {})
-        ends = {
-            end: (p, self._worth(end, rest, copies, known))
-            for end, p in self._ends(node, block).items()
-        }
+        ends = self._ends(node, block)
+        worths = {end: self._worth(end, rest, copies, known) for end in ends}
         if block.quantifier is Quantifier.MEAN:
-            return pulp.lpSum(chance * worth for chance, worth in ends.values())
+            return pulp.lpSum(chance * worths[end] for end, chance in ends.items())
         least = self._new(pulp.LpContinuous)
-        for _, worth in ends.values():
+        for worth in worths.values():
             self._problem += least <= worth
         return least
 
@@ -137,9 +128,8 @@ class _Program:
             return float(self._diagram.leaves[~node])
         if node not in known:
             known[node] = holds = self._new(pulp.LpContinuous)
-            low, high = (
-                self._holds(child, copies, known) for child in self._diagram.children_of(node)
-            )
+            children = self._diagram.children_of(node)
+            low, high = (self._holds(child, copies, known) for child in children)
             choice = copies[self._tests[node]]
             self._problem += holds <= low + choice
             self._problem += holds <= high + 1 - choice

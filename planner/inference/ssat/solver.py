@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,14 @@ from planner.runtime.errors import InputError
 
 METHODS = ("auto", "search", "elimination", "ilp", "scenarios")
 
-_EXACT_SCORING = 1e8  # steps of work; past them, fresh samples score a choice
 _FRESH_SAMPLES = 10  # for each scenario of a round
+
+
+class Tuning(NamedTuple):
+    exact_scoring: float = 1e8  # steps of work; past them, fresh samples score a choice
+
+
+TUNING = Tuning()
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ def unknown(formula: Formula) -> Bounds[Literals]:
 def stochastic_sat(
     formula: Formula, settings: Settings, bounds: Bounds[Literals], budget: Budget
 ) -> Task:
-    """The witness may lack variables that do not matter, and have later ones."""
+    """Narrow the bounds. Their witness may lack choices that do not matter, or hold inner ones."""
     formula = formula.tidied()
     if not formula.clauses or () in formula.clauses:
         bounds.offer(float(not formula.clauses), [])
@@ -78,7 +85,7 @@ def _by_scenarios(
         if tuple(chosen) in tried:
             continue
         tried.add(tuple(chosen))
-        scored = yield from _scored(rest := formula.given(chosen), _EXACT_SCORING, budget)
+        scored = yield from _scored(rest := formula.given(chosen), TUNING.exact_scoring, budget)
         bounds.offer(scored.lower, chosen)
         if not chosen:
             bounds.cap(scored.upper)
@@ -94,9 +101,10 @@ def _by_scenarios(
 def _scored(
     formula: Formula, work: float, budget: Budget
 ) -> Generator[None, None, Bounds[Literals]]:
+    """Bound the formula's value, as far as that is possible with this much work."""
     bounds, end = unknown(formula), budget.work + work
     with suppress(MemoryError):
-        for _ in stochastic_sat(formula, Settings(), bounds, budget):
+        for _ in stochastic_sat(formula, Settings(), bounds, budget) if work else ():
             if budget.work > end:
                 break
             yield
