@@ -22,10 +22,10 @@ def explain(path: Path, node: int | None, vtree: Path | None, as_json: bool) -> 
     Example:
       planner psdd explain courses.psdd
     """
-    from planner.psdd.meaning import Meanings
+    from planner.psdd.meaning import NodeExplainer
     from planner.psdd.opening import open_psdd
 
-    meaning = Meanings(open_psdd(path, vtree)).of(node)
+    meaning = NodeExplainer(open_psdd(path, vtree)).of(node)
     if as_json:
         common.print_json(meaning)
     else:

@@ -17,8 +17,8 @@ from planner.diagrams.xadd.loading import detached
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.inference.elimination import Bucket, Evidence
 from planner.inference.engines import Engine
-from planner.inference.exact import Exact
-from planner.inference.symbolic import SymbolicExact
+from planner.inference.exact import Inference
+from planner.inference.symbolic import SymbolicInference
 from planner.model import build
 from planner.model.expressions import ONE, Const
 from planner.model.mdp import LocatedExpr
@@ -50,11 +50,11 @@ def best_decisions(
     if not terms:
         raise InputError("the network has decisions, but no utility")
     selector = Variable("the utility", Finite(tuple(range(len(terms)))))
-    floors, factors = [plain.algebra.lowest(term) - 1 for term in terms], []
-    for number, (term, floor) in enumerate(zip(terms, floors, strict=True)):
-        if floor == -math.inf:
+    shifts, factors = [plain.algebra.lowest(term) - 1 for term in terms], []
+    for number, (term, lowest) in enumerate(zip(terms, shifts, strict=True)):
+        if lowest == -math.inf:
             raise InputError("a utility needs a finite lower bound", term.at)
-        shifted = build.call("+", [term.expression, Const(-floor)], term.at)
+        shifted = build.call("+", [term.expression, Const(-lowest)], term.at)
         factors.append(LocatedExpr(build.override(selector, {number: shifted}, ONE), term.at))
     variables = (*network.variables, selector)
     whole = replace(network, variables=variables, factors=(*network.factors, *factors))
@@ -63,7 +63,7 @@ def best_decisions(
     exact, unit = Engine(whole, backend, budget).given(evidence), plain.given(evidence)
     buckets = exact.buckets(targets, phases, set(open_decisions))
     unit.buckets(targets, phases, set(open_decisions))
-    utility = math.exp(exact.last_log_total() - unit.last_log_total()) + math.fsum(floors)
+    utility = math.exp(exact.last_log_total() - unit.last_log_total()) + math.fsum(shifts)
     by_variable = {bucket.variable: bucket for bucket in buckets}
     return utility, [_rule(exact, by_variable[d]) for d in open_decisions if d in by_variable]
 
@@ -88,10 +88,10 @@ def _refuse_foresight(network: Network, decisions: Sequence[Variable], evidence:
                 )
 
 
-def _rule(exact: Exact[Any], bucket: Bucket[Any]) -> Rule:
+def _rule(exact: Inference[Any], bucket: Bucket[Any]) -> Rule:
     decision = bucket.variable
     reads = sorted(bucket.message.scope, key=exact.network.places.__getitem__)
-    if isinstance(exact, SymbolicExact) and any(variable.is_real for variable in reads):
+    if isinstance(exact, SymbolicInference) and any(variable.is_real for variable in reads):
         manager = exact.algebra.manager
         product = exact.algebra.combine(bucket.factors, None).diagram
         best, choice = manager.given(product, decision, 0), manager.zero

@@ -116,7 +116,7 @@ class AddFactors(_DiagramFactors[Add]):
         return f.max_out([self._manager.numbers[variable]])
 
     def _scaled(self, scope: Sequence[Variable], f: Add, log_scale: float) -> Scaled[Add]:
-        """Scaling by a power of two rounds nothing, and so keeps equal leaves equal."""
+        """Scale by a power of two, which rounds nothing and so keeps equal leaves equal."""
         leaves = f.leaves()
         if leaves[-1] == 0:
             return Scaled(tuple(scope), f, -math.inf)
@@ -130,7 +130,7 @@ class AddFactors(_DiagramFactors[Add]):
 
 
 class AffineFactors(_DiagramFactors[Affine]):
-    """Factors as affine ADDs. They round relative to their largest value, so may lose small ones."""
+    """Factors as affine ADDs, whose rounding is relative to their largest value."""
 
     name = "aadd"
 

@@ -87,7 +87,7 @@ def find_order(
     precedences: Iterable[tuple[Variable, Variable]] = (),
     most_attempts: int = _MOST_ATTEMPTS,
 ) -> Order:
-    """The best of several greedy orders: more of them, the more the elimination would cost."""
+    """Find the cheapest of several greedy orders. A costlier elimination tries more."""
     numbers: dict[Variable, int] = {}
     numbered = [[numbers.setdefault(v, len(numbers)) for v in scope] for scope in scopes]
     bits = [_BITS_OF_A_REAL if v.is_real else math.log2(len(v.domain.values)) for v in numbers]

@@ -13,8 +13,8 @@ from planner.inference.compiling import Compilation
 from planner.inference.decomposition import decomposed
 from planner.inference.diagrams import AddFactors, AffineFactors
 from planner.inference.elimination import Evidence, Factors
-from planner.inference.exact import Exact
-from planner.inference.symbolic import SymbolicExact
+from planner.inference.exact import Inference
+from planner.inference.symbolic import SymbolicInference
 from planner.inference.symbolic_factors import SymbolicFactors
 from planner.inference.tables import TableFactors
 from planner.model import build
@@ -47,13 +47,13 @@ class Engine:
             self.algebra = (AddFactors if backend == "add" else AffineFactors)(self.compilation)
         self._refuse_faults()
 
-    def given(self, evidence: Evidence) -> Exact[Any]:
+    def given(self, evidence: Evidence) -> Inference[Any]:
         if isinstance(self.algebra, SymbolicFactors):
-            return SymbolicExact(self.network, evidence, self.algebra, self.budget)
-        return Exact(self.network, evidence, self.algebra, self.budget)
+            return SymbolicInference(self.network, evidence, self.algebra, self.budget)
+        return Inference(self.network, evidence, self.algebra, self.budget)
 
-    def expectation(self, exact: Exact[Any], located: LocatedExpr) -> float:
-        if isinstance(exact, SymbolicExact):
+    def expectation(self, exact: Inference[Any], located: LocatedExpr) -> float:
+        if isinstance(exact, SymbolicInference):
             return exact.expectation(located)
         total = 0.0
         for factor, term in build.terms(located.expression):
@@ -73,13 +73,13 @@ class Engine:
         if isinstance(self.algebra, SymbolicFactors):
             for doubt, is_factor in self.algebra.faults:
                 judge = directed if is_factor else network
-                SymbolicExact(judge, {}, self.algebra, self.budget).refuse_likely([doubt])
+                SymbolicInference(judge, {}, self.algebra, self.budget).refuse_likely([doubt])
             return
         for drawn, potential in [*network.draws.items(), *[(None, f) for f in network.factors]]:
             if not isinstance(potential, LocatedExpr):
                 continue
             for fault in self.compilation.faults(potential, drawn):
-                exact = Exact(network if drawn else directed, {}, self._tables, self.budget)
+                exact = Inference(network if drawn else directed, {}, self._tables, self.budget)
                 table = self.compilation.region(fault, potential)
                 region = self._tables.lift(table, None, exact.evidence)
                 if exact.remainder([], [region]).log_scale > -math.inf:

@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
     stderr: float
 
 
-class Weighted:
+class WeightedSamples:
     """Samples in which the observed variables are fixed, each weighted by their likelihood."""
 
     def __init__(self, network: Network, evidence: Evidence, count: int, seed: int) -> None:

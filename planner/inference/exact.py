@@ -30,7 +30,7 @@ _FEW_TARGETS = 4  # up to here, an elimination for each is cheaper than a pass b
 _MOST_JOINT_VALUES = 2**20
 
 
-class Exact(Generic[F]):
+class Inference(Generic[F]):
     """Answers questions about a network under one set of evidence, by variable elimination."""
 
     def __init__(
@@ -120,7 +120,7 @@ class Exact(Generic[F]):
         return float(self.algebra.log_at(self._last_remainder, {}))
 
     def factors(self, targets: Iterable[Variable]) -> list[F]:
-        """The factors of the targets, the evidence and their ancestors. The other draws sum to 1."""
+        """The factors that bear on the targets and the evidence. All other draws sum to 1."""
         relevant = self.network.ancestry([*targets, *self._observed, *self._read_by_factors])
         for variable in (v for v in relevant if v not in self._lifted):
             self._lifted[variable] = self._lift(variable)
@@ -138,7 +138,7 @@ class Exact(Generic[F]):
 
     @cached_property
     def _read_by_factors(self) -> list[Variable]:
-        """The variables that factors read, and those with no draw, whose weights do not sum to 1."""
+        """The variables that factors read or that have no draw, which never sum out to 1."""
         network, drawn = self.network, {*self.network.draws, *self.network.decisions}
         free = [variable for variable in network.variables if variable not in drawn]
         return [*free, *{v: None for factor in network.factors for v in network.scope(factor)}]

@@ -89,7 +89,7 @@ class Learner:
                 raise InputError(error.cause, self.at(row)) from None
 
     def cases(self, variables: Iterable[Variable], rows: Column) -> Episodes:
-        """These rows, ready for evaluating expressions over these variables."""
+        """Prepare these rows for evaluating expressions over these variables."""
         cases = Episodes(len(rows), np.random.default_rng(0), False, {})
         cases.columns.update({v: cases.column(v, self.columns[v][rows]) for v in variables})
         return cases
@@ -176,7 +176,7 @@ def learn_network(network: Network, data: Source, options: Options) -> tuple[Net
 
 
 def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Learner]:
-    """Actions that share a draw in the model share their rows. Rewards stay as they are."""
+    """Learn a model's dynamics. Actions that share a draw share their rows."""
     if model.is_hybrid:
         raise InputError("only finite variables have tables to count, and this model has real ones")
     choice = Variable("action", Finite(tuple(action.name for action in model.actions)))

@@ -35,7 +35,7 @@ from planner.solution.interfaces import NO_ACTION
 from planner.solution.stages import Stage
 
 
-class Eliminated(NamedTuple):
+class Optimized(NamedTuple):
     """The optimal value and choices, as functions of the free variables."""
 
     stage: Stage  # as for one step to go, with one action whose parameters are the choices
@@ -50,8 +50,8 @@ class _Term(NamedTuple):
     age: int = 0  # the number of the step that made it, or 0 for a term of the program
 
 
-def optimize(program: Program, budget: Budget) -> Eliminated:
-    """With tests on irrational numbers, the optimum holds where both of their readings give it."""
+def optimize(program: Program, budget: Budget) -> Optimized:
+    """Solve a program. If it tests irrational numbers, both readings of a tie must agree."""
     ties = Ties()
     found = _optimum(program, budget, ties, Reading.FIRST)
     if not ties.tests:
@@ -65,10 +65,10 @@ def optimize(program: Program, budget: Budget) -> Eliminated:
     return found._replace(stage=found.stage._replace(value=replace(first, readings=readings)))
 
 
-def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Eliminated:
+def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Optimized:
     """Eliminate in the cheapest order or, if that makes nonlinear tests, the real choices first."""
 
-    def run(reals_first: bool) -> Eliminated:
+    def run(reals_first: bool) -> Optimized:
         compiler = Compiler(XaddManager(program.free, budget), ties, reading)
         return _Elimination(program, compiler, reals_first).run()
 
@@ -90,7 +90,7 @@ class _Elimination:
         for choice in program.choices:
             self._manager.number(choice)
 
-    def run(self) -> Eliminated:
+    def run(self) -> Optimized:
         manager, program = self._manager, self._program
         terms = list(self._terms())
         flagged = eliminate(self, terms, list(self._order(terms))).diagram
@@ -110,7 +110,7 @@ class _Elimination:
         values = Sum([manager.export(signed)]).unsolved_where([unsolved])
         stage = Stage(policy.unsolved_where([unsolved] * len(parts)), values, 0.0)
         loss = 0.0 if is_attained else rounded(epsilon * self._steepness, math.inf)
-        return Eliminated(stage, extent(signed), is_attained, loss)
+        return Optimized(stage, extent(signed), is_attained, loss)
 
     def combine(
         self, factors: Sequence[_Term], variable: Variable | None, maximises: bool = True

@@ -19,9 +19,9 @@ from planner.formats.states import StateReader
 from planner.inference import decisions
 from planner.inference.elimination import Columns, TooWide
 from planner.inference.engines import Engine
-from planner.inference.estimation import Estimate, Weighted
-from planner.inference.exact import Exact, Impossible
-from planner.inference.symbolic import Posterior, SymbolicExact
+from planner.inference.estimation import Estimate, WeightedSamples
+from planner.inference.exact import Impossible, Inference
+from planner.inference.symbolic import Posterior, SymbolicInference
 from planner.model import build
 from planner.model.expressions import Certain, Read
 from planner.model.mdp import LocatedExpr
@@ -99,7 +99,7 @@ class Inquiry:
         return {"exact": True, **found, **backend}
 
     def _check_memory_for_samples(self, budget: Budget) -> None:
-        """Each sample holds its variables and, for a moment, the weights of one variable's values."""
+        """Refuse too many samples. Each holds its variables, and the weights of one of them."""
         question, draws = self._question, self.network.draws
         if question.estimate:
             option, count, held = "--estimate", question.estimate, self.network.variables
@@ -122,11 +122,11 @@ class Inquiry:
         names = [variable.name for variable in self.drawn]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _exact(self, engine: Engine, exact: Exact[Any]) -> dict[str, Any]:
+    def _exact(self, engine: Engine, exact: Inference[Any]) -> dict[str, Any]:
         question, query, found = self._question, self.query, dict[str, Any]()
         if question.explain:
             found |= self._explanation(exact)
-        elif query and isinstance(exact, SymbolicExact) and any(v.is_real for v in query):
+        elif query and isinstance(exact, SymbolicInference) and any(v.is_real for v in query):
             self.posterior = exact.posterior(query)
             found |= _described(self.posterior)
         elif query:
@@ -144,18 +144,18 @@ class Inquiry:
             self.drawn = {variable: columns[variable] for variable in variables}
         return found
 
-    def _marginals(self, exact: Exact[Any], variables: Sequence[Variable]) -> dict[str, Any]:
+    def _marginals(self, exact: Inference[Any], variables: Sequence[Variable]) -> dict[str, Any]:
         finite = exact.marginals([variable for variable in variables if not variable.is_real])
         found: dict[str, Any] = {}
         for variable in variables:
-            if isinstance(exact, SymbolicExact) and variable.is_real:
+            if isinstance(exact, SymbolicInference) and variable.is_real:
                 moments = exact.posterior([variable]).moments or ()
                 found[variable.name] = dict(zip(("mean", "variance"), moments, strict=True))
             else:
                 found[variable.name] = _named([variable], finite[variable])
         return found
 
-    def _explanation(self, exact: Exact[Any]) -> dict[str, Any]:
+    def _explanation(self, exact: Inference[Any]) -> dict[str, Any]:
         variables = self.query or self._unobserved
         if real := [variable.name for variable in variables if variable.is_real]:
             raise InputError(
@@ -168,8 +168,8 @@ class Inquiry:
             "log10_probability": log_probability / math.log(10),
         }
 
-    def _evidence(self, engine: Engine, exact: Exact[Any]) -> dict[str, Any]:
-        """The probability of the evidence. With factors, its normalising constant may be too costly."""
+    def _evidence(self, engine: Engine, exact: Inference[Any]) -> dict[str, Any]:
+        """The probability of the evidence, unless its normalising constant is too costly."""
         network, log_weight = engine.network, exact.log_weight()
         if log_weight == -math.inf:
             raise Impossible("the evidence is impossible")
@@ -183,7 +183,7 @@ class Inquiry:
         return {
             "evidence_probability": None if log is None else math.exp(min(log, 700)),
             "log10_evidence_probability": None if log is None else log / math.log(10),
-            "evidence_is_density": isinstance(exact, SymbolicExact) and exact.is_density,
+            "evidence_is_density": isinstance(exact, SymbolicInference) and exact.is_density,
         } | ({} if is_scaled else {"log10_weight": log_weight / math.log(10)})
 
     def _decisions(self, budget: Budget) -> dict[str, Any]:
@@ -196,7 +196,7 @@ class Inquiry:
         question, network = self._question, self.network
         if question.explain or question.samples:
             raise InputError("--explain and --samples are exact, so they do not go with --estimate")
-        weighted = Weighted(network, self.evidence, question.estimate, question.seed)
+        weighted = WeightedSamples(network, self.evidence, question.estimate, question.seed)
 
         def posterior(variables: Sequence[Variable]) -> dict[str, Estimate]:
             if any(v.is_real for v in variables):
@@ -227,7 +227,7 @@ class Inquiry:
         return {"exact": False, "evidence_probability": None, **values, "stderr": errors, **counts}
 
     def _observe(self, text: str) -> LocatedExpr | None:
-        """Add an observed value to the evidence. If the text is a condition, return that instead."""
+        """Add an observed value to the evidence, or return the condition that the text states."""
         source, found = Source("--given", text), _ASSIGNMENT.fullmatch(text.strip())
         if not found or found[1][-1] in "<>!=":
             return read_expression(source, self.own, Kind.BOOL)

@@ -38,7 +38,7 @@ class Graph:
     def open_path(
         self, sources: Iterable[Variable], targets: Set[Variable], given: Set[Variable]
     ) -> list[Hop] | None:
-        """A shortest path that the observations leave open; None if they d-separate the two sets."""
+        """A shortest path that the observations leave open, or None if the sets are d-separated."""
         tied = [variable for variable, others in self._tied.items() if others]
         opens_colliders = set(self._network.ancestry([*given, *tied]))
         before: dict[Hop, Hop | None] = {Hop("", v): None for v in sources if v not in given}

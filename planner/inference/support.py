@@ -21,14 +21,14 @@ def support(
     if isinstance(draw, Table):
         allowed = draw.values > 0
     else:
-        marker = _Marker(parents, drawn, trusts_formulas)
+        marker = _SupportFinder(parents, drawn, trusts_formulas)
         marker.mark(draw.expression, np.arange(size_of(parents)))
         allowed = marker.allowed.reshape(shape)
     result: NDArray[np.bool_] = allowed | ~allowed.any(axis=-1, keepdims=True)
     return result
 
 
-class _Marker:
+class _SupportFinder:
     """Follows each branch of a draw with only the settings that take it."""
 
     def __init__(self, parents: Sequence[Variable], drawn: Variable, trusts_formulas: bool) -> None:

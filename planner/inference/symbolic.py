@@ -17,12 +17,21 @@ from planner._kernel import Budget
 from planner.compiler.hybrid.faults import Fault, Suspect, find, find_at
 from planner.compiler.hybrid.ties import NEGLIGIBLE
 from planner.diagrams.table.dense import Reals
-from planner.diagrams.xadd.atoms import Terms, constant_of, to_float
+from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import detached, rebuilt
 from planner.diagrams.xadd.manager import Xadd, closed
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.polynomial import (
+    Polynomial,
+    constant_of,
+    derivative,
+    evaluate,
+    from_terms,
+    terms_of,
+    variables_of,
+)
 from planner.inference.elimination import Bucket, Columns, Evidence
-from planner.inference.exact import Exact
+from planner.inference.exact import Inference
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
@@ -43,7 +52,7 @@ class Posterior(NamedTuple):
     ranges: list[tuple[float, float]]
 
 
-class SymbolicExact(Exact[Symbolic]):
+class SymbolicInference(Inference[Symbolic]):
     """Exact inference on XADDs, which also observes and describes real variables."""
 
     algebra: SymbolicFactors
@@ -103,12 +112,12 @@ class SymbolicExact(Exact[Symbolic]):
             x, zero = float(self._points[observed[0]]), detached(manager, manager.zero, variables)
             return Posterior(variables, zero, [(x, 1.0)], (x, 0.0), [(x, x)])
         direct = not self._near and not any(map(self.algebra.has_masses, variables))
-        shown = [v if direct or not v.is_real else self._twin(v) for v in variables]
+        shown = [v if direct or not v.is_real else self._unbounded_copy(v) for v in variables]
         pairs = zip(variables, shown, strict=True)
-        below = [self._at_most(v, twin) for v, twin in pairs if v is not twin]
+        below = [self._at_most(v, copy) for v, copy in pairs if v is not copy]
         whole = density = self.remainder(shown, below).diagram * (1 / total)
-        for twin in (v for v in shown if v not in variables):
-            density = self._derivative(density, twin)
+        for copy in (v for v in shown if v not in variables):
+            density = self._derivative(density, copy)
         masses = [] if direct or len(shown) > 1 else self._jumps(whole, shown[0])
         moments = self._moments(density, shown[0], masses) if len(shown) == 1 else None
         if len(shown) > 1 and not direct and abs(float(self._integral(density, shown)) - 1) > 1e-9:
@@ -162,7 +171,7 @@ class SymbolicExact(Exact[Symbolic]):
 
     @cached_property
     def _order_of_width(self) -> int:
-        """The windows' probability shrinks like this power of their width."""
+        """The power of the windows' width at which their probability shrinks."""
         if not self._near:
             return 0
         whole = super().remainder([]).diagram
@@ -170,7 +179,7 @@ class SymbolicExact(Exact[Symbolic]):
         return next((k for k in orders if not self._limit(whole, k).same_as(0)), 0)
 
     def _limit(self, f: Xadd, order: int) -> Xadd:
-        """The coefficient of that power of the width, as the width goes to 0."""
+        """The coefficient of the given power of the windows' width, as the width goes to 0."""
         manager, store = self._manager, self._manager.store
         number = manager.number(self._width)
         arguments = (store.polynomial(atom.argument) for atom in manager.atoms_of(f).values())
@@ -179,15 +188,15 @@ class SymbolicExact(Exact[Symbolic]):
                 "this observation of a function of other variables has no closed form"
             )
 
-        def test(terms: Terms) -> Xadd:
-            others = {n for term in terms for n in term[2::2]} - {number}
+        def test(terms: Polynomial) -> Xadd:
+            others = variables_of(terms) - {number}
             width = manager.constant(0 if others else _TINY)
             return store.polynomial(terms).substitute({}, {number: width})
 
         def leaf(index: int) -> Xadd:
             terms = flat.leaves[index][0]
             assert not isinstance(terms, float)
-            own = tuple(term for term in terms if _power(term, number) == order)
+            own = from_terms(term for term in terms_of(terms) if term[1].get(number, 0) == order)
             return store.polynomial(own).substitute({}, {number: manager.one})
 
         flat = manager.export(f)
@@ -196,14 +205,16 @@ class SymbolicExact(Exact[Symbolic]):
     def _everywhere(self, density: Xadd, variables: Sequence[Variable]) -> Piecewise:
         """Extend a density by 0 outside the intervals of its variables, where its diagram holds."""
         manager = self._manager
-        twins = {v: self._twin(v) for v in variables if v.is_real}
-        density = manager.substitute(density, {v: manager.real(twin) for v, twin in twins.items()})
-        for variable, twin in twins.items():
-            (low, high), x = manager.box[variable], manager.real(twin)
+        copies = {v: self._unbounded_copy(v) for v in variables if v.is_real}
+        density = manager.substitute(density, {v: manager.real(copy) for v, copy in copies.items()})
+        for variable, copy in copies.items():
+            (low, high), x = manager.box[variable], manager.real(copy)
             density *= x.at_least(low) * x.exceeds(high).choose(0, 1)
-        return detached(manager, density, [twins.get(variable, variable) for variable in variables])
+        return detached(
+            manager, density, [copies.get(variable, variable) for variable in variables]
+        )
 
-    def _twin(self, variable: Variable) -> Variable:
+    def _unbounded_copy(self, variable: Variable) -> Variable:
         """A copy of a real variable that has no bounds."""
         return Variable(variable.name, Real())
 
@@ -215,24 +226,16 @@ class SymbolicExact(Exact[Symbolic]):
         manager, number = self._manager, self._manager.number(variable)
         if manager.atoms_of(f):
             raise BeyondCalculus(f"the density of {variable.name} is no piecewise polynomial")
-
-        def of_term(term: tuple[int, ...]) -> Xadd:
-            pairs = [(n, e - (n == number)) for n, e in zip(term[2::2], term[3::2], strict=True)]
-            lower = (*term[:2], *[x for pair in pairs if pair[1] for x in pair])
-            return manager.store.polynomial((lower,)) * _power(term, number)
-
-        return manager.map_leaves(f, lambda terms: sum(map(of_term, terms), manager.zero))
+        return manager.map_leaves(f, lambda p: manager.store.polynomial(derivative(p, number)))
 
     def _jumps(self, cumulative: Xadd, variable: Variable) -> list[tuple[Fraction, Fraction]]:
         stored, points = detached(self._manager, cumulative, [variable]), set()
         for terms, _ in stored.inequalities:
-            slopes = [Fraction(*term[:2]) for term in terms if term[2:] == (0, 1)]
-            if len(slopes) != sum(len(term) > 2 for term in terms):
+            if not (slope := constant_of(derivative(terms, 0))) or variables_of(terms) != {0}:
                 raise BeyondCalculus(
                     f"the pieces of the posterior of {variable.name} have irrational ends"
                 )
-            constant = constant_of(tuple(term for term in terms if len(term) == 2)) or 0
-            points.add(-constant / slopes[0])
+            points.add(-evaluate(terms, lambda _: Fraction(0)) / slope)
         jumps = [
             (x, Fraction(stored.at([x + _TINY])[0] - stored.at([x - _TINY])[0])) for x in points
         ]
@@ -258,16 +261,19 @@ class SymbolicExact(Exact[Symbolic]):
         variable = bucket.variable
         if not variable.is_real:
             return super()._sample(bucket, columns, count, rng)
-        ends, twin = list(map(to_float, self._manager.box[variable])), self._twin(variable)
+        ends, copy = (
+            list(map(to_float, self._manager.box[variable])),
+            self._unbounded_copy(variable),
+        )
         if not math.isfinite(ends[1] - ends[0]):
             raise BeyondCalculus(f"to be sampled, {variable.name} needs a bounded range")
         with closed(f"sample {variable.name}", self.network.source.at(0)):
-            below = self.algebra.combine([*bucket.factors, self._at_most(variable, twin)], variable)
+            below = self.algebra.combine([*bucket.factors, self._at_most(variable, copy)], variable)
         stored = detached(self._manager, below.diagram, below.scope)
         scale = max(1, *map(abs, ends))
 
         def cumulative(points: Reals) -> Reals:
-            arguments = [points if v is twin else columns[v] for v in below.scope]
+            arguments = [points if v is copy else columns[v] for v in below.scope]
             return np.asarray(stored.sample(arguments)[0])
 
         low, high = np.full(count, ends[0] - 1e-9 * scale), np.full(count, ends[1])
@@ -276,7 +282,3 @@ class SymbolicExact(Exact[Symbolic]):
             is_enough = cumulative(middle := (low + high) / 2) >= wanted
             low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
         return np.round(high, 13 - math.ceil(math.log10(scale)))  # onto the point of a mass
-
-
-def _power(term: tuple[int, ...], number: int) -> int:
-    return dict(zip(term[2::2], term[3::2], strict=True)).get(number, 0)

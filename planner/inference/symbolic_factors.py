@@ -36,7 +36,7 @@ class Symbolic(NamedTuple):
 
 
 class SymbolicFactors(Factors[Symbolic]):
-    """Factors as XADDs. Parents are compiled first, as a variable's interval follows from theirs."""
+    """Factors as XADDs. Parents go first, as a variable's interval follows from theirs."""
 
     name = "xadd"
 
@@ -114,7 +114,7 @@ class SymbolicFactors(Factors[Symbolic]):
         return Symbolic(scope, cancelled(manager, total))
 
     def log_at(self, f: Symbolic, columns: Columns) -> Reals:
-        """The factor's logarithm at these points: from exact values, unless they are many or real."""
+        """The factor's logarithm at these points. A few finite ones are evaluated exactly."""
         stored = detached(self.manager, f.diagram, f.scope)
         shaped = np.broadcast_arrays(0, *[columns[variable] for variable in f.scope])
         flat = [array.ravel() for array in shaped[1:]]

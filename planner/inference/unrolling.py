@@ -13,10 +13,15 @@ from typing import NamedTuple, cast
 
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.stored import StoredDiagram
-from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.polynomial import (
+    Polynomial,
+    constant_of,
+    terms_of,
+)
 from planner.model import build, densities
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read, Undefined
+from planner.model.graphs import ancestors
 from planner.model.mdp import Action, Initial, LocatedExpr, Model
 from planner.model.network import Network
 from planner.model.variables import BOOL, Finite, Kind, Real, Variable
@@ -60,7 +65,7 @@ class Unrolling:
         return Network(source, tuple(self.variables), dict(self.draws), tuple(self.factors))
 
     def now(self, located: LocatedExpr) -> LocatedExpr:
-        """A function of the state, after the steps so far."""
+        """Rewrite a function of the state so that it reads the latest time slice."""
         return LocatedExpr(build.Renamed(self._now).of(located.expression), located.at)
 
     def draw(self, variable: Variable, located: LocatedExpr) -> None:
@@ -128,7 +133,7 @@ def unrolled(model: Model, choices: Sequence[Choice]) -> Network:
 
 
 def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice]:
-    """Each text is an action's name, and then its parameters as NAME=VALUE. The last one repeats."""
+    """Read actions, each a name and then parameters as NAME=VALUE. The last one repeats."""
     names = [action.name for action in model.actions]
     if steps and not texts and (len(names) > 1 or model.all_action_parameters):
         raise InputError("say which actions are taken, with --do, or ask this of a solution folder")
@@ -196,15 +201,11 @@ def _annotation(
             raise BeyondCalculus("this policy is no piecewise polynomial")
         return polynomial(part.atoms[number].argument)
 
-    def polynomial(terms: Terms) -> Expr:
-        powers = [
-            [symbol(n) for n, e in zip(t[2::2], t[3::2], strict=True) for _ in range(e)]
-            for t in terms
-        ]
-        products = [
-            build.call("*", [build.number(Fraction(*t[:2]), at), *p], at)
-            for t, p in zip(terms, powers, strict=True)
-        ]
+    def polynomial(terms: Polynomial) -> Expr:
+        products = []
+        for coefficient, powers in terms_of(terms):
+            factors = [symbol(n) for n, exponent in powers.items() for _ in range(exponent)]
+            products.append(build.call("*", [build.number(coefficient, at), *factors], at))
         return build.call("+", products, at)
 
     @cache
@@ -228,13 +229,7 @@ def _annotation(
 
 def _numbers(number: Expr) -> set[int]:
     """The actions that a choice may give."""
-    found, seen, waiting = set[int](), set[Expr](), [number]
-    while waiting:
-        if (e := waiting.pop()) not in seen:
-            seen.add(e)
-            found |= {int(e.value)} if isinstance(e, Const) else set()
-            waiting += build.results(e)
-    return found
+    return {int(e.value) for e in ancestors([number], build.results) if isinstance(e, Const)}
 
 
 def _at_time(variable: Variable, time: int) -> Variable:

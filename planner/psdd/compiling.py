@@ -43,7 +43,7 @@ class PlacedRule(NamedTuple):
         return [self.places[abs(literal) - 1] for literal in form]
 
 
-class Overgrown(Exception):
+class SddTooLarge(Exception):
     """The SDD has more elements than the compiler was allowed."""
 
 
@@ -133,7 +133,7 @@ class Compiler:
         manager = self._manager
         self.peak = max(self.peak, manager.live_size())
         if self._most is not None and self.peak > self._most:
-            raise Overgrown
+            raise SddTooLarge
         if manager.dead_size() > _SMALL + 2 * manager.live_size():
             manager.garbage_collect()
 
@@ -179,7 +179,7 @@ class Compiler:
         return self._any(nodes[vtree.root])
 
     def _values(self, placed: PlacedRule, variable: Variable) -> list[Sdd]:
-        """Where the variable has each of its values."""
+        """For each value of the variable, the SDD of where it has that value."""
         bits = [placed.places[bit] for bit in placed.encoding.bits[variable]]
         if is_boolean(variable):
             return [self._literal(bits[0], bool(value)) for value in variable.domain.values]

@@ -10,7 +10,7 @@ import numpy as np
 from planner.model.variables import Variable, show
 from planner.psdd import generators
 from planner.psdd.circuit import Circuit
-from planner.psdd.compiling import Compiler, Overgrown, PlacedRule
+from planner.psdd.compiling import Compiler, PlacedRule, SddTooLarge
 from planner.psdd.encoding import Encoding, Rows
 from planner.psdd.formats.columns import Data
 from planner.psdd.rules import Part
@@ -31,7 +31,7 @@ TUNING = Tuning()
 
 
 def joint_encoding(parts: Sequence[Part]) -> Encoding:
-    """Variables are matched by name. Bits that have no names are matched by number."""
+    """Encode the variables of all parts, matched by name or, if they have none, by number."""
     variables: dict[str, Variable] = {}
     for part in parts:
         for variable in part.encoding.variables if part.encoding.is_named else ():
@@ -91,11 +91,11 @@ class Constraint:
             )
         if chosen := vtree or self.own_vtree:
             return "given" if vtree else "constraint", self._under(chosen)
-        with suppress(Overgrown):
+        with suppress(SddTooLarge):
             declared = Vtree(linear(self.encoding.blocks()))
             return "declared", self._under(declared, TUNING.room_for_a_guess)
         separating = separating_vtree(self.encoding, [rule.bits() for rule in self.rules])
-        with suppress(Overgrown):
+        with suppress(SddTooLarge):
             return "separating", self._under(separating, TUNING.room_for_a_guess)
         return "minimised", self._compiled(separating, None, adapts=True)
 
@@ -105,7 +105,7 @@ class Constraint:
         """Compile under each vtree that keeps the size about the same, unless one is prescribed."""
         room = _LEAST_ROOM + max(self._peak, first.size)
         for name, vtree in vtrees.items() if not self.own_vtree else ():
-            with suppress(Overgrown):
+            with suppress(SddTooLarge):
                 yield name, self._under(vtree, room)
 
     def _compiled(self, vtree: Vtree, most: int | None, adapts: bool = False) -> Circuit:

@@ -29,7 +29,7 @@ def mutual_information(rows: Rows) -> Floats:
 
 
 def suggested_vtrees(encoding: Encoding, information: Floats) -> dict[str, Vtree]:
-    """A chain suits variables that all depend on each other, and a tree suits sparse dependence."""
+    """Suggest a tree, which suits sparse dependence, and a chain, which suits dense."""
     firsts = [bits[0] for bits in encoding.bits.values()]
     between = np.maximum.reduceat(np.maximum.reduceat(information, firsts), firsts, axis=1)
     np.fill_diagonal(between, 0)

@@ -12,7 +12,7 @@ from planner.psdd.traces import traces
 
 @dataclass(frozen=True, eq=False)
 class Psdd:
-    """Each query takes a table, and answers for every row given the values that the row has."""
+    """A PSDD. Each query takes a table, and answers for each row given that row's values."""
 
     encoding: Encoding
     circuit: Circuit
@@ -20,7 +20,7 @@ class Psdd:
 
     @classmethod
     def uniform(cls, encoding: Encoding, circuit: Circuit) -> "Psdd":
-        """Every node picks among its elements evenly."""
+        """The PSDD in which every node picks among its elements evenly."""
         weights = [-np.log(layer.widths[layer.owners]) for layer in circuit.layers]
         return cls(encoding, circuit, weights)
 

@@ -29,7 +29,7 @@ def check_width(bits: int) -> None:
 
 
 class Encoding:
-    """A boolean is one bit. Any other variable has a bit for each value, of which one is set."""
+    """The bits of the variables: one for a boolean, and a one-hot code for any other."""
 
     def __init__(self, variables: Sequence[Variable], is_named: bool = True) -> None:
         self.variables = tuple(variables)
@@ -78,7 +78,7 @@ class Encoding:
         return [balanced(bits) for bits in self.bits.values()]
 
     def codes(self, variable: Variable) -> Rows:
-        """The bits of each value and, in the last row, of a missing one."""
+        """A row of bits for each of the variable's values, and a last row for a missing one."""
         if is_boolean(variable):
             return np.array([*variable.domain.values, MISSING], np.int8)[:, None]
         count = len(variable.domain)
@@ -99,7 +99,7 @@ class Encoding:
         return positions
 
     def decoded(self, rows: Rows) -> list[dict[str, Value]]:
-        """The values in complete rows."""
+        """The value of each variable, by name, in each complete row."""
         columns = [
             np.array(v.domain.values, object)[self.positions(v, rows)].tolist()
             for v in self.variables

@@ -176,7 +176,7 @@ def _sweeps(edges: Sequence[Edge]) -> Iterator[_Sweep]:
 
 
 def _effort(edges: Sequence[Edge], order: Sequence[int]) -> int:
-    """The states of a sweep grow exponentially with its frontier."""
+    """Estimate the number of states of a sweep, which is exponential in its frontier."""
     sweeps = _sweeps([edges[number] for number in order])
     return sum(3**width for width in accumulate(len(s.entering) - len(s.leaving) for s in sweeps))
 

@@ -32,8 +32,8 @@ class _Uses(NamedTuple):
     of_rows: Ints  # the use that each row passes through
 
 
-class Grower:
-    """Refines one circuit for one table of complete rows, all of which it allows."""
+class StructureLearner:
+    """Refines a circuit by splits and clones, for complete rows that it allows."""
 
     def __init__(self, base: Circuit, rows: Rows, information: Floats) -> None:
         self._base = _branching(base)
@@ -217,7 +217,7 @@ def _branching(circuit: Circuit) -> Circuit:
 
 
 def _unbranched(circuit: Circuit) -> Circuit:
-    """Undo such a split where both values lead to one sub, so that the independence shows."""
+    """Undo `_branching` where both values lead to one sub, so that the independence shows."""
     vtree, layers = circuit.vtree, dict(enumerate(circuit.layers))
     for v, (left, _) in vtree.children.items():
         if left not in vtree.children:

@@ -70,7 +70,7 @@ def _sample(
 
 
 def _weight(psdd: Psdd, matches: Matches, at: Position) -> LocatedExpr:
-    """The circuit as sums of products."""
+    """The probability of a state as an expression, which spells out the circuit."""
     vtree, literals = psdd.circuit.vtree, list[list[Expr]]()
     for variable, (state, places) in matches.items():
         for column in psdd.encoding.codes(variable).T:

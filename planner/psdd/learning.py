@@ -15,7 +15,7 @@ from planner.psdd.dependence import mutual_information, suggested_vtrees
 from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Rows, distinct
 from planner.psdd.formats.columns import Data
-from planner.psdd.growing import Grower
+from planner.psdd.growing import StructureLearner
 from planner.psdd.parameters import Smoothing, counts_of, em_rounds, estimated
 from planner.psdd.traces import traces
 from planner.psdd.vtree import Vtree
@@ -99,13 +99,13 @@ def _may_win(scores: Sequence[float], best: float, is_reliable: bool) -> bool:
 
 
 class _Fold:
-    """Complete rows to learn from, and rows to judge by."""
+    """One fold of cross-validation: complete rows to learn from, and rows to judge by."""
 
     def __init__(self, bases: Mapping[str, Circuit], train: Rows, held_out: Rows) -> None:
         self.train = train
         self.held_out = held_out
         self._bases = bases
-        self._growers: dict[str, Grower] = {}
+        self._learners: dict[str, StructureLearner] = {}
 
     @cached_property
     def _information(self) -> Floats:
@@ -114,9 +114,11 @@ class _Fold:
     def circuit(self, name: str, threshold: float) -> Circuit:
         if threshold == math.inf:
             return untied(self._bases[name])
-        if name not in self._growers:
-            self._growers[name] = Grower(self._bases[name], self.train, self._information)
-        return self._growers[name].grown(threshold)
+        if name not in self._learners:
+            self._learners[name] = StructureLearner(
+                self._bases[name], self.train, self._information
+            )
+        return self._learners[name].grown(threshold)
 
     def scores(self, name: str, threshold: float, smoothings: Sequence[Smoothing]) -> Floats:
         circuit = self.circuit(name, threshold)

@@ -55,7 +55,7 @@ def _states(encoding: Encoding, states: Sequence[Variable], name: str) -> Sequen
 
 
 def _place(state: Variable, value: Value, name: str) -> int:
-    """The position of a value in the state's domain. A boolean may stand for 0 and 1, or no and yes."""
+    """The value's position in the state's domain. A boolean may be 0 and 1, or no and yes."""
     spellings = [int(value), "yes" if value else "no"] if isinstance(value, bool) else []
     for spelling in (value, *spellings):
         with suppress(InputError):

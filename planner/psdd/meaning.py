@@ -28,7 +28,7 @@ class Formula(NamedTuple):
         return " and ".join(self.parts) or "true"
 
 
-class Meanings:
+class NodeExplainer:
     """Describes the nodes of a PSDD by formulas over the user's variables."""
 
     def __init__(self, file: PsddFile) -> None:
@@ -98,7 +98,7 @@ class Meanings:
         return Formula((*shared, f"({' or '.join(map(str, rests))})"))
 
     def _without_implied(self, parts: tuple[str, ...]) -> tuple[str, ...]:
-        """Beside x == a, there is no need to say x != b."""
+        """Drop each x != b that stands beside an x == a."""
         equations = [part for part in parts if " == " in part and part[0] != "("]
         known = tuple(f"{part.partition(' == ')[0]} != " for part in equations)
         return tuple(part for part in parts if not part.startswith(known))
@@ -113,7 +113,7 @@ class Meanings:
         return f"{name} {'==' if value else '!='} {show(own)}"
 
     def _listed(self, bits: list[int]) -> list[str]:
-        """A variable is named once if all its bits are here."""
+        """Name these bits. A variable is named once if all its bits are among them."""
         here, ranges = set(bits), self._psdd.encoding.bits
         whole = {v for v in {self._owners[bit] for bit in bits} if here.issuperset(ranges[v])}
         names = [self._owners[b].name if self._owners[b] in whole else self._names[b] for b in bits]
@@ -126,7 +126,7 @@ class Meanings:
         raise InputError(f"there is no node {number}; the root is {self._ids[self._vtree.root][0]}")
 
     def _arrivals(self, v: int) -> tuple[Floats, Any]:
-        """For each node of the layer, the probability of its context, and the paths that lead to it."""
+        """For each node of the layer, its context's probability and its number of paths."""
         chances, ways, at = np.ones(1), np.ones(1, object), self._vtree.root
         while at != v:
             layer, child = self._layers[at], self._vtree.children[at][v > at]

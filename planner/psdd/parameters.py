@@ -37,13 +37,13 @@ class Smoothing(NamedTuple):
 
 
 def _pooled(layer: Layer, counts: Floats) -> Floats:
-    """Luce's model of choice: each prime has one appeal, in whichever node it stands."""
+    """Luce's model of choice: each prime has one strength, in whichever node it stands."""
     wins, rows = np.bincount(layer.primes, counts) + 1, np.bincount(layer.owners, counts)
-    appeal = wins
+    strength = wins
     for _ in range(_POOLING_ROUNDS if 1 < len(layer) < len(counts) else 0):
-        pressure = rows / np.bincount(layer.owners, appeal[layer.primes])
-        appeal = wins / (np.bincount(layer.primes, pressure[layer.owners]) + 1 / appeal.sum())
-    own = appeal[layer.primes]
+        pressure = rows / np.bincount(layer.owners, strength[layer.primes])
+        strength = wins / (np.bincount(layer.primes, pressure[layer.owners]) + 1 / strength.sum())
+    own = strength[layer.primes]
     shape: Floats = own * (layer.widths / np.bincount(layer.owners, own))[layer.owners]
     return shape
 

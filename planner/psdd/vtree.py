@@ -71,7 +71,7 @@ class Vtree:
         return self.order == other.order and self.children == other.children
 
     def renamed(self, variables: Sequence[int]) -> Shape:
-        """The same tree, with `variables[i]` in the place of i."""
+        """The shape of this vtree with `variables[i]` in the place of variable i."""
         shapes: dict[int, Shape] = {leaf: variables[x] for x, leaf in self.leaves.items()}
         for node, (left, right) in self.children.items():
             shapes[node] = shapes.pop(left), shapes.pop(right)

@@ -11,7 +11,7 @@ import pytest
 from planner.cli import progress
 from planner.psdd.dependence import mutual_information
 from planner.psdd.formats.circuits import psdd_text
-from planner.psdd.growing import Grower
+from planner.psdd.growing import StructureLearner
 from planner.psdd.opening import open_psdd
 from planner.psdd.overlap import overlapping_primes
 from tests.oracles.random_psdds import random_cnf, random_rows, random_vtree, table_of, write_rows
@@ -93,7 +93,7 @@ def test_splits_and_clones_keep_the_models_and_the_primes_apart(run, seed):
     write_rows("one.data", models[:1])
     learn(run, "one.data", "--constraint", "c.cnf", "--vtree", "given.vtree")
     base, rows = open_psdd(Path("m.psdd")).psdd, np.array(random_rows(rng, models, 500), np.int8)
-    grown = Grower(base.circuit, rows, mutual_information(rows)).grown(0.1)
+    grown = StructureLearner(base.circuit, rows, mutual_information(rows)).grown(0.1)
     Path("m.psdd").write_text(psdd_text(base.uniform(base.encoding, grown)))
     assert sorted(table_of("m.psdd")) == models
     assert grown.parameter_count > min(base.circuit.parameter_count, len(models) - 2)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from planner.psdd import learning, parameters, traces
-from planner.psdd.meaning import Meanings
+from planner.psdd.meaning import NodeExplainer
 from planner.psdd.opening import open_psdd
 from tests.oracles.random_psdds import (
     learned_from_cnf,
@@ -88,7 +88,7 @@ def test_samples_follow_the_conditional_distribution(run, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_node_is_the_distribution_given_its_context_whatever_else_is_known(run, seed):
     learned_from_cnf(run, seed)
-    meanings = Meanings(open_psdd(Path("m.psdd")))
+    meanings = NodeExplainer(open_psdd(Path("m.psdd")))
     *_, joint = (tables := node_tables("m.psdd")).values()
 
     def holds(formula, model):

@@ -60,7 +60,7 @@ class ListedChain(Chain[Reals]):
             ends = np.searchsorted(step.actions[useful], range(1, step.action_count))
             self._moves.insert(0, np.split(useful, ends))
         self._open = [np.flatnonzero(a > b) for a, b in zip(self._most, self._least, strict=True)]
-        self._stakes = [
+        self._spreads = [
             (a - b)[own] for a, b, own in zip(self._most, self._least, self._open, strict=True)
         ]
 
@@ -80,14 +80,14 @@ class ListedChain(Chain[Reals]):
         return 0, np.bincount(own.targets[moves], flows, len(self._most[step + 1])).astype(float)
 
     def assess(self, step: int, belief: Reals) -> tuple[float, Reals]:
-        stakes = belief[self._open[step]] * self._stakes[step]
-        return float(belief @ self._least[step]), np.append(stakes, 0)
+        spreads = belief[self._open[step]] * self._spreads[step]
+        return float(belief @ self._least[step]), np.append(spreads, 0)
 
     def partitions(self, step: int) -> _Numbers:
         return np.zeros(1, np.intp)
 
     def lacks(self, step: int, belief: Reals, other: Reals) -> float:
-        return float(np.maximum(other - belief, 0)[self._open[step]] @ self._stakes[step])
+        return float(np.maximum(other - belief, 0)[self._open[step]] @ self._spreads[step])
 
     def value(self, total: float) -> float:
         return math.log(total) + self._log_scale if total > 0 else -math.inf

@@ -22,7 +22,7 @@ class Tuning(NamedTuple):
 TUNING = Tuning()
 
 
-class Graph:
+class AndOrGraph:
     """An AND/OR search graph (Marinescu, Dechter and Ihler 2018), which grows as it is searched."""
 
     def __init__(

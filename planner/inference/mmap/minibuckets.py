@@ -66,12 +66,15 @@ class MiniBuckets:
     def tightened(self) -> Generator[None, None, "MiniBuckets"]:
         """Make another pass over the same parts, each with the backward message from the later
         ones. The bound still holds, and is mostly lower."""
-        later, again = (yield from self._outlooks()), MiniBuckets(self._tables, self._budget)
+        later, again = (
+            (yield from self._backward_messages()),
+            MiniBuckets(self._tables, self._budget),
+        )
         renewed: dict[int, LogTable] = {}
         for variable, parts in self.parts.items():
             groups = [[renewed.get(id(table), table) for table in part.tables] for part in parts]
-            outlooks = [later.pop(id(part.message), []) for part in parts]
-            sent = again._send(variable, groups, parts[0].weight, outlooks)
+            backward = [later.pop(id(part.message), []) for part in parts]
+            sent = again._send(variable, groups, parts[0].weight, backward)
             renewed |= {id(old.message): new.message for old, new in zip(parts, sent, strict=True)}
             yield
         return again
@@ -111,15 +114,15 @@ class MiniBuckets:
         variable: Variable,
         groups: list[list[LogTable]],
         weight: float,
-        outlooks: Sequence[list[LogTable]],
+        backward: Sequence[list[LogTable]],
     ) -> list[Part]:
         """Eliminate the variable from each group, after shifts that cancel have matched moments."""
         budget, before = self._budget, self._budget.work
         if len(groups) > 1:
             shared = groups[0][-1].scope
             marginals = [
-                self._marginal([*group, *outlook], shared, weight)
-                for group, outlook in zip(groups, outlooks, strict=True)
+                self._marginal([*group, *later_messages], shared, weight)
+                for group, later_messages in zip(groups, backward, strict=True)
             ]
             mean = np.mean(marginals, axis=0)
             for group, marginal in zip(groups, marginals, strict=True):
@@ -132,19 +135,19 @@ class MiniBuckets:
             raise MemoryError
         return parts
 
-    def _outlooks(self) -> Generator[None, None, dict[int, list[LogTable]]]:
+    def _backward_messages(self) -> Generator[None, None, dict[int, list[LogTable]]]:
         """For each message, the factor that turns it into the belief of the part that gets it."""
         weights = {id(part.message): part.weight for parts in self.parts.values() for part in parts}
-        outlooks: dict[int, list[LogTable]] = {}
+        backward: dict[int, list[LogTable]] = {}
         for parts in reversed(self.parts.values()):
             for tables, weight, message in parts:
-                known = [*tables, *outlooks.get(id(message), [])]
+                known = [*tables, *backward.get(id(message), [])]
                 for table in (table for table in tables if id(table) in weights):
                     sharpness = (weights[id(table)] or weight or 1) / (weight or 1)
                     belief = sharpness * self._marginal(known, table.scope, weight)
-                    outlooks[id(table)] = [LogTable(table.scope, _difference(belief, table.logs))]
+                    backward[id(table)] = [LogTable(table.scope, _difference(belief, table.logs))]
             yield
-        return outlooks
+        return backward
 
     def _marginal(
         self, tables: Sequence[LogTable], kept: tuple[Variable, ...], weight: float
@@ -166,7 +169,7 @@ def _difference(logs: Reals, others: Reals) -> Reals:
 
 
 def _split(tables: Sequence[LogTable], most_entries: float) -> list[list[LogTable]]:
-    """Each table, largest first, joins the group that it enlarges least."""
+    """Split a bucket: each table, largest first, joins the group that it enlarges least."""
     groups: list[tuple[set[Variable], list[LogTable]]] = []
     for table in sorted(tables, key=lambda table: -table.logs.size):
         growths = [size_of([v for v in table.scope if v not in scope]) for scope, _ in groups]

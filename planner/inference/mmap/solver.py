@@ -1,4 +1,4 @@
-"""The searches for marginal MAP, and how they share the work. All numbers are natural logarithms."""
+"""The searches for marginal MAP and how they share the work, all in natural logarithms."""
 
 import itertools
 import math
@@ -15,14 +15,14 @@ from planner.inference.compiling import Compilation
 from planner.inference.confidence import DELTA
 from planner.inference.elimination import Order, find_order
 from planner.inference.mmap.chain import as_chain
-from planner.inference.mmap.graph import Graph
+from planner.inference.mmap.graph import AndOrGraph
+from planner.inference.mmap.local_search import LocalSearch
 from planner.inference.mmap.minibuckets import MiniBuckets
-from planner.inference.mmap.patches import Patches
 from planner.inference.mmap.sums import Sums
 from planner.inference.mmap.tables import (
     Assignment,
     LogTable,
-    Narrowed,
+    PrunedDomains,
     conditioned,
     flat_tables,
     with_small_sums_done,
@@ -42,7 +42,7 @@ _GROWTH = 8  # from the entries of one heuristic's mini-buckets to those of the 
 _SEARCH_PER_HEURISTIC = 4  # the ratio of the search's work to that of one pass
 _LEAST_GAIN = 0.25  # that a pass must make for another to follow
 _HEAD_START = 3e8  # steps of work
-_NEARBY_PATCHES = 10  # local neighbourhoods, for each one that is a cutset's complement
+_NEARBY_MOVES = 10  # local neighbourhoods, for each one that is a cutset's complement
 
 
 class Tuning(NamedTuple):
@@ -96,11 +96,11 @@ class _Solver:
         bounds: Bounds[Assignment],
     ) -> None:
         self._settings, self._bounds, self._budget = settings, bounds, compilation.budget
-        self._narrowed = narrowed = Narrowed(tables, self._budget)
+        self._pruned = pruned = PrunedDomains(tables, self._budget)
         asked, places = set(query), compilation.network.places
-        self._variables = sorted(narrowed.origins, key=lambda v: places[narrowed.origins[v]])
-        self._maximised = {v for v in self._variables if narrowed.origins[v] in asked}
-        self._tables = narrowed.tables
+        self._variables = sorted(pruned.origins, key=lambda v: places[pruned.origins[v]])
+        self._maximised = {v for v in self._variables if pruned.origins[v] in asked}
+        self._tables = pruned.tables
         if settings.sum_limit > 0 and TUNING.does_small_sums:
             self._tables = with_small_sums_done(self._tables, self._maximised, self._budget)
         algebra = TableFactors(compilation, threads=1)
@@ -112,7 +112,7 @@ class _Solver:
         bounds, budget = self._bounds, self._budget
         helpers = [start := self._start()]
         if self._settings.algorithm == "auto" and self._maximised:
-            helpers += [chained := self._as_chain(), self._relaxed(), self._patched()]
+            helpers += [chained := self._as_chain(), self._relaxed(), self._local_search()]
             # Where a network is a chain, nothing else comes close; and where not, that shows soon.
             yield from self._head_start(chained)
         yield from self._head_start(start)
@@ -137,12 +137,12 @@ class _Solver:
         return find_order([table.scope for table in self._tables], self._budget, most_attempts=4)
 
     def _start(self) -> Task:
-        """The most likely values of all variables are a fair guess, and one term of its sum."""
+        """Find a first assignment from the most probable explanation, a term of its sum."""
         every, entries, known = set(self._free_order.variables), self._first_entries(), -math.inf
         while entries:
             heuristic = MiniBuckets(self._tables, self._budget)
             yield from heuristic.eliminate(self._free_order.variables, every, entries)
-            graph = Graph(self._tables, every, heuristic, self._sums, 0, self._budget)
+            graph = AndOrGraph(self._tables, every, heuristic, self._sums, 0, self._budget)
             for method in Method.LEARNING_DIVES, Method.BEST_FIRST:
                 lower, upper = graph.search(method, 4 * TUNING.turn, known)
             if lower > known:
@@ -162,11 +162,13 @@ class _Solver:
                 self._offer(heuristic.upper, heuristic.greedy())
                 return
             entries = self._grown(entries, heuristic)
-            graph = Graph(self._tables, self._maximised, heuristic, self._sums, seed, self._budget)
+            graph = AndOrGraph(
+                self._tables, self._maximised, heuristic, self._sums, seed, self._budget
+            )
             work = _SEARCH_PER_HEURISTIC * heuristic.work if entries else math.inf
             yield from self._explored(graph, work)
 
-    def _explored(self, graph: Graph, work: float) -> Task:
+    def _explored(self, graph: AndOrGraph, work: float) -> Task:
         bounds, known = self._bounds, -math.inf
         for method in itertools.cycle(ALGORITHMS[self._settings.algorithm]):
             yield
@@ -192,10 +194,10 @@ class _Solver:
             entries = self._grown(entries, heuristic)
             self._budget.tick(0 if is_news else _GROWTH * heuristic.work)  # lets the others go on
 
-    def _patched(self) -> Task:
+    def _local_search(self) -> Task:
         order, seed = self._order.variables, self._settings.seed
-        patches = Patches(self._tables, order, self._maximised, seed, self._budget)
-        ways = [patches.improved_anywhere, *[patches.improved_nearby] * _NEARBY_PATCHES]
+        search = LocalSearch(self._tables, order, self._maximised, seed, self._budget)
+        ways = [search.improved_anywhere, *[search.improved_nearby] * _NEARBY_MOVES]
         failures = 0  # in a row; the more, the less of the work goes here
         for improved in itertools.cycle(ways):
             while not self._best:
@@ -206,14 +208,14 @@ class _Solver:
                 self._score(better)
             failures = 0 if self._bounds.lower > known else failures + 1
             self._budget.tick((self._budget.work - before) * (failures // len(ways)))
-            if patches.is_hopeless:
+            if search.is_hopeless:
                 return
             yield
 
     def _as_chain(self) -> Task:
         if not TUNING.tries_chain:
             return
-        tables, budget = self._narrowed.tables, self._budget
+        tables, budget = self._pruned.tables, self._budget
         if chain := (yield from as_chain(tables, self._variables, self._maximised, budget)):
             yield from belief_search(
                 chain, self._bounds, lambda plan: self._witness(chain.assignment(plan)), budget
@@ -254,5 +256,5 @@ class _Solver:
             self._bounds.offer(value, self._witness(self._best))
 
     def _witness(self, values: Assignment) -> Assignment:
-        known = self._narrowed.restored(values)
+        known = self._pruned.restored(values)
         return {v: known.get(v, old) for v, old in self._bounds.witness.items()}

@@ -1,4 +1,4 @@
-"""The sum of a product of tables: exact where that fits, and else bounded by importance sampling."""
+"""The sum of a product of tables: exact where that fits, or bounded by importance sampling."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from planner.inference.confidence import Confidence
 from planner.inference.elimination import Order, eliminate, find_order
 from planner.inference.mmap.minibuckets import MiniBuckets
 from planner.inference.mmap.pseudo_tree import PseudoTree
-from planner.inference.mmap.tables import LogTable, Narrowed, conditioned, with_small_sums_done
+from planner.inference.mmap.tables import LogTable, PrunedDomains, conditioned, with_small_sums_done
 from planner.inference.tables import TableFactors, of_logs
 from planner.runtime.bounds import CALL, at_once
 
@@ -45,7 +45,7 @@ class Sums:
         """Bound the sum. If it is sampled, `proves` asks for a proven lower bound as well."""
         order = self._order(tables, 1)
         if order.cost > min(_CHEAP, self.most_cost) and self.most_cost > 0:
-            pruned = Narrowed(tables, self._budget).tables
+            pruned = PrunedDomains(tables, self._budget).tables
             tables = with_small_sums_done(pruned, set(), self._budget)
             order = self._order(tables, 20)
         widest_bytes = 8 * _TABLES_AT_ONCE * 2 ** min(order.widest_bits, 1000)

@@ -68,7 +68,7 @@ def tables_by_variable(tables: Iterable[LogTable]) -> dict[Variable, list[int]]:
     return dict(places)
 
 
-class Narrowed:
+class PrunedDomains:
     """The same product after arc consistency: without the values that make it 0, and without the
     variables that have only one value left."""
 

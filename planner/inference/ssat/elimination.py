@@ -88,7 +88,7 @@ def eliminated(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Ta
 
 
 def _in_turns(operation: Callable[[], Add], budget: Budget) -> Generator[None, None, Add]:
-    """An operation cannot pause, so one that overruns its turn starts again with a longer one."""
+    """Run an operation that cannot pause: if it overruns its turn, retry with a longer one."""
     turn = _FIRST_TURN
     while True:
         before, result = budget.work, None

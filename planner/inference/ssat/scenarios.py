@@ -40,7 +40,7 @@ def expanded(formula: Formula, budget: Budget) -> Generator[None, None, tuple[fl
 def sampled(
     formula: Formula, count: int, rng: np.random.Generator, budget: Budget
 ) -> Generator[None, None, tuple[float, Literals]]:
-    """The optimum over random scenarios, which is too high on average, and its outermost choices."""
+    """The optimum over random scenarios, which is biased upwards, and its outermost choices."""
     outer, innermost = _split(formula)
     later = [block.quantifier for block in outer[bool(formula.choices) :]]
     if later not in ([], [Quantifier.MEAN]):
@@ -79,22 +79,22 @@ class _Program:
         """The optimum, and the variables of the first block that it makes true."""
         chooses = blocks[0].quantifier is Quantifier.MAX
         first = self._copies(blocks[0]) if chooses else {}
-        worth = pulp.lpSum(self._worth(self._diagram.root, blocks[chooses:], first, {}))
-        if not worth.keys():
-            return float(worth.constant), set()
-        self._problem.setObjective(_MAGNIFICATION * worth)
+        value = pulp.lpSum(self._value(self._diagram.root, blocks[chooses:], first, {}))
+        if not value.keys():
+            return float(value.constant), set()
+        self._problem.setObjective(_MAGNIFICATION * value)
         self._budget.poll()
-        return isolated(lambda: self._optimum(worth, first), self._budget)
+        return isolated(lambda: self._optimum(value, first), self._budget)
 
-    def _optimum(self, worth: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
+    def _optimum(self, value: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
         highs = pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
         self._problem.solve(highs)
         if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
             status = self._problem.solverModel.getModelStatus()
             raise InputError(f"HiGHS ended with {status.name}; try another --method")
-        return float(worth.value()), {v for v, copy in first.items() if (copy.value() or 0) > 0.5}
+        return float(value.value()), {v for v, copy in first.items() if (copy.value() or 0) > 0.5}
 
-    def _worth(
+    def _value(
         self, node: int, blocks: Sequence[Block], copies: Mapping[int, Any], known: dict[int, Any]
     ) -> Any:
         """A linear expression that is at most the node's value. `known` has those of decided nodes
@@ -103,14 +103,14 @@ class _Program:
             return self._holds(node, copies, known)
         block, rest = blocks[0], blocks[1:]
         if block.quantifier is Quantifier.MAX:
-            return self._worth(node, rest, {**copies, **self._copies(block)}, {})
+            return self._value(node, rest, {**copies, **self._copies(block)}, {})
         ends = self._ends(node, block)
-        worths = {end: self._worth(end, rest, copies, known) for end in ends}
+        values = {end: self._value(end, rest, copies, known) for end in ends}
         if block.quantifier is Quantifier.MEAN:
-            return pulp.lpSum(chance * worths[end] for end, chance in ends.items())
+            return pulp.lpSum(chance * values[end] for end, chance in ends.items())
         least = self._new(pulp.LpContinuous)
-        for worth in worths.values():
-            self._problem += least <= worth
+        for value in values.values():
+            self._problem += least <= value
         return least
 
     def _ends(self, top: int, block: Block) -> dict[int, float]:

@@ -16,7 +16,7 @@ _COST = 1e6  # entries that solving a neighbourhood should take
 _MOST_COST = 3e7
 
 
-class Patches:
+class LocalSearch:
     """Improves an assignment on the variables near a random one, or on all but a cutset."""
 
     def __init__(
@@ -36,55 +36,55 @@ class Patches:
         self.is_hopeless = False  # even a single variable costs too much
 
     def improved_nearby(self, assignment: Assignment) -> Generator[None, None, Assignment | None]:
-        patch, tables = self._around(self._centres[self._rng.integers(len(self._centres))])
-        tables, order = self._restricted(tables, patch, assignment)
+        free, tables = self._around(self._centres[self._rng.integers(len(self._centres))])
+        tables, order = self._restricted(tables, free, assignment)
         self.is_hopeless = order.cost > _MOST_COST and self._size == 1
         growth = 1.2 if order.cost < _COST else 0.8 if order.cost < _MOST_COST else 0.4
         self._size = min(max(1, self._size * growth), len(self._centres))
-        return (yield from self._solved(tables, order, patch, assignment))
+        return (yield from self._solved(tables, order, free, assignment))
 
     def improved_anywhere(self, assignment: Assignment) -> Generator[None, None, Assignment | None]:
         cutset = self._tree.cutset(self._centres, _MOST_COST / 8, self._rng)
         self._budget.tick(CALL * len(self._places) // 2)
         if cutset is None:
             return None
-        patch = set(self._centres) - set(cutset)
-        tables, order = self._restricted(self._tables, patch, assignment)
-        return (yield from self._solved(tables, order, patch, assignment))
+        free = set(self._centres) - set(cutset)
+        tables, order = self._restricted(self._tables, free, assignment)
+        return (yield from self._solved(tables, order, free, assignment))
 
     def _restricted(
-        self, tables: Sequence[LogTable], patch: Set[Variable], assignment: Assignment
+        self, tables: Sequence[LogTable], free: Set[Variable], assignment: Assignment
     ) -> tuple[list[LogTable], Order]:
-        tables = conditioned(tables, {v: x for v, x in assignment.items() if v not in patch})
-        scopes, phases = [table.scope for table in tables], dict.fromkeys(patch, 1)
+        tables = conditioned(tables, {v: x for v, x in assignment.items() if v not in free})
+        scopes, phases = [table.scope for table in tables], dict.fromkeys(free, 1)
         self._budget.tick(CALL * len(tables) // 4)
         return tables, find_order(scopes, self._budget, phases=phases, most_attempts=1)
 
     def _solved(
-        self, tables: Sequence[LogTable], order: Order, patch: Set[Variable], assignment: Assignment
+        self, tables: Sequence[LogTable], order: Order, free: Set[Variable], assignment: Assignment
     ) -> Generator[None, None, Assignment | None]:
         if order.cost > _MOST_COST:
             return None
-        solved = yield from MiniBuckets(tables, self._budget).eliminate(order.variables, patch)
-        changed = assignment | {v: x for v, x in solved.greedy().items() if v in patch}
+        solved = yield from MiniBuckets(tables, self._budget).eliminate(order.variables, free)
+        changed = assignment | {v: x for v, x in solved.greedy().items() if v in free}
         if changed == assignment:
             return None
-        summed = [variable for variable in order.variables if variable not in patch]
+        summed = [variable for variable in order.variables if variable not in free]
         unchanged = MiniBuckets(conditioned(tables, assignment), self._budget)
-        before = yield from unchanged.eliminate(summed, patch)
+        before = yield from unchanged.eliminate(summed, free)
         return changed if solved.upper > before.upper + ROUNDING else None
 
     def _around(self, centre: Variable) -> tuple[set[Variable], list[LogTable]]:
         """The nearest maximised variables, and all tables that they reach through summed ones."""
-        patch, reached, places = {centre}, [centre], dict[int, None]()
+        free, reached, places = {centre}, [centre], dict[int, None]()
         seen = {centre}
         for variable in reached:
             for place in self._rng.permutation(self._places[variable]).tolist():
                 places[place] = None
                 for other in (v for v in self._tables[place].scope if v not in seen):
                     seen.add(other)
-                    if other in self._maximised and len(patch) < self._size:
-                        patch.add(other)
-                    if other in patch or other not in self._maximised:
+                    if other in self._maximised and len(free) < self._size:
+                        free.add(other)
+                    if other in free or other not in self._maximised:
                         reached.append(other)
-        return patch, [self._tables[place] for place in places]
+        return free, [self._tables[place] for place in places]
