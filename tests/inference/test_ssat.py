@@ -11,6 +11,7 @@ from planner.api import searching as answers
 from planner.formats.sdimacs import read_sdimacs
 from planner.inference.ssat import branching, solver
 from planner.runtime.errors import Source
+from tests.inference.test_optimize import RandomProgram
 from tests.support import SHARED, needs_shared
 
 EXACT = ["auto", "search", "elimination", "ilp"]
@@ -170,3 +171,10 @@ def test_bad_files(run, old, new, message):
 def test_scenarios_refuse_a_deeper_prefix(run):
     Path("f.sdimacs").write_text(SMALL.replace("e 4", "a 4"))
     assert "need a prefix" in run.error("ssat", "f.sdimacs", "--method", "scenarios")
+
+
+def test_the_program_is_solved_after_this_process_has_used_highs(run):
+    assert RandomProgram(0).by_milp(0.5) == pytest.approx(8.5)
+    Path("f.sdimacs").write_text(SMALL)
+    found = run.json("ssat", "f.sdimacs", "--method", "ilp", "--time-limit", 10)
+    assert found["probability"] == 0.5

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence, Set
 from typing import Any
 
+import highspy
 import numpy as np
 import pulp
 
@@ -87,6 +88,8 @@ class _Program:
         return isolated(lambda: self._optimum(value, first), self._budget)
 
     def _optimum(self, value: Any, first: Mapping[int, Any]) -> tuple[float, Set[int]]:
+        # This forked process lacks the threads that HiGHS may have started in its parent.
+        highspy.Highs.resetGlobalScheduler(False)
         highs = pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, mip_feasibility_tolerance=1e-9)
         self._problem.solve(highs)
         if self._problem.sol_status != pulp.LpSolutionOptimal:  # `status` says so at a limit too
