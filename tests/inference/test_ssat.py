@@ -175,6 +175,6 @@ def test_scenarios_refuse_a_deeper_prefix(run):
 
 def test_the_program_is_solved_after_this_process_has_used_highs(run):
     assert RandomProgram(0).by_milp(0.5) == pytest.approx(8.5)
-    Path("f.sdimacs").write_text(SMALL)
-    found = run.json("ssat", "f.sdimacs", "--method", "ilp", "--time-limit", 10)
-    assert found["probability"] == 0.5
+    options = "sand_castle", "--horizon", 4, "--time-limit", 10
+    found = run.json("plan", *options, "--method", "ilp")
+    assert found["lower"] == pytest.approx(run.json("plan", *options)["lower"])
