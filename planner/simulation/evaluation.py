@@ -76,7 +76,7 @@ class Episodes:
                 return self._listed(value)
             case Cases() | Switch():
                 parts, rest = [], wanted
-                for holds, branch in self._tests(e):
+                for holds, branch in self.branches(e):
                     parts.append((rest & holds, branch))
                     rest = rest & ~holds
                 return self._draw_each([*parts, (rest, e.otherwise)], e.kind)
@@ -183,7 +183,8 @@ class Episodes:
 
         return np.array(list(map(plain, coded.values)), self._type(kind))[coded.codes]
 
-    def _tests(self, e: Cases | Switch) -> list[tuple[Column, Expr]]:
+    def branches(self, e: Cases | Switch) -> list[tuple[Column, Expr]]:
+        """Each branch but the last, with the episodes in which its own test holds."""
         if isinstance(e, Cases):
             return [(self.of(test).astype(bool), branch) for test, branch in e.cases]
         subject, values = self.columns[e.variable], e.variable.domain.values
@@ -191,7 +192,7 @@ class Episodes:
 
     def _branch(self, e: Cases | Switch, result_of: Callable[[Expr], Column]) -> Column:
         result = result_of(e.otherwise)
-        for holds, branch in reversed(self._tests(e)):
+        for holds, branch in reversed(self.branches(e)):
             result = np.where(holds, result_of(branch), result) if holds.any() else result
         return result
 

@@ -231,7 +231,7 @@ def test_a_finite_model_solves_on_xadds_too():
 
 
 def test_a_finite_backend_refuses_real_variables():
-    with pytest.raises(planner.InputError, match="use xadd"):
+    with pytest.raises(planner.InputError, match="use --backend xadd"):
         planner.solve(read(X + "action a"), horizon=1, backend="add")
 
 
