@@ -75,12 +75,16 @@ class CountOptions(NamedTuple):
             cause = f"{source.name} has no column '{self.counts}' beside those of the variables"
             raise InputError(f"--counts: {cause}{suggestion(self.counts, names)}")
         found = [name for name in self.unused(names) if may_be_counts(name)]
-        clear = [name for name in found if folded_name(name) in _COUNT_NAMES]
+        clear = [name for name in found if is_named_as_counts(name)]
         if found and len(clear) != 1:
             doubt = f"the column '{found[0]}' of {source.name} may say how often each row occurred"
             advice = f"if so, give --counts '{found[0]}', and if not, --ignore '{found[0]}'"
             raise InputError(f"{doubt}; {advice}")
         return clear[0] if clear else None
+
+
+def is_named_as_counts(name: str) -> bool:
+    return folded_name(name) in _COUNT_NAMES
 
 
 def may_be_counts(name: str) -> bool:

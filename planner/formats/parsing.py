@@ -28,7 +28,7 @@ _DESCRIPTIONS = {
     "COUNT": "the number of values",
     "VALUES": "values between '{' and '}'",
     "LIST": "names between '(' and ')'",
-    "TWIG": "'('",
+    "SUBTREE": "'('",
     "$END": "the end of the file",
 }
 _OPERATORS = {"COMPARE", "MULTIPLY", "PLUS", "MINUS", "CIRCUMFLEX", "AND", "OR", "IN", "PRIME"}

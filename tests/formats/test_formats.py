@@ -232,3 +232,8 @@ def test_a_model_with_other_bytes_in_a_comment_is_saved_reopened_and_resumed(run
 def test_a_uai_file_in_the_order_of_pyagrum_is_refused(run):
     Path("n.uai").write_text(UAI.replace("0 2\n", "0 2   # c\n") + "0.5 " * 8)
     assert "save the network as BIF" in run.error("infer", "n.uai")
+
+
+def test_a_syntax_error_in_a_classic_tree_names_the_bracket(run):
+    Path("m.dat").write_text("variables (a)\naction go a 1 endaction")
+    assert run.error("check", "m.dat").splitlines()[0].endswith("expected '('")

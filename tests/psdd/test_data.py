@@ -68,13 +68,18 @@ def test_a_row_of_units_is_never_data_in_silence(run):
     rows = "smoker,sex\n{}\nyes,m\nno,f\nyes,f\n"
     for units in ("yes/no,m/f", "(flag),", "-,[letter]"):
         assert "d.csv:2:1: this looks like a row of units" in refusal(run, rows.format(units))
+    assert "d.csv:2:1: this looks" in refusal(run, rows.format("yes/no,m/f") + "yes/no,m/f\n")
+    assert "d.csv:6:1: this looks" in refusal(run, rows.format("no,m") + "yes/no,m/f\n")
+    assert "row of units, as it has 'mg'" in refusal(run, "dose,size\nmg,cm\n1,2\n2,3\n")
+    assert not learned(run, "os,kind\nwin/10,pc\nwin/10,pc\nmac,book\nmac,book\n")[1]
     assert "no other row has flag, letter" in learned(run, rows.format("flag,letter"))[1]
     assert not learned(run, "day,sex\n1/2,m\n2/2,m\n3/2,f\n4/2,f\n")[1]
 
 
 def test_counts_weigh_the_rows(run):
     rows = "a,b,count\n1,0,90\n0,1,10\n"
-    assert "--counts 'count'" in learned(run, rows)[1]
+    assert "--counts 'count'" in refusal(run, rows)
+    assert learned(run, rows, "--counts", "")[0]["count"]["90"] == pytest.approx(0.5)
     for options in (["--counts", "count"], ["--constraint", "exactly-one:a,b"]):
         assert learned(run, rows, *options)[0]["a"]["true"] == pytest.approx(0.9)
     score = run.json("psdd", "query", "d.psdd", "--data", "d.csv")["log_likelihood"]

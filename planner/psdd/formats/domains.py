@@ -28,6 +28,7 @@ def domains(
         for cell in markers.frequent(uses - present[name], len(cells), name):
             at = source.at(body[cells.index(cell)].offset)
             raise too_frequent(cell, f"the column {name}", at)
+    doubts = list(_check_units(source, places, body, present, markers))
     found = []
     for name, uses in present.items():
         values = values_in(list(uses))
@@ -35,35 +36,55 @@ def domains(
         for cause, cell in () if is_boolean else _oddities(name, values, uses):
             raise InputError(cause, source.at(body[columns[name].index(cell)].offset))
         found.append(BOOL if is_boolean else Finite(tuple(values)))
-    for row in body[:-1][:_MOST_UNIT_ROWS]:
-        cells_of_row = {name: row.cells[place] for name, place in places.items()}
-        _check_units(source.at(row.offset), cells_of_row, present, markers)
+    for doubt in doubts:
+        warnings.warn(doubt, ModelWarning, stacklevel=1)
     return found
 
 
 def _check_units(
-    at: Position, cells: Mapping[str, str], present: Mapping[str, Counter[str]], markers: Markers
-) -> None:
-    """Report a row of units or descriptions, whose words occur nowhere else in their columns."""
-    filled = {name: cell for name, cell in cells.items() if cell in present[name]}
-    lone = {
-        name: cell
-        for name, cell in filled.items()
-        if present[name][cell] == 1
-        and not (is_number(cell) or bit_in(cell) is not None or cell == name)
-        and markers.declared(cell, name) is None
-    }
+    source: Source,
+    places: Mapping[str, int],
+    body: Sequence[Record],
+    present: Mapping[str, Counter[str]],
+    markers: Markers,
+) -> Iterator[str]:
+    """Refuse a row of units, and yield a warning for a row that may be one. Its words occur nowhere
+    else in their columns. It stands under the header or, where files were joined, anywhere and more
+    than once."""
+    shaped = {name: set(filter(_UNIT.fullmatch, uses)) for name, uses in present.items()}
     # A column of dates or paths has slashes in its other rows too.
-    rare = [n for n in lone if sum(bool(_UNIT.fullmatch(x)) for x in present[n]) <= _MOST_UNIT_ROWS]
-    units = [lone[name] for name in rare if _UNIT.fullmatch(lone[name])]
-    is_all_lone = bool(lone) and len(lone) == len(filled)
-    if units and is_all_lone:
-        cause = f"this looks like a row of units, as it has '{units[0]}'"
-        raise InputError(f"{cause}; delete it or, if it is data, give --value='{units[0]}'", at)
-    if units or is_all_lone:
-        fact = f"no other row has {listing(lone.values())}"
-        advice = "this row is read as data, so delete it if it holds units or descriptions"
-        warnings.warn(f"{at}: {fact}; {advice}", ModelWarning, stacklevel=1)
+    rare = {name: cells for name, cells in shaped.items() if 0 < len(cells) <= _MOST_UNIT_ROWS}
+    suspects = [row for name in rare for row in body if row.cells[places[name]] in rare[name]]
+    copies = Counter(tuple(row.cells) for row in body)
+    for cells, row in {
+        tuple(r.cells): r for r in [*body[:-1][:_MOST_UNIT_ROWS], *suspects][::-1]
+    }.items():
+        filled = {
+            name: cells[place] for name, place in places.items() if cells[place] in present[name]
+        }
+        lone = {
+            name: cell
+            for name, cell in filled.items()
+            if present[name][cell] == copies[cells]
+            and not (is_number(cell) or bit_in(cell) is not None or cell == name)
+            and markers.declared(cell, name) is None
+        }
+        is_all_lone, is_single = bool(lone) and len(lone) == len(filled), copies[cells] == 1
+        units = [cell for name, cell in lone.items() if cell in rare.get(name, ())]
+        units += [x for name, x in lone.items() if is_all_lone and _is_only_word(x, present[name])]
+        if units and is_all_lone and (is_single or len(units) == len(filled) > 1):
+            cause = f"this looks like a row of units, as it has '{units[0]}'"
+            advice = f"delete it or, if it is data, give --value='{units[0]}'"
+            raise InputError(f"{cause}; {advice}", source.at(row.offset))
+        if is_single and (units or is_all_lone):
+            fact = f"{source.at(row.offset)}: no other row has {listing(lone.values())}"
+            advice = "this row is read as data, so delete it if it holds units or descriptions"
+            yield f"{fact}; {advice}"
+
+
+def _is_only_word(cell: str, uses: Counter[str]) -> bool:
+    """Whether all the other cells of its column are numbers."""
+    return len(uses) > 1 and all(is_number(other) for other in uses if other != cell)
 
 
 def _oddities(name: str, values: Sequence[Value], uses: Counter[str]) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.formats.columns import CountOptions, may_be_counts, read_counts
+from planner.formats.columns import CountOptions, is_named_as_counts, may_be_counts, read_counts
 from planner.formats.csv_files import MOST_TITLE_ROWS, Record, records, usual_width
 from planner.formats.states import BOOLEANS
 from planner.model.variables import BOOL, Variable
@@ -140,9 +140,14 @@ def _with_own_names(
     types = [BOOL] * len(named) if known else domains(source, named, body, options.markers)
     for name, domain in zip(named, types, strict=True):
         is_numeric = isinstance(domain.values[-1], int) and domain != BOOL
-        if is_numeric and may_be_counts(name) and not counts:
+        if is_numeric and may_be_counts(name) and options.columns.counts is None:
             fact = f"the column '{name}' of {source.name} is read as a variable"
             advice = f"if it says how often each row occurred, give --counts '{name}'"
+            if is_named_as_counts(name):
+                raise InputError(
+                    f"the column '{name}' has two meanings: {advice}; if it is a variable, give --counts ''",
+                    at,
+                )
             warnings.warn(f"{fact}; {advice}", ModelWarning, stacklevel=1)
     encoding = Encoding(list(map(Variable, named, types)))
     return columns.encoded(source, body, encoding, places, options.markers, names)
