@@ -9,7 +9,7 @@ import numpy as np
 from pyRDDLGym.core.policy import BaseAgent
 
 from planner.formats.rddl.actions import settings_of
-from planner.formats.rddl.process import FAILED
+from planner.formats.rddl.problem import FAILED
 from planner.formats.states import position_of
 from planner.model.variables import Kind, Variable, exact
 from planner.runtime.errors import InputError

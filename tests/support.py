@@ -8,6 +8,8 @@ import pytest
 
 import planner
 from planner.formats.reading import read_model
+from planner.formats.registry import writable
+from planner.model.mdp import Model
 from planner.runtime.errors import Source
 from tests.oracles.brute_force import largest
 from tests.oracles.random_language import random_language_model
@@ -18,6 +20,7 @@ SHARED = ROOT.parent / "shared"
 SPUDD = SHARED / "spudd"
 needs_shared = pytest.mark.skipif(not SPUDD.is_dir(), reason="the shared folder is absent")
 
+WRITERS = {suffix: each.write for suffix, each in writable(Model).items()}
 GENERATORS = {
     "language": random_language_model,
     "infinite_rewards": lambda seed: random_language_model(seed, infinite_rewards=True),

@@ -21,10 +21,10 @@ def infer(
     **options: Any,
 ) -> dict[str, Any]:
     """The document of `planner infer --json`. The options are that command's, such as `explain=True`."""
-    from planner.inference.questions import Inquiry, Question
+    from planner.inference.questions import PreparedQuestion, Question
 
     with limited(time_limit, memory_limit) as budget:
-        inquiry = Inquiry(network, Question(query, _conditions(given), **options))
+        inquiry = PreparedQuestion(network, Question(query, _conditions(given), **options))
         return inquiry.answer(budget) | (
             {"samples": inquiry.sampled_cases()} if inquiry.drawn else {}
         )
@@ -48,9 +48,9 @@ def mmap(
 ) -> dict[str, Any]:
     """The most likely values of the query variables, with all others summed out."""
     from planner.api import searching
-    from planner.inference.questions import Inquiry, Question
+    from planner.inference.questions import PreparedQuestion, Question
 
-    inquiry = Inquiry(network, Question(query, _conditions(given)))
+    inquiry = PreparedQuestion(network, Question(query, _conditions(given)))
     return searching.marginal_map(inquiry, **options).document
 
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from planner.inference.engines import Engine
 from planner.inference.mmap import solver as mmap
-from planner.inference.questions import Inquiry
+from planner.inference.questions import PreparedQuestion
 from planner.inference.ssat import solver as ssat
 from planner.mdp.options import Options
 from planner.model.formula import Formula
 from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.pomdp.conformant import solver as conformant
-from planner.runtime.bounds import Bounds, Point, Task, Watcher, finish
+from planner.runtime.bounds import Bounds, Task, TracePoint, Watcher, finish
 from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits
 
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     """The JSON document of a search, and the history of its bounds."""
 
     document: dict[str, Any]
-    trace: Sequence[Point]
+    trace: Sequence[TracePoint]
 
 
 def plan(
@@ -55,7 +55,7 @@ def plan(
 
 
 def marginal_map(
-    inquiry: Inquiry,
+    inquiry: PreparedQuestion,
     *,
     time_limit: float | None = None,
     memory_limit: float | None = None,
@@ -82,7 +82,7 @@ def marginal_map(
     finish(task(), bounds, limits)
     sampled = described(*bounds.sampled) | {"delta": settings.delta} if bounds.is_sampled else None
     document = described(bounds.lower, bounds.upper, bounds.witness) | {"sampled": sampled}
-    trace = [Point(point.seconds, *map(in_log10, point[1:])) for point in bounds.trace]
+    trace = [TracePoint(point.seconds, *map(in_log10, point[1:])) for point in bounds.trace]
     return Answer(document | _ending(bounds) | {"algorithm": settings.algorithm}, trace)
 
 

@@ -10,7 +10,7 @@ from planner.api.loading import model_from_texts, psdd_sources, starting
 from planner.api.solvers import READER_VERSION, run, solver_for
 from planner.formats.reading import for_horizon
 from planner.mdp import resume as resuming
-from planner.mdp.bellman.interface import FixedPolicy
+from planner.mdp.backups import FixedPolicy
 from planner.mdp.criteria import criterion_of
 from planner.mdp.evaluation import named_policy, saved_policy
 from planner.mdp.options import Options

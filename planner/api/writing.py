@@ -9,8 +9,8 @@ from planner.inference.compiling import Compilation
 from planner.inference.engines import Engine
 from planner.model.mdp import Model
 from planner.model.network import Network
-from planner.render.export import kind_of
 from planner.runtime.errors import InputError
+from planner.runtime.files import kind_of
 from planner.runtime.limits import Limits
 
 

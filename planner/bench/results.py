@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from planner.bench.suite import PLANNER, Run
-from planner.formats.states import csv_text
+from planner.formats.csv_files import csv_text
 from planner.model.variables import show
 from planner.runtime import strict_json
 from planner.runtime.errors import InputError, Source

@@ -40,8 +40,8 @@ def scenario_options(command: Callable[..., None]) -> Callable[..., None]:
 def _checked_trace(
     _context: click.Context, _option: click.Parameter, paths: Sequence[Path]
 ) -> Sequence[Path]:
-    from planner.render.export import kind_of
     from planner.render.traces import KINDS
+    from planner.runtime.files import kind_of
 
     for path in paths:
         kind_of(path, KINDS)

@@ -11,7 +11,7 @@ from planner.cli import common
 from planner.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from planner.inference.questions import Inquiry
+    from planner.inference.questions import PreparedQuestion
     from planner.runtime.limits import Limits
 
 _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add may find structure"
@@ -81,7 +81,7 @@ def infer(
     from planner.inference.elimination import TooWide
     from planner.inference.questions import Question
     from planner.model.mdp import Model
-    from planner.render.export import kind_of
+    from planner.runtime.files import kind_of
     from planner.runtime.status import OutOfMemory
 
     question, started = Question(**asked), time.perf_counter()
@@ -122,9 +122,13 @@ def infer(
 
 
 def _write(
-    output: Path, kind: str, inquiry: "Inquiry", answer: Mapping[str, Any], given: Sequence[str]
+    output: Path,
+    kind: str,
+    inquiry: "PreparedQuestion",
+    answer: Mapping[str, Any],
+    given: Sequence[str],
 ) -> None:
-    from planner.formats.states import csv_text
+    from planner.formats.csv_files import csv_text
     from planner.runtime.files import write_file
 
     if kind == "csv":
@@ -140,7 +144,7 @@ def _write(
     return write_file(output, plot_posterior(posterior, title, inquiry.network.windows, kind))
 
 
-def _lines(inquiry: "Inquiry", answer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(inquiry: "PreparedQuestion", answer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     from planner.model.variables import show, show_assignment
 
     def figure(*path: str) -> str:

@@ -44,11 +44,11 @@ def plot(
     Example:
       planner plot inventory.solution --at busy=true --steps-to-go 1 --steps-to-go 5 -o value.png
     """
-    from planner.render import dot, export, plots
+    from planner.render import dot, plots
     from planner.render.slices import Slice
-    from planner.runtime.files import write_file
+    from planner.runtime.files import kind_of, write_file
 
-    kind = export.kind_of(output, dot.PICTURES)
+    kind = kind_of(output, dot.PICTURES)
     series = []
     stages: Sequence[int | None] = steps_to_go
     for folder in folders:

@@ -70,7 +70,7 @@ def learn(
     from planner.psdd.constraints import Constraint, joint_encoding
     from planner.psdd.formats.circuits import psdd_text
     from planner.psdd.formats.vtrees import read_vtree, vtree_text
-    from planner.render.export import kind_of
+    from planner.runtime.files import kind_of
     from planner.runtime.limits import Limits
 
     kind_of(output, ["psdd"])

@@ -36,7 +36,7 @@ def count(
     from planner.psdd.constraints import Constraint
     from planner.psdd.formats.lines import names_text
     from planner.psdd.formats.vtrees import read_vtree
-    from planner.render.export import kind_of
+    from planner.runtime.files import kind_of
 
     if output:
         kind_of(output, ["sdd"])

@@ -73,8 +73,8 @@ def draw(path: Path, vtree: Path | None, output: Path, depth: int | None) -> Non
     from planner.psdd.opening import open_psdd
     from planner.render import dot
     from planner.render.circuit_drawing import to_dot
-    from planner.render.export import DRAWINGS, kind_of
-    from planner.runtime.files import write_file
+    from planner.render.export import DRAWINGS
+    from planner.runtime.files import kind_of, write_file
 
     kind = kind_of(output, DRAWINGS)
     write_file(output, dot.render(to_dot(open_psdd(path, vtree), depth), kind))

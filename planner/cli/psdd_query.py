@@ -68,8 +68,7 @@ def query(
     import numpy as np
 
     from planner.psdd import answers, opening
-    from planner.render.export import kind_of
-    from planner.runtime.files import write_file
+    from planner.runtime.files import kind_of, write_file
 
     if data and given:
         raise InputError("each row of --data is its own evidence, so there is no use for --given")
@@ -167,10 +166,9 @@ def sample(
     """
     import numpy as np
 
-    from planner.formats.states import csv_text
+    from planner.formats.csv_files import csv_text
     from planner.psdd import opening
-    from planner.render.export import kind_of
-    from planner.runtime.files import write_file
+    from planner.runtime.files import kind_of, write_file
 
     kind = kind_of(output, ["csv", "data"]) if output else "csv"
     psdd = opening.open_psdd(path, vtree).psdd

@@ -55,10 +55,9 @@ def simulate(
     """
     from planner.api import acting
     from planner.cli.belief_query import belief_words
-    from planner.formats.states import csv_text
+    from planner.formats.csv_files import csv_text
     from planner.model.variables import show
-    from planner.render.export import kind_of
-    from planner.runtime.files import write_file
+    from planner.runtime.files import kind_of, write_file
 
     state = dict(common.pairs(assignments)) or None
     outcome = acting.simulate(

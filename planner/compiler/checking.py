@@ -3,8 +3,8 @@
 import math
 
 from planner.compiler.hybrid.boxes import solved_boxes
-from planner.compiler.hybrid.hazards import find_hazards
 from planner.compiler.hybrid.problem import compile_hybrid
+from planner.compiler.hybrid.unsafe import find_unsafe_states
 from planner.compiler.problem import compile_problem
 from planner.compiler.reachability.search import find_reach
 from planner.diagrams.manager import Budget, OutOfWork, allowance
@@ -23,8 +23,8 @@ def check_model(model: Model, all_states: bool = False) -> str | None:
             with allowance(budget, _MOST_WORK / _WORK_OF_A_SYMBOLIC_STEP):
                 hybrid = compile_hybrid(model, budget)
                 solved_boxes(hybrid, horizon)
-                hazards = find_hazards(hybrid, horizon, all_states or bool(model.observations))
-            if hazards and not hazards.is_certain:
+                unsafe = find_unsafe_states(hybrid, horizon, all_states or bool(model.observations))
+            if unsafe and not unsafe.is_certain:
                 doubt = next(each for part in hybrid.suspects() for each in part)
                 return f"a fault at {doubt.fault.at} could be neither found nor ruled out"
             return None

@@ -7,8 +7,6 @@ from planner.compiler.causes import FaultKind, when
 from planner.diagrams.manager import Add, AddManager
 from planner.runtime.errors import InputError, Position
 
-__all__ = ["when"]
-
 
 class Fault(NamedTuple):
     region: Add  # 0 where all is well, and elsewhere 1 + the index of the cause

@@ -97,7 +97,7 @@ def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
 
 def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
     """The state variables among these, and those that their CPDs read, directly or not."""
-    found = model.behind(variables)
+    found = model.ancestors_of(variables)
     return {v for v in found if v not in model.dynamics and v not in model.action_variables}
 
 

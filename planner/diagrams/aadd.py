@@ -51,7 +51,7 @@ class Affine:
     def __sub__(self, other: "Affine") -> "Affine":
         total = self + self._algebra.finite_part(other) * -1
         either = nonzero(self.infinite).maximum(nonzero(other.infinite))
-        finite = self._algebra.zeroed(self._algebra.finite_part(total), either)
+        finite = self._algebra.zero_where(self._algebra.finite_part(total), either)
         return Affine(self._algebra, finite.finite, finite.error, self.infinite - other.infinite)
 
     def __mul__(self, other: "Affine | float") -> "Affine":
@@ -158,11 +158,11 @@ class AaddAlgebra(Algebra[Affine]):
 
         return choose
 
-    def zeroed(self, f: Affine, mask: Add) -> Affine:
+    def zero_where(self, f: Affine, mask: Add) -> Affine:
         kept = self._where(mask, self.constant(0), f)
         return Affine(self, kept.finite, kept.error, where(mask, self.manager.zero, f.infinite))
 
-    def tidy(self, f: Affine) -> tuple[Affine, float]:
+    def simplify(self, f: Affine) -> tuple[Affine, float]:
         # What lies under minus infinity, or outside the solved states, would only add nodes.
         infinite = f.infinite.restrict(self.manager.care)
         if not (unused := nonzero(infinite).maximum(1 - self.manager.care)).equals(0):

@@ -46,10 +46,10 @@ class AddAlgebra(Algebra[Add]):
     def _transitions(self, step: Step) -> list[Transition]:
         return [self._manager.transition(stage, self._grouped) for stage in step]
 
-    def zeroed(self, f: Add, mask: Add) -> Add:
+    def zero_where(self, f: Add, mask: Add) -> Add:
         return where(mask, self._manager.zero, f)
 
-    def tidy(self, f: Add) -> tuple[Add, float]:
+    def simplify(self, f: Add) -> tuple[Add, float]:
         merged = f.restrict(self._manager.care).merge_ties()
         self._manager.store.sweep()
         return merged

@@ -6,10 +6,10 @@ from typing import Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
 from planner.diagrams.manager import Add, Step
 from planner.diagrams.stored import StoredDiagram, StoredTable
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.model.variables import Variable
 
-Diagram: TypeAlias = StoredDiagram | Sum
+Diagram: TypeAlias = StoredDiagram | PiecewiseSum
 """A finished value function or policy."""
 
 Stored: TypeAlias = Diagram | StoredTable
@@ -146,10 +146,10 @@ class Algebra(FiniteValues[F], Protocol[F]):
         A later action wins only by more than TIE * max(|its value|, floor).
         """
 
-    def zeroed(self, f: F, mask: Add) -> F:
+    def zero_where(self, f: F, mask: Add) -> F:
         """`f`, with 0 where the mask is 1."""
 
-    def tidy(self, f: F) -> tuple[F, float]:
+    def simplify(self, f: F) -> tuple[F, float]:
         """Simplify a result outside the care set. Also gives the error beyond plain rounding."""
 
     def sifted(self, f: F) -> tuple[list[Variable], float]:

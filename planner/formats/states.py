@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.columns import DecimalMarks, folded_name, own_names
-from planner.formats.csv_files import csv_text as csv_text
 from planner.formats.csv_files import other_columns, table_with_header
 from planner.model.variables import Kind, Real, Value, Variable, show
 from planner.runtime.errors import InputError, Source, listing, suggestion

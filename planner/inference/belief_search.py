@@ -29,7 +29,7 @@ class Chain(Protocol[B]):
     first: B
     first_gain: float
 
-    def promises(self, step: int, belief: B) -> Reals:
+    def upper_bounds(self, step: int, belief: B) -> Reals:
         """For each action, an upper bound on all that is earned from here on."""
 
     def after(self, step: int, belief: B, action: int) -> tuple[float, B]:
@@ -69,7 +69,7 @@ def belief_search(
     while not bounds.is_closed:
         layer, left_out = [_Node(chain.first, chain.first_gain, None)], -math.inf
         for step in range(chain.steps):
-            uppers = np.array([node.gain + chain.promises(step, node.belief) for node in layer])
+            uppers = np.array([node.gain + chain.upper_bounds(step, node.belief) for node in layer])
             bounds.cap(max(left_out, chain.value(uppers.max(initial=-math.inf))))
             front = _Front(chain, step + 1, budget)
             for place in np.argsort(-uppers, axis=None, kind="stable").tolist():

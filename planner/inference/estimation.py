@@ -13,7 +13,8 @@ from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential, Table
 from planner.model.variables import Real, Variable
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.faults import FaultFinder
 
 
 class Estimate(NamedTuple):
@@ -26,13 +27,16 @@ class WeightedSamples:
 
     def __init__(self, network: Network, evidence: Evidence, count: int, seed: int) -> None:
         self._count, self._rng = count, np.random.default_rng(seed)
-        self.episodes = Episodes(count, self._rng, False, {})
+        self.evaluator = Evaluator(count, self._rng, False, {})
         self.positions: dict[Variable, Column] = {}
+        self._faults = FaultFinder(self.evaluator)
         logs, prior, at = np.zeros(count), np.zeros(count), network.source.at(0)
         with np.errstate(divide="ignore"):
             for variable in network.parents_first:
                 draw = network.draws.get(variable)
                 draw = draw or LocatedExpr(densities.any_value(variable, at), at)
+                if not isinstance(draw, Table):
+                    self._faults.check(draw.expression, logs > -math.inf, variable)
                 if variable in evidence:
                     seen = evidence[variable]
                     self._set(variable, np.full(count, float(seen) if variable.is_real else seen))
@@ -40,6 +44,8 @@ class WeightedSamples:
                 else:
                     self._draw(variable, draw)
             for factor in network.factors:
+                if not isinstance(factor, Table):
+                    self._faults.check(factor.expression, logs + prior > -math.inf)
                 prior += np.log(self._weight(factor, None))
         self._refuse_undecided()
         if (top := (logs + prior).max()) == -math.inf:
@@ -65,18 +71,19 @@ class WeightedSamples:
         return Estimate(mean, math.sqrt(float(shares**2 @ deviations**2)))
 
     def of(self, e: Expr) -> Column:
-        column = self.episodes.of(e)
+        self._faults.check(e, self._weights > 0)
+        column = self.evaluator.of(e)
         self._refuse_undecided()
         return column
 
     def _refuse_undecided(self) -> None:
-        if self.episodes.undecided:
-            raise self.episodes.undecided[0]
+        if self.evaluator.undecided:
+            raise self.evaluator.undecided[0]
 
     def _set(self, variable: Variable, column: Column) -> None:
         self.positions[variable] = column
-        values = column if variable.is_real else self.episodes.column(variable, column)
-        self.episodes.columns[variable] = values
+        values = column if variable.is_real else self.evaluator.column(variable, column)
+        self.evaluator.columns[variable] = values
 
     def _draw(self, variable: Variable, draw: Potential) -> None:
         if isinstance(draw, Table):
@@ -84,9 +91,9 @@ class WeightedSamples:
             points = self._rng.random((self._count, 1)) * ends[..., -1:]
             self._set(variable, (ends[..., :-1] <= points).sum(axis=-1))
         elif isinstance(variable.domain, Real):
-            self._set(variable, self.episodes.draw(draw.expression).astype(float))
+            self._set(variable, self.evaluator.draw(draw.expression).astype(float))
         else:
-            values, indices = self.episodes.draw(draw.expression).tolist(), variable.domain.indices
+            values, indices = self.evaluator.draw(draw.expression).tolist(), variable.domain.indices
             if not indices.keys() >= set(values):
                 raise InputError(f"{variable.name} would lie outside {variable.domain}", draw.at)
             self._set(variable, np.array([indices[value] for value in values]))
@@ -95,9 +102,9 @@ class WeightedSamples:
         if isinstance(potential, Table):
             weights: Reals = potential.values[tuple(self.positions[v] for v in potential.scope)]
         elif drawn:
-            weights = self.episodes.likelihood(potential.expression, drawn)
+            weights = self.evaluator.likelihood(potential.expression, drawn)
         else:
-            weights = self.episodes.weight(potential.expression)
+            weights = self.evaluator.weight(potential.expression)
         if weights.min() < 0:
             raise InputError("this weight is negative in some samples", potential.at)
         return weights

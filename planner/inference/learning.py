@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.compiler.faults import when
+from planner.compiler.causes import when
 from planner.formats.columns import CountOptions, folded_name, own_names, read_counts
 from planner.formats.language.printing import is_random
 from planner.formats.states import StateReader, position_of
@@ -21,7 +21,7 @@ from planner.model.network import Network, Potential, Table
 from planner.model.tabulation import as_expression
 from planner.model.variables import Finite, Variable, show, size_of
 from planner.runtime.errors import InputError, ModelWarning, Position, Source
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
 
 _MOST_ENTRIES = 2**20  # of one table
 
@@ -88,9 +88,9 @@ class Learner:
             except InputError as error:
                 raise InputError(error.cause, self.at(row)) from None
 
-    def cases(self, variables: Iterable[Variable], rows: Column) -> Episodes:
+    def cases(self, variables: Iterable[Variable], rows: Column) -> Evaluator:
         """Prepare these rows for evaluating expressions over these variables."""
-        cases = Episodes(len(rows), np.random.default_rng(0), False, {})
+        cases = Evaluator(len(rows), np.random.default_rng(0), False, {})
         cases.columns.update({v: cases.column(v, self.columns[v][rows]) for v in variables})
         return cases
 
@@ -239,7 +239,7 @@ def _own_steps(
     return {
         variable: steps[np.array([variable in each for each in used])[actions[steps]]]
         for variable in model.intermediates
-        if variable not in model.observations and model.behind({variable}) & namesakes
+        if variable not in model.observations and model.ancestors_of({variable}) & namesakes
     }
 
 

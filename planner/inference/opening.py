@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from planner.formats import gm, reading, uai
-from planner.inference.questions import Inquiry, Question
+from planner.inference.questions import PreparedQuestion, Question
 from planner.inference.unrolling import given_choices, policy_choices, unrolled
 from planner.model.mdp import Model
 from planner.model.network import Network
@@ -51,7 +51,7 @@ def over_time(
 
 def inquiry(
     network: Network, question: Question, query_file: Path | None, evidence_file: Path | None
-) -> Inquiry:
+) -> PreparedQuestion:
     """Complete a question from the UAI competition's files, or from the query of a .gm file."""
     if evidence_file and network.is_hybrid:
         raise InputError("an evidence file numbers finite values; use --given")
@@ -64,4 +64,4 @@ def inquiry(
     elif query_file:
         names = [variable.name for variable in uai.read_query(Source.read(query_file), variables)]
         question = replace(question, query=[*question.query, *names])
-    return Inquiry(network, question, known)
+    return PreparedQuestion(network, question, known)

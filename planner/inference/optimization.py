@@ -12,10 +12,9 @@ from functools import reduce
 from typing import NamedTuple, cast
 
 from planner._kernel import Budget
-from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.compiler import Compiler, TieRule
 from planner.compiler.hybrid.faults import Fault, refuse, suspects, within
 from planner.compiler.hybrid.ties import Ties
-from planner.diagrams.xadd.algebra import rounded
 from planner.diagrams.xadd.manager import (
     Extent,
     Xadd,
@@ -25,7 +24,8 @@ from planner.diagrams.xadd.manager import (
     equal,
     extent,
 )
-from planner.diagrams.xadd.piecewise import Readings, Sum, agree
+from planner.diagrams.xadd.piecewise import PiecewiseSum, Readings, agree
+from planner.diagrams.xadd_algebra import rounded
 from planner.inference.elimination import eliminate
 from planner.model.parts import operands
 from planner.model.program import Program
@@ -53,19 +53,19 @@ class _Term(NamedTuple):
 def optimize(program: Program, budget: Budget) -> Optimized:
     """Solve a program. If it tests irrational numbers, both readings of a tie must agree."""
     ties = Ties()
-    found = _optimum(program, budget, ties, Reading.FIRST)
+    found = _optimum(program, budget, ties, TieRule.FIRST)
     if not ties.tests:
         return found
     ties.check_constants()
-    first = cast(Sum, found.stage.value)
-    second = cast(Sum, _optimum(program, budget, ties, Reading.SECOND).stage.value)
+    first = cast(PiecewiseSum, found.stage.value)
+    second = cast(PiecewiseSum, _optimum(program, budget, ties, TieRule.SECOND).stage.value)
     if not program.free and not agree(first.value_at([]), second.value_at([])):
         raise ties.error()
     readings = Readings(first, second, 0.0, f"{ties.tests[0]}: {ties.cause}")
     return found._replace(stage=found.stage._replace(value=replace(first, readings=readings)))
 
 
-def _optimum(program: Program, budget: Budget, ties: Ties, reading: Reading) -> Optimized:
+def _optimum(program: Program, budget: Budget, ties: Ties, reading: TieRule) -> Optimized:
     """Eliminate in the cheapest order or, if that makes nonlinear tests, the real choices first."""
 
     def run(reals_first: bool) -> Optimized:
@@ -106,8 +106,8 @@ class _Elimination:
         ]
         signed = value * self._sign
         unsolved = manager.export(self._unsolved)
-        policy = Sum(parts, [[slot] for slot in range(len(parts))])
-        values = Sum([manager.export(signed)]).unsolved_where([unsolved])
+        policy = PiecewiseSum(parts, [[slot] for slot in range(len(parts))])
+        values = PiecewiseSum([manager.export(signed)]).unsolved_where([unsolved])
         stage = Stage(policy.unsolved_where([unsolved] * len(parts)), values, 0.0)
         loss = 0.0 if is_attained else rounded(epsilon * self._steepness, math.inf)
         return Optimized(stage, extent(signed), is_attained, loss)

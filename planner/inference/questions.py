@@ -49,7 +49,7 @@ class Question:
     threads: int | None = None
 
 
-class Inquiry:
+class PreparedQuestion:
     """A question that is resolved against a network, and can be answered.
 
     Each condition in the evidence becomes a hidden variable that is observed to be true.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from planner.model.expressions import Bernoulli, Cases, Categorical, Certain, Const, Expr, Switch
 from planner.model.network import Potential, Table
 from planner.model.variables import Variable, size_of
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
 
 
 def support(
@@ -37,7 +37,7 @@ class _SupportFinder:
         self._rng = np.random.default_rng(0)  # Episodes needs one, but nothing is drawn
         grid = np.indices([len(p.domain) for p in parents], np.int32).reshape(len(parents), count)
         self._positions = dict(zip(parents, grid, strict=True))
-        blank = Episodes(count, self._rng, False, {})
+        blank = Evaluator(count, self._rng, False, {})
         self._values = {p: blank.column(p, np.arange(len(p.domain))) for p in parents}
         self._indices = drawn.domain.indices
         self._trusts_formulas = trusts_formulas
@@ -75,4 +75,4 @@ class _SupportFinder:
 
     def _of(self, e: Expr, settings: Column) -> Column:
         columns = {v: self._values[v][self._positions[v][settings]] for v in e.reads}
-        return Episodes(len(settings), self._rng, False, columns).of(e)
+        return Evaluator(len(settings), self._rng, False, columns).of(e)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from planner._kernel import Budget
-from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.compiler import Compiler, TieRule
+from planner.compiler.hybrid.cpds import OUTCOME, CpdCompiler
 from planner.compiler.hybrid.faults import Fault, within
-from planner.compiler.hybrid.tables import OUTCOME, Tables
 from planner.compiler.hybrid.ties import Ties
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.loading import cancelled, detached
@@ -45,7 +45,7 @@ class SymbolicFactors(Factors[Symbolic]):
         self.faults: list[tuple[Fault, bool]] = []  # each with whether it is a factor's
         self._network = network
         draws = [(v, as_expression(d, v).expression) for v, d in network.draws.items() if v.is_real]
-        self._compiler = Compiler(self.manager, Ties(draws), Reading.ONLY)
+        self._compiler = Compiler(self.manager, Ties(draws), TieRule.ONLY)
         self._draws: dict[Variable, Symbolic] = {}
         for variable in network.parents_first:
             self.manager.number(variable)
@@ -138,7 +138,7 @@ class SymbolicFactors(Factors[Symbolic]):
 
     def _draw(self, variable: Variable, located: LocatedExpr) -> Symbolic:
         manager = self.manager
-        table, faults = Tables(self._compiler).compile(variable, located.expression)
+        table, faults = CpdCompiler(self._compiler).compile(variable, located.expression)
         self.faults += [(fault, False) for fault in faults]
         scope = (*self._network.parents[variable], variable)
         if not variable.is_real:

@@ -32,7 +32,7 @@ Choice = tuple[Expr, Mapping[Variable, Expr]]
 """The number of an action and the values of its real parameters, as functions of the state."""
 
 
-class Moment(NamedTuple):
+class TimeSlice(NamedTuple):
     """One time slice of an unrolled process."""
 
     chosen: Variable
@@ -72,7 +72,7 @@ class Unrolling:
         self.variables.append(variable)
         self.draws[variable] = located
 
-    def step(self, choice: Choice | None) -> Moment:
+    def step(self, choice: Choice | None) -> TimeSlice:
         """Add a time slice. With no choice, its action is free. A terminal state stays as it is."""
         model, time, now, at = self._model, self._time, self._now, self._model.legal.at
         possible: Sequence[int] = range(len(model.actions))
@@ -84,7 +84,7 @@ class Unrolling:
         within = {v: _at_time(v, time) for v in (*model.intermediates, *(choice or (0, ()))[1])}
         names = now | within | {state.primed: each for state, each in later.items()}
         renamed = build.Renamed(names).of
-        moment = Moment(chosen, actions, renamed, renamed(model.terminal.expression))
+        moment = TimeSlice(chosen, actions, renamed, renamed(model.terminal.expression))
         if choice:
             self._choose(moment, choice, possible, within)
         else:
@@ -99,13 +99,13 @@ class Unrolling:
         self._now, self._time = later, time + 1
         return moment
 
-    def allowed(self, moment: Moment) -> Expr:
+    def allowed(self, moment: TimeSlice) -> Expr:
         legal = moment.by_action(lambda action: action.legal.expression)
         return build.call("or", [moment.ended, legal], self._model.legal.at)
 
     def _choose(
         self,
-        moment: Moment,
+        moment: TimeSlice,
         choice: Choice,
         possible: Sequence[int],
         within: Mapping[Variable, Variable],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from planner.diagrams.algebra import ValueBounds
-from planner.mdp.bellman.interface import Bellman
+from planner.mdp.backups import Bellman
 from planner.mdp.iterate import Iterate
 from planner.mdp.options import DEFAULT_TOLERANCE, Options
 from planner.model.limits import MOST_STEPS

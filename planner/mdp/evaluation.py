@@ -1,6 +1,6 @@
 """The policies that can be evaluated exactly."""
 
-from planner.mdp.bellman.interface import Choice, FixedPolicy
+from planner.mdp.backups import Choice, FixedPolicy
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, suggestion
 from planner.solution.solution import Solution

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, cast
 
 from planner.diagrams.algebra import ROUNDING, ValueBounds
 from planner.diagrams.stored import StoredTable
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.mdp.approximation import Exact
-from planner.mdp.bellman.interface import Bellman
+from planner.mdp.backups import Bellman
 from planner.mdp.iterate import Iterate, Start
 from planner.mdp.solver import Result, Task
 from planner.solution.solution import Solution
@@ -73,7 +73,9 @@ class History:
                 self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
             self._stages.append(Stage(policy, value, bounds.error(), self._states.diagram()))
             each = (
-                _SECONDS_TO_WRITE_A_FORMULA if isinstance(policy, Sum) else _SECONDS_TO_WRITE_A_NODE
+                _SECONDS_TO_WRITE_A_FORMULA
+                if isinstance(policy, PiecewiseSum)
+                else _SECONDS_TO_WRITE_A_NODE
             )
             seconds = _SECONDS_TO_WRITE_A_STAGE * iterate.steps + each * self._new_nodes
             self._limits.reserve(seconds, _BYTES_TO_WRITE_A_STAGE * iterate.steps)

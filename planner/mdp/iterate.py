@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from planner.diagrams.algebra import ValueBounds
-from planner.mdp.bellman.interface import Backup
+from planner.mdp.backups import Backup
 
 
 @dataclass

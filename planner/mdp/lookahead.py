@@ -9,7 +9,7 @@ from planner.compiler.problem import ActionFactors, compile_problem
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
@@ -31,7 +31,7 @@ def action_values(
         if solution.is_stationary and solution.resume_state:
             future, shifts = _beyond_the_window(solution, states)
         found = symbolic_action_values(
-            model, future if isinstance(future, Sum) else None, exact(discount), states
+            model, future if isinstance(future, PiecewiseSum) else None, exact(discount), states
         )
         return [
             {name: to_float(q + exact(discount) * shift) for name, q in each.items()}
@@ -41,13 +41,15 @@ def action_values(
     return list(map(_Lookahead(model, future, discount).values, states))
 
 
-def _beyond_the_window(solution: Solution, states: Sequence[Point]) -> tuple[Sum, list[Number]]:
+def _beyond_the_window(
+    solution: Solution, states: Sequence[Point]
+) -> tuple[PiecewiseSum, list[Number]]:
     """The saved value holds only within the windows. The last iterate holds for every successor
     too, but lacks a constant for the steps after it, which the two show at each state."""
     assert solution.resume_state
     saved, iterate = (
-        cast(Sum, solution.value_function.diagram()),
-        cast(Sum, solution.resume_state.lower),
+        cast(PiecewiseSum, solution.value_function.diagram()),
+        cast(PiecewiseSum, solution.resume_state.lower),
     )
     pairs = [(saved.value_at(state), iterate.value_at(state)) for state in states]
     return iterate, [0 if x == y else x - y for x, y in pairs]

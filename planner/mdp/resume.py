@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from planner.mdp.bellman.interface import SolvedStates
+from planner.mdp.backups import SolvedStates
 from planner.mdp.criteria import Criterion
 from planner.mdp.options import Options
 from planner.model.mdp import Model

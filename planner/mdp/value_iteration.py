@@ -10,8 +10,8 @@ from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfTime
 from planner.mdp import resume
 from planner.mdp.approximation import Exact, approximations
+from planner.mdp.backups import Bellman, Choice, FixedPolicy
 from planner.mdp.bellman.backends import bellman_for, solved_states
-from planner.mdp.bellman.interface import Bellman, Choice, FixedPolicy
 from planner.mdp.history import History
 from planner.mdp.iterate import Iterate, Start
 from planner.mdp.solver import Result, Solver, Task

@@ -65,7 +65,7 @@ class Formula:
         prefix = {v: q for v, q in self.prefix.items() if v not in true and -v not in true}
         return Formula(prefix, {v: p for v, p in self.chances.items() if v in prefix}, clauses)
 
-    def tidied(self) -> "Formula":
+    def simplified(self) -> "Formula":
         """An equivalent formula with no sure variable, repeated literal or tautology."""
         sure = [v if chance else -v for v, chance in self.chances.items() if chance in (0, 1)]
         rest = self.given(sure)

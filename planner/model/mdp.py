@@ -30,7 +30,7 @@ def joined(operator: str, parts: Sequence[LocatedExpr], at: Position) -> Located
     return LocatedExpr(build.call(operator, [part.expression for part in parts], at), at)
 
 
-class Joint(NamedTuple):
+class LearnedDistribution(NamedTuple):
     """A learned distribution of some state variables: its files, and a way to sample it."""
 
     sources: tuple[Source, ...]
@@ -47,7 +47,9 @@ class Initial:
     draws: Mapping[Variable, LocatedExpr]
     weight: LocatedExpr | None = None
     weight_sums_to_one: bool = False
-    joint: Joint | None = None  # what the weight, or the draws of its variables, were made from
+    joint: LearnedDistribution | None = (
+        None  # what the weight, or the draws of its variables, were made from
+    )
 
 
 class Goal(NamedTuple):
@@ -184,7 +186,7 @@ class Model:
     def without_goal(self) -> "Model":
         return replace(self, reward=self.goal.rest, goal=None) if self.goal else self
 
-    def behind(self, variables: Set[Variable]) -> set[Variable]:
+    def ancestors_of(self, variables: Set[Variable]) -> set[Variable]:
         """The given variables and their ancestors within one step."""
         draws = self.dynamics
         return ancestors(variables, lambda v: draws[v].expression.reads if v in draws else ())
@@ -193,7 +195,9 @@ class Model:
         """The model with its state in view, without the draws that served only to observe it."""
         if not self.observations:
             return self
-        needed = self.behind({state.primed for state in self.states} | self.reward.expression.reads)
+        needed = self.ancestors_of(
+            {state.primed for state in self.states} | self.reward.expression.reads
+        )
         dynamics = {v: located for v, located in self.dynamics.items() if v in needed}
         return replace(self, dynamics=dynamics, observations=())
 

@@ -21,7 +21,7 @@ from planner.pomdp.policy_graphs import attach_plans
 from planner.pomdp.search import Search
 from planner.runtime.errors import InputError, listing
 from planner.runtime.limits import Limits
-from planner.simulation.evaluation import Episodes
+from planner.simulation.evaluation import Evaluator
 from planner.solution.graph import AlphaFunctions, Seen
 from planner.solution.solution import Solution
 
@@ -171,7 +171,7 @@ class Agent:
         given = StateReader(list(unbounded)).partial_state(pairs)
         values: dict[Variable, Any] = {unbounded[variable]: x for variable, x in given.items()}
         read = set[Variable]().union(*[located.expression.reads for located in dynamics.values()])
-        nothing = Episodes(1, np.random.default_rng(0), self._model.is_hybrid, {})
+        nothing = Evaluator(1, np.random.default_rng(0), self._model.is_hybrid, {})
         for o in observations:
             if o not in values and o not in read and not dynamics[o].expression.reads:
                 (x,) = nothing.draw(dynamics[o].expression).tolist()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from planner.formats.columns import own_names
-from planner.formats.states import csv_text
+from planner.formats.csv_files import csv_text
 from planner.model.variables import show
 from planner.psdd.circuit import Floats
 from planner.psdd.distribution import Psdd

@@ -10,7 +10,7 @@ import numpy as np
 
 from planner.model import build
 from planner.model.expressions import Const, Expr
-from planner.model.mdp import Initial, Joint, LocatedExpr, Model
+from planner.model.mdp import Initial, LearnedDistribution, LocatedExpr, Model
 from planner.model.variables import Variable, size_of
 from planner.psdd.chain_rule import draws_of
 from planner.psdd.circuit import Ints
@@ -52,7 +52,7 @@ def starting_from(model: Model, source: Source, vtree: Source) -> Model:
             "value that could stand alone"
         )
     others = {state: own[state] for state in own if state not in learned}
-    joint = Joint((source, vtree), partial(_sample, psdd, matches))
+    joint = LearnedDistribution((source, vtree), partial(_sample, psdd, matches))
     if psdd.circuit.models <= TUNING.most_weighed and size_of(learned) <= _LARGEST_SPACE:
         return replace(model, initial=Initial(others, _weight(psdd, matches, at), joint=joint))
     return replace(model, initial=Initial(_Draws(psdd, matches, others, at), joint=joint))

@@ -1,26 +1,15 @@
 """Write a policy or a value function to a file, whose extension picks the form."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from planner.render import dot, drawing, listings
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
 from planner.runtime.errors import InputError
-from planner.runtime.files import write_file
+from planner.runtime.files import kind_of, write_file
 from planner.solution.graph import PolicyGraph
 from planner.solution.solution import Solution
 
 DRAWINGS = ("dot", *dot.PICTURES)
-
-
-def kind_of(path: Path, kinds: Sequence[str]) -> str:
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in kinds:
-        choices = ", ".join(f".{known}" for known in kinds)
-        raise InputError(
-            f"cannot tell what to write to {path}: its name must end in one of {choices}"
-        )
-    return kind
 
 
 def write_drawing(path: Path, text: str) -> None:

@@ -5,8 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from planner.formats.csv_files import csv_text
 from planner.formats.labels import condition, digits_to_tell_apart
-from planner.formats.states import csv_text
 from planner.model.variables import Number, Variable, show_number
 from planner.render.dot import Dot
 from planner.render.styles import NEUTRAL, action_colour

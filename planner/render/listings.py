@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.formats.closed_forms import closed_form
 from planner.formats.columns import own_names
+from planner.formats.csv_files import csv_text
 from planner.formats.labels import NO_ACTION_LABEL, condition, refuse_too_many
-from planner.formats.states import csv_text
 from planner.render.drawing import diagram_of
 from planner.render.outcomes import outcome_labels
 from planner.runtime.errors import InputError

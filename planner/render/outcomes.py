@@ -1,24 +1,24 @@
 """The words for the leaves of a piecewise diagram."""
 
-from planner.diagrams.xadd.atoms import Terms, constant_of
-from planner.diagrams.xadd.piecewise import Sum, is_unsolved
+from planner.diagrams.xadd.piecewise import PiecewiseSum, is_unsolved
+from planner.diagrams.xadd.polynomial import Polynomial, constant_of
 from planner.formats.formulas import Formulas
 from planner.formats.labels import NO_ACTION_LABEL
 from planner.solution.solution import Optimum, Solution
 
 
-def action_number(annotations: tuple[Terms, ...]) -> int:
+def action_number(annotations: tuple[Polynomial, ...]) -> int:
     return int(constant_of(annotations[0]) or 0)
 
 
 def outcome_labels(
-    solution: Solution, what: str, diagram: Sum, index: int, separator: str = ", "
+    solution: Solution, what: str, diagram: PiecewiseSum, index: int, separator: str = ", "
 ) -> list[str]:
     """For each leaf of one part: its formula, or its action with the formulas of its parameters."""
     part = diagram.parts[index]
     formulas = Formulas(part, solution.variables)
 
-    def decision(annotations: tuple[Terms, ...]) -> str:
+    def decision(annotations: tuple[Polynomial, ...]) -> str:
         number = action_number(annotations)
         if (name := solution.action_name(number)) is None:
             return NO_ACTION_LABEL

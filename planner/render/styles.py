@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from planner.diagrams.stored import Edge, StoredDiagram
-from planner.diagrams.xadd.piecewise import Piecewise, Sum
+from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum
 from planner.formats.formulas import Formulas
 from planner.formats.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_labels
 from planner.model.graphs import ancestors
@@ -95,7 +95,7 @@ class AddStyle:
 class XaddStyle:
     """Draws one of the parts of an XADD."""
 
-    def __init__(self, solution: Solution, what: str, whole: Sum, index: int) -> None:
+    def __init__(self, solution: Solution, what: str, whole: PiecewiseSum, index: int) -> None:
         self.diagram = whole.parts[index]
         self.root_label: str | None = None
         self._formulas = Formulas(self.diagram, solution.variables)

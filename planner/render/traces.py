@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from planner.formats.states import csv_text
-from planner.runtime.bounds import Point
+from planner.formats.csv_files import csv_text
+from planner.runtime.bounds import TracePoint
 
 KINDS = ("csv", "png", "svg", "pdf")
 
 
-def written_trace(trace: Sequence[Point], seconds: float, label: str, kind: str) -> bytes:
+def written_trace(trace: Sequence[TracePoint], seconds: float, label: str, kind: str) -> bytes:
     if kind == "csv":
-        return csv_text(Point._fields, trace).encode()
+        return csv_text(TracePoint._fields, trace).encode()
 
     from planner.render.figures import picture
 
@@ -20,7 +20,7 @@ def written_trace(trace: Sequence[Point], seconds: float, label: str, kind: str)
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
-        for place, name in enumerate(Point._fields[1:], start=1):
+        for place, name in enumerate(TracePoint._fields[1:], start=1):
             if shown := [(p.seconds, p[place]) for p in points if math.isfinite(p[place])]:
                 line = "--" if name.startswith("sampled") else "-"
                 look = {"color": f"C{1 - place % 2}", "label": name.replace("_", " ")}

@@ -24,7 +24,7 @@ CALL = 2000
 """What a round of small numpy calls costs, in the kernel's steps of work."""
 
 
-class Point(NamedTuple):
+class TracePoint(NamedTuple):
     """The bounds at one moment of a search."""
 
     seconds: float
@@ -50,7 +50,7 @@ class Bounds(Generic[W]):
         self.unit = 0.0  # the size that rounding is relative to, if the bounds are smaller
         self.threshold: float | None = None
         self.status = Status.SOLVED
-        self.trace: list[Point] = []
+        self.trace: list[TracePoint] = []
         self.watcher, self._started = watcher, time.perf_counter()
 
     @property
@@ -112,7 +112,7 @@ class Bounds(Generic[W]):
 
     def _record(self) -> None:
         sampled = self.sampled_lower, self.sampled_upper
-        self.trace.append(Point(self.seconds, self.lower, self.upper, *sampled))
+        self.trace.append(TracePoint(self.seconds, self.lower, self.upper, *sampled))
         if self.watcher:
             self.watcher(self)
 

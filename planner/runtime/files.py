@@ -7,11 +7,22 @@ import os
 import shutil
 import uuid
 import warnings
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from planner.runtime.errors import InputError, ModelWarning
+
+
+def kind_of(path: Path, kinds: Sequence[str]) -> str:
+    """The extension of a file that is to be written, which must be one of these kinds."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in kinds:
+        choices = ", ".join(f".{known}" for known in kinds)
+        raise InputError(
+            f"cannot tell what to write to {path}: its name must end in one of {choices}"
+        )
+    return kind
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -45,7 +45,7 @@ _CLOSE = 1e-9  # a test of real variables that is this close to its boundary is 
 
 
 @dataclass(eq=False)
-class Episodes:
+class Evaluator:
     """Evaluates expressions on a batch of episodes, with one column of values for each variable.
     All branches are computed, so what is undefined counts as 0. A solved model never takes it."""
 
@@ -111,7 +111,7 @@ class Episodes:
                 return chance / total
             case Density(outcome, density):
                 columns = {**self.columns, outcome: self.columns[drawn]}
-                return Episodes(self.count, self.rng, False, columns).of(density).astype(float)
+                return Evaluator(self.count, self.rng, False, columns).of(density).astype(float)
             case Certain() if drawn.is_real:
                 cause = f"{drawn.name} has no density here; observe it as an interval"
                 raise InputError(cause, e.at)
@@ -256,7 +256,7 @@ class Episodes:
 
         def within(some: Column, more: Mapping[Variable, Column]) -> Callable[[Expr], Column]:
             columns = {v: c[some] for v, c in rough.items()} | dict(more)
-            return Episodes(len(some), self.rng, False, columns).of
+            return Evaluator(len(some), self.rng, False, columns).of
 
         low, high = (self.of(end)[rows].astype(float) for end in (e.low, e.high))
         result: Column = np.zeros(self.count, self._type(Kind.REAL))

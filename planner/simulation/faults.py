@@ -19,7 +19,7 @@ from planner.model.expressions import (
 from planner.model.operators import UndefinedError, evaluate
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, Position
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
 
 _IS_SUSPECT: dict[str, Callable[..., Column]] = {  # where an operator may be undefined
     **dict.fromkeys(["/", "//", "%"], lambda _, y: y == 0),
@@ -33,7 +33,7 @@ _IS_SUSPECT: dict[str, Callable[..., Column]] = {  # where an operator may be un
 class FaultFinder:
     """Follows each expression only into the branches that the samples take."""
 
-    def __init__(self, samples: Episodes) -> None:
+    def __init__(self, samples: Evaluator) -> None:
         self._samples = samples
         self._checked: dict[Expr, Column] = {}
 

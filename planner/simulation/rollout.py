@@ -15,7 +15,7 @@ from planner.formats.columns import own_names
 from planner.model.mdp import LocatedExpr, Model, parents_first
 from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.sampling import Adversary, first_states, states_from
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions
 from planner.solution.solution import Solution
@@ -134,7 +134,7 @@ class _Run:
         header = [episode, step, *states, action, *others, reward] if self._records else []
         self.records: dict[str, list[Any]] = {name: [] for name in header}
         self._steps = 0
-        self.episodes = partial(Episodes, count, self.rng, model.is_hybrid)
+        self.episodes = partial(Evaluator, count, self.rng, model.is_hybrid)
         self._adversary = Adversary(model) if model.noise else None
 
     def step(
@@ -148,7 +148,9 @@ class _Run:
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
         observed = None
         for rows in self._groups(numbers):
-            now = Episodes(len(rows), self.rng, model.is_hybrid, {v: state[v][rows] for v in state})
+            now = Evaluator(
+                len(rows), self.rng, model.is_hybrid, {v: state[v][rows] for v in state}
+            )
             action = model.actions[numbers[rows[0]]]
             for variable in model.action_variables:
                 choices = [model.actions[n].choice[variable] for n in numbers[rows]]
@@ -187,7 +189,7 @@ class _Run:
 
     def _holds(self, state: dict[Variable, Column], conditions: Iterable[LocatedExpr]) -> Column:
         """A row for each condition, with a column for each of these states."""
-        now = Episodes(len(self.alive), self.rng, self._model.is_hybrid, state)
+        now = Evaluator(len(self.alive), self.rng, self._model.is_hybrid, state)
         return np.array([now.of(condition.expression) for condition in conditions], bool)
 
     def _explored(self, state: dict[Variable, Column], numbers: Column) -> Column:
@@ -208,7 +210,7 @@ class _Run:
         bits.advance(self._count - last - 1)
         return np.array(numbers)
 
-    def _record(self, now: Episodes, rows: Column, numbers: Column, rewards: Column) -> None:
+    def _record(self, now: Evaluator, rows: Column, numbers: Column, rewards: Column) -> None:
         model, blank = self._model, [None] * len(rows)
 
         def values(variable: Variable) -> list[Any]:

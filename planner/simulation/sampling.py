@@ -21,7 +21,7 @@ from planner.model.mdp import LocatedExpr, Model, parents_first
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError
 from planner.simulation.affine import Affine, bounds_of
-from planner.simulation.evaluation import Column, Episodes
+from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.rejection import BoxEnvelope
 
 _LEAST_BATCH = 2000  # of candidates for the first state
@@ -31,7 +31,7 @@ _LEAST_SHARE = 1e-4  # of the later candidates that must be accepted
 
 def first_states(
     model: Model,
-    episodes: Callable[[dict[Variable, Column]], Episodes],
+    episodes: Callable[[dict[Variable, Column]], Evaluator],
     count: int,
     rng: np.random.Generator,
     given: Point | None,
@@ -49,7 +49,7 @@ def first_states(
     if weight and not model.is_hybrid:
         pairs = zip(model.states, _weighted(model, count, rng).T, strict=True)
         return {v: blank.column(v, column) for v, column in pairs}
-    now = Episodes(count, rng, model.is_hybrid, {})
+    now = Evaluator(count, rng, model.is_hybrid, {})
     if joint:
         now.columns.update({v: now.column(v, x) for v, x in joint.sample(count, rng).items()})
     others = [state for state in model.states if state not in now.columns]
@@ -61,7 +61,7 @@ def first_states(
     return {state: now.columns[state] for state in model.states}
 
 
-def _draw_rest(now: Episodes, draws: Mapping[Variable, LocatedExpr]) -> None:
+def _draw_rest(now: Evaluator, draws: Mapping[Variable, LocatedExpr]) -> None:
     for variable, located in draws.items():
         if variable not in now.columns:
             kind = object if variable.is_real else now.column(variable, [0]).dtype
@@ -90,13 +90,13 @@ def _by_rejection(
     def envelope(low: Reals, high: Reals) -> Reals:
         boxes = {v: Affine(*map(np.float64, ranges[v])) for v in draws}
         boxes |= {v: Affine(low[:, i], high[:, i]) for i, v in enumerate(densities)}
-        constant = Episodes(1, rng, False, {}).of
+        constant = Evaluator(1, rng, False, {}).of
         for variable, formula in formulas.items():
             boxes[variable] = bounds_of(formula, boxes, constant)
         return np.broadcast_to(bounds_of(target, boxes, constant).high, len(low))
 
-    def completed(points: Reals) -> Episodes:
-        now = Episodes(len(points), rng, True, {})
+    def completed(points: Reals) -> Evaluator:
+        now = Evaluator(len(points), rng, True, {})
         for variable, column in zip(densities, points.T.tolist(), strict=True):
             now.columns[variable] = np.array(list(map(Fraction, column)), object)
         _draw_rest(now, draws)
@@ -112,7 +112,7 @@ def _by_rejection(
             cause = "too few first states were found by sampling; give one as NAME=VALUE pairs"
             raise InputError(cause, weight.at)
         boxes, points, thresholds = proposal
-        rough = Episodes(size, rng, False, dict(zip(densities, points.T, strict=True)))
+        rough = Evaluator(size, rng, False, dict(zip(densities, points.T, strict=True)))
         if target.reads <= densities.keys():  # then only the points that are kept need the rest
             is_kept = thresholds <= rough.of(target)
             batches.append(completed(points[is_kept]).columns)
@@ -126,7 +126,7 @@ def _by_rejection(
 
 
 def states_from(
-    model: Model, belief: Mixture, blank: Episodes, count: int, rng: np.random.Generator
+    model: Model, belief: Mixture, blank: Evaluator, count: int, rng: np.random.Generator
 ) -> dict[Variable, Column]:
     cases = rng.choice(len(belief), count, p=[float(weight) for weight, _ in belief])
     drawn = {variable: np.zeros(count, object) for variable in model.states}

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Stored
 from planner.diagrams.stored import StoredDiagram, StoredTable
-from planner.diagrams.xadd.atoms import Atom, Terms
-from planner.diagrams.xadd.piecewise import Piecewise, Readings, Sum
+from planner.diagrams.xadd.atoms import Atom
+from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Readings
+from planner.diagrams.xadd.polynomial import Polynomial
 from planner.model.variables import Variable
 
 ARRAYS, FORMULAS = "diagrams.npz", "diagrams.json"
@@ -30,9 +31,11 @@ _ARRAYS = {
 
 
 def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
-    if diagrams and isinstance(diagrams[0], Sum):
+    if diagrams and isinstance(diagrams[0], PiecewiseSum):
         with (folder / FORMULAS).open("w", encoding="utf-8") as text:
-            for number, diagram in enumerate(cast(list[Sum], diagrams)):  # one by one, for memory
+            for number, diagram in enumerate(
+                cast(list[PiecewiseSum], diagrams)
+            ):  # one by one, for memory
                 entry = json.dumps(_encoded_sum(diagram), separators=(",", ":"))
                 text.write(f"{',' if number else '['}{entry}")
             text.write("]")
@@ -73,7 +76,7 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Store
     ]
 
 
-def _encoded_sum(diagram: Sum) -> dict[str, Any]:
+def _encoded_sum(diagram: PiecewiseSum) -> dict[str, Any]:
     entry: dict[str, Any] = {"parts": list(map(_encoded, diagram.parts)), "slots": diagram.slots}
     if diagram.readings:
         first, second, slack, refusal = diagram.readings
@@ -81,18 +84,20 @@ def _encoded_sum(diagram: Sum) -> dict[str, Any]:
     return entry
 
 
-def _decoded_sum(entry: dict[str, Any], is_real: list[bool]) -> Sum:
+def _decoded_sum(entry: dict[str, Any], is_real: list[bool]) -> PiecewiseSum:
     readings = None
     if "readings" in entry:
         first, second, slack, refusal = entry["readings"]
         readings = Readings(
             _decoded_sum(first, is_real), _decoded_sum(second, is_real), slack, refusal
         )
-    return Sum([_decoded(part, is_real) for part in entry["parts"]], entry["slots"], readings)
+    return PiecewiseSum(
+        [_decoded(part, is_real) for part in entry["parts"]], entry["slots"], readings
+    )
 
 
 def _encoded(part: Piecewise) -> dict[str, Any]:
-    def terms(p: Terms | float) -> Any:
+    def terms(p: Polynomial | float) -> Any:
         """Readers of JSON round long integers, or refuse them."""
         if isinstance(p, float):
             return str(p)
@@ -109,7 +114,7 @@ def _encoded(part: Piecewise) -> dict[str, Any]:
 
 
 def _decoded(entry: dict[str, Any], is_real: list[bool]) -> Piecewise:
-    def terms(p: Any) -> Terms:
+    def terms(p: Any) -> Polynomial:
         return tuple(tuple(int(n, 16) if isinstance(n, str) else n for n in term) for term in p)
 
     return Piecewise(

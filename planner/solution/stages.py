@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from planner.diagrams.algebra import Diagram, Stored, as_diagram
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.piecewise import Point, Sum
+from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.runtime.errors import InputError
 from planner.solution.interfaces import (
     NO_ACTION,
@@ -97,7 +97,7 @@ class DiagramValues(ValueFunction):
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
         self.stages.holding_for(states, steps_to_go)
-        if isinstance(value := self._stored(steps_to_go), Sum):
+        if isinstance(value := self._stored(steps_to_go), PiecewiseSum):
             return [to_float(value.value_at(state)) for state in states]
         return list(_leaves(value, states).tolist())
 
@@ -129,11 +129,11 @@ class DiagramPolicy(Policy):
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         rule, value, _, _ = self.stages.holding_for(states, steps_to_go)
         decisions = _exact_decisions(rule, states)
-        if not isinstance(rule, Sum):
+        if not isinstance(rule, PiecewiseSum):
             return decisions
         parameters = []
         for state, exact in zip(states, decisions.parameters, strict=True):
-            if isinstance(value, Sum) and value.readings:
+            if isinstance(value, PiecewiseSum) and value.readings:
                 value.readings.check(state)  # the action would be as doubtful as the value
             parameters.append(list(map(_inside, exact, rule.annotations_at(state, False)[1:])))
         return Decisions(decisions.actions, parameters)
@@ -163,7 +163,7 @@ class _DiagramController(NamedTuple):
 
 
 def _exact_decisions(rule: Stored, states: States) -> Decisions:
-    if not isinstance(rule, Sum):
+    if not isinstance(rule, PiecewiseSum):
         return Decisions(_leaves(rule, states).astype(np.int64), [()] * len(states))
     points = list(map(tuple, states.tolist() if isinstance(states, np.ndarray) else states))
     found = {point: rule.annotations_at(point) for point in dict.fromkeys(points)}

@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 
 import planner
-from planner.formats.writing import WRITERS
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Episodes
+from planner.simulation.evaluation import Evaluator
 from tests.inference.test_inference import network
 from tests.oracles.random_decimals import DECLARATIONS, VALUES, random_condition
-from tests.support import read, solve
+from tests.support import WRITERS, read, solve
 
 STATES = [dict(zip(VALUES, each, strict=True)) for each in itertools.product(*VALUES.values())]
 HEAD = "".join(f"state {name}: {kind}\n" for name, kind in DECLARATIONS.items())
@@ -33,7 +32,7 @@ def check_random_condition(seed):
 
     places = np.array(list(itertools.product(*[range(len(x)) for x in VALUES.values()]))).T
     for is_exact in (False, True):
-        episodes = Episodes(len(STATES), np.random.default_rng(0), is_exact, {})
+        episodes = Evaluator(len(STATES), np.random.default_rng(0), is_exact, {})
         for variable, column in zip(model.states, places, strict=True):
             episodes.columns[variable] = episodes.column(variable, column)
         assert episodes.of(model.reward.expression).tolist() == expected, condition

@@ -5,8 +5,7 @@ import math
 import pytest
 
 import planner
-from planner.formats.writing import WRITERS
-from tests.support import read, solve
+from tests.support import WRITERS, read, solve
 
 X = "state x: real[0, 1] = 0.3\naction wait\n"
 

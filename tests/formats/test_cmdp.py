@@ -10,8 +10,7 @@ import pytest
 
 import planner
 from planner.compiler.checking import check_model
-from planner.formats.writing import WRITERS
-from tests.support import SHARED, needs_shared, read, solve
+from tests.support import SHARED, WRITERS, needs_shared, read, solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::planner.runtime.errors.ModelWarning")
 

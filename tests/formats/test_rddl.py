@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.formats.writing import WRITERS
-from tests.support import SHARED, needs_shared, read
+from tests.support import SHARED, WRITERS, needs_shared, read
 
 CASES = SHARED / "rddl" / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text()) if CASES.is_dir() else {}

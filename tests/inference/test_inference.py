@@ -385,3 +385,31 @@ def test_uai_tables_are_never_scaled_and_the_last_variable_changes_fastest(run, 
     answer = run.json("infer", "n.uai", "--query", 0, "--evidence-file", "e")
     assert answer["distribution"] == pytest.approx({"0": 0.25, "1": 0.75})
     assert (answer["evidence_probability"], answer["log10_weight"]) == pytest.approx((2 / 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "expectation", "cause"),
+    [
+        ("var y: real = 6 / n", "n", "division by zero, when n=0"),
+        ("", "1 / (n - 3)", "division by zero, when n=3"),
+        ("", "1 / (0.1 * n - 0.3)", "division by zero, when n=3"),
+        ("var x: real ~ uniform(-1, 1)", "sqrt(x)", "is undefined"),
+        ("var b: bool ~ bernoulli(n / 4)", "n", "is 1.25, outside"),
+        ("var b: bool ~ categorical(true: 0.5, false: 0.1 * n)", "n", "not 1"),
+        ("var b: bool ~ weighted(true: 1, false: n - 1)", "n", "a weight of b is -1"),
+        ("factor log(n + 1) / (5 - n)", "n", "division by zero, when n=5"),
+    ],
+)
+def test_an_estimate_refuses_the_faults_that_its_samples_meet(text, expectation, cause):
+    subject = network(f"var n: int[0, 5] ~ uniform(0..5) {text}")
+    with pytest.raises(planner.InputError, match=cause):
+        planner.infer(subject, expect=[expectation], estimate=300)
+
+
+def test_an_estimate_ignores_faults_in_branches_that_are_not_taken():
+    subject = network("var n: int[0, 2] ~ uniform(0..2) var b: bool = n > 0 and 2 / n > 1")
+    guarded = "if n == 0 then 0 else 2 / n"
+    found = planner.infer(subject, expect=[guarded], estimate=4000)["expectations"]
+    assert found[guarded] == pytest.approx(1, abs=0.06)
+    found = planner.infer(subject, expect=["2 / n"], given={"b": True}, estimate=100)
+    assert found["expectations"]["2 / n"] == pytest.approx(2)

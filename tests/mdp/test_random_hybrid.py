@@ -5,9 +5,8 @@ from fractions import Fraction
 
 import pytest
 
-from planner.formats.writing import WRITERS
 from tests.oracles.random_hybrid import LIMIT, random_hybrid
-from tests.support import read, solve
+from tests.support import WRITERS, read, solve
 
 
 def points(model, g, count=12):

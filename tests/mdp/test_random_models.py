@@ -6,10 +6,9 @@ from collections import defaultdict
 import pytest
 
 import planner
-from planner.formats.writing import WRITERS
 from planner.mdp import approximation
 from planner.mdp.bellman import reordering
-from tests.support import GENERATORS, assert_keeps_its_bounds, gap, read, solve
+from tests.support import GENERATORS, WRITERS, assert_keeps_its_bounds, gap, read, solve
 
 pytestmark = pytest.mark.parametrize("kind", GENERATORS)
 

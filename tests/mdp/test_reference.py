@@ -5,8 +5,7 @@ import json
 import pytest
 
 import planner
-from planner.formats.writing import WRITERS
-from tests.support import SPUDD, needs_shared, read
+from tests.support import SPUDD, WRITERS, needs_shared, read
 
 pytestmark = needs_shared
 

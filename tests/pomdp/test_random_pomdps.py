@@ -6,11 +6,10 @@ import pytest
 
 import planner
 from planner.formats.reading import read_model
-from planner.formats.writing import WRITERS
 from planner.pomdp.listed import action_node, blocks
 from planner.runtime.errors import Source
 from tests.oracles.random_pomdp import RandomPomdp
-from tests.support import read
+from tests.support import WRITERS, read
 
 BACKENDS = ["sparse", "table", "add", "aadd", "xadd"]
 

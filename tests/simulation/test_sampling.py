@@ -7,7 +7,7 @@ import pytest
 
 import planner
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Episodes
+from planner.simulation.evaluation import Evaluator
 from planner.simulation.sampling import first_states
 from tests.inference.test_inference import network
 from tests.support import read, solve
@@ -20,7 +20,7 @@ def sample(text):
     model, rng = read(f"{text}  action wait"), np.random.default_rng(0)
 
     def episodes(columns):
-        return Episodes(COUNT, rng, model.is_hybrid, columns)
+        return Evaluator(COUNT, rng, model.is_hybrid, columns)
 
     columns = first_states(model, episodes, COUNT, rng, None)
     return {v.name: c.astype(float) for v, c in columns.items() if v.name != "k"}

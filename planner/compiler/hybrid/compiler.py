@@ -38,7 +38,7 @@ _COMBINATIONS: dict[str, Callable[[Xadd, Xadd], Xadd]] = {
 }
 
 
-class Reading(Enum):
+class TieRule(Enum):
     """How tests on irrational numbers are compiled; see `planner.compiler.hybrid.ties`."""
 
     FIRST = auto()
@@ -55,7 +55,7 @@ class Compiler:
     """Compiles functions of the state, parameters and noise. See `given` for drawn variables."""
 
     def __init__(
-        self, manager: XaddManager, ties: Ties | None = None, reading: Reading = Reading.FIRST
+        self, manager: XaddManager, ties: Ties | None = None, reading: TieRule = TieRule.FIRST
     ) -> None:
         self.manager, self.ties, self._reading = manager, ties or Ties(), reading
         self.aliases: dict[Variable, Variable] = {}  # variables that are read under another name
@@ -80,7 +80,7 @@ class Compiler:
     def code(self, value: Value) -> Number:
         if isinstance(value, str):
             return exact(self._codes.setdefault(value, len(self._codes)))
-        return precise(value) if self._reading is Reading.SECOND else exact(value)
+        return precise(value) if self._reading is TieRule.SECOND else exact(value)
 
     def read(self, variable: Variable) -> Xadd:
         if variable.is_real:
@@ -144,7 +144,7 @@ class Compiler:
     def _rounded_call(self, e: Call, operands: list[Xadd], faults: list[Fault]) -> Xadd:
         operator, f, g, before = e.operator, operands[0], operands[-1], len(faults)
         tolerance = self.ties.tolerance
-        if self._reading is Reading.SECOND:
+        if self._reading is TieRule.SECOND:
             if operator in COMPARISONS:
                 return _loosely(operator, f, g, tolerance)
             if operator in ("/", "log"):
@@ -153,7 +153,7 @@ class Compiler:
         result = self._call(e, operands, faults)
         if operator in (*COMPARISONS, *JUMPS) or len(faults) > before:
             self.ties.tests.append(e.at)
-            if self._reading is Reading.ONLY:
+            if self._reading is TieRule.ONLY:
                 near = self._near_tie(e, operands)
                 faults.append(Fault(near, self.ties.cause, e.at, kind=FaultKind.NEAR_TIE))
         return result

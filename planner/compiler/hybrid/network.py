@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from planner.compiler.hybrid.compiler import Compiler
+from planner.compiler.hybrid.cpds import OUTCOME, Cpd, CpdCompiler
 from planner.compiler.hybrid.faults import Fault, completed
-from planner.compiler.hybrid.tables import OUTCOME, Cpd, Tables
 from planner.diagrams.xadd.loading import cancelled
 from planner.diagrams.xadd.manager import Xadd, closed, equal, extent
 from planner.model.graphs import ancestors
@@ -125,7 +125,7 @@ class Network:
     def _cpd(self, variable: Variable) -> Cpd:
         if variable not in self._cpds:
             expression = self._located[variable].expression
-            self._cpds[variable], faults = Tables(self.compiler).compile(variable, expression)
+            self._cpds[variable], faults = CpdCompiler(self.compiler).compile(variable, expression)
             self.faults += faults
         return self._cpds[variable]
 

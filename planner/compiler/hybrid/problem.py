@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from planner._kernel import Budget
 from planner.compiler.causes import FaultKind
-from planner.compiler.hybrid.compiler import Compiler, Reading
+from planner.compiler.hybrid.compiler import Compiler, TieRule
 from planner.compiler.hybrid.faults import Fault, Suspect, refuse, suspects, within
 from planner.compiler.hybrid.network import Network
 from planner.compiler.hybrid.start import Start
@@ -88,7 +88,7 @@ class HybridProblem:
         not shown to leave its range is none, as the diagrams then hold beyond that range."""
         return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
 
-    def reread(self, reading: Reading) -> "HybridProblem":
+    def with_tie_rule(self, reading: TieRule) -> "HybridProblem":
         """The same model in the same manager, with its tests on irrational numbers read so."""
         return _compiled(self.model, Compiler(self.manager, self.ties, reading), self.is_closed)
 
@@ -147,7 +147,7 @@ def _may_leave(suspect: Suspect) -> bool:
 def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     """Compile a model with real variables. If it cannot be told whether a step leaves the box, the
     model is compiled as one that may leave, which is right in both cases. With a first state, the
-    caller decides which faults count: see `find_hazards`."""
+    caller decides which faults count: see `find_unsafe_states`."""
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))
     for is_closed in (True, False) if all_bind else (False,):
         manager, ties = XaddManager(model.states, budget), Ties(_cpds(model))
@@ -160,7 +160,7 @@ def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     refuse(manager, [] if problem.start else shown)
     if ties.tests:
         ties.check_constants()
-        problem.second = problem.reread(Reading.SECOND)
+        problem.second = problem.with_tie_rule(TieRule.SECOND)
     return problem
 
 

@@ -48,7 +48,7 @@ def least_forecast(state_count: float, action_count: int) -> Forecast:
     return Forecast(per_state * state_count, _BYTES_PER_STATE * state_count)
 
 
-class Design:
+class ProgramBuilder:
     """Plans a backup on tables and forecasts its cost before any large array is made."""
 
     def __init__(

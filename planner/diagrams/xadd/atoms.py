@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner.diagrams.xadd.polynomial import Polynomial, constant_of
+from planner.diagrams.xadd.polynomial import Polynomial
 from planner.model.variables import Number, exact
-
-Terms = Polynomial
-__all__ = ["constant_of"]
 
 DIGITS = 70  # to which an irrational result is worked out
 LONGEST = 10**45  # a longer numerator or denominator cannot be compared with those digits

@@ -157,8 +157,8 @@ class Piecewise:
 class Readings(NamedTuple):
     """A value function under both readings of a model's tests on irrational numbers."""
 
-    first: "Sum"
-    second: "Sum"
+    first: "PiecewiseSum"
+    second: "PiecewiseSum"
     slack: float  # by which approximation may have moved them apart
     refusal: str  # for a state at which they differ
 
@@ -177,7 +177,7 @@ def agree(x: Number, y: Number, slack: float = 0.0) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
+class PiecewiseSum:
     """The diagrams of a model's independent parts; usually there is one.
 
     A policy's annotations are the action's number and then its real parameters. If there are several
@@ -192,7 +192,7 @@ class Sum:
     def size(self) -> int:
         return sum(part.size for part in self.parts)
 
-    def unsolved_where(self, masks: Sequence[Piecewise]) -> "Sum":
+    def unsolved_where(self, masks: Sequence[Piecewise]) -> "PiecewiseSum":
         """Mark each part as unsolved where its mask is 1. With no masks, nothing changes."""
         parts = list(map(Piecewise.unsolved_where, self.parts, masks))
         return replace(self, parts=parts) if masks else self

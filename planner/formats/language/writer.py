@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from planner.compiler.hybrid.hazards import find_hazards
 from planner.compiler.hybrid.problem import compile_hybrid
+from planner.compiler.hybrid.unsafe import find_unsafe_states
 from planner.formats.language.printing import (
     Adversary,
     Printer,
@@ -32,7 +32,7 @@ _Statement = tuple[str, Expr]  # the words before an expression, and the express
 def write_language(model: Model) -> str:
     if model.is_hybrid:  # the language has no plus infinity
         problem = compile_hybrid(replace(model, allows_plus_infinity=False))
-        find_hazards(problem, math.inf if model.horizon is None else model.horizon)
+        find_unsafe_states(problem, math.inf if model.horizon is None else model.horizon)
     return _Writer(model).text()
 
 

@@ -11,7 +11,7 @@ from planner.formats.rddl.actions import JointActionSearch
 from planner.formats.rddl.draws import Draws, is_draw
 from planner.formats.rddl.fluents import ACTION, CONSTANT, OBSERVED, STATE, Fluent, Fluents, Key
 from planner.formats.rddl.grounding import Binding, Grounder, Lifted, Scope
-from planner.formats.rddl.process import GroundProblem
+from planner.formats.rddl.problem import GroundProblem
 from planner.formats.rddl.saved import Saved, restore
 from planner.formats.rddl.syntax import Blocks, parse
 from planner.formats.rddl.terms import Term, expression, kind

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from planner.formats.rddl.actions import settings_of
-from planner.formats.rddl.process import GroundProblem
+from planner.formats.rddl.problem import GroundProblem
 from planner.formats.rddl.ranges import set_range
 from planner.model.intervals import code
 from planner.model.mdp import JointAction

@@ -68,7 +68,7 @@ class ListedChain(Chain[Reals]):
         pairs = zip(self._steps, plan, strict=True)
         return {v: int(values[a]) for step, a in pairs for v, values in step.choices.items()}
 
-    def promises(self, step: int, belief: Reals) -> Reals:
+    def upper_bounds(self, step: int, belief: Reals) -> Reals:
         held = np.flatnonzero(belief)
         self._budget.tick(CALL // 4 + len(held) * self._steps[step].action_count // 8)
         return np.asarray(belief[held] @ self._by_action[step][held])

@@ -44,7 +44,7 @@ def searched(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task
 def model_count(formula: Formula, budget: Budget) -> int:
     """Count the assignments to all variables that satisfy the clauses, whatever the quantifiers."""
     halves = dict.fromkeys(formula.prefix, Fraction(1, 2))
-    fair = Formula(dict.fromkeys(halves, Quantifier.MEAN), halves, formula.clauses).tidied()
+    fair = Formula(dict.fromkeys(halves, Quantifier.MEAN), halves, formula.clauses).simplified()
     if () in fair.clauses:
         return 0
     solver = _solver(ExactSsat, fair, budget)

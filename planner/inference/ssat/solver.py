@@ -49,7 +49,7 @@ def stochastic_sat(
     formula: Formula, settings: Settings, bounds: Bounds[Literals], budget: Budget
 ) -> Task:
     """Narrow the bounds. Their witness may lack choices that do not matter, or hold inner ones."""
-    formula = formula.tidied()
+    formula = formula.simplified()
     if not formula.clauses or () in formula.clauses:
         bounds.offer(float(not formula.clauses), [])
         bounds.cap(0)

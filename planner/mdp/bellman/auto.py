@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
+from planner.mdp.backups import Backup, Bellman, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite import FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
-from planner.mdp.bellman.interface import Backup, Bellman, Rule
 from planner.mdp.bellman.reordering import PREPARATION
 from planner.mdp.bellman.sparse import SparseBellman
 from planner.mdp.bellman.table import TablePlanner, gigabytes

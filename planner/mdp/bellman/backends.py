@@ -4,10 +4,10 @@ from typing import cast
 
 from planner.compiler.ordering import with_drawn
 from planner.compiler.problem import compile_problem
+from planner.mdp.backups import Bellman, SolvedStates
 from planner.mdp.bellman.auto import Auto
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite_states import FiniteStates
-from planner.mdp.bellman.interface import Bellman, SolvedStates
 from planner.mdp.bellman.sparse import SparseBellman
 from planner.mdp.bellman.table import TablePlanner
 from planner.mdp.solver import Task

@@ -36,8 +36,8 @@ class DiagramBellman(FiniteBellman[F]):
     def greedy(self, value: F) -> BackedUp[F]:
         assert self._best
         best, actions = self._best(value * self._discount)
-        best = self.algebra.zeroed(best + self._shared_reward, self._problem.terminal)
-        best, merged = self.algebra.tidy(best)
+        best = self.algebra.zero_where(best + self._shared_reward, self._problem.terminal)
+        best, merged = self.algebra.simplify(best)
         actions = where(self._problem.terminal, self._no_action, actions)
         return BackedUp(best, actions, merged + self._rounding(value, best))
 
@@ -51,10 +51,10 @@ class DiagramBellman(FiniteBellman[F]):
             legal = problem.actions[number].legal
             shares = 1 - nonzero(actions - number) if actions else legal * legal_count
             for count in filter(None, shares.leaves()):
-                own = algebra.zeroed(reward + future, nonzero(shares - count))
+                own = algebra.zero_where(reward + future, nonzero(shares - count))
                 total += own * (1 / count)
                 sizes.append(self._magnitude(own))
-        total, merged = algebra.tidy(algebra.zeroed(total, problem.terminal))
+        total, merged = algebra.simplify(algebra.zero_where(total, problem.terminal))
         summing = 2 * len(sizes) * ROUNDING * (max(sizes) + self._shared_size)
         return BackedUp(total, self._no_action, merged + summing + self._rounding(value, total))
 

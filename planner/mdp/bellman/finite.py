@@ -6,8 +6,8 @@ from typing import Any, Generic, NamedTuple, cast
 from planner.diagrams.algebra import F, FiniteValues, ValueBounds
 from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.stored import StoredDiagram, StoredTable
+from planner.mdp.backups import Backup, Bellman, Choice, Rule
 from planner.mdp.bellman.finite_states import FiniteStates
-from planner.mdp.bellman.interface import Backup, Bellman, Choice, Rule
 from planner.solution.stages import ResumeState
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
 
-from planner.compiler.faults import when
+from planner.compiler.causes import when
 from planner.compiler.ordering import with_drawn
 from planner.compiler.problem import Problem
 from planner.compiler.reachability.lists import ListSearch
@@ -17,7 +17,7 @@ from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import ROUNDING, Algebra, FiniteValues, ValueBounds
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import StoredDiagram
-from planner.mdp.bellman.interface import Coverage, Rule, SolvedStates
+from planner.mdp.backups import Coverage, Rule, SolvedStates
 from planner.mdp.bellman.reordering import Reordering
 from planner.mdp.bellman.rounding import operation_count
 from planner.mdp.criteria import Criterion

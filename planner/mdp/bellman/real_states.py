@@ -8,14 +8,14 @@ from functools import cache
 from typing import Any
 
 from planner.compiler.hybrid.boxes import solved_boxes
-from planner.compiler.hybrid.hazards import find_hazards
 from planner.compiler.hybrid.problem import HybridProblem
+from planner.compiler.hybrid.unsafe import find_unsafe_states
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.algebra import XaddAlgebra, rounded
 from planner.diagrams.xadd.atoms import to_float, total
 from planner.diagrams.xadd.manager import Xadd, negation
 from planner.diagrams.xadd.piecewise import Piecewise
-from planner.mdp.bellman.interface import Coverage, SolvedStates
+from planner.diagrams.xadd_algebra import XaddAlgebra, rounded
+from planner.mdp.backups import Coverage, SolvedStates
 from planner.mdp.bellman.xadd_ties import SecondReading
 
 
@@ -28,16 +28,16 @@ class RealStates(SolvedStates):
     ) -> None:
         self.problem, self._manager, self._horizon = problem, problem.manager, horizon
         self._boxes, self._solved = solved_boxes(problem, horizon), problem.box
-        self._hazards = hazards = find_hazards(problem, horizon, all_states)
-        self.depend_on_horizon = len(self._boxes) > 1 or bool(hazards)
-        self.coverage = Coverage("reachable" if hazards and hazards.is_certain else "all", None)
+        self._unsafe = unsafe = find_unsafe_states(problem, horizon, all_states)
+        self.depend_on_horizon = len(self._boxes) > 1 or bool(unsafe)
+        self.coverage = Coverage("reachable" if unsafe and unsafe.is_certain else "all", None)
         self._masks = cache(self._exported_mask)
         # No solved state leads to a faulty one, so any value will do there. It is 0, as if the state
         # were terminal, which keeps the bounds valid.
         self.faulty = [self._manager.zero] * len(problem.parts)
-        if hazards:
-            self.faulty = hazards.within(math.inf if horizon == math.inf else 1)
-        if hazards and (box := hazards.box):
+        if unsafe:
+            self.faulty = unsafe.within(math.inf if horizon == math.inf else 1)
+        if unsafe and (box := unsafe.box):
             self._boxes = [box]
             self._solved = {
                 s: (max(low, box[s][0]), min(high, box[s][1]))
@@ -54,9 +54,9 @@ class RealStates(SolvedStates):
     def select(self, steps: int) -> None:
         """The more steps there are to go, the fewer have been taken, and the smaller the box is."""
         self._manager.set_box(self._boxes[int(min(self._horizon - steps, len(self._boxes) - 1))])
-        if self._hazards:
-            hazards = self._hazards.within(math.inf if self._horizon == math.inf else steps)
-            self.algebra.unsolved = list(map(self._masks, hazards))
+        if self._unsafe:
+            unsafe = self._unsafe.within(math.inf if self._horizon == math.inf else steps)
+            self.algebra.unsolved = list(map(self._masks, unsafe))
 
     @contextmanager
     def restricted(self, value: ValueBounds[Any]) -> Iterator[ValueBounds[Any]]:
@@ -69,7 +69,7 @@ class RealStates(SolvedStates):
 
     def extremes(self, value: ValueBounds[Any], stored: Any) -> tuple[float | None, float | None]:
         ends: tuple[float | None, float | None] = self.algebra.ends(value.lower)
-        return (None, None) if self._hazards else ends
+        return (None, None) if self._unsafe else ends
 
     def initial_value(self, value: ValueBounds[Any]) -> tuple[float, float, float] | None:
         if not (start := self.problem.start):
@@ -79,11 +79,11 @@ class RealStates(SolvedStates):
         mean = total(list(map(start.mean, value.lower.parts)))
         return rounded(mean, -math.inf), to_float(mean), rounded(mean, math.inf)
 
-    def _exported_mask(self, hazard: Xadd) -> Piecewise:
-        manager, box = self._manager, (self._hazards and self._hazards.box) or {}
+    def _exported_mask(self, region: Xadd) -> Piecewise:
+        manager, box = self._manager, (self._unsafe and self._unsafe.box) or {}
         wide = self.problem.box if self.problem.is_closed else {}
         with manager.within({state: wide.get(state, (-math.inf, math.inf)) for state in box}):
             for state, (low, high) in box.items():
                 x = manager.real(state)
-                hazard = (x.at_least(low) * negation(x.exceeds(high))).choose(hazard, 1)
-            return manager.export(hazard)
+                region = (x.at_least(low) * negation(x.exceeds(high))).choose(region, 1)
+            return manager.export(region)

@@ -11,7 +11,7 @@ from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.manager import Add, OutOfWork, allowance
 from planner.diagrams.stored import StoredTable
 from planner.diagrams.table.dense import Table
-from planner.diagrams.table.program import Design, Forecast, least_forecast
+from planner.diagrams.table.program import Forecast, ProgramBuilder, least_forecast
 from planner.diagrams.table.values import TableValues
 from planner.mdp.bellman.finite import BackedUp, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
@@ -33,7 +33,7 @@ class TablePlanner:
 
     def __init__(self, states: FiniteStates) -> None:
         self._states, self._manager = states, states.manager
-        self._design: Design | None = None
+        self._design: ProgramBuilder | None = None
         self._order: list[Variable] = []
 
     def forecast(self, most_cost: float) -> Forecast:
@@ -44,7 +44,7 @@ class TablePlanner:
             return forecast
         if not (self._design and self._order == manager.order):
             self._order, is_greedy = manager.order, not self._states.is_evaluation
-            self._design = Design(manager, problem.states, problem.actions, is_greedy)
+            self._design = ProgramBuilder(manager, problem.states, problem.actions, is_greedy)
         return self._design.forecast(most_cost)
 
     def fits(self, forecast: Forecast) -> bool:
@@ -75,7 +75,7 @@ def gigabytes(count: float) -> str:
 class TableBellman(FiniteBellman[Table]):
     """Backs up a table by one program of the kernel's, which contracts it variable by variable."""
 
-    def __init__(self, states: FiniteStates, design: Design) -> None:
+    def __init__(self, states: FiniteStates, design: ProgramBuilder) -> None:
         problem, threads = states.problem, states.threads
         super().__init__(states, TableValues(problem.manager, design.states, threads))
         self._axes, self._threads = design.states, threads

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, cast
 
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.algebra import Symbolic, rounded
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, epsilon_for, extent
-from planner.diagrams.xadd.piecewise import Piecewise, Sum
-from planner.mdp.bellman.interface import Backup, Bellman, Choice, Rule
+from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum
+from planner.diagrams.xadd_algebra import XaddSum, rounded
+from planner.mdp.backups import Backup, Bellman, Choice, Rule
 from planner.mdp.bellman.real_states import RealStates
 from planner.mdp.bellman.xadd_backup import best_of, q_function
 from planner.mdp.bellman.xadd_policies import followed
@@ -40,16 +40,16 @@ class XaddRule(NamedTuple):
         is_alike = (self.epsilon, self.unsolved) == (other.epsilon, other.unsolved)
         return is_alike and all(map(Xadd.same_as, self.parts, other.parts))
 
-    def export(self) -> Sum:
+    def export(self) -> PiecewiseSum:
         problem = self.problem
         parts = [problem.manager.export(part, self.epsilon) for part in self.parts]
         if len(parts) == 1:
-            return Sum(parts).unsolved_where(self.unsolved)
+            return PiecewiseSum(parts).unsolved_where(self.unsolved)
         place = problem.model.actions[0].parameters.variables.index
         slots = [list(map(place, a.parameters.variables)) for a in problem.actions]
-        return Sum(parts, slots).unsolved_where(self.unsolved)
+        return PiecewiseSum(parts, slots).unsolved_where(self.unsolved)
 
-    def export_cheaply(self) -> Sum:
+    def export_cheaply(self) -> PiecewiseSum:
         return self.export()
 
 
@@ -69,15 +69,15 @@ class XaddBellman(Bellman):
     def zero(self) -> ValueBounds[Any]:
         if self.states.second:
             self.states.second.start()
-        zero = Symbolic(self._manager.zero for _ in self._problem.parts)
+        zero = XaddSum(self._manager.zero for _ in self._problem.parts)
         return ValueBounds(self._algebra, zero, zero)
 
     def load(self, state: ResumeState) -> ValueBounds[Any]:
-        stored, self.loss_per_step = cast(Sum, state.lower), state.loss_per_step
+        stored, self.loss_per_step = cast(PiecewiseSum, state.lower), state.loss_per_step
         self.states.select(state.steps)
         if self.states.second:
             self.states.second.start(stored.readings)
-        value = Symbolic(load(self._manager, part) for part in stored.parts)
+        value = XaddSum(load(self._manager, part) for part in stored.parts)
         return ValueBounds(self._algebra, value, value, state.slack)
 
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
@@ -93,7 +93,7 @@ class XaddBellman(Bellman):
             policy = f.exceeds(-math.inf).choose(best.only_annotations(), self._fallbacks[part])
             policies.append(end.choose(self._no_action, policy))
             steepness += own_steepness
-        values, epsilon = Symbolic(parts), self._epsilon(policies, steepness)
+        values, epsilon = XaddSum(parts), self._epsilon(policies, steepness)
         if second := self.states.second:
             backup = partial(self._values, rule)
             self._algebra.readings = second.follow(values, value.slack, self._discount, backup)
@@ -102,11 +102,11 @@ class XaddBellman(Bellman):
             value, after, XaddRule(problem, policies, epsilon, self._algebra.unsolved), 0.0
         )
 
-    def _values(self, rule: Rule, problem: HybridProblem, future: Symbolic) -> Symbolic:
+    def _values(self, rule: Rule, problem: HybridProblem, future: XaddSum) -> XaddSum:
         """The backup of another reading of the model, which needs no policy."""
         bests = [_best(problem, rule, *each)[0] for each in enumerate(future.parts)]
         ends = map(problem.terminal.maximum, self.states.faulty)
-        return Symbolic(
+        return XaddSum(
             e.choose(0, f.without_annotations()) for e, f in zip(ends, bests, strict=True)
         )
 
@@ -149,5 +149,5 @@ def _best(problem: HybridProblem, rule: Rule, part: int, future: Xadd) -> tuple[
     qs = (q_function(problem.manager, action, future) for action in actions)
     if rule is Choice.GREEDY:
         return best_of(problem.manager, actions, qs)
-    given = rule if isinstance(rule, Sum | int) else None
+    given = rule if isinstance(rule, PiecewiseSum | int) else None
     return followed(problem, actions, list(qs), given, part).annotated(0), Fraction(0)

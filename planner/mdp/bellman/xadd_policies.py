@@ -7,14 +7,14 @@ from fractions import Fraction
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem, compile_hybrid
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, equal
-from planner.diagrams.xadd.piecewise import Point, Sum, agree
+from planner.diagrams.xadd.piecewise import PiecewiseSum, Point, agree
 from planner.mdp.bellman.xadd_backup import best_of, q_function
 from planner.model.mdp import Model
 from planner.model.variables import Number
 
 
 def action_values(
-    model: Model, future: Sum | None, discount: Number, states: Sequence[Point]
+    model: Model, future: PiecewiseSum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
     problem = compile_hybrid(model)
     found = _action_values(problem, future, discount, states)
@@ -33,7 +33,7 @@ def action_values(
 
 
 def _action_values(
-    problem: HybridProblem, future: Sum | None, discount: Number, states: Sequence[Point]
+    problem: HybridProblem, future: PiecewiseSum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
     manager = problem.manager
     unbounded = dict.fromkeys(problem.box, (-math.inf, math.inf))
@@ -60,7 +60,7 @@ def followed(
     problem: HybridProblem,
     actions: Sequence[HybridAction],
     qs: Sequence[Xadd],
-    policy: Sum | int | None,
+    policy: PiecewiseSum | int | None,
     part: int,
 ) -> Xadd:
     """The value under a stored policy, under one action, or under a random legal one."""

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from planner.compiler.hybrid.problem import HybridProblem
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.algebra import Symbolic, XaddAlgebra
 from planner.diagrams.xadd.atoms import to_float, total
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.piecewise import Readings, agree
+from planner.diagrams.xadd_algebra import XaddAlgebra, XaddSum
 from planner.model.variables import Number
 
 
@@ -21,20 +21,20 @@ class SecondReading:
 
     def start(self, earlier: Readings | None = None) -> None:
         first = self._problems[0]
-        value = Symbolic(first.manager.zero for _ in first.parts)
+        value = XaddSum(first.manager.zero for _ in first.parts)
         self._first, self._slack = value, 0.0
         if earlier:
-            value = Symbolic(load(first.manager, part) for part in earlier.second.parts)
+            value = XaddSum(load(first.manager, part) for part in earlier.second.parts)
         self._known = ValueBounds(
             self._algebra, value, value, earlier.slack / 2 if earlier else 0.0
         )
 
     def follow(
         self,
-        first: Symbolic,
+        first: XaddSum,
         slack: float,
         discount: Number,
-        backup: Callable[[HybridProblem, Symbolic], Symbolic],
+        backup: Callable[[HybridProblem, XaddSum], XaddSum],
     ) -> Readings:
         """`first` is the first reading's backup of a function that was approximated by `slack`."""
         algebra, ties = self._algebra, self._problems[0].ties

@@ -78,7 +78,7 @@ class DiagramChain(Chain[Add]):
                 return total, step
         return total, len(plan)
 
-    def promises(self, step: int, belief: Add) -> Reals:
+    def upper_bounds(self, step: int, belief: Add) -> Reals:
         return np.array([self._total(belief * most) for most in self._bounds[step].by_action])
 
     def after(self, step: int, belief: Add, action: int) -> tuple[float, Add]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from planner.diagrams.manager import Budget, finite_range
 from planner.inference.compiling import Compilation
 from planner.inference.engines import Engine
-from planner.inference.unrolling import Moment, Unrolling
+from planner.inference.unrolling import TimeSlice, Unrolling
 from planner.model import build
 from planner.model.expressions import FALSE, ZERO, Bernoulli, Const, Expr, Read
 from planner.model.mdp import LocatedExpr, Model
@@ -72,7 +72,7 @@ def _is(e: Expr, value: float) -> bool:
     return isinstance(e, Const) and e.value == value
 
 
-def _terms(model: Model, moment: Moment) -> Iterator[Expr]:
+def _terms(model: Model, moment: TimeSlice) -> Iterator[Expr]:
     """The terms of the reward. The k-th terms of the actions' own rewards count as one."""
     at, (shared, own) = model.reward.at, model.reward_terms()
 

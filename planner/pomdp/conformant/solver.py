@@ -82,7 +82,7 @@ def best_plan(
     if settings.method == "beliefs" or not steps:
         task = belief_search(chain, bounds, list, budget)
     else:
-        bounds.cap(chain.first_gain + chain.promises(0, chain.first).max())
+        bounds.cap(chain.first_gain + chain.upper_bounds(0, chain.first).max())
         task = _Translation(model, criterion, settings, chain, bounds, budget).run()
     yield from race(bounds, budget, [task])
 

@@ -45,7 +45,7 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         for action in problem.actions:
             reward = algebra.lift([*problem.shared_reward, *action.reward])
             ban = where(action.legal, manager.zero, manager.constant(-math.inf))
-            self._own_rewards.append(algebra.zeroed(reward + algebra.lift([ban]), 1 - alive))
+            self._own_rewards.append(algebra.zero_where(reward + algebra.lift([ban]), 1 - alive))
         self.banned = [algebra.bounds(reward)[0] == -math.inf for reward in self._own_rewards]
         ends = [0.0, *[end for f in self._own_rewards for end in algebra.finite_range(f)]]
         self.reward_range = min(ends), max(ends)
@@ -72,7 +72,7 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         """The action's value if each region of observations is followed by its alpha function."""
         if len(regions) == 1:
             return self.blind(action, regions[0][1])
-        parts = [self.algebra.zeroed(alpha, 1 - region) for region, alpha in regions]
+        parts = [self.algebra.zero_where(alpha, 1 - region) for region, alpha in regions]
         return self._discounted(action, next(self._sensed[action](sum(parts, self.constant(0)))))
 
     def maximum(self, functions: Sequence[Any]) -> Any:
@@ -164,11 +164,11 @@ class DiagramEngine(FiniteEngine[Any, Add]):
         return Filter(self.model, self._forward, network, 1 - self._resting[action])
 
     def _discounted(self, action: int, future: Any) -> Any:
-        future = self.algebra.zeroed(future, self._resting[action]) * self.discount
+        future = self.algebra.zero_where(future, self._resting[action]) * self.discount
         return self._tidy(self._own_rewards[action] + future)
 
     def _tidy(self, f: Any) -> Any:
-        f, error = self.algebra.tidy(f)
+        f, error = self.algebra.simplify(f)
         self.drift = max(self.drift, error)
         return f
 

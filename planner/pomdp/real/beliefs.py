@@ -10,8 +10,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from planner._kernel import NotClosed
-from planner.diagrams.xadd.atoms import Terms, constant_of
 from planner.diagrams.xadd.manager import Xadd, XaddManager, closed, equal, negation
+from planner.diagrams.xadd.polynomial import Polynomial, constant_of
 from planner.formats.beliefs import Marginal, Mixture
 from planner.model.mdp import Model
 from planner.model.variables import Number, Real, Variable
@@ -27,7 +27,7 @@ class Belief(NamedTuple):
 def shortened(manager: XaddManager, f: Xadd) -> Xadd:
     """Round long constant leaves to doubles, or fractions would grow with every step."""
 
-    def of_leaf(terms: Terms) -> Xadd:
+    def of_leaf(terms: Polynomial) -> Xadd:
         x = constant_of(terms)
         is_long = x and x.denominator > _LONG and float(x)
         return manager.constant(Fraction(is_long)) if is_long else manager.store.polynomial(terms)
@@ -40,7 +40,7 @@ def slope(manager: XaddManager, f: Xadd, variable: Variable) -> Xadd:
     """The derivative of `f` by the variable, within each piece."""
     number = manager.number(variable)
 
-    def of_leaf(terms: Terms) -> Xadd:
+    def of_leaf(terms: Polynomial) -> Xadd:
         total = manager.zero
         for top, bottom, *flat in terms:
             powers = dict(zip(flat[::2], flat[1::2], strict=True))
@@ -168,6 +168,6 @@ class Beliefs:
         return total
 
 
-def _root(terms: Terms) -> Fraction:
+def _root(terms: Polynomial) -> Fraction:
     parts = {len(term) > 2: Fraction(*term[:2]) for term in terms}
     return -parts.get(False, Fraction(0)) / parts[True]

@@ -8,11 +8,11 @@ from functools import partial, reduce
 from planner.compiler.hybrid.boxes import solved_boxes
 from planner.compiler.hybrid.problem import compile_hybrid
 from planner.diagrams.manager import Budget
-from planner.diagrams.xadd.algebra import rounded
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, XaddManager, extent
-from planner.diagrams.xadd.piecewise import Sum
+from planner.diagrams.xadd.piecewise import PiecewiseSum
+from planner.diagrams.xadd_algebra import rounded
 from planner.formats.beliefs import Mixture
 from planner.mdp.criteria import Criterion
 from planner.model.mdp import Model
@@ -125,10 +125,10 @@ class RealEngine(Engine[Xadd, Belief]):
         mean = self._beliefs.mean(x, belief)
         return [to_float(mean), math.sqrt(max(0.0, self.mean((x - mean) * (x - mean), belief)))]
 
-    def export(self, alpha: Xadd) -> Sum:
-        return Sum([self.manager.export(alpha)])
+    def export(self, alpha: Xadd) -> PiecewiseSum:
+        return PiecewiseSum([self.manager.export(alpha)])
 
-    def load(self, stored: Sum) -> Xadd:
+    def load(self, stored: PiecewiseSum) -> Xadd:
         return load(self.manager, stored.parts[0])
 
 

@@ -8,10 +8,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from planner._kernel import NotClosed
-from planner.diagrams.xadd.atoms import Terms
 from planner.diagrams.xadd.piecewise import Piecewise
+from planner.diagrams.xadd.polynomial import Polynomial
 from planner.model.variables import Number
-from planner.pomdp.real.polynomials import Density, Polynomial, derivative, value_at
+from planner.pomdp.real.polynomials import Coefficients, Density, derivative, value_at
 
 _ZERO = Density(())
 
@@ -73,7 +73,7 @@ class Measure(NamedTuple):
 def measure_of(cumulative: Piecewise, positions: Sequence[int]) -> Measure:
     """The measure of a distribution function, with its finite variables at these positions."""
 
-    def pieces(reference: int, low: Number, high: Number) -> Iterator[tuple[Number, Polynomial]]:
+    def pieces(reference: int, low: Number, high: Number) -> Iterator[tuple[Number, Coefficients]]:
         """Each piece with its start. Single points are lost, so jumps are found from limits."""
         if low >= high:
             return
@@ -103,7 +103,7 @@ def measure_of(cumulative: Piecewise, positions: Sequence[int]) -> Measure:
     return Measure(breaks, densities, {x: Density.about((jump,), x) for x, jump in atoms.items()})
 
 
-def _polynomial(terms: Terms | float) -> Polynomial:
+def _polynomial(terms: Polynomial | float) -> Coefficients:
     assert not isinstance(terms, float)
     by_power = {term[3] if len(term) > 2 else 0: Fraction(*term[:2]) for term in terms}
     return tuple(by_power.get(power, Fraction(0)) for power in range(max(by_power, default=-1) + 1))

@@ -12,18 +12,18 @@ from planner.pomdp.finite import Vector
 
 T = TypeVar("T", Fraction, float)
 
-Polynomial: TypeAlias = tuple[Fraction, ...]
+Coefficients: TypeAlias = tuple[Fraction, ...]
 
 
 class Density(NamedTuple):
     """An exact polynomial, with a copy in doubles about a point where they lose few digits."""
 
-    exact: Polynomial
+    exact: Coefficients
     origin: float = 0.0
     near: tuple[float, ...] = ()
 
     @classmethod
-    def about(cls, p: Polynomial, x: Fraction) -> "Density":
+    def about(cls, p: Coefficients, x: Fraction) -> "Density":
         return cls(p, float(x), tuple(map(float, _shifted(p, Fraction(float(x))))))
 
     def between(self, low: Fraction, high: Fraction) -> list[float]:
@@ -39,7 +39,7 @@ def value_at(p: Sequence[T], x: T) -> T:
     return total
 
 
-def derivative(p: Polynomial) -> Polynomial:
+def derivative(p: Coefficients) -> Coefficients:
     return tuple(power * coefficient for power, coefficient in enumerate(p) if power)
 
 
@@ -55,7 +55,7 @@ def sign_changes(p: Sequence[float]) -> list[float]:
     return sorted({x for x in roots[roots.imag == 0].real.tolist() if 1e-9 < x < 1 - 1e-9})
 
 
-def bernstein(p: Polynomial, low: Fraction, high: Fraction, degree: int) -> list[Fraction]:
+def bernstein(p: Coefficients, low: Fraction, high: Fraction, degree: int) -> list[Fraction]:
     local = [c * (high - low) ** k / math.comb(degree, k) for k, c in enumerate(_shifted(p, low))]
     return [
         sum((c * math.comb(i, k) for k, c in enumerate(local)), Fraction(0))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from planner.compiler.hybrid.compiler import Reading
+from planner.compiler.hybrid.compiler import TieRule
+from planner.compiler.hybrid.cpds import OUTCOME
 from planner.compiler.hybrid.faults import Fault
 from planner.compiler.hybrid.problem import HybridProblem
-from planner.compiler.hybrid.tables import OUTCOME
 from planner.compiler.hybrid.ties import NEGLIGIBLE
 from planner.diagrams.xadd.manager import Xadd, negation
 
@@ -17,7 +17,7 @@ def refuse_likely_ties(first: HybridProblem, horizon: float) -> None:
     """Adds up the chances of a near-tie under random actions, step by step."""
     if not first.ties.tests:
         return
-    problem, manager = first.reread(Reading.ONLY), first.manager
+    problem, manager = first.with_tie_rule(TieRule.ONLY), first.manager
     assert problem.start
 
     def count(faults: Sequence[Fault]) -> Xadd:

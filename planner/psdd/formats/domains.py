@@ -9,7 +9,7 @@ from planner.formats.csv_files import Record
 from planner.model.variables import BOOL, Finite, Value, show
 from planner.psdd.formats.columns import bit_in, is_number, look_alikes, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
-from planner.runtime.errors import InputError, ModelWarning, Position, Source, listing
+from planner.runtime.errors import InputError, ModelWarning, Source, listing
 
 _MOST_VALUES = 200
 _MOST_UNIT_ROWS = 2

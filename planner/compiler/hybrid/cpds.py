@@ -33,7 +33,7 @@ class Cpd(NamedTuple):
 Checked: TypeAlias = tuple[Cpd, Sequence[Fault]]
 
 
-class Tables:
+class CpdCompiler:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
         self._manager = compiler.manager

@@ -11,29 +11,29 @@ from functools import cached_property
 from planner.diagrams.algebra import ValueBounds, Values
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.manager import Box, Extent, Xadd, XaddManager, extent
-from planner.diagrams.xadd.piecewise import Piecewise, Point, Readings, Sum
+from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Point, Readings
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import ModelWarning
 
 _SAMPLE, _HUGE = 40, 1e300
 
 
-class Symbolic:
+class XaddSum:
     """An exact sum of XADDs that share no variable. Its bounds are rounded outwards."""
 
     def __init__(self, parts: Iterable[Xadd]) -> None:
         self.parts = list(parts)
 
-    def __add__(self, other: "Symbolic | float") -> "Symbolic":
-        if isinstance(other, Symbolic):
-            return Symbolic(map(Xadd.__add__, self.parts, other.parts))
-        return Symbolic([self.parts[0] + other, *self.parts[1:]]) if other else self
+    def __add__(self, other: "XaddSum | float") -> "XaddSum":
+        if isinstance(other, XaddSum):
+            return XaddSum(map(Xadd.__add__, self.parts, other.parts))
+        return XaddSum([self.parts[0] + other, *self.parts[1:]]) if other else self
 
-    def __sub__(self, other: "Symbolic") -> "Symbolic":
-        return Symbolic(map(Xadd.__sub__, self.parts, other.parts))
+    def __sub__(self, other: "XaddSum") -> "XaddSum":
+        return XaddSum(map(Xadd.__sub__, self.parts, other.parts))
 
-    def __mul__(self, factor: Number) -> "Symbolic":
-        return Symbolic(part * factor for part in self.parts)
+    def __mul__(self, factor: Number) -> "XaddSum":
+        return XaddSum(part * factor for part in self.parts)
 
     @cached_property
     def extent(self) -> Extent:
@@ -50,7 +50,7 @@ class Symbolic:
         return least, math.inf if has_plus_infinity else rounded(high, math.inf)
 
 
-class XaddAlgebra(Values[Symbolic]):
+class XaddAlgebra(Values[XaddSum]):
     """Measures, simplifies and exports sums of XADDs."""
 
     name = "xadd"
@@ -62,21 +62,21 @@ class XaddAlgebra(Values[Symbolic]):
         self.unsolved: Sequence[Piecewise] = ()  # by part: where an exported value gives no number
         self.readings: Readings | None = None  # which an exported value carries along
 
-    def uncertainty(self, f: Symbolic) -> float:
+    def uncertainty(self, f: XaddSum) -> float:
         return 0.0
 
-    def bounds(self, f: Symbolic) -> tuple[float, float]:
+    def bounds(self, f: XaddSum) -> tuple[float, float]:
         return f.bounds()
 
-    def difference(self, f: Symbolic, g: Symbolic) -> tuple[float, float]:
+    def difference(self, f: XaddSum, g: XaddSum) -> tuple[float, float]:
         return self.bounds(f - g)
 
-    def finite_range(self, f: Symbolic) -> tuple[float, float]:
+    def finite_range(self, f: XaddSum) -> tuple[float, float]:
         """The range over the solved states. Where only loose bounds are known, it is that of a
         sample, so that no error budget is scaled by a value that does not occur."""
         is_wider = not self.manager.box.items() >= self._solved.items()
         with self.manager.within(self._solved):
-            f = Symbolic(f.parts) if is_wider else f
+            f = XaddSum(f.parts) if is_wider else f
             low, high, *_ = f.extent
         if not self._is_exact(f):
             values = map(self.flat(f).value_at, self._sample)
@@ -85,10 +85,10 @@ class XaddAlgebra(Values[Symbolic]):
         ends = to_float(max(low, -_HUGE)), to_float(min(high, _HUGE))
         return ends if low <= high else (0.0, 0.0)
 
-    def ends(self, f: Symbolic) -> tuple[float | None, float | None]:
+    def ends(self, f: XaddSum) -> tuple[float | None, float | None]:
         return (None, None) if any(map(self.manager.atoms_of, f.parts)) else f.extent.ends()
 
-    def _is_exact(self, f: Symbolic) -> bool:
+    def _is_exact(self, f: XaddSum) -> bool:
         return self.ends(f)[0] is not None and f.extent.high - f.extent.low < math.inf
 
     @cached_property
@@ -105,10 +105,10 @@ class XaddAlgebra(Values[Symbolic]):
 
         return [list(map(value, self.manager.stored)) for _ in range(_SAMPLE)]
 
-    def merge_within(self, known: ValueBounds[Symbolic], error: float) -> ValueBounds[Symbolic]:
+    def merge_within(self, known: ValueBounds[XaddSum], error: float) -> ValueBounds[XaddSum]:
         return self.merge_by(known, error - known.error())
 
-    def merge_by(self, known: ValueBounds[Symbolic], error: float) -> ValueBounds[Symbolic]:
+    def merge_by(self, known: ValueBounds[XaddSum], error: float) -> ValueBounds[XaddSum]:
         if not 0 < error < math.inf:
             return known
         parts = known.lower.parts
@@ -117,17 +117,17 @@ class XaddAlgebra(Values[Symbolic]):
         if any(skipped):
             text = "leaves over curved or unbounded regions are kept exact"
             warnings.warn(text, ModelWarning, stacklevel=1)
-        result = Symbolic(merged)
+        result = XaddSum(merged)
         return ValueBounds(self, result, result, known.slack + rounded(sum(errors), math.inf))
 
-    def size(self, f: Symbolic) -> int:
+    def size(self, f: XaddSum) -> int:
         return sum(part.size() for part in f.parts)
 
-    def export(self, f: Symbolic) -> Sum:
+    def export(self, f: XaddSum) -> PiecewiseSum:
         return replace(self.flat(f), readings=self.readings).unsolved_where(self.unsolved)
 
-    def flat(self, f: Symbolic) -> Sum:
-        return Sum([self.manager.export(part) for part in f.parts])
+    def flat(self, f: XaddSum) -> PiecewiseSum:
+        return PiecewiseSum([self.manager.export(part) for part in f.parts])
 
 
 def rounded(number: Number, towards: float) -> float:

@@ -31,7 +31,7 @@ class UnsafeStates(NamedTuple):
         return [own[int(min(steps, len(own))) - 1] for own in self.layers]
 
 
-def find_hazards(
+def find_unsafe_states(
     problem: HybridProblem, horizon: float, all_states: bool = False
 ) -> UnsafeStates | None:
     """The states that can lead to a fault, if any do. Raises one that counts within the horizon."""
