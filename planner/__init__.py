@@ -15,7 +15,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 _HOMES = {
     "api.acting": ["agent", "simulate"],
-    "api.loading": ["load", "load_network", "load_problem", "load_solution", "save_solution"],
+    "api.loading": ["load", "load_network", "load_problem"],
+    "api.folders": ["load_solution", "save_solution"],
     "api.questions": ["infer", "mmap", "plan", "ssat"],
     "api.solving": ["evaluate", "optimize", "solve"],
     "model.mdp": ["Model"],
@@ -26,11 +27,11 @@ _HOMES = {
 if TYPE_CHECKING:
     from planner.api.acting import agent as agent
     from planner.api.acting import simulate as simulate
+    from planner.api.folders import load_solution as load_solution
+    from planner.api.folders import save_solution as save_solution
     from planner.api.loading import load as load
     from planner.api.loading import load_network as load_network
     from planner.api.loading import load_problem as load_problem
-    from planner.api.loading import load_solution as load_solution
-    from planner.api.loading import save_solution as save_solution
     from planner.api.questions import infer as infer
     from planner.api.questions import mmap as mmap
     from planner.api.questions import plan as plan

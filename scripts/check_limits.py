@@ -45,11 +45,12 @@ WITH_LIMITS = [
     *[f"ssat large.sdimacs --method {m}" for m in ("auto", "search", "elimination", "scenarios")],
     "ssat small.sdimacs --method ilp",
     "ssat large.sdimacs --count",
-    *[f"infer grid.uai --backend {backend}" for backend in ("table", "add", "aadd")],
+    *[f"infer grid.uai --backend {backend}" for backend in ("table", "add")],
     "infer rusty_robot --samples 10000000 -o samples.csv",
     "infer sysadmin --set n=40 --query up[1]@30 --do wait --estimate 100000000",
 ]
 WITH_TIME_LIMIT = [
+    "infer grid.uai --backend aadd",  # which is refused before it fills the memory
     "psdd learn bits.csv -o bits.psdd",
     "psdd learn bits.csv --constraint hard.cnf -o bits.psdd",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import cast
 
-from planner.api.loading import model_from_texts
+from planner.api.folders import model_from_texts
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
 from planner.runtime.driver import Ending, Observer, drive

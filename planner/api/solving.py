@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from planner.api.loading import model_from_texts, psdd_sources, starting
+from planner.api.folders import model_from_texts
+from planner.api.loading import psdd_sources, starting
 from planner.api.solvers import READER_VERSION, run, solver_for
 from planner.formats.reading import for_horizon
 from planner.mdp import resume as resuming

@@ -167,7 +167,7 @@ def open_subject(name: str, instance: str | None, settings: Sequence[str]) -> "M
 
 
 def open_solution(path: Path) -> "Solution":
-    from planner.api.loading import load_solution
+    from planner.api.folders import load_solution
 
     solution = load_solution(path)
     if solution.summary["status"] in UNFINISHED and not solution.policy.observations:

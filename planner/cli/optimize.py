@@ -31,7 +31,7 @@ def optimize(
       planner optimize production
     """
     from planner.api import solving
-    from planner.api.loading import saved
+    from planner.api.folders import saved
     from planner.formats.labels import bound
     from planner.formats.reading import find_source, read_problem
     from planner.model.variables import show

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from planner.runtime.driver import Observer
+if TYPE_CHECKING:
+    from planner.runtime.driver import Observer
 
 
 @contextmanager
@@ -25,6 +27,6 @@ def live_line(text: str) -> Iterator[Callable[[str], None] | None]:
 
 
 @contextmanager
-def progress_line() -> Iterator[Observer | None]:
+def progress_line() -> Iterator["Observer | None"]:
     with live_line("compiling the model") as show:
         yield show and (lambda progress: show(progress.describe()))

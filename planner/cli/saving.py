@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from planner.api.loading import load_solution, saved
+from planner.api.folders import load_solution, saved
 from planner.cli.common import note
 from planner.model.variables import show
 from planner.runtime.errors import InputError

@@ -1,4 +1,5 @@
-"""What a solver may ask of a way to store functions. Each backend is one `Algebra`."""
+"""What a solver may ask of a way to store functions: `Values` of every backend, `FiniteValues` of
+those for finite models, and `Algebra` of ADDs and AADDs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

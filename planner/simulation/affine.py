@@ -168,7 +168,7 @@ def _product(f: Affine, g: Affine) -> Affine:
 
 
 def _reciprocal(f: Affine) -> Affine:
-    """As in `Episodes`, a division by 0 gives 0."""
+    """As in `Evaluator`, a division by 0 gives 0."""
     low, high = f.ends()
     is_zero, has_pole = (low == 0) & (high == 0), (low <= 0) & (high >= 0)
     sides = [(-np.inf, high), (np.inf, low)]

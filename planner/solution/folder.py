@@ -6,14 +6,13 @@ import os
 import time
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from planner.diagrams.algebra import Stored
-from planner.model.mdp import Model
 from planner.model.variables import Finite, Real, Variable
 from planner.runtime import strict_json
 from planner.runtime.errors import InputError, ModelWarning, Source
@@ -25,13 +24,12 @@ from planner.runtime.files import (
     remove_folder,
     replacing_folder,
 )
-from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import UNFINISHED, Status
 from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.graph_files import GRAPH, read_graph, write_graph
-from planner.solution.solution import ModelSource, Optimum, Solution
+from planner.solution.solution import ModelReader, ModelSource, Optimum, Solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, Stage, Stages
 from planner.solution.summary import Summary
 
@@ -66,6 +64,8 @@ def check_destination(folder: Path) -> None:
 def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solution:
     """Write the folder whole or not at all, with these texts by their file names. Gives the
     solution with the time and the memory of writing added."""
+    from planner.runtime.memory import peak_memory_mb
+
     started = time.perf_counter()
     _keep_better_solution(folder, solution.summary)
     with replacing_folder(folder, _OWN_FILES) as draft:
@@ -141,7 +141,7 @@ def checkpoint_of(folder: Path) -> Path:
     return Path(f"{folder}.checkpoint")
 
 
-def load(folder: Path, read_model: Callable[[Solution], Model]) -> Solution:
+def load(folder: Path, read_model: ModelReader) -> Solution:
     """`read_model` gives the model of a solution from its texts, once that is needed."""
     if not is_solution(folder):
         recover(folder)
@@ -169,7 +169,7 @@ def _checked_manifest(folder: Path) -> Any:
     return manifest
 
 
-def _solution(folder: Path, manifest: Any, read_model: Callable[[Solution], Model]) -> Solution:
+def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     variables = list(map(_variable, manifest["variables"]))
     action_parameters = [list(map(_variable, each)) for each in manifest["parameters"]]
     summary = json.loads(_text(folder / _SUMMARY))

@@ -4,15 +4,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from planner.formats.states import StateReader
-from planner.model.mdp import Model
 from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
 from planner.solution.interfaces import NO_ACTION, Decisions, Policy, States, ValueFunction
 from planner.solution.stages import ResumeState
 from planner.solution.summary import Summary
+
+if TYPE_CHECKING:
+    from planner.model.mdp import Model
+
+ModelReader = Callable[["Solution"], "Model"]
 
 
 class Decision(NamedTuple):
@@ -31,8 +35,8 @@ class ModelSource:
 
     text: str
     initial: Sequence[Source]  # the PSDD and the vtree that `--initial` gave, if any
-    read: Callable[["Solution"], Model]
-    model: Model | None = None
+    read: ModelReader
+    model: "Model | None" = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"model": None}  # which may hold functions that cannot be pickled
@@ -52,7 +56,7 @@ class Solution:
     resume_state: ResumeState | None = None
 
     @property
-    def model(self) -> Model:
+    def model(self) -> "Model":
         self.source.model = self.source.model or self.source.read(self)
         return self.source.model
 
@@ -105,5 +109,5 @@ class Optimum(Solution):
     step and one action, whose parameters are the problem's choices."""
 
     @property
-    def model(self) -> Model:
+    def model(self) -> "Model":
         raise InputError("this is the result of an optimisation, which has no steps")
