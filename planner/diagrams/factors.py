@@ -1,0 +1,84 @@
+"""Functions of many finite variables as sums of small tables, and action values made of them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scope: TypeAlias = tuple[int, ...]
+"""The numbers of some variables, in ascending order."""
+
+Table: TypeAlias = NDArray[np.float64]
+Rows: TypeAlias = NDArray[np.int64]
+"""One state in each row, as the position of each variable's value."""
+
+
+class Factor(NamedTuple):
+    """A function of a few variables. Its table has one axis for each."""
+
+    scope: Scope
+    table: Table
+
+    @staticmethod
+    def constant(value: float) -> "Factor":
+        return Factor((), np.array(float(value)))
+
+    def at(self, states: Rows) -> Table:
+        found = self.table[tuple(states[:, v] for v in self.scope)]
+        return found if self.scope else np.full(len(states), found)
+
+    def on(self, scope: Scope) -> Table:
+        """The table with an axis for each variable of a larger scope, ready to be broadcast."""
+        if scope == self.scope:
+            return self.table
+        sizes = dict(zip(self.scope, self.table.shape, strict=True))
+        return self.table.reshape([sizes.get(v, 1) for v in scope])
+
+    def times(self, weight: float) -> "Factor":
+        return Factor(self.scope, self.table * weight)
+
+
+def scope_of(factors: Iterable[Factor]) -> Scope:
+    return tuple(sorted({v for factor in factors for v in factor.scope}))
+
+
+def entries(scope: Iterable[int], arities: Sequence[int]) -> int:
+    """The size of a table over these variables."""
+    return math.prod(arities[v] for v in scope)
+
+
+def total(factors: Sequence[Factor]) -> Factor:
+    """The sum as one table."""
+    scope = scope_of(factors)
+    return Factor(scope, np.asarray(sum((f.on(scope) for f in factors), np.zeros(()))))
+
+
+def product(first: Factor, second: Factor) -> Factor:
+    scope = scope_of([first, second])
+    return Factor(scope, np.asarray(first.on(scope) * second.on(scope)))
+
+
+def total_at(factors: Iterable[Factor], states: Rows) -> Table:
+    return sum((factor.at(states) for factor in factors), np.zeros(len(states)))
+
+
+class ActionValues(NamedTuple):
+    """The value of taking each action, as a sum that all actions share and a sum of its own.
+
+    The value of a state is that of its best action, and 0 if the state is terminal.
+    """
+
+    shared: Sequence[Factor]
+    own: Sequence[Sequence[Factor]]  # of each action; minus infinity where it is not legal
+    terminal: Factor  # 1 at terminal states, and 0 elsewhere
+    tie: float  # actions within this of the best one tie, and the first of them is taken
+
+    def advantages(self, states: Rows) -> Table:
+        """The sum of its own for each action (a row) and each state (a column)."""
+        return np.array([total_at(factors, states) for factors in self.own])
+
+    def values(self, states: Rows) -> Table:
+        best = total_at(self.shared, states) + self.advantages(states).max(axis=0)
+        return np.where(self.terminal.at(states) == 1, 0.0, best)
