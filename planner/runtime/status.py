@@ -15,6 +15,7 @@ class Status(StrEnum):
     SOLVED = "solved"
     TIME_LIMIT = "time_limit"
     MEMORY_LIMIT = "memory_limit"
+    ACCURACY_LIMIT = "accuracy_limit"  # the method could not prove as small an error as was asked
     INTERRUPTED = "interrupted"
     CHECKPOINT = "checkpoint"  # the run went on
     REFUSED = "refused"  # the next backup has no exact result
