@@ -6,6 +6,7 @@ from planner.render import dot, drawing, listings
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
 from planner.runtime.errors import InputError
 from planner.runtime.files import kind_of, write_file
+from planner.solution.factored import GreedyPolicy
 from planner.solution.graph import PolicyGraph
 from planner.solution.solution import Solution
 
@@ -43,6 +44,8 @@ def folder_drawings(solution: Solution) -> dict[str, str]:
     """The drawings that a solution folder holds, by their file names."""
     if isinstance(solution.policy, PolicyGraph):
         return {"policy.dot": graph_to_dot(solution.policy, solution.actions)}
+    if isinstance(solution.policy, GreedyPolicy):
+        return {}
     sizes = {"value": solution.summary["value_nodes"], "policy": solution.summary["policy_nodes"]}
     small = [what for what, size in sizes.items() if size <= drawing.MOST_NODES_DRAWN_WHOLE]
     return {f"{what}.dot": drawing.to_dot(solution, what) for what in small}

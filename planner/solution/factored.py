@@ -1,12 +1,26 @@
 """A policy and a value function that are stored as action values made of local terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from planner.diagrams.factors import ActionValues
+import numpy as np
+
+from planner.diagrams.factors import ActionValues, Factor, Rows
 from planner.diagrams.stored import StoredDiagram
-from planner.solution.interfaces import Policy, ValueFunction
+from planner.diagrams.xadd.piecewise import Point
+from planner.solution.by_steps import BySteps, check_solved
+from planner.solution.interfaces import (
+    NO_ACTION,
+    Controller,
+    Decisions,
+    Indices,
+    Policy,
+    States,
+    ValueFunction,
+)
+
+_NUMBERS_AT_ONCE = 2**21  # of action values and of variables' values, which bounds the memory
 
 
 class FactoredStage(NamedTuple):
@@ -17,13 +31,24 @@ class FactoredStage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FactoredStages:
+class FactoredStages(BySteps[FactoredStage]):
     """The stages that a greedy policy and its value function share."""
 
     items: Sequence[FactoredStage]  # from 1 step to go
     arities: Sequence[int]  # of the model's state variables, which the factors number
     is_stationary: bool = False  # then a single stage serves for all steps
     solved: StoredDiagram | None = None  # 1 at the states for which they hold, unless that is all
+
+    # With no step to go, every state is as good as terminal.
+    nothing_to_go = FactoredStage(ActionValues((), [()], Factor.constant(1), 0.0), 0.0)
+
+    def solved_at(self, steps_to_go: int | None) -> StoredDiagram | None:
+        return None if self.at(steps_to_go) is self.nothing_to_go else self.solved
+
+    def holding_for(self, states: States, steps_to_go: int | None) -> ActionValues:
+        """The action values, after a check that they were solved for all these states."""
+        check_solved(self.solved_at(steps_to_go), states)
+        return self.at(steps_to_go).action_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +57,69 @@ class FactoredValues(ValueFunction):
 
     stages: FactoredStages
 
+    def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
+        q = self.stages.holding_for(states, steps_to_go)
+        return [value for rows in batches(q, states) for value in q.values(rows).tolist()]
+
+    def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
+        from planner.solution.term_diagrams import value_diagram
+
+        return value_diagram(self.stages.at(steps_to_go).action_values, self.stages.arities)
+
 
 @dataclass(frozen=True, eq=False)
 class GreedyPolicy(Policy):
-    """Takes the action with the highest value."""
+    """Takes the action with the highest value, or the first of those that tie with it."""
 
     stages: FactoredStages
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.stages.items
+
+    def controller(self, episodes: int, is_external: bool = False) -> Controller:
+        return _GreedyController(self, is_external)
+
+    def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
+        return _greedy_decisions(self.stages.holding_for(states, steps_to_go), states)
+
+    def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
+        from planner.solution.term_diagrams import policy_diagram
+
+        return policy_diagram(self.stages.at(steps_to_go).action_values, self.stages.arities)
+
+    def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
+        return self.diagram(self.stages.nearest(steps_to_go))
+
+    def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
+        return self.stages.solved_at(steps_to_go)
+
+
+class _GreedyController(NamedTuple):
+    policy: GreedyPolicy
+    is_external: bool
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        nearest = self.policy.stages.nearest(steps_to_go)
+        if self.is_external:
+            return self.policy.decide(states, nearest)
+        return _greedy_decisions(self.policy.stages.at(nearest).action_values, states)
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        """The next state tells all that this policy needs."""
+
+
+def batches(q: ActionValues, states: States) -> Iterator[Rows]:
+    """The states a few at a time, with each variable's values side by side in memory."""
+    size = max(1, _NUMBERS_AT_ONCE // (len(q.own) + len(states[0]))) if len(states) else 1
+    for start in range(0, len(states), size):
+        yield np.asarray(states[start : start + size], np.int64, order="F")
+
+
+def _greedy_decisions(q: ActionValues, states: States) -> Decisions:
+    actions = [np.zeros(0, np.int64)]
+    for rows in batches(q, states):
+        advantages = q.advantages(rows)
+        first_best = (advantages >= advantages.max(axis=0) - q.tie).argmax(axis=0)
+        actions.append(np.where(q.terminal.at(rows) == 1, NO_ACTION, first_best))
+    return Decisions(np.concatenate(actions), [()] * len(states))

@@ -34,11 +34,13 @@ from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, S
 from planner.solution.summary import Summary
 
 FORMAT = "planner solution"
-VERSION = 1
+VERSION = 2
+"""The latest version. A folder is written in the earliest one that can hold its solution."""
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
 _INITIAL = ("model.initial.psdd", "model.initial.vtree")
-_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, *_INITIAL}
+_TERMS = "terms.npz"
+_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, _TERMS, *_INITIAL}
 _OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 _STOPPED = UNFINISHED - {Status.CHECKPOINT}
@@ -52,7 +54,7 @@ def check_destination(folder: Path) -> None:
         if not os.path.lexists(os.path.realpath(folder)):
             return
         names = {path.name for path in folder.iterdir()}
-        has_diagrams = bool(names & {ARRAYS, FORMULAS, GRAPH})
+        has_diagrams = bool(names & {ARRAYS, FORMULAS, GRAPH, _TERMS})
         has_our_files = has_diagrams and {_MANIFEST, _SUMMARY, _MODEL} <= names  # even if damaged
         if not names or has_our_files or _manifest(folder)["format"] == FORMAT:
             return
@@ -72,7 +74,7 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         check_destination(folder)
         manifest: dict[str, Any] = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": 1,
             "variables": list(map(_entry, solution.variables)),
             "actions": solution.actions,
             "parameters": [list(map(_entry, each)) for each in solution.action_parameters],
@@ -89,7 +91,7 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
         manifest = strict_json.plain(manifest)
         manifest["checksum"] = of_document(manifest)
-        is_long = "alphabets" in manifest or len(manifest["stages"]) > _MOST_STAGES_INDENTED
+        is_long = "stages" not in manifest or len(manifest["stages"]) > _MOST_STAGES_INDENTED
         text = json.dumps(manifest, indent=None if is_long else 2, allow_nan=False)
         (draft / _MANIFEST).write_text(text, encoding="utf-8")
     return replace(solution, summary=summary)
@@ -184,14 +186,19 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
         return Solution(
             *described, *read_graph(folder, variables, observations, manifest["alphabets"])
         )
+    is_stationary = summary["horizon"] == math.inf
+    if "ties" in manifest:
+        from planner.solution.term_files import read_terms
+
+        return Solution(
+            *described, *read_terms(folder / _TERMS, manifest, variables, is_stationary)
+        )
     diagrams: Sequence[Any] = read_diagrams(folder, variables)
     numbered: dict[int | None, Any] = {None: None, **dict(enumerate(diagrams))}
     items = [
         Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in manifest["stages"]
     ]
-    stages = Stages(
-        items, summary["horizon"] == math.inf, summary.get("solved_states") == "by_step"
-    )
+    stages = Stages(items, is_stationary, summary.get("solved_states") == "by_step")
     state = manifest["foothold"] and _resume_state(manifest["foothold"], diagrams)
     kind = Optimum if "free" in summary else Solution
     return kind(*described, DiagramPolicy(stages), DiagramValues(stages), state)
@@ -199,12 +206,17 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
 
 def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]:
     """Gives the keys that they add to the manifest. A new way to store a policy is a case here."""
+    from planner.solution.factored import FactoredValues, GreedyPolicy
+    from planner.solution.term_files import write_terms
+
     match solution.policy, solution.value_function:
         case PolicyGraph() as graph, AlphaFunctions() as values:
             observations = list(map(_entry, graph.observations))
             return {"observations": observations, "alphabets": write_graph(graph, values, folder)}
         case DiagramPolicy(stages), DiagramValues():
             return _write_stages(stages.items, solution.resume_state, folder)
+        case GreedyPolicy(factored), FactoredValues():
+            return {"version": 2, **write_terms(factored, folder / _TERMS)}
     raise TypeError(f"format {VERSION} cannot hold a {type(solution.policy).__name__}")
 
 

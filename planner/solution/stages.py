@@ -14,6 +14,7 @@ from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.runtime.errors import InputError
+from planner.solution.by_steps import BySteps, check_solved
 from planner.solution.interfaces import (
     NO_ACTION,
     Controller,
@@ -49,43 +50,20 @@ class ResumeState(NamedTuple):
     has_merged: bool
 
 
-_NOTHING_TO_GO = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant(0), 0.0)
-
-
 @dataclass(frozen=True, eq=False)
-class Stages:
+class Stages(BySteps[Stage]):
     """The stages that a policy and its value function share."""
 
     items: Sequence[Stage]  # from 1 step to go
     is_stationary: bool = False  # then a single stage serves for all steps
     is_by_step: bool = False  # whether the solved states depend on the steps to go
 
-    def at(self, steps_to_go: int | None) -> Stage:
-        if steps_to_go is None:
-            return self.items[-1] if self.items else _NOTHING_TO_GO
-        if self.is_stationary:
-            raise InputError("the horizon is infinite, so one policy serves for every step to go")
-        if not 0 <= steps_to_go <= len(self.items):
-            raise InputError(
-                f"this solution covers 0 to {len(self.items)} steps to go, not {steps_to_go}"
-            )
-        return self.items[steps_to_go - 1] if steps_to_go else _NOTHING_TO_GO
-
-    def nearest(self, steps_to_go: float) -> int | None:
-        """The steps to go of the stage that is used when this many steps are left."""
-        return None if self.is_stationary else int(min(steps_to_go, len(self.items)))
+    nothing_to_go = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant(0), 0.0)
 
     def holding_for(self, states: States, steps_to_go: int | None) -> Stage:
         """The stage, after a check that it was solved for all these states."""
         stage = self.at(steps_to_go)
-        if stage.solved and not (flags := _leaves(stage.solved, states)).all():
-            which = f"the state of row {flags.argmin() + 1}" if len(flags) > 1 else "this state"
-            when = " with this many steps to go" * self.is_by_step
-            fewer = "give fewer --steps-to-go, or " * self.is_by_step
-            raise InputError(
-                f"the first state cannot reach {which}{when}, so it was not solved; "
-                f"{fewer}solve again with --all-states"
-            )
+        check_solved(stage.solved, states, self.is_by_step)
         return stage
 
 

@@ -1,0 +1,51 @@
+"""Find the stage for a number of steps to go, whatever a stage consists of."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from planner.diagrams.stored import StoredDiagram
+from planner.runtime.errors import InputError
+from planner.solution.interfaces import States
+
+S = TypeVar("S")
+
+
+class BySteps(Generic[S]):
+    """The stages of a solution. A subclass provides the attributes."""
+
+    items: Sequence[S]  # from 1 step to go
+    is_stationary: bool  # then a single stage serves for all steps
+    nothing_to_go: S
+
+    def at(self, steps_to_go: int | None) -> S:
+        if steps_to_go is None:
+            return self.items[-1] if self.items else self.nothing_to_go
+        if self.is_stationary:
+            raise InputError("the horizon is infinite, so one policy serves for every step to go")
+        if not 0 <= steps_to_go <= len(self.items):
+            raise InputError(
+                f"this solution covers 0 to {len(self.items)} steps to go, not {steps_to_go}"
+            )
+        return self.items[steps_to_go - 1] if steps_to_go else self.nothing_to_go
+
+    def nearest(self, steps_to_go: float) -> int | None:
+        """The steps to go of the stage that is used when this many steps are left."""
+        return None if self.is_stationary else int(min(steps_to_go, len(self.items)))
+
+
+def check_solved(solved: StoredDiagram | None, states: States, is_by_step: bool = False) -> None:
+    """Refuse the states unless the diagram is 1 at all of them. None stands for every state."""
+    if (
+        solved
+        and len(states)
+        and not (flags := solved.evaluate(np.asarray(states, np.int64))).all()
+    ):
+        which = f"the state of row {flags.argmin() + 1}" if len(flags) > 1 else "this state"
+        when = " with this many steps to go" * is_by_step
+        fewer = "give fewer --steps-to-go, or " * is_by_step
+        raise InputError(
+            f"the first state cannot reach {which}{when}, so it was not solved; "
+            f"{fewer}solve again with --all-states"
+        )

@@ -1,0 +1,84 @@
+"""Action values made of local terms answer as a brute force over all states does."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import planner
+from planner.diagrams.factors import ActionValues, Factor
+from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
+
+
+def random_values(rng, arities, actions):
+    """Tenths do not add up exactly, so many actions tie only after rounding."""
+
+    def term(entries):
+        scope = tuple(sorted(rng.permutation(len(arities))[: rng.integers(4)].tolist()))
+        return Factor(scope, np.array(rng.choice(entries, [arities[v] for v in scope])))
+
+    def terms():
+        return [term([-0.1, 0.0, 0.1, 0.2, 0.3]) for _ in range(rng.integers(4))]
+
+    own = [[*terms(), term([0.0, 0.0, -math.inf])] for _ in range(actions - 1)] + [terms()]
+    return ActionValues(terms(), own, term([0.0] * 7 + [1.0]), rng.choice([0, 1e-9, 0.1, 0.15]))
+
+
+def brute_force(q, state):
+    def add(terms):
+        result = 0.0
+        for scope, table in terms:
+            result += table[tuple(state[v] for v in scope)]
+        return result
+
+    if add([q.terminal]):
+        return 0.0, -1
+    own = list(map(add, q.own))
+    return add(q.shared) + max(own), next(a for a, x in enumerate(own) if x >= max(own) - q.tie)
+
+
+def all_states(arities):
+    return list(itertools.product(*map(range, arities)))
+
+
+def with_terms(solution, values, **fields):
+    arities = [len(v.domain.values) for v in solution.variables]
+    stages = FactoredStages([FactoredStage(q, 0.5) for q in values], arities, **fields)
+    return replace(
+        solution,
+        policy=GreedyPolicy(stages),
+        value_function=FactoredValues(stages),
+        resume_state=None,
+    )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_values_actions_and_diagrams_agree_with_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    arities = rng.integers(2, 4, 5).tolist()
+    q, states = random_values(rng, arities, 5), all_states(arities)
+    stages = FactoredStages([FactoredStage(q, 0.0)], arities)
+    values, actions = map(list, zip(*[brute_force(q, state) for state in states], strict=True))
+    assert FactoredValues(stages).at(states) == values
+    assert GreedyPolicy(stages).decide(states).actions.tolist() == actions
+    assert FactoredValues(stages).diagram().evaluate(np.array(states)).tolist() == values
+    assert GreedyPolicy(stages).diagram().evaluate(np.array(states)).tolist() == actions
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_saved_terms_answer_as_before(tmp_path, count):
+    rng = np.random.default_rng(count)
+    base = planner.solve(planner.load("machine"), horizon=3)
+    arities = [len(v.domain.values) for v in base.variables]
+    values = [random_values(rng, arities, len(base.actions)) for _ in range(count)]
+    planner.save_solution(with_terms(base, values), tmp_path / "s")
+    loaded, states = planner.load_solution(tmp_path / "s"), all_states(arities)
+    assert loaded.policy.is_empty == (count == 0)
+    assert loaded.value_function.at(states, 0) == [0] * len(states)
+    assert loaded.policy.decide(states, 0).actions.tolist() == [-1] * len(states)
+    for steps, q in enumerate(values, start=1):
+        actions = loaded.policy.decide(states, steps).actions.tolist()
+        found = zip(loaded.value_function.at(states, steps), actions, strict=True)
+        assert list(found) == [brute_force(q, state) for state in states]
