@@ -13,7 +13,7 @@ from planner.formats.reading import for_horizon
 from planner.mdp import resume as resuming
 from planner.mdp.backups import FixedPolicy
 from planner.mdp.criteria import criterion_of
-from planner.mdp.evaluation import named_policy, saved_policy
+from planner.mdp.evaluation import check_exact_values_in_reach, named_policy, saved_policy
 from planner.mdp.options import Options
 from planner.mdp.solver import Task
 from planner.mdp.value_iteration import ValueIteration
@@ -74,6 +74,8 @@ def solve(
 
 def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
     """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
+    if not limits.get("time_limit"):
+        check_exact_values_in_reach(solution)
     if policy and not solution.policy.observations:
         return _again(solution, limits, named_policy(solution.model, policy))
     return _again(solution, limits, saved_policy(solution))
@@ -81,6 +83,8 @@ def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> So
 
 def resolve(solution: Solution, **limits: Any) -> Solution:
     """Solve the same problem with no approximation."""
+    if not limits.get("time_limit"):
+        check_exact_values_in_reach(solution)
     return _again(solution, limits, None)
 
 

@@ -12,10 +12,10 @@ from planner.runtime.errors import InputError
 @common.solution_argument
 @click.option(
     "--what",
-    type=click.Choice(["policy", "value"]),
+    type=click.Choice(["policy", "value", "terms"]),
     default="policy",
     show_default=True,
-    help="What to write.",
+    help="What to write. Only a factored solution has terms.",
 )
 @common.output_option("FILE", ".dot .svg .png .pdf .txt .csv", required=True)
 @common.steps_option

@@ -1,11 +1,28 @@
 """The policies that can be evaluated exactly."""
 
+import math
+
 from planner.mdp.backups import Choice, FixedPolicy
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, suggestion
 from planner.solution.solution import Solution
 
 RANDOM, NOOP = "random", "noop"
+
+_MOST_STATES = 2**24  # for which exact values are sought with no time limit, after a factored run
+
+
+def check_exact_values_in_reach(solution: Solution) -> None:
+    """The factored method serves models on which exact value iteration may never end."""
+    summary = solution.summary
+    if summary["backend"] != "factored":
+        return
+    count = summary["solved_state_count"] or math.prod(len(v.domain) for v in solution.variables)
+    if count > _MOST_STATES:
+        raise InputError(
+            f"exact values for about 10^{round(math.log10(count))} states may be out of reach; "
+            "'planner simulate' estimates what the policy earns, or give --time-limit to try anyway"
+        )
 
 
 def saved_policy(solution: Solution) -> FixedPolicy:

@@ -13,6 +13,7 @@ from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
+from planner.solution.factored import FactoredValues
 from planner.solution.solution import Solution
 
 
@@ -20,6 +21,9 @@ def action_values(
     solution: Solution, states: Sequence[Point], steps_to_go: int | None
 ) -> list[dict[str, float]]:
     """The values of the legal actions in each state. An action takes its best real parameters."""
+    if isinstance(function := solution.value_function, FactoredValues):
+        stored = function.of_actions(states, steps_to_go)
+        return [{solution.actions[number]: q for number, q in each.items()} for each in stored]
     model = solution.model
     steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
     if steps == 0:

@@ -64,6 +64,13 @@ def is_the_answer(earlier: Solution, criterion: Criterion, options: Options) -> 
 
 def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> Solution | None:
     """The earlier run if its values serve for this horizon, and None if the run must start anew."""
+    if earlier.summary["backend"] == "factored":
+        if earlier.summary["status"] == Status.CHECKPOINT:
+            raise InputError(
+                "no run can go on from a checkpoint of the factored method, which serves only as "
+                "a solution; rename or delete it to start anew"
+            )
+        return None
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
     domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]
     is_alike = domains[0] == domains[1] and [*earlier.actions] == [a.name for a in model.actions]

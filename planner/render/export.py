@@ -1,10 +1,11 @@
 """Write a policy or a value function to a file, whose extension picks the form."""
 
+import warnings
 from pathlib import Path
 
-from planner.render import dot, drawing, listings
+from planner.render import dot, drawing, listings, terms
 from planner.render.graph_drawing import graph_to_csv, graph_to_dot, graph_to_rules
-from planner.runtime.errors import InputError
+from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.files import kind_of, write_file
 from planner.solution.factored import GreedyPolicy
 from planner.solution.graph import PolicyGraph
@@ -21,23 +22,50 @@ def write_drawing(path: Path, text: str) -> None:
 def export(
     solution: Solution, path: Path, what: str, steps_to_go: int | None, depth: int | None
 ) -> None:
-    """`what` is "policy" or "value". `depth` cuts a drawing, or a policy graph in any form."""
-    kind = kind_of(path, [*DRAWINGS, "txt", "csv"])
-    if isinstance(solution.policy, PolicyGraph):
+    """`what` is "policy", "value" or "terms". `depth` cuts a drawing, or a policy graph in any
+    form. A factored solution that is too large for the form that is asked is written as terms."""
+    kind, policy = kind_of(path, [*DRAWINGS, "txt", "csv"]), solution.policy
+    if what == "terms":
+        text = _terms(solution, kind, steps_to_go, depth)
+    elif isinstance(policy, PolicyGraph):
         if what != "policy" or steps_to_go is not None:
             raise InputError(
                 "with observations, export writes the policy from the first belief, so it takes "
                 "neither --what value nor --steps-to-go; query gives the value of any belief"
             )
         write = {"csv": graph_to_csv, "txt": graph_to_rules}.get(kind, graph_to_dot)
-        text = write(solution.policy, solution.actions, depth)
-    elif kind in DRAWINGS:
-        text = drawing.to_dot(solution, what, steps_to_go, depth)
+        text = write(policy, solution.actions, depth)
     else:
-        text = (listings.to_csv if kind == "csv" else listings.to_cases)(
-            solution, what, steps_to_go
-        )
+        try:
+            text = _whole(solution, what, kind, steps_to_go, depth)
+        except InputError:
+            if not isinstance(policy, GreedyPolicy):
+                raise
+            text = _terms(solution, kind, steps_to_go, depth)  # which refuses wrong steps again
+            form = {"csv": "a row for each state", "txt": "a list of cases"}.get(kind, "a diagram")
+            note = f"the {what} is too large for {form}, so {path} holds its local terms"
+            warnings.warn(note, ModelWarning, stacklevel=1)
     write_file(path, dot.render(text, kind) if kind in DRAWINGS else text.encode())
+
+
+def _whole(
+    solution: Solution, what: str, kind: str, steps_to_go: int | None, depth: int | None
+) -> str:
+    if kind in DRAWINGS:
+        return drawing.to_dot(solution, what, steps_to_go, depth)
+    return (listings.to_csv if kind == "csv" else listings.to_cases)(solution, what, steps_to_go)
+
+
+def _terms(solution: Solution, kind: str, steps_to_go: int | None, depth: int | None) -> str:
+    if not isinstance(solution.policy, GreedyPolicy):
+        raise InputError(
+            "only a solution of --approx-method factored has local terms; "
+            "give --what policy or --what value"
+        )
+    q = solution.policy.stages.at(steps_to_go).action_values
+    if kind in DRAWINGS:
+        return terms.terms_to_dot(solution, q, depth)
+    return (terms.terms_to_csv if kind == "csv" else terms.terms_to_text)(solution, q)
 
 
 def folder_drawings(solution: Solution) -> dict[str, str]:
@@ -45,7 +73,7 @@ def folder_drawings(solution: Solution) -> dict[str, str]:
     if isinstance(solution.policy, PolicyGraph):
         return {"policy.dot": graph_to_dot(solution.policy, solution.actions)}
     if isinstance(solution.policy, GreedyPolicy):
-        return {}
+        return {}  # the size of its diagrams is not known until they are built
     sizes = {"value": solution.summary["value_nodes"], "policy": solution.summary["policy_nodes"]}
     small = [what for what, size in sizes.items() if size <= drawing.MOST_NODES_DRAWN_WHOLE]
     return {f"{what}.dot": drawing.to_dot(solution, what) for what in small}

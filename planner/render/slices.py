@@ -1,18 +1,20 @@
 """A solution's values and decisions on a grid over one or two variables, with the others fixed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from planner.diagrams.stored import StoredDiagram
+from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.formats import formulas
 from planner.model.variables import Kind, Real, Variable, show
 from planner.runtime.errors import InputError, listing
+from planner.solution.interfaces import Policy, States, ValueFunction
 from planner.solution.solution import Solution
 
 _POINTS = {1: 1601, 2: 301}
@@ -70,25 +72,29 @@ class Slice:
         return listing((f"{variable.name} = {text}" for variable, text in shown.items()), most=8)
 
     def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
-        diagram, columns = solution.value_function.diagram(steps_to_go), self._columns(solution)
-        if isinstance(diagram, StoredDiagram):
-            return self._where_solved(solution, steps_to_go, diagram)
-        return self._shaped(diagram.sample_values(columns))
+        function = solution.value_function
+        if formula := _formula(solution, function, steps_to_go):
+            return self._shaped(formula.sample_values(self._columns(solution)))
+        return self._where_solved(solution, steps_to_go, lambda s: function.at(s, steps_to_go))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """A grid with each state's action number, and then one for each of the action's
         parameters."""
-        diagram, columns = solution.policy.diagram(steps_to_go), self._columns(solution)
-        if isinstance(diagram, StoredDiagram):
-            return [self._where_solved(solution, steps_to_go, diagram)]
-        return list(map(self._shaped, diagram.sample_annotations(columns)))
+        policy = solution.policy
+        if formula := _formula(solution, policy, steps_to_go):
+            return list(map(self._shaped, formula.sample_annotations(self._columns(solution))))
+        return [
+            self._where_solved(solution, steps_to_go, lambda s: policy.decide(s, steps_to_go)[0])
+        ]
 
     def _where_solved(
-        self, solution: Solution, steps_to_go: int | None, diagram: StoredDiagram
+        self, solution: Solution, steps_to_go: int | None, function: Callable[[States], ArrayLike]
     ) -> NDArray[np.float64]:
         states = np.array(self._columns(solution), np.int64).T
         solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
-        return self._shaped(np.where(solved.evaluate(states), diagram.evaluate(states), np.nan))
+        is_solved, found = solved.evaluate(states) != 0, np.full(len(states), np.nan)
+        found[is_solved] = function(states[is_solved])
+        return self._shaped(found)
 
     def _columns(self, solution: Solution) -> list[NDArray[Any]]:
         """By name, so that solutions of one model can share a slice."""
@@ -102,6 +108,14 @@ class Slice:
 
     def _shaped(self, flat: NDArray[np.float64]) -> NDArray[np.float64]:
         return flat.reshape([len(points) for points in self.axes.values()])
+
+
+def _formula(
+    solution: Solution, function: Policy | ValueFunction, steps_to_go: int | None
+) -> PiecewiseSum | None:
+    """The function's XADD, if it has one. Any other is asked state by state, with no diagram."""
+    diagram = function.diagram(steps_to_go) if solution.summary["backend"] == "xadd" else None
+    return diagram if isinstance(diagram, PiecewiseSum) else None
 
 
 def _default(variable: Variable) -> Any:

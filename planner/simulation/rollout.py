@@ -56,7 +56,7 @@ def simulate(
 ) -> Outcome:
     """Run episodes that begin in `start`, in samples of the belief, or as the model says."""
     model, rng = solution.model, np.random.default_rng(seed)
-    run = _Run(model, controller, episodes, rng, explore, records)
+    run = _Run(model, controller, episodes, rng, explore, records, _are_actions_merged(solution))
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
         raise InputError("exploring takes a chance from 0 to 1, and a model with no real variables")
     if start is None and not model.initial:
@@ -86,6 +86,19 @@ def simulate(
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     mean = -math.inf if -math.inf in totals else float(totals.mean())
     return Outcome(mean, stderr, episodes, trace, run.records)
+
+
+def _are_actions_merged(solution: Solution) -> bool:
+    """Whether episodes with different actions take their step in one evaluation, in which the
+    action is a variable like any other. This decides the course that a seed gives."""
+    model = solution.model
+    if solution.summary["backend"] != "factored" or model.concurrency:
+        return bool(model.concurrency) and not model.is_hybrid
+    try:  # with a thousand actions, one evaluation for each would take minutes
+        draws = parents_first(model.dynamics)
+    except InputError:  # the order of the draws depends on the action
+        return False
+    return len({variable.name for variable in draws}) == len(draws)  # or they share a record
 
 
 def _schedule(solution: Solution) -> Iterable[float]:
@@ -123,6 +136,7 @@ class _Run:
     rng: np.random.Generator
     _explore: float  # the chance of a random legal action
     _records: bool  # whether every step is recorded
+    _are_actions_merged: bool
 
     def __post_init__(self) -> None:
         model, count = self._model, self._count
@@ -159,7 +173,7 @@ class _Run:
                 now.columns[parameter] = np.array([chosen[row][place] for row in rows], object)
             if self._adversary:
                 self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
-            whole = action if model.is_hybrid or not model.concurrency else model
+            whole = model if self._are_actions_merged else action
             for variable, located in parents_first(whole.dynamics).items():
                 now.columns[variable] = now.draw(located.expression)
             rewards[rows] = now.of(whole.reward.expression)
@@ -236,9 +250,8 @@ class _Run:
             self.records[name] += column
 
     def _groups(self, numbers: Column) -> list[Column]:
-        """Episodes that can share one evaluation: those with one action, or all if the action is
-        only a matter of finite variables that every expression may read."""
-        if self._model.concurrency and not self._model.is_hybrid:
+        """Episodes that can share one evaluation: all of them, or those with one action."""
+        if self._are_actions_merged:
             return [rows] if len(rows := np.flatnonzero(numbers >= 0)) else []
         return [np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])]
 

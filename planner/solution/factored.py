@@ -1,12 +1,13 @@
 """A policy and a value function that are stored as action values made of local terms."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from planner.diagrams.factors import ActionValues, Factor, Rows
+from planner.diagrams.factors import ActionValues, Factor, Rows, total_at
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Point
 from planner.solution.by_steps import BySteps, check_solved
@@ -59,7 +60,16 @@ class FactoredValues(ValueFunction):
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
         q = self.stages.holding_for(states, steps_to_go)
-        return [value for rows in batches(q, states) for value in q.values(rows).tolist()]
+        return [value for rows in _batches(q, states) for value in q.values(rows).tolist()]
+
+    def of_actions(self, states: States, steps_to_go: int | None) -> Iterator[dict[int, float]]:
+        """For each state, the values of its legal actions, by their numbers."""
+        q = self.stages.holding_for(states, steps_to_go)
+        for rows in _batches(q, states):
+            values = total_at(q.shared, rows) + q.advantages(rows)
+            values[:, q.terminal.at(rows) == 1] = -math.inf
+            for column in values.T.tolist():
+                yield {action: x for action, x in enumerate(column) if x > -math.inf}
 
     def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
         from planner.solution.term_diagrams import value_diagram
@@ -72,6 +82,8 @@ class GreedyPolicy(Policy):
     """Takes the action with the highest value, or the first of those that tie with it."""
 
     stages: FactoredStages
+    # The last diagram that was built, as an evaluation may ask for it at every step.
+    _built: dict[int | None, StoredDiagram] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def is_empty(self) -> bool:
@@ -86,7 +98,11 @@ class GreedyPolicy(Policy):
     def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
         from planner.solution.term_diagrams import policy_diagram
 
-        return policy_diagram(self.stages.at(steps_to_go).action_values, self.stages.arities)
+        if steps_to_go not in self._built:
+            q = self.stages.at(steps_to_go).action_values
+            self._built.clear()
+            self._built[steps_to_go] = policy_diagram(q, self.stages.arities)
+        return self._built[steps_to_go]
 
     def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
         return self.diagram(self.stages.nearest(steps_to_go))
@@ -109,7 +125,7 @@ class _GreedyController(NamedTuple):
         """The next state tells all that this policy needs."""
 
 
-def batches(q: ActionValues, states: States) -> Iterator[Rows]:
+def _batches(q: ActionValues, states: States) -> Iterator[Rows]:
     """The states a few at a time, with each variable's values side by side in memory."""
     size = max(1, _NUMBERS_AT_ONCE // (len(q.own) + len(states[0]))) if len(states) else 1
     for start in range(0, len(states), size):
@@ -118,7 +134,7 @@ def batches(q: ActionValues, states: States) -> Iterator[Rows]:
 
 def _greedy_decisions(q: ActionValues, states: States) -> Decisions:
     actions = [np.zeros(0, np.int64)]
-    for rows in batches(q, states):
+    for rows in _batches(q, states):
         advantages = q.advantages(rows)
         first_best = (advantages >= advantages.max(axis=0) - q.tie).argmax(axis=0)
         actions.append(np.where(q.terminal.at(rows) == 1, NO_ACTION, first_best))

@@ -3,6 +3,7 @@
 The terms are added in the same order as for a single state, so both ways round alike.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -18,13 +19,10 @@ from planner.solution.interfaces import NO_ACTION
 
 class Tuning(NamedTuple):
     most_work: float = 1e7  # steps of recursion for one diagram, which take a second or two
+    most_bytes: float = 2**28
 
 
 TUNING = Tuning()
-
-
-class TooLargeForDiagram(InputError):
-    """A sum of local terms would take too much work to write as one diagram."""
 
 
 def value_diagram(q: ActionValues, arities: Sequence[int]) -> StoredDiagram:
@@ -48,11 +46,12 @@ def policy_diagram(q: ActionValues, arities: Sequence[int]) -> StoredDiagram:
 @contextmanager
 def _limited_store(arities: Sequence[int], what: str) -> Iterator[AddStore]:
     budget = Budget()
+    budget.limit(math.inf, TUNING.most_bytes)
     budget.work_limit = TUNING.most_work
     try:
         yield AddStore(budget, arities, range(len(arities)))
-    except OutOfWork:
-        raise TooLargeForDiagram(
+    except (OutOfWork, MemoryError):
+        raise InputError(
             f"this {what} is made of local terms, and is too large for one diagram; "
             "query, simulate and plot work without one, and export writes the terms"
         ) from None
