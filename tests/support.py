@@ -74,5 +74,7 @@ def assert_keeps_its_bounds(solution, mdp, horizon):
     else:
         assert summary["lower"] - noise <= mdp.mean(optimal) <= summary["upper"] + noise
         if summary["status"] == "solved":
-            assert gap(summary["value"], mdp.mean(values)) <= 1e-12 * max(1, scale)
+            compression = summary["error_bound"] if "approx" in summary["approximation"] else 0
+            assert gap(summary["value"], mdp.mean(values)) <= compression + 1e-12 * max(1, scale)
+            assert summary["lower"] <= summary["value"] <= summary["upper"]
     return scale

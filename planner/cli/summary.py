@@ -14,6 +14,7 @@ _ENDINGS = {
     "solved": "Solved",
     "time_limit": "The time limit stopped",
     "memory_limit": "The memory limit stopped",
+    "accuracy_limit": "The error that --approx asks for could not be proven for",
     "interrupted": "Interrupted",
     "refused": "Only partly solved",
 }

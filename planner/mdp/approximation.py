@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,8 +10,13 @@ from planner.compiler.ordering import state_parents
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.algebra import F, ValueBounds
 from planner.diagrams.fitting import local_fit
+from planner.mdp.backups import Bellman
+from planner.mdp.compression import compressed
 from planner.mdp.criteria import Criterion
+from planner.mdp.iterate import Iterate
 from planner.mdp.options import Options
+from planner.mdp.solver import Task
+from planner.model.limits import MOST_STEPS
 from planner.model.mdp import Model
 from planner.model.variables import Variable, size_of
 from planner.runtime.errors import InputError
@@ -19,8 +25,11 @@ from planner.runtime.errors import InputError
 class Tuning(NamedTuple):
     """How `--approx` spends its error."""
 
-    share_of_backups: float = 0.25
-    share_of_convergence: float = 0.4
+    first_share: float = 0.25  # of the error, which merging may spend at once
+    share_of_convergence: float = 0.4  # at an infinite horizon whose backups are cheap
+    share_of_early_stop: float = 0.9
+    work_worth_saving: float = 3e8  # by an early stop, in entries of a table
+    growth_of_rounding: float = 100  # that is allowed for in later backups
     worthwhile: float = 1.5  # the first merge must shrink the diagram this much
     worth_two_backups: float = 8.0  # or this much, if the bounds then need a backup each
     # Below these numbers of nodes, a backup is too quick to be worth an error.
@@ -38,12 +47,13 @@ class Exact:
     def __init__(self, criterion: Criterion) -> None:
         self._criterion = criterion
 
-    def after_backup(self, value: ValueBounds[F]) -> ValueBounds[F]:
-        return value
+    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
+        """The iterate's value, perhaps simplified."""
+        return last.value
 
-    def tolerance(self, value: ValueBounds[F]) -> float:
-        """The error at which an infinite horizon may stop."""
-        return self._criterion.tolerance
+    def is_done(self, last: Iterate) -> bool:
+        """Whether value iteration may stop. This is asked once after each backup."""
+        return self._criterion.is_done(last, lambda _: self._criterion.tolerance)
 
     def finish(self, value: ValueBounds[F]) -> ValueBounds[F] | None:
         """The result, or None if too much was spent on the way."""
@@ -60,8 +70,8 @@ class PerStep(Exact):
         self._fraction = fraction
         self._model = model
 
-    def after_backup(self, value: ValueBounds[Any]) -> ValueBounds[Any]:
-        algebra = value.algebra
+    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
+        value, algebra = last.value, last.value.algebra
         error = self._fraction * max(map(abs, algebra.finite_range(value.middle())))
         if isinstance(algebra, AaddAlgebra):
             for scopes in self._scopes:
@@ -89,8 +99,8 @@ class NodeLimit(Exact):
         super().__init__(criterion)
         self._limit = limit
 
-    def after_backup(self, value: ValueBounds[F]) -> ValueBounds[F]:
-        if self._fits(value):
+    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
+        if self._fits(value := last.value):
             return value
         low, high = value.algebra.finite_range(value.middle())
         span = high - low or 1
@@ -117,50 +127,114 @@ class NodeLimit(Exact):
 class TargetError(Exact):
     """`--approx`: the result is within a fraction of the largest optimal value.
 
-    That largest value is value only at the end. Backups go by the largest so far, and `finish`
-    checks. Most of the error is kept for the end, where it buys the smallest diagram.
+    The error goes to merging and to an early stop where they save work. What is left of it at the
+    end buys a smaller diagram.
     """
 
-    def __init__(self, criterion: Criterion, options: Options, merge_early: bool) -> None:
+    def __init__(
+        self, criterion: Criterion, options: Options, bellman: Bellman, may_merge: bool
+    ) -> None:
         super().__init__(criterion)
-        self._fraction = options.approx or 0.0
-        self._merge_early = merge_early
+        self._fraction, self._bellman, self._may_merge = options.approx or 0.0, bellman, may_merge
         asks_both = options.tolerance is not None and criterion.horizon == math.inf
         self._cap = criterion.tolerance if asks_both else math.inf
+        self._work = 0.0  # of all the backups so far
+        self._largest = 0.0  # the best of the bounds that `_final_floor` has found
 
-    def after_backup(self, value: ValueBounds[F]) -> ValueBounds[F]:
-        algebra = value.algebra
-        if not self._merge_early or algebra.is_dense:
+    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
+        value, algebra = last.value, last.value.algebra
+        self._work += self._bellman.cost()
+        if not self._may_merge or algebra.is_dense or last.steps == self._criterion.horizon:
             return value
         if not self.has_merged and value.size() < TUNING.size_worth_merging[algebra.name]:
             return value
-        merged = algebra.merge_within(value, TUNING.share_of_backups * self._allowed(value))
+        merged = algebra.merge_within(value, self._affordable(last))
         if not self.has_merged:
             wanted = TUNING.worthwhile if merged.is_thin else TUNING.worth_two_backups
-            self.has_merged = merged.size() * wanted <= value.size()
+            self.has_merged = merged is not value and merged.size() * wanted <= value.size()
         return merged if self.has_merged else value
 
-    def tolerance(self, value: ValueBounds[F]) -> float:
-        return TUNING.share_of_convergence * self._allowed(value)
+    def is_done(self, last: Iterate) -> bool:
+        if self._may_stop_early(last):
+            _, low, high = self._criterion.tail(last)
+            allowed = TUNING.share_of_early_stop * self._allowed(self._final_floor(last))
+            if (high - low) / 2 < allowed and self._criterion.optimal_value(last).error() < allowed:
+                return True
+        if not self._criterion.is_done(last, self._tolerance):
+            return False
+        if self._criterion.horizon < math.inf or not (self.has_merged and self._may_merge):
+            return True
+        optimal = self._criterion.optimal_value(last)
+        if optimal.error() <= self._allowed(_floor(optimal)):
+            return True
+        # Merging has stalled the run. Exact backups go on from here, and discount its error away.
+        self._may_merge, last.stall = False, (math.inf, 0)
+        return False
 
     def finish(self, value: ValueBounds[F]) -> ValueBounds[F] | None:
-        allowed = self._allowed(value)
+        allowed = self._allowed(_floor(value))
         if self.has_merged and value.error() > allowed:
             return None
-        return value.algebra.merge_within(value, allowed)
+        return compressed(value, allowed, self._work)
 
-    def _allowed(self, value: ValueBounds[F]) -> float:
+    def _tolerance(self, value: ValueBounds[Any]) -> float:
+        return TUNING.share_of_convergence * self._allowed(_floor(value))
+
+    def _may_stop_early(self, last: Iterate) -> bool:
+        """Cheap backups are all done, as they make the value at the first state more exact."""
+        criterion, bellman = self._criterion, self._bellman
+        if bellman.states.depend_on_horizon or MOST_STEPS < criterion.horizon < math.inf:
+            return False
+        left = criterion.horizon - last.steps
+        backups = left if left < math.inf else criterion.weight_of(left)
+        return left > 0 and backups * bellman.cost() > TUNING.work_worth_saving
+
+    def _affordable(self, last: Iterate) -> float:
+        """The total error that this iterate may have. A backup shrinks an error by the discount,
+        and the merges that are still to come get equal parts of what the promise leaves."""
+        criterion, value = self._criterion, last.value
+        if value.algebra.name == "xadd":  # whose tail is costly to bound, so `finish` must check
+            return TUNING.first_share * self._allowed(_floor(value))
+        if criterion.horizon == math.inf:
+            return TUNING.first_share * self._allowed(self._final_floor(last))
+        allowed = self._allowed(self._final_floor(last))
+        left, error = criterion.horizon - last.steps, value.error()
+        weight = criterion.weight_of(left)
+        spare: float = 0.99 * allowed - criterion.discount**left * error
+        spare -= TUNING.growth_of_rounding * weight * last.backup.rounding
+        return max(error + spare / weight, min(error + spare, TUNING.first_share * allowed))
+
+    def _final_floor(self, last: Iterate) -> float:
+        """A proven lower bound on the largest absolute optimal value, for the whole horizon."""
+        (_, low, high), states = self._criterion.tail(last), self._bellman.states
+        if low == -math.inf:  # any state may yet lose its finite value
+            floor = 0.0
+        elif states.depend_on_horizon:
+            lower, _, upper = states.initial_value(last.value) or (-math.inf, 0.0, math.inf)
+            floor = max(lower + low, -upper - high) if lower > -math.inf else 0.0
+        else:
+            floor = _floor(replace(last.value, slack=0.0), low, high)
+        self._largest = max(self._largest, floor)
+        return self._largest
+
+    def _allowed(self, largest: float) -> float:
         """A little short of the promise, so that rounding cannot carry the bound past it."""
-        highest = value.algebra.finite_range(value.lower)[1]
-        lowest = value.algebra.finite_range(value.upper)[0]
-        largest = max(0.0, max(highest, -lowest) - value.slack)  # proven, from below
-        return min(self._cap, self._fraction * largest) * (1 - 1e-6)
+        return min(self._cap, self._fraction * max(largest, self._largest)) * (1 - 1e-6)
 
 
-def approximations(model: Model, criterion: Criterion, options: Options) -> list[Exact]:
-    """The approximations to try, in turn. The last of them always finishes."""
+def _floor(value: ValueBounds[Any], low: float = 0.0, high: float = 0.0) -> float:
+    """A lower bound on the largest absolute value, once between `low` and `high` is added."""
+    highest = value.algebra.finite_range(value.lower)[1] + low
+    lowest = value.algebra.finite_range(value.upper)[0] + high
+    return max(0.0, max(highest, -lowest) - value.slack)
+
+
+def approximations(task: Task, bellman: Bellman) -> list[Exact]:
+    """The approximations to try, in turn. The last of them always finishes. On finite models the
+    first does too, unless it goes on from a run that spent the error of another horizon."""
+    model, criterion, options, *_ = task
     if options.approx:
-        return [TargetError(criterion, options, merge_early) for merge_early in (True, False)]
+        return [TargetError(criterion, options, bellman, may_merge) for may_merge in (True, False)]
     if options.approx_step:
         return [PerStep(criterion, options.approx_step, model)]
     if options.max_nodes:

@@ -44,6 +44,11 @@ class Backup(NamedTuple):
     rounding: float  # of this backup alone
 
 
+class Costly(Exception):
+    """The backups that remain would take much work. This is raised before one of them is done, and
+    only once in a run, so the same backup can be asked for again."""
+
+
 class Coverage(NamedTuple):
     """Which states are solved, as the summary tells it."""
 
@@ -97,6 +102,10 @@ class Bellman(Protocol):
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         """The bounds for this many steps to go, from those for one step fewer. It selects the
         states of that many steps."""
+
+    def cost(self) -> float:
+        """The counted work of a backup like the last, in entries of a table; 0 if it is unknown."""
+        return 0.0
 
     def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """Between two backups, make the next ones cheaper if that is possible."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from planner.diagrams.algebra import ROUNDING, ValueBounds
+from planner.diagrams.algebra import ROUNDING, Stored, ValueBounds
+from planner.diagrams.manager import TIE
 from planner.diagrams.stored import StoredTable
 from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.mdp.approximation import Exact
@@ -29,6 +30,13 @@ TUNING = Tuning()
 _BYTES_OF_A_NODE, _BYTES_OF_A_DIAGRAM = 16, 1500
 _BYTES_TO_WRITE_A_STAGE, _SECONDS_TO_WRITE_A_STAGE = 250, 1e-5
 _SECONDS_TO_WRITE_A_NODE, _SECONDS_TO_WRITE_A_FORMULA = 2e-8, 1e-5
+
+
+class Final(NamedTuple):
+    """Two bounds on the optimal value of a finished run."""
+
+    tightest: ValueBounds[Any]
+    stored: ValueBounds[Any]  # which may be compressed
 
 
 class History:
@@ -66,11 +74,8 @@ class History:
             else:
                 policy = rule.export_cheaply()
                 self._new_nodes += policy.size
-            if min(self._nodes_left, self._bytes_left) > 0 or steps_left == 1:
-                value = bounds.algebra.export_cheaply(bounds.middle())
-                self._nodes_left -= value.size
-                self._new_nodes += value.size
-                self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
+            if self._has_room() or steps_left == 1:
+                value = self._kept(bounds.algebra.export_cheaply(bounds.middle()))
             self._stages.append(Stage(policy, value, bounds.error(), self._states.diagram()))
             each = (
                 _SECONDS_TO_WRITE_A_FORMULA
@@ -81,21 +86,58 @@ class History:
             self._limits.reserve(seconds, _BYTES_TO_WRITE_A_STAGE * iterate.steps)
         self.last = iterate
 
-    def result(self, final: ValueBounds[Any] | None, as_diagrams: bool) -> Result:
-        """`final` bounds the optimal value of a finished run. Without it, the result is that of the
-        last backup."""
+    def fill_to_horizon(self, error: float) -> None:
+        """After an early stop, add the stages that had no backup. Each has the last policy, and the
+        last value plus a constant. Neighbours share their value while it stays within `error`."""
+        last, horizon = self.last, self._criterion.horizon
+        if not last or not last.steps < horizon < math.inf:
+            return
+        bounds, stage, shift = last.value, self._stages[-1], 0.0
+        middle, own_error = bounds.middle(), replace(bounds, slack=0.0).error()
+        magnitude = bounds.magnitude()
+        for steps in range(last.steps + 1, int(horizon)):
+            _, low, high = replace(self._criterion, horizon=steps).tail(last)
+            value, is_needed = stage.value, steps == horizon - 1
+            if own_error + max(high - shift, shift - low) > error or (is_needed and not value):
+                shift, value = (low + high) / 2, None
+                if self._has_room() or is_needed:
+                    value = self._kept(bounds.algebra.export_cheaply(middle + shift))
+            rounding = 4 * TIE * (magnitude + abs(shift))
+            bound = own_error + max(high - shift, shift - low) + rounding
+            self._stages.append(stage := stage._replace(value=value, error_bound=bound))
+
+    def _has_room(self) -> bool:
+        return min(self._nodes_left, self._bytes_left) > 0
+
+    def _kept(self, value: Stored) -> Stored:
+        self._nodes_left -= value.size
+        self._new_nodes += value.size
+        self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
+        return value
+
+    def result(self, final: Final | None, as_diagrams: bool) -> Result:
+        """Without the bounds of a finished run, the result is that of the last backup."""
         last, states = self.last, self._states
         if last:
             states.select(last.steps)
         if final:
-            below, above = -final.slack, final.slack
+            below, above = -final.tightest.slack, final.tightest.slack
         else:
             assert last
             _, below, above = self._criterion.tail(last)
-        with states.restricted(final or cast(Iterate, last).value) as value:
+        known, stored = final or (cast(Iterate, last).value,) * 2
+        with states.restricted(known) as value:
             figures = self._figures(replace(value, slack=max(above, -below)), below, above)
-            error = figures["error_bound"] if final else value.error()
-            items = self._with_top_stage(value, error, figures, as_diagrams)
+            if stored is known:
+                error = figures["error_bound"] if final else value.error()
+                items = self._with_top_stage(value, error, figures, as_diagrams)
+        if stored is not known:
+            with states.restricted(stored) as value:
+                error = max(0.0, value.error()) + 4 * ROUNDING * value.magnitude()
+                figures["error_bound"] = error = max(error, figures["error_bound"])
+                items = self._with_top_stage(value, error, figures, as_diagrams)
+        if final and last and last.steps < self._criterion.horizon < math.inf:
+            items[-1:-1] = self._stages[last.steps - 1 :]
         figures |= Summary(
             value=figures.get("value") if final else None,
             resumed_from=self._resumed_from,

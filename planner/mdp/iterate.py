@@ -22,9 +22,9 @@ class Start:
     def first_step_bounds(self) -> tuple[float, float] | None:
         return self.first_step
 
-    def followed_by(self, backup: Backup, simplified: ValueBounds[Any]) -> "Iterate":
+    def followed_by(self, backup: Backup) -> "Iterate":
         carried = self.has_terminals, self.steps + 1, self.first_step_bounds(), self.stall
-        return Iterate(simplified, *carried, backup=backup)
+        return Iterate(backup.after, *carried, backup=backup)
 
 
 @dataclass

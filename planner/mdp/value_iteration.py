@@ -4,15 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfTime
 from planner.mdp import resume
 from planner.mdp.approximation import Exact, approximations
-from planner.mdp.backups import Bellman, Choice, FixedPolicy
+from planner.mdp.backups import Bellman, Choice, Costly, FixedPolicy, SolvedStates
 from planner.mdp.bellman.backends import bellman_for, solved_states
-from planner.mdp.history import History
+from planner.mdp.history import Final, History
 from planner.mdp.iterate import Iterate, Start
 from planner.mdp.solver import Result, Solver, Task
 from planner.runtime.driver import Progress, Refusal
@@ -25,10 +23,16 @@ from planner.solution.summary import Summary
 class ValueIteration(Solver):
     """Finds the optimal value or, if it is given a fixed policy, the value of following that."""
 
-    def __init__(self, task: Task, policy: FixedPolicy | None = None) -> None:
-        self._task, self._policy = task, policy
+    def __init__(
+        self, task: Task, policy: FixedPolicy | None = None, costly: float = math.inf
+    ) -> None:
+        """Before backups that are expected to take more work than `costly`, the steps pause once
+        with `is_costly` set."""
+        self._task, self._policy, self._costly = task, policy, costly
+        self.is_costly = False
+        self.states: SolvedStates | None = None
         self._history: History | None = None
-        self._final: ValueBounds[Any] | None = None
+        self._final: Final | None = None
         self._bellman: Bellman | None = None
         self._reason = "the model was still being compiled, or its reachable states sought"
 
@@ -38,14 +42,14 @@ class ValueIteration(Solver):
 
     def steps(self) -> Iterator[Progress]:
         task, criterion = self._task, self._task.criterion
-        states = solved_states(task, is_evaluation=bool(self._policy))
+        self.states = states = solved_states(task, is_evaluation=bool(self._policy))
         earlier = resume.if_states_agree(task.earlier, criterion, states)
         try:
-            self._bellman = bellman = bellman_for(states, task, earlier)
+            self._bellman = bellman = bellman_for(states, task, earlier, self._costly)
         except OutOfMemory as error:
             self._reason = str(error)
             raise
-        attempts = list(enumerate(approximations(task.model, criterion, task.options)))
+        attempts = list(enumerate(approximations(task, bellman)))
         first = earlier.resume_state.attempt if earlier and earlier.resume_state else 0
         for attempt, approximation in attempts[first:]:
             self._history = history = History(bellman, task, approximation, attempt)
@@ -53,7 +57,8 @@ class ValueIteration(Solver):
             last, earlier = history.last, None
             optimal = criterion.optimal_value(last) if last else criterion.initial_value(bellman)
             if final := approximation.finish(optimal):
-                self._final = final
+                history.fill_to_horizon(final.error())
+                self._final = Final(optimal, final)
                 return
 
     def _iterate(
@@ -65,15 +70,27 @@ class ValueIteration(Solver):
             rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
             try:
                 backup = bellman.backup(last.value, last.steps + 1, rule)
+            except Costly:
+                self.is_costly = True
+                yield Progress(last.steps, lambda: "the remaining backups are costly")
+                continue
             except BeyondCalculus as error:
                 cause = f"solved up to horizon {last.steps}, but then {error.cause}"
                 raise Refusal(cause, error.at) if history.last else error from None
-            last = last.followed_by(backup, approximation.after_backup(backup.after))
-            is_done = criterion.is_done(last, approximation.tolerance)
+            last = last.followed_by(backup)
+            last.value = approximation.after_backup(last)
+            is_done = approximation.is_done(last)
             history.add(last)
             yield Progress(last.steps, partial(_described, last, criterion.horizon), is_done)
             if not is_done:
                 bellman.tune(backup.before, last.value, criterion.horizon - last.steps)
+
+    def error(self) -> float:
+        """The error for the whole horizon that a stop would prove now."""
+        if not (self._history and (last := self._history.last)):
+            return math.inf
+        _, low, high = self._task.criterion.tail(last)
+        return last.value.width() / 2 + max(high, -low)
 
     def result(self, status: Status) -> Result:
         """A table becomes a diagram if the limits leave room for that, and else stays as it is."""

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.backups import Backup, Bellman, Rule
+from planner.mdp.backups import Backup, Bellman, Costly, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
-from planner.mdp.bellman.finite import FiniteBellman
+from planner.mdp.bellman.finite import STEP_COSTS, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.reordering import PREPARATION
-from planner.mdp.bellman.sparse import SparseBellman
+from planner.mdp.bellman.sparse import SparseBellman, cost_of_a_state
 from planner.mdp.bellman.table import TablePlanner, gigabytes
 from planner.model.variables import size_of
 from planner.solution.stages import ResumeState
@@ -27,13 +27,10 @@ class Tuning(NamedTuple):
     most_rounding: float = 1e-13  # of the values' size, for each level in one affine backup
     usual_levels: int = 100
     most_backups_counted: int = 40  # in the saving that a list is expected to bring
-    list_cost: float = 20  # for each state and action, in a backup
     dense_share: float = 1 / 2  # of reachable states, from which a table beats a list
 
 
 TUNING = Tuning()
-
-_STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}  # of one counted step of each backend
 
 
 class Auto(Bellman):
@@ -47,8 +44,10 @@ class Auto(Bellman):
 
     states: FiniteStates
 
-    def __init__(self, states: FiniteStates, earlier: str | None) -> None:
-        """`earlier` is the backend that a resumed run had chosen."""
+    def __init__(self, states: FiniteStates, earlier: str | None, costly: float = math.inf) -> None:
+        """`earlier` is the backend that a resumed run had chosen. `Costly` is raised once the
+        remaining backups are expected to take more work than `costly`."""
+        self._costly, self._has_overrun = costly, False
         self.states, self._budget, self._tables = (
             states,
             states.manager.budget,
@@ -72,17 +71,24 @@ class Auto(Bellman):
         return self._current.load(state)
 
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
+        self._announce(self.cost(), steps)
         while not self._current.algebra.is_dense:
-            with suppress(OutOfWork), self._allowed(self._current.algebra.name):
-                return self._current.backup(value, steps, rule)
+            if not self._has_overrun:
+                with suppress(OutOfWork), self._allowed(self._current.algebra.name):
+                    return self._current.backup(value, steps, rule)
+            self._has_overrun = False
             self.states.select(max(1, steps - 1))  # a move must keep all that `value` holds for
             if self._try_list(steps) or self._try_table(steps):
                 break
+            self._announce(self._allowance, steps, has_overrun=True)
             if backup := self._try_other_diagrams(value, steps, rule):
                 return backup
             limit = self._table_cost if self._allowance < self._table_cost else math.inf
             self._allowance = min(TUNING.growth * self._allowance, limit)
         return self._current.backup(value, steps, rule)
+
+    def cost(self) -> float:
+        return self._current.cost()
 
     def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """A new order is not worth seeking where a few backups on a table cost less than that."""
@@ -92,11 +98,22 @@ class Auto(Bellman):
             and reordering
             and reordering.is_due(current.work, steps_left)
         ):
-            cost = PREPARATION * current.work * _STEP_COSTS[current.algebra.name] / TUNING.growth
+            cost = PREPARATION * current.cost() / TUNING.growth
             forecast = self._tables.forecast(cost)
             if forecast.cost <= cost and self._tables.fits(forecast):
                 return
         current.tune(before, after, steps_left)
+
+    def _announce(self, cost: float, steps: int, has_overrun: bool = False) -> None:
+        """Raise `Costly` if the remaining backups are too much work at this cost each. If the
+        backup has overrun its allowance, it is not tried within the same one again."""
+        criterion = self.states.criterion
+        backups = min(
+            criterion.weight_of(criterion.horizon - steps + 1), TUNING.most_backups_counted
+        )
+        if cost * (backups + has_overrun) > self._costly:
+            self._costly, self._has_overrun = math.inf, has_overrun
+            raise Costly
 
     def _try_table(self, steps: int) -> bool:
         if self._allowance < self._table_cost:
@@ -104,6 +121,7 @@ class Auto(Bellman):
         forecast = self._tables.forecast(self._allowance)
         self._table_cost = forecast.cost if self._tables.fits(forecast) else math.inf
         if self._table_cost <= self._allowance:
+            self._announce(self._table_cost, steps, has_overrun=True)
             try:
                 self._current = self._tables.bellman()
                 self.reason = f"diagrams cost more than a table from backup {steps} on"
@@ -121,10 +139,10 @@ class Auto(Bellman):
         share = problem.on_relevant(states.reach.states).log_share()
         log_count, actions = share + math.log2(size_of(problem.states)), len(problem.actions)
         backups = min(states.criterion.horizon - steps + 1, TUNING.most_backups_counted)
-        work = backups * self._allowance / _STEP_COSTS["sparse"]
+        work = backups * self._allowance / STEP_COSTS["sparse"]
         if (
             log_count + math.log2(2 + actions / 4) > math.log2(work)
-            or log_count + math.log2(TUNING.list_cost * (10 + actions)) > math.log2(self._allowance)
+            or log_count + math.log2(cost_of_a_state(actions)) > math.log2(self._allowance)
             or (self._table_cost < math.inf and 2**share > TUNING.dense_share)
         ):
             return False
@@ -165,4 +183,4 @@ class Auto(Bellman):
         return None
 
     def _allowed(self, name: str) -> AbstractContextManager[None]:
-        return allowance(self._budget, self._allowance / _STEP_COSTS[name])
+        return allowance(self._budget, self._allowance / STEP_COSTS[name])

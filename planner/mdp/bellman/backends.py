@@ -28,8 +28,11 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
     return FiniteStates(problem, criterion, options, is_evaluation)
 
 
-def bellman_for(states: SolvedStates, task: Task, earlier: Solution | None) -> Bellman:
-    """A resumed run returns to the backend and the variable order that the earlier one had."""
+def bellman_for(
+    states: SolvedStates, task: Task, earlier: Solution | None, costly: float
+) -> Bellman:
+    """A resumed run returns to the backend and the variable order that the earlier one had.
+    `costly` is the work from which `Auto` raises `Costly`."""
     if not isinstance(states, FiniteStates):
         from planner.mdp.bellman.real_states import RealStates
         from planner.mdp.bellman.xadd import XaddBellman
@@ -46,7 +49,7 @@ def bellman_for(states: SolvedStates, task: Task, earlier: Solution | None) -> B
         case "add" | "aadd" as name:
             bellman = DiagramBellman(states, states.algebra(name))
         case _:
-            bellman = Auto(states, earlier.summary["backend"] if earlier else None)
+            bellman = Auto(states, earlier.summary["backend"] if earlier else None, costly)
     if earlier:
         bellman.reason = earlier.summary["backend_reason"]
     return bellman

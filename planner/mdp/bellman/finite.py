@@ -10,6 +10,9 @@ from planner.mdp.backups import Backup, Bellman, Choice, Rule
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.solution.stages import ResumeState
 
+STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}
+"""What one counted step of each backend costs, in entries of a table."""
+
 
 class BackedUp(NamedTuple, Generic[F]):
     """The backup of a single function."""
@@ -86,6 +89,9 @@ class FiniteBellman(Bellman, Generic[F]):
         slack = self._discount * value.slack + rounding
         after = ValueBounds(self.algebra, below.value, above.value, slack)
         return Backup(value, after, FiniteRule(self._manager, below.actions), rounding)
+
+    def cost(self) -> float:
+        return self.work * STEP_COSTS[self.algebra.name]
 
     def prepare(self) -> None:
         """Do the work that only the first backup needs, so that `work` leaves it out."""

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, cast
 
@@ -31,6 +32,7 @@ class FiniteStates(SolvedStates):
     def __init__(
         self, problem: Problem, criterion: Criterion, options: Options, is_evaluation: bool
     ) -> None:
+        self._whole_problem = problem
         self.criterion, self.is_evaluation = criterion, is_evaluation
         self.manager, self.threads = problem.manager, options.threads or os.cpu_count() or 1
         self.has_terminals = not problem.terminal.equals(0)
@@ -65,6 +67,15 @@ class FiniteStates(SolvedStates):
             self.selected_depth = int(self.criterion.horizon) - steps
             self._selected, self._exported = self.reach.within(self.selected_depth), None
             self.manager.care = self.problem.on_relevant(self._selected)
+
+    @contextmanager
+    def all_states(self) -> Iterator[Problem]:
+        """Lend the problem as it was compiled, with operations that hold for every state."""
+        care, self.manager.care = self.manager.care, self.manager.one
+        try:
+            yield self._whole_problem
+        finally:
+            self.manager.care = care
 
     def diagram(self) -> StoredDiagram | None:
         if not self._exported and not self._selected.equals(1):

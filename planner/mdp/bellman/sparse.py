@@ -12,6 +12,11 @@ from planner.mdp.bellman.rounding import DenseRounding
 _NOTHING = np.zeros(0)
 
 
+def cost_of_a_state(action_count: int) -> float:
+    """The work of backing up one listed state, in entries of a table."""
+    return 20 * (10 + action_count)
+
+
 class SparseBellman(FiniteBellman[Table]):
     """Backs up a vector with one entry for each reachable state."""
 
@@ -44,6 +49,9 @@ class SparseBellman(FiniteBellman[Table]):
         self._explorer.follow(future, chances, values, choices, self._threads)
         result = Table(values)
         return BackedUp(result, self._last_policy, self._rounding.of(value, result, not actions))
+
+    def cost(self) -> float:
+        return self.algebra.count * cost_of_a_state(len(self._problem.actions))
 
     def _arrays(self, value: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         depth = self.states.selected_depth

@@ -80,7 +80,7 @@ class TableBellman(FiniteBellman[Table]):
         super().__init__(states, TableValues(problem.manager, design.states, threads))
         self._axes, self._threads = design.states, threads
         self._rounding = DenseRounding(problem, self.algebra)
-        self._entries = design.entries
+        self._entries, self._cost = design.entries, design.forecast(math.inf).cost
         self._program = design.program(threads)
         self._input_places = design.input_places()
         count, state_count = len(self._entries.states), len(self._entries.of_state)
@@ -102,6 +102,9 @@ class TableBellman(FiniteBellman[Table]):
             self._choices[:-1] = self._entries.sum([actions])
         result, _ = self._run(value, Selection.GIVEN if actions else Selection.RANDOM)
         return BackedUp(result, self._manager.zero, self._rounding.of(value, result, not actions))
+
+    def cost(self) -> float:
+        return self._cost
 
     def _cheaper_form(self) -> Add | StoredTable:
         """A diagram, unless that is hardly smaller than a table of small numbers."""
