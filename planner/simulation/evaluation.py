@@ -42,6 +42,7 @@ _ON_COLUMNS: dict[str, Callable[[Any, Any], Any]] = {
     **{name: OPERATORS[name].function for name in ("==", "!=", "<", "<=", ">", ">=")},
 }
 _CLOSE = 1e-9  # a test of real variables that is this close to its boundary is redone exactly
+_FEW = 64  # episodes, below which it does not pay to look for those with equal operands
 
 
 @dataclass(eq=False)
@@ -210,7 +211,10 @@ class Evaluator:
             if name == "*":
                 return reduce(lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), operands)
             each = np.frompyfunc(partial(self._one, name), len(operands), 1)
-            return each(*operands).astype(dtype)
+            if self.count < _FEW or any(x.dtype == object for x in operands):
+                return each(*operands).astype(dtype)
+            rows, places = _distinct_rows(operands)
+            return each(*[x[rows] for x in operands]).astype(dtype)[places]
 
     def _one(self, name: str, *operands: Any) -> Any:
         try:
@@ -274,6 +278,17 @@ class Evaluator:
 
 def _reads_real(e: Expr) -> bool:
     return any(variable.is_real for variable in e.reads)
+
+
+def _distinct_rows(columns: Iterable[Column]) -> tuple[Column, Column]:
+    """One row for each combination of values, and for every row the place of its own among them."""
+    table = np.array(list(columns))
+    order = np.lexsort(table)
+    ordered = table[:, order]
+    is_first = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
+    places = np.empty(len(order), np.int64)
+    places[order] = np.cumsum(is_first) - 1
+    return order[is_first], places
 
 
 @lru_cache(maxsize=256)

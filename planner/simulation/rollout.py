@@ -12,11 +12,12 @@ import numpy as np
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.beliefs import Mixture
 from planner.formats.columns import own_names
-from planner.model.mdp import LocatedExpr, Model, parents_first
-from planner.model.variables import Value, Variable
+from planner.model.mdp import LocatedExpr, parents_first
+from planner.model.variables import BOOL, Value, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.sampling import Adversary, first_states, states_from
+from planner.solution.factored import GreedyPolicy
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions
 from planner.solution.solution import Solution
 
@@ -56,7 +57,7 @@ def simulate(
 ) -> Outcome:
     """Run episodes that begin in `start`, in samples of the belief, or as the model says."""
     model, rng = solution.model, np.random.default_rng(seed)
-    run = _Run(model, controller, episodes, rng, explore, records, _are_actions_merged(solution))
+    run = _Run(solution, controller, episodes, rng, explore, records)
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
         raise InputError("exploring takes a chance from 0 to 1, and a model with no real variables")
     if start is None and not model.initial:
@@ -69,7 +70,7 @@ def simulate(
         state = first_states(model, run.episodes, episodes, rng, start)
     if (sources := solution.source.initial) and not (model.is_hybrid or model.observations):
         solved = solution.policy.solved_states()
-        if solved and not solved.evaluate(np.array(_positions(state)).T).all():
+        if solved and not solved.evaluate(_rows(state)).all():
             raise InputError(
                 f"{sources[0].name} gives first states that were not solved; "
                 "solve again with this --initial, or with --all-states"
@@ -92,7 +93,7 @@ def _are_actions_merged(solution: Solution) -> bool:
     """Whether episodes with different actions take their step in one evaluation, in which the
     action is a variable like any other. This decides the course that a seed gives."""
     model = solution.model
-    if solution.summary["backend"] != "factored" or model.concurrency:
+    if not isinstance(solution.policy, GreedyPolicy) or model.concurrency:
         return bool(model.concurrency) and not model.is_hybrid
     try:  # with a thousand actions, one evaluation for each would take minutes
         draws = parents_first(model.dynamics)
@@ -119,6 +120,13 @@ def _positions(columns: Mapping[Variable, Column]) -> list[Any]:
     ]
 
 
+def _rows(columns: Mapping[Variable, Column]) -> Column:
+    """The positions of finite values, with a row for each episode. A truth value is its own."""
+    others = {v: c for v, c in columns.items() if v.domain != BOOL}
+    positions = {**columns, **dict(zip(others, _positions(others), strict=True))}
+    return np.array(list(positions.values()), np.int64).T
+
+
 def _first_values(columns: Mapping[Variable, Column]) -> dict[str, Value]:
     return {
         v.name: float(c[0]) if v.is_real else v.domain.values[v.domain.indices[c[0]]]
@@ -130,16 +138,16 @@ def _first_values(columns: Mapping[Variable, Column]) -> dict[str, Value]:
 class _Run:
     """The episodes of one simulation, which all take their steps together."""
 
-    _model: Model
+    _solution: Solution
     _controller: Controller
     _count: int
     rng: np.random.Generator
     _explore: float  # the chance of a random legal action
     _records: bool  # whether every step is recorded
-    _are_actions_merged: bool
 
     def __post_init__(self) -> None:
-        model, count = self._model, self._count
+        model, count = self._solution.model, self._count
+        self._model, self._are_actions_merged = model, _are_actions_merged(self._solution)
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
         others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]
@@ -147,7 +155,7 @@ class _Run:
         episode, step, action, reward = self._own_names
         header = [episode, step, *states, action, *others, reward] if self._records else []
         self.records: dict[str, list[Any]] = {name: [] for name in header}
-        self._steps = 0
+        self._steps, self._is_hybrid = 0, model.is_hybrid
         self.episodes = partial(Evaluator, count, self.rng, model.is_hybrid)
         self._adversary = Adversary(model) if model.noise else None
 
@@ -165,15 +173,10 @@ class _Run:
             now = Evaluator(
                 len(rows), self.rng, model.is_hybrid, {v: state[v][rows] for v in state}
             )
-            action = model.actions[numbers[rows[0]]]
-            for variable in model.action_variables:
-                choices = [model.actions[n].choice[variable] for n in numbers[rows]]
-                now.columns[variable] = now.column(variable, choices)
-            for place, parameter in enumerate(action.parameters.variables):
-                now.columns[parameter] = np.array([chosen[row][place] for row in rows], object)
+            self._set_actions(now, rows, Decisions(numbers, chosen))
             if self._adversary:
                 self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
-            whole = model if self._are_actions_merged else action
+            whole = model if self._are_actions_merged else model.actions[numbers[rows[0]]]
             for variable, located in parents_first(whole.dynamics).items():
                 now.columns[variable] = now.draw(located.expression)
             rewards[rows] = now.of(whole.reward.expression)
@@ -192,11 +195,23 @@ class _Run:
             after = {variable: column[~has_ended] for variable, column in after.items()}
         if alive[0] != 0 or numbers[0] < 0:
             return after, rewards, None
-        action = model.actions[numbers[0]]
-        pairs = zip(action.parameters.variables, chosen[0], strict=True)
-        parameters = {v.name: float(x) for v, x in pairs}
-        first = Step(_first_values(state), action.name, parameters, float(rewards[0]), observed)
+        pairs = zip(self._solution.action_parameters[numbers[0]], chosen[0], strict=True)
+        name, parameters = self._solution.actions[numbers[0]], {v.name: float(x) for v, x in pairs}
+        first = Step(_first_values(state), name, parameters, float(rewards[0]), observed)
         return after, rewards, first
+
+    def _set_actions(self, now: Evaluator, rows: Column, decisions: Decisions) -> None:
+        """Give the action's variables and parameters their columns, for one group of episodes."""
+        model, numbers, chosen = self._model, decisions.actions[rows], decisions.parameters
+        if self._are_actions_merged and not model.concurrency:
+            (variable,) = model.action_variables  # `model.actions` would copy the model for each
+            now.columns[variable] = now.column(variable, numbers)
+            return
+        for variable in model.action_variables:
+            choices = [model.actions[n].choice[variable] for n in numbers]
+            now.columns[variable] = now.column(variable, choices)
+        for place, parameter in enumerate(model.actions[numbers[0]].parameters.variables):
+            now.columns[parameter] = np.array([chosen[row][place] for row in rows], object)
 
     def _is_terminal(self, state: dict[Variable, Column]) -> Column:
         return self._holds(state, [self._model.terminal])[0]
@@ -259,6 +274,5 @@ class _Run:
         if self._model.observations:  # the controller cannot tell where an episode has ended
             actions, parameters = self._controller.act(self.alive, [], steps_to_go)
             return Decisions(np.where(self._is_terminal(state), NO_ACTION, actions), parameters)
-        columns = _positions(state)
-        states = list(zip(*columns, strict=True)) if self._model.is_hybrid else np.array(columns).T
+        states = list(zip(*_positions(state), strict=True)) if self._is_hybrid else _rows(state)
         return self._controller.act(self.alive, states, steps_to_go)

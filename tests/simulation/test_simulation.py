@@ -144,3 +144,11 @@ def test_episodes_keep_their_numbers_as_others_end(run):
     assert [int(row[0]) for row in rows if row[-2] == "true"] == list(range(1, 4001))
     assert found["mean"] == pytest.approx(len(rows) / 4000)
     assert found["mean"] == pytest.approx(2, abs=4 * found["stderr"])
+
+
+@pytest.mark.parametrize("episodes", [5, 500])
+def test_episodes_with_equal_operands_share_a_result_and_others_do_not(episodes):
+    text = """state x: 0..5 = 0  state y: 1..3 = 1  action wait
+    next x ~ uniform(0..5)  next y ~ uniform(1..3)  reward y ^ x + x % y"""
+    steps = planner.simulate(solve(text, horizon=3), episodes=episodes, records=True).records
+    assert steps["reward"] == [y**x + x % y for x, y in zip(steps["x"], steps["y"], strict=True)]
