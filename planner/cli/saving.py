@@ -4,6 +4,7 @@ from pathlib import Path
 
 from planner.api.folders import load_solution, saved
 from planner.cli.common import note
+from planner.mdp.resume import check_checkpoint, is_factored
 from planner.model.variables import show
 from planner.runtime.errors import InputError
 from planner.solution import folder
@@ -18,6 +19,8 @@ class OutputFolders:
         self._out, self._checkpoint = out, folder.checkpoint_of(out)
         self.earlier = self._left_behind()
         self._owns_checkpoint = self.earlier is not None
+        if self.earlier:
+            check_checkpoint(self.earlier, str(self._checkpoint))
         if self.earlier and not resumes:
             raise InputError(
                 f"an unfinished run left {self._checkpoint}; give --resume to go on with it, "
@@ -50,7 +53,10 @@ class OutputFolders:
             note(f"no backup finished, so the earlier solution in {stays} stays")
             return solution, None
         if self.earlier and not solution.summary["resumed_from"]:
-            note("the earlier values do not serve for this horizon, so the run started anew")
+            cause = "the earlier values do not serve for this horizon"
+            if is_factored(self.earlier):
+                cause = "no run can go on from a solution of the factored method"
+            note(f"{cause}, so the run started anew")
         solution = saved(solution, self._out)
         if self._owns_checkpoint:
             folder.remove(self._checkpoint)

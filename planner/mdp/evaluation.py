@@ -5,6 +5,7 @@ import math
 from planner.mdp.backups import Choice, FixedPolicy
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, suggestion
+from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Solution
 
 RANDOM, NOOP = "random", "noop"
@@ -15,7 +16,7 @@ _MOST_STATES = 2**24  # for which exact values are sought with no time limit, af
 def check_exact_values_in_reach(solution: Solution) -> None:
     """The factored method serves models on which exact value iteration may never end."""
     summary = solution.summary
-    if summary["backend"] != "factored":
+    if not isinstance(solution.policy, GreedyPolicy):
         return
     count = summary["solved_state_count"] or math.prod(len(v.domain) for v in solution.variables)
     if count > _MOST_STATES:

@@ -11,6 +11,7 @@ from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, Source
 from planner.runtime.status import Status
+from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Optimum, Solution
 
 _FREE = ("threads", "time_limit", "memory_limit")  # these change no result
@@ -62,14 +63,24 @@ def is_the_answer(earlier: Solution, criterion: Criterion, options: Options) -> 
     return earlier.summary["status"] == Status.SOLVED and same == asked
 
 
+def is_factored(earlier: Solution) -> bool:
+    """Such a solution keeps only its action values, and no run can go on from those."""
+    return isinstance(earlier.policy, GreedyPolicy)
+
+
+def check_checkpoint(earlier: Solution, name: str) -> None:
+    """Refuse a checkpoint from which no run can go on, as one that starts anew would lose it."""
+    if is_factored(earlier) and earlier.summary["status"] == Status.CHECKPOINT:
+        raise InputError(
+            f"the factored method cannot go on from {name}, though the other commands read it "
+            "like a solution; rename or delete it to start anew"
+        )
+
+
 def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> Solution | None:
     """The earlier run if its values serve for this horizon, and None if the run must start anew."""
-    if earlier.summary["backend"] == "factored":
-        if earlier.summary["status"] == Status.CHECKPOINT:
-            raise InputError(
-                "no run can go on from a checkpoint of the factored method, which serves only as "
-                "a solution; rename or delete it to start anew"
-            )
+    if is_factored(earlier):
+        check_checkpoint(earlier, "the checkpoint")
         return None
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
     domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]

@@ -10,10 +10,12 @@ import pytest
 import planner
 from planner.diagrams.factors import ActionValues, Factor
 from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
+from tests.support import GENERATORS, solve
 
 
 def random_values(rng, arities, actions):
-    """Tenths do not add up exactly, so many actions tie only after rounding."""
+    """Tenths do not add up exactly, so many actions tie only after rounding. In some states
+    no action is legal, as can happen in those that were not solved."""
 
     def term(entries):
         scope = tuple(sorted(rng.permutation(len(arities))[: rng.integers(4)].tolist()))
@@ -22,7 +24,7 @@ def random_values(rng, arities, actions):
     def terms():
         return [term([-0.1, 0.0, 0.1, 0.2, 0.3]) for _ in range(rng.integers(4))]
 
-    own = [[*terms(), term([0.0, 0.0, -math.inf])] for _ in range(actions - 1)] + [terms()]
+    own = [[*terms(), term([0.0, 0.0, -math.inf])] for _ in range(actions)]
     return ActionValues(terms(), own, term([0.0] * 7 + [1.0]), rng.choice([0, 1e-9, 0.1, 0.15]))
 
 
@@ -82,3 +84,34 @@ def test_saved_terms_answer_as_before(tmp_path, count):
         actions = loaded.policy.decide(states, steps).actions.tolist()
         found = zip(loaded.value_function.at(states, steps), actions, strict=True)
         assert list(found) == [brute_force(q, state) for state in states]
+
+
+def rough_terms(solution, mdp, horizon, rng):
+    """The action values of brute force with some noise, as one term for each action."""
+    arities = [len(v.domain.values) for v in solution.variables]
+    scope, stages = tuple(range(len(arities))), []
+    for future in mdp.optimal(horizon)[:horizon]:
+        tables = {name: np.full(arities, -math.inf) for name in solution.actions}
+        terminal = np.ones(arities)
+        for state, moves in mdp.moves.items():
+            point = tuple(solution.reader.state(mdp.named(state).items()))
+            for name in moves:
+                tables[name][point], terminal[point] = mdp.q(future, state, name) + rng.normal(), 0
+        own = [[Factor(scope, table)] for table in tables.values()]
+        stages.append(ActionValues([], own, Factor(scope, terminal), 0.0))
+    return with_terms(solution, stages)
+
+
+@pytest.mark.parametrize("kind", ["language", "modern"])
+@pytest.mark.parametrize("seed", range(15))
+def test_simulate_and_evaluate_find_what_the_greedy_policy_earns(kind, seed):
+    text, mdp = GENERATORS[kind](seed)
+    solution = rough_terms(solve(text, horizon=3), mdp, 3, np.random.default_rng(seed))
+    earned = mdp.earned(
+        [{s: solution.action(mdp.named(s), k) for s in mdp.states} for k in (1, 2, 3)]
+    )
+    exact = planner.evaluate(solution)
+    assert {s: exact.value(mdp.named(s)) for s in mdp.states} == pytest.approx(earned)
+    start = max(mdp.states, key=lambda s: abs(earned[s]))
+    outcome = planner.simulate(solution, episodes=4000, state=mdp.named(start))
+    assert abs(outcome.mean - earned[start]) <= 4.5 * outcome.stderr + 1e-9

@@ -183,7 +183,8 @@ def test_a_stopped_run_is_resumed_by_starting_anew(run):
 
 def test_a_checkpoint_is_not_lost_to_a_run_that_starts_anew(run):
     planner.save_solution(ring(4, status="checkpoint"), "f.checkpoint")
-    assert "rename or delete" in run.error(
-        "solve", "sysadmin", "--set", "n=4", "--out", "f", "--resume"
-    )
+    for resume in ([], ["--resume"]):
+        assert "rename or delete" in run.error("solve", "sysadmin", "--out", "f", *resume)
+    with pytest.raises(InputError, match="cannot go on"):
+        planner.solve(planner.load("sysadmin", n=4), resume=planner.load_solution("f.checkpoint"))
     assert run.json("query", "f.checkpoint", "up=false")["action"] == "reboot[1]"
