@@ -18,6 +18,7 @@ from planner.solution.summary import Summary
 
 SOLVERS = [
     "planner.mdp.value_iteration:ValueIteration",
+    "planner.mdp.factored.solver:FactoredIteration",
     "planner.pomdp.solver:Hsvi",
 ]
 """The first that supports a task solves it. Each is imported only when its turn comes."""

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 @click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
 @click.option(
     "--approx-method",
-    type=click.Choice(["apricodd", "madcap", "linear"]),
+    type=click.Choice(["apricodd", "madcap", "linear", "factored"]),
     help="Picks the backend with it.",
 )
 @click.option(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,24 @@ def total(factors: Sequence[Factor]) -> Factor:
 def product(first: Factor, second: Factor) -> Factor:
     scope = scope_of([first, second])
     return Factor(scope, np.asarray(first.on(scope) * second.on(scope)))
+
+
+def mean_under(factor: Factor, cpt: Factor, variable: int) -> Factor:
+    """The factor with a variable averaged out, where `cpt` has its probabilities."""
+    axes = {v: axis for axis, v in enumerate(scope_of([factor, cpt]))}
+    scope = tuple(v for v in axes if v != variable)
+    first, second, result = ([axes[v] for v in each] for each in (factor.scope, cpt.scope, scope))
+    operands: list[Any] = [factor.table, first, cpt.table, second, result]
+    return Factor(scope, np.asarray(np.einsum(*operands)))
+
+
+def influences(factor: Factor) -> list[float]:
+    """For each variable, the most by which it alone can change the factor."""
+    with np.errstate(
+        invalid="ignore"
+    ):  # minus infinity differs from itself by NaN, which is skipped
+        spans = (np.ptp(factor.table, axis) for axis in range(len(factor.scope)))
+        return [float(np.fmax.reduce(span, None, initial=0.0)) for span in spans]
 
 
 def total_at(factors: Iterable[Factor], states: Rows) -> Table:

@@ -7,7 +7,8 @@ from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
 BACKENDS = ("auto", "table", "add", "aadd", "sparse", "xadd")
-METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd"}
+METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd", "factored": "factored"}
+"""Each method of approximation, with the backend that it needs."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Options:
         if (method := self.approx_method) is not None:
             if method not in METHODS:
                 raise InputError(f"the method is one of {', '.join(METHODS)}, not '{method}'")
+            if method == "factored" and (self.approx is None or self.backend != "auto"):
+                raise InputError("the factored method needs --approx F, and takes no --backend")
             if self.backend not in ("auto", METHODS[method]):
                 raise InputError(
                     f"{method} needs the {METHODS[method]} backend, not {self.backend}"

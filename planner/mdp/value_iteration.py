@@ -38,7 +38,7 @@ class ValueIteration(Solver):
 
     @staticmethod
     def supports(task: Task) -> bool:
-        return not task.model.observations
+        return not task.model.observations and task.options.approx_method != "factored"
 
     def steps(self) -> Iterator[Progress]:
         task, criterion = self._task, self._task.criterion

@@ -27,8 +27,14 @@ _NUMBERS_AT_ONCE = 2**21  # of action values and of variables' values, which bou
 class FactoredStage(NamedTuple):
     """The solution for one number of steps to go."""
 
-    action_values: ActionValues
+    terms: ActionValues  # which the last stages share, if the solver stopped before the horizon
     error_bound: float
+    offset: float = 0.0  # is added to every action's value
+
+    @property
+    def action_values(self) -> ActionValues:
+        q = self.terms
+        return q._replace(shared=[*q.shared, Factor.constant(self.offset)]) if self.offset else q
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,9 @@ from planner.solution.factored import FactoredStage, FactoredStages, FactoredVal
 def write_terms(stages: FactoredStages, path: Path) -> dict[str, Any]:
     """Write the terms, and the diagram of the solved states beside them. Gives the keys that they
     add to the manifest."""
-    values = [stage.action_values for stage in stages.items]
+    values = [stage.terms for stage in stages.items]
+    while len(values) > 1 and values[-1] is values[-2]:
+        values.pop()
     sums = [terms for q in values for terms in ([q.terminal], q.shared, *q.own)]
     factors = [factor for terms in sums for factor in terms]
     np.savez(
@@ -32,6 +34,7 @@ def write_terms(stages: FactoredStages, path: Path) -> dict[str, Any]:
         write_diagrams([stages.solved], path.parent)
     return {
         "error_bounds": [float(stage.error_bound) for stage in stages.items],
+        "offsets": [float(stage.offset) for stage in stages.items],
         "ties": [float(q.tie) for q in values],
         "solved": 0 if stages.solved else None,
     }
@@ -57,12 +60,13 @@ class _PackedStages(Sequence[FactoredStage]):
         self, arrays: Mapping[str, NDArray[Any]], manifest: Mapping[str, Any], arities: list[int]
     ) -> None:
         self._figures = [
-            (float(tie), float(error))
-            for tie, error in zip(manifest["ties"], manifest["error_bounds"], strict=True)
+            (float(error), float(offset))
+            for error, offset in zip(manifest["error_bounds"], manifest["offsets"], strict=True)
         ]
-        self._sums = arrays["sums"].reshape(len(self._figures), 2 + len(manifest["actions"]))
+        self._ties = [float(tie) for tie in manifest["ties"]]
+        self._sums = arrays["sums"].reshape(len(self._ties), 2 + len(manifest["actions"]))
         self._scopes, self._entries, widths = arrays["scopes"], arrays["entries"], arrays["widths"]
-        self._arities, self._unpacked = arities, dict[int, FactoredStage]()
+        self._arities, self._unpacked = arities, dict[int, ActionValues]()
         sizes = np.ones(len(widths), np.int64)
         owners = np.repeat(np.arange(len(widths)), widths)
         np.multiply.at(sizes, owners, np.array(arities, np.int64)[self._scopes])
@@ -78,11 +82,13 @@ class _PackedStages(Sequence[FactoredStage]):
         number = range(len(self))[index]
         if isinstance(number, range):
             return [self[each] for each in number]
+        return FactoredStage(self._terms(min(number, len(self._ties) - 1)), *self._figures[number])
+
+    def _terms(self, number: int) -> ActionValues:
         if number not in self._unpacked:
             factors = map(self._factor, range(*self._first_factors[number : number + 2]))
             (terminal,), shared, *own = [list(islice(factors, n)) for n in self._sums[number]]
-            tie, error = self._figures[number]
-            self._unpacked[number] = FactoredStage(ActionValues(shared, own, terminal, tie), error)
+            self._unpacked[number] = ActionValues(shared, own, terminal, self._ties[number])
         return self._unpacked[number]
 
     def _factor(self, number: int) -> Factor:

@@ -1,0 +1,130 @@
+"""Fit a sum of local terms to the best of the action values, and prove both ends of the residual.
+
+The part of the target that is a sum is projected onto the basis. The maximum over the actions is
+no sum, so a linear program picks the mix of a few functions that leaves the narrowest residual.
+Its constraints are generated: each proof yields the states at which the residual is largest and
+least (Guestrin, Koller, Parr and Venkataraman 2003).
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from planner.diagrams.factors import ActionValues, Factor, Rows, Table
+from planner.mdp.factored.basis import without_overlap
+from planner.mdp.factored.tables import Dynamics, LocalModel
+from planner.mdp.factored.target import Effort, Target
+
+
+class Tuning(NamedTuple):
+    rounds: int = 12  # of generating constraints
+    kept_witnesses: int = 12  # of each end, from which the next fit starts
+    tolerance: float = 0.03  # of the residual's width, at which no more constraints are generated
+    most_weight: float = 3.0
+    price_of_weight: float = 1e-3  # which keeps the weights that do not help at 0
+
+
+TUNING = Tuning()
+
+
+class Fit(NamedTuple):
+    """The target less these terms lies within `error` of 0, or its expectation does."""
+
+    terms: list[Factor]
+    error: float
+
+
+class Fitter:
+    """It keeps the states that gave constraints, as those tend to serve the next fit too."""
+
+    def __init__(self, model: LocalModel, effort: Effort) -> None:
+        self._model, self._effort = model, effort
+        self._witnesses: tuple[list[Rows], list[Rows]] = ([], [])  # of the lower and the upper end
+
+    def fit(
+        self, q: ActionValues, negligible: float, enough: float, dynamics: Dynamics | None
+    ) -> Fit:
+        """The basis may leave out about `negligible` in all, and an error of `enough` will do."""
+        target = Target(self._model, self._effort, q, negligible, dynamics)
+        best = proof = target.proof(np.zeros(0))
+        program, expected = None, -math.inf
+        for _ in range(TUNING.rounds if target.maximum.gains or target.maximum.wide else 0):
+            if best.width <= 2 * enough:
+                break
+            program = program or _Program(target, *self._witnesses)
+            found = [proof.lower.witnesses()], [upper.witnesses() for upper in proof.uppers]
+            program.add(*found)
+            for kept, new in zip(self._witnesses, found, strict=True):
+                kept[:] = [*kept, *new][-TUNING.kept_witnesses :]
+            if program.width_at(proof.weights) <= expected * (1 + TUNING.tolerance):
+                break
+            expected = program.width_at(weights := program.solve())
+            if best.width <= expected * (1 + TUNING.tolerance):
+                break
+            proof = target.proof(weights)
+            best = proof if proof.width * (1 + TUNING.tolerance) < best.width else best
+        middle = Factor.constant(best.lower.bound + best.width / 2)
+        terms = without_overlap([*target.fitted(best.weights), middle], self._model.arities)
+        return Fit(terms, best.width / 2)
+
+
+class _Program:
+    """Minimises the width of the residual on the states that were found so far."""
+
+    def __init__(self, target: Target, lower: Sequence[Rows], upper: Sequence[Rows]) -> None:
+        target.add_directions()
+        self._target, self._largest_shares = target, target.largest_shares()
+        self._count = len(target.directions) + self._largest_shares.size
+        self._lower, self._upper = np.zeros((2, 0, 1 + self._count))
+        if lower:
+            self.add(lower, upper)
+
+    def add(self, lower: Sequence[Rows], upper: Sequence[Rows]) -> None:
+        self._lower = np.vstack([self._lower, self._target.constraints(lower, False)])
+        self._upper = np.vstack([self._upper, self._target.constraints(upper, True)])
+
+    def width_at(self, weights: Table) -> float:
+        point = np.append(1.0, weights if len(weights) else np.zeros(self._count))
+        return float((self._upper @ point).max() - (self._lower @ point).min())
+
+    def solve(self) -> Table:
+        """Any weights are proven afresh, so the tolerances of the solver do no harm."""
+        free, shares = len(self._target.directions), self._largest_shares
+        # The columns: each weight's positive part, then each direction's negative part.
+        most = np.full(self._count + free, TUNING.most_weight)
+        most[free : self._count] = shares.ravel()
+        unit = abs(self.width_at(np.zeros(0))) or 1.0
+        lower, upper = (
+            np.hstack([rows, -rows[:, 1 : 1 + free]]) / unit for rows in (self._lower, self._upper)
+        )
+        sums = np.zeros((shares.shape[1], len(most)))  # of the shares in each case
+        sums[:, free : self._count] = np.tile(np.eye(shares.shape[1]), len(shares))
+        parts = np.clip(_narrowest(lower, upper, sums, most), 0, most)
+        mixed = parts[free : self._count].reshape(shares.shape)
+        mixed /= np.maximum(1, mixed.sum(axis=0))
+        return np.append(parts[:free] - parts[self._count :], mixed)
+
+
+def _narrowest(lower: Table, upper: Table, sums: Table, most: Table) -> Table:
+    """The x from 0 to `most`, with `sums @ x` at most 1, for which the largest row of `upper`
+    exceeds the least of `lower` by least. A row is a constant and then a slope for each x."""
+    import highspy
+
+    solver: Any = cast(Any, highspy).Highs()
+    solver.silent()
+    columns = np.arange(len(most) + 2, dtype=np.int32)  # the last two are those two ends
+    solver.addVars(len(most), np.zeros(len(most)), most)
+    solver.addVars(2, np.full(2, -math.inf), np.full(2, math.inf))
+    costs = np.append(np.full(len(most), TUNING.price_of_weight), [-1.0, 1.0])
+    solver.changeColsCost(len(columns), columns, costs)
+    for row in lower:
+        solver.addRow(-row[0], math.inf, len(columns), columns, np.append(row[1:], [-1, 0]))
+    for row in upper:
+        solver.addRow(-math.inf, -row[0], len(columns), columns, np.append(row[1:], [0, -1]))
+    for row in sums:
+        solver.addRow(0, 1, len(columns), columns, np.append(row, [0, 0]))
+    solver.run()
+    found: Table = np.nan_to_num(np.array(solver.getSolution().col_value[:-2]))
+    return found

@@ -1,0 +1,183 @@
+"""A compiled model as small dense tables: its CPTs, rewards, preconditions and terminal states."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.compiler.causes import when
+from planner.compiler.network import Network
+from planner.compiler.problem import Problem
+from planner.diagrams.factors import Factor, entries
+from planner.diagrams.manager import Add, finite_range, nonzero, where
+from planner.model.variables import Variable
+from planner.runtime.errors import InputError, TooLarge, listing
+
+
+class Tuning(NamedTuple):
+    most_entries: int = 2**22  # of any one table
+
+
+TUNING = Tuning()
+
+
+class NotLocal(TooLarge):
+    """Some part of the model reads too many variables to be a table."""
+
+    def __init__(self, part: str, variables: Sequence[Variable]) -> None:
+        super().__init__(
+            f"the factored method needs small tables, but {part} reads "
+            f"{listing((v.name for v in variables), 6)}; leave out --approx-method"
+        )
+
+
+class Tables:
+    """Turns the ADDs of a problem into factors.
+
+    With n state variables, the factors of a function of the state number them from 0. In a CPT,
+    those numbers stand for the next values, n to 2n - 1 for the current ones, and the intermediate
+    variables follow.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        model, self.manager = problem.model, problem.manager
+        self.count = len(model.states)
+        self.variables = [*[s.primed for s in model.states], *model.states, *model.intermediates]
+        self.arities = [len(variable.domain) for variable in self.variables]
+        self.of_step = {variable: number for number, variable in enumerate(self.variables)}
+        self.of_state = {state: number for number, state in enumerate(model.states)}
+        self.levels = {variable: level for level, variable in enumerate(self.manager.order)}
+
+    def factor(self, f: Add, name: str, numbers: Mapping[Variable, int] | None = None) -> Factor:
+        numbers = numbers or self.of_state
+        axes = sorted(self.manager.support(f), key=self.levels.__getitem__)
+        scope = [numbers[axis] for axis in axes]
+        self.check_size(scope, name, axes)
+        table = self.manager.dense_sum([f], axes).reshape([self.arities[v] for v in scope])
+        return _in_order(scope, table)
+
+    def cpt(self, variable: Variable, rows: Add, numbers: Mapping[Variable, int]) -> Factor:
+        """The probability of each value of the variable, given its parents."""
+        leaves, name = rows.leaves(), f"the distribution of {variable.name}"
+        which = self.factor(rows.relabel(np.arange(len(leaves), dtype=float)), name, numbers)
+        scope = [*which.scope, numbers[variable]]
+        self.check_size(scope, name, [v for v in numbers if numbers[v] in which.scope])
+        chances = np.zeros((len(leaves), len(variable.domain)))
+        for row, leaf in zip(chances, leaves, strict=True):
+            positions, probabilities = zip(*self.manager.outcomes(leaf), strict=True)
+            row[list(positions)] = probabilities
+        return _in_order(scope, chances[which.table.astype(int)])
+
+    def check_size(self, scope: Sequence[int], name: str, read: Sequence[Variable]) -> None:
+        if entries(scope, self.arities) > TUNING.most_entries:
+            raise NotLocal(name, read)
+
+    def diagram(self, factor: Factor) -> Add:
+        """A factor over the state as an ADD."""
+        states = [self.variables[self.count + v] for v in factor.scope]
+        axes = sorted(range(len(states)), key=lambda axis: self.levels[states[axis]])
+        table = factor.table.transpose(axes).ravel()
+        return self.manager.from_dense(table, [states[axis] for axis in axes])
+
+
+class Dynamics:
+    """Several networks over the same variables, as the first one and each one's changes to it.
+    A CPT becomes a table only when it is needed."""
+
+    def __init__(
+        self, tables: Tables, networks: Sequence[Network], numbers: Mapping[Variable, int]
+    ) -> None:
+        self._tables, self._numbers = tables, numbers
+        self._made: dict[int, list[Factor]] = {}
+        usual = _most_typical(networks)
+        self._variants = {numbers[v]: (v, [usual.table(v)]) for v in usual.cpds}
+        self.changes: list[dict[int, int]] = []  # for each network, variable -> place in `cpts`
+        for network in networks:
+            self.changes.append(changes := {})
+            for variable, (expression, _) in network.cpds.items():
+                if expression is not usual.cpds[variable].expression:
+                    rows, (_, known) = network.table(variable), self._variants[numbers[variable]]
+                    place = next((i for i, f in enumerate(known) if f.same_as(rows)), len(known))
+                    known[place : place + 1] = [rows]
+                    if place:
+                        changes[numbers[variable]] = place
+        self.most_changes = max(map(len, self.changes))
+
+    def cpts(self, number: int) -> Sequence[Factor]:
+        """The usual CPT of a variable, and then its others. A variable that is not drawn has none."""
+        if number not in self._made:
+            self._made[number] = []
+            if number in self._variants:
+                variable, variants = self._variants[number]
+                self._made[number] = [
+                    self._tables.cpt(variable, f, self._numbers) for f in variants
+                ]
+        return self._made[number]
+
+
+class LocalModel:
+    """All of a model that the factored method reads."""
+
+    def __init__(self, problem: Problem, solved: Add) -> None:
+        self.tables = tables = Tables(problem)
+        self.budget = problem.manager.budget
+        self.arities = tables.arities
+        self.places = [tables.levels[state] for state in problem.model.states]
+        self.dynamics = Dynamics(tables, [a.network for a in problem.actions], tables.of_step)
+        self.terminal = tables.factor(problem.terminal, "the terminal condition")
+        self.reward_error = 0.0  # of the terms that had to be replaced by a constant
+        self.shared_reward = self._terms(problem.shared_reward)
+        shared_error, most_error = self.reward_error, 0.0
+        self.own_rewards: list[list[Factor]] = []
+        self.masks: list[Factor] = []  # of each action: 0 where it is legal, else minus infinity
+        stuck = solved * (1 - problem.terminal)
+        finite = math.prod(map(_is_finite, problem.shared_reward), start=problem.manager.one)
+        for action in problem.actions:
+            self.reward_error = 0.0
+            self.own_rewards.append(self._terms(action.reward))
+            most_error = max(most_error, self.reward_error)
+            legal = math.prod(map(_is_finite, action.reward), start=action.legal * finite)
+            allowed = tables.factor(legal, f"the precondition of {action.name}")
+            self.masks.append(Factor(allowed.scope, np.where(allowed.table, 0.0, -math.inf)))
+            stuck *= 1 - legal
+        self.reward_error = shared_error + most_error
+        if not stuck.equals(0):
+            raise InputError(
+                f"every action has a reward of -inf{when(problem.manager.example(stuck))}, "
+                "which no sum of local terms can express; leave out --approx-method"
+            )
+
+    def spend(self, size: int, calls: int) -> None:
+        """Count the work of some calls of numpy that go through this many entries in all."""
+        self.budget.tick(size // 16 + 100 * calls)
+
+    def _terms(self, rewards: Sequence[Add]) -> list[Factor]:
+        """A reward of minus infinity forbids the action, so the masks take care of it."""
+        factors = []
+        for reward in rewards:
+            low, high = finite_range(reward)
+            finite = where(_is_finite(reward), reward, self.tables.manager.constant(low))
+            try:
+                factors.append(self.tables.factor(finite, "the reward"))
+            except NotLocal:
+                factors.append(Factor.constant((low + high) / 2))
+                self.reward_error += (high - low) / 2
+        return factors
+
+
+def _is_finite(f: Add) -> Add:
+    return nonzero(f.relabel(np.isfinite(f.leaves()).astype(float)))
+
+
+def _most_typical(networks: Sequence[Network]) -> Network:
+    """The network that shares most of its distributions with a sample of the others."""
+    sample = networks[:: 1 + len(networks) // 16]
+    counts = Counter(located.expression for each in sample for located in each.cpds.values())
+    return max(sample, key=lambda each: sum(counts[e] for e, _ in each.cpds.values()))
+
+
+def _in_order(scope: Sequence[int], table: np.ndarray) -> Factor:
+    axes = sorted(range(len(scope)), key=scope.__getitem__)
+    return Factor(tuple(sorted(scope)), np.asarray(table.transpose(axes), order="C"))
