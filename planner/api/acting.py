@@ -27,9 +27,11 @@ def simulate(
     records: bool = False,
     replan: bool = False,
     beliefs: bool = False,
+    rule: str | None = None,
 ) -> "Outcome":
     """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
-    step takes a random legal action. `records` keeps every step in the outcome.
+    step takes a random legal action. `records` keeps every step in the outcome. A `rule` is
+    followed in place of the policy.
 
     With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
     belief, and not by the policy graph. `beliefs` adds them to the trace.
@@ -41,7 +43,16 @@ def simulate(
     if initial:
         source = replace(solution.source, initial=psdd_sources(initial), model=None)
         solution = replace(solution, source=source)
-    if solution.policy.observations:
+    policy = solution.policy
+    if rule is not None:
+        from planner.rules.names import Names
+        from planner.rules.policy import RulePolicy
+        from planner.rules.reading import read_rule
+
+        policy = RulePolicy(read_rule(Names(solution), rule))
+        if solution.policy.is_empty or solution.policy.solved_states():
+            solution = replace(solution, policy=policy)  # a rule needs no solved states
+    if policy.observations:
         from planner.pomdp import episodes as hidden
 
         if explore:
@@ -51,7 +62,7 @@ def simulate(
     if replan:
         raise InputError("--replan is for models with observations")
     start = None if state is None else solution.reader.state(state.items())
-    controller = solution.policy.controller(episodes)
+    controller = policy.controller(episodes)
     return rollout.simulate(
         solution, controller, episodes, seed, start=start, explore=explore, records=records
     )

@@ -72,10 +72,21 @@ def solve(
     return run(solver_for(task), task, keys, observer, checkpoint, checkpoint_every)
 
 
-def evaluate(solution: Solution, policy: str | None = None, **limits: Any) -> Solution:
-    """The exact values of the solution's policy, or of `noop`, `random` or one named action."""
+def evaluate(
+    solution: Solution, policy: str | None = None, *, rule: str | None = None, **limits: Any
+) -> Solution:
+    """The exact values of the solution's policy, of `noop`, `random` or one named action, or of a
+    rule such as `if stock < 7 then order[40 - stock] else order[0]`."""
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
+    if rule is not None:
+        from planner.rules.closed_loop import under_rule
+
+        if policy:
+            raise InputError("give either --policy or --rule")
+        with (bounded := Limits(**limits)).enforced("while reading the rule"):
+            solution = under_rule(solution, rule)
+        return _again(solution, bounded.remaining(), None)
     if policy and not solution.policy.observations:
         return _again(solution, limits, named_policy(solution.model, policy))
     return _again(solution, limits, saved_policy(solution))

@@ -37,6 +37,9 @@ seed_option = click.option(
     metavar="S",
     help="For the random choices.",
 )
+rule_option = click.option(
+    "--rule", metavar="EXPRESSION", help="Use this rule in place of the saved policy."
+)
 solution_argument = click.argument("folder", metavar="SOLUTION", type=PATH)
 steps_option = click.option(
     "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"

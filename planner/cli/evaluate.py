@@ -17,24 +17,34 @@ if TYPE_CHECKING:
 @click.option(
     "--policy", metavar="noop|random|ACTION", help="Evaluate this in place of the saved one."
 )
+@common.rule_option
 @click.option("--loss", is_flag=True, help="Also solve exactly, to tell the true loss.")
 @common.limit_options
 @common.json_option
-def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_json: bool) -> None:
+def evaluate(
+    folder: Path, policy: str | None, rule: str | None, loss: bool, limits: "Limits", as_json: bool
+) -> None:
     """Evaluate the policy of SOLUTION, or a simple one, on that solution's model and horizon.
 
     \b
     Example:
       planner evaluate sysadmin.solution --loss
+      planner evaluate sysadmin.solution --rule 'if up[1] then wait else reboot[1]'
     """
     from planner.api import solving
     from planner.formats.labels import bound
 
     with limits.enforced(common.READING):
         solution = common.open_solution(folder)
-    summary: Mapping[str, Any] = solving.evaluate(solution, policy, **limits.remaining()).summary
+    evaluated = solving.evaluate(solution, policy, rule=rule, **limits.remaining())
+    summary: Mapping[str, Any] = evaluated.summary
+    is_mean = rule is not None and not solution.model.initial
     facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
     if loss:
+        if is_mean:
+            from planner.rules.closed_loop import with_first_state
+
+            solution = with_first_state(solution)
         optimal = solving.resolve(solution, **limits.remaining()).summary
         same = summary["value"] in (None, optimal["value"])
         facts |= {
@@ -45,7 +55,7 @@ def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_
         common.print_json(facts)
         return
     labels = {
-        "value": "initial value",
+        "value": "mean value" if is_mean else "initial value",
         "optimal_value": "optimal value",
         "loss": "loss",
         "min": "lowest value",
@@ -55,6 +65,6 @@ def evaluate(folder: Path, policy: str | None, loss: bool, limits: "Limits", as_
         (label, f"{facts[key]:.10g}") for key, label in labels.items() if facts.get(key) is not None
     ]
     common.print_rows(
-        f"{policy or 'The saved policy'} on {summary['model']}",
+        f"{policy or ('The rule' if rule else 'The saved policy')} on {summary['model']}",
         [*rows, ("value error", f"at most {bound(summary['error_bound'])}")],
     )

@@ -19,6 +19,7 @@ from planner.cli import common
     metavar="N",
     help="How many to run.",
 )
+@common.rule_option
 @common.initial_option
 @common.seed_option
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
@@ -38,6 +39,7 @@ def simulate(
     folder: Path,
     assignments: Sequence[str],
     episodes: int,
+    rule: str | None,
     initial: Path | None,
     seed: int,
     trace: bool,
@@ -69,6 +71,7 @@ def simulate(
         explore=explore,
         replan=replan,
         beliefs=trace,
+        rule=rule,
         records=bool(output and kind_of(output, ["csv"])),
     )
     if output:

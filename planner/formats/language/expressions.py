@@ -52,6 +52,7 @@ DISTRIBUTIONS = (
 )
 REAL_TYPES = ("real", "window")
 _FUNCTIONS = ("abs", "floor", "ceil", "round", "round_even", "sqrt", "exp", "log", *TRIGONOMETRIC)
+_PICKS = ("first", "last")
 _AGGREGATES = {
     "sum": ("+", Kind.REAL),
     "count": ("+", Kind.BOOL),
@@ -308,9 +309,11 @@ def _call(node: Node, scope: Scope) -> Expr:
         if len(operands) != OPERATORS[name].arity:
             raise scope.error(f"{name} takes one argument", node)
         return build.call(name, operands, at)
+    if name in _PICKS:
+        return _pick(node, scope, name == "last")
     if name not in _AGGREGATES:
         is_array = name_of(node.children[0]) in scope.definitions
-        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES]
+        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES, *_PICKS]
         hint = "; an index goes in square brackets" if is_array else suggestion(name, known)
         raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
 
@@ -331,6 +334,14 @@ def _call(node: Node, scope: Scope) -> Expr:
     if is_extreme and not operands:
         raise scope.error(f"{name} of no values", node)
     return build.call(operator, operands, at)
+
+
+def _pick(node: Node, scope: Scope, is_last: bool) -> Expr:
+    """The first or the last value of a generator that passes its filter."""
+    pairs = [(test, expression(body, inner)) for body, inner, test in arguments(node, scope)]
+    kind = common_kind([value for _, value in pairs], node, scope) if pairs else Kind.INT
+    nothing = Undefined(f"{node.children[0].lower()} finds no value", kind, scope.at(node))
+    return build.cases(pairs[::-1] if is_last else pairs, nothing)
 
 
 def _name(node: Node, scope: Scope) -> Meaning:

@@ -1,0 +1,106 @@
+"""A rule as a policy that episodes can follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.compiler.causes import when
+from planner.diagrams.algebra import Diagram
+from planner.diagrams.xadd.piecewise import Point
+from planner.model.expressions import Read
+from planner.model.variables import Variable
+from planner.rules.closed_loop import NOT_LEGAL, within_bounds
+from planner.rules.names import Names
+from planner.rules.reading import Rule
+from planner.runtime.errors import InputError
+from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.faults import FaultFinder
+from planner.solution.interfaces import NO_ACTION, Controller, Decisions, Indices, Policy, States
+
+
+def evaluator_at(names: Names, states: States, steps_to_go: object, is_exact: bool) -> Evaluator:
+    """Evaluates expressions at these states. `steps_to_go` is one number, or one for each state."""
+    table = np.asarray(states, object if names.model.is_hybrid else np.int64)
+    now = Evaluator(len(table), np.random.default_rng(0), is_exact, {})
+    for variable, column in zip(names.model.states, table.T, strict=True):
+        if variable.is_real:
+            exact = np.array(list(map(Fraction, column)), object)
+            now.columns[variable] = exact if is_exact else exact.astype(float)
+        else:
+            now.columns[variable] = now.column(variable, column.astype(np.int64))
+    if names.clock:
+        steps = np.full(len(table), steps_to_go, np.int64)
+        now.columns[names.clock] = steps.astype(object if is_exact else float)
+    return now
+
+
+def are_legal(
+    names: Names, now: Evaluator, actions: Indices, parameters: Sequence[Column]
+) -> NDArray[np.bool_]:
+    """Whether each state allows its action, with the values that it has in these columns."""
+    legal = np.ones(now.count, bool)
+    for number in np.unique(actions[actions != NO_ACTION]):
+        action, rows = names.model.actions[number], np.flatnonzero(actions == number)
+        (condition, at), own = action.legal, action.parameters.variables
+        columns = {v: now.columns[v] for v in condition.reads if v in now.columns}
+        columns |= dict(zip(own, parameters, strict=False))
+        some = Evaluator(len(rows), now.rng, now.is_exact, {v: x[rows] for v, x in columns.items()})
+        for each in (condition, *[within_bounds(v, Read(v), at) for v in own]):
+            legal[rows] &= some.of(each).astype(bool)
+    return legal
+
+
+@dataclass(frozen=True, eq=False)
+class RulePolicy(Policy):
+    """Refuses a state in which the rule is undefined, or takes an action that is not legal."""
+
+    rule: Rule
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    def controller(self, episodes: int, is_external: bool = False) -> Controller:
+        return self
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        return self.decide(states, int(steps_to_go) if self.rule.names.clock else None)
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        """The next state tells all that a rule needs."""
+
+    def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
+        rule, names, model = self.rule, self.rule.names, self.rule.names.model
+        if names.clock and steps_to_go is None:
+            steps_to_go = len(names.clock.domain) - 1
+        now = evaluator_at(names, states, steps_to_go, model.is_hybrid)
+        is_alive, faults = ~now.of(model.terminal.expression).astype(bool), FaultFinder(now)
+        for part in (rule.action, *rule.parameters):
+            faults.check(part, is_alive)
+        actions = np.where(is_alive, now.of(rule.action), NO_ACTION).astype(np.int64)
+        columns = list(map(now.of, rule.parameters))
+        for row in np.flatnonzero(~are_legal(names, now, actions, columns))[:1]:
+            example = dict(zip(model.states, map(_shown, model.states, states[row]), strict=True))
+            cause = f"{NOT_LEGAL} under action {names.actions[actions[row]]}{when(example)}"
+            raise InputError(cause, rule.at)
+        if not columns:
+            return Decisions(actions, [()] * len(actions))
+        counts = [len(action.parameters.variables) for action in model.actions] + [0]
+        rows = zip(actions.tolist(), zip(*columns, strict=True), strict=True)
+        return Decisions(actions, [list(map(Fraction, row[: counts[n]])) for n, row in rows])
+
+    def diagram(self, steps_to_go: int | None = None) -> Diagram:
+        raise InputError("a rule has no diagram; 'planner export --rule' draws it as a tree")
+
+    def diagram_in_use(self, steps_to_go: float) -> Diagram:
+        return self.diagram()
+
+    def solved_states(self, steps_to_go: int | None = None) -> None:
+        return None
+
+
+def _shown(variable: Variable, x: float) -> bool | float | str:
+    return float(x) if variable.is_real else variable.domain.values[int(x)]
