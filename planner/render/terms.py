@@ -61,10 +61,9 @@ def terms_to_dot(solution: Solution, q: ActionValues, depth: int | None) -> str:
     boxes.sort(key=lambda box: box[0])
     count = _how_many_drawn([scope for scope, _, _ in boxes], depth)
     dot = Dot(fontsize="10", rankdir="LR", ranksep="0.9", nodesep="0.12")
-    # Graphviz stacks the nodes from the bottom up, so the last ones are given first.
-    for variable in sorted({v for scope, _, _ in boxes[:count] for v in scope}, reverse=True):
+    for variable in sorted({v for scope, _, _ in boxes[:count] for v in scope}):
         dot.add(f"v{variable}", label=solution.variables[variable].name)
-    for number, (scope, label, colour) in enumerate(reversed(boxes[:count])):
+    for number, (scope, label, colour) in enumerate(boxes[:count]):
         dot.node(f"t{number}", label, "box", colour, style="rounded,filled")
         for variable in scope:  # this puts the variables between the two kinds of box
             ends = f"t{number} -> v{variable}" if colour == NEUTRAL else f"v{variable} -> t{number}"
