@@ -38,6 +38,9 @@ class Slice:
         """By default the axes are the first two numbers that are not fixed, and cover the states
         of finite value. Other variables are in the middle of their range, or at their first value."""
         reader, fixed = solution.reader, solution.reader.partial_state(at)
+        # An array's name in `at` leaves free those of its elements that `over` names.
+        for variable in {*map(reader.variable, over)} - {reader.find(name) for name, _ in at}:
+            fixed.pop(variable, None)
         free = [v for v in solution.variables if v not in fixed]
         numeric = (
             [v for v in free if v.is_real] or [v for v in free if v.domain.kind is Kind.INT] or free
