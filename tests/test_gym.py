@@ -66,6 +66,16 @@ def test_the_agent_earns_the_value_in_every_episode(name, is_vectorized):
     assert (returns["min"], returns["max"]) == pytest.approx((value, value))
 
 
+@pytest.mark.parametrize("is_vectorized", [False, True])
+@pytest.mark.parametrize("name", ["an array of enums", "a matrix", "objects", "two integers"])
+def test_the_agent_follows_a_sum_of_local_terms(name, is_vectorized, tmp_path):
+    text, value = CERTAIN[name]
+    planner.save_solution(solved(text, approx=0.001, approx_method="factored"), tmp_path / "s")
+    env = environment(text, vectorized=is_vectorized, enforce_action_constraints=True)
+    returns = Agent(planner.load_solution(tmp_path / "s")).evaluate(env, episodes=2, seed=0)
+    assert (returns["min"], returns["max"]) == pytest.approx((value, value))
+
+
 def test_objects_may_come_as_their_positions():
     text, value = KINDS["an array of enums"]
     env = environment(text, vectorized=True, backend_kwargs={"objects_as_strings": False})

@@ -76,6 +76,9 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
     else:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = counted(s["value_nodes"], "node"), counted(s["policy_nodes"], "node")
+    size = "diagrams", f"value {value}, policy {policy}"
+    if s["backend"] == "factored":
+        size = "local terms", f"{counted(s['value_nodes'], 'number')} in their tables"
     if s["solved_states"] != "all":
         count = (
             counted(s["solved_state_count"], "state") if s["solved_state_count"] else "the states"
@@ -94,5 +97,5 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         *rows,
         ("value error", f"at most {bound(s['error_bound'])} ({cause})"),
         ("policy loss", f"at most {bound(s['policy_loss_bound'])}"),
-        ("diagrams", f"value {value}, policy {policy}"),
+        size,
     ]

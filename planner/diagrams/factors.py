@@ -95,7 +95,14 @@ class ActionValues(NamedTuple):
 
     def advantages(self, states: Rows) -> Table:
         """The sum of its own for each action (a row) and each state (a column)."""
-        return np.array([total_at(factors, states) for factors in self.own])
+        sums = np.zeros((len(self.own), len(states)))
+        places: dict[Scope, Any] = {(): 0}  # of the states in a table, as many tables share a scope
+        for row, factors in zip(sums, self.own, strict=True):
+            for scope, table in factors:
+                if scope not in places:
+                    places[scope] = np.ravel_multi_index([states[:, v] for v in scope], table.shape)
+                row += table.take(places[scope])
+        return sums
 
     def values(self, states: Rows) -> Table:
         best = total_at(self.shared, states) + self.advantages(states).max(axis=0)

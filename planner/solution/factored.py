@@ -88,8 +88,8 @@ class GreedyPolicy(Policy):
     """Takes the action with the highest value, or the first of those that tie with it."""
 
     stages: FactoredStages
-    # The last diagram that was built, as an evaluation may ask for it at every step.
-    _built: dict[int | None, StoredDiagram] = field(default_factory=dict, init=False, repr=False)
+    # The last diagram that was built, with its terms, as an evaluation asks for one at every step.
+    _built: list[tuple[ActionValues, StoredDiagram]] = field(default_factory=list, init=False)
 
     @property
     def is_empty(self) -> bool:
@@ -104,11 +104,10 @@ class GreedyPolicy(Policy):
     def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
         from planner.solution.term_diagrams import policy_diagram
 
-        if steps_to_go not in self._built:
-            q = self.stages.at(steps_to_go).action_values
-            self._built.clear()
-            self._built[steps_to_go] = policy_diagram(q, self.stages.arities)
-        return self._built[steps_to_go]
+        q = self.stages.at(steps_to_go).terms
+        if not self._built or self._built[0][0] is not q:
+            self._built[:] = [(q, policy_diagram(q, self.stages.arities))]
+        return self._built[0][1]
 
     def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
         return self.diagram(self.stages.nearest(steps_to_go))

@@ -1,6 +1,7 @@
 """Action values made of local terms answer as a brute force over all states does."""
 
 import itertools
+import json
 import math
 from dataclasses import replace
 
@@ -84,6 +85,24 @@ def test_saved_terms_answer_as_before(tmp_path, count):
         actions = loaded.policy.decide(states, steps).actions.tolist()
         found = zip(loaded.value_function.at(states, steps), actions, strict=True)
         assert list(found) == [brute_force(q, state) for state in states]
+
+
+def test_stages_that_share_their_terms_are_stored_once(tmp_path):
+    rng, base = np.random.default_rng(0), planner.solve(planner.load("machine"), horizon=4)
+    arities = [len(v.domain.values) for v in base.variables]
+    first, last = (random_values(rng, arities, len(base.actions)) for _ in range(2))
+    items = [FactoredStage(first, 0.0), *[FactoredStage(last, 0.0, x) for x in (0.0, 2.0, 3.0)]]
+    stages, states = FactoredStages(items, arities), all_states(arities)
+    solution = replace(base, policy=GreedyPolicy(stages), value_function=FactoredValues(stages))
+    for name in "ab":  # the second one is written from what was read
+        planner.save_solution(solution, tmp_path / name)
+        solution = planner.load_solution(tmp_path / name)
+    assert len(json.loads((tmp_path / "b" / "solution.json").read_text())["ties"]) == 2
+    for steps, (q, _, offset) in enumerate(items, start=1):
+        values, actions = np.array([brute_force(q, state) for state in states]).T
+        expected = values + offset * (actions >= 0)
+        assert solution.value_function.at(states, steps) == pytest.approx(expected)
+        assert np.array_equal(solution.policy.diagram(steps).evaluate(np.array(states)), actions)
 
 
 def rough_terms(solution, mdp, horizon, rng):

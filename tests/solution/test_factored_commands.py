@@ -100,6 +100,11 @@ def test_a_large_solution_is_queried_simulated_and_plotted(run, large):
     assert found["mean"] == pytest.approx(answer["value"], abs=4 * found["stderr"])
     run("plot", "f", "-o", "f.svg")
     assert "up[2]" in Path("f.svg").read_text()
+    run("plot", "f", "--at", "up=true", "--over", "up[50]", "-o", "f.svg")
+    assert "reboot[50]" in Path("f.svg").read_text()
+    assert "not fixed" in run.error(
+        "plot", "f", "--at", "up[5]=true", "--over", "up[5]", "-o", "f.svg"
+    )
 
 
 def test_evaluate_refuses_a_large_solution(run, large):
@@ -145,6 +150,25 @@ def test_damaged_terms_are_refused(run, kept):
     content = (path := Path("f/terms.npz")).read_bytes()
     path.unlink() if kept is None else path.write_bytes(content[: int(kept * len(content))])
     assert "f is damaged" in run.error("query", "f", "up=true")
+
+
+def test_a_changed_number_is_refused(run):
+    planner.save_solution(ring(4), "f")
+    with np.load("f/terms.npz") as archive:
+        arrays = dict(archive)
+    arrays["entries"][-1] += 1
+    np.savez("f/terms.npz", **arrays)
+    assert "terms.npz was changed" in run.error("query", "f", "up=true")
+
+
+def test_a_suite_compares_the_factored_method_with_exact_solving(run):
+    Path("s.toml").write_text(
+        'model = "sysadmin"\nhorizon = 2\nset = { n = 4 }\n'
+        '[[runs]]\n[[runs]]\napprox = 0.05\napprox_method = "factored"\n'
+    )
+    exact, factored = run.json("bench", "s.toml")["rows"]
+    assert (factored["status"], factored["backend"]) == ("solved", "factored")
+    assert abs(factored["value"] - exact["value"]) <= factored["error_bound"]
 
 
 def test_states_that_were_not_solved_are_refused(run):

@@ -1,6 +1,7 @@
 """A solution folder appears whole, and harms nothing."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -173,5 +174,27 @@ def test_the_folders_of_format_1_open(run):
         {"charge": 5, "price": "mid"}
     ) == pytest.approx(2 * 3 + 3 * 3.6)
     assert planner.agent(planner.load_solution(stored / "graph")).value == pytest.approx(2.3098)
+    for folder in stored.iterdir():
+        assert run.json("simulate", folder, "--episodes", 3)["episodes"] == 3
+
+
+def test_the_folders_of_format_2_open(run):
+    """They are kept as that version wrote them. One has terminal states, preconditions and states
+    that were not solved, and the other has an infinite horizon and an offset."""
+    stored = Path(__file__).parents[1] / "stored" / "2"
+    lamps = stored / "reachable"
+    answer = run.json("query", lamps, "lit=false", "--steps-to-go", 2, "--all-actions")
+    assert answer["action"] == "light[1]"
+    assert answer["action_values"] == pytest.approx({"wait": 0, "light[1]": 0.4, "light[2]": 0.4})
+    answer = run.json("query", lamps, "lit=false", "lit[1]=true", "--all-actions")
+    assert (answer["value"], answer["action"]) == (pytest.approx(2 - 0.5**11), "wait")
+    assert "light[1]" not in answer["action_values"]
+    assert run.json("query", lamps, "lit=true", "lit[3]=false") == {"value": 0, "action": None}
+    assert "cannot reach" in run.error("query", lamps, "lit=true")
+    ring = planner.load_solution(stored / "infinite")
+    exact = planner.solve(ring.model, horizon=math.inf)
+    for state in ({"up": True}, {"up": False}, {"up": True, "up[2]": False}):
+        assert ring.value(state) == pytest.approx(exact.value(state), abs=0.727)
+    assert ring.value({"up": True}) == pytest.approx(27.67623908)
     for folder in stored.iterdir():
         assert run.json("simulate", folder, "--episodes", 3)["episodes"] == 3
