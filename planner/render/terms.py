@@ -33,7 +33,8 @@ def terms_to_text(solution: Solution, q: ActionValues) -> str:
     lines = [_RULE.format(tie=q.tie), _TERMINAL_RULE * bool(q.terminal.table.any())]
     lines += ["# This holds in the reachable states.\n"] * bool(solution.policy.solved_states())
     for part, action, number, factor in _terms(solution, q):
-        lines.append(f"\nterm {number} of {action}\n" if action else f"\n{part} term {number}\n")
+        # A line that started with "terminal" would make the file pass for a model.
+        lines.append(f"\nterm {number} of {action}\n" if action else f"\nterm {number}, {part}\n")
         for case, value in _cases(solution.variables, factor):
             lines.append(f"  if {case}: {value:.12g}\n" if case else f"  always: {value:.12g}\n")
     return "".join(lines)

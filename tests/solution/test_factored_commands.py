@@ -136,6 +136,13 @@ def test_what_is_too_large_is_written_as_terms(run, large):
     assert "covers 0 to 2 steps" in run.error("export", "f", "--steps-to-go", 3, "-o", "f.txt")
 
 
+def test_a_list_with_a_terminal_term_can_be_written_again(run):
+    folder = Path(__file__).parents[1] / "stored" / "2" / "reachable"
+    for _ in range(2):
+        run("export", folder, "--what", "terms", "-o", "f.txt")
+    assert "term 1, terminal\n  if not lit[1] and not lit[2]: 0\n" in Path("f.txt").read_text()
+
+
 def test_only_a_factored_solution_has_terms_and_version_2(run, small):
     assert "--what policy" in run.error("export", "d", "--what", "terms", "-o", "d.txt")
     versions = [json.loads(Path(name, "solution.json").read_text())["version"] for name in "df"]
