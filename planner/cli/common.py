@@ -173,8 +173,12 @@ def open_solution(path: Path) -> "Solution":
     from planner.api.folders import load_solution
 
     solution = load_solution(path)
-    if solution.summary["status"] in UNFINISHED and not solution.policy.observations:
-        note(f"this run stopped early; it holds only {solution.summary['iterations']} backups")
+    if (s := solution.summary)["status"] in UNFINISHED and not solution.policy.observations:
+        is_whole = s["backend"] == "factored" and s["iterations"] == s["horizon"]
+        if is_whole or s["status"] == Status.ACCURACY_LIMIT:
+            note("this run did not prove the error that was asked; see its summary.json")
+        else:
+            note(f"this run stopped early; it holds only {s['iterations']} backups")
     return solution
 
 

@@ -10,7 +10,7 @@ from planner.solution.solution import Solution
 
 RANDOM, NOOP = "random", "noop"
 
-_MOST_STATES = 2**24  # for which exact values are sought with no time limit, after a factored run
+_MOST_STATES = 2**22  # for which exact values are sought with no time limit, after a factored run
 
 
 def check_exact_values_in_reach(solution: Solution) -> None:

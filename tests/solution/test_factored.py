@@ -10,6 +10,7 @@ import pytest
 
 import planner
 from planner.diagrams.factors import ActionValues, Factor
+from planner.solution import term_diagrams
 from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
 from tests.support import GENERATORS, solve
 
@@ -58,7 +59,7 @@ def with_terms(solution, values, **fields):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_values_actions_and_diagrams_agree_with_brute_force(seed):
+def test_values_actions_and_diagrams_agree_with_brute_force(seed, tune):
     rng = np.random.default_rng(seed)
     arities = rng.integers(2, 4, 5).tolist()
     q, states = random_values(rng, arities, 5), all_states(arities)
@@ -67,7 +68,9 @@ def test_values_actions_and_diagrams_agree_with_brute_force(seed):
     assert FactoredValues(stages).at(states) == values
     assert GreedyPolicy(stages).decide(states).actions.tolist() == actions
     assert FactoredValues(stages).diagram().evaluate(np.array(states)).tolist() == values
-    assert GreedyPolicy(stages).diagram().evaluate(np.array(states)).tolist() == actions
+    for most_states in (1000, 0):  # state by state, and then by diagrams
+        tune(term_diagrams, most_states=most_states)
+        assert GreedyPolicy(stages).diagram().evaluate(np.array(states)).tolist() == actions
 
 
 @pytest.mark.parametrize("count", [0, 1, 3])

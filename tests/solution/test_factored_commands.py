@@ -212,6 +212,19 @@ def test_a_stopped_run_is_resumed_by_starting_anew(run):
     assert summary["value"] == pytest.approx(4 + 0.9 * (1 + 3 * 0.95))
 
 
+@pytest.mark.parametrize(
+    ("status", "horizon", "words"),
+    [
+        ("accuracy_limit", 2, "not prove"),
+        ("time_limit", 2, "not prove"),
+        ("time_limit", 5, "only 2"),
+    ],
+)
+def test_a_note_tells_what_an_unfinished_run_lacks(run, status, horizon, words):
+    planner.save_solution(ring(4, status=status, horizon=horizon), "f")
+    assert words in run("query", "f", "up=true").stderr
+
+
 def test_a_checkpoint_is_not_lost_to_a_run_that_starts_anew(run):
     planner.save_solution(ring(4, status="checkpoint"), "f.checkpoint")
     for resume in ([], ["--resume"]):
