@@ -59,6 +59,15 @@ class AddManager:
         """The variables as they are tested, from the root down."""
         return [self.variables[number] for number in self.store.order]
 
+    @contextmanager
+    def everywhere(self) -> Iterator[None]:
+        """The operations inside hold for all states, whatever the care set is."""
+        care, self.care = self.care, self.one
+        try:
+            yield
+        finally:
+            self.care = care
+
     def constant(self, value: float) -> Add:
         return self.store.constant(value)
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from planner.compiler.ordering import state_parents
 from planner.diagrams.aadd import AaddAlgebra
-from planner.diagrams.algebra import F, ValueBounds
+from planner.diagrams.algebra import ROUNDING, F, ValueBounds
 from planner.diagrams.fitting import local_fit
 from planner.mdp.backups import Bellman
 from planner.mdp.compression import compressed
 from planner.mdp.criteria import Criterion
 from planner.mdp.iterate import Iterate
-from planner.mdp.options import Options
 from planner.mdp.solver import Task
 from planner.model.limits import MOST_STEPS
 from planner.model.mdp import Model
@@ -30,8 +29,10 @@ class Tuning(NamedTuple):
     share_of_early_stop: float = 0.9
     work_worth_saving: float = 3e8  # by an early stop, in entries of a table
     growth_of_rounding: float = 100  # that is allowed for in later backups
-    worthwhile: float = 1.5  # the first merge must shrink the diagram this much
+    worthwhile: float = 1.5  # a merge must shrink the diagram this much
     worth_two_backups: float = 8.0  # or this much, if the bounds then need a backup each
+    worth_new_scales: float = 16.0  # or this much in an AADD, whose merged nodes share less work
+    worth_pruning: float = 2**12  # the number of states from which a backup can be costly
     # Below these numbers of nodes, a backup is too quick to be worth an error.
     size_worth_merging: Mapping[str, float] = {"add": 5000, "aadd": 200, "xadd": 50}
 
@@ -60,24 +61,20 @@ class Exact:
         return value
 
 
-class PerStep(Exact):
-    """`--approx-step`: each backup may move a value by a fraction of the largest."""
+class LocalFits:
+    """Replaces an affine diagram by a sum of local terms, whose backup stays small."""
 
     _MOST_VALUES_IN_A_TERM = 64
 
-    def __init__(self, criterion: Criterion, fraction: float, model: Model) -> None:
-        super().__init__(criterion)
-        self._fraction = fraction
+    def __init__(self, model: Model) -> None:
         self._model = model
 
-    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
-        value, algebra = last.value, last.value.algebra
-        error = self._fraction * max(map(abs, algebra.finite_range(value.middle())))
-        if isinstance(algebra, AaddAlgebra):
-            for scopes in self._scopes:
-                if fitted := local_fit(algebra, value, scopes, error):
-                    return fitted
-        return algebra.merge_by(value, error)
+    def within(self, value: ValueBounds[Any], error: float) -> ValueBounds[Any] | None:
+        """The first fit that adds at most this error."""
+        if not isinstance(algebra := value.algebra, AaddAlgebra):
+            return None
+        fits = (local_fit(algebra, value, scopes, error) for scopes in self._scopes)
+        return next(filter(None, fits), None)
 
     @cached_property
     def _scopes(self) -> list[list[frozenset[Variable]]]:
@@ -87,6 +84,19 @@ class PerStep(Exact):
         families = [frozenset({v, *parents}) for v, parents in state_parents(self._model).items()]
         small = [f for f in families if size_of(f) <= self._MOST_VALUES_IN_A_TERM]
         return [singles, singles + small]
+
+
+class PerStep(Exact):
+    """`--approx-step`: each backup may move a value by a fraction of the largest."""
+
+    def __init__(self, criterion: Criterion, fraction: float, model: Model) -> None:
+        super().__init__(criterion)
+        self._fraction, self._fits = fraction, LocalFits(model)
+
+    def after_backup(self, last: Iterate) -> ValueBounds[Any]:
+        value, algebra = last.value, last.value.algebra
+        error = self._fraction * max(map(abs, algebra.finite_range(value.middle())))
+        return self._fits.within(value, error) or algebra.merge_by(value, error)
 
 
 class NodeLimit(Exact):
@@ -127,14 +137,14 @@ class NodeLimit(Exact):
 class TargetError(Exact):
     """`--approx`: the result is within a fraction of the largest optimal value.
 
-    The error goes to merging and to an early stop where they save work. What is left of it at the
+    The error goes to merging, pruning and an early stop where they save work. What is left of it at the
     end buys a smaller diagram.
     """
 
-    def __init__(
-        self, criterion: Criterion, options: Options, bellman: Bellman, may_merge: bool
-    ) -> None:
+    def __init__(self, task: Task, bellman: Bellman, may_merge: bool) -> None:
+        model, criterion, options, *_ = task
         super().__init__(criterion)
+        self._fits, self._may_prune = LocalFits(model), model.state_count >= TUNING.worth_pruning
         self._fraction, self._bellman, self._may_merge = options.approx or 0.0, bellman, may_merge
         asks_both = options.tolerance is not None and criterion.horizon == math.inf
         self._cap = criterion.tolerance if asks_both else math.inf
@@ -144,15 +154,35 @@ class TargetError(Exact):
     def after_backup(self, last: Iterate) -> ValueBounds[Any]:
         value, algebra = last.value, last.value.algebra
         self._work += self._bellman.cost()
+        self._bellman.offer(0.0)
+        self.has_merged |= last.backup.spent > 0
         if not self._may_merge or algebra.is_dense or last.steps == self._criterion.horizon:
             return value
-        if not self.has_merged and value.size() < TUNING.size_worth_merging[algebra.name]:
-            return value
-        merged = algebra.merge_within(value, self._affordable(last))
-        if not self.has_merged:
+        if self._bellman.is_worth_an_error() and (
+            self.has_merged or value.size() >= TUNING.size_worth_merging[algebra.name]
+        ):
+            value = self._merged(last)
+        if algebra.name != "xadd" and self._may_prune:
+            self._bellman.offer(self._share(last, value.error()))
+        return value
+
+    def _merged(self, last: Iterate) -> ValueBounds[Any]:
+        """The value with its close leaves or nodes merged, if that shrinks it enough."""
+        value, error, name = last.value, self._affordable(last), last.value.algebra.name
+        fitted = self._fits.within(value, error - value.error())
+        merged = fitted or value.algebra.merge_within(value, error)
+        if name == "add" and self._criterion.horizon < math.inf:
+            merged = _thin(merged)  # two bounds would be a little tighter, at twice the work
+        if name == "aadd" and not fitted:
+            wanted = TUNING.worth_new_scales
+        elif self.has_merged and (name == "xadd" or not value.is_thin):
+            wanted = 0
+        else:
             wanted = TUNING.worthwhile if merged.is_thin else TUNING.worth_two_backups
-            self.has_merged = merged is not value and merged.size() * wanted <= value.size()
-        return merged if self.has_merged else value
+        if merged is value or merged.size() * wanted > value.size():
+            return value
+        self.has_merged = True
+        return merged
 
     def is_done(self, last: Iterate) -> bool:
         if self._may_stop_early(last):
@@ -169,6 +199,7 @@ class TargetError(Exact):
             return True
         # Merging has stalled the run. Exact backups go on from here, and discount its error away.
         self._may_merge, last.stall = False, (math.inf, 0)
+        self._bellman.offer(0.0)
         return False
 
     def finish(self, value: ValueBounds[F]) -> ValueBounds[F] | None:
@@ -190,19 +221,26 @@ class TargetError(Exact):
         return left > 0 and backups * bellman.cost() > TUNING.work_worth_saving
 
     def _affordable(self, last: Iterate) -> float:
-        """The total error that this iterate may have. A backup shrinks an error by the discount,
-        and the merges that are still to come get equal parts of what the promise leaves."""
-        criterion, value = self._criterion, last.value
+        """The total error that this iterate may have after merging."""
+        value = last.value
         if value.algebra.name == "xadd":  # whose tail is costly to bound, so `finish` must check
             return TUNING.first_share * self._allowed(_floor(value))
-        if criterion.horizon == math.inf:
-            return TUNING.first_share * self._allowed(self._final_floor(last))
-        allowed = self._allowed(self._final_floor(last))
-        left, error = criterion.horizon - last.steps, value.error()
-        weight = criterion.weight_of(left)
+        at_once = TUNING.first_share * self._allowed(self._final_floor(last))
+        if (left := self._criterion.horizon - last.steps) == math.inf:
+            return at_once
+        share, error = self._share(last, value.error()), value.error()
+        return max(error + share, min(error + share * self._criterion.weight_of(left), at_once))
+
+    def _share(self, last: Iterate, error: float) -> float:
+        """What each remaining step may add to this error. A backup shrinks it by the discount."""
+        criterion, allowed = self._criterion, self._allowed(self._final_floor(last))
+        weight = criterion.weight_of(left := criterion.horizon - last.steps)
+        if left == math.inf:
+            return TUNING.first_share * allowed / weight
         spare: float = 0.99 * allowed - criterion.discount**left * error
-        spare -= TUNING.growth_of_rounding * weight * last.backup.rounding
-        return max(error + spare / weight, min(error + spare, TUNING.first_share * allowed))
+        return spare / weight - TUNING.growth_of_rounding * (
+            last.backup.rounding - last.backup.spent
+        )
 
     def _final_floor(self, last: Iterate) -> float:
         """A proven lower bound on the largest absolute optimal value, for the whole horizon."""
@@ -222,6 +260,13 @@ class TargetError(Exact):
         return min(self._cap, self._fraction * max(largest, self._largest)) * (1 - 1e-6)
 
 
+def _thin(value: ValueBounds[F]) -> ValueBounds[F]:
+    if value.is_thin:
+        return value
+    middle, rounding = value.middle(), 4 * ROUNDING * value.magnitude()
+    return ValueBounds(value.algebra, middle, middle, value.error() + rounding)
+
+
 def _floor(value: ValueBounds[Any], low: float = 0.0, high: float = 0.0) -> float:
     """A lower bound on the largest absolute value, once between `low` and `high` is added."""
     highest = value.algebra.finite_range(value.lower)[1] + low
@@ -234,7 +279,7 @@ def approximations(task: Task, bellman: Bellman) -> list[Exact]:
     first does too, unless it goes on from a run that spent the error of another horizon."""
     model, criterion, options, *_ = task
     if options.approx:
-        return [TargetError(criterion, options, bellman, may_merge) for may_merge in (True, False)]
+        return [TargetError(task, bellman, may_merge) for may_merge in (True, False)]
     if options.approx_step:
         return [PerStep(criterion, options.approx_step, model)]
     if options.max_nodes:

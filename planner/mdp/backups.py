@@ -42,11 +42,15 @@ class Backup(NamedTuple):
     after: ValueBounds[Any]
     rule: DecisionRule  # greedy for `before.lower`
     rounding: float  # of this backup alone
+    spent: float = 0.0  # the part of `rounding` that `Bellman.offer` allowed
 
 
 class Costly(Exception):
-    """The backups that remain would take much work. This is raised before one of them is done, and
-    only once in a run, so the same backup can be asked for again."""
+    """The backups that remain are expected to take this much work, in entries of a table. This is
+    raised before one of them is done, and that backup can be asked for again."""
+
+    def __init__(self, work: float) -> None:
+        self.work = work
 
 
 class Coverage(NamedTuple):
@@ -102,6 +106,14 @@ class Bellman(Protocol):
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         """The bounds for this many steps to go, from those for one step fewer. It selects the
         states of that many steps."""
+
+    def is_worth_an_error(self) -> bool:
+        """Whether simplifying a large diagram is likely to pay."""
+        return True
+
+    def offer(self, error: float) -> None:
+        """The next backup may be off by this much, if that saves work."""
+        return
 
     def cost(self) -> float:
         """The counted work of a backup like the last, in entries of a table; 0 if it is unknown."""

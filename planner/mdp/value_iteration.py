@@ -26,11 +26,10 @@ class ValueIteration(Solver):
     def __init__(
         self, task: Task, policy: FixedPolicy | None = None, costly: float = math.inf
     ) -> None:
-        """Before backups that are expected to take more work than `costly`, the steps pause once
-        with `is_costly` set."""
+        """Where the remaining backups are expected to take more work than `costly`, the steps
+        pause with that in `expected_work`, and again whenever it has doubled."""
         self._task, self._policy, self._costly = task, policy, costly
-        self.is_costly = False
-        self.states: SolvedStates | None = None
+        self.expected_work = 0.0
         self._history: History | None = None
         self._final: Final | None = None
         self._bellman: Bellman | None = None
@@ -41,8 +40,10 @@ class ValueIteration(Solver):
         return not task.model.observations and task.options.approx_method != "factored"
 
     def steps(self) -> Iterator[Progress]:
+        yield from self.steps_on(solved_states(self._task, is_evaluation=bool(self._policy)))
+
+    def steps_on(self, states: SolvedStates) -> Iterator[Progress]:
         task, criterion = self._task, self._task.criterion
-        self.states = states = solved_states(task, is_evaluation=bool(self._policy))
         earlier = resume.if_states_agree(task.earlier, criterion, states)
         try:
             self._bellman = bellman = bellman_for(states, task, earlier, self._costly)
@@ -70,8 +71,8 @@ class ValueIteration(Solver):
             rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
             try:
                 backup = bellman.backup(last.value, last.steps + 1, rule)
-            except Costly:
-                self.is_costly = True
+            except Costly as forecast:
+                self.expected_work = forecast.work
                 yield Progress(last.steps, lambda: "the remaining backups are costly")
                 continue
             except BeyondCalculus as error:

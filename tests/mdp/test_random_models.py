@@ -47,7 +47,13 @@ def test_an_infinite_horizon_stops_within_the_tolerance(kind, seed, backend):
 @pytest.mark.parametrize("merges_early", [False, True])
 def test_approx_keeps_its_promise(kind, seed, merges_early, backend, tune):
     if merges_early:
-        tune(approximation, size_worth_merging=defaultdict(int), worthwhile=1, worth_two_backups=1)
+        tune(
+            approximation,
+            size_worth_merging=defaultdict(int),
+            worthwhile=1,
+            worth_two_backups=1,
+            worth_new_scales=1,
+        )
     text, mdp = GENERATORS[kind](seed)
     fraction, horizon = [0.01, 0.05, 0.4][seed % 3], [3, 8, 8, math.inf][seed % 4]
     mdp.discount = 1 if seed % 4 == 1 else mdp.discount

@@ -1,41 +1,28 @@
 """How `--approx` spends its error in value iteration."""
 
 import math
-from collections import defaultdict
 
 import pytest
 
 import planner
-from planner.mdp import approximation, compression, history
-from tests.oracles.brute_force import largest
-from tests.support import GENERATORS, assert_keeps_its_bounds, gap, solve
+from planner.mdp import compression, history
+from tests.oracles.approximation_checks import WAYS, check_promise, check_pruning, force
+from tests.support import solve
 
-KINDS = list(GENERATORS)
-
-
-def random_model(seed):
-    return GENERATORS[KINDS[seed % len(KINDS)]](seed)
-
-
-def assert_stages_keep_their_bounds(solution, mdp, horizon):
-    stages = solution.policy.stages.items
-    assert len(stages) == horizon
-    for steps, optimal in list(enumerate(mdp.optimal(horizon)))[1:]:
-        if stages[steps - 1].value:
-            error = max(gap(solution.value(mdp.named(s), steps), optimal[s]) for s in mdp.states)
-            assert error <= stages[steps - 1].error_bound + 1e-14 * max(1, largest(optimal))
-
-
-@pytest.fixture
-def spends_eagerly(tune):
-    """Small models take the paths that only costly backups would."""
-    tune(
-        approximation,
-        size_worth_merging=defaultdict(int),
-        worthwhile=1,
-        worth_two_backups=1,
-        work_worth_saving=0,
-    )
+WEAK_ARCS = """
+param n = 24
+state up[1..n]: bool = true
+for i in 1..n:
+  let down = count(not up[7 * i % n + 1], not up[(11 * i + 5) % n + 1])
+  next up[i] ~ bernoulli((if up[i] then 0.9 - i / (10 * n) else 0.3) * 0.998 ^ down)
+action wait
+action mend[i in 1..n] {
+  next up[i] = true
+  reward -9
+}
+reward count(up)
+discount 0.9
+"""
 
 
 @pytest.mark.parametrize("large_table", [0, math.inf])
@@ -52,30 +39,42 @@ def test_exact_backups_report_the_exact_value(backend, large_table, tune):
     assert abs(small.value(first) - exact.value(first)) <= small.summary["error_bound"]
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_a_rounded_table_keeps_the_promise(seed, tune):
+def test_a_rounded_table_and_its_early_stop_keep_the_promise(tune):
     tune(compression, large_table=0)
-    text, mdp = random_model(seed)
-    solution = solve(text, horizon=4, approx=0.1, backend="table")
-    assert (
-        solution.summary["error_bound"] <= 0.1 * assert_keeps_its_bounds(solution, mdp, 4) + 1e-11
-    )
+    force("stopping", tune)
+    assert sum(check_promise(seed, backend="table") for seed in range(16)) >= 2
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_eager_spending_keeps_the_promise_in_one_pass(seed, backend, spends_eagerly):
-    text, mdp = random_model(seed)
-    fraction, horizon, reported = [0.02, 0.1, 0.4][seed % 3], [5, 14][seed // 4 % 2], []
-    mdp.discount = 1 if seed % 5 == 0 else mdp.discount
-    options = {"horizon": horizon, "discount": mdp.discount, "backend": backend}
-    solution = solve(text, approx=fraction, observer=reported.append, **options)
-    scale = assert_keeps_its_bounds(solution, mdp, horizon)
-    assert solution.summary["error_bound"] <= fraction * scale + 1e-11
-    assert_stages_keep_their_bounds(solution, mdp, horizon)
-    assert len(reported) == solution.summary["iterations"]
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("method", ["apricodd", "madcap"])
+def test_each_way_to_spend_the_error_keeps_the_promise_in_one_pass(method, way, tune):
+    force(way, tune)
+    assert sum(check_promise(seed, approx_method=method) for seed in range(10)) >= 1
 
 
-def test_an_early_stop_serves_every_step_and_can_be_resumed(spends_eagerly, tune):
+@pytest.mark.parametrize("kind", ["add", "aadd"])
+def test_a_pruned_backup_is_within_the_error_that_it_reports(kind, tune, monkeypatch):
+    force("pruning", tune)
+    assert sum(check_pruning(seed, monkeypatch, kind) for seed in range(32)) >= 10
+
+
+def test_weak_arcs_and_poor_actions_go_so_that_the_value_stays_a_sum():
+    summary = solve(WEAK_ARCS, horizon=10, approx=0.05, approx_method="madcap").summary
+    assert summary["status"] == "solved"
+    assert summary["error_bound"] <= 0.05 * summary["upper"]
+    # With no arcs between them, each machine is a chain of two states. The arcs only do harm.
+    unlinked = 0.0
+    for i in range(1, 25):
+        up = 1.0
+        for step in range(10):
+            unlinked += 0.9**step * up
+            up = up * (0.9 - i / 240) + (1 - up) * 0.3
+    assert summary["lower"] <= unlinked
+    assert summary["upper"] >= unlinked * 0.998**20
+
+
+def test_an_early_stop_serves_every_step_and_can_be_resumed(tune):
+    force("stopping", tune)
     tune(history, kept_value_nodes=1)
     model = planner.load("sysadmin", n=4)
     exact = planner.solve(model, horizon=60).summary

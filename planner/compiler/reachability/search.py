@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -47,6 +47,36 @@ class Reach:
 def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach | None:
     """Find the reachable states. This gives None if the search is too hard and no state has a
     fault. If one has, the search either `persists`, or raises `OutOfWork`."""
+    return ReachSearch(problem, horizon, persists).result()
+
+
+class ReachSearch:
+    """`find_reach` in parts, between which other work may be done."""
+
+    def __init__(self, problem: Problem, horizon: float, persists: bool = True) -> None:
+        self._attempts = _attempts(problem, horizon, persists)
+        self._is_done = False
+        self._reach: Reach | None = None
+
+    def advance(self) -> bool:
+        """Make the next attempt, and tell whether the search has ended."""
+        try:
+            if not self._is_done:
+                next(self._attempts)
+        except StopIteration as stop:
+            self._is_done, self._reach = True, stop.value
+        return self._is_done
+
+    def result(self) -> Reach | None:
+        while not self.advance():
+            pass
+        return self._reach
+
+
+def _attempts(
+    problem: Problem, horizon: float, persists: bool
+) -> Generator[None, None, Reach | None]:
+    """Pauses after each attempt that ran out of work."""
     listed, sets = ListSearch(problem), SetSearch(problem)
     last_layer = EVER if horizon == math.inf else max(0, int(horizon) - 1)
 
@@ -76,6 +106,7 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
         with suppress(OutOfWork), allowance(problem.manager.budget, work):
             attempt()
             break
+        yield
     else:
         found = deep_enough()
         return _checked(problem, _reach(problem, found, last_layer)) if found else None

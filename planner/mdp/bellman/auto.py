@@ -28,6 +28,12 @@ class Tuning(NamedTuple):
     usual_levels: int = 100
     most_backups_counted: int = 40  # in the saving that a list is expected to bring
     dense_share: float = 1 / 2  # of reachable states, from which a table beats a list
+    # A backup that overruns so large an allowance, and so many times the work of the one before it,
+    # shows that the diagrams are exploding. Each later one is then expected to cost this factor more.
+    exploding_work: float = 2e8
+    exploding_jump: float = 5
+    later_growth: float = 32
+    worth_an_error: float = 2e9  # the allowance from which `--approx` may merge and prune
 
 
 TUNING = Tuning()
@@ -46,8 +52,8 @@ class Auto(Bellman):
 
     def __init__(self, states: FiniteStates, earlier: str | None, costly: float = math.inf) -> None:
         """`earlier` is the backend that a resumed run had chosen. `Costly` is raised once the
-        remaining backups are expected to take more work than `costly`."""
-        self._costly, self._has_overrun = costly, False
+        remaining backups are expected to take more work than `costly`, and whenever that doubles."""
+        self._costly, self._has_overrun, self._offered = costly, False, 0.0
         self.states, self._budget, self._tables = (
             states,
             states.manager.budget,
@@ -73,6 +79,7 @@ class Auto(Bellman):
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         self._announce(self.cost(), steps)
         while not self._current.algebra.is_dense:
+            self._current.offer(self._offered * self.is_worth_an_error())
             if not self._has_overrun:
                 with suppress(OutOfWork), self._allowed(self._current.algebra.name):
                     return self._current.backup(value, steps, rule)
@@ -80,12 +87,18 @@ class Auto(Bellman):
             self.states.select(max(1, steps - 1))  # a move must keep all that `value` holds for
             if self._try_list(steps) or self._try_table(steps):
                 break
-            self._announce(self._allowance, steps, has_overrun=True)
+            self._announce(self._after_overrun(), steps, has_overrun=True)
             if backup := self._try_other_diagrams(value, steps, rule):
                 return backup
             limit = self._table_cost if self._allowance < self._table_cost else math.inf
             self._allowance = min(TUNING.growth * self._allowance, limit)
         return self._current.backup(value, steps, rule)
+
+    def is_worth_an_error(self) -> bool:
+        return self._allowance >= TUNING.worth_an_error
+
+    def offer(self, error: float) -> None:
+        self._offered = error
 
     def cost(self) -> float:
         return self._current.cost()
@@ -104,16 +117,21 @@ class Auto(Bellman):
                 return
         current.tune(before, after, steps_left)
 
+    def _after_overrun(self) -> float:
+        """What each remaining backup is expected to cost, now that the allowance has run out."""
+        if self._allowance < max(TUNING.exploding_work, TUNING.exploding_jump * self.cost()):
+            return self._allowance
+        return max(self._allowance, min(TUNING.later_growth * self._allowance, self._table_cost))
+
     def _announce(self, cost: float, steps: int, has_overrun: bool = False) -> None:
         """Raise `Costly` if the remaining backups are too much work at this cost each. If the
         backup has overrun its allowance, it is not tried within the same one again."""
         criterion = self.states.criterion
-        backups = min(
-            criterion.weight_of(criterion.horizon - steps + 1), TUNING.most_backups_counted
-        )
-        if cost * (backups + has_overrun) > self._costly:
-            self._costly, self._has_overrun = math.inf, has_overrun
-            raise Costly
+        left = criterion.horizon - steps + 1
+        backups = left if left < math.inf else criterion.weight_of(left)
+        if (work := cost * min(backups, TUNING.most_backups_counted)) > self._costly:
+            self._costly, self._has_overrun = 2 * work, has_overrun
+            raise Costly(work)
 
     def _try_table(self, steps: int) -> bool:
         if self._allowance < self._table_cost:

@@ -3,7 +3,7 @@
 from typing import cast
 
 from planner.compiler.ordering import with_drawn
-from planner.compiler.problem import compile_problem
+from planner.compiler.problem import Problem, compile_problem
 from planner.mdp.backups import Bellman, SolvedStates
 from planner.mdp.bellman.auto import Auto
 from planner.mdp.bellman.diagrams import DiagramBellman
@@ -23,9 +23,13 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
 
         hybrid = compile_hybrid(model, limits.budget)
         return RealStates(hybrid, criterion.horizon, options.all_states, is_evaluation)
-    order = with_drawn(model, model.states) if options.keep_order else None
-    problem = compile_problem(model, limits.budget, order)
-    return FiniteStates(problem, criterion, options, is_evaluation)
+    return FiniteStates(finite_problem(task), criterion, options, is_evaluation)
+
+
+def finite_problem(task: Task) -> Problem:
+    model = task.model
+    order = with_drawn(model, model.states) if task.options.keep_order else None
+    return compile_problem(model, task.limits.budget, order)
 
 
 def bellman_for(

@@ -1,13 +1,24 @@
 """The Bellman backup on ADDs or AADDs, as in SPUDD (Hoey et al. 1999)."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from planner.diagrams.algebra import ROUNDING, Algebra, F, ValueBounds
-from planner.diagrams.manager import TIE, Add, nonzero, where
-from planner.mdp.bellman.finite import BackedUp, FiniteBellman
+from planner.diagrams.manager import TIE, Add, OutOfWork, allowance, nonzero, where
+from planner.mdp.bellman.finite import STEP_COSTS, BackedUp, FiniteBellman
+from planner.mdp.bellman.pruning import Pruning
 from planner.mdp.bellman.rounding import operation_counts, tie_floor
 from planner.solution.interfaces import NO_ACTION
+
+
+class Tuning(NamedTuple):
+    worth_pruning: float = 1e8  # the work of one exact backup, in entries of a table
+
+
+TUNING = Tuning()
 
 
 class DiagramBellman(FiniteBellman[F]):
@@ -15,6 +26,7 @@ class DiagramBellman(FiniteBellman[F]):
 
     algebra: Algebra[F]
     _best: Callable[[F], tuple[F, Add]] | None = None
+    _offered, _is_costly = 0.0, False
 
     def zero(self) -> ValueBounds[F]:
         self._best = None  # it may have been prepared for fewer states than a first backup has
@@ -31,15 +43,35 @@ class DiagramBellman(FiniteBellman[F]):
         self._no_action = self._manager.constant(NO_ACTION)
         self._floor, self._operations = tie_floor(problem), operation_counts(problem)
         legal = [action.legal for action in problem.actions]
+        self._pruning = Pruning(problem, algebra, self._rewards)
         self._best = algebra.maximiser(self._steps, self._rewards, legal, self._floor)
 
+    def offer(self, error: float) -> None:
+        self._offered = error
+
     def greedy(self, value: F) -> BackedUp[F]:
-        assert self._best
-        best, actions = self._best(value * self._discount)
+        best, actions, spent = self._best_within_offer(value * self._discount)
         best = self.algebra.zero_where(best + self._shared_reward, self._problem.terminal)
         best, merged = self.algebra.simplify(best)
         actions = where(self._problem.terminal, self._no_action, actions)
-        return BackedUp(best, actions, merged + self._rounding(value, best))
+        return BackedUp(best, actions, merged + spent + self._rounding(value, best), spent)
+
+    def _best_within_offer(self, future: F) -> tuple[F, Add, float]:
+        """The best value and action, and the error spent. None is, until a backup proves costly."""
+        assert self._best
+        self._is_costly |= self.cost() >= TUNING.worth_pruning
+        if self._offered > 0 and not self._is_costly:
+            steps = TUNING.worth_pruning / STEP_COSTS[self.algebra.name]
+            with suppress(OutOfWork), allowance(self._manager.budget, steps):
+                return *self._best(future), 0.0
+            self._is_costly = True
+        if not (self._offered > 0 and (pruned := self._pruning.within(future, self._offered))):
+            return *self._best(future), 0.0
+        rewards = [self._rewards[number] for number in pruned.actions]
+        legal = [self._problem.actions[number].legal for number in pruned.actions]
+        best, places = self.algebra.maximiser(pruned.steps, rewards, legal, self._floor)(future)
+        numbers = np.array(pruned.actions, float)[places.leaves().astype(int)]
+        return best + pruned.shift, places.relabel(numbers), pruned.error
 
     def follow(self, value: F, actions: Add | None) -> BackedUp[F]:
         problem, algebra = self._problem, self.algebra

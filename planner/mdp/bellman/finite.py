@@ -20,6 +20,7 @@ class BackedUp(NamedTuple, Generic[F]):
     value: F
     actions: Add | StoredTable
     rounding: float  # how far `value` may be from the true backup, and from that of the actions
+    spent: float = 0.0  # the part of `rounding` that `offer` allowed
 
 
 class FiniteRule(NamedTuple):
@@ -88,7 +89,8 @@ class FiniteBellman(Bellman, Generic[F]):
         rounding = max(below.rounding, above.rounding)
         slack = self._discount * value.slack + rounding
         after = ValueBounds(self.algebra, below.value, above.value, slack)
-        return Backup(value, after, FiniteRule(self._manager, below.actions), rounding)
+        spent = max(below.spent, above.spent)
+        return Backup(value, after, FiniteRule(self._manager, below.actions), rounding, spent)
 
     def cost(self) -> float:
         return self.work * STEP_COSTS[self.algebra.name]

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from planner.compiler.causes import when
 from planner.compiler.ordering import with_drawn
 from planner.compiler.problem import Problem
 from planner.compiler.reachability.lists import ListSearch
-from planner.compiler.reachability.search import EVER, Reach, find_reach
+from planner.compiler.reachability.search import EVER, Reach, ReachSearch
 from planner.compiler.reduction import one_hot_groups, reduced
 from planner.diagrams.aadd import AaddAlgebra
 from planner.diagrams.add import AddAlgebra
@@ -30,13 +29,19 @@ class FiniteStates(SolvedStates):
     """It also holds what the backends of one run share, as `auto` moves between them."""
 
     def __init__(
-        self, problem: Problem, criterion: Criterion, options: Options, is_evaluation: bool
+        self,
+        problem: Problem,
+        criterion: Criterion,
+        options: Options,
+        is_evaluation: bool,
+        begun: ReachSearch | None = None,
     ) -> None:
-        self._whole_problem = problem
+        """`begun` is a search for the problem's reachable states that is already under way."""
+        begun = begun or ReachSearch(problem, criterion.horizon)
         self.criterion, self.is_evaluation = criterion, is_evaluation
         self.manager, self.threads = problem.manager, options.threads or os.cpu_count() or 1
         self.has_terminals = not problem.terminal.equals(0)
-        self.reach = reach = _reachable_states(problem, criterion.horizon, options)
+        self.reach = reach = _reachable_states(problem, begun, options)
         self.coverage = _coverage(problem, reach)
         self.depth = self.selected_depth = reach.depth if reach else EVER
         self.depend_on_horizon = self.depth < EVER
@@ -67,15 +72,6 @@ class FiniteStates(SolvedStates):
             self.selected_depth = int(self.criterion.horizon) - steps
             self._selected, self._exported = self.reach.within(self.selected_depth), None
             self.manager.care = self.problem.on_relevant(self._selected)
-
-    @contextmanager
-    def all_states(self) -> Iterator[Problem]:
-        """Lend the problem as it was compiled, with operations that hold for every state."""
-        care, self.manager.care = self.manager.care, self.manager.one
-        try:
-            yield self._whole_problem
-        finally:
-            self.manager.care = care
 
     def diagram(self) -> StoredDiagram | None:
         if not self._exported and not self._selected.equals(1):
@@ -123,10 +119,10 @@ class FiniteStates(SolvedStates):
         return self.manager.constant(rule)
 
 
-def _reachable_states(problem: Problem, horizon: float, options: Options) -> Reach | None:
+def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -> Reach | None:
     """None stands for all states. A fault in any of the states is raised."""
     if problem.start and not options.all_states:
-        return find_reach(problem, horizon)
+        return search.result()
     if options.named_backend == "sparse":
         raise InputError(
             "the sparse backend lists the reachable states, so it needs a first state and no --all-states"
