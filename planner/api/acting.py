@@ -61,7 +61,7 @@ def simulate(
         return hidden.simulate(solution, _mixture(solution, state), settings)
     if replan:
         raise InputError("--replan is for models with observations")
-    start = None if state is None else solution.reader.state(state.items())
+    start = None if state is None else solution.located(state.items())[0]
     controller = policy.controller(episodes)
     return rollout.simulate(
         solution, controller, episodes, seed, start=start, explore=explore, records=records
@@ -79,10 +79,13 @@ def agent(
     """
     from planner.pomdp.agent import Agent
 
-    return Agent(solution, _mixture(solution, belief), steps_to_go)
+    return Agent(solution, _mixture(solution, belief, steps_to_go), steps_to_go)
 
 
-def _mixture(solution: Solution, belief: Mapping[str, Value] | Mixture | None) -> Mixture | None:
+def _mixture(
+    solution: Solution, belief: Mapping[str, Value] | Mixture | None, steps_to_go: int | None = None
+) -> Mixture | None:
     if isinstance(belief, Mapping):
-        return independent_belief(solution.variables, belief.items())
+        pairs, _ = solution.timed(belief.items(), steps_to_go)
+        return independent_belief(solution.variables, pairs)
     return belief

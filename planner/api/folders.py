@@ -30,7 +30,7 @@ def saved(solution: Solution, path: Path) -> Solution:
 def model_from_texts(solution: Solution) -> "Model":
     """Read the model of a solution that came from a folder."""
     from planner.api.loading import starting
-    from planner.formats.reading import is_rddl, read_model
+    from planner.formats.reading import is_rddl, read_model, with_settings
 
     summary, seen = solution.summary, solution.policy.observations
     source = Source(summary["model"], solution.source.text)
@@ -42,4 +42,5 @@ def model_from_texts(solution: Solution) -> "Model":
         model = read_rddl([source], summary["parameters"], summary["horizon"], old)
     else:
         model = read_model(source, summary["parameters"], summary["ranges_for"])
+        model = with_settings(model, summary["horizon"], summary["discount"])
     return starting(model if seen else model.fully_observable(), solution.source.initial)

@@ -11,6 +11,7 @@ from planner.inference.ssat import solver as ssat
 from planner.mdp.options import Options
 from planner.model.formula import Formula
 from planner.model.mdp import Model
+from planner.model.tails import tail_effect
 from planner.model.variables import Value
 from planner.pomdp.conformant import solver as conformant
 from planner.runtime.bounds import Bounds, Task, TracePoint, Watcher, finish
@@ -40,18 +41,27 @@ def plan(
     with limits.enforced("while reading the model"):
         asked = Options(horizon, discount, time_limit=time_limit)
         model, objective = conformant.prepared(model, asked, start)
+        tails = tail_effect(model).on_value(objective.weight_of(objective.horizon))
     settings, bounds = conformant.Settings(**options), Bounds[conformant.Plan]([], watcher=watcher)
     finish(conformant.best_plan(model, objective, settings, bounds, limits.budget), bounds, limits)
     names = [model.actions[number].name for number in bounds.witness]
+
+    def shown(lower: float, upper: float) -> tuple[float, float]:
+        lower, upper = lower - tails, upper + tails
+        return (0 - upper, 0 - lower) if model.minimizes else (lower, upper)
+
+    lower, upper = shown(bounds.lower, bounds.upper)
     document = {
         "plan": names if bounds.lower > -math.inf else None,
-        "lower": bounds.lower,
-        "upper": bounds.upper,
+        "lower": lower,
+        "upper": upper,
+        "sense": "minimize" if model.minimizes else "maximize",
         "method": settings.method,
         "horizon": objective.horizon,
         "discount": objective.discount,
     }
-    return Answer(document | _ending(bounds), bounds.trace)
+    trace = [TracePoint(p.seconds, *shown(*p[1:3]), *shown(*p[3:])) for p in bounds.trace]
+    return Answer(document | _ending(bounds), trace)
 
 
 def marginal_map(

@@ -10,11 +10,12 @@ from typing import cast
 from planner.api.folders import model_from_texts
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
+from planner.model.tails import tail_effect
 from planner.runtime.driver import Ending, Observer, drive
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_keys
 from planner.solution.solution import ModelSource, Solution
-from planner.solution.summary import Summary
+from planner.solution.summary import Summary, in_costs, widened
 
 SOLVERS = [
     "planner.mdp.value_iteration:ValueIteration",
@@ -44,6 +45,7 @@ def run(
     model, started = task.model, time.perf_counter()
     initial = model.initial.joint.sources if model.initial and model.initial.joint else ()
     source = ModelSource(model.source.text, initial, model_from_texts, model)
+    tails = tail_effect(model).on_value(task.criterion.weight_of(task.criterion.horizon))
 
     def solution(ending: Ending) -> Solution:
         result = solver.result(ending.status)
@@ -53,6 +55,9 @@ def run(
             peak_memory_mb=peak_memory_mb(),
             seconds={"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
         )
+        summary = in_costs(widened(summary, tails)) if model.minimizes else widened(summary, tails)
+        if model.clock:
+            summary["clock"] = model.clock.variable.name
         if ending.refusal:
             summary |= cast(Summary, {"refusal": str(ending.refusal)} | error_keys(ending.refusal))
         actions = [action.name for action in model.actions]
@@ -95,6 +100,7 @@ def _unknown(task: Task, status: Status) -> Summary:
 def _settings(task: Task) -> Summary:
     options = lasting_options(task.options)
     return Summary(
+        sense="minimize" if task.model.minimizes else "maximize",
         horizon=task.criterion.horizon,
         discount=task.criterion.discount,
         model=Path(task.model.source.name).name,

@@ -9,7 +9,7 @@ from typing import Any, cast
 from planner.api.folders import model_from_texts
 from planner.api.loading import psdd_sources, starting
 from planner.api.solvers import READER_VERSION, run, solver_for
-from planner.formats.reading import for_horizon
+from planner.formats.reading import for_horizon, with_settings
 from planner.mdp import resume as resuming
 from planner.mdp.backups import FixedPolicy
 from planner.mdp.criteria import criterion_of
@@ -66,7 +66,7 @@ def solve(
             ranges_for=None if widened is model else criterion.horizon,
             reader_version=READER_VERSION,
         )
-        model = starting(widened, sources)
+        model = starting(with_settings(widened, criterion.horizon, criterion.discount), sources)
     earlier = resume and resuming.if_horizon_agrees(resume, model, criterion)
     task = Task(model, criterion, settings, limits, earlier)
     return run(solver_for(task), task, keys, observer, checkpoint, checkpoint_every)

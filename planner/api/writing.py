@@ -20,6 +20,8 @@ def written(subject: Model | Network, path: Path) -> str:
     formats = writable(type(subject))
     chosen = formats[suffix := kind_of(path, list(formats))]
     assert chosen.write
+    if isinstance(subject, Model) and subject.clock and subject.horizon is None:
+        raise InputError("a model with a clock or a final payment must state its horizon here")
     if chosen in LANGUAGE:
         return chosen.write(subject)
     if isinstance(subject, Model):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.formats.prism import to_prism
+from planner.formats.reading import with_settings
 from planner.mdp.criteria import criterion_of
 from planner.mdp.options import Options
 from planner.model.mdp import Model
@@ -42,6 +43,7 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     import stormpy
 
     criterion = criterion_of(model, options)
+    model = with_settings(model, criterion.horizon, criterion.discount)
     initial = None if options.all_states else model.initial
     path = files[0].with_name("converted.prism")
     prism = to_prism(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.bench.peers import PEERS
+from planner.formats.language.columns import with_columns
 from planner.formats.rddl.repository import repository_files
 from planner.formats.reading import bundled_models
 from planner.mdp.options import Options
@@ -189,7 +190,8 @@ class _Reader:
         """The files of a model. Their paths start from the suite's folder."""
         if self._folder and (self._folder / model).is_file():
             names = [model] if instance is None else [model, str(instance)]
-            return [Source.read(self._folder / name) for name in names]
+            paths = [self._folder / name for name in names]
+            return [with_columns(Source.read(path), path.parent) for path in paths]
         if instance is not None:
             return list(map(Source.read, repository_files(model, str(instance))))
         if model not in (bundled := bundled_models()):

@@ -31,16 +31,21 @@ class Question(NamedTuple):
 
 
 def beliefs(
-    solution: Solution, assignments: Sequence[str], states: Path | None, file: Path | None
+    solution: Solution,
+    assignments: Sequence[str],
+    states: Path | None,
+    file: Path | None,
+    steps_to_go: int | None,
 ) -> Sequence[Mixture | None]:
     if file and (states or assignments):
         raise InputError("give only one of NAME=VALUE pairs, --states and --belief")
     if file:
         return [listed_belief(solution.variables, Source.read(file))]
     if states:
-        return list(map(certain_belief, solution.reader.table(Source.read(states))))
+        return [certain_belief(row) for row, _ in solution.tabled(Source.read(states), steps_to_go)]
     if assignments:
-        return [independent_belief(solution.variables, common.pairs(assignments))]
+        pairs, _ = solution.timed(common.pairs(assignments), steps_to_go)
+        return [independent_belief(solution.variables, pairs)]
     return [None]
 
 
@@ -69,7 +74,7 @@ def answer(
     if as_json:
         common.print_json(answers if as_list else answers[0])
     for each in () if as_json else answers:
-        _print(each, shows_belief=not as_list)
+        _print(solution, each, shows_belief=not as_list)
 
 
 def belief_words(belief: Mapping[str, Mapping[str, float]]) -> list[str]:
@@ -97,12 +102,12 @@ def _observed(solution: Solution, pairs: list[tuple[str, str]]) -> dict[str, str
     return observed
 
 
-def _print(answer: Mapping[str, Any], shows_belief: bool) -> None:
+def _print(solution: Solution, answer: Mapping[str, Any], shows_belief: bool) -> None:
     click.echo(f"value {answer['value']:.10g}  action {answer['action'] or NO_ACTION_LABEL}")
     if "upper" in answer:
         click.echo(f"optimal value {between(answer['lower'], answer['upper'])}")
     if shows_belief and answer["belief"]:
         click.echo(f"belief {'  '.join(belief_words(answer['belief']))}")
     values = answer.get("action_values", {})
-    for name in sorted(values, key=values.__getitem__, reverse=True):
+    for name in sorted(values, key=values.__getitem__, reverse=not solution.minimizes):
         click.echo(f"  {values[name]:>16.10g}  {name}")

@@ -68,7 +68,9 @@ def check(
         rows.append((action, ", ".join(f"{name}: {kind}" for name, kind in each.items())))
     if facts["noise"]:
         rows.append(("adversary", f"picks {listing(facts['noise'])}"))
-    rows.append(("reward", f"reads {listing(facts['reward_parents']) or 'nothing'}"))
+    paid = "cost" if model.minimizes else "reward"
+    rows += [("clock", facts["clock"])] * bool(facts["clock"])
+    rows.append((paid, f"reads {listing(facts['reward_parents']) or 'nothing'}"))
     rows.append(("first state", "given" if model.initial else "not given"))
     rows += [
         (k, f"{facts[k]:g}") for k in ("discount", "horizon", "tolerance") if facts[k] is not None
@@ -126,6 +128,8 @@ def _action_names(model: "Model") -> list[str] | None:
 
 
 def _describe(model: "Model") -> dict[str, Any]:
+    from planner.model.clock import without_clock
+
     primed = [state.primed for state in model.states]
     ordered = [*model.states, *model.intermediates, *primed, *model.action_variables, *model.noise]
     ordered += model.all_action_parameters
@@ -138,6 +142,7 @@ def _describe(model: "Model") -> dict[str, Any]:
     def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
         return _entry(variable, parents(model.dynamics[drawn]))
 
+    clock, model = model.clock and model.clock.variable.name, without_clock(model)
     is_countable = model.state_count < 1e300 and not any(s.is_real for s in model.states)
     return {
         "states": model.state_count if is_countable else None,
@@ -152,6 +157,8 @@ def _describe(model: "Model") -> dict[str, Any]:
         },
         "noise": [variable.name for variable in model.noise],
         "reward_parents": parents(model.reward),
+        "sense": "minimize" if model.minimizes else "maximize",
+        "clock": clock,
         "has_initial_state": model.initial is not None,
         "discount": model.discount,
         "horizon": model.horizon,

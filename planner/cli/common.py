@@ -205,6 +205,13 @@ def print_rows(heading: str, rows: Sequence[tuple[str, str]]) -> None:
         click.echo(f"  {click.style(label.ljust(width), dim=True)}  {text}")
 
 
+def worded(solution: "Solution", rows: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
+    """The rows with labels that speak of costs, if the solution's figures are costs."""
+    if not solution.minimizes:
+        return rows
+    return [(label.replace("value", "cost").replace("earns", "costs"), x) for label, x in rows]
+
+
 def counted(count: int, noun: str) -> str:
     from decimal import Decimal
 
@@ -214,7 +221,8 @@ def counted(count: int, noun: str) -> str:
 
 def state_space(model: "Model") -> str:
     reals = sum(state.is_real for state in model.states)
+    count = model.state_count // (len(model.clock.variable.domain) if model.clock else 1)
     if not reals:
-        return counted(model.state_count, "state")
-    finite = f" in {counted(model.state_count, 'finite state')}" * (model.state_count > 1)
+        return counted(count, "state")
+    finite = f" in {counted(count, 'finite state')}" * (count > 1)
     return counted(reals, "real variable") + finite

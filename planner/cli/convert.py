@@ -45,6 +45,16 @@ def convert(
             common.note(f"the integers' ranges were inferred, and hold for {subject.horizon} steps")
     else:
         raise InputError("--horizon is for unrolling a decision process to .uai or .sdimacs")
+    if isinstance(subject, Model) and output.suffix.lower() != ".txt":
+        if subject.minimizes:
+            common.note(
+                "the model states costs; what is said of its value holds for their negation"
+            )
+        if subject.clock and horizon is None:
+            name = subject.clock.variable.name
+            common.note(
+                f"{name} is written as a variable, which stops after {subject.horizon} steps"
+            )
     content = files.pop(output).encode()
     if not files:
         write_file(output, content)

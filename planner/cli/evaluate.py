@@ -47,9 +47,10 @@ def evaluate(
             solution = with_first_state(solution)
         optimal = solving.resolve(solution, **limits.remaining()).summary
         same = summary["value"] in (None, optimal["value"])
+        lost = None if same else solution.shown(optimal["value"] - summary["value"])
         facts |= {
             "optimal_value": optimal["value"],
-            "loss": (summary["value"] and 0.0) if same else optimal["value"] - summary["value"],
+            "loss": (summary["value"] and 0.0) if same else lost,
         }
     if as_json:
         common.print_json(facts)
@@ -66,5 +67,7 @@ def evaluate(
     ]
     common.print_rows(
         f"{policy or ('The rule' if rule else 'The saved policy')} on {summary['model']}",
-        [*rows, ("value error", f"at most {bound(summary['error_bound'])}")],
+        common.worded(
+            solution, [*rows, ("value error", f"at most {bound(summary['error_bound'])}")]
+        ),
     )

@@ -50,7 +50,8 @@ def plan(
         model = common.open_model(model_name, instance, settings)
     if not model.initial and not start:
         common.note("the model has no first state, so all are taken to be equally likely")
-    with anytime.live_bounds("value") as watcher:
+    label = "cost" if model.minimizes else "value"
+    with anytime.live_bounds("-cost" if model.minimizes else label) as watcher:
         answer = searching.plan(
             model, start=common.pairs(start), watcher=watcher, **options, **limits.remaining()
         )
@@ -58,13 +59,13 @@ def plan(
     none = "none is legal in all states that it may meet" if found["proved"] else "none found yet"
     rows = [
         ("plan", none if found["plan"] is None else "; ".join(found["plan"])),
-        ("value", anytime.span(found["lower"], found["upper"], found["proved"])),
+        (label, anytime.span(found["lower"], found["upper"], found["proved"])),
     ]
     anytime.report(
         answer,
         f"{model.source.name}, {common.counted(int(found['horizon']), 'step')}",
         rows,
-        "value",
+        label,
         traces,
         as_json,
     )

@@ -1,12 +1,17 @@
 """`planner query`"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from planner.cli import common
 from planner.runtime.errors import InputError, Source
+
+if TYPE_CHECKING:
+    from planner.diagrams.xadd.piecewise import Point
+    from planner.solution.solution import Solution
 
 
 @click.command(short_help="Look up the value and the action of some states.")
@@ -53,55 +58,66 @@ def query(
       planner query tiger.solution --history 'listen growl=left'
       planner query sysadmin.solution up=true 'up[2]=false'
     """
-    from planner.formats.labels import NO_ACTION_LABEL
-    from planner.model.variables import show
-
     solution = common.open_solution(folder)
     if states and assignments:
         raise InputError("give either NAME=VALUE pairs or --states, not both")
     if solution.policy.observations:
         from planner.cli import belief_query
 
-        beliefs = belief_query.beliefs(solution, assignments, states, belief)
+        beliefs = belief_query.beliefs(solution, assignments, states, belief, steps_to_go)
         question = belief_query.Question(history, steps_to_go, refine, all_actions)
         belief_query.answer(solution, beliefs, question, as_json, as_list=bool(states))
         return
     if belief or history or refine:
         raise InputError("--belief, --history and --refine are for models with observations")
-    reader = solution.reader
-    rows = (
-        reader.table(Source.read(states)) if states else [reader.state(common.pairs(assignments))]
-    )
+    if states:
+        rows = solution.tabled(Source.read(states), steps_to_go)
+    else:
+        rows = [solution.located(common.pairs(assignments), steps_to_go)]
+    answers: list[dict[str, Any]] = [{} for _ in rows]
+    for stage in dict.fromkeys(stage for _, stage in rows):
+        own = [place for place, row in enumerate(rows) if row[1] == stage]
+        found = _answers(solution, [rows[place][0] for place in own], stage, all_actions)
+        for place, answer in zip(own, found, strict=True):
+            answers[place] = answer
+    if as_json:
+        common.print_json(answers if states else answers[0])
+    for answer in () if as_json else answers:
+        _print(solution, answer)
+
+
+def _answers(
+    solution: "Solution", rows: Sequence["Point"], steps_to_go: int | None, all_actions: bool
+) -> list[dict[str, Any]]:
     decisions = solution.decisions(rows, steps_to_go)
     values: Sequence[float | None]
     try:
-        values = solution.value_function.at(rows, steps_to_go)
+        values = solution.values.at(rows, steps_to_go)
     except InputError as error:
         common.note(error.cause)
         values = [None] * len(rows)
-
-    weighed: list[dict[str, float]] = [{}] * len(rows)
+    answers: list[dict[str, Any]] = [
+        {"value": value, "action": action}
+        | ({"parameters": settings} if any(solution.action_parameters) else {})
+        for value, (action, settings) in zip(values, decisions, strict=True)
+    ]
     if all_actions:
         from planner.mdp.lookahead import action_values
 
-        weighed = action_values(solution, rows, steps_to_go)
+        for answer, each in zip(answers, action_values(solution, rows, steps_to_go), strict=True):
+            answer["action_values"] = {name: solution.shown(q) for name, q in each.items()}
+    return answers
 
-    if as_json:
-        answers: list[dict[str, object]] = [
-            {
-                "value": value,
-                "action": action,
-                **({"parameters": settings} if any(solution.action_parameters) else {}),
-            }
-            for value, (action, settings) in zip(values, decisions, strict=True)
-        ]
-        for answer, each in zip(answers, weighed, strict=True):
-            answer |= {"action_values": each} if all_actions else {}
-        common.print_json(answers if states else answers[0])
-        return
-    for value, (action, settings), each in zip(values, decisions, weighed, strict=True):
-        shown = "unknown" if value is None else f"{value:.10g}"
-        words = [f"{name}={show(x).removesuffix('.0')}" for name, x in settings.items()]
-        click.echo("  ".join([f"value {shown}", f"action {action or NO_ACTION_LABEL}", *words]))
-        for name in sorted(each, key=each.__getitem__, reverse=True):
-            click.echo(f"  {each[name]:>16.10g}  {name}")
+
+def _print(solution: "Solution", answer: Mapping[str, Any]) -> None:
+    from planner.formats.labels import NO_ACTION_LABEL
+    from planner.model.variables import show
+
+    shown = "unknown" if answer["value"] is None else f"{answer['value']:.10g}"
+    words = [f"{'cost' if solution.minimizes else 'value'} {shown}"]
+    words.append(f"action {answer['action'] or NO_ACTION_LABEL}")
+    words += [f"{k}={show(x).removesuffix('.0')}" for k, x in answer.get("parameters", {}).items()]
+    click.echo("  ".join(words))
+    values = answer.get("action_values", {})
+    for name in sorted(values, key=values.__getitem__, reverse=not solution.minimizes):
+        click.echo(f"  {values[name]:>16.10g}  {name}")

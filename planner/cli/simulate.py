@@ -62,8 +62,10 @@ def simulate(
     from planner.runtime.files import kind_of, write_file
 
     state = dict(common.pairs(assignments)) or None
+    solution = common.open_solution(folder)
+    paid = "cost" if solution.minimizes else "reward"
     outcome = acting.simulate(
-        common.open_solution(folder),
+        solution,
         episodes=episodes,
         seed=seed,
         state=state,
@@ -78,7 +80,8 @@ def simulate(
         rows = sorted(zip(*outcome.records.values(), strict=True), key=lambda row: row[:2])
         write_file(output, csv_text(list(outcome.records), rows).encode())
     if as_json:
-        told = [{k: v for k, v in s._asdict().items() if v is not None} for s in outcome.trace]
+        fields = [step._asdict().items() for step in outcome.trace]
+        told = [{k.replace("reward", paid): v for k, v in each if v is not None} for each in fields]
         steps = {"trace": told} if trace else {}
         common.print_json(
             {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **steps}
@@ -100,7 +103,8 @@ def simulate(
         if step.belief:
             click.echo(f"     believes {'  '.join(belief_words(step.belief))}")
         seen = "".join(f", sees {name}={show(x)}" for name, x in (step.observed or {}).items())
-        click.echo(f"     -> {action}, reward {step.reward:.6g}{seen}")
+        click.echo(f"     -> {action}, {paid} {step.reward:.6g}{seen}")
         before = dict(step.state)
+    mean = "mean cost" if solution.minimizes else "mean"
     basis = f"an estimate from {common.counted(episodes, 'episode')}"
-    click.echo(f"mean {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")
+    click.echo(f"{mean} {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")

@@ -5,7 +5,7 @@ from decimal import ROUND_FLOOR
 from pathlib import Path
 from typing import cast
 
-from planner.cli.common import counted, print_rows, state_space
+from planner.cli.common import counted, print_rows, state_space, worded
 from planner.formats.labels import bound
 from planner.model.mdp import Model
 from planner.solution.solution import Solution
@@ -34,7 +34,8 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
         ("written to", str(folder or "nowhere")),
     ]
     print_rows(
-        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}", rows
+        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}",
+        worded(solution, rows),
     )
 
 
@@ -45,7 +46,7 @@ def between(lower: float, upper: float) -> str:
 def _belief_rows(solution: Solution) -> list[tuple[str, str]]:
     s = solution.summary
     earned = "nothing was reached" if s["value"] is None else f"{s['value']:.10g}"
-    if s["upper"] == -math.inf:
+    if solution.in_rewards["upper"] == -math.inf:
         earned += ", as every policy risks an illegal action, or a reward of -inf"
     is_wider = s["status"] == "solved" and s["error_bound"] > s["tolerance"]
     aim = f"tolerance {s['tolerance']:g}" + ", but rounding hides the rest" * is_wider

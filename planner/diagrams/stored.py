@@ -1,7 +1,7 @@
 """A finished diagram as plain arrays: what solutions store, query and draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -95,12 +95,20 @@ class StoredDiagram:
         _, offset, scale = self.root_edge
         if not self.is_affine or high == -np.inf:
             return low, high
+        if scale < 0 or high == np.inf:
+            low, high = self.negated().bounds()
+            return -high, -low
         if low == 0:  # every node spans [0, 1]
             return offset, offset + scale
         tops = {~leaf: value for leaf, value in enumerate(self.leaves.tolist())}
         for node in range(len(self.tests)):
             tops[node] = max(e.offset + e.scale * tops[e.target] for e in self.branches(node))
         return low, offset + scale * tops[self.root]
+
+    def negated(self) -> "StoredDiagram":
+        offsets, scales = self.offsets.copy(), self.scales.copy()
+        offsets[-1:], scales[-1:] = 0 - offsets[-1:], 0 - scales[-1:]
+        return replace(self, leaves=0 - self.leaves, offsets=offsets, scales=scales)
 
     def _edge(self, target: int, index: int) -> Edge:
         if not self.is_affine:

@@ -7,7 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar, cast
 
+from planner.formats.language.columns import settings_with_columns, with_columns
 from planner.formats.registry import GM, LANGUAGE, RDDL, recognised
+from planner.model.clock import with_clock, without_clock
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
@@ -86,6 +88,9 @@ def _read(
     if parameters and "parameters" not in found.takes:
         kind = f" is a {found.name} file, which" if wanted is Model else ""
         raise InputError(f"{source.name}{kind} has no parameters to set")
+    if found in LANGUAGE:
+        folder = Path(source.name).parent
+        source, parameters = with_columns(source, folder), settings_with_columns(parameters, folder)
     options["parameters"] = parameters
     return cast(Subject, found.read(source, *map(options.get, found.takes)))
 
@@ -132,7 +137,8 @@ def open_model(
 def read_model(
     source: Source, parameters: Mapping[str, str] | None = None, horizon: float | None = None
 ) -> Model:
-    """Read a decision process. `horizon` is how long the ranges inferred for RDDL must hold."""
+    """Read a decision process. `horizon` is how long a clock must run, and how long the ranges
+    inferred for RDDL must hold."""
     try:
         return _read(Model, source, parameters or {}, horizon=horizon)
     except RecursionError:
@@ -143,5 +149,18 @@ def for_horizon(model: Model, horizon: float) -> Model:
     """The model, read again if the ranges inferred for its integers do not last that long."""
     if model.ranges_hold_for_ever or not model.horizon or horizon <= model.horizon:
         return model
+    return _again(model, horizon)
+
+
+def with_settings(model: Model, horizon: float, discount: float) -> Model:
+    """The model with its clock and its final reward, if it has them, set to these."""
+    if model.clock and len(model.clock.variable.domain) != horizon + 1:
+        model = _again(model, horizon)
+    if model.clock and model.clock.final and model.discount != discount:
+        model = with_clock(replace(without_clock(model), discount=discount), *model.clock[:2])
+    return model
+
+
+def _again(model: Model, horizon: float) -> Model:
     longer = read_model(model.source, model.parameters, horizon)
     return longer if model.observations else longer.fully_observable()

@@ -40,7 +40,8 @@ def _lazy(path: str) -> Callable[..., Any]:
 def _language(holds: type[Model | Network | Program], read: str, write: str = "") -> Format:
     """The planner's own language, which is assumed where no other format recognises a file."""
     reader, writer = (_lazy(f"language.{path}") if path else None for path in (read, write))
-    return Format("language", holds, None, reader, writer, ("txt",) * bool(write), ("parameters",))
+    takes = ("parameters", "horizon") if holds is Model else ("parameters",)
+    return Format("language", holds, None, reader, writer, ("txt",) * bool(write), takes)
 
 
 def _is_gm(text: str) -> bool:

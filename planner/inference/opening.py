@@ -45,6 +45,7 @@ def over_time(
         raise InputError("give either a solution folder or --do, not both")
     if policy:
         return unrolled(model, policy_choices(model, policy, steps))
+    model = reading.with_settings(model, model.horizon or max(1, steps), model.discount)
     model = reading.for_horizon(model, steps)
     return unrolled(model, given_choices(model, actions, steps))
 

@@ -125,6 +125,8 @@ def criterion_of(model: Model, options: Options) -> Criterion:
     """The criterion that the model states, once the options have overridden its settings."""
     discount = checked_discount(model.discount if options.discount is None else options.discount)
     horizon = model.horizon if options.horizon is None else checked_horizon(options.horizon)
+    if model.clock and horizon in (None, math.inf):
+        raise InputError("a clock or a final payment needs a finite horizon; give --horizon H")
     if horizon and MOST_STEPS < horizon < math.inf and options.time_limit in (None, math.inf):
         raise TooLarge(
             f"a horizon above {MOST_STEPS:,} needs a --time-limit; or give --horizon inf with a discount"

@@ -18,6 +18,7 @@ from planner.model.expressions import (
     Read,
     Switch,
     Undefined,
+    parts_of,
     widest,
 )
 from planner.model.graphs import ancestors
@@ -239,6 +240,13 @@ def results(e: Expr) -> Sequence[Expr]:
     if isinstance(e, Cases):
         return [*[result for _, result in e.cases], e.otherwise]
     return e.branches() if isinstance(e, Switch) else ()
+
+
+def first_fault(e: Expr) -> Undefined:
+    """Why an expression that reads no variable is no constant."""
+    while not isinstance(e, Undefined):
+        e = next(part for part in parts_of(e) if not isinstance(part, Const))
+    return e
 
 
 def possible_names(expression: Expr) -> set[str]:

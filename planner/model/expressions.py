@@ -9,6 +9,7 @@ A distribution is an expression in which every path through `Cases` and `Switch`
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from planner.model.operators import COMPARISONS
 from planner.model.variables import Kind, Value, Variable, kind_of
@@ -133,6 +134,14 @@ class Bernoulli(Expr):
         self._derive(Kind.BOOL, [self.probability])
 
 
+class Tail(NamedTuple):
+    """What was cut from a draw that has no largest outcome."""
+
+    last: int  # the largest outcome that was kept
+    mass: float  # a bound on the probability of those that were cut
+    decay: float  # each further outcome is at most this many times as likely as the one before
+
+
 @dataclass(eq=False, slots=True)
 class Categorical(Expr):
     """A mixture of distributions, each with its probability, or its weight if `normalise`."""
@@ -141,6 +150,7 @@ class Categorical(Expr):
     weights: tuple[Expr, ...]
     normalise: bool
     at: Position
+    tail: Tail | None = None  # such a draw reads no variable, so it is never rebuilt
 
     def __post_init__(self) -> None:
         self._derive(widest(self.outcomes), [*self.outcomes, *self.weights])

@@ -60,6 +60,15 @@ class Goal(NamedTuple):
     rest: LocatedExpr
 
 
+class Clock(NamedTuple):
+    """The state variable that counts the decisions; see `planner.model.clock`."""
+
+    variable: Variable
+    final: LocatedExpr | None  # the reward after the last step
+    reward: LocatedExpr  # of the model, without the final one
+    terminal: LocatedExpr  # of the model, without the end of the horizon
+
+
 class ActionParameters(NamedTuple):
     """The real numbers that are chosen along with an action, and where that is declared."""
 
@@ -127,6 +136,8 @@ class Model:
     terminal: LocatedExpr
     initial: Initial | None = None
     goal: Goal | None = None
+    clock: Clock | None = None
+    minimizes: bool = False  # then users state and see costs, which are the negated rewards
     observations: tuple[Variable, ...] = ()
     concurrency: Concurrency | None = None  # without it, there is one action variable
     preconditions: tuple[LocatedExpr, ...] = ()  # the parts of `legal` that have their own lines

@@ -44,6 +44,7 @@ class Agent:
         self._model, self._names, budget = solution.model, solution.actions, Limits().budget
         self.engine, _ = choose_engine(self._model, criterion, options, budget, values.listing)
         attach_plans(self.engine, solution)
+        self._solution = solution
         self.steps_to_go: float = criterion.horizon
         self._belief = self.engine.start
         self._place(belief, steps_to_go)
@@ -74,17 +75,22 @@ class Agent:
     @property
     def action(self) -> str | None:
         """The best action; None if no step is left, or no plan is sure to stay legal."""
-        return self._names[self.choice] if self.steps_to_go and self.value > -math.inf else None
+        return self._names[self.choice] if self.steps_to_go and self.earned > -math.inf else None
 
     @property
     def value(self) -> float:
+        """What the agent earns or, in a model that states costs, what it pays."""
+        return self._solution.shown(self.earned)
+
+    @property
+    def earned(self) -> float:
         return self._values[self.choice] if self.steps_to_go else 0.0
 
     @property
     def action_values(self) -> dict[str, float]:
         """What each action earns, if it is sure to be legal."""
         pairs = zip(self._names, self._values if self.steps_to_go else (), strict=False)
-        return {name: value for name, value in pairs if value > -math.inf}
+        return {name: self._solution.shown(value) for name, value in pairs if value > -math.inf}
 
     @property
     def belief(self) -> dict[str, dict[str, float]]:
@@ -110,7 +116,9 @@ class Agent:
                 search.trial()
         engine.budget.limit(math.inf, math.inf)
         self._forget()
-        return self.value - engine.slack, max(self.value + engine.slack, search.progress().upper)
+        ends = self.earned - engine.slack, max(self.earned + engine.slack, search.progress().upper)
+        lower, upper = sorted(map(self._solution.shown, ends))
+        return lower, upper
 
     @cached_property
     def choice(self) -> int:
@@ -153,6 +161,10 @@ class Agent:
             vars(self).pop(name, None)
 
     def _place(self, belief: Mixture | None, steps_to_go: int | None) -> None:
+        if belief and (clock := self._solution.clock):
+            steps_to_go = self._steps_by(clock, belief, steps_to_go)
+        elif self._solution.clock and steps_to_go not in (None, self.steps_to_go):
+            raise InputError("the first belief is that of the first step; give the belief too")
         if steps_to_go is not None:
             if (horizon := self.steps_to_go) == math.inf:
                 cause = "the horizon is infinite, so one policy serves for every step to go"
@@ -163,6 +175,11 @@ class Agent:
             self.steps_to_go = steps_to_go
         if belief and self.steps_to_go:
             self._belief = self.engine.belief(belief, self.steps_to_go)
+
+    def _steps_by(self, clock: Variable, belief: Mixture, steps_to_go: int | None) -> int | None:
+        place = self._solution.variables.index(clock)
+        times = [(clock.name, int(time) + 1) for _, each in belief for time, _ in each[place]]
+        return self._solution.timed(times, steps_to_go)[1]
 
     def _seen(self, action: int, pairs: Iterable[tuple[str, Value]]) -> Seen:
         """An observation that tells nothing under this action may be left out."""

@@ -51,7 +51,7 @@ def simulate(solution: Solution, belief: Mixture | None, settings: Settings) -> 
     agent = None
     if belief or settings.replans or settings.traces_beliefs:
         agent = Agent(solution, belief)
-    if (agent.value if agent else solution.summary["value"]) == float("-inf"):
+    if (agent.earned if agent else solution.in_rewards["value"]) == float("-inf"):
         raise InputError(
             "this policy risks an illegal action or a reward of -inf, so it earns -inf"
         )

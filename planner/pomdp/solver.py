@@ -94,7 +94,7 @@ class Hsvi(Solver):
 
 
 def _resumed(engine: Engine[Any, Any], earlier: Solution) -> Search:
-    before: Any = earlier.summary
+    before: Any = earlier.in_rewards
     load_plans(engine, earlier)
     if math.isfinite(before["value"]):
         engine.allow_for(before["value"] - before["lower"])

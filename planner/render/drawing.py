@@ -14,9 +14,7 @@ _MOST_NODES_WHEN_CUT = 40
 
 
 def diagram_of(solution: Solution, what: str, steps_to_go: int | None = None) -> Diagram:
-    if what == "policy":
-        return solution.policy.diagram(steps_to_go)
-    return solution.value_function.diagram(steps_to_go)
+    return (solution.policy if what == "policy" else solution.values).diagram(steps_to_go)
 
 
 def to_dot(

@@ -51,9 +51,12 @@ def export(
 def _whole(
     solution: Solution, what: str, kind: str, steps_to_go: int | None, depth: int | None
 ) -> str:
+    stage = solution.stage_for(solution.timed([], steps_to_go)[1])
     if kind in DRAWINGS:
-        return drawing.to_dot(solution, what, steps_to_go, depth)
-    return (listings.to_csv if kind == "csv" else listings.to_cases)(solution, what, steps_to_go)
+        return drawing.to_dot(solution, what, stage, depth)
+    if kind == "csv":
+        return listings.to_csv(solution, what, steps_to_go)
+    return listings.to_cases(solution, what, stage)
 
 
 def _terms(solution: Solution, kind: str, steps_to_go: int | None, depth: int | None) -> str:

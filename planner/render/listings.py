@@ -65,14 +65,18 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
             "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
         )
     arities = [len(variable.domain) for variable in variables]
+    asked, steps_to_go = steps_to_go, solution.stage_for(steps_to_go)
     solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
     states = _members(solved, arities)
+    if solution.clock:
+        left = solution.summary["horizon"] - states[:, variables.index(solution.clock)]
+        states = states[left > 0 if asked is None else left == asked]
     columns = [np.array(v.domain.values, object)[states[:, i]] for i, v in enumerate(variables)]
     results: Sequence[Any]
     if what == "policy":
         results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
     else:
-        results = solution.value_function.at(states, steps_to_go)
+        results = solution.values.at(states, steps_to_go)
     names = [variable.name for variable in variables]
     header = [*names, *own_names(["action" if what == "policy" else what], names)]
     return csv_text(header, zip(*columns, results, strict=True))

@@ -29,7 +29,7 @@ def network_to_dot(model: Model) -> str:
     ]:
         for variable in group:
             dot.node(ids[variable], variable.name, shape, colour)
-    dot.node("reward", "reward", "diamond", "#bbcc33")
+    dot.node("reward", "cost" if model.minimizes else "reward", "diamond", "#bbcc33")
     dot.side_by_side([ids[variable] for variable in (*model.states, *chosen)])
     dot.side_by_side([ids[variable] for variable in primed])
 

@@ -69,11 +69,18 @@ def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
     actions, action_parameters = series[0].solution.actions, series[0].solution.action_parameters
     values = [view.values(s.solution, s.steps_to_go) for s in series]
     finite = [np.where(np.abs(v) < 1e200, v, np.nan) for v in values]
-    layers = [] if what == "policy" else [_Layer("value", finite)]
+    layers = (
+        []
+        if what == "policy"
+        else [_Layer("cost" if series[0].solution.minimizes else "value", finite)]
+    )
     if what == "value":
         return layers
     decisions = [
-        [np.where(v == -np.inf, np.nan, grid) for grid in view.decisions(s.solution, s.steps_to_go)]
+        [
+            np.where(v == s.solution.shown(-np.inf), np.nan, grid)
+            for grid in view.decisions(s.solution, s.steps_to_go)
+        ]
         for s, v in zip(series, values, strict=True)
     ]
     parameters = []

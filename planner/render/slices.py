@@ -41,7 +41,7 @@ class Slice:
         # An array's name in `at` leaves free those of its elements that `over` names.
         for variable in {*map(reader.variable, over)} - {reader.find(name) for name, _ in at}:
             fixed.pop(variable, None)
-        free = [v for v in solution.variables if v not in fixed]
+        free = [v for v in solution.variables if v not in fixed and v is not solution.clock]
         numeric = (
             [v for v in free if v.is_real] or [v for v in free if v.domain.kind is Kind.INT] or free
         )
@@ -75,20 +75,31 @@ class Slice:
         return listing((f"{variable.name} = {text}" for variable, text in shown.items()), most=8)
 
     def values(self, solution: Solution, steps_to_go: int | None) -> NDArray[np.float64]:
-        function = solution.value_function
-        if formula := _formula(solution, function, steps_to_go):
-            return self._shaped(formula.sample_values(self._columns(solution)))
-        return self._where_solved(solution, steps_to_go, lambda s: function.at(s, steps_to_go))
+        function, (view, stage) = solution.values, self._timed(solution, steps_to_go)
+        if formula := _formula(solution, function, stage):
+            return view._shaped(formula.sample_values(view._columns(solution)))
+        return view._where_solved(solution, stage, lambda s: function.at(s, stage))
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """A grid with each state's action number, and then one for each of the action's
         parameters."""
-        policy = solution.policy
-        if formula := _formula(solution, policy, steps_to_go):
-            return list(map(self._shaped, formula.sample_annotations(self._columns(solution))))
-        return [
-            self._where_solved(solution, steps_to_go, lambda s: policy.decide(s, steps_to_go)[0])
-        ]
+        policy, (view, stage) = solution.policy, self._timed(solution, steps_to_go)
+        if formula := _formula(solution, policy, stage):
+            return list(map(view._shaped, formula.sample_annotations(view._columns(solution))))
+        return [view._where_solved(solution, stage, lambda s: policy.decide(s, stage)[0])]
+
+    def _timed(self, solution: Solution, steps_to_go: int | None) -> tuple["Slice", int | None]:
+        """The slice with the clock set, if there is one, and the stage that holds its values."""
+        if not (clock := solution.clock):
+            return self, steps_to_go
+        if any(axis.name == clock.name for axis in self.axes):
+            if steps_to_go is not None:
+                raise InputError(f"{clock.name} is an axis, so give no --steps-to-go")
+            return self, None
+        given = [(v.name, x + 1) for v, x in self.fixed.items() if v.name == clock.name]
+        (*_, (_, time)), steps_to_go = solution.timed(given, steps_to_go)
+        fixed = {**self.fixed, clock: int(time) - 1}
+        return Slice(self.axes, fixed), solution.stage_for(steps_to_go)
 
     def _where_solved(
         self, solution: Solution, steps_to_go: int | None, function: Callable[[States], ArrayLike]

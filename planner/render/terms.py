@@ -15,9 +15,12 @@ from planner.solution.solution import Solution
 
 _RULE = """\
 # Each term is worth the number of its one case that holds in the state.
-# An action is worth the sum of the shared terms and of its own. Minus infinity makes it illegal.
+# An action is worth the sum of the shared terms and of its own. An infinite one makes it illegal.
 # The value is that of the best action. The policy takes the first action within {tie:g} of that.
 """
+_COST_RULE = (
+    "# The model states costs, so each term is a cost, and the best action is the cheapest.\n"
+)
 _TERMINAL_RULE = "# Where the terminal term is 1, the value is 0 and no action is taken.\n"
 
 
@@ -31,6 +34,7 @@ class _Term(NamedTuple):
 def terms_to_text(solution: Solution, q: ActionValues) -> str:
     """The rule that combines the terms, and then each term with one line for each case."""
     lines = [_RULE.format(tie=q.tie), _TERMINAL_RULE * bool(q.terminal.table.any())]
+    lines += [_COST_RULE] * solution.minimizes
     lines += ["# This holds in the reachable states.\n"] * bool(solution.policy.solved_states())
     for part, action, number, factor in _terms(solution, q):
         # A line that started with "terminal" would make the file pass for a model.
@@ -55,7 +59,7 @@ def terms_to_dot(solution: Solution, q: ActionValues, depth: int | None) -> str:
 
     With `depth`, it has only the boxes that read one of the first so many variables.
     """
-    boxes = [(scope_of([f]), _range_of(f), NEUTRAL) for f in q.shared]
+    boxes = [(scope_of([f]), _range_of(_shown(solution, f)), NEUTRAL) for f in q.shared]
     boxes += [(q.terminal.scope, "terminal", NEUTRAL)] * bool(q.terminal.table.any())
     for number, (name, own) in enumerate(zip(solution.actions, q.own, strict=False)):
         boxes.append((scope_of(own), name, action_colour(number)))
@@ -101,7 +105,14 @@ def _terms(solution: Solution, q: ActionValues) -> Iterator[_Term]:
     for name, own in zip(solution.actions, q.own, strict=False):
         sums.append(("own", name, own or [Factor.constant(0)]))
     for part, action, factors in sums:
-        yield from (_Term(part, action, n, factor) for n, factor in enumerate(factors, start=1))
+        for number, factor in enumerate(factors, start=1):
+            yield _Term(
+                part, action, number, factor if part == "terminal" else _shown(solution, factor)
+            )
+
+
+def _shown(solution: Solution, factor: Factor) -> Factor:
+    return Factor(factor.scope, 0 - factor.table) if solution.minimizes else factor
 
 
 def _cases(variables: Sequence[Variable], factor: Factor) -> Iterator[tuple[str, float]]:

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from planner.model import build
+from planner.model.clock import any_start
 from planner.model.expressions import FALSE, TRUE, ZERO, Certain, Const, Expr, Read, Undefined
 from planner.model.graphs import ancestors
 from planner.model.mdp import (
     Action,
     ActionParameters,
     Concurrency,
-    Initial,
     JointAction,
     LocatedExpr,
     Model,
@@ -35,7 +35,7 @@ def with_first_state(solution: Solution) -> Solution:
     is_bounded = all(0 < d.high - d.low < math.inf for d in domains if isinstance(d, Real))
     if solution.model.initial or not is_bounded:
         return solution
-    model = replace(solution.model, initial=Initial({}))
+    model = replace(solution.model, initial=any_start(solution.model))
     return replace(solution, source=replace(solution.source, model=model))
 
 

@@ -31,7 +31,7 @@ class Step(NamedTuple):
     state: Mapping[str, Value]
     action: str
     parameters: Mapping[str, float]
-    reward: float
+    reward: float  # or the cost, in a model that states costs
     observed: Mapping[str, Value] | None = None
     belief: Mapping[str, Any] | None = None  # before the step
 
@@ -86,7 +86,7 @@ def simulate(
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     mean = -math.inf if -math.inf in totals else float(totals.mean())
-    return Outcome(mean, stderr, episodes, trace, run.records)
+    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records)
 
 
 def _are_actions_merged(solution: Solution) -> bool:
@@ -151,7 +151,8 @@ class _Run:
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
         others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]
-        self._own_names = own_names(["episode", "step", "action", "reward"], [*states, *others])
+        paid = "cost" if self._solution.minimizes else "reward"
+        self._own_names = own_names(["episode", "step", "action", paid], [*states, *others])
         episode, step, action, reward = self._own_names
         header = [episode, step, *states, action, *others, reward] if self._records else []
         self.records: dict[str, list[Any]] = {name: [] for name in header}
@@ -197,7 +198,8 @@ class _Run:
             return after, rewards, None
         pairs = zip(self._solution.action_parameters[numbers[0]], chosen[0], strict=True)
         name, parameters = self._solution.actions[numbers[0]], {v.name: float(x) for v, x in pairs}
-        first = Step(_first_values(state), name, parameters, float(rewards[0]), observed)
+        paid = self._solution.shown(float(rewards[0]))
+        first = Step(_first_values(state), name, parameters, paid, observed)
         return after, rewards, first
 
     def _set_actions(self, now: Evaluator, rows: Column, decisions: Decisions) -> None:
@@ -253,7 +255,7 @@ class _Run:
             episode: (self.alive[rows] + 1).tolist(),
             step: [self._steps] * len(rows),
             action: [model.actions[number].name for number in numbers[rows]],
-            reward: rewards[rows].tolist(),
+            reward: list(map(self._solution.shown, rewards[rows].tolist())),
         }
         # Actions may each have a parameter or a draw of one name, and these share a column.
         taken = model.actions[numbers[rows[0]]]

@@ -80,6 +80,7 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
             "parameters": [list(map(_entry, each)) for each in solution.action_parameters],
         }
         manifest |= _write_policy_and_values(solution, draft)
+        manifest["version"] = max(manifest["version"], 1 + solution.minimizes)
         texts = {_MODEL: solution.source.text, **drawings}
         texts |= dict(zip(_INITIAL, [each.text for each in solution.source.initial], strict=False))
         for name, text in texts.items():
@@ -87,7 +88,10 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         seconds = {**solution.summary["seconds"], "write": time.perf_counter() - started}
         peak = max(solution.summary["peak_memory_mb"], peak_memory_mb())
         summary = solution.summary | Summary(seconds=seconds, peak_memory_mb=peak)
-        (draft / _SUMMARY).write_text(strict_json.dumps(summary) + "\n", encoding="utf-8")
+        # In version 1, only the result of an optimisation has a sense.
+        has_sense = manifest["version"] > 1 or isinstance(solution, Optimum)
+        kept = {key: x for key, x in summary.items() if has_sense or key != "sense"}
+        (draft / _SUMMARY).write_text(strict_json.dumps(kept) + "\n", encoding="utf-8")
         manifest["checksums"] = checksums(draft, _CHECKED & {p.name for p in draft.iterdir()})
         manifest = strict_json.plain(manifest)
         manifest["checksum"] = of_document(manifest)
@@ -175,6 +179,7 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     variables = list(map(_variable, manifest["variables"]))
     action_parameters = [list(map(_variable, each)) for each in manifest["parameters"]]
     summary = json.loads(_text(folder / _SUMMARY))
+    summary.setdefault("sense", "maximize")
     for figures in (summary, summary.get("options", {})):
         for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
             figures[key] = float(figures[key]) if isinstance(figures[key], str) else figures[key]

@@ -1,17 +1,19 @@
 """A model with its policy, its value function, and what is proven about them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from planner.formats.states import StateReader
+from planner.diagrams.xadd.piecewise import Point
+from planner.formats.states import StateReader, position_of
 from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
+from planner.solution.costs import Costs
 from planner.solution.interfaces import NO_ACTION, Decisions, Policy, States, ValueFunction
 from planner.solution.stages import ResumeState
-from planner.solution.summary import Summary
+from planner.solution.summary import Summary, in_costs
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model
@@ -52,7 +54,7 @@ class Solution:
     actions: Sequence[str]
     action_parameters: Sequence[Sequence[Variable]]
     policy: Policy
-    value_function: ValueFunction
+    value_function: ValueFunction  # in rewards, even where the model states costs
     resume_state: ResumeState | None = None
 
     @property
@@ -60,19 +62,91 @@ class Solution:
         self.source.model = self.source.model or self.source.read(self)
         return self.source.model
 
+    @property
+    def minimizes(self) -> bool:
+        """Whether the figures that users see are costs."""
+        return self.summary.get("sense") == "minimize"
+
+    @property
+    def values(self) -> ValueFunction:
+        """The value function as users see it."""
+        return Costs(self.value_function) if self.minimizes else self.value_function
+
+    @property
+    def in_rewards(self) -> Summary:
+        """The summary as solvers see it."""
+        return in_costs(self.summary) if self.minimizes else self.summary
+
+    def shown(self, reward: float) -> float:
+        """An amount of reward as users see it."""
+        return 0 - reward if self.minimizes else reward
+
     def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:
         """The value of a state, which maps the name of each variable to its value."""
-        return self.value_function.at([self.reader.state(state.items())], steps_to_go)[0]
+        point, steps_to_go = self.located(state.items(), steps_to_go)
+        return self.values.at([point], steps_to_go)[0]
 
     def action(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> str | None:
         """The action to take; None in a terminal state, or with no step to go."""
-        return self.decisions([self.reader.state(state.items())], steps_to_go)[0].action
+        point, steps_to_go = self.located(state.items(), steps_to_go)
+        return self.decisions([point], steps_to_go)[0].action
 
     def parameters(
         self, state: Mapping[str, Value], steps_to_go: int | None = None
     ) -> Mapping[str, Value]:
         """The real parameters of that action."""
-        return self.decisions([self.reader.state(state.items())], steps_to_go)[0].parameters
+        point, steps_to_go = self.located(state.items(), steps_to_go)
+        return self.decisions([point], steps_to_go)[0].parameters
+
+    @cached_property
+    def clock(self) -> Variable | None:
+        """The variable that counts the decisions, if the model has a clock or a final reward."""
+        return next((v for v in self.variables if v.name == self.summary.get("clock")), None)
+
+    def located(
+        self, pairs: Iterable[tuple[str, Value]], steps_to_go: int | None = None
+    ) -> tuple[Point, int | None]:
+        """The state that NAME=VALUE pairs give, and the steps to go under which it is stored."""
+        pairs, steps_to_go = self.timed(pairs, steps_to_go)
+        return self.reader.state(pairs), self.stage_for(steps_to_go)
+
+    def tabled(
+        self, file: Source, steps_to_go: int | None = None
+    ) -> list[tuple[Point, int | None]]:
+        """The same as `located` for each row of a CSV file, which may leave the clock out."""
+        if not (clock := self.clock):
+            return [(state, steps_to_go) for state in self.reader.table(file)]
+        place, found = self.variables.index(clock), list[tuple[Point, int | None]]()
+        table = StateReader([v for v in self.variables if v is not clock]).whole_table(file)
+        columns = [name for name in table.others if self.reader.find(name) is clock]
+        for row, (state, offset) in enumerate(zip(table.states, table.offsets, strict=True)):
+            try:
+                pairs, steps = self.timed([(c, table.others[c][row]) for c in columns], steps_to_go)
+            except InputError as error:
+                raise InputError(error.cause, file.at(offset)) from None
+            point = [*state[:place], position_of(clock, pairs[-1][1]), *state[place:]]
+            found.append((point, self.stage_for(steps)))
+        return found
+
+    def timed(
+        self, pairs: Iterable[tuple[str, Value]], steps_to_go: int | None = None
+    ) -> tuple[list[tuple[str, Value]], int | None]:
+        """The pairs with the clock among them, and the steps to go. Either tells the other."""
+        pairs, horizon = list(pairs), self.summary["horizon"]
+        if not (clock := self.clock):
+            return pairs, steps_to_go
+        given = {position_of(clock, x) for name, x in pairs if self.reader.find(name) is clock}
+        given |= set() if steps_to_go is None else {int(horizon) - steps_to_go}
+        if len(given) > 1:
+            raise InputError(f"give {clock.name} only once, or else --steps-to-go")
+        if not 0 <= (taken := int(min(given, default=0))) < horizon:
+            raise InputError(f"{clock.name} runs from 1 to {horizon}, and so do the steps to go")
+        return [*pairs, (clock.name, taken + 1)], int(horizon) - taken
+
+    def stage_for(self, steps_to_go: int | None) -> int | None:
+        """With a clock, the last stage holds for all steps, unless each solved its own states."""
+        is_whole = self.clock and self.summary["solved_states"] != "by_step"
+        return None if is_whole else steps_to_go
 
     def decisions(self, states: States, steps_to_go: int | None = None) -> list[Decision]:
         return self.named(self.policy.decide(states, steps_to_go))
@@ -107,6 +181,10 @@ class Solution:
 class Optimum(Solution):
     """The solution of an optimisation problem, as a function of its free parameters. It has one
     step and one action, whose parameters are the problem's choices."""
+
+    @property
+    def minimizes(self) -> bool:
+        return False  # its values are stored as the problem states them
 
     @property
     def model(self) -> "Model":

@@ -1,6 +1,6 @@
 """The figures of a run, as `planner solve --json` prints them."""
 
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 
 class Summary(TypedDict, total=False):
@@ -22,6 +22,7 @@ class Summary(TypedDict, total=False):
     solved_state_count: int | None
     value_nodes: int
     policy_nodes: int
+    sense: str
     horizon: float
     discount: float
     peak_memory_mb: float
@@ -33,6 +34,8 @@ class Summary(TypedDict, total=False):
     reader_version: int
     approximation: dict[str, float]
     options: dict[str, Any]
+    # Of a model with a clock or a final reward:
+    clock: str
     # Of a model with observations:
     backups: int
     tolerance: float
@@ -43,7 +46,29 @@ class Summary(TypedDict, total=False):
     line: int | None
     column: int | None
     # Of an optimum:
-    sense: str
     assignment: Any
     attained: bool
     free: list[str]
+
+
+_OPPOSITES = {"value": "value", "lower": "upper", "upper": "lower", "min": "max", "max": "min"}
+
+
+def in_costs(summary: Summary) -> Summary:
+    """The figures with costs in place of rewards, or the other way round."""
+    old: Any = summary
+    new = {key: None if old[other] is None else 0 - old[other] for key, other in _OPPOSITES.items()}
+    return summary | cast(Summary, new)
+
+
+def widened(summary: Summary, error: float) -> Summary:
+    """The figures for a model in which the value of each policy may differ by this much."""
+    if not error:
+        return summary
+    lower, upper = summary["lower"], summary["upper"]
+    return summary | Summary(
+        lower=None if lower is None else lower - error,
+        upper=None if upper is None else upper + error,
+        error_bound=summary["error_bound"] + error,
+        policy_loss_bound=summary["policy_loss_bound"] + 2 * error,
+    )

@@ -48,7 +48,8 @@ def test_solve_prints_the_summary_that_it_stores_and_is_otherwise_quiet(run):
     assert result.stderr == ""
     assert summary.keys() >= CONTRACT_KEYS
     assert summary["seconds"].keys() == {"read", "solve", "write"}
-    assert summary == json.loads(Path("machine.solution/summary.json").read_text())
+    stored = json.loads(Path("machine.solution/summary.json").read_text())
+    assert summary == stored | {"sense": "maximize"} and "sense" not in stored
     assert {"value.dot", "policy.dot", "model.txt"} <= {
         p.name for p in Path("machine.solution").iterdir()
     }

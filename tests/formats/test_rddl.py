@@ -133,7 +133,7 @@ def test_real_fluents_are_solved_in_closed_form():
     ("parts", "cause"),
     [
         (["Normal(0, 1)"], "a Normal draw has no exact solution"),
-        (["Poisson(2)"], "a Poisson draw"),
+        (["Gamma(2, 1)"], "a Gamma draw"),
         (["!lit(a)"], "write '~'"),
         (["if (SIZE(a)) then 1 else 0"], "expected a condition"),
         (["lit(d9)"], "d9"),

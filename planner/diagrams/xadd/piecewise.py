@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.xadd.atoms import LONGEST, Atom, to_float, total
-from planner.diagrams.xadd.polynomial import Polynomial, evaluate, terms_of
+from planner.diagrams.xadd.polynomial import Polynomial, evaluate, from_terms, terms_of
 from planner.model.variables import Number
 from planner.runtime.errors import BeyondCalculus, InputError
 
@@ -86,6 +86,14 @@ class Piecewise:
         nodes, leaves = [*self.nodes, *above], [*self.leaves, _UNSOLVED]
         atoms = dict(sorted({**self.atoms, **mask.atoms}.items()))
         return Piecewise(self.is_real, inequalities, nodes, leaves, atoms)
+
+    def negated(self) -> "Piecewise":
+        def opposite(value: Polynomial | float) -> Polynomial | float:
+            if isinstance(value, float):
+                return -value
+            return from_terms((-factor, powers) for factor, powers in terms_of(value))
+
+        return replace(self, leaves=[(opposite(value), notes) for value, notes in self.leaves])
 
     def reader(self, point: Point, with_epsilon: bool = True) -> Callable[[int], Fraction]:
         """Gives the value of each real variable and each atom, by its number."""
@@ -196,6 +204,9 @@ class PiecewiseSum:
         """Mark each part as unsolved where its mask is 1. With no masks, nothing changes."""
         parts = list(map(Piecewise.unsolved_where, self.parts, masks))
         return replace(self, parts=parts) if masks else self
+
+    def negated(self) -> "PiecewiseSum":
+        return replace(self, parts=[part.negated() for part in self.parts])
 
     def value_at(self, point: Point) -> Fraction | float:
         value = total([part.at(point)[0] for part in self.parts])

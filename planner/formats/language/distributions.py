@@ -9,7 +9,7 @@ from planner.formats.language.expressions import DISTRIBUTIONS, arguments, const
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node
-from planner.model import build, densities
+from planner.model import build, counts, densities
 from planner.model.expressions import (
     ZERO,
     Bernoulli,
@@ -61,7 +61,7 @@ def inferred_domain(distribution: Expr, node: Node, scope: Scope) -> Domain:
                 for outcome in outcomes:
                     yield from values(outcome)
             case Cases() | Switch():
-                for branch in build.results(e):
+                for branch in dict.fromkeys(build.results(e)):
                     yield from values(branch)
             case Undefined():
                 faults.append(e)
@@ -105,6 +105,9 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         _check_kind(Kind.BOOL, node, scope, target)
         (probability,) = plain_arguments(node, scope, "a probability")
         return Bernoulli(typed(probability, scope, Kind.REAL), scope.at(node))
+    if count := _count(name, node, scope):
+        _check_kind(Kind.INT, node, scope, target)
+        return count
     outcomes = {"uniform": _uniform, "binomial": _binomial}.get(name, _listed)
     pairs = list(outcomes(node, scope, target))
     if not pairs:
@@ -112,6 +115,18 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
     results, weights = zip(*pairs, strict=True)
     common_kind(results, node, scope)
     return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+
+
+def _count(name: str, call: Node, scope: Scope) -> Expr | None:
+    """An unbounded draw, or a binomial one whose trials read variables. None for any other."""
+    if name in counts.UNBOUNDED:
+        given = plain_arguments(call, scope, *counts.UNBOUNDED[name])
+        return counts.unbounded(name, [typed(x, scope, Kind.REAL) for x in given], scope.at(call))
+    if name == "binomial":
+        number, chance = plain_arguments(call, scope, "a number of trials", "a probability")
+        if (trials := typed(number, scope, Kind.INT)).reads:
+            return counts.binomial(trials, typed(chance, scope, Kind.REAL), scope.at(call))
+    return None
 
 
 def _unknown(call: Node, scope: Scope, target: Variable | None) -> Expr:

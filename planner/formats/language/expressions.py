@@ -15,12 +15,14 @@ from planner.formats.language.checks import (
     common_kind,
     element_of,
     of_kind,
+    plain_arguments,
     value_of,
 )
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
+from planner.model.counts import UNBOUNDED
 from planner.model.expressions import TRUE, Const, Expr, Read, Undefined
 from planner.model.irrational import nearest_double
 from planner.model.limits import MOST_GROUNDINGS, check_count
@@ -46,6 +48,7 @@ DISTRIBUTIONS = (
     "binomial",
     "categorical",
     *DENSITIES,
+    *UNBOUNDED,
     "unknown",
     "uniform",
     "weighted",
@@ -309,11 +312,15 @@ def _call(node: Node, scope: Scope) -> Expr:
         if len(operands) != OPERATORS[name].arity:
             raise scope.error(f"{name} takes one argument", node)
         return build.call(name, operands, at)
+    if name == "len":
+        return _length(node, scope)
+    if name == "column":  # a well-formed call has been replaced by its list
+        raise scope.error('column takes two names in quotes: column("weeks.csv", "demand")', node)
     if name in _PICKS:
         return _pick(node, scope, name == "last")
     if name not in _AGGREGATES:
         is_array = name_of(node.children[0]) in scope.definitions
-        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES, *_PICKS]
+        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES, *_PICKS, "len", "column"]
         hint = "; an index goes in square brackets" if is_array else suggestion(name, known)
         raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
 
@@ -334,6 +341,14 @@ def _call(node: Node, scope: Scope) -> Expr:
     if is_extreme and not operands:
         raise scope.error(f"{name} of no values", node)
     return build.call(operator, operands, at)
+
+
+def _length(node: Node, scope: Scope) -> Expr:
+    """The number of values of an array's first index."""
+    (argument,) = plain_arguments(node, scope, "a list or an array")
+    if not isinstance(found := meaning(argument, scope), Array):
+        raise scope.error("len takes a list or an array", argument)
+    return Const(len({key[0] for key in found.elements}))
 
 
 def _pick(node: Node, scope: Scope, is_last: bool) -> Expr:

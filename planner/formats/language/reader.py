@@ -1,10 +1,12 @@
 """Read the planner's own language. docs/language.md is its reference."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from planner.formats.columns import own_names
 from planner.formats.language import distributions, expressions
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.effects import Effect, read_effect
@@ -12,19 +14,23 @@ from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import name_of
 from planner.formats.parsing import Node
 from planner.model import build
+from planner.model.clock import clock_values, with_clock
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model, joined
 from planner.model.settings import CHECKS
-from planner.model.variables import Finite, Kind, Real, Variable
+from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
 
-_TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting")
-_OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal")
+_TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting", "clock")
+_OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal", "final")
 
 
-def read_language(source: Source, overrides: Mapping[str, str]) -> Model:
-    return _Reader(source, overrides).model()
+def read_language(
+    source: Source, overrides: Mapping[str, str], horizon: float | None = None
+) -> Model:
+    """`horizon` is how far a clock must run, if that is not as far as the file says."""
+    return _Reader(source, overrides, horizon).model()
 
 
 @dataclass
@@ -40,7 +46,7 @@ class _Rules:
 
 
 class _Reader:
-    def __init__(self, source: Source, overrides: Mapping[str, str]) -> None:
+    def __init__(self, source: Source, overrides: Mapping[str, str], horizon: float | None) -> None:
         self._source = source
         self._overrides = overrides
         self._declarations = Declarations(overrides)
@@ -50,7 +56,12 @@ class _Reader:
         self._goals: list[LocatedExpr] = []
         self._weights: list[LocatedExpr] = []
         self._settings: dict[str, Any] = {}
+        self._finals: list[LocatedExpr] = []
+        self._payments: set[str] = set()  # the words that state them
+        self._clock: Variable | None = None
         statements, self._scope = self._declarations.top_level(source)
+        self._horizon, self._statements = horizon, statements
+        self._declare_clock()
         self._block(statements, self._scope, self._common)
 
     def model(self) -> Model:
@@ -93,10 +104,55 @@ class _Reader:
             initial=self._initial(),
             action_parameters=parameters,
             noise=self._noise(),
+            minimizes=self._payments == {"cost"} and not self._goals,
             parameters=dict(self._overrides),
             **self._settings,
         )
-        return model.with_goal(joined("and", self._goals, end)) if self._goals else model
+        model = model.with_goal(joined("and", self._goals, end)) if self._goals else model
+        final = joined("+", self._finals, end) if self._finals else None
+        if final and not self._clock:
+            (name,) = own_names(["step"], [v.name for v in (*states, *model.dynamics)])
+            self._clock = self._new_clock(name, final.at)
+        return with_clock(model, self._clock, final) if self._clock else model
+
+    def _declare_clock(self) -> None:
+        """The clock is made on first use, as the horizon may need other names."""
+        scope, declared = self._scope, [s for s in self._statements if s.data == "clock"]
+        if len(declared) > 1:
+            raise scope.error("a model has only one clock", declared[1])
+
+        def reading() -> Expr:
+            self._clock = self._new_clock(name_of(declared[0].children[0]), scope.at(declared[0]))
+            return Read(self._clock)
+
+        if declared:
+            scope.define(declared[0].children[0], reading)
+
+    def _new_clock(self, name: str, at: Position) -> Variable:
+        """With no horizon yet, it runs for one step, and the model is read again once there is."""
+        horizon = self._horizon
+        for statement in self._statements if horizon is None else ():
+            if statement.data == "setting" and statement.children[0].lower() == "horizon":
+                horizon = self._setting(statement)
+        if horizon is not None and not 0 < horizon < MOST_VALUES:
+            needs = (
+                "finite horizon" if horizon == math.inf else f"horizon of 1 to {MOST_VALUES - 1:,}"
+            )
+            raise InputError(f"a clock or a final payment needs a {needs}", at)
+        return Variable(name, clock_values(horizon or 1))
+
+    def _setting(self, statement: Node) -> float:
+        word, node = statement.children
+        value = float(expressions.constant(node, self._scope, Kind.REAL))
+        return CHECKS[word.lower()](value, self._scope.at(node))
+
+    def _payment(self, statement: Node, scope: Scope) -> LocatedExpr:
+        """A `reward` or a `cost`, as a reward."""
+        self._payments.add(str(statement.data))
+        amount = expressions.typed(statement.children[0], scope, Kind.REAL)
+        if statement.data == "cost":
+            amount = build.call("neg", [amount], scope.at(statement))
+        return scope.located(amount, statement)
 
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
@@ -134,9 +190,16 @@ class _Reader:
                 if effect.selector:
                     draws[effect.selector] = effect.selector_distribution()
             case "goal":
-                self._goals.append(self._of_state(located(Kind.BOOL), "a goal"))
-            case "reward":
-                rules.reward.append(located(Kind.REAL))
+                self._goals.append(goal := self._of_state(located(Kind.BOOL), "a goal"))
+                if self._clock in goal.expression.reads:
+                    raise scope.error("a goal cannot read the clock", statement)
+            case "reward" | "cost":
+                rules.reward.append(self._payment(statement, scope))
+            case "final":
+                payment = self._payment(statement.children[0], scope)
+                self._finals.append(self._of_state(payment, "a final payment"))
+            case "clock":
+                scope.look_up(statement.children[0])
             case "require":
                 test = expressions.requirement(statement.children[0], scope)
                 condition = scope.located(test, statement)
@@ -146,11 +209,9 @@ class _Reader:
             case "initial":
                 self._weights.append(self._of_state(located(Kind.REAL), "'initial'"))
             case "setting":
-                word, node = statement.children
-                if word.lower() in self._settings:
-                    raise scope.error(f"the {word.lower()} is given twice", statement)
-                value = float(expressions.constant(node, scope, Kind.REAL))
-                self._settings[word.lower()] = CHECKS[word.lower()](value, scope.at(node))
+                if (word := statement.children[0].lower()) in self._settings:
+                    raise scope.error(f"the {word} is given twice", statement)
+                self._settings[word] = self._setting(statement)
 
     def _action(self, statement: Node, scope: Scope) -> None:
         word, indices, parameters, body = statement.children
@@ -238,7 +299,7 @@ class _Reader:
     def _of_state(
         self, located: LocatedExpr, what: str, also: Sequence[Variable] = ()
     ) -> LocatedExpr:
-        if others := located.expression.reads.difference(self._scope.states, also):
+        if others := located.expression.reads.difference(self._scope.states, also, [self._clock]):
             names = listing(sorted(variable.name for variable in others), most=4)
             raise InputError(f"{what} may read only the current state, not {names}", located.at)
         return located

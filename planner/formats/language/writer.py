@@ -20,7 +20,8 @@ from planner.formats.language.printing import (
 )
 from planner.formats.language.simplification import Simplifier
 from planner.model import build
-from planner.model.expressions import Certain, Const, Expr, Read
+from planner.model.clock import without_clock
+from planner.model.expressions import Call, Certain, Const, Expr, Read
 from planner.model.graphs import ancestors
 from planner.model.mdp import Model
 from planner.model.settings import CHECKS
@@ -38,7 +39,8 @@ def write_language(model: Model) -> str:
 
 class _Writer:
     def __init__(self, model: Model) -> None:
-        goal, model = model.goal, model.without_goal()
+        self._clock, known = model.clock, model.states
+        goal, model = model.goal, without_clock(model).without_goal()
         self._model = model
         self._simplify = Simplifier(model.source.at(0))
         self._common: list[_Statement] = []
@@ -53,6 +55,9 @@ class _Writer:
             self._common.append(("terminal", terminal))
         if goal:
             self._common.append(("goal", goal.condition.expression))
+        if self._clock and (final := self._clock.final):
+            word, amount = self._payment(final.expression)
+            self._common.append((f"final {word}", amount))
         if model.initial and model.initial.weight:
             self._common.append(
                 ("initial", self._simplify.expression(model.initial.weight.expression))
@@ -61,16 +66,17 @@ class _Writer:
         draws = model.initial.draws if model.initial else {}
         self._starts = {v: self._simplify.distribution(s.expression) for v, s in draws.items()}
         statements = [statement for group in (self._common, *self._own) for statement in group]
-        variables = [*model.states, *model.intermediates]
+        variables = [*known, *model.intermediates]
         taken = {str(word) for v in variables for word in (v.name, *v.domain.values)}
         roots = [*self._starts.values(), *[expression for _, expression in statements]]
         taken |= {v.name for v in self._local}
-        self._printer = Printer(roots, model.states, taken, self._local)
+        self._printer = Printer(roots, known, taken, self._local)
 
     def text(self) -> str:
         model = self._model
         states = [self._state(state) for state in model.states]
         states += [f"observation {name(o.name)}: {type_of(o.domain)}" for o in model.observations]
+        states += [f"clock {name(self._clock.variable.name)}"] if self._clock else []
         common = list(map(self._statement, self._common))
         actions = list(self._actions())
         given = {key: getattr(model, key) for key in CHECKS}
@@ -119,13 +125,22 @@ class _Writer:
         at = self._model.source.at(0)
         if self._model.is_hybrid:  # multiplying the factors out would round them
             for statements, action in zip(self._own, self._model.actions, strict=True):
-                statements.append(("reward", self._simplify.expression(action.reward.expression)))
+                statements.append(self._payment(action.reward.expression))
             return
         shared, own = self._model.reward_terms()
         for statements, terms in zip([self._common, *self._own], [shared, *own], strict=True):
             if terms:
-                parts = [self._simplify.scaled(term, factor) for factor, term in terms]
-                statements.append(("reward", self._simplify.expression(build.call("+", parts, at))))
+                word, sign = ("cost", -1) if self._model.minimizes else ("reward", 1)
+                parts = [self._simplify.scaled(term, sign * factor) for factor, term in terms]
+                statements.append((word, self._simplify.expression(build.call("+", parts, at))))
+
+    def _payment(self, reward: Expr) -> _Statement:
+        if not self._model.minimizes:
+            return "reward", self._simplify.expression(reward)
+        match reward:
+            case Call("neg", (cost,)):
+                return "cost", self._simplify.expression(cost)
+        return "cost", self._simplify.expression(build.call("neg", [reward], self._model.reward.at))
 
     def _state(self, state: Variable) -> str:
         declaration = f"state {name(state.name)}: {type_of(state.domain)}"

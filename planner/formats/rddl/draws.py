@@ -6,27 +6,25 @@ from typing import NamedTuple
 from planner.formats.parsing import Node
 from planner.formats.rddl.grounding import Binding, Grounder, Lifted, Scope
 from planner.formats.rddl.terms import Term, constants_in, expression
-from planner.model import build, densities
+from planner.model import build, counts, densities
 from planner.model.expressions import (
     ONE,
     ZERO,
     Bernoulli,
-    Cases,
     Categorical,
     Certain,
     Const,
     Expr,
     Read,
-    Undefined,
 )
-from planner.model.intervals import Interval
+from planner.model.intervals import Interval, Intervals, declared
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import BOOL, Finite, Kind, Number, Real, Value, Variable
 from planner.runtime.errors import InputError, Position
 
-_SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform")
+_COUNTS = {"Poisson": "poisson", "Geometric": "geometric", "NegativeBinomial": "negative_binomial"}
+_SOLVED = ("Bernoulli", "Discrete", "UnnormDiscrete", "Binomial", "Uniform", *_COUNTS)
 _UNSOLVED = (
-    *("Poisson", "Geometric", "NegativeBinomial"),
     *("Normal", "Student", "Gumbel", "Laplace", "Cauchy", "Beta", "Kumaraswamy"),
     *("Exponential", "Weibull", "Gamma", "Pareto", "Gompertz", "ChiSquare"),
     *("Dirichlet", "Multinomial", "MultivariateNormal", "MultivariateStudent"),
@@ -44,24 +42,25 @@ class _InlineDraw(NamedTuple):
     at: Position
 
 
-class Binomial(NamedTuple):
-    """A draw whose number of trials depends on fluents. It is spelled out once they have ranges."""
+class Count(NamedTuple):
+    """A count whose range depends on fluents. It is spelled out once they have ranges."""
 
-    trials: Expr
-    chance: Expr
+    name: str
+    arguments: Sequence[Expr]
+    most: Expr  # no outcome is larger
     guard: Expr  # where the draw is needed
     at: Position
 
-    def counts(self, most: Number) -> Interval:
-        return 0, max(0, min(most, densities.MOST_TRIALS))
-
-    def distribution(self, most: int) -> Expr:
-        trials, chance, guard, at = self
-        tests = [build.call("==", [trials, Const(n)], at) for n in range(most + 1)]
-        pairs = [(test, _binomial(n, chance, at)) for n, test in enumerate(tests)]
-        cause = f"the number of trials must lie between 0 and {densities.MOST_TRIALS}"
-        draw = Cases(tuple(pairs), Undefined(cause, Kind.INT, at))
-        return build.cases([(guard, draw)], Certain(ZERO, at))
+    def spelled_out(self, most: Number) -> tuple[Expr, Interval]:
+        """The distribution and the range of its outcomes, given a bound on `self.most`."""
+        name, arguments, _, guard, at = self
+        if name == "Binomial":
+            most = max(0, min(most, densities.MOST_TRIALS))
+            draw = counts.binomial(arguments[0], arguments[1], at, int(most))
+        else:
+            draw = counts.unbounded(_COUNTS[name], arguments, at)
+            most = Intervals(declared).of(draw)[1]
+        return build.cases([(guard, draw)], Certain(ZERO, at)), (0, most)
 
 
 def is_draw(node: Node) -> bool:
@@ -77,7 +76,7 @@ class Draws:
         self._grounder = grounder
         self._guards = guards
         self.inline: list[_InlineDraw] = []  # of the definition that is being grounded
-        self.binomials: dict[Variable, Binomial] = {}
+        self.counts: dict[Variable, Count] = {}
 
     def inside(self, node: Node, scope: Scope) -> Lifted:
         """Translate a draw inside an expression into a read of a new variable."""
@@ -108,7 +107,8 @@ class Draws:
     def folded(self, distribution: Expr) -> Expr:
         """Sum the inline draws out of the distribution, if they are few and finite."""
         if len(self.inline) > _MOST_FOLDED or any(
-            each.variable.is_real or each.variable in self.binomials for each in self.inline
+            variable.is_real or variable in self.counts or getattr(draw, "tail", None)
+            for variable, draw, _, _ in self.inline
         ):
             return distribution
         while self.inline:
@@ -141,11 +141,23 @@ class Draws:
             raise InputError("the number of trials must be a whole number", at)
         if isinstance(trials, Const):
             return _binomial(int(trials.value), chance, at)
-        variable, guard = Variable("a draw", Finite((0,))), self._guard(at)
-        self.binomials[variable] = Binomial(trials, chance, guard, at)
+        return self._later(Count("Binomial", [trials, chance], trials, self._guard(at), at))
+
+    def _unbounded(self, name: str, arguments: Sequence[Expr], at: Position) -> Expr:
+        if not any(argument.reads for argument in arguments):
+            draw = counts.unbounded(_COUNTS[name], arguments, at)
+            if isinstance(draw, Categorical):
+                return draw
+        most = counts.largest_outcome(_COUNTS[name], arguments, at)
+        return self._later(Count(name, arguments, most, self._guard(at), at))
+
+    def _later(self, count: Count) -> Expr:
+        variable, at = Variable("a draw", Finite((0,))), count.at
+        self.counts[variable] = count
         # Until then, a draw that reads the same and has the same bounds stands in for it.
-        ends = Categorical((Certain(ZERO, at), Certain(trials, at)), (ONE, chance), True, at)
-        self.inline.append(_InlineDraw(variable, ends, guard, at))
+        outcomes = Certain(ZERO, at), Certain(count.most, at)
+        ends = Categorical(outcomes, (ONE, count.arguments[-1]), True, at)
+        self.inline.append(_InlineDraw(variable, ends, count.guard, at))
         return Certain(Read(variable), at)
 
     def _draw(self, node: Node, scope: Scope) -> Callable[[Binding], Expr]:
@@ -164,10 +176,14 @@ class Draws:
             )
         if name.endswith("Discrete"):
             return self._discrete(name, arguments, scope, at)
-        if len(arguments) != 1 + (name != "Bernoulli"):
-            cause = f"{name} takes {'one argument' if name == 'Bernoulli' else 'two arguments'}"
-            raise InputError(cause, at)
+        takes_one = name in ("Bernoulli", "Poisson", "Geometric")
+        if len(arguments) != 2 - takes_one:
+            raise InputError(f"{name} takes {'one argument' if takes_one else 'two arguments'}", at)
         grounds = [grounder.typed(argument, scope, Kind.REAL) for argument in arguments]
+        if name in _COUNTS:
+            return lambda objects: self._unbounded(
+                name, [expression(g(objects)) for g in grounds], at
+            )
         makers: dict[str, Callable[..., Expr]] = {
             "Bernoulli": Bernoulli,
             "Uniform": densities.uniform,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from planner.formats.rddl.draws import Binomial
+from planner.formats.rddl.draws import Count
 from planner.formats.rddl.linear import is_number
 from planner.formats.rddl.ranges import (
     Box,
@@ -36,7 +36,7 @@ class GroundProblem:
     first: dict[Variable, Value]
     defaults: Mapping[Variable, Value]  # of the action fluents that are read
     dynamics: dict[Variable, LocatedExpr]
-    binomials: Mapping[Variable, Binomial]
+    counts: Mapping[Variable, Count]
     observations: Sequence[Variable]
     reward: LocatedExpr
     preconditions: Sequence[LocatedExpr]
@@ -57,7 +57,7 @@ class GroundProblem:
         invariants = [(e, True) for e, _ in self.invariants]
         needed = [(e, True) for e, _ in self.preconditions]
         needed += [(e, False) for e, _ in self.terminations]
-        upper_bounds = {variable: draw.trials for variable, draw in self.binomials.items()}
+        upper_bounds = {variable: draw.most for variable, draw in self.counts.items()}
         limits = implied_bounds(numbers, state_constraints)
         reach = Reachability(self.first, self.dynamics, upper_bounds, needed, invariants, limits)
         box, holds_for_ever = reach.within(horizon)
@@ -75,7 +75,7 @@ class GroundProblem:
                 set_range(variable, ends, self.declared_at[variable], binds=False)
             else:
                 self._bound_integer(variable, box[variable], ends)
-        for variable in (*self.binomials, *self.observations):
+        for variable in (*self.counts, *self.observations):
             if variable.domain.kind is Kind.INT:
                 self.bound_draw(variable, in_a_step(variable) if steps else (0, 0))
         reached = box | {v: hull([first[v], in_a_step(v.primed)]) for v in numbers if v.is_real}
@@ -88,9 +88,9 @@ class GroundProblem:
 
     def bound_draw(self, variable: Variable, ends: Interval) -> None:
         at = self.dynamics[variable].at
-        if draw := self.binomials.get(variable):
-            ends = draw.counts(ends[1])
-            self.dynamics[variable] = LocatedExpr(draw.distribution(int(ends[1])), at)
+        if draw := self.counts.get(variable):
+            distribution, ends = draw.spelled_out(ends[1])
+            self.dynamics[variable] = LocatedExpr(distribution, at)
         set_range(variable, ends, at)
 
     def terminal_conditions(self, invariants: Sequence[LocatedExpr]) -> list[LocatedExpr]:

@@ -251,7 +251,7 @@ class _Reader:
             first=self._first,
             defaults={v: default for v, default in self._defaults.items() if v in read},
             dynamics=self._dynamics,
-            binomials=self._draws.binomials,
+            counts=self._draws.counts,
             observations=observations,
             reward=reward,
             preconditions=[c for c in constraints if not c.expression.reads <= self._first.keys()],

@@ -24,6 +24,8 @@ from planner.mdp.criteria import Criterion
 from planner.mdp.options import Options
 from planner.runtime.errors import InputError
 
+_MOST_TIMED_STATES = 2**20
+
 
 class FiniteStates(SolvedStates):
     """It also holds what the backends of one run share, as `auto` moves between them."""
@@ -121,7 +123,7 @@ class FiniteStates(SolvedStates):
 
 def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -> Reach | None:
     """None stands for all states. A fault in any of the states is raised."""
-    if problem.start and not options.all_states:
+    if problem.start and not options.all_states and not _is_solved_whole(problem, options):
         return search.result()
     if options.named_backend == "sparse":
         raise InputError(
@@ -129,6 +131,14 @@ def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -
         )
     problem.check_all_states()
     return None
+
+
+def _is_solved_whole(problem: Problem, options: Options) -> bool:
+    """A clock is no part of the state, so a state can be asked for at any time, where that is cheap."""
+    is_small = problem.model.clock and problem.model.state_count <= _MOST_TIMED_STATES
+    return bool(
+        is_small and options.named_backend != "sparse" and not problem.fault_in(problem.manager.one)
+    )
 
 
 def _coverage(problem: Problem, reach: Reach | None) -> Coverage:

@@ -8,7 +8,7 @@ from typing import Any
 from planner.compiler.problem import compile_problem
 from planner.compiler.reachability.search import find_reach
 from planner.diagrams.manager import Budget
-from planner.formats.reading import for_horizon
+from planner.formats.reading import for_horizon, with_settings
 from planner.formats.states import StateReader
 from planner.inference.belief_search import belief_search
 from planner.inference.compiling import Compilation
@@ -17,6 +17,7 @@ from planner.inference.mmap import solver as mmap
 from planner.inference.ssat import solver as ssat
 from planner.mdp.criteria import Criterion, criterion_of
 from planner.mdp.options import Options
+from planner.model.clock import any_start
 from planner.model.expressions import Certain, Const
 from planner.model.mdp import Initial, LocatedExpr, Model
 from planner.model.variables import Value
@@ -58,12 +59,14 @@ def prepared(
     if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
         raise InputError("a fixed plan has a finite length; give --horizon H")
     criterion = criterion_of(model, options)
-    model = for_horizon(model, criterion.horizon)
-    at, initial = model.source.at(0), model.initial or Initial({})
+    model = with_settings(
+        for_horizon(model, criterion.horizon), criterion.horizon, criterion.discount
+    )
+    at, initial = model.source.at(0), model.initial or any_start(model)
     if given := StateReader(model.states).partial_state(start):
         values = {v: Const(v.domain.values[int(x)]) for v, x in given.items()}
         draws = {v: LocatedExpr(Certain(value, at), at) for v, value in values.items()}
-        weight = initial.weight if len(given) < len(model.states) else None
+        weight = initial.weight if len(given) < len(model.states) - bool(model.clock) else None
         initial = Initial({**initial.draws, **draws}, weight)
     return replace(model, initial=initial, horizon=criterion.horizon), criterion
 
