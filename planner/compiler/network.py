@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from planner.compiler.compiler import Compiler
 from planner.compiler.faults import Fault, within
@@ -31,7 +32,11 @@ class Network:
         """Those of the variables that have a CPT, and their ancestors that do; children first."""
         drawn = self.cpds.keys()
         needed = ancestors(drawn & variables, lambda variable: drawn & self.reads(variable))
-        return [v for v in reversed(list(drawn)) if v in needed] if needed else []
+        return sorted(needed, key=self._places.__getitem__, reverse=True) if needed else []
+
+    @cached_property
+    def _places(self) -> dict[Variable, int]:
+        return {variable: place for place, variable in enumerate(self.cpds)}
 
     def elimination(self, variables: Iterable[Variable]) -> Step:
         """The step that averages the drawn variables out of a function that reads `variables`."""

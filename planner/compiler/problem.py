@@ -11,7 +11,7 @@ from planner.compiler.network import Network
 from planner.compiler.ordering import variable_order
 from planner.diagrams.manager import Add, AddManager, Budget, Step, finite_range, nonzero
 from planner.model.build import Term
-from planner.model.expressions import ONE
+from planner.model.expressions import ONE, Expr
 from planner.model.mdp import Action, Initial, LocatedExpr, Model, parents_first
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
@@ -94,7 +94,7 @@ class _Builder:
         self._model = model
         self._manager = manager
         self._compiler = Compiler(manager)
-        self._plain_terms: dict[Term, Add] = {}
+        self._expected_terms: dict[tuple[float, Expr, tuple[Expr, ...]], Add] = {}
         self._faults: list[tuple[Fault, str]] = []
         self._terminal = self._checked(model.terminal, manager.one)
         self._alive = 1 - self._terminal
@@ -125,9 +125,9 @@ class _Builder:
     def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
         expected = []
         for factor, term in terms:
-            is_plain = not (term.may_fail or network.ancestry(term.reads))
-            if is_plain and (factor, term) in self._plain_terms:
-                expected.append(self._plain_terms[factor, term])
+            draws = tuple(network.cpds[v].expression for v in network.ancestry(term.reads))
+            if (key := (factor, term, draws)) in self._expected_terms:
+                expected.append(self._expected_terms[key])
                 continue
             diagram, faults = self._compiler.compile(term)
             scaled = Compiled(diagram * factor, faults)
@@ -137,7 +137,7 @@ class _Builder:
             step = network.elimination(term.reads)
             expected.append(self._manager.expectation(scaled.diagram, step))
             if not scaled.faults:
-                self._plain_terms[factor, term] = scaled.diagram
+                self._expected_terms[key] = expected[-1]
         return [term for term in expected if not term.equals(0)]
 
     def _checked(self, located: LocatedExpr, mask: Add, context: str = "") -> Add:

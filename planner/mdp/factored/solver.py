@@ -31,11 +31,12 @@ from planner.solution.summary import Summary
 class Tuning(NamedTuple):
     """Sizes are entries of one table."""
 
-    term_sizes: tuple[int, ...] = (16, 128, 512, 4096)  # of the attempts
+    first_size: int = 16  # of a term, unless the two widest variables need more
+    growths: tuple[int, ...] = (1, 8, 32, 256)  # of that size, in each attempt
+    largest_size: int = 2**16  # a model with no more states ends with one term, which is exact
     gain_factor: int = 4  # times the size of a term
     elimination_factor: int = 64  # likewise
     elimination_total: int = 2**20  # for all variables together, as the tables are kept
-    most_states: int = 2**16  # for a last attempt with one term for everything, which is exact
 
 
 TUNING = Tuning()
@@ -66,11 +67,8 @@ class FactoredIteration(Solver):
         self._run = run = _Run(
             task, self._problem or compile_problem(task.model, task.limits.budget)
         )
-        sizes, misses = list(TUNING.term_sizes), list[float]()
-        is_small = task.model.state_count <= TUNING.most_states
-        if is_small:
-            sizes = [size for size in sizes if size < task.model.state_count]
-            sizes.append(task.model.state_count)
+        sizes, misses = _term_sizes(task), list[float]()
+        is_small = sizes[-1] == task.model.state_count
         for attempt, size in enumerate(sizes):
             self._current = iteration = run.iteration(size)
             try:
@@ -106,6 +104,13 @@ class FactoredIteration(Solver):
         figures = Summary(min=0.0, max=0.0, backend="factored")
         figures |= Summary(backend_reason="no sum of local terms was fitted yet")
         return Result(figures, GreedyPolicy(stages), FactoredValues(stages))
+
+
+def _term_sizes(task: Task) -> list[int]:
+    first = max(TUNING.first_size, math.prod(sorted(_arities(task))[-2:]))
+    states, largest = task.model.state_count, TUNING.largest_size
+    sizes = [first * growth for growth in TUNING.growths] + [states] * (states <= largest)
+    return sorted({min(size, states, largest) for size in sizes})
 
 
 def _is_hopeless(misses: list[float], attempts_left: int) -> bool:

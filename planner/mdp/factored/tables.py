@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from planner.compiler.causes import when
 from planner.compiler.network import Network
 from planner.compiler.problem import Problem
 from planner.diagrams.factors import Factor, entries
-from planner.diagrams.manager import Add, finite_range, nonzero, where
+from planner.diagrams.manager import Add, finite_range, where
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, TooLarge, listing
 
@@ -117,6 +118,12 @@ class Dynamics:
         return self._made[number]
 
 
+class _RewardTerm(NamedTuple):
+    factor: Factor  # finite everywhere
+    error: float
+    is_finite: Add
+
+
 class LocalModel:
     """All of a model that the factored method reads."""
 
@@ -127,48 +134,56 @@ class LocalModel:
         self.places = [tables.levels[state] for state in problem.model.states]
         self.dynamics = Dynamics(tables, [a.network for a in problem.actions], tables.of_step)
         self.terminal = tables.factor(problem.terminal, "the terminal condition")
-        self.reward_error = 0.0  # of the terms that had to be replaced by a constant
-        self.shared_reward = self._terms(problem.shared_reward)
-        shared_error, most_error = self.reward_error, 0.0
+        self._reward_terms = cache(self._reward_term)
+        self.masks = self._masks(problem, solved)
+        # A term that most actions have counts as shared, and the other actions take it back.
+        counts = Counter(term for action in problem.actions for term in set(action.reward))
+        usual = [term for term, count in counts.items() if 2 * count > len(problem.actions)]
+        self.shared_reward = self._factors([*problem.shared_reward, *usual])
         self.own_rewards: list[list[Factor]] = []
-        self.masks: list[Factor] = []  # of each action: 0 where it is legal, else minus infinity
-        stuck = solved * (1 - problem.terminal)
-        finite = math.prod(map(_is_finite, problem.shared_reward), start=problem.manager.one)
+        errors = []
         for action in problem.actions:
-            self.reward_error = 0.0
-            self.own_rewards.append(self._terms(action.reward))
-            most_error = max(most_error, self.reward_error)
-            legal = math.prod(map(_is_finite, action.reward), start=action.legal * finite)
-            allowed = tables.factor(legal, f"the precondition of {action.name}")
-            self.masks.append(Factor(allowed.scope, np.where(allowed.table, 0.0, -math.inf)))
-            stuck *= 1 - legal
-        self.reward_error = shared_error + most_error
-        if not stuck.equals(0):
-            raise InputError(
-                f"every action has a reward of -inf{when(problem.manager.example(stuck))}, "
-                "which no sum of local terms can express; leave out --approx-method"
-            )
+            own = Counter(action.reward)
+            own.subtract(usual)
+            self.own_rewards.append([self._reward_terms(f).factor.times(n) for f, n in own.items() if n])
+            errors.append(sum(self._reward_terms(f).error for f in action.reward))
+        # Of the terms that had to be replaced by a constant.
+        self.reward_error = max(errors) + sum(self._reward_terms(f).error for f in problem.shared_reward)
 
     def spend(self, size: int, calls: int) -> None:
         """Count the work of some calls of numpy that go through this many entries in all."""
         self.budget.tick(size // 16 + 100 * calls)
 
-    def _terms(self, rewards: Sequence[Add]) -> list[Factor]:
-        """A reward of minus infinity forbids the action, so the masks take care of it."""
-        factors = []
-        for reward in rewards:
-            low, high = finite_range(reward)
-            finite = where(_is_finite(reward), reward, self.tables.manager.constant(low))
-            try:
-                factors.append(self.tables.factor(finite, "the reward"))
-            except NotLocal:
-                factors.append(Factor.constant((low + high) / 2))
-                self.reward_error += (high - low) / 2
-        return factors
+    def _factors(self, rewards: Sequence[Add]) -> list[Factor]:
+        return [self._reward_terms(reward).factor for reward in rewards]
 
+    def _reward_term(self, reward: Add) -> _RewardTerm:
+        low, high = finite_range(reward)
+        is_finite = reward.relabel(np.isfinite(reward.leaves()).astype(float))
+        finite = where(is_finite, reward, self.tables.manager.constant(low))
+        try:
+            return _RewardTerm(self.tables.factor(finite, "the reward"), 0.0, is_finite)
+        except NotLocal:
+            return _RewardTerm(Factor.constant((low + high) / 2), (high - low) / 2, is_finite)
 
-def _is_finite(f: Add) -> Add:
-    return nonzero(f.relabel(np.isfinite(f.leaves()).astype(float)))
+    def _masks(self, problem: Problem, solved: Add) -> list[Factor]:
+        """For each action, 0 where it is legal and its reward is finite, and else minus infinity."""
+        masks, stuck = [], solved * (1 - problem.terminal)
+        shared = self._where_finite(problem.shared_reward, problem.manager.one)
+        for action in problem.actions:
+            legal = self._where_finite(action.reward, action.legal * shared)
+            scope, table = self.tables.factor(legal, f"the precondition of {action.name}")
+            masks.append(Factor(scope, np.where(table, 0.0, -math.inf)))
+            stuck *= 1 - legal
+        if not stuck.equals(0):
+            raise InputError(
+                f"every action has a reward of -inf{when(problem.manager.example(stuck))}, "
+                "which no sum of local terms can express; leave out --approx-method"
+            )
+        return masks
+
+    def _where_finite(self, rewards: Sequence[Add], states: Add) -> Add:
+        return math.prod((self._reward_terms(f).is_finite for f in rewards), start=states)
 
 
 def _most_typical(networks: Sequence[Network]) -> Network:
