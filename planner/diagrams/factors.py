@@ -36,6 +36,9 @@ class Factor(NamedTuple):
         sizes = dict(zip(self.scope, self.table.shape, strict=True))
         return self.table.reshape([sizes.get(v, 1) for v in scope])
 
+    def axes_outside(self, scope: Sequence[int]) -> tuple[int, ...]:
+        return tuple(axis for axis, v in enumerate(self.scope) if v not in scope)
+
     def times(self, weight: float) -> "Factor":
         return Factor(self.scope, self.table * weight)
 

@@ -8,26 +8,18 @@ and moves whole interactions.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from planner.diagrams.factors import Factor, Scope, Table, entries, influences
+from planner.diagrams.factors import Factor, Scope, Table, influences
 
 Moves: TypeAlias = list[tuple[Scope, int]]
 """The variables that a table has in common with others, each with the place of one such table."""
 
-
-class Tuning(NamedTuple):
-    """How many scopes a basis may have beyond one for each term."""
-
-    further_scopes: int = 8
-    further_share: float = 0.25
-
-
-TUNING = Tuning()
+_SPARE_SCOPES = 8
 
 
 class Scopes:
@@ -75,7 +67,7 @@ def without_overlap(terms: Sequence[Factor], arities: Sequence[int]) -> list[Fac
     for term, holder in zip(terms, holders, strict=True):
         tables[holder] += term.on(scopes[holder])
     for place in reversed(range(len(scopes))):
-        _move(Factor(scopes[place], tables[place]), moves[place], scopes, tables)
+        _move(Factor(scopes[place], tables[place]), moves[place], scopes, tables, _mean_on)
     return list(map(Factor, scopes, tables))
 
 
@@ -92,68 +84,88 @@ def _plan(given: tuple[Scope, ...]) -> tuple[list[Scope], list[int], list[Moves]
 class Basis:
     """The scopes of the terms of a value function."""
 
-    def __init__(
-        self, terms: Sequence[Factor], arities: Sequence[int], most_entries: int, negligible: float
-    ) -> None:
-        """Each of these terms, which do not overlap, gives the scope that holds most of it. Some
-        more scopes are then taken where most is left, while that is more than negligible."""
+    def __init__(self, scopes: Iterable[Scope], arities: Sequence[int]) -> None:
         self._arities, self._moves = arities, dict[Scope, Moves]()
-        found: list[Scope] = [()]
-        left: list[tuple[float, int, Factor]] = []
-
-        def take_from(term: Factor) -> None:
-            scope = self._strongest(term, most_entries, negligible)
-            found.append(scope)
-            rest = Factor(term.scope, term.table - _mean_on(term, scope))
-            if (span := float(np.ptp(rest.table))) > 2 * negligible:
-                # A scope that takes little away shows that no other will take much.
-                gain = span * (1 - np.square(rest.table).mean() / term.table.var())
-                heapq.heappush(left, (-gain, len(found), rest))
-
-        large = [term for term in terms if np.ptp(term.table) > 2 * negligible]
-        for term in large:
-            take_from(term)
-        for _ in range(TUNING.further_scopes + int(TUNING.further_share * len(large))):
-            if left:
-                take_from(heapq.heappop(left)[2])
-        self._scopes = Scopes(maximal(found))
+        self._scopes = Scopes(maximal([(), *scopes]))
         self.scopes = self._scopes.all
 
-    def _strongest(self, term: Factor, most_entries: int, negligible: float) -> Scope:
-        """Leave out the variables that matter least, until the rest fit and all matter."""
-        kept = sorted(zip(influences(term), term.scope, strict=True), reverse=True)
-        while len(kept) > 1 and (
-            kept[-1][0] <= negligible or entries((v for _, v in kept), self._arities) > most_entries
-        ):
-            kept.pop()
-        return tuple(sorted(v for _, v in kept))
+    def split(self, terms: Sequence[Factor], rounds: int = 0) -> tuple[list[Factor], list[Factor]]:
+        """The sum's projection, with one term for each of the scopes, and what is left of it.
 
-    def split(self, terms: Sequence[Factor]) -> tuple[list[Factor], list[Factor]]:
-        """The sum's projection, with one term for each of the scopes, and what is left of it."""
+        Each round then narrows what is left of each term, by moving its midranges as well
+        (Diliberto and Straus 1951), since it is the largest error that counts.
+        """
         tables, rest = _zeros(self.scopes, self._arities), []
         for scope, table in terms:
             if scope not in self._moves:
                 self._moves[scope] = self._scopes.overlaps(scope)
-            left = Factor(scope, np.array(table))
-            _move(left, self._moves[scope], self.scopes, tables)
-            if self._moves[scope][0][0] != scope:
+            left, moves = Factor(scope, np.array(table)), self._moves[scope]
+            _move(left, moves, self.scopes, tables, _mean_on)
+            if moves[0][0] != scope:
+                _move(left, moves * rounds, self.scopes, tables, _midrange_on)
                 rest.append(left)
         return list(map(Factor, self.scopes, tables)), rest
 
 
-def _move(source: Factor, moves: Moves, scopes: Sequence[Scope], tables: list[Table]) -> None:
-    """Take the common interactions out of the source's table, and add them to the others."""
+def strongest_scopes(
+    terms: Sequence[Factor],
+    fits: Callable[[Sequence[int]], bool],
+    breadth: float,
+    negligible: float,
+) -> list[Scope]:
+    """Each of these terms, which do not overlap, gives the scope that holds most of it. More
+    scopes are then taken where the residual is largest, up to `breadth` times as many in all."""
+    found: list[Scope] = []
+    left: list[tuple[float, int, Factor]] = []
+
+    def take_from(term: Factor) -> None:
+        # The variables that matter least are left out, until the others fit and all matter.
+        influence, kept = zip(
+            *sorted(zip(influences(term), term.scope, strict=True), reverse=True), strict=True
+        )
+        while len(kept) > 1 and (influence[len(kept) - 1] <= negligible or not fits(kept)):
+            kept = kept[:-1]
+        found.append(tuple(sorted(kept)))
+        rest = Factor(term.scope, term.table - _mean_on(term, found[-1]))
+        if (span := float(np.ptp(rest.table))) > 2 * negligible:
+            # A scope that takes little away shows that no other will take much.
+            taken = 1 - np.square(rest.table / span).mean() / (term.table / span).var()
+            heapq.heappush(left, (-span * taken, len(found), rest))
+
+    large = [term for term in terms if np.ptp(term.table) > 2 * negligible]
+    for term in large:
+        take_from(term)
+    while left and len(found) < _SPARE_SCOPES + breadth * len(large):
+        take_from(heapq.heappop(left)[2])
+    return found
+
+
+def _move(
+    source: Factor,
+    moves: Moves,
+    scopes: Sequence[Scope],
+    tables: list[Table],
+    centre_on: Callable[[Factor, Scope], Table],
+) -> None:
+    """Take functions of the common variables out of the source's table, and add them to others."""
     for common, place in moves:
-        mean = _mean_on(source, common)
-        tables[place] += Factor(common, mean.reshape(_sizes(source, common))).on(scopes[place])
-        source.table[...] -= mean
+        centre = centre_on(source, common)
+        tables[place] += Factor(common, centre.reshape(_sizes(source, common))).on(scopes[place])
+        source.table[...] -= centre
 
 
 def _mean_on(term: Factor, scope: Scope) -> Table:
     """The mean over all other variables, whose axes stay with a size of 1."""
-    others = tuple(axis for axis, v in enumerate(term.scope) if v not in scope)
-    sums = np.add.reduce(term.table, others, keepdims=True)
+    sums = np.add.reduce(term.table, term.axes_outside(scope), keepdims=True)
     return np.asarray(sums * (sums.size / term.table.size))
+
+
+def _midrange_on(term: Factor, scope: Scope) -> Table:
+    others = term.axes_outside(scope)
+    low, high = (
+        pick.reduce(term.table, others, keepdims=True) for pick in (np.minimum, np.maximum)
+    )
+    return np.asarray((low + high) / 2)
 
 
 def _sizes(term: Factor, scope: Scope) -> list[int]:

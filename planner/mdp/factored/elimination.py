@@ -102,7 +102,7 @@ class Elimination:
         return self._dynamics.cpts(variable) if self._dynamics else ()
 
     def _parents(self, variable: int) -> list[int]:
-        return [v for v in scope_of(self._cpts(variable)) if v != variable]
+        return self._dynamics.parents(variable) if self._dynamics else []
 
     def _run(self, operations: Sequence[_Operation], most_entries: int) -> None:
         arities, later_uses = self._model.arities, defaultdict(list)

@@ -13,13 +13,16 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from planner.diagrams.factors import ActionValues, Factor, Rows, Table
-from planner.mdp.factored.basis import without_overlap
+from planner.mdp.factored.basis import Basis, without_overlap
+from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.tables import Dynamics, LocalModel
-from planner.mdp.factored.target import Effort, Target
+from planner.mdp.factored.target import Proof, Target
 
 
 class Tuning(NamedTuple):
     rounds: int = 12  # of generating constraints
+    pause: int = 3  # in fits, after those rounds gained nothing
+    negligible_share: float = 0.15  # of the error, which the basis need not express
     kept_witnesses: int = 12  # of each end, from which the next fit starts
     tolerance: float = 0.03  # of the residual's width, at which no more constraints are generated
     most_weight: float = 3.0
@@ -42,32 +45,52 @@ class Fitter:
     def __init__(self, model: LocalModel, effort: Effort) -> None:
         self._model, self._effort = model, effort
         self._witnesses: tuple[list[Rows], list[Rows]] = ([], [])  # of the lower and the upper end
+        self._basis: Basis | None = None
+        self._pause = 0  # fits for which no program is solved, as the last one gained nothing
 
     def fit(
-        self, q: ActionValues, negligible: float, enough: float, dynamics: Dynamics | None
+        self, q: ActionValues, enough: float, dynamics: Dynamics | None, keeps_basis: bool = False
     ) -> Fit:
-        """The basis may leave out about `negligible` in all, and an error of `enough` will do."""
-        target = Target(self._model, self._effort, q, negligible, dynamics)
-        best = proof = target.proof(np.zeros(0))
-        program, expected = None, -math.inf
-        for _ in range(TUNING.rounds if target.maximum.gains or target.maximum.wide else 0):
-            if best.width <= 2 * enough:
-                break
-            program = program or _Program(target, *self._witnesses)
+        """An error of `enough` will do. With the dynamics, it is that of the expectation."""
+        negligible = TUNING.negligible_share * enough
+        target = Target(
+            self._model, self._effort, q, negligible, self._basis if keeps_basis else None
+        )
+        self._basis, self._pause = target.basis, self._pause - 1
+        best = target.proof(np.zeros(0), dynamics)
+        if best.width > 2 * enough and dynamics:
+            # The parents make the tables larger, which may cost more than the expectation gains.
+            plain = target.proof(np.zeros(0), None)
+            best, dynamics = (plain, None) if plain.width < best.width else (best, dynamics)
+        has_choice = target.maximum.wide or (target.maximum.gains and self._pause < 0)
+        if best.width > 2 * enough and has_choice:
+            best = self._improved(target, best, enough, dynamics)
+            self._pause = 0 if len(best.weights) else TUNING.pause
+        middle = Factor.constant(best.lower.bound + best.width / 2)
+        terms = without_overlap([*target.fitted(best.weights), middle], self._model.arities)
+        return Fit(terms, best.width / 2)
+
+    def _improved(
+        self, target: Target, best: Proof, enough: float, dynamics: Dynamics | None
+    ) -> Proof:
+        """Generate constraints until the program foresees no gain, or foresaw the last proof."""
+        program, margin = _Program(target, *self._witnesses), 1 + TUNING.tolerance
+        proof, expected = best, -math.inf
+        for _ in range(TUNING.rounds):
             found = [proof.lower.witnesses()], [upper.witnesses() for upper in proof.uppers]
             program.add(*found)
             for kept, new in zip(self._witnesses, found, strict=True):
                 kept[:] = [*kept, *new][-TUNING.kept_witnesses :]
-            if program.width_at(proof.weights) <= expected * (1 + TUNING.tolerance):
+            if program.width_at(proof.weights) <= expected * margin:
                 break
             expected = program.width_at(weights := program.solve())
-            if best.width <= expected * (1 + TUNING.tolerance):
+            if best.width <= expected * margin:
                 break
-            proof = target.proof(weights)
-            best = proof if proof.width * (1 + TUNING.tolerance) < best.width else best
-        middle = Factor.constant(best.lower.bound + best.width / 2)
-        terms = without_overlap([*target.fitted(best.weights), middle], self._model.arities)
-        return Fit(terms, best.width / 2)
+            proof = target.proof(weights, dynamics)
+            best = proof if proof.width * margin < best.width else best
+            if best.width <= 2 * enough:
+                break
+        return best
 
 
 class _Program:

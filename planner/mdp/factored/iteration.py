@@ -17,23 +17,23 @@ from planner.diagrams.manager import TIE
 from planner.mdp.criteria import Criterion
 from planner.mdp.factored.backup import Backup
 from planner.mdp.factored.basis import without_overlap
+from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.elimination import Elimination
 from planner.mdp.factored.fitting import Fit, Fitter
 from planner.mdp.factored.probes import Probes
 from planner.mdp.factored.tables import LocalModel
-from planner.mdp.factored.target import Effort
 from planner.solution.factored import FactoredStage
 
 
 class Tuning(NamedTuple):
-    """Shares are of the error that one step may add."""
-
-    share_of_fit: float = 0.7  # at which a fit is good enough
-    negligible_share: float = 0.1  # which the basis need not express
+    share_of_fit: float = 0.7  # of the error that one step may add, at which a fit is good enough
+    least_share: float = 1e-9  # of the largest value, as rounding always adds some error
+    steps_of_growth: int = 12  # after which the basis is chosen anew only when the steps double
     work_worth_saving: float = 2e7  # by stopping before the horizon
-    settled_change: float = 0.02  # as a share of the fit's error
-    patience: int = 6  # steps, and more at a discount near 1, for the change to get smaller
-    least_error: float = 1e-9  # relative to the terms, as rounding adds some
+    # The range of what a step changes, as a share of its fit's error:
+    settled_change: float = 0.02
+    small_change: float = 0.5
+    patience: int = 6  # steps, and more at a discount near 1, for that range to get smaller
 
 
 TUNING = Tuning()
@@ -70,6 +70,7 @@ class Iteration:
         self.fitter = Fitter(model, effort)
         self._model, self._criterion, self._share = model, criterion, share
         self._effort, self._probes = effort, probes
+        self._least_change = (math.inf, 0)  # with the step that made it
 
     def final_stage(self, last: Iterate) -> FactoredStage:
         return last.ahead(self._criterion, self._criterion.horizon - last.steps)
@@ -77,16 +78,16 @@ class Iteration:
     def allowed_error(self, stage: FactoredStage) -> float:
         """The error that keeps the promise, by what the stage proves of the largest value."""
         least, most = self._probes.extremes(stage)
-        promised = self._share * (max(-least, most) - stage.error_bound)
-        rounding = TUNING.least_error * _magnitude(stage.action_values)
+        largest = max(0.0, max(-least, most) - stage.error_bound)
         is_open = self._criterion.horizon == math.inf and not self._share
-        return max(promised, rounding, is_open * self._criterion.tolerance)
+        return max(
+            max(self._share, TUNING.least_share) * largest, is_open * self._criterion.tolerance
+        )
 
-    def steps(self, thrift: float) -> Iterator[int]:
-        """`thrift` tells how much of its share of the error each step may spend without trying."""
-        model, criterion = self._model, self._criterion
+    def steps(self) -> Iterator[int]:
+        model, criterion, thrift = self._model, self._criterion, self._effort.thrift
         backup, previous = Backup(model, criterion.discount), Fit([], 0.0)
-        steps, error, least_change, last_progress = 0, 0.0, math.inf, 0
+        steps, error = 0, 0.0
         while steps < criterion.horizon:
             work, steps = model.budget.work, steps + 1
             q = backup.of(previous.terms)
@@ -94,34 +95,43 @@ class Iteration:
             own_error = self._rounding(q, size) + model.reward_error
             error = criterion.discount * (error + previous.error) + own_error
             stage = FactoredStage(q._replace(tie=TIE * size), error)
-            if steps.bit_count() == 1 or steps == criterion.horizon:
+            is_milestone = steps.bit_count() == 1
+            if is_milestone or steps == criterion.horizon:
                 self._probes.add_extremes_of(q.shared, self._effort.elimination_size)
             if steps == criterion.horizon:
                 self._keep(Iterate(steps, stage, (0.0, 0.0), own_error))
                 return
-            enough = thrift * self._error_per_step(stage, steps)
-            fit = self.fitter.fit(
-                q, TUNING.negligible_share * enough, TUNING.share_of_fit * enough, model.dynamics
-            )
+            # A basis that kept changing would keep the value from settling.
+            keeps_basis = thrift > 0 and steps > TUNING.steps_of_growth and not is_milestone
+            enough = thrift * TUNING.share_of_fit * self._error_per_step(stage, steps)
+            fit = self.fitter.fit(q, enough, model.dynamics, keeps_basis)
             fit = Fit(fit.terms, fit.error + self._rounding(q, size + _largest_sum(fit.terms)))
             low, high = self._change(previous.terms, fit.terms)
             self._keep(last := Iterate(steps, stage, self._drift(low, high, fit), own_error))
             yield steps
-            if high - low < (1 - 0.2 / self._patience()) * least_change:
-                least_change, last_progress = high - low, steps
-            final = self.final_stage(last)
-            is_kept = final.error_bound <= self.allowed_error(final)
-            work_left = (model.budget.work - work) * (criterion.horizon - steps)
-            if is_kept and work_left > TUNING.work_worth_saving:
-                return
-            has_stalled = steps > last_progress + self._patience()
-            if high - low <= TUNING.settled_change * fit.error and (
-                is_kept or work_left > TUNING.work_worth_saving
-            ):
-                return
-            if has_stalled and criterion.horizon == math.inf:
+            if self._may_stop(last, fit, high - low, model.budget.work - work):
                 return
             previous = fit
+
+    def _may_stop(self, last: Iterate, fit: Fit, change: float, work: int) -> bool:
+        """Further steps are left out if they are costly, and either not needed or of no use."""
+        criterion, final = self._criterion, self.final_stage(last)
+        patience = TUNING.patience + min(criterion.weight_of(criterion.horizon), 1e3) / 4
+        if change < (1 - 0.2 / patience) * self._least_change[0]:
+            self._least_change = (change, last.steps)
+        if work * (criterion.horizon - last.steps) <= TUNING.work_worth_saving:
+            return False
+        allowed = self.allowed_error(final)
+        if final.error_bound <= allowed or change <= TUNING.settled_change * fit.error:
+            return True
+        # Even with no change at all, each further step would add the error of this fit.
+        drift = (-fit.error, fit.error)
+        at_best = self.final_stage(last._replace(drift=drift))
+        is_lost = at_best.error_bound > allowed + self._share * final.error_bound
+        has_stalled = last.steps > self._least_change[1] + patience
+        if is_lost and change <= TUNING.small_change * fit.error:
+            return True
+        return has_stalled and (is_lost or criterion.horizon == math.inf)
 
     def _keep(self, last: Iterate) -> None:
         """At an infinite horizon, a later iterate may be a worse one."""
@@ -130,9 +140,6 @@ class Iteration:
         elif self.best and self.final_stage(self.best)[1] <= self.final_stage(last)[1]:
             return
         self.best = last
-
-    def _patience(self) -> float:
-        return TUNING.patience + min(self._criterion.weight_of(self._criterion.horizon), 1e3) / 4
 
     def _error_per_step(self, stage: FactoredStage, steps: int) -> float:
         """A guess, as values tend to grow in proportion to the weight of their steps."""

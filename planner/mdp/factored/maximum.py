@@ -131,7 +131,7 @@ def _where_alive(terms: Sequence[Factor], terminal: Factor) -> list[Factor]:
 
 
 def _extreme(pick: np.ufunc, term: Factor, kept: Sequence[int]) -> Factor:
-    others = tuple(axis for axis, v in enumerate(term.scope) if v not in kept)
+    others = term.axes_outside(kept)
     return Factor(
         tuple(v for v in term.scope if v in kept), np.asarray(pick.reduce(term.table, others))
     )

@@ -11,8 +11,9 @@ import numpy as np
 from planner.compiler.causes import when
 from planner.compiler.network import Network
 from planner.compiler.problem import Problem
-from planner.diagrams.factors import Factor, entries
+from planner.diagrams.factors import Factor, entries, scope_of
 from planner.diagrams.manager import Add, finite_range, where
+from planner.model.graphs import ancestors
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, TooLarge, listing
 
@@ -92,6 +93,7 @@ class Dynamics:
     ) -> None:
         self._tables, self._numbers = tables, numbers
         self._made: dict[int, list[Factor]] = {}
+        self._roots: dict[int, set[int]] = {}
         usual = _most_typical(networks)
         self._variants = {numbers[v]: (v, [usual.table(v)]) for v in usual.cpds}
         self.changes: list[dict[int, int]] = []  # for each network, variable -> place in `cpts`
@@ -116,6 +118,16 @@ class Dynamics:
                     self._tables.cpt(variable, f, self._numbers) for f in variants
                 ]
         return self._made[number]
+
+    def parents(self, number: int) -> list[int]:
+        """What any of a variable's CPTs reads."""
+        return [v for v in scope_of(self.cpts(number)) if v != number]
+
+    def roots(self, number: int) -> set[int]:
+        """The ancestors of a variable that are not drawn."""
+        if number not in self._roots:
+            self._roots[number] = {v for v in ancestors([number], self.parents) if not self.cpts(v)}
+        return self._roots[number]
 
 
 class _RewardTerm(NamedTuple):
@@ -145,10 +157,14 @@ class LocalModel:
         for action in problem.actions:
             own = Counter(action.reward)
             own.subtract(usual)
-            self.own_rewards.append([self._reward_terms(f).factor.times(n) for f, n in own.items() if n])
+            self.own_rewards.append(
+                [self._reward_terms(f).factor.times(n) for f, n in own.items() if n]
+            )
             errors.append(sum(self._reward_terms(f).error for f in action.reward))
         # Of the terms that had to be replaced by a constant.
-        self.reward_error = max(errors) + sum(self._reward_terms(f).error for f in problem.shared_reward)
+        self.reward_error = max(errors) + sum(
+            self._reward_terms(f).error for f in problem.shared_reward
+        )
 
     def spend(self, size: int, calls: int) -> None:
         """Count the work of some calls of numpy that go through this many entries in all."""

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.diagrams.factors import ActionValues, Factor, Rows, Table, product, total_at
-from planner.mdp.factored.basis import Basis, without_overlap
+from planner.diagrams.factors import ActionValues, Factor, Rows, Table, entries, product, total_at
+from planner.mdp.factored.basis import Basis, strongest_scopes, without_overlap
+from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.elimination import Elimination
 from planner.mdp.factored.maximum import Maximum, WideGain
 from planner.mdp.factored.tables import Dynamics, LocalModel
@@ -16,17 +17,10 @@ from planner.mdp.factored.tables import Dynamics, LocalModel
 class Tuning(NamedTuple):
     thresholds: Sequence[float] = (0, 0.6)  # above which gains are summed, as shares of the largest
     few_gains: int = 6  # so many get a weight each
+    midrange_rounds: int = 2
 
 
 TUNING = Tuning()
-
-
-class Effort(NamedTuple):
-    """How hard one attempt tries. Sizes are entries of one table."""
-
-    term_size: int
-    gain_size: int
-    elimination_size: int
 
 
 class Proof(NamedTuple):
@@ -44,9 +38,9 @@ class Proof(NamedTuple):
 class Target:
     """The best of some action values.
 
-    The weights of a fit are one for each of the functions in `directions`, and then one for each wide gain and
-    each case. The latter serve the lower end: a maximum is at least any mean of its arguments.
-    No weights at all stand for zeros.
+    A fit has a weight for each of the functions in `directions`, and then a share for each wide
+    gain in each case. The shares serve the lower end, as a maximum is at least any mean of its
+    arguments. No weights at all stand for zeros.
     """
 
     def __init__(
@@ -55,34 +49,49 @@ class Target:
         effort: Effort,
         q: ActionValues,
         negligible: float,
-        dynamics: Dynamics | None,
+        basis: Basis | None,
     ) -> None:
-        self._model, self._effort, self._dynamics = model, effort, dynamics
+        """Unless a basis is given, one is chosen that may leave out about `negligible` in all."""
+        self._model, self._effort = model, effort
         self.maximum = maximum = Maximum(model, q, effort.gain_size)
         scope = maximum.cases()
         shape = [model.arities[v] for v in scope]
         self.cases = [Factor(scope, row.reshape(shape)) for row in np.eye(math.prod(shape))]
         self.wide_cases = [(wide, case) for wide in maximum.wide for case in self.cases]
         terms = without_overlap(maximum.terms, model.arities)
+        self.basis = basis or self._basis_for(terms, negligible)
+        model.spend(8 * sum(f.table.size for f in terms), 15 * len(self.basis.scopes))
+        self._projection, self.rest = self.basis.split(terms, TUNING.midrange_rounds)
+        self.directions: list[list[Factor]] = []
+
+    def _basis_for(self, terms: Sequence[Factor], negligible: float) -> Basis:
+        model, effort = self._model, self._effort
+
+        def fits(scope: Sequence[int]) -> bool:
+            parents = set().union(*map(model.dynamics.roots, scope))
+            is_small = entries(scope, model.arities) <= effort.term_size
+            return is_small and entries(parents, model.arities) <= effort.expectation_size
+
         parts = [part for pair in self.wide_cases for part in _within(*pair)]
         needed = [*terms, *without_overlap(parts, model.arities)]
-        model.spend(sum(f.table.size * len(f.scope) for f in needed), 30 * len(needed))
-        self._basis = Basis(needed, model.arities, effort.term_size, negligible / len(needed))
-        self._projection, self.rest = self._basis.split(terms)
-        self.directions: list[list[Factor]] = []
+        scopes = strongest_scopes(needed, fits, effort.breadth, negligible / len(needed))
+        model.spend(
+            int(effort.breadth * sum(f.table.size * len(f.scope) for f in needed)), 20 * len(scopes)
+        )
+        return Basis(scopes, model.arities)
 
     def add_directions(self) -> None:
         """Each function is scaled to the size of the gains, so that its weight is moderate."""
         gains = [gain.above for gain in self.maximum.gains]
         top = max((float(gain.table.max()) for gain in gains), default=1.0)
         for terms in self._sums_of(gains, top):
-            projected = self._basis.split(terms)[0]
+            projected = self.basis.split(terms)[0]
             if (span := sum(float(np.ptp(term.table)) for term in projected)) > 1e-9 * top:
                 self.directions.append([term.times(top / span) for term in projected])
         for pair in self.wide_cases:
-            self.directions.append(self._basis.split(_within(*pair))[0])
-        self.directions += [self._basis.split([case.times(top)])[0] for case in self.cases[1:]]
-        self._model.spend(0, 8 * len(self.directions) * len(self._basis.scopes))
+            self.directions.append(self.basis.split(_within(*pair))[0])
+        self.directions += [self.basis.split([case.times(top)])[0] for case in self.cases[1:]]
+        self._model.spend(0, 8 * len(self.directions) * len(self.basis.scopes))
 
     def _sums_of(self, gains: Sequence[Factor], top: float) -> Iterator[Sequence[Factor]]:
         yield self._projection
@@ -110,7 +119,8 @@ class Target:
     def fitted(self, weights: Table) -> list[Factor]:
         return [*self._projection, *self._mixed(weights)]
 
-    def proof(self, weights: Table) -> Proof:
+    def proof(self, weights: Table, dynamics: Dynamics | None) -> Proof:
+        """With the dynamics, the proof is about the residual's expectation."""
         model, maximum, size = self._model, self.maximum, self._effort.elimination_size
         residual = [*self.rest, *[term.times(-1) for term in self._mixed(weights)]]
         below = [gain.below for gain in maximum.gains]
@@ -123,9 +133,9 @@ class Target:
         def tidy(*more: Factor) -> list[Factor]:
             return without_overlap([*residual, *more], model.arities)
 
-        lower = Elimination(model, tidy(*mean), below, False, size, self._dynamics)
+        lower = Elimination(model, tidy(*mean), below, False, size, dynamics)
         # The largest of several expectations is not the expectation of the largest.
-        dynamics = None if maximum.wide else self._dynamics
+        dynamics = None if maximum.wide else dynamics
         uppers = [
             Elimination(model, tidy(), [g.above for g in maximum.gains], True, size, dynamics)
         ]
@@ -146,7 +156,7 @@ class Target:
         for wide in self.maximum.wide:
             gain = (total_at(wide.terms, states) - best) * (not is_upper)
             columns += [gain * case.at(states) for case in self.cases]
-        calls = len(columns) * len(self._basis.scopes) + len(gains)
+        calls = len(columns) * len(self.basis.scopes) + len(gains)
         self._model.spend(calls * len(states), calls)
         sizes = np.array([len(sample) for sample in samples])
         rows: Table = np.add.reduceat(np.array(columns), np.cumsum(sizes) - sizes, axis=1) / sizes

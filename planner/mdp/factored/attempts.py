@@ -1,0 +1,117 @@
+"""Start each attempt of the factored method, and sum up what it has proven."""
+
+import math
+
+import numpy as np
+
+from planner.compiler.problem import Problem
+from planner.compiler.reachability.search import EVER, find_reach
+from planner.diagrams.algebra import ROUNDING
+from planner.diagrams.factors import Factor, Rows
+from planner.diagrams.manager import Add
+from planner.diagrams.stored import StoredDiagram
+from planner.mdp.bellman.rounding import operation_count
+from planner.mdp.factored.efforts import Effort
+from planner.mdp.factored.fitting import Fit
+from planner.mdp.factored.iteration import Iteration
+from planner.mdp.factored.probes import Probes
+from planner.mdp.factored.tables import Dynamics, LocalModel
+from planner.mdp.solver import Result, Task
+from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
+from planner.solution.summary import Summary
+
+
+class Attempts:
+    """Holds the model as tables, its solved states and its first states."""
+
+    def __init__(self, task: Task, problem: Problem) -> None:
+        self._task, self._problem = task, problem
+        self._arities = [len(state.domain) for state in problem.model.states]
+        solved = self._solved_states()
+        self._coverage = Summary(solved_states="all" if solved.equals(1) else "reachable")
+        count = problem.model.state_count if solved.equals(1) else problem.count(solved)
+        self._coverage |= Summary(solved_state_count=int(count) if count < 1e300 else None)
+        manager = problem.manager
+        self._solved = (
+            None if solved.equals(1) else StoredDiagram(manager.arities, *solved.flatten())
+        )
+        self._model = LocalModel(problem, solved)
+        first = problem.first_states() if problem.start else solved
+        self._first = self._example_of(first)
+        self._is_first_certain = problem.count(first) == 1
+        self._probes = Probes(self._model, problem.model.state_count, self._solved, self._first)
+
+    def _solved_states(self) -> Add:
+        """All states, unless some have faults. The search then shows that those are never reached."""
+        problem, everywhere = self._problem, self._problem.manager.one
+        if problem.start and not self._task.options.all_states and problem.fault_in(everywhere):
+            reach = find_reach(problem, self._task.criterion.horizon)
+            if reach and reach.depth == EVER:
+                return reach.states
+        problem.check_all_states()
+        return everywhere
+
+    def _example_of(self, states: Add) -> Rows:
+        row = np.zeros((1, len(self._problem.model.states)), np.int64)
+        for variable, position in states.witness():
+            row[0, variable] = position
+        return row
+
+    def iteration(self, effort: Effort) -> Iteration:
+        share = self._task.options.approx or 0.0
+        return Iteration(self._model, self._task.criterion, share, effort, self._probes)
+
+    def result(self, iteration: Iteration, is_finished: bool) -> tuple[Result, float]:
+        """What the iteration has reached, and the error that would keep the promise."""
+        criterion, last = self._task.criterion, iteration.best
+        is_stationary = criterion.horizon == math.inf
+        top = iteration.final_stage(last) if last else FactoredStages.nothing_to_go
+        items = [top] if last else []
+        if last and not is_stationary:
+            further = range(int(criterion.horizon) - last.steps if is_finished else 0)
+            below = iteration.stages[: last.steps - 1]
+            items = [*below, *[last.ahead(criterion, steps) for steps in further], top]
+        q = top.action_values
+        least, most = self._probes.extremes(top)
+        terms = [term for each in (q.shared, *q.own) for term in each]
+        size = sum(term.table.size for term in terms)
+        ties = max((stage.terms.tie for stage in items), default=0.0)
+        figures = self._coverage | Summary(
+            error_bound=top.error_bound,
+            policy_loss_bound=2 * top.error_bound + ties * criterion.weight_of(criterion.horizon),
+            min=least,
+            max=most,
+            iterations=len(items) if not (last and is_stationary) else last.steps,
+            backend="factored",
+            backend_reason=f"the value is a sum of {len(q.shared):,} local terms",
+            value_nodes=size,
+            policy_nodes=size - sum(term.table.size for term in q.shared),
+        )
+        if self._problem.start:
+            value, margin = self._initial_value(iteration, top)
+            error = top.error_bound + margin
+            figures |= Summary(
+                value=value, lower=value - error, upper=value + error, error_bound=error
+            )
+        stages = FactoredStages(items, self._arities, is_stationary, self._solved)
+        result = Result(figures, GreedyPolicy(stages), FactoredValues(stages))
+        return result, iteration.allowed_error(top)
+
+    def _initial_value(self, iteration: Iteration, top: FactoredStage) -> tuple[float, float]:
+        """The mean of the stage's value over the first state, and how far off that may be."""
+        problem, tables, q = self._problem, self._model.tables, top.action_values
+        assert problem.start and problem.model.initial
+        if self._is_first_certain:
+            return float(q.values(self._first)[0]), 0.0
+        if (states := self._probes.listed) is not None:
+            scope = tuple(v for v, arity in enumerate(self._arities) if arity > 1)
+            values = np.nan_to_num(q.values(states), neginf=0.0)  # of states that are not solved
+            fit = Fit([Factor(scope, values.reshape([tables.arities[v] for v in scope]))], 0.0)
+        else:
+            draws = Dynamics(tables, [problem.start.network], tables.of_state)
+            fit = iteration.fitter.fit(q, 0, None if problem.model.initial.weight else draws)
+        weight, step = problem.start.weight, problem.start.step
+        means = [problem.manager.expectation(tables.diagram(f) * weight, step) for f in fit.terms]
+        operations = 2 * operation_count(problem.manager, step) + len(means) + 8
+        rounding = operations * ROUNDING * sum(np.abs(term.table).max() for term in fit.terms)
+        return math.fsum(mean.bounds()[0] for mean in means), float(fit.error + rounding)
