@@ -18,6 +18,7 @@ from planner.solution.solution import ModelSource, Solution
 from planner.solution.summary import Summary, in_costs, widened
 
 SOLVERS = [
+    "planner.mdp.portfolio:Portfolio",
     "planner.mdp.value_iteration:ValueIteration",
     "planner.mdp.factored.solver:FactoredIteration",
     "planner.pomdp.solver:Hsvi",

@@ -56,6 +56,8 @@ class OutputFolders:
             cause = "the earlier values do not serve for this horizon"
             if is_factored(self.earlier):
                 cause = "no run can go on from a solution of the factored method"
+            elif is_factored(solution):
+                cause = "the factored method cannot go on from the earlier values"
             note(f"{cause}, so the run started anew")
         solution = saved(solution, self._out)
         if self._owns_checkpoint:

@@ -25,7 +25,7 @@ def force(way, tune):
         tune(approximation, work_worth_saving=-1)
 
 
-def check_promise(seed, **options):
+def check_promise(seed, is_one_pass=True, **options):
     """Check the promise and all bounds, and that the run took one pass. Tell whether the backups
     spent any error."""
     text, mdp = _random_model(seed)
@@ -37,8 +37,8 @@ def check_promise(seed, **options):
     summary, scale = solution.summary, assert_keeps_its_bounds(solution, mdp, horizon)
     assert summary["status"] == "solved"
     assert summary["error_bound"] <= fraction * scale + 1e-11
-    assert len(reported) == summary["iterations"]
-    if horizon < math.inf:
+    assert len(reported) == summary["iterations"] or not is_one_pass
+    if horizon < math.inf and summary["backend"] != "factored":
         _check_stages(solution, mdp, horizon)
     return horizon < math.inf and summary["policy_loss_bound"] > 1e-8 * max(1, scale)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from planner.compiler.problem import Problem
-from planner.compiler.reachability.search import EVER, find_reach
+from planner.compiler.reachability.search import EVER, ReachSearch
 from planner.diagrams.algebra import ROUNDING
 from planner.diagrams.factors import Factor, Rows
 from planner.diagrams.manager import Add
@@ -24,10 +24,10 @@ from planner.solution.summary import Summary
 class Attempts:
     """Holds the model as tables, its solved states and its first states."""
 
-    def __init__(self, task: Task, problem: Problem) -> None:
+    def __init__(self, task: Task, problem: Problem, search: ReachSearch) -> None:
         self._task, self._problem = task, problem
         self._arities = [len(state.domain) for state in problem.model.states]
-        solved = self._solved_states()
+        solved = self._solved_states(search)
         self._coverage = Summary(solved_states="all" if solved.equals(1) else "reachable")
         count = problem.model.state_count if solved.equals(1) else problem.count(solved)
         self._coverage |= Summary(solved_state_count=int(count) if count < 1e300 else None)
@@ -41,11 +41,11 @@ class Attempts:
         self._is_first_certain = problem.count(first) == 1
         self._probes = Probes(self._model, problem.model.state_count, self._solved, self._first)
 
-    def _solved_states(self) -> Add:
+    def _solved_states(self, search: ReachSearch) -> Add:
         """All states, unless some have faults. The search then shows that those are never reached."""
         problem, everywhere = self._problem, self._problem.manager.one
         if problem.start and not self._task.options.all_states and problem.fault_in(everywhere):
-            reach = find_reach(problem, self._task.criterion.horizon)
+            reach = search.result()
             if reach and reach.depth == EVER:
                 return reach.states
         problem.check_all_states()

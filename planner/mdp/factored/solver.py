@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from planner.compiler.problem import Problem, compile_problem
+from planner.compiler.reachability.search import ReachSearch
 from planner.diagrams.manager import OutOfTime
 from planner.mdp.factored.attempts import Attempts
 from planner.mdp.factored.efforts import Effort, efforts, is_hopeless
@@ -23,9 +24,11 @@ from planner.solution.summary import Summary
 class FactoredIteration(Solver):
     """If no attempt keeps the promise, the run stops with the best one, at the accuracy limit."""
 
-    def __init__(self, task: Task, problem: Problem | None = None) -> None:
-        """`problem` is the task's model, if that is compiled already."""
-        self._task, self._problem = task, problem
+    def __init__(
+        self, task: Task, problem: Problem | None = None, search: ReachSearch | None = None
+    ) -> None:
+        """`problem` is the task's model, if that is compiled already, and `search` its search."""
+        self._task, self._problem, self._search = task, problem, search
         self._arities = [len(state.domain) for state in task.model.states if not state.is_real]
         self._current: tuple[Attempts, Iteration] | None = None
         self._best: Result | None = None
@@ -42,7 +45,9 @@ class FactoredIteration(Solver):
                 f"{model.source.name} has {kind}, which the factored method cannot hold; "
                 "leave out --approx-method"
             )
-        attempts = Attempts(self._task, self._problem or compile_problem(model, limits.budget))
+        problem = self._problem or compile_problem(model, limits.budget)
+        search = self._search or ReachSearch(problem, self._task.criterion.horizon)
+        attempts = Attempts(self._task, problem, search)
         planned, errors, count = efforts(self._arities), list[float](), itertools.count(1)
         for effort in planned:
             self._current = attempts, (iteration := attempts.iteration(effort))

@@ -50,7 +50,15 @@ class Tables:
         self.arities = [len(variable.domain) for variable in self.variables]
         self.of_step = {variable: number for number, variable in enumerate(self.variables)}
         self.of_state = {state: number for number, state in enumerate(model.states)}
-        self.levels = {variable: level for level, variable in enumerate(self.manager.order)}
+        self._order: Sequence[int] | None = None
+        self._levels: dict[Variable, int] = {}
+
+    @property
+    def levels(self) -> dict[Variable, int]:
+        """The manager's order, which value iteration may change between two steps."""
+        if (order := self.manager.store.order) != self._order:
+            self._order, self._levels = order, {v: n for n, v in enumerate(self.manager.order)}
+        return self._levels
 
     def factor(self, f: Add, name: str, numbers: Mapping[Variable, int] | None = None) -> Factor:
         numbers = numbers or self.of_state
@@ -143,7 +151,7 @@ class LocalModel:
         self.tables = tables = Tables(problem)
         self.budget = problem.manager.budget
         self.arities = tables.arities
-        self.places = [tables.levels[state] for state in problem.model.states]
+        self.places = list(map(tables.levels.__getitem__, problem.model.states))
         self.dynamics = Dynamics(tables, [a.network for a in problem.actions], tables.of_step)
         self.terminal = tables.factor(problem.terminal, "the terminal condition")
         self._reward_terms = cache(self._reward_term)
