@@ -9,7 +9,7 @@ from planner.compiler.problem import Problem
 from planner.compiler.reachability.search import ReachSearch
 from planner.diagrams.table.program import least_forecast
 from planner.mdp.bellman.backends import finite_problem
-from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.finite_states import FiniteStates, needs_search
 from planner.mdp.criteria import Discounted, FiniteHorizon
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.value_iteration import ValueIteration
@@ -80,7 +80,7 @@ class Portfolio(Solver):
         if may_overtake and draws >= TUNING.many_draws:
             yield waiting, TUNING.work_of_a_draw * draws
         searched = 0
-        while may_overtake and problem.start and not options.all_states:
+        while may_overtake and needs_search(problem, options):
             before = limits.budget.work
             if search.advance():
                 break

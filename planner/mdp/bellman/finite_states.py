@@ -121,9 +121,14 @@ class FiniteStates(SolvedStates):
         return self.manager.constant(rule)
 
 
+def needs_search(problem: Problem, options: Options) -> bool:
+    """Whether only the reachable states are to be solved."""
+    return bool(problem.start) and not (options.all_states or _is_solved_whole(problem, options))
+
+
 def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -> Reach | None:
     """None stands for all states. A fault in any of the states is raised."""
-    if problem.start and not options.all_states and not _is_solved_whole(problem, options):
+    if needs_search(problem, options):
         return search.result()
     if options.named_backend == "sparse":
         raise InputError(
