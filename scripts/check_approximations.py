@@ -15,7 +15,13 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from tests.mdp import test_factored
 from tests.oracles.approximation_checks import WAYS, check_promise, check_pruning, force
+
+FACTORED_CHECKS = [
+    test_factored.test_models_with_local_structure_keep_every_bound,
+    test_factored.test_models_of_every_format_keep_every_bound,
+]
 
 
 def change_tuning(patch: pytest.MonkeyPatch, module: ModuleType, **fields: object) -> None:
@@ -33,6 +39,9 @@ if __name__ == "__main__":
             force("pruning", tune)
             for backend in ("add", "aadd"):
                 spent[f"{backend}, pruning at any price"] += check_pruning(seed, patch, backend)
+        for check in FACTORED_CHECKS:
+            with pytest.MonkeyPatch.context() as patch:
+                check(partial(change_tuning, patch), seed)
     print(f"All bounds held on {count} models. Runs that spent error before the end:")
     for name, runs in sorted(spent.items()):
         print(f"  {name}: {runs}")

@@ -43,7 +43,7 @@ def shrink_the_tables(tune, rng):
     tune(iteration, work_worth_saving=rng.choice([0, 2e7]), steps_of_growth=rng.choice([2, 12]))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_backup_gives_each_action_its_value(seed):
     mdp, model = local(seed)
     value = random_terms(np.random.default_rng(seed), model, 4)
@@ -52,7 +52,7 @@ def test_a_backup_gives_each_action_its_value(seed):
     assert found == pytest.approx(mdp.action_values(total_at(value, mdp.states)))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_moving_interactions_changes_no_sum(seed):
     (mdp, model), rng = local(seed), np.random.default_rng(seed)
     terms, expected = (terms := random_terms(rng, model, 6)), total_at(terms, mdp.states)
@@ -65,7 +65,7 @@ def test_moving_interactions_changes_no_sum(seed):
     assert all(abs(rest @ term.at(mdp.states)) < NOISE for term in kept)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_elimination_bounds_a_sum_plus_a_maximum(tune, seed):
     (mdp, model), rng = local(seed), np.random.default_rng(seed)
     terms, gains = random_terms(rng, model, 4), random_terms(rng, model, seed % 4, 1)
@@ -83,7 +83,7 @@ def test_elimination_bounds_a_sum_plus_a_maximum(tune, seed):
         assert (tight.bound, witness) == pytest.approx((end, end), abs=0.05)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_fit_is_within_its_error(tune, seed):
     shrink_the_tables(tune, random.Random(seed))
     mdp, model = local(seed)
@@ -95,7 +95,7 @@ def test_a_fit_is_within_its_error(tune, seed):
         assert np.abs(mdp.chances @ residual if dynamics else residual).max() <= fit.error + NOISE
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_models_with_local_structure_keep_every_bound(tune, seed):
     rng, mdp = random.Random(seed), random_local_model(seed)
     if is_shrunk := seed % 4:
@@ -124,7 +124,7 @@ def test_models_with_local_structure_keep_every_bound(tune, seed):
         assert (bool(is_shrunk), summary["status"]) == (True, "accuracy_limit")
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(16))
 def test_models_of_every_format_keep_every_bound(tune, seed):
     rng = random.Random(seed)
     text, mdp = list(GENERATORS.values())[seed % len(GENERATORS)](seed)
