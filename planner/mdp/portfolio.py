@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from planner.compiler.problem import Problem
 from planner.compiler.reachability.search import ReachSearch
+from planner.diagrams.manager import OutOfWork, allowance
 from planner.diagrams.table.program import least_forecast
 from planner.mdp.bellman.backends import finite_problem
 from planner.mdp.bellman.finite_states import FiniteStates, needs_search
@@ -22,7 +23,7 @@ from planner.solution.summary import Summary
 class Tuning(NamedTuple):
     """Work is counted in entries of a table, of which a core does about 3e9 in a second."""
 
-    costly: float = 7e9  # the expected work of value iteration that is worth a factored attempt
+    costly: float = 1e10  # the expected work of value iteration that is worth a factored attempt
     share: float = 0.08  # of that work, which the attempt may take
     factored_step: float = 350  # the cost of one counted step of the factored solver
     search_step: float = 2000  # the work that one step of a failing search foretells
@@ -131,12 +132,17 @@ class _FactoredAttempt:
             self._solver = FactoredIteration(self._task, self._problem, self._search)
             self._steps = self._solver.steps()
         while self._work < work and not self._has_ended:
-            before = budget.work
-            progress = self._next()
+            before, progress = budget.work, None
+            try:
+                with allowance(budget, work / TUNING.factored_step):
+                    progress = self._next()
+                self._has_ended = progress is None
+            except OutOfWork:  # one step alone took it all, so a later turn starts anew
+                self._steps = self._solver.steps()
             self._work += TUNING.factored_step * (budget.work - before)
-            self._has_ended = progress is None
-            if progress:
-                yield progress
+            if not progress:
+                return
+            yield progress
 
     def _next(self) -> Progress | None:
         try:

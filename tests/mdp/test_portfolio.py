@@ -118,3 +118,16 @@ def test_local_terms_take_over_when_exact_backups_run_out_of_memory(monkeypatch)
     summary = planner.solve(planner.load("sysadmin", n=4), horizon=3, approx=0.05).summary
     assert (summary["status"], summary["backend"]) == ("solved", "factored")
     assert summary["backend_reason"].startswith("exact backups ran out of memory")
+
+
+def test_small_tables_of_many_actions_that_read_too_much_together_are_refused():
+    model = read("""
+state on[1..40]: bool = false
+state lit: bool = false
+for i in 1..40:
+  next on[i] ~ bernoulli(0.2)
+action wire[i in 1..40] { next lit = on[i] }
+reward if lit then 1 else 0
+""")
+    with pytest.raises(planner.InputError, match="under one action or another, reads"):
+        planner.solve(model, horizon=3, approx=0.05, approx_method="factored")

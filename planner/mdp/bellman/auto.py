@@ -32,7 +32,7 @@ class Tuning(NamedTuple):
     # shows that the diagrams are exploding. Each later one is then expected to cost this factor more.
     exploding_work: float = 2e8
     exploding_jump: float = 5
-    later_growth: float = 32
+    later_growth: float = 128
     worth_an_error: float = 2e9  # the allowance from which `--approx` may merge and prune
 
 

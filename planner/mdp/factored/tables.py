@@ -119,12 +119,15 @@ class Dynamics:
     def cpts(self, number: int) -> Sequence[Factor]:
         """The usual CPT of a variable, and then its others. A variable that is not drawn has none."""
         if number not in self._made:
-            self._made[number] = []
+            cpts = []
             if number in self._variants:
                 variable, variants = self._variants[number]
-                self._made[number] = [
-                    self._tables.cpt(variable, f, self._numbers) for f in variants
-                ]
+                cpts = [self._tables.cpt(variable, f, self._numbers) for f in variants]
+                scope, name = scope_of(cpts), f"{variable.name}, under one action or another,"
+                if len(cpts) > 1:
+                    read = [v for v, place in self._numbers.items() if place in scope]
+                    self._tables.check_size(scope, name, read)
+            self._made[number] = cpts
         return self._made[number]
 
     def parents(self, number: int) -> list[int]:
