@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 
 import planner
+from planner.compiler import tables
 from planner.compiler.problem import compile_problem
 from planner.diagrams.factors import Factor, total_at
-from planner.mdp.factored import efforts, elimination, iteration, maximum, probes, tables
+from planner.mdp.factored import efforts, elimination, iteration, maximum, probes
 from planner.mdp.factored.backup import Backup
 from planner.mdp.factored.basis import Basis, without_overlap
 from planner.mdp.factored.elimination import Elimination
 from planner.mdp.factored.fitting import Fitter
-from planner.mdp.factored.tables import LocalModel
+from planner.mdp.factored.local_model import LocalModel
 from planner.runtime.errors import InputError
 from tests.oracles.random_local import random_local_model
 from tests.support import GENERATORS, assert_keeps_its_bounds, read, solve

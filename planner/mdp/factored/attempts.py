@@ -6,16 +6,16 @@ import numpy as np
 
 from planner.compiler.problem import Problem
 from planner.compiler.reachability.search import EVER, ReachSearch
-from planner.diagrams.algebra import ROUNDING
-from planner.diagrams.factors import Factor, Rows
+from planner.compiler.tables import Dynamics
+from planner.diagrams.factors import Factor
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import StoredDiagram
-from planner.mdp.bellman.rounding import operation_count
 from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.fitting import Fit
 from planner.mdp.factored.iteration import Iteration
+from planner.mdp.factored.local_model import LocalModel
 from planner.mdp.factored.probes import Probes
-from planner.mdp.factored.tables import Dynamics, LocalModel
+from planner.mdp.first_states import FirstStates
 from planner.mdp.solver import Result, Task
 from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
 from planner.solution.summary import Summary
@@ -36,10 +36,8 @@ class Attempts:
             None if solved.equals(1) else StoredDiagram(manager.arities, *solved.flatten())
         )
         self._model = LocalModel(problem, solved)
-        first = problem.first_states() if problem.start else solved
-        self._first = self._example_of(first)
-        self._is_first_certain = problem.count(first) == 1
-        self._probes = Probes(self._model, problem.model.state_count, self._solved, self._first)
+        self._first = first = FirstStates(problem, self._model.tables, solved)
+        self._probes = Probes(self._model, problem.model.state_count, self._solved, first.example)
 
     def _solved_states(self, search: ReachSearch) -> Add:
         """All states, unless some have faults. The search then shows that those are never reached."""
@@ -50,12 +48,6 @@ class Attempts:
                 return reach.states
         problem.check_all_states()
         return everywhere
-
-    def _example_of(self, states: Add) -> Rows:
-        row = np.zeros((1, len(self._problem.model.states)), np.int64)
-        for variable, position in states.witness():
-            row[0, variable] = position
-        return row
 
     def iteration(self, effort: Effort) -> Iteration:
         share = self._task.options.approx or 0.0
@@ -101,8 +93,8 @@ class Attempts:
         """The mean of the stage's value over the first state, and how far off that may be."""
         problem, tables, q = self._problem, self._model.tables, top.action_values
         assert problem.start and problem.model.initial
-        if self._is_first_certain:
-            return float(q.values(self._first)[0]), 0.0
+        if self._first.is_certain:
+            return float(q.values(self._first.example)[0]), 0.0
         if (states := self._probes.listed) is not None:
             scope = tuple(v for v, arity in enumerate(self._arities) if arity > 1)
             values = np.nan_to_num(q.values(states), neginf=0.0)  # of states that are not solved
@@ -110,8 +102,5 @@ class Attempts:
         else:
             draws = Dynamics(tables, [problem.start.network], tables.of_state)
             fit = iteration.fitter.fit(q, 0, None if problem.model.initial.weight else draws)
-        weight, step = problem.start.weight, problem.start.step
-        means = [problem.manager.expectation(tables.diagram(f) * weight, step) for f in fit.terms]
-        operations = 2 * operation_count(problem.manager, step) + len(means) + 8
-        rounding = operations * ROUNDING * sum(np.abs(term.table).max() for term in fit.terms)
-        return math.fsum(mean.bounds()[0] for mean in means), float(fit.error + rounding)
+        mean, rounding = self._first.mean(fit.terms)
+        return mean, fit.error + rounding

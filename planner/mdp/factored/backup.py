@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from planner.diagrams.factors import ActionValues, Factor, Scope, entries, mean_under, total
-from planner.mdp.factored.tables import LocalModel
+from planner.mdp.factored.local_model import LocalModel
 
 
 class _Route(NamedTuple):
@@ -60,7 +60,7 @@ class Backup:
             groups = defaultdict(list)
             for action in sorted({a for v, _ in usual.draws for a in self._changers[v]}):
                 changes = self._model.dynamics.changes[action]
-                drawn = self._children_first(scope, changes)
+                drawn = self._model.dynamics.children_first(scope, changes)
                 groups[tuple((v, changes[v]) for v in drawn if v in changes)].append(action)
             others = [self._route(scope, dict(key), actions) for key, actions in groups.items()]
             self._routes[scope] = [usual, *others]
@@ -68,7 +68,7 @@ class Backup:
 
     def _route(self, scope: Scope, changes: Mapping[int, int], actions: Sequence[int]) -> _Route:
         tables, read, draws, work = self._model.tables, set(scope), [], 0
-        for variable in self._children_first(scope, changes):
+        for variable in self._model.dynamics.children_first(scope, changes):
             cpt = self._model.dynamics.cpts(variable)[changes.get(variable, 0)]
             draws.append((variable, cpt))
             read |= set(cpt.scope)
@@ -77,16 +77,3 @@ class Backup:
             variables = [tables.variables[v] for v in sorted(read)]
             tables.check_size(list(read), "the expectation of a term", variables)
         return _Route(actions, draws, work)
-
-    def _children_first(self, scope: Scope, changes: Mapping[int, int]) -> list[int]:
-        """The variables of the scope and their ancestors that are drawn."""
-        placed: dict[int, None] = {}
-        waiting = [(v, False) for v in scope]
-        while waiting:
-            variable, has_parents_placed = waiting.pop()
-            if has_parents_placed:
-                placed[variable] = None
-            elif variable not in placed and (cpts := self._model.dynamics.cpts(variable)):
-                parents = cpts[changes.get(variable, 0)].scope
-                waiting += [(variable, True), *[(v, False) for v in parents if v != variable]]
-        return list(placed)[::-1]

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.compiler.tables import Dynamics
 from planner.diagrams.factors import (
     Factor,
     Rows,
@@ -27,7 +28,7 @@ from planner.diagrams.factors import (
     scope_of,
     total,
 )
-from planner.mdp.factored.tables import Dynamics, LocalModel
+from planner.mdp.factored.local_model import LocalModel
 from planner.model.graphs import ancestors
 
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from planner.compiler.tables import Dynamics
 from planner.diagrams.factors import ActionValues, Factor, Rows, Table
 from planner.mdp.factored.basis import Basis, without_overlap
 from planner.mdp.factored.efforts import Effort
-from planner.mdp.factored.tables import Dynamics, LocalModel
+from planner.mdp.factored.local_model import LocalModel
 from planner.mdp.factored.target import Proof, Target
 
 

@@ -20,8 +20,8 @@ from planner.mdp.factored.basis import without_overlap
 from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.elimination import Elimination
 from planner.mdp.factored.fitting import Fit, Fitter
+from planner.mdp.factored.local_model import LocalModel
 from planner.mdp.factored.probes import Probes
-from planner.mdp.factored.tables import LocalModel
 from planner.solution.factored import FactoredStage
 
 

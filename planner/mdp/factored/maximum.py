@@ -17,7 +17,7 @@ from planner.diagrams.factors import (
     scope_of,
     total,
 )
-from planner.mdp.factored.tables import LocalModel
+from planner.mdp.factored.local_model import LocalModel
 
 
 class Tuning(NamedTuple):

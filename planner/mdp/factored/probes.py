@@ -9,7 +9,7 @@ from planner.diagrams.factors import Factor, Rows
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.factored.basis import without_overlap
 from planner.mdp.factored.elimination import Elimination
-from planner.mdp.factored.tables import LocalModel
+from planner.mdp.factored.local_model import LocalModel
 from planner.solution.factored import FactoredStage
 
 

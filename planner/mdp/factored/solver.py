@@ -8,11 +8,11 @@ from functools import partial
 
 from planner.compiler.problem import Problem, compile_problem
 from planner.compiler.reachability.search import ReachSearch
+from planner.compiler.tables import NotLocal
 from planner.diagrams.manager import OutOfTime
 from planner.mdp.factored.attempts import Attempts
 from planner.mdp.factored.efforts import Effort, efforts, is_hopeless
 from planner.mdp.factored.iteration import Iteration
-from planner.mdp.factored.tables import NotLocal
 from planner.mdp.solver import Result, Solver, Task
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError

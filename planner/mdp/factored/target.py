@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planner.compiler.tables import Dynamics
 from planner.diagrams.factors import ActionValues, Factor, Rows, Table, entries, product, total_at
 from planner.mdp.factored.basis import Basis, strongest_scopes, without_overlap
 from planner.mdp.factored.efforts import Effort
 from planner.mdp.factored.elimination import Elimination
+from planner.mdp.factored.local_model import LocalModel
 from planner.mdp.factored.maximum import Maximum, WideGain
-from planner.mdp.factored.tables import Dynamics, LocalModel
 
 
 class Tuning(NamedTuple):

@@ -1,21 +1,20 @@
-"""A compiled model as small dense tables: its CPTs, rewards, preconditions and terminal states."""
+"""Parts of a compiled model as small dense tables, and what its actions have in common."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from planner.compiler.causes import when
 from planner.compiler.network import Network
 from planner.compiler.problem import Problem
-from planner.diagrams.factors import Factor, entries, scope_of
-from planner.diagrams.manager import Add, finite_range, where
+from planner.diagrams.factors import Factor, Scope, entries, scope_of
+from planner.diagrams.manager import Add
 from planner.model.graphs import ancestors
 from planner.model.variables import Variable
-from planner.runtime.errors import InputError, TooLarge, listing
+from planner.runtime.errors import TooLarge, listing
 
 
 class Tuning(NamedTuple):
@@ -102,14 +101,15 @@ class Dynamics:
         self._tables, self._numbers = tables, numbers
         self._made: dict[int, list[Factor]] = {}
         self._roots: dict[int, set[int]] = {}
-        usual = _most_typical(networks)
-        self._variants = {numbers[v]: (v, [usual.table(v)]) for v in usual.cpds}
+        self.usual = usual = _most_typical(networks)
+        # For each variable that is drawn, its usual CPT and then its others.
+        self.variants = {numbers[v]: (v, [usual.table(v)]) for v in usual.cpds}
         self.changes: list[dict[int, int]] = []  # for each network, variable -> place in `cpts`
         for network in networks:
             self.changes.append(changes := {})
             for variable, (expression, _) in network.cpds.items():
                 if expression is not usual.cpds[variable].expression:
-                    rows, (_, known) = network.table(variable), self._variants[numbers[variable]]
+                    rows, (_, known) = network.table(variable), self.variants[numbers[variable]]
                     place = next((i for i, f in enumerate(known) if f.same_as(rows)), len(known))
                     known[place : place + 1] = [rows]
                     if place:
@@ -120,8 +120,8 @@ class Dynamics:
         """The usual CPT of a variable, and then its others. A variable that is not drawn has none."""
         if number not in self._made:
             cpts = []
-            if number in self._variants:
-                variable, variants = self._variants[number]
+            if number in self.variants:
+                variable, variants = self.variants[number]
                 cpts = [self._tables.cpt(variable, f, self._numbers) for f in variants]
                 scope, name = scope_of(cpts), f"{variable.name}, under one action or another,"
                 if len(cpts) > 1:
@@ -134,6 +134,19 @@ class Dynamics:
         """What any of a variable's CPTs reads."""
         return [v for v in scope_of(self.cpts(number)) if v != number]
 
+    def children_first(self, scope: Scope, changes: Mapping[int, int]) -> list[int]:
+        """The variables of the scope and their ancestors that are drawn."""
+        placed: dict[int, None] = {}
+        waiting = [(v, False) for v in scope]
+        while waiting:
+            variable, has_parents_placed = waiting.pop()
+            if has_parents_placed:
+                placed[variable] = None
+            elif variable not in placed and (cpts := self.cpts(variable)):
+                parents = cpts[changes.get(variable, 0)].scope
+                waiting += [(variable, True), *[(v, False) for v in parents if v != variable]]
+        return list(placed)[::-1]
+
     def roots(self, number: int) -> set[int]:
         """The ancestors of a variable that are not drawn."""
         if number not in self._roots:
@@ -141,76 +154,20 @@ class Dynamics:
         return self._roots[number]
 
 
-class _RewardTerm(NamedTuple):
-    factor: Factor  # finite everywhere
-    error: float
-    is_finite: Add
-
-
-class LocalModel:
-    """All of a model that the factored method reads."""
-
-    def __init__(self, problem: Problem, solved: Add) -> None:
-        self.tables = tables = Tables(problem)
-        self.budget = problem.manager.budget
-        self.arities = tables.arities
-        self.places = list(map(tables.levels.__getitem__, problem.model.states))
-        self.dynamics = Dynamics(tables, [a.network for a in problem.actions], tables.of_step)
-        self.terminal = tables.factor(problem.terminal, "the terminal condition")
-        self._reward_terms = cache(self._reward_term)
-        self.masks = self._masks(problem, solved)
-        # A term that most actions have counts as shared, and the other actions take it back.
-        counts = Counter(term for action in problem.actions for term in set(action.reward))
-        usual = [term for term, count in counts.items() if 2 * count > len(problem.actions)]
-        self.shared_reward = self._factors([*problem.shared_reward, *usual])
-        self.own_rewards: list[list[Factor]] = []
-        errors = []
-        for action in problem.actions:
-            own = Counter(action.reward)
-            own.subtract(usual)
-            self.own_rewards.append(
-                [self._reward_terms(f).factor.times(n) for f, n in own.items() if n]
-            )
-            errors.append(sum(self._reward_terms(f).error for f in action.reward))
-        # Of the terms that had to be replaced by a constant.
-        self.reward_error = max(errors) + sum(
-            self._reward_terms(f).error for f in problem.shared_reward
-        )
-
-    def spend(self, size: int, calls: int) -> None:
-        """Count the work of some calls of numpy that go through this many entries in all."""
-        self.budget.tick(size // 16 + 100 * calls)
-
-    def _factors(self, rewards: Sequence[Add]) -> list[Factor]:
-        return [self._reward_terms(reward).factor for reward in rewards]
-
-    def _reward_term(self, reward: Add) -> _RewardTerm:
-        low, high = finite_range(reward)
-        is_finite = reward.relabel(np.isfinite(reward.leaves()).astype(float))
-        finite = where(is_finite, reward, self.tables.manager.constant(low))
-        try:
-            return _RewardTerm(self.tables.factor(finite, "the reward"), 0.0, is_finite)
-        except NotLocal:
-            return _RewardTerm(Factor.constant((low + high) / 2), (high - low) / 2, is_finite)
-
-    def _masks(self, problem: Problem, solved: Add) -> list[Factor]:
-        """For each action, 0 where it is legal and its reward is finite, and else minus infinity."""
-        masks, stuck = [], solved * (1 - problem.terminal)
-        shared = self._where_finite(problem.shared_reward, problem.manager.one)
-        for action in problem.actions:
-            legal = self._where_finite(action.reward, action.legal * shared)
-            scope, table = self.tables.factor(legal, f"the precondition of {action.name}")
-            masks.append(Factor(scope, np.where(table, 0.0, -math.inf)))
-            stuck *= 1 - legal
-        if not stuck.equals(0):
-            raise InputError(
-                f"every action has a reward of -inf{when(problem.manager.example(stuck))}, "
-                "which no sum of local terms can express; leave out --approx-method"
-            )
-        return masks
-
-    def _where_finite(self, rewards: Sequence[Add], states: Add) -> Add:
-        return math.prod((self._reward_terms(f).is_finite for f in rewards), start=states)
+def split_rewards(problem: Problem) -> tuple[list[Add], list[list[Add]]]:
+    """The terms of the reward that the actions share, and each one's own. A term that most actions
+    have counts as shared, and the other actions take it back."""
+    counts = Counter(term for action in problem.actions for term in set(action.reward))
+    is_usual = [
+        2 * n > len(problem.actions) and f.bounds()[0] > -math.inf for f, n in counts.items()
+    ]
+    usual = {term: 0 - term for term in compress(counts, is_usual)}
+    own = []
+    for action in problem.actions:
+        terms = Counter(action.reward)
+        terms.subtract(usual.keys())
+        own.append([*terms.elements(), *[usual[term] for term, n in terms.items() if n < 0]])
+    return [*problem.shared_reward, *usual], own
 
 
 def _most_typical(networks: Sequence[Network]) -> Network:
