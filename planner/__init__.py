@@ -15,6 +15,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 _HOMES = {
     "api.acting": ["agent", "simulate"],
+    "api.explaining": ["explain"],
     "api.loading": ["load", "load_network", "load_problem"],
     "api.folders": ["load_solution", "save_solution"],
     "api.questions": ["infer", "mmap", "plan", "ssat"],
@@ -27,6 +28,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from planner.api.acting import agent as agent
     from planner.api.acting import simulate as simulate
+    from planner.api.explaining import explain as explain
     from planner.api.folders import load_solution as load_solution
     from planner.api.folders import save_solution as save_solution
     from planner.api.loading import load as load

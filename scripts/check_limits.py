@@ -38,6 +38,7 @@ WITH_LIMITS = [
     "solve hidden.txt",
     "solve hidden.txt --backend add",
     "evaluate ring.solution --loss",
+    "explain ring.solution --loss 0",
     "optimize coupled.txt",
     *[f"plan sand_castle --horizon 60 --method {m}" for m in ("mmap", "ssat", "ilp", "scenarios")],
     "plan sysadmin --set n=12 --horizon 30",

@@ -1,5 +1,6 @@
 """Solve a model, or an optimisation problem, and sum the run up."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, cast
 from planner.api.folders import model_from_texts
 from planner.api.loading import psdd_sources, starting
 from planner.api.solvers import READER_VERSION, run, solver_for
+from planner.diagrams.manager import OutOfWork
 from planner.formats.reading import for_horizon, with_settings
 from planner.mdp import resume as resuming
 from planner.mdp.backups import FixedPolicy
@@ -19,7 +21,7 @@ from planner.mdp.solver import Task
 from planner.mdp.value_iteration import ValueIteration
 from planner.model.mdp import Model
 from planner.model.program import Program
-from planner.runtime.driver import Observer
+from planner.runtime.driver import Observer, Progress
 from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import peak_memory_mb
@@ -92,14 +94,20 @@ def evaluate(
     return _again(solution, limits, saved_policy(solution))
 
 
-def resolve(solution: Solution, **limits: Any) -> Solution:
-    """Solve the same problem with no approximation."""
+def resolve(solution: Solution, most_work: float | None = None, **limits: Any) -> Solution:
+    """Solve the same problem with no approximation. Given `most_work`, it raises `OutOfWork` after
+    that many counted steps, and also where a backup has no exact result."""
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
-    return _again(solution, limits, None)
+    return _again(solution, limits, None, most_work or math.inf)
 
 
-def _again(solution: Solution, limits: Mapping[str, Any], policy: FixedPolicy | None) -> Solution:
+def _again(
+    solution: Solution,
+    limits: Mapping[str, Any],
+    policy: FixedPolicy | None,
+    most_work: float = math.inf,
+) -> Solution:
     summary = solution.summary
     with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
         model = solution.model
@@ -114,9 +122,14 @@ def _again(solution: Solution, limits: Mapping[str, Any], policy: FixedPolicy | 
     keys = cast(
         Summary, {k: x for k, x in summary.items() if k in ("ranges_for", "reader_version")}
     )
-    again = run(ValueIteration(task, policy), task, keys)
+
+    def count_work(progress: Progress) -> None:
+        if bounded.budget.work > most_work and not progress.is_last:
+            raise OutOfWork
+
+    again = run(ValueIteration(task, policy), task, keys, count_work)
     if (status := Status(again.summary["status"])) is Status.REFUSED:
-        raise InputError(again.summary["refusal"])
+        raise OutOfWork if most_work < math.inf else InputError(again.summary["refusal"])
     if status is not Status.SOLVED:
         raise error_for(status)
     return again

@@ -20,6 +20,7 @@ from planner.cli.completion import completion
 from planner.cli.convert import convert
 from planner.cli.domains import domains
 from planner.cli.evaluate import evaluate
+from planner.cli.explain import explain
 from planner.cli.export import export
 from planner.cli.graph import graph
 from planner.cli.infer import infer
@@ -49,7 +50,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
     "Models": [domains, check, convert],
     "Solving": [solve, plan, optimize],
-    "Using a solution": [query, export, plot, simulate, evaluate],
+    "Using a solution": [query, explain, export, plot, simulate, evaluate],
     "Inference and learning": [infer, graph, mmap, ssat, learn, psdd],
     "Tools": [bench, compare, completion],
 }

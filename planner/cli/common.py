@@ -40,6 +40,9 @@ seed_option = click.option(
 rule_option = click.option(
     "--rule", metavar="EXPRESSION", help="Use this rule in place of the saved policy."
 )
+loss_option = click.option(
+    "--loss", type=float, metavar="F", help="The share of the optimal value that a rule may lose."
+)
 solution_argument = click.argument("folder", metavar="SOLUTION", type=PATH)
 steps_option = click.option(
     "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"

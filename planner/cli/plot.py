@@ -24,10 +24,10 @@ from planner.runtime.errors import InputError
 )
 @click.option(
     "--what",
-    type=click.Choice(["both", "value", "policy"]),
+    type=click.Choice(["both", "value", "policy", "loss"]),
     default="both",
     show_default=True,
-    help="What to draw.",
+    help="What to draw. The loss is that of the rules which explain finds.",
 )
 def plot(
     folders: Sequence[Path],
@@ -49,6 +49,15 @@ def plot(
     from planner.runtime.files import kind_of, write_file
 
     kind = kind_of(output, dot.PICTURES)
+    if what == "loss":
+        if over or at or ranges or steps_to_go:
+            raise InputError("--what loss takes no --over, --at, --range or --steps-to-go")
+        from planner.api.explaining import explain
+        from planner.render.losses import plot_losses
+
+        tables = {str(folder): explain(common.open_solution(folder)) for folder in folders}
+        write_file(output, plot_losses(tables, kind))
+        return
     series = []
     stages: Sequence[int | None] = steps_to_go
     for folder in folders:

@@ -52,8 +52,8 @@ def to_prism(model: Model, allow_costs: bool = True) -> Prism:
 class _Writer:
     def __init__(self, problem: Problem, allow_costs: bool) -> None:
         self._problem, self._model, self._manager = problem, problem.model, problem.manager
-        self._names = {s: _identifier("s", i, s.name) for i, s in enumerate(self._model.states)}
-        self._labels = [_identifier("a", i, a.name) for i, a in enumerate(problem.actions)]
+        self._names = {s: identifier("s", i, s.name) for i, s in enumerate(self._model.states)}
+        self._labels = [identifier("a", i, a.name) for i, a in enumerate(problem.actions)]
         self._formulas: dict[str, str] = {}
         self._condition = cache(lambda f: self._expression(f, is_condition=True))
         self._commands = cache(self._commands_of)
@@ -266,6 +266,6 @@ def _if(test: str, then: str, otherwise: str) -> str:
     return f"({test} ? {then} : {otherwise})"
 
 
-def _identifier(prefix: str, number: int, name: str) -> str:
+def identifier(prefix: str, number: int, name: str) -> str:
     """A PRISM name, whose number keeps it apart from keywords and from similar names."""
     return f"{prefix}{number}_{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')}"

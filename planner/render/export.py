@@ -1,6 +1,7 @@
 """Write a policy or a value function to a file, whose extension picks the form."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 from planner.render import dot, drawing, listings, terms
@@ -12,6 +13,8 @@ from planner.solution.graph import PolicyGraph
 from planner.solution.solution import Solution
 
 DRAWINGS = ("dot", *dot.PICTURES)
+
+_MOST_NODES_OF_A_POLICY = 30  # a larger one does not fit on a screen
 
 
 def write_drawing(path: Path, text: str) -> None:
@@ -35,6 +38,13 @@ def export(
             )
         write = {"csv": graph_to_csv, "txt": graph_to_rules}.get(kind, graph_to_dot)
         text = write(policy, solution.actions, depth)
+    elif (
+        what == "policy"
+        and kind in DRAWINGS
+        and not depth
+        and (short := _simplified(solution, steps_to_go))
+    ):
+        text = short
     else:
         try:
             text = _whole(solution, what, kind, steps_to_go, depth)
@@ -46,6 +56,42 @@ def export(
             note = f"the {what} is too large for {form}, so {path} holds its local terms"
             warnings.warn(note, ModelWarning, stacklevel=1)
     write_file(path, dot.render(text, kind) if kind in DRAWINGS else text.encode())
+
+
+def export_rule(solution: Solution, path: Path, rule: str) -> None:
+    from planner.render.rule_drawing import rule_to_dot
+
+    write_drawing(path, rule_to_dot(solution, rule))
+
+
+def export_chain(solution: Solution, path: Path, rule: str | None) -> None:
+    """Write the Markov chain that the saved policy induces, or that a rule does."""
+    from planner.render import chain_files
+    from planner.rules.explanation import ready_for_rules
+    from planner.rules.markov_chain import markov_chain
+    from planner.rules.policy import RulePolicy
+    from planner.rules.reading import read_rule
+
+    is_table = kind_of(path, ["csv", "prism", "pm"]) == "csv"
+    solution, names = ready_for_rules(solution)
+    policy = solution.policy if rule is None else RulePolicy(read_rule(names, rule))
+    write = chain_files.chain_to_csv if is_table else chain_files.chain_to_prism
+    write_file(path, write(solution, markov_chain(solution, policy)).encode())
+
+
+def _simplified(solution: Solution, steps_to_go: int | None) -> str | None:
+    """A short rule that stands in for a large policy, as DOT. None if the policy is small, or if
+    no episodes can be sampled."""
+    stage = solution.stage_for(solution.timed([], steps_to_go)[1])
+    solution.policy.solved_states(stage)  # which refuses wrong steps
+    with suppress(InputError):  # a factored policy may be too large to have a diagram
+        if solution.policy.diagram(stage).size <= _MOST_NODES_OF_A_POLICY:
+            return None
+    from planner.render.rule_drawing import imitation_to_dot
+
+    with suppress(InputError):
+        return imitation_to_dot(solution, steps_to_go)
+    return None
 
 
 def _whole(

@@ -13,8 +13,7 @@ from planner.formats.labels import NO_ACTION_LABEL, digits_to_tell_apart, value_
 from planner.model.graphs import ancestors
 from planner.model.variables import Kind, Variable
 from planner.render.outcomes import action_number, outcome_labels
-from planner.runtime.errors import listing
-from planner.solution.solution import Solution
+from planner.solution.solution import Optimum, Solution
 
 Attributes: TypeAlias = dict[str, str]
 
@@ -78,9 +77,7 @@ class AddStyle:
             return f"{below[0]:g} to 1"
         if not self._is_policy:
             return f"{below[0]:.4g} to\n{below[-1]:.4g}"
-        if len(below) > 3:
-            return f"{len(below)} actions"
-        return listing(map(self._action, below)).replace(", ", " or\n")
+        return _alternatives(list(map(self._action, below)))
 
     def _action(self, leaf: float) -> str:
         return self._solution.action_name(leaf) or NO_ACTION_LABEL
@@ -128,7 +125,13 @@ class XaddStyle:
 
     def cut(self, node: int) -> str:
         below = ancestors([node], lambda n: self.diagram.children_of(n) if n >= 0 else ())
-        return f"{sum(reference < 0 for reference in below):,} formulas"
+        leaves = [self.diagram.leaves[~reference] for reference in sorted(below) if reference < 0]
+        numbers = sorted({action_number(annotations) for _, annotations in leaves if annotations})
+        if numbers and not isinstance(self._solution, Optimum):
+            return _alternatives(
+                [self._solution.action_name(n) or NO_ACTION_LABEL for n in numbers]
+            )
+        return f"{len(leaves):,} formulas"
 
     def _variable(self, test: int) -> Variable:
         return self._solution.variables[self.diagram.finites[~test]]
@@ -139,6 +142,11 @@ def action_colour(number: int) -> str:
     if number < 0:
         return NEUTRAL
     return _COLOURS[number] if number < len(_COLOURS) else _colour(number * 0.618034 % 1, 0.78)
+
+
+def _alternatives(actions: Sequence[str]) -> str:
+    shown = actions if len(actions) <= 3 else [*actions[:2], f"{len(actions) - 2:,} others"]
+    return " or\n".join(shown)
 
 
 def _edge_style(variable: Variable, positions: list[int], more: list[str]) -> Attributes:

@@ -43,7 +43,8 @@ def under_rule(solution: Solution, text: str) -> Solution:
     """The solution's settings, with a model whose optimal value is that of the rule."""
     rule = read_rule(Names(with_first_state(solution)), text)
     summary, source = solution.summary.copy(), replace(solution.source, model=_closed_loop(rule))
-    if solution.model.initial or rule.reads_clock:
+    first = solution.model.initial
+    if (first and (first.draws or first.weight)) or rule.reads_countdown:
         summary["solved_states"] = "reachable"
     return replace(solution, summary=summary, source=source)
 
@@ -93,23 +94,25 @@ def _closed_loop(rule: Rule) -> Model:
         reward=fixed(model.reward),
         legal=LocatedExpr(legal, at),
         preconditions=(),
-        ranges_hold_for_ever=not rule.names.clock,  # a fault beyond the horizon does not count
+        ranges_hold_for_ever=not rule.names.countdown,  # a fault beyond the horizon does not count
     )
     return (
-        _with_clock(model, rule.names.clock, at) if rule.names.clock and rule.reads_clock else model
+        _with_countdown(model, rule.names.countdown, at)
+        if rule.names.countdown and rule.reads_countdown
+        else model
     )
 
 
-def _with_clock(model: Model, clock: Variable, at: Position) -> Model:
+def _with_countdown(model: Model, countdown: Variable, at: Position) -> Model:
     """Add the steps to go as a state variable. They stay at 1 once the horizon is over."""
-    horizon = clock.domain.values[-1]
-    fewer = build.call("+", [Read(clock), Const(-1)], at)
+    horizon = countdown.domain.values[-1]
+    fewer = build.call("+", [Read(countdown), Const(-1)], at)
     after = build.call("max", [fewer, Const(min(1, int(horizon)))], at)
-    first = {clock: LocatedExpr(Certain(Const(horizon), at), at)}
+    first = {countdown: LocatedExpr(Certain(Const(horizon), at), at)}
     return replace(
         model,
-        states=(clock, *model.states),
-        dynamics={**model.dynamics, clock.primed: LocatedExpr(Certain(after, at), at)},
+        states=(countdown, *model.states),
+        dynamics={**model.dynamics, countdown.primed: LocatedExpr(Certain(after, at), at)},
         initial=model.initial and replace(model.initial, draws={**first, **model.initial.draws}),
     )
 

@@ -1,5 +1,6 @@
 """The names by which a rule knows the variables and the actions of a model in any format."""
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -16,10 +17,13 @@ from planner.solution.solution import Solution
 STEPS_TO_GO = "steps_to_go"
 
 _INDEXED = re.compile(r"([^\[(]+)(?:\[([^\[\]()]+)\]|\(([^\[\]()]+)\))")
+_NUMBERED = re.compile(r"(.*\D)(0|[1-9][0-9]{0,8})")
+_FEWEST_NUMBERED = 3
 
 
 class Names:
-    """A name such as `up[3]`, or RDDL's `running(c3)`, makes its owner an element of an array."""
+    """A name such as `up[3]`, or RDDL's `running(c3)`, makes its owner an element of an array. So do
+    names such as `m1`, `m2` and `m3`, as many formats have no arrays."""
 
     def __init__(self, solution: Solution) -> None:
         if solution.policy.observations:
@@ -28,11 +32,11 @@ class Names:
             )
         self.model = model = solution.model
         horizon = solution.summary["horizon"]
-        self.clock: Variable | None = None  # the steps to go, if the horizon is finite
+        self.countdown: Variable | None = None  # the steps to go, if the horizon is finite
         if horizon < MOST_VALUES:
             (name,) = own_names([STEPS_TO_GO], [state.name for state in model.states])
-            self.clock = Variable(name, Finite(tuple(range(int(horizon) + 1))))
-        self.variables = [*model.states, *filter(None, [self.clock])]
+            self.countdown = Variable(name, Finite(tuple(range(int(horizon) + 1))))
+        self.variables = [*model.states, *filter(None, [self.countdown])]
         self.actions = [action.name for action in model.actions]
         self.arrays = _arrays([variable.name for variable in self.variables])
         self.action_arrays = _arrays(self.actions)
@@ -42,8 +46,17 @@ class Names:
         ]
         values = [*keys, *[variable.domain.values for variable in self.variables]]
         self.named_values = {x for each in values for x in each if isinstance(x, str)}
+        self.parameters = solution.action_parameters
+        free = (n for count in itertools.count() if (n := f"i{count or ''}") not in self.taken)
+        self.index = next(name for name in free if name not in self.named_values)  # of generators
         self.variable_texts = self._texts([v.name for v in self.variables], self.arrays)
         self.action_texts = self._texts(self.actions, self.action_arrays)
+
+    @property
+    def any_decision(self) -> str:
+        """A rule for a model in which no decision is ever made."""
+        zeros = ", ".join("0" for _ in self.parameters[0])
+        return f"{printing.name(self.actions[0])}({zeros})" if zeros else self.action_texts[0]
 
     def can_write(self, key: Key) -> bool:
         """Whether these values can be written as they are. A variable hides a value of its name."""
@@ -53,7 +66,8 @@ class Names:
         texts = list(map(printing.name, names))
         for name, elements in arrays.items():
             for key in filter(self.can_write, elements):
-                texts[elements[key]] = element(name, list(map(printing.literal, key)))
+                if _INDEXED.fullmatch(names[elements[key]]):
+                    texts[elements[key]] = element(name, list(map(printing.literal, key)))
         return texts
 
 
@@ -69,6 +83,11 @@ def _arrays(names: Sequence[str]) -> dict[str, dict[Key, int]]:
         if parts := _INDEXED.fullmatch(name):
             key = tuple(map(_value, (parts[2] or parts[3]).split(",")))
             found[parts[1]].setdefault(key, place)
+    numbered: dict[str, dict[Key, int]] = defaultdict(dict)
+    for place, name in enumerate(names):
+        if parts := _NUMBERED.fullmatch(name):
+            numbered[parts[1]][int(parts[2]),] = place
+    found = {stem: x for stem, x in numbered.items() if len(x) >= _FEWEST_NUMBERED} | found
     scalars = set(names)
     return {name: elements for name, elements in found.items() if name not in scalars}
 

@@ -1,5 +1,6 @@
 """A rule as a policy that episodes can follow."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +12,7 @@ from planner.compiler.causes import when
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.xadd.piecewise import Point
 from planner.model.expressions import Read
-from planner.model.variables import Variable
+from planner.model.variables import Number, Variable
 from planner.rules.closed_loop import NOT_LEGAL, within_bounds
 from planner.rules.names import Names
 from planner.rules.reading import Rule
@@ -31,9 +32,9 @@ def evaluator_at(names: Names, states: States, steps_to_go: object, is_exact: bo
             now.columns[variable] = exact if is_exact else exact.astype(float)
         else:
             now.columns[variable] = now.column(variable, column.astype(np.int64))
-    if names.clock:
+    if names.countdown:
         steps = np.full(len(table), steps_to_go, np.int64)
-        now.columns[names.clock] = steps.astype(object if is_exact else float)
+        now.columns[names.countdown] = steps.astype(object if is_exact else float)
     return now
 
 
@@ -53,6 +54,18 @@ def are_legal(
     return legal
 
 
+def are_alike(decisions: Decisions, others: Decisions) -> NDArray[np.bool_]:
+    """Whether the two agree in each state, up to the rounding of a formula that was written out."""
+
+    def are_close(xs: Sequence[Number], ys: Sequence[Number]) -> bool:
+        return all(math.isclose(x, y, abs_tol=1e-9) for x, y in zip(xs, ys, strict=False))
+
+    is_same: NDArray[np.bool_] = decisions.actions == others.actions
+    if any(others.parameters):
+        is_same &= np.array(list(map(are_close, decisions.parameters, others.parameters)))
+    return is_same
+
+
 @dataclass(frozen=True, eq=False)
 class RulePolicy(Policy):
     """Refuses a state in which the rule is undefined, or takes an action that is not legal."""
@@ -67,15 +80,15 @@ class RulePolicy(Policy):
         return self
 
     def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
-        return self.decide(states, int(steps_to_go) if self.rule.names.clock else None)
+        return self.decide(states, int(steps_to_go) if self.rule.names.countdown else None)
 
     def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
         """The next state tells all that a rule needs."""
 
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         rule, names, model = self.rule, self.rule.names, self.rule.names.model
-        if names.clock and steps_to_go is None:
-            steps_to_go = len(names.clock.domain) - 1
+        if names.countdown and steps_to_go is None:
+            steps_to_go = len(names.countdown.domain) - 1
         now = evaluator_at(names, states, steps_to_go, model.is_hybrid)
         is_alive, faults = ~now.of(model.terminal.expression).astype(bool), FaultFinder(now)
         for part in (rule.action, *rule.parameters):

@@ -28,8 +28,8 @@ class Rule(NamedTuple):
     at: Position
 
     @property
-    def reads_clock(self) -> bool:
-        return any(self.names.clock in part.reads for part in (self.action, *self.parameters))
+    def reads_countdown(self) -> bool:
+        return any(self.names.countdown in part.reads for part in (self.action, *self.parameters))
 
 
 def read_rule(names: Names, text: str) -> Rule:
@@ -105,6 +105,9 @@ class _Reader:
         if used and not recognised(model.source.text):
             declarations = Declarations(model.parameters)
             statements, theirs = declarations.top_level(model.source)
+            if model.clock:
+                name = model.clock.variable.name
+                theirs.definitions[name] = scope.definitions[name]
             declarations.enter(statements, theirs)
             for name, definition in theirs.definitions.items():
                 if name not in scope.named_values:

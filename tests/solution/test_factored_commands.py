@@ -2,7 +2,6 @@
 sums of local terms in closed form, so the solutions here are exact at any size."""
 
 import csv
-import itertools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -127,8 +126,10 @@ def test_the_exported_terms_add_up_to_the_action_values(run, large):
 
 
 def test_what_is_too_large_is_written_as_terms(run, large):
-    for what, kind in itertools.product(["policy", "value"], ["txt", "dot"]):
+    for what, kind in [("policy", "txt"), ("value", "txt"), ("value", "dot")]:
         assert "local terms" in run("export", "f", "--what", what, "-o", f"f.{kind}").stderr
+    assert run("export", "f", "-o", "f.dot").stderr == ""
+    assert "reboot[" in Path("f.dot").read_text() and "Simplified" in Path("f.dot").read_text()
     text = Path("f.txt").read_text()
     assert "term 1 of reboot[3]\n  if not up[2] and not up[3]: 0.855\n" in text
     assert run("export", "f", "--what", "terms", "--depth", 1, "-o", "f.dot").stderr == ""

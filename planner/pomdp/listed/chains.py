@@ -17,6 +17,8 @@ from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Variable
 
 Indices: TypeAlias = NDArray[np.int64]
+Layer: TypeAlias = tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.float64], int]
+"""A sparse matrix: where its rows start, their columns, their weights, and its width."""
 
 _BYTES_PER_ENTRY = 100  # while a layer is built, with 8 more for each variable
 
@@ -82,6 +84,13 @@ class Chains:
     ) -> tuple[Chain, Rows]:
         """The chain from the `active` rows to the joint values of the `kept` variables, and those
         values. The other rows lead nowhere."""
+        layers, rows = self.layers(rows, active, draws, kept)
+        return Chain(layers), rows
+
+    def layers(
+        self, rows: Rows, active: Indices, draws: Mapping[Variable, Add], kept: Sequence[Variable]
+    ) -> tuple[list[Layer], Rows]:
+        """Like `chain`, but it gives the factors of the product."""
         waiting = {variable: self._table(table) for variable, table in draws.items()}
         layers, height = [], rows.size
         sources, weights, rows = active, np.ones(len(active)), rows.taken(active)
@@ -102,8 +111,11 @@ class Chains:
                 rows, height = rows.taken(firsts), len(firsts)
                 sources, weights = np.arange(height), np.ones(height)
             if not waiting:
-                return Chain(layers), rows
-            variable = max(_ready(waiting), key=lambda v: _bits_freed(v, waiting, {*kept}))
+                return layers, rows
+            variable = max(
+                _ready(waiting),
+                key=lambda v: (_bits_freed(v, waiting, {*kept}), -_draws_missing(v, waiting)),
+            )
             origins, values, chances = self._outcomes(waiting.pop(variable), rows)
             sources, weights, rows = sources[origins], weights[origins], rows.taken(origins)
             weights = np.maximum(weights * chances, math.ulp(0))
@@ -143,6 +155,12 @@ class Chains:
 
 def _ready(waiting: Mapping[Variable, _Table]) -> list[Variable]:
     return [v for v, table in waiting.items() if waiting.keys().isdisjoint(table.reads)]
+
+
+def _draws_missing(drawn: Variable, waiting: Mapping[Variable, _Table]) -> int:
+    """The fewest draws that one of this draw's readers still waits for."""
+    readers = [table for table in waiting.values() if drawn in table.reads]
+    return min((len(waiting.keys() & table.reads) for table in readers), default=0)
 
 
 def _bits_freed(drawn: Variable, waiting: Mapping[Variable, _Table], kept: Set[Variable]) -> float:

@@ -1,0 +1,167 @@
+"""The shortest rule within a loss, or a table of what each further test buys."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from planner.diagrams.manager import Budget, OutOfWork
+from planner.rules import search
+from planner.rules.closed_loop import with_first_state
+from planner.rules.diagram_rules import saved_policy_as_tree
+from planner.rules.judges import Judge
+from planner.rules.listed_judge import ListedJudge
+from planner.rules.measuring import Earned, Measure, Solve
+from planner.rules.names import Names
+from planner.rules.sampled_judge import SampledJudge
+from planner.rules.trees import Tree
+from planner.runtime.errors import InputError
+from planner.solution.factored import GreedyPolicy
+from planner.solution.solution import Solution
+
+
+class Tuning(NamedTuple):
+    most_lines: int = 8  # of the table
+    most_rows: int = 50_000  # with which the table still ends in a rule that loses nothing
+    usual_loss: float = 0.01  # of the rule that is picked from the table
+
+
+TUNING = Tuning()
+
+
+def explain(
+    solution: Solution, loss: float | None, solve: Solve, seed: int, budget: Budget
+) -> dict[str, Any]:
+    """The document of `planner explain --json`."""
+    if loss is not None and not 0 <= loss < math.inf:
+        raise InputError(f"--loss is a share of the optimal value, such as 0.01, not {loss:g}")
+    explainer = _Explainer(solution, solve, seed, budget)
+    if loss is not None:
+        return explainer.within(loss) | explainer.facts
+    lines = explainer.table()
+    return (
+        next((x for x in lines if x["loss"] <= TUNING.usual_loss), lines[-1])
+        | explainer.facts
+        | {"rules": lines}
+    )
+
+
+def ready_for_rules(solution: Solution) -> tuple[Solution, Names]:
+    """The solution with a first state, from which rules are followed."""
+    names = Names(solution := with_first_state(solution))
+    if solution.policy.is_empty:
+        raise InputError("this solution has no backup, so it has no policy")
+    if not solution.model.initial:
+        raise InputError("the model needs a first state, or bounds on all its real variables")
+    return solution, names
+
+
+class _Explainer:
+    def __init__(self, solution: Solution, solve: Solve, seed: int, budget: Budget) -> None:
+        self._solution, self._names = ready_for_rules(solution)
+        self._measure: Callable[[str], Earned | None] | None = None
+        judge: Judge | None = None
+        if not self._names.model.is_hybrid and solution.summary["backend"] != "xadd":
+            with suppress(OutOfWork, MemoryError):
+                judge = ListedJudge(self._solution, self._names, budget)
+        if judge:
+            self._reference, is_optimal = judge.optimum, True
+        else:
+            measure = Measure(self._solution, self._names, solve, seed)
+            self._measure, self._reference, is_optimal = (
+                cache(measure),
+                measure.reference,
+                measure.is_optimal,
+            )
+            judge = SampledJudge(self._solution, self._names)
+        self._judge, self._search = judge, search.Search(self._names, judge, budget)
+        self.facts = {
+            "reference": "optimum" if is_optimal else "saved policy",
+            "reference_value": solution.shown(self._reference),
+        }
+
+    def within(self, share: float) -> dict[str, Any]:
+        allowed = share * abs(self._reference) if math.isfinite(self._reference) else 0.0
+        allowed = max(allowed, self._judge.precision)
+
+        def is_within(tree: Tree, assessed: float) -> bool:
+            earned = self._earned(tree, assessed)
+            return bool(earned and earned.loss + 2 * earned.loss_stderr <= allowed)
+
+        if found := self._search.within(allowed, is_within):
+            return self._line(*found)
+        if (whole := self._whole_policy()) and is_within(whole, 0.0):
+            return self._line(whole, 0.0)
+        lines = [self._line(*each) for each in self._search.frontier()[-2:] if self._earned(*each)]
+        if not lines:
+            raise InputError(_NONE_IS_LEGAL)
+        best = min(lines, key=lambda line: line["loss"])
+        raise InputError(
+            f"no rule was found that can be shown to lose at most {share:g}; one of size {best['size']:,} "
+            f"loses {'about ' * bool(best['estimate'])}{best['loss']:.2g}, so give a larger --loss, or none"
+        )
+
+    def table(self) -> list[dict[str, Any]]:
+        judge, seeking = self._judge, self._search
+        seeking.grow(search.TUNING.short, judge.precision)
+        frontier = seeking.frontier()
+        is_small = judge.is_exact and len(judge.best_visits.rows) <= TUNING.most_rows
+        if not frontier or (is_small and frontier[-1][1] > judge.precision):
+            seeking.seek_long_rule(judge.precision)
+        entries = _spread(seeking.frontier())
+        lines: list[dict[str, Any]] = []
+        for entry in filter(lambda entry: self._earned(*entry), entries):
+            if not lines or self._line(*entry)["loss"] < lines[-1]["loss"]:
+                lines.append(self._line(*entry))
+        return lines or [self.within(0.0)]
+
+    def _whole_policy(self) -> Tree | None:
+        if self._judge.is_exact or isinstance(self._solution.policy, GreedyPolicy):
+            return None
+        return saved_policy_as_tree(self._solution, self._names, search.TUNING.most_size)
+
+    def _earned(self, tree: Tree, assessed: float) -> Earned | None:
+        return (
+            self._measure(str(tree))
+            if self._measure
+            else Earned(self._reference - assessed, assessed)
+        )
+
+    def _line(self, tree: Tree, assessed: float) -> dict[str, Any]:
+        earned = self._earned(tree, assessed)
+        assert earned
+
+        def share(loss: float) -> float:
+            if loss <= self._judge.precision:
+                return 0.0
+            return loss / abs(self._reference) if self._reference else math.inf
+
+        value = self._solution.shown(earned.value)
+        estimate = {"mean": value, "stderr": earned.stderr, "episodes": earned.episodes}
+        return {
+            "rule": str(self._search.tidied(tree) if self._judge.is_exact else tree),
+            "size": tree.size,
+            "value": value,
+            "loss": share(earned.loss),
+            "estimate": estimate | {"loss_stderr": share(earned.loss_stderr)}
+            if earned.episodes
+            else None,
+        }
+
+
+_NONE_IS_LEGAL = "no rule was found that can be shown to be legal in every state that it reaches"
+
+
+def _spread(frontier: list[tuple[Tree, float]]) -> list[tuple[Tree, float]]:
+    """Leave out the rules that gain least on the one before, but keep the last."""
+    kept = list(frontier)
+    while len(kept) > TUNING.most_lines:
+        del kept[
+            max(
+                range(1, len(kept) - 1),
+                key=lambda n: (kept[n][1] / kept[n - 1][1])
+                ** (1 / (kept[n][0].size - kept[n - 1][0].size)),
+            )
+        ]
+    return kept

@@ -1,0 +1,198 @@
+"""A finite model with its solved states listed, and its transitions as sparse matrices."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from planner.compiler.problem import ActionFactors, compile_problem
+from planner.compiler.reachability.forward import Forward
+from planner.diagrams.manager import Budget, OutOfWork
+from planner.pomdp.listed import chains
+from planner.pomdp.listed.process import list_states
+from planner.rules.trees import Reals, Rows
+from planner.solution.solution import Solution
+
+
+class Tuning(NamedTuple):
+    most_states: int = 2**19
+    most_pairs: int = 2**24  # of a state and an action
+    most_entries: int = 2**25  # of all matrices
+    few_nodes: int = 1500  # up to this many, a linear system is factorised at once
+    most_nodes: int = 200_000  # of a system that is factorised because iterating is slow
+    most_iterations: int = 400  # before that
+
+
+TUNING = Tuning()
+
+Matrix: TypeAlias = Any
+
+
+class ListedModel:
+    """Raises `OutOfWork` if the model is too large to list. It must have a first state.
+
+    The pair of action a and state s has the number a * size + s. The matrix from pairs to next
+    states is kept as a product, whose factors make one draw after another.
+    """
+
+    def __init__(self, solution: Solution, budget: Budget) -> None:
+        model, policy = solution.model, solution.policy
+        solved = policy.solved_states(None if solution.is_stationary else 1)
+        count = (
+            (solution.summary["solved_state_count"] or math.inf) if solved else model.state_count
+        )
+        if count > TUNING.most_states or count * len(solution.actions) > TUNING.most_pairs:
+            raise OutOfWork
+        self._problem = problem = compile_problem(model, budget)
+        manager = problem.manager
+        listing = list_states(
+            problem, manager.load(solved, model.states) if solved else manager.one, manager.one
+        )
+        self.states, self.size = listing.states, len(listing.states)
+        self._rows = chains.Rows(self.size, dict(zip(model.states, self.states.T, strict=True)))
+        self._chains = chains.Chains(manager, TUNING.most_entries)
+        factors = Forward(problem, "probabilities", in_place=True).initial_factors()
+        self.first = reduce(np.multiply, map(self._values, factors), np.ones(self.size))
+        self.is_alive = self._values(problem.terminal) == 0
+        self.is_legal = (
+            np.array([self._values(a.legal) > 0 for a in problem.actions]) & self.is_alive
+        )
+        shared = sum(map(self._values, problem.shared_reward), np.zeros(self.size))
+        rewards = [sum(map(self._values, action.reward), shared) for action in problem.actions]
+        self.rewards = np.where(self.is_legal, rewards, -math.inf)  # by action and state
+        each = list(map(self._factors, problem.actions, self.is_legal))
+        self.transitions = Transitions(_stacked(each))
+
+    def _values(self, f: Any) -> Reals:
+        return self._chains.values(f, self._rows)
+
+    def _factors(self, action: ActionFactors, is_legal: Any) -> list[Matrix]:
+        """A next state that was not solved lies beyond the horizon, and is left out."""
+        if not is_legal.any():
+            return [sparse.csr_matrix((self.size, self.size))]
+        states, network = self._problem.model.states, action.network
+        primed = [state.primed for state in states]
+        draws = {v: network.table(v) for v in reversed(network.ancestry(primed))}
+        layers, after = self._chains.layers(self._rows, np.flatnonzero(is_legal), draws, primed)
+        both = {s: np.concatenate([self._rows.columns[s], after.columns[s.primed]]) for s in states}
+        firsts, kinds = chains.Rows(self.size + after.size, both).ranks()
+        targets = firsts[kinds[self.size :]]
+        known = np.flatnonzero(targets < self.size)
+        last = sparse.csr_matrix(
+            (np.ones(len(known)), (known, targets[known])), (after.size, self.size)
+        )
+        matrices = [
+            sparse.csr_matrix((weights, columns, starts), (len(starts) - 1, width))
+            for starts, columns, weights, width in layers
+        ]
+        return _shortened([*matrices, last])
+
+
+class Transitions:
+    """A matrix from some pairs to the next states, as a product of sparse ones."""
+
+    def __init__(self, factors: Sequence[Matrix]) -> None:
+        self._factors = factors
+        self._transposed = [factor.T for factor in factors]
+        self.entries = sum(factor.nnz + factor.shape[0] for factor in factors)
+
+    def of(self, pairs: Rows) -> "Transitions":
+        """The transitions of just these pairs, without the draws that only others need."""
+        factors, used = [], pairs
+        for factor in self._factors[:-1]:
+            part = factor[used]
+            is_used = np.zeros(part.shape[1], bool)
+            is_used[part.indices] = True
+            used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[part.indices]
+            factors.append(
+                sparse.csr_matrix((part.data, columns, part.indptr), (part.shape[0], len(used)))
+            )
+        return Transitions(_shortened([*factors, self._factors[-1][used]]))
+
+    def backward(self, values: Reals) -> Reals:
+        """For each pair, the mean of the next state's value."""
+        return reduce(lambda vector, factor: factor @ vector, reversed(self._factors), values)
+
+    def forward(self, masses: Reals) -> Reals:
+        """For each state, the mass that it gets from the pairs."""
+        return reduce(lambda vector, factor: factor @ vector, self._transposed, masses)
+
+    def matrix(self) -> Matrix:
+        return reduce(lambda left, right: left @ right, self._factors)
+
+    def graph(self, discount: float) -> Matrix:
+        """With one pair for each state: a square matrix over the states and then the draws."""
+        factors = [self._factors[0] * discount, *self._factors[1:]]
+        starts = np.cumsum([0, *[factor.shape[0] for factor in factors]])
+        offsets = [*starts[1:-1], 0]
+        shifted = [
+            sparse.csr_matrix((f.data, f.indices + offset, f.indptr), (f.shape[0], starts[-1]))
+            for f, offset in zip(factors, offsets, strict=True)
+        ]
+        return sparse.vstack(shifted, "csr")
+
+    def reached(self, first: Reals) -> Rows:
+        """With one pair for each state: the states that those of a positive mass lead to."""
+        sources = np.flatnonzero(first)
+        steps = csgraph.dijkstra(self.graph(1), indices=sources, unweighted=True, min_only=True)
+        return np.flatnonzero(steps[: len(first)] < math.inf)
+
+
+class DiscountedSums:
+    """Sums the discounted steps of a Markov chain over an infinite horizon.
+
+    Iterating is quick where the chain forgets its start soon. Other chains make short moves, so
+    that their linear systems have sparse factors.
+    """
+
+    def __init__(self, discount: float, budget: Budget) -> None:
+        self._discount, self._budget, self._is_slow = discount, budget, False
+
+    def of(self, chain: Transitions, start: Reals, is_forward: bool) -> Reals:
+        """The visits from a first distribution or, going backward, the value of some rewards."""
+        discount, step = self._discount, chain.forward if is_forward else chain.backward
+        norm, graph = 1 if is_forward else math.inf, chain.graph(discount)
+        accuracy = max(1e-14, 1e-15 / (1 - discount)) * (1 - discount) ** 2
+        total, term, count, nodes = start.copy(), start, 0, graph.shape[0]
+        while nodes > TUNING.most_nodes or not (self._is_slow or nodes <= TUNING.few_nodes):
+            self._budget.poll()
+            last, term = term, discount * step(term)
+            total += term
+            if np.linalg.norm(term - discount * last, norm) <= accuracy * np.linalg.norm(
+                total, norm
+            ):
+                return total + term * discount / (1 - discount)
+            self._is_slow = (count := count + 1) > TUNING.most_iterations
+        factors = linalg.splu((sparse.identity(nodes) - graph).tocsc(), diag_pivot_thresh=0)
+        padded = np.concatenate([start, np.zeros(nodes - len(start))])
+        return np.asarray(factors.solve(padded, "T" if is_forward else "N")[: len(start)])
+
+
+def _shortened(factors: Sequence[Matrix]) -> list[Matrix]:
+    """Multiply neighbouring factors wherever that adds no entries."""
+    done = [factors[0]]
+    for factor in factors[1:]:
+        if np.diff(factor.indptr)[done[-1].indices].sum() <= done[-1].nnz + factor.nnz:
+            done[-1] = done[-1] @ factor
+        else:
+            done.append(factor)
+    return done
+
+
+def _stacked(products: Sequence[list[Matrix]]) -> list[Matrix]:
+    """One product for all actions. Those with fewer factors get identities before their last."""
+    depth = max(map(len, products))
+    padded = [
+        [
+            *each[:-1],
+            *[sparse.identity(each[-1].shape[0], format="csr")] * (depth - len(each)),
+            each[-1],
+        ]
+        for each in products
+    ]
+    *inner, last = zip(*padded, strict=True)
+    return [*[sparse.block_diag(level, "csr") for level in inner], sparse.vstack(last, "csr")]

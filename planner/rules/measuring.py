@@ -1,0 +1,113 @@
+"""Tell what a rule earns where the states are not listed: exactly if that is in reach."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from planner.diagrams.manager import OutOfWork
+from planner.diagrams.xadd.piecewise import Point
+from planner.rules.closed_loop import under_rule
+from planner.rules.names import Names
+from planner.rules.policy import RulePolicy, are_alike
+from planner.rules.reading import read_rule
+from planner.runtime.errors import InputError
+from planner.runtime.status import Status
+from planner.simulation import rollout
+from planner.solution.interfaces import Controller, Decisions, Indices, States
+from planner.solution.solution import Solution
+
+
+class Tuning(NamedTuple):
+    episodes: int = 2000
+    real_episodes: int = 300
+
+
+TUNING = Tuning()
+
+Solve: TypeAlias = Callable[[Solution], tuple[float, float]]
+"""Gives the exact optimal value of a solution's model, and a bound on its error. It raises
+`OutOfWork` if that is out of reach."""
+
+
+class Earned(NamedTuple):
+    """What a rule earns. An estimate has standard errors and a number of episodes."""
+
+    value: float
+    loss: float
+    stderr: float = 0.0
+    loss_stderr: float = 0.0
+    episodes: int = 0
+
+
+class Measure:
+    """Compares with the optimum if that is known, and else with what the saved policy earns."""
+
+    def __init__(self, solution: Solution, names: Names, solve: Solve, seed: int) -> None:
+        self._solution, self._names, self._solve = solution, names, solve
+        self._seed = seed + 2  # the search has its own
+        self._episodes = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
+        self._is_in_reach, self.is_optimal, summary = True, True, solution.in_rewards
+        is_solved = summary["status"] == Status.SOLVED and not summary["approximation"]
+        if is_solved and summary["value"] is not None and summary["backend"] != "factored":
+            self.reference, self._error = summary["value"], summary["error_bound"]
+            return
+        try:
+            self.reference, self._error = solve(solution)
+        except OutOfWork:
+            self._is_in_reach = self.is_optimal = False
+            self.reference, self._error = self._saved.mean, 0.0
+
+    def __call__(self, rule: str) -> Earned | None:
+        """None stands for a rule that is not legal in a state that it reaches."""
+        with suppress(InputError):
+            if self._is_in_reach:
+                try:
+                    value, error = self._solve(under_rule(self._solution, rule))
+                except OutOfWork:
+                    self._is_in_reach = False
+                else:
+                    is_equal = value >= self.reference - self._error - error
+                    return Earned(value, 0.0 if is_equal else self.reference - value)
+            return self._estimate(rule)
+        return None
+
+    @cached_property
+    def _saved(self) -> rollout.Outcome:
+        return self._episodes_under(self._solution.policy.controller(self._episodes))
+
+    def _episodes_under(self, controller: Controller) -> rollout.Outcome:
+        outcome = rollout.simulate(self._solution, controller, self._episodes, self._seed)
+        return outcome._replace(mean=self._solution.shown(outcome.mean))
+
+    def _estimate(self, rule: str) -> Earned | None:
+        if self._names.model.noise:  # episodes do not meet the adversary's worst
+            return None
+        policy = RulePolicy(read_rule(self._names, rule))
+        compared = _Compared(policy, self._solution.policy.controller(self._episodes))
+        mean, stderr, episodes, *_ = self._episodes_under(compared)
+        is_best = not self.is_optimal or not self._solution.summary["approximation"]
+        if is_best and not compared.has_differed:
+            return Earned(mean, 0.0, stderr, 0.0, episodes)
+        spread = stderr if self.is_optimal else float(np.hypot(stderr, self._saved.stderr))
+        return Earned(mean, max(0.0, self.reference - mean), stderr, spread, episodes)
+
+
+class _Compared:
+    """Follows a rule, and notes whether the saved policy would ever have decided otherwise."""
+
+    def __init__(self, rule: Controller, saved: Controller) -> None:
+        self._rule, self._saved, self.has_differed = rule, saved, False
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        own = self._rule.act(episodes, states, steps_to_go)
+        if not self.has_differed:
+            self.has_differed = not are_alike(
+                own, self._saved.act(episodes, states, steps_to_go)
+            ).all()
+        return own
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        """The next state tells all that a rule needs."""

@@ -1,0 +1,185 @@
+"""Search for short rules, and keep the best one of each size."""
+
+import bisect
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from planner.diagrams.manager import Budget
+from planner.rules.candidates import Candidates
+from planner.rules.growing import Sample, sample_for
+from planner.rules.judges import Assessment, Judge, Visits, mixture, regrets_of, thinned
+from planner.rules.long_rules import Pruner, harmless_cost, mended
+from planner.rules.names import Names
+from planner.rules.trees import Leaf, Rows, Tree, with_leaves
+
+
+class Tuning(NamedTuple):
+    short: int = 12  # the size up to which rules grow test by test, before a long one is sought
+    medium: int = 30  # and up to which they go on if the long one is not much longer
+    most_size: int = 20_000
+    new_rows: int = 30_000  # that one round of mending takes in
+    rounds: int = 40  # of mending, or a tenth of that where assessments are dear
+    prunings: int = 12
+
+
+TUNING = Tuning()
+
+
+Found: TypeAlias = tuple[Tree, float]
+"""A rule with its assessed loss."""
+
+
+class Search:
+    """Every rule that is assessed on the way is a candidate for the result."""
+
+    def __init__(self, names: Names, judge: Judge, budget: Budget) -> None:
+        self._judge, self._budget = judge, budget
+        self._best: dict[int, tuple[float, Tree]] = {}  # the least loss of each size
+        self._short: Iterator[Tree] = iter(())
+        if len(judge.best_visits.rows):
+            self._candidates = Candidates(names, judge)
+            self._short = self._short_rules()
+        else:  # no decision is ever made
+            self._best[0] = 0.0, Leaf.constant(names.any_decision, 0)
+
+    def within(self, allowed: float, is_within: Callable[[Tree, float], bool]) -> Found | None:
+        """The shortest rule that is found to lose no more than is allowed. `is_within` has the last
+        word on a rule and its assessed loss."""
+
+        def shortest() -> Found | None:
+            frontier = self.frontier()
+            place = bisect.bisect_left(frontier, True, key=lambda found: is_within(*found))
+            return frontier[place] if place < len(frontier) else None
+
+        # An assessment by sampling may be too hopeful, so the search aims lower.
+        aim = allowed if self._judge.is_exact else allowed / 4
+        self.grow(TUNING.short, aim)
+        if (found := shortest()) and (found[0].size <= 2 or not self._judge.is_exact):
+            return found
+        self.seek_long_rule(aim)
+        if (found := shortest()) and TUNING.short < found[0].size <= 1.5 * TUNING.medium:
+            self.grow(min(TUNING.medium, found[0].size - 1), aim)
+        return shortest()
+
+    def grow(self, size: int, aim: float) -> None:
+        """Add tests until the rule has this size, or loses no more than `aim`."""
+        while not any(loss <= aim and n <= size for n, (loss, _) in self._best.items()):
+            if (tree := next(self._short, None)) is None or tree.size >= size:
+                return
+
+    def frontier(self) -> list[Found]:
+        """The rules that lose less than every shorter one."""
+        kept: list[Found] = []
+        for _, (loss, tree) in sorted(self._best.items()):
+            if not kept or (
+                kept[-1][1] > self._judge.precision and loss < kept[-1][1] * (1 - 1e-9)
+            ):
+                kept.append((tree, loss))
+        return kept
+
+    def seek_long_rule(self, allowed: float) -> None:
+        """The second tree is grown on the visits of the first, which has settled the ties."""
+        visits, trees = self._judge.best_visits, []
+        for _ in range(1 + self._judge.is_exact):
+            if not (done := self._completed(self._judge.choices[0], visits, allowed)):
+                break
+            trees.append(done)
+            if np.array_equal(visits.rows, (visits := done[1]).rows):
+                break
+        if trees:
+            self._prune(*min(trees, key=lambda pair: pair[0].size), allowed)
+
+    def _assessed(self, tree: Tree) -> Assessment:
+        self._budget.poll()
+        found = self._judge.assess(tree)
+        if found.loss < self._best.get(tree.size, (math.inf,))[0]:
+            self._best[tree.size] = found.loss, tree
+        return found
+
+    def _short_rules(self) -> Iterator[Tree]:
+        candidates, is_exact = self._candidates, self._judge.is_exact
+        earlier = self._judge.best_visits
+        tree: Tree = Sample(candidates, earlier, None, earlier.rows).best_leaf()
+        now, seen = self._assessed(tree), {tree}
+        while len(seen) <= 2 * TUNING.medium:
+            yield tree
+            better = sample_for(candidates, tree, now.visits, earlier, 0.3).extended(tree)
+            if not (better := [each for each in better if each not in seen]):
+                return
+            earlier = mixture((0.5, earlier), (0.5, now.visits))
+            rivals = [t for t in better[: 1 + 2 * is_exact] if t.size <= better[0].size]
+            now, tree = min(((self._assessed(t), t) for t in rivals), key=lambda pair: pair[0].loss)
+            seen.add(tree)
+            # The new rule visits other states than the old one, so it is fitted to those.
+            for share in (0.5, 0.9) if is_exact else ():
+                refitted = sample_for(candidates, tree, now.visits, earlier, share).refitted(tree)
+                if refitted != tree and (then := self._assessed(refitted)).loss <= now.loss:
+                    tree, now = refitted, then
+
+    def _completed(self, tree: Tree, visits: Visits, allowed: float) -> tuple[Tree, Visits] | None:
+        """Mend the tree in the rows that it reaches, until it loses no more than is allowed."""
+        judge = self._judge
+        harmless, known = (
+            harmless_cost(judge, visits, allowed),
+            thinned(visits, visits.weights, TUNING.new_rows).rows,
+        )
+        weights = np.zeros(0)
+        for _ in range(TUNING.rounds if judge.is_exact else TUNING.rounds // 10):
+            weights = np.pad(weights, (0, len(judge.regrets) - len(weights)))
+            weights[visits.rows] = np.maximum(weights[visits.rows], visits.weights)
+            before, tree = (
+                tree,
+                mended(
+                    self._candidates, tree, Visits(known, weights[known]), harmless, self._budget
+                ),
+            )
+            if tree.size > TUNING.most_size:
+                break
+            loss, visits = self._assessed(tree)
+            if loss <= allowed:
+                return tree, visits
+            costs = visits.weights * regrets_of(judge, tree, visits.rows)
+            if tree is before or not (costs > harmless).any():
+                harmless = min(harmless, costs.max()) / 4
+            worst = np.argsort(-costs, kind="stable")[
+                : min(TUNING.new_rows, (costs > harmless).sum())
+            ]
+            known = np.union1d(
+                known, visits.rows if len(visits.rows) <= TUNING.new_rows else visits.rows[worst]
+            )
+        return None
+
+    def _prune(self, tree: Tree, visits: Visits, allowed: float) -> None:
+        """Raise the price of a test until the loss is spent, in smaller steps after each excess."""
+        safe, factor = allowed / (16 * tree.size + 1) / 4, 4.0
+        for _ in range(TUNING.prunings if self._judge.is_exact else 1):
+            pruner = Pruner(self._judge, visits, safe * factor, self._budget)
+            if (smaller := pruner.pruned(tree)).size == tree.size:
+                if pruner.next_price > allowed:
+                    return
+                safe = max(safe * factor, pruner.next_price / factor * 1.01)
+                continue
+            loss, later = self._assessed(smaller)
+            done = (smaller, later) if loss <= allowed else self._completed(smaller, later, allowed)
+            if done and done[0].size < tree.size:
+                (tree, visits), safe = done, safe * factor if loss <= allowed else safe
+            elif (
+                (factor := math.sqrt(factor)) < 1.1
+                or tree.size > 100 * TUNING.medium
+                or allowed <= self._judge.precision
+            ):
+                return
+
+    def tidied(self, tree: Tree) -> Tree:
+        """Leave out each `min` and `max` that changes nothing in the rows that the rule reaches."""
+        columns = self._judge.columns
+
+        def plainest(leaf: Leaf, rows: Rows) -> Leaf:
+            own = leaf.of(columns, rows)
+            same = (x for x in leaf.plainer() if np.array_equal(x.of(columns, rows), own))
+            return plainest(other, rows) if (other := next(same, None)) else leaf
+
+        return with_leaves(tree, columns, self._judge.assess(tree).visits.rows, plainest)
