@@ -14,35 +14,59 @@ from typing import TYPE_CHECKING, Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 _HOMES = {
-    "api.acting": ["agent", "simulate"],
+    "api.acting": ["agent", "simulate", "to_gym"],
+    "api.builder": ["Builder"],
+    "api.diagram": ["Diagram"],
+    "api.examining": ["check", "domains", "graph"],
     "api.explaining": ["explain"],
-    "api.loading": ["load", "load_network", "load_problem"],
     "api.folders": ["load_solution", "save_solution"],
+    "api.learning": ["learn"],
+    "api.loading": ["load", "load_network", "load_problem", "parse"],
     "api.questions": ["infer", "mmap", "plan", "ssat"],
+    "api.results": ["action_values", "alpha_vectors", "query"],
+    "api.showing": ["export", "plot"],
     "api.solving": ["evaluate", "optimize", "solve"],
+    "api.writing": ["convert"],
     "model.mdp": ["Model"],
-    "runtime.errors": ["InputError"],
+    "model.variables": ["Real"],
+    "runtime.errors": ["InputError", "ModelWarning"],
     "solution.solution": ["Solution"],
 }
 
 if TYPE_CHECKING:
     from planner.api.acting import agent as agent
     from planner.api.acting import simulate as simulate
+    from planner.api.acting import to_gym as to_gym
+    from planner.api.builder import Builder as Builder
+    from planner.api.diagram import Diagram as Diagram
+    from planner.api.examining import check as check
+    from planner.api.examining import domains as domains
+    from planner.api.examining import graph as graph
     from planner.api.explaining import explain as explain
     from planner.api.folders import load_solution as load_solution
     from planner.api.folders import save_solution as save_solution
+    from planner.api.learning import learn as learn
     from planner.api.loading import load as load
     from planner.api.loading import load_network as load_network
     from planner.api.loading import load_problem as load_problem
+    from planner.api.loading import parse as parse
     from planner.api.questions import infer as infer
     from planner.api.questions import mmap as mmap
     from planner.api.questions import plan as plan
     from planner.api.questions import ssat as ssat
+    from planner.api.results import action_values as action_values
+    from planner.api.results import alpha_vectors as alpha_vectors
+    from planner.api.results import query as query
+    from planner.api.showing import export as export
+    from planner.api.showing import plot as plot
     from planner.api.solving import evaluate as evaluate
     from planner.api.solving import optimize as optimize
     from planner.api.solving import solve as solve
+    from planner.api.writing import convert as convert
     from planner.model.mdp import Model as Model
+    from planner.model.variables import Real as Real
     from planner.runtime.errors import InputError as InputError
+    from planner.runtime.errors import ModelWarning as ModelWarning
     from planner.solution.solution import Solution as Solution
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
@@ -54,3 +78,8 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(importlib.import_module(f"planner.{module}"), name)
     raise AttributeError(f"module 'planner' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """The public names, for completion in a notebook."""
+    return sorted(name for names in _HOMES.values() for name in names)

@@ -1,5 +1,7 @@
 """The manual's commands and examples run, and its links lead somewhere."""
 
+import ast
+import json
 import re
 import shlex
 import shutil
@@ -27,12 +29,13 @@ def commands_of(group):
 @each_page
 def test_the_examples_run(run, page):
     """A comment with a digit, or that starts with `action`, is a part of the output."""
+    names = {}
     for block in BLOCK.finditer(page.read_text()):
         text = block["text"]
         if block["file"]:
             Path(block["file"]).write_text(text)
         elif block["kind"] == "python":
-            exec(text, {})
+            exec(text, names)
         elif not block["kind"] and all(
             re.search(f"^{w} ", text, re.M) for w in ("state", "action")
         ):
@@ -42,6 +45,20 @@ def test_the_examples_run(run, page):
             if program == "planner" and words[0] not in TOO_LONG:
                 output, comment = " ".join(run(*words).stdout.split()), line.partition("  # ")[2]
                 assert comment in output or not re.search(r"\d|^action", comment), output
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
+def test_the_notebooks_run(path):
+    """Each cell runs, and its last expression shows itself, as it would in Jupyter."""
+    names = {}
+    for cell in json.loads(path.read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            tree = ast.parse("".join(cell["source"]))
+            last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else None
+            exec(compile(tree, path.name, "exec"), names)
+            shown = last and eval(ast.unparse(last), names)
+            for method in ("_repr_html_", "_repr_svg_", "__repr__"):
+                getattr(shown, method, str)()
 
 
 @each_page

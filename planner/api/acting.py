@@ -1,17 +1,21 @@
 """Put the policy of a solution to use, in simulated episodes or as an agent."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planner.api.loading import psdd_sources
+from planner.api.optional import optional
 from planner.formats.beliefs import Mixture, independent_belief
+from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
 if TYPE_CHECKING:
+    from planner.api.environment import Environment
     from planner.pomdp.agent import Agent
     from planner.simulation.rollout import Outcome
 
@@ -80,6 +84,24 @@ def agent(
     from planner.pomdp.agent import Agent
 
     return Agent(solution, _mixture(solution, belief, steps_to_go), steps_to_go)
+
+
+def to_gym(model: Model, horizon: float | None = None) -> "Environment":
+    """The model as an environment of Gymnasium. An episode is truncated at the horizon, which is
+    the model's own by default. A model with no first state starts uniformly."""
+    optional("gymnasium", "an environment")
+    from planner.api.environment import Environment
+    from planner.compiler.checking import check_model
+    from planner.formats.reading import for_horizon, with_settings
+    from planner.model.clock import any_start
+    from planner.model.settings import checked_horizon
+
+    steps = model.horizon if horizon is None else checked_horizon(horizon)
+    steps = math.inf if steps is None else steps
+    model = with_settings(for_horizon(model, steps), steps, model.discount)
+    model = replace(model, horizon=steps, initial=model.initial or any_start(model))
+    check_model(model)
+    return Environment(model, steps)
 
 
 def _mixture(

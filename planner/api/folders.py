@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def load_solution(path: str | Path) -> Solution:
+    """Open a folder that `save_solution` or a command wrote."""
     return folder.load(Path(path), model_from_texts)
 
 

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from planner.api.folders import model_from_texts
 from planner.api.loading import psdd_sources, starting
+from planner.api.progress import progress_bar
 from planner.api.solvers import READER_VERSION, run, solver_for
 from planner.diagrams.manager import OutOfWork
 from planner.formats.reading import for_horizon, with_settings
@@ -35,6 +37,7 @@ def solve(
     model: Model,
     /,
     *,
+    progress: bool = False,
     observer: Observer | None = None,
     initial: str | Path | None = None,
     fully_observable: bool = False,
@@ -47,7 +50,7 @@ def solve(
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells. `checkpoint`
     gets the same from time to time. Either can be given back as `resume`, as can a solution whose
-    horizon is to grow.
+    horizon is to grow. `progress` shows a bar.
     """
     if fully_observable:
         model = model.fully_observable()
@@ -71,7 +74,9 @@ def solve(
         model = starting(with_settings(widened, criterion.horizon, criterion.discount), sources)
     earlier = resume and resuming.if_horizon_agrees(resume, model, criterion)
     task = Task(model, criterion, settings, limits, earlier)
-    return run(solver_for(task), task, keys, observer, checkpoint, checkpoint_every)
+    steps = math.inf if model.observations else criterion.horizon
+    with progress_bar(steps, observer) if progress else nullcontext(observer) as watcher:
+        return run(solver_for(task), task, keys, watcher, checkpoint, checkpoint_every)
 
 
 def evaluate(

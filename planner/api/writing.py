@@ -1,5 +1,6 @@
 """Write a network or a decision process in the format that a file's extension names."""
 
+import warnings
 from pathlib import Path
 
 from planner._kernel import Budget
@@ -9,9 +10,54 @@ from planner.inference.compiling import Compilation
 from planner.inference.engines import Engine
 from planner.model.mdp import Model
 from planner.model.network import Network
-from planner.runtime.errors import InputError
-from planner.runtime.files import kind_of
+from planner.runtime.errors import InputError, ModelWarning
+from planner.runtime.files import kind_of, write_file, write_with_side_file
 from planner.runtime.limits import Limits
+
+
+def convert(subject: Model | Network, path: str | Path, /, *, horizon: float | None = None) -> None:
+    """Write a model or a network in the format that the file's extension names, as `planner convert`
+    does. What that command notes is a `ModelWarning` here."""
+    files, notes = converted(subject, path := Path(path), horizon)
+    content = files.pop(path).encode()
+    if not files:
+        write_file(path, content)
+    for side, text in files.items():
+        write_with_side_file(path, content, side, text.encode())
+    for note in notes:
+        warnings.warn(note, ModelWarning, stacklevel=2)
+
+
+def converted(
+    subject: Model | Network, path: Path, horizon: float | None
+) -> tuple[dict[Path, str], list[str]]:
+    """The text of the file and of any side file, and what the user should know about them."""
+    from planner.mdp.options import Options
+    from planner.pomdp.conformant.writing import KINDS, unrolled_files
+
+    notes = []
+    if isinstance(subject, Model) and path.suffix.lower() in KINDS:
+        files, meaning = unrolled_files(subject, Options(horizon), path)
+        notes.append(f"in {' and '.join(map(str, files))}, {meaning}")
+    elif horizon is None:
+        files = {path: written(subject, path)}
+        if isinstance(subject, Model) and not subject.ranges_hold_for_ever:
+            notes.append(
+                f"the integers' ranges were inferred, and hold for {subject.horizon} steps"
+            )
+    else:
+        raise InputError("--horizon is for unrolling a decision process to .uai or .sdimacs")
+    if isinstance(subject, Model) and path.suffix.lower() != ".txt":
+        if subject.minimizes:
+            notes.append(
+                "the model states costs; what is said of its value holds for their negation"
+            )
+        if subject.clock and horizon is None:
+            name = subject.clock.variable.name
+            notes.append(
+                f"{name} is written as a variable, which stops after {subject.horizon} steps"
+            )
+    return files, notes
 
 
 def written(subject: Model | Network, path: Path) -> str:

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from planner.cli import common
-from planner.runtime.errors import TooLarge, listing
+from planner.runtime.errors import listing
 
 if TYPE_CHECKING:
-    from planner.model.mdp import LocatedExpr, Model
     from planner.model.network import Network
-    from planner.model.variables import Variable
 
 _MOST_VARIABLES_LISTED = 40
 
@@ -36,22 +34,24 @@ def check(
     Example:
       planner check coffee -o network.png
     """
-    from planner.compiler.checking import check_model
+    from planner.api.examining import checked
     from planner.model.network import Network
     from planner.render.export import write_drawing
-    from planner.render.network_drawing import network_to_dot
+    from planner.render.network_drawing import network_to_dot, static_to_dot
 
     model = common.open_subject(model_name, instance, settings)
-    if isinstance(model, Network):
-        _check_network(model, output, as_json)
-        return
-    if cut_short := check_model(model, all_states):
-        common.note(f"the search for faults in single states was cut short: {cut_short}")
+    facts, cut_short = checked(model, all_states)
+    if cut_short:
+        common.note(cut_short)
     if output:
-        write_drawing(output, network_to_dot(model))
-    facts = _describe(model)
+        write_drawing(
+            output, static_to_dot(model) if isinstance(model, Network) else network_to_dot(model)
+        )
     if as_json:
         common.print_json(facts)
+        return
+    if isinstance(model, Network):
+        _print_network(model)
         return
     subjects = {
         "variables": "next value",
@@ -80,22 +80,9 @@ def check(
     common.print_rows(f"{model.source.name} is valid: {common.state_space(model)}, {actions}", rows)
 
 
-def _check_network(network: "Network", output: Path | None, as_json: bool) -> None:
-    from planner.inference.engines import Engine
-    from planner.render.export import write_drawing
-    from planner.render.network_drawing import static_to_dot
-    from planner.runtime.limits import limited
-
-    with limited(None, None) as budget:
-        Engine(network, "auto", budget)
-    if output:
-        write_drawing(output, static_to_dot(network))
+def _print_network(network: "Network") -> None:
     parents = {v: [parent.name for parent in each] for v, each in network.parents.items()}
-    factors, decisions = len(network.factors), [decision.name for decision in network.decisions]
-    if as_json:
-        entries = [_entry(variable, each) for variable, each in parents.items()]
-        common.print_json({"variables": entries, "factors": factors, "decisions": decisions})
-        return
+    factors = len(network.factors)
     verbs = dict.fromkeys(network.decisions, "sees")
     rows = _shortened(
         (v.name, f"{v.domain}; {verbs.get(v, 'reads')} {listing(each) or 'nothing'}")
@@ -108,59 +95,3 @@ def _check_network(network: "Network", output: Path | None, as_json: bool) -> No
 def _shortened(variables: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     hidden = len(rows := list(variables)) - _MOST_VARIABLES_LISTED
     return rows[:_MOST_VARIABLES_LISTED] + [("...", f"and {hidden:,} more")] * (hidden > 0)
-
-
-def _entry(variable: "Variable", parents: list[str]) -> dict[str, Any]:
-    values = variable.domain.values or None
-    return {
-        "name": variable.name,
-        "type": str(variable.domain),
-        "values": values,
-        "parents": parents,
-    }
-
-
-def _action_names(model: "Model") -> list[str] | None:
-    try:
-        return [action.name for action in model.actions]
-    except TooLarge:
-        return None
-
-
-def _describe(model: "Model") -> dict[str, Any]:
-    from planner.model.clock import without_clock
-
-    primed = [state.primed for state in model.states]
-    ordered = [*model.states, *model.intermediates, *primed, *model.action_variables, *model.noise]
-    ordered += model.all_action_parameters
-    places = {variable: place for place, variable in enumerate(ordered)}
-
-    def parents(located: "LocatedExpr") -> list[str]:
-        read = sorted(located.expression.reads, key=places.__getitem__)
-        return list(dict.fromkeys(variable.name for variable in read))
-
-    def entry(variable: "Variable", drawn: "Variable") -> dict[str, Any]:
-        return _entry(variable, parents(model.dynamics[drawn]))
-
-    clock, model = model.clock and model.clock.variable.name, without_clock(model)
-    is_countable = model.state_count < 1e300 and not any(s.is_real for s in model.states)
-    return {
-        "states": model.state_count if is_countable else None,
-        "variables": [entry(state, state.primed) for state in model.states],
-        "intermediates": [entry(v, v) for v in model.intermediates if v not in model.observations],
-        "observations": [entry(v, v) for v in model.observations],
-        "actions": _action_names(model),
-        "parameters": {
-            name: {v.name: str(v.domain) for v in each.variables}
-            for name, each in model.action_parameters.items()
-            if each.variables
-        },
-        "noise": [variable.name for variable in model.noise],
-        "reward_parents": parents(model.reward),
-        "sense": "minimize" if model.minimizes else "maximize",
-        "clock": clock,
-        "has_initial_state": model.initial is not None,
-        "discount": model.discount,
-        "horizon": model.horizon,
-        "tolerance": model.tolerance,
-    }

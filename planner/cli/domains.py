@@ -16,10 +16,10 @@ def domains(name: str | None, as_json: bool) -> None:
     Example:
       planner domains sysadmin > my_network.txt
     """
+    from planner.api import examining
     from planner.formats.reading import bundled_models
 
-    models = bundled_models()
-    about = {key: source.text.partition("\n")[0].lstrip("# ") for key, source in models.items()}
+    models, about = bundled_models(), examining.domains()
     if name is None and as_json:
         common.print_json([{"name": key, "description": line} for key, line in about.items()])
     elif name is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -38,12 +37,9 @@ def graph(
     Example:
       planner graph rusty_robot --separated rains metal --given rusty -o robot.png
     """
-    from planner.formats.states import StateReader
+    from planner.api import examining
     from planner.inference.opening import open_subject
-    from planner.inference.separation import Graph
     from planner.model.network import Network
-    from planner.render.export import write_drawing
-    from planner.render.network_drawing import static_to_dot
 
     network = open_subject(model_name, None, dict(common.pairs(settings)), query_file)
     if not isinstance(network, Network):
@@ -52,27 +48,15 @@ def graph(
         )
     if not (separated or blanket or output):
         raise InputError("give --separated, --blanket or -o")
-    reader, arcs, facts = StateReader(network.variables), Graph(network), dict[str, Any]()
-    observed = {variable for name in given for variable in reader.family(name.partition("=")[0])}
-    path = None
-    if separated:
-        path = arcs.open_path(
-            reader.family(separated[0]), set(reader.family(separated[1])), observed
-        )
-        facts |= {
-            "separated": not path,
-            "path": path and " ".join(f"{a} {v.name}" for a, v in path).strip(),
-        }
-    if blanket:
-        facts["blanket"] = [variable.name for variable in arcs.blanket(reader.variable(blanket))]
-    if output:
-        write_drawing(
-            output, static_to_dot(network, observed, [hop.variable for hop in path or []])
-        )
+    facts = examining.graph(
+        network, separated=separated, given=given, blanket=blanket, drawing=output
+    )
     if as_json:
         common.print_json(facts)
         return
     if separated:
-        click.echo(f"not separated; an open path is {facts['path']}" if path else "separated")
+        click.echo(
+            f"not separated; an open path is {facts['path']}" if facts["path"] else "separated"
+        )
     if blanket:
         click.echo(f"blanket of {blanket}: {', '.join(facts['blanket']) or 'empty'}")

@@ -5,15 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import cast
 
+import numpy as np
+
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import Edge, StoredDiagram
+from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
 from planner.solution.factored import FactoredValues
+from planner.solution.interfaces import States
 from planner.solution.solution import Solution
 
 
@@ -43,6 +47,14 @@ def action_values(
         ]
     assert isinstance(future, StoredDiagram)
     return list(map(_Lookahead(model, future, discount).values, states))
+
+
+def action_value_table(solution: Solution, states: States, steps_to_go: int | None) -> Reals:
+    """The same with a row for each state, in which an illegal action has minus infinity."""
+    rows = states.tolist() if isinstance(states, np.ndarray) else states
+    found = action_values(solution, rows, steps_to_go)
+    table = [[each.get(name, -math.inf) for name in solution.actions] for each in found]
+    return np.array(table).reshape(len(rows), len(solution.actions))
 
 
 def _beyond_the_window(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from planner.model import build
@@ -14,7 +15,7 @@ from planner.model.build import Substitution, Term, terms
 from planner.model.expressions import Expr
 from planner.model.graphs import ancestors
 from planner.model.variables import Variable, show
-from planner.runtime.errors import InputError, Position, Source
+from planner.runtime.errors import InputError, Position, Source, listing
 
 
 class LocatedExpr(NamedTuple):
@@ -111,7 +112,7 @@ class Action:
         return read
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """With h steps to go, V(s) = max over legal a of E[reward + discount * V'(s')].
 
@@ -220,6 +221,12 @@ class Model:
         common = reduce(operator.and_, each)
         shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
         return list(shared.elements()), [list((own - shared).elements()) for own in each]
+
+    def __repr__(self) -> str:
+        return f"<Model {self.source.name} over {listing((v.name for v in self.states), most=6)}>"
+
+    def _repr_html_(self) -> str:
+        return str(resolve_name("planner.render.notebook:model_html")(self))
 
     def _under(self, name: str, given: Substitution) -> Action:
         def fix(located: LocatedExpr) -> LocatedExpr:

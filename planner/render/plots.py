@@ -37,32 +37,45 @@ class _Layer(NamedTuple):
     names: Sequence[str] = ()  # of the actions that the grids number, from -1
 
 
-def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
-    """Plot the series as curves that share a chart, or as maps that stand side by side."""
-    shapes = {
-        (tuple(s.solution.actions), *[(v.name, v.domain) for v in s.solution.variables])
-        for s in series
-    }
-    if len(shapes) > 1:
-        raise InputError("solutions on one plot must have the same variables and actions")
-    layers = _layers(series, view, what)
-    labels = [each.label for each in series]
-    is_map = len(view.axes) == 2
-    rows, columns = len(layers), len(series) if is_map else 1
-    if is_map and len(series) == 1:
-        rows, columns = columns, rows
+class Charts:
+    """The series as curves that share a chart, or as maps that stand side by side."""
 
-    def draw(figure: Figure) -> None:
-        charts = figure.subplots(rows, columns, squeeze=False).reshape(len(layers), -1)
-        for layer, row in zip(layers, charts, strict=True):
-            if is_map:
-                _maps(figure, list(row), layer, labels, view)
+    def __init__(self, series: Sequence[Series], view: Slice, what: str) -> None:
+        shapes = {
+            (tuple(s.solution.actions), *[(v.name, v.domain) for v in s.solution.variables])
+            for s in series
+        }
+        if len(shapes) > 1:
+            raise InputError("solutions on one plot must have the same variables and actions")
+        self._layers, self._view = _layers(series, view, what), view
+        self._labels = [each.label for each in series]
+        is_map = len(view.axes) == 2
+        rows, columns = len(self._layers), len(series) if is_map else 1
+        if is_map and len(series) == 1:
+            rows, columns = columns, rows
+        self._grid, self.count = (rows, columns), rows * columns
+        self.size = (4.2 * columns, 3.5 * rows) if is_map else (6.5, 0.6 + 2.4 * rows)
+
+    def draw(self, figure: Figure) -> list[Axes]:
+        charts = self.draw_in(list(figure.subplots(*self._grid, squeeze=False).flat))
+        figure.suptitle(self._view.caption, fontsize=9)
+        return charts
+
+    def draw_in(self, charts: list[Axes]) -> list[Axes]:
+        width = self.count // len(self._layers)
+        for number, layer in enumerate(self._layers):
+            row = charts[number * width : (number + 1) * width]
+            if len(self._view.axes) == 2:
+                _maps(row, layer, self._labels, self._view)
             else:
-                _curves(row[0], layer, labels, view)
-        figure.suptitle(view.caption, fontsize=9)
+                _curves(row[0], layer, self._labels, self._view)
+        return charts
 
-    size = (4.2 * columns, 3.5 * rows) if is_map else (6.5, 0.6 + 2.4 * rows)
-    return picture(draw, kind, size, dpi=130)
+
+def plot(series: Sequence[Series], view: Slice, what: str, kind: str) -> bytes:
+    """The charts as a file of this kind."""
+    charts = Charts(series, view, what)
+    return picture(charts.draw, kind, charts.size, dpi=130)
 
 
 def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
@@ -114,9 +127,7 @@ def _curves(chart: Axes, layer: _Layer, labels: list[str], view: Slice) -> None:
     _name_axis(chart.xaxis, variable)
 
 
-def _maps(
-    figure: Figure, charts: list[Axes], layer: _Layer, labels: list[str], view: Slice
-) -> None:
+def _maps(charts: list[Axes], layer: _Layer, labels: list[str], view: Slice) -> None:
     (first, xs), (second, ys) = view.axes.items()
     shown = np.concatenate([grid[~np.isnan(grid)] for grid in layer.grids])
     low, high = (shown.min(), shown.max()) if len(shown) else (0, 1)
@@ -132,7 +143,7 @@ def _maps(
     if layer.names:
         _action_legend(charts[-1], layer)
     else:
-        figure.colorbar(mesh, ax=charts)
+        charts[0].figure.colorbar(mesh, ax=charts)
 
 
 def _actions(

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.states import StateReader, position_of
@@ -16,6 +17,9 @@ from planner.solution.stages import ResumeState
 from planner.solution.summary import Summary, in_costs
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from pandas import DataFrame
+
     from planner.model.mdp import Model
 
 ModelReader = Callable[["Solution"], "Model"]
@@ -81,15 +85,39 @@ class Solution:
         """An amount of reward as users see it."""
         return 0 - reward if self.minimizes else reward
 
-    def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float:
-        """The value of a state, which maps the name of each variable to its value."""
+    @overload
+    def value(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> float: ...
+    @overload
+    def value(self, state: Any, steps_to_go: int | None = None) -> Any: ...
+    def value(self, state: Any, steps_to_go: int | None = None) -> Any:
+        """The value of a state, which maps the name of each variable to its value. Many states, as
+        `planner.query` takes them, give an array."""
+        if not _is_single(state):
+            return resolve_name("planner.api.results:values_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
         return self.values.at([point], steps_to_go)[0]
 
-    def action(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> str | None:
-        """The action to take; None in a terminal state, or with no step to go."""
+    @overload
+    def action(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> str | None: ...
+    @overload
+    def action(self, state: Any, steps_to_go: int | None = None) -> Any: ...
+    def action(self, state: Any, steps_to_go: int | None = None) -> Any:
+        """The action to take; None in a terminal state, or with no step to go. Many states give an
+        array of names."""
+        if not _is_single(state):
+            return resolve_name("planner.api.results:actions_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
         return self.decisions([point], steps_to_go)[0].action
+
+    def to_arrays(self, steps_to_go: int | None = None) -> "tuple[NDArray[Any], NDArray[Any]]":
+        """The values and the actions, with one axis for each variable. An action is its place in
+        `actions`, or -1 in a terminal state. A state that was not solved has NaN and -1."""
+        arrays: tuple[Any, Any] = resolve_name("planner.api.results:to_arrays")(self, steps_to_go)
+        return arrays
+
+    def to_frame(self, steps_to_go: int | None = None) -> "DataFrame":
+        """A pandas frame with a row for each solved state: its variables, value and action."""
+        return resolve_name("planner.api.results:to_frame")(self, steps_to_go)
 
     def parameters(
         self, state: Mapping[str, Value], steps_to_go: int | None = None
@@ -176,6 +204,15 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution of {self.summary['model']}, horizon {self.summary['horizon']}>"
+
+    def _repr_html_(self) -> str:
+        return str(resolve_name("planner.render.notebook:solution_html")(self))
+
+
+def _is_single(state: Any) -> bool:
+    return isinstance(state, Mapping) and all(
+        not isinstance(x, Iterable) or isinstance(x, str) for x in state.values()
+    )
 
 
 class Optimum(Solution):

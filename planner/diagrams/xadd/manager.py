@@ -220,7 +220,7 @@ class XaddManager:
 
 
 @contextmanager
-def closed(task: str, at: Position) -> Iterator[None]:
+def closed(task: str, at: Position | None = None) -> Iterator[None]:
     """Tells the user which operation had no piecewise polynomial as its result, and why."""
     try:
         yield

@@ -1,0 +1,160 @@
+"""Any model as an environment of Gymnasium, which is an optional library."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from planner.formats.states import StateReader
+from planner.model.mdp import Action, Model, parents_first
+from planner.model.variables import Real, Value, Variable, exact
+from planner.runtime.errors import InputError
+from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.sampling import Adversary, first_states
+
+_TRIES = 64  # of real parameters, to find some that are legal
+
+
+class Environment(gymnasium.Env[Any, Any]):
+    """An observation is the state or, in a POMDP, what is seen. A finite value is given by its
+    position, as in `Solution.to_arrays`. Costs are negative rewards.
+
+    `info["action_mask"]` marks the legal actions. Any other is replaced by the first that is legal,
+    which `info["is_replaced"]` tells, so no learner can earn more than the model's optimum.
+    """
+
+    def __init__(self, model: Model, horizon: float) -> None:
+        self.model, self.horizon = model, horizon
+        self.action_names = [action.name for action in model.actions]
+        self._shown = model.observations or model.states
+        self._parameters = list(dict.fromkeys(model.all_action_parameters))
+        self._adversary = Adversary(model) if model.noise else None
+        self._state: dict[Variable, Column] = {}
+        self._steps = 0
+        self.observation_space = _space_of(self._shown)
+        self.action_space: spaces.Space[Any] = spaces.Discrete(len(model.actions))
+        if self._parameters:
+            self.action_space = spaces.Tuple([self.action_space, _box(self._parameters)])
+
+    @property
+    def state(self) -> dict[str, Value]:
+        """The present state by its names, as `Solution.action` takes it."""
+        return {
+            v.name: float(x[0]) if v.is_real else v.domain.values[v.domain.indices[x[0]]]
+            for v, x in self._state.items()
+        }
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Draw a first state, or take `options["state"]`. A POMDP has shown nothing yet, so its
+        first observation is always the same."""
+        super().reset(seed=seed)
+        given, clock = (options or {}).get("state"), self.model.clock
+        if given is not None:
+            given = {clock.variable.name: 1, **given} if clock else given
+            given = StateReader(self.model.states).state(given.items())
+        episodes = partial(Evaluator, 1, self.np_random, self.model.is_hybrid)
+        self._state, self._steps = first_states(self.model, episodes, 1, self.np_random, given), 0
+        return self._observation(self._state), {"action_mask": self.action_masks()}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """With real parameters, an action is its number and an array of all actions' parameters."""
+        if not self._state:
+            raise InputError("call reset before the first step")
+        number, settings = action if self._parameters else (action, ())
+        if not 0 <= (number := int(number)) < len(self.action_names):
+            raise InputError(f"an action is a number below {len(self.action_names)}, not {number}")
+        if self._has_ended():
+            return self._observation(self._state), 0.0, True, False, self._info(False)
+        chosen = dict(zip(self._parameters, np.ravel(settings).tolist(), strict=True))
+        now = self._if_legal(self.model.actions[number], chosen)
+        if is_replaced := now is None:
+            number, now = self._first_legal(number)
+        assert now
+        taken = self.model.actions[number]
+        if self._adversary:
+            self._adversary.pick(number, now.columns, self.np_random)
+        for variable, located in parents_first(taken.dynamics).items():
+            now.columns[variable] = now.draw(located.expression)
+        reward = float(now.of(taken.reward.expression)[0])
+        self._state = {variable: now.columns[variable.primed] for variable in self._state}
+        self._steps += 1
+        seen, has_ended = self._observation({**now.columns, **self._state}), self._has_ended()
+        is_cut = self._steps >= self.horizon and not has_ended
+        return seen, reward, has_ended, is_cut, self._info(is_replaced)
+
+    def action_masks(self) -> NDArray[np.int8]:
+        """1 for each action that is legal now, or whose precondition reads a real parameter."""
+        now, conditions = self._evaluator(), [action.legal[0] for action in self.model.actions]
+        return np.array(
+            [not c.reads <= now.columns.keys() or now.of(c)[0] for c in conditions], np.int8
+        )
+
+    def _info(self, is_replaced: bool) -> dict[str, Any]:
+        return {"action_mask": self.action_masks(), "is_replaced": is_replaced}
+
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(1, self.np_random, self.model.is_hybrid, dict(self._state))
+
+    def _has_ended(self) -> bool:
+        return bool(self._evaluator().of(self.model.terminal.expression)[0])
+
+    def _if_legal(self, action: Action, chosen: Mapping[Variable, Any]) -> Evaluator | None:
+        """An evaluator with the state and these parameters, if they make the action legal."""
+        now = self._evaluator()
+        for parameter in action.parameters.variables:
+            low, high = _ends(parameter)
+            if not (low <= chosen[parameter] <= high and math.isfinite(chosen[parameter])):
+                return None
+            now.columns[parameter] = np.array([exact(chosen[parameter])], object)
+        return now if now.of(action.legal.expression)[0] else None
+
+    def _first_legal(self, asked: int) -> tuple[int, Evaluator]:
+        """Real parameters are sought near 0, at the ends of their types, and then at random."""
+        box = _box(self._parameters, seed=self._steps)
+        points = [np.clip(0, box.low, box.high), box.low, box.high]
+        points += [box.sample() for _ in range(_TRIES if self._parameters else 0)]
+        for number in np.flatnonzero(self.action_masks()).tolist():
+            for point in points:
+                chosen = dict(zip(self._parameters, point.tolist(), strict=True))
+                if now := self._if_legal(self.model.actions[number], chosen):
+                    return number, now
+        raise InputError(f"{self.action_names[asked]} is not legal here, and no other was found")
+
+    def _observation(self, columns: Mapping[Variable, Column]) -> Any:
+        def entry(v: Variable) -> Any:
+            if v.is_real:
+                return np.array([float(columns[v][0]) if v in columns else np.clip(0, *_ends(v))])
+            return np.int64(v.domain.indices[columns[v][0]] if v in columns else 0)
+
+        entries = list(map(entry, self._shown))
+        if isinstance(self.observation_space, spaces.Dict):
+            return {v.name: x for v, x in zip(self._shown, entries, strict=True)}
+        is_single = isinstance(self.observation_space, spaces.Discrete)
+        return int(entries[0]) if is_single else np.hstack(entries)
+
+
+def _ends(variable: Variable) -> tuple[float, float]:
+    domain = variable.domain
+    assert isinstance(domain, Real)
+    return (float(domain.low), float(domain.high)) if domain.binds else (-math.inf, math.inf)
+
+
+def _box(variables: Sequence[Variable], seed: int | None = None) -> spaces.Box:
+    low, high = np.array(list(map(_ends, variables))).reshape(-1, 2).T
+    return spaces.Box(low, high, dtype=np.float64, seed=seed)
+
+
+def _space_of(variables: Sequence[Variable]) -> spaces.Space[Any]:
+    if all(variable.is_real for variable in variables):
+        return _box(variables)
+    if any(variable.is_real for variable in variables):
+        return spaces.Dict([(variable.name, _space_of([variable])) for variable in variables])
+    sizes = [len(variable.domain) for variable in variables]
+    return spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])

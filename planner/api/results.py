@@ -1,0 +1,266 @@
+"""The values and the actions of a solution as arrays, for all states or for some."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.api.optional import optional
+from planner.diagrams.stored import StoredDiagram
+from planner.formats.columns import own_names
+from planner.formats.states import position_of
+from planner.model.variables import Kind, Variable, size_of
+from planner.runtime.errors import InputError, TooLarge, listing
+from planner.solution.graph import AlphaFunctions, PolicyGraph
+from planner.solution.interfaces import NO_ACTION, States
+from planner.solution.solution import Solution
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Reals = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MOST_CELLS = 2**28
+_ROWS_AT_ONCE = 2**18
+
+
+class Batch(NamedTuple):
+    """Some states that one stage of a solution holds."""
+
+    places: Any  # in the flat array of all that were asked for
+    states: States
+    stage: int | None
+
+
+class Answers(NamedTuple):
+    """What `query` gives. Each array has the shape in which the states were given."""
+
+    values: Reals
+    actions: Integers  # places in `solution.actions`; -1 where no action is taken
+    parameters: dict[str, Reals]  # real ones, by name; NaN where the action has no such parameter
+
+
+class AlphaVectors(NamedTuple):
+    """The value of a belief b is the largest `(vector * b).sum()`; in costs, it is the least."""
+
+    vectors: Reals  # one for each plan, with an axis for each variable
+    actions: Integers  # the first action of each plan
+
+
+def axes_of(solution: Solution) -> list[Variable]:
+    """The variables of the state, which must be finite. The clock is none of them."""
+    if reals := [variable.name for variable in solution.variables if variable.is_real]:
+        raise InputError(
+            f"{listing(reals)} is real, so the states cannot be listed; give an array of states "
+            "to planner.query, or use Diagram.of"
+        )
+    return [variable for variable in solution.variables if variable is not solution.clock]
+
+
+def shape_of(solution: Solution) -> tuple[int, ...]:
+    """The shape of an array with an entry for each state."""
+    if size_of(axes := axes_of(solution)) > MOST_CELLS:
+        raise TooLarge(
+            f"an array of about 10^{round(math.log10(size_of(axes)))} states is too large; give "
+            "some of them to planner.query, or use Diagram.of"
+        )
+    return tuple(len(variable.domain) for variable in axes)
+
+
+def every_state(solution: Solution, steps_to_go: int | None) -> Iterator[Batch]:
+    """The states that were solved, in parts."""
+    shape, (pairs, steps) = shape_of(solution), solution.timed([], steps_to_go)
+    stage, count = solution.stage_for(steps), math.prod(shape)
+    solved = None if solution.policy.observations else solution.policy.solved_states(stage)
+    for first in range(0, count, _ROWS_AT_ONCE):
+        places = np.arange(first, min(count, first + _ROWS_AT_ONCE))
+        columns = list(np.unravel_index(places, shape))
+        if clock := solution.clock:
+            time = np.full(len(places), position_of(clock, pairs[0][1]))
+            columns.insert(solution.variables.index(clock), time)
+        states = np.array(columns, np.int64).T
+        is_solved: Any = solved.evaluate(states) != 0 if solved else slice(None)
+        yield Batch(places[is_solved], states[is_solved], stage)
+
+
+def some_states(
+    solution: Solution, given: Any, steps_to_go: int | None
+) -> tuple[tuple[int, ...], list[Batch]]:
+    """The shape of an array of states, and the states themselves."""
+    columns, clock = _columns(solution, given), solution.clock
+    if clock and clock not in columns:
+        columns[clock] = np.asarray(solution.timed([], steps_to_go)[0][0][1])
+    if missing := [variable.name for variable in solution.variables if variable not in columns]:
+        raise InputError(f"the state needs a value for {listing(missing)}")
+    try:
+        shape = np.broadcast_shapes(*[column.shape for column in columns.values()])
+    except ValueError:
+        shapes = listing(f"{v.name} has {x.shape}" for v, x in columns.items() if x.ndim)
+        raise InputError(f"the shapes of the arrays do not fit together: {shapes}") from None
+    is_hybrid = any(variable.is_real for variable in solution.variables)
+    table = np.empty((math.prod(shape), len(columns)), object if is_hybrid else np.int64)
+    for place, variable in enumerate(solution.variables):
+        table[:, place] = np.broadcast_to(_positions(variable, columns[variable]), shape).ravel()
+    groups: list[tuple[Any, int | None]] = [(slice(None), steps_to_go)]
+    if clock:
+        times = table[:, solution.variables.index(clock)]
+        steps = {
+            t: solution.timed([(clock.name, t + 1)], steps_to_go)[1] for t in {*times.tolist()}
+        }
+        groups = [(np.flatnonzero(times == t), solution.stage_for(k)) for t, k in steps.items()]
+    return shape, [Batch(p, table[p].tolist() if is_hybrid else table[p], k) for p, k in groups]
+
+
+def _columns(solution: Solution, given: Any) -> dict[Variable, NDArray[Any]]:
+    if hasattr(given, "items") and hasattr(given, "keys"):
+        reader, columns = solution.reader, dict[Variable, NDArray[Any]]()
+        pairs = [(str(name), np.asarray(column)) for name, column in given.items()]
+        if hasattr(given, "columns"):  # a frame's other columns are ignored, as in a CSV file
+            pairs = [pair for pair in pairs if reader.find(pair[0])]
+        for name, column in sorted(pairs, key=lambda pair: bool(reader.find(pair[0]))):
+            columns |= dict.fromkeys(reader.family(name), column)
+        return columns
+    own = [variable for variable in solution.variables if variable is not solution.clock]
+    rows = np.asarray(given, None if isinstance(given, np.ndarray) else object)
+    if len(own) == 1:
+        return {own[0]: rows}
+    if rows.shape[-1:] != (len(own),):
+        names = listing(variable.name for variable in own)
+        raise InputError(f"the last axis of an array of states has a value for each of {names}")
+    return {variable: rows[..., place] for place, variable in enumerate(own)}
+
+
+def _positions(variable: Variable, column: NDArray[Any]) -> NDArray[Any]:
+    domain = variable.domain
+    if domain.is_range and column.dtype.kind == "i":
+        places = column.astype(np.int64) - int(domain.values[0])
+        if ((places >= 0) & (places < len(domain))).all():
+            return places
+    cells = column.ravel().tolist()
+    known = {cell: position_of(variable, cell) for cell in dict.fromkeys(cells)}
+    kind = object if variable.is_real else np.int64
+    return np.array([known[cell] for cell in cells], kind).reshape(column.shape)
+
+
+def values_at(solution: Solution, states: Any, steps_to_go: int | None) -> Any:
+    shape, batches = some_states(solution, states, steps_to_go)
+    return _values(solution, shape, batches)[()]
+
+
+def actions_at(solution: Solution, states: Any, steps_to_go: int | None) -> Any:
+    actions, _ = _decisions(solution, *some_states(solution, states, steps_to_go))
+    return np.array([*solution.actions, None], object)[actions]
+
+
+def query(solution: Solution, states: Any, steps_to_go: int | None = None) -> Answers:
+    """The values, the actions and their parameters in many states at once.
+
+    `states` is a dictionary from names to arrays that broadcast, a pandas frame, or an array whose
+    last axis runs over the variables. With one variable, it may be any array of its values.
+    """
+    shape, batches = some_states(solution, states, steps_to_go)
+    return Answers(_values(solution, shape, batches), *_decisions(solution, shape, batches))
+
+
+def _values(solution: Solution, shape: tuple[int, ...], batches: Sequence[Batch]) -> Reals:
+    values = np.full(math.prod(shape), np.nan)
+    for places, states, stage in batches:
+        values[places] = solution.values.at(states, stage)
+    return values.reshape(shape)
+
+
+def _decisions(
+    solution: Solution, shape: tuple[int, ...], batches: Sequence[Batch]
+) -> tuple[Integers, dict[str, Reals]]:
+    actions = np.full(math.prod(shape), NO_ACTION)
+    names = [variable.name for each in solution.action_parameters for variable in each]
+    parameters = {name: np.full(len(actions), np.nan) for name in names}
+    for places, states, stage in batches:
+        decisions = solution.policy.decide(states, stage)
+        actions[places] = decisions.actions
+        if parameters:
+            pairs = zip(np.arange(len(actions))[places], solution.named(decisions), strict=True)
+            for place, (_, own) in pairs:
+                for name, number in own.items():
+                    parameters[name][place] = number
+    return actions.reshape(shape), {name: x.reshape(shape) for name, x in parameters.items()}
+
+
+def to_arrays(solution: Solution, steps_to_go: int | None) -> tuple[Reals, Integers]:
+    shape = shape_of(solution)
+    values, actions = np.full(math.prod(shape), np.nan), np.full(math.prod(shape), NO_ACTION)
+    for places, states, stage in every_state(solution, steps_to_go):
+        values[places] = solution.values.at(states, stage)
+        actions[places] = solution.policy.decide(states, stage).actions
+    return values.reshape(shape), actions.reshape(shape)
+
+
+def to_frame(solution: Solution, steps_to_go: int | None) -> "DataFrame":
+    pandas = optional("pandas", "a frame")
+    (values, actions), axes = to_arrays(solution, steps_to_go), axes_of(solution)
+    solved = np.nonzero(~np.isnan(values))
+    columns: dict[str, Any] = {
+        v.name: pandas.Categorical.from_codes(places, v.domain.values)
+        if v.domain.kind is Kind.NAMED
+        else np.array(v.domain.values)[places]
+        for v, places in zip(axes, solved, strict=True)
+    }
+    value, action = own_names(["cost" if solution.minimizes else "value", "action"], columns)
+    columns[value] = values[solved]
+    columns[action] = pandas.Categorical.from_codes(actions[solved], solution.actions)
+    return pandas.DataFrame(columns)
+
+
+def action_values(solution: Solution, states: Any = None, steps_to_go: int | None = None) -> Reals:
+    """What each action is worth if the best is done afterwards, in a last axis that runs over
+    `solution.actions`. `states` is as for `query`; by default there is an axis for each variable.
+
+    An action that cannot be taken has -inf, or inf in costs. A state that was not solved has NaN.
+    """
+    from planner.mdp.lookahead import action_value_table
+
+    if states is None:
+        shape, batches = shape_of(solution), list(every_state(solution, steps_to_go))
+    else:
+        shape, batches = some_states(solution, states, steps_to_go)
+    if math.prod(shape) * len(solution.actions) > MOST_CELLS:
+        raise TooLarge("the pairs of a state and an action are too many; give some of the states")
+    found = np.full((math.prod(shape), len(solution.actions)), np.nan)
+    for places, rows, stage in batches:
+        solution.policy.decide(rows, stage)  # refuses a state that was not solved
+        found[places] = action_value_table(solution, rows, stage)
+    return (0 - found if solution.minimizes else found).reshape(*shape, len(solution.actions))
+
+
+def alpha_vectors(solution: Solution, steps_to_go: int | None = None) -> AlphaVectors:
+    """What each conditional plan of a POMDP's solution earns in each state. A plan has -inf, or inf
+    in costs, in the states that it was not made for."""
+    graph, function = solution.policy, solution.value_function
+    if not (isinstance(graph, PolicyGraph) and isinstance(function, AlphaFunctions)):
+        raise InputError("this solution sees the state, so it has values; use to_arrays")
+    shape, horizon = shape_of(solution), solution.summary["horizon"]
+    steps = horizon if steps_to_go is None else steps_to_go
+    pairs = zip(graph.nodes, function.alphas, strict=True)
+    plans = [(node, alpha) for node, alpha in pairs if alpha is not None and node.steps == steps]
+    if not plans:
+        raise InputError(
+            f"this solution stores no alpha vector for {steps:g} steps to go; planner.agent "
+            "gives the value of any belief"
+        )
+    if len(plans) * math.prod(shape) > MOST_CELLS:
+        raise TooLarge("the alpha vectors are too large; planner.agent gives a belief's value")
+    vectors = np.full((len(plans), math.prod(shape)), -math.inf)
+    for vector, (node, alpha) in zip(vectors, plans, strict=True):
+        if listed := function.listing:
+            axes = [solution.variables.index(variable) for variable in axes_of(solution)]
+            members = listed.states[listed.blocks == node.block][:, axes]
+            vector[np.ravel_multi_index(tuple(members.T), shape)] = alpha
+        else:
+            assert isinstance(alpha, StoredDiagram)
+            for places, states, _ in every_state(solution, steps_to_go):
+                vector[places] = alpha.evaluate(np.asarray(states))
+    vectors = (0 - vectors if solution.minimizes else vectors).reshape(len(plans), *shape)
+    return AlphaVectors(vectors, np.array([node.action for node, _ in plans]))
