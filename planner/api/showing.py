@@ -50,18 +50,29 @@ def export(
     path: str | Path,
     what: str = "policy",
     *,
+    rule: str | None = None,
     steps_to_go: int | None = None,
     depth: int | None = None,
 ) -> None:
     """Write the policy or the value as a drawing (.dot .svg .png .pdf), a list of cases (.txt) or
-    a table (.csv), as `planner export` does."""
+    a table (.csv), as `planner export` does. It also draws a `rule`, and writes a Markov chain."""
     from planner.formats.reading import is_model_file
-    from planner.render.export import export as write
+    from planner.render import export as writing
 
-    _check_what(what, "policy", "value", "terms")
-    if (path := Path(path)).suffix.lower() == ".txt" and path.is_file() and is_model_file(path):
-        raise InputError(f"{path} is a model; choose another --out")
-    write(solution, path, what, steps_to_go, depth)
+    _check_what(what, "policy", "value", "terms", "chain")
+    output = Path(path)
+    if output.suffix.lower() == ".txt" and output.is_file() and is_model_file(output):
+        raise InputError(f"{output} is a model; choose another --out")
+    if what != "chain" and rule is None:
+        writing.export(solution, output, what, steps_to_go, depth)
+    elif what not in ("chain", "policy") or steps_to_go is not None or depth:
+        raise InputError(
+            "a rule or a chain is written whole; leave out --steps-to-go, --depth and any other --what"
+        )
+    elif what == "chain":
+        writing.export_chain(solution, output, rule)
+    else:
+        writing.export_rule(solution, output, rule or "")
 
 
 def _check_what(what: str, *known: str) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from planner.cli import common
-from planner.runtime.errors import InputError
 
 
 @click.command(short_help="Draw or list a policy or a value function.")
@@ -38,19 +37,7 @@ def export(
     Example:
       planner export coffee.solution --what policy -o policy.png
     """
-    from planner.formats.reading import is_model_file
-    from planner.render import export as writing
+    from planner.api import showing
 
     solution = common.open_solution(folder)
-    if output.suffix.lower() == ".txt" and output.is_file() and is_model_file(output):
-        raise InputError(f"{output} is a model; choose another --out")
-    if what != "chain" and rule is None:
-        writing.export(solution, output, what, steps_to_go, depth)
-    elif what not in ("chain", "policy") or steps_to_go is not None or depth:
-        raise InputError(
-            "a rule or a chain is written whole; leave out --steps-to-go, --depth and any other --what"
-        )
-    elif what == "chain":
-        writing.export_chain(solution, output, rule)
-    else:
-        writing.export_rule(solution, output, rule or "")
+    showing.export(solution, output, what, rule=rule, steps_to_go=steps_to_go, depth=depth)
