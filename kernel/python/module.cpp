@@ -36,6 +36,7 @@ NB_MODULE(_kernel, module) {
   bind_xadd(module);
   bind_sparse(module);
   bind_table(module);
+  bind_array(module);
   bind_inference(module);
   bind_search(module);
   bind_pomdp(module);
