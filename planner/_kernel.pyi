@@ -180,6 +180,59 @@ def spread(
 
 def difference_bounds(f: _Reals, g: _Reals, threads: int, /) -> tuple[float, float]: ...
 
+class ArrayStep:
+    """See kernel/array/step.hpp. The values have an entry for each node, and then a NaN."""
+
+    def __init__(self, budget: Budget, states: int, threads: int, /) -> None: ...
+    @property
+    def nodes(self) -> int: ...
+    def work(self) -> tuple[int, int]: ...
+    def add_average(
+        self, bases: _Places, inner: int, width: int, offsets: _Places, probabilities: _Reals, /
+    ) -> None: ...
+    def add_action(self, action: int, targets: _Places, rewards: _Reals, /) -> None: ...
+    def add_window(
+        self,
+        targets: _Places,
+        rewards: _Reals,
+        low: _Choices,
+        high: _Choices,
+        origin: _Choices,
+        shift: _Reals,
+        /,
+    ) -> None: ...
+    def average(self, values: _Reals, /) -> None: ...
+    def average_at(self, nodes: _Places, values: _Reals, /) -> None: ...
+    def best(
+        self, values: _Reals, floor: float, first: int, result: _Reals, actions: _Choices, /
+    ) -> None: ...
+    def mean(self, values: _Reals, first: int, result: _Reals, /) -> float: ...
+    def follow(self, actions: _Choices, first: int, /) -> tuple[_Places, _Reals, NDArray[np.uint8]]:
+        """The targets, the rewards, and where the action was illegal and so replaced."""
+    def chain(
+        self, targets: _Places, discount: float, /
+    ) -> tuple[NDArray[np.int64], _Places, _Reals]: ...
+    def search(
+        self, first: _Places, depth: int, forgets: bool, /
+    ) -> tuple[_Places, NDArray[np.int64]]: ...
+    def keep(self, nodes: _Places, /) -> None: ...
+    def eliminate(self, values: _Reals, enough: _Reals, /) -> None: ...
+
+class LinearSystem:
+    """See kernel/array/linear.hpp."""
+
+    def __init__(
+        self,
+        budget: Budget,
+        states: int,
+        starts: NDArray[np.int64],
+        columns: _Places,
+        weights: _Reals,
+        /,
+    ) -> None: ...
+    def sweep(self, b: _Reals, x: _Reals, is_in_place: bool, /) -> tuple[float, float]: ...
+    def eliminate(self, b: _Reals, x: _Reals, most_work: float, /) -> bool: ...
+
 class AaddStore:
     """Affine diagrams, whose tables, masks and order are those of an ADD store."""
 
@@ -218,6 +271,30 @@ class States:
         """An ADD with these values at the first states, which tests only what tells those apart."""
     def evaluate(self, f: Add, count: int) -> _Reals: ...
 
+_Longs: TypeAlias = NDArray[np.int64]
+_Flags: TypeAlias = NDArray[np.bool_]
+
+class DecisionGraph:
+    """States and chance nodes. kernel/graph/decision_graph.hpp tells what each method does."""
+
+    def __init__(
+        self,
+        budget: Budget,
+        states: int,
+        starts: _Longs,
+        targets: NDArray[np.uint32],
+        chances: _Reals,
+    ) -> None: ...
+    def components(self, allowed: _Flags) -> NDArray[np.uint32]: ...
+    def attract(self, marked: _Flags, allowed: _Flags, is_forced: bool) -> _Flags: ...
+    def steer(self, marked: _Flags, allowed: _Flags) -> _Longs: ...
+    def average(self, values: _Reals) -> None: ...
+    def best(self, values: _Reals, rewards: _Reals) -> tuple[_Reals, _Longs]: ...
+    def sweep(self, values: _Reals, rewards: _Reals) -> float: ...
+    def roundings(self) -> int: ...
+    def chain(self, policy: _Longs) -> tuple[_Longs, NDArray[np.uint32], _Reals]: ...
+    def walk(self, policy: _Longs, state: int, steps: int) -> int: ...
+
 _Draws: TypeAlias = Sequence[tuple[int, int]]  # a variable, and the number of its table
 
 class Explorer:
@@ -238,6 +315,10 @@ class Explorer:
         """End the search. States at this depth that were not expanded get only their rewards."""
     def within(self, depth: int) -> tuple[int, int]:
         """How many states at most this many steps reach, and how many chance nodes lead to them."""
+    def arrays(self) -> tuple[_Longs, NDArray[np.uint32], _Reals, NDArray[np.int32], _Reals]:
+        """The arrays of a `DecisionGraph`, and each move's action and reward, once all states are
+        expanded. A last state with no move is added. An action that does just what its state's first
+        one does is left out."""
     @property
     def depth(self) -> int: ...
     def best(

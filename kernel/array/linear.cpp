@@ -4,6 +4,8 @@
 #include <cmath>
 #include <queue>
 
+#include "core/components.hpp"
+
 namespace planner::array {
 
 LinearSystem::LinearSystem(std::shared_ptr<Budget> budget, size_t states,
@@ -52,44 +54,14 @@ std::pair<double, double> LinearSystem::sweep(const double* b, double* x, bool i
   return {low, high};
 }
 
-// Tarjan's algorithm. Within a component, the rows are in the order in which their visits ended.
 void LinearSystem::find_components() {
-  constexpr uint32_t kNew = 0, kDone = UINT32_MAX;
-  struct Visit {
-    uint32_t row, number, first_ended;
-    int64_t entry;
-  };
-  std::vector<uint32_t> lowest(rows(), kNew), ended, order, ends;
-  std::vector<Visit> path;
-  uint32_t count = 0;
-  const auto enter = [&](uint32_t row) {
-    path.push_back({row, lowest[row] = ++count, uint32_t(ended.size()), starts_[row]});
-    budget_->tick();
-  };
-  for (uint32_t root = 0; root < rows(); ++root) {
-    if (lowest[root] == kNew) enter(root);
-    while (!path.empty()) {
-      Visit& visit = path.back();
-      if (visit.entry < starts_[visit.row + 1]) {
-        if (const uint32_t next = columns_[visit.entry]; lowest[next] == kNew) {
-          enter(next);
-        } else {
-          lowest[visit.row] = std::min(lowest[visit.row], lowest[next]), ++visit.entry;
-        }
-        continue;
-      }
-      ended.push_back(visit.row);
-      if (lowest[visit.row] == visit.number) {
-        for (size_t i = visit.first_ended; i < ended.size(); ++i)
-          order.push_back(ended[i]), lowest[ended[i]] = kDone;
-        ended.resize(visit.first_ended), ends.push_back(uint32_t(order.size()));
-      }
-      path.pop_back();
-    }
-  }
-  order_ = std::move(order), component_ends_ = std::move(ends);
+  Components found =
+      planner::find_components(*budget_, starts_, columns_, [](int64_t) { return true; });
+  order_ = std::move(found.order), component_ends_ = std::move(found.ends);
 }
 
+// A pivot is the sum of the chances to move on, and not 1 less the chance to stay, so no digits
+// cancel even where a component is hard to leave (Grassmann, Taksar and Heyman 1985).
 bool LinearSystem::eliminate(const double* b, double* x, double most_work) {
   if (order_.empty()) find_components();
   std::vector<uint32_t> place(rows());
@@ -97,7 +69,7 @@ bool LinearSystem::eliminate(const double* b, double* x, double most_work) {
   // Once row i is eliminated, it says that its x is `x[i]` plus a sum over later places.
   std::vector<std::pair<uint32_t, double>> upper;
   std::vector<size_t> upper_starts(rows() + 1);
-  std::vector<double> weight(rows());
+  std::vector<double> weight(rows()), leaks(rows());
   std::vector<uint8_t> is_present(rows());
   std::vector<uint32_t> later;
   std::priority_queue<uint32_t, std::vector<uint32_t>, std::greater<>> earlier;
@@ -111,24 +83,29 @@ bool LinearSystem::eliminate(const double* b, double* x, double most_work) {
         j < i ? earlier.push(j) : later.push_back(j);
       };
       const uint32_t row = order_[i];
-      double constant = row < states_ ? b[row] : 0;
+      double constant = row < states_ ? b[row] : 0, leak = 0, missing = 1;
       for (int64_t e = starts_[row]; e < starts_[row + 1]; ++e) {
+        missing -= weights_[e];
         if (place[columns_[e]] < begin) {
-          constant += weights_[e] * x[columns_[e]];
+          constant += weights_[e] * x[columns_[e]], leak += weights_[e];
         } else {
           add(place[columns_[e]], weights_[e]);
         }
       }
+      if (missing > 0x1p-52 * double(starts_[row + 1] - starts_[row] + 1)) leak += missing;
       size_t work = 1;
       while (!earlier.empty()) {
         const uint32_t j = earlier.top();
         const double factor = std::exchange(weight[j], 0);
         earlier.pop(), is_present[j] = 0, constant += factor * x[order_[j]];
+        leak += factor * leaks[j];
         for (size_t e = upper_starts[j]; e < upper_starts[j + 1]; ++e)
           add(upper[e].first, factor * upper[e].second);
         work += 8 + upper_starts[j + 1] - upper_starts[j];
       }
-      const double pivot = 1 - std::exchange(weight[i], 0);
+      double pivot = leak;
+      for (const uint32_t j : later) pivot += weight[j];
+      weight[i] = 0, leaks[i] = leak / pivot;
       budget_->tick(1 + work / 64);
       if ((most_work -= double(work)) < 0 || !(pivot > 0)) return false;
       if (2.0 * sizeof(upper[0]) * double(upper.size()) > budget_->bytes_left()) return false;

@@ -40,4 +40,5 @@ NB_MODULE(_kernel, module) {
   bind_inference(module);
   bind_search(module);
   bind_pomdp(module);
+  bind_graph(module);
 }

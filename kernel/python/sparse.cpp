@@ -19,6 +19,30 @@ std::vector<Draw> draws_of(const Pairs& pairs) {
   return draws;
 }
 
+// The graph as a `DecisionGraph` takes it, with one more state that has no move.
+nb::tuple arrays_of(const Explorer& explorer) {
+  const Graph& graph = explorer.graph();
+  const uint32_t states = graph.expanded_states(), moves = graph.move_starts[states];
+  const auto node = [&](Target x) { return x < kChance ? x : x - kChance + states + 1; };
+  std::vector<int64_t> starts(&graph.move_starts[0], &graph.move_starts[0] + states + 1);
+  for (uint32_t i = 0; i <= graph.chance_nodes(); ++i)
+    starts.push_back(int64_t{moves} + graph.branch_starts[i]);
+  std::vector<uint32_t> targets(starts.back());
+  std::vector<int32_t> actions(moves);
+  std::vector<double> rewards(moves), chances(targets.size() - moves);
+  for (uint32_t i = 0; i < moves; ++i) {
+    const Move& move = graph.moves[i];
+    targets[i] = node(move.target), actions[i] = int32_t(move.action), rewards[i] = move.reward;
+  }
+  for (size_t i = 0; i < chances.size(); ++i) {
+    targets[moves + i] = node(graph.branches[i].target);
+    chances[i] = graph.probabilities[graph.branches[i].probability];
+  }
+  return nb::make_tuple(to_array(std::move(starts)), to_array(std::move(targets)),
+                        to_array(std::move(chances)), to_array(std::move(actions)),
+                        to_array(std::move(rewards)));
+}
+
 void bind_states(nb::module_& module) {
   nb::class_<States>(module, "States")
       .def(nb::new_([](const Add& first, Numbers variables) {
@@ -63,6 +87,7 @@ void bind_explorer(nb::module_& module) {
       .def("expand", &Explorer::expand)
       .def("finish", &Explorer::finish)
       .def("within", &Explorer::within)
+      .def("arrays", &arrays_of)
       .def_prop_ro("depth", &Explorer::depth)
       .def("best",
            [](const Explorer& explorer, ArrayIn<double> future, ArrayOut chances, ArrayOut values,

@@ -32,10 +32,11 @@ def simulate(
     replan: bool = False,
     beliefs: bool = False,
     rule: str | None = None,
+    steps: int | None = None,
 ) -> "Outcome":
     """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
     step takes a random legal action. `records` keeps every step in the outcome. A `rule` is
-    followed in place of the policy.
+    followed in place of the policy. `steps` cuts an infinite horizon.
 
     With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
     belief, and not by the policy graph. `beliefs` adds them to the trace.
@@ -61,6 +62,8 @@ def simulate(
 
         if explore:
             raise InputError("exploring needs the state in view; solve with --fully-observable")
+        if steps:
+            raise InputError("--steps is for models with no observations")
         settings = hidden.Settings(episodes, seed, records, replan, beliefs)
         return hidden.simulate(solution, _mixture(solution, state), settings)
     if replan:
@@ -68,7 +71,14 @@ def simulate(
     start = None if state is None else solution.located(state.items())[0]
     controller = policy.controller(episodes)
     return rollout.simulate(
-        solution, controller, episodes, seed, start=start, explore=explore, records=records
+        solution,
+        controller,
+        episodes,
+        seed,
+        start=start,
+        explore=explore,
+        records=records,
+        steps=steps,
     )
 
 

@@ -131,6 +131,6 @@ def _describe(model: Model) -> dict[str, Any]:
         "clock": clock,
         "has_initial_state": model.initial is not None,
         "discount": model.discount,
-        "horizon": model.horizon,
+        "horizon": "average" if model.is_average else model.horizon,
         "tolerance": model.tolerance,
     }

@@ -18,6 +18,7 @@ from planner.solution.solution import ModelSource, Solution
 from planner.solution.summary import Summary, in_costs, widened
 
 SOLVERS = [
+    "planner.mdp.explicit.solver:GraphSolver",
     "planner.mdp.portfolio:Portfolio",
     "planner.mdp.value_iteration:ValueIteration",
     "planner.mdp.factored.solver:FactoredIteration",
@@ -46,7 +47,10 @@ def run(
     model, started = task.model, time.perf_counter()
     initial = model.initial.joint.sources if model.initial and model.initial.joint else ()
     source = ModelSource(model.source.text, initial, model_from_texts, model)
-    tails = tail_effect(model).on_value(task.criterion.weight_of(task.criterion.horizon))
+    steps = task.criterion.weight_of(task.criterion.horizon)
+    tails = (
+        tail_effect(model).on_value(steps) if steps < math.inf else 0.0
+    )  # or the solver counts it
 
     def solution(ending: Ending) -> Solution:
         result = solver.result(ending.status)
@@ -101,6 +105,7 @@ def _unknown(task: Task, status: Status) -> Summary:
 def _settings(task: Task) -> Summary:
     options = lasting_options(task.options)
     return Summary(
+        criterion=task.criterion.name,
         sense="minimize" if task.model.minimizes else "maximize",
         horizon=task.criterion.horizon,
         discount=task.criterion.discount,

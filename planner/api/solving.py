@@ -16,13 +16,14 @@ from planner.diagrams.manager import OutOfWork
 from planner.formats.reading import for_horizon, with_settings
 from planner.mdp import resume as resuming
 from planner.mdp.backups import FixedPolicy
-from planner.mdp.criteria import criterion_of
+from planner.mdp.criteria import Total, criterion_of
 from planner.mdp.evaluation import check_exact_values_in_reach, named_policy, saved_policy
 from planner.mdp.options import Options
-from planner.mdp.solver import Task
+from planner.mdp.solver import Solver, Task
 from planner.mdp.value_iteration import ValueIteration
 from planner.model.mdp import Model
 from planner.model.program import Program
+from planner.model.settings import AVERAGE
 from planner.runtime.driver import Observer, Progress
 from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits, limited
@@ -117,7 +118,7 @@ def _again(
     with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
         model = solution.model
     options = Options(
-        horizon=summary["horizon"],
+        horizon=AVERAGE if solution.is_average else summary["horizon"],
         discount=summary["discount"],
         backend="xadd" if summary["backend"] == "xadd" else "auto",
         all_states=summary["solved_states"] == "all",
@@ -132,12 +133,20 @@ def _again(
         if bounded.budget.work > most_work and not progress.is_last:
             raise OutOfWork
 
-    again = run(ValueIteration(task, policy), task, keys, count_work)
+    again = run(_exact_solver(task, policy), task, keys, count_work)
     if (status := Status(again.summary["status"])) is Status.REFUSED:
         raise OutOfWork if most_work < math.inf else InputError(again.summary["refusal"])
-    if status is not Status.SOLVED:
+    if status not in (Status.SOLVED, Status.ACCURACY_LIMIT):
         raise error_for(status)
     return again
+
+
+def _exact_solver(task: Task, policy: FixedPolicy | None) -> Solver:
+    if not isinstance(task.criterion, Total):
+        return ValueIteration(task, policy)
+    from planner.mdp.explicit.solver import GraphSolver
+
+    return GraphSolver(task, policy)
 
 
 def optimize(

@@ -52,6 +52,8 @@ def converted(
             notes.append(
                 "the model states costs; what is said of its value holds for their negation"
             )
+        if subject.is_average:
+            notes.append("this format does not say that the long-run average is asked for")
         if subject.clock and horizon is None:
             name = subject.clock.variable.name
             notes.append(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from planner.formats.prism import to_prism
 from planner.formats.reading import with_settings
-from planner.mdp.criteria import criterion_of
+from planner.mdp.criteria import Total, criterion_of
 from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError
@@ -43,6 +43,8 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     import stormpy
 
     criterion = criterion_of(model, options)
+    if isinstance(criterion, Total):
+        raise InputError(f"the conversion for Storm does not state the {criterion.name} reward")
     model = with_settings(model, criterion.horizon, criterion.discount)
     initial = None if options.all_states else model.initial
     path = files[0].with_name("converted.prism")
@@ -67,7 +69,7 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
         )
     stormpy.filter_initial_states(result, built)
     least, most = sorted(
-        prism.sign * (float(answer) - prism.offset)
+        (-1 if model.minimizes else 1) * prism.sign * (float(answer) - prism.offset)
         for answer in (result.get_min(), result.get_max())
     )
     found["states"] = built.nr_states

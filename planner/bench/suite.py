@@ -16,7 +16,7 @@ from planner.formats.language.columns import with_columns
 from planner.formats.rddl.repository import repository_files
 from planner.formats.reading import bundled_models
 from planner.mdp.options import Options
-from planner.model.settings import checked_discount, checked_horizon, parsed_size
+from planner.model.settings import AVERAGE, checked_discount, checked_horizon, parsed_size
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
@@ -30,6 +30,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(["all_states", "keep_order", "give_up", "race"], (bool,)),
     **dict.fromkeys(["max_nodes", "threads", "repeats"], (int,)),
     "instance": (int, str),
+    "horizon": (str, *_NUMBER),
 }
 _WORDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false"}
 _RANGE = re.compile(r"\s*(-?\d+)\s*\.\.\s*(-?\d+)(?:\s+by\s+([1-9]\d*))?\s*")
@@ -172,7 +173,8 @@ class _Reader:
             so_far[key] = settings[key]
             try:
                 options = options_of(so_far)
-                checked_horizon(options.horizon or 0), checked_discount(options.discount or 0)
+                checked_horizon(0 if options.horizon == AVERAGE else float(options.horizon or 0))
+                checked_discount(options.discount or 0)
             except InputError as error:
                 raise InputError(error.cause, self._at(key)) from None
         return settings

@@ -73,8 +73,11 @@ def check(
     rows.append((paid, f"reads {listing(facts['reward_parents']) or 'nothing'}"))
     rows.append(("first state", "given" if model.initial else "not given"))
     rows += [
-        (k, f"{facts[k]:g}") for k in ("discount", "horizon", "tolerance") if facts[k] is not None
+        (k, f"{getattr(model, k):g}")
+        for k in ("discount", "horizon", "tolerance")
+        if facts[k] is not None
     ]
+    rows = [(k, "average" if k == "horizon" and model.is_average else text) for k, text in rows]
     count = len(facts["actions"] or ())
     actions = common.counted(count, "action") if count else "very many actions"
     common.print_rows(f"{model.source.name} is valid: {common.state_space(model)}, {actions}", rows)

@@ -56,7 +56,11 @@ def evaluate(
         common.print_json(facts)
         return
     labels = {
-        "value": "mean value" if is_mean else "initial value",
+        "value": "value a step"
+        if solution.is_average
+        else "mean value"
+        if is_mean
+        else "initial value",
         "optimal_value": "optimal value",
         "loss": "loss",
         "min": "lowest value",

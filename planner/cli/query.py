@@ -101,11 +101,17 @@ def _answers(
         | ({"parameters": settings} if any(solution.action_parameters) else {})
         for value, (action, settings) in zip(values, decisions, strict=True)
     ]
+    if solution.is_average and not solution.policy.is_empty:
+        answers = [a | {"gain": g} for a, g in zip(answers, solution.gains(rows), strict=True)]
     if all_actions:
-        from planner.mdp.lookahead import action_values
+        from planner.mdp.lookahead import action_gains, action_values
 
-        for answer, each in zip(answers, action_values(solution, rows, steps_to_go), strict=True):
-            answer["action_values"] = {name: solution.shown(q) for name, q in each.items()}
+        found = {"action_values": action_values(solution, rows, steps_to_go)}
+        if solution.is_average and solution.summary["min"] != solution.summary["max"]:
+            found["action_gains"] = action_gains(solution, rows)
+        for key, by_state in found.items():
+            for answer, each in zip(answers, by_state, strict=True):
+                answer[key] = {name: solution.shown(q) for name, q in each.items()}
     return answers
 
 
@@ -114,10 +120,15 @@ def _print(solution: "Solution", answer: Mapping[str, Any]) -> None:
     from planner.model.variables import show
 
     shown = "unknown" if answer["value"] is None else f"{answer['value']:.10g}"
-    words = [f"{'cost' if solution.minimizes else 'value'} {shown}"]
+    word = "cost" if solution.minimizes else "value"
+    words = [f"{word} {shown}"]
+    if "gain" in answer:
+        words = [f"{word} a step {answer['gain']:.10g}", f"relative {word} {shown}"]
     words.append(f"action {answer['action'] or NO_ACTION_LABEL}")
     words += [f"{k}={show(x).removesuffix('.0')}" for k, x in answer.get("parameters", {}).items()]
     click.echo("  ".join(words))
-    values = answer.get("action_values", {})
-    for name in sorted(values, key=values.__getitem__, reverse=not solution.minimizes):
-        click.echo(f"  {values[name]:>16.10g}  {name}")
+    values, gains = answer.get("action_values", {}), answer.get("action_gains", {})
+    ranks = {name: (float(f"{gains.get(name, 0):.9g}"), q) for name, q in values.items()}
+    for name in sorted(ranks, key=ranks.__getitem__, reverse=not solution.minimizes):
+        after = f", then {gains[name]:.10g} a step" if gains else ""
+        click.echo(f"  {values[name]:>16.10g}  {name}{after}")

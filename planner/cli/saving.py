@@ -54,6 +54,8 @@ class OutputFolders:
             return solution, None
         if self.earlier and not solution.summary["resumed_from"]:
             cause = "the earlier values do not serve for this horizon"
+            if solution.summary["criterion"] in ("total", "average"):
+                cause = "no run for the total or the average goes on from another"
             if is_factored(self.earlier):
                 cause = "no run can go on from a solution of the factored method"
             elif is_factored(solution):

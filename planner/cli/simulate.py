@@ -19,6 +19,12 @@ from planner.cli import common
     metavar="N",
     help="How many to run.",
 )
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Cut an infinite horizon after N steps.",
+)
 @common.rule_option
 @common.initial_option
 @common.seed_option
@@ -39,6 +45,7 @@ def simulate(
     folder: Path,
     assignments: Sequence[str],
     episodes: int,
+    steps: int | None,
     rule: str | None,
     initial: Path | None,
     seed: int,
@@ -74,17 +81,20 @@ def simulate(
         replan=replan,
         beliefs=trace,
         rule=rule,
+        steps=steps,
         records=bool(output and kind_of(output, ["csv"])),
     )
     if output:
         rows = sorted(zip(*outcome.records.values(), strict=True), key=lambda row: row[:2])
         write_file(output, csv_text(list(outcome.records), rows).encode())
+    if cut := outcome.unfinished:
+        common.note(f"{common.counted(cut, 'episode')} had not ended when cut; --steps sets where")
     if as_json:
         fields = [step._asdict().items() for step in outcome.trace]
         told = [{k.replace("reward", paid): v for k, v in each if v is not None} for each in fields]
-        steps = {"trace": told} if trace else {}
+        more = ({"trace": told} if trace else {}) | ({"unfinished": cut} if cut else {})
         common.print_json(
-            {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **steps}
+            {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **more}
         )
         return
     before: dict[str, object] = {}
@@ -106,5 +116,6 @@ def simulate(
         click.echo(f"     -> {action}, {paid} {step.reward:.6g}{seen}")
         before = dict(step.state)
     mean = "mean cost" if solution.minimizes else "mean"
+    mean += " a step" * solution.is_average
     basis = f"an estimate from {common.counted(episodes, 'episode')}"
     click.echo(f"{mean} {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
 @common.model_arguments
-@click.option("--horizon", type=float, metavar="H", help="Number of decisions, or inf.")
+@click.option("--horizon", metavar="H", help="Number of decisions, inf, or average.")
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
 @click.option(
     "--tolerance",

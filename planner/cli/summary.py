@@ -14,15 +14,17 @@ _ENDINGS = {
     "solved": "Solved",
     "time_limit": "The time limit stopped",
     "memory_limit": "The memory limit stopped",
-    "accuracy_limit": "The error that --approx asks for could not be proven for",
+    "accuracy_limit": "The error that was asked for could not be proven for",
     "interrupted": "Interrupted",
     "refused": "Only partly solved",
 }
+_AIMS = {"total": "expected total", "average": "long-run average"}
 
 
 def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:
     s = solution.summary
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
+    aim = _AIMS.get(s["criterion"], f"{horizon}, discount {s['discount']:g}")
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
     rows = _belief_rows(solution) if solution.policy.observations else _state_rows(solution, model)
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
@@ -34,7 +36,7 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
         ("written to", str(folder or "nowhere")),
     ]
     print_rows(
-        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {horizon}, discount {s['discount']:g}",
+        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {aim}",
         worded(solution, rows),
     )
 
@@ -66,7 +68,9 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
     is_solved = s["status"] == "solved"
     rows = []
     if s["value"] is not None:
-        rows.append(("initial value", f"{s['value']:.10g}"))
+        rows.append(
+            ("value a step" if solution.is_average else "initial value", f"{s['value']:.10g}")
+        )
     if s["lower"] is not None and s["upper"] is not None and (s["approximation"] or not is_solved):
         ends = bound(s["lower"], 6, ROUND_FLOOR), bound(s["upper"], 6)
         rows.append(("optimal value", "between {} and {}".format(*ends)))

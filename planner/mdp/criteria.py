@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from planner.diagrams.algebra import ValueBounds
 from planner.mdp.backups import Bellman
@@ -12,7 +12,7 @@ from planner.mdp.iterate import Iterate
 from planner.mdp.options import DEFAULT_TOLERANCE, Options
 from planner.model.limits import MOST_STEPS
 from planner.model.mdp import Model
-from planner.model.settings import checked_discount, checked_horizon, checked_tolerance
+from planner.model.settings import AVERAGE, checked_discount, checked_horizon, checked_tolerance
 from planner.runtime.errors import InputError, TooLarge
 
 Tolerance = Callable[[ValueBounds[Any]], float]
@@ -33,6 +33,7 @@ class Criterion(ABC):
     """The bounds here hold for a sum of rewards whose weights have a finite sum. A criterion of
     another kind overrides `tail`."""
 
+    name: ClassVar[str]  # as the summary gives it
     horizon: float
     discount: float
     tolerance: float
@@ -90,6 +91,8 @@ class Criterion(ABC):
 class FiniteHorizon(Criterion):
     """The expected sum of a fixed number of rewards, which may be discounted."""
 
+    name = "finite"
+
     def applies(self) -> bool:
         return self.horizon < math.inf
 
@@ -99,6 +102,8 @@ class FiniteHorizon(Criterion):
 
 class Discounted(Criterion):
     """The expected discounted sum of rewards over an infinite horizon."""
+
+    name = "discounted"
 
     def applies(self) -> bool:
         return self.horizon == math.inf and self.discount < 1
@@ -118,13 +123,42 @@ class Discounted(Criterion):
         return reducible <= 0 or last.stall[1] > 2 + 2 * patience
 
 
-CRITERIA: list[type[Criterion]] = [FiniteHorizon, Discounted]
+class Total(Criterion):
+    """The expected sum of all rewards, with no discount."""
+
+    name = "total"
+
+    def applies(self) -> bool:
+        return self.horizon == math.inf and self.discount == 1
+
+    def is_done(self, last: Iterate, tolerance: Tolerance) -> bool:
+        """Small changes prove nothing here, so `planner.mdp.explicit` has proofs of its own."""
+        return False
+
+
+class Average(Total):
+    """The long-run reward for each step. It has the settings of the total, and is asked for by name."""
+
+    name = "average"
+
+
+CRITERIA: list[type[Criterion]] = [FiniteHorizon, Discounted, Total]
 
 
 def criterion_of(model: Model, options: Options) -> Criterion:
     """The criterion that the model states, once the options have overridden its settings."""
     discount = checked_discount(model.discount if options.discount is None else options.discount)
-    horizon = model.horizon if options.horizon is None else checked_horizon(options.horizon)
+    is_discounted = options.discount not in (None, 1)
+    is_average = model.is_average and options.horizon is None and not is_discounted
+    horizon: float | None
+    if options.horizon == AVERAGE:
+        if is_discounted:
+            raise InputError("the long-run average has no discount; leave out --discount")
+        horizon, is_average = math.inf, True
+    else:
+        horizon = (
+            model.horizon if options.horizon is None else checked_horizon(float(options.horizon))
+        )
     if model.clock and horizon in (None, math.inf):
         raise InputError("a clock or a final payment needs a finite horizon; give --horizon H")
     if horizon and MOST_STEPS < horizon < math.inf and options.time_limit in (None, math.inf):
@@ -133,13 +167,15 @@ def criterion_of(model: Model, options: Options) -> Criterion:
         )
     tolerances = [options.tolerance, model.tolerance, DEFAULT_TOLERANCE]
     tolerance = checked_tolerance(next(t for t in tolerances if t is not None))
-    for kind in CRITERIA:
-        if (found := kind(math.inf if horizon is None else horizon, discount, tolerance)).applies():
-            return found
-    raise InputError(
-        f"{model.source.name} is not discounted, so it needs a finite horizon: "
-        "give --horizon H, or a --discount below 1"
-    )
+    if is_average:
+        return Average(math.inf, 1.0, tolerance)
+    if horizon is None and discount == 1 and not (model.goal or model.terminal.expression.reads):
+        raise InputError(
+            f"{model.source.name} is not discounted and never ends, so it needs a finite horizon: "
+            "give --horizon H, a --discount below 1, or --horizon average"
+        )
+    settings = math.inf if horizon is None else horizon, discount, tolerance
+    return next(found for kind in CRITERIA if (found := kind(*settings)).applies())
 
 
 def _times(weight: float, amount: float) -> float:

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import cast
 
 import numpy as np
 
 from planner.compiler.problem import ActionFactors, compile_problem
+from planner.diagrams.algebra import Stored, as_diagram
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
+from planner.model.expressions import ZERO
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
 from planner.solution.factored import FactoredValues
 from planner.solution.interfaces import States
 from planner.solution.solution import Solution
+from planner.solution.stages import DiagramValues
 
 
 def action_values(
@@ -46,7 +50,18 @@ def action_values(
             for each, shift in zip(found, shifts, strict=True)
         ]
     assert isinstance(future, StoredDiagram)
-    return list(map(_Lookahead(model, future, discount).values, states))
+    values = list(map(_Lookahead(model, future, discount).values, states))
+    if solution.is_average:  # less the gain, the best action has the state's relative value
+        gains = [x if math.isfinite(x) else 0 for x in map(solution.shown, solution.gains(states))]
+        return [{k: q - g for k, q in each.items()} for each, g in zip(values, gains, strict=True)]
+    return values
+
+
+def action_gains(solution: Solution, states: Sequence[Point]) -> list[dict[str, float]]:
+    """The long-run average after each legal action in each state."""
+    gains = as_diagram(cast(Stored, cast(DiagramValues, solution.value_function).gains))
+    unpaid = replace(solution.model, reward=solution.model.reward._replace(expression=ZERO))
+    return list(map(_Lookahead(unpaid, cast(StoredDiagram, gains), 1.0).values, states))
 
 
 def action_value_table(solution: Solution, states: States, steps_to_go: int | None) -> Reals:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from planner.model.mdp import Model
+from planner.model.settings import parsed_horizon
 from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
@@ -15,7 +16,7 @@ METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd", "factored": "f
 class Options:
     """The options of `planner solve`; docs/commands.md gives their meaning."""
 
-    horizon: float | None = None
+    horizon: float | str | None = None  # a number, or "average"
     discount: float | None = None
     tolerance: float | None = None
     backend: str = "auto"
@@ -30,6 +31,8 @@ class Options:
     memory_limit: float | None = None  # bytes
 
     def __post_init__(self) -> None:
+        if isinstance(self.horizon, str):
+            object.__setattr__(self, "horizon", parsed_horizon(self.horizon))
         if sum(x is not None for x in (self.approx, self.approx_step, self.max_nodes)) > 1:
             raise InputError("give only one of --approx, --approx-step and --max-nodes")
         for name, share in [("--approx", self.approx), ("--approx-step", self.approx_step)]:

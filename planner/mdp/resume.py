@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from planner.mdp.backups import SolvedStates
-from planner.mdp.criteria import Criterion
+from planner.mdp.criteria import Average, Criterion, Total
 from planner.mdp.options import Options
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, Source
@@ -60,7 +60,8 @@ def is_the_answer(earlier: Solution, criterion: Criterion, options: Options) -> 
     """Whether the earlier run finished just what is asked now."""
     same = earlier.summary["options"] | {"horizon": earlier.summary["horizon"]}
     asked = lasting_options(options) | {"horizon": criterion.horizon}
-    return earlier.summary["status"] == Status.SOLVED and same == asked
+    is_alike = earlier.is_average == isinstance(criterion, Average)
+    return earlier.summary["status"] == Status.SOLVED and is_alike and same == asked
 
 
 def is_factored(earlier: Solution) -> bool:
@@ -82,6 +83,9 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
     if is_factored(earlier):
         check_checkpoint(earlier, "the checkpoint")
         return None
+    if isinstance(criterion, Total) or earlier.is_average:  # these keep nothing to go on from
+        is_same = earlier.summary.get("criterion") == criterion.name
+        return None if is_same else _unless_lost(earlier, False)
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
     domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]
     is_alike = domains[0] == domains[1] and [*earlier.actions] == [a.name for a in model.actions]

@@ -148,6 +148,7 @@ class Model:
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
     discount: float = 1.0
     horizon: float | None = None  # a whole number, or infinity
+    is_average: bool = False  # whether an infinite horizon asks for the reward of each step
     tolerance: float | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)  # as `--set` would write them
     notes: tuple[str, ...] = ()  # what the reader wants the user to know

@@ -5,6 +5,9 @@ import re
 
 from planner.runtime.errors import InputError, Position
 
+AVERAGE = "average"
+"""In place of a horizon, this asks for the long-run average reward."""
+
 
 def checked_discount(value: float, at: Position | None = None) -> float:
     if not 0 <= value <= 1:
@@ -18,6 +21,13 @@ def checked_horizon(value: float, at: Position | None = None) -> float:
     if not (value >= 0 and value == int(value)):
         raise InputError(f"the horizon must be a whole number of steps or inf, not {value:g}", at)
     return int(value)
+
+
+def parsed_horizon(text: str) -> float | str:
+    try:
+        return AVERAGE if text.strip().lower() == AVERAGE else float(text)
+    except ValueError:
+        raise InputError(f"expected a number of steps, inf or average, not '{text}'") from None
 
 
 def checked_tolerance(value: float, at: Position | None = None) -> float:

@@ -1,10 +1,9 @@
 """Run a solution's policy in its model."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -22,6 +21,7 @@ from planner.solution.interfaces import NO_ACTION, Controller, Decisions
 from planner.solution.solution import Solution
 
 _NEGLIGIBLE = 1e-9  # the weight of a step, at which an infinite horizon is cut
+_STEPS = {"total": 10_000, "average": 1000}  # at which an episode is cut, with no discount
 _SPARSE = 500  # with fewer than one episode in this many alive, skipping random numbers pays
 
 
@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     episodes: int
     trace: list[Step]
     records: dict[str, list[Any]]  # by column, with one entry for each step of each episode
+    unfinished: int = 0  # the episodes that were cut, under the total reward
 
 
 def simulate(
@@ -54,8 +55,10 @@ def simulate(
     start: Point | None = None,
     explore: float = 0.0,
     records: bool = False,
+    steps: int | None = None,
 ) -> Outcome:
-    """Run episodes that begin in `start`, in samples of the belief, or as the model says."""
+    """Run episodes that begin in `start`, in samples of the belief, or as the model says. `steps`
+    cuts an infinite horizon. Under the average reward, an episode's figure is its mean."""
     model, rng = solution.model, np.random.default_rng(seed)
     run = _Run(solution, controller, episodes, rng, explore, records)
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
@@ -76,17 +79,20 @@ def simulate(
                 "solve again with this --initial, or with --all-states"
             )
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
-    for step, steps_to_go in enumerate(_schedule(solution)):
+    schedule = _schedule(solution, steps)
+    for step, steps_to_go in enumerate(schedule):
         alive = run.alive
         state, rewards, first = run.step(state, steps_to_go)
         totals[alive] += discount**step * rewards if discount**step else 0
         trace += [first] if first else []
         if not len(run.alive):
             break
+    totals /= len(schedule) if solution.is_average else 1
+    unfinished = run.unfinished(state) if solution.summary.get("criterion") == "total" else 0
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     mean = -math.inf if -math.inf in totals else float(totals.mean())
-    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records)
+    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished)
 
 
 def _are_actions_merged(solution: Solution) -> bool:
@@ -102,14 +108,18 @@ def _are_actions_merged(solution: Solution) -> bool:
     return len({variable.name for variable in draws}) == len(draws)  # or they share a record
 
 
-def _schedule(solution: Solution) -> Iterable[float]:
+def _schedule(solution: Solution, steps: int | None) -> Sequence[float]:
     """The steps to go at each step of an episode."""
     horizon, discount = solution.summary["horizon"], solution.summary["discount"]
     if solution.policy.is_empty and horizon:
         raise InputError("this run finished no backup, so it has no policy")
-    if solution.is_stationary:
-        return repeat(math.inf, math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1)
-    return range(int(horizon), 0, -1)
+    if not solution.is_stationary:
+        if steps:
+            raise InputError("--steps cuts an infinite horizon, and this one is finite")
+        return range(int(horizon), 0, -1)
+    if not (steps := steps or _STEPS.get(solution.summary.get("criterion", ""))):
+        steps = math.ceil(math.log(_NEGLIGIBLE, discount)) if discount else 1
+    return cast(Sequence[float], np.broadcast_to(math.inf, steps))
 
 
 def _positions(columns: Mapping[Variable, Column]) -> list[Any]:
@@ -201,6 +211,10 @@ class _Run:
         paid = self._solution.shown(float(rewards[0]))
         first = Step(_first_values(state), name, parameters, paid, observed)
         return after, rewards, first
+
+    def unfinished(self, state: dict[Variable, Column]) -> int:
+        """How many episodes have not ended, if these are their states."""
+        return int((~self._is_terminal(state)).sum()) if len(self.alive) else 0
 
     def _set_actions(self, now: Evaluator, rows: Column, decisions: Decisions) -> None:
         """Give the action's variables and parameters their columns, for one group of episodes."""

@@ -80,7 +80,7 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
             "parameters": [list(map(_entry, each)) for each in solution.action_parameters],
         }
         manifest |= _write_policy_and_values(solution, draft)
-        manifest["version"] = max(manifest["version"], 1 + solution.minimizes)
+        manifest["version"] = max(manifest["version"], 1 + _is_new(solution))
         texts = {_MODEL: solution.source.text, **drawings}
         texts |= dict(zip(_INITIAL, [each.text for each in solution.source.initial], strict=False))
         for name, text in texts.items():
@@ -99,6 +99,11 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         text = json.dumps(manifest, indent=None if is_long else 2, allow_nan=False)
         (draft / _MANIFEST).write_text(text, encoding="utf-8")
     return replace(solution, summary=summary)
+
+
+def _is_new(solution: Solution) -> bool:
+    """Whether a reader of version 1 would take the figures for something else."""
+    return solution.minimizes or solution.summary.get("criterion") in ("total", "average")
 
 
 def _keep_better_solution(folder: Path, summary: Summary) -> None:
@@ -182,7 +187,7 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     summary.setdefault("sense", "maximize")
     for figures in (summary, summary.get("options", {})):
         for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
-            figures[key] = float(figures[key]) if isinstance(figures[key], str) else figures[key]
+            figures[key] = float(x) if (x := figures[key]) in ("inf", "-inf") else x
     initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
     source = ModelSource(_text(folder / _MODEL), initial, read_model)
     described = summary, source, variables, manifest["actions"], action_parameters
@@ -206,7 +211,12 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     stages = Stages(items, is_stationary, summary.get("solved_states") == "by_step")
     state = manifest["foothold"] and _resume_state(manifest["foothold"], diagrams)
     kind = Optimum if "free" in summary else Solution
-    return kind(*described, DiagramPolicy(stages), DiagramValues(stages), state)
+    return kind(
+        *described,
+        DiagramPolicy(stages),
+        DiagramValues(stages, numbered[manifest.get("gains")]),
+        state,
+    )
 
 
 def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]:
@@ -218,17 +228,17 @@ def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]
         case PolicyGraph() as graph, AlphaFunctions() as values:
             observations = list(map(_entry, graph.observations))
             return {"observations": observations, "alphabets": write_graph(graph, values, folder)}
-        case DiagramPolicy(stages), DiagramValues():
-            return _write_stages(stages.items, solution.resume_state, folder)
+        case DiagramPolicy(stages), DiagramValues(_, gains):
+            return _write_stages(stages.items, solution.resume_state, gains, folder)
         case GreedyPolicy(factored), FactoredValues():
             return {"version": 2, **write_terms(factored, folder / _TERMS)}
     raise TypeError(f"format {VERSION} cannot hold a {type(solution.policy).__name__}")
 
 
 def _write_stages(
-    stages: Sequence[Stage], state: ResumeState | None, folder: Path
+    stages: Sequence[Stage], state: ResumeState | None, gains: Stored | None, folder: Path
 ) -> dict[str, Any]:
-    wanted = [d for stage in stages for d in (stage.policy, stage.value, stage.solved) if d]
+    wanted = [d for stage in stages for d in (stage.policy, stage.value, stage.solved, gains) if d]
     diagrams = list(dict.fromkeys(wanted + ([state.lower, state.upper] if state else [])))
     write_diagrams(diagrams, folder)
     places = {diagram: number for number, diagram in enumerate(diagrams)}
@@ -236,7 +246,7 @@ def _write_stages(
     return {
         "stages": [[places[p], v and places[v], e, s and places[s]] for p, v, e, s in stages],
         "foothold": state and ends and state._asdict() | ends,
-    }
+    } | ({"gains": places[gains]} if gains else {})
 
 
 def _resume_state(entry: dict[str, Any], diagrams: Sequence[Stored]) -> ResumeState:

@@ -13,7 +13,7 @@ from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
 from planner.solution.costs import Costs
 from planner.solution.interfaces import NO_ACTION, Decisions, Policy, States, ValueFunction
-from planner.solution.stages import ResumeState
+from planner.solution.stages import DiagramValues, ResumeState
 from planner.solution.summary import Summary, in_costs
 
 if TYPE_CHECKING:
@@ -96,6 +96,15 @@ class Solution:
             return resolve_name("planner.api.results:values_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
         return self.values.at([point], steps_to_go)[0]
+
+    def gain(self, state: Mapping[str, Value]) -> float:
+        """The long-run average from this state. `value` then gives its relative value."""
+        return self.gains([self.reader.state(state.items())])[0]
+
+    def gains(self, states: States) -> list[float]:
+        if not (isinstance(values := self.value_function, DiagramValues) and values.gains):
+            raise InputError("only a solution of --horizon average has gains")
+        return list(map(self.shown, values.gains_at(states)))
 
     @overload
     def action(self, state: Mapping[str, Value], steps_to_go: int | None = None) -> str | None: ...
@@ -197,6 +206,11 @@ class Solution:
     @property
     def is_stationary(self) -> bool:
         return self.summary["horizon"] == math.inf
+
+    @property
+    def is_average(self) -> bool:
+        """Whether the summary has gains, and the value function has relative values."""
+        return self.summary.get("criterion") == "average"
 
     @cached_property
     def reader(self) -> StateReader:

@@ -72,6 +72,12 @@ class DiagramValues(ValueFunction):
     """The value function whose diagrams are those of the stages."""
 
     stages: Stages
+    gains: Stored | None = None  # under the average reward, where the values are relative ones
+
+    def gains_at(self, states: States) -> list[float]:
+        assert isinstance(self.gains, StoredDiagram | StoredTable)
+        self.stages.holding_for(states, None)
+        return list(_leaves(self.gains, states).tolist())
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
         self.stages.holding_for(states, steps_to_go)

@@ -22,6 +22,7 @@ class Summary(TypedDict, total=False):
     solved_state_count: int | None
     value_nodes: int
     policy_nodes: int
+    criterion: str
     sense: str
     horizon: float
     discount: float

@@ -192,7 +192,7 @@ def test_check_describes_and_draws_the_network(run):
     facts = run.json("check", "discrete_inventory", "--set", "capacity=3", "-o", "network.dot")
     assert (facts["states"], len(facts["actions"])) == (8, 4)
     assert facts["variables"][0]["parents"] == ["stock", "demand", "action"]
-    assert Path("network.dot").read_text().count("->") == 9
+    assert Path("network.dot").read_text().count("->") == 8
 
 
 def test_a_printed_domain_is_the_bundled_one(run):

@@ -13,14 +13,15 @@ from planner.model.variables import Variable
 class ListSearch:
     """Breadth-first search over the relevant variables. It can go on after a limit stopped it."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, first: Add | None = None) -> None:
+        """`first` has the states to start from, if those are not the model's first ones."""
+        self._problem, self._first = problem, first
 
     @cached_property
     def states(self) -> States:
         problem = self._problem
         numbers = [problem.manager.numbers[state] for state in problem.states]
-        return States(problem.on_relevant(problem.first_states()), numbers)
+        return States(problem.on_relevant(self._first or problem.first_states()), numbers)
 
     @cached_property
     def explorer(self) -> Explorer:

@@ -11,14 +11,14 @@ from planner.formats.language import distributions, expressions
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.effects import Effect, read_effect
 from planner.formats.language.scope import Array, Scope, indexed
-from planner.formats.language.syntax import name_of
+from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
 from planner.model.clock import clock_values, with_clock
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model, joined
-from planner.model.settings import CHECKS
+from planner.model.settings import AVERAGE, CHECKS
 from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
 
@@ -72,6 +72,8 @@ class _Reader:
         if not self._actions:
             raise InputError("the model has no action, such as: action wait", end)
         self._refuse_equal_names()
+        if self._settings.get("is_average") and self._settings.get("discount", 1) < 1:
+            raise InputError("the long-run average has no discount; state only one of them", end)
         choice = Variable("action", Finite(tuple(self._actions)))
         first_action = next(iter(self._actions.values())).at
 
@@ -143,6 +145,10 @@ class _Reader:
 
     def _setting(self, statement: Node) -> float:
         word, node = statement.children
+        is_free = AVERAGE not in self._scope.definitions
+        if word.lower() == "horizon" and (bare_name(node) or "").lower() == AVERAGE and is_free:
+            self._settings["is_average"] = True
+            return math.inf
         value = float(expressions.constant(node, self._scope, Kind.REAL))
         return CHECKS[word.lower()](value, self._scope.at(node))
 

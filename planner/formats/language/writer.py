@@ -81,6 +81,8 @@ class _Writer:
         actions = list(self._actions())
         given = {key: getattr(model, key) for key in CHECKS}
         settings = [f"{key} {literal(value)}" for key, value in given.items() if value is not None]
+        if model.is_average:
+            settings[settings.index("horizon inf")] = "horizon average"
         title = f"# Converted from {Path(model.source.name).name}."
         paragraphs = [[title], states, self._printer.lets, common, *actions, settings]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"

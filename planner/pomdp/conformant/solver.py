@@ -20,6 +20,7 @@ from planner.mdp.options import Options
 from planner.model.clock import any_start
 from planner.model.expressions import Certain, Const
 from planner.model.mdp import Initial, LocatedExpr, Model
+from planner.model.settings import AVERAGE
 from planner.model.variables import Value
 from planner.pomdp.conformant.chain import DiagramChain
 from planner.pomdp.conformant.clauses import Clauses
@@ -56,7 +57,7 @@ def prepared(
     if model.is_hybrid:
         cause = f"{model.source.name} has real variables, and fixed plans need finite ones"
         raise InputError(cause)
-    if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf):
+    if (model.horizon if options.horizon is None else options.horizon) in (None, math.inf, AVERAGE):
         raise InputError("a fixed plan has a finite length; give --horizon H")
     criterion = criterion_of(model, options)
     model = with_settings(

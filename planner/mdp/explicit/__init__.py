@@ -1,0 +1,1 @@
+"""Solvers that need an MDP as an explicit graph: total reward, average reward and budgets."""

@@ -1,0 +1,156 @@
+"""A model's solved states as a graph, and the way back from there to what a solution stores."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.compiler.causes import when
+from planner.compiler.problem import Problem
+from planner.compiler.reachability.lists import ListSearch
+from planner.compiler.reachability.search import EVER, find_reach
+from planner.diagrams.algebra import ROUNDING, Stored
+from planner.diagrams.manager import Add
+from planner.diagrams.stored import StoredDiagram
+from planner.mdp.backups import Coverage, Rule
+from planner.mdp.bellman.finite_states import needs_search
+from planner.mdp.bellman.rounding import tie_floor
+from planner.mdp.explicit.graph import Graph, Indices, Reals
+from planner.mdp.options import Options
+from planner.model.mdp import Model
+from planner.model.variables import Value, Variable
+from planner.runtime.errors import InputError
+from planner.solution.interfaces import NO_ACTION
+
+
+class Listing(ABC):
+    """Arrays by state have an entry for the graph's sink too, which is none of the model's states."""
+
+    model: Model
+    name: str  # of the backend
+    coverage: Coverage
+    graph: Graph
+    rewards: Reals
+    actions: NDArray[np.int32]  # by move; those of one state ascend
+
+    @property
+    @abstractmethod
+    def rows(self) -> Indices:
+        """For each state but the sink, the position of each variable's value."""
+
+    @property
+    @abstractmethod
+    def start(self) -> Reals | None:
+        """The distribution of the first state, if the model gives one."""
+
+    @abstractmethod
+    def stored(self, by_state: Reals) -> Stored: ...
+
+    @abstractmethod
+    def solved(self) -> StoredDiagram | None:
+        """A diagram that is 1 at the listed states, or None if those are all."""
+
+    def mean(self, values: Reals) -> tuple[float, float]:
+        """The expected value of the first state, and a bound on its rounding."""
+        assert self.start is not None
+        chances, values = self.start[self.start > 0], values[self.start > 0]
+        if len(values) == 1 or not np.isfinite(values).all():
+            return float(values[np.abs(values).argmax()]), 0.0
+        operations = 4 * len(self.model.states) + 8
+        return math.fsum(chances * values), operations * ROUNDING * float(chances @ np.abs(values))
+
+    def action_numbers(self, policy: Indices) -> Reals:
+        found = np.full(len(policy), float(NO_ACTION))
+        found[policy >= 0] = self.actions[policy[policy >= 0]]
+        return found
+
+    def shares(self, rule: Rule) -> Reals:
+        """The probability of each move under a fixed rule. Every legal action must be listed."""
+        graph = self.graph
+        if not isinstance(rule, StoredDiagram | int):
+            shares: Reals = 1 / np.bincount(graph.owners)[graph.owners]
+            return shares
+        chosen = (
+            np.full(len(self.rows), rule) if isinstance(rule, int) else rule.evaluate(self.rows)
+        )
+        is_taken = self.actions == chosen[graph.owners]
+        for state in np.flatnonzero(graph.having() & ~graph.having(is_taken))[:1]:
+            name = self.model.actions[int(chosen[state])].name
+            raise InputError(f"{name} is not legal{when(self.example(state))}", self.model.legal.at)
+        return np.where(is_taken, 1.0, 0.0)
+
+    def example(self, state: int) -> dict[Variable, Value]:
+        pairs = zip(self.model.states, self.rows[state], strict=True)
+        return {variable: variable.domain.values[position] for variable, position in pairs}
+
+
+class ExploredListing(Listing):
+    """The states that a search finds in the model's diagrams, one after another."""
+
+    name = "sparse"
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.model, self._problem, self._manager = problem.model, problem, problem.manager
+        self._is_whole = not needs_search(problem, options)
+        if self._is_whole:
+            problem.check_all_states()
+        self._search = ListSearch(problem, problem.manager.one if self._is_whole else None)
+
+    def complete(self, needs_every_action: bool) -> None:
+        """List the states and their moves. If the work runs out, this can be called again."""
+        problem, search = self._problem, self._search
+        search.expand(EVER)
+        if problem.faults and problem.fault_in(search.within(EVER)):
+            find_reach(problem, math.inf)  # which raises the earliest fault
+        search.explorer.finish(EVER)
+        starts, targets, chances, self.actions, self.rewards = search.explorer.arrays()
+        self._count = count = search.explorer.within(EVER)[0]
+        self.coverage = Coverage("all" if self._is_whole else "reachable", count)
+        budget, floor = self._manager.budget, tie_floor(problem)
+        self.graph = Graph(budget, count + 1, starts, targets, chances, floor)
+        if needs_every_action:
+            self._add_twins()
+
+    @cached_property
+    def rows(self) -> Indices:
+        columns = [self._at_states(self._manager.index(state)) for state in self.model.states]
+        return np.array(columns, np.int64).T
+
+    @cached_property
+    def start(self) -> Reals | None:
+        if not (start := self._problem.start):
+            return None
+        manager, weights = self._manager, self._at_states(start.weight)
+        for variable in start.network.cpds:
+            table = start.network.table(variable)
+            rows = list(map(manager.outcomes, table.leaves()))
+            weights *= self._at_states(manager.relation(variable, table, rows))
+        return np.append(weights / math.fsum(weights[weights > 0]), 0.0)
+
+    def stored(self, by_state: Reals) -> StoredDiagram:
+        diagram = self._search.states.to_diagram(by_state[:-1] + 0.0)
+        return StoredDiagram(self._manager.arities, *diagram.flatten())
+
+    def solved(self) -> StoredDiagram | None:
+        if self._count == self.model.state_count:
+            return None
+        return StoredDiagram(self._manager.arities, *self._search.within(EVER).flatten())
+
+    def _at_states(self, f: Add) -> Reals:
+        return self._search.states.evaluate(f, self._count)
+
+    def _add_twins(self) -> None:
+        """List the actions that the search left out, as they do just what the first one does."""
+        graph, actions = self.graph, self._problem.actions
+        goes_on = graph.having()[:-1]
+        each = [np.flatnonzero(self._at_states(action.legal) * goes_on) for action in actions]
+        pairs = np.sort(np.concatenate([x * len(actions) + n for n, x in enumerate(each)]))
+        if len(pairs) > graph.moves:
+            owners, numbers = np.divmod(pairs, len(actions))
+            moves = graph.starts[owners]
+            listed = graph.owners * len(actions) + self.actions
+            moves[np.searchsorted(pairs, listed)] = np.arange(graph.moves)
+            self.graph = graph.with_moves(owners, graph.heads[moves])
+            self.actions, self.rewards = numbers.astype(np.int32), self.rewards[moves]

@@ -1,0 +1,79 @@
+"""The expected total reward, with rewards of both signs.
+
+Graph search finds the states that can earn nothing more, the loops that pay nothing, and the states
+from which every policy risks losing without bound. Each free loop becomes one state that may stop.
+What is left is the search for the best policy that ends.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from planner.mdp.explicit.chains import Method
+from planner.mdp.explicit.components import (
+    Components,
+    Quotient,
+    end_components,
+    reaching,
+    surely_reaching,
+)
+from planner.mdp.explicit.ending import NEAR_ROUNDING, Loop, Search
+from planner.mdp.explicit.graph import Flags, Graph, Reals, only
+from planner.mdp.explicit.proofs import Answer, ProvenSearch
+
+
+class TotalReward:
+    """Its steps raise `Loop` if the best total has no limit."""
+
+    def __init__(self, graph: Graph, rewards: Reals, method: Method) -> None:
+        self._graph, self._rewards, self._method = graph, rewards, method
+        self._search: ProvenSearch | None = None
+
+    def steps(self, tolerance: float) -> Iterator[None]:
+        graph, rewards = self._graph, self._rewards
+        is_idle = ~reaching(graph, graph.having(rewards != 0), np.ones(graph.moves, bool))
+        allowed = (rewards > -np.inf) & ~is_idle[graph.owners]
+        free = end_components(graph, allowed & (np.abs(rewards) <= graph.tie(np.zeros(1))))
+        safe = surely_reaching(graph, is_idle | free.members, allowed)
+        self._is_doomed = ~is_idle & ~graph.having(safe)
+        yield from self._check_losses(allowed & self._is_doomed[graph.owners])
+        stops = np.where(free.members, 0.0, -np.inf)
+        self._merged = merged = Quotient(graph, only(rewards, safe), free, stops)
+        self._search = ProvenSearch(merged.graph, merged.rewards, self._method)
+        try:
+            yield from self._search.steps(tolerance)
+        except Loop as loop:
+            raise Loop(merged.origins(loop.moves), loop.grows) from None
+
+    def answer(self) -> Answer | None:
+        """What is known so far."""
+        if not (self._search and (found := self._search.answer())):
+            return None
+        policy = self._merged.lifted(found.policy)
+        return found._replace(
+            values=np.where(self._is_doomed, -np.inf, found.values),
+            policy=np.where(policy < 0, self._graph.first(), policy),
+        )
+
+    def _check_losses(self, allowed: Flags) -> Iterator[None]:
+        """Among states that cannot end, every loop must lose. If each state may stop, a loop that
+        gains makes that problem unbounded, and one that breaks even ties with the best policy."""
+        graph, rewards = self._graph, self._rewards
+        if not (allowed & (rewards > 0)).any():
+            return
+        sets = end_components(graph, allowed)
+        if not (sets.inner & (rewards > 0)).any():
+            return
+        nothing = Components(np.full(graph.states, -1), np.zeros(graph.moves, bool))
+        stops = np.where(sets.members, 0.0, -np.inf)
+        merged = Quotient(graph, only(rewards, sets.inner), nothing, stops)
+        search = Search(merged.graph, merged.rewards, self._method)
+        try:
+            yield from search.improve(0.0)
+        except Loop as loop:
+            raise Loop(merged.origins(loop.moves), grows=True) from None
+        gaps, rounding = graph.gaps(only(rewards, sets.inner), search.values)
+        even = end_components(graph, gaps >= -NEAR_ROUNDING * rounding - graph.tie(np.zeros(1)))
+        owners = even.leaders[graph.owners]
+        for leader in owners[even.inner & (rewards > 0)][:1]:
+            raise Loop(np.flatnonzero(even.inner & (owners == leader)), grows=False)
