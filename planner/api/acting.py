@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from planner.api.loading import psdd_sources
 from planner.api.optional import optional
 from planner.formats.beliefs import Mixture, independent_belief
 from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
+from planner.solution.randomised import RandomisedPolicy
 from planner.solution.solution import Solution
 
 if TYPE_CHECKING:
@@ -70,6 +73,8 @@ def simulate(
         raise InputError("--replan is for models with observations")
     start = None if state is None else solution.located(state.items())[0]
     controller = policy.controller(episodes)
+    if isinstance(policy, RandomisedPolicy):
+        controller = policy.drawing(np.random.default_rng([seed, 1]))
     return rollout.simulate(
         solution,
         controller,

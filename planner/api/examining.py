@@ -129,6 +129,9 @@ def _describe(model: Model) -> dict[str, Any]:
         "reward_parents": parents(model.reward),
         "sense": "minimize" if model.minimizes else "maximize",
         "clock": clock,
+        "budgets": {
+            b.name: f"{'>=' if b.is_least else '<='} {b.limit:.12g}" for b in model.budgets
+        },
         "has_initial_state": model.initial is not None,
         "discount": model.discount,
         "horizon": "average" if model.is_average else model.horizon,

@@ -24,6 +24,11 @@ def explain(
     """The shortest rule that is found to lose at most this share of the optimal value, as the
     document of `planner explain --json`. With no `loss`, the key `rules` has several."""
     limits = Limits(time_limit, memory_limit)
+    if "budgets" in solution.summary:
+        raise InputError(
+            "the search for a rule does not keep budgets; 'planner evaluate --rule' tells what a "
+            "rule of your own earns and spends"
+        )
 
     def solve(problem: Solution) -> tuple[float, float]:
         try:

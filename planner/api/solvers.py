@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from planner.api.folders import model_from_texts
+from planner.mdp.criteria import Total
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
 from planner.model.tails import tail_effect
@@ -18,7 +19,6 @@ from planner.solution.solution import ModelSource, Solution
 from planner.solution.summary import Summary, in_costs, widened
 
 SOLVERS = [
-    "planner.mdp.explicit.solver:GraphSolver",
     "planner.mdp.portfolio:Portfolio",
     "planner.mdp.value_iteration:ValueIteration",
     "planner.mdp.factored.solver:FactoredIteration",
@@ -26,12 +26,23 @@ SOLVERS = [
 ]
 """The first that supports a task solves it. Each is imported only when its turn comes."""
 
+GRAPH_SOLVERS = [
+    "planner.mdp.explicit.budgets:BudgetSolver",
+    "planner.mdp.explicit.solver:GraphSolver",
+]
+"""These take the place of the others under budgets, or with neither a horizon nor a discount."""
+
 READER_VERSION = 2
 """Solutions of 0.1.0 state no version, and their RDDL is read by other rules."""
 
 
+def needs_graph(task: Task) -> bool:
+    return bool(task.model.budgets) or isinstance(task.criterion, Total)
+
+
 def solver_for(task: Task) -> Solver:
-    solver: Solver = next(kind for kind in map(resolve_name, SOLVERS) if kind.supports(task))(task)
+    kinds = map(resolve_name, GRAPH_SOLVERS if needs_graph(task) else SOLVERS)
+    solver: Solver = next(kind for kind in kinds if kind.supports(task))(task)
     return solver
 
 

@@ -11,12 +11,12 @@ from typing import Any, cast
 from planner.api.folders import model_from_texts
 from planner.api.loading import psdd_sources, starting
 from planner.api.progress import progress_bar
-from planner.api.solvers import READER_VERSION, run, solver_for
+from planner.api.solvers import READER_VERSION, needs_graph, run, solver_for
 from planner.diagrams.manager import OutOfWork
 from planner.formats.reading import for_horizon, with_settings
 from planner.mdp import resume as resuming
-from planner.mdp.backups import FixedPolicy
-from planner.mdp.criteria import Total, criterion_of
+from planner.mdp.backups import Choice, FixedPolicy
+from planner.mdp.criteria import criterion_of
 from planner.mdp.evaluation import check_exact_values_in_reach, named_policy, saved_policy
 from planner.mdp.options import Options
 from planner.mdp.solver import Solver, Task
@@ -29,6 +29,7 @@ from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_for
+from planner.solution.randomised import Lotteries
 from planner.solution.solution import ModelSource, Optimum, Solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
@@ -94,10 +95,13 @@ def evaluate(
             raise InputError("give either --policy or --rule")
         with (bounded := Limits(**limits)).enforced("while reading the rule"):
             solution = under_rule(solution, rule)
-        return _again(solution, bounded.remaining(), None)
+        # Only the rule's action is legal now, so a random one is that. It need not keep a budget.
+        only = (lambda _: Choice.RANDOM) if solution.model.budgets else None
+        return _again(solution, bounded.remaining(), only)
     if policy and not solution.policy.observations:
         return _again(solution, limits, named_policy(solution.model, policy))
-    return _again(solution, limits, saved_policy(solution))
+    lotteries = getattr(solution.policy, "lotteries", None)
+    return _again(solution, limits, saved_policy(solution), lotteries=lotteries)
 
 
 def resolve(solution: Solution, most_work: float | None = None, **limits: Any) -> Solution:
@@ -113,6 +117,7 @@ def _again(
     limits: Mapping[str, Any],
     policy: FixedPolicy | None,
     most_work: float = math.inf,
+    lotteries: Lotteries | None = None,
 ) -> Solution:
     summary = solution.summary
     with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
@@ -133,7 +138,7 @@ def _again(
         if bounded.budget.work > most_work and not progress.is_last:
             raise OutOfWork
 
-    again = run(_exact_solver(task, policy), task, keys, count_work)
+    again = run(_exact_solver(task, policy, lotteries), task, keys, count_work)
     if (status := Status(again.summary["status"])) is Status.REFUSED:
         raise OutOfWork if most_work < math.inf else InputError(again.summary["refusal"])
     if status not in (Status.SOLVED, Status.ACCURACY_LIMIT):
@@ -141,8 +146,12 @@ def _again(
     return again
 
 
-def _exact_solver(task: Task, policy: FixedPolicy | None) -> Solver:
-    if not isinstance(task.criterion, Total):
+def _exact_solver(task: Task, policy: FixedPolicy | None, lotteries: Lotteries | None) -> Solver:
+    if task.model.budgets:
+        from planner.mdp.explicit.budgets import BudgetSolver
+
+        return BudgetSolver(task, policy, lotteries)
+    if not needs_graph(task):
         return ValueIteration(task, policy)
     from planner.mdp.explicit.solver import GraphSolver
 

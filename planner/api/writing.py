@@ -73,6 +73,10 @@ def written(subject: Model | Network, path: Path) -> str:
     if chosen in LANGUAGE:
         return chosen.write(subject)
     if isinstance(subject, Model):
+        if subject.budgets:
+            raise InputError(
+                f"a .{suffix} file holds no budgets; write .txt", subject.budgets[0].at
+            )
         check_model(subject)
         return chosen.write(subject)
     if subject.is_hybrid or subject.decisions or subject.utilities:

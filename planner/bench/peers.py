@@ -43,6 +43,8 @@ def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -
     import stormpy
 
     criterion = criterion_of(model, options)
+    if model.budgets:
+        raise InputError("the conversion for Storm does not state budgets")
     if isinstance(criterion, Total):
         raise InputError(f"the conversion for Storm does not state the {criterion.name} reward")
     model = with_settings(model, criterion.horizon, criterion.discount)

@@ -71,6 +71,7 @@ def check(
     paid = "cost" if model.minimizes else "reward"
     rows += [("clock", facts["clock"])] * bool(facts["clock"])
     rows.append((paid, f"reads {listing(facts['reward_parents']) or 'nothing'}"))
+    rows += [("budget", f"{name} {limit}") for name, limit in facts["budgets"].items()]
     rows.append(("first state", "given" if model.initial else "not given"))
     rows += [
         (k, f"{getattr(model, k):g}")

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -213,6 +213,17 @@ def worded(solution: "Solution", rows: Sequence[tuple[str, str]]) -> Sequence[tu
     if not solution.minimizes:
         return rows
     return [(label.replace("value", "cost").replace("earns", "costs"), x) for label, x in rows]
+
+
+def budget_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    for name, each in summary.get("budgets", {}).items():
+        end = "at least" if each["relation"] == ">=" else "at most"
+        price = "" if each["shadow_price"] is None else f"; shadow price {each['shadow_price']:.6g}"
+        rows.append(
+            ("budget", f"{name} uses {float(each['use']):.8g} of {end} {each['limit']:.8g}{price}")
+        )
+    return rows
 
 
 def counted(count: int, noun: str) -> str:

@@ -40,6 +40,7 @@ def evaluate(
     summary: Mapping[str, Any] = evaluated.summary
     is_mean = rule is not None and not solution.model.initial
     facts = {key: summary[key] for key in ("value", "min", "max", "error_bound", "backend")}
+    facts |= {"budgets": summary["budgets"]} if "budgets" in summary else {}
     if loss:
         if is_mean:
             from planner.rules.closed_loop import with_first_state
@@ -55,12 +56,9 @@ def evaluate(
     if as_json:
         common.print_json(facts)
         return
+    first = "mean value" if is_mean else "initial value"
     labels = {
-        "value": "value a step"
-        if solution.is_average
-        else "mean value"
-        if is_mean
-        else "initial value",
+        "value": "value a step" if solution.is_average else first,
         "optimal_value": "optimal value",
         "loss": "loss",
         "min": "lowest value",
@@ -69,6 +67,7 @@ def evaluate(
     rows = [
         (label, f"{facts[key]:.10g}") for key, label in labels.items() if facts.get(key) is not None
     ]
+    rows += common.budget_rows(summary)
     common.print_rows(
         f"{policy or ('The rule' if rule else 'The saved policy')} on {summary['model']}",
         common.worded(

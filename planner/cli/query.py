@@ -101,6 +101,10 @@ def _answers(
         | ({"parameters": settings} if any(solution.action_parameters) else {})
         for value, (action, settings) in zip(values, decisions, strict=True)
     ]
+    for answer, row in zip(answers if "budgets" in solution.summary else (), rows, strict=False):
+        answer["chances"] = solution.lottery(row) or (
+            {answer["action"]: 1.0} if answer["action"] else {}
+        )
     if solution.is_average and not solution.policy.is_empty:
         answers = [a | {"gain": g} for a, g in zip(answers, solution.gains(rows), strict=True)]
     if all_actions:
@@ -116,7 +120,7 @@ def _answers(
 
 
 def _print(solution: "Solution", answer: Mapping[str, Any]) -> None:
-    from planner.formats.labels import NO_ACTION_LABEL
+    from planner.formats.labels import NO_ACTION_LABEL, lottery_label
     from planner.model.variables import show
 
     shown = "unknown" if answer["value"] is None else f"{answer['value']:.10g}"
@@ -124,7 +128,9 @@ def _print(solution: "Solution", answer: Mapping[str, Any]) -> None:
     words = [f"{word} {shown}"]
     if "gain" in answer:
         words = [f"{word} a step {answer['gain']:.10g}", f"relative {word} {shown}"]
-    words.append(f"action {answer['action'] or NO_ACTION_LABEL}")
+    is_drawn = len(answer.get("chances", ())) > 1
+    action = lottery_label(answer["chances"]) if is_drawn else answer["action"]
+    words.append(f"action {action or NO_ACTION_LABEL}")
     words += [f"{k}={show(x).removesuffix('.0')}" for k, x in answer.get("parameters", {}).items()]
     click.echo("  ".join(words))
     values, gains = answer.get("action_values", {}), answer.get("action_gains", {})

@@ -92,7 +92,9 @@ def simulate(
     if as_json:
         fields = [step._asdict().items() for step in outcome.trace]
         told = [{k.replace("reward", paid): v for k, v in each if v is not None} for each in fields]
-        more = ({"trace": told} if trace else {}) | ({"unfinished": cut} if cut else {})
+        more: dict[str, object] = {}
+        more |= ({"trace": told} if trace else {}) | ({"unfinished": cut} if cut else {})
+        more |= {"uses": outcome.uses} if outcome.uses else {}
         common.print_json(
             {"mean": outcome.mean, "stderr": outcome.stderr, "episodes": episodes, **more}
         )
@@ -119,3 +121,5 @@ def simulate(
     mean += " a step" * solution.is_average
     basis = f"an estimate from {common.counted(episodes, 'episode')}"
     click.echo(f"{mean} {outcome.mean:.6g}, standard error {outcome.stderr:.2g} ({basis})")
+    for name, use in outcome.uses.items():
+        click.echo(f"mean use of {name} {use:.6g}")

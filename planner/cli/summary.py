@@ -5,7 +5,7 @@ from decimal import ROUND_FLOOR
 from pathlib import Path
 from typing import cast
 
-from planner.cli.common import counted, print_rows, state_space, worded
+from planner.cli.common import budget_rows, counted, print_rows, state_space, worded
 from planner.formats.labels import bound
 from planner.model.mdp import Model
 from planner.solution.solution import Solution
@@ -74,6 +74,9 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
     if s["lower"] is not None and s["upper"] is not None and (s["approximation"] or not is_solved):
         ends = bound(s["lower"], 6, ROUND_FLOOR), bound(s["upper"], 6)
         rows.append(("optimal value", "between {} and {}".format(*ends)))
+    rows += budget_rows(s)
+    if drawn := len(getattr(solution.policy, "lotteries", ())):
+        rows.append(("policy", f"draws its action in {counted(drawn, 'state')}"))
     if not is_solved:
         cause = "unfinished"
     elif s["approximation"]:

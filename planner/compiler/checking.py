@@ -1,6 +1,7 @@
 """Look for the faults of a model of any kind, without solving it."""
 
 import math
+from dataclasses import replace
 
 from planner.compiler.hybrid.boxes import solved_boxes
 from planner.compiler.hybrid.problem import compile_hybrid
@@ -17,6 +18,8 @@ _WORK_OF_A_SYMBOLIC_STEP = 20
 
 def check_model(model: Model, all_states: bool = False) -> str | None:
     """Raises the first fault in a solved state. Tells why, if the search had to be cut short."""
+    for limit in model.budgets:
+        check_model(replace(model, reward=limit.spent, budgets=()), all_states)
     budget, horizon = Budget(), math.inf if model.horizon is None else model.horizon
     try:
         if model.is_hybrid:

@@ -1,7 +1,7 @@
 """The words for sets of values and for numbers, in drawings and in cases."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
 from planner.model.variables import Kind, Variable, show
@@ -53,3 +53,7 @@ def refuse_too_many(count: int, what: str) -> None:
         advice = "draw the diagram, or ask for some states with 'planner query --states'"
         cause = f"there are {count:,} {what}, and at most {MOST_LINES:,} can be listed"
         raise InputError(f"{cause}; {advice}")
+
+
+def lottery_label(chances: Mapping[str, float]) -> str:
+    return " or ".join(f"{action} with {chance:.10g}" for action, chance in chances.items())

@@ -1,5 +1,6 @@
 """Find a model by its name, and read it in the format that `registry` recognises."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,10 +10,11 @@ from typing import TypeVar, cast
 
 from planner.formats.language.columns import settings_with_columns, with_columns
 from planner.formats.registry import GM, LANGUAGE, RDDL, recognised
-from planner.model.clock import with_clock, without_clock
+from planner.model.clock import clock_name, clock_values, with_clock, without_clock
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
+from planner.model.variables import MOST_VALUES, Variable
 from planner.runtime.errors import InputError, Source, suggestion
 
 Subject = TypeVar("Subject", Model, Network, Program)
@@ -153,9 +155,16 @@ def for_horizon(model: Model, horizon: float) -> Model:
 
 
 def with_settings(model: Model, horizon: float, discount: float) -> Model:
-    """The model with its clock and its final reward, if it has them, set to these."""
+    """The model with its clock and its final reward, if it has them, set to these. Under
+    budgets, a finite horizon always needs a clock."""
     if model.clock and len(model.clock.variable.domain) != horizon + 1:
         model = _again(model, horizon)
+    if model.budgets and not model.clock and horizon < math.inf:
+        if not 0 < horizon < MOST_VALUES:
+            raise InputError(
+                f"budgets need an infinite horizon, or one of 1 to {MOST_VALUES - 1:,}"
+            )
+        model = with_clock(model, Variable(clock_name(model), clock_values(horizon)), None)
     if model.clock and model.clock.final and model.discount != discount:
         model = with_clock(replace(without_clock(model), discount=discount), *model.clock[:2])
     return model

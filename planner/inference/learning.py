@@ -205,6 +205,15 @@ def learn_model(model: Model, data: Source, options: Options) -> tuple[Model, Le
     legal = _by_action(choice, [a.legal.expression for a in model.actions], model.legal.at)
     reward = _by_action(choice, [a.reward.expression for a in model.actions], model.reward.at)
     changes = {"action_variables": (choice,), "concurrency": None, "preconditions": ()}
+    budgets = [
+        b._replace(
+            spent=_by_action(
+                choice, [build.given(b.spent[0], a.choice) for a in model.actions], b.at
+            )
+        )
+        for b in model.budgets
+    ]
+    model = replace(model, budgets=tuple(budgets))
     model = replace(model, clock=None)  # it is written as the state variable that it has become
     return replace(model, dynamics=dynamics, legal=legal, reward=reward, **changes), learner  # type: ignore[arg-type]
 

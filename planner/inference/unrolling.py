@@ -152,6 +152,10 @@ def given_choices(model: Model, texts: Sequence[str], steps: int) -> list[Choice
 
 
 def policy_choices(model: Model, solution: Solution, steps: int) -> list[Choice]:
+    if getattr(solution.policy, "lotteries", None):
+        raise InputError(
+            "this policy draws some of its actions, which cannot be unrolled; use simulate"
+        )
     horizon = 0 if solution.policy.is_empty else solution.summary["horizon"]
     if steps > horizon:
         raise InputError(f"this solution has a policy for {horizon} steps, not {steps}")

@@ -83,7 +83,8 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
     if is_factored(earlier):
         check_checkpoint(earlier, "the checkpoint")
         return None
-    if isinstance(criterion, Total) or earlier.is_average:  # these keep nothing to go on from
+    if isinstance(criterion, Total) or earlier.is_average or model.budgets:
+        # these keep nothing to go on from
         is_same = earlier.summary.get("criterion") == criterion.name
         return None if is_same else _unless_lost(earlier, False)
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state

@@ -18,6 +18,17 @@ def clock_values(horizon: float) -> Finite:
     return Finite(tuple(range(1, int(horizon) + 2)))
 
 
+def clock_name(model: Model) -> str:
+    """A name for a clock that the model needs, but does not declare."""
+    name, taken = (
+        "step",
+        {variable.name.casefold() for variable in (*model.states, *model.dynamics)},
+    )
+    while name in taken:
+        name = f"_{name}"
+    return name
+
+
 def with_clock(model: Model, variable: Variable, final: LocatedExpr | None) -> Model:
     """The model for as many steps as the clock's values allow. It holds for its own discount."""
     at = final.at if final else model.terminal.at

@@ -70,6 +70,16 @@ class Clock(NamedTuple):
     terminal: LocatedExpr  # of the model, without the end of the horizon
 
 
+class BudgetLimit(NamedTuple):
+    """A limit on the expected spending, which is summed up as the rewards are."""
+
+    name: str
+    spent: LocatedExpr  # in one step; it may read all that the reward may
+    limit: float
+    is_least: bool  # whether at least this much must be spent
+    at: Position
+
+
 class ActionParameters(NamedTuple):
     """The real numbers that are chosen along with an action, and where that is declared."""
 
@@ -138,6 +148,7 @@ class Model:
     initial: Initial | None = None
     goal: Goal | None = None
     clock: Clock | None = None
+    budgets: tuple[BudgetLimit, ...] = ()
     minimizes: bool = False  # then users state and see costs, which are the negated rewards
     observations: tuple[Variable, ...] = ()
     concurrency: Concurrency | None = None  # without it, there is one action variable
@@ -208,9 +219,9 @@ class Model:
         """The model with its state in view, without the draws that served only to observe it."""
         if not self.observations:
             return self
-        needed = self.ancestors_of(
-            {state.primed for state in self.states} | self.reward.expression.reads
-        )
+        paid = [self.reward, *[budget.spent for budget in self.budgets]]
+        primed = {state.primed for state in self.states}
+        needed = self.ancestors_of(primed.union(*[amount.reads for amount, _ in paid]))
         dynamics = {v: located for v, located in self.dynamics.items() if v in needed}
         return replace(self, dynamics=dynamics, observations=())
 

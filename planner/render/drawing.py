@@ -6,6 +6,7 @@ from planner.diagrams.algebra import Diagram
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.render.dot import Dot
+from planner.render.outcomes import lottery_lines
 from planner.render.styles import AddStyle, DiagramStyle, XaddStyle
 from planner.solution.solution import Solution
 
@@ -35,6 +36,7 @@ def to_dot(
     captions.append(
         ["for the reachable states"] if solution.policy.solved_states(steps_to_go) else []
     )
+    captions.append([f"but {line}" for line in lottery_lines(solution) if what == "policy"])
     if lines := list(dict.fromkeys(line for caption in captions for line in caption)):
         dot.add("graph", label="\n".join(["", *lines]))
     return dot.text()

@@ -11,9 +11,9 @@ from planner.diagrams.stored import Edge, StoredDiagram
 from planner.formats.closed_forms import closed_form
 from planner.formats.columns import own_names
 from planner.formats.csv_files import csv_text
-from planner.formats.labels import NO_ACTION_LABEL, condition, refuse_too_many
+from planner.formats.labels import NO_ACTION_LABEL, condition, lottery_label, refuse_too_many
 from planner.render.drawing import diagram_of
-from planner.render.outcomes import outcome_labels
+from planner.render.outcomes import lottery_lines, outcome_labels
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
@@ -23,9 +23,14 @@ def to_cases(solution: Solution, what: str, steps_to_go: int | None) -> str:
     diagram = diagram_of(solution, what, steps_to_go)
     if isinstance(diagram, StoredDiagram):
         is_partial = bool(solution.policy.solved_states(steps_to_go))
-        return "# These cases hold in the reachable states.\n" * is_partial + _paths(
-            solution, what, diagram
-        )
+        lines = ["# These cases hold in the reachable states."] * is_partial
+        if drawn := lottery_lines(solution) * (what == "policy"):
+            lines += [
+                "# The action is drawn in these states, which come before the cases below.",
+                *drawn,
+                "",
+            ]
+        return "".join(f"{line}\n" for line in lines) + _paths(solution, what, diagram)
     blocks = [
         closed_form(solution.variables, part, outcome_labels(solution, what, diagram, index))
         for index, part in enumerate(diagram.parts)
@@ -75,6 +80,9 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
     results: Sequence[Any]
     if what == "policy":
         results = [action or "" for action, _ in solution.decisions(states, steps_to_go)]
+        if lottery_lines(solution):
+            drawn = map(lottery_label, map(solution.lottery, states.tolist()))
+            results = [label or action for label, action in zip(drawn, results, strict=True)]
     else:
         results = solution.values.at(states, steps_to_go)
     names = [variable.name for variable in variables]

@@ -1,9 +1,11 @@
-"""The words for the leaves of a piecewise diagram."""
+"""The words for the leaves of a piecewise diagram, and for actions that are drawn."""
+
+from collections.abc import Sequence
 
 from planner.diagrams.xadd.piecewise import PiecewiseSum, is_unsolved
 from planner.diagrams.xadd.polynomial import Polynomial, constant_of
 from planner.formats.formulas import Formulas
-from planner.formats.labels import NO_ACTION_LABEL
+from planner.formats.labels import NO_ACTION_LABEL, condition, lottery_label
 from planner.solution.solution import Optimum, Solution
 
 
@@ -35,3 +37,13 @@ def outcome_labels(
         formulas.value(value) if what == "value" or is_unsolved(value) else decision(annotations)
         for value, annotations in part.leaves
     ]
+
+
+def lottery_lines(solution: Solution) -> list[str]:
+    """A line for each state in which the policy draws its action."""
+
+    def line(row: Sequence[int]) -> str:
+        tests = [condition(v, [place]) for v, place in zip(solution.variables, row, strict=True)]
+        return f"if {' and '.join(tests)}: {lottery_label(solution.lottery(row))}"
+
+    return list(map(line, getattr(solution.policy, "lotteries", ())))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -43,6 +44,7 @@ class Outcome(NamedTuple):
     trace: list[Step]
     records: dict[str, list[Any]]  # by column, with one entry for each step of each episode
     unfinished: int = 0  # the episodes that were cut, under the total reward
+    uses: Mapping[str, float] = MappingProxyType({})  # the mean spending of each budget
 
 
 def simulate(
@@ -79,20 +81,23 @@ def simulate(
                 "solve again with this --initial, or with --all-states"
             )
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
-    schedule = _schedule(solution, steps)
+    schedule, uses = _schedule(solution, steps), np.zeros(len(model.budgets))
     for step, steps_to_go in enumerate(schedule):
         alive = run.alive
         state, rewards, first = run.step(state, steps_to_go)
         totals[alive] += discount**step * rewards if discount**step else 0
+        uses += discount**step * run.spent / episodes
         trace += [first] if first else []
         if not len(run.alive):
             break
-    totals /= len(schedule) if solution.is_average else 1
+    if solution.is_average:
+        totals, uses = totals / len(schedule), uses / len(schedule)
+    spent = {budget.name: float(use) for budget, use in zip(model.budgets, uses, strict=True)}
     unfinished = run.unfinished(state) if solution.summary.get("criterion") == "total" else 0
     is_spread = episodes > 1 and np.isfinite(totals).all()
     stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
     mean = -math.inf if -math.inf in totals else float(totals.mean())
-    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished)
+    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished, spent)
 
 
 def _are_actions_merged(solution: Solution) -> bool:
@@ -179,7 +184,7 @@ class _Run:
         numbers, chosen = self._decisions(state, steps_to_go)
         numbers = self._explored(state, numbers) if self._explore else numbers
         after, rewards = {v: column.copy() for v, column in state.items()}, np.zeros(len(alive))
-        observed = None
+        observed, self.spent = None, np.zeros(len(model.budgets))  # by all episodes, in this step
         for rows in self._groups(numbers):
             now = Evaluator(
                 len(rows), self.rng, model.is_hybrid, {v: state[v][rows] for v in state}
@@ -191,6 +196,7 @@ class _Run:
             for variable, located in parents_first(whole.dynamics).items():
                 now.columns[variable] = now.draw(located.expression)
             rewards[rows] = now.of(whole.reward.expression)
+            self.spent += [float(now.of(b.spent.expression).sum()) for b in model.budgets]
             for variable in model.states:
                 after[variable][rows] = now.columns[variable.primed]
             if seen := {v: now.columns[v] for v in model.observations}:

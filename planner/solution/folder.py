@@ -29,6 +29,7 @@ from planner.solution.checksums import checksums, of_document
 from planner.solution.diagram_files import ARRAYS, FORMULAS, read_diagrams, write_diagrams
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.graph_files import GRAPH, read_graph, write_graph
+from planner.solution.randomised import RandomisedPolicy
 from planner.solution.solution import ModelReader, ModelSource, Optimum, Solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, Stage, Stages
 from planner.solution.summary import Summary
@@ -103,7 +104,8 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
 
 def _is_new(solution: Solution) -> bool:
     """Whether a reader of version 1 would take the figures for something else."""
-    return solution.minimizes or solution.summary.get("criterion") in ("total", "average")
+    is_undiscounted = solution.summary.get("criterion") in ("total", "average")
+    return solution.minimizes or is_undiscounted or "budgets" in solution.summary
 
 
 def _keep_better_solution(folder: Path, summary: Summary) -> None:
@@ -210,10 +212,13 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     ]
     stages = Stages(items, is_stationary, summary.get("solved_states") == "by_step")
     state = manifest["foothold"] and _resume_state(manifest["foothold"], diagrams)
+    policy = DiagramPolicy(stages)
+    if "lotteries" in manifest:
+        policy = RandomisedPolicy(stages, {tuple(row): dict(x) for row, x in manifest["lotteries"]})
     kind = Optimum if "free" in summary else Solution
     return kind(
         *described,
-        DiagramPolicy(stages),
+        policy,
         DiagramValues(stages, numbered[manifest.get("gains")]),
         state,
     )
@@ -228,6 +233,9 @@ def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]
         case PolicyGraph() as graph, AlphaFunctions() as values:
             observations = list(map(_entry, graph.observations))
             return {"observations": observations, "alphabets": write_graph(graph, values, folder)}
+        case RandomisedPolicy(stages, lotteries), DiagramValues(_, gains):
+            drawn = [[row, list(chances.items())] for row, chances in lotteries.items()]
+            return {"lotteries": drawn, **_write_stages(stages.items, None, gains, folder)}
         case DiagramPolicy(stages), DiagramValues(_, gains):
             return _write_stages(stages.items, solution.resume_state, gains, folder)
         case GreedyPolicy(factored), FactoredValues():

@@ -13,6 +13,7 @@ from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
 from planner.solution.costs import Costs
 from planner.solution.interfaces import NO_ACTION, Decisions, Policy, States, ValueFunction
+from planner.solution.randomised import RandomisedPolicy
 from planner.solution.stages import DiagramValues, ResumeState
 from planner.solution.summary import Summary, in_costs
 
@@ -96,6 +97,19 @@ class Solution:
             return resolve_name("planner.api.results:values_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
         return self.values.at([point], steps_to_go)[0]
+
+    def chances(
+        self, state: Mapping[str, Value], steps_to_go: int | None = None
+    ) -> dict[str, float]:
+        """The probability of each action that may be taken. Only budgets make that more than one."""
+        point, steps_to_go = self.located(state.items(), steps_to_go)
+        action = self.decisions([point], steps_to_go)[0].action
+        return self.lottery(point) or ({action: 1.0} if action else {})
+
+    def lottery(self, state: Point) -> dict[str, float]:
+        """The same where the policy draws its action, and else nothing."""
+        lotteries = self.policy.lotteries if isinstance(self.policy, RandomisedPolicy) else {}
+        return {self.actions[n]: p for n, p in lotteries.get(tuple(state), {}).items()}
 
     def gain(self, state: Mapping[str, Value]) -> float:
         """The long-run average from this state. `value` then gives its relative value."""

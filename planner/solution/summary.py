@@ -37,6 +37,8 @@ class Summary(TypedDict, total=False):
     options: dict[str, Any]
     # Of a model with a clock or a final reward:
     clock: str
+    # Of a model with budgets:
+    budgets: dict[str, dict[str, Any]]
     # Of a model with observations:
     backups: int
     tolerance: float

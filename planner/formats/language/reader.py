@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from planner.formats.columns import own_names
 from planner.formats.language import distributions, expressions
+from planner.formats.language.budgets import Budgets
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.effects import Effect, read_effect
 from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
-from planner.model.clock import clock_values, with_clock
+from planner.model.clock import clock_name, clock_values, with_clock
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model, joined
@@ -23,7 +23,7 @@ from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
 
 _TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting", "clock")
-_OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal", "final")
+_OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal", "final", "budget")
 
 
 def read_language(
@@ -43,6 +43,13 @@ class _Rules:
     reward: list[LocatedExpr] = field(default_factory=list)
     require: list[LocatedExpr] = field(default_factory=list)
     parameters: tuple[Variable, ...] = ()
+    spend: list[tuple[str, LocatedExpr]] = field(default_factory=list)
+
+    def stated(self, part: str) -> list[LocatedExpr]:
+        """The statements of one kind: `reward`, `require`, or `spend` and a budget's name."""
+        if part in ("reward", "require"):
+            return self.reward if part == "reward" else self.require
+        return [amount for name, amount in self.spend if part == f"spend {name}"]
 
 
 class _Reader:
@@ -59,6 +66,7 @@ class _Reader:
         self._finals: list[LocatedExpr] = []
         self._payments: set[str] = set()  # the words that state them
         self._clock: Variable | None = None
+        self._budgets = Budgets()
         statements, self._scope = self._declarations.top_level(source)
         self._horizon, self._statements = horizon, statements
         self._declare_clock()
@@ -79,8 +87,8 @@ class _Reader:
 
         def gathered(part: str, operator: str, neutral: Expr) -> LocatedExpr:
             """The statements for all actions, joined with those of the chosen one."""
-            shared = getattr(self._common, part)
-            own = [getattr(rules, part) for rules in self._actions.values()]
+            shared = self._common.stated(part)
+            own = [rules.stated(part) for rules in self._actions.values()]
             at = next((each[0].at for each in [shared, *own] if each), first_action)
             special = {
                 i: build.call(operator, [e for e, _ in x], at) for i, x in enumerate(own) if x
@@ -106,6 +114,7 @@ class _Reader:
             initial=self._initial(),
             action_parameters=parameters,
             noise=self._noise(),
+            budgets=self._budgets.limits(lambda name: gathered(f"spend {name}", "+", ZERO)),
             minimizes=self._payments == {"cost"} and not self._goals,
             parameters=dict(self._overrides),
             **self._settings,
@@ -113,8 +122,7 @@ class _Reader:
         model = model.with_goal(joined("and", self._goals, end)) if self._goals else model
         final = joined("+", self._finals, end) if self._finals else None
         if final and not self._clock:
-            (name,) = own_names(["step"], [v.name for v in (*states, *model.dynamics)])
-            self._clock = self._new_clock(name, final.at)
+            self._clock = self._new_clock(clock_name(model), final.at)
         return with_clock(model, self._clock, final) if self._clock else model
 
     def _declare_clock(self) -> None:
@@ -204,6 +212,10 @@ class _Reader:
             case "final":
                 payment = self._payment(statement.children[0], scope)
                 self._finals.append(self._of_state(payment, "a final payment"))
+            case "budget":
+                self._budgets.declare(statement, scope)
+            case "spend":
+                rules.spend += self._budgets.spending(statement, scope)
             case "clock":
                 scope.look_up(statement.children[0])
             case "require":

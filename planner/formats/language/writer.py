@@ -23,7 +23,7 @@ from planner.model import build
 from planner.model.clock import without_clock
 from planner.model.expressions import Call, Certain, Const, Expr, Read
 from planner.model.graphs import ancestors
-from planner.model.mdp import Model
+from planner.model.mdp import Action, Model
 from planner.model.settings import CHECKS
 from planner.model.variables import Variable
 
@@ -48,6 +48,7 @@ class _Writer:
         self._local = _local_variables(model)
         self._gather_dynamics()
         self._gather_rewards()
+        self._gather_spending()
         for own, action in zip(self._own, model.actions, strict=True):
             if not (isinstance(legal := action.legal.expression, Const) and legal.value):
                 own.insert(0, ("require", legal))
@@ -81,6 +82,9 @@ class _Writer:
         actions = list(self._actions())
         given = {key: getattr(model, key) for key in CHECKS}
         settings = [f"{key} {literal(value)}" for key, value in given.items() if value is not None]
+        for budget in model.budgets:
+            relation = ">=" if budget.is_least else "<="
+            settings.append(f"budget {name(budget.name)} {relation} {literal(budget.limit)}")
         if model.is_average:
             settings[settings.index("horizon inf")] = "horizon average"
         title = f"# Converted from {Path(model.source.name).name}."
@@ -90,7 +94,7 @@ class _Writer:
     def _gather_dynamics(self) -> None:
         model = self._model
         for own, action in zip(self._own, model.actions, strict=True):
-            read = action.reads(model.states, model.observations)
+            read = action.reads(model.states, [*model.observations, *_spending(model, action)[1]])
             for variable, located in [*action.noise.items(), *action.dynamics.items()]:
                 if variable in self._local and variable in read:
                     own.append(self._let(variable, located.expression))
@@ -136,6 +140,13 @@ class _Writer:
                 parts = [self._simplify.scaled(term, sign * factor) for factor, term in terms]
                 statements.append((word, self._simplify.expression(build.call("+", parts, at))))
 
+    def _gather_spending(self) -> None:
+        for number, (own, action) in enumerate(zip(self._own, self._model.actions, strict=True)):
+            amounts, _ = _spending(self._model, action)
+            for budget, amount in zip(self._model.budgets, amounts, strict=True):
+                if not (number and isinstance(amount, Const) and amount.value == 0):
+                    own.append((f"spend {name(budget.name)}:", self._simplify.expression(amount)))
+
     def _payment(self, reward: Expr) -> _Statement:
         if not self._model.minimizes:
             return "reward", self._simplify.expression(reward)
@@ -160,6 +171,12 @@ class _Writer:
 
     def _statement(self, statement: _Statement) -> str:
         return headed(statement[0], self._printer.text(statement[1]))
+
+
+def _spending(model: Model, action: Action) -> tuple[list[Expr], set[Variable]]:
+    """What the action spends of each budget, and the variables that this reads."""
+    amounts = [build.given(budget.spent.expression, action.choice) for budget in model.budgets]
+    return amounts, set[Variable]().union(*[amount.reads for amount in amounts])
 
 
 def _local_variables(model: Model) -> set[Variable]:

@@ -54,6 +54,10 @@ def prepared(
 ) -> tuple[Model, Criterion]:
     """Fix the horizon and the initial state. The variables that `start` leaves out begin as the
     model says, or else uniformly at random."""
+    if model.budgets:
+        raise InputError(
+            "a fixed plan cannot keep budgets; use 'planner solve'", model.budgets[0].at
+        )
     if model.is_hybrid:
         cause = f"{model.source.name} has real variables, and fixed plans need finite ones"
         raise InputError(cause)

@@ -1,0 +1,121 @@
+"""Solve a listed model for given rewards, under the best policy or a fixed one, and sum that up."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from planner.compiler.causes import when
+from planner.mdp.criteria import Average, Criterion
+from planner.mdp.explicit.average import AverageReward
+from planner.mdp.explicit.chains import Method
+from planner.mdp.explicit.ending import Loop
+from planner.mdp.explicit.graph import Indices, Reals
+from planner.mdp.explicit.listing import Listing
+from planner.mdp.explicit.proofs import Answer
+from planner.mdp.explicit.total import TotalReward
+from planner.mdp.solver import Result
+from planner.runtime.errors import InputError
+from planner.runtime.status import Status
+from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
+from planner.solution.summary import Summary
+
+_MOST_MOVES_NAMED = 3
+
+
+class Run:
+    """A discount is a chance to go on. At a finite horizon, the model must have a clock."""
+
+    def __init__(
+        self,
+        listing: Listing,
+        criterion: Criterion,
+        method: Method,
+        rewards: Reals,
+        noise: float,
+        shares: Reals | None = None,
+    ) -> None:
+        """`noise` bounds the error of a reward. `shares` are the chances of a fixed policy's moves."""
+        graph = listing.graph
+        self._moves: Indices = np.arange(graph.moves)  # the listing's numbers for the graph's
+        if shares is not None:
+            taken, self._moves = np.flatnonzero(shares), graph.first(shares > 0)[graph.having()]
+            owners, rewards = graph.owners[taken], rewards[taken]
+            if len(taken) == len(self._moves):
+                graph = graph.with_moves(owners, graph.heads[taken])
+            else:
+                noise += float(graph.tie(rewards[rewards > -np.inf]).max(initial=0))
+                paid = np.bincount(owners, shares[taken] * rewards, graph.states).astype(float)
+                graph, rewards = graph.mixed(shares), paid[graph.having()]
+        graph = replace(graph.discounted(criterion.discount), noise=noise)
+        kind = AverageReward if isinstance(criterion, Average) else TotalReward
+        self._solver = kind(graph, rewards, method)
+
+    def steps(self, tolerance: float) -> Iterator[None]:
+        try:
+            yield from self._solver.steps(tolerance)
+        except Loop as loop:
+            raise Loop(self._moves[loop.moves], loop.grows) from None
+
+    def answer(self) -> Answer | None:
+        """What is known so far."""
+        found = self._solver.answer()
+        return found and found._replace(policy=np.append(self._moves, -1)[found.policy])
+
+
+def summed_up(listing: Listing, answer: Answer, horizon: float, status: Status) -> Result:
+    values, below, above, policy, relative = answer
+    rule, value = listing.stored(listing.action_numbers(policy)), listing.stored(values)
+    gains = None if relative is None else value
+    value = value if relative is None else listing.stored(relative)
+    figures = Summary(
+        error_bound=answer.error,
+        policy_loss_bound=float((below + above).max()),
+        min=float(values[:-1].min()),
+        max=float(values[:-1].max()),
+        backend=listing.name,
+        solved_states=listing.coverage.kind,
+        solved_state_count=listing.coverage.size,
+        value_nodes=value.size,
+        policy_nodes=rule.size,
+    )
+    if listing.start is not None:
+        mean, rounding = listing.mean(values)
+        figures |= Summary(
+            value=mean if status in (Status.SOLVED, Status.ACCURACY_LIMIT) else None,
+            lower=_outwards(mean, -rounding - sum(listing.mean(below))),
+            upper=_outwards(mean, rounding + sum(listing.mean(above))),
+        )
+    stage = Stage(rule, value, answer.error, listing.solved())
+    stages = Stages([stage], True) if horizon == math.inf else Stages([stage] * int(horizon))
+    return Result(figures, DiagramPolicy(stages), DiagramValues(stages, gains))
+
+
+def _outwards(value: float, step: float) -> float:
+    """The sum, rounded in the direction of the step."""
+    if not step or value == -math.inf:
+        return value
+    return math.nextafter(value + step, math.copysign(math.inf, step))
+
+
+def without_limit(listing: Listing, loop: Loop) -> InputError:
+    """The error for a total that has no limit. It names the moves of the loop that pay most."""
+    model, moves = listing.model, loop.moves
+    shown = moves[np.argsort(-np.abs(listing.rewards[moves]), kind="stable")][:_MOST_MOVES_NAMED]
+    steps = [
+        model.actions[listing.actions[move]].name
+        + when(listing.example(listing.graph.owners[move]))
+        for move in shown
+    ]
+    steps += [f"and {len(moves) - len(shown):,} more"] * (len(moves) > len(shown))
+    total, trend = ("cost", "falls") if model.minimizes else ("reward", "grows")
+    cause = (
+        f"{trend} without bound" if loop.grows else "has no limit, as gains and losses alternate"
+    )
+    goal = "make the goal terminal, or " * bool(model.goal and not loop.grows)
+    return InputError(
+        f"the total {total} {cause} in a loop ({'; '.join(steps)}); {goal}give --horizon average "
+        "for the long-run average, or else a finite horizon or a discount",
+        model.reward.at,
+    )
