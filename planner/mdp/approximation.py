@@ -32,6 +32,7 @@ class Tuning(NamedTuple):
     worthwhile: float = 1.5  # a merge must shrink the diagram this much
     worth_two_backups: float = 8.0  # or this much, if the bounds then need a backup each
     worth_new_scales: float = 16.0  # or this much in an AADD, whose merged nodes share less work
+    growth_before_retry: float = 4.0  # of an AADD that did not shrink, as each try is costly
     worth_pruning: float = 2**12  # the number of states from which a backup can be costly
     # Below these numbers of nodes, a backup is too quick to be worth an error.
     size_worth_merging: Mapping[str, float] = {"add": 5000, "aadd": 200, "xadd": 50}
@@ -149,6 +150,7 @@ class TargetError(Exact):
         asks_both = options.tolerance is not None and criterion.horizon == math.inf
         self._cap = criterion.tolerance if asks_both else math.inf
         self._work = 0.0  # of all the backups so far
+        self._refused_size = 0  # of the last diagram, if merging did not shrink it enough
         self._largest = 0.0  # the best of the bounds that `_final_floor` has found
 
     def after_backup(self, last: Iterate) -> ValueBounds[Any]:
@@ -168,7 +170,10 @@ class TargetError(Exact):
 
     def _merged(self, last: Iterate) -> ValueBounds[Any]:
         """The value with its close leaves or nodes merged, if that shrinks it enough."""
-        value, error, name = last.value, self._affordable(last), last.value.algebra.name
+        value, name, size = last.value, last.value.algebra.name, last.value.size()
+        if name == "aadd" and size < TUNING.growth_before_retry * self._refused_size:
+            return value
+        error, self._refused_size = self._affordable(last), size
         fitted = self._fits.within(value, error - value.error())
         merged = fitted or value.algebra.merge_within(value, error)
         if name == "add" and self._criterion.horizon < math.inf:
@@ -179,9 +184,9 @@ class TargetError(Exact):
             wanted = 0
         else:
             wanted = TUNING.worthwhile if merged.is_thin else TUNING.worth_two_backups
-        if merged is value or merged.size() * wanted > value.size():
+        if merged is value or merged.size() * wanted > size:
             return value
-        self.has_merged = True
+        self.has_merged, self._refused_size = True, 0
         return merged
 
     def is_done(self, last: Iterate) -> bool:

@@ -16,7 +16,7 @@ def force(way, tune):
     """Small models take the paths that only costly backups would."""
     if way in ("merging", "all"):
         tune(approximation, worthwhile=1, worth_two_backups=1, worth_new_scales=1)
-        tune(approximation, size_worth_merging=defaultdict(int))
+        tune(approximation, size_worth_merging=defaultdict(int), growth_before_retry=0)
     if way in ("pruning", "all"):
         tune(approximation, worth_pruning=0)
         tune(diagrams, worth_pruning=0)
