@@ -1,9 +1,10 @@
 """Compare many random models with brute force, and list the seeds that fail.
 
-python scripts/differential.py [--wide] [--processes N] [COUNT] [FIRST_SEED]
+python scripts/differential.py [--wide | --criteria] [--processes N] [COUNT] [FIRST_SEED]
 
 Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds. With
---wide, all have many values or many actions, and every hundredth has thousands.
+--wide, all have many values or many actions, and every hundredth has thousands. With --criteria,
+they take turns at the total reward, the average reward and budgets, against every policy.
 """
 
 import argparse
@@ -19,6 +20,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.mdp import test_random_hybrid, test_random_models
+from tests.oracles.budget_checks import check_budgets
+from tests.oracles.long_run_checks import check_average, check_total
 from tests.oracles.random_extremes import check_an_extreme_model
 from tests.oracles.random_wide import FULL_WIDTH_EVERY
 from tests.oracles.wide_checks import check_a_wide_model
@@ -67,23 +70,25 @@ def give_up(*_: object) -> None:
     raise TooSlow
 
 
-def outcome(is_wide: bool, seed: int) -> tuple[str, str]:
+def outcome(is_wide: bool, are_criteria: bool, seed: int) -> tuple[str, str]:
     check = random.Random(-seed).choice(CHECKS)
     if is_wide:
         check = wide if seed % FULL_WIDTH_EVERY else full_width
+    if are_criteria:
+        check = (check_total, check_average, check_budgets)[seed % 3]
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(1200 if is_wide else 20)
     try:
-        check(seed)
+        kind = check(seed)
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TooSlow)]
         place = f"at {last.name}: {last.line}", *getattr(error, "__notes__", ())
         print(f"{check.__name__}({seed}): {error!r}", *place, flush=True)
-        is_excused = isinstance(error, TooSlow) and not is_wide
+        is_excused = isinstance(error, TooSlow) and not (is_wide or are_criteria)
         return check.__name__, "took too long" if is_excused else "FAILED"
     finally:
         signal.alarm(0)
-    return check.__name__, "passed"
+    return check.__name__, f"passed ({kind})" if are_criteria else "passed"
 
 
 if __name__ == "__main__":
@@ -91,12 +96,15 @@ if __name__ == "__main__":
     parser.add_argument("count", type=int, nargs="?")
     parser.add_argument("first_seed", type=int, nargs="?", default=1000)
     parser.add_argument("--wide", action="store_true")
+    parser.add_argument("--criteria", action="store_true")
     parser.add_argument("--processes", type=int)
     asked = parser.parse_args()
-    count = asked.count or (2000 if asked.wide else 10_000)
+    count = asked.count or (2000 if asked.wide else 6000 if asked.criteria else 10_000)
     seeds = range(asked.first_seed, asked.first_seed + count)
     with ProcessPoolExecutor(asked.processes) as pool:
-        results = Counter(pool.map(partial(outcome, asked.wide), seeds, chunksize=20))
+        results = Counter(
+            pool.map(partial(outcome, asked.wide, asked.criteria), seeds, chunksize=20)
+        )
     for (name, verdict), number in sorted(results.items()):
         print(f"{name}: {number:,} {verdict}")
     sys.exit(any(verdict == "FAILED" for _, verdict in results))

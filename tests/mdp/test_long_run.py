@@ -108,6 +108,15 @@ def test_a_long_queue_has_its_mean_length(up):
     assert summary["iterations"] < 100
 
 
+@pytest.mark.parametrize("sign", ["+", "-"])
+def test_a_loop_is_free_though_its_large_terms_round(sign):
+    text = f"""state x: int[0, 40] = 40
+    action wait {{ reward {sign.strip("+")}(10000.1 * x + 20000.2 * x - 30000.3 * x) }}
+    action go {{ next x = x - 1; reward -1 }}
+    terminal x == 0"""
+    assert solve(text).summary["min"] == 0
+
+
 def test_a_long_cycle_has_its_mean():
     text = "state t: int[0, 999] = 0\naction go { next t = (t + 1) % 1000 }\nreward t == 7"
     assert solve(text, horizon="average").summary["value"] == pytest.approx(0.001, rel=1e-9)

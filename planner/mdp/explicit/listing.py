@@ -12,7 +12,7 @@ from planner.compiler.problem import Problem
 from planner.compiler.reachability.lists import ListSearch
 from planner.compiler.reachability.search import EVER, find_reach
 from planner.diagrams.algebra import ROUNDING, Stored
-from planner.diagrams.manager import Add
+from planner.diagrams.manager import TIE, Add, finite_range
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.backups import Coverage, Rule
 from planner.mdp.bellman.finite_states import needs_search
@@ -110,6 +110,7 @@ class ExploredListing(Listing):
         self.coverage = Coverage("all" if self._is_whole else "reachable", count)
         budget, floor = self._manager.budget, tie_floor(problem)
         self.graph = Graph(budget, count + 1, starts, targets, chances, floor)
+        self._drop_remainders()
         if needs_every_action:
             self._add_twins()
 
@@ -140,6 +141,18 @@ class ExploredListing(Listing):
 
     def _at_states(self, f: Add) -> Reals:
         return self._search.states.evaluate(f, self._count)
+
+    def _drop_remainders(self) -> None:
+        """Where the terms of a reward cancel but for rounding, it is 0, so that a free loop stays one."""
+        problem, sizes = self._problem, np.abs(self.rewards)
+        terms = {*problem.shared_reward, *[term for a in problem.actions for term in a.reward]}
+        most = sum(max(map(abs, finite_range(term))) for term in terms)
+        small = np.flatnonzero((sizes > 0) & (sizes <= TIE * most))
+        for action in np.unique(self.actions[small]):
+            own = small[self.actions[small] == action]
+            parts = [*problem.shared_reward, *problem.actions[action].reward]
+            total = np.sum([np.abs(self._at_states(term)) for term in parts], axis=0)
+            self.rewards[own[sizes[own] <= TIE * total[self.graph.owners[own]]]] = 0
 
     def _add_twins(self) -> None:
         """List the actions that the search left out, as they do just what the first one does."""
