@@ -4,10 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from planner.cli import main
-from planner.mdp.options import BACKENDS
 
 
-@pytest.fixture(params=[name for name in BACKENDS if name not in ("auto", "sparse", "xadd")])
+@pytest.fixture(params=["table", "add", "aadd"])
 def backend(request):
     return request.param
 

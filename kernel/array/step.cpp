@@ -194,18 +194,23 @@ void Step::for_moves(Node s, Each each) const {
   }
 }
 
-void Step::mean(const double* values, Node first, std::span<double> result) const {
+double Step::mean(const double* values, Node first, std::span<double> result) const {
+  double largest = 0;
   for (Node i = 0; i < result.size(); ++i) {
     double sum = 0, count = 0;
-    for_moves(first + i,
-              [&](Node target, double reward) { sum += values[target] + reward, ++count; });
+    for_moves(first + i, [&](Node target, double reward) {
+      const double value = values[target] + reward;
+      sum += value, ++count,
+          largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+    });
     result[i] = sum / std::max(1.0, count);
     budget_->tick(1 + uint64_t(count) / 64);
   }
+  return largest;
 }
 
-void Step::follow(std::span<const int32_t> actions, Node first, Node* targets,
-                  double* rewards) const {
+void Step::follow(std::span<const int32_t> actions, Node first, Node* targets, double* rewards,
+                  uint8_t* is_replaced) const {
   for (Node i = 0; i < actions.size(); ++i) {
     const Node s = first + i;
     const auto& blocks = tiles_[s / kTile];
@@ -226,7 +231,7 @@ void Step::follow(std::span<const int32_t> actions, Node first, Node* targets,
     if (targets[i] != kNone) continue;
     rewards[i] = 0;
     for_moves(s, [&](Node target, double reward) {
-      if (targets[i] == kNone) targets[i] = target, rewards[i] = reward;
+      if (targets[i] == kNone) targets[i] = target, rewards[i] = reward, is_replaced[i] = 1;
     });
   }
 }

@@ -44,10 +44,11 @@ class Step {
   // For the states from `first` on, the best value and action; 0 and -1 where none is legal.
   void best(const double* values, double floor, Node first, std::span<double> result,
             int32_t* actions);
-  // The mean value of the legal actions.
-  void mean(const double* values, Node first, std::span<double> result) const;
+  // The mean value of the legal actions. Gives the largest finite size of such a value.
+  double mean(const double* values, Node first, std::span<double> result) const;
   // Where the given actions lead, and what they earn. An illegal one is replaced by the first.
-  void follow(std::span<const int32_t> actions, Node first, Node* targets, double* rewards) const;
+  void follow(std::span<const int32_t> actions, Node first, Node* targets, double* rewards,
+              uint8_t* is_replaced) const;
   // The chance nodes are numbered anew, after the states and in their old order.
   Chain chain(std::span<const Node> targets, double discount) const;
 

@@ -66,15 +66,17 @@ void bind_step(nb::module_& module) {
       .def("mean",
            [](Step& self, ArrayIn<double> values, Node first, ArrayOut result) {
              require(first + result.size() <= self.states());
-             self.mean(values_of(self, values), first, view(result));
+             return self.mean(values_of(self, values), first, view(result));
            })
       .def("follow",
            [](Step& self, ArrayIn<int32_t> actions, Node first) {
              require(first + actions.size() <= self.states());
              std::vector<Node> targets(actions.size());
              std::vector<double> rewards(actions.size());
-             self.follow(view(actions), first, targets.data(), rewards.data());
-             return std::pair(to_array(std::move(targets)), to_array(std::move(rewards)));
+             std::vector<uint8_t> is_replaced(actions.size());
+             self.follow(view(actions), first, targets.data(), rewards.data(), is_replaced.data());
+             return std::tuple(to_array(std::move(targets)), to_array(std::move(rewards)),
+                               to_array(std::move(is_replaced)));
            })
       .def("chain",
            [](Step& self, ArrayIn<Node> targets, double discount) {

@@ -9,6 +9,7 @@ from typing import cast
 
 from planner.api.folders import model_from_texts
 from planner.mdp.criteria import Total
+from planner.mdp.options import VALUE_ITERATION
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
 from planner.model.tails import tail_effect
@@ -41,6 +42,7 @@ def needs_graph(task: Task) -> bool:
 
 
 def solver_for(task: Task) -> Solver:
+    task.options.check_solver(task.model, task.criterion.horizon)
     kinds = map(resolve_name, GRAPH_SOLVERS if needs_graph(task) else SOLVERS)
     solver: Solver = next(kind for kind in kinds if kind.supports(task))(task)
     return solver
@@ -76,8 +78,8 @@ def run(
             summary["clock"] = model.clock.variable.name
         if ending.refusal:
             summary |= cast(Summary, {"refusal": str(ending.refusal)} | error_keys(ending.refusal))
-        actions = [action.name for action in model.actions]
-        parameters = [action.parameters.variables for action in model.actions]
+        actions = model.action_names
+        parameters = [model.parameters_of(action).variables for action in actions]
         return Solution(summary, source, model.states, actions, parameters, *result[1:])
 
     save = (lambda: checkpoint(solution(Ending(Status.CHECKPOINT)))) if checkpoint else None
@@ -104,6 +106,7 @@ def _unknown(task: Task, status: Status) -> Summary:
         max=None,
         iterations=0,
         resumed_from=0,
+        solver="heuristic-search" if task.model.observations else VALUE_ITERATION,
         backend=task.options.backend,
         backend_reason="as asked",
         solved_states="all",

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from planner.bench.peers import PEERS
 from planner.bench.suite import PLANNER, Run
 from planner.formats.csv_files import csv_text
 from planner.model.variables import show
@@ -157,7 +158,8 @@ def description(run: Run) -> Row:
     asked = {**settings["set"], **{key: settings[key] for key in _PROBLEM_KEYS if key in settings}}
     how = {k: x for k, x in settings.items() if k not in (*_UNNAMED_KEYS, *_PROBLEM_KEYS) and x}
     solver = settings.get("solver", PLANNER)
-    method = [how.pop("backend", "auto") if solver == PLANNER else solver, *_words(how)]
+    method = [solver if solver in PEERS else how.pop("backend", "auto"), *_words(how)]
+    method += [solver] * (solver not in (PLANNER, "auto", *PEERS))
     unsized = {key: value for key, value in asked.items() if key != run.sweep}
     return {
         "key": run.key,

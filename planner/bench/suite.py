@@ -15,7 +15,7 @@ from planner.bench.peers import PEERS
 from planner.formats.language.columns import with_columns
 from planner.formats.rddl.repository import repository_files
 from planner.formats.reading import bundled_models
-from planner.mdp.options import Options
+from planner.mdp.options import SOLVERS, Options
 from planner.model.settings import AVERAGE, checked_discount, checked_horizon, parsed_size
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
@@ -147,9 +147,9 @@ class _Reader:
             if type(value) not in _TYPES[key] or (key == "repeats" and value < 1):
                 wanted = _WORDS[_TYPES[key][-1]] + " above 0" * (key == "repeats")
                 raise InputError(f"{key} must be {wanted}, not {show(value)!r}", self._at(key))
-            if key == "solver" and value not in (PLANNER, *PEERS):
+            if key == "solver" and value not in (PLANNER, *SOLVERS, *PEERS):
                 raise InputError(
-                    f"the solver is one of {listing([PLANNER, *PEERS])}", self._at(key)
+                    f"the solver is one of {listing([PLANNER, *SOLVERS, *PEERS])}", self._at(key)
                 )
         return values
 
@@ -224,6 +224,8 @@ class _Reader:
 
 def options_of(settings: Mapping[str, Any]) -> Options:
     given = {key: value for key, value in settings.items() if key in OPTIONS}
+    if given.get("solver") not in SOLVERS:  # the planner itself, or a peer
+        given.pop("solver", None)
     if "memory_limit" in given:
         given["memory_limit"] = parsed_size(given["memory_limit"])
     return Options(**given)

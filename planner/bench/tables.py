@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from decimal import ROUND_FLOOR
 from typing import Any, NamedTuple
 
+from planner.bench.peers import PEERS
 from planner.bench.results import Row, agree
-from planner.bench.suite import PLANNER
 from planner.formats.labels import bound
 
 
@@ -60,7 +60,7 @@ def against_peers(rows: Sequence[Row]) -> Table | None:
         problems[row["problem_key"]].append(row)
     lines, ratios = [], []
     for each in problems.values():
-        peers = [r for r in each if r["settings"].get("solver", PLANNER) != PLANNER]
+        peers = [r for r in each if r["settings"].get("solver") in PEERS]
         ours = [r for r in each if r not in peers and is_solved(r)]
         best = min(peers, key=_seconds_or_limit, default=None)
         if ours and best and _seconds_or_limit(best) < math.inf:

@@ -37,7 +37,7 @@ def perform(run: Run) -> dict[str, Any]:
     parameters = {name: show(value) for name, value in settings["set"].items()}
     model = read_rddl(sources, parameters) if sources[1:] else read_model(sources[0], parameters)
     Path("started").touch()
-    if (solver := settings.get("solver", PLANNER)) == PLANNER:
+    if (solver := settings.get("solver", PLANNER)) not in PEERS:
         summary = solve(model, **vars(options)).summary
         return {key: summary.get(key) for key in _FIGURES} | {
             "seconds": summary["seconds"]["solve"],

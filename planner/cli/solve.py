@@ -25,8 +25,14 @@ if TYPE_CHECKING:
     help="Error allowed at an infinite horizon, or with observations.",
 )
 @click.option(
+    "--solver",
+    type=click.Choice(["auto", "value-iteration", "policy-iteration"]),
+    default="auto",
+    help="The algorithm.",
+)
+@click.option(
     "--backend",
-    type=click.Choice(["auto", "table", "add", "aadd", "sparse", "xadd"]),
+    type=click.Choice(["auto", "table", "add", "aadd", "sparse", "array", "xadd"]),
     default="auto",
     help="How functions are stored.",
 )

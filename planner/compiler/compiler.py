@@ -39,7 +39,7 @@ from planner.model.operators import COMPARISONS, OPERATORS, UndefinedError, in_d
 from planner.model.variables import Kind, Value, Variable, show, show_number
 from planner.runtime.errors import Position
 
-_SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
+SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
 
 
 class _OutOfRange(UndefinedError):
@@ -187,7 +187,7 @@ class Compiler:
             return self.tabulate(partial(apply, kinds), [result, *others], e.at)
         for other in others:
             f, g = result.diagram, other.diagram
-            if e.operator in ("+", "*") and max(map(abs, f.bounds() + g.bounds())) < _SAFE_SIZE:
+            if e.operator in ("+", "*") and max(map(abs, f.bounds() + g.bounds())) < SAFE_SIZE:
                 combined = f + g if e.operator == "+" else f * g
                 result = Compiled(combined, [*result.faults, *other.faults])
             else:
@@ -300,7 +300,7 @@ def _probability(p: float, target: Variable) -> float:
 def _shares(weights: Sequence[float], normalise: bool, target: Variable) -> list[float]:
     if not normalise:
         weights = [_probability(weight, target) for weight in weights]
-    elif bad := [weight for weight in weights if not 0 <= weight < _SAFE_SIZE]:
+    elif bad := [weight for weight in weights if not 0 <= weight < SAFE_SIZE]:
         raise UndefinedError(causes.bad_weight(target, f"{bad[0]:.12g}"))
     total = math.fsum(weights)
     if total == 0 if normalise else abs(total - 1) > SUM_TOLERANCE:

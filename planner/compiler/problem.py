@@ -10,9 +10,10 @@ from planner.compiler.faults import Fault, report, within
 from planner.compiler.network import Network
 from planner.compiler.ordering import variable_order
 from planner.diagrams.manager import Add, AddManager, Budget, Step, finite_range, nonzero
+from planner.diagrams.stored import StoredTable
 from planner.model.build import Term
 from planner.model.expressions import ONE, Expr
-from planner.model.mdp import Action, Initial, LocatedExpr, Model, parents_first
+from planner.model.mdp import Action, LocatedExpr, Model, parents_first
 from planner.model.operators import UndefinedError
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, listing
@@ -59,10 +60,13 @@ class Problem:
                 return report(fault, self.manager, context, states, range_advice)
         return None
 
-    def check_all_states(self) -> None:
-        """Raise a fault, if any state has one."""
+    def fault(self) -> InputError | None:
+        """The error for the first fault of any state."""
         advice = "; that range was inferred from the first state, so leave out --all-states"
-        if error := self.fault_in(self.manager.one, advice * (not self.model.ranges_hold_for_ever)):
+        return self.fault_in(self.manager.one, advice * (not self.model.ranges_hold_for_ever))
+
+    def check_all_states(self) -> None:
+        if error := self.fault():
             raise error
 
     def first_states(self) -> Add:
@@ -83,10 +87,24 @@ class Problem:
 def compile_problem(
     model: Model, budget: Budget | None = None, order: Sequence[Variable] | None = None
 ) -> Problem:
-    order = order or variable_order(model)
-    states = set(model.states)
-    manager = AddManager([*model.states, *[v for v in order if v not in states]], order, budget)
-    return _Builder(model, manager).problem()
+    return _Builder(model, _manager_for(model, budget, order)).problem()
+
+
+def fault_among(
+    model: Model, states: StoredTable, action: int, is_stuck: bool, budget: Budget
+) -> InputError | None:
+    """The error for the first fault in these states, if it is known that no earlier action has one.
+    Only that action is compiled, and the others' preconditions only if a state `is_stuck`."""
+    manager = _manager_for(model, budget, None)
+    problem = _Builder(model, manager).problem_of(action, is_stuck)
+    return problem.fault_in(manager.own(states)) if states.leaves.min() == 0 else problem.fault()
+
+
+def _manager_for(
+    model: Model, budget: Budget | None, order: Sequence[Variable] | None
+) -> AddManager:
+    order, states = order or variable_order(model), set(model.states)
+    return AddManager([*model.states, *[v for v in order if v not in states]], order, budget)
 
 
 class _Builder:
@@ -103,10 +121,25 @@ class _Builder:
         model = self._model
         shared, own = model.reward_terms()
         actions = list(map(self._action, model.actions, own))
-        self._dead_ends(actions)
+        self._dead_ends([action.legal for action in actions])
+        return self._completed(actions, shared)
+
+    def problem_of(self, number: int, with_dead_ends: bool) -> Problem:
+        """The problem with one action alone, or with none for a number that no action has."""
+        model = self._model
+        shared, own = model.reward_terms()
+        chosen = slice(number, number + 1)
+        actions = list(map(self._action, model.actions[chosen], own[chosen]))
+        if with_dead_ends:
+            tests = [self._compiler.compile(action.legal.expression) for action in model.actions]
+            self._dead_ends([test.diagram for test in tests])
+        return self._completed(actions, shared)
+
+    def _completed(self, actions: Sequence[ActionFactors], shared: list[Term]) -> Problem:
+        model = self._model
         nothing_drawn = Network(self._manager, self._compiler, {})
         common = self._reward(shared, nothing_drawn, self._alive, "")
-        start = self._start(model.initial) if model.initial else None
+        start = compile_start(model, self._manager, self._compiler) if model.initial else None
         manager, terminal, faults = self._manager, self._terminal, self._faults
         return Problem(model, manager, actions, common, terminal, start, model.states, faults)
 
@@ -148,38 +181,41 @@ class _Builder:
     def _record(self, faults: Sequence[Fault], context: str) -> None:
         self._faults += [(fault, context) for fault in faults]
 
-    def _dead_ends(self, actions: Sequence[ActionFactors]) -> None:
+    def _dead_ends(self, are_legal: Sequence[Add]) -> None:
         stuck = self._alive
-        for action in actions:
-            stuck *= 1 - action.legal
+        for legal in are_legal:
+            stuck *= 1 - legal
         if not stuck.equals(0):
             places = dict.fromkeys(f"{at.line}:{at.column}" for _, at in self._model.preconditions)
             rules = f" by the preconditions at {listing(places)}" if len(places) > 1 else ""
             cause = f"no action is legal{rules}, and the state is not terminal"
             self._record([Fault(stuck, [(cause, FaultKind.UNDEFINED)], self._model.legal.at)], "")
 
-    def _start(self, initial: Initial) -> Start:
-        manager, states = self._manager, self._model.states
-        context = " in the first state"
-        network = Network(manager, self._compiler, parents_first(initial.draws, context))
-        weight, faults = self._compiler.weight(initial.weight.expression if initial.weight else ONE)
-        for fault in [*network.cpt_faults(states, manager.one), *faults]:
-            raise report(fault, manager, context)
-        free = [state for state in states if state not in initial.draws]
-        step = [*network.elimination(states), {state: manager.uniform(state) for state in free}]
-        if initial.weight is None:
-            return Start(manager.one, step, network)
-        at = initial.weight.at
-        if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
-            raise InputError("the weights of the first state must be finite, and at least 0", at)
-        mean = manager.expectation(weight, step).bounds()[0]
-        if initial.weight_sums_to_one:
-            total = math.prod([mean, *[len(state.domain) for state in free]])
-            if abs(total - 1) > SUM_TOLERANCE:
-                raise InputError(f"the first state's probabilities sum to {total:.12g}, not 1", at)
-        if mean == 0:
-            raise InputError("no state can be the first", at)
-        return Start(weight * (1 / mean), step, network)
+
+def compile_start(model: Model, manager: AddManager, compiler: Compiler) -> Start:
+    """A fault in the distribution of the first state is raised."""
+    assert model.initial
+    initial, states = model.initial, model.states
+    context = " in the first state"
+    network = Network(manager, compiler, parents_first(initial.draws, context))
+    weight, faults = compiler.weight(initial.weight.expression if initial.weight else ONE)
+    for fault in [*network.cpt_faults(states, manager.one), *faults]:
+        raise report(fault, manager, context)
+    free = [state for state in states if state not in initial.draws]
+    step = [*network.elimination(states), {state: manager.uniform(state) for state in free}]
+    if initial.weight is None:
+        return Start(manager.one, step, network)
+    at = initial.weight.at
+    if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
+        raise InputError("the weights of the first state must be finite, and at least 0", at)
+    mean = manager.expectation(weight, step).bounds()[0]
+    if initial.weight_sums_to_one:
+        total = math.prod([mean, *[len(state.domain) for state in free]])
+        if abs(total - 1) > SUM_TOLERANCE:
+            raise InputError(f"the first state's probabilities sum to {total:.12g}, not 1", at)
+    if mean == 0:
+        raise InputError("no state can be the first", at)
+    return Start(weight * (1 / mean), step, network)
 
 
 def _moderate(reward: float) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from planner.formats.spelling import decimal
 from planner.formats.words import Words
 from planner.model.network import Network, Table
-from planner.model.variables import MOST_VALUES, Finite, Variable, size_of
+from planner.model.variables import MOST_LISTED, Finite, Variable, size_of
 from planner.runtime.errors import InputError, ModelWarning, Source, listing
 
 _EXACTLY_ONE = 1e-14
@@ -26,7 +26,7 @@ def read_uai(source: Source) -> Network:
     words = Words(source)
     is_bayes = words.take("BAYES or MARKOV")[0].upper() == "BAYES"
     count = words.whole("the number of variables", 1)
-    sizes = [words.whole("a number of values", 1, MOST_VALUES) for _ in range(count)]
+    sizes = [words.whole("a number of values", 1, MOST_LISTED) for _ in range(count)]
     domains = {size: Finite(tuple(range(size))) for size in set(sizes)}
     variables = tuple(Variable(str(number), domains[size]) for number, size in enumerate(sizes))
     scopes = [_scope(words, variables) for _ in range(words.whole("the number of tables"))]

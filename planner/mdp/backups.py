@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from planner.diagrams.algebra import Diagram, Stored, ValueBounds
 from planner.diagrams.stored import StoredDiagram
@@ -43,6 +43,7 @@ class Backup(NamedTuple):
     rule: DecisionRule  # greedy for `before.lower`
     rounding: float  # of this backup alone
     spent: float = 0.0  # the part of `rounding` that `Bellman.offer` allowed
+    is_comparable: bool = True  # whether `before` holds for the states of `after`
 
 
 class Costly(Exception):
@@ -122,3 +123,15 @@ class Bellman(Protocol):
     def tune(self, before: ValueBounds[Any], after: ValueBounds[Any], steps_left: float) -> None:
         """Between two backups, make the next ones cheaper if that is possible."""
         return
+
+
+@runtime_checkable
+class Evaluating(Protocol):
+    """A Bellman operator that has the linear equations of a policy at hand."""
+
+    def evaluate(self, last: Backup, span: float) -> ValueBounds[Any]:
+        """Move the last backup's value towards that of its policy, until a step under that policy
+        changes the states by amounts within `span`."""
+
+    def eliminate(self, last: Backup, margin: float) -> None:
+        """Actions that the last backup found worse than the best by this margin are never optimal."""

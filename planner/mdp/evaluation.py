@@ -39,7 +39,7 @@ def saved_policy(solution: Solution) -> FixedPolicy:
 
 def named_policy(model: Model, name: str) -> FixedPolicy:
     """`random`, or one action for ever. `noop` stands for the first if none has that name."""
-    names = [action.name for action in model.actions]
+    names = model.action_names
     if name == RANDOM and name not in names:
         if model.all_action_parameters:
             raise InputError("a random policy is for actions with no real parameters")

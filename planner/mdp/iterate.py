@@ -38,6 +38,8 @@ class Iterate(Start):
         """The least that the backup added to the lower bound, and the most that it added to the
         upper one. A terminal state counts with a change of 0."""
         before, after = self.backup.before, self.backup.after
+        if not self.backup.is_comparable:
+            return -math.inf, math.inf
         low, high = after.algebra.difference(after.lower, before.lower)
         if not before.is_thin:
             high = after.algebra.difference(after.upper, before.upper)[1]

@@ -1,5 +1,7 @@
 """What the user asks of a solver."""
 
+import math
+import os
 from dataclasses import dataclass
 
 from planner.model.mdp import Model
@@ -7,7 +9,9 @@ from planner.model.settings import parsed_horizon
 from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
-BACKENDS = ("auto", "table", "add", "aadd", "sparse", "xadd")
+BACKENDS = ("auto", "table", "add", "aadd", "sparse", "array", "xadd")
+VALUE_ITERATION, POLICY_ITERATION = "value-iteration", "policy-iteration"
+SOLVERS = ("auto", VALUE_ITERATION, POLICY_ITERATION)
 METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd", "factored": "factored"}
 """Each method of approximation, with the backend that it needs."""
 
@@ -19,6 +23,7 @@ class Options:
     horizon: float | str | None = None  # a number, or "average"
     discount: float | None = None
     tolerance: float | None = None
+    solver: str = "auto"
     backend: str = "auto"
     approx: float | None = None
     approx_step: float | None = None
@@ -46,6 +51,8 @@ class Options:
         ]:
             if amount is not None and not amount > 0:
                 raise InputError(f"{name} must be above 0, not {amount:g}")
+        if self.solver not in SOLVERS:
+            raise InputError(f"the solver is one of {', '.join(SOLVERS)}, not '{self.solver}'")
         if self.backend not in BACKENDS:
             raise InputError(f"the backend is one of {', '.join(BACKENDS)}, not '{self.backend}'")
         if (method := self.approx_method) is not None:
@@ -63,6 +70,26 @@ class Options:
         if self.approx_method:
             return METHODS[self.approx_method]
         return None if self.backend == "auto" else self.backend
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or os.cpu_count() or 1
+
+    def check_solver(self, model: Model, horizon: float) -> None:
+        """Refuse a named solver that cannot solve this model with these options."""
+        if self.solver in (VALUE_ITERATION, POLICY_ITERATION) and model.observations:
+            need = "the state in view; give --fully-observable, or"
+        elif self.solver != POLICY_ITERATION:
+            return
+        elif horizon < math.inf:
+            need = "an infinite horizon; give --horizon inf, or"
+        elif self.uses_xadds(model):
+            need = "finite variables, and another backend than xadd;"
+        elif self.approx_step or self.max_nodes or self.approx_method == "factored":
+            need = "exact backups, or --approx with no factored method;"
+        else:
+            return
+        raise InputError(f"{self.solver} needs {need} leave out --solver")
 
     def uses_xadds(self, model: Model) -> bool:
         """Whether the model is solved on XADDs. No other backend can hold real variables."""

@@ -11,6 +11,7 @@ from planner.diagrams.manager import OutOfWork, allowance
 from planner.diagrams.table.program import least_forecast
 from planner.mdp.bellman.backends import finite_problem
 from planner.mdp.bellman.finite_states import FiniteStates, needs_search
+from planner.mdp.bellman.forecast import array_states
 from planner.mdp.criteria import Discounted, FiniteHorizon
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.value_iteration import ValueIteration
@@ -50,9 +51,13 @@ class Portfolio(Solver):
         model, options = task.model, task.options
         is_open = options.approx and not (options.approx_method or options.named_backend)
         is_finite = not (model.observations or model.is_hybrid)
+        is_open = is_open and options.solver == "auto"
         return bool(is_open) and is_finite and type(task.criterion) in (FiniteHorizon, Discounted)
 
     def steps(self) -> Iterator[Progress]:
+        if states := array_states(self._task):
+            yield from self._iteration.steps_on(states)
+            return
         problem = finite_problem(self._task)
         search = ReachSearch(problem, self._task.criterion.horizon)
         self._attempt = attempt = _FactoredAttempt(self._task, problem, search)

@@ -15,7 +15,7 @@ from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Optimum, Solution
 
 _FREE = ("threads", "time_limit", "memory_limit")  # these change no result
-_RENEWABLE = ("horizon", "tolerance")
+_RENEWABLE = ("horizon", "tolerance", "solver")
 
 
 def lasting_options(options: Options) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
         return None if is_same else _unless_lost(earlier, False)
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
     domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]
-    is_alike = domains[0] == domains[1] and [*earlier.actions] == [a.name for a in model.actions]
+    is_alike = domains[0] == domains[1] and [*earlier.actions] == model.action_names
     if earlier.policy.observations or math.inf in (before, horizon):
         reaches = before == horizon
     else:

@@ -8,10 +8,13 @@ from functools import partial
 from planner.diagrams.manager import OutOfTime
 from planner.mdp import resume
 from planner.mdp.approximation import Exact, approximations
-from planner.mdp.backups import Bellman, Choice, Costly, FixedPolicy, SolvedStates
+from planner.mdp.backups import Bellman, Choice, Costly, Evaluating, FixedPolicy, SolvedStates
 from planner.mdp.bellman.backends import bellman_for, solved_states
+from planner.mdp.criteria import Discounted
 from planner.mdp.history import Final, History
 from planner.mdp.iterate import Iterate, Start
+from planner.mdp.options import POLICY_ITERATION, VALUE_ITERATION
+from planner.mdp.policy_iteration import PolicyEvaluation
 from planner.mdp.solver import Result, Solver, Task
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import BeyondCalculus
@@ -40,7 +43,12 @@ class ValueIteration(Solver):
         return not task.model.observations and task.options.approx_method != "factored"
 
     def steps(self) -> Iterator[Progress]:
-        yield from self.steps_on(solved_states(self._task, is_evaluation=bool(self._policy)))
+        try:
+            states = solved_states(self._task, is_evaluation=bool(self._policy))
+        except OutOfMemory as error:
+            self._reason = str(error)
+            raise
+        yield from self.steps_on(states)
 
     def steps_on(self, states: SolvedStates) -> Iterator[Progress]:
         task, criterion = self._task, self._task.criterion
@@ -67,6 +75,7 @@ class ValueIteration(Solver):
     ) -> Iterator[Progress]:
         criterion = self._task.criterion
         is_done = last.steps >= criterion.horizon
+        evaluation = PolicyEvaluation(bellman, criterion) if self._evaluates(bellman) else None
         while not is_done:
             rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
             try:
@@ -85,6 +94,15 @@ class ValueIteration(Solver):
             yield Progress(last.steps, partial(_described, last, criterion.horizon), is_done)
             if not is_done:
                 bellman.tune(backup.before, last.value, criterion.horizon - last.steps)
+                last = evaluation.after(last) if evaluation else last
+
+    def _evaluates(self, bellman: Bellman | None) -> bool:
+        """Whether this run is policy iteration. Unasked, it is so where that has linear equations."""
+        _, criterion, options, *_ = self._task
+        if options.solver != "auto":
+            return options.solver == POLICY_ITERATION
+        is_exact = not (self._policy or options.approx_step or options.max_nodes)
+        return is_exact and isinstance(criterion, Discounted) and isinstance(bellman, Evaluating)
 
     def error(self) -> float:
         """The error for the whole horizon that a stop would prove now."""
@@ -94,6 +112,11 @@ class ValueIteration(Solver):
         return last.value.width() / 2 + max(high, -low)
 
     def result(self, status: Status) -> Result:
+        result = self._reached(status)
+        solver = POLICY_ITERATION if self._evaluates(self._bellman) else VALUE_ITERATION
+        return result._replace(figures=result.figures | Summary(solver=solver))
+
+    def _reached(self, status: Status) -> Result:
         """A table becomes a diagram if the limits leave room for that, and else stays as it is."""
         history, limits = self._history, self._task.limits
         final = self._final if status is Status.SOLVED else None

@@ -100,6 +100,15 @@ class Switch(Expr):
 
 
 @dataclass(eq=False, slots=True)
+class MemberDraw(Switch):
+    """Reads the variable that the chosen member of a family of actions draws for itself. A solver
+    may draw `shared` in the place of them all, from a distribution that reads the action."""
+
+    shared: Variable
+    distribution: Expr
+
+
+@dataclass(eq=False, slots=True)
 class Undefined(Expr):
     """A fault of the model in every state where it is evaluated, such as a bad array index."""
 

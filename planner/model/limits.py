@@ -7,7 +7,8 @@ import threading
 from planner.runtime.errors import Position, TooLarge
 
 MOST_VARIABLES = 20_000  # of the state; the kernel recurses once for each
-MOST_ACTIONS = 20_000
+MOST_ACTIONS = 1_000_000
+MOST_JOINT_ACTIONS = 20_000  # of several action variables, which are listed one by one
 MOST_ELEMENTS = 1_000_000  # of an array
 MOST_GROUNDINGS = 10_000_000  # passes through loops
 MOST_STEPS = 10_000_000  # of a run that has no time limit

@@ -186,6 +186,18 @@ class Model:
         return [variable for parameters in each for variable in parameters.variables]
 
     @cached_property
+    def action_names(self) -> Sequence[str]:
+        """The names of `actions`, which cost far less to tell."""
+        if self.concurrency:
+            return [action.name for action in self.actions]
+        return list(map(show, self.action_variables[0].domain.values))
+
+    def parameters_of(self, action: str) -> ActionParameters:
+        if self.concurrency:
+            return self.concurrency.parameters
+        return self.action_parameters.get(action) or ActionParameters((), self.legal.at)
+
+    @cached_property
     def actions(self) -> tuple[Action, ...]:
         """Every joint action that may be legal; of two that tie, the earlier wins."""
         if joint := self.concurrency:
@@ -197,7 +209,7 @@ class Model:
                 raise InputError("the constraints allow no action in any state", self.legal.at)
             return actions
         (variable,) = self.action_variables
-        names = map(show, variable.domain.values)
+        names = self.action_names
         return tuple(self._under(name, Substitution({variable: i})) for i, name in enumerate(names))
 
     def with_goal(self, condition: LocatedExpr) -> "Model":
@@ -247,8 +259,7 @@ class Model:
         dynamics = {variable: fix(located) for variable, located in self.dynamics.items()}
         if self._has_arcs_within_a_step:
             dynamics = parents_first(dynamics, f" under action {name}")
-        own = self.action_parameters.get(name, ActionParameters((), self.legal.at))
-        parameters = self.concurrency.parameters if self.concurrency else own
+        parameters = self.parameters_of(name)
         noise = {variable: fix(located) for variable, located in self.noise.items()}
         legal, reward = fix(self.legal), fix(self.reward)
         return Action(name, given.indices, legal, dynamics, reward, parameters, noise)

@@ -1,12 +1,13 @@
 """Split a model into parts that share no variable, so that its value is the sum of theirs."""
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from planner.model import build
 from planner.model.expressions import Call, Const, Expr
+from planner.model.graphs import connected
 from planner.model.mdp import Action, LocatedExpr, Model
 from planner.model.variables import Variable
 
@@ -29,7 +30,7 @@ def independent_parts(model: Model) -> list[Part]:
     draws = [*action.dynamics.items(), *action.noise.items()]
     scopes = [{v, *located.expression.reads} for v, located in draws]
     scopes += [{state, state.primed} for state in model.states]
-    groups = _connected([*scopes, *[term.reads for term in rewards + conditions]])
+    groups = connected([*scopes, *[term.reads for term in rewards + conditions]])
     with_states = [group for group in groups if not group.isdisjoint(model.states)]
     if len(with_states) < 2:
         return whole
@@ -74,12 +75,3 @@ def operands(e: Expr, operator: str) -> Iterator[Expr]:
             yield from (build.call("*", [factor, term], at) for term in operands(inner, operator))
         case _:
             yield e
-
-
-def _connected(scopes: Sequence[Set[Variable]]) -> list[set[Variable]]:
-    groups: list[set[Variable]] = []
-    for scope in filter(None, scopes):
-        touched = [group for group in groups if not group.isdisjoint(scope)]
-        groups = [group for group in groups if group.isdisjoint(scope)]
-        groups.append(set(scope).union(*touched))
-    return groups

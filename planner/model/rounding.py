@@ -219,7 +219,8 @@ def _is_never_negative(e: Expr) -> bool:
         case Const(value):
             return float(value) >= 0
         case Read(variable):
-            return min(map(float, variable.domain.values), default=-1) >= 0
+            values = variable.domain.values[: 1 if variable.domain.is_range else None]
+            return min(map(float, values), default=-1) >= 0
         case Call("abs" | "sqrt" | "exp" | "cosh") | Call("^", (_, Const(2))):
             return True
         case Call(name, operands):

@@ -1,7 +1,7 @@
 """Variables, and the values that they take."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -17,8 +17,12 @@ Value: TypeAlias = bool | int | float | str
 Number: TypeAlias = Fraction | float
 """An exact number. Only an infinite one is a float."""
 
-MOST_VALUES = 100_000
-"""A diagram's node has one edge per value, so wider domains would not be solvable anyway."""
+MOST_VALUES = 10_000_000
+
+MOST_LISTED = 100_000
+"""A longer range of integers is kept as its two ends, in memory and in solution folders."""
+
+_MOST_INDEXED = 4096  # integers of a range, whose places are looked up and not worked out
 
 
 class Rounded(float):
@@ -126,14 +130,39 @@ class Real:
         return f"{'real' if self.binds else 'window'}[{show_number(self.low)}, {show_number(self.high)}]"
 
 
+@dataclass(frozen=True, eq=False)
+class _Places(Mapping[Value | Fraction, int]):
+    """The place of each integer of a range."""
+
+    integers: range
+
+    def __getitem__(self, value: Value | Fraction) -> int:
+        start, stop = self.integers.start, self.integers.stop
+        if isinstance(value, str) or not start <= value < stop or value != int(value):
+            raise KeyError(value)
+        return int(value) - start
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.integers)
+
+    def __len__(self) -> int:
+        return len(self.integers)
+
+
 @dataclass(frozen=True)
 class Finite:
     """Distinct values of one kind, in order."""
 
-    values: tuple[Value, ...]
+    values: tuple[Value, ...] | range
 
     def __post_init__(self) -> None:
-        if Rounded in map(type, self.values):
+        if isinstance(self.values, range):
+            if len(self.values) <= MOST_LISTED:
+                object.__setattr__(self, "values", tuple(self.values))
+            vars(self)["is_range"] = True
+        elif len(self.values) > MOST_LISTED and self.is_range:
+            object.__setattr__(self, "values", range(int(self.values[0]), int(self.values[-1]) + 1))
+        elif Rounded in map(type, self.values):
             listed = [
                 _Listed.of(nearest_double(x.exact), x.exact) if isinstance(x, Rounded) else x
                 for x in self.values
@@ -148,8 +177,10 @@ class Finite:
         return kind_of(self.values[0])
 
     @cached_property
-    def indices(self) -> dict[Value | Fraction, int]:
+    def indices(self) -> Mapping[Value | Fraction, int]:
         """The place of each value. A real number is found by its double or by its fraction."""
+        if len(self) > _MOST_INDEXED and self.is_range:
+            return _Places(range(int(self.values[0]), int(self.values[-1]) + 1))
         places = list(enumerate(self.values))
         fractions = [(i, exact(x)) for i, x in places if isinstance(x, float)]
         return {value: index for index, value in (*places, *fractions)}

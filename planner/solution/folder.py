@@ -103,9 +103,10 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
 
 
 def _is_new(solution: Solution) -> bool:
-    """Whether a reader of version 1 would take the figures for something else."""
+    """Whether a reader of version 1 would take the figures for something else, or lack values."""
+    has_range = any(isinstance(v.domain.values, range) for v in solution.variables)
     is_undiscounted = solution.summary.get("criterion") in ("total", "average")
-    return solution.minimizes or is_undiscounted or "budgets" in solution.summary
+    return solution.minimizes or is_undiscounted or has_range or "budgets" in solution.summary
 
 
 def _keep_better_solution(folder: Path, summary: Summary) -> None:
@@ -279,10 +280,14 @@ def _entry(variable: Variable) -> dict[str, Any]:
             "range": [str(domain.low), str(domain.high)],
             "binds": domain.binds,
         }
-    return {"name": variable.name, "values": domain.values}
+    if isinstance(values := domain.values, range):
+        return {"name": variable.name, "first": values[0], "last": values[-1]}
+    return {"name": variable.name, "values": values}
 
 
 def _variable(entry: dict[str, Any]) -> Variable:
+    if "first" in entry:
+        return Variable(entry["name"], Finite(range(entry["first"], entry["last"] + 1)))
     if "values" in entry:
         return Variable(entry["name"], Finite(tuple(entry["values"])))
     low, high = (float(end) if end.endswith("inf") else Fraction(end) for end in entry["range"])

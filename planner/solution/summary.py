@@ -16,13 +16,14 @@ class Summary(TypedDict, total=False):
     max: float | None
     iterations: int
     resumed_from: int
+    criterion: str
+    solver: str
     backend: str
     backend_reason: str
     solved_states: str
     solved_state_count: int | None
     value_nodes: int
     policy_nodes: int
-    criterion: str
     sense: str
     horizon: float
     discount: float

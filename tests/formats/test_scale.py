@@ -50,7 +50,7 @@ def test_a_large_model_is_solved(run, name):
     ("text", "cause"),
     [
         ("state x[1..100000]: bool", "m.txt:1:1: this makes more than the limit of 20,000"),
-        (HEAD + "action b[i in 1..1000, j in 1..1000]", "limit of 20,000 actions"),
+        (HEAD + "action b[i in 1..1000, j in 1..1000]", "limit of 1,000,000 actions"),
         (
             HEAD + "reward sum(sum(sum(1 for i in 1..900) for j in 1..900) for k in 1..900)",
             "10,000,000 passes",

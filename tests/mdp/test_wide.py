@@ -40,7 +40,7 @@ def test_wide_random_models_agree_with_brute_force(seed):
     ],
 )
 def test_models_past_the_thresholds_agree_with_brute_force(seed, shape):
-    assert len(check_a_wide_model(seed, shape)) == 5
+    assert len(check_a_wide_model(seed, shape)) == 6
 
 
 def test_a_table_backs_up_classes_of_states_when_no_draw_reads_the_state():

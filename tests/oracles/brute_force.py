@@ -96,11 +96,47 @@ class Arrays:
             value = self.q(value)[np.arange(len(value)), policy]
         return value
 
-    def reached(self, steps=math.inf):
-        """Whether at most this many steps reach each state."""
+    def earned_for_ever(self, policy):
+        """The discounted value of a policy, from its linear equations."""
+        rows, first = np.arange(len(policy)), 0
+        matrix = np.zeros((len(policy), len(policy)))
+        for legal, probability, _, successor in self.moves:
+            own = rows[(first <= policy) & (policy < first + legal.shape[1]) & ~self.terminal]
+            shape = (*legal.shape, *np.broadcast_shapes(probability.shape, successor.shape)[2:])
+            p, after = (
+                np.broadcast_to(x, shape)[own, policy[own] - first]
+                for x in (probability, successor)
+            )
+            np.add.at(matrix, (own.reshape(-1, *[1] * (p.ndim - 1)), after), p)
+            first += legal.shape[1]
+        rewards = np.where(self.terminal, 0, self.rewards[rows, policy])
+        is_lost = rewards == -np.inf
+        while (wider := is_lost | (matrix[:, is_lost] > 0).any(axis=1)).sum() > is_lost.sum():
+            is_lost = wider
+        value = np.linalg.solve(
+            np.eye(len(rows)) - self.discount * matrix, np.where(is_lost, 0, rewards)
+        )
+        return np.where(is_lost, -np.inf, value)
+
+    def optimal_for_ever(self):
+        """By policy iteration, from a policy that avoids minus infinity wherever that can be done."""
+        value, rows = np.zeros(len(self.terminal)), np.arange(len(self.terminal))
+        while (np.isinf(after := self.q(value).max(axis=1)) != np.isinf(value)).any():
+            value = after
+        policy = self.q(value).argmax(axis=1)
+        while True:
+            value = np.where(np.isinf(value), value, self.earned_for_ever(policy))
+            q = self.q(value)
+            margin = 1e-13 * max(1, np.abs(value[np.isfinite(value)]).max(initial=0))
+            if not (is_better := q.max(axis=1) > q[rows, policy] + margin).any():
+                return value
+            policy = np.where(is_better, q.argmax(axis=1), policy)
+
+    def reached(self, steps=math.inf, exactly=False):
+        """Whether at most this many steps reach each state, or `exactly` so many."""
         reached = self.initial > 0
         while steps > 0:
-            before, steps = reached.copy(), steps - 1
+            before, steps, reached = reached, steps - 1, reached & (not exactly)
             for legal, probability, _, successor in self.moves:
                 taken = legal & (before & ~self.terminal)[:, None]
                 taken = taken.reshape(*taken.shape, *[1] * (probability.ndim - 2))

@@ -23,8 +23,8 @@ def check_a_wide_model(seed, shape=None):
     horizon = math.inf if may_last and rng.random() < 0.2 else rng.randint(2, 3)
     steps = round(math.log(1e-15, mdp.discount)) if horizon == math.inf else horizon
     optimal = mdp.optimal(steps)
-    backends = ["auto", "table", "add", "aadd", "sparse"]
-    stored, evaluated = rng.choices([*backends, *[None] * 15], k=2)
+    backends = ["auto", "table", "add", "aadd", "sparse", "array"]
+    stored, evaluated = rng.choices([*backends, *[None] * 14], k=2)
     if mdp.legal.size <= _MOST_FOR_XADDS and horizon == 2:
         backends.append("xadd")
     for backend in backends:

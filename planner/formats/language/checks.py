@@ -74,6 +74,12 @@ def element_of(
 ) -> Expr:
     """Index an array. An index that reads variables becomes a case for each element."""
     name, at = name_of(node.children[0]), scope.at(node)
+    if (members := scope.members) and set().union(*[i.reads for i in indices]) == {members.choice}:
+        found = members.each(
+            lambda fixed: element_of(array, list(map(fixed.of, indices)), finish, node, scope)
+        )
+        common_kind(build.results(found) or [found], node, scope)
+        return found
     key = tuple(index.value for index in indices if isinstance(index, Const))
     if len(key) == len(indices) and any(isinstance(part, Rounded) for part in key):
         same = partial(are_equal, node=node, scope=scope)

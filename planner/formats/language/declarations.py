@@ -7,10 +7,11 @@ from typing import Any
 
 from planner.formats.language import distributions, expressions, real_draws
 from planner.formats.language.checks import value_of
+from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of, parse_statements, parse_value
 from planner.formats.parsing import Node
-from planner.model.expressions import Read
+from planner.model.expressions import Expr, Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import LocatedExpr
 from planner.model.operators import position, unrounded
@@ -194,6 +195,8 @@ class Declarations:
         def element(name: str, inner: Scope) -> Meaning:
             if definition.children[0] == "=" and not declared:
                 return expressions.meaning(definition.children[1], inner)
+            if scope.members:
+                return _member_draw(name, statement, inner, scope.indices)
             name = indexed(name, scope.indices)
             variable = Variable(name, expressions.domain(declared, inner)) if declared else None
             if real_draws.is_adversary(definition):
@@ -208,6 +211,21 @@ class Declarations:
             return Read(variable)
 
         return _family(statement, scope, element)
+
+
+def _member_draw(name: str, statement: Node, scope: Scope, indices: Key) -> Meaning:
+    """A `let` that draws, in a family of actions. Each member gets a variable of its own."""
+    (_, _, declared, definition), members = statement.children, scope.members
+    if not members or real_draws.is_adversary(definition):
+        raise NotAlike
+    domain = expressions.domain(declared, scope) if declared else None
+
+    def variable(key: Key, draw: Expr) -> Variable:
+        own = indexed(name, (*indices[: members.depth], *key, *indices[members.depth :]))
+        return Variable(own, domain or distributions.inferred_domain(draw, statement, scope))
+
+    draw = distributions.definition(definition, scope, Variable(name, domain) if domain else None)
+    return members.drawn(variable((), draw), scope.located(draw, statement), variable)
 
 
 def _seen(node: Node, scope: Scope) -> Iterator[Variable]:

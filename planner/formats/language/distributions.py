@@ -6,6 +6,7 @@ from functools import partial
 from planner.formats.language import expressions, real_draws
 from planner.formats.language.checks import as_kind, common_kind, plain_arguments
 from planner.formats.language.expressions import DISTRIBUTIONS, arguments, constant, typed
+from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
 from planner.formats.parsing import Node
@@ -90,7 +91,9 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
     name = node.children[0].lower() if node.data == "call" else None
     if name not in DISTRIBUTIONS or not may_draw:
         label = bare_name(node)
-        is_own_value = target and label in target.domain.indices and scope.is_named_value(label)
+        is_own_value = (
+            target and label and label in target.domain.indices and scope.is_named_value(label)
+        )
         value = Const(label) if label and is_own_value else expressions.expression(node, scope)
         return _certain(value, node, scope, target)
     is_interval = name == "uniform" and _is_interval(node, scope, target)
@@ -98,13 +101,17 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         if target and not target.is_real:
             cause = f"{target.name} is of type {target.domain}, so it has no density"
             raise scope.error(cause, node)
+        if scope.members:
+            raise NotAlike
         return real_draws.density(node, scope)
     if name == "unknown":
+        if scope.members:
+            raise NotAlike
         return _unknown(node, scope, target)
     if name == "bernoulli":
         _check_kind(Kind.BOOL, node, scope, target)
         (probability,) = plain_arguments(node, scope, "a probability")
-        return Bernoulli(typed(probability, scope, Kind.REAL), scope.at(node))
+        return _own(Bernoulli(typed(probability, scope, Kind.REAL), scope.at(node)), scope)
     if count := _count(name, node, scope):
         _check_kind(Kind.INT, node, scope, target)
         return count
@@ -114,7 +121,12 @@ def _distribution(node: Node, scope: Scope, target: Variable | None, may_draw: b
         raise scope.error("this draw has no outcome", node)
     results, weights = zip(*pairs, strict=True)
     common_kind(results, node, scope)
-    return Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+    draw = Categorical(results, weights, name in ("uniform", "weighted"), scope.at(node))
+    return _own(draw, scope)
+
+
+def _own(draw: Expr, scope: Scope) -> Expr:
+    return scope.members.own(draw) if scope.members else draw
 
 
 def _count(name: str, call: Node, scope: Scope) -> Expr | None:

@@ -18,6 +18,7 @@ from planner.formats.language.checks import (
     plain_arguments,
     value_of,
 )
+from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
@@ -127,6 +128,8 @@ def requirement(node: Node | None, scope: Scope) -> Expr:
 
 def _match(node: Node, scope: Scope, ground: Translator) -> Expr:
     subject = expression(node.children[0], scope)
+    if scope.members and scope.members.choice in subject.reads:
+        raise NotAlike  # a missing case is an error at once for a constant
     names = build.possible_names(subject)
     arms: dict[Value, Node] = {}
     default = None
@@ -208,9 +211,9 @@ def domain(node: Node, scope: Scope) -> Domain:
     if name in scope.definitions and isinstance(found := scope.look_up(node.children[0]), Real):
         return found
     if (ends := real_bounds(node, scope)) is None:
-        if not (values := tuple(members(node, scope))):
+        if not (values := members(node, scope)):
             raise scope.error("this type has no values", node)
-        return Finite(values)
+        return Finite(values if isinstance(values, range) else tuple(values))
     for end in ends:
         value_of(end, node, scope)
     low, high = (build.exact_value(end) for end in ends if isinstance(end, Const))
@@ -260,6 +263,16 @@ def instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Scope]]:
     for key, inner, condition in guarded_instances(node, scope):
         if condition is None or constant(condition, inner, Kind.BOOL):
             yield key, inner
+
+
+def keys_of(node: Node | None, scope: Scope) -> Iterator[Key]:
+    """The keys of `instances`, without the cost of a scope for each."""
+    *items, guard = node.children if node else [None]
+    if guard or not items or items[-1].data != "binder":
+        yield from (key for key, _ in instances(node, scope))
+        return
+    for key, inner in instances(Node("indices", [*items[:-1], None]), scope):
+        yield from ((*key, value) for value in members(items[-1].children[1], inner))
 
 
 def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Scope, Node | None]]:

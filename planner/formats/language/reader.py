@@ -1,16 +1,21 @@
 """Read the planner's own language. docs/language.md is its reference."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
-from planner.formats.language import distributions, expressions
+from planner.formats.language import distributions, expressions, families
 from planner.formats.language.budgets import Budgets
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.effects import Effect, read_effect
-from planner.formats.language.scope import Array, Scope, indexed
+from planner.formats.language.families import Members, NotAlike
+from planner.formats.language.scope import Array, Key, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of
 from planner.formats.parsing import Node
 from planner.model import build
@@ -19,7 +24,7 @@ from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
 from planner.model.limits import MOST_ACTIONS, check_count
 from planner.model.mdp import ActionParameters, Initial, LocatedExpr, Model, joined
 from planner.model.settings import AVERAGE, CHECKS
-from planner.model.variables import MOST_VALUES, Finite, Kind, Real, Variable
+from planner.model.variables import BOOL, MOST_VALUES, Finite, Kind, Real, Variable
 from planner.runtime.errors import InputError, Position, Source, listing
 
 _TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting", "clock")
@@ -33,7 +38,7 @@ def read_language(
     return _Reader(source, overrides, horizon).model()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Rules:
     """The statements that hold for one action, or for all."""
 
@@ -59,6 +64,7 @@ class _Reader:
         self._declarations = Declarations(overrides)
         self._common = _Rules(source.at(0))
         self._actions: dict[str, _Rules] = {}
+        self._choice = Variable("action", BOOL)  # it gets its values as the actions are read
         self._terminal: list[LocatedExpr] = []
         self._goals: list[LocatedExpr] = []
         self._weights: list[LocatedExpr] = []
@@ -82,31 +88,29 @@ class _Reader:
         self._refuse_equal_names()
         if self._settings.get("is_average") and self._settings.get("discount", 1) < 1:
             raise InputError("the long-run average has no discount; state only one of them", end)
-        choice = Variable("action", Finite(tuple(self._actions)))
+        choice = self._choice
+        choice.domain = Finite(tuple(self._actions))
         first_action = next(iter(self._actions.values())).at
 
         def gathered(part: str, operator: str, neutral: Expr) -> LocatedExpr:
             """The statements for all actions, joined with those of the chosen one."""
             shared = self._common.stated(part)
-            own = [rules.stated(part) for rules in self._actions.values()]
-            at = next((each[0].at for each in [shared, *own] if each), first_action)
-            special = {
-                i: build.call(operator, [e for e, _ in x], at) for i, x in enumerate(own) if x
-            }
-            chosen = LocatedExpr(build.override(choice, special, neutral), at)
+            own = {rules: rules.stated(part) for rules in self._distinct_rules}
+            at = next((each[0].at for each in [shared, *own.values()] if each), first_action)
+            special = {r: build.call(operator, [e for e, _ in x], at) for r, x in own.items() if x}
+            chosen = LocatedExpr(self._by_rules(special, neutral), at)
             return joined(operator, [*shared, chosen], at)
 
-        parameters = {
-            name: ActionParameters(r.parameters, r.at) for name, r in self._actions.items()
-        }
+        declared = {r: ActionParameters(r.parameters, r.at) for r in self._distinct_rules}
+        parameters = {name: declared[rules] for name, rules in self._actions.items()}
         observations = self._declarations.observations
         model = Model(
             source=self._source,
             states=tuple(states),
             action_variables=(choice,),
             dynamics=self._declarations.draws
-            | {s.primed: self._next(s, choice) for s in states}
-            | {o: self._observed(o, choice) for o in observations},
+            | {s.primed: self._next(s) for s in states}
+            | {o: self._observed(o) for o in observations},
             observations=tuple(observations),
             legal=gathered("require", "and", TRUE),
             reward=gathered("reward", "+", ZERO),
@@ -196,6 +200,8 @@ class _Reader:
                     self._block(body.children, inner.inner(), rules)
             case "action":
                 self._action(statement, scope)
+            case "effect" | "observe" if scope.members:
+                raise NotAlike
             case "next" | "observe":
                 self._assignment(statement, scope, rules)
             case "effect":
@@ -233,8 +239,14 @@ class _Reader:
 
     def _action(self, statement: Node, scope: Scope) -> None:
         word, indices, parameters, body = statement.children
+        room = MOST_ACTIONS - len(self._actions)
+        with suppress(InputError, NotAlike):  # the members, taken one by one, will tell the error
+            if len(keys := list(islice(expressions.keys_of(indices, scope), room + 1))) <= room:
+                return self._family(statement, scope, keys)
+            room = -1
         for key, inner in expressions.instances(indices, scope):
-            check_count(len(self._actions) + 1, MOST_ACTIONS, "actions", scope.at(statement))
+            count = len(self._actions) + 1 if room >= 0 else MOST_ACTIONS + 1
+            check_count(count, MOST_ACTIONS, "actions", scope.at(statement))
             name = indexed(name_of(word), key)
             if earlier := self._actions.get(name):
                 cause = f"action {name} is already declared, on line {earlier.at.line}"
@@ -243,6 +255,26 @@ class _Reader:
             own, declared = inner.inner(), parameters.children if parameters else []
             rules.parameters = tuple(self._declarations.parameters(declared, own))
             self._block(body.children if body else [], own, rules)
+        return None
+
+    def _family(self, statement: Node, scope: Scope, keys: Sequence[Key]) -> None:
+        """Ground the body once for all the members, which then share their rules."""
+        word, indices, parameters, body = statement.children
+        if len(keys) < families.TUNING.fewest_members or parameters:
+            raise NotAlike
+        names, first = [indexed(name_of(word), key) for key in keys], len(self._actions)
+        has_names = any(isinstance(part, str) for key in keys for part in key)
+        if has_names or len({*names}) < len(names) or not self._actions.keys().isdisjoint(names):
+            raise NotAlike
+        self._choice.domain = Finite(range(first + len(keys)))
+        members = Members(self._choice, first, keys, len(scope.indices))
+        inner, rules = replace(scope, members=members), _Rules(scope.at(statement))
+        for place, index in enumerate(indices.children[:-1]):
+            if index.data == "binder":
+                inner = inner.with_name(index.children[0], members.index(place))
+        self._block(body.children if body else [], inner.inner(), rules)
+        self._actions |= dict.fromkeys(names, rules)
+        self._declarations.draws.update(chain(*zip(*members.draws, strict=True)))
 
     def _assignment(self, statement: Node, scope: Scope, rules: _Rules) -> None:
         word, indices, _, definition = statement.children
@@ -268,11 +300,11 @@ class _Reader:
             distribution = distributions.definition(definition, inner, target.variable)
             rules.next[target.variable] = LocatedExpr(distribution, scope.at(statement))
 
-    def _next(self, state: Variable, choice: Variable) -> LocatedExpr:
+    def _next(self, state: Variable) -> LocatedExpr:
         declared = self._scope.at(self._declarations.declared_at[state])
-        return self._by_action(state, LocatedExpr(Certain(Read(state), declared), declared), choice)
+        return self._by_action(state, LocatedExpr(Certain(Read(state), declared), declared))
 
-    def _observed(self, observation: Variable, choice: Variable) -> LocatedExpr:
+    def _observed(self, observation: Variable) -> LocatedExpr:
         """The observation's distribution. It is a constant under actions that say nothing of it."""
         at = self._scope.at(self._declarations.observations[observation])
         if not any(observation in rules.next for rules in (self._common, *self._actions.values())):
@@ -281,9 +313,9 @@ class _Reader:
             idle = build.number(min(max(Fraction(0), domain.low), domain.high), at)
         else:
             idle = Const(domain.values[0])
-        return self._by_action(observation, LocatedExpr(Certain(idle, at), at), choice)
+        return self._by_action(observation, LocatedExpr(Certain(idle, at), at))
 
-    def _by_action(self, state: Variable, kept: LocatedExpr, choice: Variable) -> LocatedExpr:
+    def _by_action(self, state: Variable, kept: LocatedExpr) -> LocatedExpr:
         def changed(located: LocatedExpr, rules: _Rules) -> LocatedExpr:
             located = rules.next.get(state, located)
             for effect in rules.effects:
@@ -292,10 +324,24 @@ class _Reader:
             return located
 
         usual = changed(kept, self._common)
-        own = [changed(usual, rules) for rules in self._actions.values()]
-        at = next((located.at for located in (usual, *own) if located is not kept), kept.at)
-        special = {i: located.expression for i, located in enumerate(own)}
-        return LocatedExpr(build.override(choice, special, usual.expression), at)
+        own = {r: changed(usual, r) for r in self._distinct_rules if r.effects or state in r.next}
+        at = next((x.at for x in (usual, *own.values()) if x is not kept), kept.at)
+        special = {rules: located.expression for rules, located in own.items()}
+        return LocatedExpr(self._by_rules(special, usual.expression), at)
+
+    def _by_rules(self, special: Mapping[_Rules, Expr], otherwise: Expr) -> Expr:
+        """Branch on the action. The members of a family share their case."""
+        numbers = self._distinct_rules
+        cases = {number: e for rules, e in special.items() for number in numbers[rules]}
+        return build.override(self._choice, cases, otherwise)
+
+    @cached_property
+    def _distinct_rules(self) -> dict[_Rules, list[int]]:
+        """Once all actions are read: their rules, each with the numbers of those that have them."""
+        numbers = defaultdict(list)
+        for number, rules in enumerate(self._actions.values()):
+            numbers[rules].append(number)
+        return numbers
 
     def _initial(self) -> Initial | None:
         draws = self._declarations.initial
@@ -317,7 +363,8 @@ class _Reader:
     def _of_state(
         self, located: LocatedExpr, what: str, also: Sequence[Variable] = ()
     ) -> LocatedExpr:
-        if others := located.expression.reads.difference(self._scope.states, also, [self._clock]):
+        known = self._scope.states, also, [self._clock, self._choice]
+        if others := located.expression.reads.difference(*known):
             names = listing(sorted(variable.name for variable in others), most=4)
             raise InputError(f"{what} may read only the current state, not {names}", located.at)
         return located

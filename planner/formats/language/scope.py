@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from lark import Token
 
+from planner.formats.language.families import Members
 from planner.formats.language.syntax import name_of, position
 from planner.formats.parsing import Node
 from planner.model.expressions import Const, Expr
@@ -70,6 +71,7 @@ class Scope:
     definitions: ChainMap[str, Definition] = field(default_factory=ChainMap)
     indices: Key = ()  # the values of the enclosing loops and action
     passes: int = 1  # that these loops make together
+    members: Members | None = None  # of a family of actions that is grounded at once
 
     def at(self, item: Node | Token) -> Position:
         return position(self.source, item)

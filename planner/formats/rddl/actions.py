@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planner.model.expressions import Call, Expr
 from planner.model.intervals import Interval, Intervals, code, declared
-from planner.model.limits import MOST_ACTIONS
+from planner.model.limits import MOST_JOINT_ACTIONS
 from planner.model.mdp import JointAction
 from planner.model.parts import operands
 from planner.model.variables import Variable, show
@@ -54,8 +54,10 @@ class JointActionSearch:
             affected = itertools.chain(unmet, *map(self._reading.__getitem__, changed))
             if all(self._may_hold(e, changed, math.inf) for e in affected):
                 found.append(changed)
-            if len(found) > MOST_ACTIONS or self._tries > _MOST_TRIES:
-                cause = f"the joint actions are too many to list; the limit is {MOST_ACTIONS:,}"
+            if len(found) > MOST_JOINT_ACTIONS or self._tries > _MOST_TRIES:
+                cause = (
+                    f"the joint actions are too many to list; the limit is {MOST_JOINT_ACTIONS:,}"
+                )
                 raise TooLarge(cause, self._at)
         return (JointAction(_name(changed), changed) for changed in sorted(found, key=len))
 

@@ -18,7 +18,7 @@ from planner.formats.rddl.regions import Region
 from planner.model import build
 from planner.model.expressions import Cases, Categorical, Certain, Const, Expr, Read, Switch
 from planner.model.intervals import Interval, Intervals, code, declared, hull, inwards, meet
-from planner.model.limits import MOST_ACTIONS
+from planner.model.limits import MOST_JOINT_ACTIONS
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import BOOL, Kind, Value, Variable
 from planner.runtime.errors import InputError, Position, TooLarge
@@ -117,7 +117,7 @@ class GroundProblem:
         default, at = code(self.defaults[variable]), self.declared_at[variable]
         if not variable.is_real or ends[0] > ends[1]:
             ends = hull([ends, (default, default)])
-        if not variable.is_real and ends[1] - ends[0] > MOST_ACTIONS:
+        if not variable.is_real and ends[1] - ends[0] > MOST_JOINT_ACTIONS:
             cause = f"{variable.name} has too many values to list"
             raise TooLarge(f"{cause}; bound it in the action-preconditions", at)
         set_range(variable, ends, at)

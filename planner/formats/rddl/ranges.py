@@ -12,9 +12,9 @@ from planner.formats.rddl.regions import Condition, Region
 from planner.formats.rddl.terms import constants_in
 from planner.model.expressions import Expr
 from planner.model.intervals import ANY, Interval, Intervals, code, declared, hull, inwards, meet
-from planner.model.limits import MOST_ACTIONS
+from planner.model.limits import MOST_JOINT_ACTIONS
 from planner.model.mdp import LocatedExpr
-from planner.model.variables import MOST_VALUES, Finite, Kind, Number, Real, Value, Variable
+from planner.model.variables import MOST_LISTED, Finite, Kind, Number, Real, Value, Variable
 from planner.runtime.errors import InputError, Position
 
 Box: TypeAlias = dict[Variable, Interval]
@@ -32,7 +32,7 @@ def set_range(variable: Variable, ends: Interval, at: Position, binds: bool = Tr
     if variable.is_real:
         variable.set_domain(Real(_exact(low), _exact(high), binds))
     elif is_too_wide(ends):
-        cause = f"{variable.name} may take more than {MOST_VALUES:,} values"
+        cause = f"{variable.name} may take more than {MOST_LISTED:,} values"
         raise InputError(
             f"{cause}; bound it in the state-invariants or the action-preconditions", at
         )
@@ -41,7 +41,7 @@ def set_range(variable: Variable, ends: Interval, at: Position, binds: bool = Tr
 
 
 def is_too_wide(ends: Interval) -> bool:
-    return not ends[1] - ends[0] < MOST_VALUES
+    return not ends[1] - ends[0] < MOST_LISTED
 
 
 def point(state: Mapping[Variable, Value]) -> Box:
@@ -204,7 +204,7 @@ class Reachability:
         if not region.restrict(conditions):
             return None
         for variable in self._integer_actions:
-            region.shave(variable, MOST_ACTIONS)
+            region.shave(variable, MOST_JOINT_ACTIONS)
         return region
 
 

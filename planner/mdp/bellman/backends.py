@@ -8,8 +8,10 @@ from planner.mdp.backups import Bellman, SolvedStates
 from planner.mdp.bellman.auto import Auto
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.forecast import array_states
 from planner.mdp.bellman.sparse import SparseBellman
 from planner.mdp.bellman.table import TablePlanner
+from planner.mdp.options import POLICY_ITERATION
 from planner.mdp.solver import Task
 from planner.solution.solution import Solution
 
@@ -23,7 +25,8 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
 
         hybrid = compile_hybrid(model, limits.budget)
         return RealStates(hybrid, criterion.horizon, options.all_states, is_evaluation)
-    return FiniteStates(finite_problem(task), criterion, options, is_evaluation)
+    follows = is_evaluation or options.solver == POLICY_ITERATION
+    return array_states(task) or FiniteStates(finite_problem(task), criterion, options, follows)
 
 
 def finite_problem(task: Task) -> Problem:
@@ -37,6 +40,12 @@ def bellman_for(
 ) -> Bellman:
     """A resumed run returns to the backend and the variable order that the earlier one had.
     `costly` is the work from which `Auto` raises `Costly`."""
+    if not isinstance(states, FiniteStates) and not task.options.uses_xadds(task.model):
+        from planner.mdp.bellman.array import ArrayBellman
+        from planner.mdp.bellman.array_states import ArrayStates
+
+        reason = "as asked" if task.options.named_backend else "the variables are few and wide"
+        return ArrayBellman(cast(ArrayStates, states), reason)
     if not isinstance(states, FiniteStates):
         from planner.mdp.bellman.real_states import RealStates
         from planner.mdp.bellman.xadd import XaddBellman

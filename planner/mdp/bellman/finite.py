@@ -44,6 +44,12 @@ class FiniteRule(NamedTuple):
         return self.export() if isinstance(self.actions, Add) else self.actions
 
 
+def load_bounds(algebra: FiniteValues[F], state: ResumeState) -> ValueBounds[F]:
+    ends = [state.lower] if state.lower is state.upper else [state.lower, state.upper]
+    loaded = [algebra.load(cast(StoredDiagram | StoredTable, end)) for end in ends]
+    return ValueBounds(algebra, loaded[0], loaded[-1], state.slack)
+
+
 class FiniteBellman(Bellman, Generic[F]):
     """A subclass backs up one function. This class does so for both bounds."""
 
@@ -68,9 +74,7 @@ class FiniteBellman(Bellman, Generic[F]):
         return ValueBounds(self.algebra, zero, zero)
 
     def load(self, state: ResumeState) -> ValueBounds[F]:
-        ends = [state.lower] if state.lower is state.upper else [state.lower, state.upper]
-        loaded = [self.algebra.load(cast(StoredDiagram | StoredTable, end)) for end in ends]
-        return ValueBounds(self.algebra, loaded[0], loaded[-1], state.slack)
+        return load_bounds(self.algebra, state)
 
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         value = value.moved_to(self.algebra)

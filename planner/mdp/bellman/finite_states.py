@@ -1,7 +1,6 @@
 """The states of a finite model that get solved, and the problem as it is simplified on them."""
 
 import math
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -24,7 +23,7 @@ from planner.mdp.criteria import Criterion
 from planner.mdp.options import Options
 from planner.runtime.errors import InputError
 
-_MOST_TIMED_STATES = 2**20
+MOST_TIMED_STATES = 2**20
 
 
 class FiniteStates(SolvedStates):
@@ -41,7 +40,7 @@ class FiniteStates(SolvedStates):
         """`begun` is a search for the problem's reachable states that is already under way."""
         begun = begun or ReachSearch(problem, criterion.horizon)
         self.criterion, self.is_evaluation = criterion, is_evaluation
-        self.manager, self.threads = problem.manager, options.threads or os.cpu_count() or 1
+        self.manager, self.threads = problem.manager, options.thread_count
         self.has_terminals = not problem.terminal.equals(0)
         self.reach = reach = _reachable_states(problem, begun, options)
         self.coverage = _coverage(problem, reach)
@@ -140,7 +139,7 @@ def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -
 
 def _is_solved_whole(problem: Problem, options: Options) -> bool:
     """A clock is no part of the state, so a state can be asked for at any time, where that is cheap."""
-    is_small = problem.model.clock and problem.model.state_count <= _MOST_TIMED_STATES
+    is_small = problem.model.clock and problem.model.state_count <= MOST_TIMED_STATES
     return bool(
         is_small and options.named_backend != "sparse" and not problem.fault_in(problem.manager.one)
     )

@@ -17,6 +17,7 @@ from planner.mdp.explicit.graph import Reals
 from planner.mdp.explicit.listing import ExploredListing, Listing
 from planner.mdp.explicit.proofs import Answer
 from planner.mdp.explicit.runs import Run, summed_up, without_limit
+from planner.mdp.options import POLICY_ITERATION, VALUE_ITERATION
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.undiscounted import Backups
 from planner.model.mdp import Model
@@ -43,7 +44,8 @@ class GraphSolver(Solver):
     def __init__(self, task: Task, policy: FixedPolicy | None = None) -> None:
         """With a `policy`, it finds the value of following that."""
         _refuse_unsupported(task)
-        self._task, self._policy, self._method = task, policy, Method()
+        self._task, self._policy, named = task, policy, task.options.solver
+        self._method = Method(named != POLICY_ITERATION, named != VALUE_ITERATION)
         self._backups: Backups | None = None
         self._listing: Listing | None = None
         self._run: Run | None = None
@@ -72,6 +74,8 @@ class GraphSolver(Solver):
         """Make the listing, unless plain backups solve the task."""
         task, named = self._task, self._task.options.named_backend
         listing = ExploredListing(problem := finite_problem(task), task.options)
+        if not self._method.iterates_values:
+            named = "sparse"
         if named is None:
             with suppress(OutOfWork, MemoryError), allowance(task.limits.budget, TUNING.list_work):
                 listing.complete(needs_every_action=bool(self._policy))
@@ -126,6 +130,8 @@ class GraphSolver(Solver):
         result = summed_up(listing, answer, horizon, status)
         iterations = int(horizon) if horizon < math.inf else max(1, self._iterations)
         result.figures.update(Summary(iterations=iterations, backend_reason=self._reason))
+        if horizon == math.inf and self._method.eliminates:
+            result.figures["solver"] = POLICY_ITERATION
         return result
 
     def _nothing(self) -> Result:
@@ -144,6 +150,10 @@ def _refuse_unsupported(task: Task) -> None:
     if options.uses_xadds(model):
         cause = f"{what} needs a graph search over finite states, which xadd does not offer"
         raise InputError(f"{cause}; {instead if model.is_hybrid else 'choose another --backend'}")
+    if options.named_backend == "array":
+        raise InputError(f"arrays do not serve {what}; choose another --backend")
+    if options.solver == POLICY_ITERATION and options.named_backend not in (None, "sparse"):
+        raise InputError(f"for {what}, policy iteration needs a list; leave out --backend")
     if options.approx_method == "factored" or options.approx_step or options.max_nodes:
         cause = f"under {what}, errors that are made in each step have no bound on their sum"
         raise InputError(f"{cause}; give --approx with no method, or --tolerance")
