@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -232,6 +232,30 @@ class LinearSystem:
     ) -> None: ...
     def sweep(self, b: _Reals, x: _Reals, is_in_place: bool, /) -> tuple[float, float]: ...
     def eliminate(self, b: _Reals, x: _Reals, most_work: float, /) -> bool: ...
+
+ACCEPT: int
+
+class TableParser:
+    """See planner/formats/language/tables.py."""
+
+    def __init__(
+        self,
+        table: Sequence[Sequence[int]],
+        rules: Sequence[tuple[int, str | None, Sequence[int], bool]],
+        node: type,
+        token: type,
+        /,
+    ) -> None: ...
+    def parse(
+        self,
+        text: str,
+        words: list[str],
+        symbols: Mapping[str, tuple[int, int]],
+        start: int,
+        end: int,
+        /,
+    ) -> Any:
+        """The tree, or None after a syntax error."""
 
 class AaddStore:
     """Affine diagrams, whose tables, masks and order are those of an ADD store."""

@@ -7,8 +7,7 @@ from functools import cache
 
 from lark import Token
 
-from planner.formats.language.syntax import position
-from planner.formats.parsing import Node, Parser
+from planner.formats.parsing import Node, Parser, position
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read
 from planner.model.variables import Real, exact

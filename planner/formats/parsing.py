@@ -1,16 +1,13 @@
 """Lark parsers for the files in `grammars/`, with syntax errors in the user's terms."""
 
-import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from planner.runtime.errors import InputError, Source, suggestion
+from planner.formats.grammars import cache_file, grammar_text
+from planner.runtime.errors import InputError, Position, Source, suggestion
 
 _DESCRIPTIONS = {
     "NAME": "a name",
@@ -40,6 +37,10 @@ class Node(Tree[Any]):
     children: list[Any]
 
 
+def position(source: Source, item: Node | Token) -> Position:
+    return source.at((item.start_pos if isinstance(item, Token) else item.meta.start_pos) or 0)
+
+
 class _WholeWords(PostLex):
     """Keeps the terminal for words in every lexer state, so `rewards` is never `reward`, `s`."""
 
@@ -64,17 +65,17 @@ class Parser:
         """`instead` has what to write for characters that other languages use. `remarks` are
         terminals that hold free text, as comments do."""
         self._instead = instead or {}
-        text = (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
+        text, file = grammar_text(grammar), cache_file(grammar)
         postlex = _WholeWords(word) if word else None
-        options |= {"tree_class": Node, "cache": _cache_file(grammar)}
-        self._lark = Lark(text, parser="lalr", postlex=postlex, **options)
-        skipped = map(self._lark.get_terminal, [*self._lark.lexer_conf.ignore, *remarks])
+        options |= {"tree_class": Node, "cache": str(file) if file else False}
+        self.lark = Lark(text, parser="lalr", postlex=postlex, **options)
+        skipped = map(self.lark.get_terminal, [*self.lark.lexer_conf.ignore, *remarks])
         self._comment = "|".join(terminal.pattern.to_regexp() for terminal in skipped)
 
     def parse(self, source: Source, start: str = "start") -> Any:
         source.require_utf8(self._comment)
         try:
-            return self._lark.parse(source.text, start=start)
+            return self.lark.parse(source.text, start=start)
         except UnexpectedCharacters as error:
             offset = error.pos_in_stream or 0
             cause = _stray_character(source.text[offset], self._instead)
@@ -103,17 +104,7 @@ class Parser:
         return f"{found}; expected {' or '.join(wanted or ['an operator'])}"
 
     def _quoted(self, terminal: str) -> str:
-        return f"'{self._lark.get_terminal(terminal).pattern.value}'"
-
-
-def _cache_file(grammar: str) -> str | bool:
-    """Where to keep a parser's tables, which take longer to build than a small model to solve."""
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planner"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
-        return False
-    return str(folder / f"{grammar}-{sys.implementation.cache_tag}")
+        return f"'{self.lark.get_terminal(terminal).pattern.value}'"
 
 
 def _stray_character(character: str, words: Mapping[str, str]) -> str:

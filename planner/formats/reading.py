@@ -1,8 +1,10 @@
 """Find a model by its name, and read it in the format that `registry` recognises."""
 
+import gc
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -94,7 +96,23 @@ def _read(
         folder = Path(source.name).parent
         source, parameters = with_columns(source, folder), settings_with_columns(parameters, folder)
     options["parameters"] = parameters
-    return cast(Subject, found.read(source, *map(options.get, found.takes)))
+    with _uncollected() if found in LANGUAGE else nullcontext():
+        return cast(Subject, found.read(source, *map(options.get, found.takes)))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The reader makes many objects and few cycles, so Python's search for cycles is mostly wasted."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # this makes them old, so that no search catches up on them
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def read_network(

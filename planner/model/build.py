@@ -6,7 +6,6 @@ from fractions import Fraction
 from typing import TypeAlias, cast
 
 from planner.model.expressions import (
-    ZERO,
     Bernoulli,
     Call,
     Cases,
@@ -19,7 +18,6 @@ from planner.model.expressions import (
     Switch,
     Undefined,
     parts_of,
-    widest,
 )
 from planner.model.graphs import ancestors
 from planner.model.operators import (
@@ -40,16 +38,22 @@ LONG_CHAIN = 32  # of cases or factors; a longer one takes a form that is cheape
 _MOST_TERMS = 200_000  # shared sums can spell exponentially many
 _MOST_DIGITS = 400  # of a number that is read exactly
 _NEUTRAL = {"+": 0, "*": 1, "and": True, "or": False}
+_INT, _REAL = Kind.INT, Kind.REAL  # which are quicker to reach by these names
 
 
 def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
     """Apply an operator to operands of the right kinds."""
     if not operands:
         return Const(_NEUTRAL[operator])
-    kind = OPERATORS[operator].result or widest([ZERO, *operands])
+    kind, constants = _INT, []
+    for operand in operands:
+        if operand.kind is _REAL:
+            kind = _REAL
+        if type(operand) is Const:
+            constants.append(operand.value)
+    kind = OPERATORS[operator].result or kind
     if operator == "^" and not (isinstance(operands[1], Const) and float(operands[1].value) >= 0):
-        kind = Kind.REAL
-    constants = [operand.value for operand in operands if isinstance(operand, Const)]
+        kind = _REAL
     if len(constants) == len(operands):
         try:
             origin = (operator, operands) if kind is Kind.REAL else None

@@ -12,11 +12,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planner.model.operators import COMPARISONS
-from planner.model.variables import Kind, Value, Variable, kind_of
+from planner.model.variables import KINDS, Kind, Value, Variable
 from planner.runtime.errors import Position
 
 # These operators are defined for all operands.
 _TOTAL = {"+", "*", "neg", "min", "max", "abs", "not", "and", "or", *COMPARISONS}
+_NOTHING: frozenset[Variable] = frozenset()
+_FEW = 8  # parts, whose variables are gathered one by one
+_BY_WIDTH = (Kind.NAMED, Kind.REAL, Kind.INT, Kind.BOOL)
 
 
 @dataclass(eq=False, slots=True)
@@ -27,21 +30,30 @@ class Expr:
     reads: frozenset[Variable] = field(init=False)
     may_fail: bool = field(init=False)  # whether it can be undefined somewhere
 
-    def _derive(self, kind: Kind, parts: Sequence["Expr"], *variables: Variable) -> None:
-        self.kind = kind
-        self.reads = frozenset(variables).union(*[part.reads for part in parts])
-        self.may_fail = any(part.may_fail for part in parts)
+    def _derive(
+        self, kind: Kind, parts: Sequence["Expr"], reads: frozenset[Variable] = _NOTHING
+    ) -> None:
+        """A large model has millions of nodes, so they share their sets of variables where they can."""
+        may_fail = False
+        if len(parts) > _FEW:
+            reads = reads.union(*{part.reads for part in parts})
+        for part in parts:
+            may_fail = may_fail or part.may_fail
+            if (own := part.reads) and not own <= reads:
+                reads = own if reads <= own else reads | own
+        self.kind, self.reads, self.may_fail = kind, reads, may_fail
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, init=False)
 class Const(Expr):
     """A constant."""
 
     value: Value
     origin: tuple[str, Sequence[Expr]] | None = None  # the operator and constants that it rounds
 
-    def __post_init__(self) -> None:
-        self._derive(kind_of(self.value), ())
+    def __init__(self, value: Value, origin: tuple[str, Sequence[Expr]] | None = None) -> None:
+        self.value, self.origin = value, origin
+        self.kind, self.reads, self.may_fail = KINDS[type(value)], _NOTHING, False
 
 
 @dataclass(eq=False, slots=True)
@@ -51,7 +63,7 @@ class Read(Expr):
     variable: Variable
 
     def __post_init__(self) -> None:
-        self._derive(self.variable.domain.kind, (), self.variable)
+        self._derive(self.variable.domain.kind, (), frozenset([self.variable]))
 
 
 @dataclass(eq=False, slots=True)
@@ -90,7 +102,7 @@ class Switch(Expr):
 
     def __post_init__(self) -> None:
         results = [self.otherwise, *self.cases.values()]
-        self._derive(widest(results), results, self.variable)
+        self._derive(widest(results), results, frozenset([self.variable]))
 
     def case(self, index: int) -> Expr:
         return self.cases.get(index, self.otherwise)
@@ -129,7 +141,11 @@ class Certain(Expr):
     at: Position
 
     def __post_init__(self) -> None:
-        self._derive(self.value.kind, [self.value])
+        self.kind, self.reads, self.may_fail = (
+            self.value.kind,
+            self.value.reads,
+            self.value.may_fail,
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -199,7 +215,7 @@ def parts_of(expression: Expr) -> Sequence[Expr]:
 def widest(expressions: Iterable[Expr]) -> Kind:
     """The kind that holds the values of all the expressions."""
     kinds = {expression.kind for expression in expressions}
-    return next(kind for kind in (Kind.NAMED, Kind.REAL, Kind.INT, Kind.BOOL) if kind in kinds)
+    return kinds.pop() if len(kinds) == 1 else next(filter(kinds.__contains__, _BY_WIDTH))
 
 
 TRUE, FALSE, ZERO, ONE = Const(True), Const(False), Const(0), Const(1)

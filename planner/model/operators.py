@@ -78,6 +78,8 @@ Exact: TypeAlias = bool | int | Fraction | Irrational | float | str
 """A value without rounding. Only an infinite one is a float."""
 
 _MOST_BITS = 1020  # of a numerator or a denominator; a longer fraction is kept as a formula
+_FEW_FACTORS = 4  # with more, a product of fractions is reduced only once
+_INTEGERS = frozenset([bool, int, str])  # and named values, which are only compared
 _HALF = Fraction(1, 2)
 _LONG = ("+", "*", "/", "^")  # the operators that can make a fraction longer
 _WHOLE = frozenset(["+", "*", "neg", "min", "max", "abs", "not", "and", "or", *JUMPS])
@@ -107,7 +109,7 @@ def _spelled(name: str, operands: Sequence[Value]) -> str:
 
 def evaluate(name: str, operands: Sequence[Value], kind: Kind) -> Value:
     """The operator's result as a value of `kind`. A real one remembers its exact value."""
-    if name in _WHOLE and not any(isinstance(x, float) for x in operands):
+    if name in _WHOLE and _INTEGERS.issuperset(map(type, operands)):
         return in_doubles(name, operands, kind)  # Python's integers are exact
     return as_value(apply(name, list(map(unrounded, operands))), kind)
 
@@ -136,7 +138,8 @@ def position(domain: Domain, x: Any) -> int | None:
 
 def apply(name: str, operands: Sequence[Any]) -> Any:
     """The operator's result on `Exact` numbers."""
-    is_rational = not any(isinstance(x, Irrational) for x in operands)
+    types = set(map(type, operands))
+    is_rational = Irrational not in types
     x, y = operands[0], operands[-1]
     if name in COMPARISONS:
         return OPERATORS[name].function(*operands if is_rational else (_compare(x, y), 0))
@@ -144,13 +147,15 @@ def apply(name: str, operands: Sequence[Any]) -> Any:
         for other in operands[1:]:
             x = other if apply("<" if name == "min" else ">", [other, x]) else x
         return x
-    if any(isinstance(each, float) for each in operands):
+    if any(issubclass(each, float) for each in types):
         return exact(_estimate(name, operands))
     if name in ("/", "//", "%") and _compare(y, 0) == 0:
         raise UndefinedError("division by zero")
     if is_rational and (result := _rational(name, operands)) is not None:
         if max(result.numerator.bit_length(), result.denominator.bit_length()) <= _MOST_BITS:
             return result
+        if name == "*" and len(operands) > _FEW_FACTORS:
+            return irrational("+", (result,), to_double(result))
         return irrational(name, tuple(operands), to_double(result)) if name in _LONG else result
     if name in JUMPS or name == "abs":
         return _stepwise(name, x, y)
@@ -160,6 +165,9 @@ def apply(name: str, operands: Sequence[Any]) -> Any:
 def _rational(name: str, operands: Sequence[Any]) -> Any:
     """The result on fractions, or None if it may be irrational or very long."""
     x, y = operands[0], operands[-1]
+    if name == "*" and len(operands) > _FEW_FACTORS:
+        ratios = zip(*[each.as_integer_ratio() for each in operands], strict=True)
+        return Fraction(*map(math.prod, ratios))
     if name in _WHOLE:
         return OPERATORS[name].function(*operands)
     if name == "/":

@@ -61,18 +61,25 @@ class Kind(Enum):
     REAL = "a real number"
     NAMED = "a named value"
 
+    __hash__ = object.__hash__  # that of an Enum is written in Python, and slow
+
     def fits(self, other: "Kind") -> bool:
         """Whether a value of this kind may stand where `other` is expected."""
-        return self is other or (self, other) in _WIDENINGS
+        return self in FITTING[other]
 
 
-_WIDENINGS = {(Kind.BOOL, Kind.INT), (Kind.BOOL, Kind.REAL), (Kind.INT, Kind.REAL)}
-_KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.REAL, str: Kind.NAMED}
-_KINDS |= {Rounded: Kind.REAL, _Listed: Kind.REAL}
+FITTING = {
+    Kind.BOOL: (Kind.BOOL,),
+    Kind.INT: (Kind.INT, Kind.BOOL),
+    Kind.REAL: (Kind.REAL, Kind.INT, Kind.BOOL),
+    Kind.NAMED: (Kind.NAMED,),
+}
+KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.REAL, str: Kind.NAMED}
+KINDS |= {Rounded: Kind.REAL, _Listed: Kind.REAL}
 
 
 def kind_of(value: Value) -> Kind:
-    return _KINDS[type(value)]
+    return KINDS[type(value)]
 
 
 def show(value: Value) -> str:
@@ -172,7 +179,7 @@ class Finite:
     def __len__(self) -> int:
         return len(self.values)
 
-    @property
+    @cached_property
     def kind(self) -> Kind:
         return kind_of(self.values[0])
 

@@ -5,7 +5,7 @@ import re
 import textwrap
 
 from planner.formats.language.syntax import name_of, parse_value
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.render.dot import Dot
 from planner.render.styles import action_colour
 from planner.rules.names import Names
@@ -24,7 +24,7 @@ def rule_to_dot(solution: Solution, rule: str, caption: str = "") -> str:
     colours = dict(zip(names.action_texts, itertools.count()))
 
     def text(node: Node) -> str:
-        return " ".join(rule[node.meta.start_pos : node.meta.end_pos].split())
+        return " ".join(rule[node.start_pos : node.end_pos].split())
 
     def leaves(node: Node) -> list[str]:
         return [x for _, child in sides(node) for x in leaves(child)] or [text(node)]

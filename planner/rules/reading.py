@@ -1,6 +1,5 @@
 """Read a rule: an expression of the language whose result is an action."""
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from planner.formats.language.checks import element_of
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.scope import Array, Definition, Key, Scope
 from planner.formats.language.syntax import name_of, parse_value
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.formats.registry import recognised
 from planner.model import build
 from planner.model.expressions import ZERO, Const, Expr, Read
@@ -68,7 +67,7 @@ def size_of_rule(names: Names, text: str) -> int:
                 return id(node) not in actions and name_of(node.children[0]) in booleans
         return node.data == "arm"
 
-    return sum(map(size, root.iter_subtrees()))  # type: ignore[arg-type]
+    return sum(map(size, root.iter_subtrees()))
 
 
 def _results(root: Node) -> list[Node]:
@@ -93,14 +92,14 @@ class _Reader:
         own = {r.variable.name: Definition.of(r.variable.name, self._at, r) for r in reads}
         for name, elements in names.arrays.items():
             own[name] = Definition.of(name, self._at, self._array(elements, reads.__getitem__))
-        self.scope = Scope(source, set(names.named_values), definitions=ChainMap(own))
+        self.scope = Scope(source, set(names.named_values), top=own)
 
     def add_names_of_the_model(self, root: Node) -> None:
         """Add the parameters, types and `let`s of a model in the language, if the rule may use any.
         The model keeps none of them, so its declarations are read again."""
         model, scope, actions = self._names.model, self.scope, set(map(id, _results(root)))
-        used = {name_of(n.children[0]) for n in root.find_data("name") if id(n) not in actions}  # type: ignore[arg-type]
-        used -= {name_of(binder.children[0]) for binder in root.find_data("binder")}  # type: ignore[arg-type]
+        used = {name_of(n.children[0]) for n in root.find_data("name") if id(n) not in actions}
+        used -= {name_of(binder.children[0]) for binder in root.find_data("binder")}
         used -= scope.definitions.keys() | scope.named_values
         if used and not recognised(model.source.text):
             declarations = Declarations(model.parameters)

@@ -5,7 +5,7 @@ from functools import partial
 
 from planner.formats.language.scope import Array, Scope, indexed
 from planner.formats.language.syntax import name_of
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
 from planner.model.operators import as_value
@@ -30,9 +30,10 @@ def value_of(result: Expr, node: Node, scope: Scope) -> Value:
 
 
 def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
-    if len({result.kind is Kind.NAMED for result in results}) > 1:
+    kind = widest(results)
+    if kind is Kind.NAMED and any(result.kind is not kind for result in results):
         raise scope.error("named values and numbers are mixed here", node)
-    return widest(results)
+    return kind
 
 
 def are_equal(x: Value, y: Value, node: Node, scope: Scope) -> bool:
@@ -73,6 +74,9 @@ def element_of(
     array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
 ) -> Expr:
     """Index an array. An index that reads variables becomes a case for each element."""
+    first = indices[0].value if type(indices[0]) is Const and len(indices) == 1 else None
+    if type(first) is int and (first,) in array.elements:  # by far the commonest case
+        return finish(array.elements[first,].expression())
     name, at = name_of(node.children[0]), scope.at(node)
     if (members := scope.members) and set().union(*[i.reads for i in indices]) == {members.choice}:
         found = members.each(

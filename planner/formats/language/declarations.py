@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from planner.formats.language import distributions, expressions, real_draws
 from planner.formats.language.checks import value_of
 from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of, parse_statements, parse_value
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.model.expressions import Expr, Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import LocatedExpr
@@ -23,17 +22,23 @@ KEYWORDS = ("param", "type", "state", "let", "var", "decision", "observation")
 
 def named_values(statements: list[Node]) -> set[str]:
     """The names that sets introduce. One that is a parameter or an index stands for its value."""
-    nodes: list[Any] = [node for statement in statements for node in statement.iter_subtrees()]
-    constants = {name_of(n.children[0]) for n in nodes if n.data in ("param", "let", "binder")}
+    nodes = list(statements)
+    for node in nodes:
+        if node.data in ("action", "loop") and node.children[-1]:
+            nodes += node.children[-1].children
     declared = [
         part
         for node in nodes
-        if node.data in (*KEYWORDS, "action")
+        if node.data in KEYWORDS or node.data == "action"
         for part in node.children[1:]
         if part is not None and part.data in ("members", "indices")
     ]
     sets = [found for part in declared for found in part.find_data("members")]
-    return {name for s in sets for m in s.children if (name := bare_name(m))} - constants
+    names = {name for s in sets for m in s.children if (name := bare_name(m))}
+    everything = Node("start", statements if names else []).iter_subtrees()
+    return names - {
+        name_of(n.children[0]) for n in everything if n.data in ("param", "let", "binder")
+    }
 
 
 class Declarations:

@@ -9,7 +9,7 @@ from planner.formats.language.expressions import DISTRIBUTIONS, arguments, const
 from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Scope
 from planner.formats.language.syntax import bare_name
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.model import build, counts, densities
 from planner.model.expressions import (
     ZERO,
@@ -196,7 +196,7 @@ def _binomial(node: Node, scope: Scope, target: Variable | None) -> Iterator[tup
 
 def _certain(value: Expr, node: Node, scope: Scope, target: Variable | None) -> Expr:
     _check_kind(value.kind, node, scope, target)
-    names = build.possible_names(value)
+    names = build.possible_names(value) if value.kind is Kind.NAMED else None
     if target and names and names.isdisjoint(target.domain.values):
         cause = f"{target.name} is one of {target.domain}, never {listing(sorted(names))}"
         raise scope.error(cause, node)

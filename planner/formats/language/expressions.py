@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
-
-from lark import Token
 
 from planner.formats.language.checks import (
     are_equal,
@@ -21,7 +18,7 @@ from planner.formats.language.checks import (
 from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope
 from planner.formats.language.syntax import bare_name, name_of
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.model import build
 from planner.model.counts import UNBOUNDED
 from planner.model.expressions import TRUE, Const, Expr, Read, Undefined
@@ -30,6 +27,7 @@ from planner.model.limits import MOST_GROUNDINGS, check_count
 from planner.model.operators import OPERATORS, TRIGONOMETRIC
 from planner.model.variables import (
     BOOL,
+    FITTING,
     MOST_VALUES,
     Domain,
     Finite,
@@ -39,7 +37,7 @@ from planner.model.variables import (
     Value,
     show,
 )
-from planner.runtime.errors import suggestion
+from planner.runtime.errors import InputError, suggestion
 
 Translator: TypeAlias = Callable[[Node, Scope], Expr]
 
@@ -54,6 +52,7 @@ DISTRIBUTIONS = (
     "uniform",
     "weighted",
 )
+_REAL = Kind.REAL  # which is quicker to reach by this name
 REAL_TYPES = ("real", "window")
 _FUNCTIONS = ("abs", "floor", "ceil", "round", "round_even", "sqrt", "exp", "log", *TRIGONOMETRIC)
 _PICKS = ("first", "last")
@@ -70,24 +69,33 @@ _AGGREGATES = {
 
 def expression(node: Node, scope: Scope) -> Expr:
     result = meaning(node, scope)
-    if isinstance(result, Array):
-        raise scope.error("this is an array; pick an element with an index, as in x[1]", node)
-    if isinstance(result, Domain):
-        raise scope.error("this is a type, not a value", node)
-    return result
+    if isinstance(result, Expr):
+        return result
+    raise _no_value(result, node, scope)
 
 
 def meaning(node: Node, scope: Scope) -> Meaning:
-    if node.data not in _RULES:
-        raise scope.error("expected a plain expression here", node)
     try:
-        return _RULES[node.data](node, scope)
+        return _RULES.get(node.data, _misplaced)(node, scope)
     except RecursionError:
         raise scope.error("expressions and definitions nest too deeply here", node) from None
 
 
 def typed(node: Node, scope: Scope, kind: Kind) -> Expr:
-    return of_kind(expression(node, scope), kind, node, scope)
+    result = meaning(node, scope)
+    if not isinstance(result, Expr):
+        raise _no_value(result, node, scope)
+    return result if result.kind in FITTING[kind] else of_kind(result, kind, node, scope)
+
+
+def _misplaced(node: Node, scope: Scope) -> Meaning:
+    raise scope.error("expected a plain expression here", node)
+
+
+def _no_value(found: Meaning, node: Node, scope: Scope) -> InputError:
+    if isinstance(found, Array):
+        return scope.error("this is an array; pick an element with an index, as in x[1]", node)
+    return scope.error("this is a type, not a value", node)
 
 
 def constant(node: Node, scope: Scope, kind: Kind | None = None) -> Any:
@@ -281,15 +289,14 @@ def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Sc
     def extend(key: Key, outer: Scope) -> Iterator[tuple[Key, Scope, Node | None]]:
         if len(key) == len(items):
             # A filter may let few through, so what it encloses is counted by itself.
-            yield key, replace(outer, passes=1) if guard else outer, guard and guard.children[0]
+            yield key, outer.inner(passes=1) if guard else outer, guard and guard.children[0]
             return
         item = items[len(key)]
         if item.data == "binder":
             values = members(item.children[1], outer)
         else:
             values = members(item, outer) if is_set(item, outer) else [constant(item, outer)]
-        outer = replace(outer, passes=outer.passes * len(values))
-        check_count(outer.passes, MOST_GROUNDINGS, "passes through nested loops", scope.at(item))
+        outer = _in_loop(item, outer, len(values))
         for value in values:
             inner = outer.with_index(item.children[0], value) if item.data == "binder" else outer
             yield from extend((*key, value), inner)
@@ -297,34 +304,45 @@ def guarded_instances(node: Node | None, scope: Scope) -> Iterator[tuple[Key, Sc
     return extend((), scope)
 
 
+def _in_loop(index: Node, scope: Scope, count: int) -> Scope:
+    inner = scope.inner(passes=scope.passes * count)
+    check_count(inner.passes, MOST_GROUNDINGS, "passes through nested loops", scope.at(index))
+    return inner
+
+
+def _unrolled(
+    loops: list[Node], outer: Scope, tests: list[Expr], call: Node
+) -> Iterator[tuple[Scope, Expr]]:
+    if not loops:
+        yield outer, build.call("and", tests, outer.at(call)) if tests else TRUE
+        return
+    for _, inner, guard in guarded_instances(loops[0], outer):
+        more = [typed(guard, inner, Kind.BOOL)] if guard else []
+        if not (more and isinstance(more[0], Const) and not more[0].value):
+            yield from _unrolled(loops[1:], inner, tests + more, call)
+
+
 def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
     """Each argument of a call, with a generator unrolled, and the condition that it counts."""
-
-    def unroll(loops: list[Node], outer: Scope, tests: list[Expr]) -> Iterator[tuple[Scope, Expr]]:
-        if not loops:
-            yield outer, build.call("and", tests, scope.at(call))
-            return
-        for _, inner, guard in guarded_instances(loops[0], outer):
-            more = [typed(guard, inner, Kind.BOOL)] if guard else []
-            if not any(isinstance(test, Const) and not test.value for test in more):
-                yield from unroll(loops[1:], inner, tests + more)
-
     for argument in filter(None, call.children[1:]):
-        body, *loops = argument.children if argument.data == "generator" else [argument]
-        for inner, condition in unroll(loops, scope, []):
+        if argument.data != "generator":
+            yield argument, scope, TRUE
+            continue
+        body, *loops = argument.children
+        for inner, condition in _unrolled(loops, scope, [], call):
             yield body, inner, condition
 
 
 def _call(node: Node, scope: Scope) -> Expr:
     name, at = node.children[0].lower(), scope.at(node)
-    if name in (*DISTRIBUTIONS, "adversary"):
+    if name in DISTRIBUTIONS or name == "adversary":
         cause = f"a draw follows '~', and is no part of arithmetic: name it, as in let d ~ {name}("
         raise scope.error(f"{cause}...)", node)
     if name in _FUNCTIONS:
-        operands = [typed(body, inner, Kind.REAL) for body, inner, _ in arguments(node, scope)]
-        if len(operands) != OPERATORS[name].arity:
+        given = [typed(body, inner, Kind.REAL) for body, inner, _ in arguments(node, scope)]
+        if len(given) != OPERATORS[name].arity:
             raise scope.error(f"{name} takes one argument", node)
-        return build.call(name, operands, at)
+        return build.call(name, given, at)
     if name == "len":
         return _length(node, scope)
     if name == "column":  # a well-formed call has been replaced by its list
@@ -338,22 +356,60 @@ def _call(node: Node, scope: Scope) -> Expr:
         raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
 
     operator, kind = _AGGREGATES[name]
-    is_extreme = operator in ("min", "max")
-    operands = []
-    for body, inner, condition in arguments(node, scope):
-        if is_extreme:
-            value_of(condition, body, inner)
-        found = meaning(body, inner)
-        if isinstance(found, Domain):
-            raise scope.error("this is a type, not a value", body)
-        each = [d.expression() for d in found.elements.values()] if isinstance(found, Array) else []
-        for operand in [found] if isinstance(found, Expr) else each:
-            skipped = operand if is_extreme else build.call(operator, [], at)
-            counted = condition, of_kind(operand, kind, body, inner)
-            operands.append(build.cases([counted], skipped))
-    if is_extreme and not operands:
+    if (operands := _over_a_range(node, scope) if scope.passes > 1 else None) is None:
+        operands = []
+        for body, inner, condition in arguments(node, scope):
+            operands += _operands(body, inner, condition, operator, kind)
+    if operator in ("min", "max") and not operands:
         raise scope.error(f"{name} of no values", node)
     return build.call(operator, operands, at)
+
+
+def _operands(body: Node, scope: Scope, condition: Expr, operator: str, kind: Kind) -> list[Expr]:
+    """What one argument of an aggregation adds to it."""
+    is_extreme = operator in ("min", "max")
+    if is_extreme and condition is not TRUE:
+        value_of(condition, body, scope)
+    found = meaning(body, scope)
+    if isinstance(found, Expr):
+        each = [found if found.kind in FITTING[kind] else of_kind(found, kind, body, scope)]
+    elif isinstance(found, Array):
+        elements = [definition.expression() for definition in found.elements.values()]
+        each = [of_kind(element, kind, body, scope) for element in elements]
+    else:
+        raise _no_value(found, body, scope)
+    if condition is TRUE or is_extreme:
+        return each
+    return [build.cases([(condition, x)], build.call(operator, [], scope.at(body))) for x in each]
+
+
+def _over_a_range(call: Node, scope: Scope) -> list[Expr] | None:
+    """The operands of an aggregation such as `product(mean / j for j in 1..k)`, or None if it has
+    another form. In a loop, those that the other indices do not change are grounded only once."""
+    generator = call.children[1]
+    if not generator or generator.data != "generator":
+        return None
+    body, loop, *others = generator.children
+    if others or loop.children[1:] != [None] or loop.children[0].children[1].data != "range":
+        return None
+    (binder, _), (operator, kind) = loop.children, _AGGREGATES[call.children[0].lower()]
+    index, values = binder.children[0], members(binder.children[1], scope)
+    known: dict[Value, list[Expr]]
+    names, meanings, known = scope.memo.get(call) or (_names_in(body) - {name_of(index)}, None, {})
+    if (now := [scope.find(name) for name in names]) != meanings:
+        known = {}
+        scope.memo[call] = names, now, known
+    inner = _in_loop(binder, scope, len(values))
+    for value in values:
+        if value not in known:
+            known[value] = _operands(body, inner.with_index(index, value), TRUE, operator, kind)
+    return [operand for value in values for operand in known[value]]
+
+
+def _names_in(node: Node) -> set[str]:
+    return {
+        name_of(x.children[0]) for x in node.iter_subtrees() if x.data in ("name", "primed_first")
+    }
 
 
 def _length(node: Node, scope: Scope) -> Expr:
@@ -374,9 +430,14 @@ def _pick(node: Node, scope: Scope, is_last: bool) -> Expr:
 
 def _name(node: Node, scope: Scope) -> Meaning:
     name, *rest = node.children
-    is_primed = any(isinstance(part, Token) for part in rest)
-    subscripts = [index for part in rest if isinstance(part, Node) for index in part.children]
-    found = scope.look_up(name)
+    found, is_primed, subscripts = scope.look_up(name), False, []
+    if rest[0] is None:
+        return found
+    for part in rest:
+        if type(part) is Node:
+            subscripts += part.children
+        elif part:
+            is_primed = True
 
     def finish(element: Expr) -> Expr:
         if not is_primed:
@@ -409,6 +470,8 @@ def _list(node: Node, scope: Scope) -> Array:
 
 def _number(node: Node, scope: Scope) -> Expr:
     text = node.children[0]
+    if len(text) < 16 and "e" not in text and "E" not in text:  # so a double holds it
+        return Const(float(text) if "." in text else int(text))
     if math.isinf(float(text)):
         raise scope.error("this number is too large", node)
     return build.literal(text, scope.at(node))
@@ -435,18 +498,22 @@ def _unary(node: Node, scope: Scope) -> Expr:
 
 
 def _sum(node: Node, scope: Scope) -> Expr:
-    terms = [typed(child, scope, Kind.REAL) for child in node.children[::2]]
-    for i, sign in enumerate(node.children[1::2], start=1):
-        terms[i] = build.call("neg", [terms[i]], scope.at(sign)) if sign == "-" else terms[i]
+    parts = node.children
+    terms = [typed(parts[0], scope, _REAL)]
+    for i in range(1, len(parts), 2):
+        term = typed(parts[i + 1], scope, _REAL)
+        terms.append(build.call("neg", [term], scope.at(parts[i])) if parts[i] == "-" else term)
     return build.call("+", terms, scope.at(node))
 
 
 def _product(node: Node, scope: Scope) -> Expr:
-    result, *operands = [typed(child, scope, Kind.REAL) for child in node.children[::2]]
-    if len(operands) > build.LONG_CHAIN and set(node.children[1::2]) == {"*"}:
-        return build.call("*", [result, *operands], scope.at(node))
-    for operator, operand in zip(node.children[1::2], operands, strict=True):
-        result = build.call(str(operator), [result, operand], scope.at(operator))
+    parts = node.children
+    if len(parts) > 2 * build.LONG_CHAIN + 1 and set(parts[1::2]) == {"*"}:
+        return build.call("*", [typed(child, scope, _REAL) for child in parts[::2]], scope.at(node))
+    result = typed(parts[0], scope, _REAL)
+    for i in range(1, len(parts), 2):
+        operands = [result, typed(parts[i + 1], scope, _REAL)]
+        result = build.call(str(parts[i]), operands, scope.at(parts[i]))
     return result
 
 
@@ -466,7 +533,7 @@ def _comparison(node: Node, scope: Scope) -> Expr:
             of_kind(operands[i], Kind.REAL, sides[i], scope)
             of_kind(operands[i + 1], Kind.REAL, sides[i + 1], scope)
         tests.append(build.call(str(operator), operands[i : i + 2], scope.at(operator)))
-    return build.call("and", tests, scope.at(node))
+    return build.call("and", tests, scope.at(node)) if len(tests) > 1 else tests[0]
 
 
 def _membership(node: Node, scope: Scope) -> Expr:

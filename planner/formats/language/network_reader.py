@@ -4,12 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from lark import Token
-
 from planner.formats.language import expressions
 from planner.formats.language.declarations import Declarations
 from planner.formats.language.scope import Array, Definition, Key, Scope
 from planner.formats.language.syntax import parse_value
+from planner.formats.language.trees import Token
 from planner.model.expressions import Read
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
@@ -54,5 +53,5 @@ def read_expression(source: Source, variables: Sequence[Variable], kind: Kind) -
             arrays[element[1]][key] = definition
             names.update(index for index in key if isinstance(index, str))
     for name in arrays.keys() - scope.definitions.keys():
-        scope = scope.with_name(Token("NAME", name), Array(arrays[name]))
+        scope = scope.with_name(Token.at(name), Array(arrays[name]))
     return LocatedExpr(expressions.typed(parse_value(source), scope, kind), at)

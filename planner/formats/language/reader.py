@@ -17,7 +17,7 @@ from planner.formats.language.effects import Effect, read_effect
 from planner.formats.language.families import Members, NotAlike
 from planner.formats.language.scope import Array, Key, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.model import build
 from planner.model.clock import clock_name, clock_values, with_clock
 from planner.model.expressions import TRUE, ZERO, Certain, Const, Expr, Read
@@ -324,10 +324,19 @@ class _Reader:
             return located
 
         usual = changed(kept, self._common)
-        own = {r: changed(usual, r) for r in self._distinct_rules if r.effects or state in r.next}
+        own = {rules: changed(usual, rules) for rules in self._setters[state]}
         at = next((x.at for x in (usual, *own.values()) if x is not kept), kept.at)
         special = {rules: located.expression for rules, located in own.items()}
         return LocatedExpr(self._by_rules(special, usual.expression), at)
+
+    @cached_property
+    def _setters(self) -> dict[Variable, list[_Rules]]:
+        """Once all actions are read: for each variable, the rules that say how it changes."""
+        found = defaultdict(list)
+        for rules in self._distinct_rules:
+            for variable in set(rules.next).union(*[effect.targets for effect in rules.effects]):
+                found[variable].append(rules)
+        return found
 
     def _by_rules(self, special: Mapping[_Rules, Expr], otherwise: Expr) -> Expr:
         """Branch on the action. The members of a family share their case."""

@@ -1,21 +1,21 @@
 """What names stand for. A definition is worked out on first use, so order does not matter."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
-
-from lark import Token
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from planner.formats.language.families import Members
-from planner.formats.language.syntax import name_of, position
-from planner.formats.parsing import Node
+from planner.formats.language.syntax import name_of
+from planner.formats.language.trees import Node, Token
 from planner.model.expressions import Const, Expr
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Domain, Value, Variable, show
 from planner.runtime.errors import InputError, Position, Source, suggestion
 
 Key: TypeAlias = tuple[Value, ...]
+
+_new = tuple.__new__  # which makes a named tuple in half the time
 
 
 def indexed(name: str, key: Key) -> str:
@@ -35,6 +35,8 @@ Meaning: TypeAlias = Expr | Array | Domain
 class Definition:
     """A name whose meaning is worked out on first use, which also detects cycles."""
 
+    __slots__ = ("_meaning", "_started", "_work_out", "at", "name")
+
     def __init__(self, name: str, at: Position, work_out: Callable[[], Meaning]) -> None:
         self.name = name
         self.at = at
@@ -44,7 +46,9 @@ class Definition:
 
     @classmethod
     def of(cls, name: str, at: Position, meaning: Meaning) -> "Definition":
-        return cls(name, at, lambda: meaning)
+        definition = cls(name, at, lambda: meaning)
+        definition._meaning = meaning
+        return definition
 
     def meaning(self) -> Meaning:
         if self._meaning is None:
@@ -61,20 +65,30 @@ class Definition:
         return meaning
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scope:
     """The names that are visible at one place in a file."""
 
     source: Source
     named_values: set[str] = field(default_factory=set)
     states: set[Variable] = field(default_factory=set)
-    definitions: ChainMap[str, Definition] = field(default_factory=ChainMap)
+    top: dict[str, Definition] = field(default_factory=dict)  # the names of the whole file
+    local: dict[str, Definition] | None = None  # those of the enclosing blocks and loops, if any
     indices: Key = ()  # the values of the enclosing loops and action
     passes: int = 1  # that these loops make together
     members: Members | None = None  # of a family of actions that is grounded at once
+    # What expressions in loops have meant, by their nodes and the indices that they read.
+    memo: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def definitions(self) -> MutableMapping[str, Definition]:
+        return self.top if self.local is None else ChainMap(self.local, self.top)
+
+    def find(self, name: str) -> Definition | None:
+        return (self.local and self.local.get(name)) or self.top.get(name)
 
     def at(self, item: Node | Token) -> Position:
-        return position(self.source, item)
+        return _new(Position, (self.source, item.start_pos))
 
     def error(self, cause: str, item: Node | Token) -> InputError:
         return InputError(cause, self.at(item))
@@ -82,33 +96,37 @@ class Scope:
     def located(self, e: Expr, statement: Node) -> LocatedExpr:
         return LocatedExpr(e, self.at(statement))
 
-    def inner(self) -> "Scope":
-        return replace(self, definitions=self.definitions.new_child())
+    def inner(self, passes: int | None = None) -> "Scope":
+        local, passes = dict(self.local or ()), self.passes if passes is None else passes
+        shared = self.source, self.named_values, self.states, self.top
+        return Scope(*shared, local, self.indices, passes, self.members, self.memo)
 
     def with_name(self, name: Token, meaning: Meaning) -> "Scope":
-        definition = Definition.of(name_of(name), self.at(name), meaning)
-        return replace(self, definitions=self.definitions.new_child({definition.name: definition}))
+        inner, definition = self.inner(), Definition.of(name_of(name), self.at(name), meaning)
+        assert inner.local is not None
+        inner.local[definition.name] = definition
+        return inner
 
     def with_index(self, name: Token, value: Value) -> "Scope":
-        return replace(self.with_name(name, Const(value)), indices=(*self.indices, value))
+        inner = self.with_name(name, Const(value))
+        inner.indices = (*self.indices, value)
+        return inner
 
     def is_named_value(self, name: str) -> bool:
         """Whether the name is a named value, and no loop or block gives it another meaning."""
-        *local, _ = self.definitions.maps
-        return name in self.named_values and not any(name in names for names in local)
+        return name in self.named_values and name not in (self.local or ())
 
     def define(self, name: Token, work_out: Callable[[], Meaning]) -> Definition:
-        if earlier := self.definitions.get(name_of(name)):
+        if earlier := self.find(name_of(name)):
             cause = f"'{earlier.name}' is already defined, on line {earlier.at.line}"
             raise self.error(cause, name)
         definition = Definition(name_of(name), self.at(name), work_out)
-        self.definitions[definition.name] = definition
+        (self.top if self.local is None else self.local)[definition.name] = definition
         return definition
 
     def look_up(self, name: Token, also_near: Iterable[str] = ()) -> Meaning:
-        text = name_of(name)
-        if text in self.definitions:
-            return self.definitions[text].meaning()
+        if found := self.find(text := name.strip('"')):
+            return found.meaning()
         if text in self.named_values:
             return Const(text)
         hint = suggestion(text, [*sorted(self.named_values), *self.definitions, *also_near])

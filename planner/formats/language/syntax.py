@@ -1,41 +1,25 @@
-"""Parse the language into Lark trees that know their file, with indented blocks nested."""
+"""Parse the language into trees, with indented blocks nested."""
 
 from collections import deque
-from functools import cache, lru_cache
+from functools import lru_cache
 
-from lark import Token
-
-from planner.formats.parsing import Node, Parser
-from planner.runtime.errors import InputError, Position, Source
-
-
-@cache
-def _parser() -> Parser:
-    return Parser(
-        "planner",
-        "NAME",
-        {"&": "and", "|": "or", "!": "not"},
-        start=["start", "lone_value"],
-        propagate_positions=True,
-    )
+from planner.formats.language.tables import parse
+from planner.formats.language.trees import Node, Token
+from planner.runtime.errors import InputError, Source
 
 
 @lru_cache(maxsize=1)
 def parse_statements(source: Source) -> list[Node]:
-    return _nested(deque(_parser().parse(source).children), source)
+    return _nested(deque(parse(source, "start").children), source)
 
 
 def parse_value(source: Source) -> Node:
-    value: Node = _parser().parse(source, start="lone_value").children[0]
+    value: Node = parse(source, "lone_value").children[0]
     return value
 
 
 def name_of(token: Token) -> str:
     return token.strip('"')
-
-
-def position(source: Source, item: Node | Token) -> Position:
-    return source.at((item.start_pos if isinstance(item, Token) else item.meta.start_pos) or 0)
 
 
 def bare_name(node: Node) -> str | None:
@@ -55,18 +39,20 @@ def _nested(waiting: deque[Node], source: Source, header: Node | None = None) ->
         elif body is not None:
             body.children = _nested(waiting, source, statement)
             if not body.children:
-                raise InputError("nothing is indented under this line", position(source, statement))
+                raise InputError(
+                    "nothing is indented under this line", source.at(statement.start_pos)
+                )
         statements.append(statement)
     return statements
 
 
 def _is_under(statement: Node, header: Node, source: Source) -> bool:
-    if statement.meta.line == header.meta.end_line:
+    if source.text.find("\n", header.end_pos, statement.start_pos) < 0:
         return True
     return _indentation(statement, source) > _indentation(header, source)
 
 
 def _indentation(statement: Node, source: Source) -> int:
-    start = statement.meta.start_pos
-    before = source.text[start - statement.meta.column + 1 : start].expandtabs(4)
+    start = statement.start_pos
+    before = source.text[source.text.rfind("\n", 0, start) + 1 : start].expandtabs(4)
     return len(before) - len(before.lstrip())

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from lark import Token
 
-from planner.formats.language.syntax import position
-from planner.formats.parsing import Node, Parser
+from planner.formats.parsing import Node, Parser, position
 from planner.runtime.errors import InputError, Position, Source, listing
 
 

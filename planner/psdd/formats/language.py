@@ -6,7 +6,7 @@ from planner.formats.language import expressions
 from planner.formats.language.declarations import Declarations, named_values
 from planner.formats.language.scope import Scope, indexed
 from planner.formats.language.syntax import parse_statements
-from planner.formats.parsing import Node
+from planner.formats.language.trees import Node
 from planner.psdd.encoding import Encoding
 from planner.psdd.rules import Part, Rule
 from planner.runtime.errors import InputError, Source
@@ -32,7 +32,7 @@ def read_language_constraint(source: Source, overrides: Mapping[str, str]) -> Pa
                 for _, inner in expressions.instances(statement.children[0], scope):
                     yield from rules(statement.children[1].children, inner.inner())
             elif statement.data == "require":
-                words = source.text[statement.meta.start_pos : statement.meta.end_pos].split()
+                words = source.text[statement.start_pos : statement.end_pos].split()
                 text = " ".join(words) + indexed(", for ", scope.indices) * bool(scope.indices)
                 condition = expressions.requirement(statement.children[0], scope)
                 yield Rule(condition, text, scope.at(statement))

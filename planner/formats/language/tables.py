@@ -1,0 +1,163 @@
+"""Parse the language by Lark's LALR tables, but with the kernel's loop.
+
+That loop is many times as quick as Lark's, and the tables are cached, so a file with no syntax error
+never imports Lark. For any other, Lark parses the file again and says what is wrong.
+"""
+
+import json
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from planner._kernel import ACCEPT, TableParser
+from planner.formats.grammars import cache_file, grammar_text
+from planner.formats.language.trees import Node, Token
+from planner.runtime.errors import Source
+
+if TYPE_CHECKING:
+    from planner.formats.parsing import Parser
+
+_VERSION = 2  # of the cached tables
+_STARTS = ["start", "lone_value"]
+_DROPPED, _KEPT, _SPLICED, _ABSENT = range(4)
+_NO_SYMBOL, _END, _NAME, _COMMENT = 0, 1, 2, -1
+
+
+class _Tables(NamedTuple):
+    version: int
+    grammar: str
+    # For each state, pairs of a symbol and its action: n + 1 goes to state n, and -n - 1 reduces.
+    actions: list[list[int]]
+    symbol_count: int
+    rules: list[tuple[int, str | None, list[int], bool]]
+    starts: dict[str, int]
+    words: str  # a pattern that matches any one word
+    literals: dict[str, int]  # in lower case
+    patterns: list[tuple[str, int]]  # of the other terminals, with that of names last
+
+
+def parse(source: Source, start: str) -> Node:
+    tables, parser = _loaded()
+    words = re.findall(tables.words, source.text) if source.is_utf8 else None
+    first = tables.starts[start]
+    tree = (
+        None if words is None else parser.parse(source.text, words, _Symbols(tables), first, _END)
+    )
+    return cast(Node, tree or _converted(lark_parser().parse(source, start)))
+
+
+@cache
+def lark_parser() -> "Parser":
+    from planner.formats.parsing import Parser
+
+    instead = {"&": "and", "|": "or", "!": "not"}
+    return Parser("planner", "NAME", instead, start=_STARTS, propagate_positions=True)
+
+
+def _converted(tree: Any) -> Any:
+    if not hasattr(tree, "children"):
+        return tree and Token.at(tree, tree.start_pos)
+    ends = (0, 0) if tree.meta.empty else (tree.meta.start_pos, tree.meta.end_pos)
+    return Node(str(tree.data), [_converted(child) for child in tree.children], *ends)
+
+
+class _Symbols(dict[str, tuple[int, int]]):
+    """For each word, its terminal, and the one that it is where the first is not expected."""
+
+    def __init__(self, tables: _Tables) -> None:
+        self._literals = tables.literals
+        self._symbols = [_NO_SYMBOL, *[symbol for _, symbol in tables.patterns]]
+        self._match = re.compile("|".join(f"({text})" for text, _ in tables.patterns)).fullmatch
+
+    def __missing__(self, word: str) -> tuple[int, int]:
+        symbol = self._literals.get(word.casefold(), _NO_SYMBOL)
+        if not symbol and (match := self._match(word)):
+            symbol = self._symbols[match.lastindex or 0]
+        found = self[word] = symbol, _NAME if word.isalpha() else _NO_SYMBOL
+        return found
+
+
+@cache
+def _loaded() -> tuple[_Tables, TableParser]:
+    grammar, file, tables = grammar_text("planner"), cache_file("planner-tables"), None
+    with suppress(OSError, ValueError, TypeError):
+        tables = _Tables(*json.loads(file.read_bytes())) if file else None
+    if not tables or (tables.version, tables.grammar) != (_VERSION, grammar):
+        tables = _from_lark(grammar)
+        if file:
+            _save(tables, file)
+    rows = [[0] * tables.symbol_count for _ in tables.actions]
+    for row, pairs in zip(rows, tables.actions, strict=True):
+        for symbol, action in zip(pairs[::2], pairs[1::2], strict=True):
+            row[symbol] = action
+    return tables, TableParser(rows, list(map(tuple, tables.rules)), Node, Token)  # type: ignore[arg-type]
+
+
+def _save(tables: _Tables, file: Path) -> None:
+    """A file that is half written is no JSON, so its reader builds the tables anew."""
+    with suppress(OSError):
+        file.write_text(json.dumps(tables), encoding="utf-8")
+
+
+def _from_lark(grammar: str) -> _Tables:
+    lark = lark_parser().lark
+    table = lark.parser.parser.parser.parse_table
+    symbols = {"": _NO_SYMBOL, "$END": _END, "NAME": _NAME}
+    rules: dict[Any, int] = {}
+
+    def symbol(name: str) -> int:
+        return symbols.setdefault(str(name), len(symbols))
+
+    actions: list[list[int]] = [[] for _ in table.states]
+    for state, row in table.states.items():
+        for name, (_, to) in row.items():
+            actions[state] += (
+                symbol(name),
+                (to + 1 if isinstance(to, int) else -rules.setdefault(to, len(rules)) - 1),
+            )
+    for state in table.end_states.values():
+        actions[state] += _END, ACCEPT
+    skipped, literals, patterns = lark.lexer_conf.ignore, {}, []
+    terminals = sorted(lark.terminals, key=lambda t: (t.name == "NAME", -t.pattern.max_width))
+    for terminal in terminals:
+        own = _COMMENT if terminal.name in skipped else symbol(terminal.name)
+        if terminal.pattern.type == "str":
+            literals[terminal.pattern.value.casefold()] = own
+        elif not re.fullmatch(terminal.pattern.to_regexp(), " "):
+            patterns.append((re.sub(r"\((?!\?)", "(?:", terminal.pattern.to_regexp()), own))
+    # A keyword or a constant is matched as a name, and any other literal of one character as `\S`.
+    name, *others = [text for text, _ in patterns[-1:] + patterns[:-1] if "(?i" not in text]
+    signs = [re.escape(text) for text in literals if len(text) > 1 and not text.isalpha()]
+    words = "|".join([name, *others, *signs, r"\S"])
+    described = [(symbol(rule.origin.name), *_shape(rule)) for rule in rules]
+    return _Tables(
+        _VERSION,
+        grammar,
+        actions,
+        len(symbols),
+        described,
+        table.start_states,
+        words,
+        literals,
+        patterns,
+    )
+
+
+def _shape(rule: Any) -> tuple[str | None, list[int], bool]:
+    """The node that a rule builds, by Lark's conventions for `_name`, `?name` and `[optional]`."""
+    own = [
+        (_DROPPED if x.filter_out else _KEPT)
+        if x.is_term
+        else _SPLICED
+        if x.name.startswith("_")
+        else _KEPT
+        for x in rule.expansion
+    ]
+    present = iter(own)
+    parts = [
+        _ABSENT if is_absent else next(present) for is_absent in rule.options.empty_indices
+    ] or own
+    name = str(rule.alias or rule.origin.name)
+    return None if name.startswith("_") else name, parts, rule.options.expand1 and not rule.alias
