@@ -552,3 +552,67 @@ class Sawtooth:
     def action_bounds_at(self, belief: _Reals, /) -> list[float]: ...
     def add(self, belief: _Reals, /) -> int: ...
     def tighten(self, point: int, uppers: Sequence[float], /) -> None: ...
+
+_States: TypeAlias = NDArray[np.int32]  # a row for each
+_FlatAction: TypeAlias = tuple[int, Sequence[int], Sequence[tuple[int, int]]]
+
+class FlatModel:
+    """A finite model as flat diagrams; kernel/sampling/flat_model.hpp describes the parts."""
+
+    def __init__(
+        self,
+        state_count: int,
+        arities: Sequence[int],
+        nodes: NDArray[np.int32],
+        leaves: _Reals,
+        row_starts: Sequence[int],
+        outcomes: Sequence[tuple[int, float]],
+        usual: _FlatAction,
+        actions: Sequence[_FlatAction],
+        /,
+    ) -> None: ...
+    def step(self, states: _States, actions: NDArray[np.int64], seed: int, /) -> _Reals:
+        """Move the states on in place, and give the expected rewards."""
+
+class Terms:
+    """A sum of tables. Their entries are a mix of two arrays, with `share` of the second."""
+
+    def __init__(self, model: FlatModel, scopes: Sequence[Sequence[int]], /) -> None: ...
+    def values(self, states: _States, first: _Reals, second: _Reals, share: float, /) -> _Reals: ...
+    def learn(
+        self,
+        states: _States,
+        first: _Reals,
+        second: _Reals,
+        share: float,
+        targets: _Reals,
+        rate: float,
+        /,
+    ) -> None:
+        """Move each state's value toward its target in turn, by `rate` of their difference."""
+    def action_values(
+        self,
+        states: _States,
+        first: _Reals,
+        second: _Reals,
+        share: float,
+        discount: float,
+        work_each: int,
+        threads: int,
+        /,
+    ) -> tuple[_Reals, int]:
+        """The values of all actions for one state after another, and the work that they took."""
+
+class Pattern:
+    """An MDP with intervals of probabilities; kernel/sampling/pattern.hpp describes the parts."""
+
+    def __init__(
+        self,
+        arities: Sequence[int],
+        rows: Sequence[Sequence[tuple[int, float, float]]],
+        tables: Sequence[tuple[Sequence[tuple[int, int]], _Reals]],
+        actions: Sequence[tuple[Sequence[tuple[int, int]], Sequence[int]]],
+        /,
+    ) -> None: ...
+    def backup(self, future: _Reals, best: _Reals, first: int, count: int, threads: int, /) -> int:
+        """Write the optimistic backup of some states into `best`, and give the work that it took."""

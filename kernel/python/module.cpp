@@ -42,4 +42,5 @@ NB_MODULE(_kernel, module) {
   bind_search(module);
   bind_pomdp(module);
   bind_graph(module);
+  bind_sampling(module);
 }

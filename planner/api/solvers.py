@@ -20,6 +20,7 @@ from planner.solution.solution import ModelSource, Solution
 from planner.solution.summary import Summary, in_costs, widened
 
 SOLVERS = [
+    "planner.mdp.anytime.portfolio:AnytimePortfolio",
     "planner.mdp.portfolio:Portfolio",
     "planner.mdp.value_iteration:ValueIteration",
     "planner.mdp.factored.solver:FactoredIteration",
@@ -43,7 +44,8 @@ def needs_graph(task: Task) -> bool:
 
 def solver_for(task: Task) -> Solver:
     task.options.check_solver(task.model, task.criterion.horizon)
-    kinds = map(resolve_name, GRAPH_SOLVERS if needs_graph(task) else SOLVERS)
+    is_on_graph = needs_graph(task) and not task.options.asks_for_anytime
+    kinds = map(resolve_name, GRAPH_SOLVERS if is_on_graph else SOLVERS)
     solver: Solver = next(kind for kind in kinds if kind.supports(task))(task)
     return solver
 

@@ -125,7 +125,7 @@ def _print(solution: "Solution", answer: Mapping[str, Any]) -> None:
 
     shown = "unknown" if answer["value"] is None else f"{answer['value']:.10g}"
     word = "cost" if solution.minimizes else "value"
-    words = [f"{word} {shown}"]
+    words = [f"{word} {shown}" + " (an estimate)" * (solution.summary["backend"] == "learned")]
     if "gain" in answer:
         words = [f"{word} a step {answer['gain']:.10g}", f"relative {word} {shown}"]
     is_drawn = len(answer.get("chances", ())) > 1

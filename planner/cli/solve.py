@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--solver",
-    type=click.Choice(["auto", "value-iteration", "policy-iteration"]),
+    type=click.Choice(["auto", "value-iteration", "policy-iteration", "anytime"]),
     default="auto",
     help="The algorithm.",
 )
@@ -41,6 +41,9 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--approx-step", type=float, metavar="F", help="Let each backup err by F x its largest value."
+)
+@click.option(
+    "--gap", type=float, metavar="G", help="Stop once the policy is within the share G of a bound."
 )
 @click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
 @click.option(

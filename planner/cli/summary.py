@@ -27,8 +27,11 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     aim = _AIMS.get(s["criterion"], f"{horizon}, discount {s['discount']:g}")
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
     rows = _belief_rows(solution) if solution.policy.observations else _state_rows(solution, model)
+    if is_learned := s["backend"] == "learned" and not solution.policy.is_empty:
+        rows = _learned_rows(solution)
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
     work = counted(s["backups" if solution.policy.observations else "iterations"], "backup")
+    work = f"{counted(s['iterations'], 'round')} of learning" if is_learned else work
     work += f" ({s['resumed_from']:,} of them earlier)" if s["resumed_from"] else ""
     rows += [
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
@@ -43,6 +46,21 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
 
 def between(lower: float, upper: float) -> str:
     return f"between {bound(lower, 8, ROUND_FLOOR)} and {bound(upper, 8)}"
+
+
+def _learned_rows(solution: Solution) -> list[tuple[str, str]]:
+    s = solution.summary
+    if not (estimate := s.get("estimate")):
+        return [("policy earns", "not known, as the model has no first state")]
+    mean, lower, upper = estimate["mean"], cast(float, s["lower"]), cast(float, s["upper"])
+    gain = max(0.0, mean - lower if solution.minimizes else upper - mean)
+    share = f", or {gain / abs(mean):.1%}" if 0 < abs(mean) < math.inf else ""
+    sample = f"an estimate from {counted(estimate['episodes'], 'episode')}"
+    return [
+        ("policy earns", f"{mean:.6g} ± {estimate['stderr']:.2g} ({sample})"),
+        ("optimal value", between(lower, upper)),
+        ("gap", f"{gain:.4g}{share}, from that estimate to the bound"),
+    ]
 
 
 def _belief_rows(solution: Solution) -> list[tuple[str, str]]:

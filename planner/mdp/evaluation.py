@@ -5,7 +5,6 @@ import math
 from planner.mdp.backups import Choice, FixedPolicy
 from planner.model.mdp import Model
 from planner.runtime.errors import InputError, suggestion
-from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Solution
 
 RANDOM, NOOP = "random", "noop"
@@ -14,9 +13,9 @@ _MOST_STATES = 2**22  # for which exact values are sought with no time limit, af
 
 
 def check_exact_values_in_reach(solution: Solution) -> None:
-    """The factored method serves models on which exact value iteration may never end."""
+    """The factored method and the anytime solver serve models on which exact value iteration may never end."""
     summary = solution.summary
-    if not isinstance(solution.policy, GreedyPolicy):
+    if solution.policy.has_diagram:
         return
     count = summary["solved_state_count"] or math.prod(len(v.domain) for v in solution.variables)
     if count > _MOST_STATES:

@@ -10,8 +10,8 @@ from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
 BACKENDS = ("auto", "table", "add", "aadd", "sparse", "array", "xadd")
-VALUE_ITERATION, POLICY_ITERATION = "value-iteration", "policy-iteration"
-SOLVERS = ("auto", VALUE_ITERATION, POLICY_ITERATION)
+VALUE_ITERATION, POLICY_ITERATION, ANYTIME = "value-iteration", "policy-iteration", "anytime"
+SOLVERS = ("auto", VALUE_ITERATION, POLICY_ITERATION, ANYTIME)
 METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd", "factored": "factored"}
 """Each method of approximation, with the backend that it needs."""
 
@@ -32,6 +32,7 @@ class Options:
     all_states: bool = False
     keep_order: bool = False
     threads: int | None = None
+    gap: float | None = None
     time_limit: float | None = None
     memory_limit: float | None = None  # bytes
 
@@ -55,6 +56,14 @@ class Options:
             raise InputError(f"the solver is one of {', '.join(SOLVERS)}, not '{self.solver}'")
         if self.backend not in BACKENDS:
             raise InputError(f"the backend is one of {', '.join(BACKENDS)}, not '{self.backend}'")
+        if self.gap is not None and not self.gap >= 0:
+            raise InputError(f"--gap is a share of at least 0, such as 0.05, not {self.gap:g}")
+        if self.asks_for_anytime:
+            others = self.approx, self.approx_step, self.max_nodes, self.named_backend
+            if any(x is not None for x in others) or self.solver not in ("auto", ANYTIME):
+                raise InputError(
+                    "--gap and --solver anytime take no other solver, backend or approximation"
+                )
         if (method := self.approx_method) is not None:
             if method not in METHODS:
                 raise InputError(f"the method is one of {', '.join(METHODS)}, not '{method}'")
@@ -70,6 +79,10 @@ class Options:
         if self.approx_method:
             return METHODS[self.approx_method]
         return None if self.backend == "auto" else self.backend
+
+    @property
+    def asks_for_anytime(self) -> bool:
+        return self.solver == ANYTIME or self.gap is not None
 
     @property
     def thread_count(self) -> int:

@@ -15,7 +15,7 @@ from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Optimum, Solution
 
 _FREE = ("threads", "time_limit", "memory_limit")  # these change no result
-_RENEWABLE = ("horizon", "tolerance", "solver")
+_RENEWABLE = ("horizon", "tolerance", "solver", "gap")
 
 
 def lasting_options(options: Options) -> dict[str, Any]:
@@ -69,6 +69,11 @@ def is_factored(earlier: Solution) -> bool:
     return isinstance(earlier.policy, GreedyPolicy)
 
 
+def is_learned(earlier: Solution) -> bool:
+    """Only the anytime solver goes on from such a solution, with its policy and its bounds."""
+    return earlier.summary["backend"] == "learned"
+
+
 def check_checkpoint(earlier: Solution, name: str) -> None:
     """Refuse a checkpoint from which no run can go on, as one that starts anew would lose it."""
     if is_factored(earlier) and earlier.summary["status"] == Status.CHECKPOINT:
@@ -90,7 +95,7 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
     before, horizon, state = earlier.summary["horizon"], criterion.horizon, earlier.resume_state
     domains = [[v.domain for v in each] for each in (earlier.variables, model.states)]
     is_alike = domains[0] == domains[1] and [*earlier.actions] == model.action_names
-    if earlier.policy.observations or math.inf in (before, horizon):
+    if earlier.policy.observations or is_learned(earlier) or math.inf in (before, horizon):
         reaches = before == horizon
     else:
         reaches = bool(state and state.steps < horizon)

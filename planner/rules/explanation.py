@@ -17,7 +17,6 @@ from planner.rules.names import Names
 from planner.rules.sampled_judge import SampledJudge
 from planner.rules.trees import Tree
 from planner.runtime.errors import InputError
-from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Solution
 
 
@@ -117,7 +116,7 @@ class _Explainer:
         return lines or [self.within(0.0)]
 
     def _whole_policy(self) -> Tree | None:
-        if self._judge.is_exact or isinstance(self._solution.policy, GreedyPolicy):
+        if self._judge.is_exact or not self._solution.policy.has_diagram:
             return None
         return saved_policy_as_tree(self._solution, self._names, search.TUNING.most_size)
 

@@ -51,8 +51,13 @@ class Limits:
     def budget(self) -> Budget:
         """The same limits, for the kernel's operations."""
         budget = Budget()
-        budget.limit(self.seconds_left, self.most_bytes - resident_bytes())
+        self._kernel_bytes = self.most_bytes - resident_bytes()
+        budget.limit(self.seconds_left, self._kernel_bytes)
         return budget
+
+    def stop_kernel_in(self, seconds: float) -> None:
+        """Let the budget run out after this long, unless the time limit comes first."""
+        self.budget.limit(min(seconds, self.seconds_left), self._kernel_bytes)
 
     def reserve(self, seconds: float, size: float) -> None:
         """Set aside what it would take to write the result that is reached so far."""

@@ -17,7 +17,6 @@ from planner.model.variables import BOOL, Value, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.sampling import Adversary, first_states, states_from
-from planner.solution.factored import GreedyPolicy
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions
 from planner.solution.solution import Solution
 
@@ -75,7 +74,7 @@ def simulate(
         state = first_states(model, run.episodes, episodes, rng, start)
     if (sources := solution.source.initial) and not (model.is_hybrid or model.observations):
         solved = solution.policy.solved_states()
-        if solved and not solved.evaluate(_rows(state)).all():
+        if solved and not solved.evaluate(position_rows(state)).all():
             raise InputError(
                 f"{sources[0].name} gives first states that were not solved; "
                 "solve again with this --initial, or with --all-states"
@@ -104,7 +103,7 @@ def _are_actions_merged(solution: Solution) -> bool:
     """Whether episodes with different actions take their step in one evaluation, in which the
     action is a variable like any other. This decides the course that a seed gives."""
     model = solution.model
-    if not isinstance(solution.policy, GreedyPolicy) or model.concurrency:
+    if solution.policy.has_diagram or model.concurrency:
         return bool(model.concurrency) and not model.is_hybrid
     try:  # with a thousand actions, one evaluation for each would take minutes
         draws = parents_first(model.dynamics)
@@ -135,7 +134,7 @@ def _positions(columns: Mapping[Variable, Column]) -> list[Any]:
     ]
 
 
-def _rows(columns: Mapping[Variable, Column]) -> Column:
+def position_rows(columns: Mapping[Variable, Column]) -> Column:
     """The positions of finite values, with a row for each episode. A truth value is its own."""
     others = {v: c for v, c in columns.items() if v.domain != BOOL}
     positions = {**columns, **dict(zip(others, _positions(others), strict=True))}
@@ -296,5 +295,7 @@ class _Run:
         if self._model.observations:  # the controller cannot tell where an episode has ended
             actions, parameters = self._controller.act(self.alive, [], steps_to_go)
             return Decisions(np.where(self._is_terminal(state), NO_ACTION, actions), parameters)
-        states = list(zip(*_positions(state), strict=True)) if self._is_hybrid else _rows(state)
+        states = (
+            list(zip(*_positions(state), strict=True)) if self._is_hybrid else position_rows(state)
+        )
         return self._controller.act(self.alive, states, steps_to_go)

@@ -88,6 +88,7 @@ class GreedyPolicy(Policy):
     """Takes the action with the highest value, or the first of those that tie with it."""
 
     stages: FactoredStages
+    has_diagram = False
     # The last diagram that was built, with its terms, as an evaluation asks for one at every step.
     _built: list[tuple[ActionValues, StoredDiagram]] = field(default_factory=list, init=False)
 

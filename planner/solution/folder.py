@@ -40,8 +40,8 @@ VERSION = 2
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
 _INITIAL = ("model.initial.psdd", "model.initial.vtree")
-_TERMS = "terms.npz"
-_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, _TERMS, *_INITIAL}
+_TERMS, _LEARNED = "terms.npz", "learned.npz"
+_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, _TERMS, _LEARNED, *_INITIAL}
 _OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 _STOPPED = UNFINISHED - {Status.CHECKPOINT}
@@ -55,7 +55,7 @@ def check_destination(folder: Path) -> None:
         if not os.path.lexists(os.path.realpath(folder)):
             return
         names = {path.name for path in folder.iterdir()}
-        has_diagrams = bool(names & {ARRAYS, FORMULAS, GRAPH, _TERMS})
+        has_diagrams = bool(names & {ARRAYS, FORMULAS, GRAPH, _TERMS, _LEARNED})
         has_our_files = has_diagrams and {_MANIFEST, _SUMMARY, _MODEL} <= names  # even if damaged
         if not names or has_our_files or _manifest(folder)["format"] == FORMAT:
             return
@@ -188,8 +188,8 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     action_parameters = [list(map(_variable, each)) for each in manifest["parameters"]]
     summary = json.loads(_text(folder / _SUMMARY))
     summary.setdefault("sense", "maximize")
-    for figures in (summary, summary.get("options", {})):
-        for key in figures.keys() & {*_MAY_BE_INFINITE, "horizon", "ranges_for"}:
+    for figures in (summary, summary.get("options", {}), summary.get("estimate", {})):
+        for key in figures.keys() & {*_MAY_BE_INFINITE, "mean", "stderr", "horizon", "ranges_for"}:
             figures[key] = float(x) if (x := figures[key]) in ("inf", "-inf") else x
     initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
     source = ModelSource(_text(folder / _MODEL), initial, read_model)
@@ -200,6 +200,10 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
             *described, *read_graph(folder, variables, observations, manifest["alphabets"])
         )
     is_stationary = summary["horizon"] == math.inf
+    if "knots" in manifest:
+        from planner.solution.learned_files import read_learned
+
+        return Solution(*described, *read_learned(folder / _LEARNED, manifest, summary))
     if "ties" in manifest:
         from planner.solution.term_files import read_terms
 
@@ -228,6 +232,8 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
 def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]:
     """Gives the keys that they add to the manifest. A new way to store a policy is a case here."""
     from planner.solution.factored import FactoredValues, GreedyPolicy
+    from planner.solution.learned import LearnedPolicy, LearnedValues
+    from planner.solution.learned_files import write_learned
     from planner.solution.term_files import write_terms
 
     match solution.policy, solution.value_function:
@@ -241,6 +247,8 @@ def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]
             return _write_stages(stages.items, solution.resume_state, gains, folder)
         case GreedyPolicy(factored), FactoredValues():
             return {"version": 2, **write_terms(factored, folder / _TERMS)}
+        case LearnedPolicy(learned), LearnedValues():
+            return {"version": 2, **write_learned(learned.terms, folder / _LEARNED)}
     raise TypeError(f"format {VERSION} cannot hold a {type(solution.policy).__name__}")
 
 

@@ -43,6 +43,7 @@ class Policy(Protocol):
     """A policy that cannot answer a question raises an `InputError` that says what to do."""
 
     observations: Sequence[Variable] = ()  # what it sees in place of the state
+    has_diagram: bool = True  # or it works out each decision, and a diagram may be out of reach
 
     @property
     def is_empty(self) -> bool:

@@ -3,6 +3,14 @@
 from typing import Any, TypedDict, cast
 
 
+class Estimate(TypedDict):
+    """What a policy earned in episodes that played no part in finding it."""
+
+    mean: float
+    stderr: float
+    episodes: int
+
+
 class Summary(TypedDict, total=False):
     """docs/commands.md gives the meaning of each key, and docs/optimize.md that of an optimum's."""
 
@@ -40,6 +48,8 @@ class Summary(TypedDict, total=False):
     clock: str
     # Of a model with budgets:
     budgets: dict[str, dict[str, Any]]
+    # Of the anytime solver:
+    estimate: Estimate
     # Of a model with observations:
     backups: int
     tolerance: float
@@ -62,6 +72,8 @@ def in_costs(summary: Summary) -> Summary:
     """The figures with costs in place of rewards, or the other way round."""
     old: Any = summary
     new = {key: None if old[other] is None else 0 - old[other] for key, other in _OPPOSITES.items()}
+    if "estimate" in old:
+        new["estimate"] = old["estimate"] | {"mean": 0 - old["estimate"]["mean"]}
     return summary | cast(Summary, new)
 
 

@@ -1,0 +1,134 @@
+#include <nanobind/stl/tuple.h>
+
+#include <atomic>
+
+#include "core/parallel.hpp"
+#include "python/bindings.hpp"
+#include "sampling/pattern.hpp"
+#include "sampling/terms.hpp"
+
+namespace planner::python {
+
+using namespace sampling;
+
+namespace {
+
+using Numbers = std::vector<uint32_t>;
+using StatesIn = nb::ndarray<const int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using StatesOut = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using ActionIn =
+    std::tuple<Reference, std::vector<Reference>, std::vector<std::pair<uint32_t, Reference>>>;
+
+void require(bool holds) {
+  if (!holds) throw nb::value_error("the sizes of the arrays do not fit");
+}
+
+Action action_of(const ActionIn& given) {
+  Action action{std::get<0>(given), std::get<1>(given), {}};
+  for (auto [variable, cpt] : std::get<2>(given)) action.draws.push_back({variable, cpt});
+  return action;
+}
+
+template <class Array>
+auto weights_of(const Terms& terms, StatesIn states, Array first, Array second, double share) {
+  require(states.shape(1) == terms.state_count());
+  require(first.size() == terms.size() && second.size() == terms.size());
+  return Weights{first.data(), second.data(), share};
+}
+
+void bind_flat_model(nb::module_& module) {
+  nb::class_<FlatModel>(module, "FlatModel")
+      .def("__init__",
+           [](FlatModel* self, uint32_t state_count, Numbers arities, ArrayIn<int32_t> nodes,
+              ArrayIn<double> leaves, Numbers row_starts,
+              const std::vector<std::pair<uint32_t, double>>& outcomes, const ActionIn& usual,
+              const std::vector<ActionIn>& actions) {
+             new (self) FlatModel{
+                 state_count,           std::move(arities),    copied(nodes),    copied(leaves),
+                 std::move(row_starts), outcomes_of(outcomes), action_of(usual), {}};
+             for (const ActionIn& action : actions) self->actions.push_back(action_of(action));
+           })
+      .def(
+          "step",
+          [](const FlatModel& model, StatesOut states, ArrayIn<int64_t> actions, uint64_t seed) {
+            require(states.shape(0) == actions.size() && states.shape(1) == model.state_count);
+            std::vector<double> rewards(actions.size());
+            model.step(view(states), view(actions), seed, rewards);
+            return to_array(std::move(rewards));
+          },
+          nb::arg().noconvert(), nb::arg(), nb::arg());
+}
+
+void bind_terms(nb::module_& module) {
+  nb::class_<Terms>(module, "Terms")
+      .def(nb::init<const FlatModel&, const std::vector<Numbers>&>(), nb::keep_alive<1, 2>())
+      .def("values",
+           [](const Terms& terms, StatesIn states, ArrayIn<double> first, ArrayIn<double> second,
+              double share) {
+             const auto weights = weights_of(terms, states, first, second, share);
+             std::vector<double> values(states.shape(0));
+             for (size_t i = 0; i < values.size(); ++i)
+               values[i] = terms.value(&states(i, 0), weights);
+             return to_array(std::move(values));
+           })
+      .def("learn",
+           [](const Terms& terms, StatesIn states, ArrayOut first, ArrayOut second, double share,
+              ArrayIn<double> targets, double rate) {
+             const auto weights = weights_of(terms, states, first, second, share);
+             require(targets.size() == states.shape(0));
+             for (size_t i = 0; i < targets.size(); ++i)
+               terms.learn(&states(i, 0), targets(i), rate, weights);
+           })
+      .def("action_values", [](const Terms& terms, StatesIn states, ArrayIn<double> first,
+                               ArrayIn<double> second, double share, double discount,
+                               size_t work_each, size_t threads) {
+        const auto weights = weights_of(terms, states, first, second, share);
+        const size_t width = terms.state_count(), actions = terms.action_count();
+        std::vector<double> values(states.shape(0) * actions);
+        std::atomic<uint64_t> work = 0;
+        in_parallel(states.shape(0), work_each, threads, [&](size_t begin, size_t end) {
+          const auto part = view(states).subspan(begin * width, (end - begin) * width);
+          work += terms.action_values(part, weights, discount, values.data() + begin * actions);
+        });
+        return std::pair(to_array(std::move(values)), work.load());
+      });
+}
+
+void bind_pattern(nb::module_& module) {
+  using Rows = std::vector<std::vector<std::tuple<uint32_t, double, double>>>;
+  using Tables = std::vector<std::pair<std::vector<std::pair<uint32_t, size_t>>, ArrayIn<double>>>;
+  using Actions = std::vector<std::pair<std::vector<std::pair<uint32_t, uint32_t>>, Numbers>>;
+  nb::class_<Pattern>(module, "Pattern")
+      .def("__init__",
+           [](Pattern* self, Numbers arities, const Rows& rows, const Tables& tables,
+              const Actions& actions) {
+             new (self) Pattern{std::move(arities), {}, {}, {}};
+             for (const auto& row : rows) {
+               Pattern::Row& intervals = self->rows.emplace_back();
+               for (auto [value, least, most] : row) intervals.push_back({value, least, most});
+             }
+             for (const auto& [strides, entries] : tables)
+               self->tables.push_back({strides, copied(entries)});
+             for (const auto& [changes, rewards] : actions)
+               self->actions.push_back({changes, rewards});
+           })
+      .def("backup", [](const Pattern& pattern, ArrayIn<double> future, ArrayOut best, size_t first,
+                        size_t count, size_t threads) {
+        require(future.size() == best.size() && first + count <= best.size());
+        std::atomic<uint64_t> work = 0;
+        in_parallel(count, 4 * pattern.tables.size(), threads, [&](size_t begin, size_t end) {
+          work += pattern.backup(future.data(), best.data(), first + begin, first + end);
+        });
+        return work.load();
+      });
+}
+
+}  // namespace
+
+void bind_sampling(nb::module_& module) {
+  bind_flat_model(module);
+  bind_terms(module);
+  bind_pattern(module);
+}
+
+}  // namespace planner::python

@@ -1,0 +1,181 @@
+#include "sampling/terms.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace planner::sampling {
+
+Terms::Terms(const FlatModel& model, const std::vector<std::vector<uint32_t>>& scopes)
+    : model_(model), readers_(model.arities.size()) {
+  for (const auto& scope : scopes) {
+    Term term{size_, {}};
+    size_t stride = 1;
+    for (auto variable = scope.rbegin(); variable != scope.rend(); ++variable) {
+      readers_.at(*variable).push_back(uint32_t(terms_.size()));
+      term.axes.push_back({*variable, stride});
+      stride *= model.arities[*variable];
+    }
+    size_ += stride;
+    terms_.push_back(std::move(term));
+  }
+}
+
+double Terms::value(const int32_t* state, Weights<const double> weights) const {
+  double sum = 0;
+  for (const Term& term : terms_) sum += weights[term.place(state)];
+  return sum;
+}
+
+void Terms::learn(const int32_t* state, double target, double rate, Weights<double> weights) const {
+  const double second = weights.share, first = 1 - second;
+  const double error = target - value(state, {weights.first, weights.second, second});
+  const double step = rate * error / (double(terms_.size()) * (first * first + second * second));
+  for (const Term& term : terms_) {
+    const size_t place = term.place(state);
+    weights.first[place] += first * step;
+    weights.second[place] += second * step;
+  }
+}
+
+// The marginals of one step from one state, and the expectations of the terms under them.
+class Terms::Lookahead {
+ public:
+  uint64_t work = 0;
+
+  Lookahead(const Terms& terms, Weights<const double> weights)
+      : terms_(terms),
+        model_(terms.model_),
+        weights_(weights),
+        values_(model_.arities.size()),
+        marginals_(values_.size()),
+        usual_(values_.size()),
+        mixtures_(2 * values_.size()),
+        chances_(std::ranges::max(model_.arities)),
+        expected_(terms.terms_.size()),
+        marks_(expected_.size()) {}
+
+  void action_values(const int32_t* state, double discount, double* found) {
+    constexpr double kForbidden = -std::numeric_limits<double>::infinity();
+    std::copy_n(state, model_.state_count, values_.begin() + model_.state_count);
+    std::fill_n(found, model_.actions.size(), kForbidden);
+    if (model_.at(model_.usual.legal, values_.data()) == 0) return;
+    for (const Draw& draw : model_.usual.draws)
+      usual_[draw.variable] = marginals_[draw.variable] = marginal(draw, 0);
+    double shared = model_.sum_at(model_.usual.rewards, values_.data());
+    for (size_t term = 0; term < expected_.size(); ++term)
+      shared += discount * (expected_[term] = expectation(terms_.terms_[term]));
+    for (const Action& action : model_.actions) {
+      if (model_.at(action.legal, values_.data()) != 0) {
+        const double own = model_.sum_at(action.rewards, values_.data()) + discount * gain(action);
+        *found = std::max(shared + own, std::numeric_limits<double>::lowest());
+      }
+      ++found;
+    }
+  }
+
+ private:
+  double gain(const Action& action) {
+    changed_.clear();
+    for (const Draw& draw : action.draws) {
+      marginals_[draw.variable] = marginal(draw, 1);
+      if (!std::ranges::equal(marginals_[draw.variable], usual_[draw.variable]))
+        changed_.push_back(draw.variable);
+    }
+    double sum = 0;
+    ++mark_;
+    for (uint32_t variable : changed_)
+      for (uint32_t term : terms_.readers_[variable])
+        if (std::exchange(marks_[term], mark_) != mark_)
+          sum += expectation(terms_.terms_[term]) - expected_[term];
+    for (const Draw& draw : action.draws) marginals_[draw.variable] = usual_[draw.variable];
+    return sum;
+  }
+
+  bool is_current(int32_t variable) const {
+    return uint32_t(variable) - model_.state_count < model_.state_count;
+  }
+
+  Reference followed(Reference f) const {
+    while (f >= 0 && is_current(model_.nodes[f]))
+      f = model_.nodes[f + 1 + values_[model_.nodes[f]]];
+    return f;
+  }
+
+  // A mixture of rows is kept in one of the variable's two places.
+  Marginal marginal(Draw draw, size_t place) {
+    work += 8;
+    const Reference rest = followed(draw.cpt);
+    if (rest < 0) return model_.row(model_.leaves[~rest]);
+    add_rows(rest, 1);
+    std::vector<Outcome>& mixture = mixtures_[2 * draw.variable + place];
+    mixture.clear();
+    for (uint32_t value = 0; value < model_.arities[draw.variable]; ++value)
+      if (const double chance = std::exchange(chances_[value], 0))
+        mixture.push_back({value, chance});
+    return mixture;
+  }
+
+  void add_rows(Reference f, double weight) {
+    work += 4;
+    if (f < 0) {
+      for (auto [value, chance] : model_.row(model_.leaves[~f])) chances_[value] += weight * chance;
+      return;
+    }
+    for (auto [value, chance] : marginals_[model_.nodes[f]])
+      add_rows(followed(model_.nodes[f + 1 + value]), weight * chance);
+  }
+
+  // The joint outcomes of the term's variables are listed, one variable after another.
+  double expectation(const Term& term) {
+    size_t start = term.start, count = 1;
+    joint_[0] = {0, 1};
+    for (auto [variable, stride] : term.axes) {
+      const Marginal outcomes = marginals_[variable];
+      if (outcomes.size() == 1) {
+        start += outcomes[0].value * stride;
+        continue;
+      }
+      if (joint_.size() < count * outcomes.size()) joint_.resize(count * outcomes.size());
+      for (size_t k = outcomes.size(); k-- > 0;) {
+        const size_t shift = outcomes[k].value * stride;
+        const double chance = outcomes[k].probability;
+        for (size_t i = 0; i < count; ++i)
+          joint_[k * count + i] = {joint_[i].place + shift, joint_[i].chance * chance};
+      }
+      count *= outcomes.size();
+    }
+    double sum = 0;
+    for (size_t i = 0; i < count; ++i) sum += joint_[i].chance * weights_[start + joint_[i].place];
+    work += count + 2 * term.axes.size();
+    return sum;
+  }
+
+  struct Entry {
+    size_t place;
+    double chance;
+  };
+
+  const Terms& terms_;
+  const FlatModel& model_;
+  Weights<const double> weights_;
+  std::vector<int32_t> values_;
+  std::vector<Marginal> marginals_, usual_;
+  std::vector<std::vector<Outcome>> mixtures_;
+  std::vector<double> chances_, expected_;
+  std::vector<uint64_t> marks_;  // a term was seen for this action if its mark is `mark_`
+  uint64_t mark_ = 0;
+  std::vector<uint32_t> changed_;
+  std::vector<Entry> joint_{1};
+};
+
+uint64_t Terms::action_values(std::span<const int32_t> states, Weights<const double> weights,
+                              double discount, double* values) const {
+  Lookahead lookahead(*this, weights);
+  for (size_t i = 0; i * state_count() < states.size(); ++i)
+    lookahead.action_values(&states[i * state_count()], discount, values + i * action_count());
+  return lookahead.work;
+}
+
+}  // namespace planner::sampling

@@ -1,0 +1,1 @@
+"""A policy from simulation and a proven bound, for finite models of any size."""

@@ -1,0 +1,160 @@
+"""Episodes of a compiled model, many at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner.compiler.problem import Problem
+from planner.compiler.tables import Dynamics, Tables, split_rewards
+from planner.diagrams.factors import Table, entries
+from planner.diagrams.flat_model import FlatAction, Flattener, StoredModel
+from planner.diagrams.manager import Add
+from planner.diagrams.stored import StoredDiagram
+from planner.mdp.criteria import Criterion
+from planner.mdp.first_states import FirstStates
+from planner.model.variables import Variable
+from planner.simulation.evaluation import Evaluator
+from planner.simulation.rollout import position_rows
+from planner.simulation.sampling import first_states
+from planner.solution.learned import Choice, LearnedTerms
+
+States: TypeAlias = NDArray[np.int32]
+
+
+class Tuning(NamedTuple):
+    negligible: float = 1e-5  # the weight of a step, at which a discounted episode is cut
+    work_of_a_call: int = 20_000  # what Python adds to one step of a batch
+
+
+TUNING = Tuning()
+
+
+class Simulator:
+    """It also holds the model in the forms that the other parts of the solver read.
+
+    Work is counted in entries that the kernel reads, of which a core does about 5e8 in a second.
+    """
+
+    def __init__(self, problem: Problem, criterion: Criterion, threads: int) -> None:
+        self.problem, self.criterion, self.threads = problem, criterion, threads
+        self.tables = tables = Tables(problem)
+        self.arities = tables.arities[: tables.count]
+        self.dynamics = Dynamics(tables, [a.network for a in problem.actions], tables.of_step)
+        self.shared_reward, self.own_rewards = split_rewards(problem)
+        self.first = FirstStates(problem, tables, problem.manager.one)
+        self.stored = self._flattened()
+        self.kernel = self.stored.in_kernel(tables.count)
+        self.length = self.steps_until(TUNING.negligible)
+        self.is_stationary = self.length < criterion.horizon
+        self.work, self._work_each = 0, 0
+        self._faulty = None
+        if problem.faults:
+            anywhere = reduce(Add.maximum, [fault.region for fault, _ in problem.faults])
+            anywhere = anywhere.max_out(range(tables.count, len(problem.manager.variables)))
+            self._faulty = StoredDiagram(problem.manager.arities, *anywhere.flatten())
+
+    def steps_until(self, weight: float) -> int:
+        """The horizon, or the steps after which the discount has brought the weight this low."""
+        horizon, discount = self.criterion.horizon, self.criterion.discount
+        if discount == 1:
+            return int(horizon)
+        return int(min(horizon, math.ceil(math.log(weight, discount)) if discount else 1))
+
+    def _flattened(self) -> StoredModel:
+        numbers, dynamics = self.tables.of_step, self.dynamics
+        flattener = Flattener(self.problem.manager, numbers)
+
+        def part(legal: Add, rewards: Sequence[Add], drawn: dict[int, int]) -> FlatAction:
+            cpts = [
+                (v, flattener.reference(dynamics.variants[v][1][i], True)) for v, i in drawn.items()
+            ]
+            return FlatAction(
+                flattener.reference(legal), list(map(flattener.reference, rewards)), cpts
+            )
+
+        usual = {numbers[variable]: 0 for variable in dynamics.usual.cpds}
+        parts = [part(1 - self.problem.terminal, self.shared_reward, usual)]
+        each = zip(self.problem.actions, self.own_rewards, dynamics.changes, strict=True)
+        for action, rewards, changes in each:
+            affected = set[Variable]()
+            for variable, (expression, _) in action.network.cpds.items() if changes else ():
+                if numbers[variable] in changes or not affected.isdisjoint(expression.reads):
+                    affected.add(variable)
+            drawn = [numbers[v] for v in action.network.cpds if v in affected]
+            parts.append(part(action.legal, rewards, {v: changes.get(v, 0) for v in drawn}))
+        return flattener.model(parts)
+
+    def spend(self, work: float) -> None:
+        self.work += int(work)
+        self.problem.manager.budget.tick(int(work) // 32)
+
+    def blank(
+        self,
+        scopes: Sequence[Sequence[int]],
+        choice: Choice = Choice.GREEDY,
+        has_all_knots: bool = False,
+    ) -> LearnedTerms:
+        """Terms that are 0 everywhere. Their knots are Fibonacci numbers, unless all are asked for."""
+        knots, steps = [1], 1 if self.is_stationary else max(1, self.length - 1)
+        knots = list(range(1, steps + 1)) if has_all_knots else knots
+        while knots[-1] < steps:
+            further = sum(knots[-2:]) + (len(knots) == 1)
+            knots.append(further if 1.25 * further < steps else steps)
+        weights = np.zeros((len(knots), sum(entries(scope, self.arities) for scope in scopes)))
+        model = self.stored, self.tables.count, self.criterion.discount
+        return LearnedTerms(*model, scopes, knots, weights, np.zeros(steps), choice)
+
+    def first_states(self, count: int, rng: np.random.Generator) -> States:
+        """If the model has no first state, all states are equally likely."""
+        if not self.problem.start:
+            return rng.integers(self.arities, size=(count, len(self.arities)), dtype=np.int32)
+        if self.first.is_certain:
+            return np.tile(self.first.example.astype(np.int32), (count, 1))
+        columns = first_states(
+            self.problem.model, partial(Evaluator, count, rng, False), count, rng, None
+        )
+        return np.ascontiguousarray(position_rows(columns), np.int32)
+
+    def steps_to_go(self, length: int) -> Iterator[float]:
+        return (self.criterion.horizon - step for step in range(length))
+
+    def action_values(self, terms: LearnedTerms, states: States, steps: float) -> Table:
+        q, work = terms.action_values(states, steps, 4 * self._work_each, self.threads)
+        self._work_each = work // len(states)
+        self.spend(work + 4 * q.size + 8 * states.size + TUNING.work_of_a_call)
+        return q
+
+    def returns(
+        self, terms: LearnedTerms, count: int, seed: int, visited: list[States] | None = None
+    ) -> Table:
+        """What the policy earns in each of some episodes. One seed gives every policy the same
+        random numbers. The states of each step are added to `visited`."""
+        rng, totals = np.random.default_rng(seed), np.zeros(count)
+        seeds = rng.integers(2**63, size=self.length).tolist()
+        states = self.first_states(count, rng)
+        for step, steps in enumerate(self.steps_to_go(self.length)):
+            self._check(states)
+            if visited is not None:
+                visited.append(states.copy())
+            actions = terms.actions(states, steps, self.action_values(terms, states, steps))
+            if actions.max() < 0:
+                break
+            totals += self.criterion.discount**step * self.kernel.step(states, actions, seeds[step])
+        return totals
+
+    def _check(self, states: States) -> None:
+        """Raise a fault that one of these states has."""
+        if self._faulty and (flags := self._faulty.evaluate(states.astype(np.int64))).any():
+            manager, state = self.problem.manager, self.problem.manager.one
+            for variable, position in zip(
+                self.problem.model.states, states[flags.argmax()], strict=True
+            ):
+                state *= manager.from_dense(
+                    1.0 * (np.arange(len(variable.domain)) == position), [variable]
+                )
+            if error := self.problem.fault_in(state):
+                raise error

@@ -1,0 +1,191 @@
+"""A policy that looks one step ahead on a learned value function. Nothing about it is proven."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from planner._kernel import TIE, AddStore, Budget, Terms
+from planner.diagrams.factors import Table
+from planner.diagrams.flat_model import StoredModel
+from planner.diagrams.stored import StoredDiagram
+from planner.diagrams.xadd.piecewise import Point
+from planner.runtime.errors import InputError
+from planner.solution.by_steps import BySteps
+from planner.solution.interfaces import (
+    NO_ACTION,
+    Controller,
+    Decisions,
+    Indices,
+    Policy,
+    States,
+)
+
+_NUMBERS_AT_ONCE = 2**21  # of action values
+_MOST_STATES = 2**20  # of a diagram, which is found state by state
+
+
+class Choice(StrEnum):
+    """Which of the legal actions a policy takes."""
+
+    GREEDY = "greedy"
+    FIRST = "first"  # which is doing nothing, in most models
+    RANDOM = "random"  # by a hash of the state and the steps to go
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedTerms:
+    """A value for each number of steps to go: a sum of tables, plus an offset.
+
+    The tables are given at a few numbers of steps, the knots, and are linear in between.
+    """
+
+    model: StoredModel
+    state_count: int  # of state variables
+    discount: float
+    scopes: Sequence[Sequence[int]]
+    knots: Sequence[int]  # ascending from 1; the last serves for all further steps too
+    weights: Table  # a row for each knot, with the entries of all tables
+    offsets: Table  # from 1 step to go; the last serves for all further steps too
+    choice: Choice = Choice.GREEDY
+    pattern_count: int = 0  # of the first scopes, which further learning does not widen
+
+    @cached_property
+    def kernel(self) -> Terms:
+        return Terms(self.model.in_kernel(self.state_count), self.scopes)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: x for key, x in vars(self).items() if key != "kernel"}
+
+    def mix(self, steps: float) -> tuple[Table, Table, float]:
+        """The weights at the two knots around this many steps, and the share of the second."""
+        above = min(int(np.searchsorted(self.knots, steps)), len(self.knots) - 1)
+        below = max(0, above - 1)
+        span = self.knots[above] - self.knots[below]
+        share = min(1.0, (steps - self.knots[below]) / span) if span else 0.0
+        return self.weights[below], self.weights[above], share
+
+    def offset_place(self, steps: float) -> int:
+        return int(min(steps, len(self.offsets))) - 1
+
+    def action_values(
+        self, states: NDArray[np.int32], steps: float, work_each: int = 0, threads: int = 1
+    ) -> tuple[Table, int]:
+        """A row for each state, with minus infinity where an action cannot be taken, and the
+        work that this took."""
+        ahead, discount = max(1, steps - 1), self.discount * (steps > 1)
+        q, work = self.kernel.action_values(states, *self.mix(ahead), discount, work_each, threads)
+        q += discount * self.offsets[self.offset_place(ahead)]
+        return q.reshape(len(states), len(self.model.legal) - 1), work
+
+    def actions(self, states: NDArray[np.int32], steps: float, q: Table) -> Indices:
+        best = q.max(axis=1, keepdims=True)
+        if self.choice is Choice.GREEDY:
+            with np.errstate(over="ignore"):
+                picked = (q >= best - TIE * np.abs(best)) & (q > -math.inf)
+        else:
+            picked = q > -math.inf
+        if self.choice is Choice.RANDOM:
+            codes = np.random.default_rng(int(min(steps, 2**31))).random(states.shape[1])
+            ranks = ((states + 1) * codes).sum(axis=1) * 4099 % 1 * picked.sum(axis=1)
+            picked = picked.cumsum(axis=1) > ranks[:, None]
+        return np.where(best[:, 0] > -math.inf, picked.argmax(axis=1), NO_ACTION)
+
+
+class LearnedStages(BySteps[float]):
+    """Each stage is just its number of steps to go, as all of them share the terms."""
+
+    nothing_to_go = 0
+
+    def __init__(self, terms: LearnedTerms, horizon: float) -> None:
+        self.terms, self.is_stationary = terms, horizon == math.inf
+        self.items = [math.inf] if self.is_stationary else range(1, int(horizon) + 1)
+
+    def batches(self, states: States, steps: float) -> Iterator[tuple[NDArray[np.int32], Table]]:
+        """The states a few at a time, with their action values."""
+        size = 1 + _NUMBERS_AT_ONCE // len(self.terms.model.legal)
+        for start in range(0, len(states), size):
+            rows = np.ascontiguousarray(states[start : start + size], np.int32)
+            q = self.terms.action_values(rows, steps)[0]
+            yield rows, q if steps else np.full_like(q, -math.inf)
+
+    def all_states(self, what: str) -> Indices:
+        arities = self.terms.model.arities[: self.terms.state_count].tolist()
+        if math.prod(arities) > _MOST_STATES:
+            raise InputError(
+                f"this {what} was learned, and has too many states for a diagram; "
+                "query, simulate and plot work without one"
+            )
+        places, states = np.arange(math.prod(arities)), []
+        for arity in reversed(arities):
+            places, column = np.divmod(places, arity)
+            states.append(column.astype(np.min_scalar_type(arity)))
+        return np.array(states[::-1]).T
+
+    def diagram_of(self, values: Sequence[float] | Indices) -> StoredDiagram:
+        arities = self.terms.model.arities[: self.terms.state_count].tolist()
+        store = AddStore(Budget(), arities, range(len(arities)))
+        f = store.from_dense(range(len(arities)), np.array(values, float))
+        return StoredDiagram(arities, *f.flatten())
+
+
+class LearnedValues(NamedTuple):
+    """The value of a state is an estimate: that of its best action."""
+
+    stages: LearnedStages
+
+    def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
+        return [max(each.values(), default=0.0) for each in self.of_actions(states, steps_to_go)]
+
+    def of_actions(self, states: States, steps_to_go: int | None) -> Iterator[dict[int, float]]:
+        """For each state, the values of its legal actions, by their numbers."""
+        lowest = np.finfo(float).min  # which the kernel gives for a reward of minus infinity
+        for _, q in self.stages.batches(states, self.stages.at(steps_to_go)):
+            for row in q.tolist():
+                yield {
+                    a: x if x > lowest else -math.inf for a, x in enumerate(row) if x > -math.inf
+                }
+
+    def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
+        return self.stages.diagram_of(self.at(self.stages.all_states("value"), steps_to_go))
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedPolicy(Policy):
+    """It acts in every state, and needs no memory, so it is its own controller."""
+
+    stages: LearnedStages
+    has_diagram = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.stages.items
+
+    def controller(self, episodes: int, is_external: bool = False) -> Controller:
+        return self
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        return self.decide(states, self.stages.nearest(steps_to_go))
+
+    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
+        """The next state tells all that this policy needs."""
+
+    def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
+        steps, terms = self.stages.at(steps_to_go), self.stages.terms
+        actions = [terms.actions(rows, steps, q) for rows, q in self.stages.batches(states, steps)]
+        return Decisions(np.concatenate([np.zeros(0, np.int64), *actions]), [()] * len(states))
+
+    def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
+        states = self.stages.all_states("policy")
+        return self.stages.diagram_of(self.decide(states, steps_to_go).actions)
+
+    def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
+        return self.diagram(self.stages.nearest(steps_to_go))
+
+    def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
+        return None

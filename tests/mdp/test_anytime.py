@@ -1,0 +1,204 @@
+"""`--solver anytime`: its bounds against enumeration, its policies against exact evaluation."""
+
+import itertools
+import math
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+import planner
+from planner.compiler.problem import compile_problem
+from planner.mdp.anytime import portfolio, prices, regions, schedule
+from planner.mdp.anytime.learning import Learner, extended
+from planner.mdp.anytime.patterns import Patterns
+from planner.mdp.anytime.rewards import tail_bounds
+from planner.mdp.anytime.simulator import Simulator
+from planner.mdp.anytime.structure import Structure
+from planner.mdp.criteria import criterion_of
+from planner.mdp.options import Options
+from planner.runtime.errors import InputError
+from planner.solution.learned import Choice
+from tests.oracles.random_local import random_local_model
+from tests.support import GENERATORS, read, solve
+
+
+def prepared(model, horizon):
+    simulator = Simulator(compile_problem(model), criterion_of(model, Options(horizon=horizon)), 1)
+    simulator.returns(simulator.blank([()], Choice.RANDOM), 16, 0, visited := [])
+    return simulator, Structure(simulator, np.concatenate(visited))
+
+
+def solved_patterns(simulator, structure, size):
+    list((patterns := Patterns(simulator, structure, size)).steps())
+    return patterns
+
+
+def assert_all_bounds_hold(tune, seed, text, horizon, optimum):
+    rng, noise = random.Random(seed), 1e-9 * max(1, abs(optimum)) if optimum > -math.inf else 0
+    tune(prices, stages=2, passes=(6, 6))
+    tune(regions, most_inside=rng.choice([2, 4, 16]))
+    simulator, structure = prepared(read(text), horizon)
+    ends = [tail_bounds(simulator, 0)]
+    for size in (2, 12, 10**6):
+        patterns = solved_patterns(simulator, structure, size)
+        ends.append((patterns.lower, patterns.upper))
+    uppers = prices.bounds(simulator, structure, rng.choice([4, 16, 64]), math.inf)
+    for lower, upper in [*ends, *[(-math.inf, upper) for upper in uppers]]:
+        assert lower - noise <= optimum <= upper + noise < math.inf
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_bound_holds_on_models_with_local_structure(tune, seed):
+    mdp = next(
+        m for m in map(random_local_model, itertools.count(10 * seed)) if m.initial is not None
+    )
+    horizon = random.Random(seed).choice([1, 3, 7, math.inf if mdp.discount < 0.9 else 4])
+    assert_all_bounds_hold(tune, seed, mdp.text, horizon, mdp.initial @ mdp.values(horizon)[-1])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_bound_holds_on_models_of_every_format(tune, seed):
+    generate = GENERATORS[["language", "infinite_rewards", "modern"][seed % 3]]
+    text, mdp = next(each for each in map(generate, itertools.count(10 * seed)) if each[1].initial)
+    horizon = 1 + seed % 5
+    assert_all_bounds_hold(tune, seed, text, horizon, mdp.mean(mdp.optimal(horizon)[-1]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_simulator_draws_from_the_right_distribution(seed):
+    mdp = random_local_model(seed)
+    simulator, count = prepared(read(mdp.text), 2)[0], 20_000
+    for action, state in itertools.product(range(2), (1, len(mdp.states) - 2)):
+        states = np.tile(mdp.states[state].astype(np.int32), (count, 1))
+        rewards = simulator.kernel.step(states, np.full(count, action), seed)
+        found = np.bincount(
+            np.ravel_multi_index(states.T, simulator.arities), minlength=len(mdp.states)
+        )
+        expected = count * mdp.chances[action, state]
+        assert (np.abs(found - expected) <= 5 * np.sqrt(expected) + 3 * (expected > 0)).all()
+        assert mdp.rewards[action, state] in (-math.inf, pytest.approx(rewards[0]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_looking_ahead_is_exact_on_terms_of_one_variable(seed):
+    mdp = random_local_model(seed)
+    simulator, rng = prepared(read(mdp.text), 2)[0], np.random.default_rng(seed)
+    terms = simulator.blank([(variable,) for variable in range(len(simulator.arities))])
+    terms.weights[:] = rng.normal(size=terms.weights.shape)
+    value = terms.weights[0, mdp.states + np.cumsum([0, *simulator.arities[:-1]])].sum(axis=1)
+    expected = np.where(mdp.is_terminal, -math.inf, mdp.action_values(value)).T
+    states = mdp.states.astype(np.int32)
+    wider = extended(terms, [tuple({0, v}) for (v,) in terms.scopes], simulator.arities)
+    if "' + 1" not in "".join(line for line in mdp.text.splitlines() if line.startswith("next")):
+        for each in (terms, wider):
+            assert each.action_values(states, 2)[0] == pytest.approx(expected)
+    for choice in Choice:
+        actions = simulator.blank([()], choice).actions(
+            states, 2, terms.action_values(states, 2)[0]
+        )
+        assert (actions < 0).tolist() == mdp.is_terminal.tolist()
+        assert (expected[np.arange(len(states)), actions] > -math.inf)[actions >= 0].all()
+
+
+def test_each_part_comes_close_on_a_ring():
+    model = planner.load("sysadmin", n=10)
+    optimum = planner.solve(model, horizon=12).summary["value"]
+    simulator, structure = prepared(model, 12)
+    assert solved_patterns(simulator, structure, 2**10).upper == pytest.approx(optimum, rel=1e-9)
+    assert optimum < min(prices.bounds(simulator, structure, 16, math.inf)) < 1.07 * optimum
+    learner = Learner(simulator, simulator.blank(structure.tuples(8)), 0)
+    for progress in np.linspace(0, 1, 60):
+        learner.train(progress)
+    assert simulator.returns(learner.terms, 4000, 1).mean() > 0.985 * optimum
+
+
+RING = "sysadmin", "--set", "n=12", "--horizon", 8, "--solver", "anytime"
+
+
+@pytest.fixture
+def quick(tune):
+    tune(schedule, first_round=2e7, pattern_sizes=(16,), region_sizes=(16,))
+
+
+def test_a_gap_ends_the_run_with_a_solution_that_every_command_takes(run, quick):
+    summary = run.json("solve", *RING, "--gap", 0.06, "-o", "s")
+    mean, stderr, _ = summary["estimate"].values()
+    assert (summary["status"], summary["solver"]) == ("solved", "anytime")
+    assert summary["upper"] - mean <= 0.0601 * mean
+    assert abs(run.json("evaluate", "s")["value"] - mean) < 4 * stderr
+    assert abs(run.json("simulate", "s")["mean"] - mean) < 0.03 * mean
+    assert "(an estimate)  action reboot[3]" in run("query", "s", "up=true", "up[3]=false").stdout
+    assert len(run.json("query", "s", "up=true", "--all-actions")["action_values"]) == 13
+    run("export", "s", "-o", "policy.csv")
+    run("plot", "s", "--at", "up=true", "--over", "up[1]", "-o", "value.png")
+    again = run.json("solve", *RING, "--gap", 0.06, "--threads", 1, "-o", "t")
+    assert (again["estimate"], again["upper"]) == (summary["estimate"], summary["upper"])
+    solution = pickle.loads(pickle.dumps(planner.load_solution("s")))
+    assert solution.action({"up": True, "up[3]": False}) == "reboot[3]"
+
+
+def stopping_after(steps):
+    def observer(progress):
+        if progress.iteration == steps:
+            raise KeyboardInterrupt
+
+    return observer
+
+
+def test_an_interrupted_run_has_a_policy_and_is_resumed(quick):
+    model = planner.load("sysadmin", n=12)
+    first = planner.solve(model, horizon=8, solver="anytime", observer=stopping_after(80))
+    assert (first.summary["status"], first.summary["iterations"] > 0) == ("interrupted", True)
+    second = planner.solve(model, resume=first, observer=stopping_after(5)).summary
+    assert second["resumed_from"] == first.summary["iterations"]
+    assert second["upper"] <= first.summary["upper"]
+    assert second["value"] == pytest.approx(first.summary["value"], rel=0.05)
+
+
+@pytest.mark.parametrize("horizon", [0, 1, 6, math.inf])
+def test_a_small_model_ends_by_itself_with_its_optimum(horizon):
+    model = planner.load("machine")
+    exact, found = (planner.solve(model, horizon=horizon, solver=s) for s in ("auto", "anytime"))
+    value = exact.summary["value"]
+    assert (found.summary["lower"], found.summary["upper"]) == pytest.approx(
+        (value, value), abs=1e-2
+    )
+    assert not horizon or planner.evaluate(found).summary["value"] == pytest.approx(value, rel=0.02)
+
+
+def test_costs_have_their_own_sign():
+    text = "state x: bool = true\naction a { cost 3 }\naction b { cost 2 }\nhorizon 4"
+    summary = solve(text, solver="anytime").summary
+    assert (summary["estimate"]["mean"], summary["lower"]) == pytest.approx((8, 8))
+
+
+def test_exact_solving_goes_first_and_gives_way(tune, quick):
+    assert planner.solve(planner.load("machine"), gap=0.1).summary["solver"] != "anytime"
+    assert planner.solve(planner.load("machine"), time_limit=60).summary["solver"] != "anytime"
+    tune(portfolio, exact_share=1e-9, quick_share=0)
+    model = planner.load("sysadmin", n=40)
+    summary = planner.solve(model, horizon=9, time_limit=600, observer=stopping_after(30)).summary
+    assert summary["solver"] == "anytime"
+    assert 0 < summary["estimate"]["mean"] < summary["upper"] < math.inf
+
+
+def test_a_fault_that_an_episode_meets_is_refused():
+    text = "state n: int[0, 3] = 0\naction a { next n = n + 1 }\nreward n"
+    with pytest.raises(InputError, match="would be 4"):
+        solve(text, horizon=9, solver="anytime", all_states=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("tiger", {"solver": "anytime"}, "no observations"),
+        ("reservoir", {"gap": 0.1, "horizon": 2}, "finite variables"),
+        ("machine", {"gap": -1}, "at least 0"),
+        ("machine", {"gap": 0.1, "approx": 0.1}, "no other solver"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(name, options, message):
+    with pytest.raises(InputError, match=message):
+        planner.solve(planner.load(name), **options)
