@@ -1,6 +1,7 @@
 #include "array/step.hpp"
 
 #include <cstring>
+#include <ranges>
 
 namespace planner::array {
 
@@ -180,6 +181,7 @@ void Step::best(const double* values, double floor, Node first, std::span<double
 }
 
 // Calls `each(target, reward)` for the legal actions, in their order.
+// Calls `each(action, target, one part of the reward, the other part)`.
 template <class Each>
 void Step::for_moves(Node s, Each each) const {
   for (const Block& block : tiles_[s / kTile]) {
@@ -187,9 +189,10 @@ void Step::for_moves(Node s, Each each) const {
     if (block.window >= 0) {
       const Window& window = windows_[block.window];
       for (int32_t place = window.low[s]; place < window.high[s]; ++place)
-        each(window.targets[place], window.rewards[place] + window.shift[s]);
+        each(window.origin[s] + place, window.targets[place], window.rewards[place],
+             window.shift[s]);
     } else if (const Node target = block.target_of(s); target != kNone) {
-      each(target, block.reward_of(s));
+      each(block.action, target, block.reward_of(s), 0.0);
     }
   }
 }
@@ -198,8 +201,8 @@ double Step::mean(const double* values, Node first, std::span<double> result) co
   double largest = 0;
   for (Node i = 0; i < result.size(); ++i) {
     double sum = 0, count = 0;
-    for_moves(first + i, [&](Node target, double reward) {
-      const double value = values[target] + reward;
+    for_moves(first + i, [&](int32_t, Node target, double reward, double shift) {
+      const double value = values[target] + (reward + shift);
       sum += value, ++count,
           largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
     });
@@ -230,8 +233,8 @@ void Step::follow(std::span<const int32_t> actions, Node first, Node* targets, d
     }
     if (targets[i] != kNone) continue;
     rewards[i] = 0;
-    for_moves(s, [&](Node target, double reward) {
-      if (targets[i] == kNone) targets[i] = target, rewards[i] = reward, is_replaced[i] = 1;
+    for_moves(s, [&](int32_t, Node target, double reward, double shift) {
+      if (targets[i] == kNone) targets[i] = target, rewards[i] = reward + shift, is_replaced[i] = 1;
     });
   }
 }
@@ -269,6 +272,47 @@ Chain Step::chain(std::span<const Node> targets, double discount) const {
       own.for_outcomes(node, add), chain.starts.push_back(chain.columns.size());
     });
   return chain;
+}
+
+Listed Step::listed(std::span<const Node> states, std::span<const double> shared) const {
+  Listed found;
+  auto& [starts, targets, chances] = found.edges;
+  std::vector<Node> numbers(nodes(), kNone);
+  const auto add = [&](Node target) {
+    if (targets.size() == targets.capacity() &&
+        64.0 * double(targets.size()) > budget_->bytes_left())
+      throw std::bad_alloc();
+    targets.push_back(target);
+  };
+  for (const Node s : states) {
+    const double common = shared.empty() ? 0 : shared[s];
+    for_moves(s, [&](int32_t action, Node target, double reward, double shift) {
+      const double sum = reward + shift + common;
+      const double size = std::abs(reward) + std::abs(shift) + std::abs(common);
+      add(target), found.actions.push_back(action), numbers[target] = 0;
+      found.rewards.push_back(std::abs(sum) < kTie * size ? 0 : sum);
+    });
+    starts.push_back(targets.size()), budget_->tick();
+  }
+  starts.push_back(targets.size());
+  for (const Average& own : averages_ | std::views::reverse)
+    for (Node node = own.first(); node < own.end(); ++node)
+      if (numbers[node] != kNone)
+        own.for_outcomes(node, [&](Node next, double) { numbers[next] = 0; });
+  std::fill_n(numbers.begin(), states_, kNone);
+  for (Node i = 0; i < states.size(); ++i) numbers[states[i]] = i;
+  for (const Average& own : averages_) {
+    for (Node node = own.first(); node < own.end(); ++node) {
+      if (numbers[node] == kNone) continue;
+      double sum = 0;
+      own.for_outcomes(node, [&](Node, double chance) { sum += chance; });
+      own.for_outcomes(
+          node, [&](Node next, double chance) { add(next), chances.push_back(chance / sum); });
+      numbers[node] = Node(starts.size() - 1), starts.push_back(targets.size()), budget_->tick();
+    }
+  }
+  for (Node& target : targets) target = numbers[target];
+  return found;
 }
 
 Layers Step::search(std::span<const Node> first, size_t depth, bool forgets) const {

@@ -20,6 +20,13 @@ struct Layers {
   std::vector<int64_t> ends;  // two for each depth
 };
 
+// Some states as a `graph::DecisionGraph` takes them, with each move's action and reward.
+struct Listed {
+  Chain edges;  // whose weights are those of the chance nodes only
+  std::vector<int32_t> actions;
+  std::vector<double> rewards;
+};
+
 class Step {
  public:
   static constexpr Node kNone = UINT32_MAX;  // the target of an illegal action
@@ -51,6 +58,11 @@ class Step {
               uint8_t* is_replaced) const;
   // The chance nodes are numbered anew, after the states and in their old order.
   Chain chain(std::span<const Node> targets, double discount) const;
+
+  // The moves of these states, which must lead to no others, and a last state with no move.
+  // `shared` is empty, or has a reward for each state. A reward whose parts cancel but for rounding
+  // is 0.
+  Listed listed(std::span<const Node> states, std::span<const double> shared) const;
 
   // Searches breadth first. If it `forgets`, each depth has all that exactly so many steps reach.
   Layers search(std::span<const Node> first, size_t depth, bool forgets) const;

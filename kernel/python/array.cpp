@@ -87,6 +87,16 @@ void bind_step(nb::module_& module) {
                                to_array(std::move(chain.columns)),
                                to_array(std::move(chain.weights)));
            })
+      .def("listed",
+           [](Step& self, ArrayIn<Node> states, ArrayIn<double> shared) {
+             require(shared.size() == 0 || shared.size() == self.states());
+             auto [edges, actions, rewards] =
+                 self.listed(within(states, 0, self.states()), view(shared));
+             return std::tuple(to_array(std::move(edges.starts)),
+                               to_array(std::move(edges.columns)),
+                               to_array(std::move(edges.weights)), to_array(std::move(actions)),
+                               to_array(std::move(rewards)));
+           })
       .def("search",
            [](Step& self, ArrayIn<Node> first, size_t depth, bool forgets) {
              Layers layers = self.search(within(first, 0, self.states()), depth, forgets);

@@ -23,13 +23,13 @@ class RandomisedPolicy(DiagramPolicy):
     def controller(self, episodes: int, is_external: bool = False) -> Controller:
         return self.drawing(np.random.default_rng())
 
-    def drawing(self, rng: np.random.Generator) -> Controller:
+    def drawing(self, rng: "np.random.Generator") -> Controller:
         return _DrawingController(self, rng)
 
 
 class _DrawingController(NamedTuple):
     policy: RandomisedPolicy
-    rng: np.random.Generator
+    rng: "np.random.Generator"  # in quotes, as that module takes long to import
 
     def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
         decisions, rows = self.policy.decide(states), np.asarray(states)

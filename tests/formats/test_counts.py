@@ -85,7 +85,7 @@ def test_a_capped_draw_may_stand_in_any_function():
         ),
         ("x + 1", "Poisson(x / 2)", 3.5),
         ("x + 1", "Geometric(1 / x) + NegativeBinomial(2, 0.5)", 11),
-        ("Poisson(x)", "x", 6),
+        ("min[1, Poisson(x)]", "x", 4 - math.exp(-3)),
     ],
 )
 def test_rddl_has_the_same_counts(change, reward, value):

@@ -30,6 +30,24 @@ def test_random_models_of_every_criterion():
     assert {"fixed", "drawn", "unmet"} <= set(map(check_budgets, range(24)))
 
 
+def test_arrays_and_lists_agree_on_a_stock_with_a_service_level(run):
+    Path("stock.txt").write_text("""state stock: int[0, 30] = 0
+    let demand ~ poisson(4)
+    action order[q in 0..30] {
+      require stock + q <= 30
+      next stock = max(stock + q - demand, 0)
+      cost 10 * (q > 0) + stock'
+      spend served: demand <= stock + q
+    }
+    budget served >= 0.95
+    horizon average""")
+    arrays, lists = (run.json("solve", "stock.txt", "--backend", b) for b in ("array", "sparse"))
+    assert arrays["backend"] == "array" and arrays["value"] == pytest.approx(lists["value"])
+    assert arrays["budgets"]["served"]["use"] == pytest.approx(0.95)
+    simulated = run.json("simulate", "stock.solution", "--episodes", 500, "--steps", 100)
+    assert simulated["uses"]["served"] == pytest.approx(0.95, abs=0.005)
+
+
 def test_every_command_knows_the_lottery(run):
     """Driving saves 3 steps on either leg. The first takes 1 of fuel, and the second takes 2."""
     Path("trip.txt").write_text(TRIP)

@@ -47,6 +47,20 @@ def test_random_models_on_tables_and_diagrams(check, backend):
     assert all(check(seed, backend=backend) for seed in range(200, 212))
 
 
+@pytest.mark.parametrize("check", [check_total, check_average])
+@pytest.mark.parametrize("solver_name", ["value-iteration", "policy-iteration"])
+def test_random_models_under_a_named_solver(check, solver_name):
+    """In the first of these models, the greedy moves tie along a loop that breaks even."""
+    assert all(check(seed, solver=solver_name) for seed in range(302, 312))
+
+
+@pytest.mark.parametrize("check", [check_total, check_average])
+def test_random_models_on_arrays_with_and_without_backups(check, tune):
+    assert all(check(seed, backend="array") for seed in range(300, 310))
+    tune(solver, few_edges=0, many_edges=0)
+    assert all(check(seed, backend="array") for seed in range(310, 320))
+
+
 @pytest.mark.parametrize(
     "options", [{"backend": "table"}, {"backend": "add"}, {"backend": "aadd"}, {}]
 )

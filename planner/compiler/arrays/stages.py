@@ -18,6 +18,7 @@ class Tuning(NamedTuple):
     most_growth: float = 2  # of an array, for which terms still replace the axes that they read
     shortest_line: int = 32  # along which a draw is done as a convolution
     least_for_convolution: int = 2**14  # entries that the stage's matrix would have otherwise
+    much_reuse: int = 128  # nodes for each such entry, from which the matrix serves as well
     least_for_fork: int = 2**18  # likewise
     most_forks: int = 3  # one after the other
     most_branches: int = 8
@@ -208,7 +209,7 @@ class Planner:
             results = tuple(ends.get(i, x) for i, x in enumerate(later.results))
             cut = Cut({ends[i]: later.results[i] for i in moved}, Remainder(results, ()))
         stage = _stage_of(axes, outcome, chance, cut, None)
-        if stage.entries >= TUNING.least_for_convolution:
+        if stage.entries >= max(TUNING.least_for_convolution, stage.size / TUNING.much_reuse):
             return self._convolution(axes, later, outcome, chance) or (stage, cut.remainder)
         return stage, cut.remainder
 

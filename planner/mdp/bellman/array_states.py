@@ -49,7 +49,7 @@ class ArrayStates(SolvedStates):
         model, step, count = problem.model, problem.step, len(problem.faults)
         self.problem, self.criterion = problem, criterion
         self.manager = AddManager(model.states, problem.variables, budget)
-        self._first = first_states(model, self.manager) if model.initial else None
+        self.first_states = first_states(model, self.manager) if model.initial else None
         self._has_faults = bool((problem.faults != NO_FAULT).any())
         self._layers: list[Layer] = []
         self.depend_on_horizon = not all_states and self._is_layered()
@@ -58,7 +58,7 @@ class ArrayStates(SolvedStates):
         is_small = model.clock and count <= MOST_TIMED_STATES and not self._has_faults
         if self.depend_on_horizon:
             is_solved = self._find_layers()
-        elif all_states or not self._first or is_small:
+        elif all_states or not self.first_states or is_small:
             self._check(np.arange(count), np.array([count]), is_search=False)
             is_solved = None
         else:
@@ -94,7 +94,7 @@ class ArrayStates(SolvedStates):
         return stored.bounds()
 
     def initial_value(self, value: ValueBounds[Any]) -> tuple[float, float, float] | None:
-        if not (first := self._first):
+        if not (first := self.first_states):
             return None
         if self._layers and self.layer is not self._layers[0]:
             return -math.inf, 0.0, math.inf
@@ -147,7 +147,7 @@ class ArrayStates(SolvedStates):
     def _find_layers(self) -> NDArray[np.bool_]:
         """Tells which states are in any layer. A clock is no part of the state, so its slices are
         solved whole where that can be done."""
-        assert self._first
+        assert self.first_states
         problem, horizon, size = self.problem, int(self.criterion.horizon), self.size
         is_solved = np.zeros(len(problem.faults), bool)
         clock = problem.model.clock
@@ -159,7 +159,7 @@ class ArrayStates(SolvedStates):
                 self._layers.append(Layer(first, None, nodes[size:]))
             is_solved[: horizon * size] = True
             return is_solved
-        nodes, ends = problem.step.search(self._first.places, horizon + 1, True)
+        nodes, ends = problem.step.search(self.first_states.places, horizon + 1, True)
         parts = np.split(nodes, ends[:-1])
         is_closed = not len(parts[-1]) and not self._is_faulty(nodes[nodes < len(is_solved)])
         if self._has_faults and not (is_closed and problem.is_terminal[parts[-2]].all()):
@@ -171,8 +171,8 @@ class ArrayStates(SolvedStates):
         return is_solved
 
     def _reachable(self) -> NDArray[np.uint32]:
-        assert self._first
-        nodes, ends = self.problem.step.search(self._first.places, EVER, False)
+        assert self.first_states
+        nodes, ends = self.problem.step.search(self.first_states.places, EVER, False)
         self._check(nodes, ends[::2], is_search=True)
         return nodes
 

@@ -1,1 +1,1 @@
-"""Solvers that need an MDP as an explicit graph: total reward, average reward and budgets."""
+"""The solvers for total reward, average reward and budgets, which mostly need an explicit graph."""

@@ -23,11 +23,11 @@ from planner.mdp.explicit.components import (
     surely_reaching,
 )
 from planner.mdp.explicit.ending import Loop
-from planner.mdp.explicit.graph import Flags, Graph, Indices, Reals, taken
+from planner.mdp.explicit.graph import Flags, Graph, Reals, taken
 from planner.mdp.explicit.listing import Listing
 from planner.mdp.explicit.occupation import Occupation, Program, Unbounded
 from planner.mdp.explicit.proofs import Answer
-from planner.mdp.explicit.solver import GraphSolver
+from planner.mdp.explicit.solver import LISTING_BACKENDS, GraphSolver
 from planner.mdp.solver import Result, Task
 from planner.model.mdp import BudgetLimit
 from planner.model.tails import tail_effect
@@ -112,8 +112,16 @@ class BudgetSolver(GraphSolver):
         other = self._listed(replace(listing.model, reward=budget.spent))
         if not np.isfinite(other.rewards).all():
             raise InputError(f"what is spent of {budget.name} must be finite", budget.spent.at)
-        found = np.empty(listing.graph.moves)
-        found[_sorted_moves(listing)] = other.rewards[_sorted_moves(other)]
+        # The two may have found their states in other orders, and differ in those that none reaches.
+        rows = np.concatenate([listing.rows, other.rows])
+        numbers = np.unique(rows, axis=0, return_inverse=True)[1].ravel() * len(
+            listing.model.action_names
+        )
+        wanted = numbers[listing.graph.owners] + listing.actions
+        given = numbers[len(listing.rows) + other.graph.owners] + other.actions
+        _, places, origins = np.intersect1d(wanted, given, assume_unique=True, return_indices=True)
+        found = np.zeros(listing.graph.moves)
+        found[places] = other.rewards[origins]
         return found
 
     def _optimise(self, listing: Listing) -> Iterator[Progress]:
@@ -269,12 +277,6 @@ def _shares_of(graph: Graph, flow: Reals) -> Reals:
     return np.asarray(flow / np.where(totals > 0, totals, 1))
 
 
-def _sorted_moves(listing: Listing) -> Indices:
-    """The moves in an order that does not depend on how the states were found."""
-    ranks = np.argsort(np.lexsort(listing.rows.T))
-    return np.argsort(ranks[listing.graph.owners], kind="stable")
-
-
 def _refuse_unsupported(task: Task) -> None:
     model, _, options, *_ = task
     at = model.budgets[0].at
@@ -284,6 +286,6 @@ def _refuse_unsupported(task: Task) -> None:
         raise InputError("budgets need a list of the states, so no variable may be real", at)
     if not model.initial:
         raise InputError("a budget holds from the first state, so the model must give one", at)
-    if options.named_backend not in (None, "sparse") or options.approx_step or options.max_nodes:
+    if options.named_backend not in LISTING_BACKENDS or options.approx_step or options.max_nodes:
         cause = "budgets are solved by a linear program over a list of the states"
         raise InputError(f"{cause}; leave out --backend and the options that approximate")

@@ -11,12 +11,17 @@ from planner.mdp.explicit.graph import Flags, Graph, Indices, Reals, taken
 
 class Tuning(NamedTuple):
     first_sweeps: int = 16  # before the first attempt to solve a policy's equations
-    free_work: float = 4e6  # that an elimination may always take
-    damping: float = 0.9  # of a step that must not oscillate on a periodic chain
+    free_work: float = 1e6  # that an elimination may always take
+    share: float = (
+        0.15  # of the edges that were swept; a step of elimination costs several of those
+    )
     rare_visit: float = 1e3  # an anchor is moved if its mean return takes this many steps a state
 
 
 TUNING = Tuning()
+
+DAMPING = 0.9
+"""The share of a step that is taken, where a whole one would oscillate on a periodic chain."""
 
 
 class Method(NamedTuple):
@@ -27,7 +32,7 @@ class Method(NamedTuple):
 
     def allowance(self, graph: Graph, sweeps: int) -> float:
         """The work that an elimination may take, in a round of this many sweeps."""
-        return TUNING.free_work + sweeps * len(graph.targets) if self.eliminates else 0.0
+        return (TUNING.free_work + TUNING.share * sweeps * len(graph.targets)) * self.eliminates
 
 
 class Chain:
@@ -59,7 +64,7 @@ class Chain:
         for _ in range(sweeps):
             x[: self._states] = values
             self._system.sweep(b, x, False)
-            values += TUNING.damping * (x[: self._states] - values)
+            values += DAMPING * (x[: self._states] - values)
         return values
 
 

@@ -19,6 +19,8 @@ NEAR_ROUNDING = 1e3
 """Within this many times the rounding of a step, no further progress can be expected."""
 
 _LAST_ROUNDS = 8  # that may follow once the precision is met, or rounding is near
+_CHAIN_SWEEPS = 2  # of a policy's equations, for each sweep of all moves
+_MANY_MOVES = 32  # of a state, in the mean
 _REPAIRS = 3  # of closed classes, before all that leads to one is taken back
 
 
@@ -52,10 +54,11 @@ class Search:
         graph, last_rounds, is_exact = self.graph, 0, False
         while last_rounds < _LAST_ROUNDS:
             nodes, change = graph.averaged(self.values), np.inf
-            for _ in range(self._sweeps * self.method.iterates_values):
-                if (change := graph.kernel.sweep(nodes, self.rewards)) <= precision / 2:
+            is_given = self.has_policy and self.residual == np.inf  # so it is evaluated first
+            for _ in range(self._sweeps * self.method.iterates_values * (not is_given)):
+                if (change := self._sweep(nodes)) <= precision / 2:
                     break
-            has_switched = self._switch(nodes, 0.0 if polishes else precision / 4)
+            has_switched = is_given or self._switch(nodes, 0.0 if polishes else precision / 4)
             if is_exact and not has_switched:
                 self.is_at_rounding = self.is_at_rounding or polishes
                 return
@@ -74,6 +77,17 @@ class Search:
     def first_of_ties(self) -> Indices:
         """The policy with the first of the moves that tie, wherever it then still ends."""
         return self._ending(self.graph.greedy(self.rewards, self.values))
+
+    def _sweep(self, nodes: Reals) -> float:
+        """Back up all nodes, and give the largest change. A sweep in place jumps about in memory, so
+        where states have many moves, the first round goes through them in their order."""
+        graph = self.graph
+        if self.has_policy or graph.moves < _MANY_MOVES * graph.states:
+            return graph.kernel.sweep(nodes, self.rewards)
+        most, _ = graph.kernel.best(nodes, self.rewards)
+        change, nodes[: graph.states] = float(np.abs(most - nodes[: graph.states]).max()), most
+        graph.kernel.average(nodes)
+        return change
 
     def _switch(self, nodes: Reals, margin: float) -> bool:
         """Take a policy that is greedy for these values. Where moves tie, that one may never end.
@@ -127,7 +141,11 @@ class Search:
         """Give the policy its values, and tell whether they are exact but for rounding."""
         chain, paid = Chain(self.graph, self.policy), taken(self.rewards, self.policy)
         exact = chain.solved(paid, work)
-        self.values = chain.swept(paid, guess, self._sweeps, precision) if exact is None else exact
+        self.values = (
+            chain.swept(paid, guess, _CHAIN_SWEEPS * self._sweeps, precision)
+            if exact is None
+            else exact
+        )
         return exact is not None
 
     def _measure(self) -> float:

@@ -62,7 +62,7 @@ class Gains:
             for _ in range(sweeps):
                 if is_met() or not method.iterates_values:
                     break
-                step = chains.TUNING.damping * (last.most - last.values)
+                step = chains.DAMPING * (last.most - last.values)
                 last = self._backup(last.values + step)
                 yield
             work = method.allowance(graph, sweeps * (not is_met()))

@@ -33,6 +33,7 @@ class Listing(ABC):
     coverage: Coverage
     graph: Graph
     rewards: Reals
+    noise = 0.0  # by which the rounding of a reward may exceed what its size lets expect
     actions: NDArray[np.int32]  # by move; those of one state ascend
 
     @property
@@ -77,7 +78,7 @@ class Listing(ABC):
         )
         is_taken = self.actions == chosen[graph.owners]
         for state in np.flatnonzero(graph.having() & ~graph.having(is_taken))[:1]:
-            name = self.model.actions[int(chosen[state])].name
+            name = self.model.action_names[int(chosen[state])]
             raise InputError(f"{name} is not legal{when(self.example(state))}", self.model.legal.at)
         return np.where(is_taken, 1.0, 0.0)
 

@@ -124,7 +124,10 @@ def largest_sum(
     if (unit := amounts.max(initial=0)) == 0:
         return np.zeros(graph.states)
     scaled = only(np.maximum(amounts, -_FAR_BELOW * unit) / unit, amounts > -np.inf)
-    search = Search(graph, scaled + 1, method, policy)
+    has_choice = (amounts > -np.inf).sum() > graph.having(amounts > -np.inf).sum()
+    search = Search(
+        graph, scaled + 1, method if has_choice else method._replace(iterates_values=False), policy
+    )
     try:
         yield from search.improve(0.75, polishes=False)
     except Loop:

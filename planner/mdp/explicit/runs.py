@@ -48,7 +48,7 @@ class Run:
                 noise += float(graph.tie(rewards[rewards > -np.inf]).max(initial=0))
                 paid = np.bincount(owners, shares[taken] * rewards, graph.states).astype(float)
                 graph, rewards = graph.mixed(shares), paid[graph.having()]
-        graph = replace(graph.discounted(criterion.discount), noise=noise)
+        graph = replace(graph.discounted(criterion.discount), noise=noise + listing.noise)
         kind = AverageReward if isinstance(criterion, Average) else TotalReward
         self._solver = kind(graph, rewards, method)
 
@@ -104,7 +104,7 @@ def without_limit(listing: Listing, loop: Loop) -> InputError:
     model, moves = listing.model, loop.moves
     shown = moves[np.argsort(-np.abs(listing.rewards[moves]), kind="stable")][:_MOST_MOVES_NAMED]
     steps = [
-        model.actions[listing.actions[move]].name
+        model.action_names[listing.actions[move]]
         + when(listing.example(listing.graph.owners[move]))
         for move in shown
     ]

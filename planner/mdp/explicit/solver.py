@@ -3,14 +3,17 @@
 import math
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.backups import FixedPolicy
+from planner.mdp.backups import FixedPolicy, SolvedStates
 from planner.mdp.bellman.backends import finite_problem
-from planner.mdp.criteria import Total
+from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.forecast import array_states
+from planner.mdp.criteria import Average, Total
+from planner.mdp.explicit.backups import Backups
 from planner.mdp.explicit.chains import Method
 from planner.mdp.explicit.ending import Loop
 from planner.mdp.explicit.graph import Reals
@@ -19,7 +22,6 @@ from planner.mdp.explicit.proofs import Answer
 from planner.mdp.explicit.runs import Run, summed_up, without_limit
 from planner.mdp.options import POLICY_ITERATION, VALUE_ITERATION
 from planner.mdp.solver import Result, Solver, Task
-from planner.mdp.undiscounted import Backups
 from planner.model.mdp import Model
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
@@ -28,13 +30,20 @@ from planner.runtime.status import LimitReached, Status
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
 
+if TYPE_CHECKING:
+    from planner.mdp.bellman.array_states import ArrayStates
+
 
 class Tuning(NamedTuple):
-    list_work: float = 3e7  # from which backups on tables or diagrams are tried before the list
+    list_work: float = 2e6  # from which backups on tables or diagrams are tried before the list
+    few_edges: float = 2e5  # of a graph from arrays; with more, backups are tried for the average
+    many_edges: float = 3e7  # and with more than these, for the total too
     useless_error: float = 0.01  # of the largest value; rounding excuses no more than this
 
 
 TUNING = Tuning()
+
+LISTING_BACKENDS = (None, "sparse", "array")
 
 
 class GraphSolver(Solver):
@@ -72,30 +81,56 @@ class GraphSolver(Solver):
 
     def _list(self) -> Iterator[Progress]:
         """Make the listing, unless plain backups solve the task."""
+        if arrays := array_states(self._task):
+            yield from self._list_arrays(arrays)
+            return
         task, named = self._task, self._task.options.named_backend
         listing = ExploredListing(problem := finite_problem(task), task.options)
-        if not self._method.iterates_values:
-            named = "sparse"
-        if named is None:
+        may_back_up = named != "sparse" and self._method.iterates_values
+        if may_back_up and not named:
             with suppress(OutOfWork, MemoryError), allowance(task.limits.budget, TUNING.list_work):
                 listing.complete(needs_every_action=bool(self._policy))
                 self._listing = listing
                 return
-        if named != "sparse":
-            self._backups = backups = Backups(task, problem, self._policy)
-            yield from backups.steps()
-            if backups.is_solved:
+        if may_back_up:
+            states = FiniteStates(problem, task.criterion, task.options, bool(self._policy))
+            if (yield from self._back_up(states, is_hasty=False)):
                 return
-            self._reason = f"backups on {backups.name} proved nothing, so graph search was needed"
-            self._iterations, problem.manager.care = backups.iterations, problem.manager.one
+            problem.manager.care = problem.manager.one
         listing.complete(needs_every_action=bool(self._policy))
         self._listing = listing
 
+    def _list_arrays(self, states: "ArrayStates") -> Iterator[Progress]:
+        """A backup on arrays is several times quicker than one on the graph, which also takes time to
+        make. So backups come first, but they give up soon unless the graph would be huge."""
+        from planner.mdp.explicit.array_listing import ArrayListing, listed_size
+
+        size, is_average = listed_size(states), isinstance(self._task.criterion, Average)
+        is_huge = size > TUNING.many_edges
+        may_back_up = is_huge or (is_average and size > TUNING.few_edges)
+        if may_back_up and self._method.iterates_values:
+            if (yield from self._back_up(states, is_hasty=not is_huge)):
+                return
+        else:
+            self._reason = "the variables are few and wide"
+        self._listing = ArrayListing(states)
+
+    def _back_up(self, states: SolvedStates, is_hasty: bool) -> Generator[Progress, None, bool]:
+        """Tells whether plain backups have solved the task."""
+        self._backups = backups = Backups(self._task, states, self._policy)
+        is_solved = yield from backups.steps(is_hasty)
+        self._iterations = backups.iterations
+        self._reason = f"plain backups on {backups.name} were too slow, so graph search was needed"
+        return is_solved
+
     def _listed(self, model: Model) -> Listing:
-        """A listing of this model, with every legal action."""
-        listing = ExploredListing(
-            finite_problem(self._task._replace(model=model)), self._task.options
-        )
+        """A listing of this model with every legal action, whatever the horizon."""
+        task = self._task._replace(model=model, criterion=Total(math.inf, 1.0, 0.0))
+        if arrays := array_states(task):
+            from planner.mdp.explicit.array_listing import ArrayListing
+
+            return ArrayListing(arrays)
+        listing = ExploredListing(finite_problem(task), task.options)
         listing.complete(needs_every_action=True)
         return listing
 
@@ -150,9 +185,7 @@ def _refuse_unsupported(task: Task) -> None:
     if options.uses_xadds(model):
         cause = f"{what} needs a graph search over finite states, which xadd does not offer"
         raise InputError(f"{cause}; {instead if model.is_hybrid else 'choose another --backend'}")
-    if options.named_backend == "array":
-        raise InputError(f"arrays do not serve {what}; choose another --backend")
-    if options.solver == POLICY_ITERATION and options.named_backend not in (None, "sparse"):
+    if options.solver == POLICY_ITERATION and options.named_backend not in LISTING_BACKENDS:
         raise InputError(f"for {what}, policy iteration needs a list; leave out --backend")
     if options.approx_method == "factored" or options.approx_step or options.max_nodes:
         cause = f"under {what}, errors that are made in each step have no bound on their sum"

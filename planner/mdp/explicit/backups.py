@@ -5,18 +5,22 @@ every loop loses something. Where they stop making progress, they give up, and g
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
 
 from planner.compiler.problem import Problem
 from planner.diagrams.algebra import ROUNDING, ValueBounds
 from planner.diagrams.manager import TIE, Add, nonzero
 from planner.diagrams.stored import StoredDiagram
-from planner.mdp.backups import Backup, Choice, FixedPolicy
+from planner.diagrams.table.dense import Table
+from planner.mdp.backups import Backup, Choice, FixedPolicy, SolvedStates
 from planner.mdp.bellman.backends import bellman_for
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.criteria import Average
+from planner.mdp.explicit.chains import DAMPING
 from planner.mdp.solver import Result, Task
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
@@ -24,11 +28,14 @@ from planner.runtime.status import Status
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
 from planner.solution.summary import Summary
 
+if TYPE_CHECKING:
+    from planner.mdp.bellman.array_states import ArrayStates
+
 
 class Tuning(NamedTuple):
-    damping: float = 0.9  # of a step of the average, which must not oscillate on a periodic chain
     patience: int = 60  # backups in which the residual must fall, or half of all if that is more
     progress: float = 0.9  # the factor by which it must fall
+    quick_progress: float = 0.3  # the same, where listing the states is cheap
     first_margin: float = 1e-3  # of the tolerance, in each step of the total
 
 
@@ -44,26 +51,29 @@ class _Proven(NamedTuple):
 class Backups:
     """Value iteration with no discount, for the best policy or for a given one."""
 
-    def __init__(self, task: Task, problem: Problem, policy: FixedPolicy | None) -> None:
+    def __init__(self, task: Task, states: SolvedStates, policy: FixedPolicy | None) -> None:
         self._task, self._rule = task, policy(1) if policy else Choice.GREEDY
-        self._states = FiniteStates(problem, task.criterion, task.options, bool(policy))
+        self._states = states
         self._bellman = bellman_for(self._states, task, None, math.inf)
         self._noise = tail_effect(task.model).reward
         self._proven: _Proven | None = None
         self._least, self._least_at = math.inf, 0
-        self.iterations, self.is_solved, self.name = 0, False, "add"
+        self.iterations, self.name = 0, "add"
 
-    def steps(self) -> Iterator[Progress]:
+    def steps(self, is_hasty: bool) -> Generator[Progress, None, bool]:
+        """Tells whether the task is solved. A hasty run gives up unless it converges quickly."""
+        progress = TUNING.quick_progress if is_hasty else TUNING.progress
         is_average = isinstance(self._task.criterion, Average)
         for residual in self._average() if is_average else self._total():
             self.iterations += 1
             line = f"iteration {self.iterations}  {self.name}  residual {residual:.3g}"
             yield Progress(self.iterations, line.__str__)
-            if residual < TUNING.progress * self._least:
+            if residual < progress * self._least:
                 self._least, self._least_at = residual, self.iterations
-            if self.iterations - self._least_at > max(TUNING.patience, self.iterations / 2):
-                return
-        self.is_solved = True
+            patience = TUNING.patience if is_hasty else max(TUNING.patience, self.iterations / 2)
+            if self.iterations - self._least_at > patience:
+                return False
+        return True
 
     def _average(self) -> Iterator[float]:
         """Relative value iteration. The gain lies within what a backup adds (Odoni 1969)."""
@@ -76,7 +86,7 @@ class Backups:
                 if (high - low) / 2 <= max(self._allowed(max(low, -high)) - rounding, rounding):
                     return
             drift = 0.0 if self._states.has_terminals or low == -math.inf else (low + high) / 2
-            mixed = before * (1 - TUNING.damping) + after * TUNING.damping + -TUNING.damping * drift
+            mixed = before * (1 - DAMPING) + after * DAMPING + -DAMPING * drift
             values = ValueBounds(algebra, mixed, mixed)
             self._bellman.tune(backup.before, values, math.inf)
             yield high - low if self._proven and self._proven.backup is backup else math.inf
@@ -84,8 +94,7 @@ class Backups:
     def _total(self) -> Iterator[float]:
         """Two runs, in which each step is paid a margin more or less. Once neither moves outwards by
         more than half of that, every loop loses, and the value lies between them."""
-        busy = self._busy_states()
-        lifted = cache(lambda algebra: algebra.lift([busy]))
+        lifted = self._busy()
         lower = upper = self._bellman.zero()
         share, drift = TUNING.first_margin, 0.0
         while True:
@@ -94,7 +103,7 @@ class Backups:
                 continue  # the backend has changed between the two
             size = max(map(abs, algebra.finite_range(below.before.lower)))
             least, allowed = 8 * max(rounding, more), self._allowed(size)
-            paid = lifted(cast(Any, algebra)) * (margin := max(share * allowed, least))
+            paid = lifted(algebra) * (margin := max(share * allowed, least))
             raised, sunk = above.after.lower + paid, below.after.lower + paid * -1
             rise = algebra.difference(raised, above.before.lower)[1]
             fall = algebra.difference(below.before.lower, sunk)[1]
@@ -130,9 +139,19 @@ class Backups:
         promised = options.approx * max(0.0, size)
         return promised if options.tolerance is None else min(promised, tolerance)
 
-    def _busy_states(self) -> Add:
-        """The states from which a reward may still come. All others are worth exactly 0."""
-        problem, manager = self._states.problem, self._states.manager
+    def _busy(self) -> Callable[[Any], Any]:
+        """For an algebra, gives a function that is 0 where the value is known to be 0, and else 1."""
+        if isinstance(states := self._states, FiniteStates):
+            busy = self._busy_states(states.problem)
+            return cache(lambda algebra: algebra.lift([busy]))
+        arrays = cast("ArrayStates", states)
+        arrays.algebra.fill(goes_on := np.where(arrays.problem.is_terminal, 0.0, 1.0))
+        return lambda _: Table(goes_on)
+
+    @staticmethod
+    def _busy_states(problem: Problem) -> Add:
+        """The states from which a reward may still come."""
+        manager = problem.manager
         alive, busy = 1 - problem.terminal, manager.zero
         for action in problem.actions:
             terms = [manager.zero, *problem.shared_reward, *action.reward]
@@ -156,6 +175,8 @@ class Backups:
         (backup, values, gain), states = self._proven, self._states
         algebra, middle = values.algebra, values.middle()
         rule, value = backup.rule.export(), algebra.export(middle)
+        least: float | None
+        most: float | None
         if gain:
             low, high = gain
             least = most = centre = (low + high) / 2
