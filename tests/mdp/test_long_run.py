@@ -99,6 +99,19 @@ def test_a_sure_goal_is_proven_though_a_tied_policy_is_very_slow():
     assert summary["value"] == pytest.approx(1) and summary["policy_loss_bound"] < 1e-6
 
 
+def test_a_gamble_behind_a_very_slow_tied_policy_is_proven():
+    text = """state x: int[0, 82] = 0
+    action risk { require x < 80; next x ~ categorical(x + 1: 0.5, 0: 0.5) }
+    action step { next x ~ if x < 80 then x + 1 else categorical(81: 0.3, 82: 0.7) }
+    reward x' == 81
+    terminal x > 80"""
+    solution = solve(text)
+    assert (
+        solution.summary["value"] == pytest.approx(0.3) and solution.summary["error_bound"] < 1e-9
+    )
+    assert solution.action({"x": 40}) == "step"
+
+
 def test_a_goal_that_can_be_left_counts_if_it_can_be_kept():
     text = "state on: bool = false\naction flip { next on ~ bernoulli(0.5) }\ngoal on\n"
     solution = solve(text + "action stay")

@@ -78,6 +78,13 @@ class Search:
         """The policy with the first of the moves that tie, wherever it then still ends."""
         return self._ending(self.graph.greedy(self.rewards, self.values))
 
+    def quickest_of_ties(self) -> Indices:
+        """The policy that takes the likeliest way to an end, among the moves that tie."""
+        graph = self.graph
+        gaps, _ = graph.gaps(self.rewards, self.values)
+        ties = (gaps >= -graph.tie(self.values)[graph.owners]) | graph.used(self.policy)
+        return graph.kernel.steer(graph.marks(self.ends), ties)
+
     def _sweep(self, nodes: Reals) -> float:
         """Back up all nodes, and give the largest change. A sweep in place jumps about in memory, so
         where states have many moves, the first round goes through them in their order."""

@@ -87,6 +87,19 @@ class Graph:
         most, _ = self.kernel.best(nodes, rewards)
         return self.first(rewards + nodes[self.heads] >= (most - self.tie(most))[self.owners])
 
+    def stays_within(self, labels: Indices) -> Flags:
+        """The moves that surely lead to a state with the label of their own, which is -1 or more."""
+        known = np.concatenate(
+            [labels, np.full(self.nodes - self.states, -2)]
+        )  # -2 is for mixed ones
+        firsts, targets = self.starts[self.states : -1] - self.moves, self.targets[self.moves :]
+        while len(targets):
+            low, high = (end.reduceat(known[targets], firsts) for end in (np.minimum, np.maximum))
+            if np.array_equal(found := np.where(low == high, low, -2), known[self.states :]):
+                break
+            known[self.states :] = found
+        return np.asarray(known[self.heads] == labels[self.owners])
+
     def tie(self, values: Reals) -> Reals:
         """The differences from these values that count as rounding."""
         return TIE * np.maximum(np.abs(values), self.floor)

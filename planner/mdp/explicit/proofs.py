@@ -18,6 +18,7 @@ from planner.mdp.explicit.ending import NEAR_ROUNDING, Loop, Search
 from planner.mdp.explicit.graph import Flags, Graph, Indices, Reals, only, taken
 
 _FIRST_PRECISION = 1e-4  # of the tolerance
+_PLATEAU = 64  # values this many ties apart may belong to one
 _UNDERFLOW = 1e-100  # of the largest reward
 _FAR_BELOW = 1e30  # times the largest gap
 
@@ -55,10 +56,19 @@ class ProvenSearch:
         search, precision = self._search, _FIRST_PRECISION * tolerance
         while True:
             yield from search.improve(precision)
-            preferred = search.first_of_ties()
-            self._proven = found = yield from self._proof(preferred)
-            if found.below.max() > tolerance and not np.array_equal(preferred, search.policy):
-                self._proven = found = yield from self._proof(search.policy)
+            self._proven = found = yield from self._proof(search.first_of_ties())
+            # Of the policies that tie, that one may take too long to end.
+            for policy in (
+                (search.policy, search.quickest_of_ties()) if found.error > tolerance else ()
+            ):
+                if found.below.max() > tolerance and not np.array_equal(policy, found.policy):
+                    other = yield from self._proof(policy)
+                    self._proven = found = min(found, other, key=lambda each: each.below.max())
+            if found.above.max() > tolerance and search.is_at_rounding:
+                above = yield from self._above_plateaus()
+                self._proven = found = found._replace(above=np.minimum(found.above, above))
+            if found.error > tolerance:
+                self._proven = found = self._by_elimination(found)
             if found.error <= tolerance or search.is_at_rounding:
                 return
             precision = min(precision, search.residual) * max(1e-3, tolerance / found.error / 4)
@@ -86,20 +96,43 @@ class ProvenSearch:
             above = yield from largest_sum(merged.graph, merged.rewards, method)
         else:  # the loops may lose too little for this precision to show it
             above = np.full(graph.states, np.inf)
-        errors, above = self._errors_of_elimination(policy), above + (raised - values)
-        has_choice = (self._rewards > -np.inf).sum() > (policy >= 0).sum()
-        above = above if has_choice else np.minimum(above, errors)
-        return self._capped(policy, np.minimum(below, errors), above)
+        return self._capped(policy, below, above + (raised - values))
 
-    def _errors_of_elimination(self, policy: Indices) -> Reals | float:
+    def _above_plateaus(self) -> Generator[None, None, Reals]:
+        """Free moves among states of one value may go on for very long, each with its rounding. If
+        each such set is merged, so that any of its exits can be picked at once, nothing is lost."""
+        graph, values, ends = self._graph, self._search.values, self._search.ends
+        order = np.argsort(values)
+        is_first = np.diff(values[order], prepend=-np.inf) > _PLATEAU * graph.tie(values[order])
+        levels = np.empty(graph.states, np.int64)
+        levels[order] = np.cumsum(is_first) - 1
+        tops = np.maximum.reduceat(values[order], np.flatnonzero(is_first))
+        levels[ends] = -1
+        is_flat = (self._rewards == 0) & graph.stays_within(levels) & (not graph.noise)
+        members = np.flatnonzero(np.isin(levels, levels[graph.owners[is_flat]]))
+        _, firsts, sets = np.unique(levels[members], return_index=True, return_inverse=True)
+        leaders, raised = np.full(graph.states, -1), values.copy()
+        leaders[members], raised[members] = members[firsts][sets], tops[levels[members]]
+        no_stops = np.full(graph.states, -np.inf)
+        merged = Quotient(graph, self._rewards, Components(leaders, is_flat), no_stops)
+        amounts = np.add(*merged.graph.gaps(merged.rewards, raised))
+        return (yield from largest_sum(merged.graph, amounts, self._method)) + (raised - values)
+
+    def _by_elimination(self, found: Answer) -> Answer:
         """With rewards of one sign, elimination never subtracts. Its relative error then depends only
         on the number of equations, and not on how far the end is (O'Cinneide 1993)."""
-        graph, search, paid = self._graph, self._search, taken(self._rewards, policy)
-        is_own = search.is_eliminated and np.array_equal(policy, search.policy)
+        graph, search, policy = self._graph, self._search, self._search.policy
+        paid, has_choice = (
+            taken(self._rewards, policy),
+            (self._rewards > -np.inf).sum() > (policy >= 0).sum(),
+        )
         share = 8 * (graph.nodes + 4.0) ** 3 * ROUNDING
-        if not is_own or graph.noise or paid.min() < 0 < paid.max() or share > 0.01:
-            return np.inf
-        return share * np.abs(search.values) + _UNDERFLOW * float(np.abs(paid).max())
+        if not search.is_eliminated or graph.noise or paid.min() < 0 < paid.max() or share > 0.01:
+            return found
+        errors = share * np.abs(search.values) + _UNDERFLOW * float(np.abs(paid).max())
+        if errors.max() < found.below.max():
+            found = found._replace(below=errors * (policy >= 0), policy=policy)
+        return found if has_choice else found._replace(above=np.minimum(found.above, errors))
 
     def _refuse_swinging(self, loops: Components, is_negative: Flags) -> None:
         """In these loops, gains and losses cancel. To stay in one is no better than the values say,
