@@ -46,7 +46,8 @@ class Patterns:
         self.entries = sum(entries(scope, simulator.arities) for scope in self.scopes)
         self.lower, self.upper = -math.inf, math.inf
 
-    def steps(self) -> Iterator[None]:
+    def steps(self) -> Iterator[int]:
+        """Gives the work of each backup."""
         simulator, criterion = self._simulator, self._simulator.criterion
         size = rewards.magnitude(simulator) * criterion.weight_of(simulator.length)
         # A pattern that sees everything may be exact, and its policy then is so with all steps.
@@ -61,10 +62,11 @@ class Patterns:
             value = np.zeros(entries(scope, simulator.arities))
             weights = self.terms.weights[:, start : (start := start + len(value))]
             for steps in range(1, simulator.length + 1):
+                work = simulator.work
                 value = mdp.backup(value, floor=-2 * size - 1)
                 if steps in knots:
                     weights[knots[steps]] = mdp.as_factor(value).table.ravel()
-                yield
+                yield simulator.work - work
             values.append(mdp.as_factor(value))
         if simulator.problem.start:
             mean, rounding = simulator.first.mean(values)

@@ -2,9 +2,8 @@
 
 import itertools
 import math
-import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from planner.mdp.anytime.rewards import tail_bounds
 from planner.mdp.anytime.selection import Selection
 from planner.mdp.anytime.simulator import Simulator
 from planner.mdp.anytime.structure import Structure
+from planner.mdp.anytime.turns import Turns
 from planner.mdp.solver import Task
-from planner.solution.learned import (
-    Choice,
-    LearnedPolicy,
-    LearnedTerms,
-)
+from planner.solution.learned import Choice, LearnedPolicy, LearnedTerms
+from planner.solution.solution import Solution
 
 
 class Tuning(NamedTuple):
@@ -27,6 +24,8 @@ class Tuning(NamedTuple):
 
     # The shares of the work: for the policy, for the kind of bound that leads, and for the other.
     shares: tuple[float, float, float] = (0.5, 0.33, 0.17)
+    late: float = 0.25  # the time that is left, over that which has passed
+    work_of_loading: float = 5e7  # which the regions are charged before they start
     first_round: float = 2.5e8  # the work of learning
     growth: float = 3  # of that, from round to round
     share_of_a_choice: float = 0.06  # of a round's work, for each simulation after it
@@ -38,6 +37,7 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_REGIONS = "regions with prices"
 _PLAIN = {
     Choice.FIRST: "takes the first legal action",
     Choice.RANDOM: "acts at random",
@@ -53,129 +53,106 @@ class Schedule:
         self.selection, self.rounds = Selection(simulator), 0
         self.lower, self.upper = tail_bounds(simulator, 0)
         self.origin_of_bound = "the largest rewards"
-        self._started = time.monotonic()
+        self._turns = Turns(simulator, task.limits)
         self._last_patterns: LearnedTerms | None = None
-        self._shares: dict[Iterator[None], float] = {}
 
     def steps(self) -> Iterator[None]:
-        simulator = self._simulator
         for choice, origin in _PLAIN.items():
-            self.selection.offer(simulator.blank([()], choice), origin)
+            self.selection.offer(self._simulator.blank([()], choice), origin)
             yield
-        if self._earlier and isinstance(policy := self._earlier.policy, LearnedPolicy):
-            summary = self._earlier.in_rewards
-            if summary["lower"] is not None and summary["upper"] is not None:
-                self._improve_bounds(summary["lower"], summary["upper"], "the earlier run")
-            self.rounds = summary["iterations"]
-            self.selection.offer(
-                policy.stages.terms, "is that of the earlier run", TUNING.first_round
-            )
-        self._structure = Structure(simulator, np.concatenate(self.selection.visited))
-        self._lines = learning, patterns, prices = (
-            self._learning(),
-            self._patterns(),
-            self._prices(),
-        )
-        spent = dict.fromkeys(self._lines, 0.0)
-        while spent:
-            leader = prices if "regions" in self.origin_of_bound else patterns
-            shares = dict.fromkeys(spent, TUNING.shares[2]) | {
-                learning: TUNING.shares[0],
-                leader: TUNING.shares[1],
-            }
-            self._shares = {
-                line: shares[line] / sum(map(shares.__getitem__, spent)) for line in spent
-            }
-            line, before = min(spent, key=spent.__getitem__), simulator.work
-            if learning in spent and self._limits.seconds_left < 0.2 * (
-                time.monotonic() - self._started
-            ):
-                line = learning  # whose last round must end in time
-            try:
-                next(line)
-                spent[line] += (simulator.work - before) / shares[line]
-            except (StopIteration, MemoryError):
-                del spent[line]
+        if self._earlier:
+            self._take_over(self._earlier)
+        structure = Structure(self._simulator, np.concatenate(self.selection.visited))
+        self._turns.add("learning", self._learning(structure))
+        self._turns.add("patterns", self._patterns(structure))
+        self._turns.add("regions", self._regions(structure))
+        while self._take_a_turn():
             yield
         if self._limits.seconds_left < math.inf:
-            self.selection.refine_estimate(0.5 * self._limits.seconds_left * self._speed())
+            self.selection.refine_estimate(self._turns.affordable() / 2)
 
-    def _speed(self) -> float:
-        return self._simulator.work / (time.monotonic() - self._started)
+    def _take_over(self, earlier: Solution) -> None:
+        summary, policy = earlier.in_rewards, cast(LearnedPolicy, earlier.policy)
+        if summary["lower"] is not None and summary["upper"] is not None:
+            self._improve_bounds(summary["lower"], summary["upper"], "the earlier run")
+        self.rounds = summary["iterations"]
+        self.selection.offer(policy.stages.terms, "is that of the earlier run", TUNING.first_round)
 
-    def _affordable(self, line: int) -> float:
-        """The work that one of the lines can still expect to be given."""
-        return 0.85 * self._limits.seconds_left * self._speed() * self._shares[self._lines[line]]
+    def _take_a_turn(self) -> bool:
+        """Near the limit, learning goes first, as its last round counts only if it ends in time."""
+        leader, other = ("regions", "patterns")[:: 1 if self.origin_of_bound == _REGIONS else -1]
+        shares = dict(zip(("learning", leader, other), TUNING.shares, strict=True))
+        return self._turns.take(shares, "learning" if self._is_late else None)
+
+    @property
+    def _is_late(self) -> bool:
+        return self._turns.time_left < TUNING.late
 
     def _improve_bounds(self, lower: float, upper: float, origin: str) -> None:
         self.lower = max(self.lower, lower)
         if upper < self.upper:
             self.upper, self.origin_of_bound = upper, origin
 
-    def _learning(self) -> Iterator[None]:
-        """The first round starts from nothing, the second from patterns, and the others from the best."""
-        simulator, structure = self._simulator, self._structure
+    def _learning(self, structure: Structure) -> Iterator[None]:
+        """Each round anneals its rate, so the last one is sized to the time that is left."""
+        simulator = self._simulator
         for number in itertools.count(self.rounds):
             work = TUNING.first_round * TUNING.growth ** max(0, number - 1)
-            if is_last := (affordable := self._affordable(0)) < (1 + TUNING.growth) * work:
-                work = affordable / (1 + 3 * TUNING.share_of_a_choice)
-            assert self.selection.best
-            start = self._last_patterns if number == 1 else self.selection.best.terms
-            start = start if start and start.weights.any() else simulator.blank([])
-            fixed = start.pattern_count
-            size = TUNING.term_sizes[min(number, len(TUNING.term_sizes) - 1)]
-            scopes = [*start.scopes[:fixed], *structure.tuples(size, start.scopes[fixed:])]
-            learner = Learner(simulator, extended(start, scopes, simulator.arities), number)
+            if is_last := (affordable := self._turns.affordable()) < (1 + TUNING.growth) * work:
+                work = max(1, affordable / (1 + 3 * TUNING.share_of_a_choice))
+            learner = Learner(simulator, self._start_of(number, structure), number)
             seconds, done, progress = self._limits.seconds_left, 0, 0.0
             while progress < 1:
                 before = simulator.work
                 learner.train(progress)
                 done += simulator.work - before
                 lateness = 1 - self._limits.seconds_left / seconds if seconds < math.inf else 0
-                progress = max(done / max(1, work), lateness / 0.9)
+                progress = max(done / work, lateness / 0.9)
                 yield
             self.rounds = number + 1
-            origin = f"looks ahead on {len(scopes):,} learned tables"
+            origin = f"looks ahead on {len(learner.terms.scopes):,} learned tables"
             self.selection.offer(learner.terms, origin, TUNING.share_of_a_choice * done)
-            if is_last and self._limits.seconds_left < 0.3 * (time.monotonic() - self._started):
+            if is_last and self._is_late:
                 return
             yield
 
-    def _patterns(self) -> Iterator[None]:
-        simulator, work, last_size = self._simulator, 0, 1
+    def _start_of(self, number: int, structure: Structure) -> LearnedTerms:
+        """The second round of learning starts from patterns, and the others from the best policy."""
+        assert self.selection.best
+        start = self._last_patterns if number == 1 else self.selection.best.terms
+        start = start if start and start.weights.any() else self._simulator.blank([])
+        size, kept = TUNING.term_sizes[: number + 1][-1], start.pattern_count
+        scopes = [*start.scopes[:kept], *structure.tuples(size, start.scopes[kept:])]
+        return extended(start, scopes, self._simulator.arities)
+
+    def _patterns(self, structure: Structure) -> Iterator[None]:
+        work_of_an_entry = 0.0
         for size in TUNING.pattern_sizes:
-            patterns, before = Patterns(simulator, self._structure, size), self._last_patterns
+            patterns, before = Patterns(self._simulator, structure, size), self._last_patterns
             if before and patterns.scopes == before.scopes:
                 continue
-            if (
-                patterns.entries > TUNING.most_weights
-                or work * patterns.entries / last_size > self._affordable(1)
-            ):
+            is_too_slow = work_of_an_entry * patterns.entries > self._turns.affordable()
+            if is_too_slow or patterns.entries > TUNING.most_weights:
                 return
-            work, last_size = 0, patterns.entries
-            start = simulator.work
-            for _ in patterns.steps():
-                work += simulator.work - start
+            work = 0
+            for part in patterns.steps():
+                work += part
                 yield
-                start = simulator.work
-            widest = max(map(len, patterns.scopes))
-            self._improve_bounds(
-                patterns.lower, patterns.upper, f"patterns of up to {widest} variables"
-            )
-            self._last_patterns = patterns.terms
-            origin = f"looks ahead on patterns of up to {widest} variables"
-            self.selection.offer(
-                patterns.terms, origin, TUNING.share_of_a_choice * max(work, TUNING.first_round)
-            )
+            work_of_an_entry, self._last_patterns = work / patterns.entries, patterns.terms
+            origin = f"patterns of up to {max(map(len, patterns.scopes))} variables"
+            self._improve_bounds(patterns.lower, patterns.upper, origin)
+            effort = TUNING.share_of_a_choice * max(work, TUNING.first_round)
+            self.selection.offer(patterns.terms, f"looks ahead on {origin}", effort)
             yield
 
-    def _prices(self) -> Iterator[None]:
+    def _regions(self, structure: Structure) -> Iterator[None]:
         if not self._simulator.problem.start:
             return
-        yield  # the first patterns may already be exact, and importing scipy takes a while
+        self._simulator.spend(TUNING.work_of_loading)
+        yield  # so the first patterns, which may be exact, are done before scipy is loaded
         from planner.mdp.anytime import prices
 
         for size in TUNING.region_sizes:
-            for upper in prices.bounds(self._simulator, self._structure, size, self._affordable(2)):
-                self._improve_bounds(-math.inf, upper, "regions with prices")
+            for upper in prices.bounds(self._simulator, structure, size, self._turns.affordable()):
+                self._improve_bounds(-math.inf, upper, _REGIONS)
                 yield
