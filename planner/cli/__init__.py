@@ -31,6 +31,7 @@ from planner.cli.plan import plan
 from planner.cli.plot import plot
 from planner.cli.psdd import psdd
 from planner.cli.query import query
+from planner.cli.report import report
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.cli.ssat import ssat
@@ -50,7 +51,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
     "Models": [domains, check, convert],
     "Solving": [solve, plan, optimize],
-    "Using a solution": [query, explain, export, plot, simulate, evaluate],
+    "Using a solution": [query, explain, export, plot, report, simulate, evaluate],
     "Inference and learning": [infer, graph, mmap, ssat, learn, psdd],
     "Tools": [bench, compare, completion],
 }

@@ -38,7 +38,7 @@ def explain(
     """
     from planner.api import explaining
     from planner.render import export, rule_drawing
-    from planner.render.losses import loss_words, reference_words
+    from planner.render.losses import loss_words, reference_words, value_words
     from planner.runtime.files import kind_of
 
     if output:
@@ -59,24 +59,18 @@ def explain(
         _print_table(found, solution.summary["model"], value, reference)
         return
     click.echo(f"{found['rule']}\n")
-    rows = [("size", f"{found['size']:,}"), (value, _value(found))]
+    rows = [("size", f"{found['size']:,}"), (value, value_words(found))]
     rows.append(("loss", f"{loss_words(found)} of the {reference}"))
     common.print_rows(f"This rule on {solution.summary['model']}", rows)
     _note_estimates([found])
 
 
-def _value(line: dict[str, Any]) -> str:
-    if estimate := line["estimate"]:
-        return f"{line['value']:.6g} \N{PLUS-MINUS SIGN} {estimate['stderr']:.2g}"
-    return f"{line['value']:.7g}"
-
-
 def _print_table(found: dict[str, Any], model: str, value: str, reference: str) -> None:
-    from planner.render.losses import loss_words
+    from planner.render.losses import loss_words, value_words
 
     click.secho(f"Rules for {model}, and what they lose of the {reference}", bold=True)
     cells = [("size", value, "loss")]
-    cells += [(f"{x['size']:,}", _value(x), loss_words(x)) for x in found["rules"]]
+    cells += [(f"{x['size']:,}", value_words(x), loss_words(x)) for x in found["rules"]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rules = ["rule"] + [
         x["rule"] if x["size"] <= _LONGEST_SHOWN else "(too long to show here; give --loss)"
@@ -89,8 +83,7 @@ def _print_table(found: dict[str, Any], model: str, value: str, reference: str) 
 
 
 def _note_estimates(lines: list[dict[str, Any]]) -> None:
+    from planner.render.losses import ESTIMATES
+
     for estimate in [line["estimate"] for line in lines if line["estimate"]][:1]:
-        basis = common.counted(estimate["episodes"], "episode")
-        click.echo(
-            f"A figure with \N{PLUS-MINUS SIGN} is an estimate from {basis}, with its standard error."
-        )
+        click.echo(ESTIMATES.format(**estimate))

@@ -22,6 +22,14 @@ _AIMS = {"total": "expected total", "average": "long-run average"}
 
 
 def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:
+    heading, rows = described(solution, model, has_bounds=False)
+    print_rows(heading, [*rows, ("written to", str(folder or "nowhere"))])
+
+
+def described(
+    solution: Solution, model: Model, has_bounds: bool = True
+) -> tuple[str, list[tuple[str, str]]]:
+    """A heading, and labelled lines. `has_bounds` adds those on an exact value too."""
     s = solution.summary
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
     aim = _AIMS.get(s["criterion"], f"{horizon}, discount {s['discount']:g}")
@@ -29,6 +37,8 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     rows = _belief_rows(solution) if solution.policy.observations else _state_rows(solution, model)
     if is_learned := s["backend"] == "learned" and not solution.policy.is_empty:
         rows = _learned_rows(solution)
+    elif has_bounds and s["lower"] is not None and "optimal value" not in dict(rows):
+        rows.insert(1, ("optimal value", between(s["lower"], cast(float, s["upper"]))))
     cost = f"{sum(s['seconds'].values()):.2f} s, {s['peak_memory_mb']:.0f} MB"
     work = counted(s["backups" if solution.policy.observations else "iterations"], "backup")
     work = f"{counted(s['iterations'], 'round')} of learning" if is_learned else work
@@ -36,12 +46,8 @@ def print_summary(solution: Solution, model: Model, folder: Path | None) -> None
     rows += [
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
         ("work", f"{work}, {cost}"),
-        ("written to", str(folder or "nowhere")),
     ]
-    print_rows(
-        f"{_ENDINGS[s['status']]} {s['model']}: {size}, {aim}",
-        worded(solution, rows),
-    )
+    return f"{_ENDINGS[s['status']]} {s['model']}: {size}, {aim}", list(worded(solution, rows))
 
 
 def between(lower: float, upper: float) -> str:

@@ -6,6 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+ESTIMATES = "A figure with \N{PLUS-MINUS SIGN} is an estimate from {episodes:,} episodes, with its standard error."
+
+
+def value_words(line: Mapping[str, Any]) -> str:
+    """The value of one of the rules that `explain` gives."""
+    if estimate := line["estimate"]:
+        return f"{line['value']:.6g} \N{PLUS-MINUS SIGN} {estimate['stderr']:.2g}"
+    return f"{line['value']:.7g}"
+
 
 def percent(share: float) -> str:
     return f"{100 * share:.{3 if share >= 0.995 else 2}g}%"

@@ -23,6 +23,8 @@ from planner.solution.solution import Solution
 class Tuning(NamedTuple):
     most_lines: int = 8  # of the table
     most_rows: int = 50_000  # with which the table still ends in a rule that loses nothing
+    most_effort: float = 2e7  # nodes times backups of a solve, with which the table is still exact
+    least_gain: float = 0.15  # the share of the loss that a further line must save
     usual_loss: float = 0.01  # of the rule that is picked from the table
 
 
@@ -33,9 +35,10 @@ def explain(
     solution: Solution, loss: float | None, solve: Solve, seed: int, budget: Budget
 ) -> dict[str, Any]:
     """The document of `planner explain --json`."""
-    if loss is not None and not 0 <= loss < math.inf:
-        raise InputError(f"--loss is a share of the optimal value, such as 0.01, not {loss:g}")
-    explainer = _Explainer(solution, solve, seed, budget)
+    check_loss(loss)
+    effort = solution.summary["value_nodes"] * solution.summary.get("iterations", 0)
+    is_dear = loss is None and effort > TUNING.most_effort and not solution.model.noise
+    explainer = _Explainer(solution, None if is_dear else solve, seed, budget)
     if loss is not None:
         return explainer.within(loss) | explainer.facts
     lines = explainer.table()
@@ -44,6 +47,11 @@ def explain(
         | explainer.facts
         | {"rules": lines}
     )
+
+
+def check_loss(loss: float | None) -> None:
+    if loss is not None and not 0 <= loss < math.inf:
+        raise InputError(f"--loss is a share of the optimal value, such as 0.01, not {loss:g}")
 
 
 def ready_for_rules(solution: Solution) -> tuple[Solution, Names]:
@@ -57,7 +65,7 @@ def ready_for_rules(solution: Solution) -> tuple[Solution, Names]:
 
 
 class _Explainer:
-    def __init__(self, solution: Solution, solve: Solve, seed: int, budget: Budget) -> None:
+    def __init__(self, solution: Solution, solve: Solve | None, seed: int, budget: Budget) -> None:
         self._solution, self._names = ready_for_rules(solution)
         self._measure: Callable[[str], Earned | None] | None = None
         judge: Judge | None = None
@@ -154,7 +162,10 @@ _NONE_IS_LEGAL = "no rule was found that can be shown to be legal in every state
 
 def _spread(frontier: list[tuple[Tree, float]]) -> list[tuple[Tree, float]]:
     """Leave out the rules that gain least on the one before, but keep the last."""
-    kept = list(frontier)
+    kept = frontier[:1]
+    for entry in frontier[1:]:
+        if entry[1] <= (1 - TUNING.least_gain) * kept[-1][1] or entry is frontier[-1]:
+            kept.append(entry)
     while len(kept) > TUNING.most_lines:
         del kept[
             max(

@@ -45,34 +45,37 @@ class Earned(NamedTuple):
 class Measure:
     """Compares with the optimum if that is known, and else with what the saved policy earns."""
 
-    def __init__(self, solution: Solution, names: Names, solve: Solve, seed: int) -> None:
+    def __init__(self, solution: Solution, names: Names, solve: Solve | None, seed: int) -> None:
+        """Without `solve`, every rule gets an estimate."""
         self._solution, self._names, self._solve = solution, names, solve
         self._seed = seed + 2  # the search has its own
         self._episodes = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
-        self._is_in_reach, self.is_optimal, summary = True, True, solution.in_rewards
-        is_solved = summary["status"] == Status.SOLVED and not summary["approximation"]
-        if is_solved and summary["value"] is not None and summary["backend"] != "factored":
-            self.reference, self._error = summary["value"], summary["error_bound"]
-            return
-        try:
-            self.reference, self._error = solve(solution)
-        except OutOfWork:
-            self._is_in_reach = self.is_optimal = False
-            self.reference, self._error = self._saved.mean, 0.0
+        summary = solution.in_rewards
+        self._is_saved_best = summary["status"] == Status.SOLVED and not summary["approximation"]
+        if self._is_saved_best and summary["value"] is not None:
+            optimum: tuple[float, float] | None = summary["value"], summary["error_bound"]
+        else:
+            optimum = self._exactly(solution)
+        self.is_optimal = bool(optimum)
+        self.reference, self._error = optimum or (self._saved.mean, 0.0)
 
     def __call__(self, rule: str) -> Earned | None:
         """None stands for a rule that is not legal in a state that it reaches."""
         with suppress(InputError):
-            if self._is_in_reach:
-                try:
-                    value, error = self._solve(under_rule(self._solution, rule))
-                except OutOfWork:
-                    self._is_in_reach = False
-                else:
-                    is_equal = value >= self.reference - self._error - error
-                    return Earned(value, 0.0 if is_equal else self.reference - value)
-            return self._estimate(rule)
+            if not (found := self._exactly(under_rule(self._solution, rule))):
+                return self._estimate(rule)
+            value, error = found
+            is_equal = value >= self.reference - self._error - error
+            return Earned(value, 0.0 if is_equal else self.reference - value)
         return None
+
+    def _exactly(self, problem: Solution) -> tuple[float, float] | None:
+        """Once a solve was out of reach, no other is tried."""
+        try:
+            return self._solve(problem) if self._solve else None
+        except OutOfWork:
+            self._solve = None
+            return None
 
     @cached_property
     def _saved(self) -> rollout.Outcome:
@@ -88,8 +91,7 @@ class Measure:
         policy = RulePolicy(read_rule(self._names, rule))
         compared = _Compared(policy, self._solution.policy.controller(self._episodes))
         mean, stderr, episodes, *_ = self._episodes_under(compared)
-        is_best = not self.is_optimal or not self._solution.summary["approximation"]
-        if is_best and not compared.has_differed:
+        if (self._is_saved_best or not self.is_optimal) and not compared.has_differed:
             return Earned(mean, 0.0, stderr, 0.0, episodes)
         spread = stderr if self.is_optimal else float(np.hypot(stderr, self._saved.stderr))
         return Earned(mean, max(0.0, self.reference - mean), stderr, spread, episodes)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem, compile_hybrid
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, equal
-from planner.diagrams.xadd.piecewise import PiecewiseSum, Point, agree
+from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Point, agree
 from planner.mdp.bellman.xadd_backup import best_of, q_function
 from planner.model.mdp import Model
 from planner.model.variables import Number
@@ -32,14 +32,34 @@ def action_values(
     return found
 
 
+def action_value_functions(
+    model: Model, future: PiecewiseSum | None, discount: Number
+) -> list[PiecewiseSum]:
+    """The value of each action with its best parameters. It is -inf where the action is illegal."""
+    problem = compile_hybrid(model)
+    manager, parts = problem.manager, _discounted(problem, future, discount)
+
+    def of(action: HybridAction, place: int) -> Piecewise:
+        q = q_function(manager, action, parts[place] if parts else manager.zero)
+        return manager.export(best_of(manager, [action], [q])[0].without_annotations())
+
+    same = zip(*problem.parts, strict=True)
+    return [PiecewiseSum([of(action, n) for n, action in enumerate(each)]) for each in same]
+
+
+def _discounted(
+    problem: HybridProblem, future: PiecewiseSum | None, discount: Number
+) -> list[Xadd] | None:
+    unbounded = dict.fromkeys(problem.box, (-math.inf, math.inf))
+    with problem.manager.within({} if problem.is_closed else unbounded):
+        return [load(problem.manager, part) * discount for part in future.parts] if future else None
+
+
 def _action_values(
     problem: HybridProblem, future: PiecewiseSum | None, discount: Number, states: Sequence[Point]
 ) -> list[dict[str, Number]]:
     manager = problem.manager
-    unbounded = dict.fromkeys(problem.box, (-math.inf, math.inf))
-    with manager.within({} if problem.is_closed else unbounded):
-        parts = [load(manager, part) * discount for part in future.parts] if future else None
-    found = []
+    parts, found = _discounted(problem, future, discount), []
     for state in states:
         point = dict(zip(problem.model.states, state, strict=True))
         found.append(values := dict[str, Number]())
