@@ -44,6 +44,7 @@ def solve(
     initial: str | Path | None = None,
     fully_observable: bool = False,
     resume: Solution | None = None,
+    start_from: Solution | None = None,
     checkpoint: Callable[[Solution], None] | None = None,
     checkpoint_every: float = SECONDS_BETWEEN_CHECKPOINTS,
     **options: Any,
@@ -52,7 +53,8 @@ def solve(
 
     A limit or Ctrl-C ends the run with what was reached; `summary["status"]` tells. `checkpoint`
     gets the same from time to time. Either can be given back as `resume`, as can a solution whose
-    horizon is to grow. `progress` shows a bar.
+    horizon is to grow. `progress` shows a bar. `start_from` is the solution of a similar model,
+    whose values are the first guess wherever the solver can use one.
     """
     if fully_observable:
         model = model.fully_observable()
@@ -75,6 +77,8 @@ def solve(
         )
         model = starting(with_settings(widened, criterion.horizon, criterion.discount), sources)
     earlier = resume and resuming.if_horizon_agrees(resume, model, criterion)
+    if start_from and not resume:
+        earlier = resuming.as_first_guess(start_from, model, criterion, settings)
     task = Task(model, criterion, settings, limits, earlier)
     steps = math.inf if model.observations else criterion.horizon
     with progress_bar(steps, observer) if progress else nullcontext(observer) as watcher:

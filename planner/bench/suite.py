@@ -3,10 +3,12 @@
 import hashlib
 import itertools
 import json
+import math
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,8 +35,9 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "horizon": (str, *_NUMBER),
 }
 _WORDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false"}
-_RANGE = re.compile(r"\s*(-?\d+)\s*\.\.\s*(-?\d+)(?:\s+by\s+([1-9]\d*))?\s*")
-_MOST_RUNS = 100_000
+_DECIMAL = r"\d{1,15}(?:\.\d{1,15})?"
+_RANGE = re.compile(rf"\s*(-?{_DECIMAL})\s*\.\.\s*(-?{_DECIMAL})(?:\s+by\s+({_DECIMAL}))?\s*")
+MOST_RUNS = 100_000
 
 
 class Run(NamedTuple):
@@ -129,12 +132,10 @@ class _Reader:
         sizes = {**parameters, "instance": choices.get("instance", [])}
         numeric = [k for k, x in sizes.items() if len(x) > 1 and all(type(v) in _NUMBER for v in x)]
         sweep = max(numeric, key=lambda key: len(sizes[key]), default=None)
-        combinations = itertools.product(_grid(choices), _grid(parameters), range(repeats))
+        combinations = itertools.product(grid(choices), grid(parameters), range(repeats))
         for count, (settings, chosen, repeat) in enumerate(combinations):
-            if count == _MOST_RUNS:
-                raise InputError(
-                    f"these are over {_MOST_RUNS:,} runs", self._source.at(self._start)
-                )
+            if count == MOST_RUNS:
+                raise InputError(f"these are over {MOST_RUNS:,} runs", self._source.at(self._start))
             yield Run(self._valid(settings | {"set": chosen}), self._texts(settings), repeat, sweep)
 
     def _checked(self, key: str, written: Any) -> list[Any]:
@@ -156,8 +157,8 @@ class _Reader:
     def _sweep(self, key: str, written: Any) -> list[Any]:
         values: list[Any] = []
         for item in written if isinstance(written, list) else [written]:
-            if isinstance(item, str) and (found := _RANGE.fullmatch(item)):
-                values += range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))[:_MOST_RUNS]
+            if isinstance(item, str) and (found := values_of_range(item)) is not None:
+                values += found
             elif isinstance(item, bool | int | float | str):
                 values.append(item)
             else:
@@ -222,6 +223,19 @@ class _Reader:
         return InputError(f"{cause[0].lower()}{cause[1:]}{hint}", at)
 
 
+def values_of_range(text: str) -> list[int | float] | None:
+    """The values of `4..20`, `4..20 by 2` or `0.1..0.5 by 0.1`, or None if the text is no range.
+    Decimals with no step are split into ten."""
+    if not (found := _RANGE.fullmatch(text)):
+        return None
+    low, high, is_whole = Decimal(found[1]), Decimal(found[2]), "." not in "".join(found.groups(""))
+    step = Decimal(found[3] or (1 if is_whole else (high - low) / 10))
+    if step <= 0:
+        return None
+    count = min(MOST_RUNS, math.floor((high - low) / step)) + 1
+    return [(int if is_whole else float)(low + n * step) for n in range(count)]
+
+
 def options_of(settings: Mapping[str, Any]) -> Options:
     given = {key: value for key, value in settings.items() if key in OPTIONS}
     if given.get("solver") not in SOLVERS:  # the planner itself, or a peer
@@ -235,8 +249,8 @@ def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
 
-def _grid(choices: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
-    grid = itertools.islice(itertools.product(*choices.values()), _MOST_RUNS + 1)
+def grid(choices: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    grid = itertools.islice(itertools.product(*choices.values()), MOST_RUNS + 1)
     return (dict(zip(choices, values, strict=True)) for values in grid)
 
 

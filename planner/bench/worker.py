@@ -14,6 +14,7 @@ from planner.model.limits import allow_deep_nesting
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Source
 from planner.runtime.memory import peak_memory_mb
+from planner.solution.summary import Summary
 
 _FIGURES = (
     "status",
@@ -31,6 +32,14 @@ _FIGURES = (
 )
 
 
+def figures_of(summary: Summary) -> dict[str, Any]:
+    return {key: summary.get(key) for key in _FIGURES} | {
+        "seconds": summary["seconds"]["solve"],
+        "states": summary["solved_state_count"],
+        "message": summary.get("refusal"),
+    }
+
+
 def perform(run: Run) -> dict[str, Any]:
     settings, options = run.settings, options_of(run.settings)
     sources = [Source(name, text, is_utf8="\ufffd" not in text) for name, text in run.files]
@@ -38,13 +47,7 @@ def perform(run: Run) -> dict[str, Any]:
     model = read_rddl(sources, parameters) if sources[1:] else read_model(sources[0], parameters)
     Path("started").touch()
     if (solver := settings.get("solver", PLANNER)) not in PEERS:
-        summary = solve(model, **vars(options)).summary
-        return {key: summary.get(key) for key in _FIGURES} | {
-            "seconds": summary["seconds"]["solve"],
-            "states": summary["solved_state_count"],
-            "message": summary.get("refusal"),
-            "version": version("planner"),
-        }
+        return figures_of(solve(model, **vars(options)).summary) | {"version": version("planner")}
     paths = [Path(f"file{number}.rddl") for number in range(len(sources))]
     for path, source in zip(paths, sources, strict=True):
         path.write_text(source.text, encoding="utf-8")

@@ -35,6 +35,7 @@ from planner.cli.report import report
 from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.cli.ssat import ssat
+from planner.cli.sweep import sweep
 from planner.model.limits import allow_deep_nesting
 from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.status import (
@@ -50,7 +51,7 @@ from planner.runtime.status import (
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
     "Models": [domains, check, convert],
-    "Solving": [solve, plan, optimize],
+    "Solving": [solve, sweep, plan, optimize],
     "Using a solution": [query, explain, export, plot, report, simulate, evaluate],
     "Inference and learning": [infer, graph, mmap, ssat, learn, psdd],
     "Tools": [bench, compare, completion],

@@ -90,7 +90,7 @@ def compare(old: Path, new: Path, as_json: bool) -> None:
 
     if not (pairs := comparison(read_rows(old), read_rows(new))):
         raise InputError(f"{old} and {new} have no problem and method in common")
-    common.print_json(pairs) if as_json else _print_table(comparison_table(pairs))
+    common.print_json(pairs) if as_json else print_table(comparison_table(pairs))
     if any(pair["agrees"] is False for pair in pairs):
         raise SystemExit(DISAGREEMENT)
 
@@ -157,18 +157,21 @@ def _show(suite: "Suite", rows: list["Row"], folder: Path, as_json: bool) -> Non
         common.print_json(document(suite.title, rows))
         return
     for table in filter(None, [overview(suite.title, rows), against_peers(rows)]):
-        _print_table(table)
+        print_table(table)
     click.echo(f"The report is {folder / 'report.html'}")
 
 
-def _print_table(table: "Table") -> None:
+def print_table(table: "Table", left: tuple[str, ...] = ()) -> None:
+    """The first two columns are flush left, and so are those that `left` names."""
     from rich import box
     from rich.console import Console
     from rich.table import Table as RichTable
 
     drawn = RichTable(title=table.title, caption=table.footer, box=box.SIMPLE_HEAD)
     for place, name in enumerate(table.columns):
-        drawn.add_column(name, justify="left" if place < 2 else "right", overflow="fold")
+        drawn.add_column(
+            name, justify="left" if place < 2 or name in left else "right", overflow="fold"
+        )
     for line in table.lines:
         drawn.add_row(*line)
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(drawn)

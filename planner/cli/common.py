@@ -98,16 +98,16 @@ def _size(_context: click.Context, _option: click.Parameter, text: str | None) -
         raise click.BadParameter(error.cause) from None
 
 
+memory_option = click.option(
+    "--memory-limit", callback=_size, metavar="SIZE", help="Stop at this much memory, such as 4G."
+)
+
+
 def limit_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command gets both options as `limits`, whose time counts from its start."""
 
     @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
-    @click.option(
-        "--memory-limit",
-        callback=_size,
-        metavar="SIZE",
-        help="Stop at this much memory, such as 4G.",
-    )
+    @memory_option
     @wraps(command)
     def limited(time_limit: float | None, memory_limit: float | None, **others: Any) -> None:
         from planner.runtime.limits import Limits

@@ -76,6 +76,10 @@ class SolvedStates(Protocol):
         """A diagram that is 1 at the selected states, or None if no such diagram is needed."""
         return None
 
+    def can_read(self, value: StoredDiagram) -> bool:
+        """Whether it tests only variables on which the values of this run may depend."""
+        return False
+
     def restricted(self, value: ValueBounds[Any]) -> AbstractContextManager[ValueBounds[Any]]:
         """The value without the states that only later backups need, for summing it up."""
         return nullcontext(value)

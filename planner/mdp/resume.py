@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from planner.diagrams.algebra import as_diagram
+from planner.diagrams.stored import StoredDiagram
 from planner.mdp.backups import SolvedStates
 from planner.mdp.criteria import Average, Criterion, Total
 from planner.mdp.options import Options
@@ -102,6 +104,37 @@ def if_horizon_agrees(earlier: Solution, model: Model, criterion: Criterion) -> 
     return _unless_lost(earlier, is_alike and reaches and not earlier.policy.is_empty)
 
 
+def as_first_guess(
+    other: Solution, model: Model, criterion: Criterion, options: Options
+) -> Solution | None:
+    """The solution of a similar model as a run to go on from, or None if it cannot serve.
+
+    Discounted value iteration converges from any finite function, and its bounds need only the last
+    backup. So all that is known of the earlier steps is dropped.
+    """
+    state, summary = other.resume_state, other.in_rewards
+    is_discounted = other.is_stationary and max(summary["discount"], criterion.discount) < 1
+    is_exact = not (
+        summary["approximation"] or options.approx or options.approx_step or options.max_nodes
+    )
+    is_finite = summary["backend"] != "xadd" and not options.uses_xadds(model)
+    if not (
+        state and is_discounted and is_exact and is_finite and summary["status"] == Status.SOLVED
+    ):
+        return None
+    if (
+        summary["min"] == -math.inf
+        or model.observations
+        or not if_horizon_agrees(other, model, criterion)
+    ):
+        return None
+    guess, unknown = as_diagram(state.lower), (-math.inf, math.inf)
+    state = state._replace(
+        lower=guess, upper=guess, slack=0.0, steps=0, first_step=unknown, stall=(math.inf, 0)
+    )
+    return replace(other, resume_state=state)
+
+
 def if_states_agree(
     earlier: Solution | None, criterion: Criterion, states: SolvedStates
 ) -> Solution | None:
@@ -111,6 +144,8 @@ def if_states_agree(
     s = earlier.summary
     has_moved = states.depend_on_horizon and s["horizon"] != criterion.horizon
     is_same = states.coverage == (s["solved_states"], s["solved_state_count"])
+    if state.steps == 0 and isinstance(state.lower, StoredDiagram):  # a guess from another model
+        is_same &= states.can_read(state.lower)
     # planner 0.1.0 solved only one reading of a test on irrational numbers.
     lacks_a_reading = states.have_two_readings and not getattr(state.lower, "readings", None)
     return _unless_lost(earlier, is_same and not has_moved and not lacks_a_reading)

@@ -88,34 +88,20 @@ class SampledJudge(Judge):
                 )
             return Decisions(actions, parameters)
 
-        batch, weights, _ = self._episodes(decide, TUNING.later_rows)
+        batch, weights, _ = _episodes(self._solution, self._names, decide, TUNING.later_rows)
         batch = Batch.joined([batch, *faults[:30]])
         rare = np.full(len(batch.steps) - len(weights), weights.min(initial=1.0))
         visits = self._visits(batch, np.concatenate([weights, rare]))
         return Assessment(float(visits.weights @ regrets_of(self, tree, visits.rows)), visits)
 
     def rows_of_the_policy(self) -> tuple[Batch, Reals]:
-        batch, weights, self.optimum = self._episodes(self._saved_decisions, TUNING.first_rows)
+        batch, weights, self.optimum = _episodes(
+            self._solution, self._names, self._saved_decisions, TUNING.first_rows
+        )
         return batch, weights
 
     def _saved_decisions(self, states: States, steps_to_go: float) -> Decisions:
         return self._policy.act(np.arange(len(states)), states, steps_to_go)
-
-    def _episodes(self, decide: _Decide, most_rows: int) -> tuple[Batch, Reals, float]:
-        """Some of the distinct rows in which decisions were made, their weights, and the mean."""
-        solution = self._solution
-        count = TUNING.real_episodes if self._names.model.is_hybrid else TUNING.episodes
-        recorder = _Recorder(solution, self._names, decide)
-        outcome = rollout.simulate(solution, recorder, count, seed=1)
-        batch = Batch.joined(recorder.batches)
-        kinds: dict[tuple[Any, ...], int] = {}
-        places = np.array(
-            [kinds.setdefault(key, len(kinds)) for key in batch.identities()], np.int64
-        )
-        totals = summed(places, np.concatenate(recorder.weights) / count)
-        firsts = np.unique(places, return_index=True)[1]
-        rows, weights = thinned(Visits(firsts, totals), totals, most_rows)
-        return batch.taken(rows), weights, solution.shown(outcome.mean)
 
     def _formulas(self, batch: Batch, weights: Reals) -> list[str]:
         """The policy's most frequent leaves with real parameters. Its tests go to `tests`."""
@@ -163,6 +149,32 @@ class SampledJudge(Judge):
             regrets = np.where(np.isnan(gaps), self._unit, gaps)
         regrets = np.where([legal for _, legal in each], np.where(is_saved, 0, regrets), math.inf)
         return np.column_stack([regrets.T, np.full(len(batch.steps), math.inf)])
+
+
+def visited_states(solution: Solution, names: Names, count: int) -> list[Point]:
+    """Up to this many of the states in which the saved policy decides, in sampled episodes."""
+    policy = solution.policy.controller(1)
+
+    def decide(states: States, steps_to_go: float) -> Decisions:
+        return policy.act(np.arange(len(states)), states, steps_to_go)
+
+    return list(_episodes(solution, names, decide, count)[0].states.tolist())
+
+
+def _episodes(
+    solution: Solution, names: Names, decide: _Decide, most_rows: int
+) -> tuple[Batch, Reals, float]:
+    """Some of the distinct rows in which decisions were made, their weights, and the mean."""
+    count = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
+    recorder = _Recorder(solution, names, decide)
+    outcome = rollout.simulate(solution, recorder, count, seed=1)
+    batch = Batch.joined(recorder.batches)
+    kinds: dict[tuple[Any, ...], int] = {}
+    places = np.array([kinds.setdefault(key, len(kinds)) for key in batch.identities()], np.int64)
+    totals = summed(places, np.concatenate(recorder.weights) / count)
+    firsts = np.unique(places, return_index=True)[1]
+    rows, weights = thinned(Visits(firsts, totals), totals, most_rows)
+    return batch.taken(rows), weights, solution.shown(outcome.mean)
 
 
 class _Recorder:

@@ -79,6 +79,9 @@ class FiniteStates(SolvedStates):
             self._exported = StoredDiagram(self.manager.arities, *self._selected.flatten())
         return self._exported
 
+    def can_read(self, value: StoredDiagram) -> bool:
+        return {*value.tests.tolist()} <= {self.manager.numbers[s] for s in self.problem.states}
+
     def extremes(self, value: ValueBounds[Any], stored: StoredDiagram) -> tuple[float, float]:
         return stored.bounds()
 
