@@ -84,6 +84,7 @@ def simulate(
         explore=explore,
         records=records,
         steps=steps,
+        is_merged=rule is not None,
     )
 
 

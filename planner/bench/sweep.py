@@ -39,7 +39,7 @@ def axes_of(written: Sequence[tuple[str, str]]) -> Axes:
         raise InputError("give --over once or twice, for different parameters")
     for name, values in axes.items():
         if wrong := [
-            x for x in values if isinstance(x, str) and (not x or ".." in x or name in SETTINGS)
+            x for x in values if isinstance(x, str) and (not x or ".." in x or name == "discount")
         ]:
             raise InputError(
                 f"--over {name}: '{wrong[0]}' is neither a value nor a rising range, such as 4..20 or '0.1..0.9 by 0.2'"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     metavar="NAME=VALUES",
     help="Such as n=4..9, 'p=0.1..0.9 by 0.2' or kind=ring,star. Give one or two.",
 )
-@click.option("--horizon", type=float, metavar="H", help="Number of decisions, or inf.")
+@click.option("--horizon", metavar="H", help="Number of decisions, inf, or average.")
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
 @click.option("--tolerance", type=float, metavar="E", help="Error allowed at an infinite horizon.")
 @click.option(

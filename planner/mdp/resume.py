@@ -125,6 +125,7 @@ def as_first_guess(
     if (
         summary["min"] == -math.inf
         or model.observations
+        or model.budgets
         or not if_horizon_agrees(other, model, criterion)
     ):
         return None

@@ -74,6 +74,10 @@ def export_chain(solution: Solution, path: Path, rule: str | None) -> None:
 
     is_table = kind_of(path, ["csv", "prism", "pm"]) == "csv"
     solution, names = ready_for_rules(solution)
+    if rule is None and getattr(solution.policy, "lotteries", None):
+        raise InputError(
+            "this policy draws its actions, which a chain file cannot show; give a --rule"
+        )
     policy = solution.policy if rule is None else RulePolicy(read_rule(names, rule))
     write = chain_files.chain_to_csv if is_table else chain_files.chain_to_prism
     write_file(path, write(solution, markov_chain(solution, policy)).encode())

@@ -175,18 +175,20 @@
     const [value, policy] = [data.value, data.policy].map(functionOf);
     const decide = policy.decide ?? ((point) => ({ action: policy.at(point), parameters: [] }));
     const answer = (point) => ({ value: value.at(point), ...decide(point) });
+    // Relative values lack the gain, and formulas at an infinite horizon lack a constant.
+    const shifted = (valuesAt) => (point) => {
+      const all = valuesAt(point);
+      const shift = value.at(point) - all[decide(point).action];
+      return all.map((x) => (x === null || !isFinite(shift) ? x : x + shift));
+    };
     if (data.steps) {
-      return { answer, actionValues: lookahead(data.steps, data.future ? functionOf(data.future) : value) };
+      const valuesAt = lookahead(data.steps, data.future ? functionOf(data.future) : value);
+      return { answer, actionValues: data.isAverage ? shifted(valuesAt) : valuesAt };
     }
     if (!data.actionValues) return { answer };
     const each = data.actionValues.map(functionOf);
-    // At an infinite horizon, these formulas all lack the same constant.
-    const actionValues = (point) => {
-      const all = each.map((q) => q.at(point));
-      const shift = value.at(point) - Math.max(...all);
-      return all.map((x) => (x === -Infinity ? null : x + shift));
-    };
-    return { answer, actionValues };
+    const legal = (x) => (x === -Infinity ? null : x);
+    return { answer, actionValues: shifted((point) => each.map((q) => legal(q.at(point)))) };
   }
 
   const solution = data.terms ? fromTerms(data.terms) : fromDiagrams();
@@ -200,7 +202,7 @@
 
   // Words
 
-  const noun = data.sign < 0 ? "cost" : "value";
+  const { noun } = data;
   const number = (x) => (isFinite(x) ? String(Number(x.toPrecision(6))) : x > 0 ? "inf" : "-inf");
   const isReal = (variable) => !variable.count;
   const shown = (v, x) => (isReal(v) ? number(x) : v.values ? v.values[x] : String(v.low + x));
@@ -268,11 +270,13 @@
       return;
     }
     const [point, answer] = [currentPoint(), answerAt(currentPoint())];
+    const lottery = Object.entries(data.lotteries[point.join()] ?? {});
+    const drawn = lottery.map(([name, chance]) => `${name} with probability ${number(chance)}`).join(", or ");
     byId("answer").textContent = !answer
       ? "This state was not solved, as the first state cannot reach it."
       : answer.action === NO_ACTION
         ? `No action is taken here. The ${noun} is ${number(data.sign * answer.value)}.`
-        : `Take ${decisionWords(answer)}. The ${noun} is ${number(data.sign * answer.value)}.`;
+        : `Take ${drawn || decisionWords(answer)}. The ${noun} is ${number(data.sign * answer.value)}.`;
     showMaps(point);
     // The maps appear first, as a large model takes a moment for this.
     if (answer && answer.action !== NO_ACTION) pending = setTimeout(showAlternatives, 30, point, answer.action);

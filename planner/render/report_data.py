@@ -55,6 +55,12 @@ def report_data(solution: Solution, steps_to_go: int | None) -> Data:
                 zip(solution.actions, solution.action_parameters, strict=True)
             )
         ],
+        "noun": "relative " * solution.is_average + ("cost" if solution.minimizes else "value"),
+        "isAverage": solution.is_average,
+        "lotteries": {
+            ",".join(map(str, state)): solution.lottery(state)
+            for state in getattr(solution.policy, "lotteries", ())
+        },
         "sign": solution.shown(1),
         "solved": solved and _diagram(solved),
     }
@@ -74,7 +80,7 @@ def report_data(solution: Solution, steps_to_go: int | None) -> Data:
             _alternatives(
                 solution, None if solution.is_stationary else solution.stage_for(left - 1), stage
             )
-            if left
+            if left and "budgets" not in solution.summary
             else {}
         )
     return data

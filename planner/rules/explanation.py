@@ -42,11 +42,8 @@ def explain(
     if loss is not None:
         return explainer.within(loss) | explainer.facts
     lines = explainer.table()
-    return (
-        next((x for x in lines if x["loss"] <= TUNING.usual_loss), lines[-1])
-        | explainer.facts
-        | {"rules": lines}
-    )
+    usual = next((line for line in lines if line["loss"] <= TUNING.usual_loss), lines[-1])
+    return usual | explainer.facts | {"rules": lines}
 
 
 def check_loss(loss: float | None) -> None:
@@ -68,20 +65,17 @@ class _Explainer:
     def __init__(self, solution: Solution, solve: Solve | None, seed: int, budget: Budget) -> None:
         self._solution, self._names = ready_for_rules(solution)
         self._measure: Callable[[str], Earned | None] | None = None
-        judge: Judge | None = None
+        listed = None
         if not self._names.model.is_hybrid and solution.summary["backend"] != "xadd":
             with suppress(OutOfWork, MemoryError):
-                judge = ListedJudge(self._solution, self._names, budget)
-        if judge:
-            self._reference, is_optimal = judge.optimum, True
+                listed = ListedJudge(self._solution, self._names, budget)
+        if listed and not listed.is_close:
+            self._reference, is_optimal = listed.optimum, True
         else:
             measure = Measure(self._solution, self._names, solve, seed)
-            self._measure, self._reference, is_optimal = (
-                cache(measure),
-                measure.reference,
-                measure.is_optimal,
-            )
-            judge = SampledJudge(self._solution, self._names)
+            self._measure = cache(measure)
+            self._reference, is_optimal = measure.reference, measure.is_optimal
+        judge: Judge = listed or SampledJudge(self._solution, self._names)
         self._judge, self._search = judge, search.Search(self._names, judge, budget)
         self.facts = {
             "reference": "optimum" if is_optimal else "saved policy",
@@ -124,16 +118,14 @@ class _Explainer:
         return lines or [self.within(0.0)]
 
     def _whole_policy(self) -> Tree | None:
-        if self._judge.is_exact or not self._solution.policy.has_diagram:
+        if not (self._measure and self._solution.policy.has_diagram):
             return None
         return saved_policy_as_tree(self._solution, self._names, search.TUNING.most_size)
 
     def _earned(self, tree: Tree, assessed: float) -> Earned | None:
-        return (
-            self._measure(str(tree))
-            if self._measure
-            else Earned(self._reference - assessed, assessed)
-        )
+        if self._measure:
+            return self._measure(str(tree))
+        return Earned(self._reference - assessed, assessed)
 
     def _line(self, tree: Tree, assessed: float) -> dict[str, Any]:
         earned = self._earned(tree, assessed)
@@ -166,12 +158,12 @@ def _spread(frontier: list[tuple[Tree, float]]) -> list[tuple[Tree, float]]:
     for entry in frontier[1:]:
         if entry[1] <= (1 - TUNING.least_gain) * kept[-1][1] or entry is frontier[-1]:
             kept.append(entry)
+
+    def share_left(n: int) -> float:
+        """The share of the loss that each further test of this line leaves."""
+        (shorter, before), (longer, after) = kept[n - 1 : n + 1]
+        return float((after / before) ** (1 / (longer.size - shorter.size)))
+
     while len(kept) > TUNING.most_lines:
-        del kept[
-            max(
-                range(1, len(kept) - 1),
-                key=lambda n: (kept[n][1] / kept[n - 1][1])
-                ** (1 / (kept[n][0].size - kept[n - 1][0].size)),
-            )
-        ]
+        del kept[max(range(1, len(kept) - 1), key=share_left)]
     return kept

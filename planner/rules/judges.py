@@ -26,7 +26,8 @@ class Assessment(NamedTuple):
 
 
 class Judge(Protocol):
-    is_exact: bool  # whether an assessment is exact, and so cheap that many can be made
+    is_exact: bool  # whether an assessment knows all rows, and is so cheap that many can be made
+    aim: float = 1.0  # the share of an allowed loss to aim at, as an assessment may be too hopeful
     optimum: float  # the value with which rules are compared
     precision: float  # a loss up to this counts as 0
     best_visits: Visits  # those of the policy that earns the optimum

@@ -23,7 +23,7 @@ class Tuning(NamedTuple):
     most_pairs: int = 2**24  # of a state and an action
     most_entries: int = 2**25  # of all matrices
     few_nodes: int = 1500  # up to this many, a linear system is factorised at once
-    most_nodes: int = 200_000  # of a system that is factorised because iterating is slow
+    most_nodes: int = 200_000  # of a system that is soon factorised if iterating is slow
     most_iterations: int = 400  # before that
 
 
@@ -156,9 +156,10 @@ class DiscountedSums:
         """The visits from a first distribution or, going backward, the value of some rewards."""
         discount, step = self._discount, chain.forward if is_forward else chain.backward
         norm, graph = 1 if is_forward else math.inf, chain.graph(discount)
-        accuracy = max(1e-14, 1e-15 / (1 - discount)) * (1 - discount) ** 2
+        accuracy = max(1e-14, 4e-15 / (1 - discount)) * (1 - discount) ** 2
         total, term, count, nodes = start.copy(), start, 0, graph.shape[0]
-        while nodes > TUNING.most_nodes or not (self._is_slow or nodes <= TUNING.few_nodes):
+        patience = TUNING.most_iterations * (1 if nodes <= TUNING.most_nodes else 20)
+        while nodes > TUNING.few_nodes and not self._is_slow:
             self._budget.poll()
             last, term = term, discount * step(term)
             total += term
@@ -166,7 +167,7 @@ class DiscountedSums:
                 total, norm
             ):
                 return total + term * discount / (1 - discount)
-            self._is_slow = (count := count + 1) > TUNING.most_iterations
+            self._is_slow = (count := count + 1) > patience
         factors = linalg.splu((sparse.identity(nodes) - graph).tocsc(), diag_pivot_thresh=0)
         padded = np.concatenate([start, np.zeros(nodes - len(start))])
         return np.asarray(factors.solve(padded, "T" if is_forward else "N")[: len(start)])

@@ -25,20 +25,30 @@ TUNING = Tuning()
 _PRECISION = 1e-10  # of the optimal value's size
 _ROUNDING = 1e-14  # of an action's value
 _LEAST_MASS = 1e-150  # of a row that is reached, so that it never underflows
+_TOTAL_GAP, _AVERAGE_GAP = 1e-7, 1e-6  # between 1 and the discount that stands in for none
 _MOST_IMPROVEMENTS = 10_000
 
 
 class ListedJudge(Judge):
-    """It finds the optimum by itself, so the solution may be approximate or unfinished."""
+    """It finds the optimum by itself, so the solution may be approximate or unfinished.
+
+    For the total and the average reward, a discount just below 1 stands in. The figures are then
+    only close, which is enough to steer the search.
+    """
 
     is_exact = True
 
     def __init__(self, solution: Solution, names: Names, budget: Budget) -> None:
         """Raises `OutOfWork` if the model is too large for this."""
-        if solution.is_stationary and solution.summary["discount"] == 1:
-            raise OutOfWork  # the visits have no finite sum
         self.model = model = ListedModel(solution, budget)
         self._budget, self._discount = budget, solution.summary["discount"]
+        self.is_close = solution.is_stationary and self._discount == 1
+        if self.is_close:
+            self._discount, self.aim = (
+                1 - (_AVERAGE_GAP if solution.is_average else _TOTAL_GAP),
+                0.98,
+            )
+        self._unit = _AVERAGE_GAP if solution.is_average else 1.0  # of the visits
         self._sums = DiscountedSums(self._discount, budget)
         self._is_stationary, horizon = solution.is_stationary, solution.summary["horizon"]
         # Each layer has the states of one step. With an infinite horizon, one serves for all.
@@ -53,11 +63,13 @@ class ListedJudge(Judge):
         self.regrets = np.full((len(self.states), len(self.choices) + 1), math.inf)
         values = self._policy_iteration(solution) if self._is_stationary else self._induction()
         starts = np.flatnonzero(model.first)
-        self.optimum = float(model.first[starts] @ values[starts])
+        self.optimum = self._unit * float(model.first[starts] @ values[starts])
         if self.optimum == -math.inf:  # then every legal rule is as good as any other
             self.regrets[:, :-1] = np.where(model.is_legal.T[self.states], 0, math.inf)
         sizes = np.where(np.isfinite(values), abs(values), 0)
-        self.precision = _PRECISION * max(abs(self.optimum), 1e-3 * float(model.first @ sizes))
+        self.precision = _PRECISION * max(
+            abs(self.optimum), 1e-3 * self._unit * float(model.first @ sizes)
+        )
         self.precision = self.precision if self.precision < math.inf else 0.0
         self._best = self.regrets.argmin(axis=1)
         self.best_visits = self.visits(self._best)
@@ -79,7 +91,7 @@ class ListedJudge(Judge):
             masses[reached] = np.maximum(
                 _LEAST_MASS, self._sums.of(chain, model.first, True)[reached]
             )
-            weights = masses[self.states]
+            weights = self._unit * masses[self.states]
         else:
             weights = self._forward(actions * model.size + self.states)
         rows = np.flatnonzero(weights)

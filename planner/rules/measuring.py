@@ -82,7 +82,9 @@ class Measure:
         return self._episodes_under(self._solution.policy.controller(self._episodes))
 
     def _episodes_under(self, controller: Controller) -> rollout.Outcome:
-        outcome = rollout.simulate(self._solution, controller, self._episodes, self._seed)
+        outcome = rollout.simulate(
+            self._solution, controller, self._episodes, self._seed, is_merged=True
+        )
         return outcome._replace(mean=self._solution.shown(outcome.mean))
 
     def _estimate(self, rule: str) -> Earned | None:
@@ -90,7 +92,9 @@ class Measure:
             return None
         policy = RulePolicy(read_rule(self._names, rule))
         compared = _Compared(policy, self._solution.policy.controller(self._episodes))
-        mean, stderr, episodes, *_ = self._episodes_under(compared)
+        mean, stderr, episodes, *_ = outcome = self._episodes_under(compared)
+        if outcome.unfinished and compared.has_differed:  # the rule may never end
+            return None
         if (self._is_saved_best or not self.is_optimal) and not compared.has_differed:
             return Earned(mean, 0.0, stderr, 0.0, episodes)
         spread = stderr if self.is_optimal else float(np.hypot(stderr, self._saved.stderr))

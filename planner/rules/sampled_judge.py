@@ -51,6 +51,7 @@ class SampledJudge(Judge):
 
     is_exact = False
     precision = 0.0
+    aim = 0.25
 
     def __init__(self, solution: Solution, names: Names) -> None:
         self._solution, self._names = solution, names
@@ -167,11 +168,12 @@ def _episodes(
     """Some of the distinct rows in which decisions were made, their weights, and the mean."""
     count = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
     recorder = _Recorder(solution, names, decide)
-    outcome = rollout.simulate(solution, recorder, count, seed=1)
+    outcome = rollout.simulate(solution, recorder, count, seed=1, is_merged=True)
     batch = Batch.joined(recorder.batches)
     kinds: dict[tuple[Any, ...], int] = {}
     places = np.array([kinds.setdefault(key, len(kinds)) for key in batch.identities()], np.int64)
     totals = summed(places, np.concatenate(recorder.weights) / count)
+    totals /= TUNING.most_steps if solution.is_average else 1
     firsts = np.unique(places, return_index=True)[1]
     rows, weights = thinned(Visits(firsts, totals), totals, most_rows)
     return batch.taken(rows), weights, solution.shown(outcome.mean)

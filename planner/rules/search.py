@@ -13,6 +13,7 @@ from planner.rules.growing import Sample, sample_for
 from planner.rules.judges import Assessment, Judge, Visits, mixture, regrets_of, thinned
 from planner.rules.long_rules import Pruner, harmless_cost, mended
 from planner.rules.names import Names
+from planner.rules.shortening import shortened
 from planner.rules.trees import Leaf, Rows, Tree, with_leaves
 
 
@@ -54,8 +55,7 @@ class Search:
             place = bisect.bisect_left(frontier, True, key=lambda found: is_within(*found))
             return frontier[place] if place < len(frontier) else None
 
-        # An assessment by sampling may be too hopeful, so the search aims lower.
-        aim = allowed if self._judge.is_exact else allowed / 4
+        aim = max(self._judge.precision, allowed * self._judge.aim)
         self.grow(TUNING.short, aim)
         if (found := shortest()) and (found[0].size <= 2 or not self._judge.is_exact):
             return found
@@ -89,8 +89,13 @@ class Search:
             trees.append(done)
             if np.array_equal(visits.rows, (visits := done[1]).rows):
                 break
-        if trees:
-            self._prune(*min(trees, key=lambda pair: pair[0].size), allowed)
+        if not trees:
+            return
+        tree, visits = self._pruned(*min(trees, key=lambda pair: pair[0].size), allowed)
+        harmless = self._judge.precision / 2 / len(visits.rows)
+        shorter = shortened(self._candidates, tree, visits, harmless, self._budget)
+        if shorter.size < tree.size and (done := self._made_good(shorter, allowed)):
+            self._pruned(*done, allowed)
 
     def _assessed(self, tree: Tree) -> Assessment:
         self._budget.poll()
@@ -122,56 +127,45 @@ class Search:
     def _completed(self, tree: Tree, visits: Visits, allowed: float) -> tuple[Tree, Visits] | None:
         """Mend the tree in the rows that it reaches, until it loses no more than is allowed."""
         judge = self._judge
-        harmless, known = (
-            harmless_cost(judge, visits, allowed),
-            thinned(visits, visits.weights, TUNING.new_rows).rows,
-        )
-        weights = np.zeros(0)
+        harmless, weights = harmless_cost(judge, visits, allowed), np.zeros(0)
+        known = thinned(visits, visits.weights, TUNING.new_rows).rows
         for _ in range(TUNING.rounds if judge.is_exact else TUNING.rounds // 10):
             weights = np.pad(weights, (0, len(judge.regrets) - len(weights)))
             weights[visits.rows] = np.maximum(weights[visits.rows], visits.weights)
-            before, tree = (
-                tree,
-                mended(
-                    self._candidates, tree, Visits(known, weights[known]), harmless, self._budget
-                ),
-            )
+            before, examples = tree, Visits(known, weights[known])
+            tree = mended(self._candidates, tree, examples, harmless, self._budget)
             if tree.size > TUNING.most_size:
                 break
             loss, visits = self._assessed(tree)
             if loss <= allowed:
                 return tree, visits
             costs = visits.weights * regrets_of(judge, tree, visits.rows)
-            if tree is before or not (costs > harmless).any():
+            if tree is before or costs.max() <= harmless:
                 harmless = min(harmless, costs.max()) / 4
-            worst = np.argsort(-costs, kind="stable")[
-                : min(TUNING.new_rows, (costs > harmless).sum())
-            ]
-            known = np.union1d(
-                known, visits.rows if len(visits.rows) <= TUNING.new_rows else visits.rows[worst]
-            )
+            costliest = np.argsort(-costs, kind="stable")[: TUNING.new_rows]
+            known = np.union1d(known, visits.rows[costliest])
         return None
 
-    def _prune(self, tree: Tree, visits: Visits, allowed: float) -> None:
+    def _made_good(self, tree: Tree, allowed: float) -> tuple[Tree, Visits] | None:
+        """A changed tree may reach other rows, in which it has to be mended."""
+        loss, visits = self._assessed(tree)
+        return (tree, visits) if loss <= allowed else self._completed(tree, visits, allowed)
+
+    def _pruned(self, tree: Tree, visits: Visits, allowed: float) -> tuple[Tree, Visits]:
         """Raise the price of a test until the loss is spent, in smaller steps after each excess."""
-        safe, factor = allowed / (16 * tree.size + 1) / 4, 4.0
+        safe, factor = allowed / (64 * tree.size + 1), 4.0
         for _ in range(TUNING.prunings if self._judge.is_exact else 1):
             pruner = Pruner(self._judge, visits, safe * factor, self._budget)
             if (smaller := pruner.pruned(tree)).size == tree.size:
                 if pruner.next_price > allowed:
-                    return
+                    break
                 safe = max(safe * factor, pruner.next_price / factor * 1.01)
-                continue
-            loss, later = self._assessed(smaller)
-            done = (smaller, later) if loss <= allowed else self._completed(smaller, later, allowed)
-            if done and done[0].size < tree.size:
-                (tree, visits), safe = done, safe * factor if loss <= allowed else safe
-            elif (
-                (factor := math.sqrt(factor)) < 1.1
-                or tree.size > 100 * TUNING.medium
-                or allowed <= self._judge.precision
-            ):
-                return
+            elif (done := self._made_good(smaller, allowed)) and done[0].size < tree.size:
+                tree, visits = done
+                safe *= factor if tree is smaller else 1
+            elif (factor := math.sqrt(factor)) < 1.1 or allowed <= self._judge.precision:
+                break
+        return tree, visits
 
     def tidied(self, tree: Tree) -> Tree:
         """Leave out each `min` and `max` that changes nothing in the rows that the rule reaches."""

@@ -57,11 +57,14 @@ def simulate(
     explore: float = 0.0,
     records: bool = False,
     steps: int | None = None,
+    is_merged: bool = False,
 ) -> Outcome:
     """Run episodes that begin in `start`, in samples of the belief, or as the model says. `steps`
-    cuts an infinite horizon. Under the average reward, an episode's figure is its mean."""
+    cuts an infinite horizon. Under the average reward, an episode's figure is its mean.
+    `is_merged` takes all actions in one evaluation if it can, which is quicker, but gives a seed
+    another course."""
     model, rng = solution.model, np.random.default_rng(seed)
-    run = _Run(solution, controller, episodes, rng, explore, records)
+    run = _Run(solution, controller, episodes, rng, explore, records, is_merged)
     if explore and (model.is_hybrid or not 0 <= explore <= 1):
         raise InputError("exploring takes a chance from 0 to 1, and a model with no real variables")
     if start is None and not model.initial:
@@ -99,11 +102,11 @@ def simulate(
     return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished, spent)
 
 
-def _are_actions_merged(solution: Solution) -> bool:
+def _are_actions_merged(solution: Solution, is_wanted: bool) -> bool:
     """Whether episodes with different actions take their step in one evaluation, in which the
     action is a variable like any other. This decides the course that a seed gives."""
     model = solution.model
-    if solution.policy.has_diagram or model.concurrency:
+    if (solution.policy.has_diagram and not is_wanted) or model.concurrency or model.is_hybrid:
         return bool(model.concurrency) and not model.is_hybrid
     try:  # with a thousand actions, one evaluation for each would take minutes
         draws = parents_first(model.dynamics)
@@ -158,10 +161,14 @@ class _Run:
     rng: np.random.Generator
     _explore: float  # the chance of a random legal action
     _records: bool  # whether every step is recorded
+    _is_merged: bool
 
     def __post_init__(self) -> None:
         model, count = self._solution.model, self._count
-        self._model, self._are_actions_merged = model, _are_actions_merged(self._solution)
+        self._model, self._are_actions_merged = (
+            model,
+            _are_actions_merged(self._solution, self._is_merged),
+        )
         self.alive = np.arange(count)  # the episodes that have not ended
         states = [variable.name for variable in model.states]
         others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]

@@ -128,6 +128,32 @@ def test_time_is_tested_where_it_matters():
     assert found["value"] == pytest.approx(6) and "day" in found["rule"]
 
 
+def test_the_average_and_the_total_reward():
+    """The first is the policy of Zheng and Federgruen (1991). The second never stays for free."""
+    assert explained(planner.solve(planner.load("reorder")), 0)["rule"] == (
+        "if stock < 7 then order[40 - stock] else order[0]"
+    )
+    text = """state x: int[0, 6] = 3
+    action stay
+    action go { next x ~ categorical(x + 1: 0.6, x - 1: 0.4); reward x' == 6 }
+    terminal x == 0 or x == 6"""
+    found = explained(planner.solve(read(text)), 0)
+    assert (found["rule"], found["value"]) == ("go", pytest.approx(1 / (1 + (2 / 3) ** 3)))
+
+
+def test_a_repeated_subtree_is_written_once(tune):
+    """A plain tree for this policy has 30 tests."""
+    tune(search, short=0, medium=0)
+    pairs = ["a", "b"], ["c", "d"], ["e", "f"], ["g", "h"]
+    text = "".join(f"state {x}: bool; state {y}: bool\n" for x, y in pairs)
+    text += "".join(
+        f"action by_{x} {{ reward {9 - n} * ({x} and {y}) }}\n" for n, (x, y) in enumerate(pairs)
+    )
+    assert (
+        explained(planner.solve(read(text + "action rest { reward 1 }"), horizon=1), 0)["size"] == 8
+    )
+
+
 def test_real_parameters_get_formulas():
     solution = planner.solve(planner.load("inventory"), horizon=4)
     found = explained(solution, 0)
