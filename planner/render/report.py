@@ -10,7 +10,8 @@ from plotly.offline import get_plotlyjs
 
 from planner.render.graph_drawing import graph_to_rules
 from planner.render.losses import ESTIMATES, loss_words, reference_words, value_words
-from planner.render.report_data import report_data
+from planner.render.report_data import report_data, steps_shown
+from planner.runtime.errors import InputError
 from planner.solution.graph import PolicyGraph
 from planner.solution.solution import Solution
 
@@ -55,17 +56,7 @@ def to_html(
         graph = graph_to_rules(solution.policy, solution.actions, None)
         parts += ["<h2>The policy graph</h2>", f"<pre>{escape(graph)}</pre>"]
     else:
-        data = json.dumps(
-            report_data(solution, steps_to_go), allow_nan=False, separators=(",", ":")
-        )
-        steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
-        is_timeless = solution.is_stationary or solution.clock
-        parts += ["<h2>Rules</h2>", _rules(solution, rules)]
-        parts.append(_EXPLORER.format(when="" if is_timeless else f", with {steps} steps to go"))
-        safe = data.replace("<", "\\u003c")  # so that no name can end the script
-        parts.append(f'<script id="data" type="application/json">{safe}</script>')
-        own = (files("planner.render") / "report.js").read_text(encoding="utf-8")
-        parts += [f"<script>{script}</script>" for script in (get_plotlyjs(), own)]
+        parts += ["<h2>Rules</h2>", _rules(solution, rules), *_explorer(solution, steps_to_go)]
     head = [
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
@@ -81,6 +72,25 @@ def to_html(
             "</body></html>\n",
         ]
     )
+
+
+def _explorer(solution: Solution, steps_to_go: int | None) -> list[str]:
+    """The form and the maps, with their data and scripts."""
+    try:
+        data = json.dumps(
+            report_data(solution, steps_to_go), allow_nan=False, separators=(",", ":")
+        )
+    except InputError as error:
+        return [f"<p>There is no form and no map: {escape(error.cause)}.</p>"]
+    is_timeless = solution.is_stationary or solution.clock
+    when = "" if is_timeless else f", with {steps_shown(solution, steps_to_go)} steps to go"
+    safe = data.replace("<", "\\u003c")  # so that no name can end the script
+    own = (files("planner.render") / "report.js").read_text(encoding="utf-8")
+    return [
+        _EXPLORER.format(when=when),
+        f'<script id="data" type="application/json">{safe}</script>',
+        *[f"<script>{script}</script>" for script in (get_plotlyjs(), own)],
+    ]
 
 
 def _rules(solution: Solution, document: Mapping[str, Any] | str) -> str:

@@ -23,6 +23,7 @@ from planner.model.graphs import ancestors
 from planner.model.variables import Kind, Real, Variable, exact, show
 from planner.render.styles import action_colour
 from planner.runtime.errors import InputError
+from planner.runtime.status import Status
 from planner.simulation.evaluation import Evaluator
 from planner.simulation.sampling import first_states
 from planner.solution.factored import FactoredValues
@@ -74,16 +75,26 @@ def report_data(solution: Solution, steps_to_go: int | None) -> Data:
         "value": _function(solution, function.diagram(stage)),
         "policy": _function(solution, solution.policy.diagram(stage)),
     }
-    left = solution.summary["iterations"] if steps is None else steps
+    if not solution.policy.has_diagram or "budgets" in solution.summary:
+        return data  # one step of lookahead does not give what such a policy compares
+    left = steps_shown(solution, steps)
     with suppress(InputError):  # the next values were not kept, or have no closed form
         data |= (
             _alternatives(
                 solution, None if solution.is_stationary else solution.stage_for(left - 1), stage
             )
-            if left and "budgets" not in solution.summary
+            if left
             else {}
         )
     return data
+
+
+def steps_shown(solution: Solution, steps_to_go: int | None) -> int:
+    """By default, the most steps to go that a finite horizon has a stage for."""
+    summary = solution.summary
+    is_whole = summary["status"] == Status.SOLVED or summary["backend"] == "learned"
+    most = summary["horizon"] if is_whole and not solution.is_stationary else summary["iterations"]
+    return int(most) if steps_to_go is None else steps_to_go
 
 
 def _alternatives(solution: Solution, later: int | None, stage: int | None) -> Data:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.xadd.piecewise import PiecewiseSum
+from planner.mdp.lookahead import action_value_table
 from planner.model.mdp import Action
 from planner.model.variables import Variable
 from planner.rules.names import Names
@@ -18,7 +19,6 @@ from planner.rules.reading import read_rule
 from planner.rules.trees import UNDEFINED, Columns, Flags, Reals, Rows
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator
-from planner.solution.factored import FactoredValues
 from planner.solution.interfaces import NO_ACTION, Decisions, States
 from planner.solution.solution import Solution
 
@@ -104,11 +104,11 @@ def action_values(
     solution: Solution, names: Names, batch: Batch, options: Sequence[tuple[Decisions, Flags]]
 ) -> Reals:
     """A row for each option, which holds where its flags are set. All meet the same random numbers."""
-    if isinstance(function := solution.value_function, FactoredValues):
+    if not solution.policy.has_diagram:  # then it has the values of its actions at hand
         table = np.zeros((len(names.actions), len(batch.steps)))
         for steps, rows in batch.by_steps():
-            stage = function.stages.at(function.stages.nearest(steps))
-            table[:, rows] = stage.action_values.advantages(batch.states[rows])
+            left = None if steps == math.inf else int(steps)
+            table[:, rows] = action_value_table(solution, batch.states[rows], left).T
         return np.array([table[actions, np.arange(len(actions))] for (actions, _), _ in options])
     repeats = min(_MOST_REPEATS, _MOST_SAMPLES // sum(int(flags.sum()) for _, flags in options))
     if names.model.noise or not repeats:

@@ -51,7 +51,8 @@ class Measure:
         self._seed = seed + 2  # the search has its own
         self._episodes = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
         summary = solution.in_rewards
-        self._is_saved_best = summary["status"] == Status.SOLVED and not summary["approximation"]
+        is_exact = solution.policy.has_diagram and not summary["approximation"]
+        self._is_saved_best = is_exact and summary["status"] == Status.SOLVED
         if self._is_saved_best and summary["value"] is not None:
             optimum: tuple[float, float] | None = summary["value"], summary["error_bound"]
         else:

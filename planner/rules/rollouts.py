@@ -41,7 +41,9 @@ class Rollouts:
         self._effort, self._budget = effort, budget
         count = max(rows.bit_length() for rows, _ in leaves)
         self._entropies = [n * math.log(n or 1) for n in range(count + 1)]
-        self._greedy: list[_Method] = [self._split, self._peel][: 1 + effort.has_peeling_rollouts]
+        self._greedy: Sequence[_Method] = [self._split, self._peel][
+            : 1 + effort.has_peeling_rollouts
+        ]
         self._plans: dict[tuple[int, _Method], _Plan] = {}
 
     def tree(self, rows: int, tests: list[Split]) -> Tree | None:

@@ -206,6 +206,15 @@ def test_a_model_beyond_exact_evaluation_gets_a_labelled_estimate(run, tune):
     )
 
 
+def test_a_learned_policy_is_explained_against_the_optimum(run):
+    run("solve", "sysadmin", "--set", "n=4", "--horizon", 5, "--solver", "anytime", "--gap", 0.9)
+    found = run.json("explain", "sysadmin.solution", "--loss", 0.01)
+    exact = run.json("evaluate", "sysadmin.solution", "--rule", found["rule"], "--loss")
+    assert found["loss"] == pytest.approx(exact["loss"] / exact["optimal_value"], abs=1e-9)
+    run("report", "sysadmin.solution", "--loss", 0.5)
+    assert "with 5 steps to go" in Path("sysadmin.html").read_text()
+
+
 def test_the_table_buys_less_loss_with_each_line(run):
     run("solve", "sysadmin", "--set", "n=4")
     found = run.json("explain", "sysadmin.solution")
