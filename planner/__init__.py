@@ -1,6 +1,7 @@
 """Solve factored MDPs with decision diagrams.
 
 >>> import planner
+>>> values, actions = planner.solve(planner.from_arrays(P, R, discount=0.9)).to_arrays()
 >>> solution = planner.solve(planner.load("sysadmin", n=3), horizon=10)
 >>> solution.action({"up[1]": True, "up[2]": False, "up[3]": True})
 'reboot[2]'
@@ -15,7 +16,9 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 _HOMES = {
     "api.acting": ["agent", "simulate", "to_gym"],
+    "api.arrays": ["from_arrays", "from_gym"],
     "api.builder": ["Builder"],
+    "api.chains": ["markov_chain"],
     "api.diagram": ["Diagram"],
     "api.examining": ["check", "domains", "graph"],
     "api.explaining": ["explain"],
@@ -37,7 +40,10 @@ if TYPE_CHECKING:
     from planner.api.acting import agent as agent
     from planner.api.acting import simulate as simulate
     from planner.api.acting import to_gym as to_gym
+    from planner.api.arrays import from_arrays as from_arrays
+    from planner.api.arrays import from_gym as from_gym
     from planner.api.builder import Builder as Builder
+    from planner.api.chains import markov_chain as markov_chain
     from planner.api.diagram import Diagram as Diagram
     from planner.api.examining import check as check
     from planner.api.examining import domains as domains

@@ -234,6 +234,9 @@ class LinearSystem:
         /,
     ) -> None: ...
     def sweep(self, b: _Reals, x: _Reals, is_in_place: bool, /) -> tuple[float, float]: ...
+    def step(self, b: _Reals, x: _Reals, y: _Reals, threads: int, /) -> tuple[float, float]: ...
+    def solve_banded(self, b: _Reals, x: _Reals, most_work: float, is_ring: bool, /) -> bool: ...
+    def solve_by_krylov(self, b: _Reals, x: _Reals, precision: float, steps: int, /) -> bool: ...
     def eliminate(self, b: _Reals, x: _Reals, most_work: float, /) -> bool: ...
 
 ACCEPT: int
@@ -362,6 +365,63 @@ class Explorer:
         self, future: _Reals, chances: _Reals, values: _Reals, choices: _Reals, threads: int
     ) -> None:
         """Back up under the given actions or, with none, under a random legal one."""
+
+def copy_rows(
+    budget: Budget,
+    dense: Sequence[_Reals],
+    sparse: Sequence[tuple[NDArray[np.generic], ...]],
+    blocks: _Choices,
+    rows: _Choices,
+    width: int,
+    tolerance: float,
+    starts: _Longs,
+    columns: _Places,
+    chances: _Reals,
+    threads: int,
+    /,
+) -> int:
+    """See kernel/matrix/rows.hpp. A sparse block is its starts, its columns and its entries."""
+
+class Pairs:
+    """See kernel/matrix/pairs.hpp."""
+
+    def __init__(
+        self,
+        budget: Budget,
+        firsts: _Longs,
+        rewards: _Reals,
+        starts: _Longs,
+        columns: _Places,
+        chances: _Reals,
+        threads: int,
+        /,
+    ) -> None: ...
+    def best(
+        self,
+        future: _Reals,
+        discount: float,
+        floor: float,
+        drift: float,
+        margin: float,
+        ceilings: _Reals,
+        values: _Reals,
+        policy: _Longs,
+        /,
+    ) -> None: ...
+    def improve(self, discount: float, floor: float, values: _Reals, policy: _Longs, /) -> None: ...
+    def follow(self, pairs: _Longs, future: _Reals, discount: float, values: _Reals, /) -> None: ...
+    def widest(self) -> int: ...
+    def chain(
+        self,
+        policy: _Longs,
+        discount: float,
+        written: _Longs,
+        starts: _Longs,
+        columns: _Places,
+        weights: _Reals,
+        rewards: _Reals,
+        /,
+    ) -> int: ...
 
 class NotClosed(Exception):
     """The result cannot be an XADD. The text says why."""

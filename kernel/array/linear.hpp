@@ -27,6 +27,14 @@ class LinearSystem {
   // Gaussian elimination, for one strongly connected component after the other. It fails, with `x`
   // partly changed, if that takes more work than given or the equations are singular.
   bool eliminate(const double* b, double* x, double most_work);
+  // Writes b + P x to `y`, where all rows are states. Gives the least and the most of y - x.
+  std::pair<double, double> step(const double* b, const double* x, double* y, size_t threads) const;
+  // Elimination in the rows' own order, which suits a narrow band or ring. It fails, and changes
+  // nothing, if that would take more work than given.
+  bool solve_banded(const double* b, double* x, double most_work, bool is_ring);
+  // BiCGSTAB (van der Vorst 1992) on symmetric Gauss-Seidel sweeps. It tells whether such a sweep
+  // changes no row by more than `precision` within so many steps. If not, `x` is of no use.
+  bool solve_by_krylov(const double* b, double* x, double precision, size_t steps);
 
  private:
   double row_value(size_t row, const double* b, const double* x) const;

@@ -126,6 +126,22 @@ void bind_linear_system(nb::module_& module) {
              require(b.size() == self.states() && x.size() == self.rows());
              return self.sweep(b.data(), x.data(), is_in_place);
            })
+      .def(
+          "step",
+          [](LinearSystem& self, ArrayIn<double> b, ArrayIn<double> x, ArrayOut y, size_t threads) {
+            require(b.size() == self.rows() && x.size() == self.rows() && y.size() == self.rows());
+            return self.step(b.data(), x.data(), y.data(), threads);
+          })
+      .def("solve_banded",
+           [](LinearSystem& self, ArrayIn<double> b, ArrayOut x, double most_work, bool is_ring) {
+             require(b.size() == self.states() && x.size() == self.rows());
+             return self.solve_banded(b.data(), x.data(), most_work, is_ring);
+           })
+      .def("solve_by_krylov",
+           [](LinearSystem& self, ArrayIn<double> b, ArrayOut x, double precision, size_t steps) {
+             require(b.size() == self.states() && x.size() == self.rows());
+             return self.solve_by_krylov(b.data(), x.data(), precision, steps);
+           })
       .def("eliminate", [](LinearSystem& self, ArrayIn<double> b, ArrayOut x, double most_work) {
         require(b.size() == self.states() && x.size() == self.rows());
         return self.eliminate(b.data(), x.data(), most_work);

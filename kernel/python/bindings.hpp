@@ -49,6 +49,7 @@ void bind_add(nb::module_& module);
 void bind_aadd(nb::module_& module);
 void bind_xadd(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_matrix(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_array(nb::module_& module);
 void bind_parsing(nb::module_& module);

@@ -35,6 +35,7 @@ NB_MODULE(_kernel, module) {
   bind_aadd(module);
   bind_xadd(module);
   bind_sparse(module);
+  bind_matrix(module);
   bind_table(module);
   bind_array(module);
   bind_parsing(module);

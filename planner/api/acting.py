@@ -14,17 +14,20 @@ from planner.formats.beliefs import Mixture, independent_belief
 from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
+from planner.solution.interfaces import Policy
 from planner.solution.randomised import RandomisedPolicy
 from planner.solution.solution import Solution
 
 if TYPE_CHECKING:
     from planner.api.environment import Environment
     from planner.pomdp.agent import Agent
+    from planner.rules.functions import PolicyFunction
     from planner.simulation.rollout import Outcome
 
 
 def simulate(
     solution: Solution,
+    policy: "PolicyFunction | None" = None,
     *,
     episodes: int = 1000,
     seed: int = 0,
@@ -39,7 +42,8 @@ def simulate(
 ) -> "Outcome":
     """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
     step takes a random legal action. `records` keeps every step in the outcome. A `rule` is
-    followed in place of the policy. `steps` cuts an infinite horizon.
+    followed in place of the policy, and so is a function from a state, as a dictionary, to an
+    action's name or number. `steps` cuts an infinite horizon.
 
     With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
     belief, and not by the policy graph. `beliefs` adds them to the trace.
@@ -51,16 +55,11 @@ def simulate(
     if initial:
         source = replace(solution.source, initial=psdd_sources(initial), model=None)
         solution = replace(solution, source=source)
-    policy = solution.policy
-    if rule is not None:
-        from planner.rules.names import Names
-        from planner.rules.policy import RulePolicy
-        from planner.rules.reading import read_rule
-
-        policy = RulePolicy(read_rule(Names(solution), rule))
-        if solution.policy.is_empty or solution.policy.solved_states():
-            solution = replace(solution, policy=policy)  # a rule needs no solved states
-    if policy.observations:
+    followed = _followed(solution, policy, rule)
+    is_own = followed is solution.policy
+    if not is_own and (solution.policy.is_empty or solution.policy.solved_states()):
+        solution = replace(solution, policy=followed)  # which needs no solved states
+    if followed.observations:
         from planner.pomdp import episodes as hidden
 
         if explore:
@@ -72,9 +71,9 @@ def simulate(
     if replan:
         raise InputError("--replan is for models with observations")
     start = None if state is None else solution.located(state.items())[0]
-    controller = policy.controller(episodes)
-    if isinstance(policy, RandomisedPolicy):
-        controller = policy.drawing(np.random.default_rng([seed, 1]))
+    controller = followed.controller(episodes)
+    if isinstance(followed, RandomisedPolicy):
+        controller = followed.drawing(np.random.default_rng([seed, 1]))
     return rollout.simulate(
         solution,
         controller,
@@ -86,6 +85,21 @@ def simulate(
         steps=steps,
         is_merged=rule is not None,
     )
+
+
+def _followed(solution: Solution, function: "PolicyFunction | None", rule: str | None) -> Policy:
+    if function is None and rule is None:
+        return solution.policy
+    from planner.rules.functions import FunctionPolicy
+    from planner.rules.names import Names
+    from planner.rules.policy import RulePolicy
+    from planner.rules.reading import read_rule
+
+    if rule is not None and function is None:
+        return RulePolicy(read_rule(Names(solution), rule))
+    if rule is not None or not callable(function):
+        raise InputError("give either a function as the policy, or an expression as the rule")
+    return FunctionPolicy(solution, function)
 
 
 def agent(

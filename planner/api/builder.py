@@ -143,6 +143,14 @@ class Builder:
         """A negative reward. A model that has only costs is minimised."""
         self._add("final " * final + f"cost {term_of(amount)}")
 
+    def spend(self, budget: str, amount: Operand) -> None:
+        """Add to what each step uses of a budget."""
+        self._add(f"spend {word(budget)}: {term_of(amount)}")
+
+    def budget(self, name: str, most: Operand) -> None:
+        """Limit what the policy spends in expectation."""
+        self._add(f"budget {word(name)} <= {term_of(most)}")
+
     def require(self, condition: Operand) -> None:
         """A precondition of one action, or of all."""
         self._add(f"require {term_of(condition)}")
@@ -163,7 +171,7 @@ class Builder:
         self,
         *,
         discount: float | None = None,
-        horizon: float | None = None,
+        horizon: float | str | None = None,
         tolerance: float | None = None,
     ) -> Model:
         """The model as it stands. `model.source.text` is its file, which `convert` also writes."""

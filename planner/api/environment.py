@@ -30,7 +30,7 @@ class Environment(gymnasium.Env[Any, Any]):
 
     def __init__(self, model: Model, horizon: float) -> None:
         self.model, self.horizon = model, horizon
-        self.action_names = [action.name for action in model.actions]
+        self.action_names = list(model.action_names)
         self._shown = model.observations or model.states
         self._parameters = list(dict.fromkeys(model.all_action_parameters))
         self._adversary = Adversary(model) if model.noise else None

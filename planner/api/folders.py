@@ -1,5 +1,6 @@
 """Open and save solutions. A query needs no reader and no drawing, so it does not import them."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,9 +33,13 @@ def model_from_texts(solution: Solution) -> "Model":
     """Read the model of a solution that came from a folder."""
     from planner.api.loading import starting
     from planner.formats.reading import is_rddl, read_model, with_settings
+    from planner.model.matrices import MatrixSource
 
     summary, seen = solution.summary, solution.policy.observations
     source = Source(summary["model"], solution.source.text)
+    if matrices := solution.source.matrices:
+        horizon = summary["horizon"] if summary["horizon"] < math.inf else None
+        source = MatrixSource.of(source.name, matrices, summary["discount"], horizon)
     if is_rddl(source) and "reader_version" not in summary:
         from planner.formats.rddl.reader import read_rddl
         from planner.formats.rddl.saved import Saved

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.api.optional import optional
-from planner.diagrams.stored import StoredDiagram
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.formats.columns import own_names
 from planner.formats.states import position_of
 from planner.model.variables import Kind, Variable, size_of
@@ -16,6 +16,7 @@ from planner.runtime.errors import InputError, TooLarge, listing
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.interfaces import NO_ACTION, States
 from planner.solution.solution import Solution
+from planner.solution.stages import DiagramValues
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,13 +62,14 @@ def axes_of(solution: Solution) -> list[Variable]:
 
 
 def shape_of(solution: Solution) -> tuple[int, ...]:
-    """The shape of an array with an entry for each state."""
+    """The shape of an array with an entry for each state, but an end that `from_gym` has added."""
     if size_of(axes := axes_of(solution)) > MOST_CELLS:
         raise TooLarge(
             f"an array of about 10^{round(math.log10(size_of(axes)))} states is too large; give "
             "some of them to planner.query, or use Diagram.of"
         )
-    return tuple(len(variable.domain) for variable in axes)
+    has_end = bool(solution.source.matrices and solution.source.matrices.has_end)
+    return tuple(len(variable.domain) - has_end for variable in axes)
 
 
 def every_state(solution: Solution, steps_to_go: int | None) -> Iterator[Batch]:
@@ -77,7 +79,7 @@ def every_state(solution: Solution, steps_to_go: int | None) -> Iterator[Batch]:
     solved = None if solution.policy.observations else solution.policy.solved_states(stage)
     for first in range(0, count, _ROWS_AT_ONCE):
         places = np.arange(first, min(count, first + _ROWS_AT_ONCE))
-        columns = list(np.unravel_index(places, shape))
+        columns = list(np.unravel_index(places, shape)) if shape[1:] else [places]
         if clock := solution.clock:
             time = np.full(len(places), position_of(clock, pairs[0][1]))
             columns.insert(solution.variables.index(clock), time)
@@ -168,8 +170,18 @@ def query(solution: Solution, states: Any, steps_to_go: int | None = None) -> An
 def _values(solution: Solution, shape: tuple[int, ...], batches: Sequence[Batch]) -> Reals:
     values = np.full(math.prod(shape), np.nan)
     for places, states, stage in batches:
-        values[places] = solution.values.at(states, stage)
+        values[places] = _values_in(solution, states, stage)
     return values.reshape(shape)
+
+
+def _values_in(solution: Solution, states: States, stage: int | None) -> Any:
+    """A table or a diagram gives its array at once, with no list in between."""
+    if isinstance(function := solution.value_function, DiagramValues) and len(states):
+        stored = function.stages.holding_for(states, stage).value
+        if isinstance(stored, StoredDiagram | StoredTable):
+            values = stored.evaluate(np.asarray(states, np.int64))
+            return 0 - values if solution.minimizes else values
+    return solution.values.at(states, stage)
 
 
 def _decisions(
@@ -193,7 +205,7 @@ def to_arrays(solution: Solution, steps_to_go: int | None) -> tuple[Reals, Integ
     shape = shape_of(solution)
     values, actions = np.full(math.prod(shape), np.nan), np.full(math.prod(shape), NO_ACTION)
     for places, states, stage in every_state(solution, steps_to_go):
-        values[places] = solution.values.at(states, stage)
+        values[places] = _values_in(solution, states, stage)
         actions[places] = solution.policy.decide(states, stage).actions
     return values.reshape(shape), actions.reshape(shape)
 

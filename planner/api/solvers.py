@@ -12,6 +12,7 @@ from planner.mdp.criteria import Total
 from planner.mdp.options import VALUE_ITERATION
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
+from planner.model.matrices import MatrixSource
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Ending, Observer, drive
 from planner.runtime.memory import peak_memory_mb
@@ -61,7 +62,8 @@ def run(
     """`keys` join the summary, and say how the model's text is to be read again."""
     model, started = task.model, time.perf_counter()
     initial = model.initial.joint.sources if model.initial and model.initial.joint else ()
-    source = ModelSource(model.source.text, initial, model_from_texts, model)
+    matrices = model.source.matrices if isinstance(model.source, MatrixSource) else None
+    source = ModelSource(model.source.text, initial, model_from_texts, model, matrices)
     steps = task.criterion.weight_of(task.criterion.horizon)
     tails = (
         tail_effect(model).on_value(steps) if steps < math.inf else 0.0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from planner.api.folders import model_from_texts
 from planner.api.loading import psdd_sources, starting
@@ -33,6 +33,9 @@ from planner.solution.randomised import Lotteries
 from planner.solution.solution import ModelSource, Optimum, Solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
+
+if TYPE_CHECKING:
+    from planner.rules.functions import PolicyFunction
 
 
 def solve(
@@ -86,10 +89,18 @@ def solve(
 
 
 def evaluate(
-    solution: Solution, policy: str | None = None, *, rule: str | None = None, **limits: Any
+    solution: Solution,
+    policy: "str | PolicyFunction | None" = None,
+    *,
+    rule: str | None = None,
+    **limits: Any,
 ) -> Solution:
     """The exact values of the solution's policy, of `noop`, `random` or one named action, or of a
-    rule such as `if stock < 7 then order[40 - stock] else order[0]`."""
+    rule such as `if stock < 7 then order[40 - stock] else order[0]`.
+
+    `policy` may also be a function from a state, as a dictionary, to an action's name or number.
+    It is asked in every state that the solution has solved.
+    """
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
     if rule is not None:
@@ -102,6 +113,10 @@ def evaluate(
         # Only the rule's action is legal now, so a random one is that. It need not keep a budget.
         only = (lambda _: Choice.RANDOM) if solution.model.budgets else None
         return _again(solution, bounded.remaining(), only)
+    if callable(policy):
+        from planner.rules.functions import FunctionPolicy
+
+        return _again(solution, limits, FunctionPolicy(solution, policy).diagram_in_use)
     if policy and not solution.policy.observations:
         return _again(solution, limits, named_policy(solution.model, policy))
     lotteries = getattr(solution.policy, "lotteries", None)

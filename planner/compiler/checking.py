@@ -9,6 +9,7 @@ from planner.compiler.hybrid.unsafe import find_unsafe_states
 from planner.compiler.problem import compile_problem
 from planner.compiler.reachability.search import find_reach
 from planner.diagrams.manager import Budget, OutOfWork, allowance
+from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.runtime.errors import TooLarge
 
@@ -18,6 +19,8 @@ _WORK_OF_A_SYMBOLIC_STEP = 20
 
 def check_model(model: Model, all_states: bool = False) -> str | None:
     """Raises the first fault in a solved state. Tells why, if the search had to be cut short."""
+    if matrices_of(model):  # they were checked when they were read
+        return None
     for limit in model.budgets:
         check_model(replace(model, reward=limit.spent, budgets=()), all_states)
     budget, horizon = Budget(), math.inf if model.horizon is None else model.horizon

@@ -45,6 +45,10 @@ def find_source(name: str | Path) -> Source:
     """The file of that name or, if there is none, the bundled model."""
     path = Path(name)
     if path.exists() and not path.is_dir():
+        if path.suffix.lower() == ".npz":
+            from planner.formats.npz import read_npz
+
+            return read_npz(path)
         return Source.read(path)
     bundled = bundled_models()
     if str(name) in bundled:

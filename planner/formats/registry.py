@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.model.program import Program
-from planner.runtime.errors import Source
+from planner.runtime.errors import InputError, Source
 
 
 class Format(NamedTuple):
@@ -58,12 +58,22 @@ def _read_rddl(source: Source, *options: object) -> Any:
     return _lazy("rddl.reader:read_rddl")([source], *options)
 
 
+def _read_matrices(source: Source) -> Model:
+    """The text only describes the matrices, which come along with it."""
+    from planner.model.matrices import MatrixSource
+
+    if not isinstance(source, MatrixSource):
+        raise InputError(f"{source.name} only describes a model's matrices; give their .npz file")
+    return source.model()
+
+
 _BLANK = r"(?:\s|//[^\n]*+)*+"
 _SPUDD = re.compile(rf"(?i){_BLANK}(?:\({_BLANK})?variables\b").match
 _RDDL = re.compile(r"(?:[\s\ufeff]|//[^\n]*+)*+(domain|instance|non-fluents)\s").match
 _CMDP = re.compile(r"(?i)(?:\s|%[^\n]*+)*+cvariables\b").match
 _BIF = re.compile(r"(?is)(?:\s|//[^\n]*+|/\*.*?\*/)*+(network|variable|probability)\b").match
 _UAI = re.compile(r"(?i)(?:\s|#[^\n]*+)*+(BAYES|MARKOV)\s").match
+_MATRICES = re.compile(r"# Matrices for \d+ states and \d+ actions\n").fullmatch
 _SPUDD_SUFFIXES = ("spudd", "dat", "net")
 
 RDDL = Format("RDDL", Model, _RDDL, _read_rddl, takes=("parameters", "horizon"))
@@ -79,6 +89,7 @@ FORMATS = [  # The first that recognises a file reads it.
     *LANGUAGE,
     RDDL,
     GM,
+    Format(".npz", Model, _MATRICES, _read_matrices),
     Format("SPUDD", Model, _SPUDD, _read_spudd, _lazy("spudd.writer:write_spudd"), _SPUDD_SUFFIXES),
     Format(".cmdp", Model, _CMDP, _lazy("cmdp:read_cmdp")),
     Format("PRISM", Model, write=_lazy("prism:write_prism"), suffixes=("prism", "nm")),

@@ -19,6 +19,11 @@ class Tuning(NamedTuple):
     fill: float = 20  # the work that elimination may take, over that of a sweep
     import_work: float = 2e8  # that loading scipy is worth
     most_factoring: float = 2e9  # which cannot be interrupted
+    # For a chain with no chance nodes:
+    band: float = 50  # the work that elimination along a band may take, over that of a sweep
+    quick_rate: float = 0.85  # of convergence; slower sweeps give way to a Krylov method
+    krylov_steps: int = 100
+    krylov_width: float = 1.5  # entries of a mean row; with fewer, elimination is quicker
 
 
 TUNING = Tuning()
@@ -125,3 +130,35 @@ class ChainSolver:
         except RuntimeError:  # the matrix is singular
             return None
         return found
+
+
+class FlatChainSolver(ChainSolver):
+    """For chains whose rows are all states, in an order that may follow their structure. It tries
+    the methods that need no graph search first."""
+
+    def __init__(self, budget: Budget, threads: int) -> None:
+        super().__init__(budget)
+        self._threads = threads
+        self.is_slow = False  # whether plain sweeps were found not to serve
+        self._krylov_failures = 0
+
+    def solve(self, chain: Chain, guess: Reals, span: float) -> Reals:
+        x, rewards = guess.copy(), chain.rewards
+        system = LinearSystem(self._budget, len(x), chain.starts, chain.columns, chain.weights)
+        most_work = TUNING.band * (len(chain.columns) + len(x))
+        if any(system.solve_banded(rewards, x, most_work, is_ring) for is_ring in (False, True)):
+            self.is_slow = True
+            return x
+        spans, spare = list[float](), np.empty(len(x))
+        while not self.is_slow:
+            low, high = system.step(rewards, x, spare, self._threads)
+            x, spare = spare, x
+            spans.append(high - low)
+            if spans[-1] <= span:
+                return x
+            self.is_slow = len(spans) > 4 and spans[-1] > spans[-4] * TUNING.quick_rate**3
+        if len(chain.columns) >= TUNING.krylov_width * len(x) and self._krylov_failures < 2:
+            if system.solve_by_krylov(rewards, found := x.copy(), span / 2, TUNING.krylov_steps):
+                return found
+            self._krylov_failures += 1
+        return super().solve(chain, x, span)

@@ -10,13 +10,14 @@ import numpy as np
 
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.diagrams.algebra import Stored, as_diagram
-from planner.diagrams.manager import Add
+from planner.diagrams.manager import Add, Budget
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
 from planner.model.expressions import ZERO
+from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
 from planner.solution.factored import FactoredValues
@@ -37,6 +38,11 @@ def action_values(
     steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
     if steps == 0:
         return [{} for _ in states]
+    if matrices_of(model):
+        rows = action_value_table(solution, states, steps_to_go).tolist()
+        return [
+            {a: q for a, q in zip(solution.actions, r, strict=True) if q > -math.inf} for r in rows
+        ]
     future = solution.value_function.diagram(None if solution.is_stationary else steps - 1)
     discount = solution.summary["discount"]
     if solution.summary["backend"] == "xadd":
@@ -67,6 +73,19 @@ def action_gains(solution: Solution, states: Sequence[Point]) -> list[dict[str, 
 
 def action_value_table(solution: Solution, states: States, steps_to_go: int | None) -> Reals:
     """The same with a row for each state, in which an illegal action has minus infinity."""
+    steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
+    if steps and (m := matrices_of(solution.model)):
+        from planner.mdp.bellman.matrix import kernel_of
+
+        before = None if solution.is_stationary else steps - 1
+        future = np.array(solution.value_function.at(np.arange(m.size)[:, None], before))
+        places = np.asarray(states, np.int64).reshape(-1, 1)
+        pairs = m.pairs_of(places, np.arange(m.action_count)).ravel()
+        kernel_of(m, Budget()).follow(
+            pairs, future, solution.summary["discount"], q := np.empty(len(pairs))
+        )
+        gains = np.array(solution.gains(places))[:, None] if solution.is_average else 0
+        return np.asarray(np.where(pairs < 0, -math.inf, q).reshape(-1, m.action_count) - gains)
     rows = states.tolist() if isinstance(states, np.ndarray) else states
     found = action_values(solution, rows, steps_to_go)
     table = [[each.get(name, -math.inf) for name in solution.actions] for each in found]

@@ -15,6 +15,7 @@ from planner.mdp.bellman.forecast import array_states
 from planner.mdp.criteria import Discounted, FiniteHorizon
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.value_iteration import ValueIteration
+from planner.model.matrices import matrices_of
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
 from planner.runtime.status import LimitReached, Status
@@ -51,7 +52,7 @@ class Portfolio(Solver):
         model, options = task.model, task.options
         is_open = options.approx and not (options.approx_method or options.named_backend)
         is_finite = not (model.observations or model.is_hybrid)
-        is_open = is_open and options.solver == "auto"
+        is_open = is_open and options.solver == "auto" and not matrices_of(model)
         return bool(is_open) and is_finite and type(task.criterion) in (FiniteHorizon, Discounted)
 
     def steps(self) -> Iterator[Progress]:

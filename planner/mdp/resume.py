@@ -43,7 +43,8 @@ def inherited_options(earlier: Solution, options: Mapping[str, Any]) -> Options:
 
 
 def check_same_model(earlier: Solution, model: Model, initial: Sequence[Source]) -> None:
-    if _lines(model.source.text) != _lines(earlier.source.text):
+    now, before = getattr(model.source, "matrices", None), earlier.source.matrices
+    if _lines(model.source.text) != _lines(earlier.source.text) or (now and not now.equals(before)):
         raise _cannot(f"{model.source.name} differs from the model that it holds")
     if dict(model.parameters) != (parameters := earlier.summary["parameters"]):
         settings = " ".join(f"--set {name}={value}" for name, value in parameters.items())

@@ -246,6 +246,12 @@ class Model:
         shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
         return list(shared.elements()), [list((own - shared).elements()) for own in each]
 
+    def to_arrays(self) -> tuple[list[Any], Any]:
+        """`(P, R)` as `planner.from_arrays` takes them, with a scipy sparse matrix for each action.
+        The last variable changes fastest among the states, and a terminal one leads to itself."""
+        arrays: tuple[list[Any], Any] = resolve_name("planner.api.chains:model_arrays")(self)
+        return arrays
+
     def __repr__(self) -> str:
         return f"<Model {self.source.name} over {listing((v.name for v in self.states), most=6)}>"
 

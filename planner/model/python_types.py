@@ -40,6 +40,8 @@ def domain_of(name: str, given: PythonType) -> Domain:
         )
     if isinstance(given, range) and len(given) > MOST_VALUES:
         raise TooLarge(f"{name} has more than the limit of {MOST_VALUES:,} values")
+    if isinstance(given, range) and given and given.step == 1:
+        return Finite(given)
     values = list(map(plain_value, given))
     kinds = set(map(type, values))
     if isinstance(given, tuple) and len(values) == 2 and kinds <= {int, float}:

@@ -22,6 +22,7 @@ from planner.model.expressions import (
 )
 from planner.model.graphs import ancestors
 from planner.model.intervals import Intervals, declared
+from planner.model.matrices import matrices_of
 from planner.model.mdp import LocatedExpr, Model
 from planner.model.variables import Kind, Variable
 from planner.runtime.errors import InputError, listing
@@ -46,6 +47,8 @@ class _Growth(NamedTuple):
 
 def tail_effect(model: Model, reward: LocatedExpr | None = None) -> TailEffect:
     """The effect on the model's own reward, or on another. It must grow like a polynomial at most."""
+    if matrices_of(model):
+        return TailEffect()
     first = model.initial.draws if model.initial else {}
     draws = [*model.dynamics.items(), *first.items()]
     tails = [(variable, found) for variable, draw in draws if (found := _tails(draw.expression))]

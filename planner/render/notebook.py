@@ -32,7 +32,7 @@ def model_html(model: Model) -> str:
     if model.observations:
         rows.append(("observations", listing(v.name for v in model.observations)))
     try:
-        rows.append(("actions", listing(action.name for action in model.actions)))
+        rows.append(("actions", listing(model.action_names)))
     except InputError as error:
         rows.append(("actions", error.cause))
     rows.append(("discount", f"{model.discount:g}"))

@@ -12,6 +12,8 @@ from scipy.sparse import csgraph, linalg
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.compiler.reachability.forward import Forward
 from planner.diagrams.manager import Budget, OutOfWork
+from planner.model.matrices import Matrices, matrices_of
+from planner.model.mdp import Model
 from planner.pomdp.listed import chains
 from planner.pomdp.listed.process import list_states
 from planner.rules.trees import Reals, Rows
@@ -31,6 +33,8 @@ TUNING = Tuning()
 
 Matrix: TypeAlias = Any
 
+_ENTRIES_AT_ONCE = 2**20
+
 
 class ListedModel:
     """Raises `OutOfWork` if the model is too large to list. It must have a first state.
@@ -39,13 +43,18 @@ class ListedModel:
     states is kept as a product, whose factors make one draw after another.
     """
 
-    def __init__(self, solution: Solution, budget: Budget) -> None:
-        model, policy = solution.model, solution.policy
-        solved = policy.solved_states(None if solution.is_stationary else 1)
-        count = (
-            (solution.summary["solved_state_count"] or math.inf) if solved else model.state_count
-        )
-        if count > TUNING.most_states or count * len(solution.actions) > TUNING.most_pairs:
+    def __init__(self, subject: Solution | Model, budget: Budget) -> None:
+        """It lists the states that a solution has solved, or all those of a model."""
+        model = subject.model if isinstance(subject, Solution) else subject
+        solved, count = None, min(model.state_count, 1e300)
+        if isinstance(subject, Solution):
+            solved = subject.policy.solved_states(None if subject.is_stationary else 1)
+            count = (subject.summary["solved_state_count"] or math.inf) if solved else count
+        pairs = count * len(model.action_names)
+        if (matrices := matrices_of(model)) and pairs <= TUNING.most_entries:
+            self._take(matrices)
+            return
+        if count > TUNING.most_states or pairs > TUNING.most_pairs:
             raise OutOfWork
         self._problem = problem = compile_problem(model, budget)
         manager = problem.manager
@@ -66,6 +75,17 @@ class ListedModel:
         self.rewards = np.where(self.is_legal, rewards, -math.inf)  # by action and state
         each = list(map(self._factors, problem.actions, self.is_legal))
         self.transitions = Transitions(_stacked(each))
+
+    def _take(self, m: Matrices) -> None:
+        self.states, self.size = np.arange(m.size)[:, None], m.size
+        self.first, self.is_alive = m.initial, ~m.is_terminal
+        self.rewards = np.full((m.action_count, m.size), -math.inf)
+        self.rewards[m.actions, m.owners] = m.rewards
+        self.is_legal = self.rewards > -math.inf
+        starts, columns, chances = m.rows(np.argsort(m.actions, kind="stable"))
+        starts = starts[np.append(0, np.cumsum(self.is_legal))]
+        matrix = sparse.csr_matrix((chances, columns, starts), (self.rewards.size, m.size))
+        self.transitions = Transitions([matrix])
 
     def _values(self, f: Any) -> Reals:
         return self._chains.values(f, self._rows)
@@ -123,6 +143,18 @@ class Transitions:
 
     def matrix(self) -> Matrix:
         return reduce(lambda left, right: left @ right, self._factors)
+
+    def rows(self, pairs: Rows, most: int) -> Matrix | None:
+        """The matrix of these pairs, or None if it has more than `most` entries. It is multiplied
+        out in growing groups, so that this shows early."""
+        parts, done, entries = [], 0, 0
+        while done < len(pairs):
+            size = max(1, min(4 * done, _ENTRIES_AT_ONCE * done // (entries + 1)))
+            parts.append(self.of(pairs[done : done + size]).matrix())
+            done, entries = done + size, entries + parts[-1].nnz
+            if entries > most:
+                return None
+        return sparse.vstack(parts, "csr")
 
     def graph(self, discount: float) -> Matrix:
         """With one pair for each state: a square matrix over the states and then the draws."""

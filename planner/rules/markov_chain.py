@@ -14,8 +14,6 @@ from planner.runtime.errors import InputError, TooLarge
 from planner.solution.interfaces import NO_ACTION, Policy
 from planner.solution.solution import Solution
 
-_ENTRIES_AT_ONCE = 2**20
-
 
 class MarkovChain(NamedTuple):
     """A node is a state and, with a finite horizon, its steps to go. The first nodes come first."""
@@ -75,12 +73,6 @@ _TOO_LARGE = f"the chain is too large to list, or has over {MOST_LINES:,} moves;
 
 
 def _moves(model: ListedModel, pairs: Rows, most: int) -> Matrix:
-    """The rows are multiplied out in growing groups, so that too many moves show early."""
-    parts, done, entries = [], 0, 0
-    while done < len(pairs):
-        size = max(1, min(4 * done, _ENTRIES_AT_ONCE * done // (entries + 1)))
-        parts.append(model.transitions.of(pairs[done : done + size]).matrix())
-        done, entries = done + size, entries + parts[-1].nnz
-        if entries > most:
-            raise TooLarge(_TOO_LARGE)
-    return sparse.vstack(parts, "csr")
+    if (rows := model.transitions.rows(pairs, most)) is None:
+        raise TooLarge(_TOO_LARGE)
+    return rows

@@ -12,7 +12,8 @@ from planner.compiler.causes import when
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.xadd.piecewise import Point
 from planner.model.expressions import Read
-from planner.model.variables import Number, Variable
+from planner.model.mdp import Model
+from planner.model.variables import Number, Value, Variable
 from planner.rules.closed_loop import NOT_LEGAL, within_bounds
 from planner.rules.names import Names
 from planner.rules.reading import Rule
@@ -66,11 +67,8 @@ def are_alike(decisions: Decisions, others: Decisions) -> NDArray[np.bool_]:
     return is_same
 
 
-@dataclass(frozen=True, eq=False)
-class RulePolicy(Policy):
-    """Refuses a state in which the rule is undefined, or takes an action that is not legal."""
-
-    rule: Rule
+class StatePolicy(Policy):
+    """A policy that works its decisions out from each state, and stores none."""
 
     @property
     def is_empty(self) -> bool:
@@ -80,10 +78,26 @@ class RulePolicy(Policy):
         return self
 
     def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
-        return self.decide(states, int(steps_to_go) if self.rule.names.countdown else None)
+        return self.decide(states, int(steps_to_go) if steps_to_go < math.inf else None)
 
     def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
-        """The next state tells all that a rule needs."""
+        """The next state tells all that it needs."""
+
+    def diagram(self, steps_to_go: int | None = None) -> Diagram:
+        raise InputError("a rule has no diagram; 'planner export --rule' draws it as a tree")
+
+    def diagram_in_use(self, steps_to_go: float) -> Diagram:
+        return self.diagram()
+
+    def solved_states(self, steps_to_go: int | None = None) -> None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class RulePolicy(StatePolicy):
+    """Refuses a state in which the rule is undefined, or takes an action that is not legal."""
+
+    rule: Rule
 
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         rule, names, model = self.rule, self.rule.names, self.rule.names.model
@@ -96,7 +110,7 @@ class RulePolicy(Policy):
         actions = np.where(is_alive, now.of(rule.action), NO_ACTION).astype(np.int64)
         columns = list(map(now.of, rule.parameters))
         for row in np.flatnonzero(~are_legal(names, now, actions, columns))[:1]:
-            example = dict(zip(model.states, map(_shown, model.states, states[row]), strict=True))
+            example = named_state(model, states[row])
             cause = f"{NOT_LEGAL} under action {names.actions[actions[row]]}{when(example)}"
             raise InputError(cause, rule.at)
         if not columns:
@@ -105,15 +119,8 @@ class RulePolicy(Policy):
         rows = zip(actions.tolist(), zip(*columns, strict=True), strict=True)
         return Decisions(actions, [list(map(Fraction, row[: counts[n]])) for n, row in rows])
 
-    def diagram(self, steps_to_go: int | None = None) -> Diagram:
-        raise InputError("a rule has no diagram; 'planner export --rule' draws it as a tree")
 
-    def diagram_in_use(self, steps_to_go: float) -> Diagram:
-        return self.diagram()
-
-    def solved_states(self, steps_to_go: int | None = None) -> None:
-        return None
-
-
-def _shown(variable: Variable, x: float) -> bool | float | str:
-    return float(x) if variable.is_real else variable.domain.values[int(x)]
+def named_state(model: Model, point: Point) -> dict[Variable, Value]:
+    """The value of each variable, where the point has the position of a finite one."""
+    pairs = zip(model.states, point, strict=True)
+    return {v: float(x) if v.is_real else v.domain.values[int(x)] for v, x in pairs}

@@ -24,6 +24,7 @@ from planner.model.expressions import (
     Switch,
 )
 from planner.model.irrational import Irrational, nearest_double, to_double
+from planner.model.matrices import LazySwitch
 from planner.model.operators import JUMPS, OPERATORS
 from planner.model.variables import Kind, Rounded, Value, Variable, exact
 from planner.runtime.errors import InputError
@@ -75,6 +76,8 @@ class Evaluator:
         match e:
             case Certain(value):
                 return self._listed(value)
+            case LazySwitch() if e.column:
+                return self._of(e)
             case Cases() | Switch():
                 parts, rest = [], wanted
                 for holds, branch in self.branches(e):
@@ -128,6 +131,8 @@ class Evaluator:
                 return np.array(constant, self._type(e.kind))
             case Read(variable):
                 return self.columns[variable]
+            case LazySwitch(variable) if e.column:
+                return e.column(self.columns[variable].astype(np.int64), self.rng)
             case Cases() | Switch():
                 return self._branch(e, self.of)
             case Call() if rounding.needs_exactness(e):

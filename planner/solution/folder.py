@@ -12,6 +12,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from planner.diagrams.algebra import Stored
 from planner.model.variables import Finite, Real, Variable
 from planner.runtime import strict_json
@@ -40,8 +42,8 @@ VERSION = 2
 
 _MANIFEST, _SUMMARY, _MODEL = "solution.json", "summary.json", "model.txt"
 _INITIAL = ("model.initial.psdd", "model.initial.vtree")
-_TERMS, _LEARNED = "terms.npz", "learned.npz"
-_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, _TERMS, _LEARNED, *_INITIAL}
+_TERMS, _LEARNED, _MATRICES = "terms.npz", "learned.npz", "model.npz"
+_CHECKED = {_SUMMARY, _MODEL, ARRAYS, FORMULAS, GRAPH, _TERMS, _LEARNED, _MATRICES, *_INITIAL}
 _OWN_FILES = {_MANIFEST, *_CHECKED, "value.dot", "policy.dot"}
 _MAY_BE_INFINITE = ("value", "lower", "upper", "error_bound", "policy_loss_bound", "min", "max")
 _STOPPED = UNFINISHED - {Status.CHECKPOINT}
@@ -82,6 +84,9 @@ def save(solution: Solution, folder: Path, drawings: Mapping[str, str]) -> Solut
         }
         manifest |= _write_policy_and_values(solution, draft)
         manifest["version"] = max(manifest["version"], 1 + _is_new(solution))
+        if matrices := solution.source.matrices:
+            np.savez(draft / _MATRICES, **matrices.arrays())
+            manifest["version"] = max(manifest["version"], 2)
         texts = {_MODEL: solution.source.text, **drawings}
         texts |= dict(zip(_INITIAL, [each.text for each in solution.source.initial], strict=False))
         for name, text in texts.items():
@@ -193,6 +198,11 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
             figures[key] = float(x) if (x := figures[key]) in ("inf", "-inf") else x
     initial = [Source.read(folder / name) for name in _INITIAL if summary.get("initial")]
     source = ModelSource(_text(folder / _MODEL), initial, read_model)
+    if _MATRICES in manifest["checksums"]:
+        from planner.model.matrices import Matrices
+
+        with np.load(folder / _MATRICES, allow_pickle=False) as archive:
+            source.matrices = Matrices(**{k: x if x.ndim else x.item() for k, x in archive.items()})
     described = summary, source, variables, manifest["actions"], action_parameters
     if "observations" in manifest:
         observations = list(map(_variable, manifest["observations"]))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from pandas import DataFrame
 
+    from planner.model.matrices import Matrices
     from planner.model.mdp import Model
 
 ModelReader = Callable[["Solution"], "Model"]
@@ -44,6 +45,7 @@ class ModelSource:
     initial: Sequence[Source]  # the PSDD and the vtree that `--initial` gave, if any
     read: ModelReader
     model: "Model | None" = None
+    matrices: "Matrices | None" = None  # of a model whose text only describes them
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"model": None}  # which may hold functions that cannot be pickled

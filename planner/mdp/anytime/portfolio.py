@@ -13,6 +13,7 @@ from planner.mdp.criteria import Discounted, FiniteHorizon
 from planner.mdp.options import ANYTIME
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.value_iteration import ValueIteration
+from planner.model.matrices import matrices_of
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
 from planner.runtime.status import Status
@@ -42,6 +43,7 @@ class AnytimePortfolio(Solver):
         if options.asks_for_anytime:
             return True
         is_open = options.solver == "auto" and not (options.named_backend or options.all_states)
+        is_open = is_open and not matrices_of(model)
         is_exact = not (options.approx or options.approx_step or options.max_nodes)
         has_time = TUNING.least_seconds <= (options.time_limit or 0) < math.inf
         if task.earlier:

@@ -13,6 +13,7 @@ from planner.mdp.bellman.sparse import SparseBellman
 from planner.mdp.bellman.table import TablePlanner
 from planner.mdp.options import POLICY_ITERATION
 from planner.mdp.solver import Task
+from planner.model.matrices import matrices_of
 from planner.solution.solution import Solution
 
 
@@ -25,6 +26,10 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
 
         hybrid = compile_hybrid(model, limits.budget)
         return RealStates(hybrid, criterion.horizon, options.all_states, is_evaluation)
+    if not options.named_backend and (matrices := matrices_of(model)):
+        from planner.mdp.bellman.matrix import MatrixStates
+
+        return MatrixStates(matrices)
     follows = is_evaluation or options.solver == POLICY_ITERATION
     return array_states(task) or FiniteStates(finite_problem(task), criterion, options, follows)
 
@@ -40,6 +45,11 @@ def bellman_for(
 ) -> Bellman:
     """A resumed run returns to the backend and the variable order that the earlier one had.
     `costly` is the work from which `Auto` raises `Costly`."""
+    if not task.options.named_backend and matrices_of(task.model):
+        from planner.mdp.bellman.matrix import MatrixBellman, MatrixStates
+
+        settings = task.criterion.discount, task.limits.budget, task.options.thread_count
+        return MatrixBellman(cast(MatrixStates, states), task.model, *settings)
     if not isinstance(states, FiniteStates) and not task.options.uses_xadds(task.model):
         from planner.mdp.bellman.array import ArrayBellman
         from planner.mdp.bellman.array_states import ArrayStates

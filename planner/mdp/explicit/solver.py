@@ -22,6 +22,7 @@ from planner.mdp.explicit.proofs import Answer
 from planner.mdp.explicit.runs import Run, summed_up, without_limit
 from planner.mdp.options import POLICY_ITERATION, VALUE_ITERATION
 from planner.mdp.solver import Result, Solver, Task
+from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
@@ -81,10 +82,15 @@ class GraphSolver(Solver):
 
     def _list(self) -> Iterator[Progress]:
         """Make the listing, unless plain backups solve the task."""
+        task, named = self._task, self._task.options.named_backend
+        if not named and (matrices := matrices_of(task.model)):
+            from planner.mdp.explicit.matrix_listing import MatrixListing
+
+            self._listing = MatrixListing(task.model, matrices, task.limits.budget)
+            return
         if arrays := array_states(self._task):
             yield from self._list_arrays(arrays)
             return
-        task, named = self._task, self._task.options.named_backend
         listing = ExploredListing(problem := finite_problem(task), task.options)
         may_back_up = named != "sparse" and self._method.iterates_values
         if may_back_up and not named:
