@@ -47,8 +47,10 @@ class Average {
   void for_outcomes(Node node, Each each) const {
     const Node line = (node - first_) / inner_, row = line % row_count();
     const Node base = bases_[line / row_count()] + (node - first_) % inner_;
-    for (size_t e = starts_[row]; e < starts_[row + 1]; ++e)
-      each(base + offsets_[e], probabilities_[e]);
+    const Node* offsets = offsets_.data();
+    const double* probabilities = probabilities_.data();
+    for (size_t e = starts_[row], end = starts_[row + 1]; e < end; ++e)
+      each(base + offsets[e], probabilities[e]);
   }
 
  private:

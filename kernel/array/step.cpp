@@ -322,10 +322,13 @@ Layers Step::search(std::span<const Node> first, size_t depth, bool forgets) con
   std::vector<std::vector<Node>> waiting(averages_.size());
   std::vector<std::vector<uint8_t>> is_picked;  // for each place of each window
   for (const Window& window : windows_) is_picked.emplace_back(window.targets.size());
-  const auto visit = [&](Node node) {
-    if (std::exchange(is_seen[node], 1)) [[likely]]
-      return;
+  const auto add = [&](Node node) __attribute__((noinline)) {
+    is_seen[node] = 1;
     (node < states_ ? states : waiting[&average_of(node) - averages_.data()]).push_back(node);
+  };
+  const auto visit = [&add, seen = is_seen.data()](Node node) {
+    if (!seen[node]) [[unlikely]]
+      add(node);
   };
   const auto take = [&](std::vector<Node>& found) {
     const size_t start = layers.nodes.size();

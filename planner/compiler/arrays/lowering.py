@@ -264,12 +264,30 @@ class Lowering:
                 weights = [terms.call("+", [terms.one, terms.call("neg", [chance])]), chance]
                 sides = [_Drawn(self._code_of(Const(side), target)) for side in (False, True)]
                 return self._drawn(sides, weights, False, axes)
+            case Categorical() if drawn := self._constant(e, target, axes[0]):
+                return drawn
             case Categorical(outcomes, listed, normalise):
                 cases = [self._distribution(x, target, axes[1:]) for x in outcomes]
                 return self._drawn(cases, list(map(self._weight, listed)), normalise, axes)
             case Undefined():
                 return _Drawn(terms.undefined)
         raise Unsupported("it has a real draw")
+
+    def _constant(self, e: Categorical, target: Variable, outcome: Term) -> _Drawn | None:
+        """A draw among integers with constant weights, which may be many. None for any other."""
+        weights = [x.value for x in e.weights if isinstance(x, Const)]
+        values = [
+            x.value.value
+            for x in e.outcomes
+            if isinstance(x, Certain) and isinstance(x.value, Const)
+        ]
+        is_plain = e.kind is Kind.INT and target.domain.is_range and abs(first_code(target)) < 2**52
+        if not (is_plain and len(values) == len(weights) == len(e.weights)):
+            return None
+        spare = 0, outcome.size - len(values)
+        chances = checked_shares(np.pad(np.array(weights, float), spare), e.normalise)
+        codes = np.pad(np.array(values, float), spare, "edge")
+        return _Drawn(self._terms.table(outcome, codes), [self._terms.table(outcome, chances)])
 
     def _drawn(
         self, cases: list[_Drawn], weights: list[Term], normalise: bool, axes: Sequence[Term]

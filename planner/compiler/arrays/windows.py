@@ -95,8 +95,9 @@ def _slope(term: Term, member: Term) -> int:
 def _bases(terms: Terms, family: Family, states: Sequence[Term]) -> Iterator[Term]:
     """What the member may be added to: the state's part of the first sum that has it, or nothing."""
     for term in subterms(family.move.roots):
-        if term.operator == "linear" and abs(sign := term.parts.get(family.member, 0)) == 1:
-            yield terms.linear((x, sign * f) for x, f in term.parts.items() if x in states)
+        if term.operator == "linear" and (own := term.parts.get(family.member, 0)):
+            parts = term.parts.items()
+            yield terms.linear((x, f // own) for x, f in parts if x in states and f % own == 0)
             break
     yield terms.zero
 
