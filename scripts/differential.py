@@ -1,10 +1,12 @@
 """Compare many random models with brute force, and list the seeds that fail.
 
-python scripts/differential.py [--wide | --criteria] [--processes N] [COUNT] [FIRST_SEED]
+python scripts/differential.py [--wide | --criteria | --arrays] [--processes N] [COUNT] [FIRST_SEED]
 
 Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds. With
 --wide, all have many values or many actions, and every hundredth has thousands. With --criteria,
-they take turns at the total reward, the average reward and budgets, against every policy.
+they take turns at the total reward, the average reward and budgets, against every policy. With
+--arrays, most are stocks and queues, some with faults, and every twentieth has hundreds of values and
+of actions. The small ones are tuned to take the paths of the large.
 """
 
 import argparse
@@ -19,11 +21,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from tests.compiler.test_decimals import check_random_condition
 from tests.mdp import test_random_hybrid, test_random_models
 from tests.oracles.budget_checks import check_budgets
 from tests.oracles.long_run_checks import check_average, check_total
 from tests.oracles.random_extremes import check_an_extreme_model
 from tests.oracles.random_wide import FULL_WIDTH_EVERY
+from tests.oracles.textbook_checks import check_a_textbook_model, eagerly
 from tests.oracles.wide_checks import check_a_wide_model
 from tests.pomdp import test_random_pomdps
 from tests.support import GENERATORS
@@ -59,6 +63,24 @@ def full_width(seed: int) -> None:
     check_a_wide_model(seed)
 
 
+def small_stock(seed: int) -> None:
+    with eagerly():
+        check_a_textbook_model(seed, 6 + seed % 11)
+
+
+def large_stock(seed: int) -> None:
+    check_a_textbook_model(seed, random.Random(seed).randint(100, 300))
+
+
+def extreme_array(seed: int) -> None:
+    check_an_extreme_model(seed, "array")
+
+
+def decimals(seed: int) -> None:
+    check_random_condition(4 * seed + 3)  # which is solved on arrays
+
+
+ARRAY_CHECKS = [large_stock, *[small_stock] * 9, *[extreme_array] * 7, *[decimals] * 3]
 CHECKS = [*[check_an_extreme_model] * 15, *[finite] * 4, hybrid, pomdp]
 
 
@@ -70,21 +92,21 @@ def give_up(*_: object) -> None:
     raise TooSlow
 
 
-def outcome(is_wide: bool, are_criteria: bool, seed: int) -> tuple[str, str]:
-    check = random.Random(-seed).choice(CHECKS)
+def outcome(is_wide: bool, are_criteria: bool, are_arrays: bool, seed: int) -> tuple[str, str]:
+    check = random.Random(-seed).choice(ARRAY_CHECKS if are_arrays else CHECKS)
     if is_wide:
         check = wide if seed % FULL_WIDTH_EVERY else full_width
     if are_criteria:
         check = (check_total, check_average, check_budgets)[seed % 3]
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(1200 if is_wide else 20)
+    signal.alarm(1200 if is_wide or are_arrays else 20)
     try:
         kind = check(seed)
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TooSlow)]
         place = f"at {last.name}: {last.line}", *getattr(error, "__notes__", ())
         print(f"{check.__name__}({seed}): {error!r}", *place, flush=True)
-        is_excused = isinstance(error, TooSlow) and not (is_wide or are_criteria)
+        is_excused = isinstance(error, TooSlow) and not (is_wide or are_criteria or are_arrays)
         return check.__name__, "took too long" if is_excused else "FAILED"
     finally:
         signal.alarm(0)
@@ -97,13 +119,16 @@ if __name__ == "__main__":
     parser.add_argument("first_seed", type=int, nargs="?", default=1000)
     parser.add_argument("--wide", action="store_true")
     parser.add_argument("--criteria", action="store_true")
+    parser.add_argument("--arrays", action="store_true")
     parser.add_argument("--processes", type=int)
     asked = parser.parse_args()
     count = asked.count or (2000 if asked.wide else 6000 if asked.criteria else 10_000)
     seeds = range(asked.first_seed, asked.first_seed + count)
     with ProcessPoolExecutor(asked.processes) as pool:
         results = Counter(
-            pool.map(partial(outcome, asked.wide, asked.criteria), seeds, chunksize=20)
+            pool.map(
+                partial(outcome, asked.wide, asked.criteria, asked.arrays), seeds, chunksize=20
+            )
         )
     for (name, verdict), number in sorted(results.items()):
         print(f"{name}: {number:,} {verdict}")

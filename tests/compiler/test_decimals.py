@@ -25,7 +25,7 @@ def check_random_condition(seed):
     condition, holds = random_condition(seed)
     expected = list(map(holds, STATES))
     model = read(f"{HEAD}action wait  reward {condition}")
-    backend = ["table", "add", "aadd"][seed % 3]
+    backend = ["table", "add", "aadd", "array"][seed % 4]
     for each in (model, read(WRITERS["txt"](model))):
         solution = planner.solve(each, horizon=1, backend=backend)
         assert [solution.value(s | {"d": float(s["d"])}) for s in STATES] == expected, condition
@@ -83,7 +83,7 @@ def test_conditions_that_doubles_get_wrong(declared, condition):
 BUY = "state n: int[0, 5] = 3  action buy { require 0.1 * n <= 0.3  reward 100 }  action skip\n"
 
 
-@pytest.mark.parametrize("backend", ["table", "add", "aadd", "sparse", "xadd"])
+@pytest.mark.parametrize("backend", ["table", "add", "aadd", "sparse", "array", "xadd"])
 def test_every_backend_reads_decimals_alike(backend):
     assert planner.solve(read(BUY), horizon=1, backend=backend).summary["value"] == 100
 

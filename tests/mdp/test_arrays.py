@@ -2,7 +2,6 @@
 
 import json
 import math
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from planner.mdp import linear
 from planner.mdp.bellman import array_states, forecast
 from tests.mdp import test_random_models
 from tests.oracles.random_textbook import random_textbook_model
-from tests.oracles.textbook_checks import EAGER, check_a_textbook_model
+from tests.oracles.textbook_checks import check_a_textbook_model, eagerly
 from tests.support import GENERATORS, WRITERS, assert_keeps_its_bounds, read, solve
 
 QUEUE = """
@@ -45,15 +44,10 @@ SEASON = """
 """
 
 
-@pytest.fixture
-def eagerly(tune):
-    for module, fields in EAGER.items():
-        tune(import_module(module), **fields)
-
-
 @pytest.mark.parametrize("seed", range(90))
-def test_small_models_on_the_paths_of_large_ones_agree_with_brute_force(seed, eagerly):
-    check_a_textbook_model(seed, 10)
+def test_small_models_on_the_paths_of_large_ones_agree_with_brute_force(seed):
+    with eagerly():
+        check_a_textbook_model(seed, 10)
 
 
 @pytest.mark.parametrize("seed", [1000, 1001, 1002, 1003])

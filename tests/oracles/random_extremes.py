@@ -179,12 +179,13 @@ class ExactSolver:
         return [equation[-1] for equation in system]
 
 
-def check_an_extreme_model(seed):
+def check_an_extreme_model(seed, backend=None):
     """Every claim of one random run, with no allowance for noise."""
     model = ExtremeModel(seed)
     rng, kind = model.rng, FORMATS[seed % len(FORMATS)]
     has_start = kind in ("language", "rddl")
-    backend = rng.choice(["auto", "table", "add", "aadd", "xadd", *["sparse"] * has_start])
+    drawn = rng.choice(["auto", "table", "add", "aadd", "xadd", *["sparse"] * has_start])
+    backend = backend or drawn
     horizon = rng.choice([1, 3, 8] if backend == "xadd" else [1, 3, 8, 8, math.inf, math.inf])
     discount = rng.choice(
         [0.5, 0.9, 0.99, 0.9999] if horizon == math.inf else [0, 0.9, 0.999999999, 1]

@@ -3,7 +3,10 @@
 import math
 import random
 import tempfile
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from tests.support import are_solved, read
 EAGER = {
     "planner.compiler.arrays.grid": {"part": 64},
     "planner.compiler.arrays.problem": {"long_axis": 6},
+    "planner.compiler.arrays.rewards": {"least_for_differences": 0},
     "planner.compiler.arrays.stages": {
         "shortest_line": 2,
         "least_for_convolution": 0,
@@ -26,6 +30,15 @@ EAGER = {
     "planner.mdp.linear": {"trial_sweeps": 2, "slow": 2, "import_work": 0},
 }
 """For each module, the tuning under which a small model takes the paths of a large one."""
+
+
+@contextmanager
+def eagerly():
+    with ExitStack() as stack:
+        for name, fields in EAGER.items():
+            module = import_module(name)
+            stack.enter_context(patch.object(module, "TUNING", module.TUNING._replace(**fields)))
+        yield
 
 
 def check_a_textbook_model(seed, width):

@@ -12,7 +12,7 @@ from planner.compiler.arrays.chains import Layout
 from planner.compiler.arrays.families import Family
 from planner.compiler.arrays.grid import Grid, work_of
 from planner.compiler.arrays.moves import Moves
-from planner.compiler.arrays.rewards import ExpectedReward, Extremes, total
+from planner.compiler.arrays.rewards import ExpectedReward, Extremes, expected_reward, total
 from planner.compiler.arrays.terms import Reals, Term, Terms, size_of
 from planner.compiler.arrays.windows import Windows
 from planner.diagrams.manager import Budget
@@ -57,7 +57,7 @@ class Listed:
     def __init__(self, terms: Terms, family: Family, states: Sequence[Term], moves: Moves) -> None:
         self._terms, self._family, self._axes = terms, family, [family.member, *states]
         self._move = moves.add(self._axes, family.move)
-        self._reward = ExpectedReward(terms, self._axes, family.reward, family.draws)
+        self._reward = expected_reward(terms, self._axes, family.reward, family.draws)
         self.entries, self.largest = size_of(self._axes), self._reward.largest
         self.work = self._reward.work + work_of([family.legal]) + _WORK_OF_A_PAIR * self.entries
 
@@ -109,8 +109,8 @@ class Ranged:
         self._move = moves.add(found.axes, found.move)
         self._rewards = [
             (
-                ExpectedReward(terms, states, window.of_state, found.draws),
-                ExpectedReward(terms, found.axes, window.of_target, found.draws),
+                expected_reward(terms, states, window.of_state, found.draws),
+                expected_reward(terms, found.axes, window.of_target, found.draws),
             )
             for window in found.windows
         ]

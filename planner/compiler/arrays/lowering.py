@@ -216,7 +216,8 @@ class Lowering:
             drawn = self._either(
                 "select", terms.table(place, index, first), list(map(lower, numbers)), axes
             )
-        if len(read := drawn.value.axes) != 1 or drawn.value.operator not in ("if", "select"):
+        # A table shows whether a case that is at fault, such as a bad index, is ever taken.
+        if len(read := drawn.value.axes) != 1 or not drawn.value.may_fail:
             return drawn
         (axis,) = read
         if axis.size > _SMALL_AXIS:
@@ -229,6 +230,10 @@ class Lowering:
     ) -> _Drawn:
         """One of several distributions. They share their axes, as only one of them is drawn."""
         terms, chances = self._terms, []
+        if other := next((x for x in cases if x.chances and x.value is not terms.undefined), None):
+            # A fault in the probabilities leaves the value free to be an axis.
+            faulty = _Drawn(other.value, [terms.undefined])
+            cases = [faulty if case.value is terms.undefined else case for case in cases]
         for depth in range(max(len(case.chances) for case in cases)):
             first = terms.call("is_zero", [axes[depth]])
             each = [case.chances[depth] if depth < len(case.chances) else first for case in cases]
@@ -287,6 +292,7 @@ class Lowering:
         spare = 0, outcome.size - len(values)
         chances = checked_shares(np.pad(np.array(weights, float), spare), e.normalise)
         codes = np.pad(np.array(values, float), spare, "edge")
+        codes[len(values) :] += np.arange(1, spare[1] + 1)  # so that neighbours stay a linear form
         return _Drawn(self._terms.table(outcome, codes), [self._terms.table(outcome, chances)])
 
     def _drawn(

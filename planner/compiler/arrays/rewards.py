@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from planner.compiler.arrays.stages import Planner, Remainder, in_order
 from planner.compiler.arrays.terms import Term, Terms, size_of, subterms
 from planner.compiler.problem import LARGEST_REWARD
 from planner.diagrams.manager import Budget
+
+
+class Tuning(NamedTuple):
+    least_for_differences: float = 2e7  # the work from which a reward is rewritten
+
+
+TUNING = Tuning()
 
 Summands: TypeAlias = dict[Term, float]
 """Terms, each with its factor."""
@@ -86,6 +93,30 @@ def total(terms: Terms, pieces: Sequence[Term]) -> Term:
     return terms.call("+", pieces) if len(pieces) > 1 else pieces[0] if pieces else terms.zero
 
 
+def by_differences(terms: Terms, parts: Summands, draws: Mapping[Term, Term]) -> Summands:
+    """The sum with `min(stock, demand)` as `demand + min(stock - demand, 0)`, and likewise for the
+    maximum. The expectation of a function of that difference is a convolution."""
+    rewritten = {}
+    for term in subterms(parts):
+        if term.operator in ("min", "max") and term.is_bounded and len(term.operands) == 2:
+            known, drawn = sorted(term.operands, key=lambda x: not x.axes.isdisjoint(draws))
+            if known.axes and known.axes.isdisjoint(draws) and drawn.axes <= draws.keys():
+                difference = terms.linear([(known, 1), (drawn, -1)])
+                excess = terms.call(term.operator, [difference, terms.zero])
+                rewritten[term] = terms.linear([(drawn, 1), (excess, 1)])
+    replaced = terms.substitution(rewritten)
+    return summands(terms, [(replaced(term), factor) for term, factor in parts.items()])
+
+
+def expected_reward(
+    terms: Terms, axes: Sequence[Term], parts: Summands, draws: Mapping[Term, Term]
+) -> "ExpectedReward":
+    plans = [ExpectedReward(terms, axes, parts, draws)]
+    if plans[0].work >= TUNING.least_for_differences:
+        plans.append(ExpectedReward(terms, axes, by_differences(terms, parts, draws), draws))
+    return min(plans, key=lambda plan: plan.work)
+
+
 class ExpectedReward:
     """The plan for the expectation of a reward over its draws. Terms that read the same axes are
     averaged together."""
@@ -107,7 +138,7 @@ class ExpectedReward:
             assert isinstance(last, Remainder)
             self._plans.append((inputs, stages, last))
             self.work += work_of([*inputs.values(), *last.results])
-            self.work += sum(stage.work + stage.size * stage.outcome.size for stage in stages)
+            self.work += sum(stage.work + stage.size * stage.outcome.size / 4 for stage in stages)
             sizes = [size_of(last.axes), *[max(stage.entries, stage.size) for stage in stages]]
             self.largest = max(self.largest, sum(sizes))
 

@@ -91,11 +91,15 @@ def element_of(
         key = next(matches, key)
     if len(key) == len(indices) and key in array.elements:
         return finish(array.elements[key].expression())
-    known = listing((indexed(name, k) for k in array.elements), most=4) or "none"
+    known = array.listed(name)
     if len(key) == len(indices):
         raise scope.error(f"there is no {indexed(name, key)}; the elements are {known}", node)
     pairs = []
-    for key, element in array.elements.items():
+    given = {
+        i: x.value for i, x in enumerate(indices) if isinstance(x, Const) and x.kind is Kind.INT
+    }
+    for key in array.keys_with(given) or array.elements:
+        element = array.elements[key]
         if [kind_of(part) is Kind.NAMED for part in key] == [i.kind is Kind.NAMED for i in indices]:
             tests = [build.call("==", [i, Const(k)], at) for i, k in zip(indices, key, strict=True)]
             pairs.append((build.call("and", tests, at), finish(element.expression())))

@@ -11,7 +11,7 @@ from planner.formats.language.trees import Node, Token
 from planner.model.expressions import Const, Expr
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Domain, Value, Variable, show
-from planner.runtime.errors import InputError, Position, Source, suggestion
+from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 Key: TypeAlias = tuple[Value, ...]
 
@@ -27,6 +27,25 @@ class Array:
     """A family of definitions, such as x[1] to x[n], by their indices."""
 
     elements: Mapping[Key, "Definition"]
+    _listed: dict[str, str] = field(default_factory=dict, compare=False)
+    _groups: dict[tuple[int, ...], dict[Key, list[Key]]] = field(
+        default_factory=dict, compare=False
+    )
+
+    def listed(self, name: str) -> str:
+        """The names of a few elements, for a message."""
+        if name not in self._listed:
+            self._listed[name] = listing((indexed(name, key) for key in self.elements), most=4)
+        return self._listed[name] or "none"
+
+    def keys_with(self, given: Mapping[int, Value]) -> list[Key]:
+        """The keys that have these integers at these places; none unless all keys are integers."""
+        if (places := tuple(given)) not in self._groups:
+            groups = self._groups[places] = {}
+            if places and all(type(x) is int for key in self.elements for x in key):
+                for key in self.elements:
+                    groups.setdefault(tuple(key[i] for i in places if i < len(key)), []).append(key)
+        return self._groups[places].get(tuple(given.values()), [])
 
 
 Meaning: TypeAlias = Expr | Array | Domain
