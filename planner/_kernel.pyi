@@ -406,6 +406,7 @@ class Pairs:
         ceilings: _Reals,
         values: _Reals,
         policy: _Longs,
+        has_values: bool,
         /,
     ) -> None: ...
     def improve(self, discount: float, floor: float, values: _Reals, policy: _Longs, /) -> None: ...

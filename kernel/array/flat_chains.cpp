@@ -18,8 +18,9 @@ std::pair<double, double> LinearSystem::step(const double* b, const double* x, d
     const uint32_t* columns = columns_.data();
     const double* weights = weights_.data();
     for (int64_t e = starts_[row]; row < end; ++row) {
-      double sum = b[row];
+      double sum = 0;
       for (const int64_t stop = starts_[row + 1]; e < stop; ++e) sum += weights[e] * x[columns[e]];
+      sum += b[row];
       y[row] = sum, low = std::min(low, sum - x[row]), high = std::max(high, sum - x[row]);
     }
     const std::lock_guard lock(turn);

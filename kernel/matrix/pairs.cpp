@@ -57,7 +57,7 @@ Pairs::Pairs(std::shared_ptr<Budget> budget, std::span<const int64_t> firsts,
 
 // Each step is done for a run of states before the next, so that no branch waits for a mean.
 void Pairs::best(const double* future, double discount, double floor, double drift, double margin,
-                 double* ceilings, double* values, int64_t* policy) const {
+                 double* ceilings, double* values, int64_t* policy, bool has_values) const {
   constexpr size_t kRun = 256;
   struct Rival {
     int64_t pair;
@@ -72,7 +72,7 @@ void Pairs::best(const double* future, double discount, double floor, double dri
     for (size_t s = begin; s < end; ++s) {
       const bool has_pairs = firsts_[s] < firsts_[s + 1];
       policy[s] = has_pairs ? std::clamp(policy[s], firsts_[s], firsts_[s + 1] - 1) : -1;
-      values[s] = has_pairs ? value_of(policy[s]) : 0;
+      if (!has_values) values[s] = has_pairs ? value_of(policy[s]) : 0;
     }
     size_t count = 0;
     for (size_t s = begin; s < end; ++s) {

@@ -24,9 +24,10 @@ class Pairs {
 
   // The best value of each state, and the first pair that ties with it. `policy` comes in as a
   // guess. No pair is worth more than its ceiling plus `drift`, so one that is still `margin` short
-  // of the best is skipped (Hastings and van Nunen 1977). The others get new ceilings.
+  // of the best is skipped (Hastings and van Nunen 1977). The others get new ceilings. If it
+  // `has_values`, those of the guess are given.
   void best(const double* future, double discount, double floor, double drift, double margin,
-            double* ceilings, double* values, int64_t* policy) const;
+            double* ceilings, double* values, int64_t* policy, bool has_values) const;
   // Backs the states up in place, forwards and then backwards. A pair keeps its place in a tie.
   void improve(double discount, double floor, double* values, int64_t* policy) const;
   // What each of these pairs is worth, and 0 for -1.

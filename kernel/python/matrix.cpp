@@ -61,11 +61,12 @@ void bind_matrix(nb::module_& module) {
           nb::arg().noconvert(), nb::arg())
       .def("best",
            [](Pairs& self, ArrayIn<double> future, double discount, double floor, double drift,
-              double margin, ArrayOut ceilings, ArrayOut values, Out<int64_t> policy) {
+              double margin, ArrayOut ceilings, ArrayOut values, Out<int64_t> policy,
+              bool has_values) {
              require(future.size() == self.states() && values.size() == self.states() &&
                      policy.size() == self.states() && ceilings.size() == self.pairs());
              self.best(future.data(), discount, floor, drift, margin, ceilings.data(),
-                       values.data(), policy.data());
+                       values.data(), policy.data(), has_values);
            })
       .def("improve",
            [](Pairs& self, double discount, double floor, ArrayOut values, Out<int64_t> policy) {

@@ -19,6 +19,8 @@ from planner.solution.randomised import RandomisedPolicy
 from planner.solution.solution import Solution
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from planner.api.environment import Environment
     from planner.pomdp.agent import Agent
     from planner.rules.functions import PolicyFunction
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 def simulate(
     solution: Solution,
-    policy: "PolicyFunction | None" = None,
+    policy: "PolicyFunction | ArrayLike | None" = None,
     *,
     episodes: int = 1000,
     seed: int = 0,
@@ -43,7 +45,7 @@ def simulate(
     """Roll the policy out from this state, a PSDD or the model's first. With the chance `explore`, a
     step takes a random legal action. `records` keeps every step in the outcome. A `rule` is
     followed in place of the policy, and so is a function from a state, as a dictionary, to an
-    action's name or number. `steps` cuts an infinite horizon.
+    action's name or number, or an array of actions. `steps` cuts an infinite horizon.
 
     With observations, `state` is a belief, as for `agent`. `replan` chooses each action from the
     belief, and not by the policy graph. `beliefs` adds them to the trace.
@@ -87,7 +89,9 @@ def simulate(
     )
 
 
-def _followed(solution: Solution, function: "PolicyFunction | None", rule: str | None) -> Policy:
+def _followed(
+    solution: Solution, function: "PolicyFunction | ArrayLike | None", rule: str | None
+) -> Policy:
     if function is None and rule is None:
         return solution.policy
     from planner.rules.functions import FunctionPolicy
@@ -97,7 +101,7 @@ def _followed(solution: Solution, function: "PolicyFunction | None", rule: str |
 
     if rule is not None and function is None:
         return RulePolicy(read_rule(Names(solution), rule))
-    if rule is not None or not callable(function):
+    if rule is not None or function is None:
         raise InputError("give either a function as the policy, or an expression as the rule")
     return FunctionPolicy(solution, function)
 

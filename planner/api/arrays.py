@@ -1,6 +1,7 @@
 """Models from transition matrices."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def from_arrays(
     `a_indices`, `P` and `R` have a row for each legal pair. `initial` is a state or a distribution.
     `terminal` lists the states that are worth 0, or is their mask. The arrays are copied.
     """
-    settings = checked_discount(float(discount)), horizon and checked_horizon(horizon)
+    settings = _settings(discount, horizon)
     pairs = None if s_indices is None and a_indices is None else (s_indices, a_indices)
     matrices = read_matrices(P, R, initial, terminal, layout, pairs)
     return MatrixSource.of("arrays", matrices, *settings).model()
@@ -77,5 +78,15 @@ def from_gym(env: Any, discount: float = 1.0, *, horizon: float | None = None) -
         pairs=(*np.array(pairs).T,),
     )
     name = getattr(getattr(env, "spec", None), "id", type(inner).__name__).replace("/", " ")
-    settings = checked_discount(float(discount)), horizon and checked_horizon(horizon)
+    settings = _settings(discount, horizon)
     return MatrixSource.of(name, replace(matrices, has_end=has_end), *settings).model()
+
+
+def _settings(discount: Any, horizon: Any) -> tuple[float, float | None]:
+    if not (isinstance(discount, Real) and isinstance(horizon, Real | None)):
+        raise InputError(
+            "the discount and the horizon are numbers; give horizon='average' to solve"
+        )
+    return checked_discount(float(discount)), None if horizon is None else checked_horizon(
+        float(horizon)
+    )

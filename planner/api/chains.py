@@ -73,7 +73,9 @@ def _visits(moves: Matrix, first: Reals, within: Any, leak: float = 0.0) -> Real
 
 
 def markov_chain(
-    solution: Solution, policy: PolicyFunction | None = None, steps_to_go: int | None = None
+    solution: Solution,
+    policy: PolicyFunction | ArrayLike | None = None,
+    steps_to_go: int | None = None,
 ) -> Chain:
     """The chain of the solution's policy, or of a function. At a finite horizon, it follows the
     decisions for one number of steps to go."""

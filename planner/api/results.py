@@ -233,6 +233,7 @@ def action_values(solution: Solution, states: Any = None, steps_to_go: int | Non
     An action that cannot be taken has -inf, or inf in costs. A state that was not solved has NaN.
     """
     from planner.mdp.lookahead import action_value_table
+    from planner.rules.listed import listed_action_values
 
     if states is None:
         shape, batches = shape_of(solution), list(every_state(solution, steps_to_go))
@@ -243,7 +244,8 @@ def action_values(solution: Solution, states: Any = None, steps_to_go: int | Non
     found = np.full((math.prod(shape), len(solution.actions)), np.nan)
     for places, rows, stage in batches:
         solution.policy.decide(rows, stage)  # refuses a state that was not solved
-        found[places] = action_value_table(solution, rows, stage)
+        listed = listed_action_values(solution, rows, stage)
+        found[places] = action_value_table(solution, rows, stage) if listed is None else listed
     return (0 - found if solution.minimizes else found).reshape(*shape, len(solution.actions))
 
 

@@ -25,7 +25,7 @@ from planner.model.mdp import Model
 from planner.model.program import Program
 from planner.model.settings import AVERAGE
 from planner.runtime.driver import Observer, Progress
-from planner.runtime.errors import InputError
+from planner.runtime.errors import InputError, suggestion
 from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_for
@@ -35,6 +35,8 @@ from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from planner.rules.functions import PolicyFunction
 
 
@@ -59,6 +61,10 @@ def solve(
     horizon is to grow. `progress` shows a bar. `start_from` is the solution of a similar model,
     whose values are the first guess wherever the solver can use one.
     """
+    if not isinstance(model, Model):
+        raise InputError(f"solve takes a model, as load gives, and no {type(model).__name__}")
+    for name in options.keys() - (known := Options.__dataclass_fields__.keys()):
+        raise InputError(f"solve has no option '{name}'{suggestion(name, known)}")
     if fully_observable:
         model = model.fully_observable()
     sources = psdd_sources(initial) if initial else resume.source.initial if resume else ()
@@ -90,7 +96,7 @@ def solve(
 
 def evaluate(
     solution: Solution,
-    policy: "str | PolicyFunction | None" = None,
+    policy: "str | PolicyFunction | ArrayLike | None" = None,
     *,
     rule: str | None = None,
     **limits: Any,
@@ -99,21 +105,21 @@ def evaluate(
     rule such as `if stock < 7 then order[40 - stock] else order[0]`.
 
     `policy` may also be a function from a state, as a dictionary, to an action's name or number.
-    It is asked in every state that the solution has solved.
+    It is asked in every state that the solution has solved. An array of actions serves too.
     """
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
     if rule is not None:
         from planner.rules.closed_loop import under_rule
 
-        if policy:
+        if policy is not None:
             raise InputError("give either --policy or --rule")
         with (bounded := Limits(**limits)).enforced("while reading the rule"):
             solution = under_rule(solution, rule)
         # Only the rule's action is legal now, so a random one is that. It need not keep a budget.
         only = (lambda _: Choice.RANDOM) if solution.model.budgets else None
         return _again(solution, bounded.remaining(), only)
-    if callable(policy):
+    if not isinstance(policy, str | None):
         from planner.rules.functions import FunctionPolicy
 
         return _again(solution, limits, FunctionPolicy(solution, policy).diagram_in_use)

@@ -11,6 +11,7 @@ from planner.mdp.backups import Bellman
 from planner.mdp.iterate import Iterate
 from planner.mdp.options import DEFAULT_TOLERANCE, Options
 from planner.model.limits import MOST_STEPS
+from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.model.settings import AVERAGE, checked_discount, checked_horizon, checked_tolerance
 from planner.runtime.errors import InputError, TooLarge
@@ -169,7 +170,9 @@ def criterion_of(model: Model, options: Options) -> Criterion:
     tolerance = checked_tolerance(next(t for t in tolerances if t is not None))
     if is_average:
         return Average(math.inf, 1.0, tolerance)
-    if horizon is None and discount == 1 and not (model.goal or model.terminal.expression.reads):
+    # Matrices often state an end as a state that stays as it is, and earns nothing.
+    may_end = model.goal or model.terminal.expression.reads or matrices_of(model)
+    if horizon is None and discount == 1 and not may_end:
         raise InputError(
             f"{model.source.name} is not discounted and never ends, so it needs a finite horizon: "
             "give --horizon H, a --discount below 1, or --horizon average"

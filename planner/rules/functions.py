@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from planner._kernel import States as StateList
 from planner.compiler.causes import when
@@ -24,12 +25,24 @@ PolicyFunction: TypeAlias = Callable[[dict[str, Value]], Any]
 _MOST_STATES = 2**22  # in which a function is asked for its action
 
 
+def _as_function(solution: Solution, policy: PolicyFunction | ArrayLike) -> PolicyFunction:
+    """A policy may also be an array of actions, with one axis for each variable."""
+    if callable(policy):
+        return policy
+    table, axes = np.asarray(policy), [v for v in solution.variables if v is not solution.clock]
+    has_end = bool(solution.source.matrices and solution.source.matrices.has_end)
+    if table.shape != (shape := tuple(len(v.domain.values) - has_end for v in axes)):
+        raise InputError(f"a policy is a function of the state, or an array of the shape {shape}")
+    return lambda state: table[tuple(v.domain.indices[state[v.name]] for v in axes)]
+
+
 class FunctionPolicy(StatePolicy):
     """The function is asked once for each distinct state that is not terminal. An action that is
     not legal is refused."""
 
-    def __init__(self, solution: Solution, function: PolicyFunction) -> None:
-        self._solution, self._function, self._names = solution, function, Names(solution)
+    def __init__(self, solution: Solution, policy: PolicyFunction | ArrayLike) -> None:
+        self._solution, self._names = solution, Names(solution)
+        self._function = _as_function(solution, policy)
         self._numbers = {name: number for number, name in enumerate(solution.actions)}
         self._diagrams: dict[StoredDiagram | None, Diagram] = {}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,17 +13,22 @@ from scipy.sparse import csgraph, linalg
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.compiler.reachability.forward import Forward
 from planner.diagrams.manager import Budget, OutOfWork
+from planner.model.clock import any_start
 from planner.model.matrices import Matrices, matrices_of
 from planner.model.mdp import Model
 from planner.pomdp.listed import chains
 from planner.pomdp.listed.process import list_states
 from planner.rules.trees import Reals, Rows
 from planner.solution.solution import Solution
+from planner.solution.stages import DiagramValues
 
 
 class Tuning(NamedTuple):
     most_states: int = 2**19
     most_pairs: int = 2**24  # of a state and an action
+    listed_per_asked: int = (
+        1000  # with more states for each that is asked about, they are not listed
+    )
     most_entries: int = 2**25  # of all matrices
     few_nodes: int = 1500  # up to this many, a linear system is factorised at once
     most_nodes: int = 200_000  # of a system that is soon factorised if iterating is slow
@@ -110,6 +116,45 @@ class ListedModel:
             for starts, columns, weights, width in layers
         ]
         return _shortened([*matrices, last])
+
+
+def listed_action_values(solution: Solution, states: Any, steps_to_go: int | None) -> Reals | None:
+    """For each of these solved states, what each action is worth if the best is done afterwards.
+    It is None where listing the model is not possible, or would not pay."""
+    model, summary = solution.model, solution.summary
+    steps = summary["iterations"] if steps_to_go is None else steps_to_go
+    is_plain = isinstance(solution.value_function, DiagramValues) and summary["backend"] != "xadd"
+    is_alike = steps and summary["solved_states"] != "by_step" and not matrices_of(model)
+    count = summary["solved_state_count"] or model.state_count
+    if not (is_plain and is_alike and len(states) * TUNING.listed_per_asked >= count):
+        return None
+    started = replace(model, initial=model.initial or any_start(model))
+    try:
+        listed = ListedModel(
+            replace(solution, source=replace(solution.source, model=started)), Budget()
+        )
+    except OutOfWork:
+        return None
+    future = solution.value_function.at(
+        listed.states, None if solution.is_stationary else steps - 1
+    )
+    means = (
+        listed.transitions.backward(np.array(future)) * summary["discount"]
+        if summary["discount"]
+        else 0
+    )
+    table = (listed.rewards.ravel() + means).reshape(listed.rewards.shape).T
+    table = table[_places_among(listed.states, np.asarray(states), model)]
+    if solution.is_average:  # less the gain, the best action has the state's relative value
+        gains = np.array(list(map(solution.shown, solution.gains(states))))
+        table -= np.where(np.isfinite(gains), gains, 0)[:, None]
+    return np.asarray(table)
+
+
+def _places_among(listed: Rows, states: Rows, model: Model) -> Rows:
+    both = np.concatenate([listed, states])
+    firsts, kinds = chains.Rows(len(both), dict(zip(model.states, both.T, strict=True))).ranks()
+    return np.asarray(firsts[kinds[len(listed) :]])
 
 
 class Transitions:

@@ -202,6 +202,9 @@ def test_the_total_and_the_average_reward():
     walk = (np.eye(11, k=1) + np.eye(11, k=-1)) / 2  # from k, it takes k (10 - k) steps to an end
     model = planner.from_arrays([walk], -np.ones(11), initial=5, terminal=[0, 10])
     assert_allclose(values_of(model), [-k * (10 - k) for k in range(11)], atol=1e-6)
+    assert_allclose(
+        values_of(planner.from_arrays([[[0.5, 0.5], [0, 1]]], [1, 0])), [2, 0], atol=1e-6
+    )
     P, R = random_arrays(4, 4, 2)
     P = 0.9 * P + 0.1 / 4
     gains = [
@@ -228,7 +231,11 @@ def test_policies_are_evaluated_and_simulated():
     R[:, 1] = 1
     solution = planner.solve(planner.from_arrays(P, R, 0.8, initial=3))
     best, alternating = solution.to_arrays()[1], np.arange(8) % 2
-    for policy, table in [(None, best), (lambda s: s["state"] % 2, alternating)]:
+    for policy, table in [
+        (None, best),
+        (lambda s: s["state"] % 2, alternating),
+        (alternating, alternating),
+    ]:
         expected = earned(P, R, 0.8, table)
         assert_allclose(planner.evaluate(solution, policy).to_arrays()[0], expected, atol=1e-6)
         outcome = planner.simulate(solution, policy, episodes=400)

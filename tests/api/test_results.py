@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import planner
 from planner import InputError
+from planner.rules import listed
 from tests.support import GENERATORS, ROOT, read
 
 SHOP = """
@@ -42,6 +43,17 @@ def test_arrays_agree_with_brute_force(seed):
             if actions[place] >= 0:
                 assert table[place][actions[place]] == pytest.approx(expected)
                 assert table[place].max() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("machine", {}), ("machine", {"horizon": "average"}), ("coffee", {"horizon": 3}), (None, {})],
+)
+def test_action_values_on_a_list_agree_with_those_of_single_states(tune, name, options):
+    solution = planner.solve(planner.load(name) if name else planner.parse(SHOP), **options)
+    at_once = planner.action_values(solution)
+    tune(listed, listed_per_asked=0)
+    assert_allclose(at_once, planner.action_values(solution), atol=1e-9)
 
 
 def test_a_clock_is_no_axis_and_costs_stay_costs():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from planner._kernel import Pairs
+from planner._kernel import LinearSystem, Pairs
 from planner.diagrams.algebra import ROUNDING, Stored, ValueBounds
 from planner.diagrams.manager import TIE, Add, AddManager, Budget
 from planner.diagrams.stored import StoredDiagram, StoredTable
@@ -133,6 +133,8 @@ class MatrixBellman(Bellman):
         self._ceilings, self._drift, self._reference = m.rewards.copy(), 0.0, Table(np.zeros(1))
         self._largest = 0.0  # of all drifts and values so far
         self._guess = np.zeros(m.size, np.int64)
+        self._guessed_chain: Chain | None = None  # its rows are quicker to read than the pairs'
+        self._budget, self._threads = budget, threads
         self._written = np.full(m.size, -2)  # the pairs whose rows the chain holds
         nothing = np.zeros(m.size + 1, np.int64), np.empty(0, np.uint32), np.empty(0)
         self._chain = Chain(*nothing, np.empty(m.size), states.has_terminals)
@@ -161,7 +163,8 @@ class MatrixBellman(Bellman):
             if self._solver.is_slow:  # then news of a better action would travel slowly too
                 pairs, guess = pairs.copy(), guess.copy()
                 self._kernel.improve(self._discount, self._floor, guess, pairs)
-            found = self._solver.solve(self._chain_of(pairs), guess, span)
+            self._guess, self._guessed_chain = pairs, self._chain_of(pairs)
+            found = self._solver.solve(self._guessed_chain, guess, span)
         return ValueBounds(self.algebra, table := Table(found), table)
 
     def eliminate(self, last: Backup, margin: float) -> None:
@@ -179,7 +182,7 @@ class MatrixBellman(Bellman):
         else:
             values = self._followed(pairs := self._pairs_of(rule), f)
         after = _size(result := Table(values))
-        arithmetic = (2 * self._widest + 6) * _size(f) + 4 * after + summing
+        arithmetic = (2 * self._widest + 8) * _size(f) + 4 * after + summing
         return result, pairs, ROUNDING * arithmetic + TIE * max(after, self._floor)
 
     def _greedy(self, f: Table) -> tuple[Reals, Indices]:
@@ -192,8 +195,12 @@ class MatrixBellman(Bellman):
         values, pairs = np.empty(len(self._guess)), self._guess.copy()
         discount = self._discount if any(f.bounds()) else 0.0
         settings = discount, self._floor, self._drift, margin
-        self._kernel.best(self.algebra.entries(f), *settings, self._ceilings, values, pairs)
-        self._guess = pairs
+        future, chain = self.algebra.entries(f), self._guessed_chain
+        if chain:
+            system = LinearSystem(self._budget, len(values), *chain[:3])
+            system.step(chain.rewards, future, values, self._threads)
+        self._kernel.best(future, *settings, self._ceilings, values, pairs, bool(chain))
+        self._guess, self._guessed_chain = pairs, None
         return values, pairs
 
     def _followed(self, pairs: Indices, f: Table) -> Reals:
