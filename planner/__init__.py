@@ -21,15 +21,17 @@ _HOMES = {
     "api.chains": ["markov_chain"],
     "api.diagram": ["Diagram"],
     "api.examining": ["check", "domains", "graph"],
-    "api.explaining": ["explain"],
+    "api.explaining": ["explain", "report"],
     "api.folders": ["load_solution", "save_solution"],
     "api.learning": ["learn"],
     "api.loading": ["load", "load_network", "load_problem", "parse"],
+    "api.psdds": ["Psdd"],
     "api.questions": ["infer", "mmap", "plan", "ssat"],
     "api.results": ["action_values", "alpha_vectors", "query"],
     "api.showing": ["export", "plot"],
     "api.solving": ["evaluate", "optimize", "solve"],
     "api.writing": ["convert"],
+    "bench.functions": ["compare", "run_suite", "sweep"],
     "model.mdp": ["Model"],
     "model.variables": ["Real"],
     "runtime.errors": ["InputError", "ModelWarning"],
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from planner.api.examining import domains as domains
     from planner.api.examining import graph as graph
     from planner.api.explaining import explain as explain
+    from planner.api.explaining import report as report
     from planner.api.folders import load_solution as load_solution
     from planner.api.folders import save_solution as save_solution
     from planner.api.learning import learn as learn
@@ -56,6 +59,7 @@ if TYPE_CHECKING:
     from planner.api.loading import load_network as load_network
     from planner.api.loading import load_problem as load_problem
     from planner.api.loading import parse as parse
+    from planner.api.psdds import Psdd as Psdd
     from planner.api.questions import infer as infer
     from planner.api.questions import mmap as mmap
     from planner.api.questions import plan as plan
@@ -69,6 +73,9 @@ if TYPE_CHECKING:
     from planner.api.solving import optimize as optimize
     from planner.api.solving import solve as solve
     from planner.api.writing import convert as convert
+    from planner.bench.functions import compare as compare
+    from planner.bench.functions import run_suite as run_suite
+    from planner.bench.functions import sweep as sweep
     from planner.model.mdp import Model as Model
     from planner.model.variables import Real as Real
     from planner.runtime.errors import InputError as InputError

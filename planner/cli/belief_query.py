@@ -8,7 +8,6 @@ import click
 
 from planner.api import acting
 from planner.cli import common
-from planner.cli.summary import between
 from planner.formats.beliefs import (
     Mixture,
     certain_belief,
@@ -17,6 +16,7 @@ from planner.formats.beliefs import (
     listed_belief,
 )
 from planner.formats.labels import NO_ACTION_LABEL
+from planner.render.summary import between
 from planner.runtime.errors import InputError, Source
 from planner.solution.solution import Solution
 

@@ -1,6 +1,5 @@
 """`planner bench` and `planner compare`"""
 
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +40,7 @@ def bench(
     Example:
       planner bench quick
     """
+    from planner.bench.functions import matching, publish
     from planner.bench.results import Results
     from planner.bench.suite import bundled_suites, read_suite
 
@@ -56,7 +56,7 @@ def bench(
             "give either --jobs or --scheduler; a cluster has its own number of workers"
         )
     suite = read_suite(suite_name)
-    chosen = _matching(suite, only)
+    chosen = matching(suite, only)
     results = Results(out or Path(f"{suite.name}.results"))
     waiting = [run for run in chosen if not results.is_done(run)]
     if len(waiting) < len(chosen):
@@ -66,7 +66,7 @@ def bench(
     try:
         _perform(waiting, results, jobs or 1, scheduler)
     finally:
-        rows = _publish(suite, results)
+        rows = publish(suite, results)
     _show(suite, rows, results.folder, as_json)
     if any(row["agrees"] is False for row in rows):
         click.echo("error: some values disagree", err=True)
@@ -85,11 +85,10 @@ def compare(old: Path, new: Path, as_json: bool) -> None:
     Example:
       planner compare before.results after.results
     """
-    from planner.bench.results import read_rows
-    from planner.bench.tables import comparison, comparison_table
+    from planner.bench import functions
+    from planner.bench.tables import comparison_table
 
-    if not (pairs := comparison(read_rows(old), read_rows(new))):
-        raise InputError(f"{old} and {new} have no problem and method in common")
+    pairs = functions.compare(old, new)
     common.print_json(pairs) if as_json else print_table(comparison_table(pairs))
     if any(pair["agrees"] is False for pair in pairs):
         raise SystemExit(DISAGREEMENT)
@@ -99,19 +98,6 @@ def _title(text: str) -> str:
     import tomllib
 
     return str(tomllib.loads(text)["title"])
-
-
-def _matching(suite: "Suite", pattern: str | None) -> list["Run"]:
-    from planner.bench.results import description
-
-    try:
-        wanted = re.compile(pattern or "", re.IGNORECASE)
-    except re.error as error:
-        raise InputError(f"--only takes a regular expression: {error}") from None
-    chosen = [r for r in suite.runs if wanted.search("{problem} {method}".format(**description(r)))]
-    if not chosen:
-        raise InputError(f"no run of {suite.name} matches '{pattern}'")
-    return chosen
 
 
 def _perform(runs: list["Run"], results: "Results", jobs: int, scheduler: str | None) -> None:
@@ -130,23 +116,6 @@ def _perform(runs: list["Run"], results: "Results", jobs: int, scheduler: str | 
             ending = row["message"] or ("" if row["seconds"] is None else f"{row['seconds']:.3f} s")
             console.print(f"{row['problem']}, {row['method']}: {row['status']}  {ending}")
             progress.advance(task)
-
-
-def _publish(suite: "Suite", results: "Results") -> list["Row"]:
-    from planner.bench.report import to_html
-    from planner.bench.results import DOCUMENT, document, to_csv
-    from planner.runtime import strict_json
-    from planner.runtime.files import write_file
-
-    rows = results.of(suite.runs)
-    texts = {
-        DOCUMENT: strict_json.dumps(document(suite.title, rows)),
-        "results.csv": to_csv(rows),
-        "report.html": to_html(suite.title, rows),
-    }
-    for name, text in texts.items() if rows else ():
-        write_file(results.folder / name, text.encode())
-    return rows
 
 
 def _show(suite: "Suite", rows: list["Row"], folder: Path, as_json: bool) -> None:

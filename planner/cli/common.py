@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from planner.render.words import budget_rows as budget_rows
+from planner.render.words import counted as counted
+from planner.render.words import state_space as state_space
+from planner.render.words import worded as worded
 from planner.runtime.errors import InputError
 from planner.runtime.status import UNFINISHED, Status
 
@@ -206,37 +210,3 @@ def print_rows(heading: str, rows: Sequence[tuple[str, str]]) -> None:
     width = max(len(label) for label, _ in rows)
     for label, text in rows:
         click.echo(f"  {click.style(label.ljust(width), dim=True)}  {text}")
-
-
-def worded(solution: "Solution", rows: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
-    """The rows with labels that speak of costs, if the solution's figures are costs."""
-    if not solution.minimizes:
-        return rows
-    return [(label.replace("value", "cost").replace("earns", "costs"), x) for label, x in rows]
-
-
-def budget_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    rows = []
-    for name, each in summary.get("budgets", {}).items():
-        end = "at least" if each["relation"] == ">=" else "at most"
-        price = "" if each["shadow_price"] is None else f"; shadow price {each['shadow_price']:.6g}"
-        rows.append(
-            ("budget", f"{name} uses {float(each['use']):.8g} of {end} {each['limit']:.8g}{price}")
-        )
-    return rows
-
-
-def counted(count: int, noun: str) -> str:
-    from decimal import Decimal
-
-    number = f"{count:,}" if count < 10**15 else f"{Decimal(count):.2e}"
-    return f"{number} {noun}{'' if count == 1 else 's'}"
-
-
-def state_space(model: "Model") -> str:
-    reals = sum(state.is_real for state in model.states)
-    count = model.state_count // (len(model.clock.variable.domain) if model.clock else 1)
-    if not reals:
-        return counted(count, "state")
-    finite = f" in {counted(count, 'finite state')}" * (count > 1)
-    return counted(reals, "real variable") + finite

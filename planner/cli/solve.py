@@ -91,7 +91,7 @@ def solve(
     from planner.api import solving
     from planner.cli.progress import progress_line
     from planner.cli.saving import OutputFolders
-    from planner.cli.summary import print_summary
+    from planner.render.summary import described
 
     started = time.perf_counter()
     with limits.enforced(common.READING):
@@ -108,7 +108,8 @@ def solve(
     if as_json:
         common.print_json(solution.summary)
     else:
-        print_summary(solution, model, out)
+        heading, rows = described(solution, model, has_bounds=False)
+        common.print_rows(heading, [*rows, ("written to", str(out or "nowhere"))])
     if refusal := solution.summary.get("refusal"):
         click.echo(f"error: {refusal}", err=True)
     common.exit_with(solution.summary["status"])

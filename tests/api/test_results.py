@@ -5,6 +5,7 @@ import math
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,31 @@ def test_functions_answer_as_their_commands_do(run):
     records = planner.simulate(solution, episodes=500, explore=0.5, records=True).records
     learned = planner.solve(planner.learn(model, records), horizon=20)
     assert learned.summary["value"] == pytest.approx(solution.summary["value"], rel=0.1)
+
+
+def test_a_report_a_sweep_and_a_suite_from_python(run):
+    planner.report(planner.solve(planner.load("machine")), "machine.html", loss=0.1)
+    assert "Solved machine" in Path("machine.html").read_text()
+    rows = planner.sweep("sysadmin", {"n": np.arange(2, 4)}, horizon=1)
+    assert [row["value"] for row in rows] == [2, 3]
+    Path("suite.toml").write_text(
+        'title = "One"\nmodel = "sysadmin"\nhorizon = 1\n[[runs]]\nset = { n = 2 }'
+    )
+    assert [row["value"] for row in planner.run_suite("suite.toml", "one")] == [2]
+    assert [pair["agrees"] for pair in planner.compare("one", "one")] == [True]
+
+
+def test_a_psdd_is_learned_and_queried_from_python(run):
+    data = {"a": [1, 1, 1, 0], "b": [0, 0, 0, 1], "c": [0, 0, 0, 0]}
+    rule = "exactly-one:a,b,c"
+    learned = planner.Psdd.learn(data, rule, smoothing=0, parameters_only=True)
+    learned.save("one.psdd")
+    psdd = planner.Psdd.load("one.psdd")
+    assert psdd.query({"a": True})["probability"] == pytest.approx(0.75)
+    assert psdd.sample(2, {"a": False}) == [{"a": False, "b": True, "c": False}] * 2
+    assert psdd.explain() == run.json("psdd", "explain", "one.psdd")
+    assert psdd.to_dot().startswith("digraph")
+    assert (planner.Psdd.count(rule), planner.Psdd.equivalent(rule, "one.psdd")) == (3, True)
 
 
 def test_every_public_name_has_a_docstring_and_none_is_imported_early():

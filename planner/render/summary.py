@@ -2,12 +2,11 @@
 
 import math
 from decimal import ROUND_FLOOR
-from pathlib import Path
 from typing import cast
 
-from planner.cli.common import budget_rows, counted, print_rows, state_space, worded
 from planner.formats.labels import bound
 from planner.model.mdp import Model
+from planner.render.words import budget_rows, counted, state_space, worded
 from planner.solution.solution import Solution
 
 _ENDINGS = {
@@ -19,11 +18,6 @@ _ENDINGS = {
     "refused": "Only partly solved",
 }
 _AIMS = {"total": "expected total", "average": "long-run average"}
-
-
-def print_summary(solution: Solution, model: Model, folder: Path | None) -> None:
-    heading, rows = described(solution, model, has_bounds=False)
-    print_rows(heading, [*rows, ("written to", str(folder or "nowhere"))])
 
 
 def described(
