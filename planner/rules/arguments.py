@@ -12,6 +12,7 @@ from planner.model.variables import Value
 from planner.rules.names import Names, element
 from planner.rules.trees import UNDEFINED, Columns, Flags, Leaf, Quantity, Reals, Rows, plus
 
+_FEWEST_VALUES = 4  # of an index; among fewer, a formula would only hide a test
 _MOST_VOTES = 20_000
 _MOST_FORMS = 64  # for the one index of an action; several indices share this number
 _MOST_ENTRIES = 10**6  # of the table from indices to actions
@@ -49,8 +50,9 @@ class _Index(NamedTuple):
 class Arguments:
     """Proposes leaves for one array of actions, by the indices that the best actions have."""
 
-    def __init__(self, names: Names, name: str) -> None:
-        self._names, self._name = names, name
+    def __init__(self, names: Names, name: str, is_plain: bool) -> None:
+        """A plain index is not divided."""
+        self._names, self._name, self._is_plain = names, name, is_plain
         self._actions = names.action_arrays[name]
         self._keys = list(self._actions)
 
@@ -63,7 +65,7 @@ class Arguments:
         is_best: Flags,
     ) -> Iterator[Leaf]:
         """`is_best` has a row for each of the rows, and a column for each action."""
-        if len(set(map(len, self._keys))) > 1 or len(self._keys) < 3:
+        if len(set(map(len, self._keys))) > 1:
             return
         places, members = np.nonzero(is_best[:, list(self._actions.values())])
         stride = 1 + len(places) // _MOST_VOTES
@@ -74,11 +76,19 @@ class Arguments:
             votes = dict.fromkeys(values, 0.0)
             for member, weight in enumerate(np.bincount(members, weights[places]).tolist()):
                 votes[values[member]] += weight
-            usual = sorted(votes, key=votes.__getitem__, reverse=True)[: most * (count > 1)]
-            options.append([x for x in usual if self._names.can_write((x,))])
-            if all(type(x) is int for x in values):
+            usual = sorted(votes, key=votes.__getitem__, reverse=True)
+            options.append([x for x in usual[: most * (count > 1)] if self._names.can_write((x,))])
+            if all(type(x) is int for x in values) and len(votes) >= _FEWEST_VALUES:
                 ballots = columns, rows[places], weights[places], np.array(values), members
-                options[-1] += _indices(quantities, *ballots)[:most]
+                forms = [
+                    x
+                    for x in _indices(quantities, *ballots)
+                    if x.divisor == 1 or not self._is_plain
+                ]
+                options[-1] += forms[:most]
+                # An index often stops at a level that is far below the end of its range.
+                caps = [int(x) for x in usual[:3] if x > min(values) + 1 and count == 1]
+                options[-1] += [x._replace(high=cap) for x in forms[: most // 2] for cap in caps]
         for indices in itertools.islice(itertools.product(*options), 16 * _MOST_FORMS):
             if any(isinstance(index, _Index) for index in indices):
                 yield from self._leaf(indices)

@@ -25,21 +25,25 @@ TUNING = Tuning()
 class Candidates:
     """The leaves are the judge's choices, and those computed ones that fit the best policy."""
 
-    def __init__(self, names: Names, judge: Judge) -> None:
+    def __init__(self, names: Names, judge: Judge, is_plain: bool) -> None:
+        """Plain candidates have no weighted sum and no division."""
         self.judge, best = judge, judge.best_visits
         # Rare rows count too, as a rule that loses nothing must be right in them.
         shares = best.weights / best.weights.sum() + 0.5 / len(best.rows)
         rows, weights = thinned(Visits(best.rows, shares), shares, TUNING.rows)
-        self.quantities = Quantities(names, judge.columns, rows)
+        self.quantities = Quantities(names, judge.columns, rows, is_plain)
         regrets = judge.regrets[rows, :-1]
         is_best = regrets <= judge.precision / best.weights.sum()
         finite = regrets[regrets < math.inf]
         self.large_regret = float(np.quantile(finite, 0.99) or finite.max() or 1.0)
         whole = [q for q in (*self.quantities.numbers, *self.quantities.sums) if q.is_whole]
+        if not judge.is_exact:  # the time would let an index follow the noise of the samples
+            whole = [q for q in whole if str(self.quantities.time) not in q.text + q.minus]
         proposed: dict[Leaf, Quantity | None] = {}
         for name, actions in names.action_arrays.items():
             if not any(names.parameters[number] for number in actions.values()):
-                leaves = Arguments(names, name).leaves(whole, judge.columns, rows, weights, is_best)
+                arguments = Arguments(names, name, is_plain)
+                leaves = arguments.leaves(whole, judge.columns, rows, weights, is_best)
                 proposed |= dict.fromkeys(leaves) | dict(priorities(names, name))
         kept = self._selected(list(proposed), rows, weights, is_best)
         self.leaves = [*judge.choices, *sorted(kept, key=lambda leaf: (leaf.size, len(leaf.text)))]

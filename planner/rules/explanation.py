@@ -25,6 +25,7 @@ class Tuning(NamedTuple):
     most_rows: int = 50_000  # with which the table still ends in a rule that loses nothing
     most_effort: float = 2e7  # nodes times backups of a solve, with which the table is still exact
     least_gain: float = 0.15  # the share of the loss that a further line must save
+    most_plain: int = 8  # the size up to which a rule with no weighted sum is also sought
     usual_loss: float = 0.01  # of the rule that is picked from the table
 
 
@@ -65,7 +66,7 @@ class _Explainer:
     def __init__(self, solution: Solution, solve: Solve | None, seed: int, budget: Budget) -> None:
         self._solution, self._names = ready_for_rules(solution)
         self._measure: Callable[[str], Earned | None] | None = None
-        listed = None
+        self._budget, listed = budget, None
         if not self._names.model.is_hybrid and solution.summary["backend"] != "xadd":
             with suppress(OutOfWork, MemoryError):
                 listed = ListedJudge(self._solution, self._names, budget)
@@ -91,6 +92,11 @@ class _Explainer:
             return bool(earned and earned.loss + 2 * earned.loss_stderr <= allowed)
 
         if found := self._search.within(allowed, is_within):
+            if self._judge.is_exact and (size := found[0].size) <= TUNING.most_plain:
+                plain = search.Search(self._names, self._judge, self._budget, is_plain=True)
+                plain.grow(size, allowed * self._judge.aim)
+                if (other := plain.shortest(is_within)) and other[0].size <= size:
+                    found = other
             return self._line(*found)
         if (whole := self._whole_policy()) and is_within(whole, 0.0):
             return self._line(whole, 0.0)
@@ -110,6 +116,7 @@ class _Explainer:
         is_small = judge.is_exact and len(judge.best_visits.rows) <= TUNING.most_rows
         if not frontier or (is_small and frontier[-1][1] > judge.precision):
             seeking.seek_long_rule(judge.precision)
+        seeking.take_back(next(reversed(seeking.frontier()), None), math.inf)
         entries = _spread(seeking.frontier())
         lines: list[dict[str, Any]] = []
         for entry in filter(lambda entry: self._earned(*entry), entries):

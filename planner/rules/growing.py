@@ -24,6 +24,7 @@ from planner.rules.trees import (
     Tree,
     branch,
     joined,
+    shorter_trees,
 )
 
 
@@ -78,6 +79,11 @@ class Sample:
         savings = {t: cost - self.cost(t) for t in map(self.refitted, trees[: TUNING.insertions])}
         better = [each for each, saving in savings.items() if saving > _GAIN * cost]
         return sorted(better, key=lambda t: -savings[t] / max(0.5, t.size - tree.size))
+
+    def reduced(self, tree: Tree) -> list[Tree]:
+        """Smaller trees, with the cheapest first."""
+        smaller = sorted(dict.fromkeys(shorter_trees(tree)), key=self.cost)[: 2 * TUNING.insertions]
+        return sorted(dict.fromkeys(map(self.refitted, smaller)), key=self.cost)
 
     def refitted(self, tree: Tree) -> Tree:
         """A tree that is no larger, and costs no more."""

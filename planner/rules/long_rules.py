@@ -14,7 +14,6 @@ from planner.rules.trees import (
     Branch,
     Condition,
     Flags,
-    Junction,
     Leaf,
     Reals,
     Rows,
@@ -22,6 +21,7 @@ from planner.rules.trees import (
     branch,
     joined,
     leaves_reached,
+    shorter_conditions,
     with_leaves,
 )
 
@@ -175,7 +175,7 @@ class Pruner:
                 options.append(
                     (branch(test, child, other.tree), np.where(is_own, costs, other.costs))
                 )
-        for shorter in _shorter(condition):
+        for shorter in shorter_conditions(condition):
             costs = np.where(self._holds(shorter, places), yes.costs, no.costs)
             options.append((branch(shorter, tree.yes, tree.no), costs))
         now = np.where(holds, yes.costs, no.costs)
@@ -206,14 +206,3 @@ class _Parts(NamedTuple):
     costs: Reals
     holds: Flags
     children: list[tuple[Tree, Reals]]
-
-
-def _shorter(condition: Condition) -> list[Condition]:
-    """The conditions that lack one part of this one."""
-    if not isinstance(condition, Junction):
-        return []
-    parts, found = condition.parts, []
-    for n, part in enumerate(parts):
-        for changed in [[], *[[each] for each in _shorter(part)]]:
-            found.append(joined(condition.is_and, [*parts[:n], *changed, *parts[n + 1 :]]))
-    return found

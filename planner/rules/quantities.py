@@ -113,30 +113,33 @@ def among(names: Names, place: int, positions: Sequence[int]) -> Condition:
 class Quantities:
     """All that the search tries at first, with the plainer ones before the others."""
 
-    def __init__(self, names: Names, columns: Columns, rows: Rows) -> None:
-        """The states in these rows show how far each number ranges."""
-        self._names = names
+    def __init__(self, names: Names, columns: Columns, rows: Rows, is_plain: bool) -> None:
+        """The states in these rows show how far each number ranges. Plain sums have no weights."""
+        self._names, self._is_plain = names, is_plain
+        self.time = names.variable_texts[-1] if names.countdown else None  # the steps to go
         self.numbers: list[Quantity] = []  # what may enter a weighted sum
+        self._places: dict[Quantity, set[int]] = {}  # of the variables that each of those reads
         self.all: list[Quantity] = []
         # A model's own clock tells as much as the steps to go.
-        for place, variable in enumerate(
-            names.model.states if names.model.clock else names.variables
-        ):
+        variables = names.model.states if names.model.clock else names.variables
+        for place, variable in enumerate(variables):
             if variable.is_real or len(variable.domain) > 1:
                 self.all += self._of_variable(place, variable)
         for name, elements in names.arrays.items():
             self.all += self._of_array(name, elements)
         self.sums = list(self._sums())  # with weights of 1 and -1
         spans = {q: float(np.ptp(q.of(columns, rows))) if len(rows) else 0 for q in self.numbers}
-        pairs = itertools.islice(self._pairs(spans), TUNING.most_pairs)
+        pairs = itertools.islice(self._pairs(spans), 0 if is_plain else TUNING.most_pairs)
         self.all = list(dict.fromkeys([*self.all, *self.sums, *pairs]))
 
     def near(self, quantity: Quantity) -> list[Quantity]:
         """Weighted sums that differ a little from this number, and may have one more term."""
         weights = dict(quantity.terms or [(quantity, 1)])
-        if not weights.keys() <= set(self.numbers):
+        if self._is_plain or not weights.keys() <= set(self.numbers):
             return []
-        others = self.numbers[: 12 * (len(weights) < 4)]
+        others = [
+            q for q in self.numbers[: 12 * (len(weights) < 4)] if self._are_apart([q, *weights])
+        ]
         found = []
         for scale, term, step in itertools.product(
             (1, 2), dict.fromkeys([*weights, *others]), (1, -1)
@@ -145,6 +148,22 @@ class Quantities:
             if 0 < max(map(abs, changed.values())) <= max(9, *map(abs, weights.values())):
                 found.append(weighted(changed.items()))
         return list(dict.fromkeys(found))
+
+    def _add_number(self, number: Quantity, places: Iterable[int]) -> None:
+        self.numbers.append(number)
+        self._places[number] = set(places)
+
+    def _are_apart(self, numbers: Sequence[Quantity]) -> bool:
+        """Whether no variable counts twice. A sum such as `x[2] + 7 * sum(x)` is hard to read."""
+        each = [self._places[number] for number in numbers]
+        return len(set().union(*each)) == sum(map(len, each))
+
+    def _disjoint_pairs(
+        self, numbers: Sequence[Quantity], most: int
+    ) -> list[tuple[Quantity, Quantity]]:
+        return list(
+            itertools.islice(filter(self._are_apart, itertools.combinations(numbers, 2)), most)
+        )
 
     def _of_variable(self, place: int, variable: Variable) -> Iterator[Quantity]:
         text, kind = self._names.variable_texts[place], variable.domain.kind
@@ -156,7 +175,7 @@ class Quantities:
             return
         yield (number := total(text, [place], is_whole=kind is Kind.INT))
         if kind is Kind.INT or variable.is_real:
-            self.numbers.append(number)
+            self._add_number(number, [place])
         if len(values) <= TUNING.most_values_named:
             inner = [n for n, x in enumerate(values) if min(values) < x < max(values)]  # type: ignore[operator]
             yield from (equal(self._names, place, n) for n in inner)
@@ -177,7 +196,7 @@ class Quantities:
             else:
                 number = total(f"sum({inside})", places, is_whole=kinds == {Kind.INT})
                 yield from (extreme(w, inside, places, number.is_whole) for w in ("min", "max"))
-            self.numbers.append(number)
+            self._add_number(number, places)
             yield number
 
     def _groups(self, name: str, elements: dict[Key, int]) -> Iterator[tuple[str, list[int]]]:
@@ -204,17 +223,16 @@ class Quantities:
         }
         if len(parts := [q for q in self.numbers if q.text in whole | scalars]) > 1:
             yield weighted((quantity, 1) for quantity in parts)
-        for x, y in itertools.islice(
-            itertools.combinations(self.numbers, 2), TUNING.most_pairs // 2
-        ):
+        for x, y in self._disjoint_pairs(self.numbers, TUNING.most_pairs // 2):
             yield from (weighted([(x, 1), (y, sign)]) for sign in (-1, 1))
 
     def _pairs(self, spans: dict[Quantity, float]) -> Iterator[Quantity]:
         """Sums of two numbers with small weights, also after scaling them to the same range."""
-        pairs = list(itertools.combinations([q for q in self.numbers if spans[q]], 2))
-        for (a, b), (x, y) in itertools.product(_SLOPES, pairs[: TUNING.most_pairs]):
+        pairs = self._disjoint_pairs([q for q in self.numbers if spans[q]], TUNING.most_pairs)
+        for (a, b), (x, y) in itertools.product(_SLOPES, pairs):
             ratio = float(f"{max(spans[x] / spans[y], spans[y] / spans[x]):.1g}")
-            for scale in [1, round(ratio)][: 1 + (4 <= ratio <= 1000)]:
+            is_scaled = 4 <= ratio <= 1000 and self.time not in (x.text, y.text)
+            for scale in [1, round(ratio)][: 1 + is_scaled]:
                 left, right = (a, b * scale) if spans[x] > spans[y] else (a * scale, b)
                 yield from (weighted([(x, left), (y, sign * right)]) for sign in (-1, 1))
 

@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from planner.rules.judges import Assessment, Judge, Visits, mixture, regrets_of,
 from planner.rules.long_rules import Pruner, harmless_cost, mended
 from planner.rules.names import Names
 from planner.rules.shortening import shortened
-from planner.rules.trees import Leaf, Rows, Tree, with_leaves
+from planner.rules.trees import Branch, Leaf, Rows, Tree, with_leaves
 
 
 class Tuning(NamedTuple):
@@ -36,12 +37,12 @@ Found: TypeAlias = tuple[Tree, float]
 class Search:
     """Every rule that is assessed on the way is a candidate for the result."""
 
-    def __init__(self, names: Names, judge: Judge, budget: Budget) -> None:
+    def __init__(self, names: Names, judge: Judge, budget: Budget, is_plain: bool = False) -> None:
         self._judge, self._budget = judge, budget
         self._best: dict[int, tuple[float, Tree]] = {}  # the least loss of each size
         self._short: Iterator[Tree] = iter(())
         if len(judge.best_visits.rows):
-            self._candidates = Candidates(names, judge)
+            self._candidates = Candidates(names, judge, is_plain)
             self._short = self._short_rules()
         else:  # no decision is ever made
             self._best[0] = 0.0, Leaf.constant(names.any_decision, 0)
@@ -49,20 +50,23 @@ class Search:
     def within(self, allowed: float, is_within: Callable[[Tree, float], bool]) -> Found | None:
         """The shortest rule that is found to lose no more than is allowed. `is_within` has the last
         word on a rule and its assessed loss."""
-
-        def shortest() -> Found | None:
-            frontier = self.frontier()
-            place = bisect.bisect_left(frontier, True, key=lambda found: is_within(*found))
-            return frontier[place] if place < len(frontier) else None
-
+        shortest = partial(self.shortest, is_within)
         aim = max(self._judge.precision, allowed * self._judge.aim)
         self.grow(TUNING.short, aim)
+        self.take_back(shortest(), aim)
         if (found := shortest()) and (found[0].size <= 2 or not self._judge.is_exact):
             return found
         self.seek_long_rule(aim)
         if (found := shortest()) and TUNING.short < found[0].size <= 1.5 * TUNING.medium:
             self.grow(min(TUNING.medium, found[0].size - 1), aim)
+        self.take_back(shortest(), aim)
         return shortest()
+
+    def shortest(self, is_within: Callable[[Tree, float], bool]) -> Found | None:
+        """The shortest of the rules so far that passes this check."""
+        frontier = self.frontier()
+        place = bisect.bisect_left(frontier, True, key=lambda found: is_within(*found))
+        return frontier[place] if place < len(frontier) else None
 
     def grow(self, size: int, aim: float) -> None:
         """Add tests until the rule has this size, or loses no more than `aim`."""
@@ -109,20 +113,34 @@ class Search:
         earlier = self._judge.best_visits
         tree: Tree = Sample(candidates, earlier, None, earlier.rows).best_leaf()
         now, seen = self._assessed(tree), {tree}
-        while len(seen) <= 2 * TUNING.medium:
+        for _ in range(1 + 2 * TUNING.medium):
             yield tree
             better = sample_for(candidates, tree, now.visits, earlier, 0.3).extended(tree)
             if not (better := [each for each in better if each not in seen]):
                 return
             earlier = mixture((0.5, earlier), (0.5, now.visits))
             rivals = [t for t in better[: 1 + 2 * is_exact] if t.size <= better[0].size]
-            now, tree = min(((self._assessed(t), t) for t in rivals), key=lambda pair: pair[0].loss)
-            seen.add(tree)
-            # The new rule visits other states than the old one, so it is fitted to those.
-            for share in (0.5, 0.9) if is_exact else ():
-                refitted = sample_for(candidates, tree, now.visits, earlier, share).refitted(tree)
-                if refitted != tree and (then := self._assessed(refitted)).loss <= now.loss:
-                    tree, now = refitted, then
+            tree, now = self._best_of(rivals, earlier)
+            seen.update([*rivals, tree])
+
+    def _best_of(self, rivals: list[Tree], earlier: Visits) -> tuple[Tree, Assessment]:
+        """A new rule visits other states than the old one, so the best is then fitted to those."""
+        now, tree = min(((self._assessed(t), t) for t in rivals), key=lambda pair: pair[0].loss)
+        for share in (0.5, 0.9) if self._judge.is_exact else ():
+            refitted = sample_for(self._candidates, tree, now.visits, earlier, share).refitted(tree)
+            if refitted != tree and (then := self._assessed(refitted)).loss <= now.loss:
+                tree, now = refitted, then
+        return tree, now
+
+    def take_back(self, found: Found | None, aim: float) -> None:
+        """Drop tests from a rule one by one, until it loses more than `aim`. A test that came early
+        may be needless once the later ones are there."""
+        if not (found and self._judge.is_exact and 1 < found[0].size <= 2 * TUNING.short):
+            return
+        tree, now = found[0], self._assessed(found[0])
+        while now.loss <= aim and isinstance(tree, Branch) and tree.size > 1:
+            sample = sample_for(self._candidates, tree, now.visits, now.visits, 0.5)
+            tree, now = self._best_of(sample.reduced(tree)[:3], now.visits)
 
     def _completed(self, tree: Tree, visits: Visits, allowed: float) -> tuple[Tree, Visits] | None:
         """Mend the tree in the rows that it reaches, until it loses no more than is allowed."""

@@ -170,6 +170,27 @@ def branch(condition: Condition, yes: Tree, no: Tree) -> Tree:
     return Branch(condition.size + yes.size + no.size, condition, yes, no)
 
 
+def shorter_conditions(condition: Condition) -> list[Condition]:
+    """The conditions that lack one part of this one."""
+    if not isinstance(condition, Junction):
+        return []
+    parts, found = condition.parts, []
+    for n, part in enumerate(parts):
+        for changed in [[], *[[each] for each in shorter_conditions(part)]]:
+            found.append(joined(condition.is_and, [*parts[:n], *changed, *parts[n + 1 :]]))
+    return found
+
+
+def shorter_trees(tree: Tree) -> Iterator[Tree]:
+    """The trees that lack one branch of this one, or one part of a condition."""
+    if isinstance(tree, Branch):
+        condition, yes, no = tree.condition, tree.yes, tree.no
+        yield from (yes, no)
+        yield from (branch(each, yes, no) for each in shorter_conditions(condition))
+        yield from (branch(condition, each, no) for each in shorter_trees(yes))
+        yield from (branch(condition, yes, each) for each in shorter_trees(no))
+
+
 def leaves_reached(tree: Tree, columns: Columns, rows: Rows) -> Iterator[tuple[Leaf, Rows]]:
     """Each leaf that some of the rows reach, with the places of those among the rows."""
     waiting = [(tree, np.arange(len(rows)))]
