@@ -33,14 +33,12 @@ def explain(
             "rule of your own earns and spends"
         )
 
-    def solve(problem: Solution) -> tuple[float, float]:
+    def solve(problem: Solution, tolerance: float) -> Solution:
         try:
             check_exact_values_in_reach(problem)
         except InputError:
             raise OutOfWork from None
-        summary = solving.resolve(problem, most_work=_MOST_WORK, **limits.remaining()).in_rewards
-        assert summary["value"] is not None
-        return summary["value"], summary["error_bound"]
+        return solving.resolve(problem, _MOST_WORK, tolerance=tolerance, **limits.remaining())
 
     with limits.enforced("while seeking a rule"):
         return explanation.explain(solution, loss, solve, seed, limits.budget)

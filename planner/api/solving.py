@@ -18,7 +18,7 @@ from planner.mdp import resume as resuming
 from planner.mdp.backups import Choice, FixedPolicy
 from planner.mdp.criteria import criterion_of
 from planner.mdp.evaluation import check_exact_values_in_reach, named_policy, saved_policy
-from planner.mdp.options import Options
+from planner.mdp.options import DEFAULT_TOLERANCE, Options
 from planner.mdp.solver import Solver, Task
 from planner.mdp.value_iteration import ValueIteration
 from planner.model.mdp import Model
@@ -152,7 +152,7 @@ def _again(
         discount=summary["discount"],
         backend="xadd" if summary["backend"] == "xadd" else "auto",
         all_states=summary["solved_states"] == "all",
-        **limits,
+        **{"tolerance": min(DEFAULT_TOLERANCE, model.tolerance or 1), **limits},
     )
     task = Task(model, criterion_of(model, options), options, bounded)
     keys = cast(

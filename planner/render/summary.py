@@ -26,7 +26,7 @@ def described(
     """A heading, and labelled lines. `has_bounds` adds those on an exact value too."""
     s = solution.summary
     horizon = "infinite horizon" if s["horizon"] == math.inf else f"horizon {s['horizon']}"
-    aim = _AIMS.get(s["criterion"], f"{horizon}, discount {s['discount']:g}")
+    aim = _AIMS.get(s.get("criterion", ""), f"{horizon}, discount {s['discount']:g}")
     size = f"{state_space(model)}, {counted(len(solution.actions), 'action')}"
     rows = _belief_rows(solution) if solution.policy.observations else _state_rows(solution, model)
     if is_learned := s["backend"] == "learned" and not solution.policy.is_empty:

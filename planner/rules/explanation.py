@@ -74,7 +74,7 @@ class _Explainer:
             self._reference, is_optimal = listed.optimum, True
         else:
             measure = Measure(self._solution, self._names, solve, seed)
-            self._measure = cache(measure)
+            self._measure, self._solution = cache(measure), measure.best
             self._reference, is_optimal = measure.reference, measure.is_optimal
         judge: Judge = listed or SampledJudge(self._solution, self._names)
         self._judge, self._search = judge, search.Search(self._names, judge, budget)

@@ -9,12 +9,12 @@ import numpy as np
 
 from planner.diagrams.manager import OutOfWork
 from planner.diagrams.xadd.piecewise import Point
+from planner.mdp.options import DEFAULT_TOLERANCE
 from planner.rules.closed_loop import under_rule
 from planner.rules.names import Names
 from planner.rules.policy import RulePolicy, are_alike
 from planner.rules.reading import read_rule
 from planner.runtime.errors import InputError
-from planner.runtime.status import Status
 from planner.simulation import rollout
 from planner.solution.interfaces import Controller, Decisions, Indices, States
 from planner.solution.solution import Solution
@@ -27,9 +27,8 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
-Solve: TypeAlias = Callable[[Solution], tuple[float, float]]
-"""Gives the exact optimal value of a solution's model, and a bound on its error. It raises
-`OutOfWork` if that is out of reach."""
+Solve: TypeAlias = Callable[[Solution, float], Solution]
+"""Solves a solution's model exactly, to a tolerance. It raises `OutOfWork` if that is out of reach."""
 
 
 class Earned(NamedTuple):
@@ -46,60 +45,70 @@ class Measure:
     """Compares with the optimum if that is known, and else with what the saved policy earns."""
 
     def __init__(self, solution: Solution, names: Names, solve: Solve | None, seed: int) -> None:
-        """Without `solve`, every rule gets an estimate."""
-        self._solution, self._names, self._solve = solution, names, solve
+        """Without `solve`, every rule gets an estimate. Where the solution is not precise and a
+        better one is in reach, that becomes `best`."""
+        self.best, self._names, self._solve = solution, names, solve
         self._seed = seed + 2  # the search has its own
         self._episodes = TUNING.real_episodes if names.model.is_hybrid else TUNING.episodes
-        summary = solution.in_rewards
-        is_exact = solution.policy.has_diagram and not summary["approximation"]
-        self._is_saved_best = is_exact and summary["status"] == Status.SOLVED
-        if self._is_saved_best and summary["value"] is not None:
-            optimum: tuple[float, float] | None = summary["value"], summary["error_bound"]
-        else:
-            optimum = self._exactly(solution)
-        self.is_optimal = bool(optimum)
-        self.reference, self._error = optimum or (self._saved.mean, 0.0)
+        size = abs(solution.summary["value"] or 1)
+        self._tolerance = DEFAULT_TOLERANCE * min(1, size)
+        error = solution.summary["error_bound"]
+        self.is_optimal = (
+            solution.summary["value"] is not None and error <= DEFAULT_TOLERANCE * size
+        )
+        if not self.is_optimal and (better := self._exactly(solution)):
+            self.best, self.is_optimal = better, True
+        self.reference, self._error = (
+            _figures(self.best) if self.is_optimal else (self._saved.mean, 0.0)
+        )
 
     def __call__(self, rule: str) -> Earned | None:
         """None stands for a rule that is not legal in a state that it reaches."""
         with suppress(InputError):
-            if not (found := self._exactly(under_rule(self._solution, rule))):
+            if not (found := self._exactly(under_rule(self.best, rule))):
                 return self._estimate(rule)
-            value, error = found
+            value, error = _figures(found)
             is_equal = value >= self.reference - self._error - error
             return Earned(value, 0.0 if is_equal else self.reference - value)
         return None
 
-    def _exactly(self, problem: Solution) -> tuple[float, float] | None:
+    def _exactly(self, problem: Solution) -> Solution | None:
         """Once a solve was out of reach, no other is tried."""
         try:
-            return self._solve(problem) if self._solve else None
+            return self._solve(problem, self._tolerance) if self._solve else None
         except OutOfWork:
             self._solve = None
             return None
 
     @cached_property
     def _saved(self) -> rollout.Outcome:
-        return self._episodes_under(self._solution.policy.controller(self._episodes))
+        return self._episodes_under(self.best.policy.controller(self._episodes))
 
     def _episodes_under(self, controller: Controller) -> rollout.Outcome:
         outcome = rollout.simulate(
-            self._solution, controller, self._episodes, self._seed, is_merged=True
+            self.best, controller, self._episodes, self._seed, is_merged=True
         )
-        return outcome._replace(mean=self._solution.shown(outcome.mean))
+        return outcome._replace(mean=self.best.shown(outcome.mean))
 
     def _estimate(self, rule: str) -> Earned | None:
         if self._names.model.noise:  # episodes do not meet the adversary's worst
             return None
         policy = RulePolicy(read_rule(self._names, rule))
-        compared = _Compared(policy, self._solution.policy.controller(self._episodes))
+        compared = _Compared(policy, self.best.policy.controller(self._episodes))
         mean, stderr, episodes, *_ = outcome = self._episodes_under(compared)
         if outcome.unfinished and compared.has_differed:  # the rule may never end
             return None
-        if (self._is_saved_best or not self.is_optimal) and not compared.has_differed:
+        if not compared.has_differed:
             return Earned(mean, 0.0, stderr, 0.0, episodes)
         spread = stderr if self.is_optimal else float(np.hypot(stderr, self._saved.stderr))
         return Earned(mean, max(0.0, self.reference - mean), stderr, spread, episodes)
+
+
+def _figures(solution: Solution) -> tuple[float, float]:
+    """The first state's value as a reward, and the bound on its error."""
+    summary = solution.in_rewards
+    assert summary["value"] is not None
+    return summary["value"], summary["error_bound"]
 
 
 class _Compared:

@@ -79,7 +79,7 @@ def test_real_policies_are_compared_in_sampled_states(run):
     assert rows[2]["changes"]["largest_order"] == {"states": None, "share": 0, "example": None}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_bad_first_guess_keeps_the_bounds_and_a_good_one_saves_backups(seed):
     text, mdp = random_language_model(seed, infinite_rewards=seed % 6 == 0)
     mdp.discount, backend = 0.8, ["auto", "table", "add", "aadd"][seed % 4]

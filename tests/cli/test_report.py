@@ -133,6 +133,15 @@ def test_local_terms(browser, run):
     )
 
 
+@pytest.mark.parametrize("name", ["aadd", "graph", "rddl_longer", "table", "xadd"])
+def test_a_folder_of_the_first_release_gets_its_page(run, name):
+    run(
+        "report", Path(__file__).parents[1] / "stored" / "1" / name, "-o", "old.html", "--loss", 0.5
+    )
+    page = Path("old.html").read_text()
+    assert "There is no" not in page[:20_000] and ('id="rules"' in page or name == "graph")
+
+
 def test_the_page_needs_no_network_and_replaces_only_a_file_that_is_named(run):
     run("solve", "tiger", "--horizon", 3)
     assert "tiger.html" in run("report", "tiger.solution").stdout

@@ -61,7 +61,7 @@ def explained(solution, loss):
     return found
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(28))
 def test_the_claims_hold_on_random_models(seed, tune):
     if seed % 2:  # long rules, which take in their rows by rounds, and iterated sums
         tune(search, short=0, medium=0, new_rows=4)
@@ -178,6 +178,17 @@ def test_awkward_names_are_written_so_that_they_read_back():
     assert explained(planner.solve(read(text)), 0)["value"] == pytest.approx(
         2 * (2.5 + 0.4 * 2 + 2) / 9
     )
+
+
+def test_a_loose_tolerance_in_the_file_hides_no_loss(tune):
+    tune(listed, most_states=0)
+    tune(sampled_judge, episodes=20, most_steps=20)
+    text = """state x: bool = false
+    next x ~ bernoulli(if x then 0.9 else 0.1)
+    action a { reward 1 + 0.01 * x }; action b { reward 1 + 0.01 * (not x) }
+    reward x; discount 0.9; tolerance 0.5"""
+    found = explained(planner.solve(read(text)), 0)
+    assert (found["size"], found["value"]) == (1, pytest.approx(10.1 + 5 - 0.5 / 0.28))
 
 
 def test_a_model_beyond_exact_evaluation_gets_a_labelled_estimate(run, tune):

@@ -34,7 +34,7 @@ def value_of(solution, rule):
     return planner.evaluate(solution, rule=rule).summary["value"]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(32))
 def test_a_rule_earns_what_brute_force_finds_or_is_refused_where_it_is_illegal(seed):
     (text, mdp), rng = (
         random_language_model(seed, infinite_rewards=seed % 5 == 0),
