@@ -69,6 +69,20 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
         raise InputError(
             "real values and parameters cannot all be listed; use 'planner query --states', or write a .txt file"
         )
+    names, each = [variable.name for variable in variables], [steps_to_go]
+    if solution.clock and steps_to_go is None and solution.stage_for(1):
+        each = [
+            *range(solution.summary["iterations"], 0, -1)
+        ]  # each has the states of its own time
+    rows: list[Sequence[Any]] = []
+    for steps in each:
+        rows += _rows(solution, what, steps)
+        refuse_too_many(len(rows), "states or more")
+    return csv_text([*names, *own_names(["action" if what == "policy" else what], names)], rows)
+
+
+def _rows(solution: Solution, what: str, steps_to_go: int | None) -> Iterator[Sequence[Any]]:
+    variables = solution.variables
     arities = [len(variable.domain) for variable in variables]
     asked, steps_to_go = steps_to_go, solution.stage_for(steps_to_go)
     solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
@@ -85,9 +99,7 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
             results = [label or action for label, action in zip(drawn, results, strict=True)]
     else:
         results = solution.values.at(states, steps_to_go)
-    names = [variable.name for variable in variables]
-    header = [*names, *own_names(["action" if what == "policy" else what], names)]
-    return csv_text(header, zip(*columns, results, strict=True))
+    return zip(*columns, results, strict=True)
 
 
 def _members(states: StoredDiagram, arities: list[int]) -> NDArray[np.int64]:

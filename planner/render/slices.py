@@ -78,7 +78,7 @@ class Slice:
         function, (view, stage) = solution.values, self._timed(solution, steps_to_go)
         if formula := _formula(solution, function, stage):
             return view._shaped(formula.sample_values(view._columns(solution)))
-        return view._where_solved(solution, stage, lambda s: function.at(s, stage))
+        return view._where_solved(solution, stage, function.at)
 
     def decisions(self, solution: Solution, steps_to_go: int | None) -> list[NDArray[np.float64]]:
         """A grid with each state's action number, and then one for each of the action's
@@ -86,7 +86,7 @@ class Slice:
         policy, (view, stage) = solution.policy, self._timed(solution, steps_to_go)
         if formula := _formula(solution, policy, stage):
             return list(map(view._shaped, formula.sample_annotations(view._columns(solution))))
-        return [view._where_solved(solution, stage, lambda s: policy.decide(s, stage)[0])]
+        return [view._where_solved(solution, stage, lambda s, k: policy.decide(s, k)[0])]
 
     def _timed(self, solution: Solution, steps_to_go: int | None) -> tuple["Slice", int | None]:
         """The slice with the clock set, if there is one, and the stage that holds its values."""
@@ -102,12 +102,20 @@ class Slice:
         return Slice(self.axes, fixed), solution.stage_for(steps_to_go)
 
     def _where_solved(
-        self, solution: Solution, steps_to_go: int | None, function: Callable[[States], ArrayLike]
+        self,
+        solution: Solution,
+        steps_to_go: int | None,
+        function: Callable[[States, int | None], ArrayLike],
     ) -> NDArray[np.float64]:
         states = np.array(self._columns(solution), np.int64).T
-        solved = solution.policy.solved_states(steps_to_go) or StoredDiagram.constant(1)
-        is_solved, found = solved.evaluate(states) != 0, np.full(len(states), np.nan)
-        found[is_solved] = function(states[is_solved])
+        found, stages = np.full(len(states), np.nan), {steps_to_go: np.arange(len(states))}
+        if solution.clock and solution.stage_for(1):  # each time has a stage of its own
+            left = solution.summary["horizon"] - states[:, solution.variables.index(solution.clock)]
+            stages = {k: np.flatnonzero(left == k) for k in {*left.astype(int).tolist()} - {0}}
+        for stage, rows in stages.items():
+            solved = solution.policy.solved_states(stage) or StoredDiagram.constant(1)
+            rows = rows[solved.evaluate(states[rows]) != 0]
+            found[rows] = function(states[rows], stage)
         return self._shaped(found)
 
     def _columns(self, solution: Solution) -> list[NDArray[Any]]:

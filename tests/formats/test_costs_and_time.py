@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import planner
+from planner.mdp.bellman import array_states
 from tests.support import read, solve
 
 PRICES, DISCOUNT = [3, 1, 4, 2], 0.9
@@ -96,6 +97,20 @@ def test_every_command_speaks_of_costs(run, shop):
     facts = run.json("check", shop)
     assert (facts["states"], facts["clock"], len(facts["variables"])) == (4, "week", 1)
     assert cost(0, 1) <= run.json("plan", shop)["lower"] <= idle
+
+
+def test_a_clock_that_is_solved_layer_by_layer_shows_every_week(run, shop, tune):
+    tune(array_states, least_work=0)
+    summary = run.json("solve", shop, "--backend", "array")
+    assert (summary["solved_states"], summary["value"]) == ("by_step", pytest.approx(cost(0, 1)))
+    late = run.json("query", "shop.solution", "stock=1", "week=3", "--all-actions")
+    assert late["action_values"]["order[1]"] == pytest.approx(q_cost(1, 3, 1))
+    run("export", "shop.solution", "--what", "value", "-o", "all.csv")
+    rows = [line.split(",") for line in Path("all.csv").read_text().split()[1:]]
+    expected = {(stock, week): cost(stock, week) for stock in range(4) for week in range(1, 5)}
+    assert {(int(s), int(w)): float(x) for s, w, x in rows} == pytest.approx(expected)
+    run("plot", "shop.solution", "--over", "week", "--over", "stock", "-o", "map.svg")
+    assert run.json("evaluate", "shop.solution")["value"] == pytest.approx(cost(0, 1))
 
 
 def test_the_horizon_and_the_discount_can_be_overridden(run, shop):

@@ -75,15 +75,24 @@ class Lowering:
         if variable not in self._codes:
             self._codes[variable] = None
             distribution = distribution or self._dynamics[variable].expression
-            widths = self._widths(distribution)
-            axes = [self._terms.axis((variable, depth), 0, n - 1) for depth, n in enumerate(widths)]
-            value, chances = self._distribution(distribution, variable, axes)
+            axes, (value, chances) = self._lowered(distribution, variable)
             self.draws |= zip(axes, chances, strict=True)
             self._codes[variable] = value
             self.intermediates.append((variable, value))
         if (code := self._codes[variable]) is None:
             raise Unsupported("its draws form a cycle")
         return code
+
+    def _lowered(self, distribution: Expr, variable: Variable) -> tuple[list[Term], _Drawn]:
+        """The draw with its axes. One that reads only given variables serves all families alike."""
+        terms, inputs = self._terms, frozenset((v, self._given.get(v)) for v in distribution.reads)
+        is_given, key = all(code for _, code in inputs), (distribution, variable, inputs)
+        if not (is_given and key in terms.lowered):
+            widths = self._widths(distribution)
+            axes = [terms.axis((variable, depth), 0, n - 1) for depth, n in enumerate(widths)]
+            terms.lowered[key] = axes, self._distribution(distribution, variable, axes)
+        found: tuple[list[Term], _Drawn] = terms.lowered[key]
+        return found
 
     def of(self, e: Expr) -> Term:
         if (known := self._done.get(e)) is None:
