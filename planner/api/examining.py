@@ -33,8 +33,10 @@ def checked(subject: Model | Network, all_states: bool) -> tuple[dict[str, Any],
     """The description, and a note if the search for faults was cut short."""
     if isinstance(subject, Model):
         from planner.compiler.checking import check_model
+        from planner.mdp.bellman.forecast import check_on_arrays
 
-        cause = check_model(subject, all_states)
+        is_done = check_on_arrays(subject, all_states)
+        cause = None if is_done else check_model(subject, all_states)
         note = cause and f"the search for faults in single states was cut short: {cause}"
         return _describe(subject), note
     from planner.inference.engines import Engine
@@ -83,7 +85,8 @@ def graph(
 
 
 def _entry(variable: Variable, parents: list[str]) -> dict[str, Any]:
-    values = variable.domain.values or None
+    listed = variable.domain.values
+    values = listed if listed and isinstance(listed, tuple) else None
     return {
         "name": variable.name,
         "type": str(variable.domain),

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from planner.compiler.causes import when
 from planner.formats.columns import CountOptions, folded_name, own_names, read_counts
-from planner.formats.language.printing import is_random
 from planner.formats.states import StateReader, position_of
 from planner.inference.support import support
 from planner.model import build
-from planner.model.expressions import Expr
+from planner.model.expressions import Expr, is_random
 from planner.model.mdp import LocatedExpr, Model
 from planner.model.network import Network, Potential, Table
 from planner.model.tabulation import as_expression

@@ -212,6 +212,13 @@ def parts_of(expression: Expr) -> Sequence[Expr]:
     return ()
 
 
+def is_random(e: Expr) -> bool:
+    """Whether a distribution has a draw in any of its branches."""
+    if isinstance(e, Cases | Switch):
+        return any(map(is_random, set(parts_of(e))))
+    return isinstance(e, Bernoulli | Categorical | Density)
+
+
 def widest(expressions: Iterable[Expr]) -> Kind:
     """The kind that holds the values of all the expressions."""
     kinds = {expression.kind for expression in expressions}

@@ -251,6 +251,7 @@ def test_a_variable_has_more_values_than_are_listed(run):
         "state n: int[-5, 300000] = 7  action go[k in 0..3] { next n = min(n + k, 300000) }  reward n  horizon 2"
     )
     assert run.json("solve", "m.txt")["value"] == 17
+    assert run.json("check", "m.txt")["states"] == 300006
     assert "200003" in run("query", "m.solution", "n=100000").output
     assert Path("m.solution/solution.json").stat().st_size < 2000
     Path("m.txt").write_text("state n: int[0, 10000000]  action go")
@@ -270,3 +271,15 @@ def test_auto_leaves_arrays_where_few_states_can_be_reached():
     text = "state x[1..3]: 0..199 = 0  action a[i in 1..3] { next x[i] = (x[i] + 100) % 200 }  reward sum(x)  horizon 300"
     summary = planner.solve(read(text)).summary
     assert (summary["backend"] != "array", summary["solved_state_count"]) == (True, 8)
+
+
+def test_auto_leaves_arrays_where_many_small_variables_are_drawn():
+    text = "state x[1..5]: 0..7 = 0  next x[i in 1..5] ~ categorical(x[i]: 0.8, min(7, x[i] + 1): 0.2)  action a  reward max(x)  horizon 9"
+    assert planner.solve(read(text)).summary["backend"] != "array"
+
+
+def test_check_finds_the_fault_of_a_wide_model(run):
+    Path("m.txt").write_text(SHOP.replace("<= 99", "<= 100"))
+    assert "stock' would be 100, outside int[0, 99] under action order[1]" in run.error(
+        "check", "m.txt"
+    )

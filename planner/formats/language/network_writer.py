@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from planner.formats.language.printing import Printer, headed, is_random, name, type_of
-from planner.model.expressions import Expr
+from planner.formats.language.printing import Printer, headed, name, type_of
+from planner.model.expressions import Expr, is_random
 from planner.model.network import Network
 from planner.model.tabulation import as_expression
 

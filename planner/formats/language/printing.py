@@ -61,12 +61,6 @@ def type_of(domain: Domain) -> str:
     return "{" + ", ".join(values) + "}"
 
 
-def is_random(e: Expr) -> bool:
-    if isinstance(e, Cases | Switch):
-        return any(map(is_random, parts_of(e)))
-    return isinstance(e, Bernoulli | Categorical | Density)
-
-
 def headed(head: str, text: str) -> str:
     """Put `text` after `head`, or indent it under `head` if it has several lines."""
     return f"{head}\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{head} {text}"

@@ -13,7 +13,6 @@ from planner.formats.language.printing import (
     Adversary,
     Printer,
     headed,
-    is_random,
     literal,
     name,
     type_of,
@@ -21,7 +20,7 @@ from planner.formats.language.printing import (
 from planner.formats.language.simplification import Simplifier
 from planner.model import build
 from planner.model.clock import without_clock
-from planner.model.expressions import Call, Certain, Const, Expr, Read
+from planner.model.expressions import Call, Certain, Const, Expr, Read, is_random
 from planner.model.graphs import ancestors
 from planner.model.mdp import Action, Model
 from planner.model.settings import CHECKS

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,10 +112,15 @@ class ArrayStates(SolvedStates):
 
     def points(self) -> NDArray[np.int64]:
         """The states of the selected slice, as the rows that a stored diagram takes."""
-        variables, first = self.problem.variables, self.layer.first
-        columns = np.unravel_index(
-            np.arange(first, first + self.size), [len(v.domain) for v in variables]
-        )
+        points, states = self._points, self.problem.model.states
+        if self._layers:
+            points[:, states.index(self.problem.variables[0])] = self.layer.first // self.size
+        return points
+
+    @cached_property
+    def _points(self) -> NDArray[np.int64]:
+        variables = self.problem.variables
+        columns = np.unravel_index(np.arange(self.size), [len(v.domain) for v in variables])
         return np.array([columns[variables.index(v)] for v in self.problem.model.states]).T
 
     def table(self, leaves: Reals, codes: NDArray[Any] | None = None) -> StoredTable:

@@ -9,10 +9,15 @@ from planner.compiler.reachability.search import find_reach
 from planner.compiler.reduction import reduced
 from planner.diagrams.manager import OutOfWork, allowance
 from planner.mdp.bellman.table import gigabytes
+from planner.mdp.criteria import Criterion, FiniteHorizon
+from planner.mdp.options import Options
 from planner.mdp.solver import Task
+from planner.model.expressions import is_random
+from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.model.variables import size_of
 from planner.runtime.errors import InputError
+from planner.runtime.limits import Limits
 from planner.runtime.status import OutOfMemory
 
 if TYPE_CHECKING:
@@ -24,7 +29,10 @@ class Tuning(NamedTuple):
     """Work is counted in operations on one entry of an array."""
 
     wide: int = 8  # values of an integer
-    fewest_states: int = 64  # with fewer, and with few actions, every backend is quick
+    very_wide: int = 256  # from which its diagrams are slow to compile
+    fewest_pairs: int = 256  # of state and action; with fewer, every backend is quick
+    many_drawn: int = 4  # state variables that each have a draw of their own
+    slow_discount: float = 0.99
     most_narrow_states: int = 4096  # that the variables which are not wide may multiply to
     usual_backups: int = 60  # at an infinite horizon
     cheap: float = 2e9  # work that is done without a look at the diagrams
@@ -39,11 +47,15 @@ TUNING = Tuning()
 
 def array_states(task: Task) -> "ArrayStates | None":
     """The model on arrays, if that is asked for or promises to be the quickest."""
-    model, _, options, _, earlier = task
+    model, criterion, options, _, earlier = task
     is_asked = options.named_backend == "array"
     if not is_asked:
         is_open = not (options.named_backend or options.approx_step or options.max_nodes)
-        suits = earlier.summary["backend"] == "array" if earlier else is_open and _is_wide(model)
+        suits = (
+            earlier.summary["backend"] == "array"
+            if earlier
+            else is_open and _is_wide(model, criterion)
+        )
         if not suits:
             return None
     from planner.compiler.arrays.lowering import Unsupported
@@ -62,17 +74,27 @@ def array_states(task: Task) -> "ArrayStates | None":
         ) from None
 
 
-def _is_wide(model: Model) -> bool:
-    """Whether integers with many values make up the state, as they do in a stock or a queue."""
-    if model.is_hybrid or model.state_count >= 2**31:
+def check_on_arrays(model: Model, all_states: bool) -> bool:
+    """Raise the first fault in a solved state, as `check_model` does, if arrays suit the model.
+    Tells whether they did."""
+    if model.observations or model.budgets or matrices_of(model):
         return False
-    wide = [
-        len(s.domain) for s in model.states if s.domain.is_range and len(s.domain) >= TUNING.wide
-    ]
-    is_large = model.state_count * len(model.action_names) >= 4 * TUNING.fewest_states
-    return (
-        bool(wide) and is_large and model.state_count <= TUNING.most_narrow_states * math.prod(wide)
-    )
+    options = Options(all_states=all_states)
+    return bool(array_states(Task(model, FiniteHorizon(1, 1, 0), options, Limits())))
+
+
+def _is_wide(model: Model, criterion: Criterion) -> bool:
+    """Whether integers with many values make up the state, as they do in a stock or a queue."""
+    count, ranges = model.state_count, [s.domain for s in model.states if s.domain.is_range]
+    if model.is_hybrid or not TUNING.fewest_pairs / len(model.action_names) <= count < 2**31:
+        return False
+    wide = [len(domain) for domain in ranges if len(domain) >= TUNING.wide]
+    if not wide or count > TUNING.most_narrow_states * math.prod(wide):
+        return False
+    # A table shares more work among many small draws, unless it must take very many backups.
+    drawn = sum(is_random(model.dynamics[state.primed].expression) for state in model.states)
+    is_slow = criterion.horizon == math.inf and criterion.discount >= TUNING.slow_discount
+    return drawn < TUNING.many_drawn or max(wide) >= TUNING.very_wide or is_slow
 
 
 def _compiled(task: Task, is_settled: bool) -> "ArrayStates | None":
