@@ -1,10 +1,11 @@
 """Solve factored MDPs with decision diagrams.
 
 >>> import planner
->>> values, actions = planner.solve(planner.from_arrays(P, R, discount=0.9)).to_arrays()
 >>> solution = planner.solve(planner.load("sysadmin", n=3), horizon=10)
 >>> solution.action({"up[1]": True, "up[2]": False, "up[3]": True})
 'reboot[2]'
+>>> P, R = [[[0, 1], [0, 1]]], [[1], [0]]
+>>> values, actions = planner.solve(planner.from_arrays(P, R, discount=0.9)).to_arrays()
 """
 
 import importlib

@@ -146,7 +146,7 @@ def compare(name, P, R):
         return lambda: DiscreteDP(*theirs).solve(method, epsilon=2 * TOLERANCE, max_iter=10**4).v
 
     methods = {"planner": ours, "QuantEcon mpi": quantecon("mpi")}
-    if name != "random" and "grid" not in name:  # where its sparse factors take minutes
+    if name != "random" and "grid" not in name:  # whose sparse factors fill in
         methods["QuantEcon pi"] = quantecon("pi")
     if is_sparse:
         methods["scipy mpi"] = lambda: in_scipy(stacked, R)
