@@ -16,6 +16,7 @@ from planner.mdp.explicit.listing import Listing
 from planner.mdp.explicit.proofs import Answer
 from planner.mdp.explicit.total import TotalReward
 from planner.mdp.solver import Result
+from planner.model.matrices import matrices_of
 from planner.runtime.errors import InputError
 from planner.runtime.status import Status
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
@@ -117,5 +118,5 @@ def without_limit(listing: Listing, loop: Loop) -> InputError:
     return InputError(
         f"the total {total} {cause} in a loop ({'; '.join(steps)}); {goal}give --horizon average "
         "for the long-run average, or else a finite horizon or a discount",
-        model.reward.at,
+        None if matrices_of(model) else model.reward.at,
     )
