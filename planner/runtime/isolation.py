@@ -11,7 +11,7 @@ from typing import NoReturn, TypeVar
 
 from planner._kernel import Budget
 from planner.runtime.limits import Limits
-from planner.runtime.memory import resident_bytes
+from planner.runtime.memory import private_bytes
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _PR_SET_PDEATHSIG = 1  # asks Linux for a signal when the parent dies
 def isolated(work: Callable[[], T], budget: Budget | None = None) -> T:
     """The result of `work`, or the exception that it raises. Its other effects are lost."""
     budget = budget or Limits().budget
-    most_bytes = resident_bytes() + budget.bytes_left
+    most_bytes = private_bytes() + budget.bytes_left
     reading, writing = os.pipe()
     if not (child := os.fork()):
         _serve(work, writing)
@@ -31,7 +31,7 @@ def isolated(work: Callable[[], T], budget: Budget | None = None) -> T:
         with open(reading, "rb") as pipe:  # noqa: PTH123, as this is a descriptor
             while not select.select([pipe], [], [], _SECONDS_BETWEEN_CHECKS)[0]:
                 budget.poll()
-                if resident_bytes(child) > most_bytes:
+                if private_bytes(child) > most_bytes:
                     raise MemoryError
             answer = pipe.read()
     finally:

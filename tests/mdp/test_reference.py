@@ -45,12 +45,14 @@ def test_a_file_converted_there_and_back_keeps_its_values(name):
         assert_matches(planner.solve(model, horizon=40, all_states=True), row)
 
 
-def test_five_percent_shrinks_the_ring_of_twelve_fivefold():
+@pytest.mark.parametrize(("backend", "factor"), [("auto", 5), ("add", 3)])
+def test_five_percent_shrinks_the_ring_of_twelve(backend, factor):
+    """On ADDs, a part of the error is spent on quicker backups."""
     model = planner.load(SPUDD / "classic" / "uni_ring_12.net")
     exact, rough = (
-        planner.solve(model, horizon=10, backend="add", approx=f).summary for f in (0, 0.05)
+        planner.solve(model, horizon=10, backend=backend, approx=f).summary for f in (0, 0.05)
     )
-    assert 5 * rough["value_nodes"] <= exact["value_nodes"]
+    assert factor * rough["value_nodes"] <= exact["value_nodes"]
     assert rough["error_bound"] <= 0.05 * exact["max"]
 
 
