@@ -3,7 +3,7 @@
 python scripts/long_run_baselines.py [PATTERN]
 
 Our time is `seconds.read` plus `seconds.solve`, and a baseline's leaves out its imports. Each gets
-50 ms on top, as nobody notices less. The ratio is the baseline's time over ours.
+50 ms on top, as nobody notices less. The ratio, of the best of three runs, is the baseline's time over ours.
 """
 
 import json
@@ -20,6 +20,7 @@ from scipy.sparse.linalg import spsolve
 from scipy.stats import poisson
 
 UNNOTICED = 0.05
+REPEATS = 3
 
 QUEUE = """param room = 50
 state jobs: int[0, room] = 0
@@ -190,10 +191,9 @@ CASES = [
     (engine, ENGINE, "average", {"bins": 9000}),
 ]
 
-ratios = []
-for baseline, text, horizon, parameters in CASES:
-    if sys.argv[1:] and sys.argv[1] not in baseline.__name__:
-        continue
+
+def timed(baseline, text, horizon, parameters):
+    """The seconds of the baseline and of the planner, after a check that they agree."""
     started = time.perf_counter()
     expected = baseline(**parameters)
     theirs = time.perf_counter() - started
@@ -204,11 +204,13 @@ for baseline, text, horizon, parameters in CASES:
         command += [f"--set={name}={value}" for name, value in parameters.items()]
         summary = json.loads(subprocess.check_output(command, cwd=folder))
     assert abs(summary["value"] - expected) <= 1e-5, (summary["value"], expected)
-    ours = summary["seconds"]["read"] + summary["seconds"]["solve"]
-    ratios.append((theirs + UNNOTICED) / (ours + UNNOTICED))
-    print(
-        f"{baseline.__name__:12} value {expected:<14.8g} baseline {theirs:6.3f} s   planner {ours:6.3f} s"
-        f"   ratio {ratios[-1]:5.2f}   {summary['iterations']} iterations on {summary['backend']}",
-        flush=True,
-    )
+    return theirs, summary["seconds"]["read"] + summary["seconds"]["solve"]
+
+
+ratios = []
+for case in CASES:
+    if "".join(sys.argv[1:2]) in (name := case[0].__name__):
+        theirs, ours = np.min([timed(*case) for _ in range(REPEATS)], axis=0)
+        ratios.append((theirs + UNNOTICED) / (ours + UNNOTICED))
+        print(f"{name:12} baseline {theirs:.3f} s   planner {ours:.3f} s   ratio {ratios[-1]:.2f}", flush=True)
 print(f"geometric mean {statistics.geometric_mean(ratios):.2f}")
