@@ -30,8 +30,8 @@ SOLVERS = [
 """The first that supports a task solves it. Each is imported only when its turn comes."""
 
 GRAPH_SOLVERS = [
-    "planner.mdp.explicit.budgets:BudgetSolver",
     "planner.mdp.explicit.solver:GraphSolver",
+    "planner.mdp.explicit.budgets:BudgetSolver",
 ]
 """These take the place of the others under budgets, or with neither a horizon nor a discount."""
 

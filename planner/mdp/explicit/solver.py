@@ -63,7 +63,7 @@ class GraphSolver(Solver):
 
     @staticmethod
     def supports(task: Task) -> bool:
-        return isinstance(task.criterion, Total)
+        return isinstance(task.criterion, Total) and not task.model.budgets
 
     def steps(self) -> Iterator[Progress]:
         yield from self._list()
