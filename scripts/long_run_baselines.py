@@ -212,5 +212,8 @@ for case in CASES:
     if "".join(sys.argv[1:2]) in (name := case[0].__name__):
         theirs, ours = np.min([timed(*case) for _ in range(REPEATS)], axis=0)
         ratios.append((theirs + UNNOTICED) / (ours + UNNOTICED))
-        print(f"{name:12} baseline {theirs:.3f} s   planner {ours:.3f} s   ratio {ratios[-1]:.2f}", flush=True)
+        print(
+            f"{name:12} baseline {theirs:.3f} s   planner {ours:.3f} s   ratio {ratios[-1]:.2f}",
+            flush=True,
+        )
 print(f"geometric mean {statistics.geometric_mean(ratios):.2f}")

@@ -1,5 +1,7 @@
 """The bundled textbook models give the values that were published for them."""
 
+from pathlib import Path
+
 import pytest
 
 import planner
@@ -36,6 +38,13 @@ def test_the_stock_follows_the_published_pair_of_levels(mean, low, high, cost):
     assert round(solution.summary["value"], 3) == cost
     actions = [solution.action({"stock": stock}) for stock in (low, low + 1)]
     assert actions == [f"order[{high - low}]", "order[0]"]
+
+
+def test_many_order_sizes_are_plotted_as_a_curve(run):
+    run("solve", "reorder")
+    assert not run("plot", "reorder.solution", "-o", "policy.svg").stderr
+    picture = Path("policy.svg").read_text()
+    assert "relative cost" in picture and "order[34]" not in picture
 
 
 @pytest.mark.parametrize(("lead", "penalty", "cost"), [(2, 4, 4.40), (3, 4, 4.60), (2, 9, 6.09)])

@@ -1,5 +1,6 @@
 """Value and policy as curves over one variable, or as maps over two."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from planner.render.styles import NEUTRAL, action_colour
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
+_MOST_COLOURS = 9  # of actions, which a legend can still list
 _MOST_PARAMETERS = 6
 
 
@@ -82,11 +84,9 @@ def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
     actions, action_parameters = series[0].solution.actions, series[0].solution.action_parameters
     values = [view.values(s.solution, s.steps_to_go) for s in series]
     finite = [np.where(np.abs(v) < 1e200, v, np.nan) for v in values]
-    layers = (
-        []
-        if what == "policy"
-        else [_Layer("cost" if series[0].solution.minimizes else "value", finite)]
-    )
+    first = series[0].solution
+    title = "relative " * first.is_average + ("cost" if first.minimizes else "value")
+    layers = [] if what == "policy" else [_Layer(title, finite)]
     if what == "value":
         return layers
     decisions = [
@@ -104,8 +104,20 @@ def _layers(series: Sequence[Series], view: Slice, what: str) -> list[_Layer]:
             grids = [np.where(d[0] == n, d[min(place, len(d) - 1)], np.nan) for d in decisions]
             parameters.append(_Layer(title, grids))
     if len(actions) > 1 or not parameters:
-        layers.append(_Layer("action", [d[0] for d in decisions], [NO_ACTION_LABEL, *actions]))
+        layers.append(_action_layer([d[0] for d in decisions], actions))
     return layers + parameters[:_MOST_PARAMETERS]
+
+
+def _action_layer(grids: list[NDArray[np.float64]], actions: Sequence[str]) -> _Layer:
+    """Many members of one family, such as `order[q]`, are drawn by their index and not as colours."""
+    used = {int(n) for grid in grids for n in np.unique(grid[grid >= 0])}
+    members = {n: found for n in used if (found := re.fullmatch(r"(.+)\[(-?\d+)\]", actions[n]))}
+    families = {found[1] for found in members.values()}
+    if len(used) <= _MOST_COLOURS or len(members) < len(used) or len(families) > 1:
+        return _Layer("action", grids, [NO_ACTION_LABEL, *actions])
+    indices = np.full(len(actions) + 1, np.nan)
+    indices[list(members)] = [int(found[2]) for found in members.values()]
+    return _Layer(families.pop(), [indices[np.nan_to_num(x, nan=-1).astype(int)] for x in grids])
 
 
 def _curves(chart: Axes, layer: _Layer, labels: list[str], view: Slice) -> None:
