@@ -147,11 +147,13 @@ def _again(
     summary = solution.summary
     with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
         model = solution.model
+    # A learned policy acts in all states, but those that cannot be reached may have faults.
+    is_unchecked = resuming.is_learned(solution) and not summary["options"].get("all_states")
     options = Options(
         horizon=AVERAGE if solution.is_average else summary["horizon"],
         discount=summary["discount"],
         backend="xadd" if summary["backend"] == "xadd" else "auto",
-        all_states=summary["solved_states"] == "all",
+        all_states=summary["solved_states"] == "all" and not is_unchecked,
         **{"tolerance": min(DEFAULT_TOLERANCE, model.tolerance or 1), **limits},
     )
     task = Task(model, criterion_of(model, options), options, bounded)

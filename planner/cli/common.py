@@ -181,8 +181,10 @@ def open_solution(path: Path) -> "Solution":
 
     solution = load_solution(path)
     if (s := solution.summary)["status"] in UNFINISHED and not solution.policy.observations:
-        is_whole = s["backend"] == "factored" and s["iterations"] == s["horizon"]
-        if is_whole or s["status"] == Status.ACCURACY_LIMIT:
+        is_whole = s["backend"] == "factored" and solution.stage_count == s["horizon"]
+        if s["backend"] == "learned" and not solution.policy.is_empty:
+            note("this policy was learned, and may not be optimal; see its summary.json")
+        elif is_whole or s["status"] == Status.ACCURACY_LIMIT:
             note("this run did not prove the error that was asked; see its summary.json")
         else:
             note(f"this run stopped early; it holds only {s['iterations']} backups")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from planner.api.folders import load_solution, saved
 from planner.cli.common import note
-from planner.mdp.resume import check_checkpoint, is_factored
+from planner.mdp.resume import check_checkpoint, is_factored, is_learned
 from planner.model.variables import show
 from planner.runtime.errors import InputError
 from planner.solution import folder
@@ -52,10 +52,12 @@ class OutputFolders:
             stays = self._checkpoint if self._owns_checkpoint else self._out
             note(f"no backup finished, so the earlier solution in {stays} stays")
             return solution, None
-        if self.earlier and not solution.summary["resumed_from"]:
+        if self.earlier and not _went_on(self.earlier, solution):
             cause = "the earlier values do not serve for this horizon"
             if solution.summary["criterion"] in ("total", "average"):
                 cause = "no run for the total or the average goes on from another"
+            if is_learned(self.earlier) != is_learned(solution):
+                cause = "exact solving and the anytime solver cannot go on from each other"
             if is_factored(self.earlier):
                 cause = "no run can go on from a solution of the factored method"
             elif is_factored(solution):
@@ -74,3 +76,10 @@ class OutputFolders:
                 return None
             raise InputError(f"{self._checkpoint} cannot be read; delete it to go on") from None
         return found if found.summary["status"] == "checkpoint" else None
+
+
+def _went_on(earlier: Solution, solution: Solution) -> bool:
+    """The anytime solver takes over a policy and bounds, even after no round of learning."""
+    has_same_horizon = earlier.summary["horizon"] == solution.summary["horizon"]
+    are_learned = is_learned(earlier) and is_learned(solution) and not earlier.policy.is_empty
+    return bool(solution.summary["resumed_from"]) or (are_learned and has_same_horizon)

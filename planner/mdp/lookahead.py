@@ -35,7 +35,7 @@ def action_values(
         stored = function.of_actions(states, steps_to_go)
         return [{solution.actions[number]: q for number, q in each.items()} for each in stored]
     model = solution.model
-    steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
+    steps = solution.stage_count if steps_to_go is None else steps_to_go
     if steps == 0:
         return [{} for _ in states]
     if matrices_of(model):
@@ -73,7 +73,7 @@ def action_gains(solution: Solution, states: Sequence[Point]) -> list[dict[str, 
 
 def action_value_table(solution: Solution, states: States, steps_to_go: int | None) -> Reals:
     """The same with a row for each state, in which an illegal action has minus infinity."""
-    steps = solution.summary["iterations"] if steps_to_go is None else steps_to_go
+    steps = solution.stage_count if steps_to_go is None else steps_to_go
     if steps and (m := matrices_of(solution.model)):
         from planner.mdp.bellman.matrix import kernel_of
 

@@ -111,6 +111,13 @@ class ValueIteration(Solver):
         _, low, high = self._task.criterion.tail(last)
         return last.value.width() / 2 + max(high, -low)
 
+    def least_error(self) -> float:
+        """The same if the value were moved to the middle of its bounds, as it is at the end."""
+        if not (self._history and (last := self._history.last)):
+            return math.inf
+        _, low, high = self._task.criterion.tail(last)
+        return (last.value.width() + high - low) / 2
+
     def result(self, status: Status) -> Result:
         result = self._reached(status)
         solver = POLICY_ITERATION if self._evaluates(self._bellman) else VALUE_ITERATION

@@ -71,9 +71,7 @@ def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:
         )
     names, each = [variable.name for variable in variables], [steps_to_go]
     if solution.clock and steps_to_go is None and solution.stage_for(1):
-        each = [
-            *range(solution.summary["iterations"], 0, -1)
-        ]  # each has the states of its own time
+        each = [*range(solution.stage_count, 0, -1)]  # each has the states of its own time
     rows: list[Sequence[Any]] = []
     for steps in each:
         rows += _rows(solution, what, steps)

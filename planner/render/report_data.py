@@ -23,7 +23,6 @@ from planner.model.graphs import ancestors
 from planner.model.variables import Kind, Real, Variable, exact, show
 from planner.render.styles import action_colour
 from planner.runtime.errors import InputError
-from planner.runtime.status import Status
 from planner.simulation.evaluation import Evaluator
 from planner.simulation.sampling import first_states
 from planner.solution.factored import FactoredValues
@@ -91,10 +90,7 @@ def report_data(solution: Solution, steps_to_go: int | None) -> Data:
 
 def steps_shown(solution: Solution, steps_to_go: int | None) -> int:
     """By default, the most steps to go that a finite horizon has a stage for."""
-    summary = solution.summary
-    is_whole = summary["status"] == Status.SOLVED or summary["backend"] == "learned"
-    most = summary["horizon"] if is_whole and not solution.is_stationary else summary["iterations"]
-    return int(most) if steps_to_go is None else steps_to_go
+    return solution.stage_count if steps_to_go is None else steps_to_go
 
 
 def _alternatives(solution: Solution, later: int | None, stage: int | None) -> Data:

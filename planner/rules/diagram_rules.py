@@ -87,7 +87,7 @@ class XaddPolicy:
 
 def saved_policy_as_tree(solution: Solution, names: Names, most_size: int) -> Tree | None:
     """The policy's diagrams, unfolded. The tree is only for writing, and cannot be followed."""
-    horizon = 1 if solution.is_stationary else solution.summary["iterations"]
+    horizon = 1 if solution.is_stationary else solution.stage_count
     tree, last = None, None
     for steps in range(1, horizon + 1):
         diagram = solution.policy.diagram_in_use(math.inf if solution.is_stationary else steps)

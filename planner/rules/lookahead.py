@@ -167,7 +167,7 @@ def _future(solution: Solution, after: Batch) -> Reals:
     """The discounted values of these next states."""
     function, values = solution.value_function, np.zeros(len(after.steps))
     for steps, rows in after.by_steps() if solution.summary["discount"] else ():
-        left = None if steps == math.inf else int(min(steps, solution.summary["iterations"]))
+        left = None if steps == math.inf else int(min(steps, solution.stage_count))
         left = left and solution.stage_for(left)
         formula = function.diagram(left) if solution.summary["backend"] == "xadd" else None
         if isinstance(formula, PiecewiseSum):

@@ -96,10 +96,17 @@ def simulate(
         totals, uses = totals / len(schedule), uses / len(schedule)
     spent = {budget.name: float(use) for budget, use in zip(model.budgets, uses, strict=True)}
     unfinished = run.unfinished(state) if solution.summary.get("criterion") == "total" else 0
-    is_spread = episodes > 1 and np.isfinite(totals).all()
-    stderr = float(totals.std(ddof=1)) / math.sqrt(episodes) if is_spread else math.inf
+    stderr = standard_error(totals)
     mean = -math.inf if -math.inf in totals else float(totals.mean())
     return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished, spent)
+
+
+def standard_error(totals: Column) -> float:
+    """The standard error of the mean. The totals are scaled, so that their squares fit in doubles."""
+    if len(totals) < 2 or not np.isfinite(totals).all():
+        return math.inf
+    unit = math.ldexp(1, math.frexp(np.abs(totals).max())[1])
+    return unit * float((totals / unit).std(ddof=1)) / math.sqrt(len(totals))
 
 
 def _are_actions_merged(solution: Solution, is_wanted: bool) -> bool:

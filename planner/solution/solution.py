@@ -197,9 +197,16 @@ class Solution:
         return [*pairs, (clock.name, taken + 1)], int(horizon) - taken
 
     def stage_for(self, steps_to_go: int | None) -> int | None:
-        """With a clock, the last stage holds for all steps, unless each solved its own states."""
+        """With a clock, the last stage holds for all steps. That is not so if each stage solved its
+        own states, or if the policy is greedy for a value that was fitted or learned for each."""
         is_whole = self.clock and self.summary["solved_states"] != "by_step"
-        return None if is_whole else steps_to_go
+        return None if is_whole and self.policy.has_diagram else steps_to_go
+
+    @property
+    def stage_count(self) -> int:
+        """The most steps to go that have a stage, which may be more than the backups that were done."""
+        stages = getattr(self.policy, "stages", None)
+        return len(stages.items) if stages else 0
 
     def decisions(self, states: States, steps_to_go: int | None = None) -> list[Decision]:
         return self.named(self.policy.decide(states, steps_to_go))

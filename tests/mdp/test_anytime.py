@@ -4,12 +4,14 @@ import itertools
 import math
 import pickle
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import planner
 from planner.compiler.problem import compile_problem
+from planner.diagrams.manager import OutOfTime
 from planner.mdp.anytime import portfolio, prices, regions, schedule
 from planner.mdp.anytime.learning import Learner, extended
 from planner.mdp.anytime.patterns import Patterns
@@ -18,7 +20,9 @@ from planner.mdp.anytime.simulator import Simulator
 from planner.mdp.anytime.structure import Structure
 from planner.mdp.criteria import criterion_of
 from planner.mdp.options import Options
+from planner.mdp.value_iteration import ValueIteration
 from planner.runtime.errors import InputError
+from planner.runtime.limits import Limits
 from planner.solution.learned import Choice
 from tests.oracles.random_local import random_local_model
 from tests.support import GENERATORS, read, solve
@@ -182,6 +186,110 @@ def test_exact_solving_goes_first_and_gives_way(tune, quick):
     summary = planner.solve(model, horizon=9, time_limit=600, observer=stopping_after(30)).summary
     assert summary["solver"] == "anytime"
     assert 0 < summary["estimate"]["mean"] < summary["upper"] < math.inf
+
+
+def give_way_after(monkeypatch, backups):
+    steps = ValueIteration.steps
+
+    def stalling(self):
+        yield from itertools.islice(steps(self), backups)
+        raise OutOfTime
+
+    monkeypatch.setattr(ValueIteration, "steps", stalling)
+
+
+@pytest.mark.parametrize(("backups", "solver"), [(2, "anytime"), (40, "value-iteration")])
+def test_what_exact_solving_had_proven_is_kept(monkeypatch, quick, backups, solver):
+    model = planner.load("sysadmin", n=6)
+    optimum = planner.solve(model, horizon=math.inf).summary["value"]
+    alone = planner.solve(model, horizon=math.inf, observer=stopping_after(backups)).summary
+    give_way_after(monkeypatch, backups)
+    count = itertools.count(1)
+
+    def observer(_):
+        if next(count) == backups + 3:
+            raise KeyboardInterrupt
+
+    options = {"horizon": math.inf, "time_limit": 600, "observer": observer}
+    summary = planner.solve(model, **options).summary
+    assert summary["solver"] == solver
+    assert alone["lower"] <= summary["lower"] <= optimum <= summary["upper"] <= alone["upper"]
+
+
+def test_a_discounted_run_that_is_on_course_does_not_give_way(tune, monkeypatch):
+    tune(portfolio, exact_share=0.01, quick_share=0)
+    stops = []
+    monkeypatch.setattr(Limits, "stop_kernel_in", lambda _, seconds: stops.append(seconds))
+    solution = planner.solve(planner.load("sysadmin", n=4), horizon=math.inf, time_limit=600)
+    assert len(stops) > solution.summary["iterations"] / 2 > 5  # each backup renews its time
+
+
+def test_a_run_that_gave_way_is_not_resumed_without_an_end(monkeypatch, quick):
+    model = planner.load("sysadmin", n=4)
+    with monkeypatch.context() as patch:
+        give_way_after(patch, 0)
+        first = planner.solve(model, horizon=5, time_limit=600, observer=stopping_after(3))
+    with pytest.raises(InputError, match="needs a --time-limit"):
+        planner.solve(model, resume=first)
+    again = planner.solve(model, resume=first, solver="value-iteration").summary
+    assert again["value"] == planner.solve(model, horizon=5).summary["value"]
+
+
+def test_a_resumed_run_offers_nothing_worse_than_the_earlier_one(run, quick):
+    model = planner.load("sysadmin", n=12)
+    first = planner.solve(model, horizon=8, solver="anytime", observer=stopping_after(80))
+    second = planner.solve(model, resume=first, observer=stopping_after(1)).summary
+    assert second["upper"] <= first.summary["upper"]
+    run("solve", *RING, "--gap", 10, "-o", "s")
+    assert "anew" not in run("solve", *RING, "--gap", 5, "--resume", "-o", "s").stderr
+
+
+COINS = """state up[1..4]: bool = false
+next up[i in 1..4] ~ bernoulli(if up[i] then 0.5 else 0)
+action wait
+action set[i in 1..4] { next up[i] = true }
+horizon 3
+"""
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e199])
+def test_the_size_of_the_rewards_does_not_matter(unit):
+    summary = solve(f"{COINS}reward {unit} * count(up)", solver="anytime").summary
+    figures = [summary["lower"], summary["upper"], summary["estimate"]["mean"]]
+    assert np.array(figures) / unit == pytest.approx(2.5, rel=0.02)
+    stderr = 0.5 / math.sqrt(summary["estimate"]["episodes"])
+    assert summary["estimate"]["stderr"] / unit == pytest.approx(stderr, rel=0.05)
+
+
+def test_minus_infinity_closes_a_gap_only_if_it_is_the_optimum():
+    options = {"solver": "anytime", "gap": 0.01, "observer": stopping_after(500)}
+    risky = solve(f"{COINS}reward if up[4]' then 1 else -inf", **options).summary
+    assert (risky["status"], risky["estimate"]["mean"]) == ("solved", 3)
+    lost = solve(f"{COINS}reward -inf", **options).summary
+    assert (lost["status"], lost["upper"]) == ("solved", -math.inf)
+
+
+def test_variables_with_one_value_take_no_room():
+    text = f"{COINS}state c[1..70]: int[3, 3] = 3\nreward count(up) + c[1]"
+    summary = solve(text, solver="anytime").summary
+    assert (summary["lower"], summary["upper"]) == pytest.approx((11.5, 11.5))
+
+
+def test_with_a_clock_each_decision_has_its_own_value(run, tune):
+    tune(schedule, pattern_sizes=(2,), region_sizes=())
+    text = "clock day\nstate on: bool = false\naction wait\naction buy { next on = true; cost 1.5 }"
+    text += "\nreward on\nhorizon 4"
+    solution = solve(text, solver="anytime", observer=stopping_after(30))
+    assert solution.value({"on": True, "day": 4}) == 1
+    assert [solution.action({"on": False, "day": day}) for day in (1, 4)] == ["buy", "wait"]
+    planner.export(solution, "values.csv", what="value")
+    assert "true,4,1.0" in Path("values.csv").read_text()
+
+
+def test_a_fault_that_cannot_be_reached_does_not_stop_an_evaluation():
+    text = "state n: int[0, 3] = 0\naction a { next n = if n == 3 then 4 else 1 - min(n, 1) }"
+    solution = solve(f"{text}\nreward n\nhorizon 4", gap=1, solver="anytime", all_states=False)
+    assert planner.evaluate(solution).summary["value"] == 2
 
 
 def test_a_fault_that_an_episode_meets_is_refused():

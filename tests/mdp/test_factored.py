@@ -203,6 +203,22 @@ def test_an_interrupted_run_has_bounds_for_the_whole_horizon():
     error = np.abs(solution.value_function.at(mdp.states) - mdp.values(9)[-1]).max()
     assert (solution.summary["status"], solution.summary["iterations"]) == ("interrupted", 3)
     assert error <= solution.summary["error_bound"] < math.inf
+    for steps, stage in enumerate(solution.policy.stages.items, 1):
+        found = solution.value_function.at(mdp.states, steps)
+        assert np.abs(found - mdp.values(steps)[-1]).max() <= stage.error_bound
+    assert solution.stage_count == 9
+
+
+def test_with_a_clock_a_query_gives_the_policy_that_was_proven():
+    text = planner.load("sysadmin", n=5).source.text + "\nclock day"
+    solution = solve(text, horizon=4, approx=0.5, approx_method="factored")
+    exact = solve(text, horizon=4)
+    for steps in range(1, 5):
+        values, actions = solution.to_arrays(steps)
+        states = [(*state, 4 - steps) for state in np.ndindex(actions.shape)]
+        followed = solution.policy.controller(1).act(None, states, steps).actions
+        assert actions.ravel().tolist() == followed.tolist()
+        assert np.abs(values - exact.to_arrays(steps)[0]).max() <= solution.summary["error_bound"]
 
 
 def test_faults_count_only_where_they_can_be_reached():
@@ -212,6 +228,15 @@ def test_faults_count_only_where_they_can_be_reached():
     assert (solution.summary["value"], solution.summary["solved_state_count"]) == (2, 2)
     with pytest.raises(InputError, match="would be 4"):
         solve(text, **options)
+
+
+def test_a_range_that_holds_only_up_to_the_horizon_is_refused_with_advice():
+    text = """domain d {
+      pvariables { k : { state-fluent, int, default = 0 }; go : { action-fluent, bool, default = false }; };
+      cpfs { k' = k + go; }; reward = k; }
+    instance i { domain = d; max-nondef-actions = 1; horizon = 4; discount = 1.0; }"""
+    with pytest.raises(InputError, match="beyond the horizon, so leave out --approx-method"):
+        solve(text, approx=0.1, approx_method="factored", all_states=False)
 
 
 WIDE = "state x[1..6]: bool = true\naction a\nreward count(x)\n"

@@ -81,6 +81,8 @@ def test_an_early_stop_serves_every_step_and_can_be_resumed(tune):
     early = planner.solve(model, horizon=50, approx=0.05, backend="table")
     assert early.summary["iterations"] < 15
     assert early.policy.stages.items[48].value is not None
+    best = planner.action_values(early).max(axis=-1)
+    assert best == pytest.approx(early.to_arrays()[0], abs=2 * early.summary["error_bound"])
     longer = planner.solve(model, horizon=60, resume=early).summary
     assert longer["resumed_from"] == early.summary["iterations"]
     assert longer["lower"] <= exact["value"] <= longer["upper"]

@@ -25,7 +25,7 @@ TUNING = Tuning()
 
 
 class Learner:
-    """It changes the weights of `terms` in place."""
+    """Trains `terms` on simulated episodes, and changes their weights in place."""
 
     def __init__(self, simulator: Simulator, terms: LearnedTerms, seed: int) -> None:
         self._simulator, self.terms = simulator, terms
@@ -55,7 +55,8 @@ class Learner:
             simulator.kernel.step(states, actions, int(rng.integers(2**63)))
 
     def _learn(self, states: np.ndarray, targets: np.ndarray, steps: float, rate: float) -> None:
-        """The offset takes the mean error, so that the tables learn only how states differ."""
+        """Move the values of these states towards the targets. The offset takes the mean error, so
+        that the tables learn only how states differ."""
         terms, mix = self.terms, self.terms.mix(steps)
         values = terms.kernel.values(states, *mix)
         if (is_lost := targets < -1e300).any():  # every action has a reward of minus infinity

@@ -50,8 +50,9 @@ class Patterns:
         """Gives the work of each backup."""
         simulator, criterion = self._simulator, self._simulator.criterion
         size = rewards.magnitude(simulator) * criterion.weight_of(simulator.length)
+        floor = -3 * size or -1.0  # well below every finite value
         # A pattern that sees everything may be exact, and its policy then is so with all steps.
-        is_whole = len(self.scopes[0]) == len(simulator.arities)
+        is_whole = entries(self.scopes[0], simulator.arities) == math.prod(simulator.arities)
         keeps_all = is_whole and self.entries * simulator.length <= TUNING.most_kept
         blank = simulator.blank(self.scopes, has_all_knots=keeps_all)
         self.terms = replace(blank, pattern_count=len(self.scopes))
@@ -63,7 +64,7 @@ class Patterns:
             weights = self.terms.weights[:, start : (start := start + len(value))]
             for steps in range(1, simulator.length + 1):
                 work = simulator.work
-                value = mdp.backup(value, floor=-2 * size - 1)
+                value = mdp.backup(value, floor)
                 if steps in knots:
                     weights[knots[steps]] = mdp.as_factor(value).table.ravel()
                 yield simulator.work - work
@@ -71,7 +72,7 @@ class Patterns:
         if simulator.problem.start:
             mean, rounding = simulator.first.mean(values)
             operations = 8 * sum(simulator.tables.arities) + 4 * len(simulator.shared_reward) + 64
-            rounding += ROUNDING * operations * simulator.length * len(values) * (2 * size + 1)
+            rounding += ROUNDING * operations * simulator.length * len(values) * 3 * size
             low, high = rewards.tail_bounds(simulator, simulator.length)
             self.upper = mean + rounding + high
             if len(values) == 1 and mdp.is_exact:
@@ -122,7 +123,7 @@ class _PatternMdp:
         self._rows: dict[tuple[tuple[int, float, float], ...], int] = {}
         self._tables: list[Factor] = []
         self._places: dict[tuple[Scope, bytes], int] = {}
-        self.is_exact = len(scope) == len(simulator.arities)
+        self.is_exact = entries(scope, simulator.arities) == math.prod(simulator.arities)
         self._shared = self._dense(total([rewards.highest(simulator, f, scope) for f in shared]))
         terminal = simulator.problem.terminal
         self._may_end = self._dense(rewards.highest(simulator, terminal, scope)) == 1
@@ -209,7 +210,8 @@ class _PatternMdp:
         return Factor(read, np.array(numbers, float)[which].reshape(shape))
 
     def backup(self, value: Table, floor: float) -> Table:
-        """The floor stands in for minus infinity, which keeps the bound valid and all sums finite."""
+        """The value with one more step to go. The floor stands in for minus infinity, which keeps
+        the bound valid and all sums finite."""
         simulator, best, first = self._simulator, np.empty_like(value), 0
         future = simulator.criterion.discount * value
         while count := min(self._count, len(value) - first):

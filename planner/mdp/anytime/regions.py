@@ -30,7 +30,7 @@ TUNING = Tuning()
 
 
 class Region(NamedTuple):
-    """Its arrays have a row for each joint value of the scope, in which the inside comes first."""
+    """One region. Its arrays have a row for each joint value of the scope."""
 
     inside: Scope
     scope: Scope  # the inside, and then the others

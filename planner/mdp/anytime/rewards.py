@@ -56,7 +56,7 @@ def step_bounds(simulator: Simulator) -> tuple[float, float]:
 
 
 def magnitude(simulator: Simulator) -> float:
-    """No partial sum of the finite rewards of one step is larger."""
+    """A bound on the absolute size of every partial sum of the finite rewards of one step."""
     sizes = [
         math.fsum(max(map(abs, finite_range(f))) for f in terms)
         for terms in (simulator.shared_reward, *simulator.own_rewards)

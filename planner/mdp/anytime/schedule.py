@@ -53,15 +53,18 @@ class Schedule:
         self.selection, self.rounds = Selection(simulator), 0
         self.lower, self.upper = tail_bounds(simulator, 0)
         self.origin_of_bound = "the largest rewards"
+        self.is_ready = not task.earlier  # false until the earlier policy has been offered again
         self._turns = Turns(simulator, task.limits)
         self._last_patterns: LearnedTerms | None = None
 
     def steps(self) -> Iterator[None]:
         for choice, origin in _PLAIN.items():
             self.selection.offer(self._simulator.blank([()], choice), origin)
-            yield
+            if not self._earlier:
+                yield
         if self._earlier:
             self._take_over(self._earlier)
+            yield
         structure = Structure(self._simulator, np.concatenate(self.selection.visited))
         self._turns.add("learning", self._learning(structure))
         self._turns.add("patterns", self._patterns(structure))
@@ -77,6 +80,7 @@ class Schedule:
             self._improve_bounds(summary["lower"], summary["upper"], "the earlier run")
         self.rounds = summary["iterations"]
         self.selection.offer(policy.stages.terms, "is that of the earlier run", TUNING.first_round)
+        self.is_ready = True
 
     def _take_a_turn(self) -> bool:
         """Near the limit, learning goes first, as its last round counts only if it ends in time."""
@@ -139,7 +143,8 @@ class Schedule:
                 work += part
                 yield
             work_of_an_entry, self._last_patterns = work / patterns.entries, patterns.terms
-            origin = f"patterns of up to {max(map(len, patterns.scopes))} variables"
+            widest = max(map(len, patterns.scopes))
+            origin = f"patterns of up to {widest} variable{'s' * (widest != 1)}"
             self._improve_bounds(patterns.lower, patterns.upper, origin)
             effort = TUNING.share_of_a_choice * max(work, TUNING.first_round)
             self.selection.offer(patterns.terms, f"looks ahead on {origin}", effort)

@@ -1,13 +1,13 @@
 """Keep the best of the policies that were offered, and estimate what it earns."""
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from planner.diagrams.factors import Table
 from planner.mdp.anytime.simulator import Simulator, States
+from planner.simulation.rollout import standard_error
 from planner.solution.learned import LearnedTerms
 from planner.solution.summary import Estimate
 
@@ -74,15 +74,10 @@ class Selection:
         before = self._simulator.work
         returns = self._simulator.returns(terms, count, next(self._seeds))
         self._work_of_an_episode = max(1, (self._simulator.work - before) / count)
-        return Estimate(mean=float(returns.mean()), stderr=_stderr(returns), episodes=count)
-
-
-def _stderr(returns: Table) -> float:
-    is_finite = np.isfinite(returns).all()
-    return float(returns.std(ddof=1)) / math.sqrt(len(returns)) if is_finite else math.inf
+        return Estimate(mean=float(returns.mean()), stderr=standard_error(returns), episodes=count)
 
 
 def _is_plainly_worse(returns: Table, others: Table) -> bool:
     if not np.isfinite(others).all():
         return False
-    return bool((returns - others).mean() < -4 * _stderr(returns - others))
+    return bool((returns - others).mean() < -4 * standard_error(returns - others))

@@ -34,7 +34,7 @@ TUNING = Tuning()
 
 
 class Simulator:
-    """It also holds the model in the forms that the other parts of the solver read.
+    """Runs episodes, and holds the model in the forms that the other parts of the solver read.
 
     Work is counted in entries that the kernel reads, of which a core does about 5e8 in a second.
     """

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from planner.compiler.problem import compile_problem
+from planner.mdp.anytime.rewards import magnitude
 from planner.mdp.anytime.schedule import Schedule
 from planner.mdp.anytime.simulator import Simulator
 from planner.mdp.solver import Result, Solver, Task
@@ -22,11 +23,12 @@ _LEAST_WORK, _SHARE_OF_WORK = 1e8, 0.1  # for the estimate with which a run ends
 
 
 class Anytime(Solver):
-    """Without a time limit, its course depends only on counted work."""
+    """The anytime solver. Without a time limit, its course depends only on counted work."""
 
     def __init__(self, task: Task) -> None:
         self._task = task
         self._schedule: Schedule | None = None
+        self._least_scale = 0.0  # that the gap is measured against, where the optimum is near 0
 
     @staticmethod
     def supports(task: Task) -> bool:
@@ -41,6 +43,7 @@ class Anytime(Solver):
         if options.all_states:
             problem.check_all_states()
         simulator = Simulator(problem, criterion, options.thread_count)
+        self._least_scale = 1e-3 * min(1.0, magnitude(simulator))
         self._schedule = schedule = Schedule(self._task, simulator)
         for count, _ in enumerate(schedule.steps(), 1):
             if self._is_close():  # which a few lucky episodes must not decide
@@ -56,7 +59,10 @@ class Anytime(Solver):
         """Without `--gap`, a run ends only if its bound is exact, and the estimate agrees with it."""
         schedule, gap = self._schedule, self._task.options.gap
         assert schedule and schedule.selection.best
-        estimate, noise = schedule.selection.best.estimate, 1e-6 * max(abs(schedule.upper), 1e-3)
+        estimate = schedule.selection.best.estimate
+        if estimate["mean"] == -math.inf:  # which is optimal only if no policy does better
+            return schedule.upper == -math.inf
+        noise = 1e-6 * max(abs(schedule.upper), self._least_scale)
         if gap is not None:
             return schedule.upper - estimate["mean"] <= gap * abs(estimate["mean"]) + noise
         is_exact = schedule.upper - schedule.lower <= 100 * noise
@@ -76,7 +82,7 @@ class Anytime(Solver):
     def result(self, status: Status) -> Result:
         schedule, horizon = self._schedule, self._task.criterion.horizon
         figures = Summary(backend="learned", solver="anytime")
-        if not (schedule and (best := schedule.selection.best)):
+        if not (schedule and schedule.is_ready and (best := schedule.selection.best)):
             nothing = Stages([], horizon == math.inf)
             figures |= Summary(backend_reason="no episode was simulated yet")
             return Result(figures, DiagramPolicy(nothing), DiagramValues(nothing))

@@ -143,8 +143,8 @@ class Structure:
 
     def patterns(self, size: int, is_usable: Sequence[bool]) -> list[Scope]:
         """Large scopes that hold the terms of the reward, and what those depend on most."""
-        if entries(everything := range(len(self.arities)), self.arities) <= size and all(is_usable):
-            return [tuple(everything)]
+        if math.prod(self.arities) <= size and all(is_usable):
+            return [tuple(v for v, arity in enumerate(self.arities) if arity > 1)]
         terms = self.shared or self.own
         worth = np.zeros(len(self.arities))
         for scope, span in (*self.shared, *self.own):

@@ -1,6 +1,7 @@
 """Start each attempt of the factored method, and sum up what it has proven."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -11,18 +12,21 @@ from planner.diagrams.factors import Factor
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.factored.efforts import Effort
-from planner.mdp.factored.fitting import Fit
+from planner.mdp.factored.fitting import Fit, Fitter
 from planner.mdp.factored.iteration import Iteration
 from planner.mdp.factored.local_model import LocalModel
 from planner.mdp.factored.probes import Probes
 from planner.mdp.first_states import FirstStates
 from planner.mdp.solver import Result, Task
+from planner.runtime.errors import InputError
 from planner.solution.factored import FactoredStage, FactoredStages, FactoredValues, GreedyPolicy
 from planner.solution.summary import Summary
 
+_MOST_STAGES_AT_A_STOP = 100_000  # as more would take long to write
+
 
 class Attempts:
-    """Holds the model as tables, its solved states and its first states."""
+    """What all attempts share: the model as tables, its solved states and its first states."""
 
     def __init__(self, task: Task, problem: Problem, search: ReachSearch) -> None:
         self._task, self._problem = task, problem
@@ -46,6 +50,11 @@ class Attempts:
             reach = search.result()
             if reach and reach.depth == EVER:
                 return reach.states
+            advice = (
+                "; the factored method needs ranges that hold beyond the horizon, "
+                "so leave out --approx-method"
+            )
+            raise cast(InputError, problem.fault_in(everywhere, advice))
         problem.check_all_states()
         return everywhere
 
@@ -60,7 +69,8 @@ class Attempts:
         top = iteration.final_stage(last) if last else FactoredStages.nothing_to_go
         items = [top] if last else []
         if last and not is_stationary:
-            further = range(int(criterion.horizon) - last.steps if is_finished else 0)
+            has_all = is_finished or criterion.horizon <= _MOST_STAGES_AT_A_STOP
+            further = range(int(criterion.horizon) - last.steps if has_all else 0)
             below = iteration.stages[: last.steps - 1]
             items = [*below, *[last.ahead(criterion, steps) for steps in further], top]
         q = top.action_values
@@ -68,12 +78,14 @@ class Attempts:
         terms = [term for each in (q.shared, *q.own) for term in each]
         size = sum(term.table.size for term in terms)
         ties = max((stage.terms.tie for stage in items), default=0.0)
+        # With a clock, the value of a state is read from the stage for its own step.
+        read = items if self._problem.model.clock else []
         figures = self._coverage | Summary(
-            error_bound=top.error_bound,
+            error_bound=max(stage.error_bound for stage in (top, *read)),
             policy_loss_bound=2 * top.error_bound + ties * criterion.weight_of(criterion.horizon),
             min=least,
             max=most,
-            iterations=len(items) if not (last and is_stationary) else last.steps,
+            iterations=last.steps if last else 0,
             backend="factored",
             backend_reason=f"the value is a sum of {len(q.shared):,} local terms",
             value_nodes=size,
@@ -82,9 +94,8 @@ class Attempts:
         if self._problem.start:
             value, margin = self._initial_value(iteration, top)
             error = top.error_bound + margin
-            figures |= Summary(
-                value=value, lower=value - error, upper=value + error, error_bound=error
-            )
+            figures |= Summary(value=value, lower=value - error, upper=value + error)
+            figures["error_bound"] = max(error, figures["error_bound"])
         stages = FactoredStages(items, self._arities, is_stationary, self._solved)
         result = Result(figures, GreedyPolicy(stages), FactoredValues(stages))
         return result, iteration.allowed_error(top)
@@ -101,6 +112,8 @@ class Attempts:
             fit = Fit([Factor(scope, values.reshape([tables.arities[v] for v in scope]))], 0.0)
         else:
             draws = Dynamics(tables, [problem.start.network], tables.of_state)
-            fit = iteration.fitter.fit(q, 0, None if problem.model.initial.weight else draws)
+            # A fitter of its own, so that a checkpoint does not change the course of the run.
+            fitter = Fitter(self._model, iteration.effort)
+            fit = fitter.fit(q, 0, None if problem.model.initial.weight else draws)
         mean, rounding = self._first.mean(fit.terms)
         return mean, fit.error + rounding

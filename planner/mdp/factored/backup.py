@@ -21,7 +21,7 @@ class _Route(NamedTuple):
 
 
 class Backup:
-    """It remembers, for each scope, which actions share an expectation."""
+    """Backs up a sum of terms. For each scope, it remembers which actions share an expectation."""
 
     def __init__(self, model: LocalModel, discount: float) -> None:
         self._model, self._discount = model, discount

@@ -34,6 +34,7 @@ class Effort(NamedTuple):
 
 
 def efforts(arities: Sequence[int]) -> list[Effort]:
+    """The attempts for variables with these numbers of values, from the cheapest on."""
     first = max(TUNING.first_size, math.prod(sorted(arities)[-2:]))
     states, found = math.prod(arities), list[Effort]()
     for factor, breadth in TUNING.attempts:

@@ -141,7 +141,8 @@ class Elimination:
         self._model.spend(self._table.table.size, 4 if operation.is_gain else 2)
 
     def _with_gain(self, gain: Factor) -> Factor:
-        """Between two levels, the table rises with the gain, but never faster than the gain."""
+        """The table once this gain counts towards the largest so far. Between two levels it is
+        bounded, as it rises with the gain but never faster than the gain."""
         scope, step = scope_of([self._table, gain]), self._levels[1]
         table, gains = self._table.on(scope), np.maximum(gain.on(scope), 0)
         below = np.minimum((gains / step).astype(np.intp), len(self._levels) - 2)

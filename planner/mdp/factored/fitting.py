@@ -41,7 +41,8 @@ class Fit(NamedTuple):
 
 
 class Fitter:
-    """It keeps the states that gave constraints, as those tend to serve the next fit too."""
+    """Fits one step after another. The states that gave constraints are kept, as they tend to
+    serve the next fit too."""
 
     def __init__(self, model: LocalModel, effort: Effort) -> None:
         self._model, self._effort = model, effort
@@ -52,7 +53,8 @@ class Fitter:
     def fit(
         self, q: ActionValues, enough: float, dynamics: Dynamics | None, keeps_basis: bool = False
     ) -> Fit:
-        """An error of `enough` will do. With the dynamics, it is that of the expectation."""
+        """Fit terms to the best of `q`, and stop improving them once their error is `enough`.
+        With the dynamics, the error is that of the residual's expectation after one step."""
         negligible = TUNING.negligible_share * enough
         target = Target(
             self._model, self._effort, q, negligible, self._basis if keeps_basis else None

@@ -59,17 +59,17 @@ class Iterate(NamedTuple):
 
 
 class Iteration:
-    """`best` is the iterate from which the value for the whole horizon follows."""
+    """One attempt. `best` is the iterate from which the value for the whole horizon follows."""
 
     def __init__(
         self, model: LocalModel, criterion: Criterion, share: float, effort: Effort, probes: Probes
     ) -> None:
-        """The error may be this share of the largest optimal value."""
+        """`share` is the error that is allowed, as a share of the largest optimal value."""
         self.stages: list[FactoredStage] = []  # unless the horizon is infinite
         self.best: Iterate | None = None
-        self.fitter = Fitter(model, effort)
+        self._fitter = Fitter(model, effort)
         self._model, self._criterion, self._share = model, criterion, share
-        self._effort, self._probes = effort, probes
+        self.effort, self._probes = effort, probes
         self._least_change = (math.inf, 0)  # with the step that made it
 
     def final_stage(self, last: Iterate) -> FactoredStage:
@@ -85,7 +85,7 @@ class Iteration:
         )
 
     def steps(self) -> Iterator[int]:
-        model, criterion, thrift = self._model, self._criterion, self._effort.thrift
+        model, criterion, thrift = self._model, self._criterion, self.effort.thrift
         backup, previous = Backup(model, criterion.discount), Fit([], 0.0)
         steps, error = 0, 0.0
         while steps < criterion.horizon:
@@ -97,19 +97,20 @@ class Iteration:
             stage = FactoredStage(q._replace(tie=TIE * size), error)
             is_milestone = steps.bit_count() == 1
             if is_milestone or steps == criterion.horizon:
-                self._probes.add_extremes_of(q.shared, self._effort.elimination_size)
+                self._probes.add_extremes_of(q.shared, self.effort.elimination_size)
             if steps == criterion.horizon:
                 self._keep(Iterate(steps, stage, (0.0, 0.0), own_error))
                 return
             # A basis that kept changing would keep the value from settling.
             keeps_basis = thrift > 0 and steps > TUNING.steps_of_growth and not is_milestone
             enough = thrift * TUNING.share_of_fit * self._error_per_step(stage, steps)
-            fit = self.fitter.fit(q, enough, model.dynamics, keeps_basis)
+            fit = self._fitter.fit(q, enough, model.dynamics, keeps_basis)
             fit = Fit(fit.terms, fit.error + self._rounding(q, size + _largest_sum(fit.terms)))
             low, high = self._change(previous.terms, fit.terms)
             self._keep(last := Iterate(steps, stage, self._drift(low, high, fit), own_error))
+            work = model.budget.work - work  # before the yield, as others use the budget too
             yield steps
-            if self._may_stop(last, fit, high - low, model.budget.work - work):
+            if self._may_stop(last, fit, high - low, work):
                 return
             previous = fit
 
@@ -134,7 +135,7 @@ class Iteration:
         return has_stalled and (is_lost or criterion.horizon == math.inf)
 
     def _keep(self, last: Iterate) -> None:
-        """At an infinite horizon, a later iterate may be a worse one."""
+        """Record an iterate. At an infinite horizon, it counts only if its error is the least yet."""
         if self._criterion.horizon < math.inf:
             self.stages.append(last.stage)
         elif self.best and self.final_stage(self.best)[1] <= self.final_stage(last)[1]:
@@ -142,18 +143,19 @@ class Iteration:
         self.best = last
 
     def _error_per_step(self, stage: FactoredStage, steps: int) -> float:
-        """A guess, as values tend to grow in proportion to the weight of their steps."""
+        """Guess the error that each step may add, from values that grow with the steps' weight."""
         least, most = self._probes.extremes(stage)
         return self._share * max(-least, most) / self._criterion.weight_of(steps)
 
     def _change(self, before: Sequence[Factor], after: Sequence[Factor]) -> tuple[float, float]:
-        model, size = self._model, self._effort.elimination_size
+        model, size = self._model, self.effort.elimination_size
         change = without_overlap([*after, *[term.times(-1) for term in before]], model.arities)
         low, high = (Elimination(model, change, [], end, size).bound for end in (False, True))
         return low, high
 
     def _drift(self, low: float, high: float, fit: Fit) -> tuple[float, float]:
-        """Nothing is added after a terminal state, so 0 must then lie within the bounds."""
+        """Bounds on what a backup added to the expected value, from the range of the terms' change.
+        Nothing is added after a terminal state, so 0 must then lie within them."""
         low, high = low - fit.error, high + fit.error
         return (min(low, 0), max(high, 0)) if self._model.terminal.table.any() else (low, high)
 
@@ -167,7 +169,7 @@ class Iteration:
 
 
 def _magnitude(q: ActionValues) -> float:
-    """No partial sum of an action value is larger."""
+    """A bound on the absolute size of every partial sum of an action value."""
     return _largest_sum(q.shared) + max(map(_largest_sum, q.own))
 
 

@@ -63,7 +63,8 @@ class Maximum:
             self._take_apart(own)
 
     def _take_apart(self, own: Sequence[list[Factor]]) -> None:
-        """The floor is a value that the best legal action has at least, in every state."""
+        """Write the maximum as a constant floor plus gains. The floor is a value that the best legal
+        action has at least, in every state."""
         bounds = list(map(self._local_bounds, own))
         floor = max(float(gain.below.table.min()) for gain in bounds)
         if floor == -math.inf:  # no action is always legal

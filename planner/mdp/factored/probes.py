@@ -21,6 +21,8 @@ TUNING = Tuning()
 
 
 class Probes:
+    """All states of a small model, or else those at which some sum of terms was extreme."""
+
     def __init__(
         self, model: LocalModel, state_count: int, solved: StoredDiagram | None, first: Rows
     ) -> None:

@@ -82,7 +82,8 @@ class Target:
         return Basis(scopes, model.arities)
 
     def add_directions(self) -> None:
-        """Each function is scaled to the size of the gains, so that its weight is moderate."""
+        """Choose the functions that the linear program may mix into the fit. Each is scaled to the
+        size of the gains, so that its weight is moderate."""
         gains = [gain.above for gain in self.maximum.gains]
         top = max((float(gain.table.max()) for gain in gains), default=1.0)
         for terms in self._sums_of(gains, top):
@@ -121,7 +122,7 @@ class Target:
         return [*self._projection, *self._mixed(weights)]
 
     def proof(self, weights: Table, dynamics: Dynamics | None) -> Proof:
-        """With the dynamics, the proof is about the residual's expectation."""
+        """Bound the residual that these weights leave or, with the dynamics, its expectation."""
         model, maximum, size = self._model, self.maximum, self._effort.elimination_size
         residual = [*self.rest, *[term.times(-1) for term in self._mixed(weights)]]
         below = [gain.below for gain in maximum.gains]
