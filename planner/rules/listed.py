@@ -122,7 +122,7 @@ def listed_action_values(solution: Solution, states: Any, steps_to_go: int | Non
     """For each of these solved states, what each action is worth if the best is done afterwards.
     It is None where listing the model is not possible, or would not pay."""
     model, summary = solution.model, solution.summary
-    steps = summary["iterations"] if steps_to_go is None else steps_to_go
+    steps = solution.stage_count if steps_to_go is None else steps_to_go
     is_plain = isinstance(solution.value_function, DiagramValues) and summary["backend"] != "xadd"
     is_alike = steps and summary["solved_states"] != "by_step" and not matrices_of(model)
     count = summary["solved_state_count"] or model.state_count
