@@ -15,13 +15,13 @@ _CGROUP_FILES = {  # for the limit, the use, and the part of the use that is onl
 }
 
 
-def resident_bytes() -> int:
-    """The physical memory that this process uses now."""
-    return psutil.Process().memory_info().rss
+def resident_bytes(process: int | None = None) -> int:
+    """The physical memory that a process uses now. By default it is this one."""
+    return psutil.Process(process).memory_info().rss
 
 
 def private_bytes(process: int | None = None) -> int:
-    """The same without mapped files, which a forked child lacks at first. The default is this process."""
+    """The same without mapped files, which a forked child lacks at first."""
     memory = psutil.Process(process).memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
 
