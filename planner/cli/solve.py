@@ -100,6 +100,7 @@ def solve(
         folders = OutputFolders(common.destination(model_name, out), resume)
 
     options |= {"resume": folders.earlier, "checkpoint": folders.checkpoint, **limits.remaining()}
+    options["gives_way"] = not resume  # so a loop of resumed runs ends with the exact answer
     with progress_line() as observer:
         solution = solving.solve(model, observer=observer, **options)
     solution.summary["seconds"]["read"] = read

@@ -33,6 +33,7 @@ class Options:
     keep_order: bool = False
     threads: int | None = None
     gap: float | None = None
+    gives_way: bool = True  # whether exact solving may, under a time limit, to the anytime solver
     time_limit: float | None = None
     memory_limit: float | None = None  # bytes
 

@@ -16,7 +16,7 @@ from planner.runtime.status import Status
 from planner.solution.factored import GreedyPolicy
 from planner.solution.solution import Optimum, Solution
 
-_FREE = ("threads", "time_limit", "memory_limit")  # these change no result
+_FREE = ("threads", "gives_way", "time_limit", "memory_limit")  # these change no finished result
 _RENEWABLE = ("horizon", "tolerance", "solver", "gap")
 
 

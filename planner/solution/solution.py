@@ -198,9 +198,10 @@ class Solution:
 
     def stage_for(self, steps_to_go: int | None) -> int | None:
         """With a clock, the last stage holds for all steps. That is not so if each stage solved its
-        own states, or if the policy is greedy for a value that was fitted or learned for each."""
+        own states, or has an error of its own, as it was approximated or learned."""
         is_whole = self.clock and self.summary["solved_states"] != "by_step"
-        return None if is_whole and self.policy.has_diagram else steps_to_go
+        is_exact = self.policy.has_diagram and not self.summary.get("approximation")
+        return None if is_whole and is_exact else steps_to_go
 
     @property
     def stage_count(self) -> int:

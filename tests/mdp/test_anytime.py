@@ -310,3 +310,9 @@ def test_a_fault_that_an_episode_meets_is_refused():
 def test_what_it_cannot_do_is_refused(name, options, message):
     with pytest.raises(InputError, match=message):
         planner.solve(planner.load(name), **options)
+
+
+def test_a_run_that_is_meant_to_be_resumed_stays_exact(run, tune):
+    tune(portfolio, exact_share=1e-9, quick_share=0)
+    arguments = "sysadmin", "--set", "n=12", "--horizon", 4, "--time-limit", 600, "--resume"
+    assert run.json("solve", *arguments)["solver"] == "value-iteration"

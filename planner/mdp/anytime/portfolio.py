@@ -47,7 +47,7 @@ class AnytimePortfolio(Solver):
         if options.asks_for_anytime:
             return True
         is_open = options.solver == "auto" and not (options.named_backend or options.all_states)
-        is_open = is_open and not matrices_of(model)
+        is_open = is_open and options.gives_way and not matrices_of(model)
         is_exact = not (options.approx or options.approx_step or options.max_nodes)
         has_time = TUNING.least_seconds <= (options.time_limit or 0) < math.inf
         if task.earlier:

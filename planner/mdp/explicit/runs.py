@@ -117,6 +117,6 @@ def without_limit(listing: Listing, loop: Loop) -> InputError:
     goal = "make the goal terminal, or " * bool(model.goal and not loop.grows)
     return InputError(
         f"the total {total} {cause} in a loop ({'; '.join(steps)}); {goal}give --horizon average "
-        "for the long-run average, or else a finite horizon or a discount",
+        "for the long-run average, or else a finite horizon or a --discount below 1",
         None if matrices_of(model) else model.reward.at,
     )
