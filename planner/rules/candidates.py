@@ -48,7 +48,18 @@ class Candidates:
         kept = self._selected(list(proposed), rows, weights, is_best)
         self.leaves = [*judge.choices, *sorted(kept, key=lambda leaf: (leaf.size, len(leaf.text)))]
         self.sizes = np.array([leaf.size for leaf in self.leaves])
-        guards = filter(None, map(proposed.get, kept))
+        # A guard such as `any(not up[i] for i in 1..9)` would only repeat `all(up)`.
+        truths = [
+            q.of(judge.columns, rows)
+            for q in self.quantities.all
+            if q.text.startswith(("all(", "any("))
+        ]
+        guards = [
+            guard
+            for guard in filter(None, map(proposed.get, kept))
+            if guard.size > 1
+            or all(len({*(x == guard.of(judge.columns, rows))}) > 1 for x in truths)
+        ]
         self.tests = list(dict.fromkeys([*judge.tests, *self.quantities.all, *guards]))
 
     def regrets(self, rows: Rows) -> Reals:

@@ -111,7 +111,7 @@ class _Explainer:
 
     def table(self) -> list[dict[str, Any]]:
         judge, seeking = self._judge, self._search
-        seeking.grow(search.TUNING.short, judge.precision)
+        seeking.survey()
         frontier = seeking.frontier()
         is_small = judge.is_exact and len(judge.best_visits.rows) <= TUNING.most_rows
         if not frontier or (is_small and frontier[-1][1] > judge.precision):

@@ -15,6 +15,7 @@ from planner.rules.trees import Flags, Reals, Tree
 from planner.runtime.errors import InputError
 from planner.solution.solution import Solution
 
+_MOST_SIZE = 16  # of a rule that fits on a screen
 _WORTHWHILE = 0.01  # the share of decisions for which a longer rule is preferred
 
 
@@ -29,13 +30,10 @@ def imitation(solution: Solution, steps_to_go: int | None) -> Imitation:
     judge = _Agreement(solution, names, steps_to_go)
     if not (total := judge.best_visits.weights.sum()):
         raise InputError("the episodes make no decision")
-    (seeking := search.Search(names, judge, Budget())).grow(search.TUNING.short, 0.0)
-    frontier = seeking.frontier()
-    tree, missed = next(
-        x
-        for x in frontier
-        if x[1] <= frontier[-1][1] * (1 + _WORTHWHILE) + _WORTHWHILE * total * bool(frontier[-1][1])
-    )
+    (seeking := search.Search(names, judge, Budget())).survey()
+    frontier = [found for found in seeking.frontier() if found[0].size <= _MOST_SIZE]
+    least = frontier[-1][1]
+    tree, missed = next(x for x in frontier if x[1] <= least + _WORTHWHILE * total * bool(least))
     return Imitation(str(seeking.tidied(tree)), 1 - missed / total)
 
 

@@ -62,6 +62,21 @@ class Search:
         self.take_back(shortest(), aim)
         return shortest()
 
+    def survey(self) -> None:
+        """Seek the best rule of each small size. Where no single test helps, as with an action that
+        is rarely right, longer rules are grown and then taken apart."""
+        self.grow(TUNING.short, self._judge.precision)
+        for share in (0.1, 0.4, 0.7) if self._judge.is_exact and self.frontier() else ():
+            tree, loss = max(
+                self.frontier(), key=lambda x: x[0].size * (x[0].size <= 2 * TUNING.short)
+            )
+            if loss <= self._judge.precision or 2 * tree.size > TUNING.short:
+                return
+            self.seek_long_rule(share * loss)
+            self.take_back(
+                next((x for x in self.frontier() if x[1] <= share * loss), None), math.inf
+            )
+
     def shortest(self, is_within: Callable[[Tree, float], bool]) -> Found | None:
         """The shortest of the rules so far that passes this check."""
         frontier = self.frontier()

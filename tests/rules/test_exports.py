@@ -55,6 +55,14 @@ def test_a_large_policy_is_simplified_and_says_how_much_it_shows(run, options):
     assert sum("reboot[" in label for label in labels("policy.dot")) >= 3
 
 
+def test_an_action_that_is_rarely_right_is_still_drawn(run):
+    run("solve", "traffic", "--set", "length=5")
+    run("export", "traffic.solution", "-o", "policy.dot")
+    assert {"keep", "switch"} <= set(labels("policy.dot")) and "Simplified" in labels("policy.dot")[
+        -1
+    ]
+
+
 def test_a_row_for_each_level_of_stock_becomes_a_threshold(run):
     Path("m.txt").write_text(REORDER.replace("30", "70").replace("binomial(8", "binomial(90"))
     run("solve", "m.txt")
