@@ -11,12 +11,13 @@ import numpy as np
 from planner.api.loading import psdd_sources
 from planner.api.optional import optional
 from planner.formats.beliefs import Mixture, independent_belief
+from planner.formats.states import State
 from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
 from planner.solution.interfaces import Policy
 from planner.solution.randomised import RandomisedPolicy
-from planner.solution.solution import Solution
+from planner.solution.solution import Solution, checked_solution
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -33,7 +34,7 @@ def simulate(
     *,
     episodes: int = 1000,
     seed: int = 0,
-    state: Mapping[str, Value] | None = None,
+    state: State | None = None,
     initial: str | Path | None = None,
     explore: float = 0.0,
     records: bool = False,
@@ -52,7 +53,11 @@ def simulate(
     """
     from planner.simulation import rollout
 
-    if initial and state:
+    checked_solution(solution)
+    if not (isinstance(episodes, int | np.integer) and episodes > 0):
+        raise InputError(f"the number of episodes is a whole number above 0, not {episodes!r}")
+    given = None if state is None else dict(solution.pairs(state))
+    if initial and given:
         raise InputError("give the first state or --initial, not both")
     if initial:
         source = replace(solution.source, initial=psdd_sources(initial), model=None)
@@ -69,10 +74,10 @@ def simulate(
         if steps:
             raise InputError("--steps is for models with no observations")
         settings = hidden.Settings(episodes, seed, records, replan, beliefs)
-        return hidden.simulate(solution, _mixture(solution, state), settings)
+        return hidden.simulate(solution, _mixture(solution, given), settings)
     if replan:
         raise InputError("--replan is for models with observations")
-    start = None if state is None else solution.located(state.items())[0]
+    start = None if given is None else solution.located(given.items())[0]
     controller = followed.controller(episodes)
     if isinstance(followed, RandomisedPolicy):
         controller = followed.drawing(np.random.default_rng([seed, 1]))
@@ -130,6 +135,12 @@ def to_gym(model: Model, horizon: float | None = None) -> "Environment":
     from planner.model.clock import any_start
     from planner.model.settings import checked_horizon
 
+    if not isinstance(model, Model):
+        raise InputError(
+            f"to_gym takes a model, such as solution.model, and no {type(model).__name__}"
+        )
+    if isinstance(horizon, str):
+        raise InputError(f"an episode's horizon is a number of steps, not '{horizon}'")
     steps = model.horizon if horizon is None else checked_horizon(horizon)
     steps = math.inf if steps is None else steps
     model = with_settings(for_horizon(model, steps), steps, model.discount)

@@ -83,6 +83,7 @@ def from_gym(env: Any, discount: float = 1.0, *, horizon: float | None = None) -
 
 
 def _settings(discount: Any, horizon: Any) -> tuple[float, float | None]:
+    discount, horizon = (x[()] if isinstance(x, np.ndarray) else x for x in (discount, horizon))
     if not (isinstance(discount, Real) and isinstance(horizon, Real | None)):
         raise InputError(
             "the discount and the horizon are numbers; give horizon='average' to solve"

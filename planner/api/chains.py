@@ -21,7 +21,7 @@ from planner.runtime.errors import InputError, TooLarge
 from planner.runtime.limits import Limits
 from planner.solution.interfaces import NO_ACTION
 from planner.solution.randomised import RandomisedPolicy
-from planner.solution.solution import Solution
+from planner.solution.solution import Solution, checked_solution
 
 _FEW_STATES, _SWEEPS, _SETTLED, _LEAK = 2000, 400, 1e-15, 1e-12
 _MOST_ENTRIES = 2**27
@@ -79,11 +79,13 @@ def markov_chain(
 ) -> Chain:
     """The chain of the solution's policy, or of a function. At a finite horizon, it follows the
     decisions for one number of steps to go."""
-    if solution.clock or solution.summary["solved_states"] == "by_step":
+    if checked_solution(solution).clock or solution.summary["solved_states"] == "by_step":
         raise InputError(
             "this solution's states depend on the step; give all_states=True to solve if the model "
             "has no clock, or else let export write the chain over all steps"
         )
+    if policy is None and (solution.policy.is_empty or steps_to_go == 0):
+        raise InputError("with no step solved, or none to go, there is no policy to follow")
     solved = solution.policy.solved_states(steps_to_go)
     listed = _listed(solution.model, solution if solved else None)
     chosen = solution.policy if policy is None else FunctionPolicy(solution, policy)

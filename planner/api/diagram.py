@@ -18,7 +18,7 @@ from planner.model.python_types import PythonType, domain_of, plain_value
 from planner.model.variables import Kind, Real, Variable, exact
 from planner.runtime.errors import InputError, listing, suggestion
 from planner.runtime.limits import Limits
-from planner.solution.solution import ModelSource, Solution
+from planner.solution.solution import ModelSource, Solution, checked_solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
 
 if TYPE_CHECKING:
@@ -68,17 +68,19 @@ class Diagram:
     @staticmethod
     def of(solution: Solution, steps_to_go: int | None = None) -> "Diagram":
         """The value function of a solution. It holds in the states that were solved."""
+        time, steps_to_go = checked_solution(solution).timed([], steps_to_go)
         stored = solution.values.diagram(solution.stage_for(steps_to_go))
         kind = "xadd"
         if isinstance(stored, StoredDiagram):
             kind = "aadd" if stored.is_affine and np.isfinite(stored.leaves).all() else "add"
         calculus = _calculus_for(solution.variables, kind)
-        return Diagram(calculus, calculus.load(stored))
+        whole = Diagram(calculus, calculus.load(stored))
+        return whole.restrict(dict(time)) if time else whole
 
     @staticmethod
     def from_array(table: ArrayLike, *axes: "Diagram") -> "Diagram":
         """The function whose values an array lists, with one axis for each of these variables."""
-        if not axes:
+        if not (axes and isinstance(axes[0], Diagram)):
             raise InputError("give a variable for each axis of the array")
         calculus, variables = axes[0]._calculus, axes[0]._finite(axes)
         numbers, shape = np.asarray(table, float), tuple(len(v.domain) for v in variables)
@@ -202,8 +204,8 @@ class Diagram:
         return bool(float(self))
 
     def equals(self, other: Operand) -> bool:
-        """Whether the two agree at every point."""
-        return not self._calculus.can_hold((self != other)._root)
+        """Whether the two agree at every point. It is an error if curved tests leave that open."""
+        return self._calculus.never_holds((self != other)._root)
 
     def where(self, then: Operand, otherwise: Operand) -> "Diagram":
         """`then` where this diagram is not 0, and `otherwise` where it is."""

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from planner.formats.states import StateReader
+from planner.formats.states import StateReader, pairs_of
 from planner.model.mdp import Action, Model, parents_first
 from planner.model.variables import Real, Value, Variable, exact
 from planner.runtime.errors import InputError
@@ -57,8 +57,9 @@ class Environment(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         given, clock = (options or {}).get("state"), self.model.clock
         if given is not None:
-            given = {clock.variable.name: 1, **given} if clock else given
-            given = StateReader(self.model.states).state(given.items())
+            time = {clock.variable.name: 1} if clock else {}
+            pairs = pairs_of(given, [v for v in self.model.states if v.name not in time])
+            given = StateReader(self.model.states).state({**time, **dict(pairs)}.items())
         episodes = partial(Evaluator, 1, self.np_random, self.model.is_hybrid)
         self._state, self._steps = first_states(self.model, episodes, 1, self.np_random, given), 0
         return self._observation(self._state), {"action_mask": self.action_masks()}

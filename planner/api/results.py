@@ -15,7 +15,7 @@ from planner.model.variables import Kind, Variable, size_of
 from planner.runtime.errors import InputError, TooLarge, listing
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.interfaces import NO_ACTION, States
-from planner.solution.solution import Solution
+from planner.solution.solution import Solution, checked_solution
 from planner.solution.stages import DiagramValues
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ class AlphaVectors(NamedTuple):
 
 def axes_of(solution: Solution) -> list[Variable]:
     """The variables of the state, which must be finite. The clock is none of them."""
-    if reals := [variable.name for variable in solution.variables if variable.is_real]:
+    if reals := [
+        variable.name for variable in checked_solution(solution).variables if variable.is_real
+    ]:
         raise InputError(
             f"{listing(reals)} is real, so the states cannot be listed; give an array of states "
             "to planner.query, or use Diagram.of"
@@ -92,7 +94,7 @@ def some_states(
     solution: Solution, given: Any, steps_to_go: int | None
 ) -> tuple[tuple[int, ...], list[Batch]]:
     """The shape of an array of states, and the states themselves."""
-    columns, clock = _columns(solution, given), solution.clock
+    columns, clock = _columns(checked_solution(solution), given), solution.clock
     if clock and clock not in columns:
         columns[clock] = np.asarray(solution.timed([], steps_to_go)[0][0][1])
     if missing := [variable.name for variable in solution.variables if variable not in columns]:
@@ -252,7 +254,7 @@ def action_values(solution: Solution, states: Any = None, steps_to_go: int | Non
 def alpha_vectors(solution: Solution, steps_to_go: int | None = None) -> AlphaVectors:
     """What each conditional plan of a POMDP's solution earns in each state. A plan has -inf, or inf
     in costs, in the states that it was not made for."""
-    graph, function = solution.policy, solution.value_function
+    graph, function = checked_solution(solution).policy, solution.value_function
     if not (isinstance(graph, PolicyGraph) and isinstance(function, AlphaFunctions)):
         raise InputError("this solution sees the state, so it has values; use to_arrays")
     shape, horizon = shape_of(solution), solution.summary["horizon"]

@@ -1,6 +1,7 @@
 """Solve a model, or an optimisation problem, and sum the run up."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -30,7 +31,7 @@ from planner.runtime.limits import Limits, limited
 from planner.runtime.memory import peak_memory_mb
 from planner.runtime.status import SECONDS_BETWEEN_CHECKPOINTS, Status, error_for
 from planner.solution.randomised import Lotteries
-from planner.solution.solution import ModelSource, Optimum, Solution
+from planner.solution.solution import ModelSource, Optimum, Solution, checked_solution
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
 
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from planner.rules.functions import PolicyFunction
+
+_INHERITED = {"horizon", "discount", "backend", "all_states"}  # by an evaluation, from its solution
 
 
 def solve(
@@ -65,6 +68,8 @@ def solve(
         raise InputError(f"solve takes a model, as load gives, and no {type(model).__name__}")
     for name in options.keys() - (known := Options.__dataclass_fields__.keys()):
         raise InputError(f"solve has no option '{name}'{suggestion(name, known)}")
+    if not isinstance(initial, str | os.PathLike | None):
+        raise InputError("solve's initial is the path of a PSDD; give a first state to the model")
     if fully_observable:
         model = model.fully_observable()
     sources = psdd_sources(initial) if initial else resume.source.initial if resume else ()
@@ -107,6 +112,10 @@ def evaluate(
     `policy` may also be a function from a state, as a dictionary, to an action's name or number.
     It is asked in every state that the solution has solved. An array of actions serves too.
     """
+    checked_solution(solution)
+    for name in limits.keys() - (known := Options.__dataclass_fields__.keys() - _INHERITED):
+        hint = "; it keeps the solution's" if name in _INHERITED else suggestion(name, known)
+        raise InputError(f"evaluate has no option '{name}'{hint}")
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
     if rule is not None:

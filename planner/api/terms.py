@@ -97,6 +97,12 @@ class Term:
             "and maximum in place of 'and', 'or', 'not', 'if', 'min' and 'max'"
         )
 
+    def __index__(self) -> int:
+        raise InputError(
+            f"'{self}' has no value yet, so Python cannot use it as a number; to look it up in a "
+            "list or an array, declare that with param"
+        )
+
     @property
     def next(self) -> "Term":
         """The value of this state variable after the step."""
@@ -120,8 +126,8 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class TermArray:
-    """An array of variables or of constants. An index may be a term, and counts from 0. Arithmetic
-    and slices give numpy arrays of terms."""
+    """An array of variables or of constants. An index may be a term, and counts from 0. Arithmetic,
+    comparisons and slices give numpy arrays of terms."""
 
     name: str
     shape: tuple[int, ...]
@@ -160,6 +166,14 @@ class TermArray:
             raise InputError(f"an index of {self.name} runs from 0 to {size - 1}, not {index!r}")
         return str(index % size + self.first)
 
+    @property
+    def next(self) -> NDArray[Any]:
+        """The values of these state variables after the step."""
+        return np.asarray(np.frompyfunc(lambda term: term.next, 1, 1)(np.asarray(self)))
+
+    def __bool__(self) -> bool:
+        raise InputError(f"{self.name} has no values yet, so Python cannot test it")
+
     def sum(self, axis: int | None = None, **options: Any) -> Any:
         return np.asarray(self).sum(axis, **options)
 
@@ -168,10 +182,19 @@ def _by_element(name: str) -> Callable[..., Any]:
     return lambda self, *others: getattr(np.asarray(self), name)(*others)
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
+def _compared(name: str) -> Callable[..., Any]:
+    """numpy's own comparisons would ask each result for its truth value."""
+    each = np.frompyfunc(lambda term, other: getattr(term, name)(other), 2, 1)
+    return lambda self, other: each(np.asarray(self), np.asarray(other, object))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"):
     for _method in (f"__{_name}__", f"__r{_name}__"):
         setattr(TermArray, _method, _by_element(_method))
-TermArray.__neg__ = _by_element("__neg__")  # type: ignore[operator]
+for _method in ("__neg__", "__abs__", "__invert__"):
+    setattr(TermArray, _method, _by_element(_method))
+for _method in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(TermArray, _method, _compared(_method))
 
 
 def word(name: str) -> str:

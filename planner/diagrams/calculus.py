@@ -96,6 +96,10 @@ class Calculus(ABC, Generic[F]):
     def can_hold(self, condition: F) -> bool:
         return self.bounds(condition)[1] > 0.5
 
+    def never_holds(self, condition: F) -> bool:
+        """The opposite of `can_hold`, but never a guess."""
+        return not self.can_hold(condition)
+
     def maximum(self, f: F, g: F) -> F:
         return self.where(self.exceeds(g, f), g, f)
 

@@ -1,7 +1,8 @@
 """The operations of the public `Diagram` on XADDs, whose numbers are exact."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
 
@@ -26,6 +27,8 @@ from planner.diagrams.xadd.piecewise import PiecewiseSum, is_unsolved
 from planner.diagrams.xadd_algebra import XaddAlgebra, XaddSum
 from planner.model.variables import Number, Real, Variable, exact
 from planner.runtime.errors import InputError
+
+_MOST_POINTS = 600  # that are tried, to find one that passes a curved test
 
 
 class XaddCalculus(Calculus[Xadd]):
@@ -75,14 +78,43 @@ class XaddCalculus(Calculus[Xadd]):
         """A curved test may keep a case that no point meets, so the case must have an example."""
         return self._example(condition) is not None
 
+    def never_holds(self, condition: Xadd) -> bool:
+        if self.can_hold(condition):
+            return False
+        if self._manager.example(condition) is not None:
+            raise InputError(
+                "curved tests leave this open, although no point was found where the two differ; "
+                "compare their values on an array of points"
+            )
+        return True
+
     def _example(self, condition: Xadd) -> dict[Variable, Number] | None:
+        """A point that meets the condition. One behind curved tests may be missed."""
         if (found := self._manager.example(condition)) is None:
             return None
-        box = self._manager.box
-        point: dict[Variable, Number] = {
-            v: min(max(exact(0), box[v][0]), box[v][1]) if v.is_real else 0 for v in self.variables
-        }
-        return point | found if self._manager.at(condition, point | found) else None
+        first: dict[Variable, Number] = {v: self._trials(v)[0] for v in self.variables} | found
+        points = itertools.chain([{}], self._scattered(self.support(condition)))
+        return next((first | p for p in points if self._manager.at(condition, first | p)), None)
+
+    def _scattered(self, read: set[Variable]) -> Iterator[dict[Variable, Number]]:
+        """A whole grid over these variables, or else a part of it that is always the same."""
+        axes = {v: self._trials(v) for v in self.variables if v in read}
+        if math.prod(map(len, axes.values())) <= _MOST_POINTS:
+            yield from (dict(zip(axes, x, strict=True)) for x in itertools.product(*axes.values()))
+            return
+        rng = np.random.default_rng(0)
+        for _ in range(_MOST_POINTS):
+            yield {v: trials[int(rng.integers(len(trials)))] for v, trials in axes.items()}
+
+    def _trials(self, variable: Variable) -> Sequence[Number]:
+        """All positions of a finite variable; of a real one, even steps and some round numbers."""
+        if not variable.is_real:
+            return range(len(variable.domain))
+        low, high = self._manager.box[variable]
+        numbers: list[Number] = [min(max(exact(x), low), high) for x in (0, 1, -1, 1000, -1000)]
+        if math.isfinite(high - low):
+            numbers += [low + (high - low) * Fraction(step, 16) for step in range(17)]
+        return list(dict.fromkeys(numbers))
 
     def substitute(self, f: Xadd, values: Mapping[Variable, Xadd]) -> Xadd:
         chances = {}

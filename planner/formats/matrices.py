@@ -249,7 +249,7 @@ def _terminal(given: Any, size: int) -> NDArray[np.bool_]:
         raise InputError(
             f"terminal lists states from 0 to {size - 1}, or has a truth value for each"
         )
-    if len(states) == size > 2 and states.max() <= 1:
+    if len(states) == size > 1 and states.max() <= 1:
         raise InputError("terminal could list the states 0 and 1, or be a mask; give it as bool")
     flags = np.zeros(size, bool)
     flags[states.astype(int)] = True

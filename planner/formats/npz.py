@@ -1,5 +1,6 @@
 """Read an MDP from the arrays of an .npz file. docs/python.md lists their names."""
 
+import itertools
 import zipfile
 import zlib
 from pathlib import Path
@@ -44,6 +45,13 @@ def _source(name: str, arrays: dict[str, Any]) -> MatrixSource:
             f"the array {unknown[0]} has no meaning here; "
             "the settings are discount, horizon, initial and terminal"
         )
+    for one, other in [("discount", "beta"), *itertools.product("PQ", ["P_data", "Q_data"])]:
+        if one in arrays and other in arrays:
+            raise InputError(f"{one} and {other} give the same thing twice; keep one of them")
+    for setting in arrays.keys() & {"discount", "beta", "horizon"}:
+        if arrays[setting].size != 1 or arrays[setting].dtype.kind not in "iuf":
+            hint = "; for the average, give --horizon average" * (setting == "horizon")
+            raise InputError(f"{setting} must be one number{hint}")
     (letter,), listed = letters, [arrays.get("s_indices"), arrays.get("a_indices")]
     has_pairs = any(indices is not None for indices in listed)
     layout = STATE_FIRST if "Q" in arrays else ACTION_FIRST
@@ -64,12 +72,21 @@ def _sparse(arrays: dict[str, Any], letter: str, has_pairs: bool) -> Any:
     from scipy.sparse import csr_array
 
     data, indices, starts = (arrays[f"{letter}_{part}"] for part in _PARTS)
-    if f"{letter}_shape" in arrays:
-        size = int(arrays[f"{letter}_shape"][-1])
+    if any(part.dtype.kind not in "iu" for part in (indices, starts)):
+        raise InputError(f"{letter}_indices and {letter}_indptr must hold integers")
+    if (shape := arrays.get(f"{letter}_shape")) is not None:
+        if shape.ndim != 1 or len(shape) < 2:
+            raise InputError(f"{letter}_shape must give the numbers of rows and of columns")
+        size = int(shape[-1])
     elif has_pairs:
         size = 1 + int(max(indices.max(), np.max(arrays.get("s_indices", 0))))
     else:
         size = arrays["R"].shape[-2] if arrays["R"].ndim > 1 else len(arrays["R"])
+    if indices.max(initial=0) >= size:
+        source = "R, which has a row for each," if shape is None else f"{letter}_shape"
+        raise InputError(
+            f"{letter}_indices has state {indices.max()}, but {source} gives only {size} states"
+        )
     matrix = csr_array((data, indices, starts), (len(starts) - 1, size))
     matrix.check_format()
     if has_pairs:

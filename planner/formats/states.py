@@ -3,12 +3,12 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.columns import DecimalMarks, folded_name, own_names
@@ -17,6 +17,18 @@ from planner.model.variables import Kind, Real, Value, Variable, show
 from planner.runtime.errors import InputError, Source, listing, suggestion
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+State: TypeAlias = Mapping[str, Value] | Value
+"""Values by their variables' names. If there is one variable, its value alone will do."""
+
+
+def pairs_of(state: State, variables: Sequence[Variable]) -> list[tuple[str, Value]]:
+    if hasattr(state, "items"):  # which a row of a pandas frame has too
+        return list(state.items())
+    if len(variables) != 1:
+        names = listing(variable.name for variable in variables)
+        raise InputError(f"a state is a dictionary with a value for each of {names}")
+    return [(variables[0].name, state)]
 
 
 class StateTable(NamedTuple):

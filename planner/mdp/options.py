@@ -3,9 +3,11 @@
 import math
 import os
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 from planner.model.mdp import Model
-from planner.model.settings import parsed_horizon
+from planner.model.settings import parsed_horizon, parsed_size
 from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
@@ -14,6 +16,20 @@ VALUE_ITERATION, POLICY_ITERATION, ANYTIME = "value-iteration", "policy-iteratio
 SOLVERS = ("auto", VALUE_ITERATION, POLICY_ITERATION, ANYTIME)
 METHODS = {"apricodd": "add", "madcap": "aadd", "linear": "xadd", "factored": "factored"}
 """Each method of approximation, with the backend that it needs."""
+
+_NO_NUMBERS = ("solver", "backend", "approx_method", "all_states", "keep_order")
+
+
+def _plain(name: str, given: Any) -> Any:
+    """An option as Python's own type. numpy's would round as singles, and could not be saved."""
+    value = given.item() if getattr(given, "shape", None) == () else given
+    if name in _NO_NUMBERS or isinstance(value, int | float | None):
+        return value
+    if isinstance(value, str) and name in ("horizon", "memory_limit"):
+        return parsed_horizon(value) if name == "horizon" else parsed_size(value)
+    if isinstance(value, Fraction):
+        return float(value)
+    raise InputError(f"{name} must be a number, not {given!r}")
 
 
 @dataclass(frozen=True)
@@ -38,8 +54,8 @@ class Options:
     memory_limit: float | None = None  # bytes
 
     def __post_init__(self) -> None:
-        if isinstance(self.horizon, str):
-            object.__setattr__(self, "horizon", parsed_horizon(self.horizon))
+        for name, given in vars(self).items():
+            object.__setattr__(self, name, _plain(name, given))
         if sum(x is not None for x in (self.approx, self.approx_step, self.max_nodes)) > 1:
             raise InputError("give only one of --approx, --approx-step and --max-nodes")
         for name, share in [("--approx", self.approx), ("--approx-step", self.approx_step)]:

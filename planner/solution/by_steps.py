@@ -24,11 +24,11 @@ class BySteps(Generic[S]):
             return self.items[-1] if self.items else self.nothing_to_go
         if self.is_stationary:
             raise InputError("the horizon is infinite, so one policy serves for every step to go")
-        if not 0 <= steps_to_go <= len(self.items):
+        if not (0 <= steps_to_go <= len(self.items) and steps_to_go % 1 == 0):
             raise InputError(
                 f"this solution covers 0 to {len(self.items)} steps to go, not {steps_to_go}"
             )
-        return self.items[steps_to_go - 1] if steps_to_go else self.nothing_to_go
+        return self.items[int(steps_to_go) - 1] if steps_to_go else self.nothing_to_go
 
     def nearest(self, steps_to_go: float) -> int | None:
         """The steps to go of the stage that is used when this many steps are left."""

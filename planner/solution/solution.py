@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from planner.diagrams.xadd.piecewise import Point
-from planner.formats.states import StateReader, position_of
+from planner.formats.states import State, StateReader, pairs_of, position_of
 from planner.model.variables import Value, Variable
 from planner.runtime.errors import InputError, Source
 from planner.solution.costs import Costs
@@ -100,11 +100,9 @@ class Solution:
         point, steps_to_go = self.located(state.items(), steps_to_go)
         return self.values.at([point], steps_to_go)[0]
 
-    def chances(
-        self, state: Mapping[str, Value], steps_to_go: int | None = None
-    ) -> dict[str, float]:
+    def chances(self, state: State, steps_to_go: int | None = None) -> dict[str, float]:
         """The probability of each action that may be taken. Only budgets make that more than one."""
-        point, steps_to_go = self.located(state.items(), steps_to_go)
+        point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         action = self.decisions([point], steps_to_go)[0].action
         return self.lottery(point) or ({action: 1.0} if action else {})
 
@@ -113,9 +111,9 @@ class Solution:
         lotteries = self.policy.lotteries if isinstance(self.policy, RandomisedPolicy) else {}
         return {self.actions[n]: p for n, p in lotteries.get(tuple(state), {}).items()}
 
-    def gain(self, state: Mapping[str, Value]) -> float:
+    def gain(self, state: State) -> float:
         """The long-run average from this state. `value` then gives its relative value."""
-        return self.gains([self.reader.state(state.items())])[0]
+        return self.gains([self.reader.state(self.pairs(state))])[0]
 
     def gains(self, states: States) -> list[float]:
         if not (isinstance(values := self.value_function, DiagramValues) and values.gains):
@@ -144,17 +142,19 @@ class Solution:
         """A pandas frame with a row for each solved state: its variables, value and action."""
         return resolve_name("planner.api.results:to_frame")(self, steps_to_go)
 
-    def parameters(
-        self, state: Mapping[str, Value], steps_to_go: int | None = None
-    ) -> Mapping[str, Value]:
+    def parameters(self, state: State, steps_to_go: int | None = None) -> Mapping[str, Value]:
         """The real parameters of that action."""
-        point, steps_to_go = self.located(state.items(), steps_to_go)
+        point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         return self.decisions([point], steps_to_go)[0].parameters
 
     @cached_property
     def clock(self) -> Variable | None:
         """The variable that counts the decisions, if the model has a clock or a final reward."""
         return next((v for v in self.variables if v.name == self.summary.get("clock")), None)
+
+    def pairs(self, state: State) -> list[tuple[str, Value]]:
+        """The names and the values in a state that a program gives."""
+        return pairs_of(state, [v for v in self.variables if v is not self.clock])
 
     def located(
         self, pairs: Iterable[tuple[str, Value]], steps_to_go: int | None = None
@@ -245,6 +245,15 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return str(resolve_name("planner.render.notebook:solution_html")(self))
+
+
+def checked_solution(given: object) -> Solution:
+    """Refuse anything else, such as a model that was not solved yet."""
+    if not isinstance(given, Solution):
+        raise InputError(
+            f"expected a solution, as solve and load_solution give, and no {type(given).__name__}"
+        )
+    return given
 
 
 def _is_single(state: Any) -> bool:

@@ -142,3 +142,27 @@ def test_parse_takes_any_format_and_arrays_as_parameters():
     assert values(planner.parse(text, pay=np.array([3, 4.5]))).tolist() == [3, 4.5]
     spudd = "(variables (x t f))\naction a\nx (x (t (x' (t (1)) (f (0)))) (f (x' (t (0)) (f (1)))))\nendaction\nreward (x (t (1)) (f (2)))\nhorizon 1"
     assert values(planner.parse(spudd + "\ndiscount 1")).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x == 1,
+        lambda x: x != np.array([1, 0, 3]),
+        lambda x: (x > 0) & ~(x >= 3),
+        lambda x: (x < 0) | (x <= x[0]),
+        abs,
+    ],
+)
+def test_operators_on_an_array_work_by_element(formula):
+    b, first, weights = Builder(), np.array([1, -2, 3]), np.array([1, 10, 100])
+    x = b.state("x", range(-2, 4), shape=3, initial=first)
+    b.action("wait")
+    b.reward(weights @ formula(x) + x.next.sum())
+    assert planner.solve(b.build(horizon=1)).summary["value"] == weights @ formula(first) + 2
+
+
+def test_a_python_list_cannot_be_indexed_by_a_term():
+    x = Builder().state("x", range(2))
+    with pytest.raises(InputError, match="declare that with param"):
+        [5, 6][x]

@@ -150,3 +150,25 @@ def test_a_real_replacement_must_stay_in_its_interval():
     (x,) = Diagram.variables(x=Real(0, 1))
     with pytest.raises(InputError, match="outside real"):
         x.substitute(x=x + 0.5)
+
+
+def test_curved_tests_are_never_taken_to_fail_everywhere():
+    x, y, on = Diagram.variables(x=Real(0, 2), y=Real(0, 1), on=bool)
+    for condition in (x * x > 2, x * y > 1.9, on & (x**3 > 7.9), (x * x > 1) & (x * x < 2)):
+        assert not condition.equals(0)
+    with pytest.raises(InputError, match="curved tests leave this open"):
+        ((x * x > 2) & (x * x < 2.000001)).equals(0)
+    with pytest.raises(InputError, match="replacement of x can be"):
+        x.substitute(x=x**3)
+    with pytest.raises(InputError, match="divisor is 0"):
+        1 / (x * x - 1)
+    assert (1 / (x * x + 1))(x=2) == 0.2
+    assert x.substitute(x=x * x / 2)(x=1) == 0.5
+
+
+@pytest.mark.parametrize("backend", ["auto", "aadd", "xadd"])
+def test_the_steps_to_go_set_the_clock_of_a_diagram(backend):
+    text = "clock t\nstate on: bool\naction wait\ncost t + 10 * on\nhorizon 3"
+    solution = planner.solve(planner.parse(text), backend=backend)
+    for steps, expected in [(None, [6, 36]), (2, [5, 25]), (1, [3, 13])]:
+        assert_allclose(Diagram.of(solution, steps).to_array(), expected)
