@@ -316,3 +316,11 @@ def test_a_run_that_is_meant_to_be_resumed_stays_exact(run, tune):
     tune(portfolio, exact_share=1e-9, quick_share=0)
     arguments = "sysadmin", "--set", "n=12", "--horizon", 4, "--time-limit", 600, "--resume"
     assert run.json("solve", *arguments)["solver"] == "value-iteration"
+
+
+@pytest.mark.parametrize(("horizon", "expected"), [(math.inf, [6]), (3, [5.25, 3, 4.5])])
+def test_the_values_of_a_plain_policy_count_the_later_steps(horizon, expected):
+    text = "state on: bool = true\naction cheap { cost 3 }\naction dear { cost 4 }\ndiscount 0.5"
+    solution = planner.solve(planner.parse(text), horizon=horizon, gap=0.01)
+    values = [solution.value({"on": True}, k or None) for k in range(len(expected))]
+    assert values == pytest.approx(expected, rel=1e-3)

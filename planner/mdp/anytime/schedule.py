@@ -56,6 +56,7 @@ class Schedule:
         self.is_ready = not task.earlier  # false until the earlier policy has been offered again
         self._turns = Turns(simulator, task.limits)
         self._last_patterns: LearnedTerms | None = None
+        self.first_sample = simulator.first_states(64, np.random.default_rng(0))
 
     def steps(self) -> Iterator[None]:
         for choice, origin in _PLAIN.items():

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from planner.compiler.problem import compile_problem
 from planner.mdp.anytime.rewards import magnitude
 from planner.mdp.anytime.schedule import Schedule
-from planner.mdp.anytime.simulator import Simulator
+from planner.mdp.anytime.simulator import Simulator, States
 from planner.mdp.solver import Result, Solver, Task
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
@@ -14,6 +17,7 @@ from planner.runtime.status import LimitReached, Status
 from planner.solution.learned import (
     LearnedPolicy,
     LearnedStages,
+    LearnedTerms,
     LearnedValues,
 )
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
@@ -97,5 +101,19 @@ class Anytime(Solver):
                 value=value, lower=schedule.lower, upper=schedule.upper, estimate=best.estimate
             )
             figures["backend_reason"] += f", and the bound comes from {schedule.origin_of_bound}"
-        stages = LearnedStages(best.terms, horizon)
+        terms = best.terms
+        if not terms.weights.any():  # a plain policy has learned nothing of what later steps earn
+            terms = _levelled(terms, schedule.first_sample, horizon, best.estimate["mean"])
+        stages = LearnedStages(terms, horizon)
         return Result(figures, LearnedPolicy(stages), LearnedValues(stages))
+
+
+def _levelled(terms: LearnedTerms, first: States, horizon: float, mean: float) -> LearnedTerms:
+    """Give each later step the same reward, so that the first states are worth `mean`."""
+    rewards = terms.action_values(first, 1)[0].max(axis=1)
+    is_alive = rewards > np.finfo(float).min
+    if not (is_alive.any() and terms.discount and horizon > 1 and math.isfinite(mean)):
+        return terms
+    later = (mean / is_alive.mean() - rewards[is_alive].mean()) / terms.discount
+    steps = np.cumsum(terms.discount ** np.arange(len(terms.offsets)))
+    return replace(terms, offsets=later * steps / steps[-1])
