@@ -15,26 +15,36 @@ struct Matrix {
   const double* probabilities;
 };
 
-template <size_t kWidth>
-[[gnu::always_inline]] inline void mean_of_lanes(const Matrix& matrix, Node row, const double* from,
-                                                 double* to) {
-  double sums[kWidth] = {};
-  for (size_t e = matrix.starts[row]; e < matrix.starts[row + 1]; ++e) {
-    const double *lanes = from + matrix.offsets[e], probability = matrix.probabilities[e];
-#pragma omp simd
-    for (size_t i = 0; i < kWidth; ++i) sums[i] += probability * lanes[i];
+// Four doubles at any address, which stay in one register.
+using Four [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = double;
+
+template <size_t kCount>
+[[gnu::always_inline]] inline void mean_of_lanes(const Matrix& matrix, size_t begin, size_t end,
+                                                 const double* from, double* to) {
+  Four sums[kCount] = {};
+  for (size_t e = begin; e < end; ++e) {
+    const Four* lanes = reinterpret_cast<const Four*>(from + matrix.offsets[e]);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kCount; ++i) sums[i] += matrix.probabilities[e] * lanes[i];
   }
-  std::copy_n(sums, kWidth, to);
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kCount; ++i) reinterpret_cast<Four*>(to)[i] = sums[i];
 }
 
 PLANNER_VECTORISED void mean_of_lines(Matrix matrix, std::span<const Node> rows, size_t count,
                                       size_t inner, const double* from, double* to) {
   for (const Node row : rows) {
+    const size_t begin = matrix.starts[row], end = matrix.starts[row + 1];
     double* line = to + row * inner;
     size_t i = 0;
-    for (; i + 16 <= count; i += 16) mean_of_lanes<16>(matrix, row, from + i, line + i);
-    for (; i + 4 <= count; i += 4) mean_of_lanes<4>(matrix, row, from + i, line + i);
-    for (; i < count; ++i) mean_of_lanes<1>(matrix, row, from + i, line + i);
+    for (; i + 16 <= count; i += 16) mean_of_lanes<4>(matrix, begin, end, from + i, line + i);
+    for (; i + 4 <= count; i += 4) mean_of_lanes<1>(matrix, begin, end, from + i, line + i);
+    for (; i < count; ++i) {
+      double sum = 0;
+      for (size_t e = begin; e < end; ++e)
+        sum += matrix.probabilities[e] * from[matrix.offsets[e] + i];
+      line[i] = sum;
+    }
   }
 }
 

@@ -16,7 +16,7 @@ class Tuning(NamedTuple):
 
     trial_sweeps: int = 12  # after which the rate of convergence is judged
     slow: float = 100  # sweeps; where more are needed, a direct method is tried
-    fill: float = 20  # the work that elimination may take, over that of a sweep
+    fill: float = 12  # the work that elimination may take, over that of a sweep
     import_work: float = 2e8  # that loading scipy is worth
     most_factoring: float = 2e9  # which cannot be interrupted
     # For a chain with no chance nodes:
