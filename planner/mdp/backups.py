@@ -137,5 +137,8 @@ class Evaluating(Protocol):
         """Move the last backup's value towards that of its policy, until a step under that policy
         changes the states by amounts within `span`."""
 
+    def evaluation_cost(self) -> float:
+        """About how many backups one evaluation costs."""
+
     def eliminate(self, last: Backup, margin: float) -> None:
         """Actions that the last backup found worse than the best by this margin are never optimal."""

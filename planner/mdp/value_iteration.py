@@ -36,6 +36,7 @@ class ValueIteration(Solver):
         self._history: History | None = None
         self._final: Final | None = None
         self._bellman: Bellman | None = None
+        self._evaluation: PolicyEvaluation | None = None
         self._reason = "the model was still being compiled, or its reachable states sought"
 
     @staticmethod
@@ -75,7 +76,9 @@ class ValueIteration(Solver):
     ) -> Iterator[Progress]:
         criterion = self._task.criterion
         is_done = last.steps >= criterion.horizon
-        evaluation = PolicyEvaluation(bellman, criterion) if self._evaluates(bellman) else None
+        if self._evaluates(bellman):
+            is_asked = self._task.options.solver == POLICY_ITERATION
+            self._evaluation = PolicyEvaluation(bellman, criterion, is_asked)
         while not is_done:
             rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
             try:
@@ -94,10 +97,10 @@ class ValueIteration(Solver):
             yield Progress(last.steps, partial(_described, last, criterion.horizon), is_done)
             if not is_done:
                 bellman.tune(backup.before, last.value, criterion.horizon - last.steps)
-                last = evaluation.after(last) if evaluation else last
+                last = self._evaluation.after(last) if self._evaluation else last
 
-    def _evaluates(self, bellman: Bellman | None) -> bool:
-        """Whether this run is policy iteration. Unasked, it is so where that has linear equations."""
+    def _evaluates(self, bellman: Bellman) -> bool:
+        """Whether this run may evaluate policies. Unasked, it does so only with linear equations."""
         _, criterion, options, *_ = self._task
         if options.solver != "auto":
             return options.solver == POLICY_ITERATION
@@ -120,7 +123,9 @@ class ValueIteration(Solver):
 
     def result(self, status: Status) -> Result:
         result = self._reached(status)
-        solver = POLICY_ITERATION if self._evaluates(self._bellman) else VALUE_ITERATION
+        has_evaluated = self._evaluation and self._evaluation.is_used
+        is_asked = self._task.options.solver == POLICY_ITERATION
+        solver = POLICY_ITERATION if has_evaluated or is_asked else VALUE_ITERATION
         return result._replace(figures=result.figures | Summary(solver=solver))
 
     def _reached(self, status: Status) -> Result:

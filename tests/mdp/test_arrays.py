@@ -283,3 +283,13 @@ def test_check_finds_the_fault_of_a_wide_model(run):
     assert "stock' would be 100, outside int[0, 99] under action order[1]" in run.error(
         "check", "m.txt"
     )
+
+
+def test_auto_keeps_to_value_iteration_where_that_converges_quickly():
+    model = planner.load("car_rental")
+    plain, asked = (
+        planner.solve(model, discount=0.5, solver=name).summary
+        for name in ("auto", "policy-iteration")
+    )
+    assert (plain["backend"], plain["solver"]) == ("array", "value-iteration")
+    assert plain["value"] == pytest.approx(asked["value"], abs=2e-6)

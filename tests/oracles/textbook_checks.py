@@ -48,6 +48,8 @@ def check_a_textbook_model(seed, width):
     options = {"horizon": horizon, "all_states": rng.random() < 0.2, "threads": rng.randint(1, 2)}
     if horizon == math.inf and mdp.discount <= 0.9 and rng.random() < 0.3:
         options["solver"] = "value-iteration"
+    elif horizon == math.inf and seed % 3:
+        options["solver"] = "policy-iteration"
     wanted = np.ones_like(is_faulty) if options["all_states"] else mdp.reached()
     try:
         if is_faulty[wanted].any():

@@ -23,9 +23,12 @@ from planner.solution.stages import ResumeState
 
 class Tuning(NamedTuple):
     narrowing: float = 30  # of the bounds, after which it pays to look for poor actions again
+    passes: float = 30  # over a policy's equations, in listing and solving them
 
 
 TUNING = Tuning()
+
+_WORK_OF_A_CALL = 100_000  # in entries
 
 
 class ArrayBellman(Bellman):
@@ -90,6 +93,12 @@ class ArrayBellman(Bellman):
         found = self._solver.solve(chain, np.where(is_counted, values, 0), span)
         self.algebra.fill(found := np.where(is_counted, found, values))
         return ValueBounds(self.algebra, table := Table(found), table)
+
+    def evaluation_cost(self) -> float:
+        """A policy's equations are listed entry by entry, while a backup works on whole lines."""
+        (averages, choices), count = self._step.work(), self.states.coverage.size or 1
+        entries = min(averages, count * self._problem.operations / 2) + 4 * count
+        return TUNING.passes * entries / (averages / 4 + choices + 4 * count + _WORK_OF_A_CALL)
 
     def eliminate(self, last: Backup, margin: float) -> None:
         """This takes a pass over all actions, so it waits until it can gain (MacQueen 1967)."""
