@@ -71,15 +71,14 @@ Average::Average(Node first, std::span<const Node> bases, size_t inner, size_t w
   if (size_t{std::ranges::max(bases)} + std::ranges::max(offsets) + inner > first)
     throw std::invalid_argument("an average reads a node that comes after it");
   offsets_.reserve(offsets.size()), probabilities_.reserve(offsets.size());
+  starts_.reserve(offsets.size() / width + 1);
   for (size_t start = 0; start < offsets.size(); start += width) {
-    for (size_t e = start; e < start + width; ++e) {
-      const double probability = probabilities[is_shared ? e - start : e];
-      if (probability == 0) continue;
-      if (offsets_.size() > starts_.back() && offsets_.back() == offsets[e]) {
-        probabilities_.back() += probability;
-      } else {
-        offsets_.push_back(offsets[e]), probabilities_.push_back(probability);
-      }
+    const double* chances = &probabilities[is_shared ? 0 : start];
+    for (size_t e = 0; e < width;) {
+      const Node offset = offsets[start + e];
+      double sum = 0;
+      for (; e < width && offsets[start + e] == offset; ++e) sum += chances[e];
+      if (sum != 0) offsets_.push_back(offset), probabilities_.push_back(sum);
     }
     starts_.push_back(offsets_.size());
   }

@@ -91,12 +91,12 @@ def compile_problem(
 
 
 def fault_among(
-    model: Model, states: StoredTable, action: int, is_stuck: bool, budget: Budget
+    model: Model, states: StoredTable, actions: Sequence[int], is_stuck: bool, budget: Budget
 ) -> InputError | None:
-    """The error for the first fault in these states, if it is known that no earlier action has one.
-    Only that action is compiled, and the others' preconditions only if a state `is_stuck`."""
+    """The error for the first fault in these states, if it is known that no other action has one
+    first. Only these are compiled, and the others' preconditions only if a state `is_stuck`."""
     manager = _manager_for(model, budget, None)
-    problem = _Builder(model, manager).problem_of(action, is_stuck)
+    problem = _Builder(model, manager).problem_of(actions, is_stuck)
     return problem.fault_in(manager.own(states)) if states.leaves.min() == 0 else problem.fault()
 
 
@@ -124,12 +124,11 @@ class _Builder:
         self._dead_ends([action.legal for action in actions])
         return self._completed(actions, shared)
 
-    def problem_of(self, number: int, with_dead_ends: bool) -> Problem:
-        """The problem with one action alone, or with none for a number that no action has."""
+    def problem_of(self, numbers: Sequence[int], with_dead_ends: bool) -> Problem:
+        """The problem with these actions alone. A number that no action has is left out."""
         model = self._model
         shared, own = model.reward_terms()
-        chosen = slice(number, number + 1)
-        actions = list(map(self._action, model.actions[chosen], own[chosen]))
+        actions = [self._action(model.actions[n], own[n]) for n in numbers if n < len(own)]
         if with_dead_ends:
             tests = [self._compiler.compile(action.legal.expression) for action in model.actions]
             self._dead_ends([test.diagram for test in tests])

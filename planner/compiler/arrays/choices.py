@@ -47,7 +47,7 @@ class Site:
             found = np.where(is_faulty := np.isnan(found), 0, found)
         nodes = found.astype(np.uint32)
         if self.is_faulty_node is not None:
-            is_faulty = is_faulty | self.is_faulty_node[nodes]
+            is_faulty = is_faulty | self.is_faulty_node.take(nodes)
         return nodes, is_faulty
 
 
@@ -69,25 +69,21 @@ class Listed:
             site.is_faulty_state.reshape(is_alive.shape) if site.is_faulty_state.any() else None
         )
         for start, grid in whole.parts():
-            site.extremes.note(grid, [p for p in pieces if not start or family.member in p.axes])
+            site.extremes.note(
+                grid, [p for p in self._reward.certain if not start or family.member in p.axes]
+            )
             tests, rewards = grid.of(family.legal), grid.numbers(reward)
             is_legal = np.broadcast_to(tests.astype(bool, copy=False) & is_alive, grid.shape)
             nodes, is_faulty = site.nodes(grid, self._move.node)
             if is_faulty_state is not None:
                 is_faulty = is_faulty | is_faulty_state
-            for values in (tests, rewards):
-                if values.dtype == float and (is_missing := np.isnan(values)).any():
+            for term, values in ((family.legal, tests), (reward, rewards)):
+                if term.may_fail and (is_missing := np.isnan(values)).any():
                     is_faulty = is_faulty | is_missing
             site.can_act |= is_legal.any(axis=0).ravel()
             if is_faulty.any() and (is_faulty := is_faulty & is_legal).any():
-                first = family.first + start + is_faulty.argmax(axis=0).ravel()
-                np.minimum(
-                    site.faults,
-                    first,
-                    out=site.faults,
-                    where=is_faulty.any(axis=0).ravel(),
-                    casting="unsafe",
-                )
+                for action, row in enumerate(is_faulty, family.first + start):
+                    site.faults[row.ravel() & (site.faults > action)] = action
                 is_legal = is_legal & ~is_faulty
             count = grid.shape[0]
             targets = np.where(is_legal, nodes, np.uint32(NO_NODE)).reshape(count, -1)
@@ -153,7 +149,7 @@ class Ranged:
 
     def _reward(self, site: Site, plan: ExpectedReward, grid: Grid) -> Reals:
         pieces = plan.pieces(site.extremes, site.budget, site.threads)
-        site.extremes.note(grid, pieces)
+        site.extremes.note(grid, plan.certain)
         return grid.flat(total(self._terms, pieces))
 
     def _interval(self, states: Grid, limits: Sequence[Term]) -> tuple[Reals, Reals]:

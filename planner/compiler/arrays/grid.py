@@ -159,14 +159,15 @@ class Grid:
 
     def _linear(self, term: Term) -> Reals:
         """The small arrays are added first."""
-        total: Any = float(term.offset)
+        total = np.full((1,) * len(self.shape), float(term.offset))
         parts = [(self.of(part), float(factor)) for part, factor in term.parts.items()]
         for values, factor in sorted(parts, key=lambda part: part[0].size):
-            if abs(factor) == 1:
-                total = np.add(total, values) if factor == 1 else np.subtract(total, values)
-            else:
-                total = total + factor * values
-        return np.asarray(total)
+            is_whole = total.shape == np.broadcast_shapes(total.shape, values.shape)
+            function = np.subtract if factor == -1 else np.add
+            scaled = values if abs(factor) == 1 else factor * values
+            is_spare = scaled is not values and scaled.shape == self.shape
+            total = function(total, scaled, out=total if is_whole else scaled if is_spare else None)
+        return total
 
     def _selected(self, index: Reals, cases: Sequence[NDArray[Any]]) -> Reals:
         result = np.full(np.broadcast_shapes(index.shape, *{x.shape for x in cases}), np.nan)

@@ -128,9 +128,9 @@ class ExpectedReward:
         groups: dict[frozenset[Term], list[Term]] = defaultdict(list)
         for piece in pieces_of(terms, parts):
             groups[frozenset() if piece.axes.isdisjoint(draws) else piece.axes].append(piece)
-        self._certain = groups.pop(frozenset(), [])
+        self.certain = groups.pop(frozenset(), [])  # the pieces that read no draw
         self._plans = []
-        self.work, self.largest = work_of(self._certain), 0
+        self.work, self.largest = work_of(self.certain), 0
         for pieces in groups.values():
             values, rest = planner.cut(Remainder.of(pieces, draws))
             inputs = in_order(rest.axes, values, axes)
@@ -144,7 +144,7 @@ class ExpectedReward:
 
     def pieces(self, extremes: Extremes, budget: Budget, threads: int) -> list[Term]:
         """Terms that read no draw, and whose sum is the expectation."""
-        terms, found = self._terms, list(self._certain)
+        terms, found = self._terms, list(self.certain)
         for inputs, stages, last in self._plans:
             axes = sorted(last.axes, key=lambda axis: (axis.size, axis.number))
             grid, chains = Grid(axes, budget), Chains(terms, size_of(axes), budget, threads)

@@ -31,6 +31,8 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_MOST_SUSPECTS = 8  # actions that are compiled to diagrams for the sake of a message
+
 
 class Layer(NamedTuple):
     """The states that one backup solves. They lie in a slice of the array."""
@@ -200,8 +202,13 @@ class ArrayStates(SolvedStates):
         among = StoredTable(
             self.manager.arities, numbers, self._flags(states, 0, count).astype(float)
         )
-        action, is_stuck = int(problem.faults[states].min()), bool(problem.is_stuck[states].any())
-        if error := fault_among(problem.model, among, action, is_stuck, self.manager.budget):
+        # A fault in the reward that all actions share marks each of them, but is told last.
+        is_shared = (
+            problem.shared_reward is not None and np.isnan(problem.shared_reward[states]).any()
+        )
+        actions = np.unique(problem.faults[states])[: _MOST_SUSPECTS if is_shared else 1].tolist()
+        is_stuck = bool(problem.is_stuck[states].any())
+        if error := fault_among(problem.model, among, actions, is_stuck, self.manager.budget):
             raise error
         raise Unsupported("only its actions, taken one by one, show that it has no fault")
 
