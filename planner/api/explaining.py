@@ -13,7 +13,7 @@ from planner.runtime.files import kind_of, write_file
 from planner.runtime.limits import Limits
 from planner.solution.solution import Solution
 
-_MOST_WORK = 3e7  # counted steps, for one exact evaluation of a model that is too large to list
+_MOST_WORK = 2e8  # counted steps, for one exact evaluation of a model that is too large to list
 
 
 def explain(

@@ -86,7 +86,7 @@ class Measure:
 
     def _episodes_under(self, controller: Controller) -> rollout.Outcome:
         outcome = rollout.simulate(
-            self.best, controller, self._episodes, self._seed, is_merged=True
+            self.best, controller, self._episodes, self._seed, is_merged=True, keeps_totals=True
         )
         return outcome._replace(mean=self.best.shown(outcome.mean))
 
@@ -100,8 +100,15 @@ class Measure:
             return None
         if not compared.has_differed:
             return Earned(mean, 0.0, stderr, 0.0, episodes)
-        spread = stderr if self.is_optimal else float(np.hypot(stderr, self._saved.stderr))
-        return Earned(mean, max(0.0, self.reference - mean), stderr, spread, episodes)
+        # Both start from the same states, so episode by episode they differ less than they vary.
+        with np.errstate(invalid="ignore"):
+            spread = rollout.standard_error(np.subtract(self._saved.totals, outcome.totals))
+        loss = self._saved.mean - mean
+        if self.is_optimal and stderr <= spread:
+            return Earned(mean, max(0.0, self.reference - mean), stderr, stderr, episodes)
+        if self.is_optimal:
+            mean, stderr = self.reference - max(0.0, loss), spread
+        return Earned(mean, max(0.0, loss), stderr, spread, episodes)
 
 
 def _figures(solution: Solution) -> tuple[float, float]:

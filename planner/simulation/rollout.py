@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
     records: dict[str, list[Any]]  # by column, with one entry for each step of each episode
     unfinished: int = 0  # the episodes that were cut, under the total reward
     uses: Mapping[str, float] = MappingProxyType({})  # the mean spending of each budget
+    totals: Sequence[float] = ()  # the reward of each episode, if that was asked for
 
 
 def simulate(
@@ -58,6 +59,7 @@ def simulate(
     records: bool = False,
     steps: int | None = None,
     is_merged: bool = False,
+    keeps_totals: bool = False,
 ) -> Outcome:
     """Run episodes that begin in `start`, in samples of the belief, or as the model says. `steps`
     cuts an infinite horizon. Under the average reward, an episode's figure is its mean.
@@ -98,7 +100,8 @@ def simulate(
     unfinished = run.unfinished(state) if solution.summary.get("criterion") == "total" else 0
     stderr = standard_error(totals)
     mean = -math.inf if -math.inf in totals else float(totals.mean())
-    return Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished, spent)
+    outcome = Outcome(solution.shown(mean), stderr, episodes, trace, run.records, unfinished, spent)
+    return outcome._replace(totals=totals.tolist()) if keeps_totals else outcome
 
 
 def standard_error(totals: Column) -> float:
