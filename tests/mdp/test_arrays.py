@@ -285,6 +285,11 @@ def test_check_finds_the_fault_of_a_wide_model(run):
     )
 
 
+def test_a_short_queue_gets_policy_iteration_too():
+    summary = planner.solve(read(QUEUE.replace("300", "20"))).summary
+    assert (summary["solver"], summary["iterations"] < 30) == ("policy-iteration", True)
+
+
 def test_auto_keeps_to_value_iteration_where_that_converges_quickly():
     model = planner.load("car_rental")
     plain, asked = (

@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
 
     wide: int = 8  # values of an integer
     very_wide: int = 256  # from which its diagrams are slow to compile
-    fewest_pairs: int = 256  # of state and action; with fewer, every backend is quick
+    fewest_pairs: int = 256  # of state and action; with fewer, only the discount makes a run long
     many_drawn: int = 4  # state variables that each have a draw of their own
     slow_discount: float = 0.99
     most_narrow_states: int = 4096  # that the variables which are not wide may multiply to
@@ -86,14 +86,15 @@ def check_on_arrays(model: Model, all_states: bool) -> bool:
 def _is_wide(model: Model, criterion: Criterion) -> bool:
     """Whether integers with many values make up the state, as they do in a stock or a queue."""
     count, ranges = model.state_count, [s.domain for s in model.states if s.domain.is_range]
-    if model.is_hybrid or not TUNING.fewest_pairs / len(model.action_names) <= count < 2**31:
+    is_slow = criterion.horizon == math.inf and criterion.discount >= TUNING.slow_discount
+    is_small = count < TUNING.fewest_pairs / len(model.action_names)
+    if model.is_hybrid or count >= 2**31 or (is_small and not (is_slow and criterion.discount < 1)):
         return False
     wide = [len(domain) for domain in ranges if len(domain) >= TUNING.wide]
     if not wide or count > TUNING.most_narrow_states * math.prod(wide):
         return False
     # A table shares more work among many small draws, unless it must take very many backups.
     drawn = sum(is_random(model.dynamics[state.primed].expression) for state in model.states)
-    is_slow = criterion.horizon == math.inf and criterion.discount >= TUNING.slow_discount
     return drawn < TUNING.many_drawn or max(wide) >= TUNING.very_wide or is_slow
 
 
