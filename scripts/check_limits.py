@@ -33,6 +33,8 @@ WITH_LIMITS = [
     f"{RING}20 --horizon 2 --all-states",
     f"{RING}40 --approx 0.01",
     f"{RING}40 --approx 0.01 --approx-method madcap",
+    f"{RING}400 --approx 0.001 --approx-method factored",
+    f"{RING}60 --solver anytime",
     "solve inventory --set items=3 --horizon 20",
     "solve inventory --set items=3 --horizon 20 --approx 0.01",
     "solve hidden.txt",
