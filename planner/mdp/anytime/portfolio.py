@@ -9,6 +9,8 @@ from typing import NamedTuple, cast
 
 from planner.diagrams.manager import OutOfTime
 from planner.mdp import resume
+from planner.mdp.bellman.backends import solved_states
+from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.criteria import Discounted, FiniteHorizon
 from planner.mdp.options import ANYTIME
 from planner.mdp.solver import Result, Solver, Task
@@ -91,8 +93,13 @@ class AnytimePortfolio(Solver):
         seconds, last = limits.seconds_left, time.monotonic()
         sure = last + TUNING.exact_share * seconds
         limits.stop_kernel_in(TUNING.exact_share * seconds)
+        states = solved_states(self._task, is_evaluation=False)
+        if not isinstance(states, FiniteStates):  # arrays are chosen only where they will finish
+            limits.stop_kernel_in(math.inf)
+            yield from iteration.steps_on(states)
+            return
         criterion, error = self._task.criterion, math.inf
-        for progress in iteration.steps():
+        for progress in iteration.steps_on(states):
             duration, last = time.monotonic() - last, time.monotonic()
             if (left := criterion.horizon - progress.iteration) == math.inf:
                 left = _backups_left(error, error := iteration.least_error(), criterion.tolerance)
