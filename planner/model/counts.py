@@ -126,7 +126,7 @@ def _cut(
         below.append(below[-1] / ratio(low))
     weights = tuple(map(Const, below[:0:-1] + above))
     beyond = above[-1] * decay / (1 - decay) + low * _SMALLEST if ratio(high) else 0.0
-    tail = Tail(first + high, beyond, decay) if ratio(high) else None
+    tail = Tail(first + high, beyond, decay, low and first + low) if ratio(high) else None
     return Categorical(_outcomes(first + low, len(weights), at), weights, True, at, tail)
 
 

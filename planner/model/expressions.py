@@ -165,6 +165,7 @@ class Tail(NamedTuple):
     last: int  # the largest outcome that was kept
     mass: float  # a bound on the probability of those that were cut
     decay: float  # each further outcome is at most this many times as likely as the one before
+    first: int = 0  # the least outcome that was kept, if lesser ones were cut
 
 
 @dataclass(eq=False, slots=True)

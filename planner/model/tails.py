@@ -47,12 +47,7 @@ class _Growth(NamedTuple):
 
 def tail_effect(model: Model, reward: LocatedExpr | None = None) -> TailEffect:
     """The effect on the model's own reward, or on another. It must grow like a polynomial at most."""
-    if matrices_of(model):
-        return TailEffect()
-    first = model.initial.draws if model.initial else {}
-    draws = [*model.dynamics.items(), *first.items()]
-    tails = [(variable, found) for variable, draw in draws if (found := _tails(draw.expression))]
-    if not tails:
+    if not (tails := cut_draws(model).items()):
         return TailEffect()
     cuts = {v: max(1, *[tail.last for tail in each]) for v, each in tails if v not in model.states}
     expression, at = reward or model.reward
@@ -68,6 +63,14 @@ def tail_effect(model: Model, reward: LocatedExpr | None = None) -> TailEffect:
             at,
         )
     return TailEffect(chance, scale * (moment + chance), scale * (1 + moment))
+
+
+def cut_draws(model: Model) -> dict[Variable, list[Tail]]:
+    """The variables whose draws were cut."""
+    if matrices_of(model):
+        return {}
+    draws = {**model.dynamics, **(model.initial.draws if model.initial else {})}
+    return {v: found for v, draw in draws.items() if (found := _tails(draw.expression))}
 
 
 def _tails(draw: Expr) -> list[Tail]:

@@ -70,6 +70,20 @@ class AverageReward:
             policy=np.where(found.policy < 0, self._graph.first(), found.policy),
         )
 
+    def in_any_graph(self, found: Answer) -> Answer:
+        """The answer with bounds that rely on no graph search: in any model, every gain lies between
+        the least and the most that a backup adds. They are close only if all states have one gain."""
+        assert found.relative_values is not None
+        graph, goes_on = self._graph, self._graph.having()
+        gaps, rounding = graph.gaps(self._rewards, found.relative_values)
+        ends = [] if goes_on[:-1].all() else [0.0]
+        low = np.append((gaps - rounding)[found.policy[goes_on]], ends).min()
+        high = np.append(gaps + rounding, ends).max()
+        below, above = (
+            goes_on * np.maximum(0, x) for x in (found.values - low, high - found.values)
+        )
+        return found._replace(below=below, above=above)
+
     def _settling_anywhere(self, bounds: Bounds) -> Answer:
         """The answer that holds wherever the policy settles."""
         graph, goes_on = self._graph, self._graph.having(self._allowed)

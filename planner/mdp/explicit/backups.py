@@ -21,6 +21,7 @@ from planner.mdp.bellman.backends import bellman_for
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.criteria import Average
 from planner.mdp.explicit.chains import DAMPING
+from planner.mdp.explicit.cuts import Cuts
 from planner.mdp.solver import Result, Task
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
@@ -51,9 +52,11 @@ class _Proven(NamedTuple):
 class Backups:
     """Value iteration with no discount, for the best policy or for a given one."""
 
-    def __init__(self, task: Task, states: SolvedStates, policy: FixedPolicy | None) -> None:
+    def __init__(
+        self, task: Task, states: SolvedStates, policy: FixedPolicy | None, cuts: Cuts
+    ) -> None:
         self._task, self._rule = task, policy(1) if policy else Choice.GREEDY
-        self._states = states
+        self._states, self._cuts = states, cuts
         self._bellman = bellman_for(self._states, task, None, math.inf)
         self._noise = tail_effect(task.model).reward
         self._proven: _Proven | None = None
@@ -125,7 +128,9 @@ class Backups:
         backup = self._bellman.backup(values, self.iterations + 1, self._rule)
         before, after, algebra = backup.before, backup.after, backup.after.algebra
         self.name, size = algebra.name, before.magnitude() + after.magnitude()
-        rounding = backup.rounding + self._noise + (TIE + 4 * ROUNDING) * size
+        rounding = (
+            backup.rounding + self._noise + (TIE + 4 * ROUNDING + 2 * self._cuts.chance) * size
+        )
         low, high = algebra.difference(after.lower, before.lower)
         if self._states.has_terminals:
             low, high = min(low, 0), max(high, 0)
@@ -142,7 +147,8 @@ class Backups:
     def _busy(self) -> Callable[[Any], Any]:
         """For an algebra, gives a function that is 0 where the value is known to be 0, and else 1."""
         if isinstance(states := self._states, FiniteStates):
-            busy = self._busy_states(states.problem)
+            is_known = self._cuts.saturate_in(None)
+            busy = self._busy_states(states.problem) if is_known else 1 - states.problem.terminal
             return cache(lambda algebra: algebra.lift([busy]))
         arrays = cast("ArrayStates", states)
         arrays.algebra.fill(goes_on := np.where(arrays.problem.is_terminal, 0.0, 1.0))

@@ -71,7 +71,7 @@ class BudgetSolver(GraphSolver):
         return bool(task.model.budgets)
 
     def steps(self) -> Iterator[Progress]:
-        self._listing = listing = self._listed(self._task.model)
+        self._listing = listing = self._closed_listing()
         spends = [self._spending(listing, budget) for budget in self._budgets]
         self._spends = self._signs[:, None] * np.array(spends)
         if (shares := self._shares(listing)) is None:

@@ -31,6 +31,7 @@ class Graph:
     chances: Reals  # of the edges after the moves
     floor: float = 0.0  # rounding is relative to this size at least, as gains and costs cancel
     noise: float = 0.0  # by which the true reward of a move may differ from the given one
+    leak: float = 0.0  # the chance that a move truly leads elsewhere, as a draw's tail was cut
 
     @cached_property
     def kernel(self) -> DecisionGraph:
@@ -79,7 +80,8 @@ class Graph:
         """For each move, by how much it beats its state's value, and a bound on the error of that."""
         own, sizes = values[self.owners], self.roundings * self.expected(np.abs(values))
         sizes += 2 * np.abs(own) + 4 * np.abs(rewards, where=rewards > -np.inf, out=0 * own)
-        return rewards + self.expected(values) - own, ROUNDING * sizes + self.noise
+        noise = self.noise + (self.leak and 2 * self.leak * float(np.abs(values).max()))
+        return rewards + self.expected(values) - own, ROUNDING * sizes + noise
 
     def greedy(self, rewards: Reals, values: Reals) -> Indices:
         """The first move of each state that ties with the best one."""

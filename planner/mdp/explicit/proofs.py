@@ -45,6 +45,7 @@ class ProvenSearch:
         self._search = Search(graph, rewards, method)
         self._low, self._high = _payments_at_the_end(graph, rewards, self._search.ends)
         self._proven: Answer | None = None
+        self.merged = np.zeros(graph.states, bool)  # the states of loops that break even
 
     def answer(self) -> Answer | None:
         search = self._search
@@ -92,6 +93,7 @@ class ProvenSearch:
             above = yield from largest_sum(graph, amounts, method, np.where(is_top, -1, policy))
         elif largest <= NEAR_ROUNDING * noise:
             self._refuse_swinging(loops, values < -NEAR_ROUNDING * noise)
+            self.merged |= loops.members
             merged = Quotient(graph, amounts, loops, np.full(graph.states, -np.inf))
             above = yield from largest_sum(merged.graph, merged.rewards, method)
         else:  # the loops may lose too little for this precision to show it

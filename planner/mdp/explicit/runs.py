@@ -10,6 +10,7 @@ from planner.compiler.causes import when
 from planner.mdp.criteria import Average, Criterion
 from planner.mdp.explicit.average import AverageReward
 from planner.mdp.explicit.chains import Method
+from planner.mdp.explicit.cuts import Cuts
 from planner.mdp.explicit.ending import Loop
 from planner.mdp.explicit.graph import Indices, Reals
 from planner.mdp.explicit.listing import Listing
@@ -23,6 +24,7 @@ from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
 from planner.solution.summary import Summary
 
 _MOST_MOVES_NAMED = 3
+_WIDER = 100  # times its own error, where rounding keeps an answer from meeting the tolerance
 
 
 class Run:
@@ -35,6 +37,7 @@ class Run:
         method: Method,
         rewards: Reals,
         noise: float,
+        cuts: Cuts,
         shares: Reals | None = None,
     ) -> None:
         """`noise` bounds the error of a reward. `shares` are the chances of a fixed policy's moves."""
@@ -49,23 +52,45 @@ class Run:
                 noise += float(graph.tie(rewards[rewards > -np.inf]).max(initial=0))
                 paid = np.bincount(owners, shares[taken] * rewards, graph.states).astype(float)
                 graph, rewards = graph.mixed(shares), paid[graph.having()]
-        graph = replace(graph.discounted(criterion.discount), noise=noise + listing.noise)
+        graph = replace(
+            graph.discounted(criterion.discount), noise=noise + listing.noise, leak=cuts.chance
+        )
+        self._listing, self._cuts, self._tolerance = listing, cuts, 0.0
         kind = AverageReward if isinstance(criterion, Average) else TotalReward
         self._solver = kind(graph, rewards, method)
 
     def steps(self, tolerance: float) -> Iterator[None]:
+        self._tolerance = tolerance
         try:
             yield from self._solver.steps(tolerance)
         except Loop as loop:
             raise Loop(self._moves[loop.moves], loop.grows) from None
+        if self._cuts.chance and (found := self._solver.answer()):
+            allowed = max(tolerance, _WIDER * found.error)
+            if self._with_whole_tails(found, allowed).error > allowed:
+                raise self._cuts.refusal()
 
     def answer(self) -> Answer | None:
         """What is known so far."""
-        found = self._solver.answer()
+        if (found := self._solver.answer()) and self._cuts.chance:
+            found = self._with_whole_tails(found, self._tolerance)
         return found and found._replace(policy=np.append(self._moves, -1)[found.policy])
 
+    def _with_whole_tails(self, found: Answer, allowed: float) -> Answer:
+        """The answer with bounds that hold even if a cut tail opens new ways between the states."""
+        if isinstance(self._solver, AverageReward):
+            wider = self._solver.in_any_graph(found)
+            return wider if wider.error <= allowed or not self._cuts.saturate else found
+        if self._cuts.saturate_in(self._listing.rows[self._solver.searched()[:-1]]):
+            return found
+        unknown = np.where(found.policy >= 0, np.inf, 0.0)
+        return found._replace(below=unknown, above=unknown)
 
-def summed_up(listing: Listing, answer: Answer, horizon: float, status: Status) -> Result:
+
+def summed_up(
+    listing: Listing, answer: Answer, horizon: float, status: Status, leak: float
+) -> Result:
+    """`leak` bounds the chance of a first state that lies beyond the cut of its draw."""
     values, below, above, policy, relative = answer
     rule, value = listing.stored(listing.action_numbers(policy)), listing.stored(values)
     gains = None if relative is None else value
@@ -83,6 +108,7 @@ def summed_up(listing: Listing, answer: Answer, horizon: float, status: Status) 
     )
     if listing.start is not None:
         mean, rounding = listing.mean(values)
+        rounding += leak and 2 * leak * float(np.abs(values[values > -np.inf]).max())
         figures |= Summary(
             value=mean if status in (Status.SOLVED, Status.ACCURACY_LIMIT) else None,
             lower=_outwards(mean, -rounding - sum(listing.mean(below))),

@@ -36,6 +36,7 @@ class TotalReward:
         free = end_components(graph, allowed & (np.abs(rewards) <= graph.tie(np.zeros(1))))
         safe = surely_reaching(graph, is_idle | free.members, allowed)
         self._is_doomed = ~is_idle & ~graph.having(safe)
+        self._resting = (is_idle & graph.having()) | free.members
         yield from self._check_losses(allowed & self._is_doomed[graph.owners])
         stops = np.where(free.members, 0.0, -np.inf)
         self._merged = merged = Quotient(graph, only(rewards, safe), free, stops)
@@ -54,6 +55,13 @@ class TotalReward:
             values=np.where(self._is_doomed, -np.inf, found.values),
             policy=np.where(policy < 0, self._graph.first(), policy),
         )
+
+    def searched(self) -> Flags:
+        """The states whose exact moves the answer relies on. Elsewhere, a leak is just one more error."""
+        assert self._search
+        if self._is_doomed.any():
+            return self._graph.having()
+        return self._resting | self._search.merged
 
     def _check_losses(self, allowed: Flags) -> Iterator[None]:
         """Among states that cannot end, every loop must lose. If each state may stop, a loop that
