@@ -97,3 +97,8 @@ def test_a_budget_does_not_ignore_a_state_beyond_the_cut():
     text = TRAP.format(draw="poisson(2)", event="d > 100")
     with pytest.raises(planner.InputError, match="cannot be proven"):
         solve(text + "reward caught\nspend risk: caught\nbudget risk <= 0.5\nhorizon average")
+
+
+def test_a_stock_that_costs_in_every_step_has_no_finite_total():
+    summary = planner.solve(planner.load("reorder"), horizon=math.inf).summary
+    assert summary["value"] == summary["lower"] == math.inf

@@ -23,7 +23,6 @@ from planner.mdp.criteria import Average
 from planner.mdp.explicit.chains import DAMPING
 from planner.mdp.explicit.cuts import Cuts
 from planner.mdp.solver import Result, Task
-from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
 from planner.runtime.status import Status
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stage, Stages
@@ -58,7 +57,6 @@ class Backups:
         self._task, self._rule = task, policy(1) if policy else Choice.GREEDY
         self._states, self._cuts = states, cuts
         self._bellman = bellman_for(self._states, task, None, math.inf)
-        self._noise = tail_effect(task.model).reward
         self._proven: _Proven | None = None
         self._least, self._least_at = math.inf, 0
         self.iterations, self.name = 0, "add"
@@ -129,7 +127,7 @@ class Backups:
         before, after, algebra = backup.before, backup.after, backup.after.algebra
         self.name, size = algebra.name, before.magnitude() + after.magnitude()
         rounding = (
-            backup.rounding + self._noise + (TIE + 4 * ROUNDING + 2 * self._cuts.chance) * size
+            backup.rounding + self._cuts.noise + (TIE + 4 * ROUNDING + 2 * self._cuts.chance) * size
         )
         low, high = algebra.difference(after.lower, before.lower)
         if self._states.has_terminals:

@@ -192,7 +192,7 @@ class BudgetSolver(GraphSolver):
         noise = 2 * (len(prices) + 1) * ROUNDING * float(sizes.max(initial=0)) + float(
             prices @ tails
         )
-        noise += tail_effect(listing.model).reward
+        noise += self._cuts.noise
         try:
             priced = listing.rewards - prices @ self._spends
             answer = yield from self._proven(listing, priced, noise, None, _CARE)

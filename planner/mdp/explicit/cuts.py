@@ -22,12 +22,13 @@ from planner.runtime.errors import InputError, listing
 
 
 class Cuts:
-    """With a horizon or a discount, the tails are counted elsewhere, and this sees none."""
+    """With a horizon or a discount, the tails are counted elsewhere, and `chance` is 0."""
 
     def __init__(self, task: Task) -> None:
         self._model, criterion = task.model, task.criterion
         is_endless = criterion.weight_of(criterion.horizon) == math.inf
-        self.chance = tail_effect(task.model).chance if is_endless else 0.0
+        chance, self.noise, _ = tail_effect(task.model)  # which bounds the error of a reward
+        self.chance = chance if is_endless else 0.0
         self._criterion = criterion.name
         self._closed: set[int | None] = {task.model.state_count}  # sizes of sets of solved states
 

@@ -112,13 +112,16 @@ class Graph:
 
     def having(self, moves: Flags | None = None) -> Flags:
         """The states that have one of these moves or, by default, any."""
-        found = np.zeros(self.states, bool)
-        found[self.owners if moves is None else self.owners[moves]] = True
+        found = np.diff(self.starts[: self.states + 1]) > 0
+        if moves is not None and self.moves:
+            found[found] = np.logical_or.reduceat(moves, self.starts[: self.states][found])
         return found
 
     def first(self, moves: Flags | None = None) -> Indices:
         """The policy that takes the first of these moves or, by default, the first of all."""
-        listed = np.arange(self.moves) if moves is None else np.flatnonzero(moves)
+        if moves is None:
+            return np.where(self.having(), self.starts[: self.states], -1)
+        listed = np.flatnonzero(moves)
         listed = listed[np.diff(self.owners[listed], prepend=-1) > 0]
         policy = np.full(self.states, -1)
         policy[self.owners[listed]] = listed

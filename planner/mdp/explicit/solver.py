@@ -26,7 +26,6 @@ from planner.mdp.options import POLICY_ITERATION, VALUE_ITERATION
 from planner.mdp.solver import Result, Solver, Task
 from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
-from planner.model.tails import tail_effect
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
 from planner.runtime.status import LimitReached, Status
@@ -186,9 +185,8 @@ class GraphSolver(Solver):
 
     def _answer(self, listing: Listing, shares: Reals | None) -> Generator[Progress, None, Answer]:
         """The answer for the model's own rewards."""
-        noise = tail_effect(listing.model).reward
         try:
-            return (yield from self._proven(listing, listing.rewards, noise, shares))
+            return (yield from self._proven(listing, listing.rewards, self._cuts.noise, shares))
         except Loop as loop:
             if listing.model.terminal.expression.reads and not self._cuts.saturate:
                 raise self._cuts.refusal() from None  # as the tail may end the loop

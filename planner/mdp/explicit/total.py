@@ -59,8 +59,10 @@ class TotalReward:
     def searched(self) -> Flags:
         """The states whose exact moves the answer relies on. Elsewhere, a leak is just one more error."""
         assert self._search
+        graph = self._graph
         if self._is_doomed.any():
-            return self._graph.having()
+            always_loses = self._is_doomed[:-1].all() and self._rewards.max() < -2 * graph.noise
+            return graph.having() & (not always_loses)
         return self._resting | self._search.merged
 
     def _check_losses(self, allowed: Flags) -> Iterator[None]:
