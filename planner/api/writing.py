@@ -52,7 +52,7 @@ def converted(
             notes.append(
                 "the model states costs; what is said of its value holds for their negation"
             )
-        if subject.is_average:
+        if subject.is_average and path.suffix.lower() not in (".prism", ".nm"):
             notes.append("this format does not say that the long-run average is asked for")
         if subject.clock and horizon is None:
             name = subject.clock.variable.name

@@ -87,7 +87,10 @@ class _Writer:
         added = len(self._draws)
         start, less = "is", f"{offset:.15g}"
         total = "C" if horizon == math.inf else f"C<={horizon + added}"
-        if offset == math.inf:  # the shift has no finite sum
+        if self._model.is_average and horizon == math.inf:
+            total, offset = "S", self._paid.shift
+            less = f"{offset:.15g}"
+        elif offset == math.inf:  # the shift has no finite sum
             start, less = "of H steps is", f"{self._paid.shift:.15g} * H"
             total = f"C<=(H+{added})" if added else "C<=H"
         question = f"{operator}=? [ {total} ]"

@@ -191,3 +191,43 @@ def test_a_mistake_is_named(run, statement, message):
     Path("t.csv").write_text("price,gap\n1,\nn/a,2\n")
     with pytest.raises(planner.InputError, match=message):
         read(f"state x: bool\naction go\n{statement}")
+
+
+SECOND = 'param p = column("t.csv", "demand")\nstate x: bool = true\naction go\nreward p[2]'
+
+
+@pytest.mark.parametrize(
+    ("table", "second"),
+    [
+        ("demand;price\n12;10,5\n1,250;9,25\n", 1.25),
+        ("demand;price\n12;10.5\n1.250;9.25\n", 1.25),
+        ("demand,day\n12,08.01.2024\n1.250,15.01.2024\n", 1.25),
+        ("demand\n12\n\N{MINUS SIGN}3.5\n", -3.5),
+    ],
+)
+def test_a_column_is_read_in_the_manner_of_its_file(run, table, second):
+    Path("t.csv").write_text(table, encoding="utf-8")
+    assert solve(SECOND, horizon=1).summary["value"] == second
+
+
+@pytest.mark.parametrize("other", ["10,5", "10", "08.01.2024"])
+def test_a_point_that_may_separate_thousands_is_not_guessed(run, other):
+    Path("t.csv").write_text(f"demand;other\n12;{other}\n1.250;{other}\n")
+    with pytest.raises(planner.InputError, match=r"t.csv:3:1: '1.250' is ambiguous"):
+        read(SECOND)
+
+
+@pytest.mark.parametrize(
+    ("paid", "meaning"),
+    [
+        ("reward x", "is Rmax=? [ S ]."),
+        ("cost x", "is minus Rmin=? [ S ]."),
+        ("reward 3 * x - 1", "is Rmax=? [ S ] - 1."),
+    ],
+)
+def test_a_prism_file_asks_for_the_long_run_average(run, paid, meaning):
+    Path("m.txt").write_text(
+        f"state x: bool = true\naction go {{ next x = not x }}\n{paid}\nhorizon average"
+    )
+    assert "does not say" not in run("convert", "m.txt", "-o", "m.prism").output
+    assert Path("m.prism").read_text().splitlines()[1] == f"// The optimal value {meaning}"

@@ -13,6 +13,7 @@ from planner.runtime.errors import InputError, Position, Source, listing, sugges
 
 _CALL = re.compile(r'(?i)#.*|"[^"\n]*"|\bcolumn\s*\(\s*"([^"\n]+)"\s*,\s*"([^"\n]+)"\s*,?\s*\)')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FIGURE = re.compile(r"[-+]?([\d\s.]*,|[\d\s,]*\.)\d+([eE][-+]?\d+)?")  # but no date
 
 
 def with_columns(source: Source, folder: Path) -> Source:
@@ -54,12 +55,20 @@ def _cells(path: Path, name: str, at: Position) -> list[str]:
         raise InputError(f"{path} has no column '{name}'{hint}", at)
     if len(found) > 1:
         raise InputError(f"{path} has two columns called '{name}'", at)
-    rows = [(offset, cells[found[0]]) for offset, cells in body if not cells[0].startswith("# ")]
+    table = [
+        (offset, [cell.replace("\N{MINUS SIGN}", "-") for cell in cells])
+        for offset, cells in body
+        if not cells[0].startswith("# ")
+    ]
+    rows = [(offset, cells[found[0]]) for offset, cells in table]
     while rows and not rows[-1][1]:
         rows.pop()
     if not rows:
         raise InputError(f"the column '{name}' of {path} is empty", at)
-    marks, numbers = DecimalMarks(cell for _, cell in rows), []
+    # The other columns help to tell what 1.250 means, and semicolons often go with decimal commas.
+    figures = [cell for _, cells in table for cell in cells if _FIGURE.fullmatch(cell)]
+    has_semicolons = ";" in file.text[rows[0][0] :].partition("\n")[0]
+    marks, numbers = DecimalMarks(figures, doubts_points=has_semicolons), []
     for offset, cell in rows:
         try:
             number = marks.with_point(cell)
