@@ -34,19 +34,20 @@ _MOST_OUTCOMES = 100_000
 
 class Saturation:
     """Looks at the next state, and at any further `amounts`, such as the reward. `within` narrows
-    the ranges of the state variables."""
+    the ranges of the state variables, and `choice` fixes the action."""
 
     def __init__(
         self,
         model: Model,
         amounts: Sequence[Expr] = (),
         within: Mapping[Variable, Interval] | None = None,
+        choice: Mapping[Variable, int] | None = None,
     ) -> None:
         self._model, self._tails = model, cut_draws(model)
         read = {state.primed for state in model.states}.union(*[e.reads for e in amounts])
         self._needed = model.ancestors_of(read)
         draws = [draw for v, (draw, _) in model.dynamics.items() if v in self._needed]
-        self._effects = [*draws, *amounts]
+        self._effects = list(map(build.Substitution(choice or {}).of, [*draws, *amounts]))
         self._ranges = dict.fromkeys(self._tails, (0, math.inf)) | dict(within or {})
         parts = ancestors(
             self._effects, lambda e: () if e.reads.isdisjoint(self._tails) else parts_of(e)

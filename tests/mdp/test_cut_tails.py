@@ -102,3 +102,26 @@ def test_a_budget_does_not_ignore_a_state_beyond_the_cut():
 def test_a_stock_that_costs_in_every_step_has_no_finite_total():
     summary = planner.solve(planner.load("reorder"), horizon=math.inf).summary
     assert summary["value"] == summary["lower"] == math.inf
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_only_the_moves_of_a_free_loop_must_saturate(backend):
+    text = """state stock: int[0, 80] = 80
+    let d ~ poisson(2)
+    action wait
+    action sell { next stock = max(stock - d, 0); reward min(d, stock) }
+    terminal stock == 0"""
+    solution = solve(text, backend=backend)
+    assert_proven(solution.summary, 80)
+    assert planner.evaluate(solution, "wait").summary["value"] == 0
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_action_that_differs_only_beyond_the_cut_counts(backend):
+    text = """state won: bool = false
+    let d ~ poisson(2)
+    action wait
+    action try { next won = d > 100; reward won' }
+    terminal won"""
+    with pytest.raises(planner.InputError, match="cannot be proven"):
+        solve(text, backend=backend)

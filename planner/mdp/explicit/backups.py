@@ -145,7 +145,7 @@ class Backups:
     def _busy(self) -> Callable[[Any], Any]:
         """For an algebra, gives a function that is 0 where the value is known to be 0, and else 1."""
         if isinstance(states := self._states, FiniteStates):
-            is_known = self._cuts.saturate_in(None)
+            is_known = self._cuts.change_nothing
             busy = self._busy_states(states.problem) if is_known else 1 - states.problem.terminal
             return cache(lambda algebra: algebra.lift([busy]))
         arrays = cast("ArrayStates", states)

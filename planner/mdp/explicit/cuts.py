@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from planner.mdp.backups import Coverage
-from planner.mdp.explicit.graph import Indices
+from planner.mdp.explicit.graph import Flags
+from planner.mdp.explicit.listing import Listing
 from planner.mdp.solver import Task
 from planner.model.intervals import around, hull
 from planner.model.mdp import Model
@@ -30,6 +31,8 @@ class Cuts:
         chance, self.noise, _ = tail_effect(task.model)  # which bounds the error of a reward
         self.chance = chance if is_endless else 0.0
         self._criterion = criterion.name
+        paid = [task.model.reward, *[budget.spent for budget in task.model.budgets]]
+        self._amounts = [amount for amount, _ in paid]
         self._closed: set[int | None] = {task.model.state_count}  # sizes of sets of solved states
 
     @cached_property
@@ -37,17 +40,25 @@ class Cuts:
         """Whether the tails open no new way between any states."""
         return not self.chance or Saturation(self._model).holds()
 
-    def saturate_in(self, rows: Indices | None) -> bool:
-        """Whether the tails open no new way, and pay nothing new, in these states or else in all."""
-        if not self.chance or (rows is not None and not len(rows)):
+    @cached_property
+    def change_nothing(self) -> bool:
+        """Whether the tails open no new way, and pay nothing new either."""
+        return not self.chance or Saturation(self._model, self._amounts).holds()
+
+    def saturate_in(self, listed: Listing, moves: Flags) -> bool:
+        """The same for these moves alone."""
+        if not moves.any() or self.change_nothing:
             return True
         model = self._model
-        within = {
-            variable: hull([around(variable.domain.values[i]) for i in np.unique(column).tolist()])
-            for variable, column in zip(model.states, () if rows is None else rows.T, strict=False)
-        }
-        amounts = [model.reward, *[budget.spent for budget in model.budgets]]
-        return Saturation(model, [amount for amount, _ in amounts], within).holds()
+        for action in np.unique(listed.actions[moves]).tolist():
+            rows = listed.rows[listed.graph.owners[moves & (listed.actions == action)]]
+            within = {
+                state: hull([around(state.domain.values[i]) for i in set(column.tolist())])
+                for state, column in zip(model.states, rows.T, strict=True)
+            }
+            if not Saturation(model, self._amounts, within, model.actions[action].choice).holds():
+                return False
+        return True
 
     def stay_within(self, solved: Coverage, reach: Callable[[Model], Coverage]) -> bool:
         """Whether the tails lead only to the solved states. `reach` finds those of another model."""
@@ -66,7 +77,7 @@ class Cuts:
         draws = cut_draws(self._model)
         variable, tails = next(iter(draws.items()))
         first, last = max(tail.first for tail in tails), min(tail.last for tail in tails)
-        name = variable.name if variable in self._model.intermediates else "d"
+        name = variable.name.partition("[")[0] if variable in self._model.intermediates else "d"
         capped = f"min({name}, {last})"
         return InputError(
             f"the {self._criterion} reward cannot be proven: outcomes of "

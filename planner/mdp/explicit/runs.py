@@ -12,7 +12,7 @@ from planner.mdp.explicit.average import AverageReward
 from planner.mdp.explicit.chains import Method
 from planner.mdp.explicit.cuts import Cuts
 from planner.mdp.explicit.ending import Loop
-from planner.mdp.explicit.graph import Indices, Reals
+from planner.mdp.explicit.graph import Flags, Indices, Reals
 from planner.mdp.explicit.listing import Listing
 from planner.mdp.explicit.proofs import Answer
 from planner.mdp.explicit.total import TotalReward
@@ -56,6 +56,7 @@ class Run:
             graph.discounted(criterion.discount), noise=noise + listing.noise, leak=cuts.chance
         )
         self._listing, self._cuts, self._tolerance = listing, cuts, 0.0
+        self._shares = shares
         kind = AverageReward if isinstance(criterion, Average) else TotalReward
         self._solver = kind(graph, rewards, method)
 
@@ -76,12 +77,20 @@ class Run:
             found = self._with_whole_tails(found, self._tolerance)
         return found and found._replace(policy=np.append(self._moves, -1)[found.policy])
 
+    def _originals(self, moves: Flags) -> Flags:
+        """The listing's moves that these stand for."""
+        if self._shares is None:
+            return moves
+        graph = self._listing.graph
+        states = np.isin(graph.owners, graph.owners[self._moves[moves]])
+        return states & (self._shares > 0)
+
     def _with_whole_tails(self, found: Answer, allowed: float) -> Answer:
         """The answer with bounds that hold even if a cut tail opens new ways between the states."""
         if isinstance(self._solver, AverageReward):
             wider = self._solver.in_any_graph(found)
             return wider if wider.error <= allowed or not self._cuts.saturate else found
-        if self._cuts.saturate_in(self._listing.rows[self._solver.searched()[:-1]]):
+        if self._cuts.saturate_in(self._listing, self._originals(self._solver.searched())):
             return found
         unknown = np.where(found.policy >= 0, np.inf, 0.0)
         return found._replace(below=unknown, above=unknown)

@@ -102,10 +102,12 @@ class GraphSolver(Solver):
             yield from self._list_arrays(arrays)
             return
         listing = ExploredListing(problem := finite_problem(task), task.options)
+        # Actions that do just the same may differ beyond a cut.
+        needs_every_action = bool(self._policy or self._cuts.chance)
         may_back_up = named != "sparse" and self._method.iterates_values
         if may_back_up and not named:
             with suppress(OutOfWork, MemoryError), allowance(task.limits.budget, TUNING.list_work):
-                listing.complete(needs_every_action=bool(self._policy))
+                listing.complete(needs_every_action)
                 self._listing = listing
             if self._listing:
                 self._check_closed(listing.coverage)
@@ -115,7 +117,7 @@ class GraphSolver(Solver):
             if (yield from self._back_up(states, is_hasty=False)):
                 return
             problem.manager.care = problem.manager.one
-        listing.complete(needs_every_action=bool(self._policy))
+        listing.complete(needs_every_action)
         self._check_closed(listing.coverage)
         self._listing = listing
 

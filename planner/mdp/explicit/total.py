@@ -36,7 +36,7 @@ class TotalReward:
         free = end_components(graph, allowed & (np.abs(rewards) <= graph.tie(np.zeros(1))))
         safe = surely_reaching(graph, is_idle | free.members, allowed)
         self._is_doomed = ~is_idle & ~graph.having(safe)
-        self._resting = (is_idle & graph.having()) | free.members
+        self._resting = is_idle[graph.owners] | free.inner
         yield from self._check_losses(allowed & self._is_doomed[graph.owners])
         stops = np.where(free.members, 0.0, -np.inf)
         self._merged = merged = Quotient(graph, only(rewards, safe), free, stops)
@@ -57,13 +57,13 @@ class TotalReward:
         )
 
     def searched(self) -> Flags:
-        """The states whose exact moves the answer relies on. Elsewhere, a leak is just one more error."""
+        """The moves whose exact effect the answer relies on. Elsewhere, a leak is just one more error."""
         assert self._search
         graph = self._graph
         if self._is_doomed.any():
             always_loses = self._is_doomed[:-1].all() and self._rewards.max() < -2 * graph.noise
-            return graph.having() & (not always_loses)
-        return self._resting | self._search.merged
+            return np.full(graph.moves, not always_loses)
+        return self._resting | self._search.merged[graph.owners]
 
     def _check_losses(self, allowed: Flags) -> Iterator[None]:
         """Among states that cannot end, every loop must lose. If each state may stop, a loop that
