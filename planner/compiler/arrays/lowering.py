@@ -109,7 +109,7 @@ class Lowering:
             case Read(variable):
                 return self._value(variable, self.code(variable))
             case Cases() | Switch():
-                return self._branched(e, lambda x: _Drawn(self.of(x)), ()).value
+                return self._chosen(e)
             case Call("and" | "or" as name, operands):
                 return self._logical(name, list(map(self.of, operands)))
             case Call() if rounding.needs_exactness(e):
@@ -119,6 +119,15 @@ class Lowering:
                 return self._call(name, list(map(self.of, operands)))
         assert isinstance(e, Undefined)
         return terms.undefined
+
+    def _chosen(self, e: Cases | Switch) -> Term:
+        """A choice that reads only given variables, such as a rule's, serves all families alike."""
+        inputs = frozenset((v, self._given.get(v)) for v in e.reads)
+        known = self._terms.lowered if all(code for _, code in inputs) else {}
+        if (key := (e, inputs)) not in known:
+            known[key] = self._branched(e, lambda x: _Drawn(self.of(x)), ()).value
+        found: Term = known[key]
+        return found
 
     def _number(self, value: Value) -> float:
         is_named = isinstance(value, str)

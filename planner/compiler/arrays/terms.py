@@ -82,7 +82,7 @@ class Terms:
     def __init__(self) -> None:
         self._made: dict[Hashable, Term] = {}
         self._tables: dict[Hashable, Reals] = {}
-        self.lowered: dict[Any, Any] = {}  # the draws that were made into these terms
+        self.lowered: dict[Any, Any] = {}  # the draws and choices that were made into these terms
         self.zero, self.one = self.constant(0), self.constant(1)
         self.undefined = self._make("undefined", (), None, True, (0, 0), True)
 
