@@ -28,16 +28,19 @@ def assert_proven(summary, expected):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("draw", "event"), RARE)
 @pytest.mark.parametrize(
-    "aim",
-    [
-        "reward caught\nhorizon average",  # the cut model has 0 for each, and the true one has 1
-        "reward caught'\nterminal caught",
-        "reward 1 - caught\nterminal caught\nhorizon average",  # and here 1 in place of 0
-        "cost 1\nterminal caught",  # the true totals are finite
-        "reward 1\nterminal caught",
-    ],
+    ("aim", "gain"), [("reward caught", 1), ("reward 1 - caught\nterminal caught", 0)]
 )
-def test_a_state_beyond_the_cut_is_never_ignored(draw, event, aim, backend):
+@pytest.mark.parametrize("all_states", [False, True])
+def test_the_long_run_is_spent_beyond_the_cut(draw, event, aim, gain, backend, all_states):
+    text = TRAP.format(draw=draw, event=event) + aim + "\nhorizon average"
+    assert_proven(solve(text, backend=backend, all_states=all_states).summary, gain)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("draw", "event"), [*RARE, ("poisson(2)", "d % 200 == 150")])
+@pytest.mark.parametrize("aim", ["reward caught'", "cost 1", "reward 1"])
+def test_a_total_that_ends_only_beyond_the_cut_is_refused(draw, event, aim, backend):
+    aim += "\nterminal caught"
     with pytest.raises(planner.InputError, match=r"cannot be proven.*min\(d, \d+\)"):
         solve(TRAP.format(draw=draw, event=event) + aim, backend=backend)
 
@@ -50,7 +53,7 @@ def test_a_loop_that_pays_only_beyond_the_cut_is_not_free(backend):
 
 
 def test_the_cap_of_the_message_is_accepted():
-    text = TRAP.format(draw="poisson(2)", event="DRAW > 100")
+    text = TRAP.format(draw="poisson(2)", event="DRAW % 200 == 150")
     text += "reward caught\nhorizon average"
     with pytest.raises(planner.InputError) as refusal:
         solve(text.replace("DRAW", "d"))
@@ -70,7 +73,7 @@ def test_a_draw_that_saturates_allows_several_gains(backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_states_that_only_the_tail_reaches_are_solved_too(backend):
+def test_states_which_only_the_tail_reaches_are_solved_too(backend):
     text = """state x: int[0, 60] = 0
     let d ~ poisson(2)
     action a { next x = min(d, 60) }
@@ -95,7 +98,7 @@ def test_a_large_stock_is_sold_out_though_the_draw_does_not_saturate(backend, en
 
 def test_a_budget_does_not_ignore_a_state_beyond_the_cut():
     text = TRAP.format(draw="poisson(2)", event="d > 100")
-    with pytest.raises(planner.InputError, match="cannot be proven"):
+    with pytest.raises(planner.InputError, match=r"risk is at least 1, against 0\.5"):
         solve(text + "reward caught\nspend risk: caught\nbudget risk <= 0.5\nhorizon average")
 
 
@@ -125,3 +128,23 @@ def test_an_action_that_differs_only_beyond_the_cut_counts(backend):
     terminal won"""
     with pytest.raises(planner.InputError, match="cannot be proven"):
         solve(text, backend=backend)
+
+
+def test_a_rule_need_not_be_legal_where_no_tail_leads():
+    """To order up to 40 in each week costs the fixed 64, and 30 for the stock that is left."""
+    solution = planner.solve(planner.load("reorder", least=-100, most=45))
+    found = planner.evaluate(solution, rule="order[40 - stock]")
+    assert found.summary["value"] == pytest.approx(64 * (1 - math.exp(-10)) + 30)
+
+
+def test_spending_reads_a_draw_whose_cut_has_moved():
+    text = """state x: int[0, 60] = 0
+    let d ~ poisson(2)
+    next x = min(d, 60)
+    action rest
+    action work { reward x; spend load: d }
+    budget load <= 2
+    horizon average"""
+    summary = solve(text).summary
+    assert summary["value"] == pytest.approx(2)
+    assert summary["budgets"]["load"]["use"] >= 2 * (1 - math.exp(-2)) - 1e-9

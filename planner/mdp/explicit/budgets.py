@@ -70,8 +70,10 @@ class BudgetSolver(GraphSolver):
     def supports(task: Task) -> bool:
         return bool(task.model.budgets)
 
-    def steps(self) -> Iterator[Progress]:
-        self._listing = listing = self._closed_listing()
+    def _solve(self) -> Iterator[Progress]:
+        self._budgets, self._found, self._upper = self._task.model.budgets, None, math.inf
+        self._listing = listing = self._listed(self._task.model)
+        self._cuts.check_closed(listing.coverage)
         spends = [self._spending(listing, budget) for budget in self._budgets]
         self._spends = self._signs[:, None] * np.array(spends)
         if (shares := self._shares(listing)) is None:

@@ -6,7 +6,7 @@ holds only where the draws saturate.
 """
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,24 +16,26 @@ from planner.mdp.explicit.graph import Flags
 from planner.mdp.explicit.listing import Listing
 from planner.mdp.solver import Task
 from planner.model.intervals import around, hull
-from planner.model.mdp import Model
 from planner.model.saturation import Saturation
 from planner.model.tails import cut_draws, tail_effect
 from planner.runtime.errors import InputError, listing
+
+
+class TailMatters(Exception):
+    """What lies beyond a cut may change the answer."""
 
 
 class Cuts:
     """With a horizon or a discount, the tails are counted elsewhere, and `chance` is 0."""
 
     def __init__(self, task: Task) -> None:
-        self._model, criterion = task.model, task.criterion
+        self._task, self._model, criterion = task, task.model, task.criterion
         is_endless = criterion.weight_of(criterion.horizon) == math.inf
         chance, self.noise, _ = tail_effect(task.model)  # which bounds the error of a reward
         self.chance = chance if is_endless else 0.0
         self._criterion = criterion.name
         paid = [task.model.reward, *[budget.spent for budget in task.model.budgets]]
         self._amounts = [amount for amount, _ in paid]
-        self._closed: set[int | None] = {task.model.state_count}  # sizes of sets of solved states
 
     @cached_property
     def saturate(self) -> bool:
@@ -60,18 +62,16 @@ class Cuts:
                 return False
         return True
 
-    def stay_within(self, solved: Coverage, reach: Callable[[Model], Coverage]) -> bool:
-        """Whether the tails lead only to the solved states. `reach` finds those of another model."""
-        if solved.kind == "all" or solved.size in self._closed or self.saturate:
-            return True
-        try:
-            wider = Saturation(self._model).with_all_ways()
-            if not wider or reach(wider).size != solved.size:
-                return False
-        except InputError:
-            return False
-        self._closed.add(solved.size)
-        return True
+    def check_closed(self, solved: Coverage) -> None:
+        """Raise `TailMatters` unless the tails are proven to lead only to the solved states."""
+        if not (solved.kind == "all" or solved.size == self._model.state_count or self.saturate):
+            raise TailMatters
+
+    def wider_task(self) -> Task:
+        """The task with later cuts, at which the draws saturate; or else with all states solved."""
+        if model := Saturation(self._model).extended():
+            return self._task._replace(model=model)
+        return self._task._replace(options=replace(self._task.options, all_states=True))
 
     def refusal(self) -> InputError:
         draws = cut_draws(self._model)

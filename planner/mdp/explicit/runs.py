@@ -10,7 +10,7 @@ from planner.compiler.causes import when
 from planner.mdp.criteria import Average, Criterion
 from planner.mdp.explicit.average import AverageReward
 from planner.mdp.explicit.chains import Method
-from planner.mdp.explicit.cuts import Cuts
+from planner.mdp.explicit.cuts import Cuts, TailMatters
 from planner.mdp.explicit.ending import Loop
 from planner.mdp.explicit.graph import Flags, Indices, Reals
 from planner.mdp.explicit.listing import Listing
@@ -69,7 +69,7 @@ class Run:
         if self._cuts.chance and (found := self._solver.answer()):
             allowed = max(tolerance, _WIDER * found.error)
             if self._with_whole_tails(found, allowed).error > allowed:
-                raise self._cuts.refusal()
+                raise TailMatters
 
     def answer(self) -> Answer | None:
         """What is known so far."""

@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.backups import Coverage, FixedPolicy, SolvedStates
+from planner.mdp.backups import FixedPolicy, SolvedStates
 from planner.mdp.bellman.backends import finite_problem
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.forecast import array_states
 from planner.mdp.criteria import Average, Total
 from planner.mdp.explicit.backups import Backups
 from planner.mdp.explicit.chains import Method
-from planner.mdp.explicit.cuts import Cuts
+from planner.mdp.explicit.cuts import Cuts, TailMatters
 from planner.mdp.explicit.ending import Loop
 from planner.mdp.explicit.graph import Reals
 from planner.mdp.explicit.listing import ExploredListing, Listing
@@ -48,10 +47,6 @@ TUNING = Tuning()
 LISTING_BACKENDS = (None, "sparse", "array")
 
 
-class _Unlisted(Exception):
-    """The cut tail of a draw may lead to a state that is not among the solved ones."""
-
-
 class GraphSolver(Solver):
     """Lists the states, and solves the graph that they make. If a backend is named, or the list is
     long, plain backups come first. Those serve if the model needs no graph search."""
@@ -72,11 +67,28 @@ class GraphSolver(Solver):
         return isinstance(task.criterion, Total) and not task.model.budgets
 
     def steps(self) -> Iterator[Progress]:
+        with suppress(TailMatters):
+            yield from self._solve()
+            return
+        cuts, model = self._cuts, self._task.model
+        self._listing = self._run = self._backups = None
+        self._task = cuts.wider_task()
+        self._cuts = Cuts(self._task)
         try:
-            yield from self._list()
-        except _Unlisted:
-            with self._all_states():
-                yield from self._list()
+            yield from self._solve()
+        except TailMatters:
+            raise cuts.refusal() from None
+        except InputError:
+            if self._listing or self._task.model is not model:
+                raise
+            raise cuts.refusal() from None  # as the state at fault may never be reached
+        except LimitReached as limit:
+            if limit.status is not Status.ACCURACY_LIMIT:
+                raise
+            raise cuts.refusal() from None
+
+    def _solve(self) -> Iterator[Progress]:
+        yield from self._list()
         if listing := self._listing:
             answer = yield from self._answer(listing, self._shares(listing))
             scale = float(np.abs(answer.values[answer.values > -np.inf]).max())
@@ -110,7 +122,7 @@ class GraphSolver(Solver):
                 listing.complete(needs_every_action)
                 self._listing = listing
             if self._listing:
-                self._check_closed(listing.coverage)
+                self._cuts.check_closed(listing.coverage)
                 return
         if may_back_up:
             states = FiniteStates(problem, task.criterion, task.options, bool(self._policy))
@@ -118,7 +130,7 @@ class GraphSolver(Solver):
                 return
             problem.manager.care = problem.manager.one
         listing.complete(needs_every_action)
-        self._check_closed(listing.coverage)
+        self._cuts.check_closed(listing.coverage)
         self._listing = listing
 
     def _list_arrays(self, states: "ArrayStates") -> Iterator[Progress]:
@@ -134,42 +146,17 @@ class GraphSolver(Solver):
                 return
         else:
             self._reason = "the variables are few and wide"
-        self._check_closed(states.coverage)
+        self._cuts.check_closed(states.coverage)
         self._listing = ArrayListing(states)
 
     def _back_up(self, states: SolvedStates, is_hasty: bool) -> Generator[Progress, None, bool]:
         """Tells whether plain backups have solved the task."""
-        self._check_closed(states.coverage)
+        self._cuts.check_closed(states.coverage)
         self._backups = backups = Backups(self._task, states, self._policy, self._cuts)
         is_solved = yield from backups.steps(is_hasty)
         self._iterations = backups.iterations
         self._reason = f"plain backups on {backups.name} were too slow, so graph search was needed"
         return is_solved
-
-    def _check_closed(self, solved: Coverage) -> None:
-        """Raise `_Unlisted` unless the cut tails lead only to these states."""
-        if not self._cuts.stay_within(solved, lambda model: self._listed(model).coverage):
-            raise _Unlisted
-
-    @contextmanager
-    def _all_states(self) -> Iterator[None]:
-        """Solve all states from now on. If some of them are at fault, the tails are to blame."""
-        self._listing, options = None, self._task.options
-        self._task = self._task._replace(options=replace(options, all_states=True))
-        try:
-            yield
-        except InputError:
-            raise self._cuts.refusal() from None
-
-    def _closed_listing(self) -> Listing:
-        """A listing of the task's model, with every state that its cut tails may lead to."""
-        listing = self._listed(self._task.model)
-        try:
-            self._check_closed(listing.coverage)
-        except _Unlisted:
-            with self._all_states():
-                listing = self._listed(self._task.model)
-        return listing
 
     def _listed(self, model: Model) -> Listing:
         """A listing of this model with every legal action, whatever the horizon."""
@@ -191,7 +178,7 @@ class GraphSolver(Solver):
             return (yield from self._proven(listing, listing.rewards, self._cuts.noise, shares))
         except Loop as loop:
             if listing.model.terminal.expression.reads and not self._cuts.saturate:
-                raise self._cuts.refusal() from None  # as the tail may end the loop
+                raise TailMatters from None  # as it may end the loop
             raise without_limit(listing, loop) from None
 
     def _proven(
