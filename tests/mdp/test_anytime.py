@@ -189,13 +189,13 @@ def test_exact_solving_goes_first_and_gives_way(tune, quick):
 
 
 def give_way_after(monkeypatch, backups):
-    steps = ValueIteration.steps
+    steps = ValueIteration.steps_on
 
-    def stalling(self):
-        yield from itertools.islice(steps(self), backups)
+    def stalling(self, states):
+        yield from itertools.islice(steps(self, states), backups)
         raise OutOfTime
 
-    monkeypatch.setattr(ValueIteration, "steps", stalling)
+    monkeypatch.setattr(ValueIteration, "steps_on", stalling)
 
 
 @pytest.mark.parametrize(("backups", "solver"), [(2, "anytime"), (40, "value-iteration")])
