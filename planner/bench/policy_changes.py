@@ -26,6 +26,7 @@ def policy_change(before: Solution, after: Solution) -> dict[str, Any] | None:
         or before.policy.observations
         or before.policy.is_empty
         or after.policy.is_empty
+        or any(getattr(each.policy, "lotteries", None) for each in (before, after))
     ):
         return None
     if all(

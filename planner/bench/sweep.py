@@ -1,6 +1,9 @@
 """Solve a model over a grid of one or two parameters, and tell where its policy changes."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 from planner.api.solving import solve
@@ -12,6 +15,7 @@ from planner.bench.worker import figures_of
 from planner.formats.columns import own_names
 from planner.formats.csv_files import csv_text
 from planner.formats.labels import bound
+from planner.model.clock import any_start
 from planner.model.mdp import Model
 from planner.model.variables import show, show_assignment
 from planner.render.losses import loss_words, percent
@@ -30,9 +34,7 @@ _KEYS = ("status", "value", "lower", "upper", "error_bound", "iterations", "seco
 def axes_of(written: Sequence[tuple[str, str]]) -> Axes:
     """Each parameter's values, from ranges and values with commas between them."""
     axes = {
-        name: [
-            x for item in text.split(",") for x in values_of_range(item) or [_plain(item.strip())]
-        ]
+        name: [x for item in _items(text) for x in values_of_range(item) or [_plain(item.strip())]]
         for name, text in written
     }
     if len(axes) != len(written) or len(axes) not in (1, 2):
@@ -47,6 +49,11 @@ def axes_of(written: Sequence[tuple[str, str]]) -> Axes:
     if sum(1 for _ in grid(axes)) > MOST_RUNS:
         raise InputError(f"these are over {MOST_RUNS:,} runs")
     return axes
+
+
+def with_a_value(model: Model) -> Model:
+    """A finite model with no first state starts uniformly, so its value is the mean over all states."""
+    return model if model.initial or model.is_hybrid else replace(model, initial=any_start(model))
 
 
 def sweep(
@@ -104,13 +111,24 @@ def _explanation(
 
 
 def _plain(text: str) -> Any:
-    """A number, or else the text for `--set`."""
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
+    """A number if that keeps all its digits, or else the text for `--set`."""
+    if re.fullmatch(r"[-+]?[0-9]{1,999}", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?(inf|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?)", text):
+        return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
     return text
+
+
+def _items(text: str) -> list[str]:
+    """The parts between the commas that stand outside brackets and quotes."""
+    items, depth = [""], 0
+    for piece in re.findall(r'"[^"]*"|.', text, re.DOTALL):
+        depth += (piece in ("(", "[")) - (piece in (")", "]"))
+        if piece == "," and depth <= 0:
+            items.append("")
+        else:
+            items[-1] += piece
+    return items
 
 
 def change_words(row: Row) -> str:
@@ -118,7 +136,7 @@ def change_words(row: Row) -> str:
     if not row["changes"]:
         return ""
     if (change := next(iter(row["changes"].values()))) is None:
-        return "has other states"
+        return "not compared"
     if not (example := change["example"]):
         return "same" if change["states"] is not None else "same in sampled states"
     count = change["states"]

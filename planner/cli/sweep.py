@@ -70,8 +70,9 @@ def sweep(
     def read(point: Mapping[str, str]) -> "Model":
         with Limits(options["time_limit"], options["memory_limit"]).enforced(common.READING):
             model = open_model(model_name, instance, {**fixed, **point})
-        nouns.append("cost" if model.minimizes else "value")
-        return model
+        started = sweeping.with_a_value(model)
+        nouns.append("mean " * (started is not model) + ("cost" if model.minimizes else "value"))
+        return started
 
     rows: list[dict[str, Any]] = []
     status, fault = Status.INTERRUPTED.value, None

@@ -1,5 +1,6 @@
 """What rules lose, in words and as a plot."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,13 @@ def value_words(line: Mapping[str, Any]) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.{3 if share >= 0.995 else 2}g}%"
+    return f"{100 * share:,.0f}%" if share >= 0.995 else f"{100 * share:.2g}%"
 
 
 def loss_words(line: Mapping[str, Any]) -> str:
     """The loss of one of the rules that `explain` gives."""
+    if line["loss"] == math.inf:  # any loss is that, as a share of 0
+        return "an infinite share"
     if not (estimate := line["estimate"]):
         return percent(line["loss"])
     return f"{percent(line['loss'])} \N{PLUS-MINUS SIGN} {percent(estimate['loss_stderr'])}"
@@ -40,7 +43,7 @@ def plot_losses(tables: Mapping[str, Mapping[str, Any]], kind: str) -> bytes:
     def draw(figure: "Figure") -> None:
         chart, every = figure.subplots(), [x for each in tables.values() for x in each["rules"]]
         for label, table in tables.items():
-            lines = [line for line in table["rules"] if line["loss"] < float("inf")]
+            lines = [line for line in table["rules"] if line["loss"] < math.inf]
             sizes, losses = [x["size"] for x in lines], [100 * x["loss"] for x in lines]
             chart.plot(
                 sizes,
@@ -55,7 +58,7 @@ def plot_losses(tables: Mapping[str, Mapping[str, Any]], kind: str) -> bytes:
                 chart.annotate(
                     loss_words(line), (size, loss), (4, 4), textcoords="offset points", fontsize=8
                 )
-        least = min((100 * x["loss"] for x in every if x["loss"]), default=1.0)
+        least = min((100 * x["loss"] for x in every if 0 < x["loss"] < math.inf), default=1.0)
         chart.set_yscale("symlog", linthresh=max(least, 1e-6), linscale=0.5)
         chart.set_xscale("symlog", linthresh=12, linscale=3)
         chart.set_xticks(sizes := sorted({x["size"] for x in every}), list(map(str, sizes)))

@@ -24,7 +24,9 @@ def rule_to_dot(solution: Solution, rule: str, caption: str = "") -> str:
     colours = dict(zip(names.action_texts, itertools.count()))
 
     def text(node: Node) -> str:
-        return " ".join(rule[node.start_pos : node.end_pos].split())
+        """On one line. A name in quotes keeps its own spaces."""
+        written = rule[node.start_pos : node.end_pos]
+        return re.sub(r'("[^"]*")|\s+', lambda found: found[1] or " ", written)
 
     def leaves(node: Node) -> list[str]:
         return [x for _, child in sides(node) for x in leaves(child)] or [text(node)]

@@ -61,7 +61,40 @@ def test_the_table_and_the_plots_show_rules_and_changes(run):
     assert "marks a change" in Path("s.svg").read_text()
     run("sweep", "m.txt", "--over", "horizon=1..2", "--over", "discount=0.5,0.9", "-o", "s.svg")
     assert "marks a change" not in Path("s.svg").read_text()
-    assert "has other states" in run("sweep", "sysadmin", "--over", "n=2..3").stdout
+    assert "not compared" in run("sweep", "sysadmin", "--over", "n=2..3").stdout
+
+
+def test_a_model_with_no_first_state_shows_the_mean_over_all_states(run):
+    Path("m.txt").write_text(SALE.replace(" ~ uniform(0..9)", ""))
+    rows = run.json("sweep", "m.txt", "--over", "price=0,4", "-o", "s.svg")["rows"]
+    assert [row["value"] for row in rows] == pytest.approx([9, (4 * 3.5 + 39) / 5])
+    assert rows[1]["changes"]["price"]["states"] == 4
+    assert "mean value" in Path("s.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("first", "reward", "values", "expected"),
+    [
+        ("[0, 0]", "sum(p)", "[1,2],[3, 4]", [3, 7]),
+        ("0.5", "p > 0.1", "0.1,0.10000000000000000001,max(0,1)", [0, 1, 1]),
+    ],
+)
+def test_a_value_means_what_it_does_for_set(run, first, reward, values, expected):
+    Path("m.txt").write_text(
+        f"param p = {first}\nstate x: bool = true\naction a\nreward {reward}\nhorizon 1"
+    )
+    rows = run.json("sweep", "m.txt", "--over", f"p={values}")["rows"]
+    assert [row["value"] for row in rows] == expected
+
+
+def test_policies_that_draw_with_other_chances_are_not_called_the_same(run):
+    Path("m.txt").write_text(
+        "param most = 1\nstate x: bool = true\nbudget fuel <= most\n"
+        "action a { reward 1; spend fuel: 1 }\naction b\ndiscount 0.5"
+    )
+    rows = run.json("sweep", "m.txt", "--over", "most=1.2,1.6")["rows"]
+    assert [row["value"] for row in rows] == pytest.approx([1.2, 1.6])
+    assert rows[1]["changes"] == {"most": None}
 
 
 def test_a_fault_at_one_point_keeps_the_rows_before_it(run):
