@@ -21,13 +21,13 @@ def labels(name):
 
 
 def test_a_rule_is_drawn_as_a_tree_with_its_names_as_text(run):
-    Path("m.txt").write_text('state x: {a, b} = a\naction "<b>"\naction go[1..2]\nhorizon 3')
+    Path("m.txt").write_text('state x: {a, b} = a\naction "<b>  i"\naction go[1..2]\nhorizon 3')
     run("solve", "m.txt")
-    rule = 'if steps_to_go  > 1 then match x { a: "<b>", else: go[1] } else go[steps_to_go]'
+    rule = 'if steps_to_go  > 1 then match x { a: "<b>  i", else: go[1] } else go[steps_to_go]'
     run("export", "m.solution", "--rule", rule, "-o", "rule.dot")
     assert labels("rule.dot") == [
         *["steps_to_go > 1", " yes ", " no ", "x", " a ", " else "],
-        *["go[steps_to_go]", '\\"<b>\\"', "go[1]"],
+        *["go[steps_to_go]", '\\"<b>  i\\"', "go[1]"],
     ]
     assert "no action 'stay'" in run.error("export", "m.solution", "--rule", "stay", "-o", "r.dot")
     assert "--depth" in run.error(
