@@ -15,11 +15,15 @@ from planner.bench.worker import figures_of
 from planner.formats.columns import own_names
 from planner.formats.csv_files import csv_text
 from planner.formats.labels import bound
+from planner.formats.reading import for_horizon, with_settings
+from planner.mdp.criteria import criterion_of
+from planner.mdp.options import Options
 from planner.model.clock import any_start
 from planner.model.mdp import Model
 from planner.model.variables import show, show_assignment
 from planner.render.losses import loss_words, percent
 from planner.runtime.errors import InputError
+from planner.runtime.limits import Limits
 from planner.runtime.status import Status
 from planner.solution.solution import Solution
 
@@ -51,9 +55,17 @@ def axes_of(written: Sequence[tuple[str, str]]) -> Axes:
     return axes
 
 
-def with_a_value(model: Model) -> Model:
+def _with_a_value(model: Model, options: Mapping[str, Any]) -> Model:
     """A finite model with no first state starts uniformly, so its value is the mean over all states."""
-    return model if model.initial or model.is_hybrid else replace(model, initial=any_start(model))
+    if model.initial or model.is_hybrid:
+        return model
+    # Another horizon may have the model read again, which would lose the added first state.
+    settings = Options(**options)
+    criterion = criterion_of(model, settings)
+    with Limits(settings.time_limit, settings.memory_limit).enforced("while reading the model"):
+        model = for_horizon(model, criterion.horizon)
+        model = with_settings(model, criterion.horizon, criterion.discount)
+    return replace(model, initial=any_start(model))
 
 
 def sweep(
@@ -77,7 +89,8 @@ def sweep(
         try:
             model = read({name: show(x) for name, x in point.items() if name not in SETTINGS})
             nearest = next(filter(None, neighbours.values()), None)
-            solution = solve(model, start_from=nearest, **{**options, **settings})
+            given = {**options, **settings}
+            solution = solve(_with_a_value(model, given), start_from=nearest, **given)
         except InputError as error:
             raise InputError(f"with {show_assignment(point)}: {error.cause}", error.at) from None
         figures, is_solved = (

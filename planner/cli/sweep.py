@@ -70,9 +70,9 @@ def sweep(
     def read(point: Mapping[str, str]) -> "Model":
         with Limits(options["time_limit"], options["memory_limit"]).enforced(common.READING):
             model = open_model(model_name, instance, {**fixed, **point})
-        started = sweeping.with_a_value(model)
-        nouns.append("mean " * (started is not model) + ("cost" if model.minimizes else "value"))
-        return started
+        is_mean = not (model.initial or model.is_hybrid)
+        nouns.append("mean " * is_mean + ("cost" if model.minimizes else "value"))
+        return model
 
     rows: list[dict[str, Any]] = []
     status, fault = Status.INTERRUPTED.value, None

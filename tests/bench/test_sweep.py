@@ -70,6 +70,9 @@ def test_a_model_with_no_first_state_shows_the_mean_over_all_states(run):
     assert [row["value"] for row in rows] == pytest.approx([9, (4 * 3.5 + 39) / 5])
     assert rows[1]["changes"]["price"]["states"] == 4
     assert "mean value" in Path("s.svg").read_text()
+    Path("m.txt").write_text("state x: int[0, 3]\nclock t\naction a { reward x * t }\nhorizon 2")
+    rows = run.json("sweep", "m.txt", "--over", "horizon=1..3")["rows"]
+    assert [row["value"] for row in rows] == pytest.approx([1.5, 4.5, 9])
 
 
 @pytest.mark.parametrize(
