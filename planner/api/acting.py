@@ -77,7 +77,7 @@ def simulate(
         return hidden.simulate(solution, _mixture(solution, given), settings)
     if replan:
         raise InputError("--replan is for models with observations")
-    start = None if given is None else solution.located(given.items())[0]
+    start, steps_to_go = (None, None) if given is None else solution.located(given.items())
     controller = followed.controller(episodes)
     if isinstance(followed, RandomisedPolicy):
         controller = followed.drawing(np.random.default_rng([seed, 1]))
@@ -87,6 +87,7 @@ def simulate(
         episodes,
         seed,
         start=start,
+        steps_left=steps_to_go,
         explore=explore,
         records=records,
         steps=steps,

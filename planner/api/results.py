@@ -115,6 +115,9 @@ def some_states(
             t: solution.timed([(clock.name, t + 1)], steps_to_go)[1] for t in {*times.tolist()}
         }
         groups = [(np.flatnonzero(times == t), solution.stage_for(k)) for t, k in steps.items()]
+    elif solution.summary.get("ends_in_time"):
+        stages = np.array(solution.stages_of(table, steps_to_go), object)
+        groups = [(np.flatnonzero(stages == k), k) for k in dict.fromkeys(stages)]
     return shape, [Batch(p, table[p].tolist() if is_hybrid else table[p], k) for p, k in groups]
 
 

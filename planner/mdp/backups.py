@@ -67,6 +67,7 @@ class SolvedStates(Protocol):
     coverage: Coverage
     has_terminals: bool
     depend_on_horizon: bool
+    end_in_time: bool = False  # they go by step, and every run ends within the horizon
     have_two_readings: bool = False  # see `planner.compiler.hybrid.ties`
 
     def select(self, steps: int) -> None:

@@ -146,6 +146,8 @@ class History:
             solved_states=states.coverage.kind,
             solved_state_count=states.coverage.size,
         )
+        if states.end_in_time:
+            figures["ends_in_time"] = True
         is_stationary = self._criterion.horizon == math.inf
         stages = Stages(items, is_stationary, states.coverage.kind == "by_step")
         state = self._resume_state(last, bool(final), value, items) if last else None

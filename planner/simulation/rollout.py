@@ -55,6 +55,7 @@ def simulate(
     belief: Mixture | None = None,
     *,
     start: Point | None = None,
+    steps_left: int | None = None,
     explore: float = 0.0,
     records: bool = False,
     steps: int | None = None,
@@ -62,7 +63,8 @@ def simulate(
     keeps_totals: bool = False,
 ) -> Outcome:
     """Run episodes that begin in `start`, in samples of the belief, or as the model says. `steps`
-    cuts an infinite horizon. Under the average reward, an episode's figure is its mean.
+    cuts an infinite horizon, and `steps_left` are those that the clock or the counter of `start`
+    leaves. Under the average reward, an episode's figure is its mean.
     `is_merged` takes all actions in one evaluation if it can, which is quicker, but gives a seed
     another course."""
     model, rng = solution.model, np.random.default_rng(seed)
@@ -72,7 +74,8 @@ def simulate(
     if start is None and not model.initial:
         raise InputError("the model has no first state; give one as NAME=VALUE pairs")
     if start is not None:
-        solution.policy.decide([start])  # refuses a state that was not solved
+        stage = steps_left if steps_left and steps_left <= solution.stage_count else None
+        solution.policy.decide([start], stage)  # refuses a state that was not solved
     if belief:
         state = states_from(model, belief, run.episodes({}), episodes, rng)
     else:
@@ -86,7 +89,7 @@ def simulate(
             )
     totals, trace, discount = np.zeros(episodes), [], solution.summary["discount"]
     schedule, uses = _schedule(solution, steps), np.zeros(len(model.budgets))
-    for step, steps_to_go in enumerate(schedule):
+    for step, steps_to_go in enumerate(schedule[-steps_left:] if steps_left else schedule):
         alive = run.alive
         state, rewards, first = run.step(state, steps_to_go)
         totals[alive] += discount**step * rewards if discount**step else 0

@@ -7,6 +7,8 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
+import numpy as np
+
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.states import State, StateReader, pairs_of, position_of
 from planner.model.variables import Value, Variable
@@ -161,14 +163,16 @@ class Solution:
     ) -> tuple[Point, int | None]:
         """The state that NAME=VALUE pairs give, and the steps to go under which it is stored."""
         pairs, steps_to_go = self.timed(pairs, steps_to_go)
-        return self.reader.state(pairs), self.stage_for(steps_to_go)
+        point = self.reader.state(pairs)
+        return point, self.stages_of([point], self.stage_for(steps_to_go))[0]
 
     def tabled(
         self, file: Source, steps_to_go: int | None = None
     ) -> list[tuple[Point, int | None]]:
         """The same as `located` for each row of a CSV file, which may leave the clock out."""
         if not (clock := self.clock):
-            return [(state, steps_to_go) for state in self.reader.table(file)]
+            states = self.reader.table(file)
+            return list(zip(states, self.stages_of(states, steps_to_go), strict=True))
         place, found = self.variables.index(clock), list[tuple[Point, int | None]]()
         table = StateReader([v for v in self.variables if v is not clock]).whole_table(file)
         columns = [name for name in table.others if self.reader.find(name) is clock]
@@ -202,6 +206,19 @@ class Solution:
         is_whole = self.clock and self.summary["solved_states"] != "by_step"
         is_exact = self.policy.has_diagram and not self.summary.get("approximation")
         return None if is_whole and is_exact else steps_to_go
+
+    def stages_of(self, states: States, steps_to_go: int | None) -> list[int | None]:
+        """For each state, the steps to go under which it is stored. If every run ends in time, then
+        more steps than a state's counter leaves change nothing, so its own layer answers."""
+        if steps_to_go is not None or not self.summary.get("ends_in_time") or not len(states):
+            return [steps_to_go] * len(states)
+        points, found = np.asarray(states, np.int64), np.zeros(len(states), int)
+        for steps in range(self.stage_count, 0, -1):
+            if found.all():
+                break
+            if solved := self.policy.solved_states(steps):
+                found[found == 0] = steps * solved.evaluate(points[found == 0])
+        return [steps or None for steps in found.tolist()]
 
     @property
     def stage_count(self) -> int:

@@ -46,6 +46,8 @@ class Summary(TypedDict, total=False):
     options: dict[str, Any]
     # Of a model with a clock or a final reward:
     clock: str
+    # Of a counter that was solved layer by layer, if every run ends within the horizon:
+    ends_in_time: bool
     # Of a model with budgets:
     budgets: dict[str, dict[str, Any]]
     # Of the anytime solver:

@@ -11,6 +11,7 @@ import planner
 from planner.formats.language import families
 from planner.mdp import linear
 from planner.mdp.bellman import array_states, forecast
+from planner.runtime.errors import Source
 from tests.mdp import test_random_models
 from tests.oracles.random_textbook import random_textbook_model
 from tests.oracles.textbook_checks import check_a_textbook_model, eagerly
@@ -209,6 +210,38 @@ def test_a_longer_horizon_goes_on_from_the_saved_arrays(run):
     resumed = run.json("solve", "m.txt", "--horizon", 9, "--resume")
     assert (resumed["value"], resumed["resumed_from"]) == (pytest.approx(expected), 5)
     assert run.json("solve", "m.txt", "--approx", 0.01)["backend"] == "array"
+
+
+def test_a_layer_answers_for_its_states_where_every_run_ends_in_time(tune, tmp_path):
+    tune(array_states, least_work=0)
+    planner.save_solution(planner.solve(read(SEASON)), tmp_path / "season")
+    layered = planner.load_solution(tmp_path / "season")
+    assert layered.summary["solved_states"] == "by_step"
+    # From a level of 18, there is enough to use 5 in each week that is left.
+    state = {"week": 2, "level": 18}
+    assert (layered.value(state), layered.action(state)) == (5 * (2 + 3 + 4 + 5), "use[5]")
+    assert layered.value({"week": np.array([5, 2, 4]), "level": 18}).tolist() == [25, 70, 45]
+    rows = layered.tabled(Source("states.csv", "week,level\n5,18\n2,18\n"))
+    assert [steps for _, steps in rows] == [1, 4]
+    assert planner.simulate(layered, state=state, episodes=2).mean == 70
+    with pytest.raises(planner.InputError, match="cannot reach"):
+        layered.value({"week": 1, "level": 3})
+    with pytest.raises(planner.InputError, match="cannot reach"):  # here more steps would count
+        planner.solve(read(SEASON), horizon=5).value(state)
+
+
+def test_a_simulation_from_a_later_time_follows_the_layers_from_that_time_on(tune):
+    tune(array_states, least_work=0)
+    model = read("""
+        clock week
+        state level: int[0, 40] = 20
+        action use[k in 0..5] { require k <= level  next level = level - k  reward k * week }
+        horizon 6
+    """)
+    layered = planner.solve(model, backend="array")
+    assert layered.summary["solved_states"] == "by_step"
+    outcome = planner.simulate(layered, state={"week": 3, "level": 7}, episodes=2)
+    assert outcome.mean == 2 * 5 + 5 * 6
 
 
 def test_a_counter_is_solved_layer_by_layer(tune):

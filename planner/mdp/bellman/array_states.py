@@ -170,7 +170,8 @@ class ArrayStates(SolvedStates):
         nodes, ends = problem.step.search(self.first_states.places, horizon + 1, True)
         parts = np.split(nodes, ends[:-1])
         is_closed = not len(parts[-1]) and not self._is_faulty(nodes[nodes < len(is_solved)])
-        if self._has_faults and not (is_closed and problem.is_terminal[parts[-2]].all()):
+        self.end_in_time = is_closed and bool(problem.is_terminal[parts[-2]].all())
+        if self._has_faults and not self.end_in_time:
             self._reachable()
         for states, chance_nodes in zip(parts[:-2:2], parts[1::2], strict=False):
             first = int(states[0]) // size * size if len(states) else 0
