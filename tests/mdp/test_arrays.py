@@ -244,6 +244,13 @@ def test_a_simulation_from_a_later_time_follows_the_layers_from_that_time_on(tun
     assert outcome.mean == 2 * 5 + 5 * 6
 
 
+@pytest.mark.parametrize("margin", ["0.1 * q + 0.2 * q - 0.3 * q", "0.8 * q - 0.1 * q - 0.7 * q"])
+def test_actions_tie_where_decimal_prices_cancel(margin):
+    text = f"state s: int[0, 40] = 0  action sell[q in 0..40] {{ next s = q  reward {margin} }}"
+    solution = planner.solve(read(text), horizon=2, backend="array")
+    assert (solution.summary["value"], solution.action({"s": 0})) == (0, "sell[0]")
+
+
 def test_a_counter_is_solved_layer_by_layer(tune):
     model = read(SEASON)
     whole = planner.solve(model)

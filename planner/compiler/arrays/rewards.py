@@ -11,7 +11,7 @@ from planner.compiler.arrays.grid import Grid, work_of
 from planner.compiler.arrays.stages import Planner, Remainder, in_order
 from planner.compiler.arrays.terms import Term, Terms, size_of, subterms
 from planner.compiler.problem import LARGEST_REWARD
-from planner.diagrams.manager import Budget
+from planner.diagrams.manager import TIE, Budget
 
 
 class Tuning(NamedTuple):
@@ -20,15 +20,24 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_CANCELLED = 2.0**-50  # of a factor; a sum with it that is smaller is only rounding
+
 Summands: TypeAlias = dict[Term, float]
 """Terms, each with its factor."""
 
 
 def summands(terms: Terms, parts: Iterable[tuple[Term, float]]) -> Summands:
-    """The weighted sum, with the sums and the constant factors in its terms multiplied out."""
+    """The weighted sum, with the sums and the constant factors in its terms multiplied out. Factors
+    that cancel but for their rounding, as in `0.1 + 0.2 - 0.3`, give 0, so that actions still tie."""
     factors: Summands = defaultdict(float)
-    for term, factor in parts:
+
+    def add(term: Term, factor: float) -> None:
         factors[term] += factor
+        if abs(factors[term]) <= min(_CANCELLED * abs(factor), TIE):
+            factors[term] = 0
+
+    for term, factor in parts:
+        add(term, factor)
     found = {}
     for term in reversed(subterms([*factors, terms.one])):
         if term not in factors or term is terms.zero:
@@ -36,7 +45,7 @@ def summands(terms: Terms, parts: Iterable[tuple[Term, float]]) -> Summands:
         if (own := _parts_of(terms, term)) is None:
             found[term] = factors[term]
         for part, factor in own or ():
-            factors[part] += factor * factors[term]
+            add(part, factor * factors[term])
     return {term: factor for term, factor in found.items() if factor or term.may_fail}
 
 
