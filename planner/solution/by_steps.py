@@ -44,8 +44,8 @@ def check_solved(solved: StoredDiagram | None, states: States, is_by_step: bool 
     ):
         which = f"the state of row {flags.argmin() + 1}" if len(flags) > 1 else "this state"
         when = " with this many steps to go" * is_by_step
-        fewer = "give fewer --steps-to-go, or " * is_by_step
+        advice = "give the --steps-to-go at which it is reached, or " * is_by_step
         raise InputError(
             f"the first state cannot reach {which}{when}, so it was not solved; "
-            f"{fewer}solve again with --all-states"
+            f"{advice}solve again with --all-states"
         )
