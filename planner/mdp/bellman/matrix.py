@@ -11,7 +11,7 @@ from planner.diagrams.algebra import ROUNDING, Stored, ValueBounds
 from planner.diagrams.manager import TIE, Add, AddManager, Budget
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Reals, Table
-from planner.mdp.backups import Backup, Bellman, Choice, Coverage, Rule, SolvedStates
+from planner.mdp.backups import Backup, Bellman, Choice, Coverage, Evaluating, Rule, SolvedStates
 from planner.mdp.bellman.finite import load_bounds
 from planner.mdp.linear import Chain, FlatChainSolver
 from planner.model.matrices import Indices, Matrices
@@ -116,7 +116,7 @@ class MatrixRule(NamedTuple):
         return self.export_cheaply()
 
 
-class MatrixBellman(Bellman):
+class MatrixBellman(Bellman, Evaluating):
     """A greedy backup keeps a ceiling on each pair's value, and skips the pairs that cannot win."""
 
     states: MatrixStates
@@ -154,6 +154,10 @@ class MatrixBellman(Bellman):
         rounding = max(rounding, more)
         after = ValueBounds(self.algebra, below, above, self._discount * value.slack + rounding)
         return Backup(value, after, MatrixRule(self._matrices, pairs), rounding)
+
+    def evaluation_cost(self) -> float:
+        """A policy's matrix is at hand, so its evaluation is always worth more than a backup."""
+        return 0.0
 
     def evaluate(self, last: Backup, span: float) -> ValueBounds[Table]:
         pairs, guess = cast(MatrixRule, last.rule).pairs, last.after.lower.values
