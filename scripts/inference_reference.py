@@ -12,7 +12,7 @@ import time
 from measure import SHARED
 
 import planner
-from planner.api import peak_memory_mb
+from planner.runtime.memory import peak_memory_mb
 
 FOLDER = SHARED / "inference"
 MOST_BYTES = 8 * 2**30
