@@ -65,9 +65,8 @@ def run(
     matrices = model.source.matrices if isinstance(model.source, MatrixSource) else None
     source = ModelSource(model.source.text, initial, model_from_texts, model, matrices)
     steps = task.criterion.weight_of(task.criterion.horizon)
-    tails = (
-        tail_effect(model).on_value(steps) if steps < math.inf else 0.0
-    )  # or the solver counts it
+    # Under the total and the average, the solver itself counts the cut tails of draws.
+    tails = tail_effect(model).on_value(steps) if steps < math.inf else 0.0
 
     def solution(ending: Ending) -> Solution:
         result = solver.result(ending.status)
@@ -77,7 +76,8 @@ def run(
             peak_memory_mb=peak_memory_mb(),
             seconds={"read": 0.0, "solve": time.perf_counter() - started, "write": 0.0},
         )
-        summary = in_costs(widened(summary, tails)) if model.minimizes else widened(summary, tails)
+        summary = widened(summary, tails)
+        summary = in_costs(summary) if model.minimizes else summary
         if model.clock:
             summary["clock"] = model.clock.variable.name
         if ending.refusal:

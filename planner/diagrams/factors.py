@@ -52,6 +52,15 @@ def entries(scope: Iterable[int], arities: Sequence[int]) -> int:
     return math.prod(arities[v] for v in scope)
 
 
+def all_rows(arities: Sequence[int]) -> NDArray[np.unsignedinteger[Any]]:
+    """Every state, in the smallest type that holds its values. The last variable changes fastest."""
+    places = np.arange(math.prod(arities))
+    rows = np.zeros((len(places), len(arities)), np.min_scalar_type(max(arities)), order="F")
+    for variable in reversed(range(len(arities))):
+        places, rows[:, variable] = np.divmod(places, arities[variable])
+    return rows
+
+
 def total(factors: Sequence[Factor]) -> Factor:
     """The sum as one table."""
     scope = scope_of(factors)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import TIE, AddStore, Budget, Terms
-from planner.diagrams.factors import Table
+from planner.diagrams.factors import Table, all_rows
 from planner.diagrams.flat_model import StoredModel
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Point
@@ -104,6 +104,7 @@ class LearnedStages(BySteps[float]):
 
     def __init__(self, terms: LearnedTerms, horizon: float) -> None:
         self.terms, self.is_stationary = terms, horizon == math.inf
+        self._arities = terms.model.arities[: terms.state_count].tolist()
         self.items = [math.inf] if self.is_stationary else range(1, int(horizon) + 1)
 
     def batches(self, states: States, steps: float) -> Iterator[tuple[NDArray[np.int32], Table]]:
@@ -115,20 +116,15 @@ class LearnedStages(BySteps[float]):
             yield rows, q if steps else np.full_like(q, -math.inf)
 
     def all_states(self, what: str) -> Indices:
-        arities = self.terms.model.arities[: self.terms.state_count].tolist()
-        if math.prod(arities) > _MOST_STATES:
+        if math.prod(self._arities) > _MOST_STATES:
             raise InputError(
                 f"this {what} was learned, and has too many states for a diagram; "
                 "query, simulate and plot work without one"
             )
-        places, states = np.arange(math.prod(arities)), []
-        for arity in reversed(arities):
-            places, column = np.divmod(places, arity)
-            states.append(column.astype(np.min_scalar_type(arity)))
-        return np.array(states[::-1]).T
+        return cast(Indices, all_rows(self._arities))
 
     def diagram_of(self, values: Sequence[float] | Indices) -> StoredDiagram:
-        arities = self.terms.model.arities[: self.terms.state_count].tolist()
+        arities = self._arities
         store = AddStore(Budget(), arities, range(len(arities)))
         f = store.from_dense(range(len(arities)), np.array(values, float))
         return StoredDiagram(arities, *f.flatten())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.diagrams.factors import Factor, Rows
+from planner.diagrams.factors import Factor, Rows, all_rows
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.factored.basis import without_overlap
 from planner.mdp.factored.elimination import Elimination
@@ -30,11 +30,7 @@ class Probes:
         self._model, self._solved, self._states = model, solved, first
         self.listed: Rows | None = None
         if state_count <= TUNING.most_listed:
-            arities = model.arities[: model.tables.count]
-            self.listed = np.zeros((state_count, len(arities)), np.int64, order="F")
-            places = np.arange(state_count)
-            for variable in reversed(range(len(arities))):
-                places, self.listed[:, variable] = np.divmod(places, arities[variable])
+            self.listed = all_rows(model.arities[: model.tables.count]).astype(np.int64)
             self._add(self.listed)
 
     def add_extremes_of(self, terms: Sequence[Factor], most_entries: int) -> None:
