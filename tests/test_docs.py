@@ -25,26 +25,42 @@ def commands_of(group):
         yield from commands_of(command) if isinstance(command, click.Group) else ()
 
 
+def assert_shows(shown, output):
+    """The output has the lines that are shown, in their order. `...` stands for any text."""
+    pieces = [" ".join(each.split()) for line in shown.splitlines() for each in line.split("...")]
+    pattern = ".*".join(re.escape(piece) for piece in pieces if piece)
+    assert re.search(pattern, " ".join(output.split())), f"expected:\n{shown}\nfound:\n{output}"
+
+
+def run_line(run, line, shown):
+    program, *words = shlex.split(line, comments=True) or [""]
+    if program == "cat":
+        assert_shows(shown, Path(*words).read_text())
+    elif program == "planner" and words[0] not in TOO_LONG:
+        assert_shows(shown, run(*words, code=2 if shown.startswith("error:") else 0).output)
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is absent")
 @each_page
 def test_the_examples_run(run, page):
-    """A comment with a digit, or that starts with `action`, is a part of the output."""
+    """A `console` block shows commands with their output. In an `sh` block, a comment is a part of
+    its command's output."""
     names = {}
     for block in BLOCK.finditer(page.read_text()):
-        text = block["text"]
+        kind, text = block["kind"], block["text"]
         if block["file"]:
             Path(block["file"]).write_text(text)
-        elif block["kind"] == "python":
+        elif kind == "python":
             exec(text, names)
-        elif not block["kind"] and all(
-            re.search(f"^{w} ", text, re.M) for w in ("state", "action")
-        ):
+        elif kind == "console":
+            for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+                run_line(run, line, shown)
+        elif kind == "sh":
+            for line in text.splitlines():
+                comment = line.partition("  # ")[2]
+                run_line(run, line, comment if re.search(r"\d|^action", comment) else "")
+        elif not kind and all(re.search(f"^{w} ", text, re.M) for w in ("state", "action")):
             assert read(text).actions
-        for line in text.splitlines() if block["kind"] == "sh" else ():
-            program, *words = shlex.split(line, comments=True) or [""]
-            if program == "planner" and words[0] not in TOO_LONG:
-                output, comment = " ".join(run(*words).stdout.split()), line.partition("  # ")[2]
-                assert comment in output or not re.search(r"\d|^action", comment), output
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
