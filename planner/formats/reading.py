@@ -36,6 +36,7 @@ _READERS_OF_FILES = {
     PRISM: "prism.reader:read_prism",
 }
 _BYTES_SEARCHED = 2**20
+_MANY_OBJECTS = 20_000
 _STARTS = (  # of a line that every model has, in whatever format, and no list of cases
     "param type state let next action for reward require terminal initial goal effect observation "
     "discount horizon tolerance var decision factor utility maximi[sz]e minimi[sz]e "
@@ -116,13 +117,13 @@ def _read(
 @contextmanager
 def _uncollected() -> Iterator[None]:
     """The reader makes many objects and few cycles, so Python's search for cycles is mostly wasted."""
-    was_enabled = gc.isenabled()
+    was_enabled, young = gc.isenabled(), gc.get_count()[0]
     gc.disable()
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # this makes them old, so that no search catches up on them
-            gc.freeze()
+        if gc.get_count()[0] - young > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()  # this makes them old, so that no search catches up on them
             gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -1,10 +1,12 @@
 """How much memory this process uses, and how much more it may take."""
 
 import math
+import os
 import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -13,16 +15,17 @@ _CGROUP_FILES = {  # for the limit, the use, and the part of the use that is onl
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_process = lru_cache(maxsize=4)(psutil.Process)  # making one costs more than reading its memory
 
 
 def resident_bytes(process: int | None = None) -> int:
     """The physical memory that a process uses now. By default it is this one."""
-    return psutil.Process(process).memory_info().rss
+    return _process(process or os.getpid()).memory_info().rss
 
 
 def private_bytes(process: int | None = None) -> int:
     """The same without mapped files, which a forked child lacks at first."""
-    memory = psutil.Process(process).memory_info()
+    memory = _process(process or os.getpid()).memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
 
 
