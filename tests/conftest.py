@@ -1,9 +1,20 @@
+import gc
 import json
 
 import pytest
 from click.testing import CliRunner
 
 from planner.cli import main
+
+
+def pytest_configure():
+    """Search for reference cycles rarely, as the command does."""
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """The tests and their imports live to the end, so no search for cycles needs to visit them."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["table", "add", "aadd"])

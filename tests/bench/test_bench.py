@@ -253,7 +253,9 @@ def test_a_scheduler_that_dies_costs_no_finished_row(run, suite):
         ('"seconds":', '"seconds": 0, "x":'),
     ],
 )
-def test_damaged_results_are_refused(run, suite, old, new):
+def test_damaged_results_are_refused(run, suite, pretend, old, new):
+    pretend(lambda _: {"status": "solved", "seconds": 1.0, "value": 1, "lower": 1, "upper": 1})
     run("bench", suite(SUITE), "--out", "r")
+    run("compare", "r", "r")
     Path("r/results.json").write_text(Path("r/results.json").read_text().replace(old, new))
     assert "is not the results.json" in run.error("compare", "r", "r")

@@ -46,7 +46,19 @@ def test_a_finished_run_leaves_no_copy(run):
 
 SIDE_FILES = [
     (["convert", "cake", "--horizon", 2, "-o", "c.uai"], "c.query"),
-    (["psdd", "learn", "courses", "--constraint", "courses", "-o", "c.psdd"], "c.vtree"),
+    (
+        [
+            "psdd",
+            "learn",
+            "courses",
+            "--constraint",
+            "courses",
+            "--parameters-only",
+            "-o",
+            "c.psdd",
+        ],
+        "c.vtree",
+    ),
     (["psdd", "count", "courses", "-o", "c.sdd"], "c.vtree"),
 ]
 

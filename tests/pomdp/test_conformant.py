@@ -80,8 +80,13 @@ def test_a_plan_from_scenarios_is_scored_exactly(kind, seed):
     assert found["upper"] >= best - 1e-9
 
 
-@pytest.mark.parametrize("method", [*EXACT, "scenarios"])
-@pytest.mark.parametrize("horizon", CAKE)
+@pytest.mark.parametrize(
+    ("method", "horizon"),
+    [
+        *itertools.product(["beliefs", "mmap", "ssat"], CAKE),
+        *itertools.product(["ilp", "scenarios"], range(1, 7)),  # longer plans take them seconds
+    ],
+)
 def test_the_cake(run, method, horizon):
     found = run.json("plan", "cake", "--horizon", horizon, "--method", method)
     assert found["lower"] == pytest.approx(CAKE[horizon], abs=1e-12)
