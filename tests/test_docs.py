@@ -16,6 +16,7 @@ from tests.support import ROOT, read
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:`(?P<file>\S+)`:\n\n)?^```(?P<kind>\w*)\n(?P<text>.*?)^```", re.M | re.S)
 TOO_LONG = ("bench", "compare")  # tests/test_bench.py runs these on small suites
+EXIT_CODES = {"error:": 2, "The time limit stopped": 3}  # by the start of the shown output
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -37,7 +38,8 @@ def run_line(run, line, shown):
     if program == "cat":
         assert_shows(shown, Path(*words).read_text())
     elif program == "planner" and words[0] not in TOO_LONG:
-        assert_shows(shown, run(*words, code=2 if shown.startswith("error:") else 0).output)
+        code = next((code for start, code in EXIT_CODES.items() if shown.startswith(start)), 0)
+        assert_shows(shown, run(*words, code=code).output)
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is absent")
