@@ -49,7 +49,7 @@ class Hsvi(Solver):
         model, criterion, options, limits, earlier = self._task
         budget, listing = limits.budget, None
         most_bytes = resident_bytes() + _SHARE_OF_MEMORY * budget.bytes_left
-        budget.limit(_SHARE_OF_TIME * budget.seconds_left, budget.bytes_left)
+        limits.stop_kernel_in(_SHARE_OF_TIME * limits.seconds_left)
         if earlier:
             options = replace(options, backend=earlier.summary["backend"])
             listing = cast(AlphaFunctions, earlier.value_function).listing

@@ -9,26 +9,34 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TypeVar
 
 from planner._kernel import Budget, OutOfTime
 from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.memory import free_bytes, resident_bytes
 from planner.runtime.status import LimitReached, Status, error_for
 
+T = TypeVar("T")
+
 _SHARE_OF_FREE_MEMORY = 0.8
 _SECONDS_BETWEEN_CHECKS = 0.01
 _SECONDS_OF_GRACE = 1.0  # for the budget to stop the work first, or for a small file to be read
 _MEMORY_OF_GRACE = 1.05  # likewise, as a multiple of the limit
+_SECONDS_AFTER_A_SHARE = 0.1  # for the budget to stop the work first
 _LEAST_BYTES = 64 * 2**20  # that a process may add if it was over its limit from the start
 _SECONDS_TO_FINISH = 2.0
 _MEMORY_TO_FINISH = 1.15
 
 
-class ShareIsOver(LimitReached):
-    """One solver has had its share of the time, and must give way to another."""
+class GaveWay(Exception):
+    """A solver has had its share of the time, and must give way to another."""
+
+
+class _ShareIsOver(LimitReached):
+    """Interrupts the work, and becomes `GaveWay` where its share was set."""
 
 
 class Limits:
@@ -43,7 +51,7 @@ class Limits:
         self.most_bytes = memory_limit or resident_bytes() + _SHARE_OF_FREE_MEMORY * free_bytes()
         self._reserved_seconds = self._reserved_bytes = 0.0
         self._notice, self._has_warned = (math.inf, ""), False
-        self._end_of_share = math.inf
+        self._end_of_share, self._end_of_kernel = math.inf, self._deadline
 
     @property
     def seconds_left(self) -> float:
@@ -59,16 +67,39 @@ class Limits:
         """The same limits, for the kernel's operations."""
         budget = Budget()
         self._kernel_bytes = self.most_bytes - resident_bytes()
-        budget.limit(self.seconds_left, self._kernel_bytes)
+        self._limit(budget)
         return budget
+
+    def _limit(self, budget: Budget) -> None:
+        end = min(self._end_of_kernel, self._end_of_share)
+        budget.limit(end - time.monotonic(), self._kernel_bytes)
 
     def stop_kernel_in(self, seconds: float) -> None:
         """Let the budget run out after this long, unless the time limit comes first."""
-        self.budget.limit(min(seconds, self.seconds_left), self._kernel_bytes)
+        self._end_of_kernel = min(time.monotonic() + seconds, self._deadline)
+        self._limit(self.budget)
 
-    def end_share_in(self, seconds: float) -> None:
-        """Let work that is `watched` be interrupted with `ShareIsOver` after this long."""
-        self._end_of_share = time.monotonic() + seconds
+    def within(self, seconds: float, work: Callable[[], T]) -> T:
+        """The result of the work, or `GaveWay` if it takes longer than this. The budget stops it
+        or else the timer does, as at the time limit. The work may itself call `within`."""
+        if seconds == math.inf:
+            return work()
+        outer = self._end_of_share
+        try:
+            try:
+                self._end_share_at(min(outer, time.monotonic() + seconds))
+                return work()
+            finally:
+                self._end_share_at(outer)
+        except (OutOfTime, _ShareIsOver):
+            if time.monotonic() >= min(outer, self._end_of_kernel):
+                raise
+            raise GaveWay from None
+
+    def _end_share_at(self, end: float) -> None:
+        self._end_of_share = end
+        if "budget" in vars(self):  # else it is made later, from the memory that is then free
+            self._limit(self.budget)
 
     def reserve(self, seconds: float, size: float) -> None:
         """Set aside what it would take to write the result that is reached so far."""
@@ -96,8 +127,8 @@ class Limits:
             raise LimitReached(Status.TIME_LIMIT)
         if resident + self._reserved_bytes > _MEMORY_OF_GRACE * self.most_bytes:
             raise LimitReached(Status.MEMORY_LIMIT)
-        if self._end_of_share < time.monotonic() < self._deadline:
-            raise ShareIsOver(Status.TIME_LIMIT)
+        if self._end_of_share + _SECONDS_AFTER_A_SHARE < time.monotonic() < self._deadline:
+            raise _ShareIsOver(Status.TIME_LIMIT)
 
     @contextmanager
     def watched(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ import planner
 from planner.compiler.problem import compile_problem
 from planner.diagrams.factors import all_rows
 from planner.diagrams.manager import OutOfTime
+from planner.mdp import time_sharing
 from planner.mdp.anytime import exact_turn, portfolio, prices, rounds, schedule
 from planner.mdp.anytime.learning import Learner, extended
 from planner.mdp.anytime.neural_learning import NeuralLearner
@@ -254,7 +255,7 @@ def test_costs_have_their_own_sign():
 def test_exact_solving_goes_first_and_gives_way(tune, quick):
     assert planner.solve(planner.load("machine"), gap=0.1).summary["solver"] != "anytime"
     assert planner.solve(planner.load("machine"), time_limit=60).summary["solver"] != "anytime"
-    tune(exact_turn, exact_share=1e-9, quick_share=0)
+    tune(time_sharing, finite_backups=time_sharing.Share(total=1e-9))
     model = planner.load("sysadmin", n=40)
     summary = planner.solve(model, horizon=9, time_limit=600, observer=stopping_after(30)).summary
     assert summary["solver"] == "anytime"
@@ -290,11 +291,12 @@ def test_what_exact_solving_had_proven_is_kept(monkeypatch, quick, backups, solv
 
 
 def test_a_discounted_run_that_is_on_course_does_not_give_way(tune, monkeypatch):
-    tune(exact_turn, exact_share=0.01, quick_share=0)
-    stops = []
-    monkeypatch.setattr(Limits, "stop_kernel_in", lambda _, seconds: stops.append(seconds))
+    tune(time_sharing, finite_backups=time_sharing.Share(total=0.01))
+    shares = []
+    monkeypatch.setattr(Limits, "within", lambda _, seconds, work: shares.append(seconds) or work())
     solution = planner.solve(planner.load("sysadmin", n=4), horizon=math.inf, time_limit=600)
-    assert len(stops) > solution.summary["iterations"] / 2 > 5  # each backup renews its time
+    renewed = [seconds for seconds in shares if 6 < seconds < 100]
+    assert len(renewed) > solution.summary["iterations"] / 2 > 5
 
 
 def test_a_run_that_gave_way_is_not_resumed_without_an_end(monkeypatch, quick):
@@ -386,7 +388,7 @@ def test_what_it_cannot_do_is_refused(name, options, message):
 
 
 def test_a_run_that_is_meant_to_be_resumed_stays_exact(run, tune):
-    tune(exact_turn, exact_share=1e-9, quick_share=0)
+    tune(time_sharing, finite_backups=time_sharing.Share(total=1e-9))
     arguments = "sysadmin", "--set", "n=12", "--horizon", 4, "--time-limit", 600, "--resume"
     assert run.json("solve", *arguments)["solver"] == "value-iteration"
 

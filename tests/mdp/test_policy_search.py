@@ -13,6 +13,7 @@ from scipy import stats
 
 import planner
 from planner.api.solvers import run
+from planner.mdp import time_sharing
 from planner.mdp.criteria import criterion_of
 from planner.mdp.grid.ranges import interval_bounds
 from planner.mdp.options import Options
@@ -22,6 +23,7 @@ from planner.mdp.policy_search.shapes import LINEAR, NETWORK, RANDOM, Shape
 from planner.mdp.policy_search.simulator import Simulator
 from planner.mdp.policy_search.solver import PolicySearch
 from planner.mdp.solver import Task
+from planner.mdp.time_sharing import Share
 from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits
 from planner.solution.rollouts import Rollouts
@@ -355,7 +357,7 @@ def test_a_grid_whose_bounds_stay_wide_gives_way(tune):
     text = "state x: real[0, 9] = 1\naction go(u: real[0, 3]) { next x = u * u; reward sin(x + u) }"
     exact = planner.solve(read(text + "\nhorizon 1"), time_limit=600).summary
     assert (exact["backend"], exact["value"]) == ("grid", pytest.approx(1, abs=1e-4))
-    tune(portfolio, long_horizon=1, step_share=1e-4, narrow_gap=0)
+    tune(portfolio, long_horizon=1, long_grid_share=1e-4, narrow_gap=0)
     stop = stop_after(4)
 
     def observer(progress):
@@ -376,10 +378,10 @@ def test_a_run_ends_once_a_certain_policy_earns_the_bound():
 
 def test_a_solver_that_stalls_gives_way(tune, monkeypatch):
     def never(_):
-        while True:
-            pass
+        time.sleep(60)
+        yield
 
-    tune(portfolio, finite_share=0, pause_share=0)
+    tune(time_sharing, finite_solver=Share(total=0))
     monkeypatch.setattr("planner.mdp.anytime.portfolio.AnytimePortfolio.steps", never)
     solution = planner.solve(read(lamps(3)), time_limit=600, observer=stop_after(3))
     assert (solution.summary["solver"], solution.summary["value"]) == ("policy-search", 9)
@@ -398,8 +400,9 @@ def test_a_solver_that_stalls_gives_way(tune, monkeypatch):
 )
 def test_a_slow_start_is_awaited_under_a_short_limit(text, limit, solver, tune, monkeypatch):
     shares = []
-    tune(portfolio, finite_share=1e-9, pause_share=1e-9)
-    monkeypatch.setattr(Limits, "end_share_in", lambda _, seconds: shares.append(seconds))
+    beliefs = time_sharing.TUNING.first_belief_step._replace(total=1e-9)
+    tune(time_sharing, finite_solver=Share(total=1e-9), first_belief_step=beliefs)
+    monkeypatch.setattr(Limits, "within", lambda _, seconds, work: shares.append(seconds) or work())
     summary = planner.solve(read(text), time_limit=limit).summary
     assert (summary["solver"], summary["status"]) == (solver, "solved")
     assert min(shares) > 0.1
@@ -507,7 +510,7 @@ def test_a_search_over_beliefs_that_makes_no_step_gives_way(monkeypatch, tune):
         yield
 
     monkeypatch.setattr("planner.pomdp.solver.Hsvi.steps", stalling)
-    tune(portfolio, finite_share=1e-4)
+    tune(time_sharing, first_belief_step=Share(total=1e-4))
     solution = planner.solve(
         planner.load("tiger"), horizon=3, time_limit=600, observer=stop_after(3)
     )

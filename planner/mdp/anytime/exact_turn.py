@@ -1,24 +1,23 @@
 """Exact solving goes first, for as long as it may succeed."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from planner.mdp import time_sharing
 from planner.mdp.bellman.backends import solved_states
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.solver import Task
+from planner.mdp.time_sharing import Turn
 from planner.mdp.value_iteration import ValueIteration
 from planner.runtime.driver import Progress
 
 
 class Tuning(NamedTuple):
-    """Shares are of the time limit."""
+    """These apply where there is no time limit."""
 
-    exact_share: float = 0.5  # which exact solving has in any case
-    quick_share: float = 0.01  # backups that take no longer are steady progress
-    seconds_until_a_warning: float = 10  # where there is no limit
-    seconds_in_reach: float = 600  # likewise, for the remaining backups
+    seconds_until_a_warning: float = 10
+    seconds_in_reach: float = 600  # for the remaining backups
 
 
 TUNING = Tuning()
@@ -27,39 +26,35 @@ TUNING = Tuning()
 def exact_steps(
     task: Task, iteration: ValueIteration, claim_cores: Callable[[float], None]
 ) -> Iterator[Progress]:
-    """After its share of the time, value iteration goes on only while its backups are quick, or are
-    on course to end in time. Otherwise `OutOfTime` is raised. While it is on course, it claims all
-    cores for some seconds. With no time limit it goes on in any case, and only warns."""
+    """The backups, until they end or raise `GaveWay`. While they are on course, they claim all
+    cores for some seconds. With no time limit they go on in any case, and only warn."""
     limits, criterion, error = task.limits, task.criterion, math.inf
-    seconds, last = limits.seconds_left, time.monotonic()
-    sure, advice = last + TUNING.exact_share * seconds, _advice(task)
+    turn = Turn(limits, time_sharing.TUNING.finite_backups, criterion.horizon)
 
-    def allow(patience: float) -> None:
-        if seconds < math.inf:
-            limits.stop_kernel_in(max(sure - time.monotonic(), patience))
-        else:
-            limits.warn_in(max(TUNING.seconds_until_a_warning, patience), advice)
+    def backups_left(progress: Progress) -> float:
+        nonlocal error
+        if criterion.horizon < math.inf:
+            return criterion.horizon - progress.iteration
+        return _backups_left(error, error := iteration.least_error(), criterion.tolerance)
 
-    allow(0)
-    states = solved_states(task, is_evaluation=False)
+    def warn_in(seconds: float) -> None:
+        if limits.seconds_left == math.inf:
+            limits.warn_in(max(TUNING.seconds_until_a_warning, seconds), _advice(task))
+
+    warn_in(0)
+    states = turn.run(lambda: solved_states(task, is_evaluation=False))
     if not isinstance(states, FiniteStates):  # arrays are chosen only where they will finish
-        allow(math.inf)
+        warn_in(math.inf)
         claim_cores(math.inf)
         yield from iteration.steps_on(states)
         return
-    for progress in iteration.steps_on(states):
-        duration, last = time.monotonic() - last, time.monotonic()
-        if (left := criterion.horizon - progress.iteration) == math.inf:
-            left = _backups_left(error, error := iteration.least_error(), criterion.tolerance)
-        if duration * left <= (
-            limits.seconds_left if seconds < math.inf else TUNING.seconds_in_reach
-        ):
-            allow(4 * max(duration, TUNING.quick_share * seconds if seconds < math.inf else 0))
-            claim_cores(2 * duration)
-        elif duration <= TUNING.quick_share * seconds < math.inf:
-            allow(4 * TUNING.quick_share * seconds)
+    for progress in turn.steps(iteration.steps_on(states), backups_left):
+        if turn.is_on_course:
+            claim_cores(2 * turn.duration)
+        if turn.duration * turn.steps_left <= TUNING.seconds_in_reach:
+            warn_in(4 * turn.duration)
         yield progress
-    allow(math.inf)
+    warn_in(math.inf)
 
 
 def _advice(task: Task) -> str:

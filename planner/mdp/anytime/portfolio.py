@@ -18,6 +18,7 @@ from planner.mdp.value_iteration import ValueIteration
 from planner.model.matrices import matrices_of
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
+from planner.runtime.limits import GaveWay
 from planner.runtime.status import LimitReached, Status
 from planner.solution.stages import DiagramPolicy, DiagramValues, Stages
 from planner.solution.summary import Summary
@@ -112,12 +113,11 @@ class AnytimePortfolio(Solver):
                 task, self._iteration, partner.pause if partner else lambda _: None
             )
             return True
-        except (OutOfTime, MemoryError):
+        except (GaveWay, MemoryError):
             if task.options.gap is None and _has_no_end(task):
                 raise
         if task.limits.seconds_left < TUNING.last_share * (task.options.time_limit or 0):
             raise OutOfTime
-        task.limits.stop_kernel_in(math.inf)
         with suppress(MemoryError):
             self._exact = self._iteration.result(Status.CHECKPOINT)
         self._iteration = None

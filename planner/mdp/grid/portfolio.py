@@ -4,17 +4,21 @@ limit where XADDs fail or are slower."""
 import math
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from planner.diagrams.manager import OutOfTime, OutOfWork, allowance
-from planner.mdp import resume
+from planner.mdp import resume, time_sharing
 from planner.mdp.grid.reach import is_in_reach, obstacle
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.value_iteration import ValueIteration
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import BeyondCalculus, TooLarge
+from planner.runtime.limits import GaveWay
 from planner.runtime.status import LimitReached, Status
 from planner.solution.summary import Summary
+
+if TYPE_CHECKING:
+    from planner.mdp.grid.solver import GridSolver
 
 
 class Tuning(NamedTuple):
@@ -24,8 +28,6 @@ class Tuning(NamedTuple):
     growth: float = 2  # of each turn over the last
     overrun: float = 3  # times its turn, after which a backup is abandoned
     grid_step: float = 0.4  # the cost of one counted step of the grid
-    exact_share: float = 0.5  # of a time limit alone, after which exact solving gives way
-    least_seconds: float = 3  # of a limit that is worth sharing
 
 
 TUNING = Tuning()
@@ -39,7 +41,7 @@ class RealPortfolio(Solver):
         self._task = task
         self._goes_on = bool(task.earlier and resume.is_grid(task.earlier))
         self._iteration = ValueIteration(task._replace(earlier=None) if self._goes_on else task)
-        self._grid: Solver | None = None
+        self._grid: GridSolver | None = None
         self._winner: Solver | None = None
         self._refusal: BeyondCalculus | Refusal | None = None
         self._why = "XADDs were slower"
@@ -73,7 +75,11 @@ class RealPortfolio(Solver):
     def is_on_grid(self) -> bool:
         return self._grid is not None
 
-    def _new_grid(self) -> Solver:
+    def grid_bounds(self) -> tuple[float, float]:
+        """What the grid has proven about the initial state."""
+        return self._grid.initial_bounds() if self._grid else (-math.inf, math.inf)
+
+    def _new_grid(self) -> "GridSolver":
         from planner.mdp.grid.solver import GridSolver
 
         self._grid = GridSolver(self._task if self._goes_on else self._task._replace(earlier=None))
@@ -88,15 +94,14 @@ class RealPortfolio(Solver):
             self._refusal, self._why = refusal, "XADDs cannot hold the model's values"
 
     def _exact_first(self) -> Iterator[Progress]:
-        limits = self._task.limits
-        if limits.seconds_left >= TUNING.least_seconds:
-            limits.stop_kernel_in(TUNING.exact_share * limits.seconds_left)
-        with suppress(OutOfTime):
-            yield from self._on_xadds(self._iteration.steps())
+        horizon = self._task.criterion.horizon
+        turn = time_sharing.Turn(self._task.limits, time_sharing.TUNING.xadd_backups, horizon)
+        with suppress(GaveWay):
+            backups = turn.steps(self._iteration.steps(), lambda last: horizon - last.iteration)
+            yield from self._on_xadds(backups)
         if self._winner:
             return
-        limits.stop_kernel_in(math.inf)
-        limits.budget.poll()
+        self._task.limits.budget.poll()
         try:
             yield from self._new_grid().steps()
         except (BeyondCalculus, TooLarge):

@@ -164,6 +164,12 @@ class GridSolver(Solver):
         if self._task.model.initial:
             self._first = self._grid.first_value(self._first_tolerance())
 
+    def initial_bounds(self) -> tuple[float, float]:
+        """The bounds that are proven on the value of the initial state."""
+        if not self._first or (self._caveat and self._caveat.counts):
+            return -math.inf, math.inf
+        return self._first[0] - self._grid.tail_error, self._first[1] + self._grid.tail_error
+
     def _first_states(self) -> Weighted:
         leaves, weights, _ = self._grid.start_job(self._first_tolerance()).flow(np.ones(1))
         return Weighted(leaves, weights / (weights.sum() or 1))

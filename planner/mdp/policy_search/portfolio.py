@@ -2,38 +2,30 @@
 
 import gc
 import math
-import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from planner.mdp import resume
+from planner.mdp import resume, time_sharing
 from planner.mdp.anytime.portfolio import AnytimePortfolio
 from planner.mdp.criteria import Discounted, FiniteHorizon
+from planner.mdp.grid.portfolio import RealPortfolio
 from planner.mdp.options import ANYTIME
 from planner.mdp.solver import Result, Solver, Task
+from planner.mdp.time_sharing import WHOLE, Share, Turn
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import BeyondCalculus, TooLarge
-from planner.runtime.limits import ShareIsOver
+from planner.runtime.limits import GaveWay
 from planner.runtime.status import LimitReached, Status
 from planner.solution.summary import Summary
 
 
 class Tuning(NamedTuple):
-    """Shares are of the time limit."""
-
-    least_seconds: float = 1  # of a limit that is worth sharing
-    least_for_beliefs: float = 8  # likewise, as a search over beliefs takes seconds to prepare
-    least_share_seconds: float = 2  # for the joint actions or a backup, up to `exact_share`
-    listing_share: float = 0.15  # for the joint actions, unless the states are few
-    few_states: int = 10**6
-    exact_share: float = 0.5  # of a model with real variables
-    step_share: float = 0.15  # for one of its backups, if more than `few_steps` must follow
-    few_steps: int = 3
-    long_horizon: int = 40  # beyond which a grid gets only `step_share`
+    few_states: int = 10**6  # with which listing the joint actions is most of the work
     narrow_gap: float = 0.05  # with which a grid keeps the rest of the time
-    finite_share: float = 0.8  # after which a solver of finite models must be making steps
-    pause_share: float = 0.3  # the most between two of those
+    grid_share: float = 0.5  # of the time limit, after which its gap must be narrow
+    long_horizon: int = 40
+    long_grid_share: float = 0.15  # the same beyond that horizon
 
 
 TUNING = Tuning()
@@ -84,80 +76,61 @@ class SearchPortfolio(Solver):
 
     def _usual_turn(self) -> Generator[Progress, None, bool]:
         """Tells whether the usual solver has finished, or else has given way."""
-        limits = self._task.limits
         try:
             yield from self._usual_steps()
             return True
-        except (ShareIsOver, TooLarge, BeyondCalculus, Refusal):
+        except (GaveWay, TooLarge, BeyondCalculus, Refusal):
             pass
         except LimitReached as stop:
             if stop.status is not Status.ACCURACY_LIMIT or not self._is_wide_grid():
                 raise
-        finally:
-            limits.end_share_in(math.inf)
-        limits.stop_kernel_in(math.inf)
+        self._task.limits.stop_kernel_in(math.inf)  # the solver may have kept time for its result
         with suppress(MemoryError):
             self._first = self._solver.result(Status.CHECKPOINT) if self._solver else None
         return False
 
     def _usual_steps(self) -> Iterator[Progress]:
-        model, criterion, options, limits, _ = self._task
-        seconds, start = limits.seconds_left, time.monotonic()
-        if not (options.gives_way and model.initial and seconds >= TUNING.least_seconds):
-            seconds = math.inf
-        least = min(TUNING.least_share_seconds, TUNING.exact_share * seconds)
+        model, criterion, _, limits, _ = self._task
+        turn, horizon = Turn(limits, WHOLE, criterion.horizon), criterion.horizon
         if model.concurrency:
             is_small = not model.is_hybrid and model.state_count <= TUNING.few_states
-            share = TUNING.exact_share if is_small else TUNING.listing_share
-            limits.end_share_in(max(share * seconds, least))
-            _ = model.actions
-            limits.end_share_in(math.inf)
-        if model.observations:
-            seconds = seconds if seconds >= TUNING.least_for_beliefs else math.inf
-        elif not (model.is_hybrid or AnytimePortfolio.supports(self._task)):
-            seconds = math.inf  # bounds, and a run that can be resumed, may come at any moment
-        self._solver = solver = self._usual(self._task)
-        is_long = TUNING.long_horizon < criterion.horizon < math.inf
-        grid_end = start + seconds * (TUNING.step_share if is_long else TUNING.exact_share)
-
-        def patience(steps: float, duration: float) -> float:
-            """How long the next step may take, if so many are left and the last one took so long."""
-            passed = time.monotonic() - start
-            on_course = 4 * duration if steps * duration < limits.seconds_left else 0
-            if model.observations:  # once it has made a step, it has a policy and bounds
-                return TUNING.finite_share * seconds - passed if duration == math.inf else math.inf
-            if not model.is_hybrid:
-                share = TUNING.finite_share * seconds - passed
-                return max(share, TUNING.pause_share * seconds, on_course)
-            if _is_on_grid(solver):
-                return TUNING.pause_share * seconds if grid_end < math.inf else math.inf
-            share = TUNING.exact_share * seconds - passed
-            if steps > TUNING.few_steps:
-                share = min(share, max(TUNING.step_share * seconds, least))
-            return max(share, on_course, 0.02 * seconds) if on_course else share
-
-        limits.end_share_in(patience(criterion.horizon, math.inf))
-        last = time.monotonic()
-        for progress in solver.steps():
-            duration, last = time.monotonic() - last, time.monotonic()
-            limits.end_share_in(math.inf)
+            share = time_sharing.TUNING.joint_actions if self._may_give_way() else WHOLE
+            Turn(limits, share, 0 if is_small else math.inf).run(lambda: model.actions)
+        is_long = TUNING.long_horizon < horizon < math.inf
+        grid_share = TUNING.long_grid_share if is_long else TUNING.grid_share
+        self._solver = self._usual(self._task)
+        turn.share = self._share(has_stepped=False)
+        for progress in turn.steps(self._solver.steps(), lambda last: horizon - last.iteration):
             yield progress
-            if _is_on_grid(solver) and last > grid_end:
-                if self._is_wide_grid():
-                    raise ShareIsOver(Status.TIME_LIMIT)
-                grid_end = math.inf
-            if not progress.is_last:
-                limits.end_share_in(patience(criterion.horizon - progress.iteration, duration))
+            turn.share = self._share(has_stepped=True)
+            if turn.patience() < math.inf and turn.used > grid_share and self._is_wide_grid():
+                raise GaveWay
+
+    def _share(self, has_stepped: bool) -> Share:
+        """The share of the usual solver, at the stage that it has reached."""
+        model, shares = self._task.model, time_sharing.TUNING
+        if not self._may_give_way():
+            return WHOLE
+        if model.observations:  # after one step it has a policy and bounds
+            return WHOLE if has_stepped else shares.first_belief_step
+        if isinstance(self._solver, RealPortfolio) and self._solver.is_on_grid:
+            return shares.grid if self._is_wide_grid() else WHOLE
+        if model.is_hybrid:
+            return shares.real_solver
+        # Another solver may at any moment reach bounds, and a run that can be resumed.
+        return shares.finite_solver if isinstance(self._solver, AnytimePortfolio) else WHOLE
+
+    def _may_give_way(self) -> bool:
+        return bool(self._task.options.gives_way and self._task.model.initial)
 
     def _is_wide_grid(self) -> bool:
         """Whether a grid is at work, and its bounds are still far apart."""
-        if not (self._solver and self._task.model.initial and _is_on_grid(self._solver)):
+        solver = self._solver
+        if not (isinstance(solver, RealPortfolio) and solver.is_on_grid):
             return False
-        figures = self._solver.result(Status.CHECKPOINT).figures
-        low, high = figures.get("lower"), figures.get("upper")
-        if low is None or high is None or high - low == math.inf:
-            return True
-        return high - low > TUNING.narrow_gap * max(abs(low), abs(high))
+        low, high = solver.grid_bounds()
+        gap = high - low if self._task.model.initial else 0
+        return gap == math.inf or gap > TUNING.narrow_gap * max(abs(low), abs(high))
 
     def result(self, status: Status) -> Result:
         """The first solver's policy stays if its estimate, or else its lower bound, is higher."""
@@ -168,7 +141,3 @@ class SearchPortfolio(Solver):
         earns = first["estimate"]["mean"] if "estimate" in first else first.get("lower")
         is_better = estimate and earns is not None and earns > estimate["mean"]
         return self._first if result.policy.is_empty or is_better else result
-
-
-def _is_on_grid(solver: Solver) -> bool:
-    return getattr(solver, "is_on_grid", False)
