@@ -13,6 +13,7 @@ from planner.mdp.criteria import Total
 from planner.mdp.options import VALUE_ITERATION
 from planner.mdp.resume import lasting_options
 from planner.mdp.solver import Solver, Task
+from planner.mdp.symmetry import may_take_a_quotient
 from planner.model.matrices import MatrixSource
 from planner.model.tails import tail_effect
 from planner.runtime.driver import Ending, Observer, drive
@@ -56,6 +57,7 @@ class Row(NamedTuple):
 SOLVERS = [
     Row("planner.mdp.search.solver:GoalSolver", _is_planning_problem),
     Row("planner.mdp.policy_search.portfolio:SearchPortfolio", _may_search, wraps=True),
+    Row("planner.mdp.quotient:QuotientSolver", may_take_a_quotient, wraps=True),
     Row("planner.mdp.explicit.solver:GraphSolver", _is_on_graph),
     Row("planner.mdp.explicit.budgets:BudgetSolver", _is_on_graph),
     Row("planner.mdp.grid.portfolio:RealPortfolio"),

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -126,7 +127,9 @@ def evaluate(
         hint = "; it keeps the solution's" if name in _INHERITED else suggestion(name, known)
         raise InputError(f"evaluate has no option '{name}'{hint}")
     if solution.summary["backend"] == "search" and policy is None and rule is None:
-        return _again(solution, limits, None, follows_search=True)
+        from planner.mdp.search.solver import GoalSolver
+
+        return _again(solution, limits, None, solver_of=lambda x: GoalSolver(x, solution.policy))
     if not limits.get("time_limit"):
         check_exact_values_in_reach(solution)
     if rule is not None:
@@ -143,10 +146,23 @@ def evaluate(
         from planner.rules.functions import FunctionPolicy
 
         return _again(solution, limits, FunctionPolicy(solution, policy).diagram_in_use)
-    if policy and not solution.policy.observations:
-        return _again(solution, limits, named_policy(solution.model, policy))
-    lotteries = getattr(solution.policy, "lotteries", None)
-    return _again(solution, limits, saved_policy(solution), lotteries=lotteries)
+    is_named = policy and not solution.policy.observations
+    fixed = named_policy(solution.model, str(policy)) if is_named else saved_policy(solution)
+    if "nodes_of" in solution.summary.get("symmetry", {}):
+        from planner.mdp.quotient import QuotientEvaluation
+
+        return _again(
+            solution,
+            limits,
+            fixed,
+            solver_of=partial(QuotientEvaluation, solution, fixed, not policy),
+        )
+    return _again(
+        solution,
+        limits,
+        fixed,
+        lotteries=None if is_named else getattr(solution.policy, "lotteries", None),
+    )
 
 
 def resolve(solution: Solution, most_work: float | None = None, **limits: Any) -> Solution:
@@ -163,7 +179,7 @@ def _again(
     policy: FixedPolicy | None,
     most_work: float = math.inf,
     lotteries: Lotteries | None = None,
-    follows_search: bool = False,
+    solver_of: Callable[[Task], Solver] | None = None,
 ) -> Solution:
     summary = solution.summary
     with (bounded := Limits(limits.get("time_limit"), limits.get("memory_limit"))).enforced():
@@ -186,12 +202,7 @@ def _again(
         if bounded.budget.work > most_work and not progress.is_last:
             raise OutOfWork
 
-    if follows_search:
-        from planner.mdp.search.solver import GoalSolver
-
-        solver: Solver = GoalSolver(task, solution.policy)
-    else:
-        solver = _exact_solver(task, policy, lotteries)
+    solver = solver_of(task) if solver_of else _exact_solver(task, policy, lotteries)
     again = run(solver, task, keys, count_work)
     if (status := Status(again.summary["status"])) is Status.REFUSED:
         raise OutOfWork if most_work < math.inf else InputError(again.summary["refusal"])

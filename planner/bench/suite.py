@@ -28,7 +28,9 @@ OPTIONS = [field.name for field in fields(Options)]
 _NUMBER = (int, float)
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(OPTIONS, _NUMBER),
-    **dict.fromkeys(["model", "solver", "backend", "approx_method", "memory_limit"], (str,)),
+    **dict.fromkeys(
+        ["model", "solver", "backend", "approx_method", "memory_limit", "symmetry"], (str,)
+    ),
     **dict.fromkeys(["all_states", "keep_order", "give_up", "race"], (bool,)),
     **dict.fromkeys(["max_nodes", "threads", "repeats"], (int,)),
     "instance": (int, str),

@@ -57,6 +57,12 @@ if TYPE_CHECKING:
 @click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
 @common.initial_option
 @click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
+@click.option(
+    "--symmetry",
+    type=click.Choice(["auto", "on", "off"]),
+    default="auto",
+    help="Use the model's symmetries where that pays, always, or never.",
+)
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
 @common.limit_options
 @common.out_option

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 from planner.diagrams.algebra import Diagram, Stored, ValueBounds
 from planner.diagrams.stored import StoredDiagram
 from planner.solution.stages import ResumeState
+from planner.solution.summary import SymmetryFigures
 
 
 class Choice(Enum):
@@ -74,6 +75,7 @@ class SolvedStates(Protocol):
     coverage: Coverage
     has_terminals: bool
     depend_on_horizon: bool
+    symmetry: SymmetryFigures | None = None  # if the backups use one
     end_in_time: bool = False  # they go by step, and every run ends within the horizon
     have_two_readings: bool = False  # see `planner.compiler.hybrid.ties`
 

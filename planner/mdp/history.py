@@ -149,6 +149,8 @@ class History:
             solved_states=states.coverage.kind,
             solved_state_count=states.coverage.size,
         )
+        if states.symmetry:
+            figures["symmetry"] = states.symmetry
         if states.end_in_time:
             figures["ends_in_time"] = True
         is_stationary = self._criterion.horizon == math.inf

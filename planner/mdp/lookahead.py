@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from planner.solution.factored import FactoredValues
 from planner.solution.grid import GridValues
 from planner.solution.interfaces import Indices, States
 from planner.solution.learned import LearnedValues
+from planner.solution.lifted import LiftedValues
 from planner.solution.solution import Solution
 from planner.solution.stages import DiagramValues
 
@@ -37,7 +38,9 @@ def action_values(
 ) -> list[dict[str, float]]:
     """The values of the legal actions in each state. An action takes its best real parameters.
     After a heuristic search, a value that is not known is NaN."""
-    if isinstance(function := solution.value_function, FactoredValues | GridValues | LearnedValues):
+    function: Any = solution.value_function
+    own = function.inner if isinstance(function, LiftedValues) else function
+    if isinstance(own, FactoredValues | GridValues | LearnedValues):
         stored = function.of_actions(states, steps_to_go)
         return [{solution.actions[number]: q for number, q in each.items()} for each in stored]
     model = solution.model

@@ -24,7 +24,7 @@ METHODS = {
 }
 """Each method of approximation, with the backend that it needs."""
 
-_NO_NUMBERS = ("solver", "backend", "approx_method", "all_states", "keep_order")
+_NO_NUMBERS = ("solver", "backend", "approx_method", "all_states", "keep_order", "symmetry")
 
 
 def _plain(name: str, given: Any) -> Any:
@@ -54,6 +54,7 @@ class Options:
     approx_method: str | None = None
     all_states: bool = False
     keep_order: bool = False
+    symmetry: str = "auto"
     threads: int | None = None
     gap: float | None = None
     gives_way: bool = True  # whether exact solving may, under a time limit, to the anytime solver
@@ -80,6 +81,8 @@ class Options:
             raise InputError(f"the solver is one of {', '.join(SOLVERS)}, not '{self.solver}'")
         if self.backend not in BACKENDS:
             raise InputError(f"the backend is one of {', '.join(BACKENDS)}, not '{self.backend}'")
+        if self.symmetry not in ("auto", "on", "off"):
+            raise InputError(f"the symmetry is one of auto, on, off, not '{self.symmetry}'")
         if self.gap is not None and not self.gap >= 0:
             raise InputError(f"--gap is a share of at least 0, such as 0.05, not {self.gap:g}")
         if self.asks_for_anytime:
@@ -110,6 +113,10 @@ class Options:
         if self.approx_method:
             return METHODS[self.approx_method]
         return None if self.backend == "auto" else self.backend
+
+    @property
+    def approximates(self) -> bool:
+        return bool(self.approx or self.approx_step or self.max_nodes)
 
     @property
     def asks_for_anytime(self) -> bool:

@@ -136,7 +136,7 @@ def folder_drawings(solution: Solution) -> dict[str, str]:
     """The drawings that a solution folder holds, by their file names."""
     if isinstance(solution.policy, PolicyGraph):
         return {"policy.dot": graph_to_dot(solution.policy, solution.actions)}
-    if not solution.policy.has_diagram:
+    if solution.has_only_counts or not solution.policy.has_diagram:
         return {}  # the size of its diagrams is not known until they are built
     sizes = {"value": solution.summary["value_nodes"], "policy": solution.summary["policy_nodes"]}
     small = [what for what, size in sizes.items() if size <= drawing.MOST_NODES_DRAWN_WHOLE]

@@ -42,6 +42,10 @@ def described(
     work = f"{counted(s['iterations'], 'round')} of learning" if is_learned else work
     work = counted(s["iterations"], "round") if s["backend"] in ("grid", "search") else work
     work += f" ({s['resumed_from']:,} of them earlier)" if s["resumed_from"] else ""
+    if symmetry := s.get("symmetry"):
+        states = counted(count, "state") if (count := symmetry["states"]) else "the states"
+        left = f"{states} and {counted(symmetry['actions'], 'action')} remain"
+        rows.append(("symmetry", f"{symmetry['description']}; {left}"))
     rows += [
         ("backend", f"{s['backend']}: {s['backend_reason']}"),
         ("work", f"{work}, {cost}"),
@@ -110,6 +114,8 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = counted(s["value_nodes"], "node"), counted(s["policy_nodes"], "node")
     size = "diagrams", f"value {value}, policy {policy}"
+    if solution.has_only_counts:
+        size = "diagrams", f"{size[1]}, over the counts"
     if s["backend"] == "factored":
         size = "local terms", f"{counted(s['value_nodes'], 'number')} in their tables"
     if s["backend"] == "search":

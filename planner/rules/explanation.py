@@ -39,6 +39,7 @@ def explain(
     check_loss(loss)
     effort = solution.summary["value_nodes"] * solution.summary.get("iterations", 0)
     is_dear = loss is None and effort > TUNING.most_effort and not solution.model.noise
+    is_dear = is_dear or solution.has_only_counts
     explainer = _Explainer(solution, None if is_dear else solve, seed, budget)
     if loss is not None:
         return explainer.within(loss) | explainer.facts

@@ -7,7 +7,7 @@ import time
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -222,6 +222,23 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
         with np.load(folder / _MATRICES, allow_pickle=False) as archive:
             source.matrices = Matrices(**{k: x if x.ndim else x.item() for k, x in archive.items()})
     described = summary, source, variables, manifest["actions"], action_parameters
+    if "quotients" not in manifest:
+        return _with_policy(folder, manifest, described)
+    from planner.model.quotient import Quotient
+    from planner.solution.lifted import LiftedPolicy, LiftedValues, Lifting
+
+    quotients = [Quotient(**entry) for entry in manifest["quotients"]]
+    lifting = Lifting(quotients, float(manifest["quotient_error"]))
+    manifest = manifest | {"variables": list(map(_entry, lifting.variables))}
+    inner = _with_policy(folder, manifest, (summary, source, lifting.variables, [], []))
+    lifted = LiftedPolicy(lifting, inner.policy), LiftedValues(lifting, inner.value_function)
+    return Solution(*described, *lifted, inner.resume_state)
+
+
+def _with_policy(
+    folder: Path, manifest: Any, described: tuple[Any, ModelSource, list[Variable], Any, Any]
+) -> Solution:
+    summary, _, variables, *_ = described
     observations = list(map(_variable, manifest.get("observations", ())))
     if "shape" in manifest:
         from planner.solution.searched_files import read_searched
@@ -277,11 +294,17 @@ def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]
     from planner.solution.factored import FactoredValues, GreedyPolicy
     from planner.solution.learned import LearnedPolicy, LearnedValues
     from planner.solution.learned_files import write_learned
+    from planner.solution.lifted import LiftedPolicy, LiftedValues
     from planner.solution.searched import SearchedPolicy
     from planner.solution.searched_files import write_searched
     from planner.solution.term_files import write_terms
 
     match solution.policy, solution.value_function:
+        case LiftedPolicy(lifting, policy), LiftedValues(_, inner):
+            quotients = list(map(asdict, lifting.quotients))
+            keys = {"version": 2, "quotients": quotients, "quotient_error": lifting.error}
+            lowered = replace(solution, policy=policy, value_function=inner)
+            return _write_policy_and_values(lowered, folder) | keys
         case PolicyGraph() as graph, AlphaFunctions() as values:
             observations = list(map(_entry, graph.observations))
             return {"observations": observations, "alphabets": write_graph(graph, values, folder)}

@@ -124,6 +124,8 @@ class Solution:
 
     def error_at(self, steps_to_go: int | None) -> float:
         """The error bound of the values with this many steps to go."""
+        if steps_to_go is not None and (own := getattr(self.value_function, "error_at", None)):
+            return float(own(steps_to_go))
         if steps_to_go is None or not isinstance(self.value_function, DiagramValues):
             return self.summary["error_bound"] if steps_to_go is None else math.inf
         return self.value_function.stages.at(steps_to_go).error_bound
@@ -287,6 +289,11 @@ class Solution:
     @property
     def is_stationary(self) -> bool:
         return self.summary["horizon"] == math.inf
+
+    @property
+    def has_only_counts(self) -> bool:
+        """Whether it was solved by counting objects, and is large in terms of their own variables."""
+        return self.summary.get("symmetry", {}).get("nodes_of") == "quotient"
 
     @property
     def is_average(self) -> bool:

@@ -11,6 +11,17 @@ class Estimate(TypedDict):
     episodes: int
 
 
+class SymmetryFigures(TypedDict, total=False):
+    """The symmetries that a run used; see docs/symmetry.md."""
+
+    description: str
+    states: int | None
+    actions: int
+    # If objects were counted:
+    solved_state_count: int | None
+    nodes_of: str
+
+
 class Summary(TypedDict, total=False):
     """docs/commands.md gives the meaning of each key, and docs/optimize.md that of an optimum's."""
 
@@ -54,6 +65,8 @@ class Summary(TypedDict, total=False):
     budgets: dict[str, dict[str, Any]]
     # Of a grid on which some fault could not be ruled out:
     caveat: str
+    # Of a run that used symmetries:
+    symmetry: SymmetryFigures
     # Of the anytime solver:
     estimate: Estimate
     # Of a model with observations:

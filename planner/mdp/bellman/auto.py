@@ -11,9 +11,10 @@ from planner.mdp.backups import Backup, Bellman, Costly, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite import STEP_COSTS, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
+from planner.mdp.bellman.orbits import OrbitPlanner
 from planner.mdp.bellman.reordering import PREPARATION
 from planner.mdp.bellman.sparse import SparseBellman, cost_of_a_state
-from planner.mdp.bellman.table import TablePlanner, gigabytes
+from planner.mdp.bellman.table import gigabytes
 from planner.model.variables import size_of
 from planner.solution.stages import ResumeState
 
@@ -57,7 +58,7 @@ class Auto(Bellman):
         self.states, self._budget, self._tables = (
             states,
             states.manager.budget,
-            TablePlanner(states),
+            OrbitPlanner(states),
         )
         self._allowance, self._list_fits = TUNING.first_allowance, True
         self._table_cost = 0.0  # the least that it is known to cost
@@ -144,7 +145,7 @@ class Auto(Bellman):
                 self._current = self._tables.bellman()
                 self.reason = f"diagrams cost more than a table from backup {steps} on"
             except MemoryError:  # the forecast leaves out the classes of states
-                self._table_cost, self._tables = math.inf, TablePlanner(self.states)
+                self._table_cost, self._tables = math.inf, OrbitPlanner(self.states)
                 self.reason = "a table would not fit in memory"
         elif not self._tables.fits(forecast) and self._current.algebra.name == "add":
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"

@@ -9,8 +9,8 @@ from planner.mdp.bellman.auto import Auto
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.forecast import array_states
+from planner.mdp.bellman.orbits import OrbitPlanner
 from planner.mdp.bellman.sparse import SparseBellman
-from planner.mdp.bellman.table import TablePlanner
 from planner.mdp.options import POLICY_ITERATION
 from planner.mdp.solver import Task
 from planner.model.matrices import matrices_of
@@ -34,7 +34,8 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
 
         return MatrixStates(matrices)
     follows = is_evaluation or options.solver == POLICY_ITERATION
-    return array_states(task) or FiniteStates(finite_problem(task), criterion, options, follows)
+    arrays = None if model.lists_ties else array_states(task)
+    return arrays or FiniteStates(finite_problem(task), criterion, options, follows)
 
 
 def finite_problem(task: Task) -> Problem:
@@ -69,7 +70,10 @@ def bellman_for(
     bellman: Bellman
     match task.options.named_backend:
         case "table":
-            bellman = TablePlanner(states).as_asked()
+            bellman = OrbitPlanner(states).as_asked()
+        case None if (tables := OrbitPlanner(states)).is_called_for():
+            bellman = tables.bellman()
+            bellman.reason = "it suits the model's symmetries"
         case "sparse":
             bellman = SparseBellman(states)
         case "add" | "aadd" as name:

@@ -40,6 +40,7 @@ class FiniteStates(SolvedStates):
         """`begun` is a search for the problem's reachable states that is already under way."""
         begun = begun or ReachSearch(problem, criterion.horizon)
         self.criterion, self.is_evaluation = criterion, is_evaluation
+        self.options, self.whole = options, problem  # as it is before it is simplified
         self.manager, self.threads = problem.manager, options.thread_count
         self.has_terminals = not problem.terminal.equals(0)
         self.reach = reach = _reachable_states(problem, begun, options)
@@ -59,6 +60,10 @@ class FiniteStates(SolvedStates):
         self.manager.care = self.problem.on_relevant(self._selected)
         self.search = cast(ListSearch, search) if self.is_listed else ListSearch(self.problem)
         self.reordering = None if options.keep_order or is_evaluation else Reordering(self.problem)
+
+    @property
+    def solved_set(self) -> Add:
+        return self._selected
 
     def algebra(self, name: str) -> Algebra[Any]:
         return AaddAlgebra(self.manager) if name == "aadd" else self._plain_algebra

@@ -50,13 +50,13 @@ class TablePlanner:
     def fits(self, forecast: Forecast) -> bool:
         return forecast.bytes <= self._manager.budget.bytes_left
 
-    def bellman(self) -> "TableBellman":
+    def bellman(self) -> FiniteBellman[Table]:
         """The backup for the design of the last forecast."""
         assert self._design
         self._states.search = ListSearch(self._states.problem)  # frees the states listed so far
         return TableBellman(self._states, self._design)
 
-    def as_asked(self) -> "TableBellman":
+    def as_asked(self) -> FiniteBellman[Table]:
         """The backup for a user who named this backend. It is refused if it would not fit."""
         needed = gigabytes((forecast := self.forecast(math.inf)).bytes)
         if not self.fits(forecast):

@@ -1,0 +1,243 @@
+"""Solve a model with interchangeable objects by counting them, and lift the result."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from planner.compiler.symmetry.counting import Counted, counted
+from planner.compiler.symmetry.group import symmetries
+from planner.compiler.symmetry.objects import ObjectClass, object_classes
+from planner.diagrams.manager import Budget, OutOfTime, OutOfWork, allowance
+from planner.diagrams.stored import StoredDiagram
+from planner.mdp.backups import FixedPolicy, Rule
+from planner.mdp.bellman.orbits import can_list_ties
+from planner.mdp.solver import Result, Solver, Task
+from planner.mdp.symmetry import TUNING as WORTH
+from planner.mdp.symmetry import may_be_counted
+from planner.mdp.value_iteration import ValueIteration
+from planner.model.mdp import Model
+from planner.model.variables import size_of
+from planner.runtime.driver import Progress, Refusal
+from planner.runtime.errors import InputError, TooLarge
+from planner.runtime.status import Status
+from planner.solution.interfaces import NO_ACTION
+from planner.solution.lifted import DiagramLifter, LiftedPolicy, LiftedValues, Lifting, picks
+from planner.solution.solution import Solution
+from planner.solution.summary import Summary, SymmetryFigures, widened
+
+
+class Tuning(NamedTuple):
+    most_values: int = 5000  # of one count
+    most_entries: float = 2e6  # of the tables of all counts
+    building_work: float = 3e7
+    lifting_work: float = 1e6  # for the diagrams over the user's variables, to tell their sizes
+
+
+TUNING = Tuning()
+
+
+class QuotientSolver(Solver):
+    """Hands the quotient to the usual solver, or the model itself if no quotient pays."""
+
+    def __init__(self, task: Task, usual: Callable[[Task], Solver]) -> None:
+        task.model.check_ranges()
+        self._task, self._usual = task, usual
+        self._lifting: Lifting | None = None
+        self._figures = SymmetryFigures(description="", states=None, actions=0)
+        self._solver = usual(self._plain_task())
+
+    @staticmethod
+    def supports(task: Task) -> bool:
+        return True  # `may_be_counted` tells that, with no need to import this module
+
+    def steps(self) -> Iterator[Progress]:
+        if chain := self._quotients():
+            plain = self._solver
+            self._enter(chain)
+            try:
+                yield from self._solver.steps()
+                return
+            except (Refusal, TooLarge):
+                raise
+            except InputError:  # the model has a fault, which must be told in the user's names
+                if self._task.earlier and self._task.earlier.summary["status"] == Status.CHECKPOINT:
+                    raise
+                self._lifting, self._solver = None, plain
+        yield from self._solver.steps()
+
+    def result(self, status: Status) -> Result:
+        result = self._solver.result(status)
+        if not (lifting := self._lifting) or result.policy.is_empty:
+            return result
+        figures, own = _widened(result.figures, lifting.error), self._figures.copy()
+        if orbits := figures.get("symmetry"):
+            own |= orbits
+            own["description"] = f"{self._figures['description']}; {orbits['description']}"
+        own["solved_state_count"] = figures.get("solved_state_count")
+        own["nodes_of"] = "quotient"
+        figures["solved_state_count"] = None
+        if figures.get("solved_states") == "all" and self._task.model.state_count < 1e300:
+            figures["solved_state_count"] = self._task.model.state_count
+        if status is not Status.CHECKPOINT and result.policy.has_diagram:
+            with suppress(OutOfWork, OutOfTime, MemoryError):
+                self._add_sizes(lifting, result, figures, own)
+        policy = LiftedPolicy(lifting, result.policy)
+        values = LiftedValues(lifting, result.value_function)
+        return Result(figures | Summary(symmetry=own), policy, values, result.resume_state)
+
+    def _add_sizes(
+        self, lifting: Lifting, result: Result, figures: Summary, own: SymmetryFigures
+    ) -> None:
+        """Count the solved states and the nodes in terms of the user's variables, if that is cheap."""
+        with allowance(budget := Budget(), TUNING.lifting_work):
+            lifter = DiagramLifter(lifting, budget)
+            solved = result.policy.solved_states()
+            if figures["solved_states"] == "reachable":
+                share = lifter.function(solved).log_share() if solved else 0
+                bits = math.log2(self._task.model.state_count) + share
+                figures["solved_state_count"] = round(2**bits) if bits < 40 else None
+            if figures["value_nodes"] < TUNING.lifting_work / 10:
+                value = lifter.function(result.value_function.diagram()).size()
+                policy = lifter.policy(result.policy.diagram()).size()
+                figures |= Summary(value_nodes=value, policy_nodes=policy)
+                own["nodes_of"] = "model"
+
+    def _quotients(self) -> list[Counted]:
+        """The quotient, then that of the quotient for objects that hold others, and so on."""
+        model, budget, chain = self._task.model, self._task.limits.budget, list[Counted]()
+        is_forced, descriptions = self._task.options.symmetry == "on", []
+        # Too many joint actions, or a fault, are for the usual solver to report.
+        with suppress(OutOfWork, InputError), allowance(budget, TUNING.building_work):
+            while not chain or may_be_counted(model, is_forced):
+                group = symmetries(model, budget)
+                classes = object_classes(model, group, lambda each: _is_wanted(each, is_forced))
+                if not classes or not (is_forced or chain or _pays(classes)):
+                    break
+                chain.append(counted(model, classes, group.firsts, budget, TUNING.most_entries))
+                descriptions.append(_described(classes))
+                model = chain[-1].model
+        count = model.state_count
+        self._figures = SymmetryFigures(
+            description=", within ".join(descriptions),
+            states=count if count < 1e300 else None,
+            actions=len(model.action_variables[0].domain) if chain else 0,
+        )
+        return chain
+
+    def _enter(self, chain: Sequence[Counted]) -> None:
+        """Go over to the last quotient. An error of e in the chances of a step changes a value by
+        at most e times the largest value after it."""
+        _, criterion, options, limits, earlier = self._task
+        model, steps = chain[-1].model, criterion.weight_of(criterion.horizon)
+        error = sum(2 * c.chance_error * c.largest_reward for c in chain) * steps * (steps + 1)
+        lifting = Lifting([each.quotient for each in chain], error)
+        if error < criterion.tolerance / 2:
+            criterion = replace(criterion, tolerance=criterion.tolerance - error)
+        are_named = any(any(quotient.named) for quotient in lifting.quotients)
+        is_open = options.named_backend in (None, "table") and not options.approximates
+        model = replace(model, lists_ties=are_named and is_open and can_list_ties(model))
+        task = Task(
+            model, criterion, options, limits, earlier and _lowered(earlier, lifting, model)
+        )
+        self._solver, self._lifting = self._usual(task), lifting
+
+    def _plain_task(self) -> Task:
+        is_lifted = self._task.earlier and isinstance(self._task.earlier.policy, LiftedPolicy)
+        return self._task._replace(earlier=None) if is_lifted else self._task
+
+
+class QuotientEvaluation(QuotientSolver):
+    """Evaluates a policy on the quotient of a solution, or on the model if it is not symmetric."""
+
+    def __init__(self, solution: Solution, policy: FixedPolicy, is_own: bool, task: Task) -> None:
+        self._saved, self._policy = cast(LiftedPolicy, solution.policy), policy
+        self._lowered = self._own_rule if is_own else self._fixed_rule(policy(1))
+        self._loss, self._has_ties = solution.summary["policy_loss_bound"], False
+        if is_own and solution.summary["status"] != Status.SOLVED and not solution.has_only_counts:
+            self._lowered = None  # tied actions may then earn different amounts
+        symmetry = solution.summary["options"].get("symmetry", "auto")
+        options = replace(task.options, symmetry=symmetry)
+        super().__init__(task._replace(options=options), self._evaluation)
+
+    def result(self, status: Status) -> Result:
+        """Two policies that break ties differently are both within the solution's loss bound."""
+        result = super().result(status)
+        error = self._loss if self._has_ties and self._lifting else 0.0
+        return result._replace(figures=_widened(result.figures, error))
+
+    def _evaluation(self, task: Task) -> Solver:
+        return ValueIteration(
+            task, self._policy if task.model is self._task.model else self._lowered
+        )
+
+    def _quotients(self) -> list[Counted]:
+        chain = super()._quotients() if self._lowered else []
+        return chain if [x.quotient for x in chain] == self._saved.lifting.quotients else []
+
+    def _own_rule(self, steps: int) -> Rule:
+        """The quotient's policy, with the first of any actions that tie."""
+        rule = cast(StoredDiagram, self._saved.inner.diagram_in_use(steps))
+        count = max(self._saved.lifting.quotients[-1].images) + 1
+        allowed = picks(rule.leaves.astype(np.int64)[:, None], np.arange(count))
+        self._has_ties |= bool((allowed.sum(axis=1) > 1).any())
+        leaves = np.where(allowed.any(axis=1), allowed.argmax(axis=1), NO_ACTION)
+        return replace(rule, leaves=leaves.astype(float))
+
+    def _fixed_rule(self, rule: Rule) -> FixedPolicy | None:
+        """One action, or a random one, has an image if it names no object."""
+        for quotient in self._saved.lifting.quotients:
+            if isinstance(rule, int) and not quotient.named[rule]:
+                rule = quotient.images[quotient.starts[rule]]
+            elif any(quotient.named) or len(quotient.images) < len(quotient.starts):
+                return None
+        return lambda _: rule
+
+
+def _widened(figures: Summary, error: float) -> Summary:
+    """Only the figures that are known are widened."""
+    unknown = Summary(lower=None, upper=None, error_bound=math.inf, policy_loss_bound=math.inf)
+    wider = widened(unknown | figures, error)
+    return cast(Summary, {key: x for key, x in wider.items() if key in figures})
+
+
+def _lowered(earlier: Solution, lifting: Lifting, model: Model) -> Solution | None:
+    """The earlier solution as one of the quotient, or None if it had another quotient."""
+    policy, values = earlier.policy, earlier.value_function
+    if not (isinstance(policy, LiftedPolicy) and isinstance(values, LiftedValues)):
+        return None
+    if list(policy.lifting.quotients) != lifting.quotients:
+        return None
+    count = earlier.summary["symmetry"]["solved_state_count"]
+    return replace(
+        earlier,
+        summary=earlier.summary | Summary(solved_state_count=count),
+        variables=model.states,
+        actions=model.action_names,
+        policy=policy.inner,
+        value_function=values.inner,
+    )
+
+
+def _is_wanted(each: ObjectClass, is_forced: bool) -> bool:
+    """A count has fewer values than its objects have states, but more outcomes than any of their
+    variables. Unasked, it is taken if a pass over a table gets no dearer."""
+    variables = [variable for x in each.objects for variable in x]
+    passes = size_of(variables) * sum(len(variable.domain) for variable in variables)
+    return 1 < each.size <= TUNING.most_values and (is_forced or each.size**2 <= passes)
+
+
+def _pays(classes: Sequence[ObjectClass]) -> bool:
+    before = math.prod(each.local_states ** len(each.objects) for each in classes)
+    return bool(before >= WORTH.least_gain * math.prod(each.size for each in classes))
+
+
+def _described(classes: Sequence[ObjectClass]) -> str:
+    sizes = sorted({len(each.objects) for each in classes})
+    number = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+    first, second = (x[0].name.removeprefix("count of ") for x in classes[0].objects[:2])
+    groups = f"{len(classes)} classes of " * (len(classes) > 1)
+    return f"{groups}{number} interchangeable objects, such as those of {first} and {second}"

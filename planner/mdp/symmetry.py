@@ -1,0 +1,58 @@
+"""When it is worth looking for symmetries. These tests are quick, and import little."""
+
+import math
+from typing import NamedTuple
+
+from planner.mdp.criteria import Criterion, Discounted, FiniteHorizon
+from planner.mdp.options import Options
+from planner.mdp.solver import Task
+from planner.model.mdp import Model
+from planner.solution.solution import Solution
+
+
+class Tuning(NamedTuple):
+    least_work: float = 2e8  # of all backups on a table, in entries
+    most_backups_counted: int = 100
+    least_gain: int = 4  # the factor by which counting must shrink the number of states
+
+
+TUNING = Tuning()
+
+
+def is_worth_a_look(model: Model, criterion: Criterion, options: Options) -> bool:
+    """Whether symmetry is asked for, or an exact solve could be long enough to gain from it."""
+    is_finite = not (options.uses_xadds(model) or model.observations or model.budgets)
+    if not is_finite or type(criterion) not in (FiniteHorizon, Discounted):
+        return False
+    if options.symmetry != "auto":
+        return options.symmetry == "on"
+    if options.approximates or len(model.states) < 2:
+        return False
+    actions = sum(len(variable.domain) - 1 for variable in model.action_variables) + 1
+    backups = min(criterion.horizon, 10 * criterion.weight_of(criterion.horizon))
+    each = len(model.states) * actions * max(1, min(backups, TUNING.most_backups_counted))
+    return model.state_count >= TUNING.least_work / each
+
+
+def may_take_a_quotient(task: Task) -> bool:
+    """A run that goes on from another keeps that one's choice."""
+    model, criterion, options, _, earlier = task
+    if earlier and _has_counted(earlier):
+        return True
+    if earlier or model.objective or not is_worth_a_look(model, criterion, options):
+        return False
+    is_forced = options.symmetry == "on"
+    is_open = not (options.named_backend or options.keep_order)
+    return (is_forced or is_open) and may_be_counted(model, is_forced)
+
+
+def may_be_counted(model: Model, is_forced: bool) -> bool:
+    """Whether enough variables are alike. Counting m objects saves a factor of m! at most."""
+    from planner.compiler.symmetry.signatures import alike_variables
+
+    gain = math.prod(math.factorial(len(group)) for group in alike_variables(model))
+    return gain >= (2 if is_forced else TUNING.least_gain)
+
+
+def _has_counted(earlier: Solution) -> bool:
+    return "nodes_of" in earlier.summary.get("symmetry", {})

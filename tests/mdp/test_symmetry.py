@@ -1,0 +1,140 @@
+"""Symmetries are found and proven, and the solution of a quotient serves like any other."""
+
+import math
+
+import numpy as np
+import pytest
+
+import planner
+from planner.mdp import quotient, symmetry
+from planner.runtime.errors import InputError
+from tests.oracles.random_symmetric import check_symmetric_model
+from tests.oracles.stars import STARS, by_count, star_value
+
+CLUSTERS = """
+state up[1..3, 1..3]: bool = true
+for g in 1..3:
+  for i in 1..3:
+    next up[g, i] ~ bernoulli(0.2 + 0.25 * count(up[g, j] for j in 1..3))
+action wait
+action fix[g in 1..3, i in 1..3] { next up[g, i] = true; reward -0.1 }
+reward count(up)
+horizon 4
+"""
+
+
+def star(n, **options):
+    return planner.solve(planner.parse(by_count(n)), **{"symmetry": "on", "horizon": 6} | options)
+
+
+def assert_same_solution(found, plain, steps=None):
+    (values, actions), (expected, best) = found.to_arrays(steps), plain.to_arrays(steps)
+    assert values == pytest.approx(expected, abs=1e-9)
+    assert (actions == best).all()
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4, 6, 7])
+def test_planted_symmetry_agrees_with_brute_force(seed, tmp_path):
+    whole = check_symmetric_model(seed, False, tmp_path / "whole")
+    assert whole and check_symmetric_model(seed, True, tmp_path / "broken") != whole
+
+
+@pytest.mark.parametrize("seed", [1, 3, 4])
+def test_the_backup_on_orbits_agrees_with_brute_force(seed, tmp_path, tune):
+    tune(quotient, most_values=1)
+    assert "nodes_of" not in check_symmetric_model(seed, False, tmp_path / "solution")
+
+
+@pytest.mark.parametrize("form", STARS)
+def test_a_star_is_counted_unasked(form):
+    summary = planner.solve(planner.parse(STARS[form](24)), horizon=6).summary
+    assert summary["symmetry"]["states"] == 50
+    assert summary["lower"] <= star_value(24, 6, 1 + ("two" in form)) <= summary["upper"]
+    assert summary["error_bound"] < 1e-9
+
+
+def test_a_small_model_is_solved_as_it_is():
+    assert "symmetry" not in star(4, symmetry="auto").summary
+    assert "symmetry" not in star(20, symmetry="off", horizon=1).summary
+    with pytest.raises(InputError, match="one of auto, on, off"):
+        star(4, symmetry="yes")
+
+
+@pytest.mark.parametrize("change", ["1e-30 * up[2]", "up[2] * (0.1 + 0.2 - 0.30000000000000001)"])
+def test_a_change_below_rounding_breaks_the_symmetry(change):
+    model = planner.parse(by_count(5) + f"reward {change}")
+    assert planner.solve(model, symmetry="on").summary["symmetry"]["states"] == 2 * 2 * 5
+
+
+def test_nested_objects_are_counted_twice():
+    model = planner.parse(CLUSTERS)
+    found, plain = (planner.solve(model, symmetry=x) for x in ("on", "off"))
+    assert found.summary["symmetry"]["states"] == math.comb(3 + 3, 3)
+    for steps in (1, 2, 4):
+        assert_same_solution(found, plain, steps)
+
+
+@pytest.mark.parametrize(("topology", "orbits"), [("ring", 20), ("two_way_ring", 18)])
+def test_a_ring_keeps_a_state_for_each_necklace(topology, orbits, tune):
+    tune(symmetry, least_work=0)
+    model = planner.load("sysadmin", n=7, topology=topology)
+    found, plain = (
+        planner.solve(model, horizon=3, backend="table", symmetry=x) for x in ("auto", "off")
+    )
+    assert (found.summary["symmetry"]["states"], found.summary["symmetry"]["actions"]) == (
+        orbits,
+        2,
+    )
+    for steps in (1, 2, 3):
+        assert_same_solution(found, plain, steps)
+
+
+def test_a_fault_is_told_in_the_users_names():
+    text = "state n[1..3]: int[0, 2] = 0\nfor i in 1..3: next n[i] = n[i] + 1\naction go\nreward sum(n)"
+    with pytest.raises(InputError, match=r"n\[\d\]"):
+        planner.solve(planner.parse(text), horizon=5, symmetry="on")
+
+
+def test_a_stopped_run_is_resumed(tmp_path):
+    def interrupt(progress):
+        if progress.iteration == 3:
+            raise KeyboardInterrupt
+
+    stopped = star(5, observer=interrupt)
+    assert stopped.summary["status"] == "interrupted"
+    assert stopped.summary["lower"] <= star_value(5, 6) <= stopped.summary["upper"]
+    planner.save_solution(stopped, tmp_path / "stopped")
+    earlier = planner.load_solution(tmp_path / "stopped")
+    resumed = planner.solve(planner.parse(by_count(5)), resume=earlier)
+    assert resumed.summary["resumed_from"] == 3
+    assert_same_solution(resumed, star(5, symmetry="off"))
+
+
+@pytest.mark.parametrize("policy", [None, "noop", "random", "reboot[2]"])
+def test_policies_are_evaluated_as_without_symmetry(policy):
+    found, plain = (planner.evaluate(star(4, symmetry=x), policy) for x in ("on", "off"))
+    assert found.to_arrays()[0] == pytest.approx(plain.to_arrays()[0], abs=1e-9)
+    assert ("symmetry" in found.summary) == (policy in (None, "noop"))
+
+
+def test_commands_speak_of_the_users_variables(run, tmp_path, tune):
+    tune(quotient, lifting_work=0)
+    (tmp_path / "star.txt").write_text(by_count(4))
+    assert "4 interchangeable objects" in run("solve", "star.txt", "--symmetry", "on").output
+    state = ["hub=true", "up[1]=true", "up[2]=true", "up[3]=false", "up[4]=false"]
+    assert run.json("query", "star.solution", *state)["action"] == "reboot[3]"
+    simulated = run.json("simulate", "star.solution", "--episodes", 200)
+    assert abs(simulated["mean"] - star_value(4, 40)) < 4 * simulated["stderr"]
+    run("export", "star.solution", "--what", "policy", "-o", "policy.dot")
+    assert "up[4]" in (tmp_path / "policy.dot").read_text()
+
+
+def test_the_anytime_solver_takes_a_quotient(tmp_path):
+    planner.save_solution(star(5, solver="anytime", gap=0.5), tmp_path / "learned")
+    learned = planner.load_solution(tmp_path / "learned")
+    assert learned.summary["symmetry"]["states"] == 12
+    earned = planner.evaluate(learned).summary["value"]
+    estimate = learned.summary["estimate"]
+    assert abs(earned - estimate["mean"]) < 4 * estimate["stderr"]
+    assert earned <= star_value(5, 6) + 1e-9 <= learned.summary["upper"] + 2e-9
+    assert np.isin(learned.to_arrays()[1], range(7)).all()
