@@ -11,11 +11,11 @@ import click
 import pytest
 
 from planner.cli import main
-from tests.support import ROOT, read
+from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:`(?P<file>\S+)`:\n\n)?^```(?P<kind>\w*)\n(?P<text>.*?)^```", re.M | re.S)
-TOO_LONG = ("bench", "compare")  # tests/test_bench.py runs these on small suites
+TOO_LONG = ["bench", "ippc"]  # tests/bench runs smaller suites, also on a cluster
 EXIT_CODES = {"error:": 2, "The time limit stopped": 3}  # by the start of the shown output
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -37,7 +37,7 @@ def run_line(run, line, shown):
     program, *words = shlex.split(line, comments=True) or [""]
     if program == "cat":
         assert_shows(shown, Path(*words).read_text())
-    elif program == "planner" and words[0] not in TOO_LONG:
+    elif program == "planner" and words[:2] != TOO_LONG:
         code = next((code for start, code in EXIT_CODES.items() if shown.startswith(start)), 0)
         assert_shows(shown, run(*words, code=code).output)
 
@@ -46,7 +46,7 @@ def run_line(run, line, shown):
 @each_page
 def test_the_examples_run(run, page):
     """A `console` block shows commands with their output. In an `sh` block, a comment is a part of
-    its command's output."""
+    its command's output. A block is saved if a file's name leads into it."""
     names = {}
     for block in BLOCK.finditer(page.read_text()):
         kind, text = block["kind"], block["text"]
@@ -59,10 +59,10 @@ def test_the_examples_run(run, page):
                 run_line(run, line, shown)
         elif kind == "sh":
             for line in text.splitlines():
-                comment = line.partition("  # ")[2]
-                run_line(run, line, comment if re.search(r"\d|^action", comment) else "")
-        elif not kind and all(re.search(f"^{w} ", text, re.M) for w in ("state", "action")):
-            assert read(text).actions
+                run_line(run, line, line.partition("  # ")[2])
+        elif kind != "text":
+            Path("unnamed.txt").write_text(text)
+            run("check", "unnamed.txt")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
@@ -87,6 +87,21 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [p.name for p in PAGES[1:] if f"]({p.relative_to(ROOT)})" not in readme] == []
+
+
+@each_page
+def test_the_commands_that_are_mentioned_exist_with_their_options(page):
+    for line in re.findall(r"(?:`|^\$ |^)planner ([a-z][^`\n]*)", page.read_text(), re.M):
+        command, words = main, line.split()
+        while words and words[0] in getattr(command, "commands", ()):
+            command = command.commands[words.pop(0)]
+        known = {name for option in command.params for name in option.opts}
+        assert set(re.findall(r"--[a-z-]+", line)) <= known | {"--help"} or command is main, line
 
 
 @pytest.mark.parametrize("command", list(commands_of(main)), ids=lambda command: command.name)
