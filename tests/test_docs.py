@@ -58,7 +58,7 @@ def test_the_examples_run(run, page):
             for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
                 run_line(run, line, shown)
         elif kind == "sh":
-            for line in text.splitlines():
+            for line in text.replace(" && .venv/bin/", "\n").splitlines():
                 run_line(run, line, line.partition("  # ")[2])
         elif kind != "text":
             Path("unnamed.txt").write_text(text)
