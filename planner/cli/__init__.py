@@ -119,7 +119,7 @@ def _stop(status: Status, cause: str) -> _Failure:
 )
 @click.version_option(package_name="planner")
 def main() -> None:
-    """Solve factored MDPs with decision diagrams, with proven error bounds.
+    """Find the best policy for a factored Markov decision process, with proven error bounds.
 
     \b
     Try:

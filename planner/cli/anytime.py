@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from planner.runtime.bounds import Bounds, Watcher
 
 delta_option = click.option(
-    "--delta", default=0.05, metavar="P", help="The chance that any sampled bound is wrong."
+    "--delta",
+    default=0.05,
+    metavar="P",
+    help="Allow a probability of P that any sampled bound is wrong.",
 )
 
 
@@ -25,14 +28,14 @@ def scenario_options(command: Callable[..., None]) -> Callable[..., None]:
         type=click.IntRange(1, 10**5),
         default=1000,
         metavar="N",
-        help="Scenarios in a round.",
+        help="With --method scenarios, sample N scenarios in each round.",
     )
     rounds = click.option(
         "--rounds",
         type=click.IntRange(min=1),
         default=5,
         metavar="N",
-        help="Rounds of sampled scenarios.",
+        help="With --method scenarios, run N rounds.",
     )
     return samples(rounds(command))
 
@@ -56,7 +59,7 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         multiple=True,
         callback=_checked_trace,
         metavar="FILE",
-        help="Write the bounds over time (.csv), or plot them (.png .svg .pdf).",
+        help="Write the bounds over time (.csv), or plot them (.png, .svg, .pdf).",
     )
     return common.seed_option(trace(common.limit_options(common.json_option(command))))
 

@@ -19,11 +19,21 @@ if TYPE_CHECKING:
 @click.command(short_help="Run a suite of models and options, and report on it.")
 @click.argument("suite_name", metavar="[SUITE]", required=False)
 @click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Runs at a time.  [default: 1]"
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Do N runs at a time.  [default: 1]"
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Send the runs to a dask.distributed cluster.")
-@click.option("--only", metavar="PATTERN", help="Do just the runs whose problem and method match.")
-@click.option("-o", "--out", type=common.PATH, metavar="DIR", help="[default: SUITE.results]")
+@click.option(
+    "--only",
+    metavar="PATTERN",
+    help="Do only the runs whose problem and method match this regular expression.",
+)
+@click.option(
+    "-o",
+    "--out",
+    type=common.PATH,
+    metavar="DIR",
+    help="Write the results to this folder.  [default: SUITE.results]",
+)
 @common.json_option
 def bench(
     suite_name: str | None,
@@ -33,8 +43,8 @@ def bench(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """Run SUITE, a TOML file or the name of a bundled suite. With none, list the bundled ones.
-    A second call goes on where the first stopped.
+    """Run SUITE, which is a TOML file or the name of a bundled suite. With no SUITE, list the
+    bundled ones. Repeating the command continues where it stopped.
 
     \b
     Example:

@@ -17,7 +17,7 @@ _MOST_VARIABLES_LISTED = 40
 
 @click.command(short_help="Read and validate a model, and describe its network.")
 @common.model_arguments
-@common.output_option("FILE", "Draw the network: .dot .svg .png .pdf")
+@common.output_option("FILE", "Draw the network as .dot, .svg, .png or .pdf.")
 @click.option("--all-states", is_flag=True, help="Check unreachable states too.")
 @common.json_option
 def check(

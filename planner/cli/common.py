@@ -26,12 +26,17 @@ READING = "while reading the input"
 
 PATH = click.Path(path_type=Path, readable=False)
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
+)
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a parameter of the model."
 )
 initial_option = click.option(
-    "--initial", type=PATH, metavar="FILE.psdd", help="Draw the first state from this PSDD."
+    "--initial",
+    type=PATH,
+    metavar="FILE.psdd",
+    help="Draw the initial state from this learned distribution.",
 )
 seed_option = click.option(
     "--seed",
@@ -39,21 +44,33 @@ seed_option = click.option(
     default=0,
     show_default=True,
     metavar="S",
-    help="For the random choices.",
+    help="Seed the random choices.",
 )
 rule_option = click.option(
     "--rule", metavar="EXPRESSION", help="Use this rule in place of the saved policy."
 )
 loss_option = click.option(
-    "--loss", type=float, metavar="F", help="The share of the optimal value that a rule may lose."
+    "--loss",
+    type=float,
+    metavar="F",
+    help="Let a rule lose at most the share F of the optimal value.",
 )
 solution_argument = click.argument("folder", metavar="SOLUTION", type=PATH)
 steps_option = click.option(
-    "--steps-to-go", type=int, metavar="K", help="Steps that are left.  [default: the horizon]"
+    "--steps-to-go",
+    type=int,
+    metavar="K",
+    help="Use the step at which K decisions are left.  [default: the horizon]",
 )
 
 
-out_option = click.option("-o", "--out", type=PATH, metavar="DIR", help="[default: MODEL.solution]")
+out_option = click.option(
+    "-o",
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="Write the solution to this folder.  [default: MODEL.solution]",
+)
 
 
 def output_option(
@@ -171,8 +188,10 @@ def as_setting(command: Callable[..., None], name: str, **looks: Any) -> Callabl
 def model_arguments(command: Callable[..., None]) -> Callable[..., None]:
     instance = click.argument("instance", required=False, type=click.Path(readable=False))
     objectives = click.Choice(["probability", "steps", "reward"], case_sensitive=False)
-    command = as_setting(command, "objective", type=objectives, help="For PPDDL: what to optimise.")
-    text = "For PRISM: the question, or its name in the second file."
+    command = as_setting(
+        command, "objective", type=objectives, help="For PPDDL, choose what to optimise."
+    )
+    text = "For PRISM, give the property, or its name in the file of properties."
     command = as_setting(command, "property", metavar="TEXT", help=text)
     return model_argument(instance(set_option(command)))
 

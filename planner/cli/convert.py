@@ -10,8 +10,8 @@ from planner.cli import common
 
 @click.command(short_help="Write a model in another format.")
 @common.model_arguments
-@common.output_option("FILE", "Its extension picks the format.", required=True)
-@click.option("--horizon", type=float, metavar="H", help="Steps to unroll, for .uai and .sdimacs.")
+@common.output_option("FILE", "Write this file, whose extension selects the format.", required=True)
+@click.option("--horizon", type=float, metavar="H", help="Unroll H steps, for .uai and .sdimacs.")
 def convert(
     model_name: str,
     instance: str | None,
@@ -19,10 +19,12 @@ def convert(
     output: Path,
     horizon: float | None,
 ) -> None:
-    """Write MODEL in the planner's language (.txt), as SPUDD (.spudd, .dat, .net), as PPDDL (.pddl), or
-    for PRISM and
-    Storm (.prism, .nm). The search for a fixed plan goes to .uai, with a .query file, or to .sdimacs.
-    A POMDP also goes to .pomdp or .pomdpx. A static network goes to .txt, .bif or .uai.
+    """Write MODEL in the format that the output file's extension selects.
+
+    An MDP can be written in the planner's language (.txt), as SPUDD (.spudd, .dat, .net), as PPDDL
+    (.pddl), or for PRISM and Storm (.prism, .nm). A POMDP can also be written as .pomdp or .pomdpx.
+    The search for a fixed plan can be written as .sdimacs, or as .uai with a .query file. A static
+    network can be written as .txt, .bif or .uai.
 
     \b
     Examples:

@@ -11,10 +11,12 @@ from planner.runtime.errors import listing
 _column = partial(click.option, metavar="COLUMN")
 _texts = partial(click.option, multiple=True, metavar="[COLUMN=]TEXT")
 
-counts_option = _column("--counts", help="This column says how often each row occurred.")
+counts_option = _column(
+    "--counts", help="Take this column as the number of times that each row occurred."
+)
 ignore_option = _column("--ignore", multiple=True, help="Leave this column out.")
-missing_option = _texts("--missing", help="This text marks a missing value.")
-value_option = _texts("--value", "values", help="This text, such as NA or -, is a value.")
+missing_option = _texts("--missing", help="Take this text as a missing value.")
+value_option = _texts("--value", "values", help="Take this text, such as NA or -, as a real value.")
 
 
 def note_columns(file: str, counts: str | None, unused: Sequence[str]) -> None:

@@ -15,19 +15,24 @@ if TYPE_CHECKING:
 @click.command(short_help="Find exactly what a policy earns, and what it loses.")
 @common.solution_argument
 @click.option(
-    "--policy", metavar="noop|random|ACTION", help="Evaluate this in place of the saved one."
+    "--policy", metavar="noop|random|ACTION", help="Evaluate this policy in place of the saved one."
 )
 @common.rule_option
-@click.option("--loss", is_flag=True, help="Also solve exactly, to tell the true loss.")
+@click.option(
+    "--loss",
+    is_flag=True,
+    help="Also solve the model exactly, and report how much the policy loses.",
+)
 @common.limit_options
 @common.json_option
 def evaluate(
     folder: Path, policy: str | None, rule: str | None, loss: bool, limits: "Limits", as_json: bool
 ) -> None:
-    """Evaluate the policy of SOLUTION, or a simple one, on that solution's model and horizon.
+    """Compute exactly what the policy of SOLUTION earns. With --rule or --policy, evaluate another
+    policy on the same model and horizon.
 
     \b
-    Example:
+    Examples:
       planner evaluate sysadmin.solution --loss
       planner evaluate sysadmin.solution --rule 'if up[1] then wait else reboot[1]'
     """

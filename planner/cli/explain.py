@@ -17,7 +17,7 @@ _LONGEST_SHOWN = 12  # the size of a rule in the table
 @click.command(short_help="Find a short rule for the policy, and tell what it loses.")
 @common.solution_argument
 @common.loss_option
-@common.output_option("FILE", "Draw the rule as a tree: .dot .svg .png .pdf")
+@common.output_option("FILE", "Draw the rule as a tree, in .dot, .svg, .png or .pdf.")
 @common.seed_option
 @common.limit_options
 @common.json_option
@@ -29,8 +29,8 @@ def explain(
     limits: "Limits",
     as_json: bool,
 ) -> None:
-    """Give the shortest rule that is found to lose at most a share of the optimal value. Without
-    --loss, show what each further test buys.
+    """Search for the shortest rule that loses at most the share --loss of the optimal value.
+    Without --loss, show how the loss falls as the rule gets longer.
 
     \b
     Example:

@@ -14,13 +14,18 @@ from planner.cli import common
     type=click.Choice(["policy", "value", "terms", "chain"]),
     default="policy",
     show_default=True,
-    help="What to write. Only a factored solution has terms. The chain is the policy's Markov chain.",
+    help="Choose what to write. Only --approx-method factored gives terms, and chain is the policy's Markov chain.",
 )
-@common.output_option("FILE", ".dot .svg .png .pdf .txt .csv .prism .policy", required=True)
+@common.output_option(
+    "FILE", "Write this .dot, .svg, .png, .pdf, .txt, .csv, .prism or .policy file.", required=True
+)
 @common.rule_option
 @common.steps_option
 @click.option(
-    "--depth", type=click.IntRange(min=1), metavar="D", help="Cut a drawing after D tests."
+    "--depth",
+    type=click.IntRange(min=1),
+    metavar="D",
+    help="Draw the diagram down to a depth of D tests.",
 )
 def export(
     folder: Path,
@@ -30,8 +35,9 @@ def export(
     steps_to_go: int | None,
     depth: int | None,
 ) -> None:
-    """Write a drawing, a list of cases (.txt) or a table of all states (.csv). A --rule is
-    drawn as a tree. A POMDP's alpha vectors go to a .policy file, as SARSOP writes it.
+    """Write the policy or the value function of SOLUTION as a drawing, as a list of cases (.txt),
+    or as a table of all states (.csv). A --rule is drawn as a tree. A .policy file gets a POMDP's
+    alpha vectors, in SARSOP's format.
 
     \b
     Example:

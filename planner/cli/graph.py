@@ -13,12 +13,20 @@ from planner.runtime.errors import InputError
 @common.model_argument
 @common.set_option
 @click.option(
-    "--separated", nargs=2, metavar="NAME NAME", help="Tell whether they are d-separated."
+    "--separated",
+    nargs=2,
+    metavar="NAME NAME",
+    help="Tell whether these two variables are d-separated.",
 )
-@click.option("--given", multiple=True, metavar="NAME", help="An observed variable.")
-@click.option("--blanket", metavar="NAME", help="List its Markov blanket.")
-@click.option("--query-file", type=common.PATH, metavar="FILE", help="The indices of a .gm file.")
-@common.output_option("FILE", "Draw it: .dot .svg .png .pdf")
+@click.option("--given", multiple=True, metavar="NAME", help="Take this variable as observed.")
+@click.option("--blanket", metavar="NAME", help="List this variable's Markov blanket.")
+@click.option(
+    "--query-file",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the indices of a .gm network from this .query file.",
+)
+@common.output_option("FILE", "Draw the graph as .dot, .svg, .png or .pdf.")
 @common.json_option
 def graph(
     model_name: str,

@@ -19,21 +19,35 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
 
 @click.command(short_help="Find posteriors, explanations, samples or best decisions.")
 @common.model_arguments
-@click.option("--query", multiple=True, metavar="NAME", help="Several give their joint posterior.")
 @click.option(
-    "--given", multiple=True, metavar="NAME=VALUE", help="Also LOW..HIGH, or a condition."
+    "--query",
+    multiple=True,
+    metavar="NAME",
+    help="Give this variable's posterior. Repeat this for a joint posterior.",
 )
-@click.option("--expect", multiple=True, metavar="EXPRESSION", help="Give its expectation.")
+@click.option(
+    "--given",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="State evidence: a value, an interval NAME=LOW..HIGH, or a condition.",
+)
+@click.option(
+    "--expect", multiple=True, metavar="EXPRESSION", help="Give the expectation of this expression."
+)
 @click.option("--explain", is_flag=True, help="Give the most likely values.")
 @click.option(
-    "--samples", type=click.IntRange(0, 10**7), default=0, metavar="N", help="Draw exact samples."
+    "--samples",
+    type=click.IntRange(0, 10**7),
+    default=0,
+    metavar="N",
+    help="Draw N exact samples from the posterior.",
 )
 @click.option(
     "--estimate",
     type=click.IntRange(0, 10**8),
     default=0,
     metavar="N",
-    help="Only estimate, from N samples.",
+    help="Estimate the answer from N samples, instead of computing it exactly.",
 )
 @common.seed_option
 @click.option(
@@ -41,20 +55,28 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
     "actions",
     multiple=True,
     metavar="ACTION",
-    help="In a decision process, one for each step. The last repeats.",
+    help="In a decision process, give one action for each step. The last one is repeated.",
 )
 @click.option(
-    "--query-file", type=common.PATH, metavar="FILE", help="A .query file, for .gm or UAI."
+    "--query-file",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the query of a .gm or UAI network from this .query file.",
 )
-@click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
+@click.option(
+    "--evidence-file",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the evidence from this UAI evidence file.",
+)
 @click.option(
     "--backend",
     type=click.Choice(["auto", "table", "add", "aadd", "xadd"]),
     default="auto",
-    help="How factors are stored.",
+    help="Choose how factors are stored.",
 )
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N cores.")
-@common.output_option("FILE", "A plot (.png .svg .pdf), or the samples (.csv).")
+@common.output_option("FILE", "Write a plot (.png, .svg, .pdf) or the samples (.csv).")
 @common.limit_options
 @common.json_option
 def infer(
@@ -69,8 +91,9 @@ def infer(
     as_json: bool,
     **asked: Any,
 ) -> None:
-    """Answer a question about MODEL: a network, a decision process, or a solution folder with its
-    policy. With no question, give every marginal, or an influence diagram's best decisions.
+    """Answer a question about the probabilities in MODEL, which is a network, a decision process,
+    or a solution folder with its policy. With no question, give every marginal or, for an influence
+    diagram, the best decisions.
 
     \b
     Examples:

@@ -10,17 +10,21 @@ from planner.cli import common, data_options
 from planner.runtime.errors import InputError, Source, listing
 
 
-@click.command(short_help="Estimate a model's tables from data.")
+@click.command(short_help="Estimate a model's probabilities from data.")
 @click.argument("names", metavar="MODEL [INSTANCE] DATA.csv", nargs=-1, required=True)
 @common.set_option
-@common.output_option("FILE", "As for convert.", required=True)
+@common.output_option(
+    "FILE",
+    "Write the learned model to this file, whose extension selects the format.",
+    required=True,
+)
 @click.option(
     "--smoothing",
     type=click.FloatRange(0, 1e12),
     default=1.0,
     show_default=True,
     metavar="K",
-    help="Added to every count.",
+    help="Add K to every count.",
 )
 @data_options.counts_option
 @data_options.ignore_option
@@ -36,11 +40,12 @@ def learn(
     ignore_zeros: bool,
     as_json: bool,
 ) -> None:
-    """Keep the structure of MODEL, and count its tables from DATA.csv: one case in each row or, for
-    a decision process, a state, an action and the next state.
+    """Estimate the probabilities of MODEL by counting the rows of DATA.csv, and keep the model's
+    structure. Each row is one case. For a decision process, a row has a state, an action and the
+    next state.
 
     \b
-    Example:
+    Examples:
       planner simulate sysadmin.solution --explore 0.3 -o trace.csv
       planner learn sysadmin trace.csv -o learned.txt
     """

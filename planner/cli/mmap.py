@@ -19,22 +19,39 @@ _LABEL = "log10 of the value"
 @click.command(short_help="Find the most likely values of some variables.")
 @click.argument("name", metavar="NETWORK", shell_complete=common.models)
 @common.set_option
-@click.option("--query", multiple=True, metavar="NAME", help="A variable to maximise.")
-@click.option("--given", multiple=True, metavar="NAME=VALUE", help="Also a condition.")
-@click.option("--query-file", type=common.PATH, metavar="FILE", help="A UAI query file.")
-@click.option("--evidence-file", type=common.PATH, metavar="FILE", help="A UAI evidence file.")
+@click.option(
+    "--query",
+    multiple=True,
+    metavar="NAME",
+    help="Find the best value of this variable. Repeat this for several.",
+)
+@click.option(
+    "--given", multiple=True, metavar="NAME=VALUE", help="State evidence: a value or a condition."
+)
+@click.option(
+    "--query-file",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the query variables from this UAI query file.",
+)
+@click.option(
+    "--evidence-file",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the evidence from this UAI evidence file.",
+)
 @click.option(
     "--algorithm",
     type=click.Choice(["auto", "sbfs", "ldfs"], case_sensitive=False),
     default="auto",
-    help="How to search.",
+    help="Choose how to search.",
 )
 @click.option(
     "--sum-limit",
     type=click.FloatRange(min=0),
     default=2e9,
     metavar="N",
-    help="Sample the sums that take more steps than this.",
+    help="Estimate by sampling any sum that would take more than N steps.",
 )
 @anytime.delta_option
 @anytime.report_options
@@ -50,8 +67,9 @@ def mmap(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Marginal MAP: maximise the query variables of NETWORK, with all others summed out. The value
-    is the joint weight of the assignment and the evidence.
+    """Find the most likely values of the query variables of NETWORK, with all other variables
+    summed out (marginal MAP). The reported value is the joint weight of these values and the
+    evidence.
 
     \b
     Examples:

@@ -23,8 +23,8 @@ _MOST_CHOICES_SHOWN = 40
 def optimize(
     model_name: str, settings: Sequence[str], out: Path | None, limits: "Limits", as_json: bool
 ) -> None:
-    """Solve the optimisation problem MODEL. Parameters with no value stay free, and the optimum is
-    then a function of them, for query, export and plot.
+    """Solve the optimisation problem MODEL. If a parameter has no value, the optimum is found as a
+    function of that parameter, which you can then query, export and plot.
 
     \b
     Example:

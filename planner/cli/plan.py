@@ -14,16 +14,20 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Find the best fixed sequence of actions.")
 @common.model_arguments
-@click.option("--horizon", type=float, metavar="H", help="Number of actions.")
+@click.option("--horizon", type=float, metavar="H", help="Plan a sequence of H actions.")
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
 @click.option(
-    "--from", "start", multiple=True, metavar="NAME=VALUE", help="Change the first state."
+    "--from",
+    "start",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change a variable of the initial state.",
 )
 @click.option(
     "--method",
     type=click.Choice(["beliefs", "mmap", "ssat", "ilp", "scenarios"]),
     default="beliefs",
-    help="How to search.",
+    help="Choose how to search.",
 )
 @anytime.scenario_options
 @anytime.report_options

@@ -11,23 +11,29 @@ from planner.runtime.errors import InputError
 
 @click.command(short_help="Plot the value and the policy over one or two variables.")
 @click.argument("folders", metavar="SOLUTION...", type=common.PATH, nargs=-1, required=True)
-@common.output_option("FILE", ".png .svg .pdf", required=True)
+@common.output_option("FILE", "Write this .png, .svg or .pdf file.", required=True)
 @click.option(
-    "--over", multiple=True, metavar="NAME", help="A variable for an axis; give one or two."
+    "--over", multiple=True, metavar="NAME", help="Use this variable as an axis. Give one or two."
 )
-@click.option("--at", multiple=True, metavar="NAME=VALUE", help="Fix another variable.")
+@click.option(
+    "--at", multiple=True, metavar="NAME=VALUE", help="Fix a variable that is not an axis."
+)
 @click.option(
     "--range", "ranges", multiple=True, metavar="NAME=LOW..HIGH", help="Show part of an axis."
 )
 @click.option(
-    "--steps-to-go", multiple=True, type=int, metavar="K", help="Give several to compare them."
+    "--steps-to-go",
+    multiple=True,
+    type=int,
+    metavar="K",
+    help="Draw the step at which K decisions are left. Repeat this to compare steps.",
 )
 @click.option(
     "--what",
     type=click.Choice(["both", "value", "policy", "loss"]),
     default="both",
     show_default=True,
-    help="What to draw. The loss is that of the rules which explain finds.",
+    help="Choose what to draw. The loss is that of the rules which explain finds.",
 )
 def plot(
     folders: Sequence[Path],
@@ -38,7 +44,8 @@ def plot(
     steps_to_go: Sequence[int],
     what: str,
 ) -> None:
-    """Draw curves over one variable, or maps over two. Several solutions share one picture.
+    """Plot the value and the action of SOLUTION, as curves over one variable or as maps over two.
+    Name several solutions to compare them in one picture.
 
     \b
     Example:

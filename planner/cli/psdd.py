@@ -13,8 +13,8 @@ from planner.cli.psdd_query import query, sample
     short_help="Learn and query distributions that obey logical constraints.",
 )
 def psdd() -> None:
-    """Probabilistic sentential decision diagrams give probability 0 to all that a constraint
-    forbids, and answer queries exactly.
+    """Learn and query probabilistic sentential decision diagrams (PSDDs). A PSDD gives probability
+    0 to everything that a constraint forbids, and answers queries exactly.
 
     \b
     A CONSTRAINT is a file (the planner's language, DIMACS CNF, .sdd or .psdd), or one of:
@@ -23,7 +23,7 @@ def psdd() -> None:
       trees:4x4            trees:roads.csv
 
     \b
-    Example:
+    Examples:
       planner psdd learn courses --constraint courses -o courses.psdd
       planner psdd query courses.psdd kr=true --given ai=true
     """

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 file_argument = click.argument("path", metavar="FILE.psdd", type=common.PATH)
 vtree_option = click.option(
-    "--vtree", type=common.PATH, metavar="FILE", help="[default: the .vtree of the same name]"
+    "--vtree",
+    type=common.PATH,
+    metavar="FILE",
+    help="Read the vtree from this file.  [default: the .vtree of the same name]",
 )
 
 

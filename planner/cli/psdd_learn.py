@@ -17,20 +17,39 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Learn a PSDD from data and constraints.")
 @click.argument("data_name", metavar="DATA")
-@click.option("--constraint", "names", multiple=True, metavar="CONSTRAINT", help="May be repeated.")
+@click.option(
+    "--constraint",
+    "names",
+    multiple=True,
+    metavar="CONSTRAINT",
+    help="Allow only what meets this constraint. Repeat this for several.",
+)
 @common.set_option
-@common.output_option("FILE.psdd", "The .vtree goes beside it.", required=True)
+@common.output_option(
+    "FILE.psdd", "Write the PSDD to this file, and its .vtree beside it.", required=True
+)
 @click.option(
     "--smoothing",
     type=click.FloatRange(0, 1e12),
     metavar="K",
-    help="Added to every count.  [default: chosen on held-out rows]",
+    help="Add K to every count.  [default: chosen on held-out rows]",
 )
-@click.option("--parameters-only", is_flag=True, help="Keep the constraint's circuit as it is.")
 @click.option(
-    "--vtree", type=common.PATH, metavar="FILE", help="[default: learned, or a circuit's own]"
+    "--parameters-only",
+    is_flag=True,
+    help="Keep the constraint's circuit, and learn only its parameters.",
 )
-@click.option("--valid", metavar="DATA", help="Rows to judge by.  [default: parts of DATA]")
+@click.option(
+    "--vtree",
+    type=common.PATH,
+    metavar="FILE",
+    help="Use this vtree.  [default: a learned one, or the circuit's own]",
+)
+@click.option(
+    "--valid",
+    metavar="DATA",
+    help="Judge the candidates by these rows.  [default: held-out parts of DATA]",
+)
 @data_options.ignore_option
 @data_options.counts_option
 @data_options.missing_option
@@ -57,12 +76,12 @@ def learn(
     time_limit: float | None,
     as_json: bool,
 ) -> None:
-    """Learn a distribution from DATA: a CSV file with names, a headerless file of 0 and 1,
-    orders or routes. An empty cell or ? is a missing value; --missing and --value settle
-    others, such as NA.
+    """Learn a distribution from DATA. That is a CSV file with a header, a file of 0 and 1 with no
+    header, or a list of orders or routes. An empty cell or ? is a missing value. Use --missing and
+    --value to say what other markers, such as NA, mean.
 
     \b
-    Example:
+    Examples:
       planner psdd learn courses --constraint courses -o courses.psdd
       planner psdd learn votes.txt --constraint rankings -o votes.psdd
     """

@@ -14,7 +14,7 @@ from planner.runtime.errors import Source
 @common.set_option
 @psdd_common.vtree_option
 @click.option("--minimize", is_flag=True, help="Search for a vtree that makes the SDD smaller.")
-@common.output_option("FILE.sdd", "The .vtree goes beside it.")
+@common.output_option("FILE.sdd", "Write the PSDD to this file, and its .vtree beside it.")
 @common.json_option
 def count(
     names: Sequence[str],
@@ -27,7 +27,7 @@ def count(
     """Say whether the constraints can hold together, and in exactly how many ways.
 
     \b
-    Example:
+    Examples:
       planner psdd count paths:4x4
       planner psdd count courses --minimize -o courses.sdd
     """
@@ -61,12 +61,13 @@ def count(
     common.print_rows("Satisfiable" if example else "Unsatisfiable", rows)
 
 
-@click.command(short_help="Decide whether two constraints allow the same.")
+@click.command(short_help="Decide whether two constraints allow the same assignments.")
 @click.argument("names", metavar="CONSTRAINT CONSTRAINT", nargs=2)
 @common.set_option
 @common.json_option
 def equivalent(names: Sequence[str], settings: Sequence[str], as_json: bool) -> None:
-    """Decide whether two constraints allow the same, or show what only one of them allows.
+    """Decide whether two constraints allow the same assignments. If they do not, show what only one
+    of them allows.
 
     \b
     Example:

@@ -9,14 +9,14 @@ from planner.cli import common, psdd_common
 from planner.runtime.errors import listing
 
 
-@click.command(short_help="Say what a node means.")
+@click.command(short_help="Tell what a node of a PSDD means.")
 @psdd_common.file_argument
 @click.argument("node", type=int, required=False)
 @psdd_common.vtree_option
 @common.json_option
 def explain(path: Path, node: int | None, vtree: Path | None, as_json: bool) -> None:
-    """Give the context of NODE, by default the root, and the independence that it states. Nodes
-    have the ids of the file, which draw shows.
+    """Tell in which context NODE applies, and which independence it states. The default is the
+    root. NODE is a node's number in the file, which psdd draw shows.
 
     \b
     Example:
@@ -58,13 +58,13 @@ def _rows(m: dict[str, Any]) -> list[tuple[str, str]]:
 @click.command(short_help="Draw a small PSDD.")
 @psdd_common.file_argument
 @psdd_common.vtree_option
-@common.output_option("FILE", ".dot .svg .png .pdf", required=True)
+@common.output_option("FILE", "Write this .dot, .svg, .png or .pdf file.", required=True)
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="D", help="Draw only the top D levels."
 )
 def draw(path: Path, vtree: Path | None, output: Path, depth: int | None) -> None:
-    """Draw the circuit. A circle picks one of the boxes under it, and a box joins a prime, on a
-    solid arrow, with a sub, on a dashed one.
+    """Draw the PSDD. A circle picks one of the boxes under it. A box joins two parts over different
+    variables: its prime (solid arrow) and its sub (dashed arrow).
 
     \b
     Example:

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from planner.psdd.encoding import Rows
 
 given_option = click.option(
-    "--given", multiple=True, metavar="NAME=VALUE", help="Evidence; may be repeated."
+    "--given",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="State evidence. Repeat this for several variables.",
 )
 _MOST_CELLS = 10**8
 
@@ -28,7 +31,7 @@ def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
     return row
 
 
-@click.command(short_help="Likelihoods, marginals, conditionals and most likely completions.")
+@click.command(short_help="Compute probabilities, likelihoods and the most likely values.")
 @psdd_common.file_argument
 @click.argument("event", metavar="[NAME=VALUE]...", nargs=-1)
 @psdd_common.vtree_option
@@ -38,8 +41,10 @@ def _evidence(psdd: "Psdd", given: Sequence[str]) -> "Rows":
 @data_options.counts_option
 @data_options.missing_option
 @data_options.value_option
-@click.option("--marginals", is_flag=True, help="The distribution of every variable.")
-@click.option("--most-likely", is_flag=True, help="The most likely completion.")
+@click.option("--marginals", is_flag=True, help="Give the distribution of every variable.")
+@click.option(
+    "--most-likely", is_flag=True, help="Give the most likely values of the remaining variables."
+)
 @common.output_option("FILE.csv", "Write each row's answers.")
 @common.json_option
 def query(
@@ -61,7 +66,7 @@ def query(
     are conditional on --given, or on each row of --data.
 
     \b
-    Example:
+    Examples:
       planner psdd query courses.psdd kr=true --given ai=true
       planner psdd query courses.psdd --data students.csv --most-likely -o completed.csv
     """
@@ -143,11 +148,11 @@ def _rows(r: dict[str, Any], event: Sequence[str], given: Sequence[str]) -> list
     default=10,
     show_default=True,
     metavar="N",
-    help="How many to draw.",
+    help="Draw N samples.",
 )
 @given_option
 @common.seed_option
-@common.output_option("FILE", ".csv, or .data for 0 and 1 with no header.")
+@common.output_option("FILE", "Write a .csv file, or a .data file of 0 and 1 with no header.")
 @common.json_option
 def sample(
     path: Path,
@@ -158,7 +163,7 @@ def sample(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Print N independent draws as CSV. None breaks a constraint.
+    """Print N independent samples from the PSDD, as CSV. Every sample meets the constraints.
 
     \b
     Example:

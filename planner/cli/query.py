@@ -19,21 +19,29 @@ if TYPE_CHECKING:
 @click.command(short_help="Look up the value and the action of some states.")
 @common.solution_argument
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
-@click.option("--states", type=common.PATH, metavar="FILE.csv", help="One state in each row.")
 @click.option(
-    "--belief", type=common.PATH, metavar="FILE.csv", help="States with a probability column."
+    "--states",
+    type=common.PATH,
+    metavar="FILE.csv",
+    help="Answer for the state in each row of this file.",
+)
+@click.option(
+    "--belief",
+    type=common.PATH,
+    metavar="FILE.csv",
+    help="Read a belief from rows of states with a column called probability.",
 )
 @click.option(
     "--history",
     multiple=True,
     metavar="STEPS",
-    help="Such as 'listen growl=left; listen growl=left'.",
+    help="Follow these actions and observations, as in 'listen growl=left; listen growl=left'.",
 )
 @click.option(
     "--refine",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help="Search on from the belief, and bound its optimum.",
+    help="Search further from the belief, and bound its optimal value.",
 )
 @common.steps_option
 @click.option("--all-actions", is_flag=True, help="Also give the value of each legal action.")
@@ -49,10 +57,11 @@ def query(
     all_actions: bool,
     as_json: bool,
 ) -> None:
-    """Give the value and the best action of a state. An array's name sets all its elements.
+    """Give the value and the best action of a state, which you give as NAME=VALUE pairs. The name
+    of an array sets all its elements.
 
-    For a model with observations, give a belief, a history that follows it, or both. By default
-    the belief is the model's first.
+    For a POMDP, give a belief, a history that follows that belief, or both. The default
+    is the model's initial belief.
 
     \b
     Examples:

@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Write one HTML page on which to explore a solution.")
 @common.solution_argument
-@common.output_option("FILE.html", "[default: the solution's name, with .html]")
+@common.output_option("FILE.html", "Write this page.  [default: the solution's name, with .html]")
 @common.loss_option
 @common.steps_option
 @common.limit_options
 def report(
     folder: Path, output: Path | None, loss: float | None, steps_to_go: int | None, limits: "Limits"
 ) -> None:
-    """Write the summary, short rules, a form for any state, and maps over any two variables. The
-    page needs no network.
+    """Write one HTML page on which to explore SOLUTION. It has the summary, short rules, a form to
+    look up any state, and maps over any two variables. The page needs no network.
 
     \b
     Example:

@@ -17,29 +17,29 @@ from planner.cli import common
     default=1000,
     show_default=True,
     metavar="N",
-    help="How many to run.",
+    help="Run N episodes.",
 )
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Cut an infinite horizon after N steps.",
+    help="End the episodes of an infinite horizon after N steps.",
 )
 @common.rule_option
 @common.initial_option
 @common.seed_option
 @click.option("--trace", is_flag=True, help="Show each step of the first episode.")
 @click.option(
-    "--replan", is_flag=True, help="With observations: choose each action from the belief."
+    "--replan", is_flag=True, help="In a POMDP, choose each action from the current belief."
 )
 @click.option(
     "--explore",
     type=click.FloatRange(0, 1),
     default=0.0,
     metavar="P",
-    help="The chance of a random legal action.",
+    help="Take a random legal action with probability P.",
 )
-@common.output_option("FILE.csv", "Write every step, for learn.")
+@common.output_option("FILE.csv", "Write every step, as data for the command learn.")
 @common.json_option
 def simulate(
     folder: Path,
@@ -55,8 +55,9 @@ def simulate(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Roll the policy out from the model's first state, or from the one that is given. With
-    observations, give a belief as for query.
+    """Estimate what the policy of SOLUTION earns, by running random episodes. They start in the
+    model's initial state, or in a state that you give as NAME=VALUE pairs. For a POMDP, give a
+    belief as you would for query.
 
     \b
     Example:

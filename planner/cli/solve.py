@@ -16,64 +16,80 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
 @common.model_arguments
-@click.option("--horizon", metavar="H", help="Number of decisions, inf, or average.")
+@click.option(
+    "--horizon",
+    metavar="H",
+    help="Plan for H decisions. Give inf for no end, or average for the reward per step.",
+)
 @click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
 @click.option(
     "--tolerance",
     type=float,
     metavar="E",
-    help="Error allowed at an infinite horizon, or with observations.",
+    help="Allow this error at an infinite horizon, or with observations.",
 )
 @click.option(
     "--solver",
     type=click.Choice(["auto", "value-iteration", "policy-iteration", "anytime"]),
     default="auto",
-    help="The algorithm.",
+    help="Choose the algorithm.",
 )
 @click.option(
     "--backend",
     type=click.Choice(["auto", "table", "add", "aadd", "sparse", "array", "xadd"]),
     default="auto",
-    help="How functions are stored.",
+    help="Choose how value functions are stored.",
 )
 @click.option(
-    "--approx", type=float, metavar="F", help="Stay within F x the largest optimal value."
+    "--approx", type=float, metavar="F", help="Allow an error of F times the largest optimal value."
 )
 @click.option(
-    "--approx-step", type=float, metavar="F", help="Let each backup err by F x its largest value."
+    "--approx-step",
+    type=float,
+    metavar="F",
+    help="Let each backup err by F times its largest value.",
 )
 @click.option(
-    "--gap", type=float, metavar="G", help="Stop once the policy is within the share G of a bound."
+    "--gap",
+    type=float,
+    metavar="G",
+    help="Stop once the policy's estimated value is within the share G of a proven bound.",
 )
 @click.option("--max-nodes", type=int, metavar="N", help="Keep the value diagram below N nodes.")
 @click.option(
     "--approx-method",
     type=click.Choice(["apricodd", "madcap", "linear", "factored", "grid"]),
-    help="Picks the backend with it.",
+    help="Choose how to approximate. This also selects the backend.",
 )
+@click.option("--fully-observable", is_flag=True, help="Let the agent of a POMDP see the state.")
 @click.option(
-    "--fully-observable", is_flag=True, help="Let the agent see the state: solve the MDP."
+    "--all-states", is_flag=True, help="Solve every state, including the unreachable ones."
 )
-@click.option("--all-states", is_flag=True, help="Solve for every state, reachable or not.")
 @common.initial_option
-@click.option("--keep-order", is_flag=True, help="Test the variables in their declared order.")
+@click.option(
+    "--keep-order", is_flag=True, help="Make diagrams test the variables in their declared order."
+)
 @click.option(
     "--symmetry",
     type=click.Choice(["auto", "on", "off"]),
     default="auto",
-    help="Use the model's symmetries where that pays, always, or never.",
+    help="Use the model's symmetries where they save time (auto), always (on) or never (off).",
 )
 @click.option("--threads", type=int, metavar="N", help="Use at most N cores.")
 @common.limit_options
 @common.out_option
-@click.option("--resume", is_flag=True, help="Go on with the run in that folder, or extend it.")
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Continue the run in the solution folder, or extend it to a longer horizon.",
+)
 @click.option(
     "--checkpoint-every",
     type=click.FloatRange(min=0),
     default=SECONDS_BETWEEN_CHECKPOINTS,
     show_default=True,
     metavar="SECONDS",
-    help="Save what is reached, for --resume.",
+    help="Save a checkpoint for --resume this often.",
 )
 @common.json_option
 def solve(
@@ -86,9 +102,11 @@ def solve(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Solve MODEL, a file or the name of a bundled model, by value iteration. RDDL takes the
-    domain and the instance, or a name in the repository and a number. PPDDL takes the domain
-    and the problem, in one file or two.
+    """Find the optimal value and policy of MODEL, and write them to a solution folder.
+
+    MODEL is a file or the name of a bundled model. INSTANCE is a second file: an RDDL instance, a
+    PPDDL problem, or PRISM properties. For a problem of the RDDL repository, give its name and the
+    number of the instance.
 
     \b
     Examples:

@@ -19,20 +19,28 @@ if TYPE_CHECKING:
     "--method",
     type=click.Choice(["auto", "search", "elimination", "ilp", "scenarios"]),
     default="auto",
-    help="How to search.",
+    help="Choose how to search.",
 )
 @click.option(
-    "--threshold", type=float, metavar="P", help="Only decide if the probability is at least P."
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Only decide whether the probability is at least P.",
 )
-@click.option("--count", is_flag=True, help="Count the models of the clauses, whatever the prefix.")
+@click.option(
+    "--count",
+    is_flag=True,
+    help="Count the assignments that satisfy the clauses, and ignore the prefix.",
+)
 @anytime.scenario_options
 @anytime.delta_option
 @anytime.report_options
 def ssat(
     path: Path, count: bool, traces: Sequence[Path], limits: "Limits", as_json: bool, **options: Any
 ) -> None:
-    """Find the probability of satisfying the clauses, under a prefix of max (e), min (a) and mean (r)
-    quantifiers, and the best values of the outermost block.
+    """Find the probability of satisfying the clauses of an SDIMACS file, and the best values of its
+    outermost variables. The file's prefix says which variables maximise (e), minimise (a) or are
+    random (r).
 
     \b
     Example:

@@ -21,18 +21,24 @@ if TYPE_CHECKING:
     multiple=True,
     required=True,
     metavar="NAME=VALUES",
-    help="Such as n=4..9, 'p=0.1..0.9 by 0.2' or kind=ring,star. Give one or two.",
+    help="Vary this parameter, as in n=4..9, 'p=0.1..0.9 by 0.2' or kind=ring,star. Give one or two.",
 )
-@click.option("--horizon", metavar="H", help="Number of decisions, inf, or average.")
-@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
-@click.option("--tolerance", type=float, metavar="E", help="Error allowed at an infinite horizon.")
 @click.option(
-    "--approx", type=float, metavar="F", help="Stay within F x the largest optimal value."
+    "--horizon",
+    metavar="H",
+    help="Plan for H decisions. Give inf for no end, or average for the reward per step.",
+)
+@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@click.option(
+    "--tolerance", type=float, metavar="E", help="Allow this error at an infinite horizon."
+)
+@click.option(
+    "--approx", type=float, metavar="F", help="Allow an error of F times the largest optimal value."
 )
 @common.loss_option
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop each run after this long.")
 @common.memory_option
-@common.output_option("FILE", "A plot (.png .svg .pdf) or the rows (.csv).")
+@common.output_option("FILE", "Write a plot (.png, .svg, .pdf) or the rows (.csv).")
 @common.json_option
 def sweep(
     model_name: str,
@@ -44,8 +50,9 @@ def sweep(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Solve MODEL for each value of one or two parameters, which may also be the discount or the
-    horizon. With --loss, each point also gets its shortest rule.
+    """Solve MODEL for each value of one or two parameters, and show where the policy changes. The
+    discount and the horizon count as parameters too. With --loss, also find a short rule for each
+    value.
 
     \b
     Example:
