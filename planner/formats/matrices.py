@@ -166,7 +166,7 @@ def _expected(chances: Any, rewards: Any) -> Reals:
 def _listed_pairs(matrix: Any, R: Any, states: Any, actions: Any) -> tuple[Any, Any, Any, Reals]:
     """The pairs in order: their states, their actions, their rows and their rewards."""
     length, size = matrix.shape
-    states, actions = np.asarray(states), np.asarray(actions)
+    states, actions = _numbers(states, "s_indices"), _numbers(actions, "a_indices")
     for name, indices, end in [("s_indices", states, size), ("a_indices", actions, 2**31 - 1)]:
         if indices.shape != (length,) or indices.dtype.kind not in "iu":
             raise InputError(f"{name} needs an integer for each of the {length} rows of P")
@@ -241,7 +241,8 @@ def _shown(number: float) -> str:
 
 
 def _terminal(given: Any, size: int) -> NDArray[np.bool_]:
-    states = np.ravel([] if given is None else sorted(given) if isinstance(given, set) else given)
+    listed = [] if given is None else list(given) if isinstance(given, set) else given
+    states = _numbers(listed, "terminal").ravel()
     if states.dtype == bool and len(states) == size:
         return np.asarray(states)
     is_listed = states.dtype.kind in "iu" and ((states >= 0) & (states < size)).all()

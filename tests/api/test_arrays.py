@@ -198,6 +198,18 @@ def test_shapes_are_never_guessed():
         planner.from_arrays(*random_arrays(1, 3, 3))
 
 
+@pytest.mark.parametrize(
+    "ragged", [[[1, 0], [1]], [[[1, 0], [1]]], [0, [1]], [np.ones(2), np.ones(1)], [np.eye(2), [1]]]
+)
+@pytest.mark.parametrize("name", ["P", "R", "initial", "terminal", "s_indices", "a_indices"])
+def test_ragged_lists_are_refused_by_name(name, ragged):
+    pairs = {"P": np.eye(2), "R": [0, 1], "s_indices": [0, 1], "a_indices": [0, 0]}
+    for given in [pairs] if "indices" in name else [pairs, {"P": [np.eye(2)], "R": [0, 1]}]:
+        for form in ragged, np.array([None, *ragged], object)[1:]:
+            with pytest.raises(InputError, match=name):
+                planner.from_arrays(**given | {name: form})
+
+
 def test_the_total_and_the_average_reward():
     walk = (np.eye(11, k=1) + np.eye(11, k=-1)) / 2  # from k, it takes k (10 - k) steps to an end
     model = planner.from_arrays([walk], -np.ones(11), initial=5, terminal=[0, 10])
