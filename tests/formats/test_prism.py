@@ -130,6 +130,20 @@ def test_a_walk_that_defeats_value_iteration_has_its_value():
     assert s["lower"] <= 0.7 <= s["upper"] < s["lower"] + 1e-4
 
 
+@pytest.mark.parametrize(
+    ("size", "tolerance", "status"),
+    [(20, 1e-6, "solved"), (36, 1e-6, "accuracy_limit"), (36, 1e-3, "solved")],
+)
+def test_a_slow_walk_is_solved_only_if_its_bounds_meet_the_tolerance(size, tolerance, status):
+    text = f"""mdp const n = {size}; module m x : [-n..n] init 0;
+    [] x = 0 -> 0.7 : (x'=1) + 0.3 : (x'=-1);
+    [] x = 0 -> 0.6 : (x'=1) + 0.4 : (x'=-1);
+    [] x != 0 & x > -n & x < n -> 0.5 : (x'=x > 0 ? x+1 : x-1) + 0.5 : (x'=0); endmodule"""
+    s = summary_of(text, "Pmax=? [F x=n]", tolerance=tolerance)
+    assert s["lower"] <= 0.7 <= s["upper"]
+    assert (s["status"], s["upper"] - s["lower"] <= 2 * tolerance) == (status, status == "solved")
+
+
 def test_the_commands_solve_query_and_simulate_it(run):
     Path("retry.nm").write_text(RETRY), Path("retry.props").write_text(PROPERTIES)
     s = run.json("solve", "retry.nm", "retry.props", "--property", "best", "--set", "p=1/2")
@@ -250,7 +264,10 @@ def test_a_tiny_probability_has_its_digits(kind, size, solver, tune):
     [] x > 0 & x < n -> 0.45 : (x'=x+1) + 0.55 : (x'=x-1); endmodule"""
     s = summary_of(text, "Pmax=? [F x=n]", solver=solver)
     expected = (11 / 9 - 1) / ((11 / 9) ** size - 1)
-    assert s["status"] == "solved" and s["value"] == pytest.approx(expected, 1e-6, 0)
+    assert s["value"] == pytest.approx(expected, 1e-6, 0)
+    assert s["status"] == (
+        "solved" if kind == "mdp" else "accuracy_limit"
+    )  # five digits are proven
     assert 0.99 * expected <= s["lower"] <= expected <= s["upper"] <= 1.01 * expected
 
 

@@ -47,6 +47,7 @@ class Tuning(NamedTuple):
     many_edges: float = 3e7  # and with more than these, for the total too
     few_outcomes: int = 32  # of a move; with more, diagrams share the work among the draws
     useless_error: float = 0.01  # of the largest value; rounding excuses no more than this
+    error_of_an_objective: float = 1e-6  # likewise, of the value of each initial state
 
 
 TUNING = Tuning()
@@ -108,15 +109,7 @@ class GraphSolver(Solver):
             yield from self._counted(self._bounded.steps(), listing)
         elif listing:
             answer = yield from self._answer(listing, self._shares(listing))
-            tolerance = self._task.criterion.tolerance
-            if listing.model.asks_for_probability:
-                firsts = listing.firsts[answer.values[listing.firsts] != 0]
-                if not answer.is_within(max(tolerance, TUNING.useless_error), firsts):
-                    raise LimitReached(Status.ACCURACY_LIMIT)
-            if answer.error <= tolerance:
-                return
-            scale = float(np.abs(answer.values[np.isfinite(answer.values)]).max())
-            if answer.error > TUNING.useless_error * scale:
+            if not _is_accurate(answer, listing, self._task.criterion.tolerance):
                 raise LimitReached(Status.ACCURACY_LIMIT)
 
     def result(self, status: Status) -> Result:
@@ -290,6 +283,18 @@ class GraphSolver(Solver):
             figures |= Summary(lower=least, upper=most)
         stages = Stages([], self._task.criterion.horizon == math.inf)
         return Result(figures, DiagramPolicy(stages), DiagramValues(stages))
+
+
+def _is_accurate(answer: Answer, listing: Listing, tolerance: float) -> bool:
+    """Whether the answer counts as solved. Rounding may keep it from meeting the tolerance."""
+    if listing.model.objective:
+        firsts = listing.firsts[answer.values[listing.firsts] != 0]
+        if not answer.is_within(max(tolerance, TUNING.error_of_an_objective), firsts):
+            return False
+    if answer.error <= tolerance:
+        return True
+    scale = float(np.abs(answer.values[np.isfinite(answer.values)]).max())
+    return answer.error <= TUNING.useless_error * scale
 
 
 def _refuse_unsupported(task: Task) -> None:
