@@ -153,8 +153,7 @@ class History:
             figures["symmetry"] = states.symmetry
         if states.end_in_time:
             figures["ends_in_time"] = True
-        is_stationary = self._criterion.horizon == math.inf
-        stages = Stages(items, is_stationary, states.coverage.kind == "by_step")
+        stages = Stages.of(items, self._criterion.horizon == math.inf, figures)
         state = self._resume_state(last, bool(final), value, items) if last else None
         return Result(figures, DiagramPolicy(stages), DiagramValues(stages), state)
 

@@ -274,8 +274,7 @@ def _with_policy(
     items = [
         Stage(diagrams[p], numbered[v], float(e), numbered[s]) for p, v, e, s in manifest["stages"]
     ]
-    covered = summary.get("solved_states")
-    stages = Stages(items, is_stationary, covered == "by_step", covered == "decided")
+    stages = Stages.of(items, is_stationary, summary)
     state = manifest["foothold"] and _resume_state(manifest["foothold"], diagrams)
     policy = DiagramPolicy(stages)
     if "lotteries" in manifest:

@@ -24,6 +24,7 @@ from planner.solution.interfaces import (
     States,
     ValueFunction,
 )
+from planner.solution.summary import Summary
 
 
 class Stage(NamedTuple):
@@ -58,14 +59,21 @@ class Stages(BySteps[Stage]):
     is_stationary: bool = False  # then a single stage serves for all steps
     is_by_step: bool = False  # whether the solved states depend on the steps to go
     is_decided: bool = False  # whether they are those that graph search decided
+    is_layered: bool = False  # whether each stage has solved only the states of its own step
 
     nothing_to_go = Stage(StoredDiagram.constant(NO_ACTION), StoredDiagram.constant(0), 0.0)
+
+    @classmethod
+    def of(cls, items: Sequence[Stage], is_stationary: bool, summary: Summary) -> "Stages":
+        """The stages of a run with this summary."""
+        solved = summary.get("solved_states")
+        is_layered = solved == "by_step" and summary["backend"] in ("array", "xadd")
+        return cls(items, is_stationary, solved == "by_step", solved == "decided", is_layered)
 
     def nearest(self, steps_to_go: float) -> int | None:
         """The last stage stands in for those of a stopped run, unless a counter has tied it to its
         own step."""
-        is_missing = self.is_by_step and 0 < len(self.items) < steps_to_go
-        if is_missing and isinstance(self.items[-1].policy, PiecewiseSum):
+        if self.is_layered and 0 < len(self.items) < steps_to_go:
             raise InputError(
                 f"this run stopped before it had a policy for more than {len(self.items)} steps "
                 "to go; go on with --resume, or solve with --all-states, whose last policy "

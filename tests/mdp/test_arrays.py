@@ -251,7 +251,7 @@ def test_actions_tie_where_decimal_prices_cancel(margin):
     assert (solution.summary["value"], solution.action({"s": 0})) == (0, "sell[0]")
 
 
-def test_a_counter_is_solved_layer_by_layer(tune):
+def test_a_counter_is_solved_layer_by_layer(tune, tmp_path):
     model = read(SEASON)
     whole = planner.solve(model)
     tune(array_states, least_work=0)
@@ -273,7 +273,34 @@ def test_a_counter_is_solved_layer_by_layer(tune):
 
     stopped = planner.solve(model, observer=interrupt)
     assert stopped.summary["lower"] <= whole.summary["value"] <= stopped.summary["upper"]
+    assert np.isfinite([stopped.summary["lower"], stopped.summary["upper"]]).all()
     assert planner.solve(model, resume=stopped).summary["value"] == whole.summary["value"]
+    planner.save_solution(stopped, tmp_path / "s")
+    for follow in planner.evaluate, planner.simulate:
+        for solution in stopped, planner.load_solution(tmp_path / "s"):
+            with pytest.raises(planner.InputError, match="for more than 3 steps to go"):
+                follow(solution)
+
+
+@pytest.mark.parametrize("backups", range(1, 6))
+@pytest.mark.parametrize(
+    "more", ["", "cost 40", "terminal week == 2", "terminal level < 17  cost 9", "discount 0.5"]
+)
+def test_a_run_that_stops_between_layers_bounds_the_optimum(tune, more, backups):
+    def interrupt(report):
+        if report.iteration == backups:
+            raise KeyboardInterrupt
+
+    model = read(
+        SEASON.replace("terminal week == 6", more or "terminal week == 6").replace(
+            "= week + 1", "= min(week + 1, 6)"
+        )
+    )
+    optimum = planner.solve(model, backend="table").summary["value"]
+    tune(array_states, least_work=0)
+    summary = planner.solve(model, backend="array", observer=interrupt).summary
+    assert summary["solved_states"] == "by_step"
+    assert -np.inf < summary["lower"] <= optimum <= summary["upper"] < np.inf
 
 
 def test_with_a_clock_every_state_of_a_layer_is_solved(tune):

@@ -18,9 +18,10 @@ from planner.diagrams.algebra import ROUNDING, ValueBounds
 from planner.diagrams.manager import Add, AddManager, Budget
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Reals, Table
-from planner.mdp.backups import Coverage, SolvedStates
+from planner.mdp.backups import Coverage, Ranges, SolvedStates
 from planner.mdp.bellman.finite_states import MOST_TIMED_STATES
 from planner.mdp.criteria import Criterion
+from planner.model.intervals import Intervals, declared
 from planner.model.variables import size_of
 
 
@@ -108,6 +109,16 @@ class ArrayStates(SolvedStates):
             value.algebra.uncertainty(value.upper) + first.roundings * ROUNDING * value.magnitude()
         )
         return means[0] - rounding, means[len(means) // 2], means[-1] + rounding
+
+    def ranges_ahead(self, value: ValueBounds[Any]) -> Ranges | None:
+        if not self._layers or self.layer is self._layers[0]:
+            return None
+        least, most = Intervals(declared).of(self.problem.model.reward.expression)
+        is_solved = True if self.layer.is_solved is None else self.layer.is_solved
+        low, high = (np.broadcast_to(f.values, self.size) for f in (value.lower, value.upper))
+        ends = low.min(where=is_solved, initial=np.inf), high.max(where=is_solved, initial=-np.inf)
+        values = float(ends[0]) - value.slack, float(ends[1]) + value.slack
+        return Ranges((float(least), float(most)), values)
 
     def variable_order(self) -> Sequence[int]:
         return self.manager.store.order
