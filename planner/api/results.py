@@ -11,7 +11,7 @@ from planner.api.optional import optional
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.formats.columns import own_names
 from planner.formats.states import position_of
-from planner.model.variables import Kind, Variable, size_of
+from planner.model.variables import BOOL, Kind, Variable, size_of
 from planner.runtime.errors import InputError, TooLarge, listing
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.interfaces import NO_ACTION, States
@@ -105,7 +105,7 @@ def some_states(
         shapes = listing(f"{v.name} has {x.shape}" for v, x in columns.items() if x.ndim)
         raise InputError(f"the shapes of the arrays do not fit together: {shapes}") from None
     is_hybrid = any(variable.is_real for variable in solution.variables)
-    table = np.empty((math.prod(shape), len(columns)), object if is_hybrid else np.int64)
+    table = np.empty((len(columns), math.prod(shape)), object if is_hybrid else np.int64).T
     for place, variable in enumerate(solution.variables):
         table[:, place] = np.broadcast_to(_positions(variable, columns[variable]), shape).ravel()
     groups: list[tuple[Any, int | None]] = [(slice(None), steps_to_go)]
@@ -142,14 +142,16 @@ def _columns(solution: Solution, given: Any) -> dict[Variable, NDArray[Any]]:
 
 def _positions(variable: Variable, column: NDArray[Any]) -> NDArray[Any]:
     domain = variable.domain
-    if domain.is_range and column.dtype.kind == "i":
-        places = column.astype(np.int64) - int(domain.values[0])
-        if ((places >= 0) & (places < len(domain))).all():
-            return places
+    if domain == BOOL and column.dtype == bool:
+        return column
+    if domain.is_range and column.dtype.kind == "i" and column.size:
+        first = int(domain.values[0])
+        if first <= int(column.min()) and int(column.max()) < first + len(domain):
+            return column.astype(np.int64, copy=False) - first if first else column
     cells = column.ravel().tolist()
     known = {cell: position_of(variable, cell) for cell in dict.fromkeys(cells)}
     kind = object if variable.is_real else np.int64
-    return np.array([known[cell] for cell in cells], kind).reshape(column.shape)
+    return np.fromiter(map(known.__getitem__, cells), kind, len(cells)).reshape(column.shape)
 
 
 def values_at(solution: Solution, states: Any, steps_to_go: int | None) -> Any:

@@ -42,7 +42,8 @@ def beliefs(
     if file:
         return [listed_belief(solution.variables, Source.read(file))]
     if states:
-        return [certain_belief(row) for row, _ in solution.tabled(Source.read(states), steps_to_go)]
+        rows, _ = solution.tabled(Source.read(states), steps_to_go)
+        return list(map(certain_belief, rows.tolist()))
     if assignments:
         pairs, _ = solution.timed(common.pairs(assignments), steps_to_go)
         return [independent_belief(solution.variables, pairs, solution.model)]

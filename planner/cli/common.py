@@ -162,7 +162,7 @@ def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
 
 def models(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     """The names that the shell offers for a model: files, and then the bundled models."""
-    from planner.formats.reading import bundled_models
+    from planner.formats.bundled import bundled_models
 
     folder, slash, stem = start.rpartition("/")
     entries = sorted(Path(folder + slash).glob(f"{glob.escape(stem)}*"))
@@ -245,10 +245,10 @@ def note(text: str) -> None:
     click.echo(f"note: {text}", err=True)
 
 
-def print_json(document: Any) -> None:
+def print_json(document: Any, indent: int | None = 2) -> None:
     from planner.runtime.strict_json import dumps
 
-    click.echo(dumps(document))
+    click.echo(dumps(document, indent))
 
 
 def print_rows(heading: str, rows: Sequence[tuple[str, str]]) -> None:

@@ -151,13 +151,11 @@ def _write(
     answer: Mapping[str, Any],
     given: Sequence[str],
 ) -> None:
-    from planner.formats.csv_files import csv_text
+    from planner.formats.csv_files import csv_columns
     from planner.runtime.files import write_file
 
     if kind == "csv":
-        cases = inquiry.sampled_cases()
-        rows = (list(case.values()) for case in cases)
-        return write_file(output, csv_text(list(cases[0]), rows).encode())
+        return write_file(output, csv_columns(inquiry.sampled_columns()).encode())
     from planner.render.posteriors import plot_posterior
 
     if not (posterior := inquiry.posterior or answer.get("distribution")):

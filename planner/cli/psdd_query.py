@@ -171,7 +171,7 @@ def sample(
     """
     import numpy as np
 
-    from planner.formats.csv_files import csv_text
+    from planner.formats.csv_files import csv_columns
     from planner.psdd import opening
     from planner.runtime.files import kind_of, write_file
 
@@ -187,8 +187,7 @@ def sample(
     if kind == "data":
         text = "".join(",".join(map(str, bits)) + "\n" for bits in rows.tolist())
     else:
-        cases = psdd.encoding.decoded(rows)
-        text = csv_text(list(cases[0]), [list(case.values()) for case in cases])
+        text = csv_columns(psdd.encoding.columns(rows))
     if not output:
         click.echo(text, nl=False)
         return

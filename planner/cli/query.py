@@ -12,7 +12,8 @@ from planner.cli import common
 from planner.runtime.errors import InputError, Source
 
 if TYPE_CHECKING:
-    from planner.diagrams.xadd.piecewise import Point
+    from numpy.typing import NDArray
+
     from planner.solution.solution import Solution
 
 
@@ -69,6 +70,8 @@ def query(
       planner query tiger.solution --history 'listen growl=left'
       planner query sysadmin.solution up=true 'up[2]=false'
     """
+    import numpy as np
+
     solution = common.open_solution(folder)
     if states and assignments:
         raise InputError("give either NAME=VALUE pairs or --states, not both")
@@ -82,35 +85,48 @@ def query(
     if belief or history or refine:
         raise InputError("--belief, --history and --refine are for models with observations")
     if states:
-        rows = solution.tabled(Source.read(states), steps_to_go)
+        rows, stages = solution.tabled(Source.read(states), steps_to_go)
     else:
-        rows = [solution.located(common.pairs(assignments), steps_to_go)]
-    answers: list[dict[str, Any]] = [{}] * len(rows)
+        point, stage = solution.located(common.pairs(assignments), steps_to_go)
+        is_hybrid = any(variable.is_real for variable in solution.variables)
+        rows, stages = np.array([point], object if is_hybrid else np.int64), [stage]
+    firsts, kinds = _distinct(solution, rows)  # Equal states have equal stages.
     by_stage = defaultdict[int | None, list[int]](list)
-    for place, (_, stage) in enumerate(rows):
-        by_stage[stage].append(place)
+    for row in firsts:
+        by_stage[stages[row]].append(row)
+    answers: dict[int, dict[str, Any]] = {}
     for stage, own in by_stage.items():
-        found = _answers(solution, [rows[place][0] for place in own], stage, all_actions)
-        for place, answer in zip(own, found, strict=True):
-            answers[place] = answer
-    if as_json:
-        common.print_json(answers if states else answers[0])
+        answers.update(zip(own, _answers(solution, rows[own], stage, all_actions), strict=True))
+    if as_json and not states:
+        common.print_json(answers[0])
+    elif as_json:
+        common.print_json(list(map(answers.__getitem__, kinds)), indent=None)
     elif answers:
-        click.echo("\n".join(_lines(solution, answers)))
+        texts = dict(zip(answers, _texts(solution, answers.values()), strict=True))
+        click.echo("\n".join(map(texts.__getitem__, kinds)))
+
+
+def _distinct(solution: "Solution", rows: "NDArray[Any]") -> tuple[Sequence[int], Sequence[int]]:
+    """The rows that are to be answered, and for each row the one among them that equals it."""
+    import numpy as np
+
+    shape = [len(variable.domain.values) for variable in solution.variables]
+    if not 0 < len(shape) <= 32 or not 0 < math.prod(shape) < 2**62:
+        return range(len(rows)), range(len(rows))
+    keys = np.ravel_multi_index(tuple(rows.T), shape)
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(firsts).tolist(), firsts[kinds].tolist()
 
 
 def _answers(
-    solution: "Solution", rows: Sequence["Point"], steps_to_go: int | None, all_actions: bool
+    solution: "Solution", table: "NDArray[Any]", steps_to_go: int | None, all_actions: bool
 ) -> list[dict[str, Any]]:
-    import numpy as np
-
-    from planner.solution.interfaces import Bounded
-
-    is_finite = not any(variable.is_real for variable in solution.variables)
-    states = np.array(rows, np.int64) if is_finite else rows
+    is_plain = not (all_actions or solution.bounded or "budgets" in solution.summary)
+    rows: Any = table if is_plain and table.dtype != object else table.tolist()
+    states = rows if table.dtype == object else table
     decisions = solution.decisions(states, steps_to_go)
     values: Sequence[float | None]
-    bounded = solution.value_function if isinstance(solution.value_function, Bounded) else None
+    bounded = solution.bounded
     try:
         values = solution.values.at(states, steps_to_go)
     except InputError as error:
@@ -150,7 +166,7 @@ def _answers(
     return answers
 
 
-def _lines(solution: "Solution", answers: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+def _texts(solution: "Solution", answers: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     from planner.formats.labels import NO_ACTION_LABEL, lottery_label
     from planner.model.variables import show
     from planner.render.summary import between
@@ -169,12 +185,13 @@ def _lines(solution: "Solution", answers: Iterable[Mapping[str, Any]]) -> Iterat
         line += f"  action {action or NO_ACTION_LABEL}"
         for name, x in answer["parameters"].items() if "parameters" in answer else ():
             line += f"  {name}={show(x).removesuffix('.0')}"
-        yield line
+        lines = [line]
         if listed := answer.get("action_values"):
             values = {name: q for name, q in listed.items() if q is not None}
             gains = answer.get("action_gains", {})
             ranks = {name: (float(f"{gains.get(name, 0):.9g}"), q) for name, q in values.items()}
             for name in sorted(ranks, key=ranks.__getitem__, reverse=not solution.minimizes):
                 after = f", then {gains[name]:.10g} a step" if gains else ""
-                yield f"  {values[name]:>16.10g}  {name}{after}"
-            yield from (f"  {'unknown':>16}  {name}" for name in listed if name not in values)
+                lines.append(f"  {values[name]:>16.10g}  {name}{after}")
+            lines += [f"  {'unknown':>16}  {name}" for name in listed if name not in values]
+        yield "\n".join(lines)

@@ -63,9 +63,11 @@ def simulate(
     Example:
       planner simulate sysadmin.solution --episodes 10000 --trace
     """
+    import numpy as np
+
     from planner.api import acting
     from planner.cli.belief_query import belief_words
-    from planner.formats.csv_files import csv_text
+    from planner.formats.csv_files import csv_columns
     from planner.model.variables import show
     from planner.runtime.files import kind_of, write_file
 
@@ -86,8 +88,9 @@ def simulate(
         records=bool(output and kind_of(output, ["csv"])),
     )
     if output:
-        rows = sorted(zip(*outcome.records.values(), strict=True), key=lambda row: row[:2])
-        write_file(output, csv_text(list(outcome.records), rows).encode())
+        order = np.lexsort(list(outcome.records.values())[1::-1])  # by episode, and then by step
+        columns = {k: np.array(x, object)[order].tolist() for k, x in outcome.records.items()}
+        write_file(output, csv_columns(columns).encode())
     if cut := outcome.unfinished:
         common.note(f"{common.counted(cut, 'episode')} had not ended when cut; --steps sets where")
     if as_json:

@@ -58,11 +58,11 @@ def certain_belief(state: Sequence[Number]) -> Mixture:
 def listed_belief(variables: Sequence[Variable], source: Source) -> Mixture:
     """Read a CSV file with one state in each row, and a column of probabilities."""
     column = Variable("probability", Real())
-    rows, offsets, _ = StateReader(variables, column).whole_table(source)
-    for row, offset in zip(rows, offsets, strict=True):
+    states, offsets, _ = StateReader(variables, column).table(source)
+    for number, row in enumerate(rows := states.tolist()):
         if not 0 <= row[-1] <= 1:
             cause = f"a probability lies from 0 to 1, so it cannot be {float(row[-1]):g}"
-            raise InputError(cause, source.at(offset))
+            raise InputError(cause, source.at(offsets[number]))
     total = _total([row[-1] for row in rows], f"the probabilities in {source.name}")
     return [(p / total, certain_belief(state)[0][1]) for *state, p in rows if p]
 

@@ -5,10 +5,14 @@ import io
 import itertools
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Sized
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Source
@@ -16,7 +20,10 @@ from planner.runtime.errors import InputError, Source
 SEPARATORS = ",;\t| "
 MOST_TITLE_ROWS = 100
 COMMENT = re.compile(r"#(\s|$)")  # A cell such as #DIV/0! starts no comment.
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]').search
+_DECIMALS = (".0", "e+0", "e-0", "E+0", "E-0")  # These show whole numbers written as decimals.
 _SAMPLE = 200  # The separator is chosen by this many rows.
+_ROWS_AT_ONCE = 512  # Their cells stay in the processor's cache.
 
 
 class Record(NamedTuple):
@@ -30,17 +37,97 @@ class Record(NamedTuple):
         return sum(map(bool, self.cells))
 
 
-def _rows(source: Source, separator: str) -> Iterator[Record]:
-    """The rows that are not empty."""
+def _rows(source: Source, separator: str, start: int = 0) -> Iterator[Record]:
+    """The rows that are not empty, from the offset `start` on."""
     source.require_utf8(r"(?m:^#[ \t].*)")
-    stream, offset = io.StringIO(source.text), 0
+    offset = end = start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        while end < len(source.text):
+            first, end = end, source.text.find("\n", end) + 1 or len(source.text)
+            yield source.text[first:end]
+
     try:
-        for row in csv.reader(stream, delimiter=separator, skipinitialspace=True):
+        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
             if any(cells := list(map(str.strip, row))):
                 yield Record(offset, cells)
-            offset = stream.tell()
+            offset = end
     except csv.Error as error:
         raise InputError(f"this is not CSV: {error}", source.at(offset)) from None
+
+
+class Coded(NamedTuple):
+    """A table whose cells are numbers of texts, so that each distinct text is read only once."""
+
+    texts: list[str]
+    codes: NDArray[np.int32]  # by row and column
+
+    def used(self, place: int) -> list[int]:
+        """The numbers of the texts in a column."""
+        found: list[int] = np.flatnonzero(np.bincount(self.codes[:, place])).tolist()
+        return found
+
+    def column(self, place: int) -> list[str]:
+        return list(map(self.texts.__getitem__, self.codes[:, place].tolist()))
+
+
+@dataclass
+class Body:
+    """The rows under a header, each with one cell for each column."""
+
+    source: Source
+    separator: str
+    start: int  # the offset of the header
+    width: int
+
+    def __iter__(self) -> Iterator[Record]:
+        for row in itertools.islice(_rows(self.source, self.separator, self.start), 1, None):
+            yield row if len(row.cells) == self.width else _fitted(self.source, row, self.width)
+
+    def coded(self) -> Coded:
+        """All cells. Only a file with a row of another width is read row by row."""
+        stream = io.StringIO(self.source.text[self.start :])
+        rows = filter(None, csv.reader(stream, delimiter=self.separator, skipinitialspace=True))
+        try:
+            texts, codes = coded(itertools.islice(rows, 1, None), self.width)
+        except (csv.Error, _Ragged):
+            return coded((row.cells for row in self), self.width)
+        texts = list(map(str.strip, texts))
+        is_filled = np.array(list(map(bool, texts)), bool)
+        return Coded(texts, codes if is_filled.all() else codes[is_filled[codes].any(axis=1)])
+
+
+class _Ragged(Exception):
+    """A row has too few cells, or too many."""
+
+
+def coded(rows: Iterator[list[str]], width: int) -> Coded:
+    """The table of rows that all have this width."""
+    numbers, parts = defaultdict[str, int](itertools.count().__next__), [np.zeros(0, np.int32)]
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        if set(map(len, some)) != {width}:
+            raise _Ragged
+        cells = map(numbers.__getitem__, itertools.chain.from_iterable(some))
+        parts.append(np.fromiter(cells, np.int32, len(some) * width))
+    return Coded(list(numbers), np.concatenate(parts).reshape(-1, max(1, width)))
+
+
+class Offsets(Sequence[int]):
+    """Where each row starts. Only messages need that, so it is found on demand."""
+
+    def __init__(self, rows: Iterable[Record]) -> None:
+        self._rows = rows
+
+    @cached_property
+    def _all(self) -> list[int]:
+        return [row.offset for row in self._rows]
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._all[row]
 
 
 def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
@@ -53,13 +140,15 @@ def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
         return is_used, separator != " ", sum(widths)
 
     separator = max(separators, key=merit)
+    every = _rows(source, separator)
     rows = [
-        Record(offset, rejoined(cells, separator) if number < _SAMPLE else cells)
-        for number, (offset, cells) in enumerate(_rows(source, separator))
-        if not COMMENT.match(source.text, offset)
+        Record(x.offset, rejoined(x.cells, separator)) for x in itertools.islice(every, _SAMPLE)
     ]
+    rows += every
+    if "#" in source.text:
+        rows = [row for row in rows if not COMMENT.match(source.text, row.offset)]
     has_comma_zero = separator != "," and ",0" in source.text
-    if has_comma_zero or not source.text.isascii() or re.search(r"\.0|\d[eE][-+]\d", source.text):
+    if has_comma_zero or not source.text.isascii() or any(map(source.text.__contains__, _DECIMALS)):
         plain = cache(_plain)
         return [Record(offset, list(map(plain, cells))) for offset, cells in rows]
     return rows
@@ -76,23 +165,20 @@ def usual_width(rows: Sequence[Record]) -> int:
 
 def table_with_header(
     source: Source, named: Callable[[list[str]], Sized], count: int, is_numbered: bool
-) -> tuple[list[str], Iterator[Record]]:
+) -> tuple[list[str], Body]:
     """Find a header of `count` known names, and give it with the rows under it.
 
     `named` gives the known names in a row. The separator and the row that give the most are chosen.
     If the names are numbers, data could pass for the header, so only a narrow title may come first.
     """
 
-    def split_at(separator: str) -> tuple[list[str], Iterator[Record]]:
-        rows, best = _rows(source, separator), list[str]()
-        for row in itertools.islice(rows, MOST_TITLE_ROWS):
+    def split_at(separator: str) -> tuple[list[str], Body]:
+        best, row = list[str](), Record(0, [])
+        for row in itertools.islice(_rows(source, separator), MOST_TITLE_ROWS):
             best = max(best, rejoined(row.cells, separator), key=lambda cells: len(named(cells)))
             if len(named(best)) == count or (is_numbered and row.filled >= count > 1):
                 break
-        width = len(best)
-        return best, (
-            row if len(row.cells) == width else _fitted(source, row, width) for row in rows
-        )
+        return best, Body(source, separator, row.offset, len(best))
 
     return max(map(split_at, SEPARATORS), key=lambda table: len(named(table[0])))
 
@@ -110,12 +196,10 @@ def _fitted(source: Source, row: Record, width: int) -> Record:
     return row if len(cells) >= width else Record(offset, cells + [""] * (width - len(cells)))
 
 
-def other_columns(
-    header: Sequence[str], body: Sequence[Record], used: Container[int]
-) -> dict[str, list[str]]:
+def other_columns(header: Sequence[str], body: Coded, used: Container[int]) -> dict[str, list[str]]:
     """The cells of each named column whose number is not among the used ones."""
     others = {name: place for place, name in enumerate(header) if name and place not in used}
-    return {name: [row.cells[place] for row in body] for name, place in others.items()}
+    return {name: body.column(place) for name, place in others.items()}
 
 
 def rejoined(cells: list[str], separator: str) -> list[str]:
@@ -140,12 +224,34 @@ def _plain(cell: str) -> str:
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """The text of a CSV file. A name that a spreadsheet would take for a formula gets a quote."""
+    waiting, parts = iter(rows), [_lines([[name] for name in header])]
+    while some := list(itertools.islice(waiting, 8 * _ROWS_AT_ONCE)):
+        parts.append(_lines(list(zip(*some, strict=True))))
+    return "".join(parts)
 
-    def cell(x: Any) -> str:
-        if isinstance(x, str):
-            return f"'{x}" if x.startswith(("=", "+", "-", "@")) else x
-        return "" if x is None else show(x)
 
-    text, lines = io.StringIO(), itertools.chain([header], rows)
-    csv.writer(text, lineterminator="\n").writerows(map(cell, line) for line in lines)
-    return text.getvalue()
+def csv_columns(columns: Mapping[str, Sequence[Any]]) -> str:
+    """The same for columns under their names."""
+    return csv_text(list(columns), []) + _lines(list(columns.values()))
+
+
+def _lines(columns: Sequence[Sequence[Any]]) -> str:
+    lines = map(",".join, zip(*map(_cells, columns), strict=True))
+    return "\n".join([*[line or '""' for line in lines], ""])
+
+
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    """Each distinct value is written once, unless different ones may be equal, as 1 and True are."""
+    kinds = set(map(type, column))
+    if kinds == {float}:
+        return map(repr, column)
+    if kinds - {str, type(None)} in ({int}, {bool}, set()):
+        return map({x: _cell(x) for x in set(column)}.__getitem__, column)
+    return map(_cell, column)
+
+
+def _cell(x: Any) -> str:
+    text = "" if x is None else show(x)
+    if isinstance(x, str) and text.startswith(("=", "+", "-", "@")):
+        text = f"'{text}"
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES(text) else text

@@ -1,6 +1,5 @@
 """Turn the names and values that users write, as NAME=VALUE or in a table, into states."""
 
-import itertools
 import math
 import re
 from collections import defaultdict
@@ -8,12 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from planner.diagrams.xadd.piecewise import Point
 from planner.formats.columns import DecimalMarks, folded_name, own_names
-from planner.formats.csv_files import other_columns, table_with_header
-from planner.model.variables import BOOL, Kind, Real, Value, Variable, show
+from planner.formats.csv_files import Offsets, other_columns, table_with_header
+from planner.model.variables import BOOL, KINDS, Kind, Real, Value, Variable, show
 from planner.runtime.errors import InputError, Source, listing, suggestion
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -34,8 +36,8 @@ def pairs_of(state: State, variables: Sequence[Variable]) -> list[tuple[str, Val
 class StateTable(NamedTuple):
     """The states in a CSV file, one for each row."""
 
-    states: list[Point]
-    offsets: list[int]  # where each row starts
+    states: NDArray[Any]  # of integers or, if a variable is real, of objects
+    offsets: Sequence[int]  # where each row starts
     others: dict[str, list[str]]  # the cells of each column that is no variable, by its header
 
 
@@ -107,10 +109,7 @@ class StateReader:
             raise InputError(f"the state needs a value for {listing(missing)}")
         return [given[variable] for variable in self._variables]
 
-    def table(self, source: Source) -> list[Point]:
-        return self.whole_table(source).states
-
-    def whole_table(self, source: Source) -> StateTable:
+    def table(self, source: Source) -> StateTable:
         """Read a CSV file of states. Its header is the first row that names every variable."""
         is_numbered = all(variable.name.isdecimal() for variable in self._variables)
         header, body = table_with_header(source, self.places, len(self._variables), is_numbered)
@@ -120,23 +119,27 @@ class StateReader:
         if repeated := [variable.name for variable in self._variables if found[variable][1:]]:
             raise InputError(f"{source.name} has two columns for {listing(repeated)}")
         places = {variable: found[variable][0] for variable in self._variables}
-        rows = list(body)
-        columns = list(zip(*[row.cells for row in rows], strict=True)) or [()] * len(header)
-        cells = {variable: set(columns[place]) for variable, place in places.items()}
-        marks = DecimalMarks(x for v in cells if v.domain.kind is not Kind.NAMED for x in cells[v])
-        try:  # each distinct cell is read once
-            known = {v: {x: position_in_file(marks, v, x) for x in cells[v]} for v in cells}
-        except InputError:
-            for (offset, row), (variable, place) in itertools.product(rows, places.items()):
+        table, offsets = body.coded(), Offsets(body)
+        used = {variable: table.used(place) for variable, place in places.items()}
+        numeric = (codes for v, codes in used.items() if v.domain.kind is not Kind.NAMED)
+        marks = DecimalMarks(table.texts[code] for codes in numeric for code in codes)
+        kind = object if any(variable.is_real for variable in places) else np.int64
+        states, faults = np.empty((len(places), len(table.codes)), kind), list[tuple[int, str]]()
+        for (variable, place), column in zip(places.items(), states, strict=True):
+            known, causes = np.zeros(len(table.texts), kind), dict[int, str]()
+            for code in used[variable]:
                 try:
-                    position_in_file(marks, variable, row[place])
+                    known[code] = position_in_file(marks, variable, table.texts[code])
                 except InputError as error:
-                    raise InputError(error.cause, source.at(offset)) from None
-            raise
-        positions = (map(known[v].__getitem__, columns[place]) for v, place in places.items())
-        states: list[Point] = list(map(list, zip(*positions, strict=True))) or [[] for _ in rows]
-        others = other_columns(header, rows, places.values())
-        return StateTable(states, [row.offset for row in rows], others)
+                    causes[code] = error.cause
+            column[:] = known[codes := table.codes[:, place]]
+            if causes:
+                row = int(np.isin(codes, list(causes)).argmax())
+                faults.append((row, causes[codes[row]]))
+        if faults:
+            row, cause = min(faults, key=lambda fault: fault[0])
+            raise InputError(cause, source.at(offsets[row]))
+        return StateTable(states.T, offsets, other_columns(header, table, places.values()))
 
     def places(self, header: Sequence[str]) -> dict[Variable, list[int]]:
         """The columns that name each variable. Its exact name wins over a similar one."""
@@ -147,8 +150,10 @@ class StateReader:
         return {v: [p for p in own if header[p] == v.name] or own for v, own in found.items()}
 
     def find(self, name: str) -> Variable | None:
+        if name in self._exact:
+            return self._exact[name]
         similar = self._similar.get(folded_name(name), [])
-        return self._exact.get(name) or (similar[0] if len(similar) == 1 else None)
+        return similar[0] if len(similar) == 1 else None
 
 
 def _real(variable: Variable, domain: Real, text: str) -> Fraction:
@@ -174,7 +179,10 @@ def position_in_file(marks: DecimalMarks, variable: Variable, cell: str) -> int 
 
 def position_of(variable: Variable, given: Value) -> int | Fraction:
     """The position of a value in a finite variable's domain, or the value of a real variable."""
-    domain, text = variable.domain, show(given)
+    domain = variable.domain
+    if KINDS.get(type(given)) is domain.kind is not Kind.REAL and given in domain.indices:
+        return domain.indices[given]
+    text = show(given)
     if isinstance(domain, Real):
         return _real(variable, domain, text)
     value: Value | None = None

@@ -53,11 +53,11 @@ class Learner:
     ) -> None:
         if real := [variable.name for variable in variables if variable.is_real]:
             raise InputError(f"{real[0]} is real, and only finite variables have tables to count")
-        rows, self._offsets, others = StateReader(variables, action).whole_table(data)
-        if not rows:
+        rows, self._offsets, others = StateReader(variables, action).table(data)
+        if not len(rows):
             raise InputError(f"{data.name} has no rows under its header")
         every = [*variables, *filter(None, [action])]
-        self.columns = dict(zip(every, np.array(rows, np.int64).T, strict=True))
+        self.columns = dict(zip(every, rows.T, strict=True))
         self.row_count = len(rows)
         self.counts_column = name = options.columns.column_of_counts(data, list(others))
         self.counts = np.array(

@@ -114,13 +114,15 @@ class PreparedQuestion:
                 f"give a smaller {option}, or a larger --memory-limit"
             )
 
-    def sampled_cases(self) -> list[dict[str, Any]]:
-        columns = [
-            c.tolist() if v.is_real else [v.domain.values[i] for i in c.tolist()]
+    def sampled_columns(self) -> dict[str, list[Any]]:
+        return {
+            v.name: (c if v.is_real else np.array(v.domain.values, object)[c]).tolist()
             for v, c in self.drawn.items()
-        ]
-        names = [variable.name for variable in self.drawn]
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        }
+
+    def sampled_cases(self) -> list[dict[str, Any]]:
+        columns = self.sampled_columns()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _exact(self, engine: Engine, exact: Inference[Any]) -> dict[str, Any]:
         question, query, found = self._question, self.query, dict[str, Any]()

@@ -98,14 +98,17 @@ class Encoding:
         positions: NDArray[np.int64] = is_set.argmax(axis=1)
         return positions
 
-    def decoded(self, rows: Rows) -> list[dict[str, Value]]:
-        """The value of each variable, by name, in each complete row."""
-        columns = [
-            np.array(v.domain.values, object)[self.positions(v, rows)].tolist()
+    def columns(self, rows: Rows) -> dict[str, list[Value]]:
+        """The values of each variable, by its name, in these complete rows."""
+        return {
+            v.name: np.array(v.domain.values, object)[self.positions(v, rows)].tolist()
             for v in self.variables
-        ]
-        names = [variable.name for variable in self.variables]
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        }
+
+    def decoded(self, rows: Rows) -> list[dict[str, Value]]:
+        """The same, row by row."""
+        columns = self.columns(rows)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def distinct(rows: Rows) -> tuple[Rows, NDArray[np.int64]]:

@@ -39,8 +39,7 @@ class Trace:
     def __init__(self, circuit: Circuit, rows: Rows) -> None:
         self.vtree = vtree = circuit.vtree
         agrees = _agreement(circuit, rows)
-        root = np.bitwise_or.reduce(agrees[vtree.root], axis=0).view(np.uint8)
-        self.is_allowed: Flags = np.unpackbits(root, count=len(rows), bitorder="little") == 1
+        self.is_allowed = _by_row(agrees[vtree.root], len(rows))
         self.allowed = np.flatnonzero(self.is_allowed)  # the rows of the root's visits
         self.steps: dict[int, Steps] = {}
         waiting = {vtree.root: (self.allowed, np.zeros_like(self.allowed))}
@@ -134,10 +133,17 @@ def traces(circuit: Circuit, rows: Rows) -> Iterator[tuple[Ints, Trace]]:
 
 def are_allowed(circuit: Circuit, rows: Rows) -> Flags:
     """Whether each row has a completion that the circuit allows."""
-    result = np.zeros(len(rows), bool)
-    for part, trace in traces(circuit, rows):
-        result[part] = trace.is_allowed
-    return result
+    most = max(1, min(TUNING.most_steps // len(circuit.vtree), _MOST_BITS // (circuit.size + 1)))
+    parts = np.split(rows, range(most, len(rows), most))
+    return np.concatenate(
+        [_by_row(_agreement(circuit, x)[circuit.vtree.root], len(x)) for x in parts]
+    )
+
+
+def _by_row(agreement: NDArray[np.uint64], count: int) -> Flags:
+    """Whether any of these elements agrees with each row."""
+    bits = np.bitwise_or.reduce(agreement, axis=0).view(np.uint8)
+    return np.unpackbits(bits, count=count, bitorder="little").astype(bool)
 
 
 def _agreement(circuit: Circuit, rows: Rows) -> dict[int, NDArray[np.uint64]]:

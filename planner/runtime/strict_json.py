@@ -6,7 +6,10 @@ from typing import Any
 
 
 def dumps(document: Any, indent: int | None = 2) -> str:
-    return json.dumps(plain(document), indent=indent, allow_nan=False)
+    try:
+        return json.dumps(document, indent=indent, allow_nan=False)
+    except ValueError:
+        return json.dumps(plain(document), indent=indent, allow_nan=False)
 
 
 def plain(item: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -113,10 +113,15 @@ class Solution:
         lower, upper = self.bounds_at([point], steps_to_go)
         return float(lower[0]), float(upper[0])
 
+    @cached_property
+    def bounded(self) -> Bounded | None:
+        """The value function, if it has bounds of their own for each state."""
+        return self.value_function if isinstance(self.value_function, Bounded) else None
+
     def bounds_at(self, states: States, steps_to_go: int | None) -> "tuple[NDArray[Any], ...]":
         """The same for rows. Unless each state has bounds of its own, the error bound gives them."""
-        if isinstance(self.value_function, Bounded):
-            lower, upper = self.value_function.bounds(states, steps_to_go)
+        if self.bounded:
+            lower, upper = self.bounded.bounds(states, steps_to_go)
             return (0 - upper, 0 - lower) if self.minimizes else (lower, upper)
         values, error = np.array(self.values.at(states, steps_to_go)), self.error_at(steps_to_go)
         unknown = np.full(len(values), math.inf)
@@ -196,22 +201,23 @@ class Solution:
 
     def tabled(
         self, file: Source, steps_to_go: int | None = None
-    ) -> list[tuple[Point, int | None]]:
+    ) -> "tuple[NDArray[Any], list[int | None]]":
         """The same as `located` for each row of a CSV file, which may leave the clock out."""
         if not (clock := self.clock):
-            states = self.reader.table(file)
-            return list(zip(states, self.stages_of(states, steps_to_go), strict=True))
-        place, found = self.variables.index(clock), list[tuple[Point, int | None]]()
-        table = StateReader([v for v in self.variables if v is not clock]).whole_table(file)
-        columns = [name for name in table.others if self.reader.find(name) is clock]
-        for row, (state, offset) in enumerate(zip(table.states, table.offsets, strict=True)):
+            states = self.reader.table(file).states
+            return states, self.stages_of(states, steps_to_go)
+        table = StateReader([v for v in self.variables if v is not clock]).table(file)
+        columns = [cells for name, cells in table.others.items() if self.reader.find(name) is clock]
+        times = list(zip(*columns, strict=True)) or [()] * len(table.states)
+        known = dict[tuple[str, ...], tuple[Any, int | None]]()
+        for cells in dict.fromkeys(times):
             try:
-                pairs, steps = self.timed([(c, table.others[c][row]) for c in columns], steps_to_go)
+                pairs, steps = self.timed([(clock.name, cell) for cell in cells], steps_to_go)
             except InputError as error:
-                raise InputError(error.cause, file.at(offset)) from None
-            point = [*state[:place], position_of(clock, pairs[-1][1]), *state[place:]]
-            found.append((point, self.stage_for(steps)))
-        return found
+                raise InputError(error.cause, file.at(table.offsets[times.index(cells)])) from None
+            known[cells] = position_of(clock, pairs[-1][1]), self.stage_for(steps)
+        positions, stages = [known[x][0] for x in times], [known[x][1] for x in times]
+        return np.insert(table.states, self.variables.index(clock), positions, axis=1), stages
 
     def timed(
         self, pairs: Iterable[tuple[str, Value]], steps_to_go: int | None = None
@@ -261,11 +267,14 @@ class Solution:
         """The decisions with the model's names in place of numbers. Unless it `joins` them into a
         name, the variables of a joint action that was not listed stay parameters."""
 
-        plain = cache(lambda action: Decision(self.action_name(action), {}))
+        actions = decisions.actions.tolist()
+        plain = {action: Decision(self.action_name(action), {}) for action in set(actions)}
+        if self.action_defaults is None and not any(decisions.parameters):
+            return list(map(plain.__getitem__, actions))
 
         def named(action: int, numbers: Sequence[Any]) -> Decision:
             if not numbers and (action == NO_ACTION or self.action_defaults is None):
-                return plain(action)
+                return plain[action]
             pairs = zip(self.action_parameters[action], numbers, strict=False)
             values = {v.name: x if v.is_real else v.domain.values[int(x)] for v, x in pairs}
             if not joins or (defaults := self.action_defaults) is None:
@@ -275,7 +284,7 @@ class Solution:
             reals = {v.name: values[v.name] for v in self.action_parameters[action] if v.is_real}
             return Decision(JointAction.of(changed).name, reals)
 
-        return list(map(named, decisions.actions.tolist(), decisions.parameters))
+        return list(map(named, actions, decisions.parameters))
 
     @property
     def action_defaults(self) -> Sequence[float] | None:
@@ -331,7 +340,7 @@ def check_has_diagrams(solution: Solution, task: str) -> None:
 
 def _is_single(state: Any) -> bool:
     return isinstance(state, Mapping) and all(
-        not isinstance(x, Iterable) or isinstance(x, str) for x in state.values()
+        isinstance(x, str) or not hasattr(x, "__iter__") for x in state.values()
     )
 
 

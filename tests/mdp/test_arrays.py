@@ -221,8 +221,8 @@ def test_a_layer_answers_for_its_states_where_every_run_ends_in_time(tune, tmp_p
     state = {"week": 2, "level": 18}
     assert (layered.value(state), layered.action(state)) == (5 * (2 + 3 + 4 + 5), "use[5]")
     assert layered.value({"week": np.array([5, 2, 4]), "level": 18}).tolist() == [25, 70, 45]
-    rows = layered.tabled(Source("states.csv", "week,level\n5,18\n2,18\n"))
-    assert [steps for _, steps in rows] == [1, 4]
+    _, stages = layered.tabled(Source("states.csv", "week,level\n5,18\n2,18\n"))
+    assert stages == [1, 4]
     assert planner.simulate(layered, state=state, episodes=2).mean == 70
     with pytest.raises(planner.InputError, match="cannot reach"):
         layered.value({"week": 1, "level": 3})

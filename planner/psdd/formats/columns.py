@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from planner.formats.columns import DecimalMarks, folded_name
-from planner.formats.csv_files import MOST_TITLE_ROWS, Record, other_columns
+from planner.formats.csv_files import MOST_TITLE_ROWS, Coded, Record, coded, other_columns
 from planner.formats.states import BOOLEANS, position_in_file
 from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
@@ -95,23 +96,46 @@ def by_names(
     return None
 
 
-def checked_body(source: Source, header: Record, body: Sequence[Record]) -> Sequence[Record]:
-    if not body:
+class Body(NamedTuple):
+    """The rows under a header, and their cells by column."""
+
+    rows: Sequence[Record]
+    table: Coded
+
+    @classmethod
+    def of(cls, rows: Sequence[Record], width: int) -> "Body":
+        return cls(rows, coded((row.cells[:width] for row in rows), width))
+
+    def uses(self, place: int) -> Counter[str]:
+        """How often each text occurs in a column, in the order of their first rows."""
+        column, texts = self.table.codes[:, place], self.table.texts
+        counts, firsts = np.bincount(column), np.full(len(texts), len(column))
+        np.minimum.at(firsts, column, np.arange(len(column)))
+        codes = sorted(np.flatnonzero(counts).tolist(), key=firsts.__getitem__)
+        return Counter({texts[code]: int(counts[code]) for code in codes})
+
+    def offset_of(self, place: int, cell: str) -> int:
+        """Where the first row starts that has this cell."""
+        return self.rows[self.table.column(place).index(cell)].offset
+
+
+def checked_body(source: Source, header: Record, rows: Sequence[Record]) -> Body:
+    if not rows:
         raise InputError(f"{source.name} has no rows under its header")
     width = max(place for place, cell in enumerate(header.cells) if cell) + 1
-    check_widths(source, body, width, f"the header has {width}")
-    return body
+    check_widths(source, rows, width, f"the header has {width}")
+    return Body.of(rows, width)
 
 
 def check_widths(source: Source, rows: Sequence[Record], width: int, reason: str) -> None:
     for offset, cells in rows:
-        if len(cells) < width or any(cells[width:]):
+        if len(cells) != width and (len(cells) < width or any(cells[width:])):
             raise InputError(f"this row has {len(cells)} cells, and {reason}", source.at(offset))
 
 
 def encoded(
     source: Source,
-    body: Sequence[Record],
+    body: Body,
     encoding: Encoding,
     places: Sequence[int],
     markers: Markers,
@@ -119,24 +143,24 @@ def encoded(
 ) -> Data:
     """Encode the columns at `places`. A cell that is a value of its variable is never missing,
     unless the user declares a spelling of a boolean to be so."""
-    table, assumed = np.empty((len(body), encoding.width), np.int8), Counter[str]()
-    counts = (Counter(row.cells[place] for row in body) for place in places)
-    columns = dict(zip(encoding.variables, counts, strict=True))
+    table, assumed = np.empty((len(body.rows), encoding.width), np.int8), Counter[str]()
+    columns = dict(zip(encoding.variables, map(body.uses, places), strict=True))
+    numbers = {text: code for code, text in enumerate(body.table.texts)}
     numeric = (uses for v, uses in columns.items() if v.domain.kind is not Kind.NAMED)
     marks = DecimalMarks(cell for uses in numeric for cell in uses)
     for (variable, uses), place in zip(columns.items(), places, strict=True):
-        cells, positions = [row.cells[place] for row in body], dict.fromkeys(uses, MISSING)
+        positions = np.full(len(numbers), MISSING)
         for cell, count in uses.items():
             if variable.domain.kind is Kind.BOOL and markers.declared(cell, variable.name):
                 continue
             try:
-                positions[cell] = int(position_in_file(marks, variable, cell))
+                positions[numbers[cell]] = int(position_in_file(marks, variable, cell))
             except InputError as error:
                 if not markers.is_missing(cell, variable.name):
-                    at = source.at(body[cells.index(cell)].offset)
+                    at = source.at(body.offset_of(place, cell))
                     raise InputError(error.cause, at) from None
                 assumed[cell] += count * markers.is_assumed(cell, variable.name)
-        codes = encoding.codes(variable)[list(map(positions.__getitem__, cells))]
+        codes = encoding.codes(variable)[positions[body.table.codes[:, place]]]
         table[:, encoding.bits[variable]] = codes
-    others = other_columns(header, body, places)
-    return Data(source, encoding, table, [row.offset for row in body], others, +assumed)
+    others = other_columns(header, body.table, places)
+    return Data(source, encoding, table, [row.offset for row in body.rows], others, +assumed)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planner.formats.csv_files import Record
 from planner.model.variables import BOOL, Finite, Value, show
-from planner.psdd.formats.columns import bit_in, is_number, look_alikes, values_in
+from planner.psdd.formats.columns import Body, bit_in, is_number, look_alikes, values_in
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.runtime.errors import InputError, ModelWarning, Source, listing
 
@@ -17,24 +17,23 @@ _UNIT = re.compile(r".+/.+|\(.*\)|\[.*\]")  # such as yes/no, (years) or [kg]
 
 
 def domains(
-    source: Source, places: Mapping[str, int], body: Sequence[Record], markers: Markers
+    source: Source, places: Mapping[str, int], body: Body, markers: Markers
 ) -> list[Finite]:
     """Infer the domain of each named column from its cells."""
-    columns = {name: [row.cells[place] for row in body] for name, place in places.items()}
     present: dict[str, Counter[str]] = {}
-    for name, cells in columns.items():
-        uses = Counter(cells)
+    for name, place in places.items():
+        uses = body.uses(place)
         present[name] = Counter({x: n for x, n in uses.items() if not markers.is_missing(x, name)})
-        for cell in markers.frequent(uses - present[name], len(cells), name):
-            at = source.at(body[cells.index(cell)].offset)
+        for cell in markers.frequent(uses - present[name], len(body.rows), name):
+            at = source.at(body.offset_of(place, cell))
             raise too_frequent(cell, f"the column {name}", at)
-    doubts = list(_check_units(source, places, body, present, markers))
+    doubts = list(_check_units(source, places, body.rows, present, markers))
     found = []
     for name, uses in present.items():
         values = values_in(list(uses))
         is_boolean = all(bit_in(show(value)) in (0, 1) for value in values)
         for cause, cell in () if is_boolean else _oddities(name, values, uses):
-            raise InputError(cause, source.at(body[columns[name].index(cell)].offset))
+            raise InputError(cause, source.at(body.offset_of(places[name], cell)))
         found.append(BOOL if is_boolean else Finite(tuple(values)))
     for doubt in doubts:
         warnings.warn(doubt, ModelWarning, stacklevel=1)
@@ -55,10 +54,9 @@ def _check_units(
     # A column of dates or paths has slashes in its other rows too.
     rare = {name: cells for name, cells in shaped.items() if 0 < len(cells) <= _MOST_UNIT_ROWS}
     suspects = [row for name in rare for row in body if row.cells[places[name]] in rare[name]]
-    copies = Counter(tuple(row.cells) for row in body)
-    for cells, row in {
-        tuple(r.cells): r for r in [*body[:-1][:_MOST_UNIT_ROWS], *suspects][::-1]
-    }.items():
+    doubted = {tuple(r.cells): r for r in [*body[:-1][:_MOST_UNIT_ROWS], *suspects][::-1]}
+    copies = Counter(filter(doubted.__contains__, (tuple(row.cells) for row in body)))
+    for cells, row in doubted.items():
         filled = {
             name: cells[place] for name, place in places.items() if cells[place] in present[name]
         }

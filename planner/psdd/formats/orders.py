@@ -11,7 +11,15 @@ from planner.formats.columns import folded_name, may_be_counts
 from planner.formats.csv_files import COMMENT, SEPARATORS, Record, records, usual_width
 from planner.model.variables import Finite, Value, Variable, show
 from planner.psdd.encoding import Encoding
-from planner.psdd.formats.columns import Data, bit_in, by_names, check_widths, encoded, values_in
+from planner.psdd.formats.columns import (
+    Body,
+    Data,
+    bit_in,
+    by_names,
+    check_widths,
+    encoded,
+    values_in,
+)
 from planner.psdd.formats.markers import Markers, too_frequent
 from planner.runtime.errors import InputError, Source, listing
 
@@ -114,7 +122,7 @@ def read_orders(
     check_widths(source, body, width, f"there are {count} items")
     places = [place for place in range(width) if place not in others]
     names = [others.get(place, "") for place in range(width)]
-    return encoded(source, body, encoding, places, markers, names)
+    return encoded(source, Body.of(body, width), encoding, places, markers, names)
 
 
 def _other_columns(

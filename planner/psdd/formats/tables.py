@@ -133,9 +133,9 @@ def _with_own_names(
         raise InputError(f"{cause}, one for each variable", at)
     if any(bit_in(names[place]) is not None and is_number(names[place]) for place in places):
         raise InputError("this row is neither a header nor all 0, 1 and ?", at)
-    label = next(filter(None, body[-1].cells)).casefold().removesuffix(":")
-    if label in _TOTALS and not any(label in map(str.casefold, row.cells) for row in body[:-1]):
-        raise InputError("this looks like a row of totals; delete it", source.at(body[-1].offset))
+    label = next(filter(None, rows[-1].cells)).casefold().removesuffix(":")
+    if label in _TOTALS and not any(label in map(str.casefold, row.cells) for row in rows[1:-1]):
+        raise InputError("this looks like a row of totals; delete it", source.at(rows[-1].offset))
     named = {names[place]: place for place in places}
     types = [BOOL] * len(named) if known else domains(source, named, body, options.markers)
     for name, domain in zip(named, types, strict=True):
