@@ -21,7 +21,7 @@ _HOMES = {
     "api.builder": ["Builder"],
     "api.chains": ["markov_chain"],
     "api.diagram": ["Diagram"],
-    "api.examining": ["check", "domains", "graph"],
+    "api.examining": ["check", "graph"],
     "api.explaining": ["explain", "report"],
     "api.folders": ["load_solution", "save_solution"],
     "api.learning": ["learn"],
@@ -33,6 +33,7 @@ _HOMES = {
     "api.solving": ["evaluate", "optimize", "solve"],
     "api.writing": ["convert"],
     "bench.functions": ["compare", "run_suite", "sweep"],
+    "formats.bundled": ["domains"],
     "model.mdp": ["Model"],
     "model.variables": ["Real"],
     "runtime.errors": ["InputError", "ModelWarning"],
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
     from planner.api.chains import markov_chain as markov_chain
     from planner.api.diagram import Diagram as Diagram
     from planner.api.examining import check as check
-    from planner.api.examining import domains as domains
     from planner.api.examining import graph as graph
     from planner.api.explaining import explain as explain
     from planner.api.explaining import report as report
@@ -77,6 +77,7 @@ if TYPE_CHECKING:
     from planner.bench.functions import compare as compare
     from planner.bench.functions import run_suite as run_suite
     from planner.bench.functions import sweep as sweep
+    from planner.formats.bundled import domains as domains
     from planner.model.mdp import Model as Model
     from planner.model.variables import Real as Real
     from planner.runtime.errors import InputError as InputError

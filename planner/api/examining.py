@@ -5,20 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from planner.formats.reading import bundled_models
 from planner.formats.states import StateReader
 from planner.model.clock import without_clock
 from planner.model.mdp import LocatedExpr, Model
 from planner.model.network import Network
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, ModelWarning, TooLarge
-
-
-def domains() -> dict[str, str]:
-    """The names of the bundled models, each with a line on what it is."""
-    return {
-        name: each.text.partition("\n")[0].lstrip("# ") for name, each in bundled_models().items()
-    }
 
 
 def check(subject: Model | Network, /, *, all_states: bool = False) -> dict[str, Any]:

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from planner.bench.peers import PEERS
+from planner.formats.bundled import bundled_models
 from planner.formats.language.columns import with_columns
 from planner.formats.rddl.repository import repository_files
-from planner.formats.reading import READER_OPTIONS, bundled_models
+from planner.formats.reading import READER_OPTIONS
 from planner.mdp.options import SOLVERS, Options
 from planner.model.settings import AVERAGE, checked_discount, checked_horizon, parsed_size
 from planner.model.variables import show

@@ -16,10 +16,9 @@ def domains(name: str | None, as_json: bool) -> None:
     Example:
       planner domains sysadmin > my_network.txt
     """
-    from planner.api import examining
-    from planner.formats.reading import bundled_models
+    from planner.formats import bundled
 
-    models, about = bundled_models(), examining.domains()
+    models, about = bundled.bundled_models(), bundled.domains()
     if name is None and as_json:
         common.print_json([{"name": key, "description": line} for key, line in about.items()])
     elif name is None:

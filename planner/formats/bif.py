@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from lark import Token
-from numpy.typing import NDArray
 
 from planner.formats.parsing import Node, Parser
 from planner.model.network import Network, Table
@@ -19,6 +18,8 @@ _MOST_ENTRIES = 2**27
 _QUOTED = r'"[^"\n]*"'
 _COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*|/\*.*?\*/", re.S)
 _BRACKETED = r"[(\[][^()\[\]]*[)\]]"
+_FUNCTION = re.compile(r'property\s+"?function\b', re.I)
+_ROW = re.compile(r"(\([^)]*\))\s*([^;]*);")
 _ITEMS = [
     re.compile(rf'{_QUOTED}|[^\s,"]+'),  # a space or a comma ends a name
     re.compile(rf'{_QUOTED}|[^\s,"][^\n,"]*'),  # only a comma does
@@ -44,6 +45,8 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._variables: dict[str, Variable] = {}
+        # By the values of all parents, the number of the setting that each list stands for.
+        self._places: dict[object, dict[str, int]] = {}
 
     def network(self, blocks: Sequence[Node]) -> Network:
         declared = {self._declare(block): block for block in blocks if block.data == "variable"}
@@ -77,37 +80,63 @@ class _Reader:
         scope, at = (*parents, child), names[0].at
         if len(set(scope)) < len(scope) or size_of(scope) > _MOST_ENTRIES:
             raise InputError(f"the parents of {child.name} repeat a variable, or are too many", at)
-        values = np.full([len(variable.domain) for variable in scope], np.nan)
-        for entry in sorted(entries, key=lambda entry: getattr(entry, "data", "") == "default"):
+        rows: dict[int, Sequence[float]] = {}  # by the number of the parents' setting
+        count, default = size_of(parents), None
+        places = self._places.setdefault(tuple(parent.domain.values for parent in parents), {})
+        for entry in entries:
+            for labels, start, numbers in self._given_rows(entry):
+                if labels not in places:
+                    places[labels] = self._place(Token("LIST", labels, start), parents)
+                if places[labels] in rows:
+                    raise InputError("this row is given twice", self._source.at(start))
+                (rows[places[labels]],) = self._rows(numbers, child, 1)
             if isinstance(entry, Token):
-                if re.match(r'property\s+"?function\b', entry, re.I):
+                if _FUNCTION.match(entry):
                     cause = "a table that a function completes is not read; list every row"
                     raise InputError(cause, self._at(entry))
-            elif entry.data == "table":  # here the child changes slowest
-                rows = self._rows(entry.children[0], child, size_of(parents))
-                values[...] = rows.reshape(values.shape)
+            elif entry.data == "table":
+                rows = dict(enumerate(self._rows(self._numbers(entry), child, count)))
             elif entry.data == "default":
-                values[np.isnan(values[..., 0])] = self._rows(entry.children[0], child, 1)[0]
-            else:
-                place = self._place(entry.children[0], parents)
-                if not np.isnan(values[(*place, 0)]):
-                    raise InputError("this row is given twice", self._at(entry.children[0]))
-                values[place] = self._rows(entry.children[-1], child, 1)[0]
-        for place in np.argwhere(np.isnan(values[..., :1]))[:1]:
-            labels = [str(p.domain.values[i]) for p, i in zip(parents, place, strict=False)]
-            raise InputError(f"the table of {child.name} has no row for ({', '.join(labels)})", at)
-        return Table(scope, values, at)
+                (own,) = self._rows(self._numbers(entry), child, 1)
+                default = default or own
+        shape = [len(variable.domain) for variable in scope]
+        if len(rows) < count and not default:
+            missing = np.unravel_index(next(n for n in range(count) if n not in rows), shape[:-1])
+            labels = ", ".join(
+                str(p.domain.values[i]) for p, i in zip(parents, missing, strict=True)
+            )
+            raise InputError(f"the table of {child.name} has no row for ({labels})", at)
+        values = np.full((count, shape[-1]), default or 0.0)
+        if rows:
+            values[list(rows)] = list(rows.values())
+        return Table(scope, (values / values.sum(axis=1, keepdims=True)).reshape(shape), at)
 
-    def _place(self, row: Token, parents: Sequence[Variable]) -> tuple[int, ...]:
+    def _given_rows(self, entry: Node | Token) -> Iterator[tuple[str, int, _Name]]:
+        """For each row, the list of the parents' values, its offset, and the probabilities."""
+        if isinstance(entry, Node):
+            if entry.data == "row":
+                yield str(labels := entry.children[0]), labels.start_pos, self._numbers(entry)
+        elif entry.type == "ROWS":
+            first = entry.start_pos or 0
+            for row in _ROW.finditer(entry):
+                yield row[1], first + row.start(), _Name(row[2], self._at(entry, row.start(2)))
+
+    def _numbers(self, entry: Node) -> _Name:
+        parts = entry.children[-1].children
+        return _Name(" ".join(parts), self._at(parts[0]))
+
+    def _place(self, row: Token, parents: Sequence[Variable]) -> int:
         labels = self._names(row, str(len(parents)))
         if len(labels) != len(parents) or not parents:
             cause = f"expected one value for each of the {len(parents)} parents"
             raise InputError(cause, self._at(row))
+        place = 0
         for label, parent in zip(labels, parents, strict=True):
             if label.text not in parent.domain.indices:
                 cause = f"{parent.name} is one of {parent.domain}, not {label.text}"
                 raise InputError(cause, label.at)
-        return tuple(p.domain.indices[x.text] for x, p in zip(labels, parents, strict=True))
+            place = place * len(parent.domain) + parent.domain.indices[label.text]
+        return place
 
     def _names(self, items: Token, count: str) -> list[_Name]:
         """Split a list so that it has `count` names or, failing that, at its commas if it has any."""
@@ -119,8 +148,12 @@ class _Reader:
     def _family(self, items: Token) -> list[_Name]:
         """The child and its parents, in the reading that has the fewest unknown names."""
         text = re.sub(rf"({_QUOTED})|\|", lambda found: found[1] or ",", _uncommented(items))
-        readings = self._readings(items, text)
-        names = min(readings, key=lambda names: sum(n.text not in self._variables for n in names))
+        readings = []
+        for names in self._readings(items, text):
+            readings.append((sum(name.text not in self._variables for name in names), names))
+            if not readings[-1][0]:
+                break
+        _, names = min(readings, key=lambda reading: reading[0])
         if not names:
             raise InputError("expected the name of a variable", self._at(items))
         return names
@@ -131,27 +164,24 @@ class _Reader:
             found = item.finditer(text, 1, len(text) - 1)
             yield [_Name(_unquoted(each[0]), self._at(items, each.start())) for each in found]
 
-    def _rows(self, numbers: Node, child: Variable, count: int) -> NDArray[np.float64]:
-        """Read `count` rows of probabilities, and scale each to sum to exactly 1."""
-        at = self._at(numbers.children[0])
-        words = " ".join(numbers.children).replace(",", " ").split()
-        if len(words) != count * len(child.domain):
-            cause = f"expected {count * len(child.domain)} probabilities, not {len(words)}"
-            raise InputError(cause, at)
+    def _rows(self, numbers: _Name, child: Variable, count: int) -> list[list[float]]:
+        """Read `count` rows of probabilities, among which the child changes slowest."""
+        words, at, width = numbers.text.replace(",", " ").split(), numbers.at, len(child.domain)
+        if len(words) != count * width:
+            raise InputError(f"expected {count * width} probabilities, not {len(words)}", at)
         try:
-            rows = np.array(words, float).reshape(-1, count).T
+            chances = list(map(float, words))
         except ValueError:
             raise InputError("these are not all numbers", at) from None
-        sums = rows.sum(axis=1, keepdims=True)
-        if rows.min() < 0:
+        if min(chances) < 0:
             raise InputError(f"probabilities of {child.name} are negative", at)
-        if not abs(sums - 1).max() <= _ROW_TOLERANCE:
-            cause = f"sum to {sums[abs(sums - 1).argmax(), 0]:.6g}, not 1"
-            if abs(rows.T.reshape(rows.shape).sum(axis=1) - 1).max() <= _ROW_TOLERANCE:
+        rows = [chances[row::count] for row in range(count)]
+        if _excess(rows) > _ROW_TOLERANCE:
+            cause = f"sum to {max(map(sum, rows), key=lambda x: abs(x - 1)):.6g}, not 1"
+            if _excess(np.reshape(chances, (count, width)).tolist()) <= _ROW_TOLERANCE:
                 cause += "; they would if the child changed fastest, but in a table it is slowest"
             raise InputError(f"probabilities of {child.name} {cause}", at)
-        scaled: NDArray[np.float64] = rows / sums
-        return scaled
+        return rows
 
     def _variable(self, name: _Name) -> Variable:
         if name.text not in self._variables:
@@ -161,6 +191,11 @@ class _Reader:
 
     def _at(self, word: Token, shift: int = 0) -> Position:
         return self._source.at((word.start_pos or 0) + shift)
+
+
+def _excess(rows: Sequence[Sequence[float]]) -> float:
+    """The furthest that the sum of a row is from 1."""
+    return max([abs(sum(row) - 1) for row in rows])
 
 
 def _uncommented(text: str) -> str:

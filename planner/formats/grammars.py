@@ -2,12 +2,13 @@
 
 import os
 import sys
-from importlib.resources import files
 from pathlib import Path
+
+from planner.formats.bundled import PACKAGE
 
 
 def grammar_text(grammar: str) -> str:
-    return (files("planner") / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
+    return (PACKAGE / "grammars" / f"{grammar}.lark").read_text(encoding="utf-8")
 
 
 def cache_file(name: str) -> Path | None:

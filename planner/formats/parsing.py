@@ -10,7 +10,6 @@ from planner.formats.grammars import cache_file, grammar_text
 from planner.runtime.errors import InputError, Position, Source, suggestion
 
 _DESCRIPTIONS = {
-    "NAME": "a name",
     "WORD": "a name or a number",
     "NUMBER": "a number",
     "SIGNED": "a number",
@@ -25,6 +24,7 @@ _DESCRIPTIONS = {
     "COUNT": "the number of values",
     "VALUES": "values between '{' and '}'",
     "LIST": "names between '(' and ')'",
+    "ROWS": "names between '(' and ')'",
     "SUBTREE": "'('",
     "$END": "the end of the file",
 }
@@ -60,11 +60,12 @@ class Parser:
         word: str | None,
         instead: Mapping[str, str] | None = None,
         remarks: Sequence[str] = (),
+        names: str = "a name",
         **options: Any,
     ) -> None:
         """`instead` has what to write for characters that other languages use. `remarks` are
-        terminals that hold free text, as comments do."""
-        self._instead = instead or {}
+        terminals that hold free text, as comments do. `names` describes the terminal `NAME`."""
+        self._instead, self._descriptions = instead or {}, _DESCRIPTIONS | {"NAME": names}
         text, file = grammar_text(grammar), cache_file(grammar)
         postlex = _WholeWords(word) if word else None
         options |= {"tree_class": Node, "cache": str(file) if file else False}
@@ -91,7 +92,7 @@ class Parser:
         found = "the file ends too early" if token.type == "$END" else f"unexpected '{shown}'"
         if "NUMBER" in expected:
             return f"{found}; expected an expression"
-        words = {name: _DESCRIPTIONS.get(name) or self._quoted(name) for name in expected}
+        words = {name: self._descriptions.get(name) or self._quoted(name) for name in expected}
         keywords = [word[1:-1] for word in words.values() if word[1:-1].isalpha()]
         hint = suggestion(token, [word for word in keywords if abs(len(word) - len(token)) < 3])
         if hint and len(token) > 2 and token.lower() not in keywords:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TypeVar, cast
 
+from planner.formats.bundled import bundled_models
 from planner.formats.language.columns import settings_with_columns, with_columns
-from planner.formats.registry import CASSANDRA, GM, LANGUAGE, POMDPX, PPDDL, PRISM, RDDL, recognised
+from planner.formats.registry import GM, LANGUAGE, PPDDL, PRISM, RDDL, recognised
 from planner.model.clock import clock_name, clock_values, with_clock, without_clock
 from planner.model.mdp import Model
 from planner.model.network import Network
@@ -42,13 +42,6 @@ _STARTS = (  # of a line that every model has, in whatever format, and no list o
     "discount horizon tolerance var decision factor utility maximi[sz]e minimi[sz]e "
     "c?variables? domain instance non-fluents network bayes markov"
 ).replace(" ", "|")
-
-
-def bundled_models() -> dict[str, Source]:
-    """The models in `domains/`, by name."""
-    entries = sorted((files("planner") / "domains").iterdir(), key=lambda entry: entry.name)
-    texts = {e.name.removesuffix(".txt"): e for e in entries if e.name.endswith(".txt")}
-    return {name: Source(name, entry.read_text(encoding="utf-8")) for name, entry in texts.items()}
 
 
 def find_source(name: str | Path) -> Source:
@@ -110,7 +103,7 @@ def _read(
         folder = Path(source.name).parent
         source, parameters = with_columns(source, folder), settings_with_columns(parameters, folder)
     options["parameters"] = parameters
-    with _uncollected() if found in (*LANGUAGE, PPDDL, PRISM, CASSANDRA, POMDPX) else nullcontext():
+    with _uncollected() if found is not RDDL else nullcontext():
         return cast(Subject, found.read(source, *map(options.get, found.takes)))
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from planner.formats.parsing import Parser
 
 _VERSION = 3  # of the cached tables
-_STARTS = ["start", "lone_value"]
 _DROPPED, _KEPT, _SPLICED, _ABSENT = range(4)
 _NO_SYMBOL, _END, _NAME, _COMMENT = 0, 1, 2, -1
 
@@ -42,7 +41,7 @@ class Grammar:
     """A grammar whose terminal for names is `NAME`. `options` are those of `parsing.Parser`."""
 
     def __init__(self, name: str, **options: Any) -> None:
-        self._name, self._options = name, options
+        self._name, self._options = name, {"start": ["start", "lone_value"]} | options
 
     def parse(self, source: Source, start: str) -> Node:
         tables, parser = self._loaded
@@ -55,7 +54,7 @@ class Grammar:
     def lark_parser(self) -> "Parser":
         from planner.formats.parsing import Parser
 
-        return Parser(self._name, "NAME", start=_STARTS, propagate_positions=True, **self._options)
+        return Parser(self._name, "NAME", propagate_positions=True, **self._options)
 
     @cached_property
     def _loaded(self) -> tuple[_Tables, TableParser]:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from planner.formats import gm, reading, uai
+from planner.formats import reading, uai
 from planner.inference.questions import PreparedQuestion, Question
-from planner.inference.unrolling import given_choices, policy_choices, unrolled
 from planner.model.mdp import Model
 from planner.model.network import Network
 from planner.runtime.errors import InputError, Source
-from planner.solution.solution import Solution
+
+if TYPE_CHECKING:
+    from planner.formats.gm import Query
+    from planner.solution.solution import Solution
 
 _TIME = re.compile(r"@(\d+)(?![\w(),]*\))")
 _MOST_STEPS = 10_000
@@ -24,14 +27,22 @@ def open_subject(
         return reading.open_model(name, instance, parameters)
     indices = None
     if query_file and reading.is_gm(source):
-        indices = gm.read_gm_query(Source.read(query_file)).indices
+        indices = _gm_query(query_file).indices
     return reading.read_network(source, parameters, indices)
 
 
+def _gm_query(path: Path) -> "Query":
+    from planner.formats.gm import read_gm_query  # which imports Lark
+
+    return read_gm_query(Source.read(path))
+
+
 def over_time(
-    model: Model, policy: Solution | None, actions: Sequence[str], texts: Sequence[str]
+    model: Model, policy: "Solution | None", actions: Sequence[str], texts: Sequence[str]
 ) -> Network:
     """Unroll a decision process as far as the names in the texts, such as `up@3`, need."""
+    from planner.inference.unrolling import given_choices, policy_choices, unrolled
+
     times = [int(time) for text in texts for time in _TIME.findall(text)]
     if not times or max(times) > _MOST_STEPS:
         rule = f"in a decision process, a name ends in its time from 0 to {_MOST_STEPS:,}"
@@ -59,7 +70,7 @@ def inquiry(
     variables = network.variables
     known = uai.read_evidence(Source.read(evidence_file), variables) if evidence_file else {}
     if query_file and reading.is_gm(network.source):
-        _, pairs, names = gm.read_gm_query(Source.read(query_file))
+        _, pairs, names = _gm_query(query_file)
         given = [*map("=".join, pairs), *question.given]
         question = replace(question, query=question.query or names, given=given)
     elif query_file:

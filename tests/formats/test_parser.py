@@ -10,8 +10,8 @@ import sys
 import pytest
 
 import planner
+from planner.formats.bundled import bundled_models
 from planner.formats.language.syntax import GRAMMAR
-from planner.formats.reading import bundled_models
 from planner.runtime.errors import InputError, Source
 from tests.support import ROOT
 

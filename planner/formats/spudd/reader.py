@@ -5,12 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lark import Token
-
-from planner.formats.parsing import Node
 from planner.formats.spudd.names import INTEGERS, NUMBER_PREFIX
 from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
 from planner.formats.spudd.trees import Trees
+from planner.formats.trees import Node, Token
 from planner.model import build
 from planner.model.expressions import FALSE, TRUE, ZERO, Const, Expr
 from planner.model.mdp import Initial, LocatedExpr, Model
@@ -68,7 +66,7 @@ class _Reader:
         for name, tree in all_of("named_tree"):
             self._trees.define(name, tree)
         single = all_of("reward", "init", "setting")
-        self._refuse_repeats([word.update(value=word.lower()) for word, _ in single], "the part")
+        self._refuse_repeats([Token.at(x.lower(), x.start_pos) for x, _ in single], "the part")
         given = {keyword.lower(): (self._at(keyword), content) for keyword, content in single}
 
         actions = all_of("action")

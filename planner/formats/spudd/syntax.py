@@ -1,12 +1,16 @@
 """A SPUDD file of either dialect as plain records, with no names resolved yet."""
 
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from lark import Token, Transformer
-
-from planner.formats.parsing import Node, Parser
+from planner.formats.tables import Grammar
+from planner.formats.trees import Node, Token
 from planner.runtime.errors import Source
+
+if TYPE_CHECKING:
+    from planner.formats.parsing import Parser
+
+_MODERN = Grammar("spudd_modern", start=["start"], names="a name or a number")
 
 
 class Leaf(NamedTuple):
@@ -47,59 +51,62 @@ class Normalised(NamedTuple):
 SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination | Normalised
 
 
-class _Records(Transformer[Token, Any]):
+def _modern(item: Any) -> Any:
+    """The same part of a parse tree, with records in place of SPUDD's trees."""
+    if type(item) is not Node:
+        return item
+    kind, children = item.data, item.children
+    if kind == "leaf":
+        return Leaf(children[0], children[1:])
+    if kind == "test":
+        return Test(children[0], [(x.children[0], _modern(x.children[1])) for x in children[1:]])
+    item.children = children = list(map(_modern, children))
+    if kind == "combination":
+        return Combination(children[0], children[1:])
+    return Normalised(*children) if kind == "normalised" else item
+
+
+class _Classic:
     """Runs while Lark parses. Trees make up most of a file, and records are cheaper than Lark's."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.subtrees: dict[str, SpuddTree] = {}
 
     def subtree(self, items: list[Token]) -> SpuddTree:
         """Parse a subtree that is one token. Equal texts share the record of the first."""
-        (text,) = items
-        if text.value not in self.subtrees:
-            tree = _parser(False).parse(Source("", text.value), "opened")
-            self.subtrees[text.value] = _moved(tree, text.start_pos or 0)
-        return self.subtrees[text.value]
+        (token,) = items
+        if (text := str(token)) not in self.subtrees:
+            tree = _classic_parser().parse(Source("", text), "opened")
+            self.subtrees[text] = _moved(tree, token.start_pos)
+        return self.subtrees[text]
 
     def leaf(self, items: list[Token]) -> Leaf:
         return Leaf(items[0], items[1:])
 
-    def test(self, items: list[Any]) -> Test:
-        return Test(items[0], items[1:])
-
     def boolean_test(self, items: list[Any]) -> BooleanTest:
         return BooleanTest(items[0], items[1:])
 
-    def combination(self, items: list[Any]) -> Combination:
-        return Combination(items[0], items[1:])
-
-    def normalised(self, items: list[Any]) -> Normalised:
-        return Normalised(*items)
-
-    def branch(self, items: list[Any]) -> tuple[Any, ...]:
-        return tuple(items)
-
 
 def _moved(tree: SpuddTree, offset: int) -> SpuddTree:
-    tree.word.start_pos = offset + (tree.word.start_pos or 0)
+    tree.word.start_pos += offset
     for branch in tree.branches if isinstance(tree, BooleanTest) else ():
         _moved(branch, offset)
     return tree
 
 
-_RECORDS = _Records()
+_CLASSIC = _Classic()
 
 
 @cache
-def _parser(modern: bool) -> Parser:
-    grammar = "spudd_modern" if modern else "spudd_classic"
-    starts = ["start"] if modern else ["start", "opened"]
-    return Parser(grammar, "WORD", transformer=_RECORDS, start=starts)
+def _classic_parser() -> "Parser":
+    from planner.formats.parsing import Parser
+
+    return Parser("spudd_classic", "WORD", transformer=_CLASSIC, start=["start", "opened"])
 
 
 def parse(source: Source, modern: bool) -> list[Node]:
     """The declaration of the variables, then the other parts of the file."""
-    _RECORDS.subtrees.clear()
-    parts: list[Node] = _parser(modern).parse(source).children
+    _CLASSIC.subtrees.clear()
+    tree = _modern(_MODERN.parse(source, "start")) if modern else _classic_parser().parse(source)
+    parts: list[Node] = tree.children
     return parts

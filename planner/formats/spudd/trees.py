@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from lark import Token
-
 from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Normalised, SpuddTree, Test
+from planner.formats.trees import Token
 from planner.model import build
 from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read, Undefined
 from planner.model.variables import Variable
@@ -50,7 +49,7 @@ class Trees:
         self.notes: dict[str, Position] = {}  # each with the first place that it is true of
 
     def at(self, word: Token) -> Position:
-        return self._source.at(word.start_pos or 0)
+        return self._source.at(word.start_pos)
 
     def declare(self, variable: Variable, labels: Sequence[str], order: list[int]) -> None:
         """`labels` name the values as the file lists them. `order` has each value's place there."""
@@ -77,6 +76,8 @@ class Trees:
 
     def function(self, tree: SpuddTree, outcome: Outcome | None = None) -> Expr:
         """The tree as a number. Given an outcome, it is the probability of that next value."""
+        if type(tree) is Leaf and not tree.more and (value := _as_number(tree.word)) is not None:
+            return self._constant(value)
         if (key := (id(tree), outcome)) not in self._functions:
             self._functions[key] = tree, self._function(tree, outcome)
         return self._functions[key][1]
@@ -86,13 +87,11 @@ class Trees:
             case Leaf(word, more) if more:
                 return self._constant(self._vector_entry([word, *more], outcome))
             case Leaf(word):
-                if (value := _as_number(word)) is not None:
-                    return self._constant(value)
                 return self._named_function(word, outcome)
             case Combination(word, operands):
                 parts = [self.function(operand, outcome) for operand in operands]
                 at = self.at(word)
-                return self._share((word.value, *parts), build.call, str(word), parts, at)
+                return self._share((str(word), *parts), build.call, str(word), parts, at)
             case Normalised(word, body):
                 self._scalings += 1
                 scaled = self._normalised(self.variable(word), body, outcome, self.at(word))
@@ -134,6 +133,9 @@ class Trees:
                     for b, label in zip(branches, self._positions[variable], strict=True)
                 ]
                 return self._switch(variable, draws)
+            if all(branches):
+                weights = [self._branch(b, Outcome(target, i)) for i, b in enumerate(branches)]
+                return self._share((target, *weights, "draw"), self._draw, target, weights, word)
         elif not self._modern:
             probability = self.number(word)
             key = (target, probability)
