@@ -11,13 +11,34 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from planner.formats.states import StateReader, pairs_of
-from planner.model.mdp import Action, Model, parents_first
+from planner.model.expressions import Expr
+from planner.model.matrices import matrices_of
+from planner.model.mdp import Action, LocatedExpr, Model, parents_first
 from planner.model.variables import Real, Value, Variable, exact
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.sampling import Adversary, first_states
 
+_MOST_REMEMBERED = 200_000
 _TRIES = 64  # of real parameters, to find some that are legal
+
+
+class _Remembering(Evaluator):
+    """Evaluates for one episode of a finite model. An expression mostly reads a few variables, so
+    its value is kept for the next time that they have the same values."""
+
+    def __init__(self, rng: np.random.Generator, state: Any, memory: dict[Any, Column]) -> None:
+        super().__init__(1, rng, False, state)
+        self._memory = memory
+
+    def of(self, e: Expr) -> Column:
+        columns = self.columns
+        key = e, *[columns[v].item() if v in columns else None for v in e.reads]
+        if (found := self._memory.get(key)) is None:
+            if len(self._memory) >= _MOST_REMEMBERED:
+                self._memory.clear()
+            found = self._memory[key] = super().of(e)
+        return found
 
 
 class Environment(gymnasium.Env[Any, Any]):
@@ -37,6 +58,9 @@ class Environment(gymnasium.Env[Any, Any]):
         self._state: dict[Variable, Column] = {}
         self._seen: dict[Variable, Column] = {}
         self._steps = 0
+        self._draws: dict[int, Mapping[Variable, LocatedExpr]] = {}  # by action, parents first
+        # An expression over matrices makes draws of its own.
+        self._memory = None if model.is_hybrid or matrices_of(model) else dict[Any, Column]()
         self.observation_space = _space_of(self._shown)
         self.action_space: spaces.Space[Any] = spaces.Discrete(len(model.actions))
         if self._parameters:
@@ -86,7 +110,9 @@ class Environment(gymnasium.Env[Any, Any]):
         taken = self.model.actions[number]
         if self._adversary:
             self._adversary.pick(number, now.columns, self.np_random)
-        for variable, located in parents_first(taken.dynamics).items():
+        if number not in self._draws:
+            self._draws[number] = parents_first(taken.dynamics)
+        for variable, located in self._draws[number].items():
             now.columns[variable] = now.draw(located.expression)
         reward = float(now.of(taken.reward.expression)[0])
         self._state = {variable: now.columns[variable.primed] for variable in self._state}
@@ -107,6 +133,8 @@ class Environment(gymnasium.Env[Any, Any]):
         return {"action_mask": self.action_masks(), "is_replaced": is_replaced}
 
     def _evaluator(self) -> Evaluator:
+        if self._memory is not None:
+            return _Remembering(self.np_random, dict(self._state), self._memory)
         return Evaluator(1, self.np_random, self.model.is_hybrid, dict(self._state))
 
     def _has_ended(self) -> bool:
@@ -145,7 +173,7 @@ class Environment(gymnasium.Env[Any, Any]):
         if isinstance(self.observation_space, spaces.Dict):
             return {v.name: x for v, x in zip(self._shown, entries, strict=True)}
         is_single = isinstance(self.observation_space, spaces.Discrete)
-        return int(entries[0]) if is_single else np.hstack(entries)
+        return int(entries[0]) if is_single else np.array(entries).ravel()
 
 
 def _named(columns: Mapping[Variable, Column]) -> dict[str, Value]:

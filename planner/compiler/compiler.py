@@ -183,6 +183,10 @@ class Compiler:
             compare = OPERATORS[e.operator].function
             holds = compare(result.diagram.leaves(), self._encode(constant.value))
             return Compiled(result.diagram.relabel(holds.astype(float)), result.faults)
+        if e.operator in ("min", "max"):
+            cells, columns = self._manager.partition([x.diagram for x in (result, *others)])
+            faults = [fault for each in (result, *others) for fault in each.faults]
+            return Compiled(cells.relabel(getattr(np, e.operator)(columns, axis=0)), faults)
         if len(e.operands) <= 2 and e.operator not in ("+", "*"):
             kinds = [operand.kind for operand in e.operands]
             return self.tabulate(partial(apply, kinds), [result, *others], e.at)

@@ -1,5 +1,6 @@
 """A finished diagram as plain arrays: what solutions store, query and draw."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner._kernel import Add, AddStore, Budget, diagram_values
+
+# For so many states, and so many for each entry, a diagram is first written out as a table.
+_MANY_STATES, _STATES_FOR_AN_ENTRY = 4096, 4
 
 
 class Edge(NamedTuple):
@@ -71,12 +75,33 @@ class StoredDiagram:
     def branches(self, node: int) -> dict[Edge, list[int]]:
         """A node's distinct edges, each with the values that take it."""
         grouped: dict[Edge, list[int]] = {}
-        for value, child in enumerate(self.children_of(node)):
-            grouped.setdefault(self._edge(child, self.starts[node] + value), []).append(value)
+        edges, own = map(Edge, children := self.children_of(node)), slice(*self.starts[node:][:2])
+        if self.is_affine:
+            edges = map(Edge, children, self.offsets[own].tolist(), self.scales[own].tolist())
+        for value, edge in enumerate(edges):
+            grouped.setdefault(edge, []).append(value)
         return grouped
 
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
         """The value at each state: a row with the position of each variable's value."""
+        is_long = len(states) >= _MANY_STATES and len(states) >= len(self.tests) > 0
+        if is_long and _STATES_FOR_AN_ENTRY * math.prod(self._tested.values()) <= len(states):
+            return self._table().evaluate(states)
+        return self._walked(states)
+
+    @cached_property
+    def _tested(self) -> dict[int, int]:
+        """The number of values of each variable that a node tests."""
+        return {v: self.arities[v] for v in np.flatnonzero(np.bincount(self.tests)).tolist()}
+
+    def _table(self) -> "StoredTable":
+        axes, shape = list(self._tested), list(self._tested.values())
+        every = np.zeros((len(self.arities), math.prod(shape)), np.int64)
+        every[axes] = np.arange(every.shape[1]) // np.cumprod([1, *shape[:0:-1]])[::-1, None]
+        every[axes] %= np.array(shape)[:, None]
+        return StoredTable(self.arities, np.array(axes, np.int32), self._walked(every.T))
+
+    def _walked(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
         nodes = self.tests, self.starts, self.children
         return diagram_values(*nodes, self.leaves, self.offsets, self.scales, states)
 
@@ -133,11 +158,18 @@ class StoredTable:
     def same_as(self, other: object) -> bool:
         return self is other
 
+    @cached_property
+    def _strides(self) -> NDArray[np.int64]:
+        strides, stride = np.zeros(self.axes.max(initial=-1) + 1, np.int64), 1
+        for axis in self.axes[::-1]:
+            strides[axis], stride = stride, stride * self.arities[axis]
+        return strides
+
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
-        places = np.zeros(len(states), np.int64)
-        for axis in self.axes:
-            places = places * self.arities[axis] + states[:, axis]
-        values: NDArray[np.float64] = self.leaves[self.codes[places] if len(self.codes) else places]
+        places = np.einsum("ij,j->i", states[:, : len(self._strides)], self._strides)
+        values: NDArray[np.float64] = self.leaves.take(
+            self.codes.take(places) if len(self.codes) else places
+        )
         return values
 
     def in_store(self, store: AddStore) -> Add:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,25 +45,38 @@ class FunctionPolicy(StatePolicy):
         self._solution, self._names = solution, Names(solution)
         self._function = _as_function(solution, policy)
         self._numbers = {name: number for number, name in enumerate(solution.actions)}
+        plain = {x: n for x, n in self._numbers.items() if not solution.action_parameters[n]}
+        self._plain: dict[Any, int] = {
+            **plain,
+            **{n: n for n in plain.values()},
+        }  # answers that need no check
         self._diagrams: dict[StoredDiagram | None, Diagram] = {}
 
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         model = self._names.model
         points = list(map(tuple, states.tolist() if isinstance(states, np.ndarray) else states))
         places = {point: place for place, point in enumerate(dict.fromkeys(points))}
-        distinct = list(places)
+        distinct, names = list(places), [variable.name for variable in model.states]
         now = evaluator_at(self._names, distinct, 0, model.is_hybrid)
-        found = [
-            (NO_ACTION, []) if has_ended else self._asked(point)
-            for point, has_ended in zip(distinct, now.of(model.terminal.expression), strict=True)
+        values = [
+            map(float if v.is_real else v.domain.values.__getitem__, column)
+            for v, column in zip(model.states, zip(*distinct, strict=True), strict=True)
         ]
-        actions, width = np.array([n for n, _ in found], np.int64), max(len(x) for _, x in found)
-        columns = np.array([[*x, *[0] * (width - len(x))] for _, x in found], object).T
-        for row in np.flatnonzero(~are_legal(self._names, now, actions, list(columns)))[:1]:
-            name, state = self._names.actions[actions[row]], named_state(model, distinct[row])
-            raise InputError(f"the policy's action {name} is not legal{when(state)}")
-        rows = [places[point] for point in points]
-        return Decisions(actions[rows], [found[row][1] for row in rows])
+        actions, settings = np.full(len(distinct), NO_ACTION), [list[Number]()] * len(distinct)
+        each = zip(now.of(model.terminal.expression).tolist(), *values, strict=True)
+        for row, (has_ended, *state) in enumerate(each):
+            if not has_ended:
+                answer = self._function(dict(zip(names, state, strict=False)))
+                if type(answer) in (str, int, np.int64) and answer in self._plain:
+                    actions[row] = self._plain[answer]
+                else:
+                    actions[row], settings[row] = self._checked(answer, distinct[row])
+        columns = [np.array(x, object) for x in zip_longest(*settings, fillvalue=0)]
+        for row in np.flatnonzero(~are_legal(self._names, now, actions, columns))[:1].tolist():
+            name, example = self._names.actions[actions[row]], named_state(model, distinct[row])
+            raise InputError(f"the policy's action {name} is not legal{when(example)}")
+        rows = list(map(places.__getitem__, points))
+        return Decisions(actions[rows], list(map(settings.__getitem__, rows)))
 
     def diagram_in_use(self, steps_to_go: float) -> Diagram:
         """The function's actions in the states that the solution has solved."""
@@ -87,9 +101,8 @@ class FunctionPolicy(StatePolicy):
         actions = self.decide(np.array(columns, np.int64).T).actions
         return manager.export(listed.to_diagram(actions.astype(float)))
 
-    def _asked(self, point: Sequence[Any]) -> tuple[int, list[Number]]:
+    def _checked(self, answer: Any, point: Sequence[Any]) -> tuple[int, list[Number]]:
         state = named_state(self._names.model, point)
-        answer = self._function({variable.name: x for variable, x in state.items()})
         is_pair = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
         action, given = answer if is_pair else (answer, {})
         number = self._numbers.get(action) if isinstance(action, str) else action

@@ -194,7 +194,8 @@ class Transitions:
         out in growing groups, so that this shows early."""
         parts, done, entries = [], 0, 0
         while done < len(pairs):
-            size = max(1, min(4 * done, _ENTRIES_AT_ONCE * done // (entries + 1)))
+            surely = max(1, _ENTRIES_AT_ONCE // max(factor.shape[1] for factor in self._factors))
+            size = max(surely, min(4 * done, _ENTRIES_AT_ONCE * done // (entries + 1)))
             parts.append(self.of(pairs[done : done + size]).matrix())
             done, entries = done + size, entries + parts[-1].nnz
             if entries > most:

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from planner.compiler.causes import when
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.xadd.piecewise import Point
-from planner.model.expressions import Read
+from planner.model.expressions import TRUE, Read
 from planner.model.mdp import Model
 from planner.model.variables import Number, Value, Variable
 from planner.rules.closed_loop import NOT_LEGAL, within_bounds
 from planner.rules.names import Names
 from planner.rules.reading import Rule
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.evaluation import Column, Evaluator, numbers_in
 from planner.simulation.faults import FaultFinder
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions, Indices, Policy, States
 
@@ -32,7 +32,7 @@ def evaluator_at(names: Names, states: States, steps_to_go: object, is_exact: bo
             exact = np.array(list(map(Fraction, column)), object)
             now.columns[variable] = exact if is_exact else exact.astype(float)
         else:
-            now.columns[variable] = now.column(variable, column.astype(np.int64))
+            now.assign(variable, column.astype(np.int64, copy=False))
     if names.countdown:
         steps = np.full(len(table), steps_to_go, np.int64)
         now.columns[names.countdown] = steps.astype(object if is_exact else float)
@@ -44,9 +44,12 @@ def are_legal(
 ) -> NDArray[np.bool_]:
     """Whether each state allows its action, with the values that it has in these columns."""
     legal = np.ones(now.count, bool)
-    for number in np.unique(actions[actions != NO_ACTION]):
-        action, rows = names.model.actions[number], np.flatnonzero(actions == number)
+    for number in numbers_in(actions[actions != NO_ACTION]):
+        action = names.model.actions[number]
         (condition, at), own = action.legal, action.parameters.variables
+        if condition is TRUE and not own:
+            continue
+        rows = np.flatnonzero(actions == number)
         columns = {v: now.columns[v] for v in condition.reads if v in now.columns}
         columns |= dict(zip(own, parameters, strict=False))
         some = Evaluator(len(rows), now.rng, now.is_exact, {v: x[rows] for v, x in columns.items()})

@@ -52,6 +52,7 @@ UFUNCS = {
 }
 _CLOSE = 1e-9  # a test of real variables that is this close to its boundary is redone exactly
 _FEW = 64  # episodes, below which it does not pay to look for those with equal operands
+_SHORT = 4096  # episodes
 _MANY_CASES = 16  # of a switch, from which it pays to look which are taken
 
 
@@ -73,21 +74,30 @@ class Evaluator:
     def column(self, variable: Variable, positions: Any) -> Column:
         """The values at these positions of a finite domain."""
         values, kind = variable.domain.values, self._type(variable.domain.kind)
+        if kind is float and variable.domain.is_range:
+            return np.add(positions, float(values[0]))
         if len(values) >= _MANY_CASES and np.ndim(positions) == 1 and len(positions) < len(values):
             return np.array([self._plain(values[place]) for place in positions], kind)
         return np.array([self._plain(value) for value in values], kind)[positions]
 
+    def assign(self, variable: Variable, positions: Column) -> None:
+        """Give a finite variable the values at these positions."""
+        self.columns[variable] = self.column(variable, positions)
+        self._positions[variable] = positions
+
     def of(self, e: Expr) -> Column:
         if e not in self._known:
-            self._known[e] = np.broadcast_to(self._of(e), self.count)
+            found = self._of(e)
+            is_whole = isinstance(found, np.ndarray) and found.shape == (self.count,)
+            self._known[e] = found if is_whole else _repeated(found, self.count)
         return self._known[e]
 
     def draw(self, e: Expr, wanted: Column = None) -> Column:
         """New samples of a distribution. They mean nothing outside the mask `wanted`."""
-        wanted = np.ones(self.count, bool) if wanted is None else wanted
+        if isinstance(e, Certain):
+            return self._listed(e.value)
+        wanted = np.full(self.count, True) if wanted is None else wanted
         match e:
-            case Certain(value):
-                return self._listed(value)
             case LazySwitch() if e.column:
                 return self._of(e)
             case Switch() if (found := self._looked_up(e)) is not None:
@@ -218,6 +228,8 @@ class Evaluator:
         """Each branch but the last, with the episodes in which its own test holds."""
         if isinstance(e, Cases):
             return [(self.of(test).astype(bool), branch) for test, branch in e.cases]
+        if (positions := self._positions.get(e.variable)) is not None:  # names are slow to compare
+            return [(positions == i, branch) for i, branch in e.cases.items()]
         subject, values = self.columns[e.variable], e.variable.domain.values
         return [(subject == self._plain(values[i]), branch) for i, branch in e.cases.items()]
 
@@ -230,13 +242,12 @@ class Evaluator:
         ):
             return self.branches(e)
         positions = self._positions_of(e.variable)
-        taken = set(positions.tolist())
+        taken = set(numbers_in(positions).tolist())
         return [(positions == i, branch) for i, branch in e.cases.items() if i in taken]
 
     def _positions_of(self, variable: Variable) -> Column:
         if variable not in self._positions:
-            places = map(variable.domain.indices.get, self.columns[variable].tolist(), repeat(0))
-            self._positions[variable] = np.fromiter(places, np.int64, self.count)
+            self._positions[variable] = positions_in(variable, self.columns[variable])
         return self._positions[variable]
 
     def _branch(self, e: Cases | Switch, result_of: Callable[[Expr], Column]) -> Column:
@@ -249,14 +260,19 @@ class Evaluator:
         dtype = self._type(kind)
         if kind is not Kind.BOOL:
             operands = [x.astype(int).astype(dtype) if x.dtype == bool else x for x in operands]
+        if name in ("not", "neg"):
+            return ~operands[0] if name == "not" else -operands[0]
         with np.errstate(all="ignore"):
             if name in _ON_COLUMNS:
                 return reduce(_ON_COLUMNS[name], operands)
-            if name in ("not", "neg"):
-                return ~operands[0] if name == "not" else -operands[0]
             if name == "/" and not self.is_exact:
                 return np.where(operands[1] == 0, 0.0, np.divide(*operands))
             if name == "*":
+                if (
+                    not self.is_exact
+                    and np.isfinite(product := reduce(np.multiply, operands)).all()
+                ):
+                    return product + 0.0  # which is never -0
                 return reduce(lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), operands)
             if name in UFUNCS and not self.is_exact:
                 result = UFUNCS[name](operands[0].astype(float))
@@ -282,7 +298,9 @@ class Evaluator:
         result: Column = np.zeros(self.count, self._type(kind))
         for mask, distribution in parts:
             if mask.any():
-                result[mask] = self.draw(distribution, mask)[mask]
+                np.putmask(
+                    result, mask, self.draw(distribution, mask).astype(result.dtype, copy=False)
+                )
         return result
 
     def _from_categorical(self, e: Categorical, wanted: Column) -> Column:
@@ -292,13 +310,11 @@ class Evaluator:
         else:
             ends = np.cumsum([self.of(weight).astype(float) for weight in e.weights], axis=0)
             picks = (ends[:-1] <= shares * ends[-1]).sum(axis=0)
-        picked, places = np.unique(picks, return_inverse=True)
+        if (constants := _constant_outcomes(e, self.is_exact, self._type(e.kind))) is not None:
+            return constants[picks]
+        picked = numbers_in(picks)
+        places = np.searchsorted(picked, picks) if len(picked) < len(e.outcomes) else picks
         outcomes = [e.outcomes[pick] for pick in picked]
-        fixed = [x.value for x in outcomes if isinstance(x, Certain)]
-        constants = [x.value for x in fixed if isinstance(x, Const)]
-        values = [x for x in constants if not isinstance(x, Rounded)]
-        if len(values) == len(outcomes):
-            return np.array(list(map(self._plain, values)), self._type(e.kind))[places]
         parts = ((wanted & (places == i), x) for i, x in enumerate(outcomes))
         return self._draw_each(parts, e.kind)
 
@@ -337,6 +353,25 @@ class Evaluator:
         return bool if kind is Kind.BOOL else object if kind is Kind.NAMED else number
 
 
+def _repeated(value: Any, count: int) -> Column:
+    """A short column is filled more quickly than it is broadcast."""
+    return np.asarray(value).repeat(count) if count <= _SHORT else np.broadcast_to(value, count)
+
+
+def positions_in(variable: Variable, column: Column) -> Column:
+    """The positions of finite values. One that is outside the variable's type gets 0."""
+    domain = variable.domain
+    if domain.is_range and column.dtype != object:
+        places = column - domain.values[0]
+        return np.where((places >= 0) & (places < len(domain)), places, 0).astype(np.int64)
+    return np.fromiter(map(domain.indices.get, column.tolist(), repeat(0)), np.int64, len(column))
+
+
+def numbers_in(column: Column) -> Column:
+    """The distinct numbers, in order, of a column of small integers that are not negative."""
+    return np.flatnonzero(np.bincount(column))
+
+
 def _reads_real(e: Expr) -> bool:
     return any(variable.is_real for variable in e.reads)
 
@@ -357,6 +392,16 @@ def _constant_ends(e: Categorical) -> Column:
     """The running sums of the weights, or None if they depend on variables."""
     weights = [float(weight.value) for weight in e.weights if isinstance(weight, Const)]
     return np.cumsum(weights) if len(weights) == len(e.weights) else None
+
+
+@lru_cache(maxsize=256)
+def _constant_outcomes(e: Categorical, is_exact: bool, kind: type) -> Column:
+    """The value of each outcome, or None unless all are plain constants."""
+    fixed = [x.value for x in e.outcomes if isinstance(x, Certain)]
+    values = [x.value for x in fixed if isinstance(x, Const) and not isinstance(x.value, Rounded)]
+    if len(values) < len(e.outcomes):
+        return None
+    return np.array([exact(x) if is_exact and isinstance(x, float) else x for x in values], kind)
 
 
 def holds_at(model: Model, condition: Expr, rows: Column) -> Column:

@@ -17,7 +17,7 @@ from planner.formats.columns import own_names
 from planner.model.mdp import LocatedExpr, parents_first
 from planner.model.variables import BOOL, Value, Variable
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Column, Evaluator, holds_at
+from planner.simulation.evaluation import Column, Evaluator, holds_at, numbers_in, positions_in
 from planner.simulation.flat import flat_model
 from planner.simulation.sampling import Adversary, first_states, states_from
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions
@@ -174,6 +174,11 @@ def _finite_positions(variable: Variable, column: Column) -> Column:
         return column
     if column.dtype == object:
         return _positions({variable: column})[0]
+    places = column - variable.domain.values[0] if variable.domain.is_range else None
+    if places is not None and 0 <= places.min(initial=0) <= places.max(initial=0) < len(
+        variable.domain
+    ):
+        return places
     distinct, places = np.unique(column, return_inverse=True)
     return np.array(_positions({variable: distinct})[0], np.int64)[places]
 
@@ -211,6 +216,7 @@ class _Run:
         episode, step, action, reward = self._own_names
         header = [episode, step, *states, action, *others, reward] if self._records else []
         self.records: dict[str, list[Any]] = {name: [] for name in header}
+        self._draws: dict[int | None, Mapping[Variable, LocatedExpr]] = {}  # by action, or of all
         self._steps, self._is_hybrid = 0, model.is_hybrid
         self.episodes = partial(Evaluator, count, self.rng, model.is_hybrid)
         self._adversary = Adversary(model) if model.noise else None
@@ -232,8 +238,11 @@ class _Run:
             self._set_actions(now, rows, Decisions(numbers, chosen))
             if self._adversary:
                 self._adversary.pick(numbers[rows[0]], now.columns, self.rng)
-            whole = model if self._are_actions_merged else model.actions[numbers[rows[0]]]
-            for variable, located in parents_first(whole.dynamics).items():
+            number = None if self._are_actions_merged else int(numbers[rows[0]])
+            whole = model if number is None else model.actions[number]
+            if number not in self._draws:
+                self._draws[number] = parents_first(whole.dynamics)
+            for variable, located in self._draws[number].items():
                 now.columns[variable] = now.draw(located.expression)
             rewards[rows] = now.of(whole.reward.expression)
             self.spent += [float(now.of(b.spent.expression).sum()) for b in model.budgets]
@@ -267,9 +276,9 @@ class _Run:
         model, numbers, chosen = self._model, decisions.actions[rows], decisions.parameters
         if self._are_actions_merged and not model.concurrency:
             (variable,) = model.action_variables  # `model.actions` would copy the model for each
-            now.columns[variable] = now.column(variable, numbers)
+            now.assign(variable, numbers)
             return
-        taken, places = np.unique(numbers, return_inverse=True)
+        places = np.searchsorted(taken := numbers_in(numbers), numbers)
         for variable in model.action_variables:
             choices = [model.actions[n].choice[variable] for n in taken.tolist()]
             now.columns[variable] = now.column(variable, choices)[places]
@@ -303,20 +312,22 @@ class _Run:
         return np.array(numbers)
 
     def _record(self, now: Evaluator, rows: Column, numbers: Column, rewards: Column) -> None:
-        model, blank = self._model, [None] * len(rows)
+        model = self._model
 
         def values(variable: Variable) -> list[Any]:
-            column: list[Any] = now.columns[variable].tolist() if variable in now.columns else blank
+            if variable not in now.columns:
+                return [None if variable.is_real else variable.domain.values[0]] * len(rows)
             if variable.is_real:
-                return [x if x is None else float(x) for x in column]
-            return [variable.domain.values[variable.domain.indices.get(x, 0)] for x in column]
+                return list(map(float, now.columns[variable]))
+            places = positions_in(variable, now.columns[variable]).tolist()
+            return list(map(variable.domain.values.__getitem__, places))
 
         episode, step, action, reward = self._own_names
         columns = {
             episode: (self.alive[rows] + 1).tolist(),
             step: [self._steps] * len(rows),
-            action: [model.actions[number].name for number in numbers[rows]],
-            reward: list(map(self._solution.shown, rewards[rows].tolist())),
+            action: list(map(self._solution.actions.__getitem__, numbers[rows].tolist())),
+            reward: (0 - rewards if self._solution.minimizes else rewards)[rows].tolist(),
         }
         # Actions may each have a parameter or a draw of one name, and these share a column.
         taken = model.actions[numbers[rows[0]]]
@@ -331,7 +342,7 @@ class _Run:
         """Episodes that can share one evaluation: all of them, or those with one action."""
         if self._are_actions_merged:
             return [rows] if len(rows := np.flatnonzero(numbers >= 0)) else []
-        return [np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])]
+        return [np.flatnonzero(numbers == number) for number in numbers_in(numbers[numbers >= 0])]
 
     def _decisions(self, state: dict[Variable, Column], steps_to_go: float) -> Decisions:
         if self._model.observations:  # the controller cannot tell where an episode has ended

@@ -45,6 +45,7 @@ class ArrayBellman(Bellman):
         self._actions = np.zeros(0, np.int32)  # that the last greedy backup picked
         self._policy = states.table(np.array([float(NO_ACTION)]))
         self._fixed_point: BackedUp[Table] | None = None
+        self._followed: tuple[Rule, object, Any] | None = None  # a rule, a layer, and its moves
         self._solver = ChainSolver(states.manager.budget)
         self._margin = math.inf  # with which actions were last eliminated
         shared = self._problem.shared_reward
@@ -139,8 +140,12 @@ class ArrayBellman(Bellman):
             largest = step.mean(self._values, layer.first, values)
             summing = (len(self._problem.model.action_names) + 4) * largest
         else:
-            targets, values, _ = step.follow(self._given(rule), layer.first)
-            values += np.where(targets == NO_NODE, 0, self._values.take(targets, mode="clip"))
+            if not (self._followed and self._followed[0] is rule and self._followed[1] is layer):
+                self._followed = rule, layer, step.follow(self._given(rule), layer.first)
+            targets, rewards, _ = self._followed[2]
+            values = rewards + np.where(
+                targets == NO_NODE, 0, self._values.take(targets, mode="clip")
+            )
         if (shared := self._problem.shared_reward) is not None:
             values += shared[layer.first : layer.first + states.size]
         self.algebra.fill(values)
