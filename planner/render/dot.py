@@ -8,6 +8,7 @@ from planner.runtime.errors import InputError
 PICTURES = ("svg", "png", "pdf")
 INK = "#333333"
 
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
 _PNG_DPI = 150
 _LONGEST = 2000  # characters of a label, of up to 5 bytes each; Graphviz refuses 16,384 bytes
 
@@ -39,9 +40,8 @@ class Dot:
 
 
 def _quoted(text: str) -> str:
-    escapes: dict[str, str | int | None] = {"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"}
     text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}... ({len(text):,} characters)"
-    return f'"{text.translate(str.maketrans(escapes))}"'
+    return f'"{text.translate(_ESCAPES)}"'
 
 
 def render(dot: str, kind: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,25 +42,26 @@ def to_cases(solution: Solution, what: str, steps_to_go: int | None) -> str:
 def _paths(solution: Solution, what: str, diagram: StoredDiagram) -> str:
     """One line for each path of the diagram. No two cases overlap."""
     paths: dict[int, int] = {}
-    for node in range(len(diagram.tests)):
-        paths[node] = sum(paths.get(edge.target, 1) for edge in diagram.branches(node))
-    refuse_too_many(paths.get(diagram.root, 1), "cases")
+    branches = list[list[tuple[Edge, str]]]()
+    words = cache(lambda test, *positions: condition(solution.variables[test], positions))
+    for node, test in enumerate(diagram.tests.tolist()):
+        branches.append([(edge, words(test, *x)) for edge, x in diagram.branches(node).items()])
+        paths[node] = sum([paths.get(edge.target, 1) for edge, _ in branches[node]])
+        refuse_too_many(paths[node], "cases" if node == diagram.root else "cases or more")
+    leaves, lines = diagram.leaves.tolist(), list[str]()
 
-    def lines(path: Edge, conditions: list[str]) -> Iterator[str]:
-        if path.target < 0:
-            leaf = path.offset + diagram.leaves[~path.target]
+    def follow(target: int, offset: float, scale: float, case: str) -> None:
+        if target < 0:
+            leaf = offset + leaves[~target]
             outcome = f"{leaf:.12g}" if what == "value" else solution.action_name(leaf)
-            case = f"if {' and '.join(conditions)}" if conditions else "always"
-            yield f"{case}: {outcome or NO_ACTION_LABEL}\n"
+            lines.append(f"{case or 'always'}: {outcome or NO_ACTION_LABEL}\n")
             return
-        variable = solution.variables[diagram.tests[path.target]]
-        for edge, positions in diagram.branches(path.target).items():
-            longer = Edge(
-                edge.target, path.offset + path.scale * edge.offset, path.scale * edge.scale
-            )
-            yield from lines(longer, [*conditions, condition(variable, positions)])
+        start = f"{case} and " if case else "if "
+        for (child, own_offset, own_scale), test in branches[target]:
+            follow(child, offset + scale * own_offset, scale * own_scale, start + test)
 
-    return "".join(lines(diagram.root_edge, []))
+    follow(*diagram.root_edge, "")
+    return "".join(lines)
 
 
 def to_csv(solution: Solution, what: str, steps_to_go: int | None) -> str:

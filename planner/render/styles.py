@@ -1,6 +1,7 @@
 """What the nodes, edges and leaves of each kind of diagram look like in a drawing."""
 
 import colorsys
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Protocol, TypeAlias
 
@@ -69,7 +70,13 @@ class AddStyle:
         if self._is_policy:
             return {leaf: (self._action(x), action_colour(int(x))) for leaf, x in values.items()}
         digits = digits_to_tell_apart(values.values())
-        return {leaf: (f"{x:.{digits}g}", self._shade(x)) for leaf, x in values.items()}
+        finite = self.diagram.leaves[np.isfinite(self.diagram.leaves)]
+        low, span = (float(finite.min()), float(np.ptp(finite)) or 1) if len(finite) else (0, 1)
+
+        def shade(x: float) -> str:
+            return _colour(0.58, 0.97 - 0.3 * (x - low) / span) if math.isfinite(x) else NEUTRAL
+
+        return {leaf: (f"{x:.{digits}g}", shade(x)) for leaf, x in values.items()}
 
     def cut(self, node: int) -> str:
         below = self.diagram.leaves_below(node)
@@ -81,12 +88,6 @@ class AddStyle:
 
     def _action(self, leaf: float) -> str:
         return self._solution.action_name(leaf) or NO_ACTION_LABEL
-
-    def _shade(self, value: float) -> str:
-        if not np.isfinite(value):
-            return NEUTRAL
-        finite = self.diagram.leaves[np.isfinite(self.diagram.leaves)]
-        return _colour(0.58, 0.97 - 0.3 * (value - finite.min()) / (np.ptp(finite) or 1))
 
 
 class XaddStyle:

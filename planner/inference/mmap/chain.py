@@ -185,10 +185,11 @@ class _Rows:
         """Sum these variables out. Rows that have become equal are merged from time to time."""
         for variable in variables:
             del self.columns[variable]
-        if variables and len(self.logs) > max(10_000, 2 * self._count_when_merged):
+        if variables and len(self.logs) > max(1000, 2 * self._count_when_merged):
             firsts, numbers = self._distinct(list(self.columns), self.sources)
             logs = np.full(len(firsts), -math.inf)
-            np.logaddexp.at(logs, numbers, self.logs)
+            np.maximum.at(logs, numbers, self.logs)
+            logs += np.log(np.bincount(numbers, np.exp(self.logs - logs[numbers])))
             self._keep(firsts)
             self.logs, self._count_when_merged = logs, len(firsts)
 
