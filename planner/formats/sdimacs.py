@@ -9,8 +9,6 @@ from planner.model.formula import Formula, Quantifier
 from planner.runtime.errors import InputError, Source
 
 _LETTERS = {"e": Quantifier.MAX, "a": Quantifier.MIN, "r": Quantifier.MEAN}
-_COMMENT = r"(?im:^[ \t]*[c#].*|^[ \t]*%0*(?:\s[\s\S]*)?\Z)"  # `%` ends the files of SATLIB.
-_WORD = r"(?i)0(?=[ear]\s)|\S+"  # Some files have no space between two lines of the prefix.
 _CHANCE = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?|\d+/0*[1-9]\d*")
 _MOST_VARIABLES = 10**7
 
@@ -18,12 +16,18 @@ _MOST_VARIABLES = 10**7
 class DimacsReader(Words):
     """Reads the header at once. Then read the prefix, if the file may have one, and the clauses."""
 
+    comment = r"(?im:^[ \t]*[c#].*|^[ \t]*%0*(?:\s[\s\S]*)?\Z)"  # `%` ends the files of SATLIB.
+    word = r"(?i)0(?=[ear]\s)|\S+"  # Some files have no space between two lines of the prefix.
+
     def __init__(self, source: Source) -> None:
-        super().__init__(source, _COMMENT, word=_WORD)
+        super().__init__(source)
         if [word.lower() for word in self.take("'p cnf'", 2)] != ["p", "cnf"]:
             raise InputError("expected 'p cnf VARIABLES CLAUSES'", self.at(0))
         self.variable_count = self.whole("the number of variables", 0, _MOST_VARIABLES)
         self._clause_count = self.whole("the number of clauses")
+
+    def split(self, text: str) -> list[str]:
+        return re.findall(self.word, text)
 
     def prefix(self) -> tuple[dict[int, Quantifier], dict[int, Fraction]]:
         """The quantifiers, outermost first, and the probability of each random variable."""

@@ -10,16 +10,16 @@ _STRETCH = 2**16  # characters, whose words are counted at once in the search fo
 
 
 class Words:
-    """A file as a stream of words, without what the pattern `comment` matches. The character `mark`
-    is a word even with no space around it. A pattern for a `word` is more general, but slower."""
+    """A file as a stream of words, without its comments. A format may have its own patterns."""
 
-    def __init__(
-        self, source: Source, comment: str = r"#.*", mark: str = "", word: str = ""
-    ) -> None:
-        source.require_utf8(comment)
-        self._source, self._mark, self._word = source, mark, word
-        self._text = re.sub(comment, lambda found: " " * len(found[0]), source.text)
-        self.all = self._split(self._text)
+    comment = r"#.*"
+    word = r"\S+"
+
+    def __init__(self, source: Source) -> None:
+        source.require_utf8(self.comment)
+        self._source = source
+        self._text = re.sub(self.comment, lambda found: " " * len(found[0]), source.text)
+        self.all = self.split(self._text)
         self.used = 0
 
     @property
@@ -29,15 +29,13 @@ class Words:
 
     def offsets(self, start: int = 0) -> Iterator[int]:
         """Where each word starts, from this offset on."""
-        mark = re.escape(self._mark)
-        word = re.compile(self._word or rf"[^\s{mark}]+|\S")
-        return (found.start() for found in word.finditer(self._text, start))
+        return (found.start() for found in re.compile(self.word).finditer(self._text, start))
 
     def at(self, number: int | None = None) -> Position:
         """The position of the word with this number, by default of the last that was taken."""
         number, start = max(0, self.used - 1) if number is None else number, 0
         while (end := self._text.find("\n", start + _STRETCH)) > 0:
-            if (count := len(self._split(self._text[start:end]))) > number:
+            if (count := len(self.split(self._text[start:end]))) > number:
                 break
             number, start = number - count, end
         offset = next(itertools.islice(self.offsets(start), number, None), None)
@@ -61,7 +59,6 @@ class Words:
         if self.next:
             raise InputError(cause, self.at(self.used))
 
-    def _split(self, text: str) -> list[str]:
-        if self._word:
-            return re.findall(self._word, text)
-        return (text.replace(self._mark, f" {self._mark} ") if self._mark else text).split()
+    def split(self, text: str) -> list[str]:
+        """All that the pattern `word` matches, found as quickly as that pattern allows."""
+        return text.split()

@@ -43,9 +43,18 @@ def _is_number(word: str) -> bool:
     return word[0] in "+-.0123456789"
 
 
+class _Words(Words):
+    """A colon is a word even with no space around it."""
+
+    word = r"[^\s:]+|:"
+
+    def split(self, text: str) -> list[str]:
+        return text.replace(":", " : ").split()
+
+
 class _Reader:
     def __init__(self, source: Source) -> None:
-        self._source, self._words = source, Words(source, mark=":")
+        self._source, self._words = source, _Words(source)
         self._places: dict[str, int] = {}  # the number of each keyword's first word
         self._names: dict[str, Names] = {}
         self._axes: dict[str, list[Names]] = {}
