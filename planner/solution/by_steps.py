@@ -1,10 +1,11 @@
 """Find the stage for a number of steps to go, whatever a stage consists of."""
 
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from planner.diagrams.algebra import Diagram
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.piecewise import Point
 from planner.runtime.errors import InputError
@@ -60,11 +61,9 @@ def check_solved(
         )
 
 
-class ComputedPolicy(Policy):
-    """A policy that works out each decision from its stages. It needs no memory, so it is its own
-    controller."""
+class StagedPolicy(Policy):
+    """A policy whose decision depends only on the state, and on the stage for the steps to go."""
 
-    has_diagram = False
     stages: BySteps[Any]
 
     @property
@@ -72,10 +71,28 @@ class ComputedPolicy(Policy):
         return not self.stages.items
 
     def controller(self, episodes: int, is_external: bool = False) -> Controller:
-        return self
+        return _Controller(self.stages, self.decide if is_external else self.decide_in_episodes)
+
+    def decide_in_episodes(self, states: States, steps_to_go: int | None) -> Decisions:
+        """Decide for states that our own simulator has reached, which need no check."""
+        return self.decide(states, steps_to_go)
+
+    def diagram_in_use(self, steps_to_go: float) -> Diagram:
+        return self.diagram(self.stages.nearest(steps_to_go))
+
+
+class _Controller(NamedTuple):
+    stages: BySteps[Any]
+    decide: Callable[[States, int | None], Decisions]
 
     def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
         return self.decide(states, self.stages.nearest(steps_to_go))
 
     def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
         """The next state tells all that this policy needs."""
+
+
+class ComputedPolicy(StagedPolicy):
+    """A policy that works out each decision when it is asked, and stores no diagram."""
+
+    has_diagram = False

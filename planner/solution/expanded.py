@@ -14,6 +14,7 @@ from planner.diagrams.listed import Packing, StateList
 from planner.runtime.errors import InputError
 from planner.solution.by_steps import BySteps, ComputedPolicy
 from planner.solution.interfaces import NO_ACTION, Decisions, Indices, States
+from planner.solution.pickling import PickledWithoutCaches
 
 if TYPE_CHECKING:
     from planner.model.mdp import Model
@@ -94,7 +95,7 @@ class ExpandedValues(NamedTuple):
 
 
 @dataclass(eq=False)
-class ExpandedPolicy(ComputedPolicy):
+class ExpandedPolicy(PickledWithoutCaches, ComputedPolicy):
     """In any other state, it looks one step ahead on the heuristic of a planning problem."""
 
     stages: ExpandedStages
@@ -109,9 +110,6 @@ class ExpandedPolicy(ComputedPolicy):
         found: Callable[[Indices], Indices] = kind(self._model(), self.discount)
         return found
 
-    def __getstate__(self) -> dict[str, object]:
-        return {key: x for key, x in vars(self).items() if key != "_lookahead"}
-
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         actions = np.full(len(states), NO_ACTION)
         if (steps := self.stages.at(steps_to_go)) and len(states):
@@ -121,9 +119,6 @@ class ExpandedPolicy(ComputedPolicy):
         return Decisions(actions, [()] * len(states))
 
     def diagram(self, steps_to_go: int | None = None) -> NoReturn:
-        _no_diagram()
-
-    def diagram_in_use(self, steps_to_go: float) -> NoReturn:
         _no_diagram()
 
     def solved_states(self, steps_to_go: int | None = None) -> None:

@@ -9,14 +9,10 @@ import numpy as np
 
 from planner.diagrams.factors import ActionValues, Factor, Rows, total_at
 from planner.diagrams.stored import StoredDiagram
-from planner.diagrams.xadd.piecewise import Point
-from planner.solution.by_steps import BySteps, check_solved
+from planner.solution.by_steps import BySteps, ComputedPolicy, check_solved
 from planner.solution.interfaces import (
     NO_ACTION,
-    Controller,
     Decisions,
-    Indices,
-    Policy,
     States,
     ValueFunction,
 )
@@ -84,23 +80,18 @@ class FactoredValues(ValueFunction):
 
 
 @dataclass(frozen=True, eq=False)
-class GreedyPolicy(Policy):
+class GreedyPolicy(ComputedPolicy):
     """Takes the action with the highest value, or the first of those that tie with it."""
 
     stages: FactoredStages
-    has_diagram = False
     # The last diagram that was built, with its terms, as an evaluation asks for one at every step.
     _built: list[tuple[ActionValues, StoredDiagram]] = field(default_factory=list, init=False)
 
-    @property
-    def is_empty(self) -> bool:
-        return not self.stages.items
-
-    def controller(self, episodes: int, is_external: bool = False) -> Controller:
-        return _GreedyController(self, is_external)
-
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         return _greedy_decisions(self.stages.holding_for(states, steps_to_go), states)
+
+    def decide_in_episodes(self, states: States, steps_to_go: int | None) -> Decisions:
+        return _greedy_decisions(self.stages.at(steps_to_go).action_values, states)
 
     def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
         from planner.solution.term_diagrams import policy_diagram
@@ -110,25 +101,8 @@ class GreedyPolicy(Policy):
             self._built[:] = [(q, policy_diagram(q, self.stages.arities))]
         return self._built[0][1]
 
-    def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
-        return self.diagram(self.stages.nearest(steps_to_go))
-
     def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
         return self.stages.solved_at(steps_to_go)
-
-
-class _GreedyController(NamedTuple):
-    policy: GreedyPolicy
-    is_external: bool
-
-    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
-        nearest = self.policy.stages.nearest(steps_to_go)
-        if self.is_external:
-            return self.policy.decide(states, nearest)
-        return _greedy_decisions(self.policy.stages.at(nearest).action_values, states)
-
-    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
-        """The next state tells all that this policy needs."""
 
 
 def _batches(q: ActionValues, states: States) -> Iterator[Rows]:

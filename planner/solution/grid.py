@@ -33,6 +33,7 @@ from planner.solution.cells import (
     Numbers,
 )
 from planner.solution.interfaces import NO_ACTION, Decisions, Indices, States
+from planner.solution.pickling import PickledWithoutCaches
 
 _MOST_BOXES, _MOST_EVALUATIONS = 32, 500  # of a backup in a state whose cell has no proven action
 
@@ -56,7 +57,7 @@ class _Points(NamedTuple):
 
 
 @dataclass(eq=False)
-class GridStages(BySteps[int]):
+class GridStages(PickledWithoutCaches, BySteps[int]):
     """Each stage is just its number, as all of them share the arrays."""
 
     cells: Cells
@@ -71,9 +72,6 @@ class GridStages(BySteps[int]):
         self.items = range(1, self.figures.stages + 1)
         clock = next((v for v in self.variables if v.name == self.clock), None)
         self.layout = Layout.of(self.variables, clock)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {key: x for key, x in vars(self).items() if key != "program"}
 
     @cached_property
     def program(self) -> Program:
@@ -269,9 +267,6 @@ class GridPolicy(ComputedPolicy):
         return isinstance(result, Const) and bool(result.value)
 
     def diagram(self, steps_to_go: int | None = None) -> NoReturn:
-        _no_diagram("policy")
-
-    def diagram_in_use(self, steps_to_go: float) -> NoReturn:
         _no_diagram("policy")
 
     def solved_states(self, steps_to_go: int | None = None) -> None:

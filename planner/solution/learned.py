@@ -24,6 +24,7 @@ from planner.solution.interfaces import (
     States,
 )
 from planner.solution.neural import MOST_RAMPS, NeuralNetwork, Singles, time_inputs
+from planner.solution.pickling import PickledWithoutCaches
 
 _NUMBERS_AT_ONCE = 2**21  # of action values
 _WORK_OF_A_CALL = 20_000  # what Python adds to one step of a batch
@@ -58,7 +59,7 @@ class Foresight(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LearnedTerms:
+class LearnedTerms(PickledWithoutCaches):
     """A value for each number of steps to go: a sum of tables, plus an offset.
 
     The tables are given at a few numbers of steps, the knots, and are linear in between.
@@ -84,9 +85,6 @@ class LearnedTerms:
     @cached_property
     def kernel(self) -> Terms:
         return Terms(self.simulator, self.scopes, MOST_RAMPS)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {key: x for key, x in vars(self).items() if key not in ("kernel", "simulator")}
 
     def mix(self, steps: float) -> tuple[Table, Table, float]:
         """The weights at the two knots around this many steps, and the share of the second."""
@@ -241,9 +239,6 @@ class LearnedPolicy(ComputedPolicy):
     def diagram(self, steps_to_go: int | None = None) -> StoredDiagram:
         states = self.stages.all_states("policy")
         return self.stages.diagram_of(self.decide(states, steps_to_go).actions)
-
-    def diagram_in_use(self, steps_to_go: float) -> StoredDiagram:
-        return self.diagram(self.stages.nearest(steps_to_go))
 
     def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
         return None

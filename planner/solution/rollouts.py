@@ -21,8 +21,8 @@ _KEPT = 4  # one candidate in this many goes on to the next round
 _NUMBERS_AT_ONCE = 2**22
 
 
-class Rollouts(NamedTuple):
-    """The effort for one decision."""
+class NoiseTrials(NamedTuple):
+    """How many noises are tried out by rollouts before one decision, and how thoroughly."""
 
     candidates: int  # the first is the policy's own action
     samples: int  # of each candidate in the first round
@@ -32,7 +32,7 @@ class Rollouts(NamedTuple):
 
 
 def choose_noise(
-    runner: Runner, weights: Reals, effort: Rollouts, episodes: Reals, seed: int, steps_left: int
+    runner: Runner, weights: Reals, effort: NoiseTrials, episodes: Reals, seed: int, steps_left: int
 ) -> None:
     """Give each episode the noise whose rollouts earn most. These never see the episode's own key,
     and all episodes use the same random numbers, so a decision depends only on the state."""
@@ -45,7 +45,7 @@ def choose_noise(
         episodes[rows, NOISE : NOISE_DECAY + 1] = noises[best]
 
 
-def _noises(effort: Rollouts, move_count: int, rng: np.random.Generator) -> Reals:
+def _noises(effort: NoiseTrials, move_count: int, rng: np.random.Generator) -> Reals:
     """A row for each candidate. Small noise changes few variables of the action, and large noise all."""
     count = effort.candidates
     sizes = np.exp(rng.uniform(math.log(0.1 / (1 + move_count)), math.log(4), count))
@@ -56,7 +56,7 @@ def _noises(effort: Rollouts, move_count: int, rng: np.random.Generator) -> Real
 def _best(
     runner: Runner,
     weights: Reals,
-    effort: Rollouts,
+    effort: NoiseTrials,
     episodes: Reals,
     noises: Reals,
     steps_left: int,

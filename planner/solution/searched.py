@@ -15,7 +15,8 @@ from planner.model.variables import Variable
 from planner.runtime.errors import InputError
 from planner.solution.by_steps import BySteps
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions, Indices, Policy, States
-from planner.solution.rollouts import Rollouts, choose_noise
+from planner.solution.pickling import PickledWithoutCaches
+from planner.solution.rollouts import NoiseTrials, choose_noise
 
 _EPISODES_OF_A_VALUE = 64
 _STATES_AT_ONCE = 4096
@@ -43,7 +44,7 @@ class Steps(BySteps[float]):
 
 
 @dataclass(frozen=True, eq=False)
-class SearchedPolicy(Policy):
+class SearchedPolicy(PickledWithoutCaches, Policy):
     """It acts in every state. Where actions are concurrent, there is one action, number 0, whose
     parameters are all the action's variables."""
 
@@ -52,7 +53,7 @@ class SearchedPolicy(Policy):
     shape: Mapping[str, Any]  # from which the solver can make the same tape again
     interface: Interface
     observations: Sequence[Variable] = ()
-    rollouts: Rollouts | None = None  # by which each decision is improved
+    rollouts: NoiseTrials | None = None  # by which each decision is improved
     has_diagram = False
 
     @cached_property
@@ -62,9 +63,6 @@ class SearchedPolicy(Policy):
     @cached_property
     def stages(self) -> Steps:
         return Steps(self.interface.horizon)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {key: x for key, x in vars(self).items() if key != "runner"}
 
     @property
     def is_empty(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from planner.diagrams.tape import Tape
 from planner.model.variables import Variable
-from planner.solution.rollouts import Rollouts
+from planner.solution.rollouts import NoiseTrials
 from planner.solution.searched import Interface, SampledValues, SearchedPolicy
 
 
@@ -26,6 +26,6 @@ def read_searched(
         tape, weights = Tape(*[arrays[name] for name in Tape._fields]), arrays["weights"]
     interface = Interface(**manifest["interface"])
     interface = interface._replace(horizon=float(interface.horizon))
-    rollouts = manifest["rollouts"] and Rollouts(**manifest["rollouts"])
+    rollouts = manifest["rollouts"] and NoiseTrials(**manifest["rollouts"])
     policy = SearchedPolicy(tape, weights, manifest["shape"], interface, observations, rollouts)
     return policy, SampledValues(policy)

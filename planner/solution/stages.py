@@ -12,15 +12,12 @@ from numpy.typing import NDArray
 from planner.diagrams.algebra import Diagram, Stored, as_diagram
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import to_float
-from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
+from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.runtime.errors import InputError
-from planner.solution.by_steps import BySteps, check_solved
+from planner.solution.by_steps import BySteps, StagedPolicy, check_solved
 from planner.solution.interfaces import (
     NO_ACTION,
-    Controller,
     Decisions,
-    Indices,
-    Policy,
     States,
     ValueFunction,
 )
@@ -119,17 +116,10 @@ class DiagramValues(ValueFunction):
 
 
 @dataclass(frozen=True, eq=False)
-class DiagramPolicy(Policy):
+class DiagramPolicy(StagedPolicy):
     """The policy whose decision rules are those of the stages."""
 
     stages: Stages
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.stages.items
-
-    def controller(self, episodes: int, is_external: bool = False) -> Controller:
-        return _DiagramController(self, is_external)
 
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         rule, value, _, _ = self.stages.holding_for(states, steps_to_go)
@@ -143,29 +133,15 @@ class DiagramPolicy(Policy):
             parameters.append(list(map(_inside, exact, rule.annotations_at(state, False)[1:])))
         return Decisions(decisions.actions, parameters)
 
+    def decide_in_episodes(self, states: States, steps_to_go: int | None) -> Decisions:
+        return _exact_decisions(self.stages.at(steps_to_go).policy, states)
+
     def diagram(self, steps_to_go: int | None = None) -> Diagram:
         return as_diagram(self.stages.at(steps_to_go).policy)
-
-    def diagram_in_use(self, steps_to_go: float) -> Diagram:
-        return self.diagram(self.stages.nearest(steps_to_go))
 
     def solved_states(self, steps_to_go: int | None = None) -> StoredDiagram | None:
         solved = self.stages.at(steps_to_go).solved
         return solved.diagram if isinstance(solved, StoredTable) else solved
-
-
-class _DiagramController(NamedTuple):
-    policy: DiagramPolicy
-    is_external: bool
-
-    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
-        nearest = self.policy.stages.nearest(steps_to_go)
-        if self.is_external:
-            return self.policy.decide(states, nearest)
-        return _exact_decisions(self.policy.stages.at(nearest).policy, states)
-
-    def observe(self, episodes: Indices, observed: Sequence[Point]) -> None:
-        """The next state tells all that this policy needs."""
 
 
 def _exact_decisions(rule: Stored, states: States) -> Decisions:

@@ -26,7 +26,7 @@ from planner.mdp.solver import Task
 from planner.mdp.time_sharing import Share
 from planner.runtime.errors import InputError
 from planner.runtime.limits import Limits
-from planner.solution.rollouts import Rollouts
+from planner.solution.rollouts import NoiseTrials
 from planner.solution.searched import SampledValues
 from tests.formats.test_rddl_numbers import problem
 from tests.oracles.random_language import random_language_model
@@ -92,7 +92,7 @@ def any_policies(text, seed, **options):
     rng = np.random.default_rng(seed)
     for shape in Shape(RANDOM), Shape(LINEAR), Shape(NETWORK, 3, has_noise=True):
         policy = simulator.policy(shape, rng.normal(size=len(simulator.family(shape).terms)))
-        rollouts = Rollouts(6, 1, 2, 2, (0.0, 0.5)) if shape.has_noise else None
+        rollouts = NoiseTrials(6, 1, 2, 2, (0.0, 0.5)) if shape.has_noise else None
         policy = replace(policy, rollouts=rollouts)
         yield replace(solution, policy=policy, value_function=SampledValues(policy))
 
@@ -288,7 +288,7 @@ def test_rollouts_improve_a_policy_that_does_nothing():
         task_for(lamps(8, "on'(?l) = on(?l) | (press(?l) ^ Bernoulli(0.8));", most=1))
     )
     idle = simulator.policy(Shape(LINEAR, has_noise=True))
-    improved = replace(idle, rollouts=Rollouts(24, 2, 2, 4, (0.0,)))
+    improved = replace(idle, rollouts=NoiseTrials(24, 2, 2, 4, (0.0,)))
     assert not simulator.returns(idle, 10, 1).any()
     returns = simulator.returns(improved, 200, 1)
     assert returns.mean() == pytest.approx(0.8 * (1 + 2 + 3), abs=0.5)  # not 6, by foresight

@@ -24,7 +24,7 @@ from planner.mdp.policy_search.shapes import (
 )
 from planner.mdp.policy_search.simulator import Simulator
 from planner.mdp.solver import Task
-from planner.solution.rollouts import Rollouts
+from planner.solution.rollouts import NoiseTrials
 from planner.solution.searched import SearchedPolicy
 
 
@@ -190,6 +190,6 @@ class Schedule:
         samples = 1 if simulator.is_certain else max(1, round(math.sqrt(lanes / rounds) / 6))
         has_numbers = any(control.kind != CHOICE for control in simulator.step.controls)
         decays = (0.0, 0.6, 0.9, 1.0) if has_numbers else (0.0,)
-        rollouts = Rollouts(int(lanes / rounds / samples), samples, rounds, depth, decays)
+        rollouts = NoiseTrials(int(lanes / rounds / samples), samples, rounds, depth, decays)
         count = int(count * max(1, min(decision / TUNING.decision, 100)))
         return self.contest.offer_improved(replace(policy, rollouts=rollouts), count)
