@@ -15,7 +15,7 @@ from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import Diagram, ValueBounds
 from planner.diagrams.manager import TIE, Add, AddManager, Budget, nonzero, where
 from planner.diagrams.stored import StoredDiagram
-from planner.diagrams.xadd.atoms import to_float
+from planner.model.irrational import to_double
 from planner.model.variables import Kind, Number, Variable, exact
 from planner.runtime.errors import InputError
 
@@ -148,7 +148,7 @@ class AddCalculus(Calculus[Add]):
         self.manager = AddManager(variables, budget=budget)
 
     def constant(self, value: Number) -> Add:
-        return self.manager.constant(to_float(value))
+        return self.manager.constant(to_double(value))
 
     def table(self, axes: Sequence[Variable], numbers: NDArray[np.float64]) -> Add:
         return self.manager.from_dense(numbers.ravel(), axes)

@@ -12,9 +12,9 @@ from itertools import repeat
 
 from planner._kernel import NotClosed
 from planner.diagrams.algebra import ValueBounds, Values
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.manager import Box, Extent, Xadd, XaddManager, extent
 from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Point, Readings
+from planner.model.irrational import to_double
 from planner.model.variables import Number, Variable
 from planner.runtime.errors import ModelWarning
 
@@ -94,7 +94,7 @@ class XaddAlgebra(Values[XaddSum]):
             values = map(self.flat(f).value_at, self._sample)
             finite = [x for x in values if -math.inf < x < math.inf]
             low, high = min(finite, default=math.inf), max(finite, default=-math.inf)
-        ends = to_float(max(low, -_HUGE)), to_float(min(high, _HUGE))
+        ends = to_double(max(low, -_HUGE)), to_double(min(high, _HUGE))
         return ends if low <= high else (0.0, 0.0)
 
     def ends(self, f: XaddSum) -> tuple[float | None, float | None]:
@@ -163,6 +163,6 @@ class XaddAlgebra(Values[XaddSum]):
 
 def rounded(number: Number, towards: float) -> float:
     """The nearest double on the side of the number that `towards` lies on."""
-    nearest = to_float(number)
+    nearest = to_double(number)
     is_past = nearest < number if towards > 0 else nearest > number
     return math.nextafter(nearest, towards) if is_past else nearest

@@ -13,7 +13,6 @@ from planner.diagrams.algebra import Diagram, ValueBounds
 from planner.diagrams.calculus import Calculus, numbers_of, outside
 from planner.diagrams.manager import Budget
 from planner.diagrams.xadd import loading
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.manager import (
     Xadd,
     XaddManager,
@@ -25,6 +24,7 @@ from planner.diagrams.xadd.manager import (
 )
 from planner.diagrams.xadd.piecewise import PiecewiseSum, is_unsolved
 from planner.diagrams.xadd_algebra import XaddAlgebra, XaddSum
+from planner.model.irrational import to_double
 from planner.model.variables import Number, Real, Variable, exact
 from planner.runtime.errors import InputError
 
@@ -125,7 +125,7 @@ class XaddCalculus(Calculus[Xadd]):
                 chances[variable] = [equal(value, exact(x)) for x in numbers_of(variable)]
                 leaves = negation(reduce(self.plus, chances[variable]))
             if (point := self._example(leaves)) is not None:
-                raise outside(variable, f"can be {to_float(self._manager.at(value, point)):g}")
+                raise outside(variable, f"can be {to_double(self._manager.at(value, point)):g}")
         reals = {variable: value for variable, value in values.items() if variable.is_real}
         return self._manager.substitute(f, reals, chances)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Piecewise, is_unsolved
 from planner.diagrams.xadd.polynomial import Polynomial, constant_of, terms_of
+from planner.model.irrational import to_double
 from planner.model.variables import Variable, show, show_number
 
 EPSILON = "\N{GREEK SMALL LETTER EPSILON}"
@@ -35,7 +35,7 @@ def number(x: Fraction | float) -> str:
     if isinstance(x, float):
         return show_number(x)
     is_short = max(abs(x.numerator), x.denominator) < 10**15 and len(show_number(x)) <= 17
-    return show_number(x) if is_short else f"{to_float(x):.{_DIGITS}g}"
+    return show_number(x) if is_short else f"{to_double(x):.{_DIGITS}g}"
 
 
 class Formulas:
@@ -50,7 +50,7 @@ class Formulas:
         """What the symbol for a small step stands for, if the diagram has it."""
         atoms = self._diagram.atoms.values()
         steps = [constant_of(atom.argument) for atom in atoms if atom.function == "nudge"]
-        return f"{EPSILON} = {to_float(steps[0]):g}" if steps and steps[0] else None
+        return f"{EPSILON} = {to_double(steps[0]):g}" if steps and steps[0] else None
 
     def value(self, leaf: Polynomial | float) -> str:
         if is_unsolved(leaf):

@@ -17,7 +17,6 @@ from planner._kernel import Budget
 from planner.compiler.hybrid.faults import Fault, Suspect, find, find_at
 from planner.compiler.hybrid.ties import NEGLIGIBLE
 from planner.diagrams.table.dense import Reals
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import detached, rebuilt
 from planner.diagrams.xadd.manager import Xadd, closed
 from planner.diagrams.xadd.piecewise import Piecewise
@@ -33,6 +32,7 @@ from planner.diagrams.xadd.polynomial import (
 from planner.inference.elimination import Bucket, Columns, Evidence
 from planner.inference.exact import Inference
 from planner.inference.symbolic_factors import Symbolic, SymbolicFactors
+from planner.model.irrational import to_double
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network
 from planner.model.variables import Number, Real, Variable
@@ -102,7 +102,7 @@ class SymbolicInference(Inference[Symbolic]):
         value, faults = self.algebra.number(located)
         self.refuse_likely(faults)
         extra = self.algebra.given(self.algebra.of(value), self.evidence)
-        return to_float(self._manager.at(self.remainder([], [extra]).diagram, {}) / self._total)
+        return to_double(self._manager.at(self.remainder([], [extra]).diagram, {}) / self._total)
 
     def posterior(self, variables: Sequence[Variable]) -> Posterior:
         manager, total = self._manager, self._total
@@ -123,7 +123,7 @@ class SymbolicInference(Inference[Symbolic]):
         if len(shown) > 1 and not direct and abs(float(self._integral(density, shown)) - 1) > 1e-9:
             raise BeyondCalculus("these variables have no joint density; ask for one at a time")
         ends = [manager.box.get(variable, (0, 0)) for variable in variables]
-        ranges = [(to_float(low), to_float(high)) for low, high in ends]
+        ranges = [(to_double(low), to_double(high)) for low, high in ends]
         points = [(float(x), float(p)) for x, p in masses]
         return Posterior(variables, self._everywhere(density, shown), points, moments, ranges)
 
@@ -247,7 +247,7 @@ class SymbolicInference(Inference[Symbolic]):
         x = self._manager.real(variable)
         mean = self._integral(density * x, [variable]) + sum(p * point for point, p in masses)
         square = self._integral(density * x * x, [variable]) + sum(p * at**2 for at, p in masses)
-        return to_float(mean), max(0.0, to_float(square - mean**2))
+        return to_double(mean), max(0.0, to_double(square - mean**2))
 
     def _integral(self, f: Xadd, variables: Sequence[Variable]) -> Number:
         for variable in variables:
@@ -262,7 +262,7 @@ class SymbolicInference(Inference[Symbolic]):
         if not variable.is_real:
             return super()._sample(bucket, columns, count, rng)
         ends, copy = (
-            list(map(to_float, self._manager.box[variable])),
+            list(map(to_double, self._manager.box[variable])),
             self._unbounded_copy(variable),
         )
         if not math.isfinite(ends[1] - ends[0]):

@@ -16,10 +16,10 @@ from planner.diagrams.algebra import Stored, as_diagram
 from planner.diagrams.manager import Add, Budget
 from planner.diagrams.stored import Edge, StoredDiagram
 from planner.diagrams.table.dense import Reals
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
 from planner.model.expressions import ZERO
+from planner.model.irrational import to_double
 from planner.model.matrices import matrices_of
 from planner.model.mdp import Model
 from planner.model.variables import Number, Variable, exact
@@ -65,7 +65,7 @@ def action_values(
             model, future if isinstance(future, PiecewiseSum) else None, exact(discount), states
         )
         return [
-            {name: to_float(q + exact(discount) * shift) for name, q in each.items()}
+            {name: to_double(q + exact(discount) * shift) for name, q in each.items()}
             for each, shift in zip(found, shifts, strict=True)
         ]
     assert isinstance(future, StoredDiagram)

@@ -74,6 +74,7 @@ def irrational(operator: str, operands: tuple[Any, ...], estimate: float) -> Irr
 
 
 def to_double(x: Irrational | Fraction | float) -> float:
+    """The nearest double, which is infinite beyond their range."""
     try:
         return float(x)
     except OverflowError:

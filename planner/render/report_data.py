@@ -15,11 +15,11 @@ from planner.diagrams.algebra import Diagram
 from planner.diagrams.factors import Factor
 from planner.diagrams.manager import Add
 from planner.diagrams.stored import StoredDiagram
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum
 from planner.diagrams.xadd.polynomial import Polynomial, terms_of
 from planner.mdp.bellman.xadd_policies import action_value_functions
 from planner.model.graphs import ancestors
+from planner.model.irrational import to_double
 from planner.model.variables import Kind, Real, Variable, exact, show
 from planner.render.slices import first_state
 from planner.render.styles import action_colour
@@ -177,7 +177,7 @@ def _polynomial(p: Polynomial | float) -> Any:
     """A list of terms, or a word that JavaScript reads as a number which is not finite."""
     if isinstance(p, float):
         return "NaN" if math.isnan(p) else "Infinity" if p > 0 else "-Infinity"
-    return [[to_float(c), list(powers.items())] for c, powers in terms_of(p)]
+    return [[to_double(c), list(powers.items())] for c, powers in terms_of(p)]
 
 
 def _piecewise(part: Piecewise) -> Data:

@@ -47,30 +47,7 @@ def read_quantity(names: Names, text: str) -> Expr:
     return expressions.expression(parse_value(source), _Reader(names, source).scope)
 
 
-def size_of_rule(names: Names, text: str) -> int:
-    """The comparisons, Boolean variables and list entries that are written in a rule."""
-    is_boolean = [variable.domain.kind is Kind.BOOL for variable in names.variables]
-    booleans = {v.name for v, flag in zip(names.variables, is_boolean, strict=True) if flag}
-    booleans |= {name for name, a in names.arrays.items() if any(is_boolean[n] for n in a.values())}
-    root = parse_value(Source("--rule", text))
-    actions = set(map(id, _results(root)))
-
-    def size(node: Node) -> int:
-        match node.data:
-            case "comparison":
-                return len(node.children) // 2
-            case "members" | "list":
-                return len(node.children)
-            case "membership":
-                return 0 if node.children[1].data == "members" else 2
-            case "name":
-                return id(node) not in actions and name_of(node.children[0]) in booleans
-        return node.data == "arm"
-
-    return sum(map(size, root.iter_subtrees()))
-
-
-def _results(root: Node) -> list[Node]:
+def action_nodes(root: Node) -> list[Node]:
     """The parts of a rule that stand for actions."""
     found, waiting = [], [root]
     while waiting:
@@ -97,7 +74,7 @@ class _Reader:
     def add_names_of_the_model(self, root: Node) -> None:
         """Add the parameters, types and `let`s of a model in the language, if the rule may use any.
         The model keeps none of them, so its declarations are read again."""
-        model, scope, actions = self._names.model, self.scope, set(map(id, _results(root)))
+        model, scope, actions = self._names.model, self.scope, set(map(id, action_nodes(root)))
         used = {name_of(n.children[0]) for n in root.find_data("name") if id(n) not in actions}
         used -= {name_of(binder.children[0]) for binder in root.find_data("binder")}
         used -= scope.definitions.keys() | scope.named_values

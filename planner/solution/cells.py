@@ -87,9 +87,9 @@ class Cells:
     def middles(self, nodes: Numbers | slice) -> Reals:
         return (self.boxes[nodes, :, 0] + self.boxes[nodes, :, 1]) / 2
 
-    def widest_gaps(self, leaves: Numbers, planes: Reals | None = None) -> Reals:
-        """The most by which the bounds differ within each leaf. `planes` replaces the cells' own."""
-        own = (self.planes if planes is None else planes)[leaves]
+    def widest_gaps(self, leaves: Numbers) -> Reals:
+        """The most by which the bounds differ within each leaf."""
+        own = self.planes[leaves]
         upper, lower, boxes = own[:, UPPER], own[:, LOWER], self.boxes[leaves]
         radii, sizes = (boxes[..., 1] - boxes[..., 0]) / 2, abs(boxes).max(axis=2, initial=0)
         with np.errstate(invalid="ignore"):

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Diagram, Stored, as_diagram
 from planner.diagrams.stored import StoredDiagram, StoredTable
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.piecewise import PiecewiseSum
+from planner.model.irrational import to_double
 from planner.runtime.errors import InputError
 from planner.solution.by_steps import BySteps, StagedPolicy, check_solved
 from planner.solution.interfaces import (
@@ -100,7 +100,7 @@ class DiagramValues(ValueFunction):
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
         self.stages.holding_for(states, steps_to_go)
         if isinstance(value := self._stored(steps_to_go), PiecewiseSum):
-            return [to_float(value.value_at(state)) for state in states]
+            return [to_double(value.value_at(state)) for state in states]
         return list(_leaves(value, states).tolist())
 
     def diagram(self, steps_to_go: int | None = None) -> Diagram:
@@ -159,6 +159,6 @@ def _leaves(diagram: StoredDiagram | StoredTable, states: States) -> NDArray[np.
 
 def _inside(x: Fraction | float, limit: Fraction) -> float:
     """Round a parameter to a double, without falling back on the open bound that it steps in from."""
-    rounded = to_float(x)
-    is_lost = x != limit and rounded == to_float(limit)
+    rounded = to_double(x)
+    is_lost = x != limit and rounded == to_double(limit)
     return math.nextafter(rounded, math.inf if x > limit else -math.inf) if is_lost else rounded

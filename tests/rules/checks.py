@@ -6,11 +6,37 @@ import random
 import pytest
 
 import planner
+from planner.formats.language.syntax import name_of, parse_value
+from planner.model.variables import Kind
 from planner.rules.names import Names
 from planner.rules.policy import RulePolicy
-from planner.rules.reading import read_rule, size_of_rule
+from planner.rules.reading import action_nodes, read_rule
+from planner.runtime.errors import Source
 from tests.oracles.rules import first_states, follow
 from tests.support import GENERATORS, read
+
+
+def size_of_rule(names, text):
+    """The comparisons, Boolean variables and list entries that are written in a rule."""
+    is_boolean = [variable.domain.kind is Kind.BOOL for variable in names.variables]
+    booleans = {v.name for v, flag in zip(names.variables, is_boolean, strict=True) if flag}
+    booleans |= {name for name, a in names.arrays.items() if any(is_boolean[n] for n in a.values())}
+    root = parse_value(Source("--rule", text))
+    actions = set(map(id, action_nodes(root)))
+
+    def size(node):
+        match node.data:
+            case "comparison":
+                return len(node.children) // 2
+            case "members" | "list":
+                return len(node.children)
+            case "membership":
+                return 0 if node.children[1].data == "members" else 2
+            case "name":
+                return id(node) not in actions and name_of(node.children[0]) in booleans
+        return node.data == "arm"
+
+    return sum(map(size, root.iter_subtrees()))
 
 
 def check_random_model(seed, tolerance=1e-9):

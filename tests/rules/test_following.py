@@ -8,9 +8,9 @@ import pytest
 
 import planner
 from planner.rules.names import Names
-from planner.rules.reading import size_of_rule
 from tests.oracles.random_language import random_language_model
 from tests.oracles.rules import follow
+from tests.rules.checks import size_of_rule
 from tests.support import read
 
 STOCK = """

@@ -4,8 +4,9 @@ import math
 from typing import cast
 
 from planner.compiler.hybrid.problem import HybridProblem
-from planner.diagrams.xadd.atoms import outwards, to_float
+from planner.diagrams.xadd.atoms import outwards
 from planner.diagrams.xadd.manager import Box, Extent, extent, negation
+from planner.model.irrational import to_double
 from planner.model.variables import Number, Real, Variable
 
 _STEPS_BEFORE_LEAPING = 8  # ahead of an end that keeps moving, at a long horizon
@@ -79,4 +80,4 @@ def _rounder(end: Number, direction: int) -> Number:
     if not -1e30 < end < 1e30:
         return direction * math.inf
     is_short = isinstance(end, float) or end.denominator <= 1000
-    return end if is_short else outwards(to_float(end), direction)
+    return end if is_short else outwards(to_double(end), direction)

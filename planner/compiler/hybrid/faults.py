@@ -8,11 +8,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from planner.compiler.causes import FaultKind, when
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import detached
 from planner.diagrams.xadd.manager import Box, Xadd, XaddManager
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.diagrams.xadd.polynomial import Polynomial, derivative, evaluate
+from planner.model.irrational import to_double
 from planner.model.variables import Number, Value, Variable
 from planner.runtime.errors import InputError, Position
 
@@ -147,7 +147,7 @@ def report(
     cause, point = fault.cause, dict(point)
     if fault.subject:
         point = completed(manager, point, [fault.subject])
-        cause = cause.replace("{}", f"{to_float(manager.at(fault.subject, point)):.12g}", 1)
+        cause = cause.replace("{}", f"{to_double(manager.at(fault.subject, point)):.12g}", 1)
     state = when(described(manager, point)).removeprefix("," if fault.advice else "")
     return InputError(f"{cause}{context}{state}{fault.advice}", fault.at)
 
@@ -163,7 +163,7 @@ def completed(
 
 def described(manager: XaddManager, point: Mapping[Variable, Number]) -> dict[Variable, Value]:
     return {
-        v: f"{to_float(point[v]):.12g}" if v.is_real else v.domain.values[int(point[v])]
+        v: f"{to_double(point[v]):.12g}" if v.is_real else v.domain.values[int(point[v])]
         for v in sorted(point, key=lambda v: (v.is_real, manager.number(v)))
     }
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planner.diagrams.xadd.polynomial import Polynomial
+from planner.model.irrational import to_double
 from planner.model.variables import Number, exact
 
 DIGITS = 70  # to which an irrational result is worked out
@@ -59,7 +60,7 @@ class Atom(NamedTuple):
         if self.function == "floor":
             return low - 1, high
         points = [low, high, *[0.0, -0.0][: 1 + (low < 0)] * (has_gap and high >= 0)]
-        values = self._in_doubles(np.array(list(map(to_float, points)))).tolist()
+        values = self._in_doubles(np.array(list(map(to_double, points)))).tolist()
         ends: list[Number] = [Fraction(0)] * has_gap
         for x, value in zip(points, values, strict=True):
             if self._is_exact(x, value):
@@ -97,14 +98,6 @@ def outwards(bound: float, direction: int) -> Number:
         return direction * math.inf if direction * bound > 0 else Fraction(10**300) * -direction
     step = Fraction(10) ** (math.floor(math.log10(max(abs(bound), 1e-3))) - 9)
     return (round(Fraction(bound) / step) + direction) * step
-
-
-def to_float(number: Number) -> float:
-    """The nearest double, which is infinite beyond their range."""
-    try:
-        return float(number)
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf
 
 
 def total(numbers: Sequence[Number]) -> Number:

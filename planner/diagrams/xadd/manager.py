@@ -7,9 +7,10 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from planner._kernel import Budget, NotClosed, Xadd, XaddStore
-from planner.diagrams.xadd.atoms import Atom, to_float
+from planner.diagrams.xadd.atoms import Atom
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.diagrams.xadd.polynomial import Polynomial, constant_of, variables_of
+from planner.model.irrational import to_double
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import BeyondCalculus, Position
 
@@ -34,8 +35,8 @@ class Extent(NamedTuple):
         """The infimum and the supremum of all values, if they are known."""
         if not self.is_exact:
             return None, None
-        least = -math.inf if self.has_minus_infinity else to_float(self.low)
-        return least, math.inf if self.has_plus_infinity else to_float(self.high)
+        least = -math.inf if self.has_minus_infinity else to_double(self.low)
+        return least, math.inf if self.has_plus_infinity else to_double(self.high)
 
 
 class XaddManager:

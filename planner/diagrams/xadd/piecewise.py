@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.xadd.atoms import LONGEST, Atom, to_float, total
+from planner.diagrams.xadd.atoms import LONGEST, Atom, total
 from planner.diagrams.xadd.polynomial import Polynomial, evaluate, from_terms, terms_of
+from planner.model.irrational import to_double
 from planner.model.variables import Number
 from planner.runtime.errors import BeyondCalculus, InputError
 
@@ -242,5 +243,5 @@ def _in_doubles(p: Polynomial | float, column: Callable[[int], Any], rows: NDArr
         return p
     result = np.zeros(len(rows))
     for c, powers in terms_of(p):
-        result += math.prod((column(v)[rows] ** n for v, n in powers.items()), start=to_float(c))
+        result += math.prod((column(v)[rows] ** n for v, n in powers.items()), start=to_double(c))
     return result

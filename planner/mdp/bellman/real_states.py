@@ -12,12 +12,13 @@ from planner.compiler.hybrid.problem import HybridProblem
 from planner.compiler.hybrid.reach import Counters, invariant
 from planner.compiler.hybrid.unsafe import find_unsafe_states
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.atoms import to_float, total
+from planner.diagrams.xadd.atoms import total
 from planner.diagrams.xadd.manager import Xadd, negation
 from planner.diagrams.xadd.piecewise import Piecewise
 from planner.diagrams.xadd_algebra import XaddAlgebra, XaddSum, rounded
 from planner.mdp.backups import Coverage, Ranges, SolvedStates
 from planner.mdp.bellman.xadd_ties import SecondReading
+from planner.model.irrational import to_double
 from planner.model.limits import MOST_STEPS
 from planner.model.variables import Variable
 
@@ -136,7 +137,7 @@ class RealStates(SolvedStates):
         if self.second:
             self.second.check_first_state()
         mean = total(list(map(start.mean, value.lower.parts)))
-        return rounded(mean, -math.inf), to_float(mean), rounded(mean, math.inf)
+        return rounded(mean, -math.inf), to_double(mean), rounded(mean, math.inf)
 
     def ranges_ahead(self, value: ValueBounds[Any]) -> Ranges | None:
         if not (self._counters and self._steps < self._horizon):

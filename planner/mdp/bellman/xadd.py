@@ -15,7 +15,6 @@ from planner.compiler.hybrid.post_decision import PostDecision
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, closed, epsilon_for, extent
 from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, is_unsolved
@@ -25,6 +24,7 @@ from planner.mdp.bellman.real_states import RealStates
 from planner.mdp.bellman.xadd_backup import best_of, q_function, under_worst_noise
 from planner.mdp.bellman.xadd_policies import followed
 from planner.mdp.criteria import Criterion
+from planner.model.irrational import to_double
 from planner.model.variables import Number, exact
 from planner.runtime.errors import BeyondCalculus, InputError
 from planner.solution.interfaces import NO_ACTION
@@ -97,7 +97,7 @@ class XaddBellman(Bellman):
         """The size of the largest finite reward, or 1 if that is 0 or has no bound."""
         extents = (extent(a.legal.choose(a.reward, -math.inf)) for a in self._problem.actions)
         largest = max((max(-each.low, each.high) for each in extents), default=0)
-        return to_float(largest) if 0 < largest < 1e300 else 1.0
+        return to_double(largest) if 0 < largest < 1e300 else 1.0
 
     def offer(self, error: float) -> None:
         """With an error above 0, a post-decision value of one variable becomes fewer chords. With
@@ -168,7 +168,7 @@ class XaddBellman(Bellman):
             self._algebra.readings = second.follow(values, value.slack, self._discount, backup)
         self.work = self._manager.budget.work - before
         error = rounded(spent, math.inf)
-        slack = to_float(self._discount) * value.slack + error
+        slack = to_double(self._discount) * value.slack + error
         chosen = XaddRule(problem, policies, epsilon, self._algebra.unsolved)
         after = ValueBounds(self._algebra, values, values, slack)
         return Backup(value, after, chosen, error, error, states.coverage.kind != "by_step")

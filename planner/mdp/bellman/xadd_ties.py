@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from planner.compiler.hybrid.problem import HybridProblem
 from planner.diagrams.algebra import ValueBounds
-from planner.diagrams.xadd.atoms import to_float, total
+from planner.diagrams.xadd.atoms import total
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.piecewise import Readings, agree
 from planner.diagrams.xadd_algebra import XaddAlgebra, XaddSum
+from planner.model.irrational import to_double
 from planner.model.variables import Number
 
 
@@ -40,7 +41,7 @@ class SecondReading:
         algebra, ties = self._algebra, self._problems[0].ties
         known = algebra.merge_within(self._known, slack)
         second = backup(self._problems[1], known.lower * discount)
-        self._known = ValueBounds(algebra, second, second, to_float(discount) * known.slack)
+        self._known = ValueBounds(algebra, second, second, to_double(discount) * known.slack)
         self._first, self._slack = first, 2 * max(slack, known.slack)
         refusal = f"{ties.tests[0]}: {ties.cause}"
         return Readings(algebra.flat(first), algebra.flat(second), self._slack, refusal)

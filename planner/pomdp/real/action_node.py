@@ -15,8 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.manager import Xadd
+from planner.model.irrational import to_double
 from planner.pomdp.engine import Engine
 from planner.pomdp.finite import Vector
 from planner.pomdp.plans import UNCLAIMED, BeliefNode, Plan
@@ -145,7 +145,7 @@ class RealActionNode:
         weight: Xadd = (self._model.between if is_point else self._model.least_likelihood)(*place)
         core = self._model.mass(self._belief, weight)
         if is_point or core * cell.width >= _LEAST_CORE * cell.mass:
-            cell.core = to_float(core)
+            cell.core = to_double(core)
         elif cell.splits < _SPLITS_FOR_A_CORE:
             return None
         else:

@@ -8,13 +8,13 @@ from functools import partial, reduce
 from planner.compiler.hybrid.boxes import solved_boxes
 from planner.compiler.hybrid.problem import compile_hybrid
 from planner.diagrams.manager import Budget
-from planner.diagrams.xadd.atoms import to_float
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, XaddManager, extent
 from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.diagrams.xadd_algebra import rounded
 from planner.formats.beliefs import Mixture
 from planner.mdp.criteria import Criterion
+from planner.model.irrational import to_double
 from planner.model.mdp import Model
 from planner.model.variables import Variable, exact, size_of
 from planner.pomdp.engine import Engine, Start
@@ -88,7 +88,7 @@ class RealEngine(Engine[Xadd, Belief]):
         return f.size() > _MOST_NODES_ITERATED or max(degrees, default=0) > _MOST_DEGREE_ITERATED
 
     def mean(self, alpha: Xadd, belief: Belief) -> float:
-        return to_float(self._beliefs.mean(alpha, belief))
+        return to_double(self._beliefs.mean(alpha, belief))
 
     def belief_node(self, belief: Belief, steps: float) -> BeliefNode:
         if known := self._nodes.get((steps, belief.key)):
@@ -123,7 +123,7 @@ class RealEngine(Engine[Xadd, Belief]):
             return [self.mean(f, belief) for f in self.manager.indicators(variable)]
         x = self.manager.real(variable)
         mean = self._beliefs.mean(x, belief)
-        return [to_float(mean), math.sqrt(max(0.0, self.mean((x - mean) * (x - mean), belief)))]
+        return [to_double(mean), math.sqrt(max(0.0, self.mean((x - mean) * (x - mean), belief)))]
 
     def export(self, alpha: Xadd) -> PiecewiseSum:
         return PiecewiseSum([self.manager.export(alpha)])
