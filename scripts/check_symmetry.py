@@ -19,6 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from planner.diagrams.table import program
 from planner.mdp import quotient
 from tests.oracles.random_symmetric import SymmetricModel, check_symmetric_model
 from tests.oracles.stars import STARS
@@ -36,6 +37,7 @@ RUNS = {
 
 
 def check_random(folder: Path, count: int = 1000, first: int = 1000) -> int:
+    program.TUNING = program.TUNING._replace(worth_coarse_axes=0)
     failures, used, usual = 0, Counter(), quotient.TUNING
     for seed in range(first, first + count):
         options = {"backend": BACKENDS[seed % 3]} if seed % 7 == 0 else {}

@@ -184,6 +184,7 @@ class Model:
     action_parameters: Mapping[str, ActionParameters] = field(default_factory=dict)  # by action
     noise: Mapping[Variable, LocatedExpr] = field(default_factory=dict)
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
+    has_counts: bool = False  # whether it is the quotient of a model with interchangeable objects
     lists_ties: bool = False  # of a quotient whose policy must tell all the best actions
     discount: float = 1.0
     horizon: float | None = None  # a whole number, or infinity

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import planner
+from planner.diagrams.table import program, schedule
 from planner.mdp import quotient, symmetry
 from planner.runtime.errors import InputError
 from tests.oracles.random_symmetric import check_symmetric_model
@@ -138,3 +139,16 @@ def test_the_anytime_solver_takes_a_quotient(tmp_path):
     assert abs(earned - estimate["mean"]) < 4 * estimate["stderr"]
     assert earned <= star_value(5, 6) + 1e-9 <= learned.summary["upper"] + 2e-9
     assert np.isin(learned.to_arrays()[1], range(7)).all()
+
+
+@pytest.mark.parametrize("cached", [16, 2**13])
+def test_a_table_keeps_only_the_classes_of_a_neighbours_values(cached, tune):
+    tune(program, worth_coarse_axes=0)
+    tune(schedule, cached=cached, candidates_cached=cached, least_slice=2, least_run=2)
+    lines = ["state n[1..4]: int[0, 5] = 0", "action wait", "reward sum(n)", "for i in 1..4:"]
+    lines += ["  let near = count(n[i % 4 + 1] > 2, n[(i + 2) % 4 + 1] > 2)"]
+    lines += ["  next n[i] ~ binomial(5, 0.1 * i + 0.05 * n[i] + 0.15 * near)"]
+    lines += ["action lift[i in 1..3] { next n[i] = min(5, n[i] + 2); reward -1 }"]
+    model = planner.parse("\n".join(lines))
+    table, add = (planner.solve(model, horizon=3, backend=x) for x in ("table", "add"))
+    assert_same_solution(table, add)

@@ -224,6 +224,7 @@ class _Builder:
             model.terminal._replace(expression=self._usual.of(model.terminal.expression)),
             model.initial and self._initial(model.initial),
             clock=model.clock,
+            has_counts=True,
             minimizes=model.minimizes,
             ranges_hold_for_ever=model.ranges_hold_for_ever,
             discount=model.discount,

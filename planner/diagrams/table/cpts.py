@@ -6,10 +6,16 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from planner.diagrams.manager import Add, AddManager, Step
+from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Finite, Variable
 
 Axes: TypeAlias = frozenset[Variable]
+
+_FEWEST_COARSENED = 4  # values of a variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +45,40 @@ class DeferredCpt(NamedTuple):
     cpt: Cpt
     axis: Variable
     rows_per_value: float
+
+
+class CoarseAxis(NamedTuple):
+    """The classes of a state variable's values that no CPT but its own tells apart. Until its own
+    pass, a table needs only an axis for these."""
+
+    axis: Variable
+    classes: NDArray[np.intp]  # of each value
+    members: NDArray[np.intp]  # one value of each class
+
+
+def coarse_axes(manager: AddManager, actions: Sequence[Cpts]) -> dict[Variable, CoarseAxis]:
+    """For each variable that its own CPTs read, and that has at most half as many classes as values."""
+    variants, found = variants_of(actions), {}
+    readers = [cpt for cpts in variants.values() for cpt in cpts if cpt.table]
+    for state in (v for v in manager.variables if len(v.domain) >= _FEWEST_COARSENED):
+        own = variants.get(state.primed, [])
+        others = [cpt for cpt in readers if state in cpt.parents and cpt not in own]
+        is_read = own and all(state in cpt.parents and not cpt.is_renaming for cpt in own)
+        if is_read and others:
+            children = np.concatenate([_children(manager, cpt, state) for cpt in others])
+            _, members, classes = np.unique(children.T, True, True, axis=0)
+            if 2 * len(members) <= len(state.domain):
+                axis = Variable(f"class of {state.name}", Finite(range(len(members))))
+                found[state] = CoarseAxis(axis, classes.ravel(), members)
+    return found
+
+
+def _children(manager: AddManager, cpt: Cpt, variable: Variable) -> NDArray[np.int32]:
+    """A row of children for each node that tests the variable."""
+    assert cpt.table
+    stored = StoredDiagram(manager.arities, *cpt.table.flatten())
+    starts = stored.starts[:-1][stored.tests == manager.numbers[variable]]
+    return np.asarray(stored.children[starts[:, None] + np.arange(len(variable.domain))])
 
 
 def cpts_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Step]) -> list[Cpts]:

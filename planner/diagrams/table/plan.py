@@ -6,15 +6,24 @@ up to the first CPT in which they differ.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from planner.diagrams.table.cpts import Axes, Cpt, Cpts, DeferredCpt, deferrals, variants_of
+from planner.diagrams.table.cpts import (
+    Axes,
+    CoarseAxis,
+    Cpt,
+    Cpts,
+    DeferredCpt,
+    deferrals,
+    variants_of,
+)
 from planner.model.variables import Variable, size_of
 
 Renamings: TypeAlias = tuple[Cpt, ...]
 Deferred: TypeAlias = Mapping[Variable, DeferredCpt]
+Coarse: TypeAlias = Mapping[Variable, CoarseAxis]
 
 MOST_ENTRIES = 2**32
 
@@ -54,6 +63,7 @@ class Outcome(NamedTuple):
 class Plan(NamedTuple):
     order: Sequence[Variable]
     deferrals: Deferred
+    coarse: Coarse
     first: Contraction
     outcomes: Sequence[Outcome]
     cost: float  # of the passes, in entries written, weighted by the work on each
@@ -66,13 +76,15 @@ class Plan(NamedTuple):
 class PlanSearch:
     """Searches for the cheapest plan, among several sets of deferred variables."""
 
-    def __init__(self, states: Sequence[Variable], actions: Sequence[Cpts]) -> None:
+    def __init__(self, states: Sequence[Variable], actions: Sequence[Cpts], coarse: Coarse) -> None:
         possible, self._count = deferrals(states, actions), size_of(states)
         choices = dict.fromkeys(
             tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
             for threshold in TUNING.rows_per_value
         )
-        self._planners = [_Planner(states, actions, {v: possible[v] for v in c}) for c in choices]
+        self._planners = [
+            _Planner(states, actions, {v: possible[v] for v in c}, coarse) for c in choices
+        ]
         self.hoped_cost = min(planner.cost for planner in self._planners) / _HOPED_GAIN
 
     def best(self) -> Plan:
@@ -92,8 +104,13 @@ def renamed(axes: Axes, renamings: Renamings) -> Axes:
 
 class _Planner:
     def __init__(
-        self, states: Sequence[Variable], actions: Sequence[Cpts], deferred: Deferred
+        self,
+        states: Sequence[Variable],
+        actions: Sequence[Cpts],
+        deferred: Deferred,
+        coarse: Coarse,
     ) -> None:
+        self._coarse = {state: x for state, x in coarse.items() if state.primed not in deferred}
         self._primed = [state.primed for state in states]
         self._deferred, self._original = deferred, actions
         self._actions = [a | {v: each.cpt for v, each in deferred.items()} for a in actions]
@@ -116,9 +133,9 @@ class _Planner:
         for variable in order:
             if variable in axes:
                 usual = self._usual[variable]
-                new = usual.parents - axes
+                new, gone = self._exchanged(usual, axes)
                 axes |= new
-                size *= size_of(new) / len(variable.domain.values)
+                size *= size_of(new) / size_of(gone)
                 run /= len(variable.domain.values)
                 unusual |= self._unusual[variable]
                 branches = unusual.bit_count() + (not usual.is_renaming)
@@ -139,7 +156,8 @@ class _Planner:
                     continue
                 run /= len(cpt.variable.domain.values)
                 if (key := (renamings, cpt)) not in table.later:
-                    axes = axes - {cpt.variable} | cpt.parents
+                    new, gone = self._exchanged(cpt, axes)
+                    axes = axes - gone | new
                     size = size_of(axes)
                     table.later[key] = Contraction(axes, size, table, renamings, cpt)
                     cost += _cost(cpt, size, run) if size < MOST_ENTRIES else math.inf
@@ -147,7 +165,18 @@ class _Planner:
                 axes = table.axes
             outcomes.append(Outcome(table, renamings, tuple(original[v] for v in self._deferred)))
         gathers = len(set(outcomes)) * bool(self._deferred)
-        return Plan(self.order, self._deferred, first, outcomes, cost, gathers)
+        return Plan(self.order, self._deferred, self._coarse, first, outcomes, cost, gathers)
+
+    def _exchanged(self, cpt: Cpt, axes: Set[Variable]) -> tuple[Axes, Set[Variable]]:
+        """The axes that a pass brings in, and those that it takes out."""
+        new, gone = cpt.parents - axes, {cpt.variable}
+        for state in new & self._coarse.keys() if self._coarse else ():
+            coarse = {self._coarse[state].axis}
+            if state.primed is cpt.variable:
+                gone |= coarse & axes
+            else:
+                new = new - {state} | (coarse - axes)
+        return new, gone
 
     def _sequence(self, action: Cpts) -> list[Cpt]:
         """The action's CPTs in order. Unchanged variables go first, but none before its readers."""

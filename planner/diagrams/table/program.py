@@ -9,9 +9,17 @@ import numpy as np
 
 from planner._kernel import TableDraw, TableProgram
 from planner.diagrams.manager import Add, AddManager, Step
-from planner.diagrams.table.cpts import Cpt, cpts_of, variants_of
+from planner.diagrams.table.cpts import Axes, Cpt, coarse_axes, cpts_of, variants_of
+from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.entries import CLASSES_IN_A_SLICE, Entries, Places, transposition
-from planner.diagrams.table.plan import MOST_ENTRIES, Outcome, Plan, PlanSearch, renamed
+from planner.diagrams.table.plan import (
+    MOST_ENTRIES,
+    Contraction,
+    Outcome,
+    Plan,
+    PlanSearch,
+    renamed,
+)
 from planner.diagrams.table.schedule import Schedule, View, depth_of, strides_of
 from planner.model.variables import Finite, Variable, size_of
 
@@ -23,6 +31,7 @@ _CLASS = Variable("class in a slice", Finite(tuple(range(CLASSES_IN_A_SLICE))))
 
 class Tuning(NamedTuple):
     worth_classes: int = 2**20  # states times actions, from which states are put in classes
+    worth_coarse_axes: int = 2**14  # states
 
 
 TUNING = Tuning()
@@ -62,7 +71,9 @@ class ProgramBuilder:
         self._manager, self._actions = manager, actions
         self.states = [variable for variable in manager.order if variable in set(states)]
         self._cpts = cpts_of(manager, self.states, [action.step for action in actions])
-        self._search = PlanSearch(self.states, self._cpts)
+        is_large = size_of(self.states) >= TUNING.worth_coarse_axes
+        coarse = coarse_axes(manager, self._cpts) if is_large else {}
+        self._search = PlanSearch(self.states, self._cpts, coarse)
         self._by_class = by_class
         self._first_places: Places | None = None  # kept only while a program is made
         self._kernel_cpt = cache(self._make_cpt)
@@ -129,7 +140,7 @@ class ProgramBuilder:
                 source = schedule.views[step.source].renamed(step.renamings)
                 layout = schedule.layout(step.axes.difference(phase.digits))
                 places = source, schedule.views[step], phase.digits, depth_of(step, phase.digits)
-                self._add_average(program, step.cpt, layout, *places)
+                self._add_average(program, step, layout, *places)
         for outcome, view in views.items():
             self._manager.budget.poll()
             if outcome.deferred:
@@ -147,30 +158,63 @@ class ProgramBuilder:
     def _add_average(
         self,
         program: TableProgram,
-        cpt: Cpt | None,
+        step: Contraction | None,
         layout: Sequence[Variable],
         source: View,
         result: View,
         digits: Sequence[Variable],
         depth: int,
     ) -> None:
-        """Add a step that averages the CPT's variable out of `source`. With no CPT, it copies."""
-        table, choices = self._kernel_cpt(cpt)
+        """Add a step that averages a CPT's variable out of `source`. With no pass, it copies."""
+        cpt, coarse = step and step.cpt, self._plan.coarse
+        stride = source.strides[cpt.variable] if cpt else 0
+        if step and cpt and not cpt.parents.isdisjoint(coarse):
+            (table, choices), stride = self._coarse_cpt(cpt, step.axes, source), 1
+        else:
+            table, choices = self._kernel_cpt(cpt)
         places = _place(source, digits), _place(result, digits)
         by_digit = [choices.get(digit, 0) for digit in digits]
         axes = [(len(a.domain.values), source.strides.get(a, 0), choices.get(a, 0)) for a in layout]
-        stride = source.strides[cpt.variable] if cpt else 0
         program.add_average(*places, depth, table, by_digit, axes, stride)
 
     def _make_cpt(self, cpt: Cpt | None) -> tuple[TableDraw, dict[Variable, int]]:
+        choices, parents = self._choices(cpt)
+        rows = list(map(self._manager.outcomes, cpt.rows if cpt else [0.0]))
+        return TableDraw(choices.astype(np.uint32), rows), strides_of(parents)
+
+    def _coarse_cpt(
+        self, cpt: Cpt, axes: Axes, source: View
+    ) -> tuple[TableDraw, dict[Variable, int]]:
+        """A CPT that reads some parents by their classes. Its outcomes are places in the source, so
+        that a value of the variable itself can pick its class there."""
+        choices, parents = self._choices(cpt)
+        choices = choices.reshape([len(parent.domain) for parent in parents])
+        shifts, stride = np.zeros(1, np.intp), source.strides[cpt.variable]
+        for place, parent in enumerate(parents):
+            if (coarse := self._plan.coarse.get(parent)) and parent not in axes:
+                choices, parents[place] = choices.take(coarse.members, place), coarse.axis
+            elif coarse and parent.primed is cpt.variable:
+                shifts = coarse.classes * source.strides.get(coarse.axis, 0)
+                shifts = shifts.reshape(-1, *[1] * (len(parents) - 1 - place))
+        pairs, numbers = np.unique(
+            shifts * len(cpt.rows) + choices.astype(int), return_inverse=True
+        )
+        outcomes = list(map(self._manager.outcomes, cpt.rows))
+        rows = [
+            [(shift + value * stride, chance) for value, chance in outcomes[row]]
+            for shift, row in (divmod(pair, len(cpt.rows)) for pair in pairs.tolist())
+        ]
+        return TableDraw(numbers.ravel().astype(np.uint32), rows), strides_of(parents)
+
+    def _choices(self, cpt: Cpt | None) -> tuple[Reals, list[Variable]]:
+        """The number of the row for each joint value of the parents, and those."""
         self._manager.budget.poll()
         manager, rows = self._manager, cpt.rows if cpt else [0.0]
         choices, parents = np.arange(len(rows), dtype=float), list(cpt.parents) if cpt else []
         if cpt and cpt.table:
             parents = [variable for variable in manager.order if variable in cpt.parents]
             choices = manager.dense_sum([cpt.table.relabel(choices)], parents)
-        table = TableDraw(choices.astype(np.uint32), [manager.outcomes(row) for row in rows])
-        return table, strides_of(parents)
+        return choices, parents
 
     def _places(self, outcome: Outcome, view: View, inner: Sequence[Variable]) -> Places:
         """Where each entry finds its expectation. Most actions differ little from the first."""

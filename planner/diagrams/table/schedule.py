@@ -173,5 +173,6 @@ def _ranks(
     coming = [a for cpt in in_turn for a in sorted(cpt.parents, key=lambda a: place.get(a, 0))]
     axes = [axis for axis in coming if axis not in primed]
     axes += [*states, *[each.axis for each in plan.deferrals.values()]]
+    axes = [x for a in axes for x in ([a, plan.coarse[a].axis] if a in plan.coarse else [a])]
     axes += [variable for variable in plan.order if variable in primed]
     return {axis: rank for rank, axis in enumerate(dict.fromkeys(axes))}

@@ -29,6 +29,7 @@ class Tuning(NamedTuple):
     usual_levels: int = 100
     most_backups_counted: int = 40  # in the saving that a list is expected to bring
     dense_share: float = 1 / 2  # of reachable states, from which a table beats a list
+    with_counts: float = 16  # times the allowance for a table, as counts leave diagrams few ties
     # A backup that overruns so large an allowance, and so many times the work of the one before it,
     # shows that the diagrams are exploding. Each later one is then expected to cost this factor more.
     exploding_work: float = 2e8
@@ -135,11 +136,12 @@ class Auto(Bellman):
             raise Costly(work)
 
     def _try_table(self, steps: int) -> bool:
-        if self._allowance < self._table_cost:
+        has_counts = self.states.problem.model.has_counts
+        if (most := self._allowance * (TUNING.with_counts if has_counts else 1)) < self._table_cost:
             return False
-        forecast = self._tables.forecast(self._allowance)
+        forecast = self._tables.forecast(most)
         self._table_cost = forecast.cost if self._tables.fits(forecast) else math.inf
-        if self._table_cost <= self._allowance:
+        if self._table_cost <= most:
             self._announce(self._table_cost, steps, has_overrun=True)
             try:
                 self._current = self._tables.bellman()
