@@ -16,7 +16,6 @@ from planner.model.mdp import Model
 from planner.model.variables import Value
 from planner.runtime.errors import InputError
 from planner.solution.interfaces import Policy
-from planner.solution.randomised import RandomisedPolicy
 from planner.solution.searched import SearchedPolicy
 from planner.solution.solution import Solution, checked_solution
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from planner.api.environment import Environment
     from planner.pomdp.agent import Agent
     from planner.rules.functions import PolicyFunction
-    from planner.simulation.rollout import Outcome
+    from planner.simulation.outcomes import Outcome
 
 
 def simulate(
@@ -90,12 +89,9 @@ def simulate(
     if replan:
         raise InputError("--replan is for models with observations")
     start, steps_to_go = (None, None) if given is None else solution.located(given.items())
-    controller = followed.controller(episodes)
-    if isinstance(followed, RandomisedPolicy):
-        controller = followed.drawing(np.random.default_rng([seed, 1]))
     return rollout.simulate(
         solution,
-        controller,
+        None if is_own else followed.controller(episodes),
         episodes,
         seed,
         start=start,
@@ -104,7 +100,6 @@ def simulate(
         records=records,
         steps=steps,
         is_merged=rule is not None,
-        is_own=is_own,
     )
 
 

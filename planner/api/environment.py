@@ -17,6 +17,7 @@ from planner.model.mdp import Action, LocatedExpr, Model, parents_first
 from planner.model.variables import Real, Value, Variable, exact
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.positions import first_values
 from planner.simulation.sampling import Adversary, first_states
 
 _MOST_REMEMBERED = 200_000
@@ -69,13 +70,13 @@ class Environment(gymnasium.Env[Any, Any]):
     @property
     def state(self) -> dict[str, Value]:
         """The present state by its names, as `Solution.action` takes it."""
-        return _named(self._state)
+        return first_values(self._state)
 
     @property
     def observed(self) -> dict[str, Value]:
         """What a POMDP has just shown, by name: after `reset` as `planner.agent` takes it, and after
         a step as `Agent.after` does."""
-        return _named(self._seen)
+        return first_values(self._seen)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -174,13 +175,6 @@ class Environment(gymnasium.Env[Any, Any]):
             return {v.name: x for v, x in zip(self._shown, entries, strict=True)}
         is_single = isinstance(self.observation_space, spaces.Discrete)
         return int(entries[0]) if is_single else np.array(entries).ravel()
-
-
-def _named(columns: Mapping[Variable, Column]) -> dict[str, Value]:
-    return {
-        v.name: float(x[0]) if v.is_real else v.domain.values[v.domain.indices[x[0]]]
-        for v, x in columns.items()
-    }
 
 
 def _ends(variable: Variable) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from planner.pomdp.plans import BeliefNode
 from planner.pomdp.policy_graphs import exported_graph
 from planner.runtime.errors import InputError
 from planner.simulation import rollout
-from planner.simulation.rollout import Outcome
+from planner.simulation.outcomes import Outcome
 from planner.solution.graph import Automaton, FiniteStateController, PolicyGraph, Seen
 from planner.solution.solution import Solution
 

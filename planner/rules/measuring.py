@@ -16,6 +16,8 @@ from planner.rules.policy import RulePolicy, are_alike
 from planner.rules.reading import read_rule
 from planner.runtime.errors import InputError
 from planner.simulation import rollout
+from planner.simulation.estimates import standard_error
+from planner.simulation.outcomes import Outcome
 from planner.solution.interfaces import Controller, Decisions, Indices, States
 from planner.solution.solution import Solution
 
@@ -81,10 +83,10 @@ class Measure:
             return None
 
     @cached_property
-    def _saved(self) -> rollout.Outcome:
+    def _saved(self) -> Outcome:
         return self._episodes_under(self.best.policy.controller(self._episodes))
 
-    def _episodes_under(self, controller: Controller) -> rollout.Outcome:
+    def _episodes_under(self, controller: Controller) -> Outcome:
         outcome = rollout.simulate(
             self.best, controller, self._episodes, self._seed, is_merged=True, keeps_totals=True
         )
@@ -102,7 +104,7 @@ class Measure:
             return Earned(mean, 0.0, stderr, 0.0, episodes)
         # Both start from the same states, so episode by episode they differ less than they vary.
         with np.errstate(invalid="ignore"):
-            spread = rollout.standard_error(np.subtract(self._saved.totals, outcome.totals))
+            spread = standard_error(np.subtract(self._saved.totals, outcome.totals))
         loss = self._saved.mean - mean
         if self.is_optimal and stderr <= spread:
             return Earned(mean, max(0.0, self.reference - mean), stderr, stderr, episodes)

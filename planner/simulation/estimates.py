@@ -5,8 +5,15 @@ import math
 import numpy as np
 
 from planner.simulation.evaluation import Column
-from planner.simulation.rollout import standard_error
 from planner.solution.summary import Estimate
+
+
+def standard_error(totals: Column) -> float:
+    """The standard error of the mean. The totals are scaled, so that their squares fit in doubles."""
+    if len(totals) < 2 or not np.isfinite(totals).all():
+        return math.inf
+    unit = math.ldexp(1, math.frexp(np.abs(totals).max())[1] - 1)
+    return unit * float((totals / unit).std(ddof=1)) / math.sqrt(len(totals))
 
 
 def estimate_of(returns: Column) -> Estimate:

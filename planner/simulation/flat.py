@@ -1,11 +1,18 @@
-"""Compile a finite model for the kernel's simulator, where that pays."""
+"""Episodes of a finite model in the kernel's simulator, where compiling the model for it pays."""
 
-from typing import NamedTuple
+import math
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from planner._kernel import Budget, FlatModel
 from planner.diagrams.manager import OutOfWork, allowance
 from planner.model.matrices import matrices_of
 from planner.runtime.errors import InputError
+from planner.simulation.evaluation import Column, holds_at
+from planner.simulation.outcomes import Step, Taken
+from planner.solution.interfaces import Controller
 from planner.solution.solution import Solution
 
 
@@ -39,3 +46,50 @@ def flat_model(solution: Solution, steps: float) -> FlatModel | None:
             return None if may_meet_a_fault else FlatProblem(problem).kernel
     except (OutOfWork, InputError, MemoryError):  # another engine has solved this model
         return None
+
+
+class KernelRun:
+    """The episodes of one simulation. Each state is a row with the positions of its values."""
+
+    def __init__(
+        self,
+        solution: Solution,
+        controller: Controller,
+        rows: Column,
+        rng: np.random.Generator,
+        kernel: FlatModel,
+    ) -> None:
+        self._solution, self._controller, self._rng, self._kernel = (
+            solution,
+            controller,
+            rng,
+            kernel,
+        )
+        self._rows = np.ascontiguousarray(rows, np.int32)
+        self.records: dict[str, list[Any]] = {}
+        self.alive = np.arange(len(rows))  # the episodes that have not ended
+
+    def step(self, steps_to_go: float) -> Taken:
+        """Take one step in each episode that is alive. The kernel overwrites the rows."""
+        solution, alive, rows = self._solution, self.alive, self._rows
+        numbers = self._controller.act(alive, rows.astype(np.int64), steps_to_go).actions
+        pairs = zip(solution.model.states, rows[0].tolist(), strict=True)
+        state = {variable.name: variable.domain.values[position] for variable, position in pairs}
+        seed, threads = int(self._rng.integers(2**63)), os.cpu_count() or 1
+        rewards = self._kernel.step(rows, numbers, seed, len(rows), threads)
+        if (has_ended := numbers < 0).any():
+            if steps_to_go < math.inf:  # a later rule may have an action
+                has_ended[has_ended] = self._is_terminal(rows[has_ended])
+            self.alive, self._rows = alive[~has_ended], rows[~has_ended]
+        if alive[0] != 0 or numbers[0] < 0:
+            return Taken(rewards, np.zeros(0), None)
+        shown = Step(state, solution.actions[numbers[0]], {}, solution.shown(float(rewards[0])))
+        return Taken(rewards, np.zeros(0), shown)
+
+    def unfinished(self) -> int:
+        """How many episodes have not reached a terminal state."""
+        return int((~self._is_terminal(self._rows)).sum()) if len(self.alive) else 0
+
+    def _is_terminal(self, rows: Column) -> Column:
+        model = self._solution.model
+        return holds_at(model, model.terminal.expression, rows)

@@ -12,13 +12,14 @@ from planner.compiler.tape.actions import action_defaults
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.tape import KEY, STATE, TOTAL, WEIGHT, random_keys
 from planner.diagrams.xadd.piecewise import Point
-from planner.formats.columns import own_names
 from planner.model.mdp import Model, parents_first
 from planner.model.variables import MOST_LISTED, Real, Value, Variable
 from planner.runtime.errors import InputError
+from planner.simulation.estimates import standard_error
 from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.faults import FaultFinder
-from planner.simulation.rollout import Outcome, Step, standard_error
+from planner.simulation.outcomes import Outcome, Step, empty_records
+from planner.simulation.rollout import check_request
 from planner.simulation.sampling import first_states
 from planner.solution.searched import SearchedPolicy
 from planner.solution.solution import Solution
@@ -61,13 +62,10 @@ def simulate(
     records: bool,
     steps: int | None,
 ) -> Outcome:
-    """As `planner.simulation.rollout.simulate` does for other policies."""
+    """Run episodes under the solution's policy. The arguments are those of `rollout.simulate`."""
     policy, model, rng = solution.policy, solution.model, np.random.default_rng(seed)
     assert isinstance(policy, SearchedPolicy)
-    if start is None and not model.initial:
-        raise InputError("the model has no first state; give one as NAME=VALUE pairs")
-    if steps and not solution.is_stationary:
-        raise InputError("--steps cuts an infinite horizon, and this one is finite")
+    check_request(solution, start, steps)
     states = first_rows(model, episodes, rng) if start is None else [start] * episodes
     first = policy.episodes(states, steps_left or policy.interface.horizon)
     first[:, KEY] = random_keys(episodes, rng)
@@ -123,13 +121,7 @@ def _traced(solution: Solution, taken: _Steps, row: int = 0) -> Step:
 
 def _records(solution: Solution, taken: list[_Steps]) -> dict[str, list[Any]]:
     model = solution.model
-    states = [variable.name for variable in model.states]
-    others = [variable.name for variable in (*model.all_action_parameters, *model.dynamics)]
-    paid = "cost" if solution.minimizes else "reward"
-    episode, step, action, reward = own_names(["episode", "step", "action", paid], states + others)
-    table: dict[str, list[Any]] = {
-        key: [] for key in (episode, step, *states, action, *others, reward)
-    }
+    (episode, step, action, reward), table = empty_records(solution)
     for number, each in enumerate(taken):
         for row, which in enumerate(each.episodes.tolist()):
             state, name, parameters, earned, *_ = _traced(solution, each, row)

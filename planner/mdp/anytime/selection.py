@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from planner.diagrams.factors import Table
 from planner.mdp.anytime.simulator import Simulator, States
-from planner.simulation.estimates import estimate_of, gain
-from planner.simulation.rollout import standard_error
+from planner.simulation.estimates import estimate_of, gain, standard_error
 from planner.solution.learned import LearnedTerms
 from planner.solution.summary import Estimate
 

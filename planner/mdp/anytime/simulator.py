@@ -18,7 +18,7 @@ from planner.mdp.criteria import Criterion
 from planner.mdp.first_states import FirstStates
 from planner.model.graphs import ancestors
 from planner.simulation.evaluation import Evaluator
-from planner.simulation.rollout import position_rows
+from planner.simulation.positions import position_rows
 from planner.simulation.sampling import first_states
 from planner.solution.learned import Choice, Foresight, LearnedTerms
 from planner.solution.neural import input_count
