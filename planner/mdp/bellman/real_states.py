@@ -51,7 +51,7 @@ class RealStates(SolvedStates):
         self.algebra = XaddAlgebra(problem.manager, self._solved)
         # A stored policy may aim at a boundary as the first reading has it.
         second = None if is_evaluation and problem.model.all_action_parameters else problem.second
-        self.second = second and SecondReading(problem, second, self.algebra)
+        self.second = SecondReading(problem, second, self.algebra) if second else None
         self.have_two_readings = bool(second)
         self._manager.set_box(self._boxes[-1])
         can_finish = horizon <= MOST_STEPS
