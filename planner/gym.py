@@ -19,8 +19,9 @@ _EPISODE = np.zeros(1, np.int64)  # the number of the only one
 
 
 class Agent(BaseAgent):  # type: ignore[misc]
-    """It counts the steps, as the best action depends on how many are left. With observations, it
-    follows the policy graph. It serves both plain and vectorized environments."""
+    """Follows a solution's policy in an environment of pyRDDLGym. It counts the steps, as the best
+    action depends on how many are left. With observations, it follows the policy graph. It serves
+    both plain and vectorized environments."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution

@@ -58,7 +58,8 @@ def _function(name: str, doc: str, is_draw: bool = False) -> Any:
 
 
 class Builder:
-    """Each method adds the statement of the language that has its name.
+    """Builds a model one statement at a time. Each method adds the statement of the language that
+    has its name.
 
     >>> b = Builder()
     >>> broken = b.state("broken", bool, initial=False)

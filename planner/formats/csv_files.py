@@ -231,7 +231,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def csv_columns(columns: Mapping[str, Sequence[Any]]) -> str:
-    """The same for columns under their names."""
+    """The text of a CSV file with these columns under their names."""
     return csv_text(list(columns), []) + _lines(list(columns.values()))
 
 

@@ -40,7 +40,8 @@ class Final(NamedTuple):
 
 
 class History:
-    """A stop may come at any moment, so `last` says how many of the stages count."""
+    """The stages of one attempt of value iteration. A stop may come at any moment, so `last` says
+    how many of the stages count."""
 
     def __init__(self, bellman: Bellman, task: Task, approximation: Exact, attempt: int) -> None:
         self.last: Iterate | None = None

@@ -115,7 +115,7 @@ def action_gains(solution: Solution, states: Sequence[Point]) -> list[dict[str, 
 
 
 def action_value_table(solution: Solution, states: States, steps_to_go: int | None) -> Reals:
-    """The same with a row for each state, in which an illegal action has minus infinity."""
+    """The value of each action, with a row for each state. An illegal action has minus infinity."""
     steps = solution.stage_count if steps_to_go is None else steps_to_go
     if steps and (m := matrices_of(solution.model)):
         from planner.mdp.bellman.matrix import kernel_of

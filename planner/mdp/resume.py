@@ -73,17 +73,18 @@ def is_factored(earlier: Solution) -> bool:
 
 
 def is_learned(earlier: Solution) -> bool:
-    """Only the anytime solver goes on from such a solution, with its policy and its bounds."""
+    """Whether the anytime solver made this solution. Only that can go on from its policy and
+    bounds."""
     return earlier.summary["backend"] == "learned"
 
 
 def is_searched(earlier: Solution) -> bool:
-    """Only policy search goes on from such a solution."""
+    """Whether policy search made this solution. Only that can go on from it."""
     return earlier.summary.get("solver") == POLICY_SEARCH
 
 
 def is_grid(earlier: Solution) -> bool:
-    """Only the grid method goes on from such a solution, with its cells."""
+    """Whether the grid method made this solution. Only that can go on from its cells."""
     return earlier.summary["backend"] == "grid"
 
 

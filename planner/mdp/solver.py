@@ -37,7 +37,8 @@ class Result(NamedTuple):
 
 
 class Solver(Protocol):
-    """`planner.api.solvers` lists the solvers, and `planner.runtime.driver` runs their steps."""
+    """A method that solves a task in steps. `planner.api.solvers` lists the solvers, and
+    `planner.runtime.driver` runs their steps."""
 
     def __init__(self, task: Task) -> None:
         """Work that takes time, such as compiling the model, belongs in `steps`."""

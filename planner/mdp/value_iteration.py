@@ -148,7 +148,8 @@ class ValueIteration(Solver):
         return last.value.width() / 2 + max(high, -low)
 
     def least_error(self) -> float:
-        """The same if the value were moved to the middle of its bounds, as it is at the end."""
+        """The error that a stop would prove if the value were moved to the middle of its bounds, as
+        it is at the end."""
         if not (self._history and (last := self._history.last)):
             return math.inf
         _, low, high = self._task.criterion.tail(last)

@@ -147,7 +147,8 @@ class Action:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """With h steps to go, V(s) = max over legal a of E[reward + discount * V'(s')].
+    """A factored Markov decision process. With h steps to go, V(s) = max over legal a of E[reward +
+    discount * V'(s')].
 
     `dynamics` has a distribution for each primed state variable and each intermediate variable.
     These and the reward may read all of them, the state and the action. `legal` reads only the

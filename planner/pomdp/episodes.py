@@ -28,7 +28,7 @@ class BeliefAutomaton:
     """A policy whose nodes are the beliefs that the episodes have met. It plans anew in each."""
 
     def __init__(self, firsts: Mapping[tuple[int, ...], Agent]) -> None:
-        """It has an agent for each thing that can be seen at the start."""
+        """`firsts` has an agent for each thing that can be seen at the start."""
         self._agents = list(firsts.values())
         self.observations = self._agents[0].engine.model.observations
         self._firsts = {seen: number for number, seen in enumerate(firsts)}

@@ -79,7 +79,8 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """The root is node 0 of the root's layer. If nothing is allowed, every layer is empty."""
+    """An SDD, with a layer of nodes for each node of its vtree. The root is node 0 of the root's
+    layer. If nothing is allowed, every layer is empty."""
 
     vtree: Vtree
     layers: Sequence[Layer]  # by vtree node

@@ -106,7 +106,7 @@ class Encoding:
         }
 
     def decoded(self, rows: Rows) -> list[dict[str, Value]]:
-        """The same, row by row."""
+        """The values that these bits stand for, row by row."""
         columns = self.columns(rows)
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

@@ -32,8 +32,8 @@ def rooted(blocks: Sequence[Shape], order: Sequence[int], parents: Mapping[int, 
 
 
 class Vtree:
-    """Nodes are numbered from left to right, as in the SDD library. So the leaves are the even
-    numbers, and the nodes below any node form a range."""
+    """A binary tree over the variables. Nodes are numbered from left to right, as in the SDD
+    library. So the leaves are the even numbers, and the nodes below any node form a range."""
 
     def __init__(self, shape: Shape) -> None:
         self.order: list[int] = []  # the variables, from left to right

@@ -23,7 +23,8 @@ TUNING = Tuning()
 
 
 class Candidates:
-    """The leaves are the judge's choices, and those computed ones that fit the best policy."""
+    """The tests and the leaves that a rule may use. The leaves are the judge's choices, and those
+    computed ones that fit the best policy."""
 
     def __init__(self, names: Names, judge: Judge, is_plain: bool) -> None:
         """Plain candidates have no weighted sum and no division."""

@@ -38,8 +38,8 @@ def _as_function(solution: Solution, policy: PolicyFunction | ArrayLike) -> Poli
 
 
 class FunctionPolicy(StatePolicy):
-    """The function is asked once for each distinct state that is not terminal. An action that is
-    not legal is refused."""
+    """A policy that a Python function gives. The function is asked once for each distinct state
+    that is not terminal. An action that is not legal is refused."""
 
     def __init__(self, solution: Solution, policy: PolicyFunction | ArrayLike) -> None:
         self._solution, self._names = solution, Names(solution)

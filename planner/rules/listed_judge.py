@@ -30,7 +30,8 @@ _MOST_IMPROVEMENTS = 10_000
 
 
 class ListedJudge(Judge):
-    """It finds the optimum by itself, so the solution may be approximate or unfinished.
+    """Judges rules by their exact values. It finds the optimum by itself, so the solution may be
+    approximate or unfinished.
 
     For the total and the average reward, a discount just below 1 stands in. The figures are then
     only close, which is enough to steer the search.

@@ -16,7 +16,8 @@ from planner.solution.solution import Solution
 
 
 class MarkovChain(NamedTuple):
-    """A node is a state and, with a finite horizon, its steps to go. The first nodes come first."""
+    """The Markov chain that a policy induces. A node is a state and, with a finite horizon, its
+    steps to go. The first nodes come first."""
 
     states: Rows  # a row for each node, with the position of each variable's value
     steps_to_go: Reals

@@ -46,8 +46,8 @@ class Comparison(NamedTuple):
 
 
 class SampledJudge(Judge):
-    """Regrets are estimated by one step of lookahead on the saved values. The saved policy counts as
-    the best."""
+    """Judges rules by sampled episodes. Regrets are estimated by one step of lookahead on the saved
+    values. The saved policy counts as the best."""
 
     is_exact = False
     precision = 0.0

@@ -36,7 +36,7 @@ class Splits(NamedTuple):
 
 
 class Bins:
-    """A bin is one value of one quantity."""
+    """Groups rows into bins. A bin is one value of one quantity."""
 
     def __init__(self, quantities: Sequence[Quantity], columns: Columns, rows: Rows) -> None:
         self.quantities = quantities

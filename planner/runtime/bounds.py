@@ -35,8 +35,9 @@ class TracePoint(NamedTuple):
 
 
 class Bounds(Generic[W]):
-    """`witness` earns at least `lower`, and nothing earns more than `upper`. The sampled bounds say
-    the same, but hold only with a stated probability, and so close nothing."""
+    """Proven bounds on an optimum, with the best answer so far. `witness` earns at least `lower`,
+    and nothing earns more than `upper`. The sampled bounds say the same, but hold only with a
+    stated probability, and so close nothing."""
 
     def __init__(
         self,

@@ -105,7 +105,7 @@ def recover(folder: Path) -> None:
 
 
 def copy_folder(folder: Path, copy: Path, own_files: Set[str]) -> None:
-    """Only our own files are copied. Those that a user added stay where they are."""
+    """Copy the files that we wrote in a folder. Those that a user added stay where they are."""
     with replacing_folder(copy, own_files) as draft:
         for name in own_files & {path.name for path in folder.iterdir()}:
             _link(str(folder / name), str(draft / name))

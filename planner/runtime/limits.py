@@ -40,7 +40,8 @@ class _ShareIsOver(LimitReached):
 
 
 class Limits:
-    """The time counts from now. The memory is that of the whole process, in bytes."""
+    """The limits of one run. The time counts from now. The memory is that of the whole process, in
+    bytes."""
 
     def __init__(self, time_limit: float | None = None, memory_limit: float | None = None) -> None:
         for option, amount in [("--time-limit", time_limit), ("--memory-limit", memory_limit)]:
@@ -64,7 +65,7 @@ class Limits:
 
     @cached_property
     def budget(self) -> Budget:
-        """The same limits, for the kernel's operations."""
+        """The budget that applies these limits to the kernel's operations."""
         budget = Budget()
         self._kernel_bytes = self.most_bytes - resident_bytes()
         self._limit(budget)

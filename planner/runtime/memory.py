@@ -24,7 +24,8 @@ def resident_bytes(process: int | None = None) -> int:
 
 
 def private_bytes(process: int | None = None) -> int:
-    """The same without mapped files, which a forked child lacks at first."""
+    """The physical memory of a process without its mapped files, which a forked child lacks at
+    first."""
     memory = _process(process or os.getpid()).memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
 

@@ -13,7 +13,7 @@ def dumps(document: Any, indent: int | None = 2) -> str:
 
 
 def plain(item: Any) -> Any:
-    """The same document, as `json.loads` would give it back."""
+    """The document as `json.loads` would give it back."""
     if isinstance(item, dict):
         return {key: plain(value) for key, value in item.items()}
     if isinstance(item, list | tuple):

@@ -234,7 +234,8 @@ class Evaluator:
         return [(subject == self._plain(values[i]), branch) for i, branch in e.cases.items()]
 
     def _taken_branches(self, e: Cases | Switch) -> list[tuple[Column, Expr]]:
-        """The same, less some that no episode takes. A switch may have thousands of actions."""
+        """The branches, without some that no episode takes. A switch may have thousands of
+        actions."""
         if (
             isinstance(e, Cases)
             or len(e.cases) < _MANY_CASES

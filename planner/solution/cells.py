@@ -24,8 +24,9 @@ ROUNDING = 2.0**-46  # times the sizes of its terms, more than the error of a pl
 
 @dataclass(eq=False)
 class Cells:
-    """Each array has a row for each node, and perhaps spare rows. The roots come first, and a second
-    child follows the first. kernel/grid/cells.hpp reads and writes the arrays."""
+    """The trees of cells of all layers. Each array has a row for each node, and perhaps spare rows.
+    The roots come first, and a second child follows the first. kernel/grid/cells.hpp reads and
+    writes the arrays."""
 
     count: int
     links: Numbers

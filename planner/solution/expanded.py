@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 
 class ExpandedStates(NamedTuple):
-    """Under a finite horizon, the list has one more variable: the steps that were taken."""
+    """The states that a search expanded, with their actions. Under a finite horizon, the list has
+    one more variable: the steps that were taken."""
 
     states: StateList
     actions: NDArray[np.int32]
@@ -45,7 +46,7 @@ class ExpandedStates(NamedTuple):
         return found
 
     def arrays(self) -> dict[str, Any]:
-        """As a solution folder holds it."""
+        """The arrays that a solution folder holds."""
         parts = self.states.packing.arities, self.states.keys, self.actions, self.values
         return dict(zip(_ARRAYS, parts, strict=True))
 
@@ -59,7 +60,7 @@ _ARRAYS = ("expanded_arities", "expanded_keys", "expanded_actions", "expanded_va
 
 
 class ExpandedStages(BySteps[float]):
-    """Each stage is just its number of steps to go."""
+    """The stages of a search. Each is just its number of steps to go."""
 
     nothing_to_go = 0
 

@@ -58,7 +58,7 @@ class _Points(NamedTuple):
 
 @dataclass(eq=False)
 class GridStages(PickledWithoutCaches, BySteps[int]):
-    """Each stage is just its number, as all of them share the arrays."""
+    """The stages of the grid method. Each is just its number, as all of them share the arrays."""
 
     cells: Cells
     figures: Figures
@@ -270,7 +270,7 @@ class GridPolicy(ComputedPolicy):
         _no_diagram("policy")
 
     def solved_states(self, steps_to_go: int | None = None) -> None:
-        """It acts in every state."""
+        """None, as this policy acts in every state."""
 
 
 class _AtPoint(build.Substitution):

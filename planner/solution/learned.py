@@ -49,7 +49,8 @@ class Rollouts(NamedTuple):
 
 
 class Foresight(NamedTuple):
-    """Each array has a row for each state, and a column for each action."""
+    """What one step of lookahead finds. Each array has a row for each state, and a column for each
+    action."""
 
     q: Table  # the action's value, or minus infinity where it cannot be taken
     of_tables: Table  # the same without the network and the rollouts
@@ -171,7 +172,8 @@ class LearnedTerms(PickledWithoutCaches):
 
 
 class LearnedStages(BySteps[float]):
-    """Each stage is just its number of steps to go, as all of them share the terms."""
+    """The stages of a learned policy. Each is just its number of steps to go, as all of them share
+    the terms."""
 
     nothing_to_go = 0
 
@@ -227,7 +229,7 @@ class LearnedValues(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LearnedPolicy(ComputedPolicy):
-    """It acts in every state."""
+    """A policy that looks one step ahead on the learned values. It acts in every state."""
 
     stages: LearnedStages
 

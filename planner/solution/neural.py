@@ -13,8 +13,8 @@ _STEPS = np.array([2, 4, 8, 16, 32, 64, 128, 512])  # at which the inputs for th
 
 
 class NeuralNetwork(NamedTuple):
-    """Its inputs are the expected ramps of each next value, and then ramps of the steps to go.
-    Every layer but the last is rectified."""
+    """A network that estimates the value of the next state. Its inputs are the expected ramps of
+    each next value, and then ramps of the steps to go. Every layer but the last is rectified."""
 
     layers: Sequence[Singles]  # with a row for each input, and a last one for the bias
     unit: float  # of the output

@@ -16,7 +16,8 @@ Lotteries: TypeAlias = Mapping[tuple[int, ...], Mapping[int, float]]
 
 @dataclass(frozen=True, eq=False)
 class RandomisedPolicy(DiagramPolicy):
-    """Its diagram, and so `decide`, has the likeliest action. Only a controller draws."""
+    """A policy that draws its action in some states. Its diagram, and so `decide`, has the
+    likeliest action. Only a controller draws."""
 
     lotteries: Lotteries
 

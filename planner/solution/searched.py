@@ -34,7 +34,7 @@ class Interface(NamedTuple):
 
 
 class Steps(BySteps[float]):
-    """Each stage is just its number of steps to go."""
+    """The stages of a policy on a tape. Each is just its number of steps to go."""
 
     nothing_to_go = 0
 
@@ -45,8 +45,8 @@ class Steps(BySteps[float]):
 
 @dataclass(frozen=True, eq=False)
 class SearchedPolicy(PickledWithoutCaches, Policy):
-    """It acts in every state. Where actions are concurrent, there is one action, number 0, whose
-    parameters are all the action's variables."""
+    """A policy that is stored as a tape. It acts in every state. Where actions are concurrent,
+    there is one action, number 0, whose parameters are all the action's variables."""
 
     tape: Tape
     weights: Reals

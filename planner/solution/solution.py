@@ -119,7 +119,8 @@ class Solution:
         return self.value_function if isinstance(self.value_function, Bounded) else None
 
     def bounds_at(self, states: States, steps_to_go: int | None) -> "tuple[NDArray[Any], ...]":
-        """The same for rows. Unless each state has bounds of its own, the error bound gives them."""
+        """Lower and upper bounds on the optimal value of each row. Unless each state has bounds of
+        its own, the error bound gives them."""
         if self.bounded:
             lower, upper = self.bounded.bounds(states, steps_to_go)
             return (0 - upper, 0 - lower) if self.minimizes else (lower, upper)
@@ -142,7 +143,7 @@ class Solution:
         return self.lottery(point) or ({action: 1.0} if action else {})
 
     def lottery(self, state: Point) -> dict[str, float]:
-        """The same where the policy draws its action, and else nothing."""
+        """The probability of each action where the policy draws one, and else nothing."""
         lotteries = self.policy.lotteries if isinstance(self.policy, RandomisedPolicy) else {}
         return {self.actions[n]: p for n, p in lotteries.get(tuple(state), {}).items()}
 
@@ -202,7 +203,8 @@ class Solution:
     def tabled(
         self, file: Source, steps_to_go: int | None = None
     ) -> "tuple[NDArray[Any], list[int | None]]":
-        """The same as `located` for each row of a CSV file, which may leave the clock out."""
+        """The state in each row of a CSV file, and the steps to go under which it is stored. The
+        file may leave the clock out."""
         if not (clock := self.clock):
             states = self.reader.table(file).states
             return states, self.stages_of(states, steps_to_go)

@@ -29,7 +29,8 @@ class Layout(NamedTuple):
         return terms.linear(parts, self.first - sum(int(a.low) * self.strides[a] for a in values))
 
     def through(self, values: Mapping[Term, Term]) -> "Layout":
-        """The same nodes, by other axes. Each of those has a range within that of its own."""
+        """These nodes, laid out by other axes. Each new axis ranges within the one that it
+        replaces."""
         first = self.first + sum(int(x.low - a.low) * self.strides[a] for a, x in values.items())
         return Layout(first, {x: self.strides[a] for a, x in values.items()})
 
@@ -48,7 +49,8 @@ class Chains:
         return last
 
     def add_plan(self, plan: Plan, states: Sequence[Term]) -> Layout:
-        """The same for a chain that ends in the next state, whose axes these are."""
+        """Add the stages of a chain that ends in the next state. `states` are the axes of that
+        state."""
         terms, end = self._terms, plan.end
         if isinstance(end, Remainder):
             last = Layout.of(states).through(dict(zip(states, end.results, strict=True)))

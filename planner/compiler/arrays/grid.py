@@ -51,7 +51,8 @@ def work_of(terms: Iterable[Term]) -> float:
 
 
 class Grid:
-    """Each result has a dimension for each axis, of length 1 where it does not read that axis."""
+    """Evaluates terms at all values of some axes. Each result has a dimension for each axis, of
+    length 1 where it does not read that axis."""
 
     def __init__(self, axes: Sequence[Term], budget: Budget) -> None:
         self.shape = tuple(axis.size for axis in axes)

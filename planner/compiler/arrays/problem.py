@@ -35,7 +35,8 @@ _BYTES_OF_A_STATE, _BYTES_OF_A_NODE, _BYTES_OF_AN_ENTRY, _BYTES_OF_A_PAIR = 100,
 
 
 class Forecast(NamedTuple):
-    """Work is counted in operations on one entry of an array."""
+    """What the arrays are expected to cost. Work is counted in operations on one entry of an
+    array."""
 
     compiling: float
     backup: float
@@ -44,7 +45,8 @@ class Forecast(NamedTuple):
 
 
 class ArrayProblem(NamedTuple):
-    """The states are the entries of an array whose last variable changes fastest."""
+    """A model that has been compiled to arrays. The states are the entries of an array whose last
+    variable changes fastest."""
 
     model: Model
     variables: Sequence[Variable]
@@ -62,7 +64,8 @@ class ArrayProblem(NamedTuple):
 
 
 class ArrayPlan:
-    """Raises `Unsupported` for a model that arrays cannot hold."""
+    """The arrays that a model needs, before any is made. A model that arrays cannot hold raises
+    `Unsupported`."""
 
     def __init__(
         self, model: Model, ranges: Sequence[range], budget: Budget, keep_order: bool

@@ -95,7 +95,8 @@ class HybridProblem:
         return [[s for s in part if not _may_leave(s)] for part in self._all_suspects()]
 
     def with_tie_rule(self, reading: TieRule) -> "HybridProblem":
-        """The same model in the same manager, with its tests on irrational numbers read so."""
+        """Compile the model again in the same manager, with this reading of its tests on irrational
+        numbers."""
         return _compiled(self.model, Compiler(self.manager, self.ties, reading), self.is_closed)
 
     def may_leave(self) -> bool:

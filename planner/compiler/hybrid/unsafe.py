@@ -20,8 +20,8 @@ _MOST_STEPS, _MOST_NODES = 200, 20_000  # of a regression that may never end
 
 
 class UnsafeStates(NamedTuple):
-    """`layers[part][k]` is 1 where a fault can occur within k + 1 steps. The last layer serves for
-    all later steps."""
+    """The states from which a fault can be reached. `layers[part][k]` is 1 where a fault can occur
+    within k + 1 steps. The last layer serves for all later steps."""
 
     layers: Sequence[Sequence[Xadd]]
     box: Box | None = None  # if given, no step leaves it, and states outside it are unsolved too

@@ -45,7 +45,8 @@ _TINY = np.array([1e-100])
 
 
 class Program:
-    """`terminal` is the place of that condition in `code`, and `actions` that of their list."""
+    """The code of a model's step. `terminal` is the place of that condition in `code`, and
+    `actions` that of their list."""
 
     def __init__(self, model: Model) -> None:
         if model.is_hybrid or model.observations or len(model.action_names) > _MOST_ACTIONS:

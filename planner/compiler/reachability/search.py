@@ -51,7 +51,7 @@ def find_reach(problem: Problem, horizon: float, persists: bool = True) -> Reach
 
 
 class ReachSearch:
-    """`find_reach` in parts, between which other work may be done."""
+    """The search for the reachable states, in parts between which other work may be done."""
 
     def __init__(self, problem: Problem, horizon: float, persists: bool = True) -> None:
         self._attempts = _attempts(problem, horizon, persists)

@@ -62,7 +62,8 @@ class Actions:
         return [self._control(variable, default) for variable, default in self._defaults.items()]
 
     def violation(self) -> int:
-        """It is 0 for a legal action. It falls as the action gets nearer to one, to lead a search."""
+        """How far the action is from being legal, which is 0 for a legal one. It falls as the
+        action gets nearer to one, to lead a search."""
         put, joint = self._put, self._model.concurrency
         parts = [self._violation(condition, True) for condition in self._conditions]
         if joint and joint.most_changed < len(joint.defaults):

@@ -20,7 +20,8 @@ _PARTIAL = ("sqrt", "log", "asin", "acos", "^")
 
 
 class Definedness:
-    """Each register is 1 or 0. As in `FaultFinder`, only the branches that are taken count."""
+    """Makes a register that is 1 where an expression is defined, and else 0. As in `FaultFinder`,
+    only the branches that are taken count."""
 
     def __init__(self, builder: Builder, lowering: Lowering) -> None:
         self._put, self._lowering = builder, lowering

@@ -15,7 +15,8 @@ from planner.runtime.errors import Position
 
 @dataclass(frozen=True)
 class Effect:
-    """Where `guard` holds, at most one of the outcomes happens. Each sets some state variables."""
+    """One `effect` statement. Where `guard` holds, at most one of the outcomes happens. Each sets
+    some state variables."""
 
     guard: Expr
     outcomes: Sequence[dict[Variable, Expr]]

@@ -12,7 +12,8 @@ _REMARK = r"<!--[\s\S]*?-->|<Description>[\s\S]*?</Description>"
 
 @dataclass(eq=False, slots=True)
 class Element:
-    """`tag` is spelt as in the file, and the names of the attributes are in lower case."""
+    """An XML element. `tag` is spelt as in the file, and the names of the attributes are in lower
+    case."""
 
     tag: str
     attributes: dict[str, str]
@@ -27,7 +28,7 @@ class Element:
 
     @property
     def words(self) -> list[str]:
-        """Its text, beside which it may hold nothing."""
+        """The words of the element's text. It must have no child elements."""
         if self.children:
             cause = f"<{self.tag}> holds only text, and no <{self.children[0].tag}>"
             raise InputError(cause, self.children[0].at)

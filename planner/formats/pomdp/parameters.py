@@ -12,7 +12,7 @@ _MOST_PATHS = 2_000_000  # of a diagram, whose templates can stand for exponenti
 
 
 class Parameter:
-    """It gives the probabilities of the variables `own` or, if there are none, rewards."""
+    """Reads the probabilities of the variables `own` or, if there are none, rewards."""
 
     def __init__(
         self, element: Element, parents: Mapping[str, Names], own: Mapping[str, Names]

@@ -22,7 +22,8 @@ class GroundAction(NamedTuple):
 
 
 class GroundProblem(NamedTuple):
-    """Its conditions and effects name only the atoms that may change."""
+    """A problem with objects in the place of its variables. Its conditions and effects name only
+    the atoms that may change."""
 
     atoms: Sequence[Atom]
     initial: Effect

@@ -28,8 +28,8 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 class Change(NamedTuple):
-    """If the condition holds in the old state, and the draws have these outcomes, then an atom is
-    added or deleted."""
+    """A conditional change of one atom. If the condition holds in the old state, and the draws have
+    these outcomes, then an atom is added or deleted."""
 
     condition: Condition
     outcomes: Outcomes

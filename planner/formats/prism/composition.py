@@ -31,7 +31,7 @@ _MOST_CHOICES = 100_000
 
 
 class Command(NamedTuple):
-    """Its name is that of its module, and its number there."""
+    """A guarded command. Its name is that of its module, with its number there."""
 
     name: str
     label: str | None
@@ -43,7 +43,8 @@ class Command(NamedTuple):
 
 
 class Module(NamedTuple):
-    """`branch` numbers the updates of the group that moves. Its domain is set once that is known."""
+    """A module of the program. `branch` numbers the updates of the group that moves. Its domain is
+    set once that is known."""
 
     branch: Variable
     commands: Sequence[Command]

@@ -37,7 +37,8 @@ class Part(NamedTuple):
 
 
 class Property(NamedTuple):
-    """With no `target`, it asks for the reward of all steps, or of as many as the bound says."""
+    """A property, in its parts. With no `target`, it asks for the reward of all steps, or of as
+    many as the bound says."""
 
     operator: str  # P, R or T
     direction: str | None

@@ -52,7 +52,7 @@ SpuddTree: TypeAlias = Leaf | Test | BooleanTest | Combination | Normalised
 
 
 def _modern(item: Any) -> Any:
-    """The same part of a parse tree, with records in place of SPUDD's trees."""
+    """Convert a part of a parse tree, so that records stand in the place of SPUDD's trees."""
     if type(item) is not Node:
         return item
     kind, children = item.data, item.children

@@ -19,7 +19,8 @@ def listed_size(states: ArrayStates) -> float:
 
 
 class ArrayListing(Listing):
-    """It keeps the chance nodes of the arrays, so actions share what follows a decision."""
+    """The graph of a model on arrays. It keeps the chance nodes of the arrays, so actions share
+    what follows a decision."""
 
     name = "array"
 

@@ -26,7 +26,8 @@ class TailMatters(Exception):
 
 
 class Cuts:
-    """With a horizon or a discount, the tails are counted elsewhere, and `chance` is 0."""
+    """The tails that were cut off a model's draws. With a horizon or a discount, the tails are
+    counted elsewhere, and `chance` is 0."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._model, criterion = task, task.model, task.criterion

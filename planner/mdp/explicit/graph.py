@@ -136,7 +136,7 @@ class Graph:
         return found
 
     def with_moves(self, owners: Indices, heads: Indices) -> "Graph":
-        """The same nodes with other moves, whose owners must ascend."""
+        """A graph with these nodes and other moves, whose owners must ascend."""
         ends = np.cumsum(np.bincount(owners, minlength=self.states))
         later = self.starts[self.states + 1 :] - self.moves + len(owners)
         targets = np.concatenate([heads.astype(np.uint32), self.targets[self.moves :]])

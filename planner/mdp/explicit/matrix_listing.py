@@ -15,7 +15,7 @@ from planner.model.mdp import Model
 
 
 class MatrixListing(Listing):
-    """Every state is listed."""
+    """The graph of a model that is given by matrices. It lists every state."""
 
     name = NAME
 

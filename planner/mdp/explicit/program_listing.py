@@ -25,7 +25,8 @@ TUNING = Tuning()
 
 
 class ProgramListing(Listing):
-    """Each move with several successors has a chance node of its own."""
+    """The graph that comes from running the model's expressions. Each move with several successors
+    has a chance node of its own."""
 
     name = "sparse"
 

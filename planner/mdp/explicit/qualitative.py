@@ -95,7 +95,7 @@ def _with_draw_as_action(model: Model) -> Model | None:
 
 
 class _Search:
-    """It can be tried again after the work has run out."""
+    """A graph search on diagrams, which can be tried again after its work has run out."""
 
     def __init__(self, task: Task) -> None:
         self._task, self.has_ended = task, False
@@ -186,8 +186,8 @@ class _Search:
             safe = [own * (1 - risk) * one for own, risk in zip(safe, risky, strict=True)]
 
     def _least(self, target: Add, first: Add) -> tuple[Add, Add, list[Add]] | None:
-        """The same for the least probability. A few neighbouring actions often avoid the target for
-        ever, as when one process starves the others, and their sets are far smaller."""
+        """The graph search for the least probability. A few neighbouring actions often avoid the
+        target for ever, as when one process starves the others, and their sets are far smaller."""
         every = range(len(self._taken))
         sizes = [2**n for n in range(1, len(every).bit_length() - 1)]
         for size in () if self._task.options.all_states else sizes:

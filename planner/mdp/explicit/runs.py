@@ -30,7 +30,8 @@ _WIDER = 100  # times its own error, where rounding keeps an answer from meeting
 
 
 class Run:
-    """A discount is a chance to go on. At a finite horizon, the model must have a clock."""
+    """Solves one graph for given rewards. A discount is a chance to go on. At a finite horizon, the
+    model must have a clock."""
 
     def __init__(
         self,

@@ -25,7 +25,8 @@ from planner.mdp.explicit.topological import Question, by_components
 
 
 class TotalReward:
-    """Its steps raise `Loop` if the best total has no limit."""
+    """Finds the best expected total reward in a graph. Its steps raise `Loop` if the best total has
+    no limit."""
 
     def __init__(
         self, graph: Graph, rewards: Reals, method: Method, question: Question | None = None

@@ -61,7 +61,8 @@ def maximal(scopes: Iterable[Scope]) -> list[Scope]:
 
 
 def without_overlap(terms: Sequence[Factor], arities: Sequence[int]) -> list[Factor]:
-    """The same sum, with each interaction in only one table. What cancels in the sum is then gone."""
+    """Rewrite a sum of terms so that each interaction is in only one table. What cancels in the sum
+    is then gone."""
     scopes, holders, moves = _plan(tuple(term.scope for term in terms))
     tables = _zeros(scopes, arities)
     for term, holder in zip(terms, holders, strict=True):

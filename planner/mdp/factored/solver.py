@@ -22,7 +22,8 @@ from planner.solution.summary import Summary
 
 
 class FactoredIteration(Solver):
-    """If no attempt keeps the promise, the run stops with the best one, at the accuracy limit."""
+    """Value iteration on sums of local terms. If no attempt keeps the promise, the run stops with
+    the best one, at the accuracy limit."""
 
     def __init__(
         self, task: Task, problem: Problem | None = None, search: ReachSearch | None = None

@@ -30,9 +30,10 @@ TUNING = Tuning()
 
 
 class Grid:
-    """A layer has a tree for each finite state. Each number of steps to go has `period` layers: one
-    for each kind of post-decision state, and then one for the states. They are numbered from 1, and
-    each leads to lower ones. An infinite horizon has one period, which leads back to its top."""
+    """The cells of all steps, in layers. A layer has a tree for each finite state. Each number of
+    steps to go has `period` layers: one for each kind of post-decision state, and then one for the
+    states. They are numbered from 1, and each leads to lower ones. An infinite horizon has one
+    period, which leads back to its top."""
 
     def __init__(self, task: Task) -> None:
         model, criterion, options, limits, earlier = task

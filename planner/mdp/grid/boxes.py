@@ -26,7 +26,7 @@ def joined(a: Reals, b: Reals) -> Reals:
 
 
 class Reach:
-    """Variates are taken without their tails."""
+    """Finds the boxes that the steps can reach. The tails of the variates are left out."""
 
     def __init__(self, program: Program, budget: Budget) -> None:
         self._program, self._budget, self._reals = program, budget, program.layout.reals

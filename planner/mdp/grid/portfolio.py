@@ -34,8 +34,8 @@ TUNING = Tuning()
 
 
 class RealPortfolio(Solver):
-    """XADDs come first. Under `--approx`, they take ever longer turns with the grid, and the first
-    to keep the promise wins."""
+    """Chooses between XADDs and the grid. XADDs come first. Under `--approx`, they take ever longer
+    turns with the grid, and the first to keep the promise wins."""
 
     def __init__(self, task: Task) -> None:
         self._task = task

@@ -45,7 +45,8 @@ class Weighted(NamedTuple):
 
 
 class Refinement:
-    """Each of its methods yields between two calls of the kernel."""
+    """Cuts and backs up the cells of a grid. Each of its methods yields between two calls of the
+    kernel."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid, self._cells = grid, grid.cells

@@ -27,7 +27,8 @@ class Leader(NamedTuple):
 
 
 class Contest:
-    """Policies are compared in the episodes of seed 0. Each estimate has a seed of its own."""
+    """Keeps the best policies so far. Policies are compared in the episodes of seed 0. Each
+    estimate has a seed of its own."""
 
     def __init__(self, simulator: Simulator, first_seed: int) -> None:
         self._simulator, self._seeds = simulator, itertools.count(first_seed)

@@ -27,7 +27,8 @@ TUNING = Tuning()
 
 
 class Name(NamedTuple):
-    """`level(a,b)` and `level[a, b]` are of the family `level`, with the indices a and b."""
+    """A variable's name, in its parts. `level(a,b)` and `level[a, b]` are of the family `level`,
+    with the indices a and b."""
 
     family: Hashable
     indices: tuple[str, ...] = ()

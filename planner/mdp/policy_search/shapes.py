@@ -24,7 +24,8 @@ _SPANS = (4, 16)  # of neighbouring knots of a plan, which the search also moves
 
 
 class Shape(NamedTuple):
-    """With all its weights at 0, a policy of any kind but `RANDOM` does nothing."""
+    """The kind and the size of a policy. With all its weights at 0, a policy of any kind but
+    `RANDOM` does nothing."""
 
     kind: str
     hidden: int = 0  # units of a network
@@ -68,7 +69,8 @@ class Family(NamedTuple):
         return weights
 
     def adapted(self, means: Reals, deviations: Reals) -> "Family":
-        """The same policies, with parameters that act on features standardised by these."""
+        """This family of policies, with its parameters acting on features that are standardised by
+        these means and deviations."""
         _, weights, features = self.links.T
         sums, counts = (
             np.bincount(weights, each, len(self.terms))

@@ -28,7 +28,8 @@ _WARNING = "policy search may never end; a --time-limit or Ctrl-C saves the best
 
 
 class PolicySearch(Solver):
-    """Without a time limit, its course depends only on counted work."""
+    """Searches for a good policy by simulation. Without a time limit, its course depends only on
+    counted work."""
 
     def __init__(self, task: Task, known: Summary | None = None) -> None:
         """`known` has the bounds that another run has proven."""

@@ -90,7 +90,7 @@ class Envelope:
         return np.asarray(self._ends > self._firsts)
 
     def arrays(self) -> Any:
-        """As the kernel takes it."""
+        """The arrays that the kernel takes."""
         states = self._firsts, self._ends, self.upper, self.is_open
         moves = self.rewards, self._branch_starts, self._targets, self._chances
         return (*states, *moves, self.criterion.discount)

@@ -55,7 +55,8 @@ class Proof(NamedTuple):
 
 
 class Search:
-    """It raises `Loop` if the total reward has no limit."""
+    """Heuristic search from the initial states. It raises `Loop` if the total reward has no
+    limit."""
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class Data:
         return self.source.at(self.offsets[row])
 
     def repeated(self) -> "Data":
-        """The same data with one row for each occurrence."""
+        """This data with each row repeated as often as it occurs."""
         if self.counts is None:
             return self
         if sum(self.counts) * self.encoding.width > _MOST_CELLS:
