@@ -118,7 +118,7 @@ class SearchPortfolio(Solver):
         if model.is_hybrid:
             return shares.real_solver
         # Another solver may at any moment reach bounds, and a run that can be resumed.
-        return shares.finite_solver if isinstance(self._solver, AnytimePortfolio) else WHOLE
+        return shares.finite_solver if AnytimePortfolio.supports(self._task) else WHOLE
 
     def _may_give_way(self) -> bool:
         return bool(self._task.options.gives_way and self._task.model.initial)
