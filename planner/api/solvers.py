@@ -29,9 +29,7 @@ READER_VERSION = 2
 def needs_graph(task: Task) -> bool:
     """Other solvers can find an objective that is a plain total, if an option calls for one of them."""
     objective, options = task.model.objective, task.options
-    is_open = options.named_backend in (None, "sparse") and not (
-        options.approx_step or options.max_nodes
-    )
+    is_open = options.named_backend in (None, "sparse") and not options.approximates_each_step
     asks_for_list = objective and (is_open or objective.kind != "total")
     return bool(task.model.budgets or isinstance(task.criterion, Total) or asks_for_list)
 

@@ -116,7 +116,12 @@ class Options:
 
     @property
     def approximates(self) -> bool:
-        return bool(self.approx or self.approx_step or self.max_nodes)
+        return bool(self.approx) or self.approximates_each_step
+
+    @property
+    def approximates_each_step(self) -> bool:
+        """Whether every backup is simplified, with no promise about the error of the result."""
+        return bool(self.approx_step or self.max_nodes)
 
     @property
     def asks_for_anytime(self) -> bool:

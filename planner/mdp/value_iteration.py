@@ -137,7 +137,7 @@ class ValueIteration(Solver):
         _, criterion, options, *_ = self._task
         if options.solver != "auto":
             return options.solver == POLICY_ITERATION
-        is_exact = not (self._policy or options.approx_step or options.max_nodes)
+        is_exact = not (self._policy or options.approximates_each_step)
         return is_exact and isinstance(criterion, Discounted) and isinstance(bellman, Evaluating)
 
     def error(self) -> float:

@@ -114,7 +114,7 @@ def _bounds(lower: float, value: float, upper: float) -> Summary:
 
 def _refuse_unsupported(model: Model, options: Options) -> None:
     hint = "--fully-observable solves the MDP beneath it"
-    if options.approx or options.approx_step or options.max_nodes:
+    if options.approximates:
         raise InputError("for a model with observations, --tolerance sets how close the bounds get")
     if not model.initial:
         raise InputError(

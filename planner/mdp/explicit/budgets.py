@@ -288,6 +288,6 @@ def _refuse_unsupported(task: Task) -> None:
         raise InputError("budgets need a list of the states, so no variable may be real", at)
     if not model.initial:
         raise InputError("a budget holds from the first state, so the model must give one", at)
-    if options.named_backend not in LISTING_BACKENDS or options.approx_step or options.max_nodes:
+    if options.named_backend not in LISTING_BACKENDS or options.approximates_each_step:
         cause = "budgets are solved by a linear program over a list of the states"
         raise InputError(f"{cause}; leave out --backend and the options that approximate")

@@ -311,6 +311,6 @@ def _refuse_unsupported(task: Task) -> None:
         raise InputError("a property is solved on a list of the states; leave out --backend")
     if options.solver == POLICY_ITERATION and options.named_backend not in LISTING_BACKENDS:
         raise InputError(f"for {what}, policy iteration needs a list; leave out --backend")
-    if options.approx_method == "factored" or options.approx_step or options.max_nodes:
+    if options.approx_method == "factored" or options.approximates_each_step:
         cause = f"under {what}, errors that are made in each step have no bound on their sum"
         raise InputError(f"{cause}; give --approx with no method, or --tolerance")

@@ -52,7 +52,7 @@ class RealPortfolio(Solver):
         if options.approx_method == "grid":
             return True
         is_open = options.solver == "auto" and options.gap is None and not options.named_backend
-        if not (is_open and model.is_hybrid) or options.approx_step or options.max_nodes:
+        if not (is_open and model.is_hybrid) or options.approximates_each_step:
             return False
         if options.approx:
             return not obstacle(model, criterion)

@@ -47,10 +47,9 @@ class SearchPortfolio(Solver):
             return False
         if earlier:
             return resume.is_searched(earlier) and options.solver in ("auto", ANYTIME)
-        approximates = options.approx or options.approx_step or options.max_nodes
         is_named = options.named_backend or options.solver not in ("auto", ANYTIME)
         has_end = options.asks_for_anytime or (options.time_limit or math.inf) < math.inf
-        if approximates or is_named or options.all_states or not has_end:
+        if options.approximates or is_named or options.all_states or not has_end:
             return False
         is_own = model.is_hybrid or model.concurrency or model.observations
         return bool(is_own) or AnytimePortfolio.supports(task)

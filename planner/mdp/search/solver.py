@@ -48,7 +48,7 @@ def for_other_solvers(task: Task) -> Task:
     model, _, options, *_ = task
     assert model.relaxation and model.initial
     is_listed = options.named_backend in (None, "sparse") and _has_few_outcomes(model)
-    is_exact = not (options.approx_step or options.max_nodes)
+    is_exact = not options.approximates_each_step
     if (is_listed and is_exact) or model.relaxation.may_start_at_goal or model.initial.joint:
         return task
     return task._replace(model=replace(model, objective=None))
@@ -72,7 +72,7 @@ class GoalSolver(Solver):
     def supports(task: Task) -> bool:
         model, criterion, options, *_ = task
         is_open = options.solver in ("auto", ANYTIME) and not options.named_backend
-        is_exact = not (options.approx_step or options.max_nodes or options.all_states)
+        is_exact = not (options.approximates_each_step or options.all_states)
         return (
             is_open and is_exact and _has_few_outcomes(model) and not isinstance(criterion, Average)
         )
