@@ -124,7 +124,7 @@ class Psdd:
 
     def _evidence(self, given: Assignment | None) -> Rows:
         row = self._file.psdd.encoding.row((given or {}).items())
-        if self._file.psdd.log_probabilities(row)[0] == -np.inf:
+        if given and self._file.psdd.log_probabilities(row)[0] == -np.inf:
             raise InputError(f"the evidence has probability 0: {show_assignment(given or {})}")
         return row
 

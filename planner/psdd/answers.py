@@ -17,7 +17,7 @@ def answers(
     psdd: Psdd, rows: Rows, event: Rows | None, marginals: bool, most_likely: bool
 ) -> list[dict[str, Any]]:
     """The answers given each row. Those for a row of probability 0 are None."""
-    logs = psdd.log_probabilities(rows)
+    logs = np.zeros(len(rows)) if (rows == MISSING).all() else psdd.log_probabilities(rows)
     is_possible = logs > -np.inf
     given, known = rows[is_possible], logs[is_possible]
     columns: dict[str, Sequence[Any]] = {}

@@ -21,13 +21,15 @@ _MOST_STATES = 3_000_000
 
 
 def starts_of(widths: Sequence[int] | Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
+    starts = np.zeros(len(widths) + 1, np.int64)
+    starts[1:] = widths
+    return np.add.accumulate(starts, out=starts)
 
 
 def spread(firsts: Ints, widths: Ints) -> tuple[Ints, Ints]:
     """The members of some ranges, one range after another, and the range that each belongs to."""
-    owners = np.repeat(np.arange(len(widths)), widths)
-    return np.arange(len(owners)) + (firsts - starts_of(widths)[:-1])[owners], owners
+    owners = np.arange(len(widths)).repeat(widths)
+    return np.arange(len(owners)) + (firsts + widths - np.add.accumulate(widths))[owners], owners
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,11 @@ class Layer:
 
     @cached_property
     def widths(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def owners(self) -> Ints:
-        return np.repeat(np.arange(len(self)), self.widths)
+        return np.arange(len(self)).repeat(self.widths)
 
     @property
     def sides(self) -> tuple[Ints, Ints]:

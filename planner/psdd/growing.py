@@ -168,16 +168,14 @@ def _watched(bits: list[int], information: Floats) -> tuple[Ints, Ints]:
     return own, parents
 
 
-def _fit(counts: Floats) -> Floats:
-    """The best log-likelihood of each pair of cells."""
-    zeros, ones = counts[:, ::2], counts[:, 1::2]
-    return x_log_x(zeros) + x_log_x(ones) - x_log_x(zeros + ones)
-
-
 def _gain(first: Floats, second: Floats) -> Floats:
     """The log-likelihood that is gained by keeping two sets of rows apart."""
-    each = np.maximum(_fit(first) + _fit(second) - _fit(first + second), 0)
-    gain: Floats = np.round((each * each / (each + _CHANCE_GAIN)).sum(axis=1), 9)
+    counts = np.array([first, second, first + second])
+    zeros, ones = counts[..., ::2], counts[..., 1::2]
+    terms = x_log_x(np.array([zeros, ones, zeros + ones]))
+    fits = terms[0] + terms[1] - terms[2]  # the best log-likelihood of each pair of cells
+    each = np.maximum(fits[0] + fits[1] - fits[2], 0)
+    gain: Floats = (each * each / (each + _CHANCE_GAIN)).sum(axis=1).round(9)
     return gain
 
 
@@ -191,8 +189,8 @@ def _gathered(kinds: Ints, counts: Floats, threshold: float) -> Ints:
     for turn in range(1, sizes.max()):
         active = np.flatnonzero(sizes > turn)
         uses = order[firsts[active] + turn]
-        owners, numbers = np.nonzero(np.arange(made[active].max()) < made[active, None])
-        gains = np.full((len(active), made[active].max()), np.inf)
+        is_made = np.arange(made[active].max()) < made[active, None]
+        (owners, numbers), gains = is_made.nonzero(), np.full(is_made.shape, np.inf)
         candidates = pooled[firsts[active][owners] + numbers]
         gains[owners, numbers] = _gain(candidates, counts[uses[owners]])
         is_new = (gains.min(axis=1) > threshold) & (made[active] < _MOST_CLONES)

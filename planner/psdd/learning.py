@@ -16,7 +16,7 @@ from planner.psdd.distribution import Psdd
 from planner.psdd.encoding import MISSING, Rows, distinct
 from planner.psdd.formats.columns import Data
 from planner.psdd.growing import StructureLearner
-from planner.psdd.parameters import Smoothing, counts_of, em_rounds, estimated
+from planner.psdd.parameters import Smoothing, counts_of, em_rounds, estimated, priors_of
 from planner.psdd.traces import traces
 from planner.psdd.vtree import Vtree
 from planner.runtime.driver import Observer, Progress, drive
@@ -123,7 +123,9 @@ class _Fold:
     def scores(self, name: str, threshold: float, smoothings: Sequence[Smoothing]) -> Floats:
         circuit = self.circuit(name, threshold)
         counts = counts_of(circuit, self.train)
-        weights = [estimated(circuit, counts, each.priors(circuit, counts)) for each in smoothings]
+        weights = [
+            estimated(circuit, counts, each) for each in priors_of(smoothings, circuit, counts)
+        ]
         different, places = distinct(self.held_out)
         totals, masses = np.zeros(len(smoothings)), np.bincount(places)
         for part, trace in traces(circuit, different):
@@ -201,7 +203,7 @@ class _Learner:
         if self._options.smoothing is not None:
             result.setting = result.setting._replace(smoothing=Smoothing(self._options.smoothing))
         counts = counts_of(circuit, self._filled)
-        priors = result.setting.smoothing.priors(circuit, counts)
+        (priors,) = priors_of([result.setting.smoothing], circuit, counts)
         # EM never leaves a probability of 0, so it must not start at one.
         first = [each + 0.5 for each in priors] if self._is_partial else priors
         result.psdd = Psdd(result.psdd.encoding, circuit, estimated(circuit, counts, first))
@@ -222,7 +224,7 @@ class _Learner:
             fold = _Fold(self._bases, self._filled, self._rows[:0])
             circuit = fold.circuit(name, threshold)
             counts = counts_of(circuit, self._filled)
-            weights = estimated(circuit, counts, _LAPLACE.priors(circuit, counts))
+            weights = estimated(circuit, counts, *priors_of([_LAPLACE], circuit, counts))
             self._fill(replace(self.result.psdd, circuit=circuit, weights=weights))
 
     def _folds(self, valid: Rows | None) -> Iterator[_Fold]:

@@ -27,6 +27,8 @@ def overlapping_primes(circuit: Circuit) -> dict[int, Ints]:
 def overlapping_node(circuit: Circuit) -> tuple[int, int] | None:
     """The layer and the number of a node with two elements that can hold together, if any."""
     suspects, children = overlapping_primes(circuit), circuit.vtree.children
+    if not any(pairs.size for pairs in suspects.values()):
+        return None
     asked = {children[v][1]: circuit.layers[v].subs[pairs] for v, pairs in suspects.items()}
     meets = _meeting(circuit, asked)
     for v, pairs in suspects.items():
@@ -42,8 +44,8 @@ def _meeting(circuit: Circuit, asked: Mapping[int, Ints]) -> dict[int, Flags]:
     needed = {vtree.root: _NO_PAIRS}  # by the layer above
     plans: dict[int, tuple[Ints, Ints, int, Flags | None]] = {}
     for v in vtree.downwards:
-        layer, pairs = circuit.layers[v], np.hstack([asked.get(v, _NO_PAIRS), needed.pop(v)])
-        low, high = pairs.min(axis=0), pairs.max(axis=0)
+        pairs = np.concatenate([asked.get(v, _NO_PAIRS), needed.pop(v)], axis=1)
+        layer, low, high = circuit.layers[v], np.minimum(*pairs), np.maximum(*pairs)
         places = np.full(len(low), -1)  # a node meets itself
         codes = (low * len(layer) + high)[low < high]
         keys, places[low < high] = np.unique(codes, return_inverse=True)

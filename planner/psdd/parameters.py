@@ -30,10 +30,15 @@ class Smoothing(NamedTuple):
     amount: float
     is_pooled: bool = False
 
-    def priors(self, circuit: Circuit, counts: Sequence[Floats]) -> list[Floats]:
-        if self.is_pooled:
-            return [self.amount * shape for shape in map(_pooled, circuit.layers, counts)]
-        return [self.amount * np.ones_like(each) for each in counts]
+
+def priors_of(
+    smoothings: Sequence[Smoothing], circuit: Circuit, counts: Sequence[Floats]
+) -> list[list[Floats]]:
+    """For each smoothing, the pseudocounts by layer."""
+    shapes = {False: list(map(np.ones_like, counts))}
+    if any(each.is_pooled for each in smoothings):
+        shapes[True] = list(map(_pooled, circuit.layers, counts))
+    return [[each.amount * shape for shape in shapes[each.is_pooled]] for each in smoothings]
 
 
 def _pooled(layer: Layer, counts: Floats) -> Floats:
