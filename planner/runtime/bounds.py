@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from planner._kernel import Budget
@@ -119,11 +119,16 @@ class Bounds(Generic[W]):
 
 
 def race(
-    bounds: Bounds[Any], budget: Budget, provers: Sequence[Task], helpers: Sequence[Task] = ()
+    bounds: Bounds[Any],
+    budget: Budget,
+    provers: Sequence[Task],
+    helpers: Sequence[Task] = (),
+    delays: Mapping[Task, int] | None = None,
 ) -> Task:
     """Gives the tasks equal work, until the question is answered or no prover is left. A task that
-    runs out of memory leaves the rest to go on."""
-    spent = dict.fromkeys([*helpers, *provers], 0)
+    runs out of memory leaves the rest to go on. One with a delay waits until the others have done
+    that much work."""
+    spent = {task: (delays or {}).get(task, 0) for task in [*helpers, *provers]}
     lacked_memory = False
     while not bounds.is_closed and bounds.reaches_threshold is None:
         if spent.keys().isdisjoint(provers):

@@ -13,11 +13,12 @@ from planner.inference.confidence import DELTA, Confidence
 from planner.inference.ssat.branching import Literals, searched
 from planner.inference.ssat.elimination import eliminated
 from planner.model.formula import Formula
-from planner.runtime.bounds import Bounds, Task, race
+from planner.runtime.bounds import CALL, Bounds, Task, race
 from planner.runtime.errors import InputError
 
 METHODS = ("auto", "search", "elimination", "ilp", "scenarios")
 
+_SETTING_UP = 2 * CALL  # steps of work for each clause, to order the variables and make diagrams
 _FRESH_SAMPLES = 10  # for each scenario of a round
 
 
@@ -61,7 +62,8 @@ def stochastic_sat(
         "scenarios": _by_scenarios(formula, settings, bounds, budget),
     }
     names = ["search", "elimination"] if settings.method == "auto" else [settings.method]
-    yield from race(bounds, budget, [tasks[name] for name in names])
+    delays = {tasks["elimination"]: _SETTING_UP * len(formula.clauses)}
+    yield from race(bounds, budget, [tasks[name] for name in names], delays=delays)
 
 
 def _by_program(formula: Formula, bounds: Bounds[Literals], budget: Budget) -> Task:
