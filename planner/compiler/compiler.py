@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 from itertools import islice, repeat
 from typing import Any, NamedTuple, cast
 
@@ -184,9 +184,9 @@ class Compiler:
             holds = compare(result.diagram.leaves(), self._encode(constant.value))
             return Compiled(result.diagram.relabel(holds.astype(float)), result.faults)
         if e.operator in ("min", "max"):
-            cells, columns = self._manager.partition([x.diagram for x in (result, *others)])
-            faults = [fault for each in (result, *others) for fault in each.faults]
-            return Compiled(cells.relabel(getattr(np, e.operator)(columns, axis=0)), faults)
+            sign, each = 1 if e.operator == "max" else -1, [result, *others]
+            largest = reduce(Add.maximum, [x.diagram * sign for x in each])
+            return Compiled(largest * sign, [fault for x in each for fault in x.faults])
         if len(e.operands) <= 2 and e.operator not in ("+", "*"):
             kinds = [operand.kind for operand in e.operands]
             return self.tabulate(partial(apply, kinds), [result, *others], e.at)

@@ -1,12 +1,12 @@
 """Turn the names and values that users write, as NAME=VALUE or in a table, into states."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,13 +53,22 @@ class StateReader:
             (self._headers[own],) = own_names([own.name], self._exact)
             self._exact = {own.name: own, self._headers[own]: own} | self._exact
         self._variables = list(self._headers)
-        self._similar: dict[str, list[Variable]] = defaultdict(list)
-        self._arrays: dict[str, list[Variable]] = defaultdict(list)
-        for variable, name in self._headers.items():
-            self._similar[folded_name(name)].append(variable)
-            if not variable.atoms:
-                self._arrays[re.split(r"[\[(]", variable.name)[0]].append(variable)
         self._atoms = {a: (v, n) for v in variables for n, a in enumerate(v.atoms) if a}
+
+    @cached_property
+    def _similar(self) -> dict[str, list[Variable]]:
+        similar = defaultdict(list)
+        for variable, name in self._headers.items():
+            similar[folded_name(name)].append(variable)
+        return similar
+
+    @cached_property
+    def _arrays(self) -> dict[str, list[Variable]]:
+        arrays = defaultdict(list)
+        for variable in self._variables:
+            if not variable.atoms:
+                arrays[variable.name.partition("[")[0].partition("(")[0]].append(variable)
+        return arrays
 
     def variable(self, name: str) -> Variable:
         if variable := self.find(name):
@@ -86,10 +95,12 @@ class StateReader:
 
     def family(self, name: str) -> list[Variable]:
         """The variable, or all elements of the array. In an unrolled process, `up@3` is one too."""
+        if variable := self.find(name):
+            return [variable]
         base, _, time = name.rpartition("@")
         at_that_time = (v for v in self._arrays.get(base, []) if v.name.endswith(f"@{time}"))
         elements = self._arrays.get(name) or list(at_that_time)
-        return [self.variable(name)] if self.find(name) or not elements else elements
+        return elements or [self.variable(name)]
 
     def partial_state(self, pairs: Iterable[tuple[str, Value]]) -> dict[Variable, int | Fraction]:
         """Read NAME=VALUE pairs. An array's name sets those of its elements that are not named."""

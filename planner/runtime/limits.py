@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from planner._kernel import Budget, OutOfTime
@@ -27,6 +27,7 @@ _SECONDS_OF_GRACE = 1.0  # for the budget to stop the work first, or for a small
 _MEMORY_OF_GRACE = 1.05  # likewise, as a multiple of the limit
 _SECONDS_AFTER_A_SHARE = 0.1  # for the budget to stop the work first
 _LEAST_BYTES = 64 * 2**20  # that a process may add if it was over its limit from the start
+_SECONDS_OF_A_READING = 0.1  # of the free memory
 _SECONDS_TO_FINISH = 2.0
 _MEMORY_TO_FINISH = 1.15
 
@@ -39,6 +40,12 @@ class _ShareIsOver(LimitReached):
     """Interrupts the work, and becomes `GaveWay` where its share was set."""
 
 
+@lru_cache(maxsize=1)
+def _default_bytes(_period: float) -> float:
+    """Reading what is free takes as long as a small query, so one reading serves for a while."""
+    return resident_bytes() + _SHARE_OF_FREE_MEMORY * free_bytes()
+
+
 class Limits:
     """The limits of one run. The time counts from now. The memory is that of the whole process, in
     bytes."""
@@ -49,7 +56,7 @@ class Limits:
                 raise InputError(f"{option} must be above 0, not {amount:g}")
         self._deadline = time.monotonic() + (time_limit or math.inf)
         self._memory_limit = memory_limit
-        self.most_bytes = memory_limit or resident_bytes() + _SHARE_OF_FREE_MEMORY * free_bytes()
+        self.most_bytes = memory_limit or _default_bytes(time.monotonic() // _SECONDS_OF_A_READING)
         self._reserved_seconds = self._reserved_bytes = 0.0
         self._notice, self._has_warned = (math.inf, ""), False
         self._end_of_share, self._end_of_kernel = math.inf, self._deadline

@@ -196,10 +196,13 @@ class Grounder:
         grounds = [self.translate(argument, scope) for argument in arguments]
         members = [self.fluents.members[name] for name in fluent.types]
         known: dict[tuple[Term, ...], Term] = {}
+        objects_of = list(map(set, members))
 
         def read(terms: tuple[Any, ...]) -> Term:
             """An argument that is itself a fluent becomes a case for each of its values."""
             for i, term in enumerate(terms):
+                if type(term) is str and term in objects_of[i]:
+                    continue
                 is_known = isinstance(term, Expr) or term in members[i]
                 if kind(term) is not Kind.NAMED or not is_known:
                     cause = f"expected an object of type {fluent.types[i]}"
