@@ -28,7 +28,7 @@ class Contraction {
 
   void run(const double* source, size_t first_choice, double* result) const;
 
-  size_t size() const { return blocks_ * block_.cells.size() * block_.run; }
+  size_t size() const { return size_; }
 
   // How many entries of the source it spans, and the greatest `first_choice` that it can take.
   size_t source_size() const { return source_size_; }
@@ -38,29 +38,29 @@ class Contraction {
     size_t offset;
     double weight;
   };
-  // Every row has two terms or more, so that the usual case of two needs no branch.
-  struct Row {
-    Term first, second;
-    uint32_t more_begin, more_end;
-  };
   struct Cell {
-    uint32_t source, choice;
+    uint32_t source, choice, result;
+  };
+  struct Loop {
+    size_t size = 1, source_stride = 0, choice_stride = 0, result_stride = 0;
   };
 
-  // The result is a list of blocks, a block a list of cells, and a cell a run of entries that
-  // share one row and are contiguous in the source: the part that vector instructions take.
+  // The result is a list of blocks, and a block a list of cells. The entries of a cell share one
+  // row. They are a run that is contiguous in the source, which vector instructions take; where
+  // that is short, it is repeated along another axis.
   struct Block {
     size_t run = 1;
+    Loop repeats;
     std::vector<Cell> cells;
-    std::vector<Row> rows;
-    std::vector<Term> more;
+    std::vector<Term> terms;  // two or more for each row, so that the usual case needs no branch
+    std::vector<uint32_t> row_starts = {0};
   };
 
  private:
   std::shared_ptr<const Draw> draw_;
   Block block_;
-  std::vector<Axis> outer_;
-  size_t blocks_ = 1, source_size_ = 1, last_choice_ = 0;
+  std::vector<Loop> outer_;
+  size_t size_ = 1, blocks_ = 1, source_size_ = 1, last_choice_ = 0;
 };
 
 }  // namespace planner::table
