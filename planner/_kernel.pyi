@@ -80,7 +80,7 @@ class Maximiser:
     """Finds the best action and its value in each state."""
 
     def __init__(
-        self, actions: Sequence[_Action], fallback: Add, floor: float, threads: int
+        self, actions: Sequence[_Action], fallback: Add, care: Add, floor: float, threads: int
     ) -> None: ...
     def best(self, future: Add, /) -> tuple[Add, Add]: ...
 
@@ -115,6 +115,7 @@ class Add:
     def sum_out(self, variables: Sequence[int]) -> Add: ...
     def sums_by_value(self, variables: Sequence[int]) -> _Reals:
         """For each value of each variable, the sum where it has that value. They are all it tests."""
+    def support(self) -> list[int]: ...
     def log_share(self) -> float:
         """log2 of the share of all states that lie in this set."""
     def witness(self) -> list[tuple[int, int]]:

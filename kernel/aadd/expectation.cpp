@@ -1,5 +1,7 @@
 #include "aadd/expectation.hpp"
 
+#include <optional>
+
 #include "aadd/arithmetic.hpp"
 #include "add/traversal.hpp"
 
@@ -50,13 +52,37 @@ Result mix_range(Store& store, Ref table, std::span<const Result> cases, uint32_
   return mean;
 }
 
+// A transition, laid out for one operation.
+struct TablesByLevel {
+  TablesByLevel(add::Store& store, const add::Transition& transition)
+      : tables(store.order().size()), suffixes(store.order().size()) {
+    for (const auto& [variable, table] : transition.tables)
+      tables[store.order().level(variable)] = table.edge_in(store);
+    Ref suffix;
+    for (uint32_t level = store.order().size(); level-- > 0; suffixes[level] = suffix) {
+      if (!tables[level]) continue;
+      const Ref link[] = {Ref::tag(level), *tables[level], suffix};
+      suffix = store.tuple(link);
+      unchanged_from = std::max(unchanged_from, level + 1);
+    }
+  }
+
+  std::vector<std::optional<Ref>> tables;
+  // Each names the tables at and below its level, which are all that a node's expectation depends
+  // on. With this in its memo key, actions that differ only further up share the result.
+  std::vector<Ref> suffixes;
+  uint32_t unchanged_from = 0;  // no variable at or below this level is drawn anew
+};
+
 // The expectation of a node, which its edges then scale.
-Result expect_node(Store& store, Ref node, add::TablesByLevel& tables) {
-  if (tables.leaves_unchanged(node.level())) return {{0, node.is_leaf() ? 0.0 : 1.0, node}};
-  const add::Pair key{node, tables.suffix(node.level())};
+Result expect_node(Store& store, Ref node, TablesByLevel& tables) {
+  if (node.level() >= tables.unchanged_from) return {{0, node.is_leaf() ? 0.0 : 1.0, node}};
+  const add::Pair key{node, tables.suffixes[node.level()]};
   if (const Result* known = store.expectations.find(key)) return *known;
   store.budget().tick();
-  const Ref table = tables.at(node.level());
+  auto& known_table = tables.tables[node.level()];
+  if (!known_table) known_table = add::identity(store.adds(), node.level());
+  const Ref table = *known_table;
   const auto case_for = [&](uint32_t value) {
     const Edge child = store.child(node, value);
     return expect_node(store, child.node, tables).mapped(child.offset, child.scale);
@@ -91,7 +117,7 @@ Result mix(Store& store, Ref table, std::span<const Result> cases) {
 }
 
 Result expect(Store& store, Edge f, const add::Transition& transition) {
-  add::TablesByLevel tables(store.adds(), transition);
+  TablesByLevel tables(store.adds(), transition);
   return expect_node(store, f.node, tables).mapped(f.offset, f.scale);
 }
 

@@ -56,27 +56,47 @@ struct Contest {
   Store& store;
   double floor;
 
-  [[gnu::always_inline]] Pair operator()(Ref holder, Ref challenger) const {
+  [[gnu::always_inline]] Pair operator()(Ref holder, Ref challenger, Ref care) const {
     if (holder == challenger || challenger.is(-INFINITY)) return {holder, Ref::leaf(0)};
-    if (!holder.is_leaf() || !challenger.is_leaf()) return of_nodes(holder, challenger);
+    if (!holder.is_leaf() || !challenger.is_leaf()) return of_nodes(holder, challenger, care);
     const bool wins = exceeds(challenger.value(), holder.value(), floor);
     return {wins ? challenger : holder, Ref::leaf(wins)};
   }
 
-  [[gnu::noinline, gnu::flatten]] Pair of_nodes(Ref holder, Ref challenger) const {
-    return store.contests.get({holder, challenger}, [&]() -> Pair {
-      const uint32_t level = std::min(holder.level(), challenger.level());
-      Scratch<Pair> cases(store.order().arity(level));
-      bool holds = true;
-      for (uint32_t value = 0; value < store.order().arity(level); ++value) {
-        cases[value] =
-            (*this)(store.cofactor(holder, level, value), store.cofactor(challenger, level, value));
-        holds &= cases[value].second.is(0);
-      }
-      if (holds) return {holder, Ref::leaf(0)};
-      return {store.node(level, [&](uint32_t value) { return cases[value].first; }),
-              store.node(level, [&](uint32_t value) { return cases[value].second; })};
+  [[gnu::noinline, gnu::flatten]] Pair of_nodes(Ref holder, Ref challenger, Ref care) const {
+    const uint32_t level = std::min(holder.level(), challenger.level());
+    if (care.level() < level) care = projected(store, care, level);
+    return store.contests.get({holder, challenger, care}, [&]() -> Pair {
+      if (store.order().arity(level) != 2 || care.level() == level)
+        return of_any_nodes(holder, challenger, care, level);
+      const auto of_case = [&](uint32_t value) {
+        return (*this)(store.cofactor(holder, level, value),
+                       store.cofactor(challenger, level, value), care);
+      };
+      const Pair cases[] = {of_case(0), of_case(1)};
+      return joined(holder, challenger, level, cases);
     });
+  }
+
+  // A value that the set rules out takes the result of its neighbour.
+  [[gnu::noinline]] Pair of_any_nodes(Ref holder, Ref challenger, Ref care, uint32_t level) const {
+    Scratch<Pair> cases(store.order().arity(level));
+    uint32_t filled = 0;
+    for (uint32_t value = 0; value < cases.view().size(); ++value) {
+      const Ref part = store.cofactor(care, level, value);
+      if (part.is(0)) continue;
+      const Pair own = (*this)(store.cofactor(holder, level, value),
+                               store.cofactor(challenger, level, value), part);
+      while (filled <= value) cases[filled++] = own;
+    }
+    for (; filled < cases.view().size(); ++filled) cases[filled] = cases[filled - 1];
+    return joined(holder, challenger, level, &cases[0]);
+  }
+
+  Pair joined(Ref holder, Ref challenger, uint32_t level, const Pair* cases) const {
+    const Ref wins = store.node(level, [&](uint32_t value) { return cases[value].second; });
+    if (wins.is_leaf()) return {wins.is(0) ? holder : challenger, wins};
+    return {store.node(level, [&](uint32_t value) { return cases[value].first; }), wins};
   }
 };
 
@@ -87,9 +107,24 @@ Ref minus(Store& store, Ref f, Ref g) { return apply(store, Minus{}, f, g); }
 Ref times(Store& store, Ref f, Ref g) { return apply(store, Times{}, f, g); }
 Ref maximum(Store& store, Ref f, Ref g) { return apply(store, Maximum{}, f, g); }
 
-Pair contest(Store& store, Ref holder, Ref challenger, double floor) {
+Pair contest(Store& store, Ref holder, Ref challenger, Ref care, double floor) {
   store.set_tie_floor(floor);
-  return Contest{store, floor}(holder, challenger);
+  return Contest{store, floor}(holder, challenger, care);
+}
+
+[[gnu::noinline]] Ref projected(Store& store, Ref set, uint32_t level) {
+  if (set.level() >= level) return set;
+  return store.cache.get({Ref::tag(kRestrict), Ref::tag(level), set}, [&] {
+    Ref either = Ref::leaf(0);
+    for (uint32_t value = 0; value < store.order().arity(set.level()); ++value) {
+      const Ref part = projected(store, store.child(set, value), level);
+      either = either.is(0) || part.is(1) ? part
+               : part.is(0)               ? either
+                                          : maximum(store, either, part);
+      if (either.is(1)) break;
+    }
+    return either;
+  });
 }
 
 }  // namespace planner::add

@@ -106,45 +106,61 @@ Ref mix_many(Store& store, Ref table, std::span<const Ref> cases) {
 }
 
 // E[f] at a node is the mix of its children's expectations, by the table of the node's variable.
-Ref expect_node(Store& store, Ref f, TablesByLevel& tables) {
-  if (tables.leaves_unchanged(f.level())) return f;
-  const Pair key{f, tables.suffix(f.level())};
-  if (const Ref* known = store.expectations.find(key)) return *known;
-  store.budget().tick();
-  const auto case_for = [&](uint32_t value) {
-    return expect_node(store, store.child(f, value), tables);
-  };
-  const Ref table = tables.at(f.level());
-  const uint32_t arity = store.order().arity(f.level());
-  if (table.is_leaf() && (arity != 2 || Rows::is_certain(table.value())))
-    return store.expectations.store(key, mix_row(store, table, case_for));
-  Scratch<Ref> cases(arity);
-  for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
-  return store.expectations.store(
-      key, restrict(store, mix(store, table, cases.view()), tables.care_at(f.level())));
-}
+// Parents that lie above the node are tested first. Then many tables are constant or the identity,
+// and the mixes need not go through those tests again at each node.
+struct Expectation {
+  using Tables = Transition::Tables;
+
+  Store& store;
+  const Transition& transition;
+
+  [[gnu::always_inline]] Ref of(Ref f, Tables* tables) const {
+    if (f.is_leaf()) return f;
+    while (tables->level < f.level()) tables = tables->rest;
+    return tables->rest ? of_node(f, *tables) : f;
+  }
+
+  [[gnu::noinline]] Ref of_node(Ref f, Tables& tables) const {
+    const Pair key{f, transition.name_of(tables)};
+    if (const Ref* known = store.expectations.find(key)) return *known;
+    store.budget().tick();
+    const bool splits = tables.first_test <= f.level() && transition.split(tables);
+    return store.expectations.store(key, splits ? by_parent(f, tables) : by_children(f, tables));
+  }
+
+  // A value that the care set rules out takes the result of its neighbour.
+  Ref by_parent(Ref f, Tables& tables) const {
+    const uint32_t level = tables.first_test;
+    const auto case_for = [&](uint32_t value) {
+      return of(tables.level == level ? f : store.cofactor(f, level, value), tables.cases[value]);
+    };
+    uint32_t first = 0;
+    while (!tables.cases[first]) ++first;
+    Ref last = case_for(first);
+    return store.node(level, [&](uint32_t value) {
+      return value > first && tables.cases[value] ? last = case_for(value) : last;
+    });
+  }
+
+  Ref by_children(Ref f, Tables& tables) const {
+    const uint32_t level = f.level(), arity = store.order().arity(level);
+    const auto case_for = [&](uint32_t value) { return of(store.child(f, value), &tables); };
+    const bool is_kept = tables.level != level;
+    if (is_kept && tables.first_test > level) return store.node(level, case_for);
+    const Ref table = is_kept ? identity(store, level) : tables.table.edge();
+    if (table.is_leaf() && (arity != 2 || Rows::is_certain(table.value())))
+      return mix_row(store, table, case_for);
+    Scratch<Ref> cases(arity);
+    for (uint32_t value = 0; value < arity; ++value) cases[value] = case_for(value);
+    const Ref mixed = mix(store, table, cases.view());
+    if (tables.first_test > level || !transition.is_grouped(level)) return mixed;
+    const Tables* last = &tables;
+    while (last->rest) last = last->rest;
+    return restrict(store, mixed, last->table.edge());
+  }
+};
 
 }  // namespace
-
-TablesByLevel::TablesByLevel(Store& store, const Transition& transition)
-    : store_(store),
-      tables_(store.order().size()),
-      suffixes_(store.order().size()),
-      is_grouped_(store.order().size()),
-      care_(transition.care ? transition.care->edge_in(store) : Ref()) {
-  for (uint32_t variable : transition.grouped) is_grouped_[store.order().level(variable)] = true;
-  for (const auto& [variable, table] : transition.tables)
-    tables_[store.order().level(variable)] = table.edge_in(store);
-  Ref suffix = care_;
-  for (uint32_t level = store.order().size(); level-- > 0;) {
-    if (tables_[level]) {
-      const Ref link[] = {Ref::tag(level), *tables_[level], suffix};
-      suffix = store.tuple(link);
-      unchanged_from_ = std::max(unchanged_from_, level + 1);
-    }
-    suffixes_[level] = suffix;
-  }
-}
 
 Ref mix(Store& store, Ref table, std::span<const Ref> cases) {
   if (cases.size() == 2) return mix_two(store, table, cases[0], cases[1]);
@@ -156,8 +172,8 @@ Ref identity(Store& store, uint32_t level) {
 }
 
 Ref expect(Store& store, Ref f, const Transition& transition) {
-  TablesByLevel tables(store, transition);
-  return expect_node(store, f, tables);
+  transition.care.edge_in(store);
+  return Expectation{store, transition}.of(f, transition.whole());
 }
 
 }  // namespace planner::add

@@ -3,6 +3,7 @@
 #include <future>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "add/arithmetic.hpp"
 #include "add/sets.hpp"
@@ -17,10 +18,11 @@ constexpr uint64_t kWorthSplitting = 20'000;  // steps in one backup
 struct Best {
   Add value, choice;
 
-  void challenge(const Add& challenger, const Add& its_choice, double tie_floor) {
+  void challenge(const Add& challenger, const Add& its_choice, const Add& care, double tie_floor) {
     Store& store = value.store();
     store.begin_operation();
-    const auto [winner, wins] = contest(store, value.edge(), challenger.edge(), tie_floor);
+    const auto [winner, wins] =
+        contest(store, value.edge(), challenger.edge(), care.edge(), tie_floor);
     const Ref choices[] = {choice.edge(), its_choice.edge()};
     choice.point_at(mix(store, wins, choices));
     value.point_at(winner);
@@ -28,7 +30,7 @@ struct Best {
 };
 
 Best best_of(std::span<const Action> actions, size_t first_number, const Add& future,
-             const Add& fallback, double tie_floor) {
+             const Add& fallback, const Add& care, double tie_floor) {
   Store& store = future.store();
   Best best{Add(store, Ref::leaf(-INFINITY)), fallback};
   for (const Action& action : actions) {
@@ -40,7 +42,7 @@ Best best_of(std::span<const Action> actions, size_t first_number, const Add& fu
     store.begin_operation();
     const Ref cases[] = {Ref::leaf(-INFINITY), plus(store, action.reward.edge(), worth.edge())};
     worth.point_at(mix(store, action.legal.edge(), cases));
-    best.challenge(worth, Add(store, Ref::leaf(double(first_number++))), tie_floor);
+    best.challenge(worth, Add(store, Ref::leaf(double(first_number++))), care, tie_floor);
   }
   return best;
 }
@@ -57,7 +59,7 @@ Flat flat_of(const Add& f) { return flatten(f.store(), f.edge()); }
 }  // namespace
 
 struct Maximiser::Helper {
-  Helper(Store& main, std::span<const Action> originals)
+  Helper(Store& main, std::span<const Action> originals, const Add& its_care)
       : budget(std::make_shared<Budget>([this] {
           if (is_stopped) throw OutOfTime();
         })),
@@ -68,14 +70,14 @@ struct Maximiser::Helper {
       if (!copies.contains(f.edge())) copies.emplace(f.edge(), loaded(*store, flat_of(f)));
       return copies.at(f.edge());
     };
+    care.emplace(copy(its_care));
     for (const Action& original : originals) {
       actions.push_back({{}, copy(original.reward), copy(original.legal)});
       for (const Transition& transition : original.step) {
-        Transition& own = actions.back().step.emplace_back();
-        own.grouped = transition.grouped;
-        if (transition.care) own.care.emplace(copy(*transition.care));
+        std::vector<std::pair<uint32_t, Add>> tables;
         for (const auto& [variable, table] : transition.tables)
-          own.tables.emplace_back(variable, copy(table));
+          tables.emplace_back(variable, copy(table));
+        actions.back().step.emplace_back(tables, copy(transition.care), transition.grouped);
       }
     }
   }
@@ -84,11 +86,17 @@ struct Maximiser::Helper {
   std::shared_ptr<Budget> budget;
   std::shared_ptr<Store> store;
   std::vector<Action> actions;
+  std::optional<Add> care;
   size_t charged = 0;  // to the main budget
 };
 
-Maximiser::Maximiser(std::vector<Action> actions, Add fallback, double tie_floor, size_t threads)
-    : actions_(std::move(actions)), fallback_(fallback), tie_floor_(tie_floor), threads_(threads) {}
+Maximiser::Maximiser(std::vector<Action> actions, Add fallback, Add care, double tie_floor,
+                     size_t threads)
+    : actions_(std::move(actions)),
+      fallback_(fallback),
+      care_(care),
+      tie_floor_(tie_floor),
+      threads_(threads) {}
 
 Maximiser::~Maximiser() {
   if (helper_) fallback_.store().budget().release(helper_->charged);
@@ -99,7 +107,7 @@ std::pair<Add, Add> Maximiser::best(const Add& future) {
   Budget& budget = future.store().budget();
   const uint64_t started = budget.work();
   const auto whole = [&] {
-    const auto [value, choice] = best_of(actions_, 0, future, fallback_, tie_floor_);
+    const auto [value, choice] = best_of(actions_, 0, future, fallback_, care_, tie_floor_);
     return std::pair(value, choice);
   };
   const bool splits = actions_.size() > 1 && last_work_ >= kWorthSplitting;
@@ -114,7 +122,7 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
   const size_t half = (actions_.size() + 1) / 2;
   if (!helper_ || helper_->store->order().variables() != store.order().variables()) {
     if (helper_) budget.release(std::exchange(helper_, nullptr)->charged);
-    helper_ = std::make_unique<Helper>(store, std::span(actions_).subspan(half));
+    helper_ = std::make_unique<Helper>(store, std::span(actions_).subspan(half), care_);
   }
   Helper& helper = *helper_;
   helper.is_stopped = false;
@@ -123,7 +131,7 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
     Store& own = *helper.store;
     own.sweep();
     const auto [value, choice] =
-        best_of(helper.actions, half, loaded(own, flat), Add(own, Ref()), tie_floor_);
+        best_of(helper.actions, half, loaded(own, flat), Add(own, Ref()), *helper.care, tie_floor_);
     return std::pair(flat_of(value), flat_of(choice));
   };
 
@@ -134,7 +142,8 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
     auto pending =
         std::async(threads_ > 1 ? std::launch::async : std::launch::deferred, second_half);
     try {
-      best.emplace(best_of(std::span(actions_).first(half), 0, future, fallback_, tie_floor_));
+      best.emplace(
+          best_of(std::span(actions_).first(half), 0, future, fallback_, care_, tie_floor_));
       while (pending.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
         budget.check_signals();
     } catch (const OutOfWork&) {
@@ -147,7 +156,7 @@ std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
     other = pending.get();
   }
   const Add value = loaded(store, other.first);
-  best->challenge(value, loaded(store, other.second), tie_floor_);
+  best->challenge(value, loaded(store, other.second), care_, tie_floor_);
   return {best->value, best->choice};
 }
 

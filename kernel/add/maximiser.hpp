@@ -15,8 +15,9 @@ struct Action {
 
 class Maximiser {
  public:
-  // `fallback` is the choice where every legal action is worth minus infinity.
-  Maximiser(std::vector<Action> actions, Add fallback, double tie_floor, size_t threads);
+  // `fallback` is the choice where every legal action is worth minus infinity. The results
+  // are right only on the set `care`.
+  Maximiser(std::vector<Action> actions, Add fallback, Add care, double tie_floor, size_t threads);
   Maximiser(const Maximiser&) = delete;
   ~Maximiser();
 
@@ -30,7 +31,7 @@ class Maximiser {
   std::pair<Add, Add> best_of_halves(const Add& future);
 
   std::vector<Action> actions_;
-  Add fallback_;
+  Add fallback_, care_;
   double tie_floor_;
   size_t threads_;
   uint64_t last_work_ = 0;

@@ -10,14 +10,9 @@ namespace planner::add {
 
 Ref restrict(Store& store, Ref f, Ref set) {
   if (f.is_leaf() || set.is_leaf()) return f;
+  if (set.level() < f.level()) return restrict(store, f, projected(store, set, f.level()));
   return store.cache.get({Ref::tag(kRestrict), f, set}, [&] {
-    const uint32_t level = std::min(f.level(), set.level()), arity = store.order().arity(level);
-    if (level < f.level()) {
-      Ref either = store.child(set, 0);
-      for (uint32_t value = 1; value < arity; ++value)
-        either = maximum(store, either, store.child(set, value));
-      return restrict(store, f, either);
-    }
+    const uint32_t level = f.level();
     // A value that the set rules out takes the result of its neighbour.
     uint32_t first = 0;
     while (store.cofactor(set, level, first).is(0)) ++first;

@@ -116,7 +116,7 @@ class Store : public std::enable_shared_from_this<Store> {
  public:
   // These last for one generation.
   ComputedCache<Operands, Ref> cache;
-  ComputedCache<Pair, Pair> contests;
+  ComputedCache<Operands, Pair> contests;
   Memo<Pair, Ref> expectations;
 };
 

@@ -127,6 +127,13 @@ void bind_inspection(nb::class_<Add>& type) {
            [](const Add& f, const std::vector<uint32_t>& variables, ArrayOut table) {
              add_to_dense(f.store(), f.edge(), variables, view(table));
            })
+      .def("support",
+           [](const Add& f) {
+             std::vector<int32_t> tests = flatten(f.store(), f.edge()).tests;
+             std::ranges::sort(tests);
+             tests.erase(std::unique(tests.begin(), tests.end()), tests.end());
+             return tests;
+           })
       .def("log_share", [](const Add& f) { return log_share(f.store(), f.edge()); })
       .def("witness", [](const Add& f) { return witness(f.store(), f.edge()); })
       .def("size", [](const Add& f) { return flatten(f.store(), f.edge()).size(); })
@@ -151,23 +158,22 @@ void bind_add(nb::module_& module) {
       .def("__init__", [](Transition* self, const std::vector<uint32_t>& variables,
                           const std::vector<const Add*>& tables, const Add& care,
                           std::vector<uint32_t> grouped) {
-        Transition transition{{}, {}, std::move(grouped)};
-        if (!transition.grouped.empty()) transition.care.emplace(care);
+        std::vector<std::pair<uint32_t, Add>> pairs;
         for (size_t i = 0; i < variables.size(); ++i)
-          transition.tables.emplace_back(variables[i], *tables.at(i));
-        new (self) Transition(std::move(transition));
+          pairs.emplace_back(variables[i], *tables.at(i));
+        new (self) Transition(std::move(pairs), care, std::move(grouped));
       });
   using ActionIn = std::tuple<std::vector<const Transition*>, const Add*, const Add*>;
   nb::class_<Maximiser>(module, "Maximiser")
       .def("__init__",
            [](Maximiser* self, const std::vector<ActionIn>& listed, const Add& fallback,
-              double tie_floor, size_t threads) {
+              const Add& care, double tie_floor, size_t threads) {
              std::vector<Action> actions;
              for (const auto& [step, reward, legal] : listed) {
                actions.push_back({{}, *reward, *legal});
                for (const Transition* transition : step) actions.back().step.push_back(*transition);
              }
-             new (self) Maximiser(std::move(actions), fallback, tie_floor, threads);
+             new (self) Maximiser(std::move(actions), fallback, care, tie_floor, threads);
            })
       .def("best", &Maximiser::best);
   bind_algebra(type);

@@ -41,7 +41,8 @@ class AddAlgebra(Algebra[Add]):
         self, steps: Sequence[Step], rewards: Sequence[Add], legal: Sequence[Add], floor: float
     ) -> Callable[[Add], tuple[Add, Add]]:
         actions = list(zip(map(self._transitions, steps), rewards, legal, strict=True))
-        return Maximiser(actions, first_legal(self._manager, legal), floor, self._threads).best
+        fallback, care = first_legal(self._manager, legal), self._manager.care
+        return Maximiser(actions, fallback, care, floor, self._threads).best
 
     def _transitions(self, step: Step) -> list[Transition]:
         return [self._manager.transition(stage, self._grouped) for stage in step]

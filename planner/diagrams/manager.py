@@ -116,7 +116,7 @@ class AddManager:
         return Partition(cells, columns[::-1])
 
     def support(self, f: Add) -> frozenset[Variable]:
-        return frozenset(self.variables[number] for number in set(f.flatten()[0].tolist()))
+        return frozenset([self.variables[number] for number in f.support()])
 
     def dense_sum(self, terms: Sequence[Add], axes: Sequence[Variable]) -> NDArray[np.float64]:
         """The sum as a flat table. The axes are in the diagrams' order; the last changes

@@ -92,6 +92,30 @@ def test_expectation_agrees_with_a_sum_over_next_states(seed):
     )
 
 
+@pytest.mark.parametrize("has_care", [False, True])
+def test_expectation_holds_with_more_contexts_than_are_followed(seed, has_care):
+    rng, count = np.random.default_rng(seed), 8
+    variables = [Variable(f"x{i}", Finite((0, 1))) for i in range(count)]
+    manager = AddManager(variables)
+    states = np.array(list(np.ndindex((2,) * count)))
+    values, moves, stage = rng.random(len(states)), np.ones((len(states),) * 2), {}
+    for axis in np.flatnonzero(rng.random(count) < 0.7):
+        chances = rng.choice([0, 0.25, 0.5, 1], len(states))
+        rows = [manager.row({0: 1 - p, 1: p}) for p in chances]
+        stage[variables[axis]] = manager.from_dense(np.array(rows), variables)
+        moves *= np.where(states[:, axis], chances[:, None], 1 - chances[:, None])
+    kept = [axis for axis, variable in enumerate(variables) if variable not in stage]
+    moves *= (states[:, None, kept] == states[:, kept]).all(axis=2)
+    care = rng.random(len(states)) < (0.5 if has_care else 1)
+    manager.care = manager.from_dense(1.0 * care, variables)
+    transition = manager.transition(stage, variables[::2] if has_care else ())
+    f = manager.from_dense(values, variables)
+    for order in (range(count), rng.permutation(count).tolist()):
+        manager.store.reorder(order)
+        found = manager.export(f.expect(transition)).evaluate(states)
+        assert_allclose(found[care], (moves @ values)[care], atol=1e-14)
+
+
 def test_garbage_is_collected_and_handles_survive(seed):
     t = Tables(seed)
     a = t.random(t.rng.random(50))
