@@ -179,6 +179,7 @@ def spread(
 ) -> tuple[tuple[float, float], bool]:
     """Fills `values` and `policy`. Gives the bounds of the one, and whether the other changed."""
 
+def table_bounds(f: _Reals, /) -> tuple[float, float]: ...
 def difference_bounds(f: _Reals, g: _Reals, threads: int, /) -> tuple[float, float]: ...
 
 class ArrayStep:

@@ -32,6 +32,7 @@ struct Best {
 Best best_of(std::span<const Action> actions, size_t first_number, const Add& future,
              const Add& fallback, const Add& care, double tie_floor) {
   Store& store = future.store();
+  store.contests.begin_operation();  // one for all actions, as their contests overlap
   Best best{Add(store, Ref::leaf(-INFINITY)), fallback};
   for (const Action& action : actions) {
     Add worth = future;

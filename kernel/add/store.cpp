@@ -16,7 +16,6 @@ Store::Store(std::shared_ptr<Budget> budget, Order order)
 void Store::begin_operation() {
   collect_if_crowded(true);
   cache.begin_operation();
-  contests.begin_operation();
 }
 
 void Store::sweep() { collect_if_crowded(false); }

@@ -1,6 +1,7 @@
 #include "add/traversal.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "add/arithmetic.hpp"
 #include "add/expectation.hpp"
@@ -8,6 +9,8 @@
 namespace planner::add {
 
 namespace {
+
+constexpr size_t kWorthBuckets = 32;  // values
 
 // A key that is never all zero, unlike the leaf 0 itself.
 uint64_t key_of(Ref f) { return ~std::bit_cast<uint64_t>(f); }
@@ -27,11 +30,32 @@ Ref rebuild(Store& store, const Flat& flat, std::span<const double> leaves) {
   return nodes.empty() ? Ref::leaf(leaves[0]) : nodes.back();
 }
 
+// Comparisons of unsorted values are hard to predict. So a long list is first dealt into buckets
+// of equal width, most of which then hold a value or two.
+void sort_by_value(std::span<std::pair<double, uint32_t>> pairs, size_t deals_left = 3) {
+  const auto value_of = [](const auto& pair) { return pair.first; };
+  if (pairs.size() < kWorthBuckets || !deals_left)
+    return void(std::ranges::sort(pairs, {}, value_of));
+  const auto [low, high] = std::ranges::minmax(pairs, {}, value_of);
+  const double scale = double(pairs.size() - 1) / (high.first - low.first);
+  if (!std::isnormal(scale)) return void(std::ranges::sort(pairs, {}, value_of));
+  const auto bucket = [&, least = low.first](double x) { return size_t((x - least) * scale); };
+  std::vector<uint32_t> ends(pairs.size() + 1);
+  for (const auto& pair : pairs) ++ends[bucket(pair.first) + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  for (const auto& pair : std::vector(pairs.begin(), pairs.end()))
+    pairs[ends[bucket(pair.first)]++] = pair;
+  for (uint32_t begin = 0; uint32_t end : ends) {
+    if (end - begin > 1) sort_by_value(pairs.subspan(begin, end - begin), deals_left - 1);
+    begin = end;
+  }
+}
+
 // Each value with its index, ascending.
 std::vector<std::pair<double, uint32_t>> ranked(const std::vector<double>& values) {
   std::vector<std::pair<double, uint32_t>> pairs(values.size());
   for (uint32_t i = 0; i < values.size(); ++i) pairs[i] = {values[i], i};
-  std::ranges::sort(pairs, {}, [](const auto& pair) { return pair.first; });
+  sort_by_value(pairs);
   return pairs;
 }
 

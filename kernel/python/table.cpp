@@ -81,6 +81,7 @@ void bind_table(nb::module_& module) {
                                 choices.data(), values.data(), policy.data()}
                    .run(threads);
              });
+  module.def("table_bounds", [](ArrayIn<double> f) { return bounds_of(view(f)); });
   module.def("difference_bounds", [](ArrayIn<double> f, ArrayIn<double> g, size_t threads) {
     if (f.size() > g.size()) throw std::invalid_argument("the second table is too short");
     return difference_bounds(view(f), g.data(), threads);

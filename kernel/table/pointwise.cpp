@@ -1,5 +1,6 @@
 #include "table/pointwise.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <mutex>
 
@@ -9,24 +10,52 @@ namespace planner::table {
 
 namespace {
 
-// The bounds of `value(i)` for each i below `count`.
-template <class Value>
-Bounds bounds_of(size_t count, size_t threads, Value value) {
-  constexpr size_t kLanes = 4;  // independent chains of comparisons
+constexpr size_t kTile = 512;
+
+PLANNER_VECTORISED Bounds widened(Bounds bounds, std::span<const double> values) {
+  double low = bounds.first, high = bounds.second;
+#pragma omp simd reduction(min : low) reduction(max : high)
+  for (size_t i = 0; i < values.size(); ++i) {
+    low = values[i] < low ? values[i] : low;
+    high = values[i] > high ? values[i] : high;
+  }
+  return {low, high};
+}
+
+// Tells whether the policy changed. Where the entries follow each other, no gathering is needed.
+PLANNER_VECTORISED bool spread(const Spreading& all, size_t begin, size_t end) {
+  const auto [entries, best, shared_rewards, choices, values, policy] = all;
+  uint32_t jumps = 0;
+  int32_t changes = 0;
+  for (size_t i = begin + 1; i < end; ++i) jumps |= entries[i] ^ (entries[i - 1] + 1);
+  const size_t shift = entries[begin] - begin;
+  if (jumps) {
+    for (size_t i = begin; i < end; ++i) {
+      const uint32_t entry = entries[i];
+      values[i] = best[entry] + shared_rewards[i];
+      changes |= std::exchange(policy[i], choices[entry]) ^ choices[entry];
+    }
+  } else {
+    for (size_t i = begin; i < end; ++i) values[i] = best[i + shift] + shared_rewards[i];
+    for (size_t i = begin; i < end; ++i) changes |= policy[i] ^ choices[i + shift];
+    if (changes) std::copy(choices + (begin + shift), choices + (end + shift), policy + begin);
+  }
+  return changes;
+}
+
+// The bounds of what `fill(begin, end, spare)` points to, for tiles that cover [0, count).
+template <class Fill>
+Bounds bounds_by_tiles(size_t count, size_t threads, Fill fill) {
   Bounds all{INFINITY, -INFINITY};
   std::mutex mutex;
   in_parallel(count, 2, threads, [&](size_t begin, size_t end) {
-    double low[kLanes], high[kLanes];
-    std::fill_n(low, kLanes, INFINITY), std::fill_n(high, kLanes, -INFINITY);
-    const auto note = [&](size_t lane, double x) {
-      low[lane] = std::min(low[lane], x), high[lane] = std::max(high[lane], x);
-    };
-    for (; begin + kLanes <= end; begin += kLanes)
-      for (size_t lane = 0; lane < kLanes; ++lane) note(lane, value(begin + lane));
-    for (; begin < end; ++begin) note(0, value(begin));
+    Bounds own{INFINITY, -INFINITY};
+    for (double spare[kTile]; begin < end; begin += kTile) {
+      const size_t size = std::min(kTile, end - begin);
+      own = widened(own, {fill(begin, begin + size, spare), size});
+    }
     const std::lock_guard lock(mutex);
-    all = {std::min(all.first, std::ranges::min(low)),
-           std::max(all.second, std::ranges::max(high))};
+    all = {std::min(all.first, own.first), std::max(all.second, own.second)};
   });
   return all;
 }
@@ -41,20 +70,22 @@ void gather(const double* source, std::span<const uint32_t> places, double facto
 }
 
 std::pair<Bounds, bool> Spreading::run(size_t threads) const {
-  std::once_flag first_change;
-  bool has_changed = false;
-  in_parallel(entries.size(), 2, threads, [&](size_t begin, size_t end) {
-    int32_t changes = 0;
-    for (size_t i = begin; i < end; ++i)
-      changes |= std::exchange(policy[i], choices[entries[i]]) ^ choices[entries[i]];
-    if (changes) std::call_once(first_change, [&] { has_changed = true; });
-  });
-  const auto value = [&](size_t i) { return values[i] = best[entries[i]] + shared_rewards[i]; };
-  return {bounds_of(entries.size(), threads, value), has_changed};
+  std::atomic<bool> has_changed = false;
+  const auto fill = [&](size_t begin, size_t end, double*) {
+    if (spread(*this, begin, end) && !has_changed) has_changed = true;
+    return values + begin;
+  };
+  const Bounds bounds = bounds_by_tiles(entries.size(), threads, fill);
+  return {bounds, has_changed};
 }
 
+Bounds bounds_of(std::span<const double> f) { return widened({INFINITY, -INFINITY}, f); }
+
 Bounds difference_bounds(std::span<const double> f, const double* g, size_t threads) {
-  return bounds_of(f.size(), threads, [&](size_t i) { return f[i] == g[i] ? 0 : f[i] - g[i]; });
+  return bounds_by_tiles(f.size(), threads, [&](size_t begin, size_t end, double* differences) {
+    for (size_t i = begin; i < end; ++i) differences[i - begin] = f[i] == g[i] ? 0 : f[i] - g[i];
+    return differences;
+  });
 }
 
 }  // namespace planner::table

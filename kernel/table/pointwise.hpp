@@ -26,6 +26,8 @@ struct Spreading {
   std::pair<Bounds, bool> run(size_t threads) const;
 };
 
+Bounds bounds_of(std::span<const double> f);
+
 // The bounds of f - g, where equal values differ by 0.
 Bounds difference_bounds(std::span<const double> f, const double* g, size_t threads);
 

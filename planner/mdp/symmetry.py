@@ -6,12 +6,14 @@ from typing import NamedTuple
 from planner.mdp.criteria import Criterion, Discounted, FiniteHorizon
 from planner.mdp.options import Options
 from planner.mdp.solver import Task
+from planner.model.expressions import is_random
 from planner.model.mdp import Model
+from planner.model.variables import Variable
 from planner.solution.solution import Solution
 
 
 class Tuning(NamedTuple):
-    least_work: float = 2e8  # of all backups on a table, in entries
+    least_work: float = 2e9  # of all backups on a table, in entries; a look takes about 1e8
     most_backups_counted: int = 100
     least_gain: int = 4  # the factor by which counting must shrink the number of states
 
@@ -47,11 +49,21 @@ def may_take_a_quotient(task: Task) -> bool:
 
 
 def may_be_counted(model: Model, is_forced: bool) -> bool:
-    """Whether enough variables are alike. Counting m objects saves a factor of m! at most."""
+    """Whether enough variables are alike. Counting objects saves no more than counting each of their
+    variables apart would. Variables that never change cost a diagram little in any case."""
     from planner.compiler.symmetry.signatures import alike_variables
 
-    gain = math.prod(math.factorial(len(group)) for group in alike_variables(model))
-    return gain >= (2 if is_forced else TUNING.least_gain)
+    def gain(group: list[Variable]) -> float:
+        count, values = len(group), len(group[0].domain)
+        draw = model.dynamics[group[0].primed].expression
+        if draw.reads == {group[0]} and not is_random(draw):
+            return 0
+        return count * math.log(values) - math.log(math.comb(count + values - 1, count))
+
+    groups = alike_variables(model)
+    return (
+        bool(groups) if is_forced else sum(map(gain, groups)) >= math.log(TUNING.least_gain) - 1e-9
+    )
 
 
 def _has_counted(earlier: Solution) -> bool:

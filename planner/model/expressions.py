@@ -108,7 +108,7 @@ class Switch(Expr):
         return self.cases.get(index, self.otherwise)
 
     def branches(self) -> list[Expr]:
-        return [self.case(index) for index in range(len(self.variable.domain))]
+        return [self.cases.get(i, self.otherwise) for i in range(len(self.variable.domain.values))]
 
 
 @dataclass(eq=False, slots=True)

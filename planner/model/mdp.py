@@ -203,7 +203,7 @@ class Model:
         primed = {state.primed for state in self.states}
         return tuple(variable for variable in self.dynamics if variable not in primed)
 
-    @property
+    @cached_property
     def is_hybrid(self) -> bool:
         """Whether any variable is real."""
         return any(v.is_real for v in (*self.dynamics, *self.noise, *self.all_action_parameters))

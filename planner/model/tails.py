@@ -70,7 +70,8 @@ def cut_draws(model: Model) -> dict[Variable, list[Tail]]:
     if matrices_of(model):
         return {}
     draws = {**model.dynamics, **(model.initial.draws if model.initial else {})}
-    return {v: found for v, draw in draws.items() if (found := _tails(draw.expression))}
+    numbers = {v: e for v, (e, _) in draws.items() if e.kind in (Kind.INT, Kind.REAL)}
+    return {v: found for v, draw in numbers.items() if (found := _tails(draw))}
 
 
 def _tails(draw: Expr) -> list[Tail]:

@@ -1,5 +1,6 @@
 """Search on whole sets of states, as diagrams."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -68,8 +69,10 @@ class SetSearch:
             for taken, image in self._moves():
                 reached = self._forward.after(self._closure * taken, image)
                 self._closure = self._closure.maximum(reached)
+                if self._closure.equals(1):
+                    break
             self._manager.store.sweep()
-            if self._closure.same_as(before):
+            if self._closure.same_as(before) or self._closure.equals(1):
                 self._is_closed = True
                 return
         raise OutOfWork
@@ -87,12 +90,13 @@ class SetSearch:
                 self._next_sifting = max(TUNING.first_sifting, 3 * smaller)
                 self.sifted_order = [v for v in order if v.primed in self._forward.primed]
 
-    def _moves(self) -> list[tuple[Add, Image]]:
+    def _moves(self) -> Iterator[tuple[Add, Image]]:
         problem = self._problem
+        yield from self._images
         for action in problem.actions[len(self._images) :]:
             taken = action.legal * (1 - problem.terminal) * self._differs(action)
             self._images.append((self._forward.copy(taken), self._forward.image(action.step)))
-        return self._images
+            yield self._images[-1]
 
     def _differs(self, action: ActionFactors) -> Add:
         """The states, often few, where the action may lead elsewhere than the first action."""

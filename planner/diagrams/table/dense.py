@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import difference_bounds
+from planner._kernel import difference_bounds, table_bounds
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import FiniteValues, ValueBounds
 from planner.diagrams.manager import TIE, Add, AddManager, Step
@@ -34,7 +34,7 @@ class Table:
         return self if factor == 1 else Table(self.values * factor if factor else np.zeros(1))
 
     def bounds(self) -> tuple[float, float]:
-        self._bounds = self._bounds or (float(self.values.min()), float(self.values.max()))
+        self._bounds = self._bounds or table_bounds(self.values)
         return self._bounds
 
     @property
@@ -68,11 +68,13 @@ class Dense(FiniteValues[Table]):
 
     def uncertainty(self, f: Table) -> float:
         """Exporting merges the values that differ only by rounding, which moves them this far."""
-        return TIE * max(map(abs, self.finite_range(f)))
+        low, high = self.finite_range(f)
+        return TIE * max(-low, high)
 
     def finite_range(self, f: Table) -> tuple[float, float]:
-        if all(map(math.isfinite, f.bounds())):
-            return f.bounds()
+        low, high = f.bounds()
+        if -math.inf < low and high < math.inf:
+            return low, high
         finite = f.values[np.isfinite(f.values)]
         return Table(finite).bounds() if len(finite) else (0.0, 0.0)
 

@@ -21,6 +21,7 @@ class TableValues(Dense):
         """The states must be in the manager's order."""
         super().__init__(manager, threads)
         self._states = states
+        self._numbers = np.array([manager.numbers[state] for state in states], np.int32)
 
     def lift(self, terms: Sequence[Add]) -> Table:
         is_constant = not any(map(self._manager.support, terms))
@@ -35,7 +36,7 @@ class TableValues(Dense):
         if not isinstance(f, Affine):
             return super().taken_from(source, f)
         values = np.empty(size_of(self._states))
-        f.finite.to_dense([self._manager.numbers[state] for state in self._states], values)
+        f.finite.to_dense(self._numbers.tolist(), values)
         return Table(values) + self.lift([f.infinite]), source.uncertainty(f)
 
     def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
@@ -58,12 +59,11 @@ class TableValues(Dense):
         return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
     def export_cheaply(self, f: Table) -> StoredTable:
-        axes = np.array([self._manager.numbers[state] for state in self._axes(f)], np.int32)
+        axes = self._numbers[: len(self._axes(f))]
         return StoredTable(self._manager.arities, axes, f.values)
 
     def load(self, stored: StoredDiagram | StoredTable) -> Table:
-        axes = [self._manager.numbers[state] for state in self._states]
-        is_ours = isinstance(stored, StoredTable) and stored.axes.tolist() == axes
+        is_ours = isinstance(stored, StoredTable) and np.array_equal(stored.axes, self._numbers)
         return Table(stored.leaves) if is_ours else super().load(stored)
 
     def _axes(self, f: Table) -> Sequence[Variable]:

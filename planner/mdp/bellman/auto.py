@@ -25,6 +25,7 @@ class Tuning(NamedTuple):
     first_allowance: float = 1_000_000
     growth: float = 4  # of the allowance
     far_smaller: float = 4  # the factor by which an AADD must be smaller to get a trial
+    cheap_table: float = 2e7  # which is not worth a trial of AADDs
     most_rounding: float = 1e-13  # of the values' size, for each level in one affine backup
     usual_levels: int = 100
     most_backups_counted: int = 40  # in the saving that a list is expected to bring
@@ -184,6 +185,8 @@ class Auto(Bellman):
         """Try AADDs in place of ADDs, or the reverse. Only ADDs leave out the states that are not
         reached, which may come to matter more than additive structure does."""
         name = "aadd" if self._current.algebra.name == "add" else "add"
+        if name == "aadd" and self._table_cost <= TUNING.cheap_table:
+            return None
         other = DiagramBellman(self.states, self.states.algebra(name))
         with suppress(OutOfWork), self._allowed(name):
             moved = value.moved_to(other.algebra)

@@ -26,6 +26,7 @@ class DiagramBellman(FiniteBellman[F]):
 
     algebra: Algebra[F]
     _best: Callable[[F], tuple[F, Add]] | None = None
+    _last_size: tuple[F | None, float] = None, 0.0  # the last result, and its magnitude
     _offered, _is_costly = 0.0, False
 
     def zero(self) -> ValueBounds[F]:
@@ -102,6 +103,8 @@ class DiagramBellman(FiniteBellman[F]):
 
     def _rounding(self, old: F, new: F) -> float:
         """An action's value matters only where it is about the best, so `candidate` bounds it."""
-        candidate = self._magnitude(new) + self._shared_size
-        arithmetic = self._operations * self._magnitude(old) + 4 * candidate
+        before = self._last_size[1] if old is self._last_size[0] else self._magnitude(old)
+        self._last_size = new, self._magnitude(new)
+        candidate = self._last_size[1] + self._shared_size
+        arithmetic = self._operations * before + 4 * candidate
         return ROUNDING * arithmetic + 2 * TIE * max(candidate, self._floor)

@@ -15,7 +15,7 @@ PREPARATION = 10  # backups' worth of work that finding and making an order may 
 
 class Tuning(NamedTuple):
     first_try: float = 10_000  # steps of work in one backup; below this, there is nothing to gain
-    growth: float = 2.5  # of the work, before the next try
+    growth: float = 2  # of the work, before the next try
     fewest_steps_left: int = 8
     dense: float = 1 / 8  # nodes for each state, from which sifting is hopeless
     shrinks: float = 0.9  # what sifting must achieve for its order to get a trial
@@ -60,6 +60,7 @@ class Reordering:
             with allowance(budget, work):
                 backup()
             if budget.work - started < work:
+                self._next_try = TUNING.growth * (budget.work - started)
                 return
         if self._manager.order != before:
             algebra.reorder(before)

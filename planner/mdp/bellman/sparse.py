@@ -29,17 +29,18 @@ class SparseBellman(FiniteBellman[Table]):
         self._explorer = search.explorer
         self._explorer.finish(states.depth)
         count, chance_nodes = self._explorer.within(states.depth)
-        super().__init__(states, ListedValues(problem.manager, search.states, count, self._threads))
+        listed = search.states, problem.states, count
+        super().__init__(states, ListedValues(problem.manager, *listed, self._threads))
         self._chances = np.empty(chance_nodes)
         self._rounding = DenseRounding(problem, self.algebra)
-        self._last_choices, self._last_policy = _NOTHING, problem.manager.zero
+        self._last_choices, self._last_policy = b"", problem.manager.zero
 
     def greedy(self, value: Table) -> BackedUp[Table]:
         future, chances, values = self._arrays(value)
         choices = np.empty_like(values)
         self._explorer.best(future, chances, values, choices, self._rounding.floor, self._threads)
-        if not np.array_equal(choices, self._last_choices):
-            self._last_choices, self._last_policy = choices, self.algebra.states.to_diagram(choices)
+        if (packed := choices.tobytes()) != self._last_choices:
+            self._last_choices, self._last_policy = packed, self.algebra.states.to_diagram(choices)
         result = Table(values)
         return BackedUp(result, self._last_policy, self._rounding.of(value, result))
 
