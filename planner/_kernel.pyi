@@ -130,6 +130,33 @@ _Places: TypeAlias = NDArray[np.uint32]
 _Choices: TypeAlias = NDArray[np.int32]
 _Place: TypeAlias = tuple[int, Sequence[int]]
 
+def lumped_backup(
+    block_size: int,
+    action_count: int,
+    term_count: int,
+    patterns: _Longs,
+    run_starts: _Longs,
+    runs: _Places,
+    rewards: _Reals,
+    outcome_starts: _Longs,
+    offsets: _Longs,
+    weights: _Reals,
+    tie_floor: float,
+    is_given: bool,
+    future: _Reals,
+    values: _Reals,
+    choices: NDArray[np.uint16],
+    budget: Budget,
+    threads: int,
+    /,
+) -> tuple[float, float]:
+    """Fill in `values` and `choices`, and bound the values. See kernel/lumped/backup.hpp."""
+
+def lumped_diagram(
+    store: AddStore, axes: Sequence[Add], table: _Reals | NDArray[np.uint16], /
+) -> Add:
+    """A table as an ADD. Each axis is given by the diagram that tells a state's place on it."""
+
 class TableDraw:
     def __init__(self, choices: _Places, rows: Sequence[Sequence[tuple[int, float]]]) -> None: ...
 

@@ -51,6 +51,7 @@ void bind_xadd(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_table(nb::module_& module);
+void bind_lumped(nb::module_& module);
 void bind_array(nb::module_& module);
 void bind_parsing(nb::module_& module);
 void bind_inference(nb::module_& module);

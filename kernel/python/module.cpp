@@ -37,6 +37,7 @@ NB_MODULE(_kernel, module) {
   bind_sparse(module);
   bind_matrix(module);
   bind_table(module);
+  bind_lumped(module);
   bind_array(module);
   bind_parsing(module);
   bind_inference(module);

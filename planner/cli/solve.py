@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--backend",
-    type=click.Choice(["auto", "table", "add", "aadd", "sparse", "array", "xadd"]),
+    type=click.Choice(["auto", "table", "add", "aadd", "sparse", "lumped", "array", "xadd"]),
     default="auto",
     help="Choose how value functions are stored.",
 )

@@ -82,6 +82,7 @@ class Values(Protocol[F]):
 
     name: str
     is_dense: bool  # then neither merging nor the order of variables saves any work
+    prefers_tables: bool = False  # even for the final value, whose diagram would be slow to make
 
     def uncertainty(self, f: F) -> float:
         """How far the values of `export(f)` may be from those that `f` stands for."""

@@ -182,7 +182,8 @@ class History:
         if self.last is None:
             return []
         algebra, middle, rule = bounds.algebra, bounds.middle(), self.last.backup.rule
-        value = algebra.export(middle) if as_diagrams else algebra.export_cheaply(middle)
+        is_cheap = algebra.prefers_tables or not as_diagrams
+        value = algebra.export_cheaply(middle) if is_cheap else algebra.export(middle)
         policy = rule.export() if as_diagrams else rule.export_cheaply()
         is_table = isinstance(value, StoredTable)
         least, most = algebra.bounds(middle) if is_table else self._states.extremes(bounds, value)

@@ -11,7 +11,7 @@ from planner.model.settings import parsed_horizon, parsed_size
 from planner.runtime.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-6
-BACKENDS = ("auto", "table", "add", "aadd", "sparse", "array", "xadd")
+BACKENDS = ("auto", "table", "add", "aadd", "sparse", "lumped", "array", "xadd")
 VALUE_ITERATION, POLICY_ITERATION, ANYTIME = "value-iteration", "policy-iteration", "anytime"
 POLICY_SEARCH = "policy-search"  # which `auto` and `anytime` fall to
 SOLVERS = ("auto", VALUE_ITERATION, POLICY_ITERATION, ANYTIME)

@@ -33,6 +33,8 @@ def choose_engine(
 ) -> tuple[Engine[Any, Any], str]:
     """Give an engine and the reason for it. A stored solution passes its `listing` of states."""
     named = options.named_backend
+    if named == "lumped":
+        raise InputError("the lumped backend needs the state in view; leave out --backend")
     if named in ("add", "aadd", "xadd") and model.seen_at_start:
         raise InputError(f"{_needs_a_list(model)}; leave out --backend")
     if options.uses_xadds(model):

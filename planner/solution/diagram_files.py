@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Stored
 from planner.diagrams.listed import Packing, StateList, StoredList
+from planner.diagrams.lumped import StoredLumped
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import Atom
 from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Readings
@@ -41,6 +42,7 @@ def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
                 text.write(f"{',' if number else '['}{entry}")
             text.write("]")
         return
+    diagrams, lumped = _with_classes(diagrams)
     sizes = np.zeros((len(diagrams), len(_ARRAYS)), np.int64)
     with zipfile.ZipFile(folder / ARRAYS, "w") as archive:
         for column, (name, kind) in enumerate(_ARRAYS.items()):
@@ -48,9 +50,19 @@ def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
             parts = [getattr(diagram, name, nothing) for diagram in diagrams]
             sizes[:, column] = list(map(len, parts))
             _write_joined(archive, name, [nothing, *parts])
-        for name, array in {"sizes": sizes, **_list_arrays(diagrams)}.items():
+        for name, array in {"sizes": sizes, **_list_arrays(diagrams), **lumped}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array)
+
+
+def _with_classes(diagrams: Sequence[Stored]) -> tuple[list[Stored], dict[str, NDArray[Any]]]:
+    """Append the diagrams that tell the classes of each lumped table, and say where they are."""
+    longer, rows = list(diagrams), []
+    for number, table in enumerate(diagrams):
+        if isinstance(table, StoredLumped):
+            rows.append((number, len(longer), len(longer) + len(table.classes)))
+            longer += table.classes
+    return longer, {"lumped": np.array(rows)} if rows else {}
 
 
 def _list_arrays(diagrams: Sequence[Stored]) -> dict[str, NDArray[Any]]:
@@ -82,11 +94,14 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Store
         ends = np.cumsum(archive["sizes"], axis=0)
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
         lists = [archive[name] for name in ("keys", "lists", "changed") if name in archive]
+        lumped = archive["lumped"].tolist() if "lumped" in archive else []
     arities = [len(variable.domain.values) for variable in variables]
     diagrams: list[Any] = [
         StoredTable(arities, axes, parts[2], codes) if len(axes) else StoredDiagram(arities, *parts)
         for *parts, axes, codes in zip(*pieces, strict=True)
     ]
+    for number, first, end in lumped:
+        diagrams[number] = StoredLumped(**vars(diagrams[number]), classes=diagrams[first:end])
     if lists:
         states, changed = StateList(Packing(arities), lists[0]), lists[2]
         for number, count, base in lists[1].tolist():

@@ -2,12 +2,14 @@
 
 import math
 from contextlib import AbstractContextManager, suppress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from planner.compiler.lumping.groups import NotLumpable
 from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.backups import Backup, Bellman, Costly, Rule
+from planner.mdp.backups import Backup, Bellman, Choice, Costly, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite import STEP_COSTS, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
@@ -17,6 +19,9 @@ from planner.mdp.bellman.sparse import SparseBellman, cost_of_a_state
 from planner.mdp.bellman.table import gigabytes
 from planner.model.variables import size_of
 from planner.solution.stages import ResumeState
+
+if TYPE_CHECKING:
+    from planner.mdp.bellman.lumped import LumpingPlanner
 
 
 class Tuning(NamedTuple):
@@ -37,6 +42,8 @@ class Tuning(NamedTuple):
     exploding_jump: float = 5
     later_growth: float = 128
     worth_an_error: float = 2e9  # the allowance from which `--approx` may merge and prune
+    worth_lumping: float = 1.5e7  # the allowance from which classes of states are sought
+    lumping_share: float = 0.2  # of the remaining backups' allowances, which that may take
 
 
 TUNING = Tuning()
@@ -48,6 +55,7 @@ class Auto(Bellman):
     When that runs out, it moves to a list if the reachable states can be listed for what the
     remaining backups would cost, or to a table if the table's forecast is within the allowance. It
     moves to AADDs if they are far smaller and do the backup within the allowance, and likewise back.
+    Failing that, it moves to a table over classes of states if that is within the next allowance.
     Otherwise the allowance grows. Abandoned work is thus never much more than that of the winner.
     """
 
@@ -70,6 +78,8 @@ class Auto(Bellman):
             self._current, self.reason = SparseBellman(states), "the reachable states are few"
         elif earlier == "table" and self._tables.fits(self._tables.forecast(math.inf)):
             self._current = self._tables.bellman()
+        elif earlier == "lumped" and (lumped := self._lumping.within(math.inf, math.inf)):
+            self._current = lumped
         else:
             self._current = DiagramBellman(states, states.algebra(earlier or "add"))
 
@@ -93,9 +103,16 @@ class Auto(Bellman):
             self._announce(self._after_overrun(), steps, has_overrun=True)
             if backup := self._try_other_diagrams(value, steps, rule):
                 return backup
+            if self._try_lumping(steps, rule):
+                break
             limit = self._table_cost if self._allowance < self._table_cost else math.inf
             self._allowance = min(TUNING.growth * self._allowance, limit)
-        return self._current.backup(value, steps, rule)
+        try:
+            return self._current.backup(value, steps, rule)
+        except NotLumpable as error:
+            self._current = DiagramBellman(self.states, self.states.algebra("add"))
+            self.reason = f"in backup {steps}, {error}"
+        return self.backup(value, steps, rule)
 
     def is_worth_an_error(self) -> bool:
         return self._allowance >= TUNING.worth_an_error
@@ -153,6 +170,24 @@ class Auto(Bellman):
         elif not self._tables.fits(forecast) and self._current.algebra.name == "add":
             self.reason = f"a table would need {gigabytes(forecast.bytes)} or more"
         return self._current.algebra.is_dense
+
+    @cached_property
+    def _lumping(self) -> "LumpingPlanner":
+        from planner.mdp.bellman.lumped import LumpingPlanner
+
+        return LumpingPlanner(self.states)
+
+    def _try_lumping(self, steps: int, rule: Rule) -> bool:
+        if self._allowance < TUNING.worth_lumping or rule is Choice.RANDOM:
+            return False
+        # The diagrams have just overrun their allowance, and they tend to grow on.
+        most_cost = min(TUNING.growth * self._allowance, self._table_cost)
+        backups = min(self.states.criterion.horizon - steps + 1, TUNING.most_backups_counted)
+        work = TUNING.lumping_share * backups * self._allowance / STEP_COSTS["add"]
+        if lumped := self._lumping.within(most_cost, work):
+            self._current, self.reason = lumped, f"{lumped.reason}, from backup {steps} on"
+            self._announce(lumped.cost(), steps)
+        return bool(lumped)
 
     def _try_list(self, steps: int) -> bool:
         states, problem = self.states, self.states.problem

@@ -76,6 +76,10 @@ def bellman_for(
             bellman.reason = "it suits the model's symmetries"
         case "sparse":
             bellman = SparseBellman(states)
+        case "lumped":
+            from planner.mdp.bellman.lumped import LumpingPlanner
+
+            bellman = LumpingPlanner(states).as_asked()
         case "add" | "aadd" as name:
             bellman = DiagramBellman(states, states.algebra(name))
         case _:

@@ -59,6 +59,7 @@ class FiniteStates(SolvedStates):
         self.problem = problem if is_kept_whole else reduced(problem, self._selected)
         self.manager.care = self.problem.on_relevant(self._selected)
         self.search = cast(ListSearch, search) if self.is_listed else ListSearch(self.problem)
+        self.keeps_order = options.keep_order
         self.reordering = None if options.keep_order or is_evaluation else Reordering(self.problem)
 
     @property
