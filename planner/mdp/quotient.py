@@ -31,8 +31,9 @@ from planner.solution.summary import Summary, SymmetryFigures, widened
 
 
 class Tuning(NamedTuple):
-    most_values: int = 5000  # of one count
-    most_entries: float = 2e6  # of the tables of all counts
+    most_values: int = 6000  # of one count
+    most_entries: float = 4e6  # of the tables of all counts
+    when_forced: float = 10  # the factor by which the entries and the work may be more
     building_work: float = 3e7
     lifting_work: float = 1e6  # for the diagrams over the user's variables, to tell their sizes
 
@@ -55,7 +56,7 @@ class QuotientSolver(Solver):
         return True  # `may_be_counted` tells that, with no need to import this module
 
     def steps(self) -> Iterator[Progress]:
-        if chain := self._quotients():
+        if self._task.options.symmetry != "off" and (chain := self._quotients()):
             plain = self._solver
             self._enter(chain)
             try:
@@ -110,14 +111,17 @@ class QuotientSolver(Solver):
         """The quotient, then that of the quotient for objects that hold others, and so on."""
         model, budget, chain = self._task.model, self._task.limits.budget, list[Counted]()
         is_forced, descriptions = self._task.options.symmetry == "on", []
+        room = TUNING.when_forced if is_forced else 1
         # Too many joint actions, or a fault, are for the usual solver to report.
-        with suppress(OutOfWork, InputError), allowance(budget, TUNING.building_work):
+        with suppress(OutOfWork, InputError), allowance(budget, room * TUNING.building_work):
             while not chain or may_be_counted(model, is_forced):
                 group = symmetries(model, budget)
                 classes = object_classes(model, group, lambda each: _is_wanted(each, is_forced))
                 if not classes or not (is_forced or chain or _pays(classes)):
                     break
-                chain.append(counted(model, classes, group.firsts, budget, TUNING.most_entries))
+                chain.append(
+                    counted(model, classes, group.firsts, budget, room * TUNING.most_entries)
+                )
                 descriptions.append(_described(classes))
                 model = chain[-1].model
         count = model.state_count
@@ -181,7 +185,7 @@ class QuotientEvaluation(QuotientSolver):
     def _own_rule(self, steps: int) -> Rule:
         """The quotient's policy, with the first of any actions that tie."""
         rule = cast(StoredDiagram, self._saved.inner.diagram_in_use(steps))
-        count = max(self._saved.lifting.quotients[-1].images) + 1
+        count = self._saved.lifting.quotients[-1].action_count
         allowed = picks(rule.leaves.astype(np.int64)[:, None], np.arange(count))
         self._has_ties |= bool((allowed.sum(axis=1) > 1).any())
         leaves = np.where(allowed.any(axis=1), allowed.argmax(axis=1), NO_ACTION)

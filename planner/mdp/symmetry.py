@@ -23,8 +23,9 @@ TUNING = Tuning()
 
 def is_worth_a_look(model: Model, criterion: Criterion, options: Options) -> bool:
     """Whether symmetry is asked for, or an exact solve could be long enough to gain from it."""
-    is_finite = not (options.uses_xadds(model) or model.observations or model.budgets)
-    if not is_finite or type(criterion) not in (FiniteHorizon, Discounted):
+    if model.is_hybrid or model.observations or model.budgets or options.named_backend == "xadd":
+        return False
+    if type(criterion) not in (FiniteHorizon, Discounted) or not criterion.horizon:
         return False
     if options.symmetry != "auto":
         return options.symmetry == "on"
@@ -32,7 +33,7 @@ def is_worth_a_look(model: Model, criterion: Criterion, options: Options) -> boo
         return False
     actions = sum(len(variable.domain) - 1 for variable in model.action_variables) + 1
     backups = min(criterion.horizon, 10 * criterion.weight_of(criterion.horizon))
-    each = len(model.states) * actions * max(1, min(backups, TUNING.most_backups_counted))
+    each = len(model.states) * actions * min(backups, TUNING.most_backups_counted)
     return model.state_count >= TUNING.least_work / each
 
 

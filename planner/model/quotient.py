@@ -77,6 +77,11 @@ class Quotient:
     starts: list[int]  # for each action of the model, where its images begin
     images: list[int]  # actions of the quotient, by the joint value of the named variables
 
+    @property
+    def action_count(self) -> int:
+        """The number of the quotient's actions."""
+        return max(self.images) + 1
+
     def local_states(self, group: Sequence[Sequence[int]]) -> int:
         return math.prod(self.arities[variable] for variable in group[0])
 

@@ -229,7 +229,8 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
 
     quotients = [Quotient(**entry) for entry in manifest["quotients"]]
     lifting = Lifting(quotients, float(manifest["quotient_error"]))
-    manifest = manifest | {"variables": list(map(_entry, lifting.variables))}
+    entries, actions = list(map(_entry, lifting.variables)), range(quotients[-1].action_count)
+    manifest = manifest | {"variables": entries, "actions": actions}
     inner = _with_policy(folder, manifest, (summary, source, lifting.variables, [], []))
     lifted = LiftedPolicy(lifting, inner.policy), LiftedValues(lifting, inner.value_function)
     return Solution(*described, *lifted, inner.resume_state)

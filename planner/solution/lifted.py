@@ -128,7 +128,7 @@ class DiagramLifter:
 
     def policy(self, stored: Diagram) -> Add:
         leaf = self.function(stored)
-        leaves, count = leaf.leaves().astype(np.int64), max(self._quotients[-1].images) + 1
+        leaves, count = leaf.leaves().astype(np.int64), self._quotients[-1].action_count
         allowed = picks(leaves[:, None], np.arange(count)).astype(np.int64).ravel()
         row = leaf.relabel(count * np.arange(len(leaves), dtype=float))
         chosen = self.manager.constant(NO_ACTION)
@@ -188,11 +188,6 @@ class LiftedPolicy(Policy):
 
     def __post_init__(self) -> None:
         self.has_diagram = self.inner.has_diagram
-
-    @property
-    def stages(self) -> Any:
-        """Those of the quotient, which tell for how many steps to go there is a policy."""
-        return cast(Any, self.inner).stages
 
     @property
     def is_empty(self) -> bool:

@@ -259,7 +259,7 @@ class Solution:
     @property
     def stage_count(self) -> int:
         """The most steps to go that have a stage, which may be more than the backups that were done."""
-        stages = getattr(self.policy, "stages", None)
+        stages = getattr(getattr(self.policy, "inner", self.policy), "stages", None)
         return len(stages.items) if stages else 0
 
     def decisions(self, states: States, steps_to_go: int | None = None) -> list[Decision]:

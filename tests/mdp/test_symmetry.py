@@ -12,6 +12,7 @@ from planner.runtime.errors import InputError
 from tests.oracles.random_symmetric import check_symmetric_model
 from tests.oracles.stars import STARS, by_count, star_value
 
+LOAD = "let load: int[0, 5] = count(up)\n"
 CLUSTERS = """
 state up[1..3, 1..3]: bool = true
 for g in 1..3:
@@ -65,6 +66,16 @@ def test_a_small_model_is_solved_as_it_is():
 def test_a_change_below_rounding_breaks_the_symmetry(change):
     model = planner.parse(by_count(5) + f"reward {change}")
     assert planner.solve(model, symmetry="on").summary["symmetry"]["states"] == 2 * 2 * 5
+
+
+def test_a_named_count_is_no_parent_of_the_objects(tune):
+    tune(quotient, most_entries=300, when_forced=1)
+    text = (
+        by_count(5).replace("(1 + hub) / 2", "load / 5").replace("next hub ~", LOAD + "next hub ~")
+    )
+    found, plain = (planner.solve(planner.parse(text), symmetry=x) for x in ("on", "off"))
+    assert found.summary["symmetry"]["nodes_of"] == "model"
+    assert_same_solution(found, plain)
 
 
 def test_nested_objects_are_counted_twice():
@@ -130,6 +141,25 @@ def test_commands_speak_of_the_users_variables(run, tmp_path, tune):
     assert "up[4]" in (tmp_path / "policy.dot").read_text()
 
 
+@pytest.mark.parametrize("method", ["apricodd", "madcap", "factored"])
+def test_an_approximation_takes_a_quotient(method, tmp_path):
+    planner.save_solution(star(5, approx=0.1, approx_method=method), tmp_path / "rough")
+    rough, exact = planner.load_solution(tmp_path / "rough"), star(5, symmetry="off")
+    assert rough.summary["symmetry"]["states"] == 12
+    values = exact.to_arrays()[0]
+    assert abs(rough.to_arrays()[0] - values).max() <= rough.summary["error_bound"] + 1e-12
+    earned = planner.evaluate(rough).to_arrays()[0]
+    assert (values - earned).max() <= rough.summary["policy_loss_bound"] + 1e-9
+
+
+@pytest.mark.parametrize(("before", "after"), [("on", "on"), ("on", "off"), ("off", "on")])
+def test_a_first_guess_may_come_from_a_quotient(before, after):
+    settings = {"horizon": math.inf, "discount": 0.5}
+    guess, plain = star(4, symmetry=before, **settings), star(4, symmetry="off", **settings)
+    found = star(4, symmetry=after, start_from=guess, **settings)
+    assert found.to_arrays()[0] == pytest.approx(plain.to_arrays()[0], abs=2e-6)
+
+
 def test_the_anytime_solver_takes_a_quotient(tmp_path):
     planner.save_solution(star(5, solver="anytime", gap=0.5), tmp_path / "learned")
     learned = planner.load_solution(tmp_path / "learned")
@@ -152,3 +182,35 @@ def test_a_table_keeps_only_the_classes_of_a_neighbours_values(cached, tune):
     model = planner.parse("\n".join(lines))
     table, add = (planner.solve(model, horizon=3, backend=x) for x in ("table", "add"))
     assert_same_solution(table, add)
+
+
+def test_the_gym_agent_reboots_the_machine_that_is_down():
+    pytest.importorskip("pyRDDLGym")
+    from planner.gym import Agent
+
+    agent = Agent(planner.solve(planner.parse(STARS["rddl"](4)), symmetry="on"))
+    assert agent.sample_action({f"up___m{i}": i != 3 for i in range(5)}) == {"reboot___m3": True}
+
+
+@pytest.mark.parametrize("feeder", ["true", "up[i % 4 + 1]"])
+@pytest.mark.parametrize("horizon", [3, math.inf])
+def test_dead_ends_and_faults_that_are_not_reached(feeder, horizon):
+    """Machine 1 starts worn, so the reachable states are not symmetric. None reaches the fault."""
+    model = planner.parse(f"""
+state up[1..4]: bool = true
+state worn[1..4]: bool
+initial worn[1] and count(worn) == 1
+for i in 1..4:
+  next up[i] ~ bernoulli(if not up[i] then 0 else if worn[i] or not {feeder} then 0.5 else 1)
+  next worn[i] = worn[i]
+action fix[i in 1..4] {{ require not up[i]; next up[i] ~ bernoulli(0.5) }}
+action wait
+reward if count(up) < 2 then -inf else count(up) / count(worn)
+discount 0.5
+""")
+    found, plain = (planner.solve(model, horizon=horizon, symmetry=x) for x in ("on", "off"))
+    (values, actions), (expected, best) = found.to_arrays(), plain.to_arrays()
+    is_reached = ~np.isnan(expected)
+    assert "symmetry" in found.summary
+    assert values[is_reached] == pytest.approx(expected[is_reached], abs=2e-6)
+    assert (actions == best)[is_reached].all()

@@ -269,7 +269,8 @@ def check_symmetric_model(seed, is_broken, folder, **options):
     found = planner.solve(planner.parse(spec.text()), symmetry="on", **settings, **options)
     planner.save_solution(found, folder)
     solution, summary = planner.load_solution(folder), found.summary
-    assert list(solution.actions) == spec.action_names()
+    # The RDDL reader leaves out an action that is never legal.
+    numbers = np.array([*map(spec.action_names().index, solution.actions), -1])
 
     chances, rewards, is_terminal, first = spec.arrays()
     moves = ((chances > 0) & (rewards > -math.inf)[:, :, None]).any(axis=0) & ~is_terminal[:, None]
@@ -294,7 +295,7 @@ def check_symmetric_model(seed, is_broken, folder, **options):
         stage = steps if is_finite else None
         if is_finite or steps == 1:
             policy = np.zeros(len(reached), int)
-            policy[reached] = actions = solution.policy.decide(rows, stage).actions
+            policy[reached] = numbers[actions := solution.policy.decide(rows, stage).actions]
             assert ((actions == -1) == is_terminal[reached]).all()
             assert (solution.policy.diagram(stage).evaluate(rows) == actions).all()
         earned = np.where(reached, q(earned)[policy, places], 0)

@@ -13,7 +13,7 @@ from planner.diagrams.counts import joint_value
 from planner.diagrams.manager import Add, AddManager, OutOfWork, nonzero
 from planner.diagrams.stored import StoredDiagram
 from planner.model import build
-from planner.model.expressions import Categorical, Certain, Const, Expr, Undefined
+from planner.model.expressions import Categorical, Certain, Const, Expr, Undefined, is_random
 from planner.model.mdp import LocatedExpr
 from planner.model.quotient import multisets
 from planner.model.variables import Kind, Variable, size_of
@@ -33,10 +33,14 @@ class Chances:
         self._done: dict[object, Expr] = {}
 
     def of_count(self, objects: Sequence[Object], draws: Mapping[Variable, LocatedExpr]) -> Expr:
-        """The draw of the rank of the objects' local states. `draws` has their variables and all
-        that only one object reads, with parents first. The result branches on whatever else they read."""
-        if (key := (*objects, *[draw.expression for draw in draws.values()])) not in self._done:
-            self._done[key] = self._of_count(objects, Network(self.manager, self.compiler, draws))
+        """The draw of the rank of the objects' local states. `draws` has their variables, and
+        others that are averaged out. Given whatever else they read, the objects must be independent."""
+        network = Network(self.manager, self.compiler, draws)
+        needed = network.ancestry(variable for each in objects for variable in each)
+        if (
+            key := (*needed, *[draws[variable].expression for variable in needed])
+        ) not in self._done:
+            self._done[key] = self._of_count(objects, network, needed)
         return self._done[key]
 
     def expression(self, f: Add, leaves: Sequence[Expr]) -> Expr:
@@ -48,10 +52,12 @@ class Chances:
             nodes.append(build.switch(self.manager.variables[test], children))
         return (nodes or ends)[-1]
 
-    def _of_count(self, objects: Sequence[Object], network: Network) -> Expr:
+    def _of_count(
+        self, objects: Sequence[Object], network: Network, needed: list[Variable]
+    ) -> Expr:
         manager, count = self.manager, size_of(objects[0])
-        faults = [nonzero(fault.region) for fault in network.cpt_faults(network.cpds, manager.one)]
-        drawn = [number for v, number in manager.numbers.items() if v in network.cpds]
+        faults = [nonzero(fault.region) for fault in network.cpt_faults(needed, manager.one)]
+        drawn = [manager.numbers[variable] for variable in needed]
         is_faulty = reduce(Add.maximum, faults, manager.zero).max_out(drawn)
         chances = [chance for each in objects for chance in self._local_chances(each, network)]
         cells, (faulty, *columns) = manager.partition([is_faulty, *chances])
@@ -71,7 +77,9 @@ class Chances:
     def _local_chances(self, variables: Object, network: Network) -> list[Add]:
         """The chance of each local state, as a function of what the object's draws read."""
         manager, step = self.manager, network.elimination(variables)
-        widths = sum(2 * len(variable.domain) + 2 for stage in step for variable in stage)
+        widths = sum(
+            2 * len(v.domain) + 2 for x in step for v in x if is_random(network.cpds[v].expression)
+        )
         self.roundings = max(self.roundings, widths + size_of(variables) + 1)
         indicators = np.eye(size_of(variables))
         local = joint_value(

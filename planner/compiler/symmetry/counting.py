@@ -32,6 +32,7 @@ from planner.model.expressions import (
     Expr,
     Read,
     Switch,
+    is_random,
 )
 from planner.model.mdp import Action, Initial, LocatedExpr, Model, parents_first
 from planner.model.quotient import Indices, Quotient, multisets
@@ -194,9 +195,12 @@ class _Builder:
         # The reward keeps the objects' own draws. Its mean needs no link from these to the counts.
         needed = self._shared | self._model.ancestors_of(self._model.reward.expression.reads)
         dynamics = {variable: draw for variable, draw in draws.items() if variable in needed}
+        # A shared value that is certain links no objects, and need not be a parent of a count.
+        certain = {v for v in self._shared if not is_random(draws[v].expression)}
         for each, count, private in zip(self._classes, self._counts, self._private, strict=True):
             objects = [tuple(variable.primed for variable in x) for x in each.objects]
-            draw = self._chances.of_count(objects, {v: x for v, x in draws.items() if v in private})
+            averaged = {v: x for v, x in draws.items() if v in private or v in certain}
+            draw = self._chances.of_count(objects, averaged)
             dynamics[count.primed] = LocatedExpr(draw, self._at)
         legal = build.call("and", [*conditions, read(action.legal.expression)], self._at)
         return replace(

@@ -61,6 +61,7 @@ class OrbitPlanner(TablePlanner):
     def __init__(self, states: FiniteStates) -> None:
         super().__init__(states)
         self._uses_orbits, self._lists_ties = False, states.whole.model.lists_ties
+        self._is_asked = self._lists_ties or states.options.symmetry == "on"
 
     def forecast(self, most_cost: float) -> Forecast:
         problem = self._states.problem
@@ -71,7 +72,8 @@ class OrbitPlanner(TablePlanner):
         each = [planner.forecast(most_cost) for _, planner in self._batches]
         cost = sum(forecast.cost + _COST_PER_STATE * count for forecast in each)
         size = sum(forecast.bytes + _BYTES_PER_STATE * count for forecast in each)
-        self._uses_orbits = self.fits(forecast := Forecast(cost, size))
+        if self.fits(forecast := Forecast(cost, size)):
+            self._uses_orbits = self._is_asked or cost < super().forecast(cost).cost
         return forecast if self._uses_orbits else super().forecast(most_cost)
 
     def bellman(self) -> FiniteBellman[Table]:
@@ -81,7 +83,7 @@ class OrbitPlanner(TablePlanner):
 
     def is_called_for(self) -> bool:
         """Whether orbits or tied actions are asked for, and can be had."""
-        if self._lists_ties or self._states.options.symmetry == "on":
+        if self._is_asked:
             self.forecast(math.inf)
         return self._uses_orbits
 
