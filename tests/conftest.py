@@ -12,8 +12,11 @@ def pytest_configure():
     gc.set_threshold(50_000)
 
 
-def pytest_collection_finish():
-    """The tests and their imports live to the end, so no search for cycles needs to visit them."""
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """What outlives a module, such as tests and imports, mostly lives to the end. So later searches
+    for cycles, and those that solvers ask for, need not visit it."""
+    gc.collect()
     gc.freeze()
 
 
