@@ -127,15 +127,15 @@ def race(
 ) -> Task:
     """Gives the tasks equal work, until the question is answered or no prover is left. A task that
     runs out of memory leaves the rest to go on. One with a delay waits until the others have done
-    that much work."""
-    spent = {task: (delays or {}).get(task, 0) for task in [*helpers, *provers]}
+    that much work, and then catches up."""
+    spent, waits = dict.fromkeys([*helpers, *provers], 0), delays or {}
     lacked_memory = False
     while not bounds.is_closed and bounds.reaches_threshold is None:
         if spent.keys().isdisjoint(provers):
             if lacked_memory:
                 raise MemoryError
             return
-        task, before = min(spent, key=spent.__getitem__), budget.work
+        task, before = min(spent, key=lambda t: max(spent[t], waits.get(t, 0))), budget.work
         try:
             next(task)
             budget.tick(CALL // 10)

@@ -18,7 +18,7 @@ from planner.runtime.errors import InputError
 
 METHODS = ("auto", "search", "elimination", "ilp", "scenarios")
 
-_SETTING_UP = 2 * CALL  # steps of work for each clause, to order the variables and make diagrams
+_SETTING_UP = 500_000  # steps of work before elimination can start, beside a call for each clause
 _FRESH_SAMPLES = 10  # for each scenario of a round
 
 
@@ -62,7 +62,7 @@ def stochastic_sat(
         "scenarios": _by_scenarios(formula, settings, bounds, budget),
     }
     names = ["search", "elimination"] if settings.method == "auto" else [settings.method]
-    delays = {tasks["elimination"]: _SETTING_UP * len(formula.clauses)}
+    delays = {tasks["elimination"]: _SETTING_UP + CALL * len(formula.clauses)}
     yield from race(bounds, budget, [tasks[name] for name in names], delays=delays)
 
 
