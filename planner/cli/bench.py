@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from planner.bench.suite import Run, Suite
     from planner.bench.tables import Table
 
+_MOST_LINES_DRAWN = 300  # Rich takes almost a millisecond for each line of a table.
+
 
 @click.command(short_help="Run a suite of models and options, and report on it.")
 @click.argument("suite_name", metavar="[SUITE]", required=False)
@@ -142,6 +144,12 @@ def _show(suite: "Suite", rows: list["Row"], folder: Path, as_json: bool) -> Non
 
 def print_table(table: "Table", left: tuple[str, ...] = ()) -> None:
     """The first two columns are flush left, and so are those that `left` names."""
+    if len(table.lines) > _MOST_LINES_DRAWN:
+        lines = [table.columns, *table.lines]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        texts = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        click.echo("\n".join(filter(None, [table.title, *texts, table.footer])))
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Table as RichTable

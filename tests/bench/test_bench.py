@@ -14,6 +14,8 @@ import pytest
 
 from planner.bench import process, results, tables
 from planner.bench.suite import bundled_suites, read_suite
+from planner.bench.tables import Table
+from planner.cli.bench import print_table
 
 # With h steps, the best is to count up to n and stay there.
 COUNT = "param n = 3  state x: 0..n = 0  action up { next x = min(n, x + 1) }  reward x"
@@ -126,6 +128,13 @@ def test_two_results_are_compared_by_their_median_times(run, suite, pretend):
     assert [pair["speedup"] for pair in run.json("compare", "old", "new/results.json")] == [2, 8]
     assert "Geometric mean 4.00" in run("compare", "old", "new").stdout
     assert "is not the results.json" in run.error("compare", "old", "s.toml")
+
+
+def test_a_long_table_keeps_its_columns_aligned(capsys):
+    print_table(Table("Runs", ["Problem", "Time"], [[f"p{n}", "2 s"] for n in range(400)], "End"))
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:3] == ["Runs", "Problem  Time", "p0       2 s"]
+    assert lines[-2:] == ["p399     2 s", "End"]
 
 
 def test_a_peer_counts_by_its_best_engine_and_a_crash_flatters_nobody(run, suite, pretend):
