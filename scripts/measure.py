@@ -1,6 +1,7 @@
-"""Run `planner solve` in a process of its own, as a user would."""
+"""Run a command in a process of its own, as a user would."""
 
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,19 @@ from pathlib import Path
 from typing import Any
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def children_seconds() -> float:
+    """The processor time of all processes that have ended so far."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def process_seconds(*arguments: object) -> float:
+    """The processor time of Python with these arguments. Its output goes to a file."""
+    before, words = children_seconds(), [sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryFile() as output:
+        subprocess.run(words, stdout=output, stderr=output, check=True)
+    return children_seconds() - before
 
 
 def command(*arguments: object) -> Any:

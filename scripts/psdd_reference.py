@@ -5,14 +5,13 @@ python scripts/psdd_reference.py        (needs: pip install pysdd)
 
 import json
 import math
-import os
 import tempfile
 import time
 import timeit
 from pathlib import Path
 
 import numpy as np
-from measure import SHARED, command
+from measure import SHARED, children_seconds, command
 
 from planner.psdd.formats.tables import read_data
 from planner.psdd.opening import open_psdd
@@ -25,8 +24,8 @@ REFERENCE = EVERYTHING["psdd"]
 
 def timed(*arguments):
     """The report, and the processor seconds of the whole process."""
-    before = sum(os.times()[2:4])
-    return command("psdd", *arguments), sum(os.times()[2:4]) - before
+    before = children_seconds()
+    return command("psdd", *arguments), children_seconds() - before
 
 
 def score(psdd, data):

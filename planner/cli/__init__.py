@@ -48,7 +48,7 @@ from planner.runtime.status import (
     error_keys,
 )
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
     "Models": [domains, check, convert],
     "Solving": [solve, sweep, plan, optimize],
@@ -135,6 +135,6 @@ def start() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack users' letters
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # spares a last collection
     main()

@@ -1,0 +1,206 @@
+"""The Python calls that have no command."""
+
+import numpy as np
+
+import planner
+from cases import Job, case, workshop
+from cases.workshop import ACTIONS, solved
+
+
+@case(10_000, "states", "scipy value iteration", call="from_arrays, solve")
+def from_arrays(size):
+    matrix, rewards = workshop.arrays(workshop.side_of(size))
+    each = [matrix[rows] for rows in np.arange(rewards.size).reshape(3, -1)]
+    return Job(
+        lambda: workshop.value_iteration(matrix, rewards),
+        call=lambda: planner.solve(planner.from_arrays(each, rewards.T, 0.9)).to_arrays(),
+    )
+
+
+@case(10_000, "states", "numpy and scipy", call="Model.to_arrays")
+def model_arrays(size):
+    each = solved(size)
+    return Job(lambda: workshop.arrays(each.side), call=each.solution.model.to_arrays)
+
+
+def lake(size):
+    from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
+
+    return FrozenLakeEnv(desc=generate_random_map(workshop.side_of(size), 0.9, seed=0))
+
+
+@case(1000, "states", "a loop into scipy", call="from_gym")
+def from_gym(size):
+    from scipy import sparse
+
+    env = lake(size)
+
+    def baseline():
+        moves = [(4 * s + a, *x) for s, row in env.P.items() for a in row for x in row[a]]
+        rows, chances, after, rewards, _ = map(np.array, zip(*moves, strict=True))
+        return sparse.csr_array((chances, (rows, after))), np.bincount(rows, chances * rewards)
+
+    return Job(baseline, call=lambda: planner.from_gym(env, 0.9))
+
+
+def play(env, steps):
+    env.reset(seed=0)
+    for step in range(steps):
+        if env.step(step % 3)[2]:
+            env.reset()
+
+
+@case(500, "steps", "Gymnasium's FrozenLake", call="to_gym, step")
+def to_gym(size):
+    ours, theirs = planner.to_gym(solved(10_000).solution.model), lake(10_000)
+    return Job(lambda: play(theirs, size), call=lambda: play(ours, size))
+
+
+@case(50, "variables", "the same text by `parse`", call="Builder")
+def builder(size):
+    def call():
+        b = planner.Builder("line")
+        up = b.state("up", bool, shape=size, initial=True)
+        for i in range(size):
+            b.next(up[i], b.bernoulli(b.where(up[i] & up[i - 1], 0.9, 0.1 + i / 1000)))
+            b.reward(up[i] * (1 + i % 7))
+            with b.action("mend", i):
+                b.next(up[i], True)
+        return b.build(discount=0.9)
+
+    text = call().source.text
+    return Job(lambda: planner.parse(text), call=call)
+
+
+@case(100_000, "states", "numpy indexing", call="query, integers")
+def query(size):
+    each = solved(100_000)
+    orders, parts = np.random.default_rng(0).integers(each.side, size=(2, size))
+    return Job(
+        lambda: (each.values[orders, parts], each.policy[orders, parts]),
+        call=lambda: planner.query(each.solution, {"orders": orders, "parts": parts}),
+    )
+
+
+@case(30_000, "states", "numpy indexing", call="query, truth values")
+def query_ring(size):
+    from cases.solutions import ring
+
+    _, solution, values, policy = ring()
+    rows = np.random.default_rng(0).random((size, 10)) < 0.5
+
+    def baseline():
+        places = rows @ (1 << np.arange(10))
+        return values[places], policy[places]
+
+    return Job(baseline, call=lambda: planner.query(solution, rows))
+
+
+@case(200, "states", "numpy, with checks", call="Solution.value, .action, .bounds, .parameters")
+def one_by_one(size):
+    each = solved(10_000)
+    pairs = np.random.default_rng(0).integers(each.side, size=(size, 2)).tolist()
+    states, own = [{"orders": a, "parts": b} for a, b in pairs], each.solution
+
+    def place(state):
+        return np.ravel_multi_index([state["orders"], state["parts"]], each.values.shape)
+
+    def baseline():
+        for state in states:
+            for table in each.values, each.policy, each.values, each.policy:
+                table.item(place(state))
+
+    calls = own.value, own.action, own.bounds, own.parameters
+    return Job(baseline, call=lambda: [call(state) for state in states for call in calls])
+
+
+@case(100_000, "states", "`np.load`", call="Solution.to_arrays")
+def to_arrays(size):
+    each = solved(size)
+    return Job(each.load, call=each.solution.to_arrays)
+
+
+@case(100_000, "states", "pandas", call="Solution.to_frame")
+def to_frame(size):
+    import pandas
+
+    each = solved(size)
+
+    def baseline():
+        (values, policy), (orders, parts) = (
+            each.load(),
+            np.indices(each.values.shape).reshape(2, -1),
+        )
+        actions = pandas.Categorical.from_codes(policy.ravel(), ACTIONS)
+        return pandas.DataFrame({"o": orders, "p": parts, "v": values.ravel(), "a": actions})
+
+    return Job(baseline, call=each.solution.to_frame)
+
+
+@case(10_000, "states", "scipy", call="action_values")
+def action_values(size):
+    each = solved(size)
+    return Job(
+        lambda: workshop.action_values(*workshop.arrays(each.side), each.values.ravel()),
+        call=lambda: planner.action_values(each.solution),
+    )
+
+
+@case(10_000, "states", "scipy", call="markov_chain")
+def markov_chain(size):
+    each = solved(size)
+    return Job(
+        lambda: workshop.chain(each.side, each.policy),
+        call=lambda: planner.markov_chain(each.solution),
+    )
+
+
+@case(10_000, "states", "a loop, and scipy", call="evaluate, a function")
+def evaluate_function(size):
+    each = solved(size)
+
+    def policy(state):
+        return 1 if state["parts"] < 2 else 2 * (state["orders"] > 0)
+
+    def baseline():
+        actions = [policy({"orders": a, "parts": b}) for a, b in np.ndindex(each.values.shape)]
+        return workshop.evaluate(each.side, np.array(actions))
+
+    return Job(baseline, call=lambda: planner.evaluate(each.solution, policy))
+
+
+@case(100, "steps", "numpy on beliefs", call="alpha_vectors, agent")
+def agent(size):
+    tiger = planner.solve(planner.load("tiger"))
+    heard = np.random.default_rng(0).integers(2, size=size).tolist()
+    vectors, actions = planner.alpha_vectors(tiger)
+    chances = np.array([[0.85, 0.15], [0.15, 0.85]])
+
+    def baseline():
+        belief = np.full(2, 0.5)
+        for side in heard:
+            is_listening = actions[(vectors @ belief).argmax()] == 0
+            belief = belief * chances[side] if is_listening else np.ones(2)
+            belief /= belief.sum()
+
+    def call():
+        planner.alpha_vectors(tiger)
+        player = planner.agent(tiger)
+        for side in heard:
+            seen = {"growl": ("left", "right")[side]} if player.action == "listen" else {}
+            player = player.after(player.action, seen)
+
+    return Job(baseline, call=call)
+
+
+@case(10_000, "entries, all different", "numpy", call="Diagram")
+def diagram(size):
+    side = workshop.side_of(size)
+    first, second = np.random.default_rng(0).random((2, side, side))
+
+    def call():
+        x, y = planner.Diagram.variables(x=range(side), y=range(side))
+        f, g = (planner.Diagram.from_array(table, x, y) for table in (first, second))
+        return (f * g + f).maximum(g).sum(x).to_array()
+
+    return Job(lambda: np.maximum(first * second + first, second).sum(axis=0), call=call)
