@@ -37,7 +37,7 @@ from planner.model.expressions import (
 )
 from planner.model.irrational import to_double
 from planner.model.operators import COMPARISONS, OPERATORS, UndefinedError, in_doubles
-from planner.model.variables import Kind, Value, Variable, show, show_number
+from planner.model.variables import BOOL, Kind, Value, Variable, show, show_number
 from planner.runtime.errors import Position
 
 SAFE_SIZE = 1e150  # the sum or product of two such numbers is finite
@@ -106,6 +106,8 @@ class Compiler:
             case Certain(value, at) if target:
                 position = partial(self._position, target, value.kind)
                 return self.tabulate(position, [self.compile(value)], at)
+            case Bernoulli(Const(float(p))) if target and 0 < p < 1 and target.domain == BOOL:
+                return Compiled(self._manager.constant(self._manager.row({0: 1 - p, 1: p})))
             case Bernoulli(probability, at) if target:
                 return self.tabulate(partial(self._coin, target), [self.weight(probability)], at)
             case Categorical() if target:
@@ -145,13 +147,14 @@ class Compiler:
 
     def _switch(self, e: Switch, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
         index, branches = self._manager.index(e.variable), e.branches()
-        compiled = {branch: compile_branch(branch) for branch in dict.fromkeys(branches)}
+        diagrams, own_faults = zip(*map(compile_branch, branches), strict=True)
         faults = []
-        for branch, each in compiled.items():
-            if each.faults:
-                is_taken = np.array([other is branch for other in branches], float)
-                faults += within(index.relabel(is_taken), each.faults)
-        return Compiled(index.mix([compiled[branch].diagram for branch in branches]), faults)
+        if any(own_faults):
+            for branch, own in dict(zip(branches, own_faults, strict=True)).items():
+                if own:
+                    is_taken = np.array([other is branch for other in branches], float)
+                    faults += within(index.relabel(is_taken), own)
+        return Compiled(index.mix(diagrams), faults)
 
     def _cases(self, e: Cases, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
         result = compile_branch(e.otherwise)

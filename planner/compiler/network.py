@@ -31,7 +31,9 @@ class Network:
     def ancestry(self, variables: Iterable[Variable]) -> list[Variable]:
         """Those of the variables that have a CPT, and their ancestors that do; children first."""
         drawn = self.cpds.keys()
-        needed = ancestors(drawn & variables, lambda variable: drawn & self.reads(variable))
+        needed = drawn & variables
+        if not all(drawn.isdisjoint(self.cpds[v].expression.reads) for v in needed):
+            needed = ancestors(needed, lambda variable: drawn & self.reads(variable))
         return sorted(needed, key=self._places.__getitem__, reverse=True) if needed else []
 
     @cached_property
@@ -71,7 +73,8 @@ class Network:
         """The faults in the CPTs of these variables and of their ancestors, within the mask."""
         drawn = self.ancestry(variables)[::-1]
         own = {v: self.compiler.compile(self.cpds[v].expression, v).faults for v in drawn}
-        return [f for v in drawn for f in self.possible_faults(own[v], self.reads(v), mask)]
+        faulty = [variable for variable in drawn if own[variable]]
+        return [f for v in faulty for f in self.possible_faults(own[v], self.reads(v), mask)]
 
     def possible_faults(
         self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add

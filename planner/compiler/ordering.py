@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from planner.model import build
 from planner.model.mdp import Model
-from planner.model.variables import Variable
+from planner.model.variables import Variable, size_of
 
 Parents: TypeAlias = Mapping[Variable, Set[Variable]]
 
@@ -21,9 +21,12 @@ def variable_order(model: Model) -> list[Variable]:
     knowledge about the value function, which the arcs alone do not give.
     """
     graph = _interaction_graph(model)
-    narrow = narrow_order(model.states, graph)
-    is_better = log_cost(narrow, graph) + _CLEARLY_BETTER < log_cost(model.states, graph)
-    return with_drawn(model, narrow if is_better else model.states)
+    to_beat = log_cost(model.states, graph) - _CLEARLY_BETTER
+    if to_beat > math.log2(len(model.states)):  # which no order costs less than
+        narrow = narrow_order(model.states, graph)
+        if log_cost(narrow, graph) < to_beat:
+            return with_drawn(model, narrow)
+    return with_drawn(model, model.states)
 
 
 def regression_order(model: Model) -> list[Variable]:
@@ -68,7 +71,7 @@ def log_cost(order: Sequence[Variable], parents: Parents) -> float:
     for variable in reversed(order):
         below.add(variable)
         above = (above | parents[variable]) - below
-        total += math.prod(len(parent.domain) for parent in above)
+        total += size_of(above)
     return math.log2(total)
 
 

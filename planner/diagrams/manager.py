@@ -18,6 +18,7 @@ __all__ = ["TIE", "Add", "Budget", "OutOfTime", "OutOfWork"]
 CHILDREN_IN_A_STEP = 4
 """Making a many-valued node counts as one step of work for this many children."""
 
+_LARGE_TABLE, _MANY = 2**14, 4  # entries, and terms or axes
 _BYTES_PER_CHILD = 24  # while the array that holds them doubles
 
 Stage: TypeAlias = Mapping[Variable, Add]
@@ -122,7 +123,18 @@ class AddManager:
         """The sum as a flat table. The axes are in the diagrams' order; the last changes
         fastest."""
         numbers = [self.numbers[axis] for axis in axes]
-        total = np.zeros(math.prod(self.arities[number] for number in numbers))
+        size = math.prod([self.arities[number] for number in numbers])
+        if size < _LARGE_TABLE or min(len(terms), len(axes)) < _MANY:
+            total = np.zeros(size)
+        else:  # a term that reads only one half of the axes is first summed on that half
+            halves = axes[: len(axes) // 2], axes[len(axes) // 2 :]
+            groups: tuple[list[Add], ...] = [], [], []
+            for term in terms:
+                support = self.support(term)
+                fits = [*map(support.issubset, halves), True]
+                groups[fits.index(True)].append(term)
+            outer, inner = map(self.dense_sum, groups, halves)
+            total, terms = np.add.outer(outer, inner).ravel(), groups[2]
         for term in terms:
             term.add_to_dense(numbers, total)
         return total

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from planner._kernel import States
 from planner.diagrams.algebra import Stored
 from planner.diagrams.manager import Add, AddManager
-from planner.diagrams.stored import StoredTable
+from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Table
 from planner.model.variables import Variable, size_of
 
@@ -42,7 +42,8 @@ class ListedValues(Dense):
     def export_cheaply(self, f: Table) -> Stored:
         """A small table, if the states fill most of one, and else a diagram."""
         if not (self._fills_a_table and len(f.values) == self._first_count):
-            return self.export(f)
+            merged = self.states.to_diagram(f.values).merge_ties()[0]
+            return StoredDiagram(self._manager.arities, *merged.flatten())
         axes, places = self._table
         return StoredTable(self._manager.arities, axes, f.values[places])
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from planner.diagrams.algebra import as_diagram
@@ -22,8 +22,8 @@ _RENEWABLE = ("horizon", "tolerance", "solver", "gap")
 
 def lasting_options(options: Options) -> dict[str, Any]:
     """The options that a solution stores, so that a resumed run inherits them."""
-    usual = asdict(Options())
-    return {k: x for k, x in asdict(options).items() if x != usual[k] and k not in _FREE}
+    usual = vars(Options())
+    return {k: x for k, x in vars(options).items() if x != usual[k] and k not in _FREE}
 
 
 def inherited_options(earlier: Solution, options: Mapping[str, Any]) -> Options:

@@ -15,7 +15,7 @@ from planner.solution.solution import Solution
 class Tuning(NamedTuple):
     least_work: float = 2e9  # of all backups on a table, in entries; a look takes about 1e8
     most_backups_counted: int = 100
-    least_gain: int = 4  # the factor by which counting must shrink the number of states
+    least_gain: int = 5  # the factor by which counting must shrink the number of states
 
 
 TUNING = Tuning()

@@ -28,7 +28,8 @@ class Entries(NamedTuple):
     def in_order(
         cls, manager: AddManager, axes: Sequence[Variable], layout: Sequence[Variable]
     ) -> "Entries":
-        return cls(manager, axes, transposition(axes, layout), transposition(layout, axes))
+        states = transposition(axes, layout)
+        return cls(manager, axes, states, states if axes == layout else transposition(layout, axes))
 
     @classmethod
     def by_class(
@@ -47,7 +48,8 @@ class Entries(NamedTuple):
         ends = [term.bounds() for term in terms]
         if all(low == high for low, high in ends):
             return np.array([sum(low for low, _ in ends)], float)
-        return self.manager.dense_sum(terms, self.axes)[self.states]
+        by_state = self.manager.dense_sum(terms, self.axes)
+        return by_state if self.states is self.of_state else by_state[self.states]
 
 
 def transposition(source: Sequence[Variable], result: Sequence[Variable]) -> Places:

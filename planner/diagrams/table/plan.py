@@ -8,6 +8,7 @@ up to the first CPT in which they differ.
 import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from planner.diagrams.table.cpts import (
@@ -145,6 +146,13 @@ class _Planner:
     def plan(self) -> Plan:
         first = Contraction(frozenset(self._primed), size_of(self._primed))
         outcomes, cost = [], 0.0
+
+        @cache  # most actions come by the same axes
+        def after(cpt: Cpt, axes: Axes) -> tuple[Axes, int]:
+            new, gone = self._exchanged(cpt, axes)
+            axes = axes - gone | new
+            return axes, size_of(axes)
+
         for action, original in zip(self._actions, self._original, strict=True):
             table, axes, renamings, run = first, first.axes, Renamings(), float(first.size)
             for cpt in self._sequence(action):
@@ -156,9 +164,7 @@ class _Planner:
                     continue
                 run /= len(cpt.variable.domain.values)
                 if (key := (renamings, cpt)) not in table.later:
-                    new, gone = self._exchanged(cpt, axes)
-                    axes = axes - gone | new
-                    size = size_of(axes)
+                    axes, size = after(cpt, axes)
                     table.later[key] = Contraction(axes, size, table, renamings, cpt)
                     cost += _cost(cpt, size, run) if size < MOST_ENTRIES else math.inf
                 table, renamings = table.later[key], ()

@@ -96,11 +96,13 @@ class ProgramBuilder:
         plan = self._plan
         if plan.cost == math.inf or count >= MOST_ENTRIES:
             return Forecast(math.inf, max(least.bytes, 8 * MOST_ENTRIES))
+        entries = count / _STATES_IN_A_CLASS if self._class_terms else count
+        cost = _COST_PER_STATE * count if self._class_terms else least.cost
+        if (cost := cost + plan.total_cost(entries)) > most_cost:
+            return least._replace(cost=cost)
         buffers = 8 * sum(size for size, _ in self._schedule.buffers)
         arrays = 0 if self._class_terms else self._bytes_per_entry() * count
-        entries = count / _STATES_IN_A_CLASS if self._class_terms else count
-        least = least._replace(cost=_COST_PER_STATE * count) if self._class_terms else least
-        return Forecast(least.cost + plan.total_cost(entries), least.bytes + buffers + arrays)
+        return Forecast(cost, least.bytes + buffers + arrays)
 
     @cached_property
     def entries(self) -> Entries:

@@ -31,6 +31,8 @@ class View(NamedTuple):
     strides: Mapping[Variable, int]
 
     def renamed(self, renamings: Renamings) -> "View":
+        if not renamings:
+            return self
         strides = dict(self.strides)
         for cpt in renamings:
             (parent,) = cpt.parents
@@ -111,21 +113,28 @@ class Schedule:
         unread = {p: len(p.later) + (p in self._outcomes) for p in phase_of}
         free: dict[bool, list[int]] = defaultdict(list)
         reusable: dict[Contraction, bool] = {}
+
+        @cache  # the passes of different actions mostly have the same axes
+        def shape(axes: Axes, number: int, is_local: bool) -> tuple[int, dict[Variable, int]]:
+            digits = self.phases[number].digits
+            layout = [*(() if is_local else digits), *self.layout(axes.difference(digits))]
+            return size_of(layout), strides_of(layout)
+
         for number, (digits, passes) in enumerate(self.phases):
             released: list[int] = []
+            depths = {step: depth_of(step, digits) for step in passes}
             for step in passes:
                 readers = [phase_of[p] for p in step.later.values()]
                 is_local = {*readers, *[last_phase] * (step in self._outcomes)} == {number}
-                depth = depth_of(step, digits)
                 is_shared = not is_local or (
-                    all(depth_of(p, digits) == depth for p in step.later.values())
-                    and (step not in self._outcomes or depth == len(digits))
+                    all(depths[p] == depths[step] for p in step.later.values())
+                    and (step not in self._outcomes or depths[step] == len(digits))
                 )
-                layout = [*(() if is_local else digits), *self.layout(step.axes.difference(digits))]
+                size, strides = shape(step.axes, number, is_local)
                 pool = free[is_local] if is_shared else []
                 buffer = pool.pop() if pool else self.new_buffer(0, is_local)
-                self.buffers[buffer] = max(self.buffers[buffer][0], size_of(layout)), is_local
-                self.views[step], reusable[step] = View(buffer, strides_of(layout)), is_shared
+                self.buffers[buffer] = max(self.buffers[buffer][0], size), is_local
+                self.views[step], reusable[step] = View(buffer, strides), is_shared
                 if (source := step.source) and reusable.get(source):
                     unread[source] -= 1
                     if not unread[source]:
@@ -136,7 +145,10 @@ class Schedule:
 
 def depth_of(step: Contraction, digits: Sequence[Variable]) -> int:
     """How many of the first digits the table depends on."""
-    return max((place + 1 for place, axis in enumerate(digits) if axis in step.axes), default=0)
+    depth = len(digits)
+    while depth and digits[depth - 1] not in step.axes:
+        depth -= 1
+    return depth
 
 
 def strides_of(layout: Sequence[Variable]) -> dict[Variable, int]:

@@ -1,7 +1,6 @@
 """The Bellman backup on a table with one entry for each state."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,8 +26,6 @@ class Tuning(NamedTuple):
 
 
 TUNING = Tuning()
-
-_BLOCK_ENTRIES, _MOST_TABLES_IN_A_BLOCK = 3 * 2**18, 48
 
 
 class TablePlanner:
@@ -75,14 +72,6 @@ def gigabytes(count: float) -> str:
     return f"{amount:,.0f} GB" if amount >= 100 else f"{amount:.3g} GB"
 
 
-def _new_tables(size: int) -> Iterator[np.ndarray]:
-    """Small tables are cut from blocks that are large enough for the system's huge pages, which
-    cost far less to touch for the first time."""
-    count = min(_MOST_TABLES_IN_A_BLOCK, math.ceil(_BLOCK_ENTRIES / size))
-    while True:
-        yield from np.empty((count, size))
-
-
 class TableBellman(FiniteBellman[Table]):
     """Backs up a table by one program of the kernel's, which contracts it variable by variable."""
 
@@ -95,7 +84,7 @@ class TableBellman(FiniteBellman[Table]):
         self._program = design.program(threads)
         self._input_places = design.input_places()
         count, state_count = len(self._entries.states), len(self._entries.of_state)
-        self._input, self._new_tables = np.empty(state_count), _new_tables(state_count)
+        self._input = np.empty(state_count)
         # The entry at the end stands for terminal states.
         self._best, self._choices = np.zeros(count + 1), np.full(count + 1, NO_ACTION, np.int32)
         self._policy = np.zeros(state_count, np.int32)
@@ -137,7 +126,7 @@ class TableBellman(FiniteBellman[Table]):
         self._program.run(
             future, selection, self._rounding.floor, self._best[:-1], self._choices[:-1]
         )
-        values = next(self._new_tables)
+        values = np.empty_like(future)
         found = self._of_state, self._best, self._shared_rewards, self._choices
         bounds, has_changed = spread(*found, values, self._policy, self._threads)
         return Table(values, bounds), has_changed

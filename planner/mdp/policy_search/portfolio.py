@@ -101,8 +101,9 @@ class SearchPortfolio(Solver):
         turn.share = self._share(has_stepped=False)
         for progress in turn.steps(self._solver.steps(), lambda last: horizon - last.iteration):
             yield progress
-            turn.share = self._share(has_stepped=True)
-            if turn.patience() < math.inf and turn.used > grid_share and self._is_wide_grid():
+            if model.is_hybrid or model.observations:  # the others keep one share throughout
+                turn.share = self._share(has_stepped=True)
+            if turn.used > grid_share and turn.patience() < math.inf and self._is_wide_grid():
                 raise GaveWay
 
     def _share(self, has_stepped: bool) -> Share:
