@@ -126,6 +126,11 @@ class Add:
         """An order in which this diagram is no larger, and its size there."""
     def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...
 
+def flatten_table(
+    budget: Budget, arities: Sequence[int], variables: Sequence[int], table: _Reals, /
+) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]:
+    """What `flatten` gives for the diagram of this table, with ties merged."""
+
 _Places: TypeAlias = NDArray[np.uint32]
 _Choices: TypeAlias = NDArray[np.int32]
 _Place: TypeAlias = tuple[int, Sequence[int]]

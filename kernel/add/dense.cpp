@@ -2,11 +2,13 @@
 
 #include <map>
 
+#include "add/traversal.hpp"
+
 namespace planner::add {
 
 namespace {
 
-constexpr size_t kPartEntries = 256, kMostParts = 1024;
+constexpr size_t kPartEntries = 256, kMostParts = 1024, kEntriesInAStep = 4;
 
 struct Axis {
   uint32_t level, arity;
@@ -66,7 +68,67 @@ Ref build(Store& store, const Axis* axis, const Number* table) {
   });
 }
 
+// Gives the distinct values, and writes the place of each value among them.
+std::vector<double> distinct(Budget& budget, std::span<const double> values, int32_t* places) {
+  std::vector<double> found;
+  Memo<uint64_t, int32_t> known(budget);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Ref leaf = Ref::leaf(values[i]);
+    const uint64_t key = ~std::bit_cast<uint64_t>(leaf);  // which is never 0
+    const int32_t* place = known.find(key);
+    places[i] = place ? *place : known.store(key, int32_t(found.size()));
+    if (!place) found.push_back(leaf.value());
+    if (i % kEntriesInAStep == 0) budget.tick();
+  }
+  return found;
+}
+
+// Replaces each run of `arity` references by one to their node, and gives the number of those.
+size_t add_level(Budget& budget, Flat& flat, uint32_t variable, uint32_t arity,
+                 std::span<int32_t> references) {
+  UniqueTable<int64_t> nodes(budget);
+  std::vector<int32_t> numbers;  // of the nodes, by half of where their children start
+  Scratch<int64_t> children(arity);
+  for (size_t i = 0; i < references.size() / arity; ++i) {
+    const auto run = references.subspan(i * arity, arity);
+    if (std::ranges::all_of(run, [&](int32_t child) { return child == run[0]; })) {
+      references[i] = run[0];
+      continue;
+    }
+    budget.tick();
+    uint64_t hash = arity;
+    for (uint32_t value = 0; value < arity; ++value)
+      hash = hash_step(hash, uint32_t(children[value] = run[value]));
+    const size_t place = nodes.intern(children.view(), hash, SameBits()) / 2;
+    if (place >= numbers.size()) {
+      numbers.resize(place + 1, int32_t(flat.tests.size()));
+      flat.tests.push_back(int32_t(variable));
+      flat.children.insert(flat.children.end(), run.begin(), run.end());
+    }
+    references[i] = numbers[place];
+  }
+  return references.size() / arity;
+}
+
 }  // namespace
+
+Flat flat_of_table(Budget& budget, const std::vector<uint32_t>& arities,
+                   const std::vector<uint32_t>& variables, std::span<const double> table) {
+  size_t count = 1;
+  for (uint32_t variable : variables) count *= arities.at(variable);
+  if (count != table.size()) throw std::invalid_argument("wrong size of table");
+  Buffer<int32_t> references(budget, count);
+  Flat flat{{}, {}, distinct(budget, table, references.begin())};
+  if (merge_ties(flat.leaves) > 0) {
+    Buffer<int32_t> merged(budget, flat.leaves.size());
+    flat.leaves = distinct(budget, flat.leaves, merged.begin());
+    for (int32_t& place : references) place = merged[place];
+  }
+  for (int32_t& place : references) place = ~place;
+  for (auto variable = variables.rbegin(); variable != variables.rend(); ++variable)
+    count = add_level(budget, flat, *variable, arities[*variable], {references.begin(), count});
+  return flat;
+}
 
 void add_to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variables,
                   std::span<double> table) {

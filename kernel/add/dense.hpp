@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "add/store.hpp"
+#include "core/flat.hpp"
 
 namespace planner::add {
 
@@ -15,5 +16,10 @@ void add_to_dense(const Store& store, Ref f, const std::vector<uint32_t>& variab
 
 template <class Number>
 Ref from_dense(Store& store, const std::vector<uint32_t>& variables, std::span<const Number> table);
+
+// The reduced diagram of a table, with ties merged. It is built level by level and in no store,
+// which takes a fraction of the time and memory. `arities` are by variable.
+Flat flat_of_table(Budget& budget, const std::vector<uint32_t>& arities,
+                   const std::vector<uint32_t>& variables, std::span<const double> table);
 
 }  // namespace planner::add

@@ -118,9 +118,8 @@ Ref relabel(Store& store, Ref f, std::span<const double> values) {
   return rebuild(store, flat, flat.leaves);
 }
 
-std::pair<Ref, double> merge_ties(Store& store, Ref f) {
-  Flat flat = flatten(store, f);
-  const auto sorted = ranked(flat.leaves);
+double merge_ties(std::vector<double>& values) {
+  const auto sorted = ranked(values);
   double moved = 0;
   for (size_t first = 0, end = 1; first < sorted.size(); first = end++) {
     const double low = sorted[first].first, reach = low + kTie * std::abs(low);
@@ -128,8 +127,14 @@ std::pair<Ref, double> merge_ties(Store& store, Ref f) {
     if (end - first == 1) continue;
     const double middle = sorted[(first + end) / 2].first;
     moved = std::max({moved, middle - low, sorted[end - 1].first - middle});
-    for (size_t i = first; i < end; ++i) flat.leaves[sorted[i].second] = middle;
+    for (size_t i = first; i < end; ++i) values[sorted[i].second] = middle;
   }
+  return moved;
+}
+
+std::pair<Ref, double> merge_ties(Store& store, Ref f) {
+  Flat flat = flatten(store, f);
+  const double moved = merge_ties(flat.leaves);
   return {moved == 0 ? f : rebuild(store, flat, flat.leaves), moved};
 }
 

@@ -24,6 +24,7 @@ Ref relabel(Store& store, Ref f, std::span<const double> values);
 // Merges values that differ only by rounding, and gives the furthest that any value moved.
 // Rounding to a grid would not do: it splits the values that straddle one of its lines.
 std::pair<Ref, double> merge_ties(Store& store, Ref f);
+double merge_ties(std::vector<double>& values);
 
 // Gives every diagram of the store the new order. If it throws, they all keep the old one.
 // `also` is the part of this change that a store on top of this one has to make.

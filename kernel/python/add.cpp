@@ -43,6 +43,11 @@ Add diagram_of_table(Store& store, const std::vector<uint32_t>& variables, Array
   return run(store, [&](Store& s) { return from_dense<Number>(s, variables, view(table)); });
 }
 
+nb::tuple arrays_of(Flat flat) {
+  return nb::make_tuple(to_array(std::move(flat.tests)), to_array(std::move(flat.children)),
+                        to_array(std::move(flat.leaves)));
+}
+
 void bind_store(nb::module_& module) {
   nb::class_<Store>(module, "AddStore")
       .def(nb::new_([](std::shared_ptr<Budget> budget, const std::vector<uint32_t>& arities,
@@ -141,11 +146,7 @@ void bind_inspection(nb::class_<Add>& type) {
            [](const Add& f) {
              return sift(flatten(f.store(), f.edge()), f.store().order(), f.store().budget());
            })
-      .def("flatten", [](const Add& f) {
-        Flat flat = flatten(f.store(), f.edge());
-        return nb::make_tuple(to_array(std::move(flat.tests)), to_array(std::move(flat.children)),
-                              to_array(std::move(flat.leaves)));
-      });
+      .def("flatten", [](const Add& f) { return arrays_of(flatten(f.store(), f.edge())); });
 }
 
 }  // namespace
@@ -153,6 +154,10 @@ void bind_inspection(nb::class_<Add>& type) {
 void bind_add(nb::module_& module) {
   module.attr("TIE") = kTie;
   bind_store(module);
+  module.def("flatten_table", [](Budget& budget, const std::vector<uint32_t>& arities,
+                                 const std::vector<uint32_t>& variables, ArrayIn<double> table) {
+    return arrays_of(flat_of_table(budget, arities, variables, view(table)));
+  });
   nb::class_<Add> type(module, "Add");
   nb::class_<Transition>(module, "Transition")
       .def("__init__", [](Transition* self, const std::vector<uint32_t>& variables,

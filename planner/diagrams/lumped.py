@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import AddStore, lumped_diagram
+from planner._kernel import AddStore, Budget, lumped_diagram
 from planner.diagrams.manager import Add, AddManager, OutOfWork, Step, allowance
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Table
@@ -74,6 +74,11 @@ class StoredLumped(StoredTable):
         numbers = range(len(self.arities))
         axes = [store.load(f.tests, f.children, f.leaves, numbers) for f in self.classes]
         return lumped_diagram(store, axes, self.leaves).merge_ties()[0]
+
+    def reduced(self, budget: Budget) -> StoredDiagram:
+        others = [variable for variable in range(len(self.arities)) if variable not in self.axes]
+        store = AddStore(budget, self.arities, [*self.axes.tolist(), *others])
+        return StoredDiagram(self.arities, *self.in_store(store).flatten())
 
 
 class LumpedValues(Dense):

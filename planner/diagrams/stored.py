@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import Add, AddStore, Budget, diagram_values
+from planner._kernel import Add, AddStore, Budget, diagram_values, flatten_table
 
 # For so many states, and so many for each entry, a diagram is first written out as a table.
 _MANY_STATES, _STATES_FOR_AN_ENTRY = 4096, 4
@@ -181,6 +181,10 @@ class StoredTable:
 
     @cached_property
     def diagram(self) -> StoredDiagram:
-        others = [variable for variable in range(len(self.arities)) if variable not in self.axes]
-        store = AddStore(Budget(), self.arities, [*self.axes.tolist(), *others])
-        return StoredDiagram(self.arities, *self.in_store(store).flatten())
+        return self.reduced(Budget())
+
+    def reduced(self, budget: Budget) -> StoredDiagram:
+        """The diagram of a table that has axes, in their order. Ties are merged."""
+        entries = self.leaves[self.codes] if len(self.codes) else self.leaves
+        parts = flatten_table(budget, self.arities, self.axes.tolist(), entries)
+        return StoredDiagram(self.arities, *parts)

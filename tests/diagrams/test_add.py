@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from planner._kernel import group_intervals
 from planner.diagrams.add import AddAlgebra
 from planner.diagrams.manager import AddManager, OutOfWork
+from planner.diagrams.stored import StoredTable
 from planner.model.variables import Finite, Variable
 
 pytestmark = pytest.mark.parametrize("seed", range(12))
@@ -114,6 +115,27 @@ def test_expectation_holds_with_more_contexts_than_are_followed(seed, has_care):
         manager.store.reorder(order)
         found = manager.export(f.expect(transition)).evaluate(states)
         assert_allclose(found[care], (moves @ values)[care], atol=1e-14)
+
+
+def test_a_table_reduces_to_its_diagram_with_ties_merged(seed):
+    t = Tables(seed)
+    a = t.random((-np.inf, -0.0, 0.0, *t.rng.random(seed * 8)))
+    noisy = a * t.rng.choice([1, 1 + 2.0**-50], t.shape)
+    order = t.manager.store.order
+    table = StoredTable(
+        t.manager.arities, np.array(order, np.int32), noisy.transpose(order).ravel()
+    )
+    states = np.array(list(np.ndindex(t.shape)))
+    assert_allclose(table.diagram.evaluate(states), a.ravel(), rtol=2.0**-46)
+    assert table.diagram.size == t.reduced_size(a)
+
+
+def test_leaves_are_sorted_however_they_are_spread(seed):
+    rng, variable = np.random.default_rng(seed), Variable("x", Finite(tuple(range(500))))
+    values = rng.normal(size=500) * 10.0 ** (rng.integers(-25 * seed, 25 * seed + 1, 500))
+    f = AddManager([variable]).from_dense(values, [variable])
+    assert_array_equal(f.relabel(np.sort(values)).leaves(), np.sort(values))
+    assert f.relabel(np.sort(values)).same_as(f)
 
 
 def test_garbage_is_collected_and_handles_survive(seed):

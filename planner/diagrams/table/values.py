@@ -58,6 +58,11 @@ class TableValues(Dense):
         rest = manager.from_dense(values, axes)
         return self._diagrams.mean(rest, weight, step)[0], self.uncertainty(f)
 
+    def export(self, f: Table) -> StoredDiagram:
+        if f.diagram or not self._manager.care.equals(1):
+            return super().export(f)
+        return self.export_cheaply(f).reduced(self._manager.budget)
+
     def export_cheaply(self, f: Table) -> StoredTable:
         axes = self._numbers[: len(self._axes(f))]
         return StoredTable(self._manager.arities, axes, f.values)

@@ -36,6 +36,8 @@ class FiniteRule(NamedTuple):
 
     def export(self) -> StoredDiagram:
         manager, actions = self
+        if isinstance(actions, StoredTable) and manager.care.equals(1):
+            return actions.reduced(manager.budget)
         return manager.export(
             actions if isinstance(actions, Add) else actions.in_store(manager.store)
         )
