@@ -106,7 +106,7 @@ class Compiler:
             case Certain(value, at) if target:
                 position = partial(self._position, target, value.kind)
                 return self.tabulate(position, [self.compile(value)], at)
-            case Bernoulli(Const(float(p))) if target and 0 < p < 1 and target.domain == BOOL:
+            case Bernoulli(Const(float(p))) if target and 0 <= p <= 1 and target.domain == BOOL:
                 return Compiled(self._manager.constant(self._manager.row({0: 1 - p, 1: p})))
             case Bernoulli(probability, at) if target:
                 return self.tabulate(partial(self._coin, target), [self.weight(probability)], at)

@@ -16,8 +16,10 @@ from planner.diagrams.table.dense import Dense, Table
 
 
 class Tuning(NamedTuple):
-    large: int = 2**20  # entries, from which a value may be stored as a table
+    large: int = 2**20  # entries, from which even the last value may be stored as a table
     entries_per_node: float = 32  # with fewer, it is
+    small: int = 2**12  # entries, up to which every value becomes a diagram
+    entries_per_small_node: float = 4  # the rule for earlier values of the tables in between
 
 
 TUNING = Tuning()
@@ -131,12 +133,14 @@ class LumpedValues(Dense):
         return self._diagrams.mean(diagram, weight, step)[0], self.uncertainty(f)
 
     def export_cheaply(self, f: Table) -> StoredDiagram | StoredLumped:
-        """A large table stays one from the first time that its diagram is not far smaller."""
+        """A table stays one from the first time that its diagram is not far smaller."""
         manager = self._manager
-        if len(f.values) < TUNING.large:
+        if (size := len(f.values)) < min(TUNING.small, TUNING.large):
             return self.export(f)
-        most_nodes = len(f.values) / TUNING.entries_per_node
-        with suppress(OutOfWork), allowance(manager.budget, most_nodes):
+        each = TUNING.entries_per_node if self.prefers_tables else TUNING.entries_per_small_node
+        most_nodes = size / each
+        most_work = most_nodes if self.prefers_tables else math.inf
+        with suppress(OutOfWork), allowance(manager.budget, most_work):
             if self._has_small_diagrams and (diagram := self.export(f)).size <= most_nodes:
                 return diagram
         self._has_small_diagrams = False

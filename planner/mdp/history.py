@@ -48,7 +48,7 @@ class History:
         self._bellman, self._approximation, self._attempt = bellman, approximation, attempt
         self._criterion, self._limits, self._states = task.criterion, task.limits, bellman.states
         self._stages: list[Stage] = []
-        self._nodes_left = TUNING.kept_value_nodes
+        self._nodes_left: float = TUNING.kept_value_nodes
         self._bytes_left = TUNING.share_of_memory * task.limits.most_bytes
         self._new_nodes = self._resumed_from = 0
 
@@ -63,7 +63,7 @@ class History:
             *below, top = cast(DiagramPolicy, earlier.policy).stages.items[: state.steps]
             stored = state.lower if value.is_thin else value.algebra.export_cheaply(value.middle())
             self._stages = [*below, top._replace(value=stored, error_bound=value.error())]
-            self._nodes_left -= sum(stage.value.size for stage in self._stages if stage.value)
+            self._nodes_left -= sum(_nodes_in(stage.value) for stage in self._stages if stage.value)
         (low, high), (least, since) = state.first_step, state.stall
         return Start(value, has_terminals, state.steps, (low, high), (least, since))
 
@@ -111,7 +111,7 @@ class History:
         return min(self._nodes_left, self._bytes_left) > 0
 
     def _kept(self, value: Stored) -> Stored:
-        self._nodes_left -= value.size
+        self._nodes_left -= _nodes_in(value)
         self._new_nodes += value.size
         self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
         return value
@@ -219,3 +219,8 @@ class History:
             attempt=self._attempt,
             has_merged=self._approximation.has_merged,
         )
+
+
+def _nodes_in(value: Stored) -> float:
+    """An entry of a table takes half the space of a node."""
+    return value.size / 2 if isinstance(value, StoredTable) else value.size

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from planner.mdp.criteria import Criterion, Discounted, FiniteHorizon
 from planner.mdp.options import Options
 from planner.mdp.solver import Task
-from planner.model.expressions import is_random
+from planner.model.build import results
+from planner.model.expressions import Bernoulli, Const, Expr, is_random
 from planner.model.mdp import Model
 from planner.model.variables import Variable
 from planner.solution.solution import Solution
@@ -57,7 +58,7 @@ def may_be_counted(model: Model, is_forced: bool) -> bool:
     def gain(group: list[Variable]) -> float:
         count, values = len(group), len(group[0].domain)
         draw = model.dynamics[group[0].primed].expression
-        if draw.reads == {group[0]} and not is_random(draw):
+        if draw.reads == {group[0]} and all(map(_is_certain, results(draw) or [draw])):
             return 0
         return count * math.log(values) - math.log(math.comb(count + values - 1, count))
 
@@ -65,6 +66,13 @@ def may_be_counted(model: Model, is_forced: bool) -> bool:
     return (
         bool(groups) if is_forced else sum(map(gain, groups)) >= math.log(TUNING.least_gain) - 1e-9
     )
+
+
+def _is_certain(draw: Expr) -> bool:
+    match draw:
+        case Bernoulli(Const(0 | 1)):
+            return True
+    return not is_random(draw)
 
 
 def _has_counted(earlier: Solution) -> bool:

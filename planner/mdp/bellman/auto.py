@@ -42,7 +42,7 @@ class Tuning(NamedTuple):
     exploding_jump: float = 5
     later_growth: float = 128
     worth_an_error: float = 2e9  # the allowance from which `--approx` may merge and prune
-    worth_lumping: float = 1.5e7  # the allowance from which classes of states are sought
+    worth_lumping: float = 5e7  # the allowance from which classes of states are sought
     lumping_share: float = 0.2  # of the remaining backups' allowances, which that may take
 
 
