@@ -7,6 +7,7 @@ namespace planner::sparse {
 namespace {
 
 constexpr size_t kBranchesInARun = 1 << 15, kFewBranches = 16, kLookAhead = 12;
+constexpr double kMostBranches = 1 << 24;
 
 }  // namespace
 
@@ -26,9 +27,11 @@ int Lister::expand(std::span<const uint32_t> given, uint32_t end) {
     if (first >= last) return Machine::kNoFault;
     const size_t runs = std::clamp<size_t>(2 * (last - first) / run_length_, 1, machines_.size());
     const size_t count = std::min(last - first, runs * run_length_);
+    const double work_left = std::max(0.0, budget_->work_limit - double(budget_->work()));
     in_parallel(runs, SIZE_MAX / runs, runs, [&](size_t run, size_t) {
       Machine& machine = machines_[run];
       Successors& found = machine.found;
+      machine.most_branches = size_t(std::min(kMostBranches, work_left));
       found.ends.clear(), found.moves.clear(), found.keys.clear(), found.chances.clear();
       int fault = Machine::kNoFault;
       const size_t stop = first + count * (run + 1) / runs;
@@ -50,6 +53,7 @@ int Lister::expand(std::span<const uint32_t> given, uint32_t end) {
     run_length_ = 1 + kBranchesInARun / each;
     for (size_t run = 0; run < runs && expanded() == first + count * run / runs; ++run) {
       add(machines_[run].found, given.empty());
+      if (faults[run] == Machine::kTooMany && work_left < kMostBranches) throw OutOfWork();
       if (faults[run] == Machine::kTooMany) throw std::bad_alloc();
       if (faults[run] != Machine::kNoFault) return faults[run];
     }

@@ -10,7 +10,6 @@ namespace {
 
 // As in planner/compiler/causes.py.
 constexpr double kSumTolerance = 1e-9, kRangeTolerance = 1e-12;
-constexpr size_t kMostBranches = size_t{1} << 24;
 constexpr size_t kPadding = 16;  // words, so that no two threads write to one line of the cache
 
 }  // namespace
@@ -158,7 +157,7 @@ void Machine::run(int64_t at, double chance, size_t roundings) {
         at = chosen(node);
         continue;
       case Op::kEnd:
-        if (!(chance > 0) || found.chances.size() > kMostBranches) return void(fault());
+        if (!(chance > 0) || found.chances.size() > most_branches) return void(fault());
         for (size_t i = 0; i < width_; ++i) found.keys.push_back(words_[width_ + 1 + i]);
         found.chances.push_back(chance), most_roundings_ = std::max(most_roundings_, roundings);
         return;
@@ -240,7 +239,7 @@ int Machine::expand(const uint64_t* state) {
       }
       return has_fault_ && (faulty = int(action), true);
     });
-    if (has_fault_) return found.chances.size() > kMostBranches ? kTooMany : faulty;
+    if (has_fault_) return found.chances.size() > most_branches ? kTooMany : faulty;
     if (found.moves.size() == moves) return kOfState;
   }
   found.ends.push_back(uint32_t(found.moves.size()));

@@ -93,6 +93,7 @@ class alignas(64) Machine {
   double value_at(const uint64_t* state, int64_t node);
 
   Successors found;
+  size_t most_branches = 0;  // in `found`, beyond which `expand` gives `kTooMany`
   double cancelled = 0;  // the largest sum of the sizes of a reward's terms, if their signs differ
   size_t roundings = 0;  // a bound on those of one probability or reward
 
