@@ -117,7 +117,7 @@ def random_models(count: int) -> None:
     from planner.mdp.anytime import prices, rounds, schedule
 
     rounds.TUNING = rounds.TUNING._replace(first_round=2e6)
-    prices.TUNING = prices.TUNING._replace(stages=3, passes=(4, 8))
+    prices.TUNING = prices.TUNING._replace(cooling=6, final=prices.Annealing(0.05, 8))
     for seed in range(count):
         rng = random.Random(seed)
         sizes = (2, 8, 2**20)[: rng.randint(1, 3)]

@@ -26,50 +26,62 @@ from planner.mdp.anytime.features import Features
 from planner.mdp.anytime.regions import Region, Regions, Size, region_scopes
 from planner.mdp.anytime.simulator import Simulator, States
 from planner.mdp.anytime.structure import Structure
+from planner.mdp.anytime.turns import Turns
+
+
+class Annealing(NamedTuple):
+    """One course through the temperatures."""
+
+    first_temperature: float  # as a share of the range of a region's reward
+    passes: int  # at most, at each temperature
 
 
 class Tuning(NamedTuple):
     sizes: tuple[Size, ...] = (
-        Size(16, 2**5),
-        Size(64, 2**8),
-        Size(64, 2**10),
-        Size(256, 2**12),
-        Size(256, 2**14),
+        Size(16, 2**5, 4),
+        Size(64, 2**8, 4),
+        Size(64, 2**10, 4),
+        Size(64, 2**12, 0),
+        Size(256, 2**12, 2),
+        Size(256, 2**14, 0),
     )
+    trial: Annealing = Annealing(0.08, 9)
+    final: Annealing = Annealing(0.05, 400)
+    share_of_a_trial: float = 0.22  # at most, of all the work that is left
+    cooling: float = 1.7  # by which each temperature is below the one before
+    last_temperatures: tuple[float, float] = (2e-3, 1e-4)  # the range of the last one
+    most_added: float = 0.05  # by soft maxima at the last temperature, as a share of the value
     negligible: float = 0.005  # the weight of a step, after which a plain bound serves
     most_entries: float = 2e8  # of the regions' tables of chances, before equal rows are merged
     scale_of_a_degree: float = 0.45  # of a price's steps, for each variable of its feature
     scale_of_actions: float = 0.2  # likewise, times the root of their number
-    temperatures: tuple[float, float] = (0.08, 0.002)  # as shares of the range of a region's reward
-    most_added: float = 4  # by soft maxima at the first temperature, as a multiple of the value
-    stages: int = 8
-    passes: tuple[int, int] = (22, 400)  # in each stage: to try a size, and at most
+    smoothing: float = 3  # what a change of a price gains if it lasts for several steps
+    spacing: float = 0.3  # of the knots of such changes, as a share of the steps before
 
 
 TUNING = Tuning()
 
+_PASSES_OF_A_PROOF = 3  # whose work it takes
 
-def bounds(
-    simulator: Simulator, structure: Structure, affordable: Callable[[], float]
-) -> Iterator[float]:
-    """A bound after each stage, and infinity in between. Larger and larger regions are tried, as
-    far as the affordable work allows, and the best of them then get the rest of it."""
-    steps, (usual, most) = simulator.steps_until(TUNING.negligible), TUNING.passes
-    best, before = None, None
+
+def bounds(simulator: Simulator, structure: Structure, turns: Turns) -> Iterator[float]:
+    """A bound after each temperature, and infinity in between. Larger and larger regions get a
+    short trial, as far as the time allows. The best of them then get the rest of the work."""
+    steps, best, tried = simulator.steps_until(TUNING.negligible), None, []
     for size in TUNING.sizes:
         scopes = region_scopes(structure, size)
         tables = sum((1 + len(i)) * entries((*i, *s), simulator.arities) for i, s in scopes)
-        if scopes == before or tables > min(TUNING.most_entries, affordable() / 40):
+        if scopes in tried or tables > min(TUNING.most_entries, turns.work_left / 100):
             continue
-        if not (regions := Regions(simulator, structure, before := scopes, steps)).all:
+        tried.append(scopes)
+        if not (regions := Regions(simulator, structure, scopes, steps)).all:
             continue
         dual = _Dual(simulator, structure, regions, steps)
-        if affordable() < 0.7 * usual * TUNING.stages * dual.work and best:
-            break
-        yield from dual.lowered(dual.cooling(best.upper if best else math.inf), usual, affordable)
-        best = dual if not best or dual.upper < best.upper else best
+        if not best or dual.work_of(TUNING.trial) <= TUNING.share_of_a_trial * turns.work_left:
+            yield from dual.lowered(TUNING.trial, lambda: turns.work_left)
+            best = dual if not best or dual.upper < best.upper else best
     if best:
-        yield from best.lowered(best.cooling(best.upper) / 3, most, affordable)
+        yield from best.lowered(TUNING.final, turns.affordable)
 
 
 class _Dual:
@@ -105,32 +117,36 @@ class _Dual:
         self._scales = (scales[:, None] / np.sqrt(np.maximum(self._weights, 1e-6))).astype(
             np.float32
         )
+        self._hats = _hats(steps)
         self._descent, self.upper = Descent(self._scales.size), math.inf
-        self.work = 15 * self._scales.size + steps * paid.size + 1e5  # of one pass
+        self.work: float = 15 * self._scales.size + steps * paid.size + 1e5  # of one pass
         for region, matrix in zip(regions.all, features.matrices, strict=True):
             self.work += (
                 steps * (region.rewards.size + (region.chances.size + matrix.size / 3) / 8) + 1e4
             )
 
-    def cooling(self, upper: float) -> float:
-        """A factor for the temperatures. It is below 1 where the value is near this bound, and
-        would be swamped by what soft maxima add in all regions and steps."""
+    def _temperatures(self, annealing: Annealing) -> list[float]:
+        """They end lower where the bound so far is near 0, as it would be swamped by what soft
+        maxima add in all regions and steps."""
         entropy = sum(math.log(r.rewards.size / r.chances.shape[1] + 1) for r in self._regions.all)
-        added = TUNING.temperatures[0] * self._unit * entropy * float(self._weights.sum())
-        return min(1, max(0.1, TUNING.most_added * abs(upper) / added))
+        added, (usual, least) = self._unit * entropy * self._weights.sum(), TUNING.last_temperatures
+        last = min(usual, max(least, TUNING.most_added * abs(self.upper) / added))
+        count = 1 + round(math.log(annealing.first_temperature / last, TUNING.cooling))
+        return [annealing.first_temperature / TUNING.cooling**stage for stage in range(count)]
 
-    def lowered(
-        self, factor: float, passes: int, affordable: Callable[[], float]
-    ) -> Iterator[float]:
-        """Go through the temperatures, times the factor, with at most these passes at each."""
-        temperatures = factor * np.geomspace(*TUNING.temperatures, TUNING.stages)
-        for stage, temperature in enumerate(temperatures.tolist()):
-            count = int(min(passes, affordable() / self.work / (TUNING.stages - stage) - 3))
-            if count > 1:
-                for _ in itertools.islice(
-                    self._descent.steps(partial(self._soft_value, temperature)), count
-                ):
-                    yield math.inf
+    def work_of(self, annealing: Annealing) -> float:
+        return (
+            (annealing.passes + _PASSES_OF_A_PROOF) * len(self._temperatures(annealing)) * self.work
+        )
+
+    def lowered(self, annealing: Annealing, affordable: Callable[[], float]) -> Iterator[float]:
+        """Go through the temperatures, within the affordable work."""
+        temperatures = self._temperatures(annealing)
+        for stage, temperature in enumerate(temperatures):
+            work = affordable() / (len(temperatures) - stage)
+            if (count := int(min(annealing.passes, work / self.work - _PASSES_OF_A_PROOF))) > 1:
+                passes = self._descent.steps(partial(self._soft_value, temperature))
+                yield from (math.inf for _ in itertools.islice(passes, count))
                 self.upper = min(self.upper, self._proven(self._descent.point))
                 yield self.upper
 
@@ -150,7 +166,13 @@ class _Dual:
         )
 
     def _prices(self, point: NDArray[Any]) -> NDArray[Any]:
-        return self._features.centred(point.reshape(self._scales.shape) * self._scales)
+        moved = self._smoothed(point.reshape(self._scales.shape)) * self._scales
+        return self._features.centred(moved)
+
+    def _smoothed(self, table: NDArray[Any]) -> NDArray[Any]:
+        """Good prices change slowly from step to step, so such changes are made larger."""
+        smooth: NDArray[Any] = table + TUNING.smoothing * (table @ self._hats.T) @ self._hats
+        return smooth
 
     def _payments(self, place: int, prices: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """What a region is paid in each step: for each row, and for each class."""
@@ -180,7 +202,7 @@ class _Dual:
             slopes[self._classes[place]] += of_classes.T
         self._simulator.spend(self.work)
         slopes *= self._weights.astype(np.float32)
-        return value, (self._features.centred(slopes) * self._scales).ravel()
+        return value, self._smoothed(self._features.centred(slopes) * self._scales).ravel()
 
     def _optimal_value(self, place: int, prices: NDArray[Any]) -> Factor:
         """Of one region, with true maxima and in double precision."""
@@ -202,13 +224,23 @@ class _Dual:
         values = [self._optimal_value(place, prices) for place in range(len(self._kernels))]
         value, rounding = simulator.first.mean(values)
         value += self._unit * float(self._action_values(prices).max(axis=0) @ self._weights)
-        simulator.spend(3 * self.work)
+        simulator.spend(_PASSES_OF_A_PROOF * self.work)
         # No sum has more terms than this, and none that counts exceeds all payments together.
         operations = len(prices) + 4 * sum(simulator.tables.arities) + steps + 64
         largest = max(float(np.abs(matrix).max(initial=1)) for matrix in self._features.matrices)
         size = self._unit * largest * np.abs(prices).sum() + self._regions.penalty
         rounding += ROUNDING * operations * steps * size
         return float(value + rounding + rewards.tail_bounds(simulator, steps)[1])
+
+
+def _hats(steps: int) -> NDArray[np.float32]:
+    """A row of unit length for each knot. The knots are closest in the first steps, in which the
+    regions move away from the first state."""
+    knots = [0]
+    while knots[-1] < steps - 1:
+        knots.append(min(steps - 1, knots[-1] + 1 + int(TUNING.spacing * knots[-1])))
+    hats = np.array([np.interp(np.arange(steps), knots, row) for row in np.eye(len(knots))])
+    return np.asarray(hats / np.linalg.norm(hats, axis=1, keepdims=True), np.float32)
 
 
 def _slices(sizes: Sequence[int], start: int = 0) -> list[slice]:

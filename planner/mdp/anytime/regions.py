@@ -21,7 +21,6 @@ from planner.model.graphs import ancestors
 
 
 class Tuning(NamedTuple):
-    pairs_for_a_variable: int = 4
     price_of_a_variable: float = 0.3  # in bits of the scope, when a region grows
 
 
@@ -33,6 +32,7 @@ class Size(NamedTuple):
 
     inside: int
     scope: int
+    pairs: int  # of variables that must share a region, for each variable; more make more regions
 
 
 class Region(NamedTuple):
@@ -76,7 +76,7 @@ def region_scopes(structure: Structure, size: Size) -> list[tuple[Scope, Scope]]
             inside.append(max(scores, key=scores.__getitem__))
         return ()
 
-    insides = structure.covering(arcs, TUNING.pairs_for_a_variable * len(arities), grow)
+    insides = structure.covering(arcs, size.pairs * len(arities), grow)
     found = [(inside, tuple(sorted(around(inside)))) for inside in insides]
     for scope, _ in (*structure.shared, *structure.own):
         if entries(scope, arities) <= 8 * size.scope and not any(

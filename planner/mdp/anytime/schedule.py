@@ -1,7 +1,7 @@
 """Share the work between improving the policy and tightening the bounds."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple, cast
@@ -28,26 +28,35 @@ class Focus(Enum):
     BOUNDS = auto()
 
 
+class Shares(NamedTuple):
+    """Of the work, for each line."""
+
+    learning: float
+    patterns: float
+    regions: float
+    search: float
+
+
 class Tuning(NamedTuple):
     """Sizes are entries of one table. A core does about 5e8 of work in a second."""
 
-    # The shares of the work, by focus, for learning, patterns and regions. Patterns are policies too.
-    if_patterns_lead: tuple[tuple[float, ...], ...] = (
-        (0.45, 0.4, 0.15),
-        (0.55, 0.33, 0.12),
-        (0, 0.75, 0.25),
-    )
-    if_regions_lead: tuple[tuple[float, ...], ...] = (
-        (0.5, 0.08, 0.42),
-        (0.92, 0.06, 0.02),
-        (0, 0.1, 0.9),
-    )
-    share_of_search: tuple[float, ...] = (0.6, 0, 1.5)  # by focus, beside those, if patterns lead
+    # Patterns are policies too, so they get work under every focus.
+    if_patterns_lead: Mapping[Focus, Shares] = {
+        Focus.BOTH: Shares(0.45, 0.4, 0.15, 0.6),
+        Focus.POLICY: Shares(0.55, 0.33, 0.12, 0),
+        Focus.BOUNDS: Shares(0, 0.75, 0.25, 1.5),
+    }
+    if_regions_lead: Mapping[Focus, Shares] = {
+        Focus.BOTH: Shares(0.5, 0.08, 0.42, 0.03),
+        Focus.POLICY: Shares(0.92, 0.06, 0.02, 0),
+        Focus.BOUNDS: Shares(0, 0.1, 0.9, 0.05),
+    }
+    work_before_a_lead: float = 2e9  # until which both of these count alike
     work_of_loading: float = 5e7  # which the regions are charged before they start
     work_of_a_choice: float = 1.5e7  # at least, for each simulation of a policy that is offered
     share_of_a_choice: float = 0.06  # of the work of patterns, likewise
     pattern_sizes: tuple[int, ...] = (2**6, 2**10, 2**13, 2**15, 2**17, 2**19, 2**21)
-    size_before_search: int = 2**15  # of the last patterns that the search waits for
+    size_before_search: int = 2**10  # of the last patterns that the search waits for
     most_weights: int = 2**22  # of all patterns of one size
 
 
@@ -66,7 +75,7 @@ class Schedule:
 
     def __init__(self, task: Task, simulator: Simulator, focus: Callable[[], Focus]) -> None:
         self._earlier, self._simulator, self._focus = task.earlier, simulator, focus
-        self._task, self._is_searching = task, False
+        self._task, self._is_searching, self._is_stalled = task, False, False
         self._heuristic: Patterns | None = None  # the last that can lead a search
         self.selection, self._turns = Selection(simulator), Turns(simulator, task.limits)
         self.rounds = Rounds(simulator, self.selection, self._turns)
@@ -104,17 +113,18 @@ class Schedule:
         self.is_ready = True
 
     def _shares(self) -> dict[str, float]:
-        table = (
-            TUNING.if_regions_lead if self.origin_of_bound == _REGIONS else TUNING.if_patterns_lead
-        )
-        shares = table[focus := self._focus().value - 1]
-        search = TUNING.share_of_search[focus] * (self.origin_of_bound != _REGIONS)
-        return dict(zip(("learning", "patterns", "regions"), shares, strict=True), search=search)
+        """The line with the best bound gets most. It is too early to tell which that is at first,
+        and also while the bound is that of patterns that larger ones did not improve on."""
+        tables = [TUNING.if_patterns_lead, TUNING.if_regions_lead]
+        if self._simulator.work > TUNING.work_before_a_lead and not self._is_stalled:
+            tables = [tables[self.origin_of_bound == _REGIONS]]
+        shares = np.mean([table[self._focus()] for table in tables], axis=0)
+        return dict(zip(Shares._fields, shares.tolist(), strict=True))
 
     def _improve_bounds(self, lower: float, upper: float, origin: str) -> None:
         self.lower = max(self.lower, lower)
         if upper < self.upper:
-            self.upper, self.origin_of_bound = upper, origin
+            self.upper, self.origin_of_bound, self._is_stalled = upper, origin, False
 
     def _patterns(self, structure: Structure) -> Iterator[None]:
         work_of_an_entry = 0.0
@@ -134,6 +144,7 @@ class Schedule:
             work_of_an_entry, self.rounds.patterns = work / patterns.entries, patterns.terms
             widest = max(map(len, patterns.scopes))
             origin = f"patterns of up to {widest} variable{'s' * (widest != 1)}"
+            self._is_stalled = self.origin_of_bound.startswith("patterns")
             self._improve_bounds(patterns.lower, patterns.upper, origin)
             effort = max(TUNING.share_of_a_choice * work, TUNING.work_of_a_choice)
             self.selection.offer(patterns.terms, f"looks ahead on {origin}", effort)
@@ -162,6 +173,6 @@ class Schedule:
         yield  # so the first patterns, which may be exact, are done before scipy is loaded
         from planner.mdp.anytime import prices
 
-        for upper in prices.bounds(self._simulator, structure, self._turns.affordable):
+        for upper in prices.bounds(self._simulator, structure, self._turns):
             self._improve_bounds(-math.inf, upper, _REGIONS)
             yield
