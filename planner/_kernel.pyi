@@ -874,9 +874,11 @@ class Terms:
         share: float,
         targets: _Reals,
         rate: float,
+        visits: _Reals,
         /,
     ) -> None:
-        """Move each state's value toward its target in turn, by `rate` of their difference."""
+        """Move each state's value toward its target in turn, by `rate` of their difference. The
+        entries that it reads get one more visit, and the least visited take most of that move."""
     def action_values(
         self,
         states: _States,

@@ -82,11 +82,12 @@ void bind_terms(nb::module_& module) {
            })
       .def("learn",
            [](const Terms& terms, StatesIn states, ArrayOut first, ArrayOut second, double share,
-              ArrayIn<double> targets, double rate) {
+              ArrayIn<double> targets, double rate, ArrayOut visits) {
              const auto weights = weights_of(terms, states, first, second, share);
              require(targets.size() == states.shape(0));
+             require(visits.size() == terms.size());
              for (size_t i = 0; i < targets.size(); ++i)
-               terms.learn(&states(i, 0), targets(i), rate, weights);
+               terms.learn(&states(i, 0), targets(i), rate, weights, visits.data());
            })
       .def("action_values", [](const Terms& terms, StatesIn states, ArrayIn<double> first,
                                ArrayIn<double> second, double share, double discount,

@@ -31,14 +31,21 @@ double Terms::value(const int32_t* state, Weights<const double> weights) const {
   return sum;
 }
 
-void Terms::learn(const int32_t* state, double target, double rate, Weights<double> weights) const {
+void Terms::learn(const int32_t* state, double target, double rate, Weights<double> weights,
+                  double* visits) const {
   const double second = weights.share, first = 1 - second;
-  const double error = target - value(state, {weights.first, weights.second, second});
-  const double step = rate * error / (double(terms_.size()) * (first * first + second * second));
+  double error = target, total = 0;
   for (const Term& term : terms_) {
     const size_t place = term.place(state);
-    weights.first[place] += first * step;
-    weights.second[place] += second * step;
+    error -= first * weights.first[place] + second * weights.second[place];
+    total += 1 / ++visits[place];
+  }
+  const double step = rate * error / (total * (first * first + second * second));
+  for (const Term& term : terms_) {
+    const size_t place = term.place(state);
+    const double own = step / visits[place];
+    weights.first[place] += first * own;
+    weights.second[place] += second * own;
   }
 }
 

@@ -27,8 +27,10 @@ class Terms {
 
   double value(const int32_t* state, Weights<const double> weights) const;
 
-  // Moves the value of a state toward its target, by this share of their difference.
-  void learn(const int32_t* state, double target, double rate, Weights<double> weights) const;
+  // Moves the value of a state toward its target, by this share of their difference. The entries
+  // that it reads get one more visit, and divide the move in inverse proportion to their visits.
+  void learn(const int32_t* state, double target, double rate, Weights<double> weights,
+             double* visits) const;
 
   // Writes, for each state, each action's reward plus the discounted expectation of the value.
   // The next values count as independent. Minus infinity marks an action that is not legal, and

@@ -74,7 +74,6 @@ class LearnedTerms(PickledWithoutCaches):
     weights: Table  # a row for each knot, with the entries of all tables
     offsets: Table  # from 1 step to go; the last serves for all further steps too
     choice: Choice = Choice.GREEDY
-    pattern_count: int = 0  # of the first scopes, which further learning does not widen
     network: NeuralNetwork | None = None  # which adds to the expectation of the tables
     rollouts: Rollouts | None = None
     expanded: ExpandedStates | None = None  # whose actions count wherever it has any

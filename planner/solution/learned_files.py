@@ -25,7 +25,7 @@ def write_learned(terms: LearnedTerms, path: Path) -> dict[str, Any]:
     arrays = terms.model._asdict() | {f"layer_{k}": layer for k, layer in enumerate(layers)}
     arrays |= terms.expanded.arrays() if terms.expanded else {}
     np.savez(path, weights=terms.weights, offsets=terms.offsets, **arrays)
-    figures: dict[str, Any] = {"choice": terms.choice.value, "patterns": terms.pattern_count}
+    figures: dict[str, Any] = {"choice": terms.choice.value}
     figures |= {"layers": len(layers), "unit": unit, "rollouts": terms.rollouts}
     return {"scopes": terms.scopes, "knots": terms.knots, **figures}
 
@@ -39,7 +39,7 @@ def read_learned(
             StoredModel(*[arrays[name] for name in StoredModel._fields]),
             *(len(manifest["variables"]), summary["discount"]),
             *(manifest["scopes"], manifest["knots"], arrays["weights"], arrays["offsets"]),
-            *(Choice(manifest["choice"]), manifest["patterns"]),
+            Choice(manifest["choice"]),
             NeuralNetwork(layers, manifest["unit"]) if layers else None,
             manifest["rollouts"] and Rollouts(*manifest["rollouts"]),
             ExpandedStates.of(arrays, summary["horizon"]) if "expanded_keys" in arrays else None,

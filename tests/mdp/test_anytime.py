@@ -14,17 +14,21 @@ import pytest
 
 import planner
 from planner.compiler.problem import compile_problem
+from planner.compiler.reachability.space import StateSpace
 from planner.diagrams.factors import all_rows
-from planner.diagrams.manager import OutOfTime
+from planner.diagrams.manager import OutOfTime, OutOfWork, allowance
 from planner.mdp import time_sharing
 from planner.mdp.anytime import exact_turn, portfolio, prices, rounds, schedule
+from planner.mdp.anytime.exploration import Explorer
 from planner.mdp.anytime.learning import Learner, extended
 from planner.mdp.anytime.neural_learning import NeuralLearner
 from planner.mdp.anytime.patterns import Patterns
+from planner.mdp.anytime.prices import Annealing
 from planner.mdp.anytime.regions import Size
 from planner.mdp.anytime.rewards import tail_bounds
 from planner.mdp.anytime.simulator import Simulator
 from planner.mdp.anytime.structure import Structure
+from planner.mdp.anytime.turns import Turns
 from planner.mdp.criteria import criterion_of
 from planner.mdp.options import Options
 from planner.mdp.value_iteration import ValueIteration
@@ -46,20 +50,20 @@ def solved_patterns(simulator, structure, size):
     return patterns
 
 
+def priced(simulator, structure):
+    return prices.bounds(simulator, structure, Turns(simulator, Limits()))
+
+
 def assert_all_bounds_hold(tune, seed, text, horizon, optimum):
     rng, noise = random.Random(seed), 1e-9 * max(1, abs(optimum)) if optimum > -math.inf else 0
-    tune(
-        prices,
-        stages=2,
-        passes=(5, 2),
-        sizes=[Size(rng.choice([2, 4, 16]), rng.choice([4, 16, 64]))],
-    )
+    size = Size(rng.choice([2, 4, 16]), rng.choice([4, 16, 64]), rng.choice([0, 4]))
+    tune(prices, sizes=[size], trial=Annealing(0.08, 5), final=Annealing(0.01, 2), cooling=30)
     simulator, structure = prepared(read(text), horizon)
     ends = [tail_bounds(simulator, 0)]
     for size in (2, 12, 10**6):
         patterns = solved_patterns(simulator, structure, size)
         ends.append((patterns.lower, patterns.upper))
-    uppers = filter(math.isfinite, prices.bounds(simulator, structure, lambda: math.inf))
+    uppers = filter(math.isfinite, priced(simulator, structure))
     for lower, upper in [*ends, *[(-math.inf, upper) for upper in uppers]]:
         assert lower - noise <= optimum <= upper + noise < math.inf
 
@@ -118,16 +122,55 @@ def test_looking_ahead_is_exact_on_terms_of_one_variable(seed):
 
 
 def test_each_part_comes_close_on_a_ring(tune):
-    tune(prices, sizes=[Size(16, 16)], passes=(20, 0))
+    tune(prices, sizes=[Size(16, 16, 4)], trial=Annealing(0.08, 20), final=Annealing(0.002, 0))
     model = planner.load("sysadmin", n=10)
     optimum = planner.solve(model, horizon=12).summary["value"]
     simulator, structure = prepared(model, 12)
     assert solved_patterns(simulator, structure, 2**10).upper == pytest.approx(optimum, rel=1e-9)
-    assert optimum < min(prices.bounds(simulator, structure, lambda: math.inf)) < 1.07 * optimum
-    learner = Learner(simulator, simulator.blank(structure.tuples(8)), 0)
+    assert optimum < min(priced(simulator, structure)) < 1.07 * optimum
+    learner = Learner(simulator, simulator.blank(structure.tuples(8)), 8, 0)
     for progress in np.linspace(0, 1, 60):
         learner.train(progress)
     assert simulator.returns(learner.terms, 4000, 1).mean() > 0.985 * optimum
+
+
+def test_learning_adds_the_tables_that_explain_its_errors():
+    model = read(
+        "state pin[1..8]: bool = false\nstate dial[1..8]: bool = false\n"
+        "for i in 1..8: next pin[i] ~ bernoulli(if pin[i] then 0.9 else 0.1)\n"
+        "action wait\naction turn[i in 1..8] { next dial[i] = not dial[i] }\n"
+        "reward count(pin[i] == dial[9 - i] for i in 1..8)\n"
+    )
+    simulator, _ = prepared(model, 12)
+    learner = Learner(simulator, simulator.blank([(v,) for v in range(16)]), 4, 0)
+    for progress in np.linspace(0, 1, 50):
+        learner.train(progress)
+    assert {(i, 15 - i) for i in range(8)} <= set(learner.terms.scopes)
+    optimum = planner.solve(model, horizon=12).summary["value"]
+    assert simulator.returns(learner.terms, 2000, 1).mean() > 0.99 * optimum
+
+
+def test_an_explorer_takes_only_legal_actions_and_repeats_some():
+    rng = np.random.default_rng(0)
+    explorer, episodes = Explorer(500, 0.02, rng), np.arange(500)
+    q = np.where(rng.random((500, 50)) < 0.7, rng.random((500, 50)), -math.inf)
+    q[0] = -math.inf
+    actions = np.array([explorer.actions(q, episodes) for _ in range(40)])
+    assert (actions[:, 0] == -1).all()
+    assert (q[episodes, actions][:, 1:] > -math.inf).all()
+    is_random = (actions != q.argmax(axis=1))[:, 1:]
+    assert is_random[:, :100].mean() > 5 * is_random[:, -100:].mean() > 0
+    assert (actions[1:] == actions[:-1])[:, 1:][is_random[1:]].mean() > 0.4
+
+
+def test_a_state_with_millions_of_successors_stays_within_the_allowance():
+    model = read(
+        "state x[1..23]: bool = false\nfor i in 1..23: next x[i] ~ bernoulli(0.5)\naction a\n"
+    )
+    space = StateSpace(model, budget := Limits().budget)
+    with pytest.raises(OutOfWork), allowance(budget, 1e4):
+        space.expand(space.first[0])
+    assert space.count < 1e5
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -197,7 +240,7 @@ RING = "sysadmin", "--set", "n=12", "--horizon", 8, "--solver", "anytime"
 def quick(tune):
     tune(rounds, first_round=2e7)
     tune(schedule, pattern_sizes=(16,))
-    tune(prices, sizes=[Size(16, 16)])
+    tune(prices, sizes=[Size(16, 16, 4)])
 
 
 def test_a_gap_ends_the_run_with_a_solution_that_every_command_takes(run, quick):

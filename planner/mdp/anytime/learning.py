@@ -1,53 +1,99 @@
 """Learn a sum of tables by temporal differences, with exact expectations in place of samples."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from planner.diagrams.factors import Factor, Table, entries
-from planner.mdp.anytime.simulator import Simulator
-from planner.solution.interfaces import Indices
+from planner.diagrams.factors import Table, entries
+from planner.mdp.anytime.discovery import Discovery
+from planner.mdp.anytime.exploration import Explorer
+from planner.mdp.anytime.simulator import Simulator, States
+from planner.solution.interfaces import NO_ACTION, Indices
 from planner.solution.learned import LearnedTerms
 
 
 class Tuning(NamedTuple):
     """Each pair is a figure at the start and at the end of a round."""
 
-    episodes: int = 48  # that take their steps together
+    episodes: int = 40  # that take their steps together
+    steps_at_once: int = 64  # which are simulated, and then learned from, the last one first
     rates: tuple[float, float] = (0.4, 0.015)
-    exploration: tuple[float, float] = (0.1, 0.02)  # the chance of a random action
+    exploration: tuple[float, float] = (0.1, 0.01)  # the usual chance of a random action
+    trace: float = 0.8  # the lambda of Q(lambda)
+    first_visits: float = 20  # with which each entry starts
+    # The points of a round at which tables are added, and the steps whose errors choose them.
+    discoveries: tuple[float, ...] = (0.1, 0.22, 0.36, 0.52)
+    kept_steps: int = 320
+    share_of_discoveries: float = 0.25  # at most, of the work
 
 
 TUNING = Tuning()
 
 
-class Learner:
-    """Trains `terms` on simulated episodes, and changes their weights in place."""
+class _Step(NamedTuple):
+    """One step of those episodes of a batch that have not ended before it."""
 
-    def __init__(self, simulator: Simulator, terms: LearnedTerms, seed: int) -> None:
-        self._simulator, self.terms = simulator, terms
-        self._rng = np.random.default_rng([seed, 1])
+    steps_to_go: float
+    episodes: Indices
+    states: States
+    values: Table  # of the best action
+    errors: Table  # of the tables against those, less their mean
+    is_greedy: NDArray[np.bool_]
+
+
+class Learner:
+    """Trains a copy of `terms` on simulated episodes, and adds tables of up to `size` entries.
+
+    An error is laid mostly on the entries that are seldom visited, since those tell what is special
+    about a state. Otherwise the entries that all states share would drown a rare event.
+    """
+
+    def __init__(self, simulator: Simulator, terms: LearnedTerms, size: int, seed: int) -> None:
+        self._simulator, self._size, self._rng = simulator, size, np.random.default_rng([seed, 1])
+        self.terms, self._visits = terms, np.zeros(0)
+        self._add([])
+        self._recent = deque[_Step](maxlen=TUNING.kept_steps)
+        self._discoveries, self._work_before_next = deque(TUNING.discoveries), 0.0
 
     def train(self, progress: float) -> None:
-        """Run one batch of episodes. `progress` goes from 0 to 1 over a round."""
-        simulator, terms, rng = self._simulator, self.terms, self._rng
+        """Run one batch of episodes, and learn from it. `progress` goes from 0 to 1 over a round."""
+        if self._discoveries and progress > self._discoveries[0]:
+            self._discoveries.popleft()
+            self._discover()
         rate, exploration = (a * (b / a) ** progress for a, b in (TUNING.rates, TUNING.exploration))
-        states = simulator.first_states(TUNING.episodes, rng)
+        steps = self._episodes(exploration)
+        while course := list(itertools.islice(steps, TUNING.steps_at_once)):
+            self._recent += course
+            # A state's target includes the later errors, up to the next action that is not greedy.
+            later = np.zeros(TUNING.episodes)
+            for step in reversed(course):
+                added = TUNING.trace * self.terms.discount * later[step.episodes] * step.is_greedy
+                later[step.episodes] = step.errors + added
+                self._learn(step.states, step.values + added, step.steps_to_go, rate)
+
+    def _episodes(self, exploration: float) -> Iterator[_Step]:
+        simulator, terms, rng = self._simulator, self.terms, self._rng
+        states, episodes = simulator.first_states(TUNING.episodes, rng), np.arange(TUNING.episodes)
+        explorer = Explorer(TUNING.episodes, exploration, rng)
         for steps in simulator.steps_to_go(simulator.learning_length):
             q = simulator.foresight(terms, states, steps).q
-            best = q.max(axis=1)
+            actions, values = explorer.actions(q, episodes), state_values(q)
             if steps < simulator.criterion.horizon or simulator.is_stationary:
-                self._learn(states, state_values(q), steps, rate)
-            if not (goes_on := best > -math.inf).all():
-                states, q = states[goes_on], q[goes_on]
-                if not len(states):
-                    return
-            simulator.kernel.step(states, explored(q, exploration, rng), int(rng.integers(2**63)))
+                errors = values - terms.table_values(states, steps)
+                is_greedy = q[np.arange(len(q)), actions] >= values
+                yield _Step(steps, episodes, states, values, errors - errors.mean(), is_greedy)
+            if not (goes_on := actions != NO_ACTION).any():
+                return
+            states, episodes = states[goes_on], episodes[goes_on]
+            simulator.kernel.step(states, actions[goes_on], int(rng.integers(2**63)))
 
-    def _learn(self, states: np.ndarray, targets: np.ndarray, steps: float, rate: float) -> None:
+    def _learn(self, states: States, targets: Table, steps: float, rate: float) -> None:
         """Move the values of these states towards the targets. The offset takes the mean error, so
         that the tables learn only how states differ."""
         terms, mix = self.terms, self.terms.mix(steps)
@@ -55,8 +101,23 @@ class Learner:
         mean = float((targets - values).mean())
         place = terms.offset_place(steps)
         terms.offsets[place] += 0.5 * (mean - terms.offsets[place])
-        terms.kernel.learn(states, *mix, targets - mean, rate)
-        self._simulator.spend(10 * len(states) * len(terms.scopes))
+        terms.kernel.learn(states, *mix, targets - mean, rate, self._visits)
+        self._simulator.spend(14 * len(states) * len(terms.scopes) + 2e4)
+
+    def _discover(self) -> None:
+        simulator, before = self._simulator, self._simulator.work
+        if self._recent and before >= self._work_before_next:
+            states = np.concatenate([step.states for step in self._recent])
+            errors = np.concatenate([step.errors for step in self._recent])
+            discovery = Discovery(simulator, states, errors, self._rng)
+            self._add(discovery.scopes(self._size, self.terms.scopes))
+            spent = simulator.work - before
+            self._work_before_next = before + spent / TUNING.share_of_discoveries
+
+    def _add(self, scopes: Sequence[Sequence[int]]) -> None:
+        self.terms = extended(self.terms, scopes, self._simulator.arities)
+        further = self.terms.weights.shape[1] - len(self._visits)
+        self._visits = np.pad(self._visits, (0, further), constant_values=TUNING.first_visits)
 
 
 def state_values(q: Table) -> Table:
@@ -68,27 +129,12 @@ def state_values(q: Table) -> Table:
     return values
 
 
-def explored(q: Table, chance: float, rng: np.random.Generator) -> Indices:
-    """The best action in each row, or with this chance a random one that is legal."""
-    actions: Indices = q.argmax(axis=1)
-    if len(explorers := np.flatnonzero(rng.random(len(q)) < chance)):
-        is_legal = q[explorers] > -math.inf
-        actions[explorers] = (is_legal * (1 + rng.random(is_legal.shape))).argmax(axis=1)
-    return actions
-
-
 def extended(
     terms: LearnedTerms, scopes: Sequence[Sequence[int]], arities: Sequence[int]
 ) -> LearnedTerms:
-    """The same value on other scopes: first one around each old scope, and then any more."""
-    parts, start = [], 0
-    for place, scope in enumerate(scopes):
-        shape = [len(terms.knots), *[arities[v] for v in scope]]
-        part = np.zeros(shape)
-        if place < len(terms.scopes):
-            old = tuple(terms.scopes[place])
-            table = terms.weights[:, start : (start := start + entries(old, arities))]
-            table = table.reshape([len(terms.knots), *[arities[v] for v in old]])
-            part += Factor((-1, *old), table).on((-1, *scope))
-        parts.append(part.reshape(len(terms.knots), -1))
-    return replace(terms, scopes=scopes, weights=np.hstack(parts), offsets=terms.offsets.copy())
+    """A copy of the terms, with a table of zeros for each of these scopes that they lack."""
+    known = set(map(tuple, terms.scopes))
+    scopes = [scope for scope in scopes if tuple(scope) not in known]
+    further = sum(entries(scope, arities) for scope in scopes)
+    weights, offsets = np.pad(terms.weights, [(0, 0), (0, further)]), terms.offsets.copy()
+    return replace(terms, scopes=[*terms.scopes, *scopes], weights=weights, offsets=offsets)

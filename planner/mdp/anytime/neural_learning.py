@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.factors import Table
-from planner.mdp.anytime.learning import explored, state_values
+from planner.mdp.anytime.exploration import Explorer
+from planner.mdp.anytime.learning import state_values
 from planner.mdp.anytime.simulator import Simulator
 from planner.solution.interfaces import NO_ACTION
 from planner.solution.learned import LearnedTerms
@@ -23,7 +24,7 @@ class Tuning(NamedTuple):
     widths: tuple[int, ...] = (128, 32)  # of the hidden layers
     episodes: int = 64  # that take their steps together
     rates: tuple[float, float] = (6e-3, 2e-4)
-    exploration: tuple[float, float] = (0.06, 0.02)
+    exploration: tuple[float, float] = (0.03, 0.008)
     trace: float = 0.6  # the lambda of TD(lambda)
     batch: int = 256  # samples for one step of Adam
     passes: int = 2  # over the kept samples, after each batch of episodes
@@ -85,11 +86,11 @@ class NeuralLearner:
     def _episodes(self, exploration: float) -> list[_Step]:
         simulator, terms, rng = self._simulator, self.terms, self._rng
         states, course = simulator.first_states(TUNING.episodes, rng), []
-        episodes = np.arange(len(states))
+        episodes, explorer = np.arange(len(states)), Explorer(len(states), exploration, rng)
         for steps in simulator.steps_to_go(simulator.learning_length):
             sight = simulator.foresight(terms, states, steps)
             assert sight.ramps is not None
-            actions, is_alive = explored(sight.q, exploration, rng), sight.q.max(axis=1) > -math.inf
+            is_alive = (actions := explorer.actions(sight.q, episodes)) != NO_ACTION
             surplus = state_values(sight.q) - terms.table_values(states, steps)
             course.append(
                 _Step(
@@ -102,9 +103,7 @@ class NeuralLearner:
             )
             if not is_alive.any():
                 break
-            simulator.kernel.step(
-                states, np.where(is_alive, actions, NO_ACTION), int(rng.integers(2**63))
-            )
+            simulator.kernel.step(states, actions, int(rng.integers(2**63)))
         return course
 
     def _samples_of(self, course: Sequence[_Step]) -> _Samples | None:

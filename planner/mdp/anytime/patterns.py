@@ -7,7 +7,6 @@ values, and each pattern picks its own actions. So the sum of their values is at
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -59,8 +58,7 @@ class Patterns:
         # A pattern that sees everything may be exact, and its policy then is so with all steps.
         is_whole = entries(self.scopes[0], simulator.arities) == math.prod(simulator.arities)
         keeps_all = is_whole and self.entries * simulator.length <= TUNING.most_kept
-        blank = simulator.blank(self.scopes, has_all_knots=keeps_all)
-        self.terms = replace(blank, pattern_count=len(self.scopes))
+        self.terms = simulator.blank(self.scopes, has_all_knots=keeps_all)
         values, start, knots = [], 0, {steps: i for i, steps in enumerate(self.terms.knots)}
         knots = {simulator.length: 0} if simulator.is_stationary else knots
         kept = int(criterion.horizon == math.inf) if simulator.is_stationary else simulator.length

@@ -83,10 +83,9 @@ class Rounds:
         best = self._selection.best_of(lambda t: not (t.rollouts or t.network or t.expanded)).terms
         start = self.patterns if number == 1 else best
         start = start if start and start.weights.any() else simulator.blank([])
-        size, kept = TUNING.term_sizes[: number + 1][-1], start.pattern_count
-        scopes = [*start.scopes[:kept], *structure.tuples(size, start.scopes[kept:])]
-        learner = Learner(simulator, extended(start, scopes, simulator.arities), number)
-        yield from self._train(learner, work)
+        start = extended(start, structure.tuples(TUNING.term_sizes[0]), simulator.arities)
+        size = TUNING.term_sizes[: number + 1][-1]
+        yield from self._train(Learner(simulator, start, size, number), work)
 
     def _learn_network(self, number: int, work: float) -> Iterator[None]:
         start = self._without_rollouts()

@@ -129,11 +129,9 @@ class Structure:
                 return tuple(sorted(scope))
             scope.append(int(scores.argmax()))
 
-    def tuples(self, size: int, earlier: Sequence[Sequence[int]] = ()) -> list[Scope]:
-        """The scopes of learned terms. Each of the earlier ones grows in its place."""
+    def tuples(self, size: int) -> list[Scope]:
+        """The scopes with which learning starts."""
         strengths = self.strengths()
-        if earlier:
-            return [self.grown(scope, strengths, size) for scope in earlier]
 
         def grow(seed: list[int]) -> Scope:
             is_small = len(seed) == 1 or entries(seed, self.arities) <= 32 * size
