@@ -15,7 +15,7 @@ from planner.mdp.anytime.simulator import Simulator
 from planner.mdp.anytime.structure import Structure
 from planner.mdp.anytime.turns import Turns
 from planner.solution.learned import LearnedTerms, Rollouts
-from planner.solution.neural import input_count
+from planner.solution.neural import NeuralNetwork, input_count
 
 
 class Tuning(NamedTuple):
@@ -24,8 +24,8 @@ class Tuning(NamedTuple):
     first_round: float = 2.5e8  # the work of the first two rounds, which learn only tables
     growth: float = 3  # of that, from round to round
     term_sizes: tuple[int, ...] = (32, 32, 32, 64, 128, 256)  # the entries of a table, by round
-    # The shares of a later round: for the kind of value that leads, for the other, and for rollouts.
-    shares: tuple[float, float, float] = (0.65, 0.15, 0.2)
+    # The shares of a later round: for the tables, for the network, and for rollouts.
+    shares: tuple[float, float, float] = (0.45, 0.37, 0.18)
     share_of_a_choice: float = 0.06  # of the work of learning, for each simulation after it
     most_inputs: int = 2**15  # of a network, times the actions
     rollouts: tuple[Rollouts, ...] = (
@@ -47,6 +47,7 @@ class Rounds:
         self._simulator, self._selection, self._turns = simulator, selection, turns
         self.count = 0  # of the rounds that are done
         self.patterns: LearnedTerms | None = None  # from which the second round starts
+        self._network: NeuralNetwork | None = None
 
     def steps(self, structure: Structure) -> Iterator[None]:
         simulator, overhead = self._simulator, 1 + 2 * TUNING.share_of_a_choice
@@ -55,18 +56,14 @@ class Rounds:
             work = TUNING.first_round * TUNING.growth ** max(0, number - 1)
             if is_last := (affordable := self._turns.affordable()) < (1 + TUNING.growth) * work:
                 work = max(1, affordable)
-            leading, other, rollouts = (share * work / overhead for share in TUNING.shares)
+            tables, network, rollouts = (share * work / overhead for share in TUNING.shares)
             if number < 2:
                 yield from self._learn_tables(number, structure, work / overhead)
             elif inputs > TUNING.most_inputs:
-                yield from self._learn_tables(number, structure, leading + other)
-            elif not self._without_rollouts().network:
-                yield from self._learn_tables(number, structure, leading - other)
-                yield from self._learn_network(number, 2 * other)
+                yield from self._learn_tables(number, structure, tables + network)
             else:
-                if not is_last:
-                    yield from self._learn_tables(number, structure, other)
-                yield from self._learn_network(number, leading + is_last * other)
+                yield from self._learn_tables(number, structure, tables)
+                yield from self._learn_network(number, network)
             if number >= 2:
                 self._try_rollouts(0.85 * self._turns.affordable() if is_last else rollouts)
             self.count = number + 1
@@ -75,22 +72,24 @@ class Rounds:
                 return
             yield
 
-    def _without_rollouts(self) -> LearnedTerms:
-        return self._selection.best_of(lambda terms: not (terms.rollouts or terms.expanded)).terms
+    def _best_tables(self) -> LearnedTerms:
+        return self._selection.best_of(lambda t: not (t.rollouts or t.network or t.expanded)).terms
 
     def _learn_tables(self, number: int, structure: Structure, work: float) -> Iterator[None]:
         simulator = self._simulator
-        best = self._selection.best_of(lambda t: not (t.rollouts or t.network or t.expanded)).terms
-        start = self.patterns if number == 1 else best
+        start = self.patterns if number == 1 else self._best_tables()
         start = start if start and start.weights.any() else simulator.blank([])
         start = extended(start, structure.tuples(TUNING.term_sizes[0]), simulator.arities)
         size = TUNING.term_sizes[: number + 1][-1]
         yield from self._train(Learner(simulator, start, size, number), work)
 
     def _learn_network(self, number: int, work: float) -> Iterator[None]:
-        start = self._without_rollouts()
-        start = start if start.weights.any() or start.network else self._simulator.blank([()])
-        yield from self._train(NeuralLearner(self._simulator, start, number), work)
+        """The network of the round before goes on, on top of the best tables."""
+        start = self._best_tables()
+        start = start if start.weights.any() else self._simulator.blank([()])
+        learner = NeuralLearner(self._simulator, replace(start, network=self._network), number)
+        yield from self._train(learner, work)
+        self._network = learner.terms.network
 
     def _train(self, learner: Learner | NeuralLearner, work: float) -> Iterator[None]:
         simulator, seconds, done, progress = self._simulator, self._turns.seconds_left, 0, 0.0
