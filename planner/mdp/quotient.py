@@ -1,7 +1,7 @@
 """Solve a model with interchangeable objects by counting them, and lift the result."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -20,12 +20,13 @@ from planner.mdp.symmetry import TUNING as WORTH
 from planner.mdp.symmetry import may_be_counted
 from planner.mdp.value_iteration import ValueIteration
 from planner.model.mdp import Model
+from planner.model.quotient import Quotient, TieSets
 from planner.model.variables import size_of
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import InputError, TooLarge
 from planner.runtime.status import Status
 from planner.solution.interfaces import NO_ACTION
-from planner.solution.lifted import DiagramLifter, LiftedPolicy, LiftedValues, Lifting, picks
+from planner.solution.lifted import DiagramLifter, LiftedPolicy, LiftedValues, Lifting
 from planner.solution.solution import Solution
 from planner.solution.summary import Summary, SymmetryFigures, widened
 
@@ -138,15 +139,16 @@ class QuotientSolver(Solver):
         _, criterion, options, limits, earlier = self._task
         model, steps = chain[-1].model, criterion.weight_of(criterion.horizon)
         error = sum(2 * c.chance_error * c.largest_reward for c in chain) * steps * (steps + 1)
-        lifting = Lifting([each.quotient for each in chain], error)
+        quotients = [each.quotient for each in chain]
+        earlier, known = _lowered(earlier, quotients, model) if earlier else (None, [])
+        lifting = Lifting(quotients, error, TieSets(quotients[-1].action_count, known))
         if error < criterion.tolerance / 2:
             criterion = replace(criterion, tolerance=criterion.tolerance - error)
         are_named = any(any(quotient.named) for quotient in lifting.quotients)
         is_open = options.named_backend in (None, "table") and not options.approximates
-        model = replace(model, lists_ties=are_named and is_open and can_list_ties(model))
-        task = Task(
-            model, criterion, options, limits, earlier and _lowered(earlier, lifting, model)
-        )
+        if are_named and is_open and can_list_ties(model):
+            model = replace(model, ties=lifting.ties)
+        task = Task(model, criterion, options, limits, earlier)
         self._solver, self._lifting = self._usual(task), lifting
 
     def _plain_task(self) -> Task:
@@ -186,7 +188,9 @@ class QuotientEvaluation(QuotientSolver):
         """The quotient's policy, with the first of any actions that tie."""
         rule = cast(StoredDiagram, self._saved.inner.diagram_in_use(steps))
         count = self._saved.lifting.quotients[-1].action_count
-        allowed = picks(rule.leaves.astype(np.int64)[:, None], np.arange(count))
+        allowed = self._saved.lifting.ties.picks(
+            rule.leaves.astype(np.int64)[:, None], np.arange(count)
+        )
         self._has_ties |= bool((allowed.sum(axis=1) > 1).any())
         leaves = np.where(allowed.any(axis=1), allowed.argmax(axis=1), NO_ACTION)
         return replace(rule, leaves=leaves.astype(float))
@@ -208,13 +212,15 @@ def _widened(figures: Summary, error: float) -> Summary:
     return cast(Summary, {key: x for key, x in wider.items() if key in figures})
 
 
-def _lowered(earlier: Solution, lifting: Lifting, model: Model) -> Solution | None:
-    """The earlier solution as one of the quotient, or None if it had another quotient."""
+def _lowered(
+    earlier: Solution, quotients: Sequence[Quotient], model: Model
+) -> tuple[Solution | None, Iterable[Sequence[int]]]:
+    """The earlier solution as one of the quotient, and its sets of ties, unless it had another."""
     policy, values = earlier.policy, earlier.value_function
     if not (isinstance(policy, LiftedPolicy) and isinstance(values, LiftedValues)):
-        return None
-    if list(policy.lifting.quotients) != lifting.quotients:
-        return None
+        return None, []
+    if policy.lifting.quotients != quotients:
+        return None, []
     count = earlier.summary["symmetry"]["solved_state_count"]
     return replace(
         earlier,
@@ -223,7 +229,7 @@ def _lowered(earlier: Solution, lifting: Lifting, model: Model) -> Solution | No
         actions=model.action_names,
         policy=policy.inner,
         value_function=values.inner,
-    )
+    ), policy.lifting.ties.numbers
 
 
 def _is_wanted(each: ObjectClass, is_forced: bool) -> bool:

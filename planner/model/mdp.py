@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from pkgutil import resolve_name
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from planner.model import build
 from planner.model.build import Substitution, Term, terms
@@ -17,6 +17,9 @@ from planner.model.graphs import ancestors
 from planner.model.relaxation import Relaxation
 from planner.model.variables import Variable, show
 from planner.runtime.errors import InputError, Position, Source, listing
+
+if TYPE_CHECKING:
+    from planner.model.quotient import TieSets
 
 
 class LocatedExpr(NamedTuple):
@@ -186,7 +189,7 @@ class Model:
     noise: Mapping[Variable, LocatedExpr] = field(default_factory=dict)
     allows_plus_infinity: bool = False  # as a reward, and where the adversary has no choice
     has_counts: bool = False  # whether it is the quotient of a model with interchangeable objects
-    lists_ties: bool = False  # of a quotient whose policy must tell all the best actions
+    ties: "TieSets | None" = None  # of a quotient whose policy must tell all the best actions
     discount: float = 1.0
     horizon: float | None = None  # a whole number, or infinity
     is_average: bool = False  # whether an infinite horizon asks for the reward of each step

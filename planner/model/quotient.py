@@ -7,7 +7,7 @@ the rank of their multiset of local states, so a group of one variable keeps tha
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
@@ -64,6 +64,29 @@ def orbit_numbers(
             least = least[least]
     numbers: NDArray[np.uint32] = (np.cumsum(least == entries, dtype=np.uint32) - 1)[least]
     return numbers
+
+
+class TieSets:
+    """The sets of actions that tie in some state of a quotient. Which of them comes first depends
+    on the objects that they name, so a leaf of the policy keeps all: the leaf -2 - n is set n."""
+
+    def __init__(self, action_count: int, sets: Iterable[Sequence[int]] = ()) -> None:
+        self.numbers = {tuple(actions): number for number, actions in enumerate(sets)}
+        self._table = np.zeros((1, action_count), bool)
+
+    def leaf(self, actions: Sequence[int]) -> int:
+        """A single action is its own leaf, and -1 stands for none."""
+        if len(actions) < 2:
+            return actions[0] if actions else -1
+        return -2 - self.numbers.setdefault(tuple(actions), len(self.numbers))
+
+    def picks(self, leaves: Indices, actions: Indices) -> NDArray[np.bool_]:
+        """Whether the leaves allow these actions. The two arrays broadcast."""
+        if len(self._table) <= len(self.numbers):
+            self._table = np.zeros((1 + len(self.numbers), self._table.shape[1]), bool)
+            for row, members in zip(self._table[1:], self.numbers, strict=True):
+                row[list(members)] = True
+        return np.asarray((leaves == actions) | self._table[np.maximum(-1 - leaves, 0), actions])
 
 
 @dataclass(frozen=True)

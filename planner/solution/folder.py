@@ -224,11 +224,15 @@ def _solution(folder: Path, manifest: Any, read_model: ModelReader) -> Solution:
     described = summary, source, variables, manifest["actions"], action_parameters
     if "quotients" not in manifest:
         return _with_policy(folder, manifest, described)
-    from planner.model.quotient import Quotient
+    from planner.model.quotient import Quotient, TieSets
     from planner.solution.lifted import LiftedPolicy, LiftedValues, Lifting
 
     quotients = [Quotient(**entry) for entry in manifest["quotients"]]
-    lifting = Lifting(quotients, float(manifest["quotient_error"]))
+    lifting = Lifting(
+        quotients,
+        float(manifest["quotient_error"]),
+        TieSets(quotients[-1].action_count, manifest["tie_sets"]),
+    )
     entries, actions = list(map(_entry, lifting.variables)), range(quotients[-1].action_count)
     manifest = manifest | {"variables": entries, "actions": actions}
     inner = _with_policy(folder, manifest, (summary, source, lifting.variables, [], []))
@@ -302,7 +306,12 @@ def _write_policy_and_values(solution: Solution, folder: Path) -> dict[str, Any]
     match solution.policy, solution.value_function:
         case LiftedPolicy(lifting, policy), LiftedValues(_, inner):
             quotients = list(map(asdict, lifting.quotients))
-            keys = {"version": 2, "quotients": quotients, "quotient_error": lifting.error}
+            keys = {
+                "version": 2,
+                "quotients": quotients,
+                "quotient_error": lifting.error,
+                "tie_sets": list(lifting.ties.numbers),
+            }
             lowered = replace(solution, policy=policy, value_function=inner)
             return _write_policy_and_values(lowered, folder) | keys
         case PolicyGraph() as graph, AlphaFunctions() as values:

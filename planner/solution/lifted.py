@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.counts import joint_value, looked_up, rank_of
 from planner.diagrams.manager import Add, AddManager, Budget, OutOfWork, allowance, where
 from planner.diagrams.stored import StoredDiagram
 from planner.diagrams.xadd.piecewise import Point
-from planner.model.quotient import Quotient, multiset_count
+from planner.model.quotient import Quotient, TieSets, multiset_count
 from planner.model.variables import Finite, Variable
 from planner.runtime.errors import InputError
 from planner.solution.interfaces import (
@@ -32,19 +31,13 @@ _MOST_WORK = 3e7  # for one diagram over the user's variables
 _PAIRS_AT_ONCE = 2**18  # of states and actions
 
 
-def picks(leaves: Indices, actions: Indices) -> NDArray[np.bool_]:
-    """Whether the leaves of a quotient's policy allow these actions. A leaf below `NO_ACTION` lists
-    several that tie: `NO_ACTION - leaf` has a bit for each."""
-    listed = np.maximum(NO_ACTION - leaves, 0) >> np.minimum(actions, 63)
-    return cast(NDArray[np.bool_], (leaves == actions) | (listed & 1 == 1))
-
-
 @dataclass(frozen=True, eq=False)
 class Lifting:
     """A chain of quotients, from the user's model to the one that was solved."""
 
     quotients: Sequence[Quotient]
     error: float  # what the rounding of their chances may add to a value
+    ties: TieSets
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -73,7 +66,8 @@ class Lifting:
         waiting = np.flatnonzero(leaves != NO_ACTION)
         while len(waiting) and first < count:
             actions = np.arange(first, min(count, first + 1 + _PAIRS_AT_ONCE // len(waiting)))
-            allowed = picks(leaves[waiting, None], self.images(levels, waiting[:, None], actions))
+            images = self.images(levels, waiting[:, None], actions)
+            allowed = self.ties.picks(leaves[waiting, None], images)
             is_found = allowed.any(axis=1)
             chosen[waiting[is_found]] = first + allowed[is_found].argmax(axis=1)
             waiting, first = waiting[~is_found], first + len(actions)
@@ -103,7 +97,7 @@ class DiagramLifter:
         self._quotients, order = lifting.quotients, list(range(len(lifting.variables)))
         for quotient in reversed(self._quotients):
             order = [variable for n in order for each in quotient.groups[n] for variable in each]
-        variables = _stand_ins(self._quotients[0].arities)
+        self._ties, variables = lifting.ties, _stand_ins(self._quotients[0].arities)
         self.manager = AddManager(variables, [variables[n] for n in order], budget)
         self._levels = [list(map(self.manager.index, variables))]  # the value of each variable
         for level, quotient in enumerate(self._quotients):
@@ -129,7 +123,7 @@ class DiagramLifter:
     def policy(self, stored: Diagram) -> Add:
         leaf = self.function(stored)
         leaves, count = leaf.leaves().astype(np.int64), self._quotients[-1].action_count
-        allowed = picks(leaves[:, None], np.arange(count)).astype(np.int64).ravel()
+        allowed = self._ties.picks(leaves[:, None], np.arange(count)).astype(np.int64).ravel()
         row = leaf.relabel(count * np.arange(len(leaves), dtype=float))
         chosen = self.manager.constant(NO_ACTION)
         for action, image in reversed(list(enumerate(self._images(0)))):

@@ -68,6 +68,10 @@ def test_a_change_below_rounding_breaks_the_symmetry(change):
     assert planner.solve(model, symmetry="on").summary["symmetry"]["states"] == 2 * 2 * 5
 
 
+def test_the_first_of_many_concurrent_actions_wins_a_tie(tmp_path):
+    assert check_symmetric_model(3347, False, tmp_path / "solution")["actions"] > 64
+
+
 def test_a_named_count_is_no_parent_of_the_objects(tune):
     tune(quotient, most_entries=300, when_forced=1)
     text = (
@@ -119,7 +123,9 @@ def test_a_stopped_run_is_resumed(tmp_path):
     earlier = planner.load_solution(tmp_path / "stopped")
     resumed = planner.solve(planner.parse(by_count(5)), resume=earlier)
     assert resumed.summary["resumed_from"] == 3
-    assert_same_solution(resumed, star(5, symmetry="off"))
+    plain = star(5, symmetry="off")
+    for steps in range(1, 7):
+        assert_same_solution(resumed, plain, steps)
 
 
 @pytest.mark.parametrize("policy", [None, "noop", "random", "reboot[2]"])

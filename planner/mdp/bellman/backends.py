@@ -34,7 +34,7 @@ def solved_states(task: Task, is_evaluation: bool) -> SolvedStates:
 
         return MatrixStates(matrices)
     follows = is_evaluation or options.solver == POLICY_ITERATION
-    arrays = None if model.lists_ties else array_states(task)
+    arrays = None if model.ties else array_states(task)
     return arrays or FiniteStates(finite_problem(task), criterion, options, follows)
 
 

@@ -39,11 +39,11 @@ Orbit: TypeAlias = dict[int, Renaming]
 """Actions, each with a symmetry that takes the first one to it."""
 
 _COST_PER_STATE, _BYTES_PER_STATE = 30, 16  # for each batch, beyond those of its own table
-_MOST_TIED = 52  # actions, whose bits a leaf can hold
 
 
 class Tuning(NamedTuple):
     least_gain: float = 2  # the factor by which the actions must get fewer
+    most_actions_with_ties: int = 500
     most_pairs_with_ties: float = 2**22  # of states and actions
 
 
@@ -52,7 +52,10 @@ TUNING = Tuning()
 
 def can_list_ties(model: Model) -> bool:
     count = len(model.action_names)
-    return count <= _MOST_TIED and count * model.state_count <= TUNING.most_pairs_with_ties
+    return (
+        count <= TUNING.most_actions_with_ties
+        and count * model.state_count <= TUNING.most_pairs_with_ties
+    )
 
 
 class OrbitPlanner(TablePlanner):
@@ -60,7 +63,7 @@ class OrbitPlanner(TablePlanner):
 
     def __init__(self, states: FiniteStates) -> None:
         super().__init__(states)
-        self._uses_orbits, self._lists_ties = False, states.whole.model.lists_ties
+        self._uses_orbits, self._lists_ties = False, bool(states.whole.model.ties)
         self._is_asked = self._lists_ties or states.options.symmetry == "on"
 
     def forecast(self, most_cost: float) -> Forecast:
@@ -181,8 +184,8 @@ class _LazyRule:
 
 
 class OrbitBellman(FiniteBellman[Table]):
-    """Its values and actions are those of a plain table. If the model `lists_ties`, a leaf of
-    the policy lists all the best actions, as `planner.solution.lifted.picks` reads it."""
+    """Its values and actions are those of a plain table. If the model has `ties`, a leaf of the
+    policy stands for all the best actions."""
 
     def __init__(
         self,
@@ -260,19 +263,22 @@ class OrbitBellman(FiniteBellman[Table]):
             for number, orbit in enumerate(batch.orbits):
                 halves = np.divmod(tied[choices == number], size_of(self._halves[1]))
                 sources |= {action: (names, halves) for action, names in orbit.items()}
-        lists_ties = self.states.whole.model.lists_ties
-        codes = np.zeros(len(enough), np.int64 if lists_ties else np.min_scalar_type(count))
-        for action, (names, halves) in sorted(sources.items(), reverse=True):
-            high, low = (
-                self._places(x, names)[n] for x, n in zip(self._halves, halves, strict=True)
-            )
-            codes[high + low] = codes[high + low] | 1 << action if lists_ties else action + 1
-        leaves = np.arange(NO_ACTION, count)
-        if lists_ties:
-            masks, codes = np.unique(codes, return_inverse=True)
-            leaves, codes = NO_ACTION - masks, codes.astype(np.min_scalar_type(len(masks)))
+        ties, codes = self.states.whole.model.ties, np.zeros(len(enough), np.min_scalar_type(count))
+        are_best = np.zeros((len(codes) if ties else 0, count), bool)
+        leaves = list(range(NO_ACTION, count))
+        for action, (names, (high, low)) in sorted(sources.items(), reverse=True):
+            first, second = (self._places(half, names) for half in self._halves)
+            if ties:
+                are_best[first[high] + second[low], action] = True
+            else:
+                codes[first[high] + second[low]] = action - NO_ACTION
+        if ties:
+            keys = np.packbits(are_best, axis=1)
+            _, rows, codes = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
+            leaves = [ties.leaf(np.flatnonzero(row).tolist()) for row in are_best[rows]]
+            codes = codes.astype(np.min_scalar_type(len(leaves)))
         axes = np.array([manager.numbers[state] for state in self._axes], np.int32)
-        return StoredTable(manager.arities, axes, leaves.astype(float), codes)
+        return StoredTable(manager.arities, axes, np.array(leaves, float), codes)
 
     def _entries(self, f: Add | StoredTable, places: NDArray[np.intp]) -> NDArray[np.float64]:
         if isinstance(f, Add):
