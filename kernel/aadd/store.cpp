@@ -26,11 +26,15 @@ Result Store::normalised(uint32_t level, std::span<Edge> children, double noise)
 
   for (Edge& child : children) child = child.in_units(low, range);
   const double slop = noise / range;
+  uint64_t misses = 0;
   const auto is_close = [&](const Edge& f, const Edge& g) {
-    return f.node == g.node && std::abs(f.offset - g.offset) <= kSnap * f.offset + slop &&
-           std::abs(f.scale - g.scale) <= kSnap * f.scale + slop;
+    const bool is = f.node == g.node && std::abs(f.offset - g.offset) <= kSnap * f.offset + slop &&
+                    std::abs(f.scale - g.scale) <= kSnap * f.scale + slop;
+    misses += !is;
+    return is;
   };
   const Ref node = nodes_.intern(level, std::span<const Edge>(children), is_close);
+  budget().tick(misses / 8);  // nodes that differ only in late digits have the same hash
   double snapped = 0;
   for (uint32_t value = 0; value < children.size(); ++value)
     snapped = std::max(snapped, distance(children[value], child(node, value)));

@@ -131,3 +131,8 @@ reward if lit then 1 else 0
 """)
     with pytest.raises(planner.InputError, match="under one action or another, reads"):
         planner.solve(model, horizon=3, approx=0.05, approx_method="factored")
+
+
+def test_a_short_horizon_does_not_hide_the_cost_of_a_large_table():
+    summary = planner.solve(planner.load("river", n=24), horizon=5, approx=0.1).summary
+    assert (summary["status"], summary["backend"]) == ("solved", "factored")

@@ -34,6 +34,7 @@ class Tuning(NamedTuple):
     most_rounding: float = 1e-13  # of the values' size, for each level in one affine backup
     usual_levels: int = 100
     most_backups_counted: int = 40  # in the saving that a list is expected to bring
+    backups_of_overhead: int = 6  # as much as changes of backend and the answer's diagrams cost
     dense_share: float = 1 / 2  # of reachable states, from which a table beats a list
     with_counts: float = 16  # times the allowance for a table, as counts leave diagrams few ties
     # A backup that overruns so large an allowance, and so many times the work of the one before it,
@@ -149,7 +150,8 @@ class Auto(Bellman):
         criterion = self.states.criterion
         left = criterion.horizon - steps + 1
         backups = left if left < math.inf else criterion.weight_of(left)
-        if (work := cost * min(backups, TUNING.most_backups_counted)) > self._costly:
+        backups = min(backups + TUNING.backups_of_overhead, TUNING.most_backups_counted)
+        if (work := cost * backups) > self._costly:
             self._costly, self._has_overrun = 2 * work, has_overrun
             raise Costly(work)
 
