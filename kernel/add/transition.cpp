@@ -56,8 +56,15 @@ Transition::Tables* Transition::given(Tables* list, uint32_t level, uint32_t val
 }
 
 bool Transition::try_to_split(Tables& list) const {
+  // A large group has more contexts than are followed, and following some only loses sharing.
+  if (2 * grouped.size() > kMostCases) return false;
   const uint32_t level = list.first_test, arity = care.store().order().arity(level);
-  if (splits_[level] + arity > kMostCases || lists_.size() > kMostLinks) return false;
+  uint32_t readers = 0;
+  for (const Tables* each = &list; each->first_test == level && readers < 2; each = each->rest)
+    readers += each->table.edge().level() == level;
+  list.stays_whole = (readers < 2 && !is_grouped_[level]) || splits_[level] + arity > kMostCases ||
+                     lists_.size() > kMostLinks;
+  if (list.stays_whole) return false;
   std::vector<Tables*> cases;
   for (uint32_t value = 0; value < arity; ++value) cases.push_back(given(&list, level, value));
   splits_[level] += arity;

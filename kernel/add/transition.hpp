@@ -21,6 +21,7 @@ class Transition {
     uint32_t first_test;             // the highest level that any of these tables tests
     std::vector<Tables*> cases;      // for each value at that level; null outside the care set
     std::vector<Tables*> longer;     // the lists whose `rest` this is
+    bool stays_whole = false;        // once it has been refused a split
     Ref name = {};                   // equal lists of all transitions have the same
     uint64_t named_in = UINT64_MAX;  // the store's generation
   };
@@ -39,8 +40,11 @@ class Transition {
   Tables* whole() const;
 
   // Fills in `cases` and tells whether it has. The number of contexts can grow exponentially, so
-  // only a few are followed at each level.
-  bool split(Tables& list) const { return !list.cases.empty() || try_to_split(list); }
+  // only a few are followed at each level. A parent of just one table is not worth any, as the
+  // function may not even depend on that table's variable.
+  bool split(Tables& list) const {
+    return !list.cases.empty() || (!list.stays_whole && try_to_split(list));
+  }
 
   // With this in its memo key, an expectation is shared by all actions that agree in the context.
   Ref name_of(Tables& list) const {

@@ -1,5 +1,6 @@
 """Change the order of the variables in mid-run, where a trial shows that it pays."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -53,13 +54,15 @@ class Reordering:
         budget, before = self._manager.budget, self._manager.order
         with suppress(OutOfWork):
             with allowance(budget, PREPARATION * work):
-                if (order := self._candidate(algebra, new)) == before:
+                order, shrunk_to = self._candidate(algebra, new)
+                if order == before:
                     return
                 algebra.reorder(order)
-            started = budget.work
-            with allowance(budget, work):
+            # A smaller value saves ever more as it grows, so it may cost a little more for now.
+            started, most = budget.work, work / math.sqrt(shrunk_to)
+            with allowance(budget, most):
                 backup()
-            if budget.work - started < work:
+            if budget.work - started < most:
                 self._next_try = TUNING.growth * (budget.work - started)
                 return
         if self._manager.order != before:
@@ -75,11 +78,12 @@ class Reordering:
             if shrunk_to < TUNING.shrinks:
                 algebra.reorder(order)
 
-    def _candidate(self, algebra: Algebra[F], value: F) -> Sequence[Variable]:
+    def _candidate(self, algebra: Algebra[F], value: F) -> tuple[Sequence[Variable], float]:
+        """An order to try, and the share of the value's nodes that it is known to leave."""
         if algebra.size(value) / self._model.state_count >= TUNING.dense:
-            return ordering.regression_order(self._model)
+            return ordering.regression_order(self._model), 1
         order, shrunk_to = algebra.sifted(value)
         if shrunk_to >= TUNING.shrinks:
-            return self._manager.order
+            return self._manager.order, 1
         states = set(self._model.states)
-        return ordering.with_drawn(self._model, [v for v in order if v in states])
+        return ordering.with_drawn(self._model, [v for v in order if v in states]), shrunk_to
