@@ -1,6 +1,8 @@
 #include "search/ssat.hpp"
 
+#include <bit>
 #include <numeric>
+#include <span>
 
 #include "exact/rational.hpp"
 
@@ -10,6 +12,21 @@ namespace {
 
 constexpr size_t kMostDepth = 2500;      // of branching; the stack holds little more
 constexpr size_t kWeightOfAPair = 4096;  // a clause of two literals, where a branch forces one
+constexpr size_t kVisitsInAStep = 12;    // to clauses, which take as long as a step of work
+
+// Appends distinct numbers in rising order. `bits` has room for them all, and is left clear.
+void append_sorted(std::span<const uint32_t> numbers, std::vector<uint64_t>& bits, Ids& key) {
+  uint32_t least = UINT32_MAX;
+  for (uint32_t number : numbers) {
+    bits[number / 64] |= uint64_t(1) << number % 64;
+    least = std::min(least, number);
+  }
+  size_t place = key.size();
+  key.resize(place + numbers.size());
+  for (size_t word = least / 64; place < key.size(); ++word)
+    for (uint64_t rest = std::exchange(bits[word], 0); rest; rest &= rest - 1)
+      key[place++] = Id(64 * word + std::countr_zero(rest));
+}
 
 }  // namespace
 
@@ -20,14 +37,23 @@ Ssat<Number>::Ssat(std::vector<Variable> variables, std::vector<std::vector<Lite
       clauses_(std::move(clauses)),
       budget_(budget),
       cache_(budget),
+      partners_(2 * variables_.size()),
       occurrences_(2 * variables_.size()),
-      true_counts_(clauses_.size()),
-      false_counts_(clauses_.size()),
-      is_set_(variables_.size()),
-      variable_marks_(variables_.size()),
-      clause_marks_(clauses_.size()) {
-  for (uint32_t clause = 0; clause < clauses_.size(); ++clause)
-    for (Literal literal : clauses_[clause]) occurrences_.at(literal).push_back(clause);
+      tallies_(clauses_.size()),
+      marks_(variables_.size()),
+      met_(variables_.size() + 1),
+      shrunk_(clauses_.size() + 1),
+      bits_(std::max(variables_.size(), clauses_.size()) / 64 + 1) {
+  for (uint32_t clause = 0; clause < clauses_.size(); ++clause) {
+    const auto& literals = clauses_[clause];
+    tallies_[clause].size = uint32_t(literals.size());
+    for (size_t i = 0; i < literals.size(); ++i) {
+      if (literals.size() == 2)
+        partners_.at(literals[i]).push_back(literals[1 - i]);
+      else
+        occurrences_.at(literals[i]).push_back(clause);
+    }
+  }
 }
 
 template <class Number>
@@ -43,7 +69,7 @@ auto Ssat<Number>::of_part(Part part, const Number& low, const Number& high) -> 
   if (stop_) return {};
   const Component* component = nullptr;
   try {
-    budget_.tick(part.key.size());
+    budget_.tick(1 + std::exchange(visits_, 0) / kVisitsInAStep);
     if (depth_ > kMostDepth) throw std::bad_alloc();
     component = &cache_[cache_.intern({std::move(part.key)})];
   } catch (...) {
@@ -95,8 +121,7 @@ auto Ssat<Number>::assuming(std::optional<Literal> literal, const Ids& key, cons
   bool is_possible = true;
   if (literal) set(*literal);
   for (size_t i = 0; !literal && i < clauses_.size(); ++i)
-    if (clauses_[i].size() == 1 && !is_set_[clauses_[i][0] / 2])
-      is_possible &= force(clauses_[i][0]);
+    if (clauses_[i].size() == 1 && !is_set(clauses_[i][0])) is_possible &= force(clauses_[i][0]);
   Result result{0, 0};
   if (is_possible && propagate(start)) {
     result = of_rest(key, start + literal.has_value(), low, high);
@@ -132,10 +157,11 @@ auto Ssat<Number>::of_rest(const Ids& key, size_t start, const Number& low, cons
 
 template <class Number>
 void Ssat<Number>::set(Literal literal) {
-  is_set_[literal / 2] = true;
+  marks_[literal / 2] = kSet + literal % 2;
   trail_.push_back(literal);
-  for (uint32_t clause : occurrences_[literal]) ++true_counts_[clause];
-  for (uint32_t clause : occurrences_[literal ^ 1]) ++false_counts_[clause];
+  for (uint32_t clause : occurrences_[literal]) ++tallies_[clause].trues;
+  for (uint32_t clause : occurrences_[literal ^ 1]) ++tallies_[clause].falses;
+  visits_ += occurrences_[literal].size() + occurrences_[literal ^ 1].size();
 }
 
 // Sets the literal of a unit clause. Gives false if it is the adversary's, who will falsify it.
@@ -148,10 +174,13 @@ bool Ssat<Number>::force(Literal literal) {
 template <class Number>
 bool Ssat<Number>::propagate(size_t start) {
   for (size_t i = start; i < trail_.size(); ++i) {
+    for (Literal other : partners_[trail_[i] ^ 1])
+      if (is_set(other) ? !is_true(other) : !force(other)) return false;
     for (uint32_t clause : occurrences_[trail_[i] ^ 1]) {
+      if (const Tally& tally = tallies_[clause]; tally.trues > 0 || tally.falses + 1 < tally.size)
+        continue;
       const auto& literals = clauses_[clause];
-      if (true_counts_[clause] > 0 || false_counts_[clause] + 1 < literals.size()) continue;
-      const auto last = std::ranges::find_if(literals, [&](Literal x) { return !is_set_[x / 2]; });
+      const auto last = std::ranges::find_if(literals, [&](Literal x) { return !is_set(x); });
       if (last == literals.end() || !force(*last)) return false;
     }
   }
@@ -161,9 +190,9 @@ bool Ssat<Number>::propagate(size_t start) {
 template <class Number>
 void Ssat<Number>::undo(size_t start) {
   for (; trail_.size() > start; trail_.pop_back()) {
-    is_set_[trail_.back() / 2] = false;
-    for (uint32_t clause : occurrences_[trail_.back()]) --true_counts_[clause];
-    for (uint32_t clause : occurrences_[trail_.back() ^ 1]) --false_counts_[clause];
+    marks_[trail_.back() / 2] = 0;
+    for (uint32_t clause : occurrences_[trail_.back()]) --tallies_[clause].trues;
+    for (uint32_t clause : occurrences_[trail_.back() ^ 1]) --tallies_[clause].falses;
   }
 }
 
@@ -173,7 +202,7 @@ bool Ssat<Number>::split(const Ids& key, std::vector<Part>& parts) {
   Ids pure;
   ++mark_;
   for (size_t i = 1; i <= key[0]; ++i) {
-    if (is_set_[key[i]] || variable_marks_[key[i]] == mark_) continue;
+    if (marks_[key[i]] >= mark_) continue;
     if (Part part = gather(key[i], pure); !part.key.empty()) parts.push_back(std::move(part));
   }
   for (Literal literal : pure) set(literal);
@@ -183,24 +212,36 @@ bool Ssat<Number>::split(const Ids& key, std::vector<Part>& parts) {
 // The component of a variable, and the busiest variable of its outermost block.
 template <class Number>
 auto Ssat<Number>::gather(uint32_t first, Ids& pure) -> Part {
-  Ids key{0, first}, shrunk;
   std::tuple<int64_t, size_t, int64_t> best{INT64_MIN, 0, 0};
   Literal choice = 0;
-  variable_marks_[first] = mark_;
-  for (size_t i = 1; i < key.size(); ++i) {
-    const uint32_t variable = key[i];
+  const uint64_t mark = mark_;
+  size_t met = 0, shrunk = 0, visits = 0;
+  const auto meet = [&](uint32_t variable) {  // with no branch, as none could be predicted
+    met_[met] = variable;
+    met += marks_[variable] < mark;
+    marks_[variable] = std::max(marks_[variable], mark);
+  };
+  meet(first);
+  for (size_t i = 0; i < met; ++i) {
+    const uint32_t variable = met_[i];
     size_t counts[2] = {0, 0};
     for (Literal literal : {2 * variable, 2 * variable + 1}) {
-      for (uint32_t clause : occurrences_[literal]) {
-        if (true_counts_[clause] > 0) continue;
-        const size_t left = clauses_[clause].size() - false_counts_[clause];
-        counts[literal % 2] += left == 2 ? kWeightOfAPair : false_counts_[clause] > 0 ? 2 : 1;
-        if (std::exchange(clause_marks_[clause], mark_) == mark_) continue;
-        if (false_counts_[clause] > 0) shrunk.push_back(clause);
-        for (Literal other : clauses_[clause])
-          if (!is_set_[other / 2] && std::exchange(variable_marks_[other / 2], mark_) != mark_)
-            key.push_back(other / 2);
+      size_t count = 0;
+      for (Literal other : partners_[literal]) {  // one that is set is true
+        count += is_set(other) ? 0 : kWeightOfAPair;
+        meet(other / 2);
       }
+      for (uint32_t clause : occurrences_[literal]) {
+        Tally& tally = tallies_[clause];
+        if (tally.trues > 0) continue;
+        count += tally.size - tally.falses == 2 ? kWeightOfAPair : 1 + (tally.falses > 0);
+        if (std::exchange(tally.mark, mark) == mark) continue;
+        shrunk_[shrunk] = clause;
+        shrunk += tally.falses > 0;
+        for (Literal other : clauses_[clause]) meet(other / 2);
+      }
+      counts[literal % 2] = count;
+      visits += 2 + partners_[literal].size() + occurrences_[literal].size();
     }
     if (counts[0] + counts[1] == 0) return {};
     const auto& [block, quantifier, _] = variables_[variable];
@@ -210,10 +251,13 @@ auto Ssat<Number>::gather(uint32_t first, Ids& pure) -> Part {
     const std::tuple rank(-int64_t(block), counts[0] + counts[1], -int64_t(variable));
     if (rank > best) best = rank, choice = commoner ^ (quantifier == Quantifier::kMin);
   }
-  key[0] = Id(key.size() - 1);
-  std::sort(key.begin() + 1, key.end());
-  std::ranges::sort(shrunk);
-  return {key + shrunk, choice};
+  visits_ += visits;
+  Ids key;
+  key.reserve(1 + met + shrunk);
+  key.push_back(Id(met));
+  append_sorted({met_.data(), met}, bits_, key);
+  append_sorted({shrunk_.data(), shrunk}, bits_, key);
+  return {std::move(key), choice};
 }
 
 template class Ssat<double>;

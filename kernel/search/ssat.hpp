@@ -39,6 +39,8 @@ class Ssat {
   }
 
  private:
+  static constexpr uint64_t kSet = uint64_t(1) << 63;
+
   struct Component {
     Ids key;  // the number of variables, the variables, and then the clauses that have shrunk
     mutable Result known = {};
@@ -53,11 +55,19 @@ class Ssat {
     Literal first;  // to try
   };
 
+  struct Tally {
+    uint32_t trues = 0, falses = 0, size = 0;  // of a clause's literals
+    uint64_t mark = 0;
+  };
+
   Result of_part(Part part, const Number& low, const Number& high);
   Result branch(const Component& component, Literal first, const Number& low, const Number& high);
   Result assuming(std::optional<Literal> literal, const Ids& key, const Number& low,
                   const Number& high);
   Result of_rest(const Ids& key, size_t start, const Number& low, const Number& high);
+
+  bool is_set(Literal literal) const { return marks_[literal / 2] >= kSet; }
+  bool is_true(Literal literal) const { return marks_[literal / 2] == kSet + literal % 2; }
 
   void set(Literal literal);
   bool force(Literal literal);
@@ -75,13 +85,16 @@ class Ssat {
   std::vector<std::vector<Literal>> clauses_;
   Budget& budget_;
   Interner<Component> cache_;
-  std::vector<std::vector<uint32_t>> occurrences_;    // by literal
-  std::vector<uint32_t> true_counts_, false_counts_;  // by clause
-  std::vector<uint8_t> is_set_;
+  // By literal: the other literal of each clause of two, and the numbers of the other clauses.
+  std::vector<std::vector<uint32_t>> partners_, occurrences_;
+  std::vector<Tally> tallies_;  // by clause
   std::vector<Literal> trail_;
-  std::vector<uint64_t> variable_marks_, clause_marks_;
+  // By variable: the last split that met it or, once it is set, a far larger code of its value.
+  std::vector<uint64_t> marks_;
+  std::vector<uint32_t> met_, shrunk_;  // room for the variables and the clauses of a component
+  std::vector<uint64_t> bits_;          // room to sort them
   uint64_t mark_ = 0;
-  size_t depth_ = 0;
+  size_t depth_ = 0, visits_ = 0;  // to clauses, since the budget was last told
   std::exception_ptr stop_;
 };
 
