@@ -70,14 +70,22 @@ def assert_is_solved(field, bounds):
 
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("algorithm", solver.ALGORITHMS)
-def test_every_algorithm_proves_the_optimum(seed, algorithm):
+def test_every_algorithm_proves_the_optimum(seed, algorithm, tune):
+    tune(solver, exact_entries=0)
     field = Field(seed)
     assert_is_solved(field, field.searched(algorithm=algorithm))
 
 
 @pytest.mark.parametrize("seed", range(40))
+def test_a_cheap_elimination_replaces_the_search(seed, monkeypatch):
+    monkeypatch.delattr(solver, "race")
+    field = Field(seed)
+    assert_is_solved(field, field.searched())
+
+
+@pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("algorithm", solver.ALGORITHMS)
-def test_and_so_under_a_weak_heuristic(seed, algorithm, weak_heuristic, tune):
+def test_the_optimum_is_proved_under_a_weak_heuristic(seed, algorithm, weak_heuristic, tune):
     tune(graph, small_sum=[0, 10**6][seed % 3 > 0])
     field = Field(seed, zeros=0.05)
     assert_is_solved(field, field.searched(algorithm=algorithm, seed=seed))

@@ -10,6 +10,7 @@ import pytest
 
 import planner
 from planner.api import searching as answers
+from planner.inference.mmap import solver as mmap_solver
 from planner.pomdp.conformant import chain
 from tests.support import GENERATORS, read
 
@@ -63,7 +64,8 @@ def test_bounds_that_were_rounded_outwards_still_lead_to_it(kind, seed, tune):
 @pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize(("method", "horizon"), [("mmap", 3), ("ssat", 2)])
-def test_the_translations_find_it_too(kind, seed, method, horizon):
+def test_the_translations_find_it_too(kind, seed, method, horizon, tune):
+    tune(mmap_solver, exact_entries=1e7 * (seed % 4 == 0))  # which leaves the others to the chain
     assert_is_optimal(kind, seed, horizon, method=method)
 
 

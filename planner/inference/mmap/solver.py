@@ -28,7 +28,7 @@ from planner.inference.mmap.tables import (
     with_small_sums_done,
 )
 from planner.inference.tables import TableFactors
-from planner.model.variables import Variable
+from planner.model.variables import Variable, size_of
 from planner.runtime.bounds import Bounds, Task, race
 from planner.runtime.errors import InputError
 
@@ -49,6 +49,7 @@ class Tuning(NamedTuple):
     first_entries: int = 2**10  # the size of the first heuristic's mini-buckets
     turn: int = 1_000_000  # steps of work before the next task goes on
     share_of_memory: float = 0.1  # for one pass of one heuristic
+    exact_entries: float = 1e7  # an elimination that costs no more than this replaces the search
     does_small_sums: bool = True
     tries_chain: bool = True
 
@@ -110,6 +111,10 @@ class _Solver:
 
     def run(self) -> Task:
         bounds, budget = self._bounds, self._budget
+        if self._settings.algorithm == "auto" and self._is_cheap_to_eliminate():
+            exact = yield from self._heuristic(self._order, math.inf)
+            self._offer(exact.upper, exact.greedy())
+            return
         helpers = [start := self._start()]
         if self._settings.algorithm == "auto" and self._maximised:
             helpers += [chained := self._as_chain(), self._relaxed(), self._local_search()]
@@ -117,6 +122,12 @@ class _Solver:
             yield from self._head_start(chained)
         yield from self._head_start(start)
         yield from race(bounds, budget, [self._searched()], helpers)
+
+    def _is_cheap_to_eliminate(self) -> bool:
+        """A query with many joint values seldom is, so no order is sought for it yet."""
+        fitting = TUNING.share_of_memory * self._budget.bytes_left / 8
+        most = min(TUNING.exact_entries, self._settings.sum_limit, fitting)
+        return size_of(self._maximised) <= most and self._order.cost <= most
 
     def _head_start(self, task: Task) -> Task:
         """Run this task alone for a while, or until there is a first assignment."""
