@@ -92,9 +92,14 @@ def overlaps(boxes: Sequence[Box]) -> list[int]:
         for key, mask in box.masks.items():
             having[key][mask] = having[key].get(mask, 0) | 1 << number
 
+    everyone = {key: sum(own.values()) for key, own in having.items()}
+    wide = {key: [mask for mask in own if mask.bit_count() > 1] for key, own in having.items()}
+
     @cache
     def excluded(key: Hashable, mask: int) -> int:
-        return sum(members for other, members in having[key].items() if not other & mask)
+        """A mask of one bit meets no other such mask, so those need not be compared."""
+        rivals = having[key] if mask.bit_count() > 1 else [mask, *wide[key]]
+        return everyone[key] - sum(having[key][other] for other in rivals if other & mask)
 
     found = []
     for number, box in enumerate(boxes):

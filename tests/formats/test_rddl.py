@@ -1,6 +1,8 @@
 """RDDL as it is written: small problems whose values were worked out on paper."""
 
 import json
+import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -182,3 +184,36 @@ def test_a_question_past_the_horizon_widens_an_inferred_range(run):
         instance i { domain = c; max-nondef-actions = 1; horizon = 3; discount = 1.0; }""")
     assert run.json("infer", "c.rddl", "--query", "n@6", "--do", "go")["distribution"]["6"] == 1
     assert "leave out --all-states" in run.error("solve", "c.rddl", "--all-states")
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("binders", "arguments"),
+    [
+        ("?s", "?r, ?s"),
+        ("?s", "?s, ?r"),
+        ("?s", "?s, ?s"),
+        ("?s ?t", "?t, ?s"),
+        ("?s ?t", "?r, ?t"),
+    ],
+)
+def test_a_loop_over_a_sparse_relation_misses_no_object(seed, binders, arguments):
+    rng, sizes, names = random.Random(seed), {"a": 1, "b": 2, "c": 4}, binders.split()
+    doors = {pair: rng.random() < 0.7 for pair in rng.sample([*product(sizes, sizes)], 5)}
+    default, expected = seed == 0, 0
+    for room, size in sizes.items():
+        each = [
+            dict(zip(["?r", *names], [room, *own], strict=True))
+            for own in product(sizes, repeat=len(names))
+        ]
+        linked = [x for x in each if doors.get(tuple(map(x.get, arguments.split(", "))), default)]
+        expected += size * (len(linked) + 100 * any(x["?s"] == "a" for x in linked))
+    loop, door = ", ".join(f"{name} : room" for name in names), f"DOOR({arguments})"
+    terms = f"[sum_{{{loop}}} {door}] + 100 * [exists_{{{loop}}} lit(?s) ^ {door}]"
+    text = problem(
+        f"sum_{{?r : room}} SIZE(?r) * ({terms})",
+        fluents=f"DOOR(room, room) : {{ non-fluent, bool, default = {str(default).lower()} }};",
+    )
+    facts = " ".join(f"DOOR({a}, {b}) = {str(x).lower()};" for (a, b), x in doors.items())
+    model = read(text.replace("SIZE(b) =", f"{facts} SIZE(b) ="))
+    assert planner.solve(model).summary["value"] == expected

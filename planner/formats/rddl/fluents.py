@@ -54,6 +54,8 @@ class Fluents:
         self.members: dict[str, list[str]] = {}
         self.by_name: dict[str, Fluent] = {}
         self._read_types(blocks)
+        # For each type, the position of each of its members.
+        self.places = {t: {x: i for i, x in enumerate(own)} for t, own in self.members.items()}
         self._objects = {name for members in self.members.values() for name in members}
         for node in blocks.domain.entries("pvariables"):
             self._declare(node, blocks.domain)
@@ -75,7 +77,7 @@ class Fluents:
 
     def object(self, text: str, type_name: str | None = None) -> str | None:
         """An object or a value of an enumeration, which may be written k, $k or @k."""
-        known, bare = self.members[type_name] if type_name else self._objects, text.lstrip("$@")
+        known, bare = self.places[type_name] if type_name else self._objects, text.lstrip("$@")
         return next((name for name in (str(text), bare, f"@{bare}") if name in known), None)
 
     def _check_sizes(self) -> None:

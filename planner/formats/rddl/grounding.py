@@ -26,6 +26,7 @@ from planner.runtime.errors import InputError, Position, suggestion
 Binding: TypeAlias = dict[str, str]  # the object that each bound variable stands for
 Lifted: TypeAlias = Callable[[Binding], Term]  # an expression, as a function of its variables
 Scope: TypeAlias = Mapping[str, str]  # the type of each bound variable
+_Choices: TypeAlias = list[list[str]]  # the objects that each variable of a loop runs through
 
 _CONSTANTS = {"true": True, "false": False, "pos-inf": math.inf, "neg-inf": -math.inf}
 _FOLDS = {"sum": "+", "avg": "+", "prod": "*"}
@@ -42,6 +43,28 @@ def _bracket_hint(node: Node) -> str:
                 f"of it, as in ({word}{{...}} ...) <= 1"
             )
     return ""
+
+
+def _related(
+    fluents: Fluents, relation: Fluent, arguments: list[str], names: list[str], members: _Choices
+) -> Callable[[Binding], _Choices]:
+    """For each of the names, the objects with which the relation can hold, given its other
+    arguments. They come in their declared order."""
+    outer, types = [x for x in arguments if x not in names], relation.types
+    places = {x: fluents.places[t] for x, t in zip(arguments, types, strict=True)}
+    facts: dict[Key, list[Binding]] = {}
+    for key in filter(relation.values.get, relation.values):
+        fact = dict(zip(arguments, key, strict=True))
+        facts.setdefault(tuple([fact[x] for x in outer]), []).append(fact)
+
+    def choices(objects: Binding) -> _Choices:
+        own = facts.get(tuple([objects[x] for x in outer]), ())
+        return [
+            sorted({fact[x] for fact in own}, key=places[x].__getitem__) if x in places else every
+            for x, every in zip(names, members, strict=True)
+        ]
+
+    return choices
 
 
 class Context(Protocol):
@@ -89,25 +112,46 @@ class Grounder:
         return checked
 
     def bindings(
-        self, binders: Node, scope: Scope
+        self, binders: Node, scope: Scope, condition: Node | None = None
     ) -> tuple[Scope, Callable[[Binding], Iterator[Binding]]]:
-        """The inner scope, and a loop over the objects of the variables."""
+        """The inner scope, and a loop over the objects of the variables. The loop may leave out
+        those for which the condition is false."""
         names, types = list(map(str, binders.children[::2])), binders.children[1::2]
         for i, name in enumerate(names):
             if name in scope or name in names[:i]:
                 raise self.domain.error(f"{name} is already in use", binders.children[2 * i])
         members = [self.fluents.of_type(each, self.domain) for each in types]
-        count, at = math.prod(map(len, members)), self.domain.at(binders.children[0])
+        inner = {**scope, **dict(zip(names, map(str, types), strict=True))}
+        at, relation = self.domain.at(binders.children[0]), self._relation(condition, names, inner)
+        choices = _related(self.fluents, *relation, names, members) if relation else None
 
         def loop(objects: Binding) -> Iterator[Binding]:
-            check_count(count, MOST_GROUNDINGS, "passes through loops", at)
-            for combination in itertools.product(*members):
+            own = choices(objects) if choices else members
+            check_count(math.prod(map(len, own)), MOST_GROUNDINGS, "passes through loops", at)
+            for combination in itertools.product(*own):
                 self._passes += 1
                 check_count(self._passes, MOST_GROUNDINGS, "passes through loops", at)
                 objects.update(zip(names, combination, strict=True))
                 yield objects
 
-        return {**scope, **dict(zip(names, map(str, types), strict=True))}, loop
+        return inner, loop
+
+    def _relation(
+        self, condition: Node | None, names: Sequence[str], scope: Scope
+    ) -> tuple[Fluent, list[str]] | None:
+        """A non-fluent that is false by default and that the condition needs, with its arguments.
+        They are all variables, and one of them is among the names."""
+        if condition is None:
+            return None
+        for part in condition.children if condition.data == "conjunction" else [condition]:
+            if part.data != "application":
+                continue
+            fluent, arguments = self.fluents.by_name.get(part.children[0]), part.children[1:]
+            if fluent and fluent.role == CONSTANT and fluent.default is False:
+                variables = [str(x.children[0]) if x.data == "variable" else "" for x in arguments]
+                if list(map(scope.get, variables)) == fluent.types and set(names) & set(variables):
+                    return fluent, variables
+        return None
 
     def branching(
         self, node: Node, scope: Scope, translate: Callable[[Node, Scope], Lifted]
@@ -196,7 +240,7 @@ class Grounder:
         grounds = [self.translate(argument, scope) for argument in arguments]
         members = [self.fluents.members[name] for name in fluent.types]
         known: dict[tuple[Term, ...], Term] = {}
-        objects_of = list(map(set, members))
+        objects_of = [self.fluents.places[name] for name in fluent.types]
 
         def read(terms: tuple[Any, ...]) -> Term:
             """An argument that is itself a fluent becomes a case for each of its values."""
@@ -349,7 +393,8 @@ class Grounder:
 
     def _aggregation(self, node: Node, scope: Scope, at: Position) -> Lifted:
         word, binders, body = node.children
-        name, (inner, loop) = word.removesuffix("_"), self.bindings(binders, scope)
+        name = word.removesuffix("_")
+        inner, loop = self.bindings(binders, scope, body if name in ("sum", "exists") else None)
         if name in ("exists", "forall"):
             holds, joiner = self.typed(body, inner, Kind.BOOL), "or" if name == "exists" else "and"
             return lambda objects: self._logical(joiner, map(holds, loop(objects)), at)
