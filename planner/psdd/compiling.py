@@ -68,10 +68,13 @@ class Compiler:
         self._most = most
         self.peak = 0
         self._true, self._false = manager.true(), manager.false()
-        self._valid = self._all(
+        self.restart(encoding)
+
+    def restart(self, encoding: Encoding) -> None:
+        """Forget the rules so far, and allow every value of these variables."""
+        self.sdd = self._valid = self._all(
             self._exactly_one(bits) for v, bits in encoding.bits.items() if not is_boolean(v)
         )
-        self.sdd = self._valid
 
     def adapt_vtree(self) -> None:
         """From now on, search for a better vtree whenever the SDD has grown."""
@@ -107,12 +110,6 @@ class Compiler:
                     break
         return [rules[number].rule for number in sorted(found)]
 
-    def exclude(self, rules: Sequence[PlacedRule]) -> None:
-        """Keep only what breaks one of the rules."""
-        kept, self.sdd = self.sdd, self._valid
-        self.require(rules)
-        self.sdd = kept & ~self.sdd
-
     def minimise(self) -> None:
         self._valid = self._true  # or its size would count too
         self._manager.minimize_limited()
@@ -131,10 +128,10 @@ class Compiler:
 
     def _tidy(self) -> None:
         manager = self._manager
-        self.peak = max(self.peak, manager.live_size())
+        self.peak = max(self.peak, live := manager.live_size())
         if self._most is not None and self.peak > self._most:
             raise SddTooLarge
-        if manager.dead_size() > _SMALL + 2 * manager.live_size():
+        if manager.dead_size() > _SMALL + 2 * live:
             manager.garbage_collect()
 
     def _literal(self, bit: int, value: int) -> Sdd:

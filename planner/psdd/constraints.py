@@ -1,9 +1,9 @@
 """Several parts as one constraint: their variables matched up, their circuit, and who breaks it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from planner.psdd.traces import are_allowed
 from planner.psdd.vtree import Shape, Vtree, linear
 from planner.runtime.errors import InputError, listing
 from planner.runtime.isolation import isolated
+
+T = TypeVar("T")
 
 _LEAST_ROOM = 5000  # elements that a vtree from the data may always take
 
@@ -89,15 +91,20 @@ class Constraint:
             raise InputError(
                 f"the vtree has {len(vtree.order)} variables, and {self.encoding.width} are needed"
             )
-        if chosen := vtree or self.own_vtree:
-            return "given" if vtree else "constraint", self._under(chosen)
+        return ("given", self._under(vtree)) if vtree else self.under_some_vtree(self._under)
+
+    def under_some_vtree(self, work: Callable[[Vtree, int | None, bool], T]) -> tuple[str, T]:
+        """Try one vtree after another, and give its name with the result. `work` is also told how
+        many elements it may make, and whether it should adapt the vtree."""
+        if self.own_vtree:
+            return "constraint", work(self.own_vtree, None, False)
         with suppress(SddTooLarge):
             declared = Vtree(linear(self.encoding.blocks()))
-            return "declared", self._under(declared, TUNING.room_for_a_guess)
+            return "declared", work(declared, TUNING.room_for_a_guess, False)
         separating = separating_vtree(self.encoding, [rule.bits() for rule in self.rules])
         with suppress(SddTooLarge):
-            return "separating", self._under(separating, TUNING.room_for_a_guess)
-        return "minimised", self._compiled(separating, None, adapts=True)
+            return "separating", work(separating, TUNING.room_for_a_guess, False)
+        return "minimised", work(separating, None, True)
 
     def other_circuits(
         self, first: Circuit, vtrees: Mapping[str, Vtree]
@@ -108,7 +115,7 @@ class Constraint:
             with suppress(SddTooLarge):
                 yield name, self._under(vtree, room)
 
-    def _compiled(self, vtree: Vtree, most: int | None, adapts: bool = False) -> Circuit:
+    def _compiled(self, vtree: Vtree, most: int | None, adapts: bool) -> Circuit:
         compiler = Compiler(self.encoding, vtree, most)
 
         def compiled() -> tuple[Circuit, int]:
@@ -121,14 +128,14 @@ class Constraint:
         self._peak = self._peak or peak
         return circuit
 
-    def _under(self, vtree: Vtree, most: int | None = None) -> Circuit:
+    def _under(self, vtree: Vtree, most: int | None = None, adapts: bool = False) -> Circuit:
         if not self.rules and generators.keeps_together(self.encoding, vtree):
             return generators.free(self.encoding, vtree)
         if len(self.rules) == 1 and isinstance(circuit := self.rules[0].rule.form, Circuit):
             is_same = Vtree(circuit.vtree.renamed(self.rules[0].places)) == vtree
             if is_same:
                 return Circuit(vtree, circuit.layers)
-        return self._compiled(vtree, most)
+        return self._compiled(vtree, most, adapts)
 
     def check(self, circuit: Circuit, data: Data) -> None:
         """Refuse the first row that cannot be completed to something allowed."""

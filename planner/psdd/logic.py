@@ -8,6 +8,7 @@ from planner.psdd.compiling import Compiler, PlacedRule
 from planner.psdd.constraints import Constraint
 from planner.psdd.encoding import Encoding
 from planner.psdd.rules import Part, Rule
+from planner.psdd.vtree import Vtree
 from planner.runtime.errors import InputError, listing
 from planner.runtime.isolation import isolated
 
@@ -42,17 +43,6 @@ def as_sdd(encoding: Encoding, circuit: Circuit, minimise: bool) -> tuple[Circui
     return isolated(compiled)
 
 
-def _without(encoding: Encoding, kept: Circuit, excluded: Circuit) -> Circuit:
-    compiler = Compiler(encoding, kept.vtree)
-
-    def compiled() -> Circuit:
-        compiler.require(_as_rules(encoding, kept))
-        compiler.exclude(_as_rules(encoding, excluded))
-        return compiler.circuit()
-
-    return isolated(compiled)
-
-
 def differences(first: Part, second: Part) -> list[Difference]:
     """What only the first allows, and what only the second allows."""
     one, other = first.encoding, second.encoding
@@ -66,14 +56,28 @@ def differences(first: Part, second: Part) -> list[Difference]:
     both = Constraint([first, second])
     # Bits without names may take values that no variable has, and those must count too.
     bits = both.encoding if one.is_named == other.is_named else Encoding.numbered(one.width)
-    vtree = both.own_vtree or Constraint([first], both.encoding).first_circuit()[1].vtree
-    circuits = [
-        Constraint([p], both.encoding if p.encoding.is_named else bits).first_circuit(vtree)[1]
-        for p in (first, second)
-    ]
-    found = []
-    for kept, excluded in (circuits, circuits[::-1]):
-        rest = _without(bits, kept, excluded)
-        is_plain = both.encoding.width == len(both.encoding.variables)
-        found.append(Difference(rest.models, example(both.encoding if is_plain else bits, rest)))
+    named = both.encoding if both.encoding.width == len(both.encoding.variables) else bits
+    each = [Constraint([p], both.encoding if p.encoding.is_named else bits) for p in both.parts]
+
+    def compared(vtree: Vtree, most: int | None, adapts: bool) -> list[Difference]:
+        compiler = Compiler(bits, vtree, most)
+        return isolated(lambda: _differences(compiler, adapts, each, named))
+
+    return both.under_some_vtree(compared)[1]
+
+
+def _differences(
+    compiler: Compiler, adapts: bool, constraints: list[Constraint], names: Encoding
+) -> list[Difference]:
+    if adapts:
+        compiler.adapt_vtree()
+    sdds, found = [], []
+    for constraint in constraints:
+        compiler.restart(constraint.encoding)
+        compiler.require(constraint.rules)
+        sdds.append(compiler.sdd)
+    for kept, excluded in (sdds, sdds[::-1]):
+        compiler.sdd = kept & ~excluded
+        rest = None if compiler.sdd.is_false() else compiler.circuit()
+        found.append(Difference(rest.models, example(names, rest)) if rest else Difference(0, None))
     return found

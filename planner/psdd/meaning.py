@@ -1,13 +1,14 @@
 """What a node says: the context in which it is reached, and the independence that holds there."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planner.model.variables import show
-from planner.psdd.circuit import Floats
+from planner.psdd.circuit import Floats, Ints
 from planner.psdd.encoding import is_boolean
 from planner.psdd.formats.circuits import PsddFile
 from planner.psdd.overlap import overlapping_primes
@@ -38,7 +39,6 @@ class NodeExplainer:
         self._parents = {child: (v, side) for v, both in inner for side, child in enumerate(both)}
         self._names = file.psdd.encoding.bit_names
         self._owners = [v for v, bits in file.psdd.encoding.bits.items() for _ in bits]
-        self._overlaps = overlapping_primes(file.psdd.circuit)
         self._formulas: dict[tuple[int, int], Formula] = {}
 
     def of(self, number: int | None) -> dict[str, Any]:
@@ -78,6 +78,10 @@ class NodeExplainer:
             self._formulas[v, node] = found
         return self._formulas[v, node]
 
+    @cached_property
+    def _overlaps(self) -> dict[int, Ints]:
+        return overlapping_primes(self._psdd.circuit)
+
     def _spelled(self, v: int, node: int) -> Formula:
         layer, bits = self._layers[v], self._vtree.variables(v)
         if self._psdd.circuit.counts[v][node] == 2 ** len(bits):
@@ -91,6 +95,8 @@ class NodeExplainer:
             for e in layer.span(node)
         ]
         terms = list(map(self._without_implied, terms))
+        if len(terms) == 1:
+            return Formula(terms[0])
         shared = tuple(part for part in terms[0] if all(part in term for term in terms))
         rests = [Formula(tuple(part for part in term if part not in shared)) for term in terms]
         if not all(rest.parts for rest in rests):
@@ -101,7 +107,7 @@ class NodeExplainer:
         """Drop each x != b that stands beside an x == a."""
         equations = [part for part in parts if " == " in part and part[0] != "("]
         known = tuple(f"{part.partition(' == ')[0]} != " for part in equations)
-        return tuple(part for part in parts if not part.startswith(known))
+        return tuple(part for part in parts if not part.startswith(known)) if known else parts
 
     def _literal(self, leaf: int, value: int) -> str:
         bit = self._vtree.variable(leaf)

@@ -17,18 +17,32 @@ def overlapping_primes(circuit: Circuit) -> dict[int, Ints]:
     siblings, asked = {}, {}
     for v, (left, _) in circuit.vtree.children.items():
         layer = circuit.layers[v]
+        if _are_told_apart_by_one_bit(circuit, v):
+            continue
         after = np.arange(1, len(layer.primes) + 1)
         siblings[v] = np.array(spread(after, layer.starts[1:][layer.owners] - after))
         asked[left] = layer.primes[siblings[v]]
     meets = _meeting(circuit, asked)
-    return {v: pairs[:, meets[circuit.vtree.children[v][0]]] for v, pairs in siblings.items()}
+    found = {v: pairs[:, meets[circuit.vtree.children[v][0]]] for v, pairs in siblings.items()}
+    return dict.fromkeys(circuit.vtree.children, _NO_PAIRS) | found
+
+
+def _are_told_apart_by_one_bit(circuit: Circuit, v: int) -> bool:
+    """A quick test for the commonest layer, in which each node has one element or two literals."""
+    layer, left = circuit.layers[v], circuit.vtree.children[v][0]
+    if len(layer.primes) == len(layer):
+        return True
+    if left in circuit.vtree.children:
+        return False
+    values = [[value for value, _ in node] for node in circuit.layers[left].pairs()]
+    taken = [(n, x) for n, node in enumerate(layer.pairs()) for p, _ in node for x in values[p]]
+    return len(set(taken)) == len(taken)
 
 
 def overlapping_node(circuit: Circuit) -> tuple[int, int] | None:
     """The layer and the number of a node with two elements that can hold together, if any."""
     suspects, children = overlapping_primes(circuit), circuit.vtree.children
-    if not any(pairs.size for pairs in suspects.values()):
-        return None
+    suspects = {v: pairs for v, pairs in suspects.items() if pairs.size}
     asked = {children[v][1]: circuit.layers[v].subs[pairs] for v, pairs in suspects.items()}
     meets = _meeting(circuit, asked)
     for v, pairs in suspects.items():
@@ -41,10 +55,12 @@ def _meeting(circuit: Circuit, asked: Mapping[int, Ints]) -> dict[int, Flags]:
     """For pairs of nodes, by layer: whether they have a model in common. A pass down finds the
     other pairs on which that depends, and a pass up decides them."""
     vtree = circuit.vtree
-    needed = {vtree.root: _NO_PAIRS}  # by the layer above
+    needed: dict[int, Ints] = {}  # by the layer above
     plans: dict[int, tuple[Ints, Ints, int, Flags | None]] = {}
     for v in vtree.downwards:
-        pairs = np.concatenate([asked.get(v, _NO_PAIRS), needed.pop(v)], axis=1)
+        if v not in asked and v not in needed:
+            continue
+        pairs = np.concatenate([asked.get(v, _NO_PAIRS), needed.pop(v, _NO_PAIRS)], axis=1)
         layer, low, high = circuit.layers[v], np.minimum(*pairs), np.maximum(*pairs)
         places = np.full(len(low), -1)  # a node meets itself
         codes = (low * len(layer) + high)[low < high]
@@ -59,7 +75,7 @@ def _meeting(circuit: Circuit, asked: Mapping[int, Ints]) -> dict[int, Flags]:
         at_leaf = None if v in vtree.children else primes[0] == primes[1]
         plans[v] = places, owners[turns], len(keys), at_leaf
     answers: dict[int, Flags] = {}
-    for v in vtree.upwards:
+    for v in list(reversed(plans)):
         places, owners, count, both = plans.pop(v)
         if both is None:
             left, right = (answers[c][len(answers[c]) - len(owners) :] for c in vtree.children[v])
