@@ -11,7 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from planner.formats.states import StateReader, pairs_of
-from planner.model.expressions import Expr
+from planner.model.expressions import Const, Expr
 from planner.model.matrices import matrices_of
 from planner.model.mdp import Action, LocatedExpr, Model, parents_first
 from planner.model.variables import Real, Value, Variable, exact
@@ -58,7 +58,7 @@ class Environment(gymnasium.Env[Any, Any]):
         self._adversary = Adversary(model) if model.noise else None
         self._state: dict[Variable, Column] = {}
         self._seen: dict[Variable, Column] = {}
-        self._steps = 0
+        self._steps, self._is_over = 0, False
         self._draws: dict[int, Mapping[Variable, LocatedExpr]] = {}  # by action, parents first
         # An expression over matrices makes draws of its own.
         self._memory = None if model.is_hybrid or matrices_of(model) else dict[Any, Column]()
@@ -91,6 +91,7 @@ class Environment(gymnasium.Env[Any, Any]):
             given = StateReader(self.model.states).state({**time, **dict(pairs)}.items())
         episodes = partial(Evaluator, 1, self.np_random, self.model.is_hybrid)
         self._state, self._steps = first_states(self.model, episodes, 1, self.np_random, given), 0
+        self._is_over = self._holds(self.model.terminal.expression)
         self._seen = {variable: self._state[variable] for variable in self.model.seen_at_start}
         return self._observation(self._state), {"action_mask": self.action_masks()}
 
@@ -101,9 +102,10 @@ class Environment(gymnasium.Env[Any, Any]):
         number, settings = action if self._parameters else (action, ())
         if not 0 <= (number := int(number)) < len(self.action_names):
             raise InputError(f"an action is a number below {len(self.action_names)}, not {number}")
-        if self._has_ended():
+        if self._is_over:
             return self._observation(self._state), 0.0, True, False, self._info(False)
-        chosen = dict(zip(self._parameters, np.ravel(settings).tolist(), strict=True))
+        values = np.ravel(settings).tolist() if self._parameters else ()
+        chosen = dict(zip(self._parameters, values, strict=True))
         now = self._if_legal(self.model.actions[number], chosen)
         if is_replaced := now is None:
             number, now = self._first_legal(number)
@@ -119,16 +121,15 @@ class Environment(gymnasium.Env[Any, Any]):
         self._state = {variable: now.columns[variable.primed] for variable in self._state}
         self._seen = {variable: now.columns[variable] for variable in self.model.observations}
         self._steps += 1
-        seen, has_ended = self._observation({**now.columns, **self._state}), self._has_ended()
-        is_cut = self._steps >= self.horizon and not has_ended
-        return seen, reward, has_ended, is_cut, self._info(is_replaced)
+        self._is_over = self._holds(self.model.terminal.expression)
+        seen = self._observation({**now.columns, **self._state})
+        is_cut = self._steps >= self.horizon and not self._is_over
+        return seen, reward, self._is_over, is_cut, self._info(is_replaced)
 
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each action that is legal now, or whose precondition reads a real parameter."""
-        now, conditions = self._evaluator(), [action.legal[0] for action in self.model.actions]
-        return np.array(
-            [not c.reads <= now.columns.keys() or now.of(c)[0] for c in conditions], np.int8
-        )
+        known, conditions = self._state.keys(), [action.legal[0] for action in self.model.actions]
+        return np.array([not c.reads <= known or self._holds(c) for c in conditions], np.int8)
 
     def _info(self, is_replaced: bool) -> dict[str, Any]:
         return {"action_mask": self.action_masks(), "is_replaced": is_replaced}
@@ -138,8 +139,10 @@ class Environment(gymnasium.Env[Any, Any]):
             return _Remembering(self.np_random, dict(self._state), self._memory)
         return Evaluator(1, self.np_random, self.model.is_hybrid, dict(self._state))
 
-    def _has_ended(self) -> bool:
-        return bool(self._evaluator().of(self.model.terminal.expression)[0])
+    def _holds(self, condition: Expr) -> bool:
+        if isinstance(condition, Const):
+            return bool(condition.value)
+        return bool(self._evaluator().of(condition)[0])
 
     def _if_legal(self, action: Action, chosen: Mapping[Variable, Any]) -> Evaluator | None:
         """An evaluator with the state and these parameters, if they make the action legal."""
@@ -167,7 +170,7 @@ class Environment(gymnasium.Env[Any, Any]):
         def entry(v: Variable) -> Any:
             if v.is_real:
                 return np.array([float(columns[v][0]) if v in columns else np.clip(0, *_ends(v))])
-            return np.int64(v.domain.indices[columns[v][0]] if v in columns else 0)
+            return np.int64(v.domain.indices[columns[v].item()] if v in columns else 0)
 
         columns = {**columns, **{o: columns[v] for v, o in self.model.visible.items()}}
         entries = list(map(entry, self._shown))

@@ -1,6 +1,7 @@
 """The words for sets of values and for numbers, in drawings and in cases."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
@@ -37,8 +38,9 @@ def condition(variable: Variable, positions: Sequence[int]) -> str:
 
 def digits_to_tell_apart(values: Iterable[float]) -> int:
     """The fewest significant digits, from 4, with which no two of the values look the same."""
-    distinct = set(values)
-    apart = (n for n in range(4, 17) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct))
+    # Rounding keeps the order, so only neighbours can look the same.
+    pairs = list(itertools.pairwise(sorted({value for value in values if not math.isnan(value)})))
+    apart = (n for n in range(4, 17) if all(f"{a:.{n}g}" != f"{b:.{n}g}" for a, b in pairs))
     return next(apart, 17)
 
 

@@ -1,6 +1,5 @@
 """Use the solution of a POMDP: keep a belief, and tell what to do."""
 
-import copy
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -47,6 +46,10 @@ class Agent:
         self.engine, _ = choose_engine(self._model, criterion, options, budget, values.listing)
         attach_plans(self.engine, solution)
         self._solution = solution
+        # A real observation is read without its bounds.
+        observations = self._model.observations
+        self._declared = {Variable(o.name, Real()) if o.is_real else o: o for o in observations}
+        self._reader = StateReader(list(self._declared))
         self.steps_to_go: float = criterion.horizon
         self._given: Any = None  # the belief, unless it is the first
         self._place(belief, steps_to_go)
@@ -168,7 +171,8 @@ class Agent:
         return [engine.action_node(self.belief_node, action).lower() for action in engine.actions]
 
     def _with(self, belief: Any, steps_to_go: float) -> "Agent":
-        other = copy.copy(self)
+        other = object.__new__(type(self))  # a shallow copy, in a fifth of the time of `copy`
+        vars(other).update(vars(self))
         other._given, other.steps_to_go = belief, steps_to_go
         other._forget()
         return other
@@ -202,13 +206,13 @@ class Agent:
         """An observation that tells nothing under this action may be left out, and so may a fully
         observed variable whose next value is certain."""
         observations, dynamics = self._model.observations, self._model.actions[action].dynamics
-        unbounded = {Variable(o.name, Real()) if o.is_real else o: o for o in observations}
-        given = StateReader(list(unbounded)).partial_state(pairs)
-        values: dict[Variable, Any] = {unbounded[variable]: x for variable, x in given.items()}
-        read = set[Variable]().union(*[located.expression.reads for located in dynamics.values()])
-        nothing = Evaluator(1, np.random.default_rng(0), self._model.is_hybrid, {})
+        given = self._reader.partial_state(pairs)
+        values: dict[Variable, Any] = {self._declared[variable]: x for variable, x in given.items()}
         for o in observations:
-            if o not in values and o not in read and not dynamics[o].expression.reads:
+            if o in values or dynamics[o].expression.reads:
+                continue
+            if not any(o in located.expression.reads for located in dynamics.values()):
+                nothing = Evaluator(1, np.random.default_rng(0), self._model.is_hybrid, {})
                 (x,) = nothing.draw(dynamics[o].expression).tolist()
                 values[o] = x if o.is_real else o.domain.indices[x]
         values |= self._implied(action, values)

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import lru_cache
 
 from planner.runtime.errors import InputError
 
@@ -23,7 +24,7 @@ class Dot:
         self.add("edge", fontname="Helvetica", fontsize="11", color=INK, arrowsize="0.6")
 
     def add(self, subject: str, **attributes: str) -> None:
-        settings = ", ".join(f"{key}={_quoted(value)}" for key, value in attributes.items())
+        settings = ", ".join([f"{key}={_quoted(value)}" for key, value in attributes.items()])
         self._lines.append(f"  {subject} [{settings}]")
 
     def node(self, name: str, label: str, shape: str, colour: str, **attributes: str) -> None:
@@ -39,6 +40,7 @@ class Dot:
         return "\n".join([*self._lines, "}\n"])
 
 
+@lru_cache(1024)  # as most attributes recur
 def _quoted(text: str) -> str:
     text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}... ({len(text):,} characters)"
     return f'"{text.translate(_ESCAPES)}"'

@@ -78,7 +78,7 @@ def _draw(
         for child, attributes in style.edges(node):
             has_dashes |= "style" in attributes
             if colours_edges and child < 0:  # a colour lets the eye follow a long edge
-                attributes |= {"color": _darker(leaves[child][1]), "penwidth": "1.4"}
+                attributes = attributes | {"color": _darker(leaves[child][1]), "penwidth": "1.4"}
             dot.add(f"{name(node)} -> {name(child)}", **attributes)
     for leaf, (label, colour) in leaves.items():
         dot.add(name(leaf), label=label, shape="box", style="rounded,filled", fillcolor=colour)

@@ -3,6 +3,7 @@
 import colorsys
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -54,6 +55,7 @@ class AddStyle:
         self.legend = [legend] * diagram.is_affine
         self._solution = solution
         self._is_policy = what == "policy"
+        self._edge_style = cache(_edge_style)  # as the nodes of one variable have like edges
 
     def test(self, node: int) -> tuple[str, Hashable]:
         variable = self._solution.variables[self.diagram.tests[node]]
@@ -62,8 +64,8 @@ class AddStyle:
     def edges(self, node: int) -> Iterator[tuple[int, Attributes]]:
         variable = self._solution.variables[self.diagram.tests[node]]
         for edge, positions in self.diagram.branches(node).items():
-            weights = [_weights(edge)] * self.diagram.is_affine
-            yield edge.target, _edge_style(variable, positions, weights)
+            weights = (_weights(edge),) if self.diagram.is_affine else ()
+            yield edge.target, self._edge_style(variable, tuple(positions), weights)
 
     def leaves(self, shown: Sequence[int]) -> dict[int, tuple[str, str]]:
         values = {leaf: float(self.diagram.leaves[~leaf]) for leaf in shown}
@@ -150,14 +152,14 @@ def _alternatives(actions: Sequence[str]) -> str:
     return " or\n".join(shown)
 
 
-def _edge_style(variable: Variable, positions: list[int], more: list[str]) -> Attributes:
+def _edge_style(variable: Variable, positions: Sequence[int], more: Sequence[str]) -> Attributes:
     style, lines = {}, []
     if variable.domain.kind is Kind.BOOL:
         style = _truth(bool(variable.domain.values[positions[0]]))
     else:
         labels = value_labels(variable, positions)
         lines = labels if variable.domain.kind is Kind.NAMED else [", ".join(labels)]
-    label = "\n".join(f" {line} " for line in lines + more)
+    label = "\n".join(f" {line} " for line in [*lines, *more])
     return style | {"label": label} if label else style
 
 
@@ -170,4 +172,4 @@ def _weights(edge: Edge) -> str:
 
 
 def _colour(hue: float, lightness: float) -> str:
-    return "#" + "".join(f"{round(255 * c):02x}" for c in colorsys.hls_to_rgb(hue, lightness, 0.65))
+    return "#" + bytes([round(255 * c) for c in colorsys.hls_to_rgb(hue, lightness, 0.65)]).hex()

@@ -307,7 +307,7 @@ class Evaluator:
     def _from_categorical(self, e: Categorical, wanted: Column) -> Column:
         shares = self.rng.random(self.count)
         if (ends := _constant_ends(e)) is not None:
-            picks = np.searchsorted(ends[:-1], shares * ends[-1], side="right")
+            picks = ends[:-1].searchsorted(shares * ends[-1], side="right")
         else:
             ends = np.cumsum([self.of(weight).astype(float) for weight in e.weights], axis=0)
             picks = (ends[:-1] <= shares * ends[-1]).sum(axis=0)
