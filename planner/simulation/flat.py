@@ -20,6 +20,7 @@ class Tuning(NamedTuple):
     least_steps: float = 2e5  # of all episodes, times the state variables
     steps_for_an_action: float = 2e4  # likewise, which compiling one action costs
     work_for_a_step: float = 0.05  # which compiling may take
+    least_work: float = 4e5  # which it may take in any case, as each step in numpy has a fixed cost
 
 
 TUNING = Tuning()
@@ -40,7 +41,7 @@ def flat_model(solution: Solution, steps: float) -> FlatModel | None:
     from planner.compiler.problem import compile_problem
 
     try:
-        with allowance(budget := Budget(), TUNING.work_for_a_step * steps):
+        with allowance(budget := Budget(), TUNING.least_work + TUNING.work_for_a_step * steps):
             problem = compile_problem(model, budget)
             may_meet_a_fault = problem.faults and not solution.policy.has_diagram
             return None if may_meet_a_fault else FlatProblem(problem).kernel
