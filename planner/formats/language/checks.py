@@ -9,7 +9,7 @@ from planner.formats.trees import Node
 from planner.model import build
 from planner.model.expressions import Const, Expr, Read, Undefined, widest
 from planner.model.operators import as_value
-from planner.model.variables import Kind, Rounded, Value, kind_of
+from planner.model.variables import Kind, Rounded, Value, Variable, kind_of
 from planner.runtime.errors import InputError, listing
 
 
@@ -70,6 +70,13 @@ def plain_arguments(call: Node, scope: Scope, *wanted: str) -> list[Node]:
     return given
 
 
+def _is_picked_by(choice: Variable, indices: list[Expr]) -> bool:
+    """Whether the action alone picks the element, or a slice of the array such as p[a] in p[a][s]."""
+    if set().union(*[index.reads for index in indices]) == {choice}:
+        return True
+    return any(index.kind is Kind.INT and index.reads == {choice} for index in indices)
+
+
 def element_of(
     array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
 ) -> Expr:
@@ -78,7 +85,7 @@ def element_of(
     if type(first) is int and (first,) in array.elements:  # by far the commonest case
         return finish(array.elements[first,].expression())
     name, at = name_of(node.children[0]), scope.at(node)
-    if (members := scope.members) and set().union(*[i.reads for i in indices]) == {members.choice}:
+    if (members := scope.members) and _is_picked_by(members.choice, indices):
         found = members.each(
             lambda fixed: element_of(array, list(map(fixed.of, indices)), finish, node, scope)
         )
