@@ -88,7 +88,8 @@ class Parser:
 
     def _misplaced(self, error: UnexpectedToken) -> str:
         token, expected = error.token, set(error.accepts or error.expected)
-        shown = token.split()[0] if "\n" in token.strip() else token  # BIF has long tokens
+        shown = token.strip()
+        shown = shown.split()[0] if "\n" in shown else shown  # BIF has long tokens
         found = "the file ends too early" if token.type == "$END" else f"unexpected '{shown}'"
         if "NUMBER" in expected:
             return f"{found}; expected an expression"
