@@ -126,9 +126,9 @@ class _Front(Generic[B]):
         self._add(node, sure, sure + total, spread)
 
     def _may_dominate(self, spread: Reals, leads: Reals) -> list[int]:
-        """The nodes that may dominate a new one. Its largest spreads filter them first."""
+        """The nodes that may dominate a new one. Its largest spreads filter many at once."""
         places = np.flatnonzero(leads >= 0)
-        for part in np.argsort(-spread)[:4] if len(places) else ():
+        for part in np.argsort(-spread)[:4] if len(places) * len(spread) > CALL else ():
             places = places[spread[part] - self._spreads[part, places] <= leads[places]]
         self._budget.tick(2 * CALL + len(leads) + len(places) * len(spread) // 4)
         if not len(places):
