@@ -1,6 +1,6 @@
-"""Time every command and every public Python call beside a baseline, and print a Markdown table.
+"""Time every command and every public Python call beside a baseline, and print Markdown tables.
 
-python scripts/benchmark.py [PATTERN]        (needs: pip install '.[test]' pyagrum scikit-learn)
+python scripts/benchmark.py [PATTERN] [--seed N]   (needs: pip install '.[test]' pyagrum scikit-learn)
 
 The rows are in scripts/cases, and docs/speed.md explains the columns.
 """
@@ -9,11 +9,11 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
+import argparse
 import gc
 import re
 import shlex
 import shutil
-import sys
 import tempfile
 import time
 import warnings
@@ -21,6 +21,7 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
 
+import cases
 from cases import CASES, FRESH, library, models, networks, psdds, solutions, solving  # noqa: F401
 from measure import children_seconds, process_seconds
 
@@ -113,6 +114,7 @@ def timed(case, size, is_first):
 
 
 def print_case(case):
+    """Print its rows, and give the ratio of each on the large input."""
     base_small, small = timed(case, case.size, True)
     base_large, large = timed(case, case.size * GROWTH or 1, False)
     for name in small:
@@ -128,19 +130,27 @@ def print_case(case):
             f"{first / base_small:.1f} / {second / base_large:.1f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+    return [work / base_large for work, _ in large.values()]
 
 
-def main(pattern=""):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
+    parser.add_argument("--seed", type=int, default=0, help="each seed gives other inputs")
+    options, ratios = parser.parse_args(), []
+    cases.seed = options.seed
     warnings.simplefilter("ignore")
     os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        print_start_ups(pattern)
+        print_start_ups(options.pattern)
         print("\n| Command or call | Large input | Whole, ms | Work, ms | Growth ", end="")
         print(f"| Baseline | Its ms | Ratio |\n{'|---' * 8}|")
         for case in CASES:
-            if re.search(pattern, f"{case.group} {case.command} {case.call}"):
-                print_case(case)
+            if re.search(options.pattern, f"{case.group} {case.command} {case.call}"):
+                ratios += print_case(case)
+    count = f"{sum(round(ratio, 1) <= 2 for ratio in ratios)} of the {len(ratios)} rows"
+    print(f"\nOn the large inputs of seed {cases.seed}, {count} have a ratio of at most 2.")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main()

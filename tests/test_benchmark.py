@@ -16,5 +16,5 @@ def test_it_runs_every_command():
 
 
 def test_it_calls_every_public_function():
-    functions = [name for name in dir(planner) if name.islower() and name != "domains"]
+    functions = [name for name in dir(planner) if name.islower()]
     assert [name for name in functions if f"planner.{name}(" not in TEXT] == []

@@ -2,11 +2,15 @@
 folder, and gives the job: a baseline, and a command or a Python call that does the same."""
 
 import csv
+import random
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 FRESH = "fresh"  # This folder is removed before each run.
+seed = 0  # which --seed sets, and on which all random inputs depend
 
 
 class Job(NamedTuple):
@@ -36,6 +40,14 @@ def case(size, unit, baseline, command="", call=""):
         return prepare
 
     return register
+
+
+def generator(key):
+    return np.random.default_rng([seed, key])
+
+
+def chooser(key):
+    return random.Random(f"{seed} {key}")
 
 
 def written(name, text):

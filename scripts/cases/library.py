@@ -1,9 +1,11 @@
 """The Python calls that have no command."""
 
+from pathlib import Path
+
 import numpy as np
 
 import planner
-from cases import Job, case, workshop
+from cases import Job, case, chooser, generator, workshop
 from cases.workshop import ACTIONS, solved
 
 
@@ -26,7 +28,9 @@ def model_arrays(size):
 def lake(size):
     from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
 
-    return FrozenLakeEnv(desc=generate_random_map(workshop.side_of(size), 0.9, seed=0))
+    return FrozenLakeEnv(
+        desc=generate_random_map(workshop.side_of(size), 0.9, seed=chooser(0).randrange(10**6))
+    )
 
 
 @case(1000, "states", "a loop into scipy", call="from_gym")
@@ -75,7 +79,7 @@ def builder(size):
 @case(100_000, "states", "numpy indexing", call="query, integers")
 def query(size):
     each = solved(100_000)
-    orders, parts = np.random.default_rng(0).integers(each.side, size=(2, size))
+    orders, parts = generator(0).integers(each.side, size=(2, size))
     return Job(
         lambda: (each.values[orders, parts], each.policy[orders, parts]),
         call=lambda: planner.query(each.solution, {"orders": orders, "parts": parts}),
@@ -87,7 +91,7 @@ def query_ring(size):
     from cases.solutions import ring
 
     _, solution, values, policy = ring()
-    rows = np.random.default_rng(0).random((size, 10)) < 0.5
+    rows = generator(0).random((size, 10)) < 0.5
 
     def baseline():
         places = rows @ (1 << np.arange(10))
@@ -99,7 +103,7 @@ def query_ring(size):
 @case(200, "states", "numpy, with checks", call="Solution.value, .action, .bounds, .parameters")
 def one_by_one(size):
     each = solved(10_000)
-    pairs = np.random.default_rng(0).integers(each.side, size=(size, 2)).tolist()
+    pairs = generator(0).integers(each.side, size=(size, 2)).tolist()
     states, own = [{"orders": a, "parts": b} for a, b in pairs], each.solution
 
     def place(state):
@@ -169,18 +173,21 @@ def evaluate_function(size):
     return Job(baseline, call=lambda: planner.evaluate(each.solution, policy))
 
 
-@case(100, "steps", "numpy on beliefs", call="alpha_vectors, agent")
+@case(100, "steps", "a numpy lookahead on beliefs", call="alpha_vectors, agent")
 def agent(size):
     tiger = planner.solve(planner.load("tiger"))
-    heard = np.random.default_rng(0).integers(2, size=size).tolist()
-    vectors, actions = planner.alpha_vectors(tiger)
-    chances = np.array([[0.85, 0.15], [0.15, 0.85]])
+    heard = generator(0).integers(2, size=size).tolist()
+    vectors, discount = planner.alpha_vectors(tiger)[0], tiger.summary["discount"]
+    rewards = np.array([[-1, -1], [-100, 10], [10, -100]])
+    moves = np.full((3, 2, 2, 2), 0.25)  # by action, observation, next state and state
+    moves[0] = np.diag([0.85, 0.15]), np.diag([0.15, 0.85])
 
     def baseline():
         belief = np.full(2, 0.5)
         for side in heard:
-            is_listening = actions[(vectors @ belief).argmax()] == 0
-            belief = belief * chances[side] if is_listening else np.ones(2)
+            after = moves @ belief
+            values = rewards @ belief + discount * (after @ vectors.T).max(axis=2).sum(axis=1)
+            belief = after[values.argmax(), side]
             belief /= belief.sum()
 
     def call():
@@ -196,7 +203,7 @@ def agent(size):
 @case(10_000, "entries, all different", "numpy", call="Diagram")
 def diagram(size):
     side = workshop.side_of(size)
-    first, second = np.random.default_rng(0).random((2, side, side))
+    first, second = generator(0).random((2, side, side))
 
     def call():
         x, y = planner.Diagram.variables(x=range(side), y=range(side))
@@ -204,3 +211,12 @@ def diagram(size):
         return (f * g + f).maximum(g).sum(x).to_array()
 
     return Job(lambda: np.maximum(first * second + first, second).sum(axis=0), call=call)
+
+
+@case(0, "the bundled models", "reading each file", call="domains")
+def domains(_):
+    folder = Path(planner.__file__).with_name("domains")
+    return Job(
+        lambda: {path.stem: path.read_text().partition("\n")[0] for path in folder.glob("*.txt")},
+        call=lambda: list(planner.domains()),
+    )

@@ -1,7 +1,6 @@
 """Reading, checking and converting models."""
 
 import ast
-import random
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 import planner
-from cases import Job, case, workshop, written
+from cases import Job, case, chooser, workshop, written
 
 HEAD = "state up[0..199]: bool = true  state stock: int[0, 99] = 0  action wait  horizon 2\n"
 
@@ -46,7 +45,7 @@ def numbers(rng, i):
 
 def texts(statement, size):
     """A model of about this many bytes, and the same statements in Python's syntax."""
-    rng = random.Random(size)
+    rng = chooser(size)
     count = size // len(statement(rng, 0)[0])
     ours, python = map("".join, zip(*[statement(rng, i) for i in range(count)], strict=True))
     return HEAD + ours, python
@@ -93,7 +92,7 @@ def nested_lists(path):
 
 
 def spudd(actions):
-    rng = random.Random(actions)
+    rng = chooser(actions)
 
     def cpt(name, parents):
         if not parents:
@@ -110,24 +109,73 @@ def spudd(actions):
     return written("random.spudd", "\n".join(lines))
 
 
-@case(6, "actions", "`re` into nested lists", call="load, SPUDD")
+def shared_trees(path):
+    """The items of a SPUDD file. Its trees are checked, and equal subtrees are one object."""
+    (_, *declared), *items = nested_lists(path)
+    values, known = {name: set(own) for name, *own in declared}, {}
+
+    def tree(item):
+        name, *branches = item
+        if not branches:
+            return name
+        children = {value: tree(child) for value, child in branches}
+        assert children.keys() == values[name.rstrip("'")]
+        assert name[-1] != "'" or abs(sum(children.values()) - 1) < 1e-6
+        key = name, *[x if isinstance(x, float) else id(x) for x in children.values()]
+        return known.setdefault(key, (name, children))
+
+    return [tree(item) if isinstance(item, list) else item for item in items]
+
+
+@case(6, "actions", "`re` into checked, shared trees", call="load, SPUDD")
 def load_spudd(size):
     path = spudd(size)
-    return Job(lambda: nested_lists(path), call=lambda: planner.load(path))
+    return Job(lambda: shared_trees(path), call=lambda: planner.load(path))
 
 
-@case(3, "actions", "`re` into nested lists, and back", "convert -o .spudd")
+@case(3, "actions", "the same, and back", "convert -o .spudd")
 def convert_spudd(size):
     def text(item):
-        return f"({' '.join(map(text, item))})" if isinstance(item, list) else str(item)
+        if not isinstance(item, tuple):
+            return f"({item})"
+        return f"({item[0]} {' '.join(f'({x} {text(child)})' for x, child in item[1].items())})"
 
     path = spudd(size)
-    return Job(lambda: written("copy", text(nested_lists(path))), f"convert {path} -o copy.spudd")
+    return Job(
+        lambda: written("copy", " ".join(map(text, shared_trees(path)))),
+        f"convert {path} -o copy.spudd",
+    )
+
+
+@case(100, "towns", "`re`, and grounding by the roads", call="load, PPDDL")
+def load_ppddl(size):
+    rng, towns = chooser(size), [f"t{i}" for i in range(size)]
+    roads = [(a, b) for i, a in enumerate(towns) for b in (towns[i - 1], rng.choice(towns))]
+    text = f"""(define (domain trip) (:types town)
+      (:predicates (at ?t - town) (road ?a ?b - town) (flat))
+      (:action drive :parameters (?a ?b - town) :precondition (and (road ?a ?b) (at ?a) (not (flat)))
+        :effect (and (not (at ?a)) (at ?b) (probabilistic 0.25 (flat))))
+      (:action mend :precondition (flat) :effect (probabilistic 0.5 (not (flat)))))
+    (define (problem random) (:domain trip) (:objects {" ".join(towns)} - town)
+      (:init (at t0) {" ".join(f"(road {a} {b})" for a, b in roads if a != b)}) (:goal (at t1)))"""
+    path = written("trip.pddl", text)
+
+    def ground(item, binding):
+        if isinstance(item, list):
+            return tuple(ground(part, binding) for part in item)
+        return binding.get(item, item)
+
+    def baseline():
+        domain, problem = nested_lists(path)
+        drive, facts = domain[4][5::2], [fact for fact in problem[4][1:] if fact[0] == "road"]
+        return [ground(drive, {"?a": a, "?b": b}) for _, a, b in facts]
+
+    return Job(baseline, call=lambda: planner.load(path))
 
 
 @case(300, "states", "`split` into scipy matrices", call="load, .pomdp")
 def load_pomdp(size):
-    rng = random.Random(size)
+    rng = chooser(size)
     lines = ["discount: 0.9", "values: reward", f"states: {size}", "actions: 4", "observations: 5"]
     for a, s in np.ndindex(4, size):
         pairs = zip(rng.sample(range(size), 4), (0.4, 0.3, 0.2, 0.1), strict=True)
@@ -155,7 +203,7 @@ def load_rddl(size):
     from rddlrepository import RDDLRepoManager
 
     domain = RDDLRepoManager().get_problem("SysAdmin_MDP_ippc2011").get_domain()
-    rng, names = random.Random(size), [f"c{i}" for i in range(size)]
+    rng, names = chooser(size), [f"c{i}" for i in range(size)]
     links = " ".join(f"CONNECTED({a},{b});" for a in names for b in rng.sample(names, 2))
     objects = f"objects {{ computer : {{{','.join(names)}}}; }};"
     text = f"""non-fluents links {{ domain = sysadmin_mdp; {objects} non-fluents {{ {links} }}; }}
@@ -169,7 +217,7 @@ def load_rddl(size):
 def load_prism(size):
     import stormpy
 
-    rng, lines = random.Random(size), ["mdp", "module m", f"s : [0..{size}]; t : [0..9];"]
+    rng, lines = chooser(size), ["mdp", "module m", f"s : [0..{size}]; t : [0..9];"]
     for s in range(size):
         moves = f"0.25:(s'={rng.randrange(size)}) + 0.75:(s'={s + 1})&(t'=min(t+1,9))"
         lines.append(f"[a{s % 5}] s={s} & t<{rng.randrange(5, 11)} -> {moves};")
@@ -184,7 +232,7 @@ def load_prism(size):
 def check(size):
     from scipy.sparse.csgraph import breadth_first_order
 
-    side, path = workshop.side_of(size), written("workshop.txt", workshop.TEXT)
+    side, path = workshop.side_of(size), workshop.file()
 
     def baseline():
         matrix, _ = workshop.arrays(side)

@@ -1,12 +1,11 @@
 """Inference and learning in Bayesian networks."""
 
 import itertools
-import random
 
 import numpy as np
 
 import planner
-from cases import Job, case, read_csv, write_csv, written
+from cases import Job, case, chooser, generator, read_csv, write_csv, written
 
 VALUES = np.array(["low", "mid", "high"], object)
 
@@ -14,7 +13,7 @@ VALUES = np.array(["low", "mid", "high"], object)
 def network(size):
     """A BIF file in which each variable has up to two of the six before it as parents. It comes
     with those parents and the tables."""
-    rng, choices = np.random.default_rng(size), random.Random(size)
+    rng, choices = generator(size), chooser(size)
     parents = [choices.sample(range(max(0, i - 6), i), min(i, 2)) for i in range(size)]
     tables = [(1 + rng.multinomial(61, [1 / 3] * 3, [3] * len(p))) / 64 for p in parents]
     lines = ["network random {\n}"]
@@ -71,7 +70,7 @@ def marginals(size):
 @case(30, "variables", "pyAgrum", call="infer, 10 posteriors")
 def posteriors(size):
     path, _, _ = network(size)
-    ours, theirs, rng = planner.load_network(path), peer(path), random.Random(0)
+    ours, theirs, rng = planner.load_network(path), peer(path), chooser(0)
     questions = [[f"x{i}" for i in rng.sample(range(size), 4)] for _ in range(10)]
 
     def baseline():
@@ -88,7 +87,7 @@ def posteriors(size):
 
 
 def samples(parents, tables, count, path):
-    rng, columns = np.random.default_rng(0), []
+    rng, columns = generator(0), []
     for own, table in zip(parents, tables, strict=True):
         sums = table.cumsum(axis=-1)[tuple(columns[p] for p in own)]
         columns.append((rng.random((count, 1)) > sums).sum(axis=-1))

@@ -1,12 +1,13 @@
 """The commands of `planner psdd`."""
 
-import random
+import math
 from functools import cache, reduce
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 
-from cases import Job, case, read_csv, write_csv, written
+from cases import Job, case, chooser, generator, read_csv, write_csv, written
 from planner import Psdd
 
 WIDTH = 16
@@ -15,7 +16,7 @@ NAMES = [f"x{i + 1}" for i in range(WIDTH)]
 
 def data(count):
     """Rows of bits, of which each mostly copies one of the bits before it."""
-    rng, columns = np.random.default_rng(count), []
+    rng, columns = generator(count), []
     for i in range(WIDTH):
         copied = columns[i // 2] & columns[i - 1] if i else 0
         columns.append(np.where(rng.random(count) < 0.6, copied, rng.integers(2, size=count)))
@@ -99,7 +100,7 @@ def score(size):
 @case(5, "queries", "numpy on the file's nodes", call="Psdd.load, .query")
 def query(size):
     path, _ = learned()
-    rows = np.random.default_rng(0).random((size, WIDTH)) < 0.5
+    rows = generator(0).random((size, WIDTH)) < 0.5
 
     def call():
         psdd = Psdd.load(path)
@@ -113,7 +114,7 @@ def sample(size):
     path, psdd = learned()
 
     def baseline():
-        rng, rows, lines = np.random.default_rng(0), np.zeros((size, WIDTH), int), nodes(path)
+        rng, rows, lines = generator(0), np.zeros((size, WIDTH), int), nodes(path)
         reaching = {lines[-1][1]: [np.arange(size)]}
         for kind, node, _, first, *rest in reversed(lines):
             own = np.concatenate(reaching.pop(node))
@@ -134,7 +135,7 @@ def sample(size):
 
 def clauses(size, name, is_reversed=False):
     """A formula whose clauses each join three variables that lie close together."""
-    rng = random.Random(size)
+    rng = chooser(size)
     near = [rng.sample(range(i + 1, i + 9), 3) for i in range(size - 7) for _ in range(2)]
     lines = [" ".join(str(rng.choice([v, -v])) for v in each) + " 0" for each in near]
     head = f"p cnf {size} {len(lines)}"
@@ -170,24 +171,70 @@ def equivalent(size):
     return Job(lambda: compiled(size, *paths), command, lambda: Psdd.equivalent(*paths))
 
 
-def uniform(size):
+def exactly_one(size):
     """A PSDD with a few nodes for each of this many variables."""
-    rows = {f"x{i + 1}": [i == j for j in range(2)] for i in range(size)}
+    rng = chooser(size)
+    ones = [rng.randrange(size) for _ in range(2)]
+    rows = {f"x{i + 1}": [i == one for one in ones] for i in range(size)}
     Psdd.learn(rows, f"exactly-one:{size}", parameters_only=True).save("one.psdd")
 
-    def baseline():
-        lines = [f"n{node} -> {{ {' '.join(rest)} }}" for _, node, *rest in nodes("one.psdd")]
-        written("out.txt", "\n".join([*lines, *Path("one.vtree").read_text().splitlines()]))
 
-    return baseline
+def checked_nodes():
+    """The elements of each node, as (prime, sub, probability), and the values that each leaf
+    allows. The nodes must fit the vtree, and be distributions over elements that exclude each
+    other."""
+    lines = map(str.split, Path("one.vtree").read_text().splitlines())
+    below = {words[1]: words[2:] for words in lines if words[0] in "LI"}
+    places, elements, leaves = {}, {}, {}
+
+    @cache
+    def meet(a, b):
+        if a in leaves:
+            return bool(leaves[a] & leaves[b])
+        pairs = product(elements[a], elements[b])
+        return any(meet(p, q) and meet(s, t) for (p, s, _), (q, t, _) in pairs)
+
+    for kind, node, place, first, *rest in nodes("one.psdd"):
+        places[node] = place
+        if kind != "D":
+            assert below[place] == [first.lstrip("-")]
+            leaves[node] = {first, f"-{first}"} if kind == "T" else {first}
+            continue
+        chances = [math.exp(float(log)) for log in rest[2::3]]
+        own = elements[node] = list(zip(rest[::3], rest[1::3], chances, strict=True))
+        assert abs(sum(chances) - 1) < 1e-4
+        assert all(below[place] == [places[p], places[s]] for p, s, _ in own)
+        assert not any(meet(a[0], b[0]) and meet(a[1], b[1]) for a, b in combinations(own, 2))
+    return elements, leaves, node
 
 
-@case(100, "variables", "`split` and f-strings", "psdd draw --depth", "Psdd.to_dot")
+@case(100, "variables", "plain Python: read, check, draw", "psdd draw --depth", "Psdd.to_dot")
 def draw(size):
+    def baseline():
+        (elements, _, root), lines = checked_nodes(), []
+        layer = {root}
+        for _ in range(4):
+            own = [(node, *each) for node in layer for each in elements.get(node, ())]
+            lines += [f'n{n} -> {{ n{p} n{s} }} [label="{x:.3g}"]' for n, p, s, x in own]
+            layer = {child for _, *children, _ in own for child in children}
+        written("out.dot", "\n".join(lines))
+
+    exactly_one(size)
     command = "psdd draw one.psdd --depth 4 -o out.dot"
-    return Job(uniform(size), command, lambda: Psdd.load("one.psdd").to_dot(4))
+    return Job(baseline, command, lambda: Psdd.load("one.psdd").to_dot(4))
 
 
-@case(100, "variables", "`split` and f-strings", "psdd explain", "Psdd.explain")
+@case(100, "variables", "plain Python: read, check, count, spell", "psdd explain", "Psdd.explain")
 def explain(size):
-    return Job(uniform(size), "psdd explain one.psdd", lambda: Psdd.load("one.psdd").explain())
+    def baseline():
+        elements, leaves, root = checked_nodes()
+        counts = {node: len(values) for node, values in leaves.items()}
+        texts = {node: " or ".join(values) for node, values in leaves.items()}
+        for node, own in elements.items():
+            counts[node] = sum(counts[p] * counts[s] for p, s, _ in own)
+            text = " or ".join(f"({texts[p]} and {texts[s]})" for p, s, _ in own)
+            texts[node] = text if len(text) <= 200 else f"node {node}"
+        written("out.txt", f"{counts[root]} {texts[root]} {elements[root]}")
+
+    exactly_one(size)
+    return Job(baseline, "psdd explain one.psdd", lambda: Psdd.load("one.psdd").explain())

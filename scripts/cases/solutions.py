@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from colorsys import hls_to_rgb
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import planner
-from cases import Job, case, read_csv, workshop, write_csv, written
+from cases import Job, case, generator, read_csv, workshop, write_csv, written
 from cases.workshop import ACTIONS, DISCOUNT, solved
 
 STEPS = 197  # at which `simulate` cuts an episode with this discount
@@ -56,7 +57,7 @@ def saving(size):
 @case(30_000, "rows", "`csv` and numpy", "query --states, ring")
 def query_ring(size):
     folder, solution, values, policy = ring()
-    cells = np.where(np.random.default_rng(0).random((size, 10)) < 0.5, "true", "false")
+    cells = np.where(generator(0).random((size, 10)) < 0.5, "true", "false")
     path = write_csv("states.csv", [f"up[{i + 1}]" for i in range(10)], cells.tolist())
 
     def baseline():
@@ -71,7 +72,7 @@ def query_ring(size):
 @case(10_000, "rows", "`csv`, numpy and `json`", "query --states --json")
 def query_json(size):
     each = solved(100_000)
-    rows = np.random.default_rng(0).integers(each.side, size=(size, 2))
+    rows = generator(0).integers(each.side, size=(size, 2))
     path = write_csv("states.csv", ["orders", "parts"], rows.tolist())
 
     def baseline():
@@ -87,7 +88,7 @@ def simulate_ring(size):
     folder, _, _, policy = ring()
 
     def baseline():
-        rng, up, totals = np.random.default_rng(0), np.ones((size, 10), bool), np.zeros(size)
+        rng, up, totals = generator(0), np.ones((size, 10), bool), np.zeros(size)
         for step in range(STEPS):
             totals += DISCOUNT**step * up.sum(axis=1)
             actions = policy[up @ (1 << np.arange(10))]
@@ -100,7 +101,7 @@ def simulate_ring(size):
 
 def episodes(each, count, policy):
     """The columns of each step."""
-    rng, orders, parts = np.random.default_rng(0), np.zeros(count, int), np.zeros(count, int)
+    rng, orders, parts = generator(0), np.zeros(count, int), np.zeros(count, int)
     totals = np.zeros(count)
     for step in range(STEPS):
         actions, arrived = policy(orders, parts), np.searchsorted([0.5, 0.8], rng.random(count))
@@ -249,14 +250,24 @@ def export_cases(size):
     return Job(baseline, f"export {each.folder} --what value -o cases.txt")
 
 
-@case(1000, "states", "f-strings", "export -o .dot")
+@case(1000, "states", "f-strings, with the same labels and colours", "export -o .dot")
 def export_drawing(size):
     each = solved(size)
 
     def baseline():
         values, _ = each.load()
-        cases = enumerate(zip(np.ndindex(values.shape), values.ravel().tolist(), strict=True))
-        lines = [f'n{n} [label="{x:.6g}"]; o{a} -> n{n} [label="{b}"];' for n, ((a, b), x) in cases]
+        leaves, targets = np.unique(values, return_inverse=True)
+        numbers, lines = leaves.tolist(), []
+        digits = next(
+            n for n in range(4, 18) if len({f"{x:.{n}g}" for x in numbers}) == len(leaves)
+        )
+        for n, share in enumerate(((leaves - leaves[0]) / np.ptp(leaves)).tolist()):
+            colour = bytes(round(255 * c) for c in hls_to_rgb(0.58, 0.97 - 0.3 * share, 0.65)).hex()
+            lines.append(
+                f'n{n} [label="{numbers[n]:.{digits}g}", shape=box, fillcolor="#{colour}"]'
+            )
+        for a, row in enumerate(targets.reshape(values.shape).tolist()):
+            lines += [f'o{a} -> n{n} [label="{b}"]' for b, n in enumerate(row)]
         written("out.dot", "\n".join(lines))
 
     return Job(baseline, f"export {each.folder} --what value --depth 2 -o out.dot")

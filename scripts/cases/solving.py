@@ -1,19 +1,18 @@
 """The commands that solve, and those that run many solves."""
 
 import json
-import random
 from pathlib import Path
 
 import numpy as np
 from measure import SHARED, process_seconds
 
 import planner
-from cases import FRESH, Job, case, workshop, written
+from cases import FRESH, Job, case, chooser, generator, workshop, written
 
 
 @case(10_000, "states", "scipy value iteration", "solve", "solve")
 def solve(size):
-    side, path = workshop.side_of(size), written("workshop.txt", workshop.TEXT)
+    side, path = workshop.side_of(size), workshop.file()
 
     def call():
         model = planner.load(path, most=side - 1)
@@ -28,7 +27,7 @@ def solve(size):
 
 @case(2, "points", "scipy value iteration", "sweep", "sweep")
 def sweep(size):
-    path, prices = written("workshop.txt", workshop.TEXT), range(5, 5 + size)
+    path, prices = workshop.file(), range(5, 5 + size)
 
     def baseline():
         values = policy = None
@@ -46,7 +45,7 @@ def sweep(size):
 
 @case(100_000, "plans", "numpy over all plans", "plan", "plan")
 def plan(size):
-    rng, horizon = np.random.default_rng(1), round(np.log10(size))
+    rng, horizon = generator(1), round(np.log10(size))
     moves, rewards = rng.dirichlet(np.full(6, 0.3), (10, 6)), rng.random((10, 6))
     text = f"""param p = {moves.tolist()}\nparam r = {rewards.tolist()}\nstate s: int[1, 6] = 1
     action a[k in 1..10] {{ next s ~ categorical(t: p[k][s][t] for t in 1..6)  reward r[k][s] }}"""
@@ -72,7 +71,7 @@ def plan(size):
 def optimize(size):
     from scipy.optimize import linprog
 
-    rng = random.Random(size)
+    rng = chooser(size)
     gains, caps = ([rng.randrange(3, 15) for _ in range(size)] for _ in range(2))
     text = f"""param gain = {gains}\nparam cap = {caps}\nvar x[1..{size}]: real[0, 10]
     for i in 2..{size}: require x[i - 1] + 2 * x[i] <= cap[i]

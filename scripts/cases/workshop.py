@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 import planner
-from cases import written
+from cases import chooser, written
 
 DISCOUNT = 0.9
 TEXT = """
 param most = 9
 param price = 9
+param weight = 3
 state orders: int[0, most] = 0
 state parts: int[0, most] = 0
 let arrived ~ categorical(0: 0.5, 1: 0.3, 2: 0.2)
@@ -27,10 +28,20 @@ action assemble {
   next parts = parts - done
   reward price * done
 }
-reward -(orders * orders + 3 * parts * parts + orders * parts) / most
+reward -(orders * orders + weight * parts * parts + orders * parts) / most
 discount 0.9
 """
 ACTIONS = np.array(["rest", "make", "assemble"], object)
+
+
+@cache
+def weight():
+    """What parts cost to keep, as against orders. It changes all values, and the policy."""
+    return chooser(0).randrange(16, 33) / 8
+
+
+def file():
+    return written("workshop.txt", TEXT.replace("weight = 3", f"weight = {weight()}"))
 
 
 def side_of(states):
@@ -40,7 +51,7 @@ def side_of(states):
 def step(orders, parts, actions, arrived, most, price=9):
     """The next states and the rewards, for arrays."""
     done = np.minimum(np.minimum(orders, parts), 2) * (actions == 2)
-    held = (orders * orders + 3 * parts * parts + orders * parts) / most
+    held = (orders * orders + weight() * parts * parts + orders * parts) / most
     made = np.minimum(parts + 2 * (actions == 1), most)
     return (
         np.minimum(orders - done + arrived, most),
@@ -102,7 +113,7 @@ class Solved(NamedTuple):
 @cache
 def solved(states):
     side, folder = side_of(states), f"workshop-{states}.solution"
-    model = planner.load(written("workshop.txt", TEXT), most=side - 1)
+    model = planner.load(file(), most=side - 1)
     planner.save_solution(solution := planner.solve(model, all_states=True), folder)
     values, policy = solution.to_arrays()
     assert np.allclose(value_iteration(*arrays(side))[0], values.ravel(), atol=1e-4)
