@@ -157,6 +157,11 @@ def lumped_backup(
 ) -> tuple[float, float]:
     """Fill in `values` and `choices`, and bound the values. See kernel/lumped/backup.hpp."""
 
+def distinct_rows(
+    table: _Reals, starts: _Longs, count: int, width: int, budget: Budget, /
+) -> tuple[_Places, _Longs]:
+    """The number of each row's kind, and where each kind starts. See kernel/lumped/rows.hpp."""
+
 def lumped_diagram(
     store: AddStore, axes: Sequence[Add], table: _Reals | NDArray[np.uint16], /
 ) -> Add:

@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from planner.compiler.lumping import layout
-from planner.diagrams import lumped
+from planner.diagrams import lumped, packed
 from scripts.measure import command, solve
 from tests.mdp.test_lumped import check
 
@@ -30,6 +30,7 @@ def random_models(count: int) -> int:
     for seed in range(1000, 1000 + count):
         layout.TUNING = layout.Tuning(block_size=6) if seed % 2 else layout.Tuning()
         lumped.TUNING = lumped.Tuning(2, math.inf) if seed % 2 else lumped.Tuning()
+        packed.TUNING = packed.Tuning((8, 2, 1), 1)
         try:
             check(seed, backend="lumped")
         except Exception:

@@ -1,5 +1,6 @@
 #include "lumped/backup.hpp"
 #include "lumped/diagram.hpp"
+#include "lumped/rows.hpp"
 #include "python/bindings.hpp"
 
 namespace planner::python {
@@ -35,9 +36,16 @@ std::pair<double, double> lumped_backup(size_t block_size, size_t action_count, 
       .run(future.data(), view(values), choices.data(), budget, threads);
 }
 
+nb::tuple distinct_rows(ArrayIn<double> table, Longs starts, size_t count, size_t width,
+                        const Budget& budget) {
+  auto rows = lumped::distinct_rows(table.data(), view(starts), count, width, budget);
+  return nb::make_tuple(to_array(std::move(rows.numbers)), to_array(std::move(rows.starts)));
+}
+
 }  // namespace
 
 void bind_lumped(nb::module_& module) {
+  module.def("distinct_rows", distinct_rows);
   module.def("lumped_backup", lumped_backup);
   module.def("lumped_diagram", lumped_diagram<double>);
   module.def("lumped_diagram", lumped_diagram<uint16_t>);

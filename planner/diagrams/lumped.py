@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from planner._kernel import AddStore, Budget, lumped_diagram
 from planner.diagrams.manager import Add, AddManager, OutOfWork, Step, allowance
+from planner.diagrams.packed import Layers, packed, places_in_leaves, unpacked
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Table
 
@@ -62,6 +63,14 @@ class StoredLumped(StoredTable):
     apart, in the order in which they are tested."""
 
     classes: Sequence[StoredDiagram] = ()  # for each axis, the place of each state
+    layers: Layers = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(len(axis.leaves) for axis in self.classes)
+
+    def whole(self) -> NDArray[np.float64]:
+        return unpacked(self.layers, self.leaves, self.size)
 
     def entries(self, states: NDArray[np.int64]) -> NDArray[np.int64]:
         entries = np.zeros(len(states), np.int64)
@@ -70,12 +79,12 @@ class StoredLumped(StoredTable):
         return entries
 
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
-        return self.leaves[self.entries(states)]
+        return self.leaves[places_in_leaves(self.layers, self.size, self.entries(states))]
 
     def in_store(self, store: AddStore) -> Add:
         numbers = range(len(self.arities))
         axes = [store.load(f.tests, f.children, f.leaves, numbers) for f in self.classes]
-        return lumped_diagram(store, axes, self.leaves).merge_ties()[0]
+        return lumped_diagram(store, axes, self.whole()).merge_ties()[0]
 
     def reduced(self, budget: Budget) -> StoredDiagram:
         others = [variable for variable in range(len(self.arities)) if variable not in self.axes]
@@ -105,7 +114,7 @@ class LumpedValues(Dense):
 
     def load(self, stored: StoredDiagram | StoredTable) -> Table:
         if isinstance(stored, StoredLumped) and _same(stored.classes, self._classes):
-            return Table(stored.leaves)
+            return Table(stored.whole())
         return super().load(stored)
 
     def to_add(self, f: Table) -> tuple[Add, float]:
@@ -145,7 +154,10 @@ class LumpedValues(Dense):
                 return diagram
         self._has_small_diagrams = False
         variables = np.array([number for axis in self._axes for number in axis.settings], np.int32)
-        return StoredLumped(manager.arities, variables, f.values, classes=self._classes)
+        layers, leaves = packed(f.values, self._shape, manager.budget)
+        return StoredLumped(
+            manager.arities, variables, leaves, classes=self._classes, layers=layers
+        )
 
 
 def _same(these: Sequence[StoredDiagram], those: Sequence[StoredDiagram]) -> bool:

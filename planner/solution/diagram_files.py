@@ -56,13 +56,15 @@ def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
 
 
 def _with_classes(diagrams: Sequence[Stored]) -> tuple[list[Stored], dict[str, NDArray[Any]]]:
-    """Append the diagrams that tell the classes of each lumped table, and say where they are."""
-    longer, rows = list(diagrams), []
+    """Append the diagrams that tell the classes of each lumped table, and say where they are.
+    Each layer of such a table becomes an array."""
+    longer, rows, layers = list(diagrams), [], {}
     for number, table in enumerate(diagrams):
         if isinstance(table, StoredLumped):
-            rows.append((number, len(longer), len(longer) + len(table.classes)))
+            rows.append((number, len(longer), len(longer) + len(table.classes), len(table.layers)))
+            layers |= {f"layer_{number}_{depth}": x for depth, x in enumerate(table.layers)}
             longer += table.classes
-    return longer, {"lumped": np.array(rows)} if rows else {}
+    return longer, {"lumped": np.array(rows), **layers} if rows else {}
 
 
 def _list_arrays(diagrams: Sequence[Stored]) -> dict[str, NDArray[Any]]:
@@ -95,13 +97,16 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Store
         pieces = [np.split(archive[name], ends[:, i])[:-1] for i, name in enumerate(_ARRAYS)]
         lists = [archive[name] for name in ("keys", "lists", "changed") if name in archive]
         lumped = archive["lumped"].tolist() if "lumped" in archive else []
+        layers = {n: [archive[f"layer_{n}_{d}"] for d in range(depth)] for n, *_, depth in lumped}
     arities = [len(variable.domain.values) for variable in variables]
     diagrams: list[Any] = [
         StoredTable(arities, axes, parts[2], codes) if len(axes) else StoredDiagram(arities, *parts)
         for *parts, axes, codes in zip(*pieces, strict=True)
     ]
-    for number, first, end in lumped:
-        diagrams[number] = StoredLumped(**vars(diagrams[number]), classes=diagrams[first:end])
+    for number, first, end, _ in lumped:
+        diagrams[number] = StoredLumped(
+            **vars(diagrams[number]), classes=diagrams[first:end], layers=layers[number]
+        )
     if lists:
         states, changed = StateList(Packing(arities), lists[0]), lists[2]
         for number, count, base in lists[1].tolist():

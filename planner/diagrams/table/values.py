@@ -68,7 +68,7 @@ class TableValues(Dense):
         return StoredTable(self._manager.arities, axes, f.values)
 
     def load(self, stored: StoredDiagram | StoredTable) -> Table:
-        is_ours = isinstance(stored, StoredTable) and np.array_equal(stored.axes, self._numbers)
+        is_ours = type(stored) is StoredTable and np.array_equal(stored.axes, self._numbers)
         return Table(stored.leaves) if is_ours else super().load(stored)
 
     def _axes(self, f: Table) -> Sequence[Variable]:
