@@ -45,6 +45,7 @@ class Tuning(NamedTuple):
     few_steps: int = 3
     seconds_for_a_step: float = 2  # below which `most_step` does not fall
     slowdown: float = 4  # of a step over the last one, that is awaited while on course
+    trial_parts: int = 20  # the first steady step is expected to take one such part of the time
     least_duration: float = 0.01  # of the limit, which the last step counts as having taken
 
 
@@ -56,7 +57,8 @@ class Turn:
 
     def __init__(self, limits: Limits, share: Share, steps_left: float = math.inf) -> None:
         self.share, self.steps_left = share, steps_left
-        self.duration = math.inf  # of the last step
+        self.duration = math.inf  # of the last step, or the mean of the steady ones
+        self.is_steady, self._steady_steps, self._steady_seconds = False, 0, 0.0
         self._limits, self._seconds = limits, limits.seconds_left
 
     @property
@@ -68,6 +70,14 @@ class Turn:
         """The fraction of the time that has passed."""
         return 1 - self._limits.seconds_left / self._seconds if 0 < self._seconds < math.inf else 0
 
+    def become_steady(self) -> None:
+        """All further steps cost about the same, unlike the last one. So the next counts as being
+        on course, and from then on their mean duration decides."""
+        self.is_steady = True
+        if self.steps_left < math.inf:
+            steps = max(self.steps_left + 1, TUNING.trial_parts)
+            self.duration = min(self.duration, self._limits.seconds_left / steps)
+
     def patience(self) -> float:
         """The seconds that the next step may take."""
         share, seconds = self.share, self._seconds
@@ -78,6 +88,9 @@ class Turn:
             allowed = min(allowed, max(share.most_step, TUNING.seconds_for_a_step / seconds))
         if self.is_on_course or last <= share.quick_step:
             allowed = max(allowed, TUNING.slowdown * max(last, TUNING.least_duration))
+        if self.is_on_course and self.is_steady:  # then a slow step may use all the time to spare
+            spare = self._limits.seconds_left - (self.steps_left - 1) * self.duration
+            allowed = max(allowed, spare / seconds)
         return max(allowed, share.least_step) * seconds
 
     def run(self, work: Callable[[], T]) -> T:
@@ -91,6 +104,10 @@ class Turn:
         progress = self.run(take)
         while progress:
             self.duration, self.steps_left = time.monotonic() - started, steps_left(progress)
+            if self.is_steady:
+                self._steady_steps += 1
+                self._steady_seconds += self.duration
+                self.duration = self._steady_seconds / self._steady_steps
             started = time.monotonic()
             yield progress
             progress = take() if progress.is_last else self.run(take)

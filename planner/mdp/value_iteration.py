@@ -140,6 +140,12 @@ class ValueIteration(Solver):
         is_exact = not (self._policy or options.approximates_each_step)
         return is_exact and isinstance(criterion, Discounted) and isinstance(bellman, Evaluating)
 
+    @property
+    def backend(self) -> str | None:
+        """That of the last backup."""
+        last = self._history and self._history.last
+        return last.value.algebra.name if last else None
+
     def error(self) -> float:
         """The error for the whole horizon that a stop would prove now."""
         if not (self._history and (last := self._history.last)):

@@ -13,7 +13,7 @@ from planner.runtime.limits import GaveWay, Limits
 def steps_taken(monkeypatch):
     """How many steps of these durations a solver takes under a limit of 100 s."""
 
-    def count(share, durations):
+    def count(share, durations, steady_after=None):
         now, taken = [0.0], []
         monkeypatch.setattr("time.monotonic", lambda: now[0])
         limits = Limits(100)
@@ -26,7 +26,10 @@ def steps_taken(monkeypatch):
 
         turn = Turn(limits, share, len(durations))
         try:
-            taken.extend(turn.steps(steps(), lambda last: len(durations) - last.iteration))
+            for progress in turn.steps(steps(), lambda last: len(durations) - last.iteration):
+                taken.append(progress)
+                if progress.iteration == steady_after:
+                    turn.become_steady()
         except GaveWay:
             return len(taken)
         return "all"
@@ -49,6 +52,19 @@ def test_exact_solving_has_half_and_more_while_it_is_on_course(
     steps_taken, share, durations, expected
 ):
     assert steps_taken(share, durations) == expected
+
+
+@pytest.mark.parametrize(
+    ("durations", "expected"),
+    [
+        ([49] + [2] * 20, "all"),  # the first step tells nothing about the others
+        ([45] + [1] * 10 + [9] + [1] * 20, "all"),  # nor does one slow step
+        ([49] + [3] * 20, 2),
+        ([45] + [1] * 10 + [30] + [1] * 20, 11),
+    ],
+)
+def test_steady_steps_go_on_while_their_mean_is_on_course(steps_taken, durations, expected):
+    assert steps_taken(TUNING.finite_backups, durations, steady_after=1) == expected
 
 
 def test_quick_backups_go_on_although_they_cannot_end(steps_taken):

@@ -16,7 +16,7 @@ from planner.runtime.driver import Progress
 class Tuning(NamedTuple):
     """These apply where there is no time limit."""
 
-    seconds_until_a_warning: float = 10
+    seconds_until_a_warning: float = 20  # finding billions of states or their classes takes 10
     seconds_in_reach: float = 600  # for the remaining backups
 
 
@@ -49,6 +49,9 @@ def exact_steps(
         yield from iteration.steps_on(states)
         return
     for progress in turn.steps(iteration.steps_on(states), backups_left):
+        if iteration.backend == "lumped" and not turn.is_steady:
+            turn.become_steady()  # most of that step went into diagrams and finding the classes
+            warn_in(4 * turn.duration)
         if turn.is_on_course:
             claim_cores(2 * turn.duration)
         if turn.duration * turn.steps_left <= TUNING.seconds_in_reach:
