@@ -32,6 +32,8 @@ from planner.solution.lifted import LiftedValues
 from planner.solution.solution import Solution
 from planner.solution.stages import DiagramValues
 
+_FEW_OUTCOMES = 4096  # of one action in one state
+
 
 def action_values(
     solution: Solution, states: Sequence[Point], steps_to_go: int | None
@@ -52,10 +54,14 @@ def action_values(
         return [
             {a: q for a, q in zip(solution.actions, r, strict=True) if q > -math.inf} for r in rows
         ]
-    if model.objective and not solution.is_average:
+    after = None if solution.is_stationary else steps - 1
+    # The diagram of a table over classes takes far longer to build than a few entries to look up.
+    if (model.objective or solution.summary["backend"] == "lumped") and not solution.is_average:
         with suppress(NotListable):
-            return _on_successors(solution, states, None if solution.is_stationary else steps - 1)
-    future = solution.value_function.diagram(None if solution.is_stationary else steps - 1)
+            space = StateSpace(model, Budget())
+            if model.objective or space.most_outcomes <= _FEW_OUTCOMES:
+                return _on_successors(solution, space, states, after)
+    future = solution.value_function.diagram(after)
     discount = solution.summary["discount"]
     if solution.summary["backend"] == "xadd":
         shifts: list[Number] = [0] * len(states)
@@ -77,10 +83,10 @@ def action_values(
 
 
 def _on_successors(
-    solution: Solution, states: Sequence[Point], steps_after: int | None
+    solution: Solution, space: StateSpace, states: Sequence[Point], steps_after: int | None
 ) -> list[dict[str, float]]:
     """A terminal state adds nothing, though the target of a probability is shown as worth 1."""
-    space, discount = StateSpace(solution.model, Budget()), solution.summary["discount"]
+    discount = solution.summary["discount"]
     moves = space.expand(space.number(np.array(states, np.int64).reshape(len(states), -1)))
     goes_on = space.evaluate(solution.model.terminal.expression, moves.targets) == 0
     future = np.zeros(len(moves.targets))

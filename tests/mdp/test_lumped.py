@@ -9,9 +9,10 @@ import pytest
 import planner
 from planner.compiler.lumping import layout, refinement
 from planner.compiler.reachability import search
-from planner.diagrams import lumped
-from planner.diagrams.manager import OutOfWork
+from planner.diagrams import lumped, packed
+from planner.diagrams.manager import Budget, OutOfWork
 from planner.mdp.bellman import auto, table
+from planner.mdp.lookahead import action_values
 from planner.runtime.errors import InputError
 from tests.oracles.random_errands import random_errands
 from tests.support import assert_keeps_its_bounds, read
@@ -47,6 +48,7 @@ def as_if_large(tune):
     """Small models get several blocks, and their values are stored as tables."""
     tune(layout, block_size=6)
     tune(lumped, large=2, entries_per_node=math.inf)
+    tune(packed, widths=(8, 2, 1), most_share=1)
 
 
 @pytest.fixture
@@ -114,6 +116,14 @@ def test_approx_keeps_its_promise(seed, as_if_large):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_merged_values_of_diagrams_keep_their_bounds(seed, lumps_in_third_backup):
+    model, mdp = errands(seed)
+    solution = planner.solve(model, horizon=5, approx_step=0.2)
+    assert solution.summary["backend"] == "lumped"
+    assert_keeps_its_bounds(solution, mdp, 5)
+
+
 def test_only_what_can_pay_is_told_apart():
     """A task is untried, tried once, done or lost. Those that do not pay are left out."""
     summary = planner.solve(read(TASKS, n="12", needed="3"), backend="lumped").summary
@@ -140,6 +150,38 @@ def test_a_stopped_run_is_stored_and_goes_on(seed, as_if_large, tmp_path):
     assert_keeps_its_bounds(resumed, mdp, 6)
     drawn = resumed.value_function.diagram().evaluate(np.array(mdp.states, np.int64))
     assert drawn == pytest.approx([mdp.optimal(6)[6][state] for state in mdp.states])
+
+
+@pytest.mark.parametrize(
+    ("shape", "kinds", "most_share"),
+    [([3] * 10, 0, 0.1), ([5, 700, 7], 0, 0.3), ([4] * 6, 3, 1), ([4] * 6, 2**40, 1), ([9], 2, 1)],
+)
+def test_a_packed_table_keeps_every_entry(shape, kinds, most_share):
+    """The entries are sums of the places on the axes, or are drawn from so many kinds."""
+    size = math.prod(shape)
+    sums = np.indices(shape).sum(axis=0).ravel()
+    entries = (np.random.default_rng(0).integers(kinds, size=size) if kinds else sums) / 7
+    layers, leaves = packed.packed(entries, shape, Budget())
+    assert sum(array.nbytes for array in [*layers, leaves]) <= most_share * entries.nbytes
+    assert np.array_equal(packed.unpacked(layers, leaves, size), entries)
+    assert np.array_equal(leaves[packed.places_in_leaves(layers, size, np.arange(size))], entries)
+
+
+@pytest.mark.parametrize("seed", range(8, 12))
+def test_all_actions_are_valued_with_no_diagram(seed, as_if_large, monkeypatch):
+    """Dominated actions are among them."""
+    model, mdp = errands(seed)
+    solution = planner.solve(model, horizon=6, backend="lumped")
+    monkeypatch.setattr(lumped.StoredLumped, "reduced", None)
+    for state, found in zip(mdp.states, action_values(solution, mdp.states, None), strict=True):
+        expected = {a: mdp.q(mdp.optimal(6)[5], state, a) for a in mdp.moves[state]}
+        assert found == pytest.approx(expected)
+
+
+def test_a_gain_that_a_shared_reward_turns_into_a_tie_drops_no_action():
+    text = "state x: bool = false\naction a\naction b { reward 1e-8 }\nnext x = not x\n"
+    model = read(text + "reward (if x then 1e9 else 2e9)\nhorizon 3")
+    assert planner.solve(model, backend="lumped").action({"x": False}) == "a"
 
 
 @pytest.mark.parametrize("seed", range(4))

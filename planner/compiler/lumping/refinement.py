@@ -87,6 +87,7 @@ class _Refinement:
         self._legal = [translated(a.legal) * (1 - self._terminal) for a in problem.actions]
         self._rewards = [sum(map(translated, a.reward), zero) for a in problem.actions]
         size = max(abs(end) for reward in self._rewards for end in finite_range(reward))
+        size += sum(max(map(abs, term.bounds())) for term in self._shared_reward)
         self._clear_gain = _CLEAR_GAIN * max(1.0, size)
         self._by_change: dict[frozenset[Variable], list[int]] = {}
         for action in range(len(problem.actions)):

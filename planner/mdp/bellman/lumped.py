@@ -107,13 +107,17 @@ class LumpedBellman(FiniteBellman[Table]):
         weakref.finalize(self, self._spare.clear)
 
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
-        """`NotLumpable` is raised for a given policy that the classes cannot stand for."""
-        if self.states.is_evaluation and value.algebra is not self.algebra:
+        """`NotLumpable` is raised for a given policy that the classes cannot stand for.
+
+        Of another backend's value, each class takes that of one member. The policies so far may
+        earn less in another member, so the difference counts as an error."""
+        has_stages = self.states.criterion.horizon < math.inf
+        if value.algebra is not self.algebra and (has_stages or self.states.is_evaluation):
             plain = value.moved_to(self.states.algebra("add"))
             value = plain.moved_to(self.algebra)
-            ends = (plain.lower, value.lower), (plain.upper, value.upper)
-            error = max(self.algebra.distance(f, table.values) for f, table in ends)
-            if error > _MOST_ROUNDING * value.magnitude():
+            ends = {value.lower: plain.lower, value.upper: plain.upper}
+            error = max(self.algebra.distance(f, table.values) for table, f in ends.items())
+            if self.states.is_evaluation and error > _MOST_ROUNDING * value.magnitude():
                 raise NotLumpable("the policy's value differs within a class")
             value = replace(value, slack=value.slack + error)
         return super().backup(value, steps, rule)
