@@ -58,7 +58,7 @@ def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
 def _with_classes(diagrams: Sequence[Stored]) -> tuple[list[Stored], dict[str, NDArray[Any]]]:
     """Append the diagrams that tell the classes of each lumped table, and say where they are.
     Each layer of such a table becomes an array."""
-    longer, rows, layers = list(diagrams), [], {}
+    longer, rows, layers = list(diagrams), [], dict[str, NDArray[Any]]()
     for number, table in enumerate(diagrams):
         if isinstance(table, StoredLumped):
             rows.append((number, len(longer), len(longer) + len(table.classes), len(table.layers)))
