@@ -17,7 +17,7 @@ def overlapping_primes(circuit: Circuit) -> dict[int, Ints]:
     siblings, asked = {}, {}
     for v, (left, _) in circuit.vtree.children.items():
         layer = circuit.layers[v]
-        if _are_told_apart_by_one_bit(circuit, v):
+        if len(layer.primes) == len(layer):  # each node has one element
             continue
         after = np.arange(1, len(layer.primes) + 1)
         siblings[v] = np.array(spread(after, layer.starts[1:][layer.owners] - after))
@@ -25,18 +25,6 @@ def overlapping_primes(circuit: Circuit) -> dict[int, Ints]:
     meets = _meeting(circuit, asked)
     found = {v: pairs[:, meets[circuit.vtree.children[v][0]]] for v, pairs in siblings.items()}
     return dict.fromkeys(circuit.vtree.children, _NO_PAIRS) | found
-
-
-def _are_told_apart_by_one_bit(circuit: Circuit, v: int) -> bool:
-    """A quick test for the commonest layer, in which each node has one element or two literals."""
-    layer, left = circuit.layers[v], circuit.vtree.children[v][0]
-    if len(layer.primes) == len(layer):
-        return True
-    if left in circuit.vtree.children:
-        return False
-    values = [[value for value, _ in node] for node in circuit.layers[left].pairs()]
-    taken = [(n, x) for n, node in enumerate(layer.pairs()) for p, _ in node for x in values[p]]
-    return len(set(taken)) == len(taken)
 
 
 def overlapping_node(circuit: Circuit) -> tuple[int, int] | None:
