@@ -86,6 +86,15 @@ def test_a_family_means_what_its_members_mean(seed, tune):
     assert outcomes[0] == pytest.approx(outcomes[1])
 
 
+def test_a_family_indexes_an_array_by_the_action_and_the_state():
+    rng = np.random.default_rng(0)
+    moves, rewards = rng.dirichlet(np.ones(3), (5, 3)), rng.random((3, 5))
+    model = read(f"""param p = {moves.tolist()}  param r = {rewards.tolist()}  state s: int[1, 3] = 1
+        action a[k in 1..5] {{ next s ~ categorical(t: p[k][s][t] for t in 1..3)  reward r[s][k] }}""")
+    best = (rewards[0] + moves[:, 0] @ rewards.max(axis=1)).max()
+    assert planner.solve(model, horizon=2).summary["value"] == pytest.approx(best)
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
