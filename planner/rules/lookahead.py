@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.mdp.lookahead import action_value_table
+from planner.model.expressions import Expr
 from planner.model.mdp import Action
 from planner.model.variables import Variable
 from planner.rules.names import Names
@@ -24,6 +25,9 @@ from planner.solution.solution import Solution
 
 _MOST_SAMPLES = 600_000  # of next states, for all rows and decisions together
 _MOST_REPEATS = 24  # for one row and decision
+
+_Known: TypeAlias = dict[Variable, tuple[Expr, Column, Column]]
+"""A variable's draw, the values that it gave, and their positions."""
 
 
 class Batch(NamedTuple):
@@ -116,32 +120,49 @@ def action_values(
     if names.model.noise or not repeats:
         raise InputError("the steps cannot be sampled")
     values = np.full((len(options), len(batch.steps)), math.nan)
+    known: _Known = {}
     for own, (decisions, flags) in zip(values, options, strict=True):
         for number in np.unique(decisions.actions[flags]).tolist():
             rows = np.flatnonzero(flags & (decisions.actions == number))
             settings = np.array([decisions.parameters[row] for row in rows.tolist()]).astype(float)
-            step = _Step(names, names.model.actions[number], batch, rows, settings, repeats)
+            action, shared = names.model.actions[number], known if len(rows) == len(own) else {}
+            step = _Step(names, action, batch, rows, settings, repeats, shared)
             future = _future(solution, Batch(step.after, np.repeat(batch.steps[rows], repeats) - 1))
             own[rows] = (step.rewards + future).reshape(-1, repeats).mean(axis=1)
     return values
 
 
 class _Step:
-    """Samples of one action's step from some rows, in doubles."""
+    """Samples of one action's step from some rows, in doubles. Actions share most of their draws,
+    so `known` keeps one for each variable, from other steps on the same rows."""
 
     def __init__(
-        self, names: Names, action: Action, batch: Batch, rows: Rows, settings: Reals, repeats: int
+        self,
+        names: Names,
+        action: Action,
+        batch: Batch,
+        rows: Rows,
+        settings: Reals,
+        repeats: int,
+        known: _Known,
     ) -> None:
         given = evaluator_at(names, batch.states[rows], 0, False).columns
         given.update(zip(action.parameters.variables, settings.T, strict=False))
         columns = {variable: np.repeat(column, repeats) for variable, column in given.items()}
         now = Evaluator(len(rows) * repeats, np.random.default_rng(0), False, columns)
         seeds = {variable: seed for seed, variable in enumerate(names.model.dynamics)}
-        for variable, located in action.dynamics.items():
-            now.rng = _SharedNumbers(seeds[variable], len(batch.steps), rows, repeats)
-            columns[variable] = now.draw(located.expression)
+        states, positions = set(names.model.states), {}
+        primed = {state.primed for state in states}
+        for variable, (e, _) in action.dynamics.items():
+            if not ((drawn := known.get(variable)) and drawn[0] is e):
+                now.rng = _SharedNumbers(seeds[variable], len(batch.steps), rows, repeats)
+                column = now.draw(e)
+                drawn = e, column, _positions(variable, column) if variable in primed else None
+                if e.reads <= states:
+                    known.setdefault(variable, drawn)
+            _, columns[variable], positions[variable] = drawn
         self.rewards = now.of(action.reward.expression).astype(float)
-        self.after = np.column_stack([_positions(s, columns[s.primed]) for s in names.model.states])
+        self.after = np.array([positions[s.primed] for s in names.model.states]).T
 
 
 class _SharedNumbers(np.random.Generator):

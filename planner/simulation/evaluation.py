@@ -379,9 +379,15 @@ def _reads_real(e: Expr) -> bool:
 
 def _distinct_rows(columns: Iterable[Column]) -> tuple[Column, Column]:
     """One row for each combination of values, and for every row the place of its own among them."""
-    table = np.array(list(columns))
+    columns = list(columns)
+    table = np.array([x for x in columns if (x != x[0]).any()] or columns[:1])
+    are_small = len(table) == 1 and 0 <= table.min() <= table.max() < table.size
+    if are_small and ((whole := table[0].astype(np.intp)) == table[0]).all():  # no sort is needed
+        rows = np.full(whole.max() + 1, -1)
+        rows[whole] = np.arange(len(whole))
+        return rows[rows >= 0], (np.cumsum(rows >= 0) - 1)[whole]
     order = np.lexsort(table)
-    ordered = table[:, order]
+    ordered = table.take(order, axis=1)
     is_first = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
     places = np.empty(len(order), np.int64)
     places[order] = np.cumsum(is_first) - 1
