@@ -10,7 +10,7 @@ import numpy as np
 
 from planner.compiler.symmetry.counting import Counted, counted
 from planner.compiler.symmetry.group import symmetries
-from planner.compiler.symmetry.objects import ObjectClass, object_classes
+from planner.compiler.symmetry.objects import ObjectClass, object_classes, only_add_up
 from planner.diagrams.manager import Budget, OutOfTime, OutOfWork, allowance
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.backups import FixedPolicy, Rule
@@ -28,6 +28,7 @@ from planner.runtime.status import Status
 from planner.solution.interfaces import NO_ACTION
 from planner.solution.lifted import DiagramLifter, LiftedPolicy, LiftedValues, Lifting
 from planner.solution.solution import Solution
+from planner.solution.stages import DiagramValues
 from planner.solution.summary import Summary, SymmetryFigures, widened
 
 
@@ -49,6 +50,7 @@ class QuotientSolver(Solver):
         task.model.check_ranges()
         self._task, self._usual = task, usual
         self._lifting: Lifting | None = None
+        self._chance_error = 0.0
         self._figures = SymmetryFigures(description="", states=None, actions=0)
         self._solver = usual(self._plain_task())
 
@@ -75,6 +77,7 @@ class QuotientSolver(Solver):
         result = self._solver.result(status)
         if not (lifting := self._lifting) or result.policy.is_empty:
             return result
+        lifting = replace(lifting, error=self._error_in(result, lifting.error))
         figures, own = _widened(result.figures, lifting.error), self._figures.copy()
         if orbits := figures.get("symmetry"):
             own |= orbits
@@ -90,6 +93,21 @@ class QuotientSolver(Solver):
         policy = LiftedPolicy(lifting, result.policy)
         values = LiftedValues(lifting, result.value_function)
         return Result(figures | Summary(symmetry=own), policy, values, result.resume_state)
+
+    def _error_in(self, result: Result, most: float) -> float:
+        """What the rounding of the chances adds to a value, given a bound that holds for any result.
+        Chances sum to 1, so only the differences between the values after a step count. Under a
+        discount, a stored value bounds those, for the optimum and for the stored policy."""
+        criterion, figures = self._task.criterion, result.figures
+        low, high = figures.get("min"), figures.get("max")
+        is_stored = isinstance(result.value_function, DiagramValues)
+        if criterion.horizon < math.inf or not is_stored or low is None or high is None:
+            return most
+        if self._task.model.terminal.expression.reads:
+            low, high = min(low, 0.0), max(high, 0.0)
+        span = high - low + 2 * (figures["error_bound"] + figures["policy_loss_bound"] + most)
+        error = 2 * self._chance_error * span * (criterion.weight_of(math.inf) + 1)
+        return error if error < most else most
 
     def _add_sizes(
         self, lifting: Lifting, result: Result, figures: Summary, own: SymmetryFigures
@@ -118,7 +136,7 @@ class QuotientSolver(Solver):
             while not chain or may_be_counted(model, is_forced):
                 group = symmetries(model, budget)
                 classes = object_classes(model, group, lambda each: _is_wanted(each, is_forced))
-                if not classes or not (is_forced or chain or _pays(classes)):
+                if not classes or not (is_forced or chain or _pays(model, classes)):
                     break
                 chain.append(
                     counted(model, classes, group.firsts, budget, room * TUNING.most_entries)
@@ -142,8 +160,9 @@ class QuotientSolver(Solver):
         quotients = [each.quotient for each in chain]
         earlier, known = _lowered(earlier, quotients, model) if earlier else (None, [])
         lifting = Lifting(quotients, error, TieSets(quotients[-1].action_count, known))
-        if error < criterion.tolerance / 2:
-            criterion = replace(criterion, tolerance=criterion.tolerance - error)
+        self._chance_error = sum(each.chance_error for each in chain)
+        tolerance = max(criterion.tolerance - error, criterion.tolerance / 2)
+        criterion = replace(criterion, tolerance=tolerance)
         are_named = any(any(quotient.named) for quotient in lifting.quotients)
         is_open = options.named_backend in (None, "table") and not options.approximates
         if are_named and is_open and can_list_ties(model):
@@ -240,7 +259,9 @@ def _is_wanted(each: ObjectClass, is_forced: bool) -> bool:
     return 1 < each.size <= TUNING.most_values and (is_forced or each.size**2 <= passes)
 
 
-def _pays(classes: Sequence[ObjectClass]) -> bool:
+def _pays(model: Model, classes: Sequence[ObjectClass]) -> bool:
+    if all(only_add_up(model, each.objects) for each in classes):
+        return False
     before = math.prod(each.local_states ** len(each.objects) for each in classes)
     return bool(before >= WORTH.least_gain * math.prod(each.size for each in classes))
 

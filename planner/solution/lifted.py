@@ -82,7 +82,8 @@ class Lifting:
         except (OutOfWork, MemoryError):
             raise InputError(
                 "this was solved by counting interchangeable objects, and is too large as a "
-                "diagram over their own variables; query and simulate work on it"
+                "diagram over their own variables; simulate works on it, and so does query "
+                "without --all-actions"
             ) from None
 
 

@@ -55,6 +55,39 @@ def test_a_star_is_counted_unasked(form):
     assert summary["error_bound"] < 1e-9
 
 
+@pytest.mark.parametrize(
+    ("more", "is_counted"),
+    [
+        ("", False),
+        ("reward count(up) > 3", True),
+        ("terminal count(up) == 0", True),
+        ("action fix[i in 1..8] { next up[i] = true }", True),
+        ("state calm: bool = true\nnext calm = count(up) > 3\nreward calm", True),
+    ],
+)
+def test_objects_that_only_add_up_are_not_counted(more, is_counted, tune):
+    tune(symmetry, least_work=0)
+    lines = ["state up[1..8]: bool = true", "action wait", "reward count(up)", more]
+    lines += ["for i in 1..8: next up[i] ~ bernoulli(if up[i] then 0.9 else 0.2)"]
+    summary = planner.solve(planner.parse("\n".join(lines)), horizon=2).summary
+    assert ("nodes_of" in summary.get("symmetry", {})) == is_counted
+
+
+def test_a_discount_near_one_still_meets_the_tolerance():
+    """A machine is up after t steps with the chance (1 + 0.8^t) / 2."""
+    model = planner.parse("""
+state up[1..20]: bool = true
+for i in 1..20: next up[i] ~ bernoulli(if up[i] then 0.9 else 0.1)
+action wait
+reward count(up)
+discount 0.999
+""")
+    summary = planner.solve(model, symmetry="on").summary
+    assert summary["symmetry"]["states"] == 21
+    assert summary["error_bound"] <= 1e-6
+    assert summary["lower"] <= 10 / 0.001 + 10 / (1 - 0.999 * 0.8) <= summary["upper"]
+
+
 def test_a_small_model_is_solved_as_it_is():
     assert "symmetry" not in star(4, symmetry="auto").summary
     assert "symmetry" not in star(20, symmetry="off", horizon=1).summary

@@ -9,6 +9,7 @@ import numpy as np
 
 from planner.compiler.symmetry.group import Group, Symmetry
 from planner.diagrams.manager import OutOfWork
+from planner.model.build import terms
 from planner.model.graphs import connected
 from planner.model.mdp import Model
 from planner.model.quotient import Indices, multiset_count, orbit_numbers
@@ -77,6 +78,21 @@ def are_independent(model: Model, objects: Sequence[Object]) -> bool:
         for state in model.states
         for ancestor in model.ancestors_of({state.primed}) & owners.keys()
     )
+
+
+def only_add_up(model: Model, objects: Sequence[Object]) -> bool:
+    """Whether each object just adds a term of its own to the value, as no action bears on it and it
+    bears on nothing else. An AADD holds such a sum in fewer nodes than the count has values."""
+    owners = {v: each for each in objects for state in each for v in (state, state.primed)}
+    paid = [term.reads for _, term in terms(model.reward.expression)]
+    for reads in [*paid, *[{state.primed} for state in model.states]]:
+        read = model.ancestors_of(reads)
+        found = {owners[variable] for variable in read & owners.keys()}
+        if len(found) > 1 or (found and not read.isdisjoint(model.action_variables)):
+            return False
+    others = {state.primed for state in model.states if state not in owners}
+    tested = model.legal.expression.reads | model.terminal.expression.reads
+    return owners.keys().isdisjoint(model.ancestors_of(others | tested))
 
 
 def _half(model: Model, swap: Symmetry, others: Sequence[Symmetry]) -> Object:
