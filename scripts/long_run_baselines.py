@@ -59,7 +59,7 @@ def moves(size, *branches):
 
 
 def policy_iteration(matrices, rewards, is_average):
-    """Under the average, the gain takes the place of the first state's relative value."""
+    """Under the average, the gain takes the place of the initial state's relative value."""
     size = len(rewards[0])
     policy, rows = np.argmax(rewards, 0), np.arange(size)
     while True:

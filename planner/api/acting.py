@@ -58,7 +58,7 @@ def simulate(
         raise InputError(f"the number of episodes is a whole number above 0, not {episodes!r}")
     given = None if state is None else dict(solution.pairs(state))
     if initial and given:
-        raise InputError("give the first state or --initial, not both")
+        raise InputError("give the initial state or --initial, not both")
     if initial:
         source = replace(solution.source, initial=psdd_sources(initial), model=None)
         solution = replace(solution, source=source)
@@ -141,7 +141,7 @@ def agent(
 
 def to_gym(model: Model, horizon: float | None = None) -> "Environment":
     """The model as an environment of Gymnasium. An episode is truncated at the horizon, which is
-    the model's own by default. A model with no first state starts uniformly."""
+    the model's own by default. A model with no initial state starts uniformly."""
     optional("gymnasium", "an environment")
     from planner.api.environment import Environment
     from planner.compiler.checking import check_model

@@ -165,7 +165,7 @@ class Builder:
         self._add(f"goal {term_of(condition)}")
 
     def initial(self, weight: Operand) -> None:
-        """A condition or a weight on the first state."""
+        """A condition or a weight on the initial state."""
         self._add(f"initial {term_of(weight)}")
 
     def build(

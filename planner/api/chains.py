@@ -38,7 +38,7 @@ class Chain:
 
     def stationary_distribution(self, initial: int | ArrayLike | None = None) -> Reals:
         """The long-run share of the steps in each state. If several sets of states are closed,
-        it depends on the first state or distribution, which is the model's own by default."""
+        it depends on the initial state or distribution, which is the model's own by default."""
         moves, size = self.transitions, len(self.rewards)
         first = self.initial if initial is None else first_distribution(initial, size)
         shares = first

@@ -81,7 +81,7 @@ class Environment(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Draw a first state, or take `options["state"]`. A POMDP shows only its fully observed
+        """Draw an initial state, or take `options["state"]`. A POMDP shows only its fully observed
         variables at first, and the first value of each other observation."""
         super().reset(seed=seed)
         given, clock = (options or {}).get("state"), self.model.clock

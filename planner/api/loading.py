@@ -56,7 +56,7 @@ def psdd_sources(path: str | Path) -> Sequence[Source]:
 
 
 def starting(model: Model, sources: Sequence[Source]) -> Model:
-    """The model with its first state drawn from a PSDD, if the sources of one are given."""
+    """The model with its initial state drawn from a PSDD, if the sources of one are given."""
     if not sources:
         return model
     from planner.psdd.initial import starting_from

@@ -33,7 +33,7 @@ def infer(
 def plan(
     model: Model, /, *, start: Mapping[str, Value] | None = None, **options: Any
 ) -> dict[str, Any]:
-    """The best fixed sequence of actions. `start` changes the first state."""
+    """The best fixed sequence of actions. `start` changes the initial state."""
     from planner.api import searching
 
     return searching.plan(model, start=(start or {}).items(), **options).document

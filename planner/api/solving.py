@@ -78,7 +78,9 @@ def solve(
     for name in options.keys() - (known := Options.__dataclass_fields__.keys()):
         raise InputError(f"solve has no option '{name}'{suggestion(name, known)}")
     if not isinstance(initial, str | os.PathLike | None):
-        raise InputError("solve's initial is the path of a PSDD; give a first state to the model")
+        raise InputError(
+            "solve's initial is the path of a PSDD; give an initial state to the model"
+        )
     if fully_observable:
         model = model.fully_observable()
     sources = psdd_sources(initial) if initial else resume.source.initial if resume else ()

@@ -40,7 +40,7 @@ def _timed(found: dict[str, Any], options: Options) -> Iterator[None]:
 
 
 def _storm(engine: str, model: Model, files: Sequence[Path], options: Options) -> dict[str, Any]:
-    """Time Storm as it builds the model and checks it. With no first state, every state is one."""
+    """Time Storm as it builds the model and checks it. With no initial state, every state is one."""
     import stormpy
 
     if question := model.parameters.get("property"):  # so the file is in Storm's own language

@@ -56,10 +56,10 @@ def axes_of(written: Sequence[tuple[str, str]]) -> Axes:
 
 
 def _with_a_value(model: Model, options: Mapping[str, Any]) -> Model:
-    """A finite model with no first state starts uniformly, so its value is the mean over all states."""
+    """A finite model with no initial state starts uniformly, so its value is the mean over all states."""
     if model.initial or model.is_hybrid:
         return model
-    # Another horizon may have the model read again, which would lose the added first state.
+    # Another horizon may have the model read again, which would lose the added initial state.
     settings = Options(**options)
     criterion = criterion_of(model, settings)
     with Limits(settings.time_limit, settings.memory_limit).enforced("while reading the model"):

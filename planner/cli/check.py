@@ -72,7 +72,7 @@ def check(
     rows += [("clock", facts["clock"])] * bool(facts["clock"])
     rows.append((paid, f"reads {listing(facts['reward_parents']) or 'nothing'}"))
     rows += [("budget", f"{name} {limit}") for name, limit in facts["budgets"].items()]
-    rows.append(("first state", "given" if model.initial else "not given"))
+    rows.append(("initial state", "given" if model.initial else "not given"))
     rows += [
         (k, f"{getattr(model, k):g}")
         for k in ("discount", "horizon", "tolerance")

@@ -115,7 +115,7 @@ def infer(
         subject = policy.model if policy else opening.open_subject(*source)
         if isinstance(subject, Model):
             if not subject.initial:
-                common.note("the model has no first state, so all are taken to be equally likely")
+                common.note("the model has no initial state, so all are taken to be equally likely")
             texts = [*question.query, *question.given, *question.expect]
             subject = opening.over_time(subject, policy, actions, texts)
         elif actions:

@@ -53,7 +53,7 @@ def plan(
     with limits.enforced(common.READING):
         model = common.open_model(model_name, instance, settings)
     if not model.initial and not start:
-        common.note("the model has no first state, so all are taken to be equally likely")
+        common.note("the model has no initial state, so all are taken to be equally likely")
     label = "cost" if model.minimizes else "value"
     with anytime.live_bounds("-cost" if model.minimizes else label) as watcher:
         answer = searching.plan(

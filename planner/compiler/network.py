@@ -1,4 +1,4 @@
-"""The distributions of one step, or of the first state, as a Bayesian network of CPTs."""
+"""The distributions of one step, or of the initial state, as a Bayesian network of CPTs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

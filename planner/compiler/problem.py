@@ -33,7 +33,7 @@ class ActionFactors:
 
 @dataclass(frozen=True)
 class Start:
-    """The mean of f over the first state is the expectation of `f * weight` under `step`."""
+    """The mean of f over the initial state is the expectation of `f * weight` under `step`."""
 
     weight: Add
     step: Step
@@ -62,7 +62,7 @@ class Problem:
 
     def fault(self) -> InputError | None:
         """The error for the first fault of any state."""
-        advice = "; that range was inferred from the first state, so leave out --all-states"
+        advice = "; that range was inferred from the initial state, so leave out --all-states"
         return self.fault_in(self.manager.one, advice * (not self.model.ranges_hold_for_ever))
 
     def check_all_states(self) -> None:
@@ -192,10 +192,10 @@ class _Builder:
 
 
 def compile_start(model: Model, manager: AddManager, compiler: Compiler) -> Start:
-    """A fault in the distribution of the first state is raised."""
+    """A fault in the distribution of the initial state is raised."""
     assert model.initial
     initial, states = model.initial, model.states
-    context = " in the first state"
+    context = " in the initial state"
     network = Network(manager, compiler, parents_first(initial.draws, context))
     weight, faults = compiler.weight(initial.weight.expression if initial.weight else ONE)
     for fault in [*network.cpt_faults(states, manager.one), *faults]:
@@ -206,12 +206,12 @@ def compile_start(model: Model, manager: AddManager, compiler: Compiler) -> Star
         return Start(manager.one, step, network)
     at = initial.weight.at
     if (extremes := weight.bounds()) != finite_range(weight) or extremes[0] < 0:
-        raise InputError("the weights of the first state must be finite, and at least 0", at)
+        raise InputError("the weights of the initial state must be finite, and at least 0", at)
     mean = manager.expectation(weight, step).bounds()[0]
     if initial.weight_sums_to_one:
         total = math.prod([mean, *[len(state.domain) for state in free]])
         if abs(total - 1) > SUM_TOLERANCE:
-            raise InputError(f"the first state's probabilities sum to {total:.12g}, not 1", at)
+            raise InputError(f"the initial state's probabilities sum to {total:.12g}, not 1", at)
     if mean == 0:
         raise InputError("no state can be the first", at)
     return Start(weight * (1 / mean), step, network)

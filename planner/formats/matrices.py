@@ -258,7 +258,7 @@ def _terminal(given: Any, size: int) -> NDArray[np.bool_]:
 
 
 def first_distribution(given: Any, size: int) -> Reals:
-    """The distribution of the first state, from one state or from probabilities."""
+    """The distribution of the initial state, from one state or from probabilities."""
     if given is None:
         return np.zeros(0)
     chances = _numbers(given, "initial")

@@ -232,7 +232,7 @@ class TargetError(Exact):
         return TUNING.share_of_convergence * self._allowed(largest_value(value))
 
     def _may_stop_early(self, last: Iterate) -> bool:
-        """Cheap backups are all done, as they make the value at the first state more exact."""
+        """Cheap backups are all done, as they make the value at the initial state more exact."""
         criterion, bellman = self._criterion, self._bellman
         if bellman.states.depend_on_horizon or MOST_STEPS < criterion.horizon < math.inf:
             return False

@@ -98,10 +98,10 @@ class SolvedStates(Protocol):
         """The least and the most of the value, whose export is `stored`, if they can be told."""
 
     def initial_value(self, value: ValueBounds[Any]) -> tuple[float, float, float] | None:
-        """The expected lower bound, middle and upper bound at the model's first state, if any."""
+        """The expected lower bound, middle and upper bound at the model's initial state, if any."""
 
     def ranges_ahead(self, value: ValueBounds[Any]) -> Ranges | None:
-        """Bounds on what lies ahead of the first state, if the selected states come only later."""
+        """Bounds on what lies ahead of the initial state, if the selected states come only later."""
         return None
 
     def variable_order(self) -> Sequence[int]:

@@ -84,7 +84,7 @@ class Criterion(ABC):
         return Tail(earned, low, high)
 
     def bounds_by_ranges(self, ranges: Ranges, steps: int, may_end: bool) -> tuple[float, float]:
-        """Bounds on the optimal value of the first state, if only its last steps are solved."""
+        """Bounds on the optimal value of the initial state, if only its last steps are solved."""
         before = self.horizon - steps
         weights = self.weight_of(before), self.discount**before
 

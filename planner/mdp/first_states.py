@@ -1,4 +1,4 @@
-"""The first state of a compiled model, and the mean of a sum of tables over it."""
+"""The initial state of a compiled model, and the mean of a sum of tables over it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from planner.mdp.bellman.rounding import operation_count
 
 class FirstStates:
     def __init__(self, problem: Problem, tables: Tables, otherwise: Add) -> None:
-        """If the model has no first state, the example is one of the states in `otherwise`."""
+        """If the model has no initial state, the example is one of the states in `otherwise`."""
         self._problem, self._tables = problem, tables
         possible = problem.first_states() if problem.start else otherwise
         self.is_certain = problem.count(possible) == 1

@@ -56,7 +56,7 @@ def check_same_model(earlier: Solution, model: Model, initial: Sequence[Source])
     if bool(hidden := earlier.policy.observations) != bool(model.observations):
         raise _cannot(f"it was run {'without' if hidden else 'with'} --fully-observable")
     if [s.text for s in initial] != [s.text for s in earlier.source.initial]:
-        raise _cannot("it has another first state than --initial gives")
+        raise _cannot("it has another initial state than --initial gives")
 
 
 def is_the_answer(earlier: Solution, criterion: Criterion, options: Options) -> bool:

@@ -57,7 +57,7 @@ def with_clock(model: Model, variable: Variable, final: LocatedExpr | None) -> M
 
 
 def any_start(model: Model) -> Initial:
-    """A first state that is uniform, but for the clock."""
+    """An initial state that is uniform, but for the clock."""
     one = LocatedExpr(Certain(ONE, model.terminal.at), model.terminal.at)
     return Initial({model.clock.variable: one} if model.clock else {})
 

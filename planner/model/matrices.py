@@ -43,7 +43,7 @@ class Matrices:
     starts: Indices  # of the rows, in compressed sparse form; empty if they are dense
     columns: NDArray[np.uint32]
     chances: Reals
-    initial: Reals  # by state; empty if no first state is given
+    initial: Reals  # by state; empty if no initial state is given
     has_end: bool = False  # whether the last state was added, as the end of every episode
 
     @property

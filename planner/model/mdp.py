@@ -44,9 +44,9 @@ class LearnedDistribution(NamedTuple):
 
 @dataclass(frozen=True)
 class Initial:
-    """The first state's distribution: that of `draws`, times `weight`, scaled to sum to 1.
+    """The initial state's distribution: that of `draws`, times `weight`, scaled to sum to 1.
 
-    A variable without a draw is uniform. A draw may read the other variables of the first state.
+    A variable without a draw is uniform. A draw may read the other variables of the initial state.
     """
 
     draws: Mapping[Variable, LocatedExpr]

@@ -156,7 +156,9 @@ class Agent:
         if self._given is None and others:
             pairs = zip(self._model.seen_at_start, first.seen, strict=True)
             example = show_assignment({v.name: v.domain.values[place] for v, place in pairs})
-            raise InputError(f"the agent sees part of the first state, so give it, as in {example}")
+            raise InputError(
+                f"the agent sees part of the initial state, so give it, as in {example}"
+            )
         return first.belief if self._given is None else self._given
 
     @property

@@ -1,4 +1,4 @@
-"""A PSDD as the distribution of a model's first state."""
+"""A PSDD as the distribution of a model's initial state."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -91,7 +91,7 @@ def _weight(psdd: Psdd, matches: Matches, at: Position) -> LocatedExpr:
 
 
 class _Draws(Mapping[Variable, LocatedExpr]):
-    """The draws of the first state. A simulation needs none, so they are worked out on demand."""
+    """The draws of the initial state. A simulation needs none, so they are worked out on demand."""
 
     def __init__(
         self, psdd: Psdd, matches: Matches, others: Mapping[Variable, LocatedExpr], at: Position

@@ -24,7 +24,7 @@ def _moves(chain: MarkovChain, node: int) -> list[tuple[int, float]]:
 
 
 def chain_to_csv(solution: Solution, chain: MarkovChain) -> str:
-    """A row for each move. The rows that come from no state give the first state's distribution."""
+    """A row for each move. The rows that come from no state give the initial state's distribution."""
     names = [variable.name for variable in solution.variables]
     paid = "cost" if solution.minimizes else "reward"
     steps, *added = own_names([STEPS_TO_GO, "action", paid, "probability"], names)
@@ -71,7 +71,7 @@ def chain_to_prism(solution: Solution, chain: MarkovChain) -> str:
         return f"  [] node={source} -> {' + '.join(updates)};"
 
     lines = [f"// The Markov chain of a policy for {solution.summary['model']!r}."]
-    lines += ["// An added first step, from node -1, draws the first state."] * is_drawn
+    lines += ["// An added first step, from node -1, draws the initial state."] * is_drawn
     lines.append('// The reward of a step is "gains" less "costs". Neither is discounted.')
     for name, variable in zip(names, variables, strict=True):
         if variable.domain.kind not in (Kind.BOOL, Kind.INT):

@@ -273,7 +273,7 @@
     const lottery = Object.entries(data.lotteries[point.join()] ?? {});
     const drawn = lottery.map(([name, chance]) => `${name} with probability ${number(chance)}`).join(", or ");
     byId("answer").textContent = !answer
-      ? "This state was not solved, as the first state cannot reach it."
+      ? "This state was not solved, as the initial state cannot reach it."
       : answer.action === NO_ACTION
         ? `No action is taken here. The ${noun} is ${number(data.sign * answer.value)}.`
         : `Take ${drawn || decisionWords(answer)}. The ${noun} is ${number(data.sign * answer.value)}.`;

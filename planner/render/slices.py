@@ -40,7 +40,7 @@ class Slice:
     ) -> "Slice":
         """By default the axes are the first two numbers that are not fixed, and cover the states
         of finite value. Other variables are in the middle of their range, or at their first value.
-        Where no such state was solved, they are as in the first state."""
+        Where no such state was solved, they are as in the initial state."""
         reader, fixed = solution.reader, solution.reader.partial_state(at)
         # An array's name in `at` leaves free those of its elements that `over` names.
         for variable in {*map(reader.variable, over)} - {reader.find(name) for name, _ in at}:
@@ -175,7 +175,7 @@ class Slice:
 
 
 def first_state(solution: Solution) -> list[Any]:
-    """A sample of the first state, or None for each variable."""
+    """A sample of the initial state, or None for each variable."""
     model, rng = solution.model, np.random.default_rng(0)
     with suppress(InputError):
         if model.initial:

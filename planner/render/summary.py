@@ -60,7 +60,7 @@ def between(lower: float, upper: float) -> str:
 def _learned_rows(solution: Solution) -> list[tuple[str, str]]:
     s = solution.summary
     if not (estimate := s.get("estimate")):
-        return [("policy earns", "not known, as the model has no first state")]
+        return [("policy earns", "not known, as the model has no initial state")]
     mean, lower, upper = estimate["mean"], cast(float, s["lower"]), cast(float, s["upper"])
     gain = max(0.0, mean - lower if solution.minimizes else upper - mean)
     share = f", or {gain / abs(mean):.1%}" if 0 < abs(mean) < math.inf else ""
@@ -102,7 +102,7 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         ends = bound(s["lower"], 6, ROUND_FLOOR), bound(s["upper"], 6)
         rows.append(("optimal value", "between {} and {}".format(*ends)))
     if ends_at_first := s.get("initial_range"):
-        rows.append(("first states", "{:.10g} to {:.10g}".format(*ends_at_first)))
+        rows.append(("initial states", "{:.10g} to {:.10g}".format(*ends_at_first)))
     rows += budget_rows(s)
     if drawn := len(getattr(solution.policy, "lotteries", ())):
         rows.append(("policy", f"draws its action in {counted(drawn, 'state')}"))

@@ -30,7 +30,7 @@ NOT_LEGAL = "the rule's action is not legal"
 
 
 def with_first_state(solution: Solution) -> Solution:
-    """A model that states no first state starts uniformly, unless a real variable has no bounds."""
+    """A model that states no initial state starts uniformly, unless a real variable has no bounds."""
     domains = [state.domain for state in solution.variables]
     is_bounded = all(0 < d.high - d.low < math.inf for d in domains if isinstance(d, Real))
     if solution.model.initial or not is_bounded:

@@ -54,12 +54,12 @@ def check_loss(loss: float | None) -> None:
 
 
 def ready_for_rules(solution: Solution) -> tuple[Solution, Names]:
-    """The solution with a first state, from which rules are followed."""
+    """The solution with an initial state, from which rules are followed."""
     names = Names(solution := with_first_state(solution))
     if solution.policy.is_empty:
         raise InputError("this solution has no backup, so it has no policy")
     if not solution.model.initial:
-        raise InputError("the model needs a first state, or bounds on all its real variables")
+        raise InputError("the model needs an initial state, or bounds on all its real variables")
     return solution, names
 
 

@@ -43,7 +43,7 @@ _ENTRIES_AT_ONCE = 2**20
 
 
 class ListedModel:
-    """Raises `OutOfWork` if the model is too large to list. It must have a first state.
+    """Raises `OutOfWork` if the model is too large to list. It must have an initial state.
 
     The pair of action a and state s has the number a * size + s. The matrix from pairs to next
     states is kept as a product, whose factors make one draw after another.

@@ -28,7 +28,7 @@ class MarkovChain(NamedTuple):
 
 
 def markov_chain(solution: Solution, policy: Policy) -> MarkovChain:
-    """The solution's model must have a first state. The last step of a horizon has no moves."""
+    """The solution's model must have an initial state. The last step of a horizon has no moves."""
     if solution.model.is_hybrid:
         raise InputError(
             "with real variables, the chain has no list of states; use 'planner simulate -o'"

@@ -114,7 +114,7 @@ class Measure:
 
 
 def _figures(solution: Solution) -> tuple[float, float]:
-    """The first state's value as a reward, and the bound on its error."""
+    """The initial state's value as a reward, and the bound on its error."""
     summary = solution.in_rewards
     assert summary["value"] is not None
     return summary["value"], summary["error_bound"]

@@ -113,21 +113,21 @@ def simulate(
 
 
 def check_request(solution: Solution, start: Point | None, steps: int | None) -> None:
-    """Refuse episodes that have no first state, and a cut of a horizon that is finite."""
+    """Refuse episodes that have no initial state, and a cut of a horizon that is finite."""
     if start is None and not solution.model.initial:
-        raise InputError("the model has no first state; give one as NAME=VALUE pairs")
+        raise InputError("the model has no initial state; give one as NAME=VALUE pairs")
     if steps and not solution.is_stationary:
         raise InputError("--steps cuts an infinite horizon, and this one is finite")
 
 
 def _check_solved(solution: Solution, state: Mapping[Variable, Column]) -> None:
-    """Refuse the first states that a PSDD gives, unless all of them were solved."""
+    """Refuse the initial states that a PSDD gives, unless all of them were solved."""
     model = solution.model
     if (sources := solution.source.initial) and not (model.is_hybrid or model.observations):
         solved = solution.policy.solved_states()
         if solved and not solved.evaluate(position_rows(state)).all():
             raise InputError(
-                f"{sources[0].name} gives first states that were not solved; "
+                f"{sources[0].name} gives initial states that were not solved; "
                 "solve again with this --initial, or with --all-states"
             )
 

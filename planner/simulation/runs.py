@@ -34,7 +34,7 @@ class Run:
         records: bool,
         is_merged: bool,
     ) -> None:
-        """`state` has the first states, and `explore` is the chance of a random legal action."""
+        """`state` has the initial states, and `explore` is the chance of a random legal action."""
         model = solution.model
         self._solution, self._model, self._controller = solution, model, controller
         self._state, self._rng, self._count, self._explore = state, rng, count, explore

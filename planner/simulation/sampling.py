@@ -1,4 +1,4 @@
-"""Sample the first states and the adversary's noise, which a model does not give as plain CPDs."""
+"""Sample the initial states and the adversary's noise, which a model does not give as plain CPDs."""
 
 import math
 from collections.abc import Callable, Mapping, MutableMapping
@@ -24,7 +24,7 @@ from planner.simulation.affine import Affine, bounds_of
 from planner.simulation.evaluation import Column, Evaluator
 from planner.simulation.rejection import BoxEnvelope
 
-_LEAST_BATCH = 2000  # of candidates for the first state
+_LEAST_BATCH = 2000  # of candidates for the initial state
 _FREE_BATCHES = 150  # in which the envelope on a weight may close in, before any state is found
 _LEAST_SHARE = 1e-4  # of the later candidates that must be accepted
 
@@ -71,7 +71,7 @@ def _draw_rest(now: Evaluator, draws: Mapping[Variable, LocatedExpr]) -> None:
 def _by_rejection(
     draws: Mapping[Variable, LocatedExpr], weight: LocatedExpr, count: int, rng: np.random.Generator
 ) -> dict[Variable, Column]:
-    """Independent first states with real variables, in proportion to the draws times the weight.
+    """Independent initial states with real variables, in proportion to the draws times the weight.
 
     A variable with a fixed density is proposed from boxes, which adapt, and that density joins the
     weight. The others are drawn as they stand.
@@ -109,7 +109,7 @@ def _by_rejection(
         size = _LEAST_BATCH if not found else max(_LEAST_BATCH, count - found)
         is_hopeless = found < (len(batches) - _FREE_BATCHES) * _LEAST_BATCH * _LEAST_SHARE
         if is_hopeless or not (proposal := partition.propose(size, rng)):
-            cause = "too few first states were found by sampling; give one as NAME=VALUE pairs"
+            cause = "too few initial states were found by sampling; give one as NAME=VALUE pairs"
             raise InputError(cause, weight.at)
         boxes, points, thresholds = proposal
         rough = Evaluator(size, rng, False, dict(zip(densities, points.T, strict=True)))

@@ -39,7 +39,7 @@ class _Steps(NamedTuple):
 
 
 def first_rows(model: Model, count: int, rng: np.random.Generator) -> Reals:
-    """First states, as a tape holds them."""
+    """Initial states, as a tape holds them."""
     assert model.initial
     draws = {v: x.expression for v, x in model.initial.draws.items()}
     given = [getattr(getattr(draws.get(v), "value", None), "value", None) for v in model.states]

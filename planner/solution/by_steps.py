@@ -51,12 +51,12 @@ def check_solved(
     ):
         which = f"the state of row {flags.argmin() + 1}" if len(flags) > 1 else "this state"
         if is_decided:
-            cause = f"graph search decided the first state without {which}, so it was not solved"
+            cause = f"graph search decided the initial state without {which}, so it was not solved"
             raise InputError(f"{cause}; solve again with --all-states, or with --backend sparse")
         when = " with this many steps to go" * is_by_step
         advice = "give the --steps-to-go at which it is reached, or " * is_by_step
         raise InputError(
-            f"the first state cannot reach {which}{when}, so it was not solved; "
+            f"the initial state cannot reach {which}{when}, so it was not solved; "
             f"{advice}solve again with --all-states"
         )
 

@@ -36,7 +36,7 @@ class Cells:
     # The rest only guides the search:
     gaps: Reals  # between the bounds, on average
     optimistic_boxes: Reals  # the parameters that have the highest upper bound
-    arrivals: Reals  # the box in which most of the first states' weight last arrived
+    arrivals: Reals  # the box in which most of the initial states' weight last arrived
     blames: Reals  # how much of the gap the width along each axis causes
     tolerances: Reals  # of the last backup
     rounds: Numbers  # in which that was

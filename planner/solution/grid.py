@@ -187,7 +187,7 @@ class GridValues(NamedTuple):
             which = f"the state of row {is_open.argmax() + 1}" if len(values) > 1 else "this state"
             raise InputError(
                 f"the bounds of {which} are too far apart for a value within the error bound; "
-                "solve again with it as the first state"
+                "solve again with it as the initial state"
             )
         return list(values.tolist())
 

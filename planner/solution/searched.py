@@ -28,7 +28,7 @@ class Interface(NamedTuple):
     horizon: float
     length: int  # the steps that are simulated, which is less than an infinite horizon
     is_certain: bool  # whether the steps draw nothing
-    example: Sequence[float]  # a first state
+    example: Sequence[float]  # an initial state
     defaults: Sequence[float] | None  # of the action's variables, if these are concurrent
     parameters: Sequence[Sequence[int]]  # for each action, the places of its own among them
 

@@ -59,7 +59,7 @@ class Summary(TypedDict, total=False):
     clock: str
     # Of a counter that was solved layer by layer, if every run ends within the horizon:
     ends_in_time: bool
-    # Of a property with several first states, the least and the most of their values:
+    # Of a property with several initial states, the least and the most of their values:
     initial_range: list[float]
     # Of a model with budgets:
     budgets: dict[str, dict[str, Any]]

@@ -1,6 +1,6 @@
 """Plain numpy and scipy for six more textbook models, with the structure that a person would use.
 
-Each function gives the value of the first state. To time them beside the planner:
+Each function gives the value of the initial state. To time them beside the planner:
 
 python ../shared/textbook/compare.py --folder scripts/textbook
 """

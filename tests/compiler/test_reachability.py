@@ -1,4 +1,4 @@
-"""Only the states that the first state can reach are solved, whichever search finds them."""
+"""Only the states that the initial state can reach are solved, whichever search finds them."""
 
 import math
 from pathlib import Path

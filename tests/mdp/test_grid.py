@@ -99,7 +99,7 @@ def test_an_unbounded_reward_of_a_draw_has_its_mean(draw, distribution):
         ],
     ],
 )
-@pytest.mark.filterwarnings("ignore:the bounds are proven for the first state")
+@pytest.mark.filterwarnings("ignore:the bounds are proven for the initial state")
 def test_each_operator_has_its_exact_value(formula):
     solution = on_grid(f"state x: real[1, 2] = 1.5\naction go\nreward {formula}\nhorizon 1")
     exact = planner.parse(f"state x: {{1.5}} = 1.5\naction go\nreward {formula}\nhorizon 1")
@@ -193,7 +193,7 @@ def test_faults_and_limits_of_the_method_are_named(step, message):
 
 
 def test_a_fault_that_is_not_reached_is_a_warning():
-    with pytest.warns(ModelWarning, match="proven for the first state, but not"):
+    with pytest.warns(ModelWarning, match="proven for the initial state, but not"):
         solution = on_grid(
             "state x: real[0, 9] = 0\naction go { next x = x + 1 }\nreward x\nhorizon 3"
         )

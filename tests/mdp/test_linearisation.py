@@ -165,7 +165,7 @@ def test_a_fixed_cost_of_an_order_is_a_jump_beside_the_chords():
 
 @pytest.mark.parametrize("rest", ["", "action rest { next x = x; reward -100 - x * x * x }"])
 def test_quadratic_costs_agree_with_the_riccati_equation(rest):
-    """From the first state, neither the limits nor the second action are ever met."""
+    """From the initial state, neither the limits nor the second action are ever met."""
     text = f"""
 state x: real[-4, 4] = 1
 let w ~ uniform(-1, 1)

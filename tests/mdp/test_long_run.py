@@ -138,7 +138,7 @@ def test_a_goal_that_can_be_left_counts_if_it_can_be_kept():
 
 @pytest.mark.parametrize("up", [0.3, 0.499, 0.7])
 def test_a_long_queue_has_its_mean_length(up):
-    """With a drift upwards, the first state is visited once in 10^1100 steps."""
+    """With a drift upwards, the initial state is visited once in 10^1100 steps."""
     text = f"""state n: int[0, 3000] = 0
     action wait {{ next n ~ categorical(min(n + 1, 3000): {up}, max(n - 1, 0): 1 - {up}) }}
     cost n"""

@@ -205,7 +205,7 @@ def test_the_anytime_solver_ends_with_a_proof_where_few_states_matter(run, tune)
     optimum = planner.solve(read(DOORS)).summary["value"]
     summary = run.json("solve", "doors.txt", "--solver", "anytime")
     assert (summary["lower"], summary["upper"]) == pytest.approx((optimum, optimum))
-    assert "a search from the first state" in summary["backend_reason"]
+    assert "a search from the initial state" in summary["backend_reason"]
     assert run.json("simulate", "doors.solution", "--episodes", 4000)["mean"] == pytest.approx(
         optimum, abs=0.4
     )

@@ -29,7 +29,7 @@ class Mdp(NamedTuple):
     moves: list
 
     def text(self):
-        """The model in the planner's language. Its first state is 0."""
+        """The model in the planner's language. Its initial state is 0."""
         lines = [f"state s: int[0, {len(self.moves) - 1}] = 0"]
         lines += [f"terminal s == {s}" for s, own in enumerate(self.moves) if not own]
         for name in sorted({name for own in self.moves for name in own}) or ["a"]:

@@ -156,7 +156,7 @@ class Enumeration:
             safe = arriving
 
     def value(self, objective, values):
-        """From the first state. One that is a goal has reached it, but earns no reward."""
+        """From the initial state. One that is a goal has reached it, but earns no reward."""
         sure = self.goals if objective == "probability" else ()
         return sum(p * (values[state] + (state in sure)) for p, state, _ in self.first)
 

@@ -234,7 +234,7 @@ def check_an_extreme_model(seed, backend=None):
         assert optimal[s] - earned[s] <= summary["policy_loss_bound"], "policy"
     if has_start:
         assert summary["lower"] <= optimal[model.states.index(model.start)] <= summary["upper"], (
-            "first state"
+            "initial state"
         )
     largest = max(abs(optimal[s]) for s in solved)
     if (

@@ -6,7 +6,7 @@ from functools import cache
 
 
 def first_states(mdp):
-    """With no first state, every state counts equally."""
+    """With no initial state, every state counts equally."""
     return mdp.initial or dict.fromkeys(mdp.states, 1 / len(mdp.states))
 
 

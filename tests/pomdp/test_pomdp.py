@@ -65,7 +65,7 @@ def test_the_bundled_tiger_has_the_published_values(horizon, value):
 
 def test_the_tiger_in_spudd_and_in_rddl():
     assert_brackets(planner.solve(read(TIGER_IN_SPUDD), horizon=5).summary, TIGER[5], 1e-5)
-    # RDDL's first state is certain, so one idle step places the tiger.
+    # RDDL's initial state is certain, so one idle step places the tiger.
     assert_brackets(planner.solve(read(TIGER_IN_RDDL)).summary, 0.95 * TIGER[5], 1e-5)
 
 

@@ -143,7 +143,7 @@ def test_a_saved_policy_earns_its_value(kind, replan, tmp_path):
 def test_an_agent_starts_from_what_it_sees_and_earns_the_value_in_an_environment():
     tables, model = example(SEEN_AT_START, "visible")
     solution = planner.solve(model, horizon=3)
-    with pytest.raises(InputError, match="sees part of the first state, so give it, as in x0=s"):
+    with pytest.raises(InputError, match="sees part of the initial state, so give it, as in x0=s"):
         _ = planner.agent(solution).action
     first = {x: planner.agent(solution, {"x0": f"s{x}"}) for x in np.flatnonzero(tables.first_x)}
     mean = sum(tables.first_x[x] * agent.value for x, agent in first.items())

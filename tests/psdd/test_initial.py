@@ -1,4 +1,4 @@
-"""A PSDD as the distribution of the first state."""
+"""A PSDD as the distribution of the initial state."""
 
 import math
 import random

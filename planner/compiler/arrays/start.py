@@ -1,4 +1,4 @@
-"""The distribution of the first state, over the entries of an array."""
+"""The distribution of the initial state, over the entries of an array."""
 
 import math
 from typing import NamedTuple

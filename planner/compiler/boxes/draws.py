@@ -40,7 +40,7 @@ _Polynomial = dict[tuple[int, ...], Number]
 
 
 class Draws(Expressions):
-    """Compiles the draws of one action, or of the first state."""
+    """Compiles the draws of one action, or of the initial state."""
 
     def __init__(self, nodes: Nodes, tables: list[Reals], free_symbols: int) -> None:
         super().__init__(nodes)

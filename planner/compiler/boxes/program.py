@@ -1,6 +1,6 @@
 """A whole model as nodes: what each action pays, and where it leads.
 
-After the model's actions come two that lead to the first state, and then the halves of the actions.
+After the model's actions come two that lead to the initial state, and then the halves of the actions.
 The last one meets a fault wherever no action is sure to be legal.
 """
 
@@ -187,7 +187,7 @@ class Program:
     def _rejection(self, now: Draws, weight: LocatedExpr, at: Position) -> int:
         nodes, largest = self._nodes, Intervals(declared).of(weight.expression)[1]
         if not 0 < largest < math.inf:
-            raise BeyondCalculus("the grid method needs a bounded weight on the first state", at)
+            raise BeyondCalculus("the grid method needs a bounded weight on the initial state", at)
         share = nodes.add(Op.DIVIDE, now.of(weight.expression), nodes.constant(largest))
         share = nodes.within(share, 0, 1, "a weight is below 0", at)
         return nodes.add(Op.CHOICE, items=[share, nodes.add(Op.SUBTRACT, nodes.constant(1), share)])

@@ -27,7 +27,7 @@ def reachable_boxes(problem: HybridProblem, horizon: float) -> list[Box]:
 
 
 def invariant_box(problem: HybridProblem) -> Box:
-    """A box that holds the first state, and that no step leaves unless it breaks a range."""
+    """A box that holds the initial state, and that no step leaves unless it breaks a range."""
     assert problem.start
     box, steps = _in_ranges(problem.start.box()), 0
     while True:

@@ -1,4 +1,4 @@
-"""The CPDs of one step, or of the first state, and expectations over them.
+"""The CPDs of one step, or of the initial state, and expectations over them.
 
 What is certain is substituted wherever it is read. A random draw becomes a variable of the diagrams
 only if something reads it or if it is real, and is then averaged out.

@@ -153,7 +153,7 @@ def _may_leave(suspect: Suspect) -> bool:
 
 def compile_hybrid(model: Model, budget: Budget | None = None) -> HybridProblem:
     """Compile a model with real variables. If it cannot be told whether a step leaves the box, the
-    model is compiled as one that may leave, which is right in both cases. With a first state, the
+    model is compiled as one that may leave, which is right in both cases. With an initial state, the
     caller decides which faults count: see `find_unsafe_states`."""
     model.check_ranges()
     all_bind = all(state.domain.binds for state in model.states if isinstance(state.domain, Real))

@@ -61,7 +61,7 @@ def _first(manager: XaddManager, start: Start, state: Variable) -> int | None:
 
 
 def invariant(problem: HybridProblem, start: Start, actions: Sequence[HybridAction]) -> Xadd:
-    """1 where those of the actions' requirements on the state hold that the first state meets and
+    """1 where those of the actions' requirements on the state hold that the initial state meets and
     that every step keeps. Candidates are dropped until the rest keep each other."""
     manager = problem.manager
     kept = [c for c in _candidates(manager, actions) if start.reaches(negation(c)).same_as(0)]

@@ -1,4 +1,4 @@
-"""The first state of a model with real variables."""
+"""The initial state of a model with real variables."""
 
 import math
 from collections.abc import Mapping
@@ -15,11 +15,11 @@ from planner.model.mdp import Initial, LocatedExpr, Model, parents_first
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import InputError
 
-_CONTEXT = " in the first state"
+_CONTEXT = " in the initial state"
 
 
 class Start:
-    """The distribution of the first state: a network of CPDs, times a weight."""
+    """The distribution of the initial state: a network of CPDs, times a weight."""
 
     def __init__(self, model: Model, initial: Initial, compiler: Compiler) -> None:
         self._manager = compiler.manager
@@ -52,7 +52,7 @@ class Start:
         return self._network.example(states * self._weight.exceeds(0), self._transition, draws)
 
     def box(self) -> Box:
-        """A box that holds every first state."""
+        """A box that holds every initial state."""
         possible, values = self.reaches(self._manager.one), self._transition.values
         extents = {s: extent(possible.choose(value, -math.inf)) for s, value in values.items()}
         return {state: (each.low, each.high) for state, each in extents.items()}
@@ -61,7 +61,7 @@ class Start:
         return self._total(f) / self._total(self._manager.one)
 
     def expectation(self, f: Xadd) -> Xadd:
-        """The mean of `f` over the first state, as a function of whatever else `f` reads."""
+        """The mean of `f` over the initial state, as a function of whatever else `f` reads."""
         return self._weighted(f) * (1 / self._total(self._manager.one))
 
     def _total(self, f: Xadd) -> Number:

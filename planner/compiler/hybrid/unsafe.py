@@ -1,6 +1,6 @@
 """The states from which a fault can be reached, found by regressing the faults step by step.
 
-Such states are left unsolved. The model is refused only if its first state can be one of them.
+Such states are left unsolved. The model is refused only if its initial state can be one of them.
 """
 
 import math
@@ -108,7 +108,7 @@ class _Regression:
         if point is not None:
             raise self._traced(start.example(layer, point))
         if not is_decided:
-            raise BeyondCalculus("it cannot be told whether the first state leads to a fault")
+            raise BeyondCalculus("it cannot be told whether the initial state leads to a fault")
 
     def _leads_to(self, states: Xadd, action: HybridAction) -> Xadd:
         """1 at the states, parameters, noise and draws with which the action reaches `states`."""

@@ -37,7 +37,7 @@ class Moves(NamedTuple):
 
 
 class StateSpace:
-    """Numbers states in the order in which they are found, from the first states on. It raises
+    """Numbers states in the order in which they are found, from the initial states on. It raises
     `NotListable` for a model, or later a state, that only diagrams can work out exactly.
 
     A search either calls `expand` on the states of its choice, or lets `explore` go breadth first.
@@ -52,7 +52,7 @@ class StateSpace:
 
     @cached_property
     def first(self) -> tuple[Numbers, NDArray[np.float64]]:
-        """The first states and their probabilities."""
+        """The initial states and their probabilities."""
         rows, weights = _first_states(self.model, self._budget)
         return self.number(rows), weights / weights.sum()
 

@@ -130,7 +130,7 @@ class _Builder:
         )
         smaller = self._smaller(actions)
         objects = sum(len(each.objects) for each in self._classes)
-        # Scaling a row to the sum 1 doubles its error. A joint first state multiplies all draws.
+        # Scaling a row to the sum 1 doubles its error. A joint initial state multiplies all draws.
         roundings = 2 * objects * self._chances.roundings + 8 * len(model.states)
         return Counted(smaller, quotient, roundings * ROUNDING, self._largest_reward(actions))
 
@@ -236,7 +236,7 @@ class _Builder:
         )
 
     def _initial(self, initial: Initial) -> Initial:
-        """The first state need not be symmetric. Objects that start independently are counted as
+        """The initial state need not be symmetric. Objects that start independently are counted as
         in a step."""
         owners = {variable: x for each in self._classes for x in each.objects for variable in x}
         if initial.weight or any(
@@ -257,7 +257,7 @@ class _Builder:
         return LocatedExpr(Categorical(outcomes, (ONE,) * len(outcomes), True, self._at), self._at)
 
     def _joint_start(self) -> Expr:
-        """The weight of each first state of the quotient, as the sum over the states it stands for."""
+        """The weight of each initial state of the quotient, as the sum over the states it stands for."""
         manager = self._chances.manager
         start = compile_start(self._model, manager, self._chances.compiler)
         joint = start.weight

@@ -1,6 +1,6 @@
 """Find permutations of the variables and actions that leave a model unchanged, and prove them.
 
-The whole model, but for its first state, becomes one term. The library bliss proposes automorphisms
+The whole model, but for its initial state, becomes one term. The library bliss proposes automorphisms
 of that term's graph. Each is proven by renaming the variables in the term, which must give the term.
 """
 

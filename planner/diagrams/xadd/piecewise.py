@@ -125,7 +125,7 @@ class Piecewise:
         value, annotations = self.leaves[~reference]
         if is_unsolved(value):
             raise InputError(
-                "this state was not solved: the first state cannot reach it with this many "
+                "this state was not solved: the initial state cannot reach it with this many "
                 "--steps-to-go, or it can lead to a fault; 'planner solve --all-states' solves "
                 "every state, or else shows the fault"
             )

@@ -67,7 +67,7 @@ class Instantiator:
         self._ranges: dict[Position, Parameters] = {}
         self._numbers: dict[Atom, Fraction] = {}
         self.static: dict[Atom, None] = {}
-        self.initial = Effect()  # which makes the first state from one where nothing holds
+        self.initial = Effect()  # which makes the initial state from one where nothing holds
         for entry in init:
             if entry.head == "=":
                 function, value = ground_atom(entry.items[1], {}), self.number(entry.items[2], {})

@@ -40,8 +40,8 @@ def write_ppddl(model: Model) -> str:
     for is_refused, what in [
         (model.is_hybrid, "has real variables"),
         (model.observations, "has observations"),
-        (not model.initial, "has no first state"),
-        (model.initial and model.initial.weight, "gives its first states by weights"),
+        (not model.initial, "has no initial state"),
+        (model.initial and model.initial.weight, "gives its initial states by weights"),
     ]:
         if is_refused:
             raise InputError(f"{model.source.name} {what}, so PPDDL cannot hold it; write .txt")

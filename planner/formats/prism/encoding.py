@@ -1,4 +1,4 @@
-"""What PRISM and Storm lack, restated in what they have: a first state's distribution becomes
+"""What PRISM and Storm lack, restated in what they have: an initial state's distribution becomes
 steps that draw it, and rewards of any sign become rewards or costs of at least 0."""
 
 import math
@@ -44,9 +44,9 @@ def _least(terms: Sequence[Add], sign: int) -> float:
 
 
 def first_draws(problem: Problem) -> list[dict[Variable, Add]]:
-    """Tables that draw the first state, in stages that read only what earlier stages drew.
+    """Tables that draw the initial state, in stages that read only what earlier stages drew.
 
-    There are none if the model has one first state, or gives none.
+    There are none if the model has one initial state, or gives none.
     """
     if problem.start is None or problem.count(problem.first_states()) == 1:
         return []

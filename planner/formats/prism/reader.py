@@ -84,7 +84,7 @@ class _Reader:
         self._notes: list[str] = []
         for node in self.declare(source):
             self._parts.setdefault("module" if node.data == "copy" else node.data, []).append(node)
-        for kind, what in [("kind", "type of the model"), ("initial", "block of first states")]:
+        for kind, what in [("kind", "type of the model"), ("initial", "block of initial states")]:
             for node in self._parts.get(kind, [])[1:]:
                 raise InputError(f"this is a second {what}", self._scope.at(node))
         if "module" not in self._parts:
@@ -263,7 +263,7 @@ class _Reader:
         return variable, Certain(scope.typed(node.children[1], variable.domain.kind), at)
 
     def _initial(self) -> tuple[Initial, Expr]:
-        """The first states, and the condition that they meet."""
+        """The initial states, and the condition that they meet."""
         for node in self._parts.get("initial", []):
             condition = self._scope.condition(node.children[0])
             return Initial({}, LocatedExpr(condition, self._scope.at(node))), condition

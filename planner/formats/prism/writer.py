@@ -27,7 +27,7 @@ class Prism(NamedTuple):
 
     text: str
     operator: str
-    steps: float  # how many the question counts, with those that draw the first state
+    steps: float  # how many the question counts, with those that draw the initial state
     sign: int
     offset: float
     notes: list[str]  # on how the file differs from the model
@@ -105,7 +105,7 @@ class _Writer:
             yield f"PRISM and Storm take no negative rewards, so the file {' and '.join(changes)}"
         if count:
             steps = "an added first step draws" if count == 1 else f"{count} added steps draw"
-            yield f"PRISM has no distribution of first states, so {steps} the first state"
+            yield f"PRISM has no distribution of initial states, so {steps} the initial state"
 
     def _steps(self, stage: Mapping[Variable, Add]) -> list[dict[Variable, Add]]:
         """Split a stage into steps, because a module can draw only one variable in a step."""

@@ -24,7 +24,7 @@ from planner.model.variables import BOOL, MOST_LISTED, Kind, Value, Variable
 from planner.runtime.errors import InputError, Position, TooLarge
 
 FAILED = "invariant-failed"
-"""A state variable for problems whose first state breaks an invariant."""
+"""A state variable for problems whose initial state breaks an invariant."""
 
 _MOST_BEYOND = 1000  # values of an integer beyond an invariant's bound that are told apart
 
@@ -112,7 +112,7 @@ class GroundProblem:
     def terminal_conditions(self, invariants: Sequence[LocatedExpr]) -> list[LocatedExpr]:
         """Conditions on the state under which these invariants have ended the episode.
 
-        pyRDDLGym tests them only after each step. So if one fails in the first state, a variable
+        pyRDDLGym tests them only after each step. So if one fails in the initial state, a variable
         must tell that state from a return to it.
         """
         if not invariants:

@@ -1,4 +1,4 @@
-"""RDDL's numbers declare no range, so one is inferred from what the first state can reach."""
+"""RDDL's numbers declare no range, so one is inferred from what the initial state can reach."""
 
 import bisect
 import itertools
@@ -76,7 +76,7 @@ class Reachability:
         self._integer_actions = sorted((v for v in read if v.domain.kind is Kind.INT), key=repr)
 
     def steps_from(self, box: Box) -> list[Region]:
-        """The regions in which a step may start: the first state, and the box."""
+        """The regions in which a step may start: the initial state, and the box."""
         starts = [(self._first, self._needed), (box, [*self._invariants, *self._needed])]
         return [region for start in starts if (region := self._region(*start))]
 

@@ -35,7 +35,7 @@ INSTANCE = "instance"
 """The parameter that picks one of several instances in a file."""
 
 _FLAG_NOTE = (
-    "a state invariant fails in the first state. As in pyRDDLGym, it is tested only after each "
+    "a state invariant fails in the initial state. As in pyRDDLGym, it is tested only after each "
     "step; the added state variable {} holds the outcome"
 )
 

@@ -102,7 +102,7 @@ class _Dual:
         self._slots = _slices(list(map(len, features.matrices)))
         counts = [len(region.rewards) - regions.can_end for region in regions.all]
         self._classes = _slices(counts, len(features.degrees))
-        # A sample of first states only steers the prices. The proof takes the true mean.
+        # A sample of initial states only steers the prices. The proof takes the true mean.
         first = simulator.first_states(512, np.random.default_rng(0))
         self._kernels = [self._kernel(region, first) for region in regions.all]
         # The player who picks the action pays each region's price for its class.
@@ -235,7 +235,7 @@ class _Dual:
 
 def _hats(steps: int) -> NDArray[np.float32]:
     """A row of unit length for each knot. The knots are closest in the first steps, in which the
-    regions move away from the first state."""
+    regions move away from the initial state."""
     knots = [0]
     while knots[-1] < steps - 1:
         knots.append(min(steps - 1, knots[-1] + 1 + int(TUNING.spacing * knots[-1])))

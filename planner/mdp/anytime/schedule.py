@@ -163,7 +163,7 @@ class Schedule:
 
         parts = lambda: cast(Patterns, self._heuristic), self.selection, self._turns
         for lower, upper in bounds(self._task, self._simulator, *parts):
-            self._improve_bounds(lower, upper, "a search from the first state")
+            self._improve_bounds(lower, upper, "a search from the initial state")
             yield
 
     def _regions(self, structure: Structure) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Heuristic search from the first state, led by the bounds of patterns."""
+"""Heuristic search from the initial state, led by the bounds of patterns."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -86,7 +86,7 @@ class Simulator(FlatProblem):
         return LearnedTerms(*model, scopes, knots, weights, np.zeros(steps), choice)
 
     def first_states(self, count: int, rng: np.random.Generator) -> States:
-        """If the model has no first state, all states are equally likely."""
+        """If the model has no initial state, all states are equally likely."""
         if not self.problem.start:
             return rng.integers(self.arities, size=(count, len(self.arities)), dtype=np.int32)
         if self.first.is_certain:

@@ -32,7 +32,7 @@ class Anytime:
         steps end when too little time is left for any further part."""
         model, criterion, options, limits, *_ = self._task
         if options.gap is not None and not model.initial:
-            raise InputError(f"--gap is about the first state, and {model.source.name} has none")
+            raise InputError(f"--gap is about the initial state, and {model.source.name} has none")
         problem = compile_problem(model, limits.budget)
         if options.all_states:
             problem.check_all_states()
@@ -76,7 +76,7 @@ class Anytime:
 
 def _levelled(terms: LearnedTerms, first: States, horizon: float, mean: float) -> LearnedTerms:
     """A plain policy has learned nothing of what later steps earn. Give each of them the same
-    reward, so that the first states are worth `mean`."""
+    reward, so that the initial states are worth `mean`."""
     rewards = terms.foresight(first, 1).q.max(axis=1)
     is_alive = rewards > np.finfo(float).min
     if not (is_alive.any() and terms.discount and horizon > 1 and math.isfinite(mean)):

@@ -140,7 +140,7 @@ def _reachable_states(problem: Problem, search: ReachSearch, options: Options) -
         return search.result()
     if options.named_backend == "sparse":
         raise InputError(
-            "the sparse backend lists the reachable states, so it needs a first state and no --all-states"
+            "the sparse backend lists the reachable states, so it needs an initial state and no --all-states"
         )
     problem.check_all_states()
     return None

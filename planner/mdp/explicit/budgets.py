@@ -181,7 +181,7 @@ class BudgetSolver(GraphSolver):
             program.for_total(allowed, self._free.members)
         if (listing.start[~is_idle & ~graph.having(allowed)] > 0).any():
             raise InputError(
-                "no policy has a finite value from the first state, whatever it spends"
+                "no policy has a finite value from the initial state, whatever it spends"
             )
         return program, allowed
 
@@ -287,7 +287,7 @@ def _refuse_unsupported(task: Task) -> None:
     if model.is_hybrid:
         raise InputError("budgets need a list of the states, so no variable may be real", at)
     if not model.initial:
-        raise InputError("a budget holds from the first state, so the model must give one", at)
+        raise InputError("a budget holds from the initial state, so the model must give one", at)
     if options.named_backend not in LISTING_BACKENDS or options.approximates_each_step:
         cause = "budgets are solved by a linear program over a list of the states"
         raise InputError(f"{cause}; leave out --backend and the options that approximate")

@@ -47,7 +47,7 @@ class Listing(ABC):
     @property
     @abstractmethod
     def start(self) -> Reals | None:
-        """The distribution of the first state, if the model gives one."""
+        """The distribution of the initial state, if the model gives one."""
 
     @abstractmethod
     def stored(self, by_state: Reals) -> Stored: ...
@@ -75,7 +75,7 @@ class Listing(ABC):
         return np.flatnonzero(0 if self.start is None else self.start > 0)
 
     def mean(self, values: Reals) -> tuple[float, float]:
-        """The expected value of the first state, and a bound on its rounding."""
+        """The expected value of the initial state, and a bound on its rounding."""
         assert self.start is not None
         chances, values = self.start[self.firsts], values[self.firsts]
         if len(values) == 1 or not np.isfinite(values).all():

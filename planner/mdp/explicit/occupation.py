@@ -2,7 +2,7 @@
 
 It has a variable for how often each move is taken, and one for how often each chance node is met.
 What flows into a node flows out of it. Under the average reward, one such flow circulates for ever,
-and a second one leads there from the first state (Kallenberg 1983).
+and a second one leads there from the initial state (Kallenberg 1983).
 """
 
 from typing import Any, NamedTuple, cast

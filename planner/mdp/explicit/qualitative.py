@@ -1,7 +1,7 @@
 """Find the states whose probability is exactly 0 or 1, by graph search on diagrams.
 
 The searches go backwards from the target over all states, so they need no reachable set. If they
-decide the first states, no state is ever listed (Baier and Katoen 2008, section 10.6.1).
+decide the initial states, no state is ever listed (Baier and Katoen 2008, section 10.6.1).
 """
 
 import math
@@ -36,7 +36,9 @@ class Tuning(NamedTuple):
     long_list: float = 5e7  # the work from which diagrams get a turn anyway
     share: float = 4  # of the list's work, which diagrams get if it explodes
     late_share: float = 0.1  # and otherwise
-    whole_work: float = 2e5  # after which the search stops as soon as the first states are decided
+    whole_work: float = (
+        2e5  # after which the search stops as soon as the initial states are decided
+    )
 
 
 TUNING = Tuning()
@@ -58,7 +60,7 @@ def of_all_states(task: Task) -> Result | None:
 
 def racing(space: StateSpace, task: Task) -> Iterator[Result | None]:
     """Go on with the list and with the diagrams in turn. It ends when the list is complete, or with
-    the result, or when diagrams cannot decide the first states."""
+    the result, or when diagrams cannot decide the initial states."""
     search, budget, work = _Search(task), task.limits.budget, TUNING.first_work
     while True:
         with suppress(OutOfWork), allowance(budget, work):
@@ -246,7 +248,7 @@ class _Search:
             iterations=1,
             solver="graph-search",
             backend="add",
-            backend_reason="graph search decided the first state",
+            backend_reason="graph search decided the initial state",
             solved_states="decided" if part else "all",
             solved_state_count=int(count) if count < math.inf else None,
             value_nodes=value.size,

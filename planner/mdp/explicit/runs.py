@@ -126,7 +126,7 @@ def summed_up(
 
 
 def figures_of(listing: Listing, answer: Answer, status: Status, leak: float) -> Summary:
-    """`leak` bounds the chance of a first state that lies beyond the cut of its draw."""
+    """`leak` bounds the chance of an initial state that lies beyond the cut of its draw."""
     values, below, above, *_ = answer
     solved = values[: listing.layers[0] if listing.layers else -1]
     figures = Summary(

@@ -26,7 +26,7 @@ _MOST_STAGES_AT_A_STOP = 100_000  # as more would take long to write
 
 
 class Attempts:
-    """What all attempts share: the model as tables, its solved states and its first states."""
+    """What all attempts share: the model as tables, its solved states and its initial states."""
 
     def __init__(self, task: Task, problem: Problem, search: ReachSearch) -> None:
         self._task, self._problem = task, problem
@@ -101,7 +101,7 @@ class Attempts:
         return result, iteration.allowed_error(top)
 
     def _initial_value(self, iteration: Iteration, top: FactoredStage) -> tuple[float, float]:
-        """The mean of the stage's value over the first state, and how far off that may be."""
+        """The mean of the stage's value over the initial state, and how far off that may be."""
         problem, tables, q = self._problem, self._model.tables, top.action_values
         assert problem.start and problem.model.initial
         if self._first.is_certain:

@@ -147,7 +147,7 @@ class Grid:
         return cast(Reals, np.minimum(own, self._caps[-1]))
 
     def start_job(self, tolerance: float, is_chance: bool = False) -> GridJob:
-        """Work on the step into the first state. It earns that state's value or, if `is_chance`, 1."""
+        """Work on the step into the initial state. It earns that state's value or, if `is_chance`, 1."""
         self._start.tolerances[:] = tolerance
         return self.into_first_states(self._start, np.array([is_chance], np.int32), is_chance)
 
@@ -158,10 +158,10 @@ class Grid:
     def check_first_faults(self, faults: Numbers) -> None:
         if (fault := int(faults.max())) >= 0:
             cause, at = self.program.faults[fault]
-            raise InputError(f"{cause} in the first state", at)
+            raise InputError(f"{cause} in the initial state", at)
 
     def first_value(self, tolerance: float) -> tuple[float, float]:
-        """Bounds on the first state's value, but for the tails."""
+        """Bounds on the initial state's value, but for the tails."""
         self.check_first_faults(self.start_job(tolerance).back_up())
         high, low = self._start.planes[0, :, CAP] * [1, -1]
         if not (weight := self.program.model.initial and self.program.model.initial.weight):

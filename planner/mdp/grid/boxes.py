@@ -35,7 +35,7 @@ class Reach:
         self._start = range(program.action_count, program.action_count + 1)
 
     def asked(self) -> Reals:
-        """The declared ranges. Where one has no end, the first states give it one."""
+        """The declared ranges. Where one has no end, the initial states give it one."""
         box = np.reshape([outwards(*declared(v)) for v in self._reals], (-1, 2))
         if self._program.model.initial and not np.isfinite(box).all():
             box = np.where(np.isfinite(box), box, self.first())
@@ -48,7 +48,7 @@ class Reach:
         return box
 
     def first(self) -> Reals:
-        """A box that holds the first states."""
+        """A box that holds the initial states."""
         return self.after(np.zeros_like(self._allowed), self._start, 0)
 
     def after(self, box: Reals, actions: range, clock: int) -> Reals:
@@ -65,7 +65,7 @@ class Reach:
         return [widest], is_closed
 
     def open_fault(self, boxes: list[Reals], is_closed: bool) -> int | None:
-        """A fault that could not be ruled out for the first state, or for the steps from the boxes."""
+        """A fault that could not be ruled out for the initial state, or for the steps from the boxes."""
         program, boxes = self._program, boxes if is_closed else [self._allowed]
         checks = [(np.zeros_like(boxes[0]), self._start, 0)] if program.model.initial else []
         for clock, each in enumerate(boxes if program.layout.clock else boxes[-1:]):

@@ -22,7 +22,7 @@ class Caveat(NamedTuple):
     """A fault that could not be ruled out."""
 
     text: str
-    counts: bool  # or else the first state is proven not to reach it
+    counts: bool  # or else the initial state is proven not to reach it
 
 
 def check_faults(grid: Grid, all_count: bool) -> Caveat | None:
@@ -40,7 +40,7 @@ def check_faults(grid: Grid, all_count: bool) -> Caveat | None:
         found = _on_paths(grid, from_anywhere=True)
         cause, place = (found.cause, found.at) if found else program.faults[fault]
         text = (
-            "the bounds are proven for the first state, but not for a state that can reach "
+            "the bounds are proven for the initial state, but not for a state that can reach "
             f"this fault: {place}: {cause}"
         )
     warnings.warn(text, ModelWarning, stacklevel=1)

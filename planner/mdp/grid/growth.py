@@ -62,7 +62,7 @@ def tail_error(model: Model, criterion: Criterion, box: Box) -> float:
     count = sum(_has_tails(draw.expression) for draw in draws)
     if not count:
         return 0.0
-    chance = 2 * TAIL * count  # of a tail in one step, or in the first state
+    chance = 2 * TAIL * count  # of a tail in one step, or in the initial state
     return 2 * math.pow(chance, 0.75) * _total(model, criterion, box, lambda step: step + 2)
 
 

@@ -50,7 +50,7 @@ def _fraction(x: float) -> Number:
 
 
 def first_box(model: Model) -> Box:
-    """A box that holds every first state, or all states if the model has no first."""
+    """A box that holds every initial state, or all states if the model has no first."""
     ranges = StepRanges(model.initial.draws if model.initial else {}, {})
     return {s: outwards(*meet(declared(s), ranges.of_variable(s))) for s in model.states}
 
@@ -78,7 +78,7 @@ def joined(a: Box, b: Box) -> Box:
 def interval_bounds(
     model: Model, criterion: Criterion, box: Box | None = None, visited: list[Box] | None = None
 ) -> tuple[float, float]:
-    """Bounds on what any policy earns from the first state, or from any state of the box, if it meets
+    """Bounds on what any policy earns from the initial state, or from any state of the box, if it meets
     no fault. `visited` gets boxes that hold all the states in which it acts."""
     box = box or first_box(model)
     low = high = size = 0.0

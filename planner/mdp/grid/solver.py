@@ -27,13 +27,13 @@ from planner.solution.summary import Summary
 class Tuning(NamedTuple):
     """Work is counted in evaluations of a step on a box, of which a core does about 1e6 in a second."""
 
-    work_for_all_states: float = 1.5e7  # after which only the first state must keep the promise
+    work_for_all_states: float = 1.5e7  # after which only the initial state must keep the promise
     share_before_forecast: float = 0.03  # of that work, after which a forecast of more also counts
     work_near_jumps: float = 3e6  # the same, once the widest gap has stopped shrinking
     rounds_to_find_a_jump: int = 6  # and as many again for each real variable
     volume_near_jumps: float = 0.01  # the share of all states that may then stay unsolved
     most_idle_rounds: int = 40  # in which nothing gets cut
-    most_slow_rounds: int = 400  # in which the first state's gap hardly shrinks
+    most_slow_rounds: int = 400  # in which the initial state's gap hardly shrinks
     bytes_saved_in_a_second: float = 2e8
 
 
@@ -56,7 +56,7 @@ class _Standing(NamedTuple):
 
     leaves: Numbers  # within the declared ranges
     gaps: Reals
-    first: tuple[float, float] | None  # bounds on the first state's value
+    first: tuple[float, float] | None  # bounds on the initial state's value
     allowed: float  # the widest gap that keeps the promise
 
     @property
@@ -68,7 +68,7 @@ class _Standing(NamedTuple):
 
 class GridSolver(Solver):
     """Keeps the promise in all states if it can. A jump of the value prevents that, and then the
-    first state and the states away from jumps count as solved."""
+    initial state and the states away from jumps count as solved."""
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -190,7 +190,7 @@ class GridSolver(Solver):
         return _Standing(leaves, gaps, first, 2 * min(max(share, 1e-9) * largest + 1e-12, most))
 
     def _solved(self, now: _Standing) -> tuple[Numbers, float]:
-        """The solved leaves, and the widest gap among them and the first state."""
+        """The solved leaves, and the widest gap among them and the initial state."""
         is_solved = now.gaps <= (now.allowed if self._is_partial else math.inf)
         widest = float(now.gaps[is_solved].max(initial=0))
         return now.leaves[is_solved], max(widest, now.first_gap) if self._is_partial else widest

@@ -147,7 +147,7 @@ class Simulator:
         return np.where(np.isnan(means), -math.inf, means)
 
     def returns(self, policy: SearchedPolicy, count: int, seed: int) -> Reals:
-        """What the policy earns in some episodes. Only seed 0 takes the first states that the search
+        """What the policy earns in some episodes. Only seed 0 takes the initial states that the search
         has seen. A fault of the model that an episode meets is raised."""
         runner, rng = self.runner(Shape(**policy.shape)), np.random.default_rng([seed, 2])
         count = 1 if self.is_certain else count

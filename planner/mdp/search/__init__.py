@@ -1,1 +1,1 @@
-"""Heuristic search from the first state, for any finite model."""
+"""Heuristic search from the initial state, for any finite model."""

@@ -42,14 +42,14 @@ _SHARE_OF_TOLERANCE = 0.1  # for each proof, and for a state that counts as solv
 
 
 class Proof(NamedTuple):
-    """Bounds on the value of the first state. The policy earns `lower`, if what is done at the
+    """Bounds on the value of the initial state. The policy earns `lower`, if what is done at the
     tips earns the heuristic's lower bounds."""
 
     lower: float
     upper: float
     states: Numbers  # those that were expanded
     actions: Indices
-    values: Reals  # that the policy earns, or NaN where less is known than of the first state
+    values: Reals  # that the policy earns, or NaN where less is known than of the initial state
     error: float  # of those values
     slack: float  # by which the policy may miss `lower`, for rounding
 
@@ -183,7 +183,7 @@ class Search:
         return (yield from solved(graph, rewards, horizon, tolerance / 4))
 
     def _mean(self, values: Reals, side: int) -> float:
-        """The expected value of the first state, rounded to one side."""
+        """The expected value of the initial state, rounded to one side."""
         if len(values := values[self._roots]) == 1 or not np.isfinite(values).all():
             return float(values[np.abs(values).argmax()])
         operations = 4 * len(self.envelope.space.model.states) + 8

@@ -44,7 +44,7 @@ _UNLISTED = "this policy's states cannot be listed; 'planner simulate' estimates
 
 def for_other_solvers(task: Task) -> Task:
     """The task without the objective that ties it to a list of states, if a list would not do. Only
-    a first state that is a goal needs that objective."""
+    an initial state that is a goal needs that objective."""
     model, _, options, *_ = task
     assert model.relaxation and model.initial
     is_listed = options.named_backend in (None, "sparse") and _has_few_outcomes(model)
@@ -134,7 +134,7 @@ class GoalSolver(Solver):
         raise LimitReached(Status.TIME_LIMIT)
 
     def _bounds(self) -> tuple[float, float]:
-        """A first state that is a goal counts towards the goal's probability."""
+        """An initial state that is a goal counts towards the goal's probability."""
         search, objective = self._search, self._task.model.objective
         assert search and search.proof
         reached, (states, chances) = 0.0, search.envelope.space.first
