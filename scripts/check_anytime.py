@@ -1,7 +1,7 @@
 """Measure the anytime solver, and check its bounds against exact values.
 
-python scripts/check_anytime.py unsolved SECONDS [PATTERN]   the competition instances beyond exact solving
-python scripts/check_anytime.py solved SECONDS [PATTERN]     the others, against the optima in the manual
+python scripts/check_anytime.py unsolved SECONDS [PATTERN]   the 46 hardest competition instances
+python scripts/check_anytime.py solved SECONDS [PATTERN]     the instances whose optima the manual has
 python scripts/check_anytime.py families SECONDS [PATTERN]   many-valued models, against exact solving
 python scripts/check_anytime.py gym SECONDS [PATTERN]        estimates, against pyRDDLGym's simulator
 python scripts/check_anytime.py random MODELS                random models, against brute force
@@ -55,7 +55,7 @@ def unsolved(seconds: float, pattern: str) -> None:
 
 
 def optima() -> Iterator[tuple[str, str, float]]:
-    for section in (ROOT / "docs/competitions.md").read_text().split("\n## ")[1:]:
+    for section in (ROOT / "docs/competitions.md").read_text().split("\n### ")[1:]:
         for instance, value in re.findall(r"^\| (\d+) \| (\S+) \|", section, re.MULTILINE):
             yield section.split()[0], instance, float(value)
 
