@@ -486,3 +486,25 @@ def test_slow_exact_solving_of_a_huge_model_names_the_time_limit(tune):
     with pytest.warns(ModelWarning, match="over 10.1 states; with --time-limit 60") as caught:
         planner.solve(planner.load("sysadmin", n=4), horizon=3, observer=lambda _: time.sleep(0.03))
     assert len(caught) == 1
+
+
+def test_a_resumed_run_trains_the_earlier_tables_and_network(quick, monkeypatch):
+    model = planner.load("sysadmin", n=12)
+    first = planner.solve(model, horizon=8, solver="anytime", observer=stopping_after(30))
+    simulator, structure = prepared(model, 8)
+    tables = Learner(simulator, simulator.blank(structure.tuples(8)), 8, 0)
+    for progress in np.linspace(0, 1, 30):
+        tables.train(progress)
+    (both := NeuralLearner(simulator, tables.terms, 0)).train(0)
+    policy = LearnedPolicy(LearnedStages(both.terms, 8))
+    earlier, starts = replace(first, policy=policy), []
+
+    def steps(self, _):
+        starts.append((self._best_tables().weights, self.network))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(rounds.Rounds, "steps", steps)
+    planner.solve(model, resume=earlier, observer=stopping_after(50))
+    ((weights, network),) = starts
+    assert np.array_equal(weights, tables.terms.weights)
+    assert network is both.terms.network

@@ -47,7 +47,7 @@ class Rounds:
         self._simulator, self._selection, self._turns = simulator, selection, turns
         self.count = 0  # of the rounds that are done
         self.patterns: LearnedTerms | None = None  # from which the second round starts
-        self._network: NeuralNetwork | None = None
+        self.network: NeuralNetwork | None = None  # from which the next round goes on
 
     def steps(self, structure: Structure) -> Iterator[None]:
         simulator, overhead = self._simulator, 1 + 2 * TUNING.share_of_a_choice
@@ -87,9 +87,9 @@ class Rounds:
         """The network of the round before goes on, on top of the best tables."""
         start = self._best_tables()
         start = start if start.weights.any() else self._simulator.blank([()])
-        learner = NeuralLearner(self._simulator, replace(start, network=self._network), number)
+        learner = NeuralLearner(self._simulator, replace(start, network=self.network), number)
         yield from self._train(learner, work)
-        self._network = learner.terms.network
+        self.network = learner.terms.network
 
     def _train(self, learner: Learner | NeuralLearner, work: float) -> Iterator[None]:
         simulator, seconds, done, progress = self._simulator, self._turns.seconds_left, 0, 0.0

@@ -107,6 +107,9 @@ class Schedule:
             self._improve_bounds(summary["lower"], summary["upper"], "the earlier run")
         self.rounds.count, origin = summary["iterations"], "is that of the earlier run"
         work = TUNING.work_of_a_choice / TUNING.share_of_a_choice
+        if terms.network:  # learning goes on from the tables and from the network apart
+            self.rounds.network = terms.network
+            self.selection.offer(replace(terms, network=None, rollouts=None), origin, work)
         if terms.rollouts:
             self.selection.offer(replace(terms, rollouts=None), origin, work)
         self.selection.offer(terms, origin, work)
