@@ -2,9 +2,15 @@
 
 import ast
 import json
+import pkgutil
 import re
 import shlex
 import shutil
+import socket
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -15,7 +21,9 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:`(?P<file>\S+)`:\n\n)?^```(?P<kind>\w*)\n(?P<text>.*?)^```", re.M | re.S)
-TOO_LONG = ["bench", "ippc"]  # tests/bench runs smaller suites, also on a cluster
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+# `.ci/run` takes these steps of the README before it gets here.
+INSTALLING = re.compile(r"^python3 -m venv .* && \.venv/bin/(pytest$)?", re.M)
 EXIT_CODES = {"error:": 2, "The time limit stopped": 3}  # by the start of the shown output
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -33,18 +41,54 @@ def assert_shows(shown, output):
     assert re.search(pattern, " ".join(output.split())), f"expected:\n{shown}\nfound:\n{output}"
 
 
-def run_line(run, line, shown):
-    program, *words = shlex.split(line, comments=True) or [""]
-    if program == "cat":
+class Shell:
+    """Runs the lines of one page. Its cluster is on this machine, and ends with the page."""
+
+    def __init__(self, run, servers):
+        self._run, self._servers = run, servers
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self._port = unused.getsockname()[1]
+
+    def __call__(self, line, shown):
+        line = line.replace("SCHEDULER:8786", f"127.0.0.1:{self._port}")
+        if words := shlex.split(line, comments=True):
+            getattr(self, words[0])(words[1:], shown)
+
+    def cat(self, words, shown):
         assert_shows(shown, Path(*words).read_text())
-    elif program == "planner" and words[:2] != TOO_LONG:
+
+    def planner(self, words, shown):
+        if words[:2] == ["bench", "ippc"]:  # all 120 instances would take hours
+            words, shown = [*words, "--only", "SysAdmin.* 1 "], "342.68"
         code = next((code for start, code in EXIT_CODES.items() if shown.startswith(start)), 0)
-        assert_shows(shown, run(*words, code=code).output)
+        assert_shows(shown, self._run(*words, code=code).output)
+
+    def python(self, words, shown):
+        output = subprocess.check_output([sys.executable, ROOT / words[0], *words[1:]], text=True)
+        assert_shows(shown, output)
+
+    def dask(self, words, _):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        local += ["--port", str(self._port)] if words == ["scheduler"] else ["--no-nanny"]
+        server = subprocess.Popen([sys.executable, "-m", "dask", *words, *local])
+        self._servers.enter_context(server)
+        self._servers.callback(server.kill)
+
+    def pip(self, words, _):
+        """The tests run after `pip install ".[test]"`, which installs whatever these lines do."""
+        included = re.findall(r"\w+", EXTRAS["test"][-1])
+        assert words in [["install", f".[{extra}]"] for extra in included]
+
+
+@pytest.fixture
+def shell(run):
+    with ExitStack() as servers:
+        yield Shell(run, servers)
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is absent")
 @each_page
-def test_the_examples_run(run, page):
+def test_the_examples_run(run, shell, page):
     """A `console` block shows commands with their output. In an `sh` block, a comment is a part of
     its command's output. A block is saved if a file's name leads into it."""
     names = {}
@@ -56,10 +100,10 @@ def test_the_examples_run(run, page):
             exec(text, names)
         elif kind == "console":
             for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
-                run_line(run, line, shown)
+                shell(line, shown)
         elif kind == "sh":
-            for line in text.replace(" && .venv/bin/", "\n").splitlines():
-                run_line(run, line, line.partition("  # ")[2])
+            for line in INSTALLING.sub("", text).splitlines():
+                shell(line, line.partition("  # ")[2])
         elif kind != "text":
             Path("unnamed.txt").write_text(text)
             run("check", "unnamed.txt")
@@ -87,6 +131,21 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@each_page
+def test_the_scripts_that_are_mentioned_exist(page):
+    assert [
+        x for x in re.findall(r"scripts/[\w./]*\w", page.read_text()) if not (ROOT / x).exists()
+    ] == []
+
+
+def test_the_scripts_import_only_what_the_package_has():
+    for path in ROOT.glob("scripts/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "planner":
+                for name in node.names:
+                    assert pkgutil.resolve_name(f"{node.module}.{name.name}") is not None, path
 
 
 def test_the_readme_links_to_every_page():
