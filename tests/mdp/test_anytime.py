@@ -128,7 +128,7 @@ def test_each_part_comes_close_on_a_ring(tune):
     simulator, structure = prepared(model, 12)
     assert solved_patterns(simulator, structure, 2**10).upper == pytest.approx(optimum, rel=1e-9)
     assert optimum < min(priced(simulator, structure)) < 1.07 * optimum
-    learner = Learner(simulator, simulator.blank(structure.tuples(8)), 8, 0)
+    learner = Learner(simulator, simulator.blank([]), structure.tuples(8), 8, 0)
     for progress in np.linspace(0, 1, 60):
         learner.train(progress)
     assert simulator.returns(learner.terms, 4000, 1).mean() > 0.985 * optimum
@@ -142,7 +142,7 @@ def test_learning_adds_the_tables_that_explain_its_errors():
         "reward count(pin[i] == dial[9 - i] for i in 1..8)\n"
     )
     simulator, _ = prepared(model, 12)
-    learner = Learner(simulator, simulator.blank([(v,) for v in range(16)]), 4, 0)
+    learner = Learner(simulator, simulator.blank([]), [(v,) for v in range(16)], 4, 0)
     for progress in np.linspace(0, 1, 50):
         learner.train(progress)
     assert {(i, 15 - i) for i in range(8)} <= set(learner.terms.scopes)
@@ -492,7 +492,7 @@ def test_a_resumed_run_trains_the_earlier_tables_and_network(quick, monkeypatch)
     model = planner.load("sysadmin", n=12)
     first = planner.solve(model, horizon=8, solver="anytime", observer=stopping_after(30))
     simulator, structure = prepared(model, 8)
-    tables = Learner(simulator, simulator.blank(structure.tuples(8)), 8, 0)
+    tables = Learner(simulator, simulator.blank([]), structure.tuples(8), 8, 0)
     for progress in np.linspace(0, 1, 30):
         tables.train(progress)
     (both := NeuralLearner(simulator, tables.terms, 0)).train(0)

@@ -48,16 +48,24 @@ class _Step(NamedTuple):
 
 
 class Learner:
-    """Trains a copy of `terms` on simulated episodes, and adds tables of up to `size` entries.
+    """Trains a copy of `terms` on simulated episodes. It adds a table for each of `scopes` at once,
+    and tables of up to `size` entries as it learns.
 
     An error is laid mostly on the entries that are seldom visited, since those tell what is special
     about a state. Otherwise the entries that all states share would drown a rare event.
     """
 
-    def __init__(self, simulator: Simulator, terms: LearnedTerms, size: int, seed: int) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        terms: LearnedTerms,
+        scopes: Sequence[Sequence[int]],
+        size: int,
+        seed: int,
+    ) -> None:
         self._simulator, self._size, self._rng = simulator, size, np.random.default_rng([seed, 1])
         self.terms, self._visits = terms, np.zeros(0)
-        self._add([])
+        self._add(scopes)
         self._recent = deque[_Step](maxlen=TUNING.kept_steps)
         self._discoveries, self._work_before_next = deque(TUNING.discoveries), 0.0
 

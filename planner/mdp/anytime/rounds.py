@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from numpy.random import default_rng
 
-from planner.mdp.anytime.learning import Learner, extended
+from planner.mdp.anytime.learning import Learner
 from planner.mdp.anytime.neural_learning import NeuralLearner
 from planner.mdp.anytime.selection import Selection
 from planner.mdp.anytime.simulator import Simulator
-from planner.mdp.anytime.structure import Structure
+from planner.mdp.anytime.structure import Scope, Structure
 from planner.mdp.anytime.turns import Turns
 from planner.solution.learned import LearnedTerms, Rollouts
 from planner.solution.neural import NeuralNetwork, input_count
@@ -52,17 +52,18 @@ class Rounds:
     def steps(self, structure: Structure) -> Iterator[None]:
         simulator, overhead = self._simulator, 1 + 2 * TUNING.share_of_a_choice
         inputs = input_count(simulator.arities) * len(simulator.own_rewards)
+        scopes = structure.tuples(TUNING.term_sizes[0])
         for number in itertools.count(self.count):
             work = TUNING.first_round * TUNING.growth ** max(0, number - 1)
             if is_last := (affordable := self._turns.affordable()) < (1 + TUNING.growth) * work:
                 work = max(1, affordable)
             tables, network, rollouts = (share * work / overhead for share in TUNING.shares)
             if number < 2:
-                yield from self._learn_tables(number, structure, work / overhead)
+                yield from self._learn_tables(number, scopes, work / overhead)
             elif inputs > TUNING.most_inputs:
-                yield from self._learn_tables(number, structure, tables + network)
+                yield from self._learn_tables(number, scopes, tables + network)
             else:
-                yield from self._learn_tables(number, structure, tables)
+                yield from self._learn_tables(number, scopes, tables)
                 yield from self._learn_network(number, network)
             if number >= 2:
                 self._try_rollouts(0.85 * self._turns.affordable() if is_last else rollouts)
@@ -75,13 +76,12 @@ class Rounds:
     def _best_tables(self) -> LearnedTerms:
         return self._selection.best_of(lambda t: not (t.rollouts or t.network or t.expanded)).terms
 
-    def _learn_tables(self, number: int, structure: Structure, work: float) -> Iterator[None]:
+    def _learn_tables(self, number: int, scopes: list[Scope], work: float) -> Iterator[None]:
         simulator = self._simulator
         start = self.patterns if number == 1 else self._best_tables()
         start = start if start and start.weights.any() else simulator.blank([])
-        start = extended(start, structure.tuples(TUNING.term_sizes[0]), simulator.arities)
         size = TUNING.term_sizes[: number + 1][-1]
-        yield from self._train(Learner(simulator, start, size, number), work)
+        yield from self._train(Learner(simulator, start, scopes, size, number), work)
 
     def _learn_network(self, number: int, work: float) -> Iterator[None]:
         """The network of the round before goes on, on top of the best tables."""

@@ -62,7 +62,6 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
-_REGIONS = "regions with prices"
 _PLAIN = {
     Choice.FIRST: "takes the first legal action",
     Choice.RANDOM: "acts at random",
@@ -76,6 +75,7 @@ class Schedule:
     def __init__(self, task: Task, simulator: Simulator, focus: Callable[[], Focus]) -> None:
         self._earlier, self._simulator, self._focus = task.earlier, simulator, focus
         self._task, self._is_searching, self._is_stalled = task, False, False
+        self._leader = ""  # the line of work that gave the upper bound
         self._heuristic: Patterns | None = None  # the last that can lead a search
         self.selection, self._turns = Selection(simulator), Turns(simulator, task.limits)
         self.rounds = Rounds(simulator, self.selection, self._turns)
@@ -120,14 +120,15 @@ class Schedule:
         and also while the bound is that of patterns that larger ones did not improve on."""
         tables = [TUNING.if_patterns_lead, TUNING.if_regions_lead]
         if self._simulator.work > TUNING.work_before_a_lead and not self._is_stalled:
-            tables = [tables[self.origin_of_bound == _REGIONS]]
+            tables = [tables[self._leader == "regions"]]
         shares = np.mean([table[self._focus()] for table in tables], axis=0)
         return dict(zip(Shares._fields, shares.tolist(), strict=True))
 
-    def _improve_bounds(self, lower: float, upper: float, origin: str) -> None:
+    def _improve_bounds(self, lower: float, upper: float, origin: str, line: str = "") -> None:
         self.lower = max(self.lower, lower)
         if upper < self.upper:
-            self.upper, self.origin_of_bound, self._is_stalled = upper, origin, False
+            self.upper, self.origin_of_bound = upper, origin
+            self._leader, self._is_stalled = line, False
 
     def _patterns(self, structure: Structure) -> Iterator[None]:
         work_of_an_entry = 0.0
@@ -147,8 +148,8 @@ class Schedule:
             work_of_an_entry, self.rounds.patterns = work / patterns.entries, patterns.terms
             widest = max(map(len, patterns.scopes))
             origin = f"patterns of up to {widest} variable{'s' * (widest != 1)}"
-            self._is_stalled = self.origin_of_bound.startswith("patterns")
-            self._improve_bounds(patterns.lower, patterns.upper, origin)
+            self._is_stalled = self._leader == "patterns"
+            self._improve_bounds(patterns.lower, patterns.upper, origin, "patterns")
             effort = max(TUNING.share_of_a_choice * work, TUNING.work_of_a_choice)
             self.selection.offer(patterns.terms, f"looks ahead on {origin}", effort)
             if patterns.by_steps and patterns.margin < math.inf:
@@ -166,7 +167,7 @@ class Schedule:
 
         parts = lambda: cast(Patterns, self._heuristic), self.selection, self._turns
         for lower, upper in bounds(self._task, self._simulator, *parts):
-            self._improve_bounds(lower, upper, "a search from the initial state")
+            self._improve_bounds(lower, upper, "a search from the initial state", "search")
             yield
 
     def _regions(self, structure: Structure) -> Iterator[None]:
@@ -177,5 +178,5 @@ class Schedule:
         from planner.mdp.anytime import prices
 
         for upper in prices.bounds(self._simulator, structure, self._turns):
-            self._improve_bounds(-math.inf, upper, _REGIONS)
+            self._improve_bounds(-math.inf, upper, "regions with prices", "regions")
             yield
