@@ -96,10 +96,8 @@ def in_scipy(stacked, R):
         change = (better := q[actions, np.arange(size)]) - values
         if np.ptp(change) < 2 * TOLERANCE * (1 - DISCOUNT) / DISCOUNT:
             return better + (change.min() + change.max()) / 2 * DISCOUNT / (1 - DISCOUNT)
-        chain, rewards = (
-            DISCOUNT * stacked[actions * size + np.arange(size)],
-            R[np.arange(size), actions],
-        )
+        chain = DISCOUNT * stacked[actions * size + np.arange(size)]
+        rewards = R[np.arange(size), actions]
         values = better
         for _ in range(20):
             values = rewards + chain @ values

@@ -93,10 +93,8 @@ def sweep(
             solution = solve(_with_a_value(model, given), start_from=nearest, **given)
         except InputError as error:
             raise InputError(f"with {show_assignment(point)}: {error.cause}", error.at) from None
-        figures, is_solved = (
-            figures_of(solution.summary),
-            solution.summary["status"] == Status.SOLVED,
-        )
+        figures = figures_of(solution.summary)
+        is_solved = solution.summary["status"] == Status.SOLVED
         changes = {n: policy_change(x, solution) for n, x in neighbours.items() if x and is_solved}
         above[column] = solution if is_solved else None
         row = {"set": point, **{key: figures[key] for key in _KEYS}, "changes": changes}

@@ -261,10 +261,8 @@ class SymbolicInference(Inference[Symbolic]):
         variable = bucket.variable
         if not variable.is_real:
             return super()._sample(bucket, columns, count, rng)
-        ends, copy = (
-            list(map(to_double, self._manager.box[variable])),
-            self._unbounded_copy(variable),
-        )
+        ends = list(map(to_double, self._manager.box[variable]))
+        copy = self._unbounded_copy(variable)
         if not math.isfinite(ends[1] - ends[0]):
             raise BeyondCalculus(f"to be sampled, {variable.name} needs a bounded range")
         with closed(f"sample {variable.name}", self.network.source.at(0)):

@@ -196,10 +196,8 @@ class History:
     ) -> ResumeState | None:
         """Where a stage holds the last bounds already, they take no further space."""
         bounds, steps, stage = last.value, last.steps, None
-        is_at_horizon, is_exact = (
-            steps == self._criterion.horizon,
-            type(self._approximation) is Exact,
-        )
+        is_at_horizon = steps == self._criterion.horizon
+        is_exact = type(self._approximation) is Exact
         if is_at_horizon and not is_finished:  # a backup must be left to do
             if steps == 1:
                 return None

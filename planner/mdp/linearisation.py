@@ -38,9 +38,8 @@ _PILOT_BACKUPS, _REFINEMENT = 6, 16
 class Findings:
     """What earlier attempts have shown."""
 
-    largest: float | None = (
-        None  # a lower bound on the largest optimal value, for the whole horizon
-    )
+    # A lower bound on the largest optimal value, for the whole horizon:
+    largest: float | None = None
     needs_planes: bool = False  # an exact backup has left the class
     lacks_planes: bool = False  # no planes were found that are close enough
 

@@ -147,10 +147,8 @@ def _beyond_the_window(
     """The saved value holds only within the windows. The last iterate holds for every successor
     too, but lacks a constant for the steps after it, which the two show at each state."""
     assert solution.resume_state
-    saved, iterate = (
-        cast(PiecewiseSum, solution.value_function.diagram()),
-        cast(PiecewiseSum, solution.resume_state.lower),
-    )
+    saved = cast(PiecewiseSum, solution.value_function.diagram())
+    iterate = cast(PiecewiseSum, solution.resume_state.lower)
     pairs = [(saved.value_at(state), iterate.value_at(state)) for state in states]
     return iterate, [0 if x == y else x - y for x, y in pairs]
 

@@ -20,10 +20,8 @@ def clock_values(horizon: float) -> Finite:
 
 def clock_name(model: Model) -> str:
     """A name for a clock that the model needs, but does not declare."""
-    name, taken = (
-        "step",
-        {variable.name.casefold() for variable in (*model.states, *model.dynamics)},
-    )
+    name = "step"
+    taken = {variable.name.casefold() for variable in (*model.states, *model.dynamics)}
     while name in taken:
         name = f"_{name}"
     return name

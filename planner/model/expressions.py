@@ -141,11 +141,9 @@ class Certain(Expr):
     at: Position
 
     def __post_init__(self) -> None:
-        self.kind, self.reads, self.may_fail = (
-            self.value.kind,
-            self.value.reads,
-            self.value.may_fail,
-        )
+        self.kind = self.value.kind
+        self.reads = self.value.reads
+        self.may_fail = self.value.may_fail
 
 
 @dataclass(eq=False, slots=True)

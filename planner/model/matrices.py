@@ -154,12 +154,10 @@ class LazySwitch(Switch):
         column: Callable[[Indices, np.random.Generator], Any] | None = None,
     ) -> None:
         """It tests the first of the variables, and its cases read the others."""
-        self.variable, self.otherwise, self.column, self._make = (
-            variables[0],
-            otherwise,
-            column,
-            make,
-        )
+        self.variable = variables[0]
+        self.otherwise = otherwise
+        self.column = column
+        self._make = make
         self._derive(kind, (), frozenset(variables))
 
     @cached_property

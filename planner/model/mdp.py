@@ -52,9 +52,8 @@ class Initial:
     draws: Mapping[Variable, LocatedExpr]
     weight: LocatedExpr | None = None
     weight_sums_to_one: bool = False
-    joint: LearnedDistribution | None = (
-        None  # what the weight, or the draws of its variables, were made from
-    )
+    # What the weight, or the draws of its variables, were made from:
+    joint: LearnedDistribution | None = None
 
 
 class Goal(NamedTuple):

@@ -163,10 +163,8 @@ class _Reader:
             self._add_variable(owner, node, scope)
         modules = []
         for name, (body, scope) in bodies.items():
-            nodes, done = (
-                [node for node in body.children[1:] if node.data == "command"],
-                dict[str, tuple[Variable, Certain]](),
-            )
+            nodes = [node for node in body.children[1:] if node.data == "command"]
+            done = dict[str, tuple[Variable, Certain]]()
             commands = [
                 self._command(name, n, node, scope, done) for n, node in enumerate(nodes, 1)
             ]
@@ -210,10 +208,8 @@ class _Reader:
         value = scope.value(first, domain.kind) if first else domain.values[0]
         if value not in domain.indices:
             raise InputError(f"{variable.name} starts at {value}, outside its range", at)
-        self._first[variable], self._owners[variable] = (
-            LocatedExpr(Certain(Const(value), at), at),
-            owner,
-        )
+        self._first[variable] = LocatedExpr(Certain(Const(value), at), at)
+        self._owners[variable] = owner
         self._names.add_variable(variable)
 
     def _command(

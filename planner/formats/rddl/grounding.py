@@ -286,10 +286,8 @@ class Grounder:
         if len(arguments) != 3 or row == column or scope.get(row, "") != scope.get(column):
             cause = "expected cholesky[row=?a, col=?b][...], with two variables of one type"
             raise InputError(cause, at)
-        entry, members = (
-            self.typed(arguments[2], scope, Kind.REAL),
-            self.fluents.members[scope[row]],
-        )
+        entry = self.typed(arguments[2], scope, Kind.REAL)
+        members = self.fluents.members[scope[row]]
 
         def ground(objects: Binding) -> Term:
             i, j = members.index(objects[row]), members.index(objects[column])

@@ -66,10 +66,8 @@ class MiniBuckets:
     def tightened(self) -> Generator[None, None, "MiniBuckets"]:
         """Make another pass over the same parts, each with the backward message from the later
         ones. The bound still holds, and is mostly lower."""
-        later, again = (
-            (yield from self._backward_messages()),
-            MiniBuckets(self._tables, self._budget),
-        )
+        later = yield from self._backward_messages()
+        again = MiniBuckets(self._tables, self._budget)
         renewed: dict[int, LogTable] = {}
         for variable, parts in self.parts.items():
             groups = [[renewed.get(id(table), table) for table in part.tables] for part in parts]

@@ -12,9 +12,8 @@ from planner.mdp.explicit.graph import Flags, Graph, Indices, Reals, taken
 class Tuning(NamedTuple):
     first_sweeps: int = 16  # before the first attempt to solve a policy's equations
     free_work: float = 1e6  # that an elimination may always take
-    share: float = (
-        0.15  # of the edges that were swept; a step of elimination costs several of those
-    )
+    # A step of elimination costs as much as sweeping several edges.
+    share: float = 0.15  # of the edges that were swept
     rare_visit: float = 1e3  # an anchor is moved if its mean return takes this many steps a state
 
 

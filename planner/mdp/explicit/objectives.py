@@ -43,10 +43,8 @@ class ObjectiveTotal(TotalReward):
         if self._settled:
             is_settled, moves = self._settled
             value = self._sign if self._kind == "probability" else np.inf
-            values, policy = (
-                np.where(is_settled, value, values),
-                np.where(is_settled, moves, policy),
-            )
+            values = np.where(is_settled, value, values)
+            policy = np.where(is_settled, moves, policy)
         if self._kind == "probability":
             low, high = sorted((0, self._sign))
             values = np.where(self._targets, self._sign, values).clip(low, high)

@@ -100,10 +100,8 @@ class Program:
         rows, has_row = np.full(graph.nodes, -1), ~graph.marks(~graph.having(allowed))
         sides = np.concatenate([start, np.zeros(graph.nodes - graph.states)])
         rows[has_row] = self._new_rows(sides[has_row])
-        columns, chance = (
-            self._new_columns(len(moves)),
-            self._new_columns(graph.nodes - graph.states),
-        )
+        columns = self._new_columns(len(moves))
+        chance = self._new_columns(graph.nodes - graph.states)
         self._add(rows[graph.owners[moves]], columns, 1.0)
         self._add(rows[graph.heads[moves]], columns, -1.0)
         self._add(rows[graph.states :], chance, 1.0)

@@ -31,11 +31,9 @@ class ProgramListing(Listing):
     name = "sparse"
 
     def __init__(self, task: Task) -> None:
-        self.model, self._budget, self._horizon = (
-            task.model,
-            task.limits.budget,
-            task.criterion.horizon,
-        )
+        self.model = task.model
+        self._budget = task.limits.budget
+        self._horizon = task.criterion.horizon
         self._is_whole, model = task.options.all_states, task.model
         entries = model.state_count * len(model.states) * self._is_whole
         if not model.initial or entries > TUNING.most_entries:
@@ -50,10 +48,8 @@ class ProgramListing(Listing):
             every = np.unravel_index(np.arange(self.model.state_count), space.packing.arities)
             space.number(np.array(every).T)
         is_closed = space.explore() if self._horizon == math.inf else self._explore_layers()
-        count, self.layers = (
-            space.count,
-            None if is_closed else self._layers[: max(1, int(self._horizon))],
-        )
+        count = space.count
+        self.layers = None if is_closed else self._layers[: max(1, int(self._horizon))]
         kind = "all" if self._is_whole else "reachable" if is_closed else "by_step"
         self.coverage = Coverage(kind, self.layers[-1] if self.layers else count)
         firsts, self.actions, self.rewards, branch_starts, targets, chances, heads = lister.take(

@@ -129,10 +129,8 @@ class ProvenSearch:
         """With rewards of one sign, elimination never subtracts. Its relative error then depends only
         on the number of equations, and not on how far the end is (O'Cinneide 1993)."""
         graph, search, policy = self._graph, self._search, self._search.policy
-        paid, has_choice = (
-            taken(self._rewards, policy),
-            (self._rewards > -np.inf).sum() > (policy >= 0).sum(),
-        )
+        paid = taken(self._rewards, policy)
+        has_choice = (self._rewards > -np.inf).sum() > (policy >= 0).sum()
         share = 8 * (graph.nodes + 4.0) ** 3 * ROUNDING
         if not search.is_eliminated or graph.noise or paid.min() < 0 < paid.max() or share > 0.01:
             return found

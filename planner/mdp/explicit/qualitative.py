@@ -36,9 +36,8 @@ class Tuning(NamedTuple):
     long_list: float = 5e7  # the work from which diagrams get a turn anyway
     share: float = 4  # of the list's work, which diagrams get if it explodes
     late_share: float = 0.1  # and otherwise
-    whole_work: float = (
-        2e5  # after which the search stops as soon as the initial states are decided
-    )
+    # The work after which the search stops as soon as the initial states are decided:
+    whole_work: float = 2e5
 
 
 TUNING = Tuning()
@@ -232,10 +231,8 @@ class _Search:
         solved = zero + one
         policy, value = manager.export(rule), manager.export((one * sign + 0.0).restrict(solved))
         part = None if solved.equals(1) else StoredDiagram(manager.arities, *solved.flatten())
-        stages, mean = (
-            Stages([Stage(policy, value, 0.0, part)], True, is_decided=True),
-            sign * (first * one).bounds()[1] + 0.0,
-        )
+        stages = Stages([Stage(policy, value, 0.0, part)], True, is_decided=True)
+        mean = sign * (first * one).bounds()[1] + 0.0
         count = problem.count(solved)
         figures = Summary(
             value=mean,

@@ -106,10 +106,8 @@ def _sum(
                 row[:] = np.maximum(row, first.norms(first.followed(x, is_next=False)))
         for step in itertools.count():
             sizes = _Sizes(model.dynamics, ranges, dict(zip(ends, norms, strict=True)))
-            reward, moved = (
-                sizes.of(model.reward.expression),
-                [sizes.followed(x, is_next=True) for x in ends],
-            )
+            reward = sizes.of(model.reward.expression)
+            moved = [sizes.followed(x, is_next=True) for x in ends]
             term = criterion.discount**step * float(sizes.norms(reward)[0])
             later = np.maximum(norms, np.reshape([sizes.norms(x) for x in moved], norms.shape))
             is_linear = reward.degree == 0 or all(x.degree <= 1 for x in moved)

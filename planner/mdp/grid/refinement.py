@@ -25,9 +25,7 @@ class Tuning(NamedTuple):
     share_of_a_step: float = 0.25  # the same for any one cell, of its own gap
     share_to_ignore: float = 0.1  # in cells that have too little weight to be backed up
     share_to_converge: float = 0.1  # which further sweeps at an infinite horizon might gain
-    width_to_zoom: float = (
-        1 / 512
-    )  # of its range, for a cell to close in on a real action's arrivals
+    width_to_zoom: float = 1 / 512  # of its range, for a cell to close in on an action's arrivals
     most_first_cells: int = 4096  # in search of finite bounds on one step
 
 

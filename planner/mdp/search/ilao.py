@@ -106,10 +106,8 @@ class Search:
                 yield proof
                 if is_last:
                     return
-                proven_at, proven_size = (
-                    self._budget.work,
-                    max(self.envelope.size, TUNING.work_of_a_proof),
-                )
+                proven_at = self._budget.work
+                proven_size = max(self.envelope.size, TUNING.work_of_a_proof)
 
     def expanded_states(self) -> ExpandedStates:
         """The policy of the last proof."""
