@@ -17,8 +17,9 @@ from planner.pomdp.policy_graphs import exported_graph, load_plans
 from planner.pomdp.portfolio import Portfolio
 from planner.runtime.driver import Progress, Refusal
 from planner.runtime.errors import BeyondCalculus, InputError
+from planner.runtime.limits import GaveWay
 from planner.runtime.memory import resident_bytes
-from planner.runtime.status import Status
+from planner.runtime.status import LimitReached, Status
 from planner.solution.graph import AlphaFunctions, PolicyGraph
 from planner.solution.solution import Solution
 from planner.solution.summary import Summary
@@ -46,10 +47,16 @@ class Hsvi(Solver):
         return bool(task.model.observations)
 
     def steps(self) -> Iterator[Progress]:
+        limits = self._task.limits
+        try:
+            yield from limits.steps_within(_SHARE_OF_TIME * limits.seconds_left, self._search())
+        except GaveWay:
+            raise LimitReached(Status.TIME_LIMIT) from None
+
+    def _search(self) -> Iterator[Progress]:
         model, criterion, options, limits, earlier = self._task
         budget, listing = limits.budget, None
         most_bytes = resident_bytes() + _SHARE_OF_MEMORY * budget.bytes_left
-        limits.stop_kernel_in(_SHARE_OF_TIME * limits.seconds_left)
         if earlier:
             options = replace(options, backend=earlier.summary["backend"])
             listing = cast(AlphaFunctions, earlier.value_function).listing

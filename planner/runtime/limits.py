@@ -59,7 +59,7 @@ class Limits:
         self.most_bytes = memory_limit or _default_bytes(time.monotonic() // _SECONDS_OF_A_READING)
         self._reserved_seconds = self._reserved_bytes = 0.0
         self._notice, self._has_warned = (math.inf, ""), False
-        self._end_of_share, self._end_of_kernel = math.inf, self._deadline
+        self._end_of_share = math.inf
 
     @property
     def seconds_left(self) -> float:
@@ -79,13 +79,7 @@ class Limits:
         return budget
 
     def _limit(self, budget: Budget) -> None:
-        end = min(self._end_of_kernel, self._end_of_share)
-        budget.limit(end - time.monotonic(), self._kernel_bytes)
-
-    def stop_kernel_in(self, seconds: float) -> None:
-        """Let the budget run out after this long, unless the time limit comes first."""
-        self._end_of_kernel = min(time.monotonic() + seconds, self._deadline)
-        self._limit(self.budget)
+        budget.limit(min(self._deadline, self._end_of_share) - time.monotonic(), self._kernel_bytes)
 
     def within(self, seconds: float, work: Callable[[], T]) -> T:
         """The result of the work, or `GaveWay` if it takes longer than this. The budget stops it
@@ -100,9 +94,15 @@ class Limits:
             finally:
                 self._end_share_at(outer)
         except (OutOfTime, _ShareIsOver):
-            if time.monotonic() >= min(outer, self._end_of_kernel):
+            if time.monotonic() >= min(outer, self._deadline):
                 raise
             raise GaveWay from None
+
+    def steps_within(self, seconds: float, steps: Iterator[T]) -> Iterator[T]:
+        """The steps, or `GaveWay` once they have together taken longer than this."""
+        end = time.monotonic() + seconds
+        while (step := self.within(end - time.monotonic(), lambda: next(steps, None))) is not None:
+            yield step
 
     def _end_share_at(self, end: float) -> None:
         self._end_of_share = end

@@ -83,7 +83,6 @@ class SearchPortfolio(Solver):
         except LimitReached as stop:
             if stop.status is not Status.ACCURACY_LIMIT or not self._is_wide_grid():
                 raise
-        self._task.limits.stop_kernel_in(math.inf)  # the solver may have kept time for its result
         with suppress(MemoryError):
             self._first = self._solver.result(Status.CHECKPOINT) if self._solver else None
         return False

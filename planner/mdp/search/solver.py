@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.compiler.reachability.space import NotListable
-from planner.diagrams.manager import OutOfTime, OutOfWork, allowance
+from planner.diagrams.manager import OutOfWork, allowance
 from planner.mdp.criteria import Average
 from planner.mdp.explicit.ending import Loop
 from planner.mdp.explicit.program_listing import ProgramListing
@@ -21,6 +21,7 @@ from planner.mdp.solver import Result, Solver, Task
 from planner.model.mdp import Model
 from planner.runtime.driver import Progress
 from planner.runtime.errors import InputError
+from planner.runtime.limits import GaveWay
 from planner.runtime.status import LimitReached, Status
 from planner.solution.expanded import ExpandedPolicy, ExpandedStages, ExpandedValues
 from planner.solution.interfaces import Policy
@@ -100,18 +101,19 @@ class GoalSolver(Solver):
     def _exact_steps(self) -> Generator[Progress, None, bool]:
         """Tells whether the list has solved the problem."""
         limits, self._reason = self._task.limits, "the reachable states are too many for a list"
-        limits.stop_kernel_in(TUNING.list_share * limits.seconds_left)
         try:
-            with allowance(limits.budget, TUNING.list_work):
-                (listing := ProgramListing(self._task)).complete()
-            limits.stop_kernel_in(TUNING.exact_share * limits.seconds_left)
+            listing = limits.within(TUNING.list_share * limits.seconds_left, self._listing)
             self._exact = GraphSolver(self._task, listing=listing)
-            yield from self._exact.steps()
-        except (OutOfWork, OutOfTime, MemoryError, NotListable):
+            seconds = TUNING.exact_share * limits.seconds_left
+            yield from limits.steps_within(seconds, self._exact.steps())
+        except (OutOfWork, GaveWay, MemoryError, NotListable):
             return False
-        finally:
-            limits.stop_kernel_in(math.inf)
         return True
+
+    def _listing(self) -> ProgramListing:
+        with allowance(self._task.limits.budget, TUNING.list_work):
+            (listing := ProgramListing(self._task)).complete()
+        return listing
 
     def _search_steps(self) -> Iterator[Progress]:
         """Only what is proven counts, so the last proof starts while there is still time for it."""
