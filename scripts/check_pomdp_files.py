@@ -9,14 +9,12 @@ on a quiet machine.
 
 import csv
 import re
-import resource
 import statistics
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from measure import SHARED, command
+from measure import SHARED, command, timed
 
 _DEFAULTS = ["", "20", str(SHARED / "formats" / "pomdp")]
 PATTERN, SECONDS, FOLDER = [*sys.argv[1:], *_DEFAULTS[len(sys.argv) - 1 :]]
@@ -24,19 +22,12 @@ TOLERANCE = 1e-3  # at which SARSOP stopped
 LEAST_COSTS = {"tiger_cost.pomdp": -19.3714}  # SARSOP maximises costs
 
 
-def timed(*arguments: object) -> tuple[Any, float]:
-    """The command's JSON document, and its CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    found = command(*arguments)
-    return found, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def checked(row: dict[str, str], out: Path, ratios: list[float]) -> list[str]:
     """Print the file's line of the table, and give its faults."""
     name, path = row["file"], Path(FOLDER) / row["file"]
-    _, reading = timed("check", path)
+    _, reading = timed(command, "check", path)
     options = "--time-limit", SECONDS, "--threads", 1, "--tolerance", TOLERANCE, "--out", out
-    found, seconds = timed("solve", path, *options)
+    found, seconds = timed(command, "solve", path, *options)
     earned = command("simulate", out, "--episodes", 2000)
     lower, upper, theirs, ratio = found["lower"], found["upper"], "", ""
     holds = {

@@ -8,11 +8,10 @@ Each cell has the CPU seconds of the whole command. The problems with no referen
 import csv
 import math
 import re
-import resource
 import sys
 from pathlib import Path
 
-from measure import SHARED, solve
+from measure import SHARED, solve, timed
 
 FOLDER = SHARED / "formats" / "ppddl"
 COLUMNS = {
@@ -23,14 +22,9 @@ COLUMNS = {
 }
 
 
-def timed(*arguments: object) -> tuple[dict, float]:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    return solve(*arguments), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def cell(row: dict, column: str) -> str:
     files = [FOLDER / row[key] for key in ("domain", "problem") if row[key] != "-"]
-    summary, seconds = timed(*files, *COLUMNS[column])
+    summary, seconds = timed(solve, *files, *COLUMNS[column])
     sign = -1 if column == "reward_40" and summary["sense"] == "minimize" else 1
     value, expected = sign * float(summary["value"]), float(row[column])
     is_right = math.isclose(value, expected, rel_tol=1e-6, abs_tol=1e-6)
@@ -40,7 +34,7 @@ def cell(row: dict, column: str) -> str:
 
 def other(problem: Path) -> str:
     files = [*problem.parent.glob("domain.pddl"), problem]
-    summary, seconds = timed(*files, "--time-limit", 20)
+    summary, seconds = timed(solve, *files, "--time-limit", 20)
     bounds = f"{float(summary['lower']):.8g} to {float(summary['upper']):.8g}"
     return f"{summary['parameters']['objective']}, {summary['status']}: {bounds}, in {seconds:.1f}"
 

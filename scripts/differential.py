@@ -1,35 +1,43 @@
 """Compare many random models with brute force, and list the seeds that fail.
 
-python scripts/differential.py [--wide | --criteria | --arrays] [--processes N] [COUNT] [FIRST_SEED]
+python scripts/differential.py [--KIND] [--processes N] [COUNT] [FIRST_SEED]
 
-Seven in ten are at extreme scales, in every format. The rest are the tests' other kinds. With
---wide, all have many values or many actions, and every hundredth has thousands. With --criteria,
-they take turns at the total reward, the average reward and budgets, against every policy. With
---arrays, most are stocks and queues, some with faults, and every twentieth has hundreds of values and
-of actions. The small ones are tuned to take the paths of the large.
+By default, seven in ten models are at extreme scales, in every format. The rest are the tests' other
+kinds. `--help` describes each KIND.
 """
 
 import argparse
+import math
 import random
 import signal
 import sys
 import traceback
+import warnings
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from planner.compiler.lumping import layout
+from planner.diagrams import lumped, packed
 from tests.compiler.test_decimals import check_random_condition
-from tests.mdp import test_random_hybrid, test_random_models
+from tests.mdp import test_factored, test_lumped, test_random_hybrid, test_random_models
+from tests.oracles.approximation_checks import WAYS, check_promise, check_pruning, force
 from tests.oracles.budget_checks import check_budgets
 from tests.oracles.long_run_checks import check_average, check_total
 from tests.oracles.random_extremes import check_an_extreme_model
-from tests.oracles.random_wide import FULL_WIDTH_EVERY
 from tests.oracles.textbook_checks import check_a_textbook_model, eagerly
 from tests.oracles.wide_checks import check_a_wide_model
 from tests.pomdp import test_random_pomdps
+from tests.rules.checks import check_random_model
 from tests.support import GENERATORS
 
 
@@ -55,14 +63,6 @@ def pomdp(seed: int) -> None:
     test_random_pomdps.test_the_bounds_bracket_the_belief_tree_and_meet_it(seed, backend)
 
 
-def wide(seed: int) -> None:
-    check_a_wide_model(seed)
-
-
-def full_width(seed: int) -> None:
-    check_a_wide_model(seed)
-
-
 def small_stock(seed: int) -> None:
     with eagerly():
         check_a_textbook_model(seed, 6 + seed % 11)
@@ -80,8 +80,81 @@ def decimals(seed: int) -> None:
     check_random_condition(4 * seed + 3)  # which is solved on arrays
 
 
-ARRAY_CHECKS = [large_stock, *[small_stock] * 9, *[extreme_array] * 7, *[decimals] * 3]
-CHECKS = [*[check_an_extreme_model] * 15, *[finite] * 4, hybrid, pomdp]
+@contextmanager
+def tuning() -> Iterator[tuple[pytest.MonkeyPatch, Callable[..., None]]]:
+    """Stands in for the tests' fixtures `monkeypatch` and `tune`."""
+
+    def tune(module: ModuleType, **fields: object) -> None:
+        patch.setattr(module, "TUNING", module.TUNING._replace(**fields))
+
+    with pytest.MonkeyPatch.context() as patch:
+        yield patch, tune
+
+
+def merging(seed: int) -> str:
+    way = WAYS[seed // 4 % len(WAYS)]
+    with tuning() as (_, tune):
+        force(way, tune)
+        spent = [check_promise(seed, approx_method=method) for method in ("apricodd", "madcap")]
+    return f"{way}, {'with' if any(spent) else 'without'} an error before the end"
+
+
+def pruning(seed: int) -> str:
+    with tuning() as (patch, tune):
+        force("pruning", tune)
+        spent = [check_pruning(seed, patch, backend) for backend in ("add", "aadd")]
+    return f"{'with' if any(spent) else 'without'} an error"
+
+
+def local_terms(seed: int) -> None:
+    for check in (
+        test_factored.test_models_with_local_structure_keep_every_bound,
+        test_factored.test_models_of_every_format_keep_every_bound,
+    ):
+        with tuning() as (_, tune):
+            check(tune, seed)
+
+
+def lumping(seed: int) -> None:
+    """Every other model is cut into blocks and stored as a table, as a large one is."""
+    layout.TUNING = layout.Tuning(block_size=6) if seed % 2 else layout.Tuning()
+    lumped.TUNING = lumped.Tuning(2, math.inf) if seed % 2 else lumped.Tuning()
+    packed.TUNING = packed.Tuning((8, 2, 1), 1)
+    test_lumped.check(seed, backend="lumped")
+
+
+def rule(seed: int) -> None:
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        check_random_model(seed)
+
+
+class Kind(NamedTuple):
+    """Each seed is given to one of the checks. A check may return words that sum up its model."""
+
+    text: str
+    count: int
+    checks: list[Callable[[int], object]]
+    seconds: int = 1200  # for one model
+
+
+KINDS = {
+    None: Kind("", 10_000, [*[check_an_extreme_model] * 15, *[finite] * 4, hybrid, pomdp], 20),
+    "wide": Kind("many values or actions, and sometimes thousands", 2000, [check_a_wide_model]),
+    "criteria": Kind(
+        "the total reward, the average reward and budgets, against every policy",
+        6000,
+        [check_total, check_average, check_budgets],
+        20,
+    ),
+    "arrays": Kind(
+        "the array backend, mostly on stocks and queues, of which some have faults",
+        10_000,
+        [large_stock, *[small_stock] * 9, *[extreme_array] * 7, *[decimals] * 3],
+    ),
+    "approx": Kind("each way to approximate, forced", 3000, [merging, pruning, local_terms]),
+    "lumped": Kind("the lumped backend", 1000, [lumping]),
+    "rules": Kind("the legality, value and loss of the rules that explain finds", 500, [rule]),
+}
 
 
 class TooSlow(Exception):
@@ -92,44 +165,36 @@ def give_up(*_: object) -> None:
     raise TooSlow
 
 
-def outcome(is_wide: bool, are_criteria: bool, are_arrays: bool, seed: int) -> tuple[str, str]:
-    check = random.Random(-seed).choice(ARRAY_CHECKS if are_arrays else CHECKS)
-    if is_wide:
-        check = wide if seed % FULL_WIDTH_EVERY else full_width
-    if are_criteria:
-        check = (check_total, check_average, check_budgets)[seed % 3]
+def outcome(kind: str | None, seed: int) -> tuple[str, str]:
+    check = random.Random(-seed).choice(KINDS[kind].checks)
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(1200 if is_wide or are_arrays else 20)
+    signal.alarm(KINDS[kind].seconds)
     try:
-        kind = check(seed)
+        words = check(seed)
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TooSlow)]
         place = f"at {last.name}: {last.line}", *getattr(error, "__notes__", ())
         print(f"{check.__name__}({seed}): {error!r}", *place, flush=True)
-        is_excused = isinstance(error, TooSlow) and not (is_wide or are_criteria or are_arrays)
+        is_excused = isinstance(error, TooSlow) and kind is None
         return check.__name__, "took too long" if is_excused else "FAILED"
     finally:
         signal.alarm(0)
-    return check.__name__, f"passed ({kind})" if are_criteria else "passed"
+    return check.__name__, f"passed ({words})" if isinstance(words, str) else "passed"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("count", type=int, nargs="?")
     parser.add_argument("first_seed", type=int, nargs="?", default=1000)
-    parser.add_argument("--wide", action="store_true")
-    parser.add_argument("--criteria", action="store_true")
-    parser.add_argument("--arrays", action="store_true")
+    for kind in filter(None, KINDS):
+        text = KINDS[kind].text
+        parser.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=text)
     parser.add_argument("--processes", type=int)
     asked = parser.parse_args()
-    count = asked.count or (2000 if asked.wide else 6000 if asked.criteria else 10_000)
+    count = asked.count or KINDS[asked.kind].count
     seeds = range(asked.first_seed, asked.first_seed + count)
     with ProcessPoolExecutor(asked.processes) as pool:
-        results = Counter(
-            pool.map(
-                partial(outcome, asked.wide, asked.criteria, asked.arrays), seeds, chunksize=20
-            )
-        )
+        results = Counter(pool.map(partial(outcome, asked.kind), seeds, chunksize=20))
     for (name, verdict), number in sorted(results.items()):
         print(f"{name}: {number:,} {verdict}")
     sys.exit(any(verdict == "FAILED" for _, verdict in results))

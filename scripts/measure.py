@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def children_seconds() -> float:
     """The processor time of all processes that have ended so far."""
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def timed(run: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    """The result of `command` or `solve`, and the processor time of its whole process."""
+    before = children_seconds()
+    return run(*arguments), children_seconds() - before
 
 
 def process_seconds(*arguments: object) -> float:

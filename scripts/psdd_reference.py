@@ -11,7 +11,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from measure import SHARED, children_seconds, command
+from measure import SHARED, command, timed
 
 from planner.psdd.formats.tables import read_data
 from planner.psdd.opening import open_psdd
@@ -20,12 +20,6 @@ from planner.runtime.errors import Source
 FOLDER = SHARED / "inference" / "data" / "psdd"
 EVERYTHING = json.loads((SHARED / "inference" / "reference.json").read_text())
 REFERENCE = EVERYTHING["psdd"]
-
-
-def timed(*arguments):
-    """The report, and the processor seconds of the whole process."""
-    before = children_seconds()
-    return command("psdd", *arguments), children_seconds() - before
 
 
 def score(psdd, data):
@@ -46,7 +40,7 @@ def counts():
     }
     print("| `psdd count` | Models | Seconds |\n|---|---|---|")
     for name, expected in cases.items():
-        report, seconds = timed("count", name)
+        report, seconds = timed(command, "psdd", "count", name)
         models = report["models"]
         assert models == expected if expected else abs(math.log(models) - 136.970961932) < 1e-8
         shown = f"{models:,}" if expected else f"{models:.4e}"
@@ -76,7 +70,7 @@ def learning(folder):
     ]
     print("\n| `psdd learn` | Test log-likelihood | Parameters | Seconds |\n|---|---|---|---|")
     for name, detail, arguments in cases:
-        report, seconds = timed("learn", *arguments, "-o", folder / "m.psdd")
+        report, seconds = timed(command, "psdd", "learn", *arguments, "-o", folder / "m.psdd")
         test = score(folder / "m.psdd", f"{name}.test.data")
         print(
             f"| {name}{detail} | {test:.4f} | {report['parameters']:,} | {seconds:.1f} |",
@@ -97,7 +91,7 @@ def courses(folder):
 
 def scoring():
     path, data = FOLDER / "nltcs.psdd", FOLDER / "nltcs.test.data"
-    report, whole = timed("query", path, "--data", data)
+    report, whole = timed(command, "psdd", "query", path, "--data", data)
     assert abs(report["log_likelihood"] - REFERENCE["nltcs"]["nltcs.psdd"]["test"]) < 1e-9
     psdd = open_psdd(path).psdd
     rows = read_data(Source.read(data), psdd.encoding).rows
