@@ -55,6 +55,23 @@ loss_option = click.option(
     metavar="F",
     help="Let a rule lose at most the share F of the optimal value.",
 )
+horizon_option = click.option(
+    "--horizon",
+    metavar="H",
+    help="Plan for H decisions. Give inf for no end, or average for the reward per step.",
+)
+discount_option = click.option(
+    "--discount", type=float, metavar="G", help="Override the model's discount."
+)
+approx_option = click.option(
+    "--approx", type=float, metavar="F", help="Allow an error of F times the largest optimal value."
+)
+evidence_option = click.option(
+    "--evidence-file",
+    type=PATH,
+    metavar="FILE",
+    help="Read the evidence from this UAI evidence file.",
+)
 solution_argument = click.argument("folder", metavar="SOLUTION", type=PATH)
 steps_option = click.option(
     "--steps-to-go",

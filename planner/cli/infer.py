@@ -63,12 +63,7 @@ _WAYS_ON = "; --estimate 100000 gives an estimate by sampling, and --backend add
     metavar="FILE",
     help="Read the query of a .gm or UAI network from this .query file.",
 )
-@click.option(
-    "--evidence-file",
-    type=common.PATH,
-    metavar="FILE",
-    help="Read the evidence from this UAI evidence file.",
-)
+@common.evidence_option
 @click.option(
     "--backend",
     type=click.Choice(["auto", "table", "add", "aadd", "xadd"]),

@@ -34,12 +34,7 @@ _LABEL = "log10 of the value"
     metavar="FILE",
     help="Read the query variables from this UAI query file.",
 )
-@click.option(
-    "--evidence-file",
-    type=common.PATH,
-    metavar="FILE",
-    help="Read the evidence from this UAI evidence file.",
-)
+@common.evidence_option
 @click.option(
     "--algorithm",
     type=click.Choice(["auto", "sbfs", "ldfs"], case_sensitive=False),

@@ -54,12 +54,7 @@ def optimize(
         rows += [("...", f"and {hidden:,} more")] * (hidden > 0)
     elif program.free:
         size = common.counted(summary["value_nodes"], "node")
-        rows.append(
-            (
-                "optimum",
-                f"a function of {', '.join(summary['free'])}, in {size}",
-            )
-        )
+        rows.append(("optimum", f"a function of {', '.join(summary['free'])}, in {size}"))
     if summary["status"] == "solved" and not summary["attained"]:
         loss = bound(summary["policy_loss_bound"])
         rows.append(

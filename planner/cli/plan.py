@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command(short_help="Find the best fixed sequence of actions.")
 @common.model_arguments
 @click.option("--horizon", type=float, metavar="H", help="Plan a sequence of H actions.")
-@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@common.discount_option
 @click.option(
     "--from",
     "start",
@@ -65,11 +65,5 @@ def plan(
         ("plan", none if found["plan"] is None else "; ".join(found["plan"])),
         (label, anytime.span(found["lower"], found["upper"], found["proved"])),
     ]
-    anytime.report(
-        answer,
-        f"{model.source.name}, {common.counted(int(found['horizon']), 'step')}",
-        rows,
-        label,
-        traces,
-        as_json,
-    )
+    heading = f"{model.source.name}, {common.counted(int(found['horizon']), 'step')}"
+    anytime.report(answer, heading, rows, label, traces, as_json)

@@ -14,7 +14,7 @@ from planner.runtime.errors import Source
 @common.set_option
 @psdd_common.vtree_option
 @click.option("--minimize", is_flag=True, help="Search for a vtree that makes the SDD smaller.")
-@common.output_option("FILE.sdd", "Write the PSDD to this file, and its .vtree beside it.")
+@common.output_option("FILE.sdd", "Write the SDD to this file, and its .vtree beside it.")
 @common.json_option
 def count(
     names: Sequence[str],

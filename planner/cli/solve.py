@@ -16,12 +16,8 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Find the optimal value and policy, and write a solution folder.")
 @common.model_arguments
-@click.option(
-    "--horizon",
-    metavar="H",
-    help="Plan for H decisions. Give inf for no end, or average for the reward per step.",
-)
-@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@common.horizon_option
+@common.discount_option
 @click.option(
     "--tolerance",
     type=float,
@@ -40,9 +36,7 @@ if TYPE_CHECKING:
     default="auto",
     help="Choose how value functions are stored.",
 )
-@click.option(
-    "--approx", type=float, metavar="F", help="Allow an error of F times the largest optimal value."
-)
+@common.approx_option
 @click.option(
     "--approx-step",
     type=float,

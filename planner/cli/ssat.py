@@ -69,14 +69,8 @@ def ssat(
         return
     with anytime.live_bounds("probability") as watcher:
         answer = searching.stochastic_sat(formula, watcher=watcher, **options, **limits.remaining())
-    anytime.report(
-        answer,
-        heading,
-        _rows(answer.document, options["threshold"]),
-        "probability",
-        traces,
-        as_json,
-    )
+    rows = _rows(answer.document, options["threshold"])
+    anytime.report(answer, heading, rows, "probability", traces, as_json)
 
 
 def _rows(found: dict[str, Any], threshold: float | None) -> list[tuple[str, str]]:
@@ -84,12 +78,8 @@ def _rows(found: dict[str, Any], threshold: float | None) -> list[tuple[str, str
     if found["assignment"]:
         rows.append(("assignment", " ".join(map(str, found["assignment"]))))
     if sampled := found["sampled"]:
-        rows.append(
-            (
-                "by sampling",
-                anytime.sampled_span(sampled["lower"], sampled["upper"], sampled["delta"]),
-            )
-        )
+        ends = sampled["lower"], sampled["upper"]
+        rows.append(("by sampling", anytime.sampled_span(*ends, sampled["delta"])))
         if sampled["assignment"] != found["assignment"]:
             rows.append(("its assignment", " ".join(map(str, sampled["assignment"]))))
     if threshold is not None:

@@ -23,18 +23,12 @@ if TYPE_CHECKING:
     metavar="NAME=VALUES",
     help="Vary this parameter, as in n=4..9, 'p=0.1..0.9 by 0.2' or kind=ring,star. Give one or two.",
 )
-@click.option(
-    "--horizon",
-    metavar="H",
-    help="Plan for H decisions. Give inf for no end, or average for the reward per step.",
-)
-@click.option("--discount", type=float, metavar="G", help="Override the model's discount.")
+@common.horizon_option
+@common.discount_option
 @click.option(
     "--tolerance", type=float, metavar="E", help="Allow this error at an infinite horizon."
 )
-@click.option(
-    "--approx", type=float, metavar="F", help="Allow an error of F times the largest optimal value."
-)
+@common.approx_option
 @common.loss_option
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop each run after this long.")
 @common.memory_option
