@@ -301,6 +301,10 @@ class TableParser:
         /,
     ) -> Any:
         """The tree, or None after a syntax error."""
+    def scan(
+        self, text: str, lexers: Mapping[int, tuple[Any, list[int]]], start: int, end: int, /
+    ) -> Any:
+        """The same, where each state has a pattern's `match`, and the symbol of each group."""
 
 class AaddStore:
     """Affine diagrams, whose tables, masks and order are those of an ADD store."""

@@ -49,6 +49,25 @@ class Parser {
     return reduce_for(stack, end_symbol) == kAccept ? stack.back().value : nb::none();
   }
 
+  // Does the same with a lexer for each state: a pattern's `match`, and the symbol of each group.
+  nb::object scan(nb::str text, nb::handle lexers, int start, int end_symbol) {
+    std::vector<Entry> stack{{start, nb::none(), 0, 0, false}};
+    const nb::object last_group = interned("lastindex"), end = interned("end");
+    for (Py_ssize_t at = 0;;) {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      const nb::tuple lexer = nb::cast<nb::tuple>(lexers[nb::int_(stack.back().state)]);
+      const nb::object found = lexer[0](text, at);
+      if (found.is_none()) return found;
+      const nb::object group = found.attr(last_group), word = found[group];
+      const int symbol = nb::cast<int>(lexer[1][group]);
+      const int action = reduce_for(stack, symbol);
+      if (symbol == end_symbol && action == kAccept) return stack.back().value;
+      if (action <= 0) return nb::none();
+      at = nb::cast<Py_ssize_t>(found.attr(end)());
+      stack.push_back({action - 1, word, at - PyUnicode_GetLength(word.ptr()), at, true});
+    }
+  }
+
  private:
   // Reduces until the symbol can be shifted, and gives that action.
   int reduce_for(std::vector<Entry>& stack, int symbol) const {
@@ -88,6 +107,7 @@ class Parser {
       if (!value.is_valid()) throw nb::python_error();
       nb::setattr(value, data_, name), nb::setattr(value, children_, children);
       nb::setattr(value, start_, nb::int_(start)), nb::setattr(value, end_, nb::int_(end));
+      untrack(value), untrack(children);
     }
     stack.resize(first);
     stack.push_back({0, std::move(value), start, end, false});
@@ -96,7 +116,13 @@ class Parser {
   nb::object token_of(const Entry& entry) const {
     nb::object token = token_(entry.value);
     nb::setattr(token, start_, nb::int_(entry.start));
+    untrack(token);
     return token;
+  }
+
+  // A tree has no cycles, so Python's search for them can pass over its millions of objects.
+  static void untrack(nb::handle object) {
+    if (PyObject_IS_GC(object.ptr())) PyObject_GC_UnTrack(object.ptr());
   }
 
   static nb::object interned(const char* name) {
@@ -115,7 +141,8 @@ class Parser {
 void bind_parsing(nb::module_& module) {
   nb::class_<Parser>(module, "TableParser")
       .def(nb::init<std::vector<std::vector<int>>, std::vector<Rule>, nb::object, nb::object>())
-      .def("parse", &Parser::parse);
+      .def("parse", &Parser::parse)
+      .def("scan", &Parser::scan);
   module.attr("ACCEPT") = kAccept;
 }
 

@@ -19,7 +19,7 @@ from planner.runtime.errors import Source
 if TYPE_CHECKING:
     from planner.formats.parsing import Parser
 
-_VERSION = 3  # of the cached tables
+_VERSION = 4  # of the cached tables
 _DROPPED, _KEPT, _SPLICED, _ABSENT = range(4)
 _NO_SYMBOL, _END, _NAME, _COMMENT = 0, 1, 2, -1
 
@@ -35,26 +35,31 @@ class _Tables(NamedTuple):
     words: str  # a pattern that matches any one word
     literals: dict[str, int]  # one that may have any case is in lower case, after a space
     patterns: list[tuple[str, int]]  # of the other terminals, with that of names last
+    lexers: dict[str, tuple[str, list[int]]]  # by state, a pattern and the symbol of each group
 
 
 class Grammar:
-    """A grammar whose terminal for names is `NAME`. `options` are those of `parsing.Parser`."""
+    """A grammar whose terminal for names is `NAME`. If it has none, then what a token is depends on
+    the parser's state, which is slower. `options` are those of `parsing.Parser`."""
 
-    def __init__(self, name: str, **options: Any) -> None:
-        self._name, self._options = name, {"start": ["start", "lone_value"]} | options
+    def __init__(self, name: str, word: str | None = "NAME", **options: Any) -> None:
+        self._name, self._word = name, word
+        self._options = {"start": ["start", "lone_value"]} | options
 
     def parse(self, source: Source, start: str) -> Node:
-        tables, parser = self._loaded
-        words = re.findall(tables.words, source.text) if source.is_utf8 else None
-        symbols, first = _Symbols(tables), tables.starts[start]
-        tree = None if words is None else parser.parse(source.text, words, symbols, first, _END)
+        (tables, parser), text, tree = self._loaded, source.text, None
+        if source.is_utf8 and self._word:
+            words = re.findall(tables.words, text.rstrip())
+            tree = parser.parse(text, words, _Symbols(tables), tables.starts[start], _END)
+        elif source.is_utf8:
+            tree = parser.scan(text, _Lexers(tables), tables.starts[start], _END)
         return cast(Node, tree or _converted(self.lark_parser.parse(source, start)))
 
     @cached_property
     def lark_parser(self) -> "Parser":
         from planner.formats.parsing import Parser
 
-        return Parser(self._name, "NAME", propagate_positions=True, **self._options)
+        return Parser(self._name, self._word, propagate_positions=True, **self._options)
 
     @cached_property
     def _loaded(self) -> tuple[_Tables, TableParser]:
@@ -62,7 +67,7 @@ class Grammar:
         with suppress(OSError, ValueError, TypeError):
             tables = _Tables(*json.loads(file.read_bytes())) if file else None
         if not tables or (tables.version, tables.grammar) != (_VERSION, grammar):
-            tables = _from_lark(grammar, self.lark_parser.lark)
+            tables = _from_lark(grammar, self.lark_parser.lark, not self._word)
             if file:
                 _save(tables, file)
         rows = [[0] * tables.symbol_count for _ in tables.actions]
@@ -95,13 +100,24 @@ class _Symbols(dict[str, tuple[int, int]]):
         return found
 
 
+class _Lexers(dict[int, tuple[Any, list[int]]]):
+    """For each state, the function that matches its next token, and the symbol of each group."""
+
+    def __init__(self, tables: _Tables) -> None:
+        self._lexers = tables.lexers
+
+    def __missing__(self, state: int) -> tuple[Any, list[int]]:
+        pattern, symbols = self._lexers[str(state)]
+        return self.setdefault(state, (re.compile(pattern).match, symbols))
+
+
 def _save(tables: _Tables, file: Path) -> None:
     """A file that is half written is no JSON, so its reader builds the tables anew."""
     with suppress(OSError):
         file.write_text(json.dumps(tables), encoding="utf-8")
 
 
-def _from_lark(grammar: str, lark: Any) -> _Tables:
+def _from_lark(grammar: str, lark: Any, has_lexers: bool) -> _Tables:
     table = lark.parser.parser.parser.parse_table
     symbols = {"": _NO_SYMBOL, "$END": _END, "NAME": _NAME}
     rules: dict[Any, int] = {}
@@ -125,11 +141,18 @@ def _from_lark(grammar: str, lark: Any) -> _Tables:
         if terminal.pattern.type == "str":
             literals[" " * ("i" in terminal.pattern.flags) + terminal.pattern.value] = own
         elif not re.fullmatch(terminal.pattern.to_regexp(), " "):
-            patterns.append((re.sub(r"\((?!\?)", "(?:", terminal.pattern.to_regexp()), own))
+            patterns.append((_without_groups(terminal), own))
     # A keyword or a constant is matched as a name, and any other literal of one character as `\S`.
     name, *others = [text for text, _ in patterns[-1:] + patterns[:-1] if "(?i" not in text]
     signs = [re.escape(text) for text in literals if len(text) > 1 and not text.strip().isalpha()]
-    words = "|".join([name, *others, *signs, r"\S"])
+    words = rf"\s*+({'|'.join([name, *others, *signs])}|\S)"
+    lexers = {}
+    for state, lexer in lark.parser.lexer.lexers.items() if has_lexers else ():
+        tokens = [each for each in lexer.terminals if each.name not in skipped]
+        blank = "|".join(_without_groups(each) for each in lexer.terminals if each.name in skipped)
+        groups = "|".join([*[f"({_without_groups(each)})" for each in tokens], r"(\Z)"])
+        numbers = [_NO_SYMBOL, *[symbol(each.name) for each in tokens], _END]
+        lexers[str(state)] = f"(?:{blank})*+(?:{groups})", numbers
     described = [(symbol(rule.origin.name), *_shape(rule)) for rule in rules]
     return _Tables(
         _VERSION,
@@ -141,7 +164,14 @@ def _from_lark(grammar: str, lark: Any) -> _Tables:
         words,
         literals,
         patterns,
+        lexers,
     )
+
+
+def _without_groups(terminal: Any) -> str:
+    """The terminal's pattern, whose parentheses capture nothing."""
+    parts = r"\\.|\[(?:\\.|[^]])*\]|(\((?!\?))"
+    return re.sub(parts, lambda x: "(?:" if x[1] else x[0], terminal.pattern.to_regexp())
 
 
 def _shape(rule: Any) -> tuple[str | None, list[int], bool]:

@@ -10,8 +10,10 @@ import sys
 import pytest
 
 import planner
+from planner.formats import bif
 from planner.formats.bundled import bundled_models
 from planner.formats.language.syntax import GRAMMAR
+from planner.formats.ppddl import syntax as ppddl
 from planner.runtime.errors import InputError, Source
 from tests.support import ROOT
 
@@ -20,6 +22,16 @@ ODD = """
     let cost=1e3+.5-2.e1//3^-x'[1][2,3]   param in: 1..2=1; ;
     action next[i in 1..2 if not(i==1)]: next state' ~ match(x){a:1,else:2,}
     effect a and not b with 0.5, c when INF>=(((1))) reward sum(j for j in int[0,2] for k in {1,})
+"""
+ODD_BIF = """
+    NETWORK "a b" { property x = "y;z" ; }  // a remark
+    variable B /* c */ { property q; type discrete[3] = { (0, 5], lo w, 7 }; };
+    probability ( B | "A a" ) { ("x y") 0.2, /* k */ 0.3 .5; (a, b) 1e-1, 0.9; (b,a) 1 0;
+    default 0.1 0.1 0.8; table 1, 0; }
+"""
+ODD_PPDDL = """
+    (define (domain d) ; a remark
+      (:action a:b :parameters (?x -t) :effect (and () (probabilistic 2/5 (p ?x)))))(DEFINE(x))
 """
 WORDS = re.compile(r"\w+|\s+|.")
 
@@ -47,6 +59,19 @@ def test_both_parsers_agree_on_a_model_and_on_its_mutations(name):
         assert outcome(GRAMMAR.parse, text) == outcome(GRAMMAR.lark_parser.parse, text)
         words = WORDS.findall(ODD if name == "odd" else text)
         words[rng.randrange(len(words))] = rng.choice(["", " ", "\n", *WORDS.findall(ODD)])
+        text = "".join(words)
+
+
+@pytest.mark.parametrize(
+    ("grammar", "odd"), [(bif.GRAMMAR, ODD_BIF), (ppddl.GRAMMAR, ODD_PPDDL)], ids=["BIF", "PPDDL"]
+)
+def test_both_parsers_agree_on_other_formats(grammar, odd):
+    rng, text = random.Random(odd), odd
+    assert not isinstance(outcome(grammar.parse, text), str)
+    for _ in range(150):
+        assert outcome(grammar.parse, text) == outcome(grammar.lark_parser.parse, text)
+        words = WORDS.findall(odd)
+        words[rng.randrange(len(words))] = rng.choice(["", " ", "\n", *words])
         text = "".join(words)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
-from lark import Token
-
-from planner.formats.parsing import Node, Parser, position
+from planner.formats.tables import Grammar
+from planner.formats.trees import Node, Token
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
+
+GRAMMAR = Grammar("ppddl", start=["start"], names="a name or a number", lexer="basic")
 
 
 class Form(NamedTuple):
@@ -88,7 +89,7 @@ def typed_names(items: Sequence[Form]) -> Iterator[tuple[Form, Sequence[Form]]]:
 
 def parse(sources: Sequence[Source], problem_name: str | None) -> tuple[Definition, Definition]:
     """The domain and the problem. Of domains with one name, the last counts."""
-    found = [_definition(each, node) for each in sources for node in _parser().parse(each).children]
+    found = [_definition(s, node) for s in sources for node in GRAMMAR.parse(s, "start").children]
     domains = {each.name: each for each in found if each.kind == "domain"}
     problems = {each.name: each for each in found if each.kind == "problem"}
     where = " and ".join(source.name for source in sources)
@@ -110,16 +111,14 @@ def parse(sources: Sequence[Source], problem_name: str | None) -> tuple[Definiti
     return domains[name], problem
 
 
-@cache
-def _parser() -> Parser:
-    return Parser("ppddl", None, lexer="basic")
+_new_form, _new_position = partial(tuple.__new__, Form), partial(tuple.__new__, Position)
 
 
 def _form(source: Source, node: Node | Token) -> Form:
+    at = _new_position((source, node.start_pos))
     if isinstance(node, Token):
-        return Form(node.lower(), (), position(source, node))
-    opening, *items = node.children
-    return Form("", [_form(source, item) for item in items], position(source, opening))
+        return _new_form((node.lower(), (), at))
+    return _new_form(("", [_form(source, item) for item in node.children], at))
 
 
 def _definition(source: Source, node: Node) -> Definition:
