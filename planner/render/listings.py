@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from planner.diagrams.stored import Edge, StoredDiagram
+from planner.diagrams.stored import StoredDiagram
 from planner.formats.closed_forms import closed_form
 from planner.formats.columns import own_names
 from planner.formats.csv_files import csv_text
@@ -42,25 +43,39 @@ def to_cases(solution: Solution, what: str, steps_to_go: int | None) -> str:
 def _paths(solution: Solution, what: str, diagram: StoredDiagram) -> str:
     """One line for each path of the diagram. No two cases overlap."""
     paths: dict[int, int] = {}
-    branches = list[list[tuple[Edge, str]]]()
+    branches = list[list[tuple[int, float, float, str]]]()
     words = cache(lambda test, *positions: condition(solution.variables[test], positions))
+    singles = cache(lambda test: [words(test, x) for x in range(diagram.arities[test])])
     for node, test in enumerate(diagram.tests.tolist()):
-        branches.append([(edge, words(test, *x)) for edge, x in diagram.branches(node).items()])
-        paths[node] = sum([paths.get(edge.target, 1) for edge, _ in branches[node]])
+        children = diagram.children_of(node)
+        if diagram.is_affine or len(set(children)) < len(children):
+            own = [(*edge, words(test, *x)) for edge, x in diagram.branches(node).items()]
+            children = [target for target, _, _, _ in own]
+        else:
+            own = list(zip(children, repeat(0.0), repeat(1.0), singles(test)))
+        branches.append(own)
+        paths[node] = sum(map(paths.get, children, repeat(1)))
         refuse_too_many(paths[node], "cases" if node == diagram.root else "cases or more")
     leaves, lines = diagram.leaves.tolist(), list[str]()
 
-    def follow(target: int, offset: float, scale: float, case: str) -> None:
-        if target < 0:
-            leaf = offset + leaves[~target]
-            outcome = f"{leaf:.12g}" if what == "value" else solution.action_name(leaf)
-            lines.append(f"{case or 'always'}: {outcome or NO_ACTION_LABEL}\n")
-            return
-        start = f"{case} and " if case else "if "
-        for (child, own_offset, own_scale), test in branches[target]:
-            follow(child, offset + scale * own_offset, scale * own_scale, start + test)
+    def follow(
+        start: str, edges: list[tuple[int, float, float, str]], offset: float, scale: float
+    ) -> None:
+        for child, own_offset, own_scale, test in edges:
+            below = offset + scale * own_offset
+            if child >= 0:
+                follow(f"{start}{test} and ", branches[child], below, scale * own_scale)
+            elif what == "value":
+                lines.append(f"{start}{test}: {below + leaves[~child]:.12g}\n")
+            else:
+                action = solution.action_name(below + leaves[~child])
+                lines.append(f"{start}{test}: {action or NO_ACTION_LABEL}\n")
 
-    follow(*diagram.root_edge, "")
+    root, offset, scale = diagram.root_edge
+    if root < 0:
+        follow("", [(root, offset, scale, "always")], 0.0, 1.0)
+    else:
+        follow("if ", branches[root], offset, scale)
     return "".join(lines)
 
 

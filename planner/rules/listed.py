@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -162,8 +162,11 @@ class Transitions:
 
     def __init__(self, factors: Sequence[Matrix]) -> None:
         self._factors = factors
-        self._transposed = [factor.T for factor in factors]
         self.entries = sum(factor.nnz + factor.shape[0] for factor in factors)
+
+    @cached_property
+    def _transposed(self) -> list[Matrix]:
+        return [factor.T for factor in self._factors]
 
     def of(self, pairs: Rows) -> "Transitions":
         """The transitions of just these pairs, without the draws that only others need."""
@@ -200,7 +203,7 @@ class Transitions:
             done, entries = done + size, entries + parts[-1].nnz
             if entries > most:
                 return None
-        return sparse.vstack(parts, "csr")
+        return parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr")
 
     def graph(self, discount: float) -> Matrix:
         """With one pair for each state: a square matrix over the states and then the draws."""

@@ -42,32 +42,27 @@ def markov_chain(solution: Solution, policy: Policy) -> MarkovChain:
     numbers = np.full(model.size, -1)
     numbers[frontier], count, entries = np.arange(len(frontier)), len(frontier), 0
     nodes, blocks, first = [], [], model.first[frontier]
+    moves: Matrix = None
+    last_pairs = frontier[:0]  # Far from the horizon, one step is often like the one before.
     while len(frontier):
         actions = controller.act(frontier, model.states[frontier], steps).actions
         pairs = np.maximum(actions, 0) * model.size + frontier
         rewards = np.where(actions == NO_ACTION, 0, model.rewards.ravel()[pairs])
         nodes.append((model.states[frontier], np.full(len(frontier), steps), actions, rewards))
-        moves = (
-            _moves(model, pairs, MOST_LINES - entries)
-            if steps > 1
-            else sparse.csr_matrix((len(pairs), 1))
-        )
+        if steps <= 1:
+            moves = sparse.csr_matrix((len(pairs), 1))
+        elif not np.array_equal(pairs, last_pairs) or entries + moves.nnz > MOST_LINES:
+            moves, last_pairs = _moves(model, pairs, MOST_LINES - entries), pairs
         if steps < math.inf:  # each step has its own nodes
             numbers[:], steps = -1, steps - 1
         targets, entries = np.unique(moves.indices), entries + moves.nnz
         frontier = targets[numbers[targets] < 0]
         numbers[frontier], count = np.arange(count, count + len(frontier)), count + len(frontier)
-        blocks.append((moves.data, numbers[moves.indices], moves.indptr))
-    matrices = [sparse.csr_matrix(block, (len(block[2]) - 1, count)) for block in blocks]
+        blocks.append((moves.data, numbers[moves.indices], np.diff(moves.indptr)))
+    chances, targets, widths = map(np.concatenate, zip(*blocks, strict=True))
+    matrix = sparse.csr_matrix((chances, targets, np.append(0, widths.cumsum())), (count, count))
     states, steps_to_go, actions, rewards = map(np.concatenate, zip(*nodes, strict=True))
-    return MarkovChain(
-        states,
-        steps_to_go,
-        actions,
-        rewards,
-        first,
-        sparse.vstack(matrices, "csr").sorted_indices(),
-    )
+    return MarkovChain(states, steps_to_go, actions, rewards, first, matrix.sorted_indices())
 
 
 _TOO_LARGE = f"the chain is too large to list, or has over {MOST_LINES:,} moves; 'planner simulate -o' samples it"
