@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ COMMENT = re.compile(r"#(\s|$)")  # A cell such as #DIV/0! starts no comment.
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]').search
 _DECIMALS = (".0", "e+0", "e-0", "E+0", "E-0")  # These show whole numbers written as decimals.
 _SAMPLE = 200  # The separator is chosen by this many rows.
+_FIRST_CHARACTERS = 1024  # Often only the first rows are wanted, so lines are split in parts.
 _ROWS_AT_ONCE = 512  # Their cells stay in the processor's cache.
 
 
@@ -37,22 +38,32 @@ class Record(NamedTuple):
         return sum(map(bool, self.cells))
 
 
+_new_record = partial(tuple.__new__, Record)  # which takes half the time
+
+
 def _rows(source: Source, separator: str, start: int = 0) -> Iterator[Record]:
     """The rows that are not empty, from the offset `start` on."""
     source.require_utf8(r"(?m:^#[ \t].*)")
-    offset = end = start
+    offset, offsets = start, [start]  # where each line ends, after where the first starts
 
-    def lines() -> Iterator[str]:
-        nonlocal end
-        while end < len(source.text):
-            first, end = end, source.text.find("\n", end) + 1 or len(source.text)
-            yield source.text[first:end]
+    def parts() -> Iterator[list[str]]:
+        size = _FIRST_CHARACTERS
+        while (first := offsets[-1]) < len(source.text):
+            end = source.text.find("\n", first + size) + 1 or len(source.text)
+            lines, size = io.StringIO(source.text[first:end]).readlines(), 2 * size
+            offsets[-1:] = itertools.accumulate(map(len, lines), initial=first)
+            yield lines
 
+    lines = itertools.chain.from_iterable(parts())
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-            if any(cells := list(map(str.strip, row))):
-                yield Record(offset, cells)
-            offset = end
+        for cells in reader:
+            whole = "".join(cells)
+            if " " in whole or not whole.isprintable():  # or else there is nothing to strip
+                whole = "".join(cells := list(map(str.strip, cells)))
+            if whole:
+                yield _new_record((offset, cells))
+            offset = offsets[reader.line_num]
     except csv.Error as error:
         raise InputError(f"this is not CSV: {error}", source.at(offset)) from None
 
@@ -156,7 +167,7 @@ def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
 
 def usual_width(rows: Sequence[Record]) -> int:
     """The most common number of cells, less any columns at the end that are empty throughout."""
-    counts = Counter(len(row.cells) for row in rows)
+    counts = Counter([len(cells) for _, cells in rows])
     width = max(counts, key=lambda each: (counts[each], each))
     while not any(any(row.cells[width - 1 :]) for row in rows):
         width -= 1

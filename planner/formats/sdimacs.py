@@ -27,7 +27,7 @@ class DimacsReader(Words):
         self._clause_count = self.whole("the number of clauses")
 
     def split(self, text: str) -> list[str]:
-        return re.findall(self.word, text)
+        return re.findall(self.word, text) if re.search(r"0[earEAR]", text) else text.split()
 
     def prefix(self) -> tuple[dict[int, Quantifier], dict[int, Fraction]]:
         """The quantifiers, outermost first, and the probability of each random variable."""

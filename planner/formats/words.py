@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from planner.runtime.errors import InputError, Position, Source
 
+_WHOLE = re.compile(r"[-+]?[0-9]{1,12}").fullmatch
 _STRETCH = 2**16  # characters, whose words are counted at once in the search for a position
 
 
@@ -50,7 +51,7 @@ class Words:
     def whole(self, what: str, least: int = 0, most: float = 2**31) -> int:
         """Take a whole number. `what` describes it in a message."""
         (word,) = self.take(what)
-        if not (re.fullmatch(r"[-+]?[0-9]{1,12}", word) and least <= int(word) <= most):
+        if not (_WHOLE(word) and least <= int(word) <= most):
             span = f" from {least} to {most}" * (most < 2**31)
             raise InputError(f"expected {what}{span}, not '{word}'", self.at())
         return int(word)

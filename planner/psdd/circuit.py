@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +27,12 @@ def starts_of(widths: Sequence[int] | Ints) -> Ints:
     return np.add.accumulate(starts, out=starts)
 
 
+def arrays_of(lists: Sequence[Sequence[float]], kind: type = np.int64) -> list[NDArray[Any]]:
+    """An array for each list. They are parts of one, which is quicker where the lists are short."""
+    whole: NDArray[Any] = np.fromiter(chain.from_iterable(lists), kind)
+    return [whole[start:end] for start, end in pairwise(accumulate(map(len, lists), initial=0))]
+
+
 def spread(firsts: Ints, widths: Ints) -> tuple[Ints, Ints]:
     """The members of some ranges, one range after another, and the range that each belongs to."""
     owners = np.arange(len(widths)).repeat(widths)
@@ -47,8 +54,9 @@ class Layer:
 
     @classmethod
     def of(cls, nodes: Sequence[Sequence[tuple[int, int]]]) -> "Layer":
-        pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
-        return cls(starts_of(list(map(len, nodes))), pairs[:, 0].copy(), pairs[:, 1].copy())
+        starts, pairs = [*accumulate(map(len, nodes), initial=0)], [*chain.from_iterable(nodes)]
+        primes, subs = zip(*pairs, strict=True) if pairs else ((), ())
+        return cls(np.array(starts, np.int64), np.array(primes, np.int64), np.array(subs, np.int64))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -76,7 +84,7 @@ class Layer:
         """The prime and the sub of each element, node by node."""
         flat = list(zip(self.primes.tolist(), self.subs.tolist(), strict=True))
         starts = self.starts.tolist()
-        return [flat[starts[node] : starts[node + 1]] for node in range(len(self))]
+        return [flat[start:end] for start, end in pairwise(starts)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +123,7 @@ class Circuit:
                 each = counts[left][layer.primes] * counts[right][layer.subs]
                 counts[v] = np.add.reduceat(each, layer.starts[:-1])
             else:
-                counts[v] = layer.widths.astype(object)
+                counts[v] = (layer.starts[1:] - layer.starts[:-1]).astype(object)
         return counts
 
     @property
@@ -148,24 +156,25 @@ def unfolded(
     """
     states: dict[int, dict[State, int]] = {vtree.root: {first: 0}}
     layers: dict[int, Layer] = {}
-    made = 0
+    made, has_dead_ends = 0, False
     for v in vtree.downwards:
         own = states.pop(v)
         if (made := made + len(own)) > _MOST_STATES:
             raise TooLarge(f"the circuit would have over {_MOST_STATES:,} nodes")
-        if v not in vtree.children:
-            layers[v] = Layer.of([[(value, 0) for value in values(v, state)] for state in own])
-            continue
-        primes, subs = (states.setdefault(child, {}) for child in vtree.children[v])
-        nodes = [
-            [
-                (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
-                for prime, sub in elements(v, state)
+        if v in vtree.children:
+            primes, subs = (states.setdefault(child, {}) for child in vtree.children[v])
+            nodes = [
+                [
+                    (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
+                    for prime, sub in elements(v, state)
+                ]
+                for state in own
             ]
-            for state in own
-        ]
-        layers[v] = Layer.of(nodes)
-    return merged(pruned(vtree, layers))
+        else:
+            nodes = [[(value, 0) for value in values(v, state)] for state in own]
+        layers[v], has_dead_ends = Layer.of(nodes), has_dead_ends or not all(nodes)
+    whole = Circuit(vtree, [layers[v] for v in range(len(vtree))])
+    return merged(pruned(vtree, layers) if has_dead_ends else whole)
 
 
 def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:

@@ -17,10 +17,11 @@ Rows: TypeAlias = NDArray[np.int8]
 
 MISSING = -1
 MOST_BITS = 10_000
+_MOST_DIGITS = 39  # to the base 3, in an integer of 64 bits
 
 
 def is_boolean(variable: Variable) -> bool:
-    return variable.domain.kind is Kind.BOOL and len(variable.domain) == 2
+    return variable.domain.kind is Kind.BOOL and len(variable.domain.values) == 2
 
 
 def check_width(bits: int) -> None:
@@ -35,9 +36,10 @@ class Encoding:
         self.variables = tuple(variables)
         self.is_named = is_named  # or the names are only x1, x2, ...
         self.bits: dict[Variable, range] = {}
+        self.booleans = set(filter(is_boolean, variables))
         self.width = 0
         for variable in variables:
-            count = 1 if is_boolean(variable) else len(variable.domain)
+            count = 1 if variable in self.booleans else len(variable.domain)
             self.bits[variable] = range(self.width, self.width + count)
             self.width += count
         check_width(self.width)
@@ -68,7 +70,7 @@ class Encoding:
     @cached_property
     def bit_names(self) -> list[str]:
         return [
-            v.name if is_boolean(v) else f"{v.name}={show(v.domain.values[place])}"
+            v.name if v in self.booleans else f"{v.name}={show(v.domain.values[place])}"
             for v, bits in self.bits.items()
             for place in range(len(bits))
         ]
@@ -113,6 +115,9 @@ class Encoding:
 
 def distinct(rows: Rows) -> tuple[Rows, NDArray[np.int64]]:
     """The different rows, and the place of each row among them."""
-    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+    if rows.shape[1] <= _MOST_DIGITS:  # numbers sort far more quickly, and in the same order
+        keys = np.minimum(rows.view(np.uint8), 2) @ 3 ** np.arange(rows.shape[1])[::-1]
+    else:
+        keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return rows[firsts], places

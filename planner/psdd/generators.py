@@ -22,7 +22,7 @@ _ANY, _NONE, _ONE = range(3)  # how many bits are set
 def keeps_together(encoding: Encoding, vtree: Vtree) -> bool:
     """Whether the bits of each variable form a subtree."""
     groups = [bits for bits in encoding.bits.values() if len(bits) > 1]
-    return all(len(vtree.variables(vtree.lowest_over(bits))) == len(bits) for bits in groups)
+    return all(vtree.width(vtree.lowest_over(bits)) == len(bits) for bits in groups)
 
 
 def free(encoding: Encoding, vtree: Vtree) -> Circuit:

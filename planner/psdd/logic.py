@@ -21,9 +21,13 @@ class Difference(NamedTuple):
 def example(encoding: Encoding, circuit: Circuit) -> dict[str, Value] | None:
     if not circuit.is_satisfiable:
         return None
-    model, row = circuit.first_model(circuit.vtree.root, 0), encoding.row([])
-    row[0, list(model)] = list(model.values())
-    return encoding.decoded(row)[0]
+    model = circuit.first_model(circuit.vtree.root, 0)
+    return {
+        v.name: bool(model[bits[0]])
+        if v in encoding.booleans
+        else v.domain.values[max(range(len(bits)), key=lambda place: model[bits[place]])]
+        for v, bits in encoding.bits.items()
+    }
 
 
 def _as_rules(encoding: Encoding, circuit: Circuit) -> list[PlacedRule]:

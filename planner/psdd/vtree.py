@@ -1,6 +1,7 @@
 """A vtree: the binary tree over the variables by which a circuit is decomposed."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 Shape: TypeAlias = int | tuple["Shape", "Shape"]
@@ -38,26 +39,25 @@ class Vtree:
     def __init__(self, shape: Shape) -> None:
         self.order: list[int] = []  # the variables, from left to right
         self.children: dict[int, tuple[int, int]] = {}  # of the inner nodes, lowest first
-        self.upwards: list[int] = []  # children before parents
         self._ends: dict[int, tuple[int, int]] = {}  # the first and the last leaf
         waiting: list[Shape | None] = [shape]  # None joins the last two nodes that are done
         done: list[int] = []
+        ends, order = self._ends, self.order
         while waiting:
-            part = waiting.pop()
-            if isinstance(part, tuple):
-                waiting += [None, part[1], part[0]]
-                continue
-            if part is None:
+            if (part := waiting.pop()) is None:
                 right, left = done.pop(), done.pop()
-                node = self._ends[left][1] + 1
-                self.children[node] = left, right
-                self._ends[node] = self._ends[left][0], self._ends[right][1]
+                first, middle = ends[left]
+                self.children[node := middle + 1] = left, right
+                ends[node] = first, ends[right][1]
             else:
-                node = 2 * len(self.order)
-                self.order.append(part)
-                self._ends[node] = node, node
+                while isinstance(part, tuple):
+                    waiting += None, part[1]
+                    part = part[0]
+                node = 2 * len(order)
+                order.append(part)
+                ends[node] = node, node
             done.append(node)
-            self.upwards.append(node)
+        self.upwards = list(ends)  # children before parents
         self.root = self.upwards[-1]
         self.downwards = self.upwards[::-1]
         self.leaves = {variable: 2 * place for place, variable in enumerate(self.order)}
@@ -84,6 +84,11 @@ class Vtree:
         first, last = self._ends[node]
         return self.order[first // 2 : last // 2 + 1]
 
+    def width(self, node: int) -> int:
+        """The number of variables below the node."""
+        first, last = self._ends[node]
+        return (last - first) // 2 + 1
+
     def holds(self, node: int, other: int) -> bool:
         """Whether `other` is the node, or lies below it."""
         first, last = self._ends[node]
@@ -91,7 +96,9 @@ class Vtree:
 
     def lowest_over(self, variables: Sequence[int]) -> int:
         leaves = [self.leaves[variable] for variable in variables]
-        node, first, last = self.root, min(leaves), max(leaves)
-        while node in self.children and not first < node < last:
-            node = self.children[node][node < first]
-        return node
+        return self.upwards[max(self._ranks[min(leaves) : max(leaves) + 1])]
+
+    @cached_property
+    def _ranks(self) -> list[int]:
+        """The place of each node in `upwards`."""
+        return sorted(range(len(self)), key=self.upwards.__getitem__)

@@ -17,9 +17,9 @@ _NODE, _ELEMENT = "#dbe9f6", "#f6f1e4"
 def _single_values(psdd: Psdd) -> dict[tuple[int, int], str]:
     """The nodes that only say which of a variable's bits is set, with that bit's name."""
     circuit, found = psdd.circuit, dict[tuple[int, int], str]()
-    for bits in psdd.encoding.bits.values():
+    for bits in (bits for bits in psdd.encoding.bits.values() if len(bits) > 1):
         v = circuit.vtree.lowest_over(bits)
-        if len(circuit.vtree.variables(v)) == len(bits) > 1:
+        if circuit.vtree.width(v) == len(bits):
             for node in np.flatnonzero(circuit.counts[v] == 1).tolist():
                 for bit, value in circuit.first_model(v, node).items():
                     found |= {(v, node): psdd.encoding.bit_names[bit]} if value else {}

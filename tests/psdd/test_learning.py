@@ -97,7 +97,7 @@ def test_splits_and_clones_keep_the_models_and_the_primes_apart(run, seed):
     Path("m.psdd").write_text(psdd_text(base.uniform(base.encoding, grown)))
     assert sorted(table_of("m.psdd")) == models
     assert grown.parameter_count > min(base.circuit.parameter_count, len(models) - 2)
-    assert not any(pairs.size for pairs in overlapping_primes(grown).values())
+    assert not overlapping_primes(grown)
 
 
 def test_orders_that_stop_early_leave_the_rest_missing(run):

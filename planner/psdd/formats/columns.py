@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.formats.columns import DecimalMarks, folded_name
-from planner.formats.csv_files import MOST_TITLE_ROWS, Coded, Record, coded, other_columns
+from planner.formats.csv_files import MOST_TITLE_ROWS, Coded, Offsets, Record, coded, other_columns
 from planner.formats.states import BOOLEANS, position_in_file
 from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
 from planner.psdd.formats.markers import Markers, is_marker
 from planner.runtime.errors import InputError, Position, Source, TooLarge, listing
 
+_FIRST_ROWS = 1000  # which mostly show all texts of a column
 _MOST_CELLS = 10**8  # of the table in which each row is repeated by its count
 
 
@@ -104,14 +105,15 @@ class Body(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Record], width: int) -> "Body":
-        return cls(rows, coded((row.cells[:width] for row in rows), width))
+        return cls(rows, coded((x if len(x) == width else x[:width] for _, x in rows), width))
 
     def uses(self, place: int) -> Counter[str]:
         """How often each text occurs in a column, in the order of their first rows."""
         column, texts = self.table.codes[:, place], self.table.texts
-        counts, firsts = np.bincount(column), np.full(len(texts), len(column))
-        np.minimum.at(firsts, column, np.arange(len(column)))
-        codes = sorted(np.flatnonzero(counts).tolist(), key=firsts.__getitem__)
+        counts = np.bincount(column)
+        codes = list(dict.fromkeys(column[:_FIRST_ROWS].tolist()))
+        if len(codes) < np.count_nonzero(counts):
+            codes = list(dict.fromkeys(column.tolist()))
         return Counter({texts[code]: int(counts[code]) for code in codes})
 
     def offset_of(self, place: int, cell: str) -> int:
@@ -163,4 +165,4 @@ def encoded(
         codes = encoding.codes(variable)[positions[body.table.codes[:, place]]]
         table[:, encoding.bits[variable]] = codes
     others = other_columns(header, body.table, places)
-    return Data(source, encoding, table, [row.offset for row in body.rows], others, +assumed)
+    return Data(source, encoding, table, Offsets(body.rows), others, +assumed)

@@ -55,7 +55,10 @@ def _check_units(
     rare = {name: cells for name, cells in shaped.items() if 0 < len(cells) <= _MOST_UNIT_ROWS}
     suspects = [row for name in rare for row in body if row.cells[places[name]] in rare[name]]
     doubted = {tuple(r.cells): r for r in [*body[:-1][:_MOST_UNIT_ROWS], *suspects][::-1]}
-    copies = Counter(filter(doubted.__contains__, (tuple(row.cells) for row in body)))
+    # Only a row with a word in it can be one of units.
+    doubted = {cells: row for cells, row in doubted.items() if not all(map(_is_datum, cells))}
+    every = (tuple(row.cells) for row in body)
+    copies = Counter(filter(doubted.__contains__, every if doubted else ()))
     for cells, row in doubted.items():
         filled = {
             name: cells[place] for name, place in places.items() if cells[place] in present[name]
@@ -64,7 +67,7 @@ def _check_units(
             name: cell
             for name, cell in filled.items()
             if present[name][cell] == copies[cells]
-            and not (is_number(cell) or bit_in(cell) is not None or cell == name)
+            and not (_is_datum(cell) or cell == name)
             and markers.declared(cell, name) is None
         }
         is_all_lone, is_single = bool(lone) and len(lone) == len(filled), copies[cells] == 1
@@ -78,6 +81,10 @@ def _check_units(
             fact = f"{source.at(row.offset)}: no other row has {listing(lone.values())}"
             advice = "this row is read as data, so delete it if it holds units or descriptions"
             yield f"{fact}; {advice}"
+
+
+def _is_datum(cell: str) -> bool:
+    return is_number(cell) or bit_in(cell) is not None
 
 
 def _is_only_word(cell: str, uses: Counter[str]) -> bool:

@@ -2,61 +2,52 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TypeAlias
 
 from planner.model.variables import Finite, Variable, kind_of
 from planner.psdd.encoding import Encoding
-from planner.runtime.errors import InputError, Position, Source
+from planner.runtime.errors import InputError, Source
 
 _NAMING = "c planner variable "
 
+Line: TypeAlias = list[str]
+"""The words of a line."""
 
-class Line(NamedTuple):
-    """The words of a line that is no comment."""
 
-    words: list[str]
-    at: Position
+class Lines:
+    """The lines of a file that are no comments: a header, and then the body."""
 
-    @property
-    def kind(self) -> str:
-        return self.words[0].upper()
+    def __init__(self, source: Source, word: str, kind: str) -> None:
+        """The file must start with this word. `kind` describes such a file."""
+        if first_word(source) != word:
+            cause = f"{source.name} is no {kind}, which starts with the line: {word} COUNT"
+            raise InputError(cause)
+        source.require_utf8(rf"(?m:^(?!{_NAMING})[ \t]*[cC#].*)")
+        self._source, self._all = source, list(map(str.split, source.text.split("\n")))
+        self.header, *self.body = [line for line in self._all if line and line[0][0] not in "cC#"]
 
-    def error(self, cause: str) -> InputError:
-        return InputError(cause, self.at)
+    def error(self, line: Line, cause: str) -> InputError:
+        number = next(number for number, other in enumerate(self._all) if other is line)
+        offset = number + sum(map(len, self._source.text.split("\n")[:number]))
+        return InputError(cause, self._source.at(offset))
 
-    def integers(self, words: list[str]) -> list[int]:
+    def integers(self, line: Line, words: list[str]) -> list[int]:
         try:
             return list(map(int, words))
         except ValueError:
             word = next(word for word in words if not re.fullmatch(r"[-+]?[0-9]{1,99}", word))
-            raise InputError(f"expected a whole number, not '{word}'", self.at) from None
+            raise self.error(line, f"expected a whole number, not '{word}'") from None
 
-    def fields(self, *names: str) -> list[int]:
+    def fields(self, line: Line, *names: str) -> list[int]:
         """The numbers after the letter, which must be just these."""
-        if len(self.words) != len(names) + 1:
-            raise InputError(f"expected: {self.kind} {' '.join(names)}", self.at)
-        return self.integers(self.words[1:])
-
-
-def headed_lines(source: Source, word: str, kind: str) -> list[Line]:
-    """The lines of a file that must start with this word. `kind` describes such a file."""
-    if first_word(source) != word:
-        raise InputError(f"{source.name} is no {kind}, which starts with the line: {word} COUNT")
-    source.require_utf8(rf"(?m:^(?!{_NAMING})[ \t]*[cC#].*)")
-    return list(_lines(source))
-
-
-def _lines(source: Source) -> Iterator[Line]:
-    offset = 0
-    for text in source.text.split("\n"):
-        if (words := text.split()) and words[0][0] not in "cC#":
-            yield Line(words, Position(source, offset))
-        offset += len(text) + 1
+        if len(line) != len(names) + 1:
+            raise self.error(line, f"expected: {line[0].upper()} {' '.join(names)}")
+        return self.integers(line, line[1:])
 
 
 def first_word(source: Source) -> str:
-    return next((line.words[0].lower() for line in _lines(source)), "")
+    found = re.match(r"(?:\s*+[cC#].*)*+\s*(\S*)", source.text)
+    return found[1].lower() if found else ""
 
 
 def names_text(encoding: Encoding) -> str:
@@ -67,7 +58,9 @@ def names_text(encoding: Encoding) -> str:
 
 def read_names(source: Source, width: int) -> Encoding:
     variables: dict[str, Variable] = {}
-    for found in re.finditer(f"^{_NAMING}(.*)", source.text, re.M):
+    for found in re.finditer(
+        f"{_NAMING}(?<![^\\n]{_NAMING})(.*)", source.text
+    ):  # at a line's start
         try:
             name, values = json.loads(found[1])
             (_,) = set(map(kind_of, values))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from planner.psdd.encoding import check_width
-from planner.psdd.formats.lines import headed_lines
+from planner.psdd.formats.lines import Lines
 from planner.psdd.vtree import Shape, Vtree
 from planner.runtime.errors import Source
 
@@ -17,33 +17,34 @@ class VtreeFile(NamedTuple):
 
 
 def read_vtree(source: Source) -> VtreeFile:
-    header, *body = headed_lines(source, "vtree", "vtree")
+    lines = Lines(source, "vtree", "vtree")
     shapes: dict[int, Shape] = {}  # of the nodes that have no parent yet
     rightmost: dict[int, int] = {}  # each node's last variable
     beside: dict[int, tuple[int, int]] = {}  # a variable, and how far to its right the node is
-    variables, width = set[int](), sum(line.kind == "L" for line in body)
+    kinds = [line[0].upper() for line in lines.body]
+    variables, width = set[int](), kinds.count("L")
     check_width(width)
-    for line in body:
+    for kind, line in zip(kinds, lines.body, strict=True):
         shape: Shape
-        if line.kind == "L":
-            number, variable = line.fields("ID", "VARIABLE")
+        if kind == "L":
+            number, variable = lines.fields(line, "ID", "VARIABLE")
             if not 1 <= variable <= width or variable in variables:
-                raise line.error(f"each variable from 1 to {width} must have one leaf")
+                raise lines.error(line, f"each variable from 1 to {width} must have one leaf")
             variables.add(variable)
             shape, last, place = variable - 1, variable - 1, (variable - 1, 0)
-        elif line.kind == "I":
-            number, left, right = line.fields("ID", "LEFT", "RIGHT")
-            if left == right or not {left, right} <= shapes.keys():
-                raise line.error("the children must stand above, and have no other parent")
+        elif kind == "I":
+            number, left, right = lines.fields(line, "ID", "LEFT", "RIGHT")
+            if left == right or left not in shapes or right not in shapes:
+                raise lines.error(line, "the children must stand above, and have no other parent")
             shape = shapes.pop(left), shapes.pop(right)
             last, place = rightmost[right], (rightmost[left], 1)
         else:
-            raise line.error(f"a line of a vtree starts with L or I, not '{line.words[0]}'")
+            raise lines.error(line, f"a line of a vtree starts with L or I, not '{line[0]}'")
         if number in beside:
-            raise line.error(f"there is a node {number} already")
+            raise lines.error(line, f"there is a node {number} already")
         shapes[number], rightmost[number], beside[number] = shape, last, place
     if len(shapes) != 1:
-        raise header.error(f"the nodes form {len(shapes)} trees, not one")
+        raise lines.error(lines.header, f"the nodes form {len(shapes)} trees, not one")
     vtree = Vtree(*shapes.values())
     return VtreeFile(vtree, {n: vtree.leaves[x] + step for n, (x, step) in beside.items()}, source)
 
