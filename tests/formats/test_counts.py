@@ -1,6 +1,7 @@
 """Draws of counts agree with closed forms, and the effect of a cut tail is counted."""
 
 import math
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,15 @@ def test_rddl_has_the_same_counts(change, reward, value):
         cpfs {{ x' = {change}; }}; reward = {reward}; }}
         instance i {{ domain = d; horizon = 2; discount = 1.0; }}"""
     assert solve(text, all_states=False).summary["value"] == pytest.approx(value, rel=1e-12)
+
+
+def test_a_reward_may_divide_by_an_unbounded_count_or_take_its_logarithm(run):
+    Path("count.txt").write_text("""
+state idle: bool = false
+let d ~ poisson(2)
+action wait { reward d / (d + 1) + log(d + 1) }
+horizon 1""")
+    chances = [math.exp(-2) * 2**d / math.factorial(d) for d in range(40)]
+    mean = sum(p * (d / (d + 1) + math.log(d + 1)) for d, p in enumerate(chances))
+    found = run.json("solve", "count.txt")
+    assert found["lower"] <= mean <= found["upper"] <= mean + 1e-9

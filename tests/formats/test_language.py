@@ -1,6 +1,7 @@
 """Each construct of the language, against a closed form."""
 
 import math
+from pathlib import Path
 
 import pytest
 
@@ -196,3 +197,11 @@ def test_long_chains_and_sums_do_not_overflow_the_stack():
 def test_a_poor_declared_order_is_replaced():
     text = "state a[1..30]: bool  state b[1..30]: bool  action go  reward count(a[i] == b[i] for i in 1..30)"
     assert solve(text, horizon=1, backend="add").summary["value_nodes"] < 1500
+
+
+def test_an_irrational_formula_picks_the_arm_and_the_element_that_it_equals(run):
+    Path("root.txt").write_text("""
+state on[i in 1..2]: bool = i == 2
+action wait { reward on[sqrt(2) * sqrt(2)] + match sqrt(3) * sqrt(3) { 2: 10, 3: 20 } }
+horizon 1""")
+    assert run.json("solve", "root.txt")["value"] == pytest.approx(21)

@@ -215,3 +215,18 @@ def test_the_small_published_problems_have_their_values():
             solution = planner.solve(planner.load(*files, objective=objective), horizon=horizon)
             summary = solution.summary if objective == "steps" else solution.in_rewards
             assert summary["value"] == pytest.approx(float(row[column]), rel=1e-6), row
+
+
+@pytest.mark.parametrize(
+    ("effect", "objective", "value"), [("(not (new))", "reward", 3), ("", "probability", 1)]
+)
+def test_rewards_are_the_default_objective_unless_they_can_be_earned_for_ever(
+    run, effect, objective, value
+):
+    Path("shop.pddl").write_text(f"""(define (domain shop) (:predicates (new) (shut))
+  (:action sell :precondition (new) :effect (and {effect} (increase (reward) 3)))
+  (:action leave :effect (shut)))
+(define (problem day) (:domain shop) (:init (new)) (:goal (shut)) (:metric maximize (reward)))""")
+    found = run.json("solve", "shop.pddl")
+    assert found["parameters"]["objective"] == objective
+    assert found["value"] == pytest.approx(value)

@@ -10,6 +10,7 @@ import planner
 from planner.diagrams import listed
 from planner.formats.prism import composition
 from planner.mdp.explicit import bounded, program_listing, qualitative, topological
+from planner.mdp.explicit import solver as graph_solver
 from tests.oracles.random_prism import Program
 
 RETRY = """// Two senders share a channel that loses a message with the chance p.
@@ -349,3 +350,17 @@ def test_any_other_property_is_refused_by_name(question, cause):
 def test_a_question_about_a_goal_has_no_long_run_average():
     with pytest.raises(planner.InputError, match="no long-run average"):
         planner.solve(planner.parse(RETRY, p=0.5, property="Pmax=? [F busy]"), horizon="average")
+
+
+@pytest.mark.parametrize(("question", "values"), [("Pmax", [1, 1, 1, 0]), ("Pmin", [0, 0, 1, 0])])
+def test_graph_search_alone_may_decide_all_states(run, tune, question, values):
+    tune(graph_solver, list_work=1)
+    Path("line.nm").write_text("""mdp
+module line
+  x : [0..3] init 0;
+  [go] x < 2 -> 0.5 : (x' = x + 1) + 0.5 : true;
+  [fall] x = 1 -> (x' = 3);
+endmodule""")
+    found = run.json("solve", "line.nm", "--property", f"{question}=? [F x=2]", "--all-states")
+    assert found["solver"] == "graph-search"
+    assert [run.json("query", "line.solution", f"x={x}")["value"] for x in range(4)] == values

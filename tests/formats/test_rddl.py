@@ -217,3 +217,21 @@ def test_a_loop_over_a_sparse_relation_misses_no_object(seed, binders, arguments
     facts = " ".join(f"DOOR({a}, {b}) = {str(x).lower()};" for (a, b), x in doors.items())
     model = read(text.replace("SIZE(b) =", f"{facts} SIZE(b) ="))
     assert planner.solve(model).summary["value"] == expected
+
+
+def test_a_range_of_values_a_fixed_binomial_and_a_limit_that_counts_real_actions(run):
+    """Only one of the two actions may be taken, so each step earns 0.75 + 2, and the second 1 more."""
+    Path("mix.rddl").write_text("""domain mix {
+  types { level: {@1 .. @3}; };
+  pvariables {
+    hits: {state-fluent, int, default = 0};
+    stage: {state-fluent, level, default = @1};
+    go: {action-fluent, bool, default = false};
+    push: {action-fluent, real, default = 0};
+  };
+  cpfs { hits' = Binomial(3, 0.25); stage' = @3; };
+  reward = hits' + (stage == @3) + go + 2 * push;
+  action-preconditions { push >= 0; push <= 1; };
+}
+instance one { domain = mix; max-nondef-actions = 1; horizon = 2; discount = 1.0; }""")
+    assert run.json("solve", "mix.rddl")["value"] == pytest.approx(6.5)

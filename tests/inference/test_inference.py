@@ -413,3 +413,20 @@ def test_an_estimate_ignores_faults_in_branches_that_are_not_taken():
     assert found[guarded] == pytest.approx(1, abs=0.06)
     found = planner.infer(subject, expect=["2 / n"], given={"b": True}, estimate=100)
     assert found["expectations"]["2 / n"] == pytest.approx(2)
+
+
+def test_decisions_and_factors_survive_being_written_in_the_language(run):
+    run("convert", "oil_well", "-o", "well.txt")
+    assert run.json("infer", "well.txt")["expected_utility"] == pytest.approx(22.5)
+    Path("tied.txt").write_text(
+        "var a: bool ~ bernoulli(0.25)\nvar b: bool\nfactor if a == b then 3 else 1"
+    )
+    run("convert", "tied.txt", "-o", "copy.txt")
+    found = run.json("infer", "copy.txt", "--query", "b")
+    assert found["distribution"]["true"] == pytest.approx(0.25 * 0.75 + 0.75 * 0.25)
+
+
+def test_a_condition_and_an_expectation_may_read_arrays(run):
+    Path("pair.txt").write_text("var up[1..2]: bool ~ bernoulli(0.25)")
+    found = run.json("infer", "pair.txt", "--given", "up[1] or up[2]", "--expect", "count(up)")
+    assert found["expectations"]["count(up)"] == pytest.approx(0.5 / (1 - 0.75**2))

@@ -203,3 +203,16 @@ def test_the_competition_agrees_with_sampling(run):
 )
 def test_broken_files_get_their_reason(run, name, query, cause):
     assert cause in run.error("infer", SVE / f"{name}.gm", "--query-file", SVE / query)
+
+
+@pytest.mark.parametrize(
+    ("names", "label"), [(["coin"], "probability"), (["x", "y"], "density"), (["z"], "P = 0.5")]
+)
+def test_each_kind_of_posterior_is_plotted(run, names, label):
+    Path("mixed.txt").write_text("""
+var x: real ~ uniform(0, 1)
+var y: real ~ uniform(0, 2)
+var z: real = max(x, 0.5)
+var coin: bool ~ bernoulli(x)""")
+    run("infer", "mixed.txt", *[f"--query={name}" for name in names], "-o", "plot.svg")
+    assert label in Path("plot.svg").read_text()

@@ -296,3 +296,15 @@ class TestCommands:
         assert "one or two" in run.error(
             "plot", "machine.solution", "--over", "wear", "--at", "wear=1", "-o", "p.svg"
         )
+
+
+def test_functions_and_powers_stay_in_the_closed_form(run):
+    Path("curves.txt").write_text("""
+state x: real[1, 4] = 2
+action wait { reward exp(x) + log(x) + 1 / (x + 1) + x ^ 1.5 + 2 ^ x }
+horizon 1""")
+    expected = math.exp(2) + math.log(2) + 1 / 3 + 2**1.5 + 4
+    assert run.json("solve", "curves.txt")["value"] == pytest.approx(expected)
+    run("export", "curves.solution", "--what", "value", "-o", "value.txt")
+    text = Path("value.txt").read_text()
+    assert all(term in text for term in ("exp(x)", "log(x)", "(x + 1)^-1", "x^1.5"))

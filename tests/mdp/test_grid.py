@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -363,3 +364,28 @@ def test_interval_arithmetic_bounds_every_policy():
     assert is_in_reach(model, criterion)
     wide = planner.parse("state x[1..9]: real[0, 1] = 0\naction go\nreward sum(x)\nhorizon 4")
     assert not is_in_reach(wide, criterion)
+
+
+def test_a_test_that_doubles_cannot_settle_is_decided_exactly_in_a_query(run):
+    Path("edge.txt").write_text("""
+state x: real[0, 10] = 5
+action low { require x <= 1 / 3; reward sin(x) }
+action high { require x > 1 / 3; reward 2 }
+terminal x * x == 49
+horizon 2""")
+    run("solve", "edge.txt", "--approx", 0.1, "--approx-method", "grid")
+    points = "0.3333333333333333", "0.33333333333333337", "7"
+    actions = [run.json("query", "edge.solution", f"x={x}")["action"] for x in points]
+    assert actions == ["low", "high", None]
+
+
+def test_a_reward_that_intervals_cannot_bound_is_bounded_on_smaller_cells(run):
+    Path("logistic.txt").write_text("""
+state x: real[0, 1] = 0.5
+action wait { next x = x * (1 - x); reward 1 / (1 + x * x - x) }
+discount 0.5""")
+    x, value = 0.5, 0.0
+    for step in range(60):
+        x, value = x * (1 - x), value + 0.5**step / (1 + x * x - x)
+    found = run.json("solve", "logistic.txt", "--approx", 0.01, "--approx-method", "grid")
+    assert found["lower"] <= value <= found["upper"] <= found["lower"] + 0.06

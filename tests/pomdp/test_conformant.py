@@ -182,3 +182,15 @@ def test_the_ticks_of_a_trace_are_typeset(run):
     run("plan", "sand_castle", "--horizon", 12, "--trace", "t.svg")
     assert not re.search(r">[^<]*mathdefault[^<]*</text>", Path("t.svg").read_text())
     assert "seconds" in Path("t.svg").read_text()
+
+
+@pytest.mark.parametrize("method", ["beliefs", "mmap", "ssat"])
+def test_a_plan_that_may_be_illegal_is_passed_over_however_well_it_pays(run, method):
+    Path("risk.txt").write_text("""
+state wet: bool ~ bernoulli(0.1)
+action dash { require not wet; reward 10 }
+action walk { reward 1 }
+horizon 2""")
+    found = run.json("plan", "risk.txt", "--method", method)
+    assert found["plan"] == ["walk", "walk"] and found["proved"]
+    assert found["lower"] == pytest.approx(2)

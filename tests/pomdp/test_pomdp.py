@@ -287,3 +287,18 @@ def test_a_belief_over_more_states_than_a_double_can_count():
     expected = -1 + 0.5 * 2 * (0.85 * 10 - 0.15 * 20) + 0.5 * -2
     value = planner.solve(read(text), horizon=3, backend="add").summary["value"]
     assert value == pytest.approx(expected)
+
+
+def test_episodes_that_end_are_bounded_at_a_discount_near_one(run):
+    """One look tells the side, so the best plan looks and then opens that door."""
+    Path("doors.txt").write_text("""
+state left: bool ~ bernoulli(0.5)
+state done: bool = false
+observation z: bool
+observe z = left'
+action look { reward -1 }
+action open[side in {l, r}] { next done = true; reward if left == (side == l) then 10 else -20 }
+terminal done
+discount 0.9999""")
+    found = run.json("solve", "doors.txt")
+    assert found["lower"] <= -1 + 0.9999 * 10 <= found["upper"] <= found["lower"] + 0.01

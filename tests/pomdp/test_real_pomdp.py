@@ -169,3 +169,20 @@ def test_a_saved_solution_keeps_exact_thresholds(tmp_path):
 def test_what_has_no_closed_form_is_refused(run, more, message):
     Path("m.txt").write_text(BET.format(sensor=NOISY, rule="") + more)
     assert message in run("solve", "m.txt", code=2).stderr
+
+
+def test_a_real_reading_at_an_infinite_horizon_has_its_closed_form(run):
+    """Half of the readings tell the side, and the others tell nothing. So the value v is
+    -1 + (v / 2 + (10 + v / 2) / 2) / 2, which makes it 2.4."""
+    Path("doors.txt").write_text("""
+state left: bool ~ bernoulli(0.5)
+observation z: real[0, 3]
+action listen { observe z ~ if left' then uniform(0, 2) else uniform(1, 3); reward -1 }
+action open[side in {l, r}] {
+  next left ~ bernoulli(0.5)
+  observe z ~ uniform(0, 3)
+  reward if left == (side == l) then 10 else -20
+}
+discount 0.5""")
+    found = run.json("solve", "doors.txt", "--tolerance", 0.01)
+    assert found["lower"] <= 2.4 <= found["upper"] <= found["lower"] + 0.01
