@@ -19,7 +19,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from planner.diagrams.table import program
+from planner.compiler.symmetry import permutations
+from planner.diagrams.table import orbit_values, program
 from planner.mdp import quotient
 from tests.oracles.random_symmetric import SymmetricModel, check_symmetric_model
 from tests.oracles.stars import STARS
@@ -32,6 +33,8 @@ RUNS = {
     "two-way ring 18": "sysadmin --set n=18 --set topology=two_way_ring",
     "two-way ring 18 off": "sysadmin --set n=18 --set topology=two_way_ring --symmetry off",
     "ring 22": "sysadmin --set n=22",
+    "ring 22, horizon 40": "sysadmin --set n=22 --horizon 40",
+    "ring 26, horizon 10": "sysadmin --set n=26 --horizon 10",
     **{f"Tamarisk {n}": f"Tamarisk_MDP_ippc2014 {n}" for n in (1, 2, 3, 4, 5, 7)},
 }
 
@@ -43,11 +46,17 @@ def check_random(folder: Path, count: int = 1000, first: int = 1000) -> int:
         options = {"backend": BACKENDS[seed % 3]} if seed % 7 == 0 else {}
         # With no count allowed, every symmetry is left to the backup on orbits.
         quotient.TUNING = usual._replace(most_values=1) if seed % 11 < 3 else usual
+        # Small models stand in for large ones, whose last stage is kept by orbit too, and for large
+        # groups, of which only some members are listed.
+        orbit_values.TUNING = orbit_values.TUNING._replace(small=0 if seed % 4 else 2**12)
+        permutations.TUNING = permutations.Tuning(most_members=400 if seed % 13 > 4 else seed % 13)
         try:
             whole, broken = (
                 check_symmetric_model(seed, x, folder, **options) for x in (False, True)
             )
-            kind = "counts" if whole and "nodes_of" in whole else "orbits" if whole else "none"
+            kind = (
+                "counts" if "solved_state_count" in (whole or {}) else "orbits" if whole else "none"
+            )
             used[SymmetricModel(seed).shape, kind] += 1
             used["broken copies", "solved with less symmetry" if broken != whole else "alike"] += 1
         except Exception:
@@ -75,6 +84,8 @@ def time_runs(folder: Path, pattern: str = "") -> int:
         s, cpu = json.loads(done.stdout), sum(after[:2]) - sum(before[:2])
         failures += bool(done.returncode)
         figures = f"{wall:.1f} s, {cpu:.1f} s of CPU, {s.get('peak_memory_mb', 0):.0f} MB"
+        size = sum(path.stat().st_size for path in (folder / name).glob("*"))
+        figures += f", a folder of {size / 1e6:.2g} MB"
         states = s.get("symmetry", {}).get("states")
         print(f"{name}: {s.get('status')}, value {s.get('value')}, {states} states, {figures}")
     return failures

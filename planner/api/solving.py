@@ -150,7 +150,7 @@ def evaluate(
         return _again(solution, limits, FunctionPolicy(solution, policy).diagram_in_use)
     is_named = policy and not solution.policy.observations
     fixed = named_policy(solution.model, str(policy)) if is_named else saved_policy(solution)
-    if "nodes_of" in solution.summary.get("symmetry", {}):
+    if solution.has_counts:
         from planner.mdp.quotient import QuotientEvaluation
 
         return _again(

@@ -165,8 +165,12 @@ class StoredTable:
             strides[axis], stride = stride, stride * self.arities[axis]
         return strides
 
+    def places(self, states: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The number of each state's entry."""
+        return np.asarray(np.einsum("ij,j->i", states[:, : len(self._strides)], self._strides))
+
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
-        places = np.einsum("ij,j->i", states[:, : len(self._strides)], self._strides)
+        places = self.places(states)
         values: NDArray[np.float64] = self.leaves.take(
             self.codes.take(places) if len(self.codes) else places
         )

@@ -184,7 +184,7 @@ class History:
         algebra, middle, rule = bounds.algebra, bounds.middle(), self.last.backup.rule
         is_cheap = algebra.prefers_tables or not as_diagrams
         value = algebra.export_cheaply(middle) if is_cheap else algebra.export(middle)
-        policy = rule.export() if as_diagrams else rule.export_cheaply()
+        policy = rule.export_cheaply() if is_cheap else rule.export()
         is_table = isinstance(value, StoredTable)
         least, most = algebra.bounds(middle) if is_table else self._states.extremes(bounds, value)
         figures |= Summary(min=least, max=most, value_nodes=value.size, policy_nodes=policy.size)

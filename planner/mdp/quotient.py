@@ -14,7 +14,7 @@ from planner.compiler.symmetry.objects import ObjectClass, object_classes, only_
 from planner.diagrams.manager import Budget, OutOfTime, OutOfWork, allowance
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.backups import FixedPolicy, Rule
-from planner.mdp.bellman.orbits import can_list_ties
+from planner.mdp.bellman.orbit_planner import can_list_ties
 from planner.mdp.solver import Result, Solver, Task
 from planner.mdp.symmetry import TUNING as WORTH
 from planner.mdp.symmetry import may_be_counted
@@ -53,10 +53,6 @@ class QuotientSolver(Solver):
         self._chance_error = 0.0
         self._figures = SymmetryFigures(description="", states=None, actions=0)
         self._solver = usual(self._plain_task())
-
-    @staticmethod
-    def supports(task: Task) -> bool:
-        return True  # `may_be_counted` tells that, with no need to import this module
 
     def steps(self) -> Iterator[Progress]:
         if self._task.options.symmetry != "off" and (chain := self._quotients()):
@@ -120,7 +116,8 @@ class QuotientSolver(Solver):
                 share = lifter.function(solved).log_share() if solved else 0
                 bits = math.log2(self._task.model.state_count) + share
                 figures["solved_state_count"] = round(2**bits) if bits < 40 else None
-            if figures["value_nodes"] < TUNING.lifting_work / 10:
+            has_diagrams = "nodes_of" not in result.figures.get("symmetry", {})
+            if has_diagrams and figures["value_nodes"] < TUNING.lifting_work / 10:
                 value = lifter.function(result.value_function.diagram()).size()
                 policy = lifter.policy(result.policy.diagram()).size()
                 figures |= Summary(value_nodes=value, policy_nodes=policy)

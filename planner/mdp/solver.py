@@ -44,7 +44,9 @@ class Solver(Protocol):
         """Work that takes time, such as compiling the model, belongs in `steps`."""
 
     @staticmethod
-    def supports(task: Task) -> bool: ...
+    def supports(task: Task) -> bool:
+        """Whether it takes a task that has passed the test in its row of the table of solvers."""
+        return True
 
     def steps(self) -> Iterator[Progress]:
         """Solve the task, and report after each step. A limit may interrupt this anywhere."""

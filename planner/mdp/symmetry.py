@@ -10,7 +10,6 @@ from planner.model.build import results
 from planner.model.expressions import Bernoulli, Const, Expr, is_random
 from planner.model.mdp import Model
 from planner.model.variables import Variable
-from planner.solution.solution import Solution
 
 
 class Tuning(NamedTuple):
@@ -41,7 +40,7 @@ def is_worth_a_look(model: Model, criterion: Criterion, options: Options) -> boo
 def may_take_a_quotient(task: Task) -> bool:
     """A run that goes on from another keeps that one's choice."""
     model, criterion, options, _, earlier = task
-    if earlier and _has_counted(earlier):
+    if earlier and earlier.has_counts:
         return True
     if earlier or model.objective or not is_worth_a_look(model, criterion, options):
         return False
@@ -73,7 +72,3 @@ def _is_certain(draw: Expr) -> bool:
         case Bernoulli(Const(0 | 1)):
             return True
     return not is_random(draw)
-
-
-def _has_counted(earlier: Solution) -> bool:
-    return "nodes_of" in earlier.summary.get("symmetry", {})

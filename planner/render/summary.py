@@ -116,6 +116,8 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
     size = "diagrams", f"value {value}, policy {policy}"
     if solution.has_only_counts:
         size = "diagrams", f"{size[1]}, over the counts"
+    if solution.has_only_orbits:
+        size = "tables", "a value and the best actions for each orbit of states"
     if s["backend"] == "factored":
         size = "local terms", f"{counted(s['value_nodes'], 'number')} in their tables"
     if s["backend"] == "search":

@@ -37,7 +37,11 @@ def explain(
 ) -> dict[str, Any]:
     """The document of `planner explain --json`."""
     check_loss(loss)
-    effort = solution.summary["value_nodes"] * solution.summary.get("iterations", 0)
+    # A rule need not be symmetric, so its values are not kept by orbit.
+    size = (
+        solution.model.state_count if solution.has_only_orbits else solution.summary["value_nodes"]
+    )
+    effort = size * solution.summary.get("iterations", 0)
     is_dear = loss is None and effort > TUNING.most_effort and not solution.model.noise
     is_dear = is_dear or solution.has_only_counts
     explainer = _Explainer(solution, None if is_dear else solve, seed, budget)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from planner.diagrams.algebra import Stored
 from planner.diagrams.listed import Packing, StateList, StoredList
 from planner.diagrams.lumped import StoredLumped
+from planner.diagrams.orbits import Moves, Orbits, StoredOrbits
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.xadd.atoms import Atom
 from planner.diagrams.xadd.piecewise import Piecewise, PiecewiseSum, Readings
@@ -30,6 +31,7 @@ _ARRAYS = {
     "axes": np.int32,
     "codes": np.uint8,
 }
+_OF_ORBITS = "moves", "representatives", "orbit_numbers"
 
 
 def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
@@ -50,7 +52,8 @@ def write_diagrams(diagrams: Sequence[Stored], folder: Path) -> None:
             parts = [getattr(diagram, name, nothing) for diagram in diagrams]
             sizes[:, column] = list(map(len, parts))
             _write_joined(archive, name, [nothing, *parts])
-        for name, array in {"sizes": sizes, **_list_arrays(diagrams), **lumped}.items():
+        others = _list_arrays(diagrams) | lumped | _orbit_arrays(diagrams)
+        for name, array in {"sizes": sizes, **others}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array)
 
@@ -77,6 +80,30 @@ def _list_arrays(diagrams: Sequence[Stored]) -> dict[str, NDArray[Any]]:
     return {"keys": next(iter(lists)).states.keys, "lists": np.array(rows), "changed": changed}
 
 
+def _orbit_arrays(diagrams: Sequence[Stored]) -> dict[str, NDArray[Any]]:
+    """The tables over orbits, and the maps to their representatives. Only a resumed run whose
+    variables changed their order has more than one map."""
+    maps, rows, arrays = list[Orbits](), [], dict[str, NDArray[Any]]()
+    for number, table in enumerate(diagrams):
+        if isinstance(table, StoredOrbits):
+            if not (maps and table.orbits.equals(maps[-1])):
+                parts = (orbits := table.orbits).moves.rows, orbits.representatives, orbits.numbers
+                arrays |= {f"{k}_{len(maps)}": x for k, x in zip(_OF_ORBITS, parts, strict=True)}
+                maps.append(orbits)
+            rows.append((number, len(maps) - 1))
+    return {"orbits": np.array(rows), **arrays} if rows else {}
+
+
+def _with_orbits(archive: Any, diagrams: list[Any]) -> None:
+    maps: dict[int, Orbits] = {}
+    for number, own in archive["orbits"].tolist() if "orbits" in archive else ():
+        table = diagrams[number]
+        if own not in maps:
+            rows, *others = (archive[f"{name}_{own}"] for name in _OF_ORBITS)
+            maps[own] = Orbits(Moves([table.arities[axis] for axis in table.axes], rows), *others)
+        diagrams[number] = StoredOrbits(**vars(table), orbits=maps[own])
+
+
 def _write_joined(archive: zipfile.ZipFile, name: str, parts: Sequence[NDArray[Any]]) -> None:
     """Write the parts as one array. `np.savez` would need a copy of them all in memory."""
     kind = np.result_type(*{part.dtype for part in parts})
@@ -98,11 +125,12 @@ def read_diagrams(folder: Path, variables: Sequence[Variable]) -> Sequence[Store
         lists = [archive[name] for name in ("keys", "lists", "changed") if name in archive]
         lumped = archive["lumped"].tolist() if "lumped" in archive else []
         layers = {n: [archive[f"layer_{n}_{d}"] for d in range(depth)] for n, *_, depth in lumped}
-    arities = [len(variable.domain.values) for variable in variables]
-    diagrams: list[Any] = [
-        StoredTable(arities, axes, parts[2], codes) if len(axes) else StoredDiagram(arities, *parts)
-        for *parts, axes, codes in zip(*pieces, strict=True)
-    ]
+        arities = [len(variable.domain.values) for variable in variables]
+        diagrams: list[Any] = [
+            StoredTable(arities, axes, x[2], codes) if len(axes) else StoredDiagram(arities, *x)
+            for *x, axes, codes in zip(*pieces, strict=True)
+        ]
+        _with_orbits(archive, diagrams)
     for number, first, end, _ in lumped:
         diagrams[number] = StoredLumped(
             **vars(diagrams[number]), classes=diagrams[first:end], layers=layers[number]

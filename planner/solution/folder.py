@@ -16,6 +16,7 @@ import numpy as np
 
 from planner.diagrams.algebra import Stored
 from planner.diagrams.listed import StoredList
+from planner.diagrams.orbits import StoredOrbits
 from planner.model.variables import Finite, Real, Variable
 from planner.runtime import strict_json
 from planner.runtime.errors import InputError, ModelWarning, Source
@@ -347,7 +348,7 @@ def _write_stages(
     diagrams = list(dict.fromkeys(wanted + ([state.lower, state.upper] if state else [])))
     write_diagrams(diagrams, folder)
     places = {diagram: number for number, diagram in enumerate(diagrams)}
-    has_lists = any(isinstance(diagram, StoredList) for diagram in diagrams)
+    is_new = any(isinstance(diagram, StoredList | StoredOrbits) for diagram in diagrams)
     ends = state and {"lower": places[state.lower], "upper": places[state.upper]}
     return (
         {
@@ -355,7 +356,7 @@ def _write_stages(
             "foothold": state and ends and state._asdict() | ends,
         }
         | ({"gains": places[gains]} if gains else {})
-        | ({"version": 2} if has_lists else {})
+        | ({"version": 2} if is_new else {})
     )
 
 

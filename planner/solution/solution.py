@@ -302,6 +302,16 @@ class Solution:
         return self.summary["horizon"] == math.inf
 
     @property
+    def has_counts(self) -> bool:
+        """Whether it was solved by counting interchangeable objects."""
+        return "solved_state_count" in self.summary.get("symmetry", {})
+
+    @property
+    def has_only_orbits(self) -> bool:
+        """Whether it stores an entry for each orbit of states, and has built no diagram."""
+        return self.summary.get("symmetry", {}).get("nodes_of") == "orbits"
+
+    @property
     def has_only_counts(self) -> bool:
         """Whether it was solved by counting objects, and is large in terms of their own variables."""
         return self.summary.get("symmetry", {}).get("nodes_of") == "quotient"

@@ -17,8 +17,7 @@ class SymmetryFigures(TypedDict, total=False):
     description: str
     states: int | None
     actions: int
-    # If objects were counted:
-    solved_state_count: int | None
+    solved_state_count: int | None  # only if objects were counted
     nodes_of: str
 
 

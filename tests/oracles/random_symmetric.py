@@ -295,7 +295,10 @@ def check_symmetric_model(seed, is_broken, folder, **options):
         stage = steps if is_finite else None
         if is_finite or steps == 1:
             policy = np.zeros(len(reached), int)
+            # A few states are mapped to their orbits one by one, and many by a table.
+            few = planner.load_solution(folder).policy.decide(rows[seed % 3 :: 3], stage).actions
             policy[reached] = numbers[actions := solution.policy.decide(rows, stage).actions]
+            assert (few == actions[seed % 3 :: 3]).all()
             assert ((actions == -1) == is_terminal[reached]).all()
             assert (solution.policy.diagram(stage).evaluate(rows) == actions).all()
         earned = np.where(reached, q(earned)[policy, places], 0)
@@ -315,6 +318,7 @@ def check_symmetric_model(seed, is_broken, folder, **options):
         evaluated = planner.evaluate(solution)
         errors = abs(evaluated.value_function.at(rows) - earned[reached])
         assert errors.max() <= evaluated.summary["error_bound"] + noise < 1e-5
-    assert summary["value_nodes"] == solution.value_function.diagram().size
-    assert summary["policy_nodes"] == solution.policy.diagram().size
+    if summary.get("symmetry", {}).get("nodes_of", "model") == "model":
+        assert summary["value_nodes"] == solution.value_function.diagram().size
+        assert summary["policy_nodes"] == solution.policy.diagram().size
     return summary.get("symmetry")

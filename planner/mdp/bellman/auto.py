@@ -13,7 +13,7 @@ from planner.mdp.backups import Backup, Bellman, Choice, Costly, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite import STEP_COSTS, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
-from planner.mdp.bellman.orbits import OrbitPlanner
+from planner.mdp.bellman.orbit_planner import OrbitPlanner
 from planner.mdp.bellman.reordering import PREPARATION
 from planner.mdp.bellman.sparse import SparseBellman, cost_of_a_state
 from planner.mdp.bellman.table import gigabytes

@@ -9,7 +9,7 @@ from planner.mdp.bellman.auto import Auto
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.forecast import array_states
-from planner.mdp.bellman.orbits import OrbitPlanner
+from planner.mdp.bellman.orbit_planner import OrbitPlanner
 from planner.mdp.bellman.sparse import SparseBellman
 from planner.mdp.options import POLICY_ITERATION
 from planner.mdp.solver import Task
