@@ -14,7 +14,8 @@ from planner.compiler.problem import ActionFactors, compile_problem
 from planner.compiler.reachability.space import NotListable, StateSpace
 from planner.diagrams.algebra import Stored, as_diagram
 from planner.diagrams.manager import Add, Budget
-from planner.diagrams.stored import Edge, StoredDiagram
+from planner.diagrams.orbits import StoredOrbits
+from planner.diagrams.stored import Edge, StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.xadd.piecewise import PiecewiseSum, Point
 from planner.mdp.bellman.xadd_policies import action_values as symbolic_action_values
@@ -61,8 +62,12 @@ def action_values(
             space = StateSpace(model, Budget())
             if model.objective or space.most_outcomes <= _FEW_OUTCOMES:
                 return _on_successors(solution, space, states, after)
-    future = solution.value_function.diagram(after)
     discount = solution.summary["discount"]
+    if isinstance(function, DiagramValues) and isinstance(
+        f := function.stored(after), StoredOrbits
+    ):
+        return list(map(_Lookahead(model, f.table(), discount).values, states))
+    future = solution.value_function.diagram(after)
     if solution.summary["backend"] == "xadd":
         shifts: list[Number] = [0] * len(states)
         if solution.is_stationary and solution.resume_state:
@@ -154,7 +159,7 @@ def _beyond_the_window(
 
 
 class _Lookahead:
-    def __init__(self, model: Model, future: StoredDiagram, discount: float) -> None:
+    def __init__(self, model: Model, future: StoredDiagram | StoredTable, discount: float) -> None:
         self._problem = compile_problem(model)
         self._manager = self._problem.manager
         self._future = future
@@ -192,12 +197,18 @@ class _Lookahead:
             )
 
     def _mean(self, tables: Mapping[Variable, Add], point: dict[Variable, int]) -> float:
-        """The next values are independent, so each node has one mean."""
+        """The next values are independent, so each node or axis has one mean."""
         future = self._future
         rows = [
             self._manager.outcomes(self._at(tables[s], point) if s in tables else point[s])
             for s in self._problem.model.states
         ]
+        if isinstance(future, StoredTable):
+            values = future.leaves
+            for axis in future.axes:
+                parts = values.reshape(future.arities[axis], -1)
+                values = np.ravel(sum(chance * parts[value] for value, chance in rows[axis]))
+            return float(values[0])
 
         def of_edge(edge: Edge) -> float:
             below = of_node(edge.target) if edge.target >= 0 else float(future.leaves[~edge.target])

@@ -117,7 +117,11 @@ class Quotient:
         """The state of the quotient for each state of the model."""
         smaller = rows[:, [group[0][0] for group in self.groups]]
         for place, group in enumerate(self.groups):
-            if len(group) > 1:
+            if len(group) > 1 and self.local_states(group) == 2:  # then the rank is a plain sum
+                weights = np.zeros(len(self.arities), np.int64)
+                weights[np.ravel(group)] = 1
+                smaller[:, place] = np.einsum("ij,j->i", rows, weights)
+            elif len(group) > 1:
                 columns = zip(np.transpose(group), self.strides(group[0]), strict=True)
                 local = sum(rows[:, variables] * stride for variables, stride in columns)
                 count = self.local_states(group)

@@ -28,7 +28,7 @@ from planner.solution.interfaces import (
 from planner.solution.stages import DiagramValues
 
 _MOST_WORK = 3e7  # for one diagram over the user's variables
-_PAIRS_AT_ONCE = 2**18  # of states and actions
+_FEW_PAIRS, _PAIRS_AT_ONCE = 2**12, 2**18  # of states and actions
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,9 @@ class Lifting:
         chosen, first = np.full(len(leaves), NO_ACTION), 0
         waiting = np.flatnonzero(leaves != NO_ACTION)
         while len(waiting) and first < count:
-            actions = np.arange(first, min(count, first + 1 + _PAIRS_AT_ONCE // len(waiting)))
+            # Most states find their action early, so the first rounds try few.
+            more = min(_PAIRS_AT_ONCE, _FEW_PAIRS + first * len(waiting)) // len(waiting)
+            actions = np.arange(first, min(count, first + 1 + more))
             images = self.images(levels, waiting[:, None], actions)
             allowed = self.ties.picks(leaves[waiting, None], images)
             is_found = allowed.any(axis=1)

@@ -99,14 +99,15 @@ class DiagramValues(ValueFunction):
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
         self.stages.holding_for(states, steps_to_go)
-        if isinstance(value := self._stored(steps_to_go), PiecewiseSum):
+        if isinstance(value := self.stored(steps_to_go), PiecewiseSum):
             return [to_double(value.value_at(state)) for state in states]
         return list(_leaves(value, states).tolist())
 
     def diagram(self, steps_to_go: int | None = None) -> Diagram:
-        return as_diagram(self._stored(steps_to_go))
+        return as_diagram(self.stored(steps_to_go))
 
-    def _stored(self, steps_to_go: int | None) -> Stored:
+    def stored(self, steps_to_go: int | None) -> Stored:
+        """The value as it is kept, which may be a table."""
         if (value := self.stages.at(steps_to_go).value) is None:
             raise InputError(
                 f"the value with {steps_to_go} steps to go was too large to keep; "

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import planner
-from planner.diagrams.table import program, schedule
+from planner.compiler.symmetry import permutations
+from planner.diagrams.table import orbit_values, program, schedule
 from planner.mdp import quotient, symmetry
 from planner.runtime.errors import InputError
 from tests.oracles.random_symmetric import check_symmetric_model
@@ -29,6 +30,14 @@ def star(n, **options):
     return planner.solve(planner.parse(by_count(n)), **{"symmetry": "on", "horizon": 6} | options)
 
 
+def stopped_at(iteration):
+    def interrupt(progress):
+        if progress.iteration == iteration:
+            raise KeyboardInterrupt
+
+    return interrupt
+
+
 def assert_same_solution(found, plain, steps=None):
     (values, actions), (expected, best) = found.to_arrays(steps), plain.to_arrays(steps)
     assert values == pytest.approx(expected, abs=1e-9)
@@ -41,10 +50,12 @@ def test_planted_symmetry_agrees_with_brute_force(seed, tmp_path):
     assert whole and check_symmetric_model(seed, True, tmp_path / "broken") != whole
 
 
-@pytest.mark.parametrize("seed", [1, 3, 4])
-def test_the_backup_on_orbits_agrees_with_brute_force(seed, tmp_path, tune):
+@pytest.mark.parametrize(("seed", "members"), [(1, 400), (3, 400), (4, 400), (1, 2), (3, 2)])
+def test_the_backup_on_orbits_agrees_with_brute_force(seed, members, tmp_path, tune):
     tune(quotient, most_values=1)
-    assert "nodes_of" not in check_symmetric_model(seed, False, tmp_path / "solution")
+    tune(orbit_values, small=0)
+    tune(permutations, most_members=members)
+    assert check_symmetric_model(seed, False, tmp_path / "solution")["nodes_of"] == "orbits"
 
 
 @pytest.mark.parametrize("form", STARS)
@@ -138,6 +149,54 @@ def test_a_ring_keeps_a_state_for_each_necklace(topology, orbits, tune):
         assert_same_solution(found, plain, steps)
 
 
+def test_a_ring_saves_a_value_for_each_necklace_and_is_resumed(tmp_path, tune):
+    tune(orbit_values, small=0)
+    model, options = planner.load("sysadmin", n=7), {"horizon": 4, "backend": "table"}
+    stopped = planner.solve(model, symmetry="on", observer=stopped_at(2), **options)
+    planner.save_solution(stopped, tmp_path / "ring")
+    resumed = planner.solve(model, resume=planner.load_solution(tmp_path / "ring"))
+    assert resumed.summary["resumed_from"] == 2
+    planner.save_solution(resumed, tmp_path / "ring")
+    with np.load(tmp_path / "ring" / "diagrams.npz") as arrays:
+        assert len(arrays["leaves"]) == 4 * 20 == 4 * len(arrays["representatives_0"])
+        assert "representatives_1" not in arrays
+    found, plain = planner.load_solution(tmp_path / "ring"), planner.solve(model, **options)
+    for steps in range(1, 5):
+        assert_same_solution(found, plain, steps)
+
+
+def test_commands_work_on_a_solution_by_orbits(run, tmp_path, tune):
+    tune(orbit_values, small=0)
+    state = [f"up[{i}]={'false' if i in (2, 5) else 'true'}" for i in range(1, 7)]
+    answers = []
+    for name in ("on", "off"):
+        printed = run("solve", "sysadmin", "--horizon", 4, "--symmetry", name, "--out", name).output
+        assert ("for each orbit" in printed) == (name == "on")
+        run("export", name, "--what", "policy", "-o", f"{name}.csv")
+        answers.append(
+            [run.json("query", name, *state, "--all-actions"), run.json("evaluate", name)]
+        )
+    (query, earned), (expected, best) = answers
+    assert query["action"] == expected["action"] == "reboot[2]"  # which ties with reboot[5]
+    assert query["action_values"] == pytest.approx(expected["action_values"], abs=1e-9)
+    assert earned["value"] == pytest.approx(best["value"], abs=1e-9)
+    assert (tmp_path / "on.csv").read_text() == (tmp_path / "off.csv").read_text()
+    one = dict.fromkeys([f"up[{i}]" for i in range(1, 7)], True) | {"up[4]": False}
+    found, plain = (planner.load_solution(tmp_path / name) for name in ("on", "off"))
+    assert found.action(one) == "reboot[4]"
+    assert found.value(one) == pytest.approx(plain.value(one), abs=1e-9)
+
+
+def test_objects_that_are_not_counted_are_sorted(tune):
+    """The 720 ways to exchange six machines are not listed. Their swaps lead to one representative."""
+    tune(quotient, most_values=1)
+    tune(orbit_values, small=0)
+    found, plain = (star(6, symmetry=x, horizon=3) for x in ("on", "off"))
+    assert found.summary["symmetry"]["states"] == found.summary["value_nodes"] == 2 * 7
+    for steps in (1, 2, 3):
+        assert_same_solution(found, plain, steps)
+
+
 def test_a_fault_is_told_in_the_users_names():
     text = "state n[1..3]: int[0, 2] = 0\nfor i in 1..3: next n[i] = n[i] + 1\naction go\nreward sum(n)"
     with pytest.raises(InputError, match=r"n\[\d\]"):
@@ -145,11 +204,7 @@ def test_a_fault_is_told_in_the_users_names():
 
 
 def test_a_stopped_run_is_resumed(tmp_path):
-    def interrupt(progress):
-        if progress.iteration == 3:
-            raise KeyboardInterrupt
-
-    stopped = star(5, observer=interrupt)
+    stopped = star(5, observer=stopped_at(3))
     assert stopped.summary["status"] == "interrupted"
     assert stopped.summary["lower"] <= star_value(5, 6) <= stopped.summary["upper"]
     planner.save_solution(stopped, tmp_path / "stopped")
