@@ -150,7 +150,8 @@ class StoredOrbits(StoredTable):
         """Some of the states, each with one of its best actions, until all such pairs are given.
         The first round has all states, and a terminal state has the action -1."""
         backwards, trail = self._backwards, located.trail[::-1]
-        states, places = np.arange(len(located.positions)), self._starts.take(located.positions)
+        places = self._starts.take(located.positions)
+        states: Integers = np.arange(len(places))
         while len(states):
             actions = (codes := self.codes.take(places)) >> 1
             for moves in trail:

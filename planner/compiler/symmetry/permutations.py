@@ -77,7 +77,7 @@ class Permutations:
     def _conjugate(self, generator: Indices, x: Indices) -> Indices:
         conjugate = x.copy()
         conjugate[generator] = generator[x]
-        return conjugate[self.identity]
+        return conjugate.take(self.identity)
 
     def _closure(
         self, first: list[Indices], combine: Callable[[Indices, Indices], Indices]

@@ -10,6 +10,7 @@ from planner.diagrams.manager import Add, AddManager, Budget, Step
 from planner.diagrams.orbits import Moves, Orbits, StoredOrbits
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Dense, Table
+from planner.diagrams.table.entries import Places
 from planner.diagrams.table.values import TableValues
 from planner.model.quotient import orbit_numbers
 from planner.model.variables import Variable, size_of
@@ -94,7 +95,7 @@ class OrbitValues(Dense):
 
 def _orbits_of(
     moves: Moves, generators: Sequence[Sequence[int]], budget: Budget
-) -> tuple[Orbits, np.ndarray]:
+) -> tuple[Orbits, Places]:
     """The orbits, and the number of each state's orbit."""
     orbit_of, trail = moves.locate_all(budget)
     representatives = np.flatnonzero(trail[0] == 0).astype(np.uint32)
@@ -103,4 +104,4 @@ def _orbits_of(
         orbit_of = orbit_numbers(moves.shape, generators)
         if orbit_of.max() + 1 < len(representatives):
             numbers = orbit_of[representatives]
-    return Orbits(moves, representatives, numbers), orbit_of
+    return Orbits(moves, representatives, numbers), orbit_of.astype(np.uint32, copy=False)

@@ -18,6 +18,7 @@ from planner.diagrams.manager import TIE, Add, AddManager
 from planner.diagrams.orbits import Integers, Moves, StoredOrbits, policy_codes, slices
 from planner.diagrams.stored import StoredDiagram, StoredTable
 from planner.diagrams.table.dense import Reals, Table
+from planner.diagrams.table.entries import Places
 from planner.diagrams.table.orbit_values import OrbitValues
 from planner.diagrams.table.program import ProgramBuilder
 from planner.mdp.backups import Backup, Rule
@@ -161,7 +162,7 @@ class OrbitBellman(FiniteBellman[Table]):
                 self._rewards[candidate % len(self._rewards)] = shared[images]
                 candidate += 1
 
-    def _sources(self, design: ProgramBuilder) -> Integers:
+    def _sources(self, design: ProgramBuilder) -> Places:
         """The orbit of each entry of the program's input."""
         places = design.input_places()
         return self.algebra.orbit_of if places is None else self.algebra.orbit_of[places]
