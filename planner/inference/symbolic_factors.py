@@ -20,7 +20,7 @@ from planner.inference.elimination import Columns, Evidence, Factors
 from planner.model.mdp import LocatedExpr
 from planner.model.network import Network, Potential
 from planner.model.tabulation import as_expression
-from planner.model.variables import Number, Real, Variable
+from planner.model.variables import Number, Variable
 from planner.runtime.errors import InputError
 
 _MOST_EXACT_POINTS = 4096
@@ -74,18 +74,13 @@ class SymbolicFactors(Factors[Symbolic]):
         return self.given(self.of(diagram, *self._network.scope(potential)), evidence)
 
     def given(self, f: Symbolic, evidence: Evidence) -> Symbolic:
-        manager, seen = self.manager, [variable for variable in f.scope if variable in evidence]
-        values = {v: manager.constant(evidence[v]) for v in seen if v.is_real}
-        chances = {
-            v: [manager.constant(int(i == evidence[v])) for i in range(len(v.domain))]
-            for v in seen
-            if not v.is_real
-        }
+        manager, seen = self.manager, {v: evidence[v] for v in f.scope if v in evidence}
 
         def fixed(diagram: Xadd) -> Xadd:
-            return manager.substitute(diagram, values, chances) if seen else diagram
+            return manager.fixed(diagram, seen) if seen else diagram
 
-        is_outside = any(not manager.box[v][0] <= evidence[v] <= manager.box[v][1] for v in values)
+        reals = [(manager.box[v], x) for v, x in seen.items() if v.is_real]
+        is_outside = any(not low <= x <= high for (low, high), x in reals)
         masses = tuple((fixed(chance), fixed(point)) for chance, point in f.masses)
         scope = tuple(variable for variable in f.scope if variable not in seen)
         return Symbolic(scope, manager.zero if is_outside else fixed(f.diagram), masses, f.owner)
@@ -146,11 +141,7 @@ class SymbolicFactors(Factors[Symbolic]):
             return Symbolic(scope, sum((case * chance for case, chance in pairs), manager.zero))
         points = zip(table.chances, table.points, strict=True)
         masses = tuple((chance, point) for chance, point in points if not chance.same_as(0))
-        spread = table.density.exceeds(0).choose(manager.real(OUTCOME), -math.inf)
-        ends = [extent(f) for f in (spread, *[point for _, point in masses])]
-        low, high = min(each.low for each in ends), max(each.high for each in ends)
-        whole = Real()
-        manager.set_box({variable: (low, high) if low <= high else (whole.low, whole.high)})
+        manager.set_box({variable: table._replace(points=[x for _, x in masses]).interval(manager)})
         density = manager.substitute(table.density, {OUTCOME: manager.real(variable)})
         return Symbolic(scope, density, masses, variable if masses else None)
 

@@ -10,7 +10,7 @@ from planner.compiler import causes
 from planner.compiler.causes import RANGE_TOLERANCE, SUM_TOLERANCE, FaultKind
 from planner.compiler.hybrid.compiler import Compiler
 from planner.compiler.hybrid.faults import Fault, within
-from planner.diagrams.xadd.manager import Xadd, beyond, closed, equal, negation
+from planner.diagrams.xadd.manager import Xadd, XaddManager, beyond, closed, equal, extent, negation
 from planner.model.expressions import (
     Bernoulli,
     Cases,
@@ -21,7 +21,7 @@ from planner.model.expressions import (
     Parametric,
     Switch,
 )
-from planner.model.variables import Real, Variable, exact
+from planner.model.variables import Number, Real, Variable, exact
 from planner.runtime.errors import BeyondCalculus, Position
 
 OUTCOME = Variable("the outcome", Real())
@@ -38,8 +38,20 @@ class Cpd(NamedTuple):
     points: Sequence[Xadd]
     density: Xadd
 
+    def interval(self, manager: XaddManager) -> tuple[Number, Number]:
+        """Bounds on the outcomes of a real variable."""
+        spread = self.density.exceeds(0).choose(manager.real(OUTCOME), -math.inf)
+        extents = [extent(f) for f in (spread, *self.points)]
+        low, high = min(each.low for each in extents), max(each.high for each in extents)
+        return (low, high) if low <= high else (-math.inf, math.inf)
+
 
 Checked: TypeAlias = tuple[Cpd, Sequence[Fault]]
+
+
+def are_certain(chances: Sequence[Xadd]) -> bool:
+    """Whether each of the chances is 0 or 1 everywhere."""
+    return all({*chance.leaves()} <= {(), ((1, 1),)} for chance in chances)
 
 
 class CpdCompiler:

@@ -4,22 +4,19 @@ What is certain is substituted wherever it is read. A random draw becomes a vari
 only if something reads it or if it is real, and is then averaged out.
 """
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from copy import copy
 from typing import NamedTuple
 
 from planner.compiler.hybrid.compiler import Compiler
-from planner.compiler.hybrid.cpds import OUTCOME, Cpd, CpdCompiler
+from planner.compiler.hybrid.cpds import OUTCOME, Cpd, CpdCompiler, are_certain
 from planner.compiler.hybrid.faults import Fault, completed
 from planner.diagrams.xadd.loading import cancelled
-from planner.diagrams.xadd.manager import Xadd, closed, equal, extent
+from planner.diagrams.xadd.manager import Xadd, closed, equal
 from planner.model.graphs import ancestors
 from planner.model.mdp import LocatedExpr
 from planner.model.variables import Number, Real, Variable
 from planner.runtime.errors import Position
-
-_CERTAIN_LEAVES = {(), ((1, 1),)}
 
 
 class Transition(NamedTuple):
@@ -159,8 +156,7 @@ class Network:
 
     def _certain_value(self, variable: Variable, cpd: Cpd) -> Xadd | None:
         manager = self._manager
-        is_random = any({*chance.leaves()} - _CERTAIN_LEAVES for chance in cpd.chances)
-        if is_random or not cpd.density.same_as(0):
+        if not (are_certain(cpd.chances) and cpd.density.same_as(0)):
             return None
         if len(cpd.points) == 1:
             return cpd.points[0]
@@ -171,15 +167,9 @@ class Network:
     def _drawn(self, variable: Variable, cpd: Cpd) -> Xadd:
         """Stand in for a random variable with a new one, whose interval fits what it can be."""
         manager = self._manager
-        domain = Real(*self._range_of(cpd)) if variable.is_real else variable.domain
+        domain = Real(*cpd.interval(manager)) if variable.is_real else variable.domain
         if (own := Variable(variable.name, domain)).is_real:
             density = manager.substitute(cpd.density, {OUTCOME: manager.real(own)})
             cpd = cpd._replace(density=density)
         self._draws[variable] = _RandomVariable(own, cpd, self._located[variable].at)
         return self.compiler.read(own)
-
-    def _range_of(self, cpd: Cpd) -> tuple[Number, Number]:
-        spread = cpd.density.exceeds(0).choose(self._manager.real(OUTCOME), -math.inf)
-        extents = [extent(f) for f in (spread, *cpd.points)]
-        low, high = min(each.low for each in extents), max(each.high for each in extents)
-        return (low, high) if low <= high else (-math.inf, math.inf)

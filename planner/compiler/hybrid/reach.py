@@ -6,6 +6,7 @@ from functools import reduce
 from itertools import islice
 from math import prod
 
+from planner.compiler.hybrid.cpds import are_certain
 from planner.compiler.hybrid.problem import HybridAction, HybridProblem
 from planner.compiler.hybrid.start import Start
 from planner.diagrams.xadd.manager import Xadd, XaddManager, negation
@@ -48,7 +49,7 @@ class Counters:
 
 def _position(manager: XaddManager, chances: Sequence[Xadd]) -> Xadd | None:
     """The position of the next value, unless that is random."""
-    if any({*chance.leaves()} - {(), ((1, 1),)} for chance in chances):
+    if not are_certain(chances):
         return None
     return sum((chance * i for i, chance in enumerate(chances)), manager.zero)
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.diagrams.manager import Budget
+from planner.diagrams.rows import distinct_rows
 from planner.diagrams.table.dense import Reals
 from planner.inference.belief_search import Chain
 from planner.inference.mmap.tables import Assignment, LogTable
@@ -186,7 +187,7 @@ class _Rows:
         for variable in variables:
             del self.columns[variable]
         if variables and len(self.logs) > max(1000, 2 * self._count_when_merged):
-            firsts, numbers = self._distinct(list(self.columns), self.sources)
+            firsts, numbers = self._distinct(list(self.columns), by_source=True)
             logs = np.full(len(firsts), -math.inf)
             np.maximum.at(logs, numbers, self.logs)
             logs += np.log(np.bincount(numbers, np.exp(self.logs - logs[numbers])))
@@ -207,14 +208,8 @@ class _Rows:
         self.sources, self.logs = self.sources[rows], self.logs[rows]
 
     def _distinct(
-        self, variables: Sequence[Variable], apart: _Numbers | None = None
+        self, variables: Sequence[Variable], by_source: bool = False
     ) -> tuple[_Numbers, _Numbers]:
         """One row for each joint value, and the number of each row's joint value."""
-        keys = np.zeros(len(self.logs), np.intp) if apart is None else apart
-        span = len(self.logs) + self._count
-        for variable in variables:
-            if span * len(variable.domain) >= 2**63:
-                keys, span = np.unique(keys, return_inverse=True)[1], len(keys)
-            keys = keys * len(variable.domain) + self.columns[variable]
-            span *= len(variable.domain)
-        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+        columns = [(self.columns[variable], len(variable.domain)) for variable in variables]
+        return distinct_rows(len(self.logs), [(self.sources, self._count)] * by_source + columns)

@@ -78,10 +78,6 @@ class GridSolver(Solver):
         self._widest, self._has_jump = _Trend(0.2), False
         self._earlier_rounds = task.earlier.summary["iterations"] if task.earlier else 0
 
-    @staticmethod
-    def supports(task: Task) -> bool:
-        return task.options.approx_method == "grid"
-
     def steps(self) -> Iterator[Progress]:
         model, criterion, options, limits, _ = self._task
         if cause := obstacle(model, criterion):

@@ -39,11 +39,6 @@ class PolicySearch(Solver):
         self._schedule: Schedule | None = None
         self._controls: list[Variable] = []
 
-    @staticmethod
-    def supports(task: Task) -> bool:
-        """`SearchPortfolio` decides when this runs."""
-        return False
-
     def steps(self) -> Iterator[Progress]:
         model, _, options, _, earlier = task = self._task
         if earlier and not options.time_limit and options.gap is None:

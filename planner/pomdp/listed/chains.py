@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from planner._kernel import Chain
 from planner.diagrams.manager import Add, AddManager, OutOfWork
+from planner.diagrams.rows import distinct_rows
 from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Variable
 
@@ -35,17 +36,7 @@ class Rows(NamedTuple):
 
     def ranks(self) -> tuple[Indices, Indices]:
         """One row of each distinct kind, in ascending order, and the kind of each row."""
-        keys, room = np.zeros(self.size, np.int64), 1
-        for variable, column in self.columns.items():
-            if room * len(variable.domain) >= 2**62:
-                keys, room = np.unique(keys, return_inverse=True)[1], self.size
-            keys, room = keys * len(variable.domain) + column, room * len(variable.domain)
-        if room <= _ROOM_FOR_EACH_ROW * self.size:  # a table of all keys is quicker than sorting
-            owners = np.full(room, -1)
-            owners[keys[::-1]] = np.arange(self.size)[::-1]
-            return owners[is_met := owners >= 0], (np.cumsum(is_met) - 1)[keys]
-        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        return firsts, kinds
+        return distinct_rows(self.size, [(x, len(v.domain)) for v, x in self.columns.items()])
 
 
 class _Function(NamedTuple):

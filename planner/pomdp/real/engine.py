@@ -11,6 +11,7 @@ from planner.diagrams.manager import Budget
 from planner.diagrams.xadd.loading import load
 from planner.diagrams.xadd.manager import Xadd, XaddManager, extent
 from planner.diagrams.xadd.piecewise import PiecewiseSum
+from planner.diagrams.xadd.polynomial import degree
 from planner.diagrams.xadd_algebra import rounded
 from planner.formats.beliefs import Mixture
 from planner.mdp.criteria import Criterion
@@ -84,7 +85,7 @@ class RealEngine(Engine[Xadd, Belief]):
         return [p for p in plans if p.signals and p.alpha.exceeds(by.alpha).same_as(0)]
 
     def is_too_large(self, f: Xadd) -> bool:
-        degrees = [sum(term[3::2]) for p in f.leaves() if not isinstance(p, float) for term in p]
+        degrees = [degree(p) for p in f.leaves() if not isinstance(p, float)]
         return f.size() > _MOST_NODES_ITERATED or max(degrees, default=0) > _MOST_DEGREE_ITERATED
 
     def mean(self, alpha: Xadd, belief: Belief) -> float:
