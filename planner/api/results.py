@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planner.api.optional import optional
-from planner.diagrams.stored import StoredDiagram, StoredTable
+from planner.diagrams.stored import StoredDiagram
+from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.formats.columns import own_names
 from planner.formats.states import position_of
 from planner.model.variables import BOOL, Kind, Variable, size_of
@@ -188,11 +189,9 @@ def _values(solution: Solution, shape: tuple[int, ...], batches: Sequence[Batch]
 
 def _values_in(solution: Solution, states: States, stage: int | None) -> Any:
     """A table or a diagram gives its array at once, with no list in between."""
-    if isinstance(function := solution.value_function, DiagramValues) and len(states):
-        stored = function.stages.holding_for(states, stage).value
-        if isinstance(stored, StoredDiagram | StoredTable):
-            values = stored.evaluate(np.asarray(states, np.int64))
-            return 0 - values if solution.minimizes else values
+    if isinstance(function := solution.value_function, DiagramValues):
+        values = function.array_at(states, stage)
+        return 0 - values if solution.minimizes else values
     return solution.values.at(states, stage)
 
 
@@ -217,6 +216,14 @@ def _decisions(
 
 def to_arrays(solution: Solution, steps_to_go: int | None) -> tuple[Reals, Integers]:
     shape = shape_of(solution)
+    if (stages := solution.plain_stages) and math.prod(shape) == size_of(solution.variables):
+        policy, value, _, solved = stages.at(steps_to_go)
+        if not (isinstance(policy, PiecewiseSum) or isinstance(value, PiecewiseSum | None)):
+            values, actions = value.to_array(shape), policy.to_array(shape).astype(np.int64)
+            if solved:
+                is_unsolved = solved.to_array(shape) == 0
+                values[is_unsolved], actions[is_unsolved] = np.nan, NO_ACTION
+            return 0 - values if solution.minimizes else values, actions
     values, actions = np.full(math.prod(shape), np.nan), np.full(math.prod(shape), NO_ACTION)
     for places, states, stage in every_state(solution, steps_to_go):
         values[places] = _values_in(solution, states, stage)
@@ -227,17 +234,20 @@ def to_arrays(solution: Solution, steps_to_go: int | None) -> tuple[Reals, Integ
 def to_frame(solution: Solution, steps_to_go: int | None) -> "DataFrame":
     pandas = optional("pandas", "a frame")
     (values, actions), axes = to_arrays(solution, steps_to_go), axes_of(solution)
-    solved = np.nonzero(~np.isnan(values))
-    columns: dict[str, Any] = {
-        v.name: pandas.Categorical.from_codes(places, v.domain.values)
-        if v.domain.kind is Kind.NAMED
-        else np.array(v.domain.values)[places]
-        for v, places in zip(axes, solved, strict=True)
-    }
+    solved: Any = ~is_unsolved.ravel() if (is_unsolved := np.isnan(values)).any() else slice(None)
+    columns: dict[str, Any] = {}
+    grids: Sequence[Integers] = np.indices(values.shape, sparse=True)
+    for v, places in zip(axes, grids, strict=True):
+        is_named = v.domain.kind is Kind.NAMED
+        cells = places if is_named else np.array(v.domain.values)[places]
+        cells = np.broadcast_to(cells, values.shape).flatten()[solved]
+        columns[v.name] = (
+            pandas.Categorical.from_codes(cells, v.domain.values) if is_named else cells
+        )
     value, action = own_names(["cost" if solution.minimizes else "value", "action"], columns)
-    columns[value] = values[solved]
-    columns[action] = pandas.Categorical.from_codes(actions[solved], solution.actions)
-    return pandas.DataFrame(columns)
+    columns[value] = values.ravel()[solved]
+    columns[action] = pandas.Categorical.from_codes(actions.ravel()[solved], solution.actions)
+    return pandas.DataFrame(columns, copy=False)
 
 
 def action_values(solution: Solution, states: Any = None, steps_to_go: int | None = None) -> Reals:
@@ -281,14 +291,17 @@ def alpha_vectors(solution: Solution, steps_to_go: int | None = None) -> AlphaVe
     if len(plans) * math.prod(shape) > MOST_CELLS:
         raise TooLarge("the alpha vectors are too large; planner.agent gives a belief's value")
     vectors = np.full((len(plans), math.prod(shape)), -math.inf)
-    for vector, (node, alpha) in zip(vectors, plans, strict=True):
-        if listed := function.listing:
-            axes = [solution.variables.index(variable) for variable in axes_of(solution)]
-            members = listed.states[listed.blocks == node.block][:, axes]
-            vector[np.ravel_multi_index(tuple(members.T), shape)] = alpha
-        else:
-            assert isinstance(alpha, StoredDiagram)
-            for places, states, _ in every_state(solution, steps_to_go):
+    if listed := function.listing:
+        axes = [solution.variables.index(variable) for variable in axes_of(solution)]
+        cells = np.ravel_multi_index(tuple(listed.states[:, axes].T), shape)
+        blocks = np.array([node.block for node, _ in plans])
+        for block in np.unique(blocks):
+            rows = np.flatnonzero(blocks == block)
+            vectors[np.ix_(rows, cells[listed.blocks == block])] = [plans[n][1] for n in rows]
+    else:
+        for places, states, _ in every_state(solution, steps_to_go):
+            for vector, (_, alpha) in zip(vectors, plans, strict=True):
+                assert isinstance(alpha, StoredDiagram)
                 vector[places] = alpha.evaluate(np.asarray(states))
     vectors = (0 - vectors if solution.minimizes else vectors).reshape(len(plans), *shape)
     return AlphaVectors(vectors, np.array([node.action for node, _ in plans]))

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from planner._kernel import Add, AddStore, Budget, diagram_values, flatten_table
@@ -89,17 +92,56 @@ class StoredDiagram:
             return self._table().evaluate(states)
         return self._walked(states)
 
+    def at(self, state: Sequence[int]) -> float:
+        """The value at one state."""
+        if len(self.offsets):
+            return float(self._walked(np.array([state], np.int64))[0])
+        tests, starts, children = self.tests, self.starts, self.children
+        node = len(tests) - 1
+        while node >= 0:
+            node = children.item(starts.item(node) + state[tests.item(node)])
+        return self.leaves.item(~node)
+
+    def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
+        """All values in a new array, with an axis for each variable."""
+        table = self._table()
+        return _spread(table.leaves, table.axes.tolist(), shape)
+
     @cached_property
     def _tested(self) -> dict[int, int]:
         """The number of values of each variable that a node tests."""
         return {v: self.arities[v] for v in np.flatnonzero(np.bincount(self.tests)).tolist()}
 
     def _table(self) -> "StoredTable":
+        if not self.is_affine:
+            with suppress(CycleError):
+                return self._unfolded(self._order())
         axes, shape = list(self._tested), list(self._tested.values())
         every = np.zeros((len(self.arities), math.prod(shape)), np.int64)
         every[axes] = np.arange(every.shape[1]) // np.cumprod([1, *shape[:0:-1]])[::-1, None]
-        every[axes] %= np.array(shape)[:, None]
+        every[axes] %= np.array(shape, np.int64)[:, None]
         return StoredTable(self.arities, np.array(axes, np.int32), self._walked(every.T))
+
+    def _order(self) -> list[int]:
+        """The tested variables from the root down. It raises `CycleError` if paths disagree."""
+        inner, count = np.flatnonzero(self.children >= 0), len(self.arities)
+        above = self.tests[self.starts.searchsorted(inner, "right") - 1].astype(np.int64)
+        sorter = TopologicalSorter[int](dict.fromkeys(self._tested, ()))
+        for pair in np.unique(self.tests[self.children[inner]] + count * above).tolist():
+            sorter.add(pair % count, pair // count)
+        return list(sorter.static_order())
+
+    def _unfolded(self, order: Sequence[int]) -> "StoredTable":
+        """Go down one variable at a time, with a reference for each entry of the table so far."""
+        references = np.array([self.root], np.int32)
+        for variable in order:
+            rows = sliding_window_view(self.children, arity := self.arities[variable])
+            is_tested = (references >= 0) & (self.tests[np.maximum(references, 0)] == variable)
+            below = rows[self.starts[references * is_tested] * is_tested]
+            below[~is_tested] = references[~is_tested, None]
+            references = below.reshape(len(below) * arity)
+        leaves = self.leaves.take(np.invert(references, out=references))
+        return StoredTable(self.arities, np.array(order, np.int32), leaves)
 
     def _walked(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
         nodes = self.tests, self.starts, self.children
@@ -176,6 +218,18 @@ class StoredTable:
         )
         return values
 
+    def at(self, state: Sequence[int]) -> float:
+        """The value at one state."""
+        place = 0
+        for axis in self.axes.tolist():
+            place = place * self.arities[axis] + state[axis]
+        return self.leaves.item(self.codes.item(place) if len(self.codes) else place)
+
+    def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
+        """All values in a new array, with an axis for each variable."""
+        entries = self.leaves.take(self.codes) if len(self.codes) else self.leaves.copy()
+        return _spread(entries, self.axes.tolist(), shape)
+
     def in_store(self, store: AddStore) -> Add:
         """The table as an ADD of this store, which must test the axes in their order."""
         if not len(self.codes):
@@ -192,3 +246,12 @@ class StoredTable:
         entries = self.leaves[self.codes] if len(self.codes) else self.leaves
         parts = flatten_table(budget, self.arities, self.axes.tolist(), entries)
         return StoredDiagram(self.arities, *parts)
+
+
+def _spread(entries: NDArray[Any], axes: Sequence[int], shape: Sequence[int]) -> NDArray[Any]:
+    """The entries of a table over some variables, as an array over all. It may share their memory."""
+    table = entries.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    if table.ndim == len(shape):
+        return np.ascontiguousarray(table)
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    return np.broadcast_to(np.expand_dims(table, others), shape).copy()

@@ -20,6 +20,13 @@ from planner.runtime.errors import InputError, Source, listing, suggestion
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
+_TYPES: Mapping[Kind, Sequence[type]] = {
+    Kind.BOOL: (bool, np.bool_),
+    Kind.INT: (int, np.int64),
+    Kind.REAL: (float,),
+    Kind.NAMED: (str,),
+}
+
 State: TypeAlias = Mapping[str, Value] | Value
 """Values by their variables' names. If there is one variable, its value alone will do."""
 
@@ -119,6 +126,22 @@ class StateReader:
         if missing := [variable.name for variable in self._variables if variable not in given]:
             raise InputError(f"the state needs a value for {listing(missing)}")
         return [given[variable] for variable in self._variables]
+
+    def plain_state(self, given: Any) -> list[int] | None:
+        """The state in a dictionary that has just the exact name of each variable, with a listed
+        value of its own type. Anything else gives None, and is left to `state`."""
+        if type(given) is not dict or len(given) != len(self._variables):
+            return None
+        point = []
+        for name, types, indices in self._plain:
+            if type(value := given.get(name)) not in types or value not in indices:
+                return None
+            point.append(indices[value])
+        return point
+
+    @cached_property
+    def _plain(self) -> list[tuple[str, Sequence[type], Mapping[Any, int]]]:
+        return [(v.name, _TYPES[v.domain.kind], v.domain.indices) for v in self._variables]
 
     def table(self, source: Source) -> StateTable:
         """Read a CSV file of states. Its header is the first row that names every variable."""

@@ -17,7 +17,7 @@ from planner.runtime.errors import InputError, Source
 from planner.solution.costs import Costs
 from planner.solution.interfaces import NO_ACTION, Bounded, Decisions, Policy, States, ValueFunction
 from planner.solution.randomised import RandomisedPolicy
-from planner.solution.stages import DiagramValues, ResumeState
+from planner.solution.stages import DiagramPolicy, DiagramValues, ResumeState, Stages
 from planner.solution.summary import Summary, in_costs
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ class Solution:
     def value(self, state: Any, steps_to_go: int | None = None) -> Any:
         """The value of a state, which maps the name of each variable to its value. Many states, as
         `planner.query` takes them, give an array."""
+        if (found := self._look_up(state, steps_to_go, True)) is not None:
+            return found
         if not _is_single(state):
             return resolve_name("planner.api.results:values_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
@@ -109,6 +111,9 @@ class Solution:
 
     def bounds(self, state: State, steps_to_go: int | None = None) -> tuple[float, float]:
         """Bounds on the optimal value of a state, which are proven but for a summary's `caveat`."""
+        if (value := self._look_up(state, steps_to_go, True)) is not None:
+            error = self.error_at(steps_to_go)
+            return (value - error, value + error) if error < math.inf else (-error, error)
         point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         lower, upper = self.bounds_at([point], steps_to_go)
         return float(lower[0]), float(upper[0])
@@ -163,6 +168,8 @@ class Solution:
     def action(self, state: Any, steps_to_go: int | None = None) -> Any:
         """The action to take; None in a terminal state, or with no step to go. Many states give an
         array of names."""
+        if (found := self._look_up(state, steps_to_go, False)) is not None:
+            return self.action_name(found)
         if not _is_single(state):
             return resolve_name("planner.api.results:actions_at")(self, state, steps_to_go)
         point, steps_to_go = self.located(state.items(), steps_to_go)
@@ -180,8 +187,30 @@ class Solution:
 
     def parameters(self, state: State, steps_to_go: int | None = None) -> Mapping[str, Value]:
         """The real parameters of that action."""
+        if self._look_up(state, steps_to_go, False) is not None:
+            return {}
         point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         return self.decisions([point], steps_to_go)[0].parameters
+
+    @cached_property
+    def plain_stages(self) -> Stages | None:
+        """The stages, if their finite diagrams or tables alone give each state's value and action."""
+        policy, values, summary = self.policy, self.value_function, self.summary
+        if type(policy) is not DiagramPolicy or type(values) is not DiagramValues:
+            return None
+        is_plain = not (self.clock or summary.get("ends_in_time") or summary["backend"] == "xadd")
+        return policy.stages if is_plain and policy.stages is values.stages else None
+
+    def _look_up(self, state: Any, steps_to_go: int | None, wants_value: bool) -> float | None:
+        """The value or the action's number in the usual case, which needs no arrays. All other
+        cases, and those that are refused, give None."""
+        if (stages := self.plain_stages) is None or not (point := self.reader.plain_state(state)):
+            return None
+        policy, value, _, solved = stages.at(steps_to_go)
+        stored: Any = value if wants_value else policy
+        if stored is None or (solved and not solved.at(point)):
+            return None
+        return self.shown(stored.at(point)) if wants_value else float(stored.at(point))
 
     @cached_property
     def clock(self) -> Variable | None:

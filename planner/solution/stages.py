@@ -98,10 +98,13 @@ class DiagramValues(ValueFunction):
         return list(_leaves(self.gains, states).tolist())
 
     def at(self, states: States, steps_to_go: int | None = None) -> list[float]:
+        return list(self.array_at(states, steps_to_go).tolist())
+
+    def array_at(self, states: States, steps_to_go: int | None) -> NDArray[np.float64]:
         self.stages.holding_for(states, steps_to_go)
         if isinstance(value := self.stored(steps_to_go), PiecewiseSum):
-            return [to_double(value.value_at(state)) for state in states]
-        return list(_leaves(value, states).tolist())
+            return np.array([to_double(value.value_at(state)) for state in states], float)
+        return _leaves(value, states)
 
     def diagram(self, steps_to_go: int | None = None) -> Diagram:
         return as_diagram(self.stored(steps_to_go))

@@ -57,6 +57,23 @@ def test_action_values_on_a_list_agree_with_those_of_single_states(tune, name, o
     assert_allclose(at_once, planner.action_values(solution), atol=1e-9)
 
 
+@pytest.mark.parametrize("backend", ["add", "aadd", "table", "sparse"])
+@pytest.mark.parametrize("seed", range(4))
+def test_all_states_at_once_and_single_ones_agree_with_a_query(seed, backend):
+    solution = planner.solve(read(GENERATORS["language"](seed)[0]), horizon=2, backend=backend)
+    values, actions = solution.to_arrays()
+    for place in np.ndindex(values.shape):
+        state = {v.name: v.domain.values[x] for v, x in zip(solution.variables, place, strict=True)}
+        if np.isnan(values[place]):
+            with pytest.raises(InputError, match="not solved"):
+                solution.value(state)
+            continue
+        value, action, _ = planner.query(solution, state)
+        assert values[place] == solution.value(state) == value and actions[place] == action
+        assert solution.action(state) == solution.action_name(action)
+        assert solution.bounds(state) == solution.bounds({k: str(x) for k, x in state.items()})
+
+
 def test_a_clock_is_no_axis_and_costs_stay_costs():
     solution = planner.solve(planner.parse(SHOP), all_states=True)
     values, actions = solution.to_arrays(steps_to_go=1)
