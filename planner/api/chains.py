@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from planner.api.results import Reals
-from planner.compiler.checking import check_model
 from planner.diagrams.manager import OutOfWork
 from planner.formats.matrices import first_distribution
 from planner.model.clock import any_start
@@ -122,8 +121,6 @@ def _listed(model: Model, solution: Solution | None) -> ListedModel:
         raise InputError("a model with real variables has no matrices")
     if model.state_count > _MOST_ENTRIES:
         raise TooLarge(_TOO_LARGE)
-    if not solution:
-        check_model(model, all_states=True)
     try:
         started = replace(model, initial=model.initial or any_start(model))
         return ListedModel(solution or started, Limits().budget)
@@ -142,10 +139,13 @@ def _under(listed: ListedModel, model: Model, actions: Any) -> tuple[Matrix, Rea
     pairs = np.where(actions == NO_ACTION, 0, actions) * listed.size + np.arange(listed.size)
     if (rows := listed.transitions.rows(pairs, _MOST_ENTRIES)) is None:
         raise TooLarge(_TOO_LARGE)
-    entries = rows.tocoo()
-    moves = sparse.csr_array(
-        (entries.data, (places[entries.row], places[entries.col])), (size, size)
-    )
+    if listed.size < size or (np.diff(places) < 0).any():
+        entries = rows.tocoo()
+        rows = sparse.csr_array(
+            (entries.data, (places[entries.row], places[entries.col])), (size, size)
+        )
+    if (is_still := np.diff(rows.indptr) == 0).any():
+        rows = rows + sparse.diags(1.0 * is_still)
     rewards = np.full(size, -math.inf)
     rewards[places] = np.where(listed.is_alive, listed.rewards.ravel()[pairs], 0)
-    return sparse.csr_array(moves + sparse.diags(1.0 * (np.diff(moves.indptr) == 0))), rewards
+    return sparse.csr_array(rows), rewards

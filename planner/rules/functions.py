@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from planner.diagrams.algebra import Diagram
 from planner.diagrams.manager import AddManager
 from planner.diagrams.stored import StoredDiagram
 from planner.model.variables import Number, Value, exact
+from planner.pomdp.listed.chains import Rows
 from planner.rules.names import Names
 from planner.rules.policy import StatePolicy, are_legal, evaluator_at, named_state
 from planner.runtime.errors import InputError, TooLarge, suggestion
@@ -23,6 +24,7 @@ from planner.solution.solution import Solution
 PolicyFunction: TypeAlias = Callable[[dict[str, Value]], Any]
 """Gives an action's name or number, or a pair of that and a dictionary of its real parameters."""
 
+_PLAIN_TYPES = (str, int, np.int64)
 _MOST_STATES = 2**22  # in which a function is asked for its action
 
 
@@ -53,30 +55,50 @@ class FunctionPolicy(StatePolicy):
         self._diagrams: dict[StoredDiagram | None, Diagram] = {}
 
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
-        model = self._names.model
-        points = list(map(tuple, states.tolist() if isinstance(states, np.ndarray) else states))
-        places = {point: place for place, point in enumerate(dict.fromkeys(points))}
-        distinct, names = list(places), [variable.name for variable in model.states]
-        now = evaluator_at(self._names, distinct, 0, model.is_hybrid)
+        if self._names.model.is_hybrid or not len(states):
+            points = list(map(tuple, states.tolist() if isinstance(states, np.ndarray) else states))
+            places = {point: place for place, point in enumerate(dict.fromkeys(points))}
+            distinct: States = list(places)
+            rows = np.array(list(map(places.__getitem__, points)), np.int64)
+        else:
+            table = np.asarray(states, np.int64)
+            columns = dict(zip(self._names.model.states, table.T, strict=True))
+            firsts, kinds = Rows(len(table), columns).ranks()
+            order = np.argsort(firsts)
+            distinct, rows = table[firsts[order]], np.argsort(order)[kinds]
+        actions, settings = self._asked(distinct)
+        return Decisions(actions[rows], list(map(settings.__getitem__, rows.tolist())))
+
+    def _asked(self, states: States) -> Decisions:
+        """The function's answers in distinct states."""
+        model, function, plain = self._names.model, self._function, self._plain
+        now = evaluator_at(self._names, states, 0, model.is_hybrid)
+        alive = np.flatnonzero(~now.of(model.terminal.expression).astype(bool))
+        table = np.asarray(states, object if model.is_hybrid else np.int64)[alive]
         values = [
             map(float if v.is_real else v.domain.values.__getitem__, column)
-            for v, column in zip(model.states, zip(*distinct, strict=True), strict=True)
+            for v, column in zip(model.states, table.T.tolist(), strict=True)
         ]
-        actions, settings = np.full(len(distinct), NO_ACTION), [list[Number]()] * len(distinct)
-        each = zip(now.of(model.terminal.expression).tolist(), *values, strict=True)
-        for row, (has_ended, *state) in enumerate(each):
-            if not has_ended:
-                answer = self._function(dict(zip(names, state, strict=False)))
-                if type(answer) in (str, int, np.int64) and answer in self._plain:
-                    actions[row] = self._plain[answer]
-                else:
-                    actions[row], settings[row] = self._checked(answer, distinct[row])
-        columns = [np.array(x, object) for x in zip_longest(*settings, fillvalue=0)]
+        names = [variable.name for variable in model.states]
+        named = map(dict, map(zip, repeat(names), zip(*values, strict=True)))
+        numbers, given = list[int](), dict[int, list[Number]]()
+        for answer in map(function, named):
+            if type(answer) in _PLAIN_TYPES and answer in plain:
+                numbers.append(plain[answer])
+            else:
+                row = int(alive[len(numbers)])
+                number, given[row] = self._checked(answer, states[row])
+                numbers.append(number)
+        actions, settings = np.full(len(states), NO_ACTION), [list[Number]()] * len(states)
+        actions[alive] = numbers
+        for row, own in given.items():
+            settings[row] = own
+        parameters = zip_longest(*settings, fillvalue=0) if given else ()
+        columns = [np.array(x, object) for x in parameters]
         for row in np.flatnonzero(~are_legal(self._names, now, actions, columns))[:1].tolist():
-            name, example = self._names.actions[actions[row]], named_state(model, distinct[row])
+            name, example = self._names.actions[actions[row]], named_state(model, states[row])
             raise InputError(f"the policy's action {name} is not legal{when(example)}")
-        rows = list(map(places.__getitem__, points))
-        return Decisions(actions[rows], list(map(settings.__getitem__, rows)))
+        return Decisions(actions, settings)
 
     def diagram_in_use(self, steps_to_go: float) -> Diagram:
         """The function's actions in the states that the solution has solved."""
@@ -98,7 +120,7 @@ class FunctionPolicy(StatePolicy):
             raise TooLarge(f"a function cannot be asked in {count:.3g} states; {advice}")
         listed = StateList(members, numbers)
         columns = [listed.evaluate(manager.index(state), int(count)) for state in model.states]
-        actions = self.decide(np.array(columns, np.int64).T).actions
+        actions = self._asked(np.array(columns, np.int64).T).actions
         return manager.export(listed.to_diagram(actions.astype(float)))
 
     def _checked(self, answer: Any, point: Sequence[Any]) -> tuple[int, list[Number]]:

@@ -4,15 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from planner.compiler.arrays.choices import NO_FAULT
+from planner.compiler.arrays.problem import ArrayProblem
+from planner.compiler.arrays.start import first_states
+from planner.compiler.checking import check_model
 from planner.compiler.problem import ActionFactors, compile_problem
 from planner.compiler.reachability.forward import Forward
-from planner.diagrams.manager import Budget, OutOfWork
+from planner.diagrams.manager import AddManager, Budget, OutOfWork
+from planner.diagrams.stored import StoredDiagram
+from planner.mdp.bellman.forecast import quick_arrays
 from planner.model.clock import any_start
 from planner.model.matrices import Matrices, matrices_of
 from planner.model.mdp import Model
@@ -40,6 +46,7 @@ TUNING = Tuning()
 Matrix: TypeAlias = Any
 
 _ENTRIES_AT_ONCE = 2**20
+_STEPS_BETWEEN_TESTS = 8
 
 
 class ListedModel:
@@ -50,7 +57,8 @@ class ListedModel:
     """
 
     def __init__(self, subject: Solution | Model, budget: Budget) -> None:
-        """It lists the states that a solution has solved, or all those of a model."""
+        """It lists the states that a solution has solved. For a model, it lists all, and raises a
+        fault in any of them."""
         model = subject.model if isinstance(subject, Solution) else subject
         solved, count = None, min(model.state_count, 1e300)
         if isinstance(subject, Solution):
@@ -60,7 +68,13 @@ class ListedModel:
         if (matrices := matrices_of(model)) and pairs <= TUNING.most_entries:
             self._take(matrices)
             return
-        if count > TUNING.most_states or pairs > TUNING.most_pairs:
+        is_small = count <= TUNING.most_states and pairs <= TUNING.most_pairs
+        arrays = quick_arrays(model, count, budget) if is_small else None
+        if arrays and self._take_arrays(arrays, solved, budget):
+            return
+        if subject is model:
+            check_model(model, all_states=True)
+        if not is_small:
             raise OutOfWork
         self._problem = problem = compile_problem(model, budget)
         manager = problem.manager
@@ -92,6 +106,53 @@ class ListedModel:
         starts = starts[np.append(0, np.cumsum(self.is_legal))]
         matrix = sparse.csr_matrix((chances, columns, starts), (self.rewards.size, m.size))
         self.transitions = Transitions([matrix])
+
+    def _take_arrays(
+        self, arrays: ArrayProblem, solved: StoredDiagram | None, budget: Budget
+    ) -> bool:
+        """Tells whether the arrays serve. They do not if a listed state has a fault."""
+        model, shape = arrays.model, [len(variable.domain) for variable in arrays.variables]
+        places = np.flatnonzero(solved.to_array(shape)) if solved else np.arange(math.prod(shape))
+        if (arrays.faults[places] != NO_FAULT).any() or arrays.step.work()[0] > TUNING.most_entries:
+            return False
+        self.states = np.array(np.unravel_index(places, shape)).T
+        self.size, self.is_alive = len(places), ~arrays.is_terminal[places]
+        start = first_states(model, AddManager(model.states, budget=budget))
+        first = np.zeros(len(arrays.faults))
+        first[start.places] = start.chances
+        self.first = first[places]
+        shared = np.zeros(0) if arrays.shared_reward is None else arrays.shared_reward
+        starts, targets, chances, actions, paid = arrays.step.listed(
+            places.astype(np.uint32), shared
+        )
+        pairs = np.repeat(np.arange(self.size), np.diff(starts[: self.size + 1]))
+        pairs += actions * np.int64(self.size)
+        self.rewards = np.full((len(model.action_names), self.size), -math.inf)
+        self.rewards.ravel()[pairs] = paid
+        # The nodes are the states, one that stands for all other states, and the chance nodes.
+        targets = np.where(targets < len(starts), targets, self.size).view(np.int32)
+        heads = np.full(self.rewards.size, -1, np.int32)
+        heads[pairs] = targets[: len(pairs)]
+        self.is_legal = (heads >= 0).reshape(self.rewards.shape)
+        ends = np.concatenate(
+            [np.arange(self.size + 1), starts[self.size + 1 :] - len(pairs) + self.size]
+        )
+        onward = sparse.csr_matrix(  # a state leads to itself
+            (
+                np.concatenate([np.ones(self.size), chances]),
+                np.concatenate([np.arange(self.size, dtype=np.int32), targets[len(pairs) :]]),
+                ends,
+            ),
+            (len(ends) - 1,) * 2,
+        )
+        choices = np.ones(len(pairs)), heads[heads >= 0], np.append(0, np.cumsum(heads >= 0))
+        factors = [sparse.csr_matrix(choices, (len(heads), len(ends) - 1))]
+        while factors[-1].indices.max(initial=0) >= self.size:
+            factors[-1], used = _narrowed(factors[-1])
+            factors.append(onward[used])
+        factors[-1].resize(factors[-1].shape[0], self.size)
+        self.transitions = Transitions(factors)
+        return True
 
     def _values(self, f: Any) -> Reals:
         return self._chains.values(f, self._rows)
@@ -135,14 +196,9 @@ def listed_action_values(solution: Solution, states: Any, steps_to_go: int | Non
         )
     except OutOfWork:
         return None
-    future = solution.value_function.at(
-        listed.states, None if solution.is_stationary else steps - 1
-    )
-    means = (
-        listed.transitions.backward(np.array(future)) * summary["discount"]
-        if summary["discount"]
-        else 0
-    )
+    values = cast(DiagramValues, solution.value_function)
+    future = values.array_at(listed.states, None if solution.is_stationary else steps - 1)
+    means = listed.transitions.backward(future) * summary["discount"] if summary["discount"] else 0
     table = (listed.rewards.ravel() + means).reshape(listed.rewards.shape).T
     table = table[_places_among(listed.states, np.asarray(states), model)]
     if solution.is_average:  # less the gain, the best action has the state's relative value
@@ -152,6 +208,8 @@ def listed_action_values(solution: Solution, states: Any, steps_to_go: int | Non
 
 
 def _places_among(listed: Rows, states: Rows, model: Model) -> Rows:
+    if np.array_equal(listed, states):
+        return np.arange(len(listed))
     both = np.concatenate([listed, states])
     firsts, kinds = chains.Rows(len(both), dict(zip(model.states, both.T, strict=True))).ranks()
     return np.asarray(firsts[kinds[len(listed) :]])
@@ -162,7 +220,16 @@ class Transitions:
 
     def __init__(self, factors: Sequence[Matrix]) -> None:
         self._factors = factors
-        self.entries = sum(factor.nnz + factor.shape[0] for factor in factors)
+        self.nodes = sum(factor.shape[0] for factor in factors)
+        self.entries = self.nodes + sum(factor.nnz for factor in factors)
+
+    @cached_property
+    def _paths(self) -> Reals:
+        """For each pair, the ways through the factors. Its row has no more entries than that."""
+        paths: Reals = np.diff(self._factors[-1].indptr).astype(float)
+        for f in reversed(self._factors[:-1]):
+            paths = sparse.csr_matrix((np.ones(f.nnz), f.indices, f.indptr), f.shape) @ paths
+        return paths
 
     @cached_property
     def _transposed(self) -> list[Matrix]:
@@ -172,14 +239,14 @@ class Transitions:
         """The transitions of just these pairs, without the draws that only others need."""
         factors, used = [], pairs
         for factor in self._factors[:-1]:
-            part = factor[used]
-            is_used = np.zeros(part.shape[1], bool)
-            is_used[part.indices] = True
-            used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[part.indices]
-            factors.append(
-                sparse.csr_matrix((part.data, columns, part.indptr), (part.shape[0], len(used)))
-            )
+            part, used = _narrowed(factor[used])
+            factors.append(part)
         return Transitions(_shortened([*factors, self._factors[-1][used]]))
+
+    def among(self, states: Rows) -> "Transitions":
+        """With one pair for each state: the chain of these states, which lead to no others."""
+        *factors, last = self.of(states)._factors
+        return Transitions([*factors, last[:, states]])
 
     def backward(self, values: Reals) -> Reals:
         """For each pair, the mean of the next state's value."""
@@ -190,12 +257,14 @@ class Transitions:
         return reduce(lambda vector, factor: factor @ vector, self._transposed, masses)
 
     def matrix(self) -> Matrix:
-        return reduce(lambda left, right: left @ right, self._factors)
+        return reduce(_product, self._factors)
 
     def rows(self, pairs: Rows, most: int) -> Matrix | None:
-        """The matrix of these pairs, or None if it has more than `most` entries. It is multiplied
-        out in growing groups, so that this shows early."""
+        """The matrix of these pairs, or None if it has more than `most` entries. If that may be
+        so, it is multiplied out in growing groups, so that this shows early."""
         parts, done, entries = [], 0, 0
+        if self._paths[pairs].sum() <= min(most, _ENTRIES_AT_ONCE):
+            parts, done = [reduce(_product, self._factors[1:], self._factors[0][pairs])], len(pairs)
         while done < len(pairs):
             surely = max(1, _ENTRIES_AT_ONCE // max(factor.shape[1] for factor in self._factors))
             size = max(surely, min(4 * done, _ENTRIES_AT_ONCE * done // (entries + 1)))
@@ -203,7 +272,9 @@ class Transitions:
             done, entries = done + size, entries + parts[-1].nnz
             if entries > most:
                 return None
-        return parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr")
+        whole = sparse.vstack(parts, "csr") if parts[1:] else parts[0]
+        whole.sum_duplicates()
+        return whole
 
     def graph(self, discount: float) -> Matrix:
         """With one pair for each state: a square matrix over the states and then the draws."""
@@ -236,22 +307,42 @@ class DiscountedSums:
     def of(self, chain: Transitions, start: Reals, is_forward: bool) -> Reals:
         """The visits from a first distribution or, going backward, the value of some rewards."""
         discount, step = self._discount, chain.forward if is_forward else chain.backward
-        norm, graph = 1 if is_forward else math.inf, chain.graph(discount)
+        norm, nodes = 1 if is_forward else math.inf, chain.nodes
         accuracy = max(1e-14, 4e-15 / (1 - discount)) * (1 - discount) ** 2
-        total, term, count, nodes = start.copy(), start, 0, graph.shape[0]
+        total, term, count = start.copy(), start, 0
         patience = TUNING.most_iterations * (1 if nodes <= TUNING.most_nodes else 20)
         while nodes > TUNING.few_nodes and not self._is_slow:
-            self._budget.poll()
-            last, term = term, discount * step(term)
-            total += term
-            if np.linalg.norm(term - discount * last, norm) <= accuracy * np.linalg.norm(
-                total, norm
-            ):
+            for _ in range(_STEPS_BETWEEN_TESTS):
+                self._budget.poll()
+                last, term = term, discount * step(term)
+                total += term
+            change = np.linalg.norm(term - discount * last, norm)
+            if change <= accuracy * np.linalg.norm(total, norm):
                 return total + term * discount / (1 - discount)
-            self._is_slow = (count := count + 1) > patience
-        factors = linalg.splu((sparse.identity(nodes) - graph).tocsc(), diag_pivot_thresh=0)
+            self._is_slow = (count := count + _STEPS_BETWEEN_TESTS) > patience
+        system = (sparse.identity(nodes) - chain.graph(discount)).tocsc()
+        factors = linalg.splu(system, diag_pivot_thresh=0)
         padded = np.concatenate([start, np.zeros(nodes - len(start))])
         return np.asarray(factors.solve(padded, "T" if is_forward else "N")[: len(start)])
+
+
+def _product(left: Matrix, right: Matrix) -> Matrix:
+    """A left factor that only picks rows needs no sums."""
+    if np.diff(left.indptr).max(initial=0) > 1 or (left.data != 1).any():
+        return left @ right
+    rows = right[left.indices]
+    parts = rows.data, rows.indices, rows.indptr[left.indptr]
+    return sparse.csr_matrix(parts, (left.shape[0], right.shape[1]))
+
+
+def _narrowed(matrix: Matrix) -> tuple[Matrix, Rows]:
+    """The matrix without its empty columns, and the numbers of the other columns."""
+    numbers = np.zeros(matrix.shape[1], np.int32)
+    numbers[matrix.indices] = 1
+    used = np.flatnonzero(numbers)
+    numbers[used] = np.arange(len(used))
+    parts = matrix.data, numbers.take(matrix.indices), matrix.indptr
+    return sparse.csr_matrix(parts, (matrix.shape[0], len(used))), used
 
 
 def _shortened(factors: Sequence[Matrix]) -> list[Matrix]:
@@ -259,7 +350,7 @@ def _shortened(factors: Sequence[Matrix]) -> list[Matrix]:
     done = [factors[0]]
     for factor in factors[1:]:
         if np.diff(factor.indptr)[done[-1].indices].sum() <= done[-1].nnz + factor.nnz:
-            done[-1] = done[-1] @ factor
+            done[-1] = _product(done[-1], factor)
         else:
             done.append(factor)
     return done

@@ -89,9 +89,8 @@ class ListedJudge(Judge):
             chain = model.transitions.of(self._pairs(actions))
             masses = np.zeros(model.size)
             reached = chain.reached(model.first)
-            masses[reached] = np.maximum(
-                _LEAST_MASS, self._sums.of(chain, model.first, True)[reached]
-            )
+            sums = self._sums.of(chain.among(reached), model.first[reached], True)
+            masses[reached] = np.maximum(_LEAST_MASS, sums)
             weights = self._unit * masses[self.states]
         else:
             weights = self._forward(actions * model.size + self.states)

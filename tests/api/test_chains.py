@@ -1,5 +1,8 @@
 """A model's matrices, a policy's Markov chain, and functions as policies."""
 
+import math
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +10,9 @@ from scipy import sparse
 
 import planner
 from planner import InputError
+from planner.mdp.bellman import forecast
+from tests.oracles.random_textbook import random_textbook_model
+from tests.oracles.textbook_checks import eagerly
 from tests.support import GENERATORS, read
 
 WALK = """
@@ -33,6 +39,33 @@ def test_the_matrices_of_a_model_give_the_values_of_brute_force(seed):
     again = planner.from_arrays(P, R, model.discount).to_arrays()
     assert_allclose(again[1], R)
     assert_allclose(sparse.vstack(again[0]).toarray(), sparse.vstack(P).toarray())
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_matrices_of_wide_integers_are_those_of_brute_force(seed, tune):
+    tune(forecast, wide=2, fewest_pairs=0)
+    text, mdp, is_faulty, _ = random_textbook_model(seed, 12)
+    values = np.random.default_rng(seed).random(len(is_faulty))
+    with eagerly() if seed % 2 else nullcontext():
+        model = read(text)
+        if is_faulty.any():
+            with pytest.raises(InputError):
+                model.to_arrays()
+            return
+        P, R = model.to_arrays()
+        solution = planner.solve(model, horizon=math.inf, discount=0.5, tolerance=1e-9)
+        chain, table = planner.markov_chain(solution), planner.action_values(solution)
+    found = R + mdp.discount * np.array([m @ values for m in P]).T
+    assert_allclose(found[~mdp.terminal], mdp.q(values)[~mdp.terminal], atol=1e-9)
+    assert_allclose(chain.initial, mdp.initial, atol=1e-12)
+    mdp.discount, is_solved = 0.5, mdp.reached() & ~mdp.terminal
+    q = mdp.q(best := mdp.optimal_for_ever())[is_solved]
+    assert_allclose(solution.shown(table.reshape(R.shape)[is_solved]), q, atol=1e-6)
+    assert_allclose(
+        (solution.shown(chain.rewards) + chain.transitions @ best / 2)[is_solved],
+        q.max(1),
+        atol=1e-6,
+    )
 
 
 def test_the_chain_earns_the_values_of_its_policy():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from planner.compiler.problem import compile_problem
 from planner.compiler.reachability.search import find_reach
 from planner.compiler.reduction import reduced
-from planner.diagrams.manager import OutOfWork, allowance
+from planner.diagrams.manager import Budget, OutOfWork, allowance
 from planner.mdp.bellman.table import gigabytes
 from planner.mdp.criteria import Criterion, FiniteHorizon
 from planner.mdp.options import Options
@@ -21,7 +21,7 @@ from planner.runtime.limits import Limits
 from planner.runtime.status import OutOfMemory
 
 if TYPE_CHECKING:
-    from planner.compiler.arrays.problem import ArrayPlan
+    from planner.compiler.arrays.problem import ArrayPlan, ArrayProblem
     from planner.mdp.bellman.array_states import ArrayStates
 
 
@@ -77,10 +77,31 @@ def array_states(task: Task) -> "ArrayStates | None":
 def check_on_arrays(model: Model, all_states: bool) -> bool:
     """Raise the first fault in a solved state, as `check_model` does, if arrays suit the model.
     Tells whether they did."""
-    if model.observations or model.budgets or model.objective or matrices_of(model):
+    if not _is_plain(model):
         return False
     options = Options(all_states=all_states)
     return bool(array_states(Task(model, FiniteHorizon(1, 1, 0), options, Limits())))
+
+
+def quick_arrays(model: Model, count: float, budget: Budget) -> "ArrayProblem | None":
+    """The arrays over the variables in their declared order, if that is a quick way to the moves
+    of so many states. Its faults are not raised."""
+    from planner.compiler.arrays.families import family_ranges
+    from planner.compiler.arrays.lowering import Unsupported
+    from planner.compiler.arrays.problem import ArrayPlan
+
+    suits = _is_plain(model) and _is_wide(model, FiniteHorizon(1, 1, 0))
+    if suits and count >= TUNING.sparse_share * model.state_count:
+        with suppress(Unsupported, RecursionError):
+            plan = ArrayPlan(model, family_ranges(model), budget, keep_order=True)
+            compiling, backup, needed, _ = plan.forecast
+            if compiling + backup <= TUNING.cheap and needed <= budget.bytes_left / 4:
+                return plan.build(1)
+    return None
+
+
+def _is_plain(model: Model) -> bool:
+    return not (model.observations or model.budgets or model.objective or matrices_of(model))
 
 
 def _is_wide(model: Model, criterion: Criterion) -> bool:
