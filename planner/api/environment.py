@@ -1,8 +1,9 @@
 """Any model as an environment of Gymnasium, which is an optional library."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import gymnasium
@@ -11,16 +12,17 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from planner.formats.states import StateReader, pairs_of
-from planner.model.expressions import Const, Expr
+from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr
 from planner.model.matrices import matrices_of
 from planner.model.mdp import Action, LocatedExpr, Model, parents_first
 from planner.model.variables import Real, Value, Variable, exact
 from planner.runtime.errors import InputError
-from planner.simulation.evaluation import Column, Evaluator
+from planner.simulation.evaluation import Column, Evaluator, constant_ends, constant_outcomes
 from planner.simulation.positions import first_values
 from planner.simulation.sampling import Adversary, first_states
 
 _MOST_REMEMBERED = 200_000
+_TRUTHS = np.array([False]), np.array([True])
 _TRIES = 64  # of real parameters, to find some that are legal
 
 
@@ -28,18 +30,34 @@ class _Remembering(Evaluator):
     """Evaluates for one episode of a finite model. An expression mostly reads a few variables, so
     its value is kept for the next time that they have the same values."""
 
-    def __init__(self, rng: np.random.Generator, state: Any, memory: dict[Any, Column]) -> None:
-        super().__init__(1, rng, False, state)
-        self._memory = memory
+    def __init__(self, rng: np.random.Generator, memory: dict[Any, Column]) -> None:
+        super().__init__(1, rng, False, {})
+        self._memory, self._values = memory, dict[Variable, Any]()
+
+    def put(self, variable: Variable, column: Column) -> None:
+        self.columns[variable], self._values[variable] = column, column.item()
 
     def of(self, e: Expr) -> Column:
-        columns = self.columns
-        key = e, *[columns[v].item() if v in columns else None for v in e.reads]
-        if (found := self._memory.get(key)) is None:
-            if len(self._memory) >= _MOST_REMEMBERED:
-                self._memory.clear()
-            found = self._memory[key] = super().of(e)
-        return found
+        found = self._memory.get(key := (e, *map(self._values.get, e.reads)))
+        return self._kept(key, super().of(e)) if found is None else found
+
+    def draw(self, e: Expr, wanted: Column = None) -> Column:
+        """It takes the same random numbers as a draw for many episodes does."""
+        if type(e) is Certain:
+            found = self._memory.get(key := (e, *map(self._values.get, e.reads)))
+            return self._kept(key, super().draw(e)) if found is None else found
+        if type(e) is Bernoulli:
+            return _TRUTHS[self.rng.random() < self.of(e.probability).item()]
+        if type(e) is Categorical and (fixed := _fixed_draw(e, self._type(e.kind))):
+            ends, columns = fixed
+            return columns[bisect_right(ends, self.rng.random() * ends[-1], hi=len(ends) - 1)]
+        return super().draw(e, _TRUTHS[True] if wanted is None else wanted)
+
+    def _kept(self, key: Any, column: Column) -> Column:
+        if len(self._memory) >= _MOST_REMEMBERED:
+            self._memory.clear()
+        self._memory[key] = column
+        return column
 
 
 class Environment(gymnasium.Env[Any, Any]):
@@ -62,7 +80,21 @@ class Environment(gymnasium.Env[Any, Any]):
         self._draws: dict[int, Mapping[Variable, LocatedExpr]] = {}  # by action, parents first
         # An expression over matrices makes draws of its own.
         self._memory = None if model.is_hybrid or matrices_of(model) else dict[Any, Column]()
+        self._sources = [
+            next((v for v, o in model.visible.items() if o is x), x) for x in self._shown
+        ]
+        conditions = [action.legal.expression for action in model.actions]
+        self._usual_mask = np.array(
+            [not isinstance(c, Const) or c.value for c in conditions], np.int8
+        )
+        self._conditions = [  # those that read the state, and no real parameter
+            (number, c)
+            for number, c in enumerate(conditions)
+            if not isinstance(c, Const) and c.reads <= set(model.states)
+        ]
         self.observation_space = _space_of(self._shown)
+        self._is_dictionary = isinstance(self.observation_space, spaces.Dict)
+        self._is_single = isinstance(self.observation_space, spaces.Discrete)
         self.action_space: spaces.Space[Any] = spaces.Discrete(len(model.actions))
         if self._parameters:
             self.action_space = spaces.Tuple([self.action_space, _box(self._parameters)])
@@ -90,8 +122,7 @@ class Environment(gymnasium.Env[Any, Any]):
             pairs = pairs_of(given, [v for v in self.model.states if v.name not in time])
             given = StateReader(self.model.states).state({**time, **dict(pairs)}.items())
         episodes = partial(Evaluator, 1, self.np_random, self.model.is_hybrid)
-        self._state, self._steps = first_states(self.model, episodes, 1, self.np_random, given), 0
-        self._is_over = self._holds(self.model.terminal.expression)
+        self._enter(first_states(self.model, episodes, 1, self.np_random, given), 0)
         self._seen = {variable: self._state[variable] for variable in self.model.seen_at_start}
         return self._observation(self._state), {"action_mask": self.action_masks()}
 
@@ -104,8 +135,8 @@ class Environment(gymnasium.Env[Any, Any]):
             raise InputError(f"an action is a number below {len(self.action_names)}, not {number}")
         if self._is_over:
             return self._observation(self._state), 0.0, True, False, self._info(False)
-        values = np.ravel(settings).tolist() if self._parameters else ()
-        chosen = dict(zip(self._parameters, values, strict=True))
+        own = self._parameters
+        chosen = dict(zip(own, np.ravel(settings).tolist(), strict=True)) if own else {}
         now = self._if_legal(self.model.actions[number], chosen)
         if is_replaced := now is None:
             number, now = self._first_legal(number)
@@ -116,43 +147,49 @@ class Environment(gymnasium.Env[Any, Any]):
         if number not in self._draws:
             self._draws[number] = parents_first(taken.dynamics)
         for variable, located in self._draws[number].items():
-            now.columns[variable] = now.draw(located.expression)
-        reward = float(now.of(taken.reward.expression)[0])
-        self._state = {variable: now.columns[variable.primed] for variable in self._state}
-        self._seen = {variable: now.columns[variable] for variable in self.model.observations}
-        self._steps += 1
-        self._is_over = self._holds(self.model.terminal.expression)
-        seen = self._observation({**now.columns, **self._state})
+            now.put(variable, now.draw(located.expression))
+        reward, columns = float(now.of(taken.reward.expression).item()), now.columns
+        self._seen = {variable: columns[variable] for variable in self.model.observations}
+        self._enter(
+            {variable: columns[variable.primed] for variable in self._state}, self._steps + 1
+        )
+        seen = self._observation(self._seen | self._state if self._seen else self._state)
         is_cut = self._steps >= self.horizon and not self._is_over
         return seen, reward, self._is_over, is_cut, self._info(is_replaced)
 
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each action that is legal now, or whose precondition reads a real parameter."""
-        known, conditions = self._state.keys(), [action.legal[0] for action in self.model.actions]
-        return np.array([not c.reads <= known or self._holds(c) for c in conditions], np.int8)
+        mask = self._usual_mask.copy()
+        for number, condition in self._conditions if self._state else ():
+            mask[number] = bool(self._now.of(condition).item())
+        return mask
+
+    def _enter(self, state: dict[Variable, Column], steps: int) -> None:
+        self._state, self._steps = state, steps
+        self._now = self._evaluator()
+        self._is_over = _holds(self._now, self.model.terminal.expression)
 
     def _info(self, is_replaced: bool) -> dict[str, Any]:
         return {"action_mask": self.action_masks(), "is_replaced": is_replaced}
 
     def _evaluator(self) -> Evaluator:
-        if self._memory is not None:
-            return _Remembering(self.np_random, dict(self._state), self._memory)
-        return Evaluator(1, self.np_random, self.model.is_hybrid, dict(self._state))
-
-    def _holds(self, condition: Expr) -> bool:
-        if isinstance(condition, Const):
-            return bool(condition.value)
-        return bool(self._evaluator().of(condition)[0])
+        if self._memory is None:
+            return Evaluator(1, self.np_random, self.model.is_hybrid, dict(self._state))
+        now = _Remembering(self.np_random, self._memory)
+        for variable, column in self._state.items():
+            now.put(variable, column)
+        return now
 
     def _if_legal(self, action: Action, chosen: Mapping[Variable, Any]) -> Evaluator | None:
         """An evaluator with the state and these parameters, if they make the action legal."""
-        now = self._evaluator()
+        now = self._evaluator() if self._memory is None else self._now
+        now.rng = self.np_random
         for parameter in action.parameters.variables:
             low, high = _ends(parameter)
             if not (low <= chosen[parameter] <= high and math.isfinite(chosen[parameter])):
                 return None
             now.columns[parameter] = np.array([exact(chosen[parameter])], object)
-        return now if now.of(action.legal.expression)[0] else None
+        return now if _holds(now, action.legal.expression) else None
 
     def _first_legal(self, asked: int) -> tuple[int, Evaluator]:
         """Real parameters are sought near 0, at the ends of their types, and then at random."""
@@ -167,17 +204,29 @@ class Environment(gymnasium.Env[Any, Any]):
         raise InputError(f"{self.action_names[asked]} is not legal here, and no other was found")
 
     def _observation(self, columns: Mapping[Variable, Column]) -> Any:
-        def entry(v: Variable) -> Any:
-            if v.is_real:
-                return np.array([float(columns[v][0]) if v in columns else np.clip(0, *_ends(v))])
-            return np.int64(v.domain.indices[columns[v].item()] if v in columns else 0)
+        entries = [_entry(variable, columns.get(variable)) for variable in self._sources]
+        if self._is_dictionary:
+            pairs = zip(self._shown, entries, strict=True)
+            return {v.name: np.array([x]) if v.is_real else np.int64(x) for v, x in pairs}
+        return entries[0] if self._is_single else np.array(entries)
 
-        columns = {**columns, **{o: columns[v] for v, o in self.model.visible.items()}}
-        entries = list(map(entry, self._shown))
-        if isinstance(self.observation_space, spaces.Dict):
-            return {v.name: x for v, x in zip(self._shown, entries, strict=True)}
-        is_single = isinstance(self.observation_space, spaces.Discrete)
-        return int(entries[0]) if is_single else np.array(entries).ravel()
+
+@lru_cache(maxsize=256)
+def _fixed_draw(e: Categorical, kind: type) -> tuple[list[float], list[Column]] | None:
+    """The running sums of the weights and a column for each outcome, if all are constants."""
+    ends, values = constant_ends(e), constant_outcomes(e, False, kind)
+    return None if ends is None or values is None else (ends.tolist(), list(values[:, None]))
+
+
+def _holds(now: Evaluator, condition: Expr) -> bool:
+    return bool(condition.value if isinstance(condition, Const) else now.of(condition).item())
+
+
+def _entry(variable: Variable, column: Column) -> float:
+    """A real value, or the position of a finite one."""
+    if variable.is_real:
+        return float(np.clip(0, *_ends(variable)) if column is None else column.item())
+    return 0 if column is None else variable.domain.indices[column.item()]
 
 
 def _ends(variable: Variable) -> tuple[float, float]:

@@ -22,6 +22,9 @@ from planner.simulation.evaluation import Column, Evaluator, numbers_in
 from planner.simulation.faults import FaultFinder
 from planner.solution.interfaces import NO_ACTION, Controller, Decisions, Indices, Policy, States
 
+_MOST_REMEMBERED = 2**21  # states
+_UNKNOWN = NO_ACTION - 1
+
 
 def evaluator_at(names: Names, states: States, steps_to_go: object, is_exact: bool) -> Evaluator:
     """Evaluates expressions at these states. `steps_to_go` is one number, or one for each state."""
@@ -102,6 +105,12 @@ class RulePolicy(StatePolicy):
 
     rule: Rule
 
+    def controller(self, episodes: int, is_external: bool = False) -> Controller:
+        names = self.rule.names
+        if names.model.is_hybrid or names.countdown or names.model.state_count > _MOST_REMEMBERED:
+            return self
+        return _RememberingController(self, [len(v.domain) for v in names.model.states])
+
     def decide(self, states: States, steps_to_go: int | None = None) -> Decisions:
         rule, names, model = self.rule, self.rule.names, self.rule.names.model
         if names.countdown and steps_to_go is None:
@@ -121,6 +130,22 @@ class RulePolicy(StatePolicy):
         counts = [len(action.parameters.variables) for action in model.actions] + [0]
         rows = zip(actions.tolist(), zip(*columns, strict=True), strict=True)
         return Decisions(actions, [list(map(Fraction, row[: counts[n]])) for n, row in rows])
+
+
+class _RememberingController:
+    """Asks a policy only about the finite states that no episode has been in before."""
+
+    def __init__(self, policy: Controller, shape: Sequence[int]) -> None:
+        self._policy, self._shape, self.observe = policy, shape, policy.observe
+        self._actions = np.full(math.prod(shape), _UNKNOWN)
+
+    def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
+        table = np.asarray(states, np.int64)
+        actions = self._actions.take(places := np.ravel_multi_index(tuple(table.T), self._shape))
+        if len(new := np.flatnonzero(actions == _UNKNOWN)):
+            found = self._policy.act(episodes[new], table[new], steps_to_go).actions
+            actions[new] = self._actions[places[new]] = found
+        return Decisions(actions, [()] * len(actions))
 
 
 def named_state(model: Model, point: Point) -> dict[Variable, Value]:

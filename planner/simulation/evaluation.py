@@ -85,6 +85,10 @@ class Evaluator:
         self.columns[variable] = self.column(variable, positions)
         self._positions[variable] = positions
 
+    def put(self, variable: Variable, column: Column) -> None:
+        """Give a variable these values."""
+        self.columns[variable] = column
+
     def of(self, e: Expr) -> Column:
         if e not in self._known:
             found = self._of(e)
@@ -151,22 +155,22 @@ class Evaluator:
 
     def _of(self, e: Expr) -> Any:
         match e:
+            case Call(name, operands) if not rounding.needs_exactness(e):
+                return self._call(name, list(map(self.of, operands)), e.kind)
+            case Call():
+                return self._near_reals(e) if _reads_real(e) else self._without_rounding(e)
+            case Read(variable):
+                return self.columns[variable]
             case Const(value):
                 is_fraction = self.is_exact and e.kind is Kind.REAL
                 constant = exact_value(e) if is_fraction else self._plain(value)
                 return np.array(constant, self._type(e.kind))
-            case Read(variable):
-                return self.columns[variable]
             case LazySwitch(variable) if e.column:
                 return e.column(self.columns[variable].astype(np.int64), self.rng)
             case Switch() if (found := self._looked_up(e)) is not None:
                 return found
             case Cases() | Switch():
                 return self._branch(e, self.of)
-            case Call() if rounding.needs_exactness(e):
-                return self._near_reals(e) if _reads_real(e) else self._without_rounding(e)
-            case Call(name, operands):
-                return self._call(name, list(map(self.of, operands)), e.kind)
         return np.zeros((), self._type(e.kind))
 
     def _looked_up(self, e: Switch) -> Column:
@@ -306,12 +310,12 @@ class Evaluator:
 
     def _from_categorical(self, e: Categorical, wanted: Column) -> Column:
         shares = self.rng.random(self.count)
-        if (ends := _constant_ends(e)) is not None:
+        if (ends := constant_ends(e)) is not None:
             picks = ends[:-1].searchsorted(shares * ends[-1], side="right")
         else:
             ends = np.cumsum([self.of(weight).astype(float) for weight in e.weights], axis=0)
             picks = (ends[:-1] <= shares * ends[-1]).sum(axis=0)
-        if (constants := _constant_outcomes(e, self.is_exact, self._type(e.kind))) is not None:
+        if (constants := constant_outcomes(e, self.is_exact, self._type(e.kind))) is not None:
             return constants[picks]
         picked = numbers_in(picks)
         places = np.searchsorted(picked, picks) if len(picked) < len(e.outcomes) else picks
@@ -395,14 +399,14 @@ def _distinct_rows(columns: Iterable[Column]) -> tuple[Column, Column]:
 
 
 @lru_cache(maxsize=256)
-def _constant_ends(e: Categorical) -> Column:
+def constant_ends(e: Categorical) -> Column:
     """The running sums of the weights, or None if they depend on variables."""
     weights = [float(weight.value) for weight in e.weights if isinstance(weight, Const)]
     return np.cumsum(weights) if len(weights) == len(e.weights) else None
 
 
 @lru_cache(maxsize=256)
-def _constant_outcomes(e: Categorical, is_exact: bool, kind: type) -> Column:
+def constant_outcomes(e: Categorical, is_exact: bool, kind: type) -> Column:
     """The value of each outcome, or None unless all are plain constants."""
     fixed = [x.value for x in e.outcomes if isinstance(x, Certain)]
     values = [x.value for x in fixed if isinstance(x, Const) and not isinstance(x.value, Rounded)]

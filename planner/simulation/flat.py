@@ -26,9 +26,9 @@ class Tuning(NamedTuple):
 TUNING = Tuning()
 
 
-def flat_model(solution: Solution, steps: float) -> FlatModel | None:
-    """The model for so many steps of all episodes under the solution's policy, if it suits the
-    kernel. That pays expected rewards, so the reward must not depend on a draw."""
+def flat_model(solution: Solution, steps: float, is_own: bool = True) -> FlatModel | None:
+    """The model for so many steps of all episodes under the solution's own policy, or another, if it
+    suits the kernel. That pays expected rewards, so the reward must not depend on a draw."""
     model = solution.model
     if model.is_hybrid or model.observations or model.budgets or matrices_of(model):
         return None
@@ -43,7 +43,7 @@ def flat_model(solution: Solution, steps: float) -> FlatModel | None:
     try:
         with allowance(budget := Budget(), TUNING.least_work + TUNING.work_for_a_step * steps):
             problem = compile_problem(model, budget)
-            may_meet_a_fault = problem.faults and not solution.policy.has_diagram
+            may_meet_a_fault = problem.faults and not (is_own and solution.policy.has_diagram)
             return None if may_meet_a_fault else FlatProblem(problem).kernel
     except (OutOfWork, InputError, MemoryError):  # another engine has solved this model
         return None
@@ -66,7 +66,7 @@ class KernelRun:
             rng,
             kernel,
         )
-        self._rows = np.ascontiguousarray(rows, np.int32)
+        self._rows, self._threads = np.ascontiguousarray(rows, np.int32), os.cpu_count() or 1
         self.records: dict[str, list[Any]] = {}
         self.alive = np.arange(len(rows))  # the episodes that have not ended
 
@@ -76,8 +76,8 @@ class KernelRun:
         numbers = self._controller.act(alive, rows.astype(np.int64), steps_to_go).actions
         pairs = zip(solution.model.states, rows[0].tolist(), strict=True)
         state = {variable.name: variable.domain.values[position] for variable, position in pairs}
-        seed, threads = int(self._rng.integers(2**63)), os.cpu_count() or 1
-        rewards = self._kernel.step(rows, numbers, seed, len(rows), threads)
+        seed = int(self._rng.integers(2**63))
+        rewards = self._kernel.step(rows, numbers, seed, len(rows), self._threads)
         if (has_ended := numbers < 0).any():
             if steps_to_go < math.inf:  # a later rule may have an action
                 has_ended[has_ended] = self._is_terminal(rows[has_ended])

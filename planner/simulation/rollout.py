@@ -70,8 +70,10 @@ def simulate(
     schedule, uses = _schedule(solution, steps), np.zeros(len(model.budgets))
     remaining = schedule[-steps_left:] if steps_left else schedule
 
-    is_plain = controller is None and not (records or explore)
-    kernel = flat_model(solution, episodes * len(remaining)) if is_plain else None
+    is_plain = (controller is None or is_merged) and not (records or explore)
+    kernel = (
+        flat_model(solution, episodes * len(remaining), controller is None) if is_plain else None
+    )
     if controller is None:
         controller = _own_controller(solution, episodes, seed)
     run: Run | KernelRun

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from planner.model.mdp import LocatedExpr, parents_first
-from planner.model.variables import Variable
+from planner.model.variables import NO_END, Variable
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, Evaluator, numbers_in, positions_in
 from planner.simulation.outcomes import Step, Taken, empty_records
@@ -141,8 +141,10 @@ class Run:
                 return [None if variable.is_real else variable.domain.values[0]] * len(rows)
             if variable.is_real:
                 return list(map(float, now.columns[variable]))
-            places = positions_in(variable, now.columns[variable]).tolist()
-            return list(map(variable.domain.values.__getitem__, places))
+            places, domain = positions_in(variable, now.columns[variable]), variable.domain
+            if domain.is_range and abs(first := int(domain.values[0])) < NO_END:
+                return cast(list[Any], (places + first).tolist())
+            return list(map(domain.values.__getitem__, places.tolist()))
 
         episode, step, action, reward = self._keys
         columns = {

@@ -45,6 +45,14 @@ def test_the_trace_and_the_ends_are_those_of_the_expressions(tune, horizon):
     assert in_kernel.trace[0].state == {"place": "home", "bags": 2}
 
 
+def test_a_rule_earns_its_exact_value():
+    solution = planner.solve(planner.load("sysadmin", n=3), horizon=6)
+    rule = "if up[1] then reboot[2] else reboot[1]"
+    outcome = planner.simulate(solution, rule=rule, episodes=20_000)
+    exact = planner.evaluate(solution, rule=rule).summary["value"]
+    assert abs(outcome.mean - exact) <= 4.5 * outcome.stderr
+
+
 def test_a_reward_that_is_drawn_keeps_its_spread():
     text = (
         "state on: bool = true\nlet win ~ bernoulli(0.5)\naction bet { reward 2 * win }\nhorizon 1"
