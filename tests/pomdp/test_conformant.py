@@ -11,7 +11,7 @@ import pytest
 import planner
 from planner.api import searching as answers
 from planner.inference.mmap import solver as mmap_solver
-from planner.pomdp.conformant import chain
+from planner.pomdp.conformant import chain, vectors
 from tests.support import GENERATORS, read
 
 EXACT = ["beliefs", "mmap", "ssat", "ilp"]
@@ -50,7 +50,15 @@ def assert_is_optimal(kind, seed, horizon, **options):
 
 @pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("seed", range(30))
-def test_belief_search_finds_the_best_plan(kind, seed):
+def test_belief_search_finds_the_best_plan(kind, seed, tune):
+    tune(vectors, most_states=0)
+    assert_is_optimal(kind, seed, 4)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(10))
+def test_the_search_over_vectors_finds_it_too(kind, seed, tune):
+    tune(vectors, first_width=1, head_start=10**12)
     assert_is_optimal(kind, seed, 4)
 
 
@@ -58,6 +66,7 @@ def test_belief_search_finds_the_best_plan(kind, seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_bounds_that_were_rounded_outwards_still_lead_to_it(kind, seed, tune):
     tune(chain, most_nodes=3)
+    tune(vectors, most_states=seed % 2 * 256)
     assert_is_optimal(kind, seed, 4)
 
 

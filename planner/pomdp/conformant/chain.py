@@ -78,8 +78,16 @@ class DiagramChain(Chain[Add]):
                 return total, step
         return total, len(plan)
 
+    def solved_states(self) -> tuple[Add, list[int]]:
+        """The set of the states that can be met, and the numbers of the state variables."""
+        return self._forward.copy(self._solved), self._states
+
+    def action_bounds(self, step: int) -> Sequence[Add]:
+        """For each action, the most that can be earned from each state on."""
+        return self._bounds[step].by_action
+
     def upper_bounds(self, step: int, belief: Add) -> Reals:
-        return np.array([self._total(belief * most) for most in self._bounds[step].by_action])
+        return np.array([self._total(belief * most) for most in self.action_bounds(step)])
 
     def after(self, step: int, belief: Add, action: int) -> tuple[float, Add]:
         going_on = belief * self._alive * self._discount

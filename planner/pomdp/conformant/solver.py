@@ -22,6 +22,7 @@ from planner.model.expressions import Certain, Const
 from planner.model.mdp import Initial, LocatedExpr, Model
 from planner.model.settings import AVERAGE
 from planner.model.variables import Value
+from planner.pomdp.conformant import vectors
 from planner.pomdp.conformant.chain import DiagramChain
 from planner.pomdp.conformant.clauses import Clauses
 from planner.pomdp.conformant.encoding import encoded
@@ -89,10 +90,15 @@ def best_plan(
     chain.look_ahead()
     if settings.method == "beliefs" or not steps:
         task = belief_search(chain, bounds, list, budget)
+        helper, delays = (
+            vectors.vector_search(chain, bounds, budget),
+            {task: vectors.TUNING.head_start},
+        )
+        yield from race(bounds, budget, [task], [helper], delays)
     else:
         bounds.cap(chain.first_gain + chain.upper_bounds(0, chain.first).max())
         task = _Translation(model, criterion, settings, chain, bounds, budget).run()
-    yield from race(bounds, budget, [task])
+        yield from race(bounds, budget, [task])
 
 
 @dataclass
