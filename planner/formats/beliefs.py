@@ -79,11 +79,13 @@ def history_steps(actions: Sequence[str], text: str) -> list[tuple[str, list[tup
 
 
 def action_number(actions: Sequence[str], name: str) -> int:
+    if name in actions:
+        return actions.index(name)
     similar = [action for action in actions if action.casefold() == name.casefold()]
-    if name not in actions and len(similar) != 1:
+    if len(similar) != 1:
         hint = suggestion(name, actions) or f"; the actions are {listing(actions)}"
         raise InputError(f"there is no action '{name}'{hint}")
-    return actions.index(name if name in actions else similar[0])
+    return actions.index(similar[0])
 
 
 def _first_cases(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from planner.formats.beliefs import Mixture, action_number
 from planner.formats.states import StateReader
 from planner.mdp.criteria import CRITERIA
 from planner.mdp.options import Options
+from planner.model.mdp import Model
 from planner.model.variables import Real, Value, Variable, show, show_assignment
 from planner.pomdp.backends import choose_engine
 from planner.pomdp.engine import Start
@@ -51,6 +52,7 @@ class Agent:
         self._declared = {Variable(o.name, Real()) if o.is_real else o: o for o in observations}
         self._reader = StateReader(list(self._declared))
         self.steps_to_go: float = criterion.horizon
+        self._blanks = cache(partial(_blank_observations, self._model))
         self._given: Any = None  # the belief, unless it is the first
         self._place(belief, steps_to_go)
 
@@ -170,7 +172,7 @@ class Agent:
         engine = self.engine
         if self._is_last:
             return [engine.reward(self._belief, action) for action in engine.actions]
-        return [engine.action_node(self.belief_node, action).lower() for action in engine.actions]
+        return engine.lookahead(self._belief, self.steps_to_go)
 
     def _with(self, belief: Any, steps_to_go: float) -> "Agent":
         other = object.__new__(type(self))  # a shallow copy, in a fifth of the time of `copy`
@@ -207,17 +209,10 @@ class Agent:
     def _seen(self, action: int, pairs: Iterable[tuple[str, Value]]) -> Seen:
         """An observation that tells nothing under this action may be left out, and so may a fully
         observed variable whose next value is certain."""
-        observations, dynamics = self._model.observations, self._model.actions[action].dynamics
-        given = self._reader.partial_state(pairs)
-        values: dict[Variable, Any] = {self._declared[variable]: x for variable, x in given.items()}
-        for o in observations:
-            if o in values or dynamics[o].expression.reads:
-                continue
-            if not any(o in located.expression.reads for located in dynamics.values()):
-                nothing = Evaluator(1, np.random.default_rng(0), self._model.is_hybrid, {})
-                (x,) = nothing.draw(dynamics[o].expression).tolist()
-                values[o] = x if o.is_real else o.domain.indices[x]
-        values |= self._implied(action, values)
+        observations, given = self._model.observations, self._reader.partial_state(pairs)
+        values = self._blanks(action) | {self._declared[v]: x for v, x in given.items()}
+        if len(values) < len(observations):
+            values |= self._implied(action, values)
         if missing := [f"{o.name}=..." for o in observations if o not in values]:
             raise InputError(f"after {self._names[action]}, say what was seen: {listing(missing)}")
         positions = tuple(values[o] for o in observations if not o.is_real)
@@ -236,3 +231,15 @@ class Agent:
         cases = [dict(zip(observations, signal.positions, strict=True)) for signal in possible]
         fitting = [case for case in cases if values.items() <= case.items()] or cases[:1]
         return {o: fitting[0][o] for o in missing} if len(fitting) == 1 else {}
+
+
+def _blank_observations(model: Model, action: int) -> dict[Variable, Any]:
+    """A possible value for each observation that tells nothing under this action."""
+    dynamics, values = model.actions[action].dynamics, dict[Variable, Any]()
+    read = frozenset[Variable]().union(*[located.expression.reads for located in dynamics.values()])
+    for o in model.observations:
+        if not (dynamics[o].expression.reads or o in read):
+            nothing = Evaluator(1, np.random.default_rng(0), model.is_hybrid, {})
+            (x,) = nothing.draw(dynamics[o].expression).tolist()
+            values[o] = x if o.is_real else o.domain.indices[x]
+    return values

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -106,6 +105,11 @@ class Engine(ABC, Generic[F, B]):
     def reward(self, belief: B, action: int) -> float:
         return self.mean(self._rewards[action], belief)
 
+    def lookahead(self, belief: B, steps: float) -> list[float]:
+        """What each action earns, with the best known plan after each observation."""
+        node = self.belief_node(belief, steps)
+        return [self.action_node(node, action).lower() for action in self.actions]
+
     def within(self, f: F, block: int) -> F:
         """Restrict a function of all states to one block."""
         return f
@@ -147,9 +151,9 @@ class Engine(ABC, Generic[F, B]):
         if (alpha_set := self.alpha_sets.get((steps, block))) is None:
             alpha_set = self.new_alpha_set(block, steps)
             for plan in self.blind_plans(steps):
-                alpha_set.add(replace(plan, alpha=self.within(plan.alpha, block)))
+                alpha_set.add(plan.with_alpha(self.within(plan.alpha, block)))
             for plan in self.stored_plans.get(alpha_set.key, ()):
-                alpha_set.add(replace(plan, alpha=self.load(plan.alpha)))
+                alpha_set.add(plan.with_alpha(self.load(plan.alpha)))
             if not self.stored_plans:
                 alpha_set.start_pruning()
             self.alpha_sets[alpha_set.key] = alpha_set

@@ -31,6 +31,9 @@ class Plan:
     is_active: bool = False
     is_used: bool = True  # whether a belief has chosen it since the last pruning
 
+    def with_alpha(self, alpha: Any) -> "Plan":
+        return Plan(self.action, self.signals, self.successors, alpha, self.key)
+
 
 class ActionNode(Protocol):
     """One action at one belief (a Q node), with bounds on what follows each observation."""

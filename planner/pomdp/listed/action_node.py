@@ -1,6 +1,7 @@
 """One action at one belief over a block of listed states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,19 +23,33 @@ _WORK_OF_A_CALL = 8000  # of the kernel, with the Python around it
 
 
 def expected(f: Vector, chances: Vector, may_be_infinite: bool = True) -> float:
-    return float((np.where(chances > 0, f, 0.0) if may_be_infinite else f) @ chances)
+    return float((np.where(chances > 0, f, 0.0) if may_be_infinite else f).dot(chances))
+
+
+class InitialBounds(NamedTuple):
+    action_bounds: Vector  # a column for each action
+    span: float  # by which they can exceed the value of a plan
 
 
 class ListedAlphaSet(AlphaSet):
     """Alpha vectors as the columns of a matrix, beside the sawtooth upper bound of their block."""
 
-    def __init__(self, block: int, steps: float, action_bounds: Vector, span: float) -> None:
+    def __init__(
+        self, block: int, steps: float, shape: tuple[int, int], bounds: Callable[[], InitialBounds]
+    ) -> None:
+        """`shape` has the numbers of states and actions. Only a search asks for the `bounds`."""
         super().__init__(block, steps)
-        self.action_bounds = action_bounds  # a column for each action
-        states, actions = action_bounds.shape
-        self.matrix = np.empty((states, 2 * actions))  # a column for each plan
-        self.sawtooth = Sawtooth(action_bounds, span)
+        self.matrix = np.empty((shape[0], 2 * shape[1]))  # a column for each plan
         self.points: dict[int, BeliefNode] = {}
+        self._bounds = cache(bounds)
+
+    @cached_property
+    def action_bounds(self) -> Vector:
+        return self._bounds().action_bounds
+
+    @cached_property
+    def sawtooth(self) -> Sawtooth:
+        return Sawtooth(*self._bounds())
 
     def add(self, plan: Plan) -> None:
         super().add(plan)

@@ -13,7 +13,12 @@ from planner.mdp.criteria import Criterion
 from planner.model.variables import Variable
 from planner.pomdp.engine import MOST_ITERATIONS, NEARLY_EQUAL, Start
 from planner.pomdp.finite import NOT_SOLVED, FiniteEngine, Vector
-from planner.pomdp.listed.action_node import ListedActionNode, ListedAlphaSet, expected
+from planner.pomdp.listed.action_node import (
+    InitialBounds,
+    ListedActionNode,
+    ListedAlphaSet,
+    expected,
+)
 from planner.pomdp.listed.blocks import Belief, BlockAction, BlockEdge, find_blocks, outcome_groups
 from planner.pomdp.listed.chains import Indices
 from planner.pomdp.listed.process import ListedAction, Process
@@ -133,16 +138,21 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         return action_bounds
 
     def reward(self, belief: Belief, action: int) -> float:
-        return self.mean(self.within(self.process.steps[action].reward, belief.block), belief)
+        rewards = self.within(self.process.steps[action].reward, belief.block)
+        return expected(rewards, belief.chances, self.banned[action])
 
     def within(self, f: Vector, block: int) -> Vector:
         return f[self.members[block]]
 
     def new_alpha_set(self, block: int, steps: float) -> ListedAlphaSet:
+        shape = len(self.members[block]), len(self.actions)
+        return ListedAlphaSet(block, steps, shape, partial(self._initial_bounds, block, steps))
+
+    def _initial_bounds(self, block: int, steps: float) -> InitialBounds:
         action_bounds = np.column_stack([self.within(f, block) for f in self.action_bounds(steps)])
         worst = self.reward_range[0] * self.criterion.weight_of(steps)
         span = math.inf if any(self.banned) else float(action_bounds.max()) - worst
-        return ListedAlphaSet(block, steps, action_bounds, span)
+        return InitialBounds(action_bounds, span)
 
     def alpha_set(self, block: int, steps: float) -> ListedAlphaSet:
         return cast(ListedAlphaSet, super().alpha_set(block, steps))
@@ -166,6 +176,27 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
     def action_node(self, node: BeliefNode, action: int) -> ListedActionNode:
         effect = self.effect(node.belief.block, action)
         return ListedActionNode(self, node, action, effect, self.next_sets(node.alpha_set, action))
+
+    def lookahead(self, belief: Belief, steps: float) -> list[float]:
+        """It makes no nodes, and so needs no upper bound."""
+        (block, chances), values = belief, []
+        for action in self.actions:
+            effect, future = self.effect(block, action), 0.0
+            for edge in effect.edges:
+                plans, count = (
+                    self.alpha_set(edge.block, steps - 1),
+                    edge.branches.stop - edge.branches.start,
+                )
+                best, winners = np.empty(count), np.empty(count, np.int32)
+                best.fill(-math.inf)
+                edge.transition.raise_to(chances, plans.matrix, 0, len(plans.plans), best, winners)
+                if (total := sum(best.tolist())) == -math.inf:  # or some branch cannot happen
+                    total = sum(best[edge.transition.masses(chances) > 0].tolist())
+                future += total
+            values.append(
+                expected(effect.reward, chances, self.banned[action]) + self.discount * future
+            )
+        return values
 
     def _block_action(self, block: int, action: int) -> BlockAction:
         step, edges, signals = self.process.steps[action], [], list[Signal]()
