@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
+from heapq import heappop, heappush
 from typing import NamedTuple, cast
 
 from planner._kernel import Budget
@@ -163,13 +164,20 @@ class _Elimination:
             bits = [3 if v.is_real else math.log2(len(v.domain)) for v in neighbours[variable]]
             return self._reals_first and not variable.is_real, math.fsum(bits)
 
-        costs = {variable: cost(variable) for variable in reversed(self._program.choices)}
+        choices = self._program.choices[::-1]
+        places = {variable: place for place, variable in enumerate(choices)}
+        costs = {variable: cost(variable) for variable in choices}
+        waiting = sorted((costs[variable], place) for variable, place in places.items())
         while costs:
-            del costs[chosen := min(costs, key=costs.__getitem__)]
+            least, place = heappop(waiting)
+            if costs.get(chosen := choices[place]) != least:  # it has changed since, or is gone
+                continue
+            del costs[chosen]
             yield chosen
-            for other in neighbours[chosen] & costs.keys():
+            for other in (other for other in neighbours[chosen] if other in costs):
                 neighbours[other] = (neighbours[other] | neighbours[chosen]) - {other, chosen}
                 costs[other] = cost(other)
+                heappush(waiting, (costs[other], places[other]))
 
     def _max_out(self, f: Xadd, variable: Variable) -> Xadd:
         manager = self._manager

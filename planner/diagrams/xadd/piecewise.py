@@ -98,13 +98,15 @@ class Piecewise:
 
     def reader(self, point: Point, with_epsilon: bool = True) -> Callable[[int], Fraction]:
         """Gives the value of each real variable and each atom, by its number."""
+        known: dict[int, Fraction] = {}
 
-        @cache
         def value_of(number: int) -> Fraction:
-            if atom := self.atoms.get(number):
+            if number not in known and (atom := self.atoms.get(number)):
                 counts = with_epsilon or atom.function != "nudge"
-                return atom.at(evaluate(atom.argument, value_of)) * counts
-            return Fraction(point[self.reals[number]])
+                known[number] = atom.at(evaluate(atom.argument, value_of)) * counts
+            elif number not in known:
+                known[number] = Fraction(point[self.reals[number]])
+            return known[number]
 
         return value_of
 
