@@ -40,6 +40,13 @@ class Chain:
         it depends on the initial state or distribution, which is the model's own by default."""
         moves, size = self.transitions, len(self.rewards)
         first = self.initial if initial is None else first_distribution(initial, size)
+        steps = csgraph.dijkstra(
+            moves, indices=np.flatnonzero(first), unweighted=True, min_only=True
+        )
+        if len(met := np.flatnonzero(steps < math.inf)) < size:
+            part, shares = Chain(moves[met][:, met], self.rewards[met], first[met]), np.zeros(size)
+            shares[met] = part.stationary_distribution()
+            return shares
         shares = first
         for _ in range(_SWEEPS * (size > _FEW_STATES)):  # half steps, so that a period settles too
             shares = shares + (change := (shares @ moves - shares) / 2)

@@ -89,7 +89,9 @@ def simulate(
     )
     if output:
         order = np.lexsort(list(outcome.records.values())[1::-1])  # by episode, and then by step
-        columns = {k: np.array(x, object)[order].tolist() for k, x in outcome.records.items()}
+        columns = {
+            k: np.fromiter(x, object, len(x))[order].tolist() for k, x in outcome.records.items()
+        }
         write_file(output, csv_columns(columns).encode())
     if cut := outcome.unfinished:
         common.note(f"{common.counted(cut, 'episode')} had not ended when cut; --steps sets where")

@@ -146,6 +146,12 @@ class StoredOrbits(StoredTable):
             return self._first_actions(located).astype(float)
         return self.leaves.take(self.orbits.orbits_at(located.positions))
 
+    def at(self, state: Sequence[int]) -> float:
+        return float(self.evaluate(np.array([state], np.int64))[0])
+
+    def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
+        return self.table().to_array(shape)
+
     def best_actions(self, located: Located) -> Iterator[tuple[Integers, Integers]]:
         """Some of the states, each with one of its best actions, until all such pairs are given.
         The first round has all states, and a terminal state has the action -1."""

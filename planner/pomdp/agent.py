@@ -1,7 +1,7 @@
 """Use the solution of a POMDP: keep a belief, and tell what to do."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import Any, cast
@@ -26,6 +26,8 @@ from planner.runtime.limits import Limits
 from planner.simulation.evaluation import Evaluator
 from planner.solution.graph import AlphaFunctions, Seen
 from planner.solution.solution import Solution
+
+_MOST_REMEMBERED = 2048  # steps
 
 
 class Agent:
@@ -53,6 +55,7 @@ class Agent:
         self._reader = StateReader(list(self._declared))
         self.steps_to_go: float = criterion.horizon
         self._blanks = cache(partial(_blank_observations, self._model))
+        self._steps_taken: dict[Hashable, Agent] = {}  # which all copies of this agent share
         self._given: Any = None  # the belief, unless it is the first
         self._place(belief, steps_to_go)
 
@@ -73,6 +76,17 @@ class Agent:
         return self.updated(number, self._seen(number, (observed or {}).items()))
 
     def updated(self, action: int, seen: Seen) -> "Agent":
+        """A step that was taken lately from the same belief gives the same agent again, which has
+        looked ahead already."""
+        if not self.steps_to_go or (key := self.engine.key_of(self._belief)) is None:
+            return self._updated(action, seen)
+        if (known := self._steps_taken.get(step := (key, self.steps_to_go, action, seen))) is None:
+            if len(self._steps_taken) >= _MOST_REMEMBERED:
+                self._steps_taken.clear()
+            known = self._steps_taken[step] = self._updated(action, seen)
+        return known
+
+    def _updated(self, action: int, seen: Seen) -> "Agent":
         name = self._names[action]
         if self.steps_to_go == 0:
             raise InputError(f"no step is left for {name}: the history is longer than the horizon")
@@ -129,6 +143,7 @@ class Agent:
                 portfolio.step()
         engine.budget.limit(math.inf, math.inf)
         self._forget()
+        self._steps_taken.clear()
         ends = self.earned - engine.slack, max(self.earned, portfolio.upper) + engine.slack
         lower, upper = sorted(map(self._solution.shown, ends))
         return lower, upper

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -109,6 +109,10 @@ class Engine(ABC, Generic[F, B]):
         """What each action earns, with the best known plan after each observation."""
         node = self.belief_node(belief, steps)
         return [self.action_node(node, action).lower() for action in self.actions]
+
+    def key_of(self, belief: B) -> Hashable:
+        """Something small that only equal beliefs share, or None."""
+        return None
 
     def within(self, f: F, block: int) -> F:
         """Restrict a function of all states to one block."""

@@ -143,6 +143,8 @@ class Solution:
 
     def chances(self, state: State, steps_to_go: int | None = None) -> dict[str, float]:
         """The probability of each action that may be taken. Only budgets make that more than one."""
+        if (found := self._look_up(state, steps_to_go, False)) is not None:
+            return {} if found == NO_ACTION else {self.actions[int(found)]: 1.0}
         point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         action = self.decisions([point], steps_to_go)[0].action
         return self.lottery(point) or ({action: 1.0} if action else {})
@@ -154,6 +156,9 @@ class Solution:
 
     def gain(self, state: State) -> float:
         """The long-run average from this state. `value` then gives its relative value."""
+        gains: Any = getattr(self.value_function, "gains", None)
+        if gains and self._look_up(state, None, False) is not None:
+            return self.shown(gains.at(self.reader.plain_state(state)))
         return self.gains([self.reader.state(self.pairs(state))])[0]
 
     def gains(self, states: States) -> list[float]:

@@ -118,6 +118,24 @@ def one_by_one(size):
     return Job(baseline, call=lambda: [call(state) for state in states for call in calls])
 
 
+@case(200, "states", "numpy, with checks", call="Solution.chances, .gain")
+def long_run(size):
+    own = planner.solve(
+        planner.load(workshop.file()), horizon="average", discount=1, all_states=True
+    )
+    states = [
+        {"orders": a, "parts": b} for a, b in generator(0).integers(10, size=(size, 2)).tolist()
+    ]
+    tables = own.to_arrays()
+
+    def baseline():
+        for state in states:
+            for table in tables:
+                table.item(np.ravel_multi_index([state["orders"], state["parts"]], table.shape))
+
+    return Job(baseline, call=lambda: [(own.chances(x), own.gain(x)) for x in states])
+
+
 @case(100_000, "states", "`np.load`", call="Solution.to_arrays")
 def to_arrays(size):
     each = solved(size)
@@ -157,6 +175,18 @@ def markov_chain(size):
         lambda: workshop.chain(each.side, each.policy),
         call=lambda: planner.markov_chain(each.solution),
     )
+
+
+@case(10_000, "states", "scipy iteration", call="stationary_distribution")
+def stationary(size):
+    chain = planner.markov_chain(solved(size).solution)
+
+    def baseline():
+        shares, change = chain.initial, 1.0
+        while np.abs(change).sum() > 1e-14:
+            shares = shares + (change := shares @ chain.transitions - shares)
+
+    return Job(baseline, call=chain.stationary_distribution)
 
 
 @case(10_000, "states", "a loop, and scipy", call="evaluate, a function")
@@ -200,17 +230,92 @@ def agent(size):
     return Job(baseline, call=call)
 
 
-@case(10_000, "entries, all different", "numpy", call="Diagram")
+def reduced(table):
+    """The nodes and the leaves of a table's diagram, with no two alike."""
+    leaves, children = np.unique(table, return_inverse=True)
+    levels = []
+    for width in table.shape[::-1]:
+        rows = np.ascontiguousarray(children).reshape(-1, width)
+        nodes, children = np.unique(rows.view(f"V{rows.strides[0]}"), return_inverse=True)
+        levels.append(nodes)
+    return levels, leaves
+
+
+DIAGRAMS = "numpy, with diagrams of the inputs and the result"
+
+
+def two_diagrams(first, second):
+    x, y = planner.Diagram.variables(x=range(len(first)), y=range(len(first)))
+    return x, y, *[planner.Diagram.from_array(table, x, y) for table in (first, second)]
+
+
+@case(10_000, "entries, all different", DIAGRAMS, call="Diagram")
 def diagram(size):
     side = workshop.side_of(size)
     first, second = generator(0).random((2, side, side))
 
+    def baseline():
+        result = np.maximum(first * second + first, second).sum(axis=0)
+        return list(map(reduced, (first, second, result)))
+
     def call():
-        x, y = planner.Diagram.variables(x=range(side), y=range(side))
-        f, g = (planner.Diagram.from_array(table, x, y) for table in (first, second))
+        x, _, f, g = two_diagrams(first, second)
         return (f * g + f).maximum(g).sum(x).to_array()
 
-    return Job(lambda: np.maximum(first * second + first, second).sum(axis=0), call=call)
+    return Job(baseline, call=call)
+
+
+@case(
+    10_000,
+    "entries from 0 to 99",
+    DIAGRAMS,
+    call="Diagram.where, .minimum, .substitute, .restrict, .min, .max, .argmax, .equals",
+)
+def diagram_methods(size):
+    side = workshop.side_of(size)
+    first, second = generator(0).integers(100, size=(2, side, side)).astype(float)
+
+    def baseline():
+        h = np.where(first > 50, np.minimum(first, second), second[::-1])
+        results = h[3], h.min(axis=0), h.max(axis=1), h.argmax(axis=1)
+        return np.array_equal(h, first), list(map(reduced, (first, second, h, *results)))
+
+    def call():
+        x, y, f, g = two_diagrams(first, second)
+        h = (f > 50).where(f.minimum(g), g.substitute(x=side - 1 - x))
+        return h.equals(f), h.restrict(x=3), h.min(x), h.max(y), h.argmax(y)
+
+    return Job(baseline, call=call)
+
+
+@case(10_000, "states", DIAGRAMS, call="Diagram.of, .approximate")
+def diagram_of(size):
+    each = solved(size)
+    return Job(
+        lambda: (reduced(each.values), reduced(each.values.round())),
+        call=lambda: planner.Diagram.of(each.solution).approximate(0.5),
+    )
+
+
+@case(3, "pieces", "SymPy", call="Diagram.integrate")
+def integral(size):
+    import sympy
+
+    slopes = generator(0).integers(1, 20, size).tolist()
+
+    def baseline():
+        sympy.core.cache.clear_cache()
+        x = sympy.Symbol("x", real=True)
+        pieces = [(slope * x * x, x < end + 1) for end, slope in enumerate(slopes)]
+        return sympy.integrate(sympy.Piecewise(*pieces, (0, True)), (x, 0, size))
+
+    def call():
+        (x,), f = planner.Diagram.variables(x=planner.Real(0, size)), 0
+        for end, slope in reversed(list(enumerate(slopes))):
+            f = (x < end + 1).where(slope * x * x, f)
+        return float(f.integrate(x))
+
+    return Job(baseline, call=call)
 
 
 @case(0, "the bundled models", "reading each file", call="domains")

@@ -250,7 +250,13 @@ def export_cases(size):
     return Job(baseline, f"export {each.folder} --what value -o cases.txt")
 
 
-@case(1000, "states", "f-strings, with the same labels and colours", "export -o .dot")
+@case(
+    1000,
+    "states",
+    "f-strings, with the same labels and colours",
+    "export -o .dot",
+    "Diagram.to_dot",
+)
 def export_drawing(size):
     each = solved(size)
 
@@ -270,7 +276,11 @@ def export_drawing(size):
             lines += [f'o{a} -> n{n} [label="{b}"]' for b, n in enumerate(row)]
         written("out.dot", "\n".join(lines))
 
-    return Job(baseline, f"export {each.folder} --what value --depth 2 -o out.dot")
+    return Job(
+        baseline,
+        f"export {each.folder} --what value --depth 2 -o out.dot",
+        lambda: written("out.dot", planner.Diagram.of(each.solution).to_dot(2)),
+    )
 
 
 @case(20, "steps of 16 states", "scipy and `csv`", "export --what chain")
@@ -306,4 +316,21 @@ def plot(size):
         baseline,
         f"plot {each.folder} -o out.png",
         lambda: np.ravel(planner.plot(each.solution))[0].figure.savefig("out.png"),
+    )
+
+
+@case(10_000, "states", "matplotlib", call="Diagram.plot")
+def plot_diagram(size):
+    from matplotlib.figure import Figure
+
+    each = solved(size)
+    diagram = planner.Diagram.of(each.solution)
+
+    def drawn(draw):
+        draw(axes := Figure().subplots())
+        axes.figure.savefig("out.png")
+
+    return Job(
+        lambda: drawn(lambda axes: axes.figure.colorbar(axes.pcolormesh(each.values))),
+        call=lambda: drawn(lambda axes: diagram.plot(ax=axes)),
     )

@@ -5,6 +5,7 @@ variable, exponent, ...). Only this module looks inside them. They are plain tup
 the kernel makes one for each leaf and test of a diagram, and solutions store them as they are.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from itertools import chain
@@ -46,10 +47,12 @@ def derivative(p: Polynomial, variable: int) -> Polynomial:
 
 def evaluate(p: Polynomial, value_of: Callable[[int], Fraction]) -> Fraction:
     """The exact value of the polynomial, where `value_of` gives that of each variable."""
-    result = Fraction(0)
+    numerator, denominator = 0, 1
     for top, bottom, *powers in p:
         for variable, exponent in zip(powers[::2], powers[1::2], strict=True):
             value = value_of(variable)
             top, bottom = top * value.numerator**exponent, bottom * value.denominator**exponent
-        result += Fraction(top, bottom)
-    return result
+        common = math.lcm(denominator, bottom)
+        numerator = numerator * (common // denominator) + top * (common // bottom)
+        denominator = common
+    return Fraction(numerator, denominator)

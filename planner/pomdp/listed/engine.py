@@ -1,7 +1,7 @@
 """The engine for states that are few enough to list."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property, partial, reduce
 from typing import cast
 
@@ -29,6 +29,7 @@ from planner.solution.graph import Seen, Signal
 _INFORMED_WORK = 3e8  # products that the fast informed bound may take in all
 _FEWEST_INFORMED_BACKUPS = 20
 _MOST_INFORMED_SIGNALS = 4000  # a square matrix of this size is made for their likelihoods
+_MOST_STATES_IN_A_KEY = 1024
 _MOST_PACKED = 200  # observations that can follow one state
 
 
@@ -140,6 +141,10 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
     def reward(self, belief: Belief, action: int) -> float:
         rewards = self.within(self.process.steps[action].reward, belief.block)
         return expected(rewards, belief.chances, self.banned[action])
+
+    def key_of(self, belief: Belief) -> Hashable:
+        block, chances = belief
+        return (block, chances.tobytes()) if len(chances) <= _MOST_STATES_IN_A_KEY else None
 
     def within(self, f: Vector, block: int) -> Vector:
         return f[self.members[block]]
