@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from numpy.random import default_rng
 
+from planner.diagrams.factors import Scope
 from planner.mdp.anytime.learning import Learner
 from planner.mdp.anytime.neural_learning import NeuralLearner
 from planner.mdp.anytime.selection import Selection
 from planner.mdp.anytime.simulator import Simulator
-from planner.mdp.anytime.structure import Scope, Structure
+from planner.mdp.anytime.structure import Structure
 from planner.mdp.anytime.turns import Turns
 from planner.solution.learned import LearnedTerms, Rollouts
 from planner.solution.neural import NeuralNetwork, input_count
