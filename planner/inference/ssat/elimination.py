@@ -1,5 +1,6 @@
 """Dynamic programming over diagrams: eliminate the variables, from the innermost block outwards."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, reduce
@@ -25,7 +26,9 @@ class Diagrams:
         self.variables = {number: Variable(str(number), BOOL) for number in formula.prefix}
         scopes = [[self.variables[abs(x)] for x in clause] for clause in formula.clauses]
         blocks = enumerate(reversed(formula.blocks))
-        depths = {self.variables[v]: depth for depth, block in blocks for v in block.variables}
+        self._depths = {v: depth for depth, block in blocks for v in block.variables}
+        self._numbers = {variable: number for number, variable in self.variables.items()}
+        depths = {self.variables[v]: depth for v, depth in self._depths.items()}
         order = find_order(scopes, budget, phases=depths, most_attempts=4).variables
         self._order = [int(variable.name) for variable in order]
         first = [self.variables[v] if isinstance(v, int) else v for v in top]
@@ -39,22 +42,33 @@ class Diagrams:
     def without(self, gone: Sequence[int]) -> Generator[None, None, Add]:
         """The formula with these variables eliminated, which are the innermost."""
         places = {v: place for place, v in enumerate(filter(set(gone).__contains__, self._order))}
-        buckets: list[list[Add]] = [[] for _ in range(len(places) + 1)]
+        buckets: list[list[tuple[Add, list[int]]]] = [[] for _ in range(len(places) + 1)]
+        readers = Counter[int]()  # for each variable, the factors in the buckets that read it
+
+        def file(factor: Add, read: list[int]) -> None:
+            readers.update(read)
+            buckets[min([places[v] for v in read], default=-1)].append((factor, read))
+
         for clause in self._formula.clauses:
             literals = [self.truths[x] if x > 0 else 1 - self.truths[-x] for x in clause]
-            place = min([places.get(abs(x), len(places)) for x in clause])
-            buckets[place].append(reduce(Add.maximum, literals))
-        numbers = {variable: number for number, variable in self.variables.items()}
-        for variable, place in places.items():
-            product = yield from self._product(buckets[place])
-            if variable in self._formula.choices:
-                self.products.append((variable, product))
-            operation = partial(self._eliminated, product, variable)
-            message = yield from _in_turns(operation, self._budget)
-            read = [numbers.get(v, 0) for v in self.manager.support(message)]
-            buckets[min([places.get(v, len(places)) for v in read], default=-1)].append(message)
-            buckets[place] = []
-        return (yield from self._product(buckets[-1]))
+            file(reduce(Add.maximum, literals), [abs(x) for x in clause if abs(x) in places])
+        for first, place in places.items():
+            if not buckets[place]:
+                continue
+            own, buckets[place] = buckets[place], []
+            message = yield from self._product([factor for factor, _ in own])
+            readers.subtract(met := [v for _, read in own for v in read])
+            # All of the block that no other factor reads can go now. From the lowest level upwards,
+            # the diagram grows least.
+            ready = {v for v in met if not readers[v] and self._depths[v] == self._depths[first]}
+            for variable in sorted(ready, reverse=True):
+                if variable in self._formula.choices:
+                    self.products.append((variable, message))
+                operation = partial(self._eliminated, message, variable)
+                message = yield from _in_turns(operation, self._budget)
+            read = [self._numbers.get(v, 0) for v in self.manager.support(message)]
+            file(message, [v for v in read if v in places])
+        return (yield from self._product([factor for factor, _ in buckets[-1]]))
 
     def fixed(self, f: Add, values: Mapping[int, bool]) -> float:
         stage = {self.variables[v]: self.manager.constant(value) for v, value in values.items()}
