@@ -1,6 +1,8 @@
 """Time every command and every public Python call beside a baseline, and print Markdown tables.
 
-python scripts/benchmark.py [PATTERN] [--seed N]   (needs: pip install '.[test]' pyagrum scikit-learn)
+python scripts/benchmark.py [PATTERN] [--seed N]
+
+It needs: pip install '.[test]' pyagrum scikit-learn fast-downward.translate
 
 The rows are in scripts/cases, and docs/speed.md explains the columns.
 """

@@ -1,7 +1,9 @@
 """Reading, checking and converting models."""
 
 import ast
+import io
 import re
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +149,12 @@ def convert_spudd(size):
     )
 
 
-@case(100, "towns", "`re`, and grounding by the roads", call="load, PPDDL")
+@case(100, "towns", "Fast Downward's translator", call="load, PPDDL")
 def load_ppddl(size):
+    """The peer also grounds the reachable actions and groups the facts. It knows no chance, so its
+    files have one outcome of each action, and it leaves out its later steps."""
+    from fast_downward.translate import main, normalize, options, pddl_parser
+
     rng, towns = chooser(size), [f"t{i}" for i in range(size)]
     roads = [(a, b) for i, a in enumerate(towns) for b in (towns[i - 1], rng.choice(towns))]
     text = f"""(define (domain trip) (:types town)
@@ -160,15 +166,16 @@ def load_ppddl(size):
       (:init (at t0) {" ".join(f"(road {a} {b})" for a, b in roads if a != b)}) (:goal (at t1)))"""
     path = written("trip.pddl", text)
 
-    def ground(item, binding):
-        if isinstance(item, list):
-            return tuple(ground(part, binding) for part in item)
-        return binding.get(item, item)
+    certain = re.sub(r"\(probabilistic \S+", "(and", text)
+    domain, start, problem = certain.partition("(define (problem")
+    paths = written("domain.pddl", domain), written("problem.pddl", start + problem)
+    skipped = "--keep-unreachable-facts --keep-unimportant-variables --skip-variable-reordering"
+    options.set_options([*paths, *skipped.split()])
 
     def baseline():
-        domain, problem = nested_lists(path)
-        drive, facts = domain[4][5::2], [fact for fact in problem[4][1:] if fact[0] == "road"]
-        return [ground(drive, {"?a": a, "?b": b}) for _, a, b in facts]
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            normalize.normalize(task := pddl_parser.open(*paths))
+            assert len(main.pddl_to_sas(task).operators) > size
 
     return Job(baseline, call=lambda: planner.load(path))
 

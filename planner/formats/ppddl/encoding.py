@@ -2,9 +2,10 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache
+from operator import attrgetter
 
 from planner.formats.ppddl.grounding import GroundAction, GroundProblem
 from planner.formats.ppddl.groups import exclusive_groups, follows_from
@@ -48,6 +49,7 @@ class Encoding:
         self.test, self.number = cache(self._test), cache(lambda x: build.number(x, at))
         self.kept = cache(lambda variable: Certain(Read(variable), at))
         self.certain = cache(lambda v, place: Certain(Const(v.domain.values[place]), at))
+        self._mixtures: dict[tuple[object, ...], tuple[Sequence[Fraction], Expr]] = {}
         # Actions share the hidden variables, which tell the outcomes of their draws.
         widest = max([len(draw) for a in problem.actions for draw in a.effect.draws], default=1)
         self._hidden = cache(lambda n: Variable(f"outcome {n + 1}", Finite(range(widest))))
@@ -59,21 +61,27 @@ class Encoding:
         effect, changes = action.effect, self._by_variable(action.effect.changes)
         owners: dict[int, Variable | None] = {}
         for variable, own in changes.items():
-            draws = list(dict.fromkeys(draw for change in own for draw, _ in change.outcomes))
+            draws = {draw: None for change in own for draw, _ in change.outcomes}
             for draw in draws:
                 owners[draw] = None if draw in owners or len(draws) > _MOST_NESTED else variable
-        owners |= {d: None for p in effect.payments for d, _ in p.outcomes if d in owners}
-        shared = sorted(draw for draw, owner in owners.items() if owner is None)
-        hidden = {draw: self._hidden(place) for place, draw in enumerate(shared)}
+        for payment in effect.payments:
+            for draw, _ in payment.outcomes:
+                if draw in owners:
+                    owners[draw] = None
+        hidden: dict[int, Variable] = {}
+        for draw in sorted(owners):
+            if owners[draw] is None:
+                hidden[draw] = self._hidden(len(hidden))
         drawn = {variable: self._outcome(effect, draw, hidden) for draw, variable in hidden.items()}
         before = required(action.precondition)
         for variable, own in changes.items():
             drawn[variable.primed] = self._next(variable, own, effect, hidden, before)
         terms = []
         for condition, outcomes, reward in effect.payments:
-            unseen = tuple(outcome for outcome in outcomes if outcome[0] not in hidden)
-            test, amount = self._when(condition, outcomes, hidden), effect.chance(unseen) * reward
-            terms.append(build.cases([(test, self.number(amount))], ZERO))
+            if unseen := tuple([outcome for outcome in outcomes if outcome[0] not in hidden]):
+                reward *= effect.chance(unseen)
+            test = self._when(condition, outcomes, hidden)
+            terms.append(build.cases([(test, self.number(reward))], ZERO))
         return drawn, build.call("+", terms, action.at)
 
     def first_draws(self, initial: Effect) -> dict[Variable, LocatedExpr]:
@@ -126,9 +134,9 @@ class Encoding:
 
     def _by_variable(self, changes: Sequence[Change]) -> dict[Variable, list[Change]]:
         """Adds come first, as an atom that is both added and deleted ends up true."""
-        found = defaultdict[Variable, list[Change]](list)
-        for change in sorted(changes, key=lambda change: not change.adds):
-            found[self.places[change.atom][0]].append(change)
+        found: dict[Variable, list[Change]] = {}
+        for change in sorted(changes, key=attrgetter("adds"), reverse=True):
+            found.setdefault(self.places[change.atom][0], []).append(change)
         return found
 
     def _test(self, condition: Condition) -> Expr:
@@ -144,11 +152,17 @@ class Encoding:
     def _when(
         self, condition: Condition, outcomes: Outcomes, hidden: Mapping[int, Variable]
     ) -> Expr:
-        drawn = [self._is_drawn(hidden[d], n) for d, n in outcomes if d in hidden]
         test = self.test(condition)
+        drawn = outcomes and [self._is_drawn(hidden[d], n) for d, n in outcomes if d in hidden]
         return build.call("and", [*drawn, test], self._at) if drawn else test
 
     def _mixture(self, chances: Sequence[Fraction], results: Sequence[Expr]) -> Expr:
+        """The actions of a schema mostly share one list of chances, and often their results."""
+        if (key := (id(chances), *results)) not in self._mixtures:
+            self._mixtures[key] = chances, self._mixed(chances, results)
+        return self._mixtures[key][1]
+
+    def _mixed(self, chances: Sequence[Fraction], results: Sequence[Expr]) -> Expr:
         weights = defaultdict[Expr, Fraction](Fraction)
         for chance, result in zip(chances, results, strict=False):
             if chance:
@@ -166,10 +180,14 @@ class Encoding:
         hidden: Mapping[int, Variable],
         before: Mapping[Atom, bool],
     ) -> Expr:
-        for draw in (d for change in changes for d, _ in change.outcomes if d not in hidden):
-            each = (list(_given(changes, draw, n)) for n in range(len(effect.draws[draw])))
-            results = [self._next(variable, rest, effect, hidden, before) for rest in each]
-            return self._mixture(effect.draws[draw], results)
+        for change in changes:
+            for draw, _ in change.outcomes:
+                if draw not in hidden:
+                    chances, results = effect.draws[draw], []
+                    for number in range(len(chances)):
+                        rest = _given(changes, draw, number)
+                        results.append(self._next(variable, rest, effect, hidden, before))
+                    return self._mixture(chances, results)
         cases = []
         for condition, outcomes, atom, adds in changes:
             test = self._when(condition, outcomes, hidden)
@@ -180,11 +198,13 @@ class Encoding:
         return build.cases(cases, self.kept(variable))
 
 
-def _given(changes: Sequence[Change], draw: int, number: int) -> Iterator[Change]:
+def _given(changes: Sequence[Change], draw: int, number: int) -> list[Change]:
     """The changes that are left once the draw has this outcome."""
-    for change in changes:
-        if dict(change.outcomes).get(draw, number) == number:
-            yield change._replace(outcomes=tuple(x for x in change.outcomes if x[0] != draw))
+    left = []
+    for condition, outcomes, atom, adds in changes:
+        if (others := dict(outcomes)).pop(draw, number) == number:
+            left.append(Change(condition, tuple(others.items()), atom, adds))
+    return left
 
 
 def _may_be_empty(problem: GroundProblem, groups: Sequence[Sequence[Atom]]) -> set[Atom]:

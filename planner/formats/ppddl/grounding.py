@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from planner.formats.ppddl.declarations import Declarations, Schema
-from planner.formats.ppddl.instances import Binding, Effect, Instantiator, ground_atom
-from planner.formats.ppddl.logic import NEVER, Atom, Condition, required, simplified
+from planner.formats.ppddl.instances import Binding, Change, Effect, Instantiator, Payment
+from planner.formats.ppddl.logic import ALWAYS, NEVER, Atom, Condition, required, simplified
 from planner.formats.ppddl.syntax import Form
 from planner.model.limits import MOST_ACTIONS, check_count
 from planner.runtime.errors import Position
@@ -45,15 +46,20 @@ def ground(declared: Declarations, instances: Instantiator, goal: Condition) -> 
 
     def reduced(effect: Effect, precondition: Condition) -> Effect:
         """The effect without what is constant, and without what the precondition settles."""
+        changes = [change for change in effect.changes if change.atom in is_varying]
+        parts: list[Change | Payment] = [*changes, *effect.payments]
+        if all(part.condition is ALWAYS for part in parts):
+            return Effect(effect.draws, changes, effect.payments)
         known = required(precondition)
 
         def left(condition: Condition) -> Condition:
             return simplified(condition, lambda atom: known.get(atom, truth(atom)))
 
-        changes = [c._replace(condition=left(c.condition)) for c in effect.changes]
-        payments = [p._replace(condition=left(p.condition)) for p in effect.payments]
-        changes = [c for c in changes if c.condition != NEVER and c.atom in is_varying]
-        return Effect(effect.draws, changes, [p for p in payments if p.condition != NEVER])
+        changes = [Change(x, *c[1:]) for c in changes if (x := left(c.condition)) != NEVER]
+        payments = [
+            Payment(x, *p[1:]) for p in effect.payments if (x := left(p.condition)) != NEVER
+        ]
+        return Effect(effect.draws, changes, payments)
 
     kept = [
         GroundAction(name, precondition, reduced(effect, precondition), at)
@@ -83,7 +89,7 @@ class _Exploration:
         self._known = set(self.atoms)
         self._index = defaultdict[tuple[str, int, str], list[Atom]](list)  # by one argument
         self._reach(instances.initial)
-        needs = [[ground_atom(x, {}) for x in _needed(each.precondition)] for each in schemas]
+        needs = [[x.words for x in _needed(each.precondition)] for each in schemas]
         triggers = defaultdict[str, list[tuple[int, Atom, list[Atom]]]](list)
         for number, patterns in enumerate(needs):
             for place, pattern in enumerate(patterns):
@@ -115,8 +121,13 @@ class _Exploration:
 
     def _candidates(self, pattern: Atom, binding: Binding) -> list[Atom]:
         """The shortest list of earlier atoms that holds all that match."""
-        names = enumerate(binding.get(term, term) for term in pattern)
-        return min((self._index[pattern[0], i, x] for i, x in names if x[0] != "?"), key=len)
+        shortest = self._index[pattern[0], 0, pattern[0]]
+        for place, name in enumerate(map(binding.get, pattern, pattern)):
+            if name[0] != "?" and len(atoms := self._index[pattern[0], place, name]) < len(
+                shortest
+            ):
+                shortest = atoms
+        return shortest
 
     def _join(self, number: int, patterns: Sequence[Atom], binding: Binding) -> None:
         if not patterns:
@@ -125,8 +136,8 @@ class _Exploration:
             for whole in self._instances.extended(binding, free, schema.effect.at):
                 self._add(number, whole)
             return
-        lists = [self._candidates(pattern, binding) for pattern in patterns]
-        first = min(range(len(lists)), key=lambda place: len(lists[place]))
+        lists = list(map(self._candidates, patterns, repeat(binding)))
+        first = (sizes := list(map(len, lists))).index(min(sizes))
         others = [*patterns[:first], *patterns[first + 1 :]]
         for atom in lists[first]:
             if (wider := self._matched(number, patterns[first], atom, binding)) is not None:
@@ -134,13 +145,13 @@ class _Exploration:
 
     def _add(self, number: int, binding: Binding) -> None:
         schema, found = self._schemas[number], self.actions[number]
-        name = (schema.name, *[binding[parameter] for parameter in schema.parameters])
+        name = (schema.name, *map(binding.__getitem__, schema.parameters))
         if name in found:
             return
         found[name] = None
         if (precondition := self._instances.condition(schema.precondition, binding)) != NEVER:
             self._count += 1
             check_count(self._count, MOST_ACTIONS, "ground actions", schema.effect.at)
-            self._instances.add_effect(effect := Effect(), schema.effect, binding)
+            self._instances.add_effect(effect := Effect([], [], []), schema.effect, binding)
             found[name] = GroundAction(name, precondition, effect, schema.effect.at)
             self._reach(effect)

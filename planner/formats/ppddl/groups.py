@@ -54,6 +54,8 @@ def exclusive_groups(problem: GroundProblem) -> list[list[Atom]]:
 
 def follows_from(change: Change, other: Change, given: Literal | None = None) -> bool:
     """Whether the change plainly happens whenever the other does, and the given literal holds."""
+    if change.condition == ALWAYS and not change.outcomes:
+        return True
     known = [*conjuncts(other.condition), given]
     is_drawn = all(outcome in other.outcomes for outcome in change.outcomes)
     return is_drawn and all(part in known for part in conjuncts(change.condition))
@@ -75,6 +77,9 @@ def _proven_groups(problem: GroundProblem) -> list[list[Atom]]:
 
 def _crowded(before: Condition, changes: Sequence[Change], members: Memberships) -> set[int]:
     """The groups to which these changes may add two atoms."""
+    numbers = [number for change in changes if change.adds for number in members[change.atom]]
+    if len(set(numbers)) == len(numbers):
+        return set()
     adds, found = defaultdict[int, list[tuple[Change, dict[int, Atom]]]](list), set[int]()
     for change in (change for change in changes if change.adds):
         true = [atom for atom, holds in required(change.condition).items() if holds]
@@ -100,19 +105,35 @@ def _may_come_together(before: Condition, one: Change, other: Change, members: M
     )
 
 
-def _key(candidate: Candidate, atom: Atom) -> Atom | None:
-    """What tells the atom's group from the candidate's other groups."""
-    return tuple(atom[i] for i in candidate[atom[0]]) if atom[0] in candidate else None
+class _Step:
+    """What the search for balanced groups asks of one action, again for each candidate."""
+
+    def __init__(self, action: GroundAction) -> None:
+        before = required(action.precondition)
+        self.adds: list[tuple[Change, dict[Atom, bool]]] = []  # each with what is known before it
+        self._deletes: dict[Atom, list[Change]] = {}
+        for change in action.effect.changes:
+            if not change.adds:
+                self._deletes.setdefault(change.atom, []).append(change)
+            elif change.condition == ALWAYS:
+                self.adds.append((change, before))
+            else:
+                self.adds.append((change, before | required(change.condition)))
+
+    def deletes(self, atom: Atom, add: Change) -> bool:
+        """Whether the atom is deleted whenever it holds and this add happens."""
+        deletes = self._deletes.get(atom, ())
+        return any(follows_from(delete, add, Literal(atom, True)) for delete in deletes)
 
 
 def _balanced_groups(problem: GroundProblem) -> Iterator[list[Atom]]:
     """The groups in which each action that adds an atom also deletes the one that held."""
-    atoms, adders = defaultdict[str, list[Atom]](list), defaultdict[str, list[GroundAction]](list)
+    atoms, adders = defaultdict[str, list[Atom]](list), defaultdict[str, list[_Step]](list)
     for atom in problem.atoms:
         atoms[atom[0]].append(atom)
-    for action in problem.actions:
-        for predicate in {change.atom[0] for change in action.effect.changes if change.adds}:
-            adders[predicate].append(action)
+    for step in map(_Step, problem.actions):
+        for predicate in {add.atom[0] for add, _ in step.adds}:
+            adders[predicate].append(step)
     candidates: list[Candidate] = [
         {predicate: places}
         for predicate, (atom, *_) in atoms.items()
@@ -121,39 +142,37 @@ def _balanced_groups(problem: GroundProblem) -> Iterator[list[Atom]]:
     ]
     most = len(candidates) + TUNING.most_candidates
     for candidate in itertools.islice(candidates, most):  # which grow meanwhile
-        groups = defaultdict[Atom | None, list[Atom]](list)
-        for atom in itertools.chain(*[atoms[predicate] for predicate in sorted(candidate)]):
-            groups[_key(candidate, atom)].append(atom)
-        actions = itertools.chain(*[adders[predicate] for predicate in candidate])
-        flaws = (_imbalance(candidate, groups, action) for action in actions)
+        groups = defaultdict[Atom, list[Atom]](list)
+        keys: dict[Atom, Atom] = {}  # what tells an atom's group from the candidate's other groups
+        for predicate, places in sorted(candidate.items()):
+            for atom in atoms[predicate]:
+                key = keys[atom] = tuple(map(atom.__getitem__, places))
+                groups[key].append(atom)
+        steps = itertools.chain(*[adders[predicate] for predicate in candidate])
+        flaws = (_imbalance(candidate, keys, groups, step) for step in steps)
         if (wider := next((flaw for flaw in flaws if flaw is not None), None)) is None:
             yield from (group for group in groups.values() if group[1:])
         candidates += [each for each in wider or () if each not in candidates]
 
 
 def _imbalance(
-    candidate: Candidate, groups: Mapping[Atom | None, Sequence[Atom]], action: GroundAction
+    candidate: Candidate, keys: Mapping[Atom, Atom], groups: Mapping[Atom, list[Atom]], step: _Step
 ) -> list[Candidate] | None:
     """None if the action is balanced, and else the candidates to try instead."""
-    changes, before = action.effect.changes, required(action.precondition)
-    deletes = defaultdict[Atom, list[Change]](list)
-    for change in changes:
-        deletes[change.atom] += [change] * (not change.adds)
-
-    def is_deleted(atom: Atom, add: Change) -> bool:
-        return any(follows_from(delete, add, Literal(atom, True)) for delete in deletes[atom])
-
-    for add in changes:
-        if add.adds and (key := _key(candidate, add.atom)) is not None:
-            known = before | required(add.condition)
-            true = [atom for atom, holds in known.items() if holds]
-            if len(held := [atom for atom in true if _key(candidate, atom) == key]) > 1:
-                continue  # as this never happens
-            others = (x for x in held or groups[key] if x != add.atom and known.get(x, True))
-            is_alone = len(groups[key]) == 1 and not held
-            if is_alone or not all(is_deleted(atom, add) for atom in others):
-                lost = [atom for atom in true if is_deleted(atom, add)]
-                return [wider for atom in lost for wider in _widened(candidate, key, atom)]
+    for add, known in step.adds:
+        if (key := keys.get(add.atom)) is None:
+            continue
+        held = [atom for atom, holds in known.items() if holds and keys.get(atom) == key]
+        if len(held) > 1:
+            continue  # as this never happens
+        if held:
+            is_balanced = held[0] == add.atom or step.deletes(held[0], add)
+        else:
+            others = (x for x in groups[key] if x != add.atom and known.get(x, True))
+            is_balanced = len(groups[key]) > 1 and all(step.deletes(atom, add) for atom in others)
+        if not is_balanced:
+            lost = [atom for atom, holds in known.items() if holds and step.deletes(atom, add)]
+            return [wider for atom in lost for wider in _widened(candidate, key, atom)]
     return None
 
 

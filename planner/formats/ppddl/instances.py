@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache
@@ -19,6 +19,8 @@ Binding: TypeAlias = Mapping[str, str]
 Outcomes: TypeAlias = tuple[tuple[int, int], ...]
 """Some draws of an effect, each with the number of its outcome."""
 
+_CONNECTIVES = {"and", "or", "", "not", "imply", "forall", "exists", *COMPARISONS}
+_new = tuple.__new__  # which makes a named tuple in half the time
 _ROUNDED = Fraction(1, 10**9)  # by which probabilities may exceed 1, as a program wrote them
 _LARGEST = 1e100
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -43,7 +45,7 @@ class Payment(NamedTuple):
     reward: Fraction
 
 
-@dataclass
+@dataclass(slots=True)
 class Effect:
     """A ground effect, flattened. Each `probabilistic` is an independent draw."""
 
@@ -56,7 +58,7 @@ class Effect:
 
 
 def ground_atom(form: Form, binding: Binding) -> Atom:
-    return (*[binding.get(item.word, item.word) for item in form.items],) or (form.word,)
+    return tuple(map(binding.get, form.words, form.words)) if form.items else form.words
 
 
 class Instantiator:
@@ -65,32 +67,43 @@ class Instantiator:
     def __init__(self, declared: Declarations, init: Sequence[Form]) -> None:
         self._declared, self._count = declared, 0
         self._ranges: dict[Position, Parameters] = {}
+        self._draws: dict[Form, Sequence[Fraction]] = {}  # those whose chances are plain numbers
         self._numbers: dict[Atom, Fraction] = {}
         self.static: dict[Atom, None] = {}
         self.initial = Effect()  # which makes the initial state from one where nothing holds
+        fluents = {*declared.changed, "probabilistic", "and", "not"}
         for entry in init:
             if entry.head == "=":
                 function, value = ground_atom(entry.items[1], {}), self.number(entry.items[2], {})
                 if self._numbers.setdefault(function, value) != value:
                     raise entry.error(f":init gives {shown(function)} two values")
-            elif entry.head not in (*declared.changed, "probabilistic", "and", "not"):
-                self.static[ground_atom(entry, {})] = None
+            elif entry.head not in fluents:
+                self.static[entry.words] = None
         for entry in init:
-            if entry.head != "=" and ground_atom(entry, {}) not in self.static:
+            if entry.head != "=" and entry.words not in self.static:
                 self.add_effect(self.initial, entry, {})
 
-    def extended(self, binding: Binding, free: Parameters, at: Position) -> Iterator[Binding]:
+    def extended(self, binding: Binding, free: Parameters, at: Position) -> Iterable[Binding]:
         """The binding with each choice of objects for the free variables."""
         self._count += math.prod(map(len, free.values()))
         check_count(self._count, MOST_GROUNDINGS, "choices of objects", at)
-        for objects in itertools.product(*free.values()):
-            yield {**binding, **dict(zip(free, objects, strict=True))}
+        if not free:
+            return [binding]
+        choices = itertools.product(*free.values())
+        return ({**binding, **dict(zip(free, objects, strict=True))} for objects in choices)
 
     def condition(self, form: Form, binding: Binding, holds: bool = True) -> Condition:
+        if (head := form.head) in _CONNECTIVES:
+            return self._compound(form, binding, holds)
+        if head in self._declared.changed:
+            return _new(Literal, (ground_atom(form, binding), holds))
+        return ALWAYS if (ground_atom(form, binding) in self.static) == holds else NEVER
+
+    def _compound(self, form: Form, binding: Binding, holds: bool) -> Condition:
         head, operands = form.head, form.items[1:]
         if head in ("and", "or", ""):
-            parts = (self.condition(part, binding, holds) for part in operands)
-            return junction((head != "or") == holds, parts)
+            each = map(self.condition, operands, itertools.repeat(binding), itertools.repeat(holds))
+            return junction((head != "or") == holds, each)
         if head == "not":
             return self.condition(operands[0], binding, not holds)
         if head == "imply":
@@ -99,14 +112,9 @@ class Instantiator:
         if head in ("forall", "exists"):
             parts = (self.condition(operands[1], b, holds) for b in self._bindings(form, binding))
             return junction((head == "forall") == holds, parts)
-        if head in COMPARISONS:
-            is_equality = self._declared.is_equality(form)
-            sides: Sequence[Any] = ground_atom(form, binding)[1:]
-            truth = _OPERATORS[head](*sides if is_equality else self._values(operands, binding))
-        elif head in self._declared.changed:
-            return Literal(ground_atom(form, binding), holds)
-        else:
-            truth = ground_atom(form, binding) in self.static
+        is_equality = self._declared.is_equality(form)
+        sides: Sequence[Any] = ground_atom(form, binding)[1:]
+        truth = _OPERATORS[head](*sides if is_equality else self._values(operands, binding))
         return ALWAYS if truth == holds else NEVER
 
     def number(self, form: Form, binding: Binding) -> Fraction:
@@ -135,7 +143,7 @@ class Instantiator:
                 self.add_effect(effect, part, binding, condition, outcomes)
         elif head == "not" or head in self._declared.changed:
             atom = ground_atom(operands[0] if head == "not" else form, binding)
-            effect.changes.append(Change(condition, outcomes, atom, head != "not"))
+            effect.changes.append(_new(Change, (condition, outcomes, atom, head != "not")))
         elif head == "forall":
             for inner in self._bindings(form, binding):
                 self.add_effect(effect, operands[1], inner, condition, outcomes)
@@ -144,7 +152,7 @@ class Instantiator:
             if both != NEVER:
                 self.add_effect(effect, operands[1], binding, both, outcomes)
         elif head == "probabilistic":
-            draw, chances = len(effect.draws), self._chances(form, binding)
+            draw, chances = len(effect.draws), self._draws.get(form) or self._chances(form, binding)
             effect.draws.append(chances)
             for number, (chance, part) in enumerate(zip(chances, operands[1::2], strict=False)):
                 if chance:
@@ -164,9 +172,12 @@ class Instantiator:
             raise form.error(f"a probability is negative: {float(min(chances)):g}")
         if (total := sum(chances, Fraction(0))) > 1 + _ROUNDED:
             raise form.error(f"these probabilities sum to {float(total):.12g}, which is above 1")
-        return (*chances, 1 - total) if total < 1 else tuple(chance / total for chance in chances)
+        draw = (*chances, 1 - total) if total < 1 else tuple(chance / total for chance in chances)
+        if all(form.words[1::2]):
+            self._draws[form] = draw
+        return draw
 
-    def _bindings(self, form: Form, binding: Binding) -> Iterator[Binding]:
+    def _bindings(self, form: Form, binding: Binding) -> Iterable[Binding]:
         if form.at not in self._ranges:
             self._ranges[form.at] = self._declared.parameters(form.items[1])
         return self.extended(binding, self._ranges[form.at], form.at)

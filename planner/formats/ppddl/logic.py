@@ -1,6 +1,7 @@
 """Conditions on ground atoms, with negation only in front of atoms."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple, TypeAlias
 
 Atom: TypeAlias = tuple[str, ...]
@@ -34,7 +35,8 @@ def junction(is_and: bool, parts: Iterable[Condition]) -> Condition:
         if isinstance(part, Literal):
             kept[part] = None
         elif part.is_and == is_and:
-            kept |= dict.fromkeys(part.parts)
+            for inner in part.parts:
+                kept[inner] = None
         elif part.parts:
             kept[part] = None
         else:
@@ -54,7 +56,7 @@ def conjuncts(condition: Condition) -> Sequence[Condition]:
 
 def required(condition: Condition) -> dict[Atom, bool]:
     """The atoms whose truth the condition plainly fixes."""
-    return dict(part for part in conjuncts(condition) if isinstance(part, Literal))
+    return dict([part for part in conjuncts(condition) if isinstance(part, Literal)])
 
 
 def literals(condition: Condition) -> Iterator[Literal]:
@@ -68,7 +70,7 @@ def literals(condition: Condition) -> Iterator[Literal]:
 def simplified(condition: Condition, truth: Callable[[Atom], bool | None]) -> Condition:
     """The condition without the atoms whose truth is known."""
     if isinstance(condition, Junction):
-        return junction(condition.is_and, (simplified(part, truth) for part in condition.parts))
+        return junction(condition.is_and, map(simplified, condition.parts, repeat(truth)))
     if (known := truth(condition.atom)) is None:
         return condition
     return ALWAYS if known == condition.holds else NEVER

@@ -72,7 +72,10 @@ def _restated(problem: GroundProblem, aim: Aim, at: Position) -> GroundProblem:
         actions += [GroundAction(_WAIT, may_wait, Effect(), at)]
     if aim.objective != REWARD:
         payments = [Payment(ALWAYS, (), Fraction(-1))] * (aim.objective == STEPS)
-        actions = [a._replace(effect=replace(a.effect, payments=payments)) for a in actions]
+        actions = [
+            GroundAction(name, test, Effect(e.draws, e.changes, payments), place)
+            for name, test, e, place in actions
+        ]
     if aim.penalty is not None:
         effect = Effect([], leaves, [Payment(ALWAYS, (), -aim.penalty)])
         actions.append(GroundAction(_GIVE_UP, Literal(_GIVEN_UP, False), effect, at))

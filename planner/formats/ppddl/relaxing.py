@@ -55,7 +55,8 @@ def relaxed(actions: Sequence[GroundAction], goal: Condition, encoding: Encoding
 def reward_range(effects: Sequence[Effect]) -> tuple[float, float]:
     """The least and the most that these effects may pay, in expectation."""
     lows, highs = list[Fraction](), list[Fraction]()
-    for effect in effects:
+    # Under most objectives, all effects share one list of payments, which no draw affects.
+    for effect in {id(effect.payments): effect for effect in effects}.values():
         paid = [(c == ALWAYS, effect.chance(outcomes) * x) for c, outcomes, x in effect.payments]
         lows.append(sum((x for is_sure, x in paid if is_sure or x < 0), Fraction(0)))
         highs.append(sum((x for is_sure, x in paid if is_sure or x > 0), Fraction(0)))

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from planner.formats.tables import Grammar
@@ -10,19 +11,18 @@ from planner.formats.trees import Node, Token
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 GRAMMAR = Grammar("ppddl", start=["start"], names="a name or a number", lexer="basic")
+_word_of = attrgetter("word")
 
 
-class Form(NamedTuple):
+class Form:
     """A word in lower case or, if that is empty, a list in parentheses."""
 
-    word: str
-    items: Sequence["Form"]
-    at: Position
+    __slots__ = ("at", "head", "items", "word", "words")
 
-    @property
-    def head(self) -> str:
-        """The word with which a list starts. A lone word counts as a list of one."""
-        return self.items[0].word if self.items else self.word
+    def __init__(self, word: str, items: Sequence["Form"], at: Position) -> None:
+        self.word, self.items, self.at = word, items, at
+        self.words = tuple(map(_word_of, items)) if items else (word,)  # a word is a list of one
+        self.head = self.words[0]
 
     def error(self, cause: str) -> InputError:
         return InputError(cause, self.at)
@@ -79,7 +79,7 @@ def typed_names(items: Sequence[Form]) -> Iterator[tuple[Form, Sequence[Form]]]:
                 raise item.error(f"'{item.word}' is no name; {cause}")
             names.append(item)
             continue
-        kind = item._replace(word=item.word[1:]) if item.word != "-" else next(rest, None)
+        kind = Form(item.word[1:], (), item.at) if item.word != "-" else next(rest, None)
         if kind is None or not (kind.word or (kind.head == "either" and kind.items[1:])):
             raise item.error("expected a type after this '-'")
         yield from ((name, kind.items[1:] or [kind]) for name in names)
@@ -111,14 +111,11 @@ def parse(sources: Sequence[Source], problem_name: str | None) -> tuple[Definiti
     return domains[name], problem
 
 
-_new_form, _new_position = partial(tuple.__new__, Form), partial(tuple.__new__, Position)
-
-
 def _form(source: Source, node: Node | Token) -> Form:
-    at = _new_position((source, node.start_pos))
+    at = source.at(node.start_pos)
     if isinstance(node, Token):
-        return _new_form((node.lower(), (), at))
-    return _new_form(("", [_form(source, item) for item in node.children], at))
+        return Form(node.lower(), (), at)
+    return Form("", list(map(_form, repeat(source), node.children)), at)
 
 
 def _definition(source: Source, node: Node) -> Definition:
