@@ -5,7 +5,7 @@ from pathlib import Path
 
 from planner._kernel import Budget
 from planner.compiler.checking import check_model
-from planner.formats.registry import LANGUAGE, writable
+from planner.formats.registry import LANGUAGE, SPUDD, writable
 from planner.inference.compiling import Compilation
 from planner.inference.engines import Engine
 from planner.model.mdp import Model
@@ -87,7 +87,8 @@ def written(subject: Model | Network, path: Path) -> str:
             raise InputError(
                 f"a .{suffix} file holds no budgets; write .txt", subject.budgets[0].at
             )
-        check_model(subject)
+        if chosen is not SPUDD:  # whose writer compiles the model, and so sees its faults
+            check_model(subject)
         return chosen.write(subject)
     if subject.is_hybrid or subject.decisions or subject.utilities:
         raise InputError(f"a .{suffix} file holds no real variables, decisions or utilities")

@@ -191,7 +191,12 @@ def table_with_header(
                 break
         return best, Body(source, separator, row.offset, len(best))
 
-    return max(map(split_at, SEPARATORS), key=lambda table: len(named(table[0])))
+    tables = []
+    for table in map(split_at, SEPARATORS):
+        if len(named(table[0])) >= count > 1:
+            return table
+        tables.append(table)
+    return max(tables, key=lambda table: len(named(table[0])))
 
 
 def _fitted(source: Source, row: Record, width: int) -> Record:
@@ -215,6 +220,8 @@ def other_columns(header: Sequence[str], body: Coded, used: Container[int]) -> d
 
 def rejoined(cells: list[str], separator: str) -> list[str]:
     """Join the cells that were split inside brackets, as a typed name like car[main,1] is."""
+    if not re.search(r"[\[(]", "".join(cells)):
+        return cells
     names: list[str] = []
     for cell in cells:
         if names and sum(map(names[-1].count, "[(")) > sum(map(names[-1].count, "])")):

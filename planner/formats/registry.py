@@ -102,6 +102,9 @@ PPDDL = Format(
 )
 _write_prism = _lazy("prism.writer:write_prism")
 PRISM = Format("PRISM", Model, _PRISM, _read_prism, _write_prism, ("prism", "nm"), ("parameters",))
+SPUDD = Format(
+    "SPUDD", Model, _SPUDD, _read_spudd, _lazy("spudd.writer:write_spudd"), _SPUDD_SUFFIXES
+)
 GM = Format(".gm", Network, _is_gm, _lazy("gm:read_gm"), takes=("indices",))
 CASSANDRA = Format(
     ".pomdp", Model, _POMDP, _lazy("pomdp.cassandra:read_cassandra"), _write_cassandra, ("pomdp",)
@@ -122,7 +125,7 @@ FORMATS = [  # The first that recognises a file reads it.
     PPDDL,
     GM,
     Format(".npz", Model, _MATRICES, _read_matrices),
-    Format("SPUDD", Model, _SPUDD, _read_spudd, _lazy("spudd.writer:write_spudd"), _SPUDD_SUFFIXES),
+    SPUDD,
     Format(".cmdp", Model, _CMDP, _lazy("cmdp:read_cmdp")),
     CASSANDRA,
     POMDPX,

@@ -57,22 +57,27 @@ def call(operator: str, operands: Sequence[Expr], at: Position) -> Expr:
         kind = _REAL
     if len(constants) == len(operands):
         try:
-            origin = (operator, operands) if kind is Kind.REAL else None
+            origin = (operator, operands) if kind is _REAL else None
             return Const(evaluate(operator, constants, kind), origin)
         except UndefinedError as error:
             return Undefined(str(error), kind, at)
     if constants and operator in _NEUTRAL:
-        for operand in operands if operator != "+" else ():
-            if isinstance(operand, Const) and operand.value == (operator == "or"):
-                zero = 0.0 if kind is Kind.REAL else 0
-                return Const(operand.value if kind is Kind.BOOL else zero)
-            if operand.may_fail:
-                break
-        neutral = _NEUTRAL[operator]
-        operands = [x for x in operands if not (isinstance(x, Const) and x.value == neutral)]
+        if operator != "+" and (operator == "or") in constants:
+            for operand in operands:
+                if isinstance(operand, Const) and operand.value == (operator == "or"):
+                    zero = 0.0 if kind is _REAL else 0
+                    return Const(operand.value if kind is Kind.BOOL else zero)
+                if operand.may_fail:
+                    break
+        if (neutral := _NEUTRAL[operator]) in constants:
+            operands = _without(operands, neutral)
     if len(operands) == 1 and operator in _NEUTRAL and operands[0].kind is kind:
         return operands[0]
     return Call(operator, tuple(operands), kind, at)
+
+
+def _without(operands: Sequence[Expr], value: Value) -> list[Expr]:
+    return [x for x in operands if not (isinstance(x, Const) and x.value == value)]
 
 
 def exact_value(constant: Const) -> Number:
@@ -142,7 +147,11 @@ def _place_of(value: Value, variable: Variable) -> int | None:
 
 def switch(variable: Variable, branches: Sequence[Expr]) -> Expr:
     """Branch on a variable, with one branch for each of its values."""
-    return override(variable, dict(enumerate(branches)), branches[-1])
+    special, otherwise = {}, branches[-1]
+    for index, case in enumerate(branches):
+        if case is not otherwise:
+            special[index] = case
+    return Switch(variable, special, otherwise) if special else otherwise
 
 
 def override(variable: Variable, special: Mapping[int, Expr], otherwise: Expr) -> Expr:

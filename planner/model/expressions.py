@@ -19,7 +19,8 @@ from planner.runtime.errors import Position
 _TOTAL = {"+", "*", "neg", "min", "max", "abs", "not", "and", "or", *COMPARISONS}
 _NOTHING: frozenset[Variable] = frozenset()
 _FEW = 8  # parts, whose variables are gathered one by one
-_BY_WIDTH = (Kind.NAMED, Kind.REAL, Kind.INT, Kind.BOOL)
+_WIDTHS = {Kind.BOOL: 0, Kind.INT: 1, Kind.REAL: 2, Kind.NAMED: 3}
+_BOOL = Kind.BOOL  # which is quicker to reach by this name
 
 
 @dataclass(eq=False, slots=True)
@@ -38,9 +39,13 @@ class Expr:
         if len(parts) > _FEW:
             reads = reads.union(*{part.reads for part in parts})
         for part in parts:
-            may_fail = may_fail or part.may_fail
-            if (own := part.reads) and not own <= reads:
-                reads = own if reads <= own else reads | own
+            if part.may_fail:
+                may_fail = True
+            if (own := part.reads) is not _NOTHING:
+                if reads is _NOTHING:
+                    reads = own or reads
+                elif own is not reads and not own <= reads:
+                    reads = own if reads <= own else reads | own
         self.kind, self.reads, self.may_fail = kind, reads, may_fail
 
 
@@ -66,7 +71,7 @@ class Read(Expr):
         self._derive(self.variable.domain.kind, (), frozenset([self.variable]))
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, init=False)
 class Call(Expr):
     """An operator of `planner.model.operators`. `and` and `or` stop once the result is known."""
 
@@ -75,9 +80,14 @@ class Call(Expr):
     result: Kind
     at: Position
 
-    def __post_init__(self) -> None:
-        self._derive(self.result, self.operands)
-        self.may_fail |= self.operator not in _TOTAL
+    def __init__(
+        self, operator: str, operands: tuple[Expr, ...], result: Kind, at: Position
+    ) -> None:
+        self.operator, self.operands, self.result = operator, operands, result
+        self.at = at
+        self._derive(result, operands)
+        if operator not in _TOTAL:
+            self.may_fail = True
 
 
 @dataclass(eq=False, slots=True)
@@ -88,8 +98,11 @@ class Cases(Expr):
     otherwise: Expr
 
     def __post_init__(self) -> None:
-        results = [self.otherwise, *[result for _, result in self.cases]]
-        self._derive(widest(results), [*results, *[condition for condition, _ in self.cases]])
+        results, conditions = [self.otherwise], []
+        for condition, result in self.cases:
+            results.append(result)
+            conditions.append(condition)
+        self._derive(widest(results), results + conditions)
 
 
 @dataclass(eq=False, slots=True)
@@ -154,7 +167,7 @@ class Bernoulli(Expr):
     at: Position
 
     def __post_init__(self) -> None:
-        self._derive(Kind.BOOL, [self.probability])
+        self._derive(_BOOL, [self.probability])
 
 
 class Tail(NamedTuple):
@@ -177,7 +190,7 @@ class Categorical(Expr):
     tail: Tail | None = None  # such a draw reads no variable, so it is never rebuilt
 
     def __post_init__(self) -> None:
-        self._derive(widest(self.outcomes), [*self.outcomes, *self.weights])
+        self._derive(widest(self.outcomes), (*self.outcomes, *self.weights))
 
 
 @dataclass(eq=False, slots=True)
@@ -245,8 +258,11 @@ def fixed_outcomes(e: Expr) -> list[tuple[Value, float]]:
 
 def widest(expressions: Iterable[Expr]) -> Kind:
     """The kind that holds the values of all the expressions."""
-    kinds = {expression.kind for expression in expressions}
-    return kinds.pop() if len(kinds) == 1 else next(filter(kinds.__contains__, _BY_WIDTH))
+    kind = _BOOL
+    for expression in expressions:
+        if expression.kind is not kind and _WIDTHS[expression.kind] > _WIDTHS[kind]:
+            kind = expression.kind
+    return kind
 
 
 TRUE, FALSE, ZERO, ONE = Const(True), Const(False), Const(0), Const(1)

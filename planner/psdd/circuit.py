@@ -29,8 +29,11 @@ def starts_of(widths: Sequence[int] | Ints) -> Ints:
 
 def arrays_of(lists: Sequence[Sequence[float]], kind: type = np.int64) -> list[NDArray[Any]]:
     """An array for each list. They are parts of one, which is quicker where the lists are short."""
-    whole: NDArray[Any] = np.fromiter(chain.from_iterable(lists), kind)
-    return [whole[start:end] for start, end in pairwise(accumulate(map(len, lists), initial=0))]
+    return _parts(np.fromiter(chain.from_iterable(lists), kind), map(len, lists))
+
+
+def _parts(whole: NDArray[Any], lengths: Iterable[int]) -> list[NDArray[Any]]:
+    return [whole[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
 def spread(firsts: Ints, widths: Ints) -> tuple[Ints, Ints]:
@@ -95,6 +98,11 @@ class Circuit:
     vtree: Vtree
     layers: Sequence[Layer]  # by vtree node
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A child process hands a circuit over as a few long arrays, and not as many short ones."""
+        arrays = [each for layer in self.layers for each in (layer.starts, *layer.sides)]
+        return _unpacked, (self.vtree, np.concatenate(arrays), list(map(len, arrays)))
+
     @property
     def is_satisfiable(self) -> bool:
         return len(self.layers[self.vtree.root]) > 0
@@ -141,6 +149,11 @@ class Circuit:
             else:
                 model[self.vtree.variable(v)] = pair[0]
         return model
+
+
+def _unpacked(vtree: Vtree, whole: Ints, lengths: list[int]) -> Circuit:
+    parts = _parts(whole, lengths)
+    return Circuit(vtree, list(map(Layer, parts[::3], parts[1::3], parts[2::3])))
 
 
 def unfolded(

@@ -43,7 +43,7 @@ class Source:
                 raise InputError("this is not UTF-8 text; save the file as UTF-8", at)
 
     def at(self, offset: int) -> "Position":
-        return Position(self, offset)
+        return tuple.__new__(Position, (self, offset))  # which takes half the time of a call
 
 
 class Position(NamedTuple):

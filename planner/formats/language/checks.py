@@ -12,6 +12,8 @@ from planner.model.operators import as_value
 from planner.model.variables import Kind, Rounded, Value, Variable, kind_of
 from planner.runtime.errors import InputError, listing
 
+_NAMED = Kind.NAMED  # which is quicker to reach by this name
+
 
 def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
     if not result.kind.fits(kind):
@@ -21,17 +23,17 @@ def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
 
 
 def value_of(result: Expr, node: Node, scope: Scope) -> Value:
+    if isinstance(result, Const):
+        return result.value
     if isinstance(result, Undefined):
         raise InputError(result.cause, result.at)
-    if not isinstance(result, Const):
-        names = listing(sorted(variable.name for variable in result.reads), most=4)
-        raise scope.error(f"this must be a constant, but it depends on {names or 'a fault'}", node)
-    return result.value
+    names = listing(sorted(variable.name for variable in result.reads), most=4)
+    raise scope.error(f"this must be a constant, but it depends on {names or 'a fault'}", node)
 
 
 def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
     kind = widest(results)
-    if kind is Kind.NAMED and any(result.kind is not kind for result in results):
+    if kind is _NAMED and {result.kind for result in results} != {kind}:
         raise scope.error("named values and numbers are mixed here", node)
     return kind
 
@@ -84,6 +86,12 @@ def element_of(
     first = indices[0].value if type(indices[0]) is Const and len(indices) == 1 else None
     if type(first) is int and (first,) in array.elements:  # by far the commonest case
         return finish(array.elements[first,].expression())
+    return _other_element(array, indices, finish, node, scope)
+
+
+def _other_element(
+    array: Array, indices: list[Expr], finish: Callable[[Expr], Expr], node: Node, scope: Scope
+) -> Expr:
     name, at = name_of(node.children[0]), scope.at(node)
     if (members := scope.members) and _is_picked_by(members.choice, indices):
         found = members.each(

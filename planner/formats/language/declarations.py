@@ -10,7 +10,7 @@ from planner.formats.language.families import NotAlike
 from planner.formats.language.scope import Array, Definition, Key, Meaning, Scope, indexed
 from planner.formats.language.syntax import bare_name, name_of, parse_statements, parse_value
 from planner.formats.trees import Node
-from planner.model.expressions import Expr, Read
+from planner.model.expressions import Const, Expr, Read
 from planner.model.limits import MOST_ELEMENTS, MOST_VARIABLES, check_count
 from planner.model.mdp import LocatedExpr
 from planner.model.operators import position, unrounded
@@ -67,12 +67,13 @@ class Declarations:
         definitions = [scope.define(s.children[0], partial(readers[s.data], s, scope)) for s in own]
         for statement, definition in zip(own, definitions, strict=True):
             for element in _elements(definition):
-                found = element.meaning()
-                if statement.data == "state" and isinstance(found, Read):
+                if not isinstance(found := element.meaning(), Read):
+                    continue
+                if statement.data == "state":
                     self._add_state(found.variable, statement, element)
-                elif statement.data == "observation" and isinstance(found, Read):
+                elif statement.data == "observation":
                     self.observations[found.variable] = statement
-                elif statement.data in ("var", "decision", "param") and isinstance(found, Read):
+                elif statement.data in ("var", "decision", "param"):
                     group = self.free if statement.data == "param" else self.choices
                     group.append(found.variable)
                     self.declared_at[found.variable] = statement
@@ -146,6 +147,8 @@ class Declarations:
             node = parse_value(inner.source)
         found = expressions.meaning(node, inner)
         for element in _elements(Definition.of(name, inner.at(node), found)):
+            if not allowed and type(element.meaning()) is Const:
+                continue
             value = value_of(element.expression(), node, inner)
             if allowed and not _holds(domain := expressions.domain(allowed, scope), value):
                 raise inner.error(f"{name} must be in {domain}, not {show(value)}", node)

@@ -29,6 +29,8 @@ from planner.runtime.errors import InputError, Position, Source, listing
 
 _TOP_LEVEL_ONLY = ("param", "type", "state", "observation", "setting", "clock")
 _OUTSIDE_ACTIONS = ("action", "terminal", "initial", "goal", "final", "budget")
+_OF_NETWORKS, _OF_PROGRAMS = ("decision", "factor", "utility"), ("var", "objective")
+_RESTRICTED = {*_TOP_LEVEL_ONLY, *_OUTSIDE_ACTIONS, *_OF_NETWORKS, *_OF_PROGRAMS}
 
 
 def read_language(
@@ -174,11 +176,13 @@ class _Reader:
 
     def _block(self, statements: list[Node], scope: Scope, rules: _Rules) -> None:
         for statement in statements:
+            if statement.data not in _RESTRICTED:
+                continue
             word = statement.children[0] if statement.data == "setting" else statement.data
             is_drawn = statement.data == "var" and statement.children[3]
-            if is_drawn or statement.data in ("decision", "factor", "utility"):
+            if is_drawn or statement.data in _OF_NETWORKS:
                 raise scope.error("this is a static network; use 'planner infer'", statement)
-            if statement.data in ("var", "objective"):
+            if statement.data in _OF_PROGRAMS:
                 cause = "this is an optimisation problem; use 'planner optimize'"
                 raise scope.error(cause, statement)
             if statement.data in _TOP_LEVEL_ONLY and scope is not self._scope:
@@ -187,7 +191,8 @@ class _Reader:
                 raise scope.error(f"'{word}' cannot stand inside an action", statement)
         self._declarations.enter(statements, scope)
         for statement in statements:
-            self._statement(statement, scope, rules)
+            if statement.data != "let":
+                self._statement(statement, scope, rules)
 
     def _statement(self, statement: Node, scope: Scope, rules: _Rules) -> None:
         def located(kind: Kind) -> LocatedExpr:

@@ -54,31 +54,30 @@ Meaning: TypeAlias = Expr | Array | Domain
 class Definition:
     """A name whose meaning is worked out on first use, which also detects cycles."""
 
-    __slots__ = ("_meaning", "_started", "_work_out", "at", "name")
+    __slots__ = ("_meaning", "_work_out", "at", "name")
 
     def __init__(self, name: str, at: Position, work_out: Callable[[], Meaning]) -> None:
         self.name = name
         self.at = at
-        self._work_out = work_out
+        self._work_out: Callable[[], Meaning] | None = work_out  # until it is called
         self._meaning: Meaning | None = None
-        self._started = False
 
     @classmethod
     def of(cls, name: str, at: Position, meaning: Meaning) -> "Definition":
-        definition = cls(name, at, lambda: meaning)
-        definition._meaning = meaning
+        definition = object.__new__(cls)
+        definition.name, definition.at, definition._meaning = name, at, meaning
         return definition
 
     def meaning(self) -> Meaning:
         if self._meaning is None:
-            if self._started:
+            work_out, self._work_out = self._work_out, None
+            if work_out is None:
                 raise InputError(f"a cycle: '{self.name}' is defined in terms of itself", self.at)
-            self._started = True
-            self._meaning = self._work_out()
+            self._meaning = work_out()
         return self._meaning
 
     def expression(self) -> Expr:
-        meaning = self.meaning()
+        meaning = self.meaning() if self._meaning is None else self._meaning
         if not isinstance(meaning, Expr):
             raise InputError(f"'{self.name}' must be a single value", self.at)
         return meaning
@@ -113,7 +112,7 @@ class Scope:
         return InputError(cause, self.at(item))
 
     def located(self, e: Expr, statement: Node) -> LocatedExpr:
-        return LocatedExpr(e, self.at(statement))
+        return _new(LocatedExpr, (e, self.at(statement)))
 
     def inner(self, passes: int | None = None) -> "Scope":
         local, passes = dict(self.local or ()), self.passes if passes is None else passes
@@ -136,15 +135,16 @@ class Scope:
         return name in self.named_values and name not in (self.local or ())
 
     def define(self, name: Token, work_out: Callable[[], Meaning]) -> Definition:
-        if earlier := self.find(name_of(name)):
+        if earlier := self.find(text := name_of(name)):
             cause = f"'{earlier.name}' is already defined, on line {earlier.at.line}"
             raise self.error(cause, name)
-        definition = Definition(name_of(name), self.at(name), work_out)
+        definition = Definition(text, self.at(name), work_out)
         (self.top if self.local is None else self.local)[definition.name] = definition
         return definition
 
     def look_up(self, name: Token, also_near: Iterable[str] = ()) -> Meaning:
-        if found := self.find(text := name.strip('"')):
+        text = name.strip('"')
+        if found := (self.local and self.local.get(text)) or self.top.get(text):
             return found.meaning()
         if text in self.named_values:
             return Const(text)

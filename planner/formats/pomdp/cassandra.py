@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from planner.formats.pomdp.expected import expected_rewards, is_too_wide
 from planner.formats.pomdp.tables import (
@@ -16,7 +17,6 @@ from planner.formats.pomdp.tables import (
     checked_count,
     checked_numbers,
     named_values,
-    new_entry,
 )
 from planner.formats.words import Words
 from planner.model.expressions import FALSE, TRUE
@@ -32,6 +32,7 @@ _AXES = {
     "o": ("actions", "states", "observations"),
     "r": ("actions", "states", "states", "observations"),
 }
+_new = tuple.__new__  # which makes a named tuple in half the time
 
 
 def read_cassandra(source: Source) -> Model:
@@ -41,6 +42,12 @@ def read_cassandra(source: Source) -> Model:
 def _is_number(word: str) -> bool:
     """Whether the word starts like one, which no name may."""
     return word[0] in "+-.0123456789"
+
+
+def _plain_number(word: str) -> float:
+    if "_" in word or not math.isfinite(number := float(word)):
+        raise ValueError
+    return number
 
 
 class _Words(Words):
@@ -144,27 +151,35 @@ class _Reader:
         """Take a run of entries that set one number each, of which most of a large file consists.
         It stops before anything else, and before any fault."""
         words, place = self._words.all, self._words.used
-        tables = {
-            kind.upper(): (self._entries[kind].append, [names.places for names in axes])
+        chances = {
+            kind.upper(): (self._entries[kind].append, *[names.places for names in axes])
             for kind, axes in self._axes.items()
+            if kind != "r"
         }
+        paid, rewards = [names.places for names in self._axes.get("r", ())], self._entries["r"]
+        number = cache(_plain_number)
         with suppress(KeyError, ValueError, IndexError):
             while True:
-                add, axes = tables[key := words[place]]
-                last = 2 * len(axes)  # the place of the last name, which the number follows
-                own = words[place : place + last + 4]  # with the next keyword and its colon
-                has_colons = own[1] == own[3] == own[5] == own[last - 1] == own[last + 3] == ":"
-                if not has_colons or "_" in own[last + 1]:
+                # Such an entry is followed by the next keyword and its colon.
+                key, c1, a, c2, b, c3, c, text, after, c4 = words[place : place + 10]
+                if not c1 == c2 == c3 == ":":
                     break
-                number, pattern = float(own[last + 1]), (axes[0][own[2]], axes[1][own[4]])
-                if key == "R" and math.isfinite(number):
-                    rest = (axes[2][own[6]], axes[-1][own[last]])[: len(axes) - 2]
-                    add(new_entry((pattern + rest, ANY, number, place)))
-                elif 0 <= number <= 1:
-                    add(new_entry((pattern, axes[2][own[6]], number, place)))
+                if key != "R":
+                    add, actions, rows, columns = chances[key]
+                    if c4 != ":" or not 0 <= (x := number(text)) <= 1:
+                        break
+                    add(_new(Entry, ((actions[a], rows[b]), columns[c], x, place)))
+                    place += 8
+                elif len(paid) == 4 and text == words[place + 11] == ":":
+                    pattern = paid[0][a], paid[1][b], paid[2][c], paid[3][after]
+                    rewards.append(_new(Entry, (pattern, ANY, number(c4), place)))
+                    place += 10
+                elif len(paid) == 3 and c4 == ":":
+                    cell = paid[0][a], paid[1][b], paid[2][c]
+                    rewards.append(_new(Entry, (cell, ANY, number(text), place)))
+                    place += 8
                 else:
                     break
-                place += last + 2
         self._words.used = place
 
     def _rest(self) -> list[str]:

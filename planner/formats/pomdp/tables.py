@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from planner.model import build
@@ -33,10 +33,6 @@ class Entry(NamedTuple):
     column: int  # the value whose probability is set
     content: float | Row  # a row comes with the column `ANY`
     place: int  # tells the reader where the file states it
-
-
-new_entry = partial(tuple.__new__, Entry)
-"""Makes an entry from a tuple of its fields, in half the time that `Entry` takes."""
 
 
 class Names:
@@ -133,11 +129,16 @@ class Tables:
         values = target.domain.values
         certain = cache(lambda place: Certain(Const(values[place]), at))
 
-        @cache
-        def draw(pairs: tuple[tuple[int, float], ...]) -> Expr:
-            places, chances = zip(*pairs, strict=True)
-            outcomes, weights = tuple(map(certain, places)), tuple(map(self._constant, chances))
-            return Categorical(outcomes, weights, True, at) if outcomes[1:] else outcomes[0]
+        draws: dict[tuple[float, ...], Expr] = {}
+
+        def draw(row: Row) -> Expr:
+            places = sorted(row if all(row.values()) else filter(row.__getitem__, row))
+            chances = [*map(row.__getitem__, places)]
+            if (found := draws.get(key := (*places, *chances))) is None:
+                outcomes, weights = (*map(certain, places),), (*map(self._constant, chances),)
+                found = Categorical(outcomes, weights, True, at) if places[1:] else outcomes[0]
+                draws[key] = found
+            return found
 
         def leaf(own: Sequence[Entry], path: Mapping[Variable, int]) -> Expr:
             row = _overwritten(own, len(values))
@@ -150,7 +151,7 @@ class Tables:
                 self._worst = miss, f"{whose} sum to {total:.9g}, not 1"
                 if miss > SUM_TOLERANCE:
                     raise InputError(self._worst[1], self._locate(own[-1].place))
-            return draw(tuple(sorted(itertools.compress(row.items(), row.values()))))
+            return draw(row)
 
         return LocatedExpr(_Diagram(parents, entries, leaf).root, at)
 
@@ -179,42 +180,47 @@ class _Diagram:
     ) -> None:
         """`leaf` gets the entries that count, and some values of the parents that they match."""
         self._parents, self._entries, self._leaf = parents, entries, leaf
-        self._depths = list(map(cache(_depth), [entry.pattern for entry in entries]))
+        self._patterns = [entry.pattern for entry in entries]
+        # For each entry, the number of parents after which it has only wildcards.
+        self._depths = [len(x) if x and x[-1] != ANY else _depth(x) for x in self._patterns]
+        self._is_whole = [entry.column == ANY for entry in entries]
         self._built: dict[tuple[int, ...], Expr] = {}
         self._switches: dict[tuple[object, ...], Expr] = {}
-        self.root = self._node(0, range(len(entries)), {})
+        self._path: dict[Variable, int] = {}  # to the node that is being built
+        self.root = self._node(0, range(len(entries)))
 
-    def _node(self, depth: int, numbers: Sequence[int], path: Mapping[Variable, int]) -> Expr:
-        entries, depths, is_leaf = self._entries, self._depths, True
-        for count in range(len(numbers) - 1, -1, -1):
-            if depths[number := numbers[count]] > depth:
+    def _node(self, depth: int, numbers: Sequence[int]) -> Expr:
+        depths, is_whole, is_leaf = self._depths, self._is_whole, True
+        for number in reversed(numbers):
+            if depths[number] > depth:
                 is_leaf = False
-            elif entries[number].column == ANY:
-                numbers = numbers[count:]  # that entry overwrites all before it
+            elif is_whole[number]:
+                numbers = numbers[numbers.index(number) :]  # that entry overwrites all before it
                 break
         if (node := self._built.get(key := (ANY if is_leaf else depth, *numbers))) is None:
             if is_leaf:
-                node = self._leaf(list(map(entries.__getitem__, numbers)), path)
+                node = self._leaf([*map(self._entries.__getitem__, numbers)], self._path)
             else:
-                node = self._switch(depth, numbers, path)
+                node = self._switch(depth, numbers)
             self._built[key] = node
         return node
 
-    def _switch(self, depth: int, numbers: Sequence[int], path: Mapping[Variable, int]) -> Expr:
+    def _switch(self, depth: int, numbers: Sequence[int]) -> Expr:
         parent, by_value = self._parents[depth], defaultdict[int, list[int]](list)
-        entries = self._entries
+        patterns, path, cases = self._patterns, self._path, {}
         for number in numbers:
-            by_value[entries[number].pattern[depth]].append(number)
+            by_value[patterns[number][depth]].append(number)
         shared = by_value.pop(ANY, [])
-        cases = {
-            value: self._node(depth + 1, sorted(shared + own), {**path, parent: value})
-            for value, own in sorted(by_value.items())
-        }
+        for value in sorted(by_value):
+            path[parent], own = value, by_value[value]
+            cases[value] = self._node(depth + 1, sorted(shared + own) if shared else own)
         if len(cases) < len(parent.domain):
-            other = next(value for value in range(len(parent.domain)) if value not in cases)
-            otherwise = self._node(depth + 1, shared, {**path, parent: other} if cases else path)
+            if cases:
+                path[parent] = next(x for x in range(len(parent.domain)) if x not in cases)
+            otherwise = self._node(depth + 1, shared)
         else:
             ((otherwise, _),) = Counter(cases.values()).most_common(1)
+        path.pop(parent, None)
         if (key := (parent, otherwise, *cases.items())) not in self._switches:
             self._switches[key] = build.override(parent, cases, otherwise)
         return self._switches[key]

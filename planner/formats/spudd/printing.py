@@ -1,9 +1,8 @@
 """Diagrams as the text of SPUDD trees, with a `dd` for each large part that is used twice."""
 
-import textwrap
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from planner.diagrams.manager import Add, AddManager
 from planner.formats.spelling import decimal
@@ -13,7 +12,7 @@ from planner.model.variables import Variable
 _WIDTH = 90
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Tree:
     """A tree as it is printed. A test has a label for each child, and a leaf has no child."""
 
@@ -30,17 +29,23 @@ class TreePrinter:
         self._names = names
         self._trees: dict[object, Tree] = {}
         self._texts: dict[Tree, str] = {}
+        self._number = cache(lambda value: self._tree(decimal(value), (), ()))
+        self._labels = cache(lambda variable: tuple(names.values(variable)))
 
     def function(self, diagram: Add) -> Tree:
-        return self._of_diagram(diagram, self._number)
+        return self._of_diagram(diagram, lambda value: self._tree(decimal(value), (), ()))
 
     def table(self, diagram: Add, variable: Variable, primed: bool) -> Tree:
         """A tree that ends in a test of the variable, whose leaves are its probabilities."""
 
+        word, labels = self._names.of(variable) + "'" * primed, self._labels(variable)
+        places = self._names.listed(variable, list(range(len(labels))))
+
         def draw(row: float) -> Tree:
             chances = dict(self._manager.outcomes(row))
-            leaves = [self._number(chances.get(i, 0.0)) for i in range(len(variable.domain))]
-            return self._test(self._names.of(variable) + "'" * primed, variable, leaves)
+            return self._tree(
+                word, labels, tuple([self._number(chances.get(i, 0.0)) for i in places])
+            )
 
         return self._of_diagram(diagram, draw)
 
@@ -51,15 +56,18 @@ class TreePrinter:
 
     def definitions(self, roots: Sequence[Tree]) -> list[str]:
         """Work out the text of the trees, and give the `dd`s that it refers to."""
-        uses: Counter[Tree] = Counter()
+        uses: dict[Tree, int] = {}
         waiting = list(roots)
-        while waiting:
-            uses[tree := waiting.pop()] += 1
-            waiting += tree.children if uses[tree] == 1 else ()
+        for tree in waiting:
+            if tree in uses:
+                uses[tree] += 1
+            else:
+                uses[tree] = 1
+                waiting += tree.children
         lines: list[str] = []
         for tree in filter(uses.__contains__, self._trees.values()):  # children first
-            self._texts[tree] = self._compose(tree)
-            if uses[tree] > 1 and "\n" in self._texts[tree]:
+            text = self._texts[tree] = self._compose(tree)
+            if uses[tree] > 1 and "\n" in text:
                 name = self._names.of_tree(len(lines) + 1)
                 lines.append(f"{self.entry(f'dd {name}', tree)}\nenddd\n")
                 self._texts[tree] = f"({name})"
@@ -67,33 +75,25 @@ class TreePrinter:
 
     def entry(self, head: str, tree: Tree) -> str:
         text = self._texts[tree]
-        return f"{head}\n{textwrap.indent(text, '    ')}" if "\n" in text else f"{head} {text}"
+        return head + f"\n{text}".replace("\n", "\n    ") if "\n" in text else f"{head} {text}"
 
     def _compose(self, tree: Tree) -> str:
-        parts = [self._texts[child] for child in tree.children]
-        if tree.labels:
-            parts = [f"({label} {part})" for label, part in zip(tree.labels, parts, strict=True)]
-        opening, closing = ("[", "]") if parts and not tree.labels else ("(", ")")
-        line = " ".join([tree.head, *parts])
+        parts, texts = [tree.head], map(self._texts.__getitem__, tree.children)
+        parts += map("({} {})".format, tree.labels, texts) if tree.labels else texts
+        line = " ".join(parts)
         if len(line) > _WIDTH or "\n" in line:
-            line = "\n".join([tree.head, *[textwrap.indent(part, "  ") for part in parts]])
-        return f"{opening}{line}{closing}"
+            line = "\n".join(parts).replace("\n", "\n  ")
+        return f"[{line}]" if tree.children and not tree.labels else f"({line})"
 
     def _of_diagram(self, diagram: Add, of_leaf: Callable[[float], Tree]) -> Tree:
         stored = self._manager.export(diagram)
         trees = {~i: of_leaf(leaf) for i, leaf in enumerate(stored.leaves.tolist())}
-        for node, number in enumerate(stored.tests):
-            variable = self._manager.variables[number]
-            children = [trees[child] for child in stored.children_of(node)]
-            trees[node] = self._test(self._names.test(variable), variable, children)
+        children = iter(stored.children.tolist())
+        for node, number in enumerate(stored.tests.tolist()):
+            labels = self._labels(variable := self._manager.variables[number])
+            own = self._names.listed(variable, [trees[next(children)] for _ in labels])
+            trees[node] = self._tree(self._names.test(variable), labels, tuple(own))
         return trees[stored.root]
-
-    def _test(self, word: str, variable: Variable, children: list[Tree]) -> Tree:
-        labels = tuple(self._names.values(variable))
-        return self._tree(word, labels, tuple(self._names.listed(variable, children)))
-
-    def _number(self, value: float) -> Tree:
-        return self._tree(decimal(value), (), ())
 
     def _tree(self, head: str, labels: tuple[str, ...], children: tuple[Tree, ...]) -> Tree:
         return self._trees.setdefault((head, labels, children), Tree(head, labels, children))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from planner.formats.parsing import Parser
 
 _MODERN = Grammar("spudd_modern", start=["start"], names="a name or a number")
+_new = tuple.__new__  # which makes a named tuple in half the time
 
 
 class Leaf(NamedTuple):
@@ -57,9 +58,13 @@ def _modern(item: Any) -> Any:
         return item
     kind, children = item.data, item.children
     if kind == "leaf":
-        return Leaf(children[0], children[1:])
+        return _new(Leaf, (children[0], children[1:]))
     if kind == "test":
-        return Test(children[0], [(x.children[0], _modern(x.children[1])) for x in children[1:]])
+        branches = []
+        for branch in children[1:]:
+            label, tree = branch.children
+            branches.append((label, _modern(tree)))
+        return _new(Test, (children[0], branches))
     item.children = children = list(map(_modern, children))
     if kind == "combination":
         return Combination(children[0], children[1:])

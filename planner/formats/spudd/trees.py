@@ -12,6 +12,7 @@ from planner.model.variables import Variable
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 _THIRD_BRANCH = "a test has a third branch; all such branches are ignored"
+_TESTS = Test, BooleanTest
 _OMITTED = "a test has no branch for some value; all such branches count as 0"
 
 
@@ -43,6 +44,9 @@ class Trees:
         self._declared_order: dict[Variable, list[int]] = {}
         self._named: dict[str, SpuddTree] = {}
         self._shared: dict[Hashable, Expr] = {}
+        self._constants: dict[float, Expr] = {}
+        self._numbers: dict[str, Expr] = {}  # by the words that spell them
+        self._certain: dict[Variable, list[Certain]] = {}  # the draw of each value for sure
         self._functions: dict[tuple[int, Outcome | None], tuple[SpuddTree, Expr]] = {}
         self._expanding: set[str] = set()
         self._scalings = 0  # how many # operators are open
@@ -76,8 +80,11 @@ class Trees:
 
     def function(self, tree: SpuddTree, outcome: Outcome | None = None) -> Expr:
         """The tree as a number. Given an outcome, it is the probability of that next value."""
-        if type(tree) is Leaf and not tree.more and (value := _as_number(tree.word)) is not None:
-            return self._constant(value)
+        if type(tree) is Leaf and not tree.more:
+            if known := self._numbers.get(tree.word):
+                return known
+            if (value := _as_number(tree.word)) is not None:
+                return self._numbers.setdefault(tree.word, self._constant(value))
         if (key := (id(tree), outcome)) not in self._functions:
             self._functions[key] = tree, self._function(tree, outcome)
         return self._functions[key][1]
@@ -123,19 +130,23 @@ class Trees:
     def distribution(self, tree: SpuddTree, target: Variable) -> Expr:
         """The tree as the distribution of `target`, with draws as close to the leaves as can be."""
         word = tree.word
-        if isinstance(tree, Test | BooleanTest):
+        if isinstance(tree, _TESTS):
             variable, branches = self._split(tree)
+            parts: list[Expr] = []
             if variable is not target:
-                draws = [
-                    self.distribution(b, target)
-                    if b
-                    else self._no_draw(variable, label, target, word)
-                    for b, label in zip(branches, self._positions[variable], strict=True)
-                ]
-                return self._switch(variable, draws)
+                for branch in branches:
+                    if branch:
+                        parts.append(self.distribution(branch, target))
+                    else:
+                        parts.append(self._no_draw(variable, len(parts), target, word))
+                return self._switch(variable, parts)
             if all(branches):
-                weights = [self._branch(b, Outcome(target, i)) for i, b in enumerate(branches)]
-                return self._share((target, *weights, "draw"), self._draw, target, weights, word)
+                for branch in branches:
+                    known = (
+                        type(branch) is Leaf and not branch.more and self._numbers.get(branch.word)
+                    )
+                    parts.append(known or self._branch(branch, Outcome(target, len(parts))))
+                return self._draw(target, parts, word)
         elif not self._modern:
             probability = self.number(word)
             key = (target, probability)
@@ -147,42 +158,46 @@ class Trees:
                 same = Read(self._variables[target.name[:-1]])
                 return self._share(("same", target), Certain, same, self.at(word))
         weights = [self.function(tree, Outcome(target, i)) for i in range(len(target.domain))]
-        return self._share((target, *weights, "draw"), self._draw, target, weights, word)
+        return self._draw(target, weights, word)
 
-    def _no_draw(self, tested: Variable, label: str, target: Variable, word: Token) -> Expr:
+    def _no_draw(self, tested: Variable, place: int, target: Variable, word: Token) -> Expr:
+        label = list(self._positions[tested])[place]
         cause = f"this test of {tested.name} has no branch for {label}, "
         cause += f"so the probabilities of {target.name} sum to 0"
         return Certain(Undefined(cause, target.domain.kind, self.at(word)), self.at(word))
 
     def _draw(self, target: Variable, weights: Sequence[Expr], word: Token) -> Expr:
-        at = self.at(word)
-        pairs = [
-            (Certain(Const(value), at), weight)
-            for value, weight in zip(target.domain.values, weights, strict=True)
-            if weight is not self._constant(0)
-        ] or [(Certain(Const(target.domain.values[0]), at), weights[0])]
-        if len(pairs) == 1 and pairs[0][1] is self._constant(1):
-            return pairs[0][0]
-        outcomes, kept = zip(*pairs, strict=True)
-        return Categorical(outcomes, kept, self.normalise, at)
+        if known := self._shared.get(key := (target, *weights, "draw")):
+            return known
+        at, kept, zero = self.at(word), weights, self._constant(0)
+        if target not in self._certain:
+            self._certain[target] = [Certain(Const(value), at) for value in target.domain.values]
+        outcomes = self._certain[target]
+        if zero in weights:
+            places = [n for n, weight in enumerate(weights) if weight is not zero] or [0]
+            outcomes, kept = [outcomes[n] for n in places], [weights[n] for n in places]
+        if len(kept) == 1 and kept[0] is self._constant(1):
+            return self._shared.setdefault(key, Certain(outcomes[0].value, at))
+        draw = Categorical(tuple(outcomes), tuple(kept), self.normalise, at)
+        return self._shared.setdefault(key, draw)
 
     def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[SpuddTree | None]]:
         """The tested variable, and its branches in the order of its domain; None if left out."""
-        variable = self.variable(test.word)
+        variable = self._variables.get(test.word) or self.variable(test.word)
         if isinstance(test, BooleanTest):
             if len(test.branches) > 2:
                 self.notes.setdefault(_THIRD_BRANCH, self.at(test.word))
             return variable, [test.branches[1], test.branches[0]]
         positions = self._positions[variable]
-        branches: dict[int, SpuddTree] = {}
+        branches: list[SpuddTree | None] = [None] * len(positions)
         for label, branch in test.branches:
-            if label not in positions:
+            if (place := positions.get(label)) is None:
                 hint = suggestion(label, positions) or f"; its values are {listing(positions)}"
                 raise InputError(f"'{label}' is no value of {variable.name}{hint}", self.at(label))
-            if positions[label] in branches:
+            if branches[place]:
                 raise InputError(f"this test has two branches for '{label}'", self.at(label))
-            branches[positions[label]] = branch
-        return variable, list(map(branches.get, range(len(positions))))
+            branches[place] = branch
+        return variable, branches
 
     def _vector_entry(self, words: list[Token], outcome: Outcome | None) -> float:
         numbers = [self.number(word) for word in words]
@@ -226,15 +241,15 @@ class Trees:
         return self._shared[key]
 
     def _constant(self, value: float) -> Expr:
-        return self._share(value, Const, value + 0.0)
+        return self._constants.get(value) or self._constants.setdefault(value, Const(value + 0.0))
 
     def _switch(self, variable: Variable, branches: list[Expr]) -> Expr:
         return self._share((variable, *branches), build.switch, variable, branches)
 
     def _share(self, key: Hashable, make: Callable[..., Expr], *arguments: object) -> Expr:
-        if key not in self._shared:
-            self._shared[key] = make(*arguments)
-        return self._shared[key]
+        if (found := self._shared.get(key)) is None:
+            found = self._shared[key] = make(*arguments)
+        return found
 
 
 def _as_number(word: str) -> float | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from planner.compiler.checking import check_model
 from planner.compiler.network import Network
 from planner.compiler.problem import ActionFactors, Problem, Start, compile_problem
 from planner.diagrams.manager import Add, where
@@ -25,7 +26,9 @@ from planner.runtime.errors import InputError
 def write_spudd(model: Model) -> str:
     if model.is_hybrid:
         raise InputError(f"{model.source.name} has real variables, which SPUDD files cannot hold")
-    return _Writer(compile_problem(model)).text()
+    if (problem := compile_problem(model)).faults:
+        check_model(model)
+    return _Writer(problem).text()
 
 
 class _Writer:

@@ -37,6 +37,7 @@ DISTRIBUTIONS = (
     "weighted",
 )
 _FUNCTIONS = ("abs", "floor", "ceil", "round", "round_even", "sqrt", "exp", "log", *TRIGONOMETRIC)
+_SINGLE = {"number", "sum", "product", "comparison", "call", "conditional"}  # never an array
 _PICKS = ("first", "last")
 _AGGREGATES = {
     "sum": ("+", Kind.REAL),
@@ -74,40 +75,45 @@ def arguments(call: Node, scope: Scope) -> Iterator[tuple[Node, Scope, Expr]]:
 
 def function_call(node: Node, scope: Scope) -> Expr:
     name, at = node.children[0].lower(), scope.at(node)
-    if name in DISTRIBUTIONS or name == "adversary":
-        cause = f"a draw follows '~', and is no part of arithmetic: name it, as in let d ~ {name}("
-        raise scope.error(f"{cause}...)", node)
+    if name not in _AGGREGATES:
+        return _plain_call(name, node, scope)
+    operator, kind = _AGGREGATES[name]
+    if (operands := _over_a_range(node, scope) if scope.passes > 1 else None) is None:
+        operands = []
+        for body, inner, condition in arguments(node, scope):
+            if condition is TRUE and body.data in _SINGLE:
+                operands.append(typed(body, inner, kind))
+            else:
+                operands += _operands(body, inner, condition, operator, kind)
+    if not operands and operator in ("min", "max"):
+        raise scope.error(f"{name} of no values", node)
+    return build.call(operator, operands, at)
+
+
+def _plain_call(name: str, node: Node, scope: Scope) -> Expr:
     if name in _FUNCTIONS:
         given = [typed(body, inner, Kind.REAL) for body, inner, _ in arguments(node, scope)]
         if len(given) != OPERATORS[name].arity:
             raise scope.error(f"{name} takes one argument", node)
-        return build.call(name, given, at)
+        return build.call(name, given, scope.at(node))
+    if name in DISTRIBUTIONS or name == "adversary":
+        cause = f"a draw follows '~', and is no part of arithmetic: name it, as in let d ~ {name}("
+        raise scope.error(f"{cause}...)", node)
     if name == "len":
         return _length(node, scope)
     if name == "column":  # a well-formed call has been replaced by its list
         raise scope.error('column takes two names in quotes: column("weeks.csv", "demand")', node)
     if name in _PICKS:
         return _pick(node, scope, name == "last")
-    if name not in _AGGREGATES:
-        is_array = name_of(node.children[0]) in scope.definitions
-        known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES, *_PICKS, "len", "column"]
-        hint = "; an index goes in square brackets" if is_array else suggestion(name, known)
-        raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
-
-    operator, kind = _AGGREGATES[name]
-    if (operands := _over_a_range(node, scope) if scope.passes > 1 else None) is None:
-        operands = []
-        for body, inner, condition in arguments(node, scope):
-            operands += _operands(body, inner, condition, operator, kind)
-    if operator in ("min", "max") and not operands:
-        raise scope.error(f"{name} of no values", node)
-    return build.call(operator, operands, at)
+    is_array = name_of(node.children[0]) in scope.definitions
+    known = [*DISTRIBUTIONS, *_FUNCTIONS, *_AGGREGATES, *_PICKS, "len", "column"]
+    hint = "; an index goes in square brackets" if is_array else suggestion(name, known)
+    raise scope.error(f"unknown function '{node.children[0]}'{hint}", node)
 
 
 def _operands(body: Node, scope: Scope, condition: Expr, operator: str, kind: Kind) -> list[Expr]:
     """What one argument of an aggregation adds to it."""
-    is_extreme = operator in ("min", "max")
-    if is_extreme and condition is not TRUE:
+    if condition is not TRUE and operator in ("min", "max"):
         value_of(condition, body, scope)
     found = meaning(body, scope)
     if isinstance(found, Expr):
@@ -117,7 +123,7 @@ def _operands(body: Node, scope: Scope, condition: Expr, operator: str, kind: Ki
         each = [of_kind(element, kind, body, scope) for element in elements]
     else:
         raise no_value(found, body, scope)
-    if condition is TRUE or is_extreme:
+    if condition is TRUE or operator in ("min", "max"):
         return each
     return [build.cases([(condition, x)], build.call(operator, [], scope.at(body))) for x in each]
 

@@ -35,24 +35,26 @@ from planner.model.variables import (
 
 Translator: TypeAlias = Callable[[Node, Scope], Expr]
 
-_REAL = Kind.REAL  # which is quicker to reach by this name
+_BOOL, _REAL, _NAMED = Kind.BOOL, Kind.REAL, Kind.NAMED  # These names are quicker to reach.
 
 
 def branching(node: Node, scope: Scope, ground: Translator) -> Expr:
     """Ground an `if` or a `match`, but not the branches that a constant rules out."""
     if node.data == "match":
         return _match(node, scope, ground)
-    pairs, rest = [], node
+    pairs, results, rest = [], [], node
     while rest.data == "conditional":
         test, result, otherwise = rest.children
         if otherwise is None:
             raise scope.error("this 'if' needs an 'else'", rest)
-        condition = typed(test, scope, Kind.BOOL)
+        condition, rest = typed(test, scope, _BOOL), otherwise
         if not isinstance(condition, Const):
-            pairs.append((condition, ground(result, scope)))
-        rest = result if isinstance(condition, Const) and condition.value else otherwise
-    last = ground(rest, scope)
-    common_kind([last, *[result for _, result in pairs]], node, scope)
+            results.append(ground(result, scope))
+            pairs.append((condition, results[-1]))
+        elif condition.value:
+            rest = result
+    results.append(last := ground(rest, scope))
+    common_kind(results, node, scope)
     return build.cases(pairs, last)
 
 
@@ -119,10 +121,23 @@ def _match(node: Node, scope: Scope, ground: Translator) -> Expr:
 
 
 def _name(node: Node, scope: Scope) -> Meaning:
-    name, *rest = node.children
-    found, is_primed, subscripts = scope.look_up(name), False, []
-    if rest[0] is None:
+    name, first = node.children[:2]
+    found = scope.look_up(name)
+    if first is None:
         return found
+    if node.children[-1] is None and len(node.children) == 3 and type(found) is Array:
+        return element_of(found, [expression(x, scope) for x in first.children], _same, node, scope)
+    return _marked(found, node, scope)
+
+
+def _same(element: Expr) -> Expr:
+    return element
+
+
+def _marked(found: Meaning, node: Node, scope: Scope) -> Meaning:
+    """A name with any subscripts and primes."""
+    name, *rest = node.children
+    is_primed, subscripts = False, []
     for part in rest:
         if type(part) is Node:
             subscripts += part.children
@@ -176,7 +191,7 @@ def _logical(node: Node, scope: Scope) -> Expr:
     operator = "and" if node.data == "conjunction" else "or"
     operands = []
     for child in node.children:
-        operands.append(operand := typed(child, scope, Kind.BOOL))
+        operands.append(operand := typed(child, scope, _BOOL))
         if isinstance(operand, Const) and operand.value == (operator == "or"):
             break
     return build.call(operator, operands, scope.at(node))
@@ -213,16 +228,18 @@ def _power(node: Node, scope: Scope) -> Expr:
 
 
 def _comparison(node: Node, scope: Scope) -> Expr:
-    sides = node.children[::2]
-    operands = [expression(side, scope) for side in sides]
-    tests = []
+    sides, operands, tests = node.children[::2], [], []
+    for side in sides:
+        operands.append(expression(side, scope))
     for i, operator in enumerate(node.children[1::2]):
-        if operator in ("==", "!="):
-            check_comparable(operands[i], operands[i + 1], sides[i + 1], scope)
-        else:
-            of_kind(operands[i], Kind.REAL, sides[i], scope)
-            of_kind(operands[i + 1], Kind.REAL, sides[i + 1], scope)
-        tests.append(build.call(str(operator), operands[i : i + 2], scope.at(operator)))
+        left, right = pair = operands[i : i + 2]
+        if left.kind is _NAMED or right.kind is _NAMED:
+            if operator in ("==", "!="):
+                check_comparable(left, right, sides[i + 1], scope)
+            else:
+                of_kind(left, _REAL, sides[i], scope)
+                of_kind(right, _REAL, sides[i + 1], scope)
+        tests.append(build.call(str(operator), pair, scope.at(operator)))
     return build.call("and", tests, scope.at(node)) if len(tests) > 1 else tests[0]
 
 

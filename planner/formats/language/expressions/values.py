@@ -16,29 +16,33 @@ from planner.model.variables import (
 )
 from planner.runtime.errors import InputError
 
+_TOO_DEEP = "expressions and definitions nest too deeply here"
+
 RULES: dict[str, Callable[[Node, Scope], Meaning]] = {}
 """The rule for each kind of node. The rules call the functions here, so the package fills it."""
 
 
-def expression(node: Node, scope: Scope) -> Expr:
-    result = meaning(node, scope)
-    if isinstance(result, Expr):
+def typed(node: Node, scope: Scope, kind: Kind | None = None) -> Expr:
+    """The node as an expression, which must fit the kind if one is given."""
+    try:  # as in `meaning`, which would cost a call for each node of the file
+        result = RULES.get(node.data, _misplaced)(node, scope)
+    except RecursionError:
+        raise scope.error(_TOO_DEEP, node) from None
+    if not isinstance(result, Expr):
+        raise no_value(result, node, scope)
+    if kind is None or result.kind is kind or result.kind in FITTING[kind]:
         return result
-    raise no_value(result, node, scope)
+    return of_kind(result, kind, node, scope)
+
+
+expression = typed
 
 
 def meaning(node: Node, scope: Scope) -> Meaning:
     try:
         return RULES.get(node.data, _misplaced)(node, scope)
     except RecursionError:
-        raise scope.error("expressions and definitions nest too deeply here", node) from None
-
-
-def typed(node: Node, scope: Scope, kind: Kind) -> Expr:
-    result = meaning(node, scope)
-    if not isinstance(result, Expr):
-        raise no_value(result, node, scope)
-    return result if result.kind in FITTING[kind] else of_kind(result, kind, node, scope)
+        raise scope.error(_TOO_DEEP, node) from None
 
 
 def _misplaced(node: Node, scope: Scope) -> Meaning:
@@ -52,5 +56,4 @@ def no_value(found: Meaning, node: Node, scope: Scope) -> InputError:
 
 
 def constant(node: Node, scope: Scope, kind: Kind | None = None) -> Any:
-    result = expression(node, scope)
-    return value_of(of_kind(result, kind, node, scope) if kind else result, node, scope)
+    return value_of(typed(node, scope, kind), node, scope)
