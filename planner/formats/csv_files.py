@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import operator
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -159,15 +160,20 @@ def records(source: Source, separators: str = SEPARATORS) -> list[Record]:
     if "#" in source.text:
         rows = [row for row in rows if not COMMENT.match(source.text, row.offset)]
     has_comma_zero = separator != "," and ",0" in source.text
-    if has_comma_zero or not source.text.isascii() or any(map(source.text.__contains__, _DECIMALS)):
+    has_decimals = any(x[-2] in source.text and x in source.text for x in _DECIMALS)
+    if has_comma_zero or has_decimals or not source.text.isascii():
         plain = cache(_plain)
         return [Record(offset, list(map(plain, cells))) for offset, cells in rows]
     return rows
 
 
+def cells_of(rows: Iterable[Record]) -> Iterator[list[str]]:
+    return map(operator.itemgetter(1), rows)
+
+
 def usual_width(rows: Sequence[Record]) -> int:
     """The most common number of cells, less any columns at the end that are empty throughout."""
-    counts = Counter([len(cells) for _, cells in rows])
+    counts = Counter(map(len, cells_of(rows)))
     width = max(counts, key=lambda each: (counts[each], each))
     while not any(any(row.cells[width - 1 :]) for row in rows):
         width -= 1

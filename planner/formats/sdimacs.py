@@ -52,7 +52,7 @@ class DimacsReader(Words):
             first, literals = self.used, []
             while literal := self.whole("a literal or 0", -most, most):
                 literals.append(literal)
-                if not self.next:
+                if self.used == len(self.all):
                     raise InputError("the last clause does not end in 0", self.at(first))
             clauses[first] = tuple(literals)
         self.finish(f"the header announces {count} clauses, but there is more")

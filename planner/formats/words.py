@@ -51,10 +51,10 @@ class Words:
     def whole(self, what: str, least: int = 0, most: float = 2**31) -> int:
         """Take a whole number. `what` describes it in a message."""
         (word,) = self.take(what)
-        if not (_WHOLE(word) and least <= int(word) <= most):
+        if not (_WHOLE(word) and least <= (number := int(word)) <= most):
             span = f" from {least} to {most}" * (most < 2**31)
             raise InputError(f"expected {what}{span}, not '{word}'", self.at())
-        return int(word)
+        return number
 
     def finish(self, cause: str = "the file should end before this") -> None:
         if self.next:

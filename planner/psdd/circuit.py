@@ -15,6 +15,7 @@ from planner.runtime.errors import TooLarge
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
+_Lists: TypeAlias = tuple[list[int], list[int], list[int]]  # the parts of a `Layer`
 State = TypeVar("State", bound=Hashable)
 
 MOST_ELEMENTS = 12_000_000
@@ -168,26 +169,30 @@ def unfolded(
     leaf. A state may turn out to allow nothing.
     """
     states: dict[int, dict[State, int]] = {vtree.root: {first: 0}}
-    layers: dict[int, Layer] = {}
+    layers: dict[int, _Lists] = {}
     made, has_dead_ends = 0, False
     for v in vtree.downwards:
         own = states.pop(v)
         if (made := made + len(own)) > _MOST_STATES:
             raise TooLarge(f"the circuit would have over {_MOST_STATES:,} nodes")
-        if v in vtree.children:
-            primes, subs = (states.setdefault(child, {}) for child in vtree.children[v])
-            nodes = [
-                [
-                    (primes.setdefault(prime, len(primes)), subs.setdefault(sub, len(subs)))
-                    for prime, sub in elements(v, state)
-                ]
-                for state in own
-            ]
-        else:
-            nodes = [[(value, 0) for value in values(v, state)] for state in own]
-        layers[v], has_dead_ends = Layer.of(nodes), has_dead_ends or not all(nodes)
-    whole = Circuit(vtree, [layers[v] for v in range(len(vtree))])
-    return merged(pruned(vtree, layers) if has_dead_ends else whole)
+        starts, primes, subs = layers[v] = [0], [], []
+        left, right = [states.setdefault(x, {}) for x in vtree.children.get(v, ())] or [{}, {}]
+        for state in own:
+            if v in vtree.children:
+                for prime, sub in elements(v, state):
+                    primes.append(left.setdefault(prime, len(left)))
+                    subs.append(right.setdefault(sub, len(right)))
+            else:
+                primes += values(v, state)
+                subs += [0] * (len(primes) - len(subs))
+            has_dead_ends |= starts[-1] == len(primes)
+            starts.append(len(primes))
+    if has_dead_ends:
+        kept = pruned(vtree, {v: Layer(*arrays_of(layers.pop(v))) for v in vtree.upwards}).layers
+        layers = {
+            v: (x.starts.tolist(), x.primes.tolist(), x.subs.tolist()) for v, x in enumerate(kept)
+        }
+    return _merged(vtree, layers)
 
 
 def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:
@@ -213,19 +218,25 @@ def pruned(vtree: Vtree, layers: dict[int, Layer]) -> Circuit:
     return Circuit(vtree, [result[v] for v in range(len(vtree))])
 
 
-def merged(circuit: Circuit) -> Circuit:
+def _merged(vtree: Vtree, layers: dict[int, _Lists]) -> Circuit:
     """Merge the nodes that have the same elements."""
-    vtree, layers = circuit.vtree, list(circuit.layers)
-    renamed: dict[int, Ints] = {}
+    renamed: dict[int, list[int]] = {}
     for v in vtree.upwards:
-        layer = layers[v]
+        starts, primes, subs = layers[v]
         if v in vtree.children:
-            left, right = (renamed.pop(child) for child in vtree.children[v])
-            layer = Layer(layer.starts, left[layer.primes], right[layer.subs])
+            left, right = map(renamed.pop, vtree.children[v])
+            primes, subs = [left[x] for x in primes], [right[x] for x in subs]
+        pairs = list(zip(primes, subs, strict=True))
         distinct: dict[tuple[tuple[int, int], ...], int] = {}
-        numbers = [distinct.setdefault(tuple(sorted(n)), len(distinct)) for n in layer.pairs()]
-        renamed[v], layers[v] = np.array(numbers, np.int64), Layer.of(list(distinct))
-    return Circuit(vtree, layers)
+        renamed[v] = [
+            distinct.setdefault(tuple(sorted(pairs[start:end])), len(distinct))
+            for start, end in pairwise(starts)
+        ]
+        pairs = list(chain.from_iterable(distinct))
+        starts = list(accumulate(map(len, distinct), initial=0))
+        layers[v] = starts, [prime for prime, _ in pairs], [sub for _, sub in pairs]
+    columns = zip(*[layers[v] for v in range(len(vtree))], strict=True)
+    return Circuit(vtree, list(map(Layer, *map(arrays_of, columns))))
 
 
 def untied(circuit: Circuit) -> Circuit:

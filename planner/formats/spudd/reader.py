@@ -170,7 +170,7 @@ class _Reader:
         return Initial({}, LocatedExpr(weight, at), weight_sums_to_one=not self._trees.normalise)
 
     def _is_marginal(self, test: Test) -> bool:
-        weights = [self._trees.function(branch) for _, branch in test.branches]
+        weights = [self._trees.function(branch) for branch in test.branches]
         numbers = [float(weight.value) for weight in weights if isinstance(weight, Const)]
         is_scaled = self._trees.normalise or math.isclose(sum(numbers), 1)
         return len(numbers) == len(weights) and is_scaled

@@ -25,7 +25,8 @@ class Test(NamedTuple):
     """A test of a variable, with branches that are labelled by its values."""
 
     word: Token
-    branches: list[tuple[Token, "SpuddTree"]]
+    labels: list[Token]
+    branches: list["SpuddTree"]
 
 
 class BooleanTest(NamedTuple):
@@ -60,11 +61,7 @@ def _modern(item: Any) -> Any:
     if kind == "leaf":
         return _new(Leaf, (children[0], children[1:]))
     if kind == "test":
-        branches = []
-        for branch in children[1:]:
-            label, tree = branch.children
-            branches.append((label, _modern(tree)))
-        return _new(Test, (children[0], branches))
+        return _new(Test, (children[0], children[1::2], list(map(_modern, children[2::2]))))
     item.children = children = list(map(_modern, children))
     if kind == "combination":
         return Combination(children[0], children[1:])

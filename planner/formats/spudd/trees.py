@@ -190,13 +190,13 @@ class Trees:
             return variable, [test.branches[1], test.branches[0]]
         positions = self._positions[variable]
         branches: list[SpuddTree | None] = [None] * len(positions)
-        for label, branch in test.branches:
+        for number, label in enumerate(test.labels):
             if (place := positions.get(label)) is None:
                 hint = suggestion(label, positions) or f"; its values are {listing(positions)}"
                 raise InputError(f"'{label}' is no value of {variable.name}{hint}", self.at(label))
             if branches[place]:
                 raise InputError(f"this test has two branches for '{label}'", self.at(label))
-            branches[place] = branch
+            branches[place] = test.branches[number]
         return variable, branches
 
     def _vector_entry(self, words: list[Token], outcome: Outcome | None) -> float:

@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from planner.formats.columns import DecimalMarks, folded_name
-from planner.formats.csv_files import MOST_TITLE_ROWS, Coded, Offsets, Record, coded, other_columns
+from planner.formats.csv_files import (
+    MOST_TITLE_ROWS,
+    Coded,
+    Offsets,
+    Record,
+    cells_of,
+    coded,
+    other_columns,
+)
 from planner.formats.states import BOOLEANS, position_in_file
 from planner.model.variables import Kind, Value
 from planner.psdd.encoding import MISSING, Encoding, Rows
@@ -105,7 +113,8 @@ class Body(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Record], width: int) -> "Body":
-        return cls(rows, coded((x if len(x) == width else x[:width] for _, x in rows), width))
+        cells = cells_of(rows) if _have_width(rows, width) else (row.cells[:width] for row in rows)
+        return cls(rows, coded(cells, width))
 
     def uses(self, place: int) -> Counter[str]:
         """How often each text occurs in a column, in the order of their first rows."""
@@ -129,8 +138,12 @@ def checked_body(source: Source, header: Record, rows: Sequence[Record]) -> Body
     return Body.of(rows, width)
 
 
+def _have_width(rows: Sequence[Record], width: int) -> bool:
+    return set(map(len, cells_of(rows))) == {width}
+
+
 def check_widths(source: Source, rows: Sequence[Record], width: int, reason: str) -> None:
-    for offset, cells in rows:
+    for offset, cells in () if _have_width(rows, width) else rows:
         if len(cells) != width and (len(cells) < width or any(cells[width:])):
             raise InputError(f"this row has {len(cells)} cells, and {reason}", source.at(offset))
 
