@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from planner.formats.pomdp.expected import expected_rewards, is_too_wide
 from planner.formats.pomdp.tables import (
@@ -151,7 +152,7 @@ class _Reader:
         """Take a run of entries that set one number each, of which most of a large file consists.
         It stops before anything else, and before any fault."""
         words, place = self._words.all, self._words.used
-        chances = {
+        chances: dict[str, tuple[Any, ...]] = {
             kind.upper(): (self._entries[kind].append, *[names.places for names in axes])
             for kind, axes in self._axes.items()
             if kind != "r"

@@ -54,7 +54,7 @@ def read_ppddl(sources: Sequence[Source], parameters: Mapping[str, str]) -> Mode
     steps = float(instances.number(horizon.items[1], {})) if horizon else math.inf if goal else None
     return replace(
         _model(whole, _restated(found, aim, problem.at), aim, (goal or problem).at),
-        horizon=None if steps is None else checked_horizon(steps, horizon and horizon.at),
+        horizon=None if steps is None else checked_horizon(steps, horizon.at if horizon else None),
         parameters={**parameters, OBJECTIVE: aim.objective},
         notes=tuple(notes),
     )
