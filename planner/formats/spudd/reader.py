@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from planner.formats.spudd.names import INTEGERS, NUMBER_PREFIX
-from planner.formats.spudd.syntax import Combination, SpuddTree, Test, parse
+from planner.formats.spudd.syntax import parse
 from planner.formats.spudd.trees import Trees
 from planner.formats.trees import Node, Token
 from planner.model import build
@@ -114,7 +114,7 @@ class _Reader:
         dynamics: dict[Variable, LocatedExpr] = {}
         costs: list[Expr] = [Const(self._trees.number(fixed_cost))] if fixed_cost else []
 
-        def define(drawn: Variable, word: Token, tree: SpuddTree) -> None:
+        def define(drawn: Variable, word: Token, tree: Node) -> None:
             located = LocatedExpr(self._trees.distribution(tree, drawn), self._at(word))
             # A published file repeats a tree, which is harmless as long as the two are the same.
             if dynamics.setdefault(drawn, located).expression is not located.expression:
@@ -148,29 +148,29 @@ class _Reader:
         hint = suggestion(word, self._observations) or "; list it in (observations ...)"
         raise InputError(f"unknown observation '{word}'{hint}", self._at(word))
 
-    def _initial(self, tree: SpuddTree) -> Initial:
+    def _initial(self, tree: Node) -> Initial:
         """A product of marginals becomes one draw for each variable; anything else a weight."""
-        at, weight = self._at(tree.word), self._trees.function(tree)
+        at, weight = self._at(tree.children[0]), self._trees.function(tree)
         if primed := weight.reads.difference(self._states):
             names = listing(sorted(variable.name for variable in primed))
             raise InputError(f"the initial distribution cannot read {names}", at)
-        is_product = isinstance(tree, Combination) and tree.word == "*"
-        factors = tree.operands if isinstance(tree, Combination) and is_product else [tree]
+        is_product = tree.data == "combination" and tree.children[0] == "*"
+        factors = tree.children[1:] if is_product else [tree]
         marginals = {
-            self._trees.variable(factor.word): factor
+            self._trees.variable(factor.children[0]): factor
             for factor in factors
-            if isinstance(factor, Test) and self._is_marginal(factor)
+            if factor.data == "test" and self._is_marginal(factor)
         }
         if len(marginals) == len(factors) == len(self._states):
             draws = {
-                state: LocatedExpr(self._trees.distribution(factor, state), self._at(factor.word))
-                for state, factor in marginals.items()
+                state: LocatedExpr(self._trees.distribution(x, state), self._at(x.children[0]))
+                for state, x in marginals.items()
             }
             return Initial(draws)
         return Initial({}, LocatedExpr(weight, at), weight_sums_to_one=not self._trees.normalise)
 
-    def _is_marginal(self, test: Test) -> bool:
-        weights = [self._trees.function(branch) for branch in test.branches]
+    def _is_marginal(self, test: Node) -> bool:
+        weights = [self._trees.function(branch) for branch in test.children[2::2]]
         numbers = [float(weight.value) for weight in weights if isinstance(weight, Const)]
         is_scaled = self._trees.normalise or math.isclose(sum(numbers), 1)
         return len(numbers) == len(weights) and is_scaled

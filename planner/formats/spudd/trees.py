@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from planner.formats.spudd.syntax import BooleanTest, Combination, Leaf, Normalised, SpuddTree, Test
-from planner.formats.trees import Token
+from planner.formats.trees import Node, Token
 from planner.model import build
 from planner.model.expressions import Bernoulli, Categorical, Certain, Const, Expr, Read, Undefined
 from planner.model.variables import Variable
 from planner.runtime.errors import InputError, Position, Source, listing, suggestion
 
 _THIRD_BRANCH = "a test has a third branch; all such branches are ignored"
-_TESTS = Test, BooleanTest
 _OMITTED = "a test has no branch for some value; all such branches count as 0"
 
 
@@ -42,12 +40,12 @@ class Trees:
         self._drawn = {s.name: s.primed for s in states} | {o.name: o for o in observations}
         self._positions: dict[Variable, dict[str, int]] = {}
         self._declared_order: dict[Variable, list[int]] = {}
-        self._named: dict[str, SpuddTree] = {}
+        self._named: dict[str, Node] = {}
         self._shared: dict[Hashable, Expr] = {}
         self._constants: dict[float, Expr] = {}
         self._numbers: dict[str, Expr] = {}  # by the words that spell them
         self._certain: dict[Variable, list[Certain]] = {}  # the draw of each value for sure
-        self._functions: dict[tuple[int, Outcome | None], tuple[SpuddTree, Expr]] = {}
+        self._functions: dict[tuple[int, Outcome | None], tuple[Node, Expr]] = {}
         self._expanding: set[str] = set()
         self._scalings = 0  # how many # operators are open
         self.notes: dict[str, Position] = {}  # each with the first place that it is true of
@@ -61,7 +59,7 @@ class Trees:
             self._declared_order[each] = order
             self._positions[each] = {str(labels[place]): i for i, place in enumerate(order)}
 
-    def define(self, name: Token, tree: SpuddTree) -> None:
+    def define(self, name: Token, tree: Node) -> None:
         if name in self._named:
             raise InputError(f"the tree '{name}' is defined twice", self.at(name))
         self._named[name] = tree
@@ -78,45 +76,46 @@ class Trees:
             raise InputError(f"expected a number, not '{word}'", self.at(word))
         return value
 
-    def function(self, tree: SpuddTree, outcome: Outcome | None = None) -> Expr:
+    def function(self, tree: Node, outcome: Outcome | None = None) -> Expr:
         """The tree as a number. Given an outcome, it is the probability of that next value."""
-        if type(tree) is Leaf and not tree.more:
-            if known := self._numbers.get(tree.word):
+        if len(tree.children) == 1:
+            if known := self._numbers.get(word := tree.children[0]):
                 return known
-            if (value := _as_number(tree.word)) is not None:
-                return self._numbers.setdefault(tree.word, self._constant(value))
+            if (value := _as_number(word)) is not None:
+                return self._numbers.setdefault(word, self._constant(value))
         if (key := (id(tree), outcome)) not in self._functions:
             self._functions[key] = tree, self._function(tree, outcome)
         return self._functions[key][1]
 
-    def _function(self, tree: SpuddTree, outcome: Outcome | None) -> Expr:
-        match tree:
-            case Leaf(word, more) if more:
-                return self._constant(self._vector_entry([word, *more], outcome))
-            case Leaf(word):
+    def _function(self, tree: Node, outcome: Outcome | None) -> Expr:
+        word, *rest = tree.children
+        match tree.data:
+            case "leaf" if rest:
+                return self._constant(self._vector_entry(tree.children, outcome))
+            case "leaf":
                 return self._named_function(word, outcome)
-            case Combination(word, operands):
-                parts = [self.function(operand, outcome) for operand in operands]
+            case "combination":
+                parts = [self.function(operand, outcome) for operand in rest]
                 at = self.at(word)
                 return self._share((str(word), *parts), build.call, str(word), parts, at)
-            case Normalised(word, body):
+            case "normalised":
                 self._scalings += 1
-                scaled = self._normalised(self.variable(word), body, outcome, self.at(word))
+                scaled = self._normalised(self.variable(word), rest[0], outcome, self.at(word))
                 self._scalings -= 1
                 return scaled
         variable, branches = self._split(tree)
         # Elsewhere, a branch that was forgotten shows in a sum of probabilities.
         if not all(branches) and (outcome is None or self.normalise or self._scalings):
-            self.notes.setdefault(_OMITTED, self.at(tree.word))
+            self.notes.setdefault(_OMITTED, self.at(word))
         if outcome and variable is outcome.variable:
             return self._branch(branches[outcome.position], outcome)
         return self._switch(variable, [self._branch(branch, outcome) for branch in branches])
 
-    def _branch(self, tree: SpuddTree | None, outcome: Outcome | None) -> Expr:
+    def _branch(self, tree: Node | None, outcome: Outcome | None) -> Expr:
         return self.function(tree, outcome) if tree else self._constant(0)
 
     def _normalised(
-        self, variable: Variable, tree: SpuddTree, outcome: Outcome | None, at: Position
+        self, variable: Variable, tree: Node, outcome: Outcome | None, at: Position
     ) -> Expr:
         """The tree, divided by its sum over the values of the variable."""
         weight, positions = self.function(tree, outcome), range(len(variable.domain))
@@ -127,10 +126,10 @@ class Trees:
         total = self._share(("+", *parts), build.call, "+", parts, at)
         return self._share(("/", weight, total), build.call, "/", [weight, total], at)
 
-    def distribution(self, tree: SpuddTree, target: Variable) -> Expr:
+    def distribution(self, tree: Node, target: Variable) -> Expr:
         """The tree as the distribution of `target`, with draws as close to the leaves as can be."""
-        word = tree.word
-        if isinstance(tree, _TESTS):
+        word = tree.children[0]
+        if tree.data in ("test", "boolean_test"):
             variable, branches = self._split(tree)
             parts: list[Expr] = []
             if variable is not target:
@@ -141,17 +140,15 @@ class Trees:
                         parts.append(self._no_draw(variable, len(parts), target, word))
                 return self._switch(variable, parts)
             if all(branches):
-                for branch in branches:
-                    known = (
-                        type(branch) is Leaf and not branch.more and self._numbers.get(branch.word)
-                    )
-                    parts.append(known or self._branch(branch, Outcome(target, len(parts))))
+                for branch in filter(None, branches):
+                    known = len(branch.children) == 1 and self._numbers.get(branch.children[0])
+                    parts.append(known or self.function(branch, Outcome(target, len(parts))))
                 return self._draw(target, parts, word)
         elif not self._modern:
             probability = self.number(word)
             key = (target, probability)
             return self._share(key, lambda: Bernoulli(Const(probability), self.at(word)))
-        elif isinstance(tree, Leaf) and not tree.more:
+        elif len(tree.children) == 1:
             if word in self._named:
                 return self._expand(word, target, lambda body: self.distribution(body, target))
             if f"{word}'" == f"SAME{target.name}":
@@ -181,22 +178,23 @@ class Trees:
         draw = Categorical(tuple(outcomes), tuple(kept), self.normalise, at)
         return self._shared.setdefault(key, draw)
 
-    def _split(self, test: Test | BooleanTest) -> tuple[Variable, list[SpuddTree | None]]:
+    def _split(self, test: Node) -> tuple[Variable, list[Node | None]]:
         """The tested variable, and its branches in the order of its domain; None if left out."""
-        variable = self._variables.get(test.word) or self.variable(test.word)
-        if isinstance(test, BooleanTest):
-            if len(test.branches) > 2:
-                self.notes.setdefault(_THIRD_BRANCH, self.at(test.word))
-            return variable, [test.branches[1], test.branches[0]]
+        word = (parts := test.children)[0]
+        variable = self._variables.get(word) or self.variable(word)
+        if test.data == "boolean_test":
+            if len(parts) > 3:
+                self.notes.setdefault(_THIRD_BRANCH, self.at(word))
+            return variable, [parts[2], parts[1]]
         positions = self._positions[variable]
-        branches: list[SpuddTree | None] = [None] * len(positions)
-        for number, label in enumerate(test.labels):
-            if (place := positions.get(label)) is None:
+        branches: list[Node | None] = [None] * len(positions)
+        for number in range(1, len(parts), 2):
+            if (place := positions.get(label := parts[number])) is None:
                 hint = suggestion(label, positions) or f"; its values are {listing(positions)}"
                 raise InputError(f"'{label}' is no value of {variable.name}{hint}", self.at(label))
             if branches[place]:
                 raise InputError(f"this test has two branches for '{label}'", self.at(label))
-            branches[place] = test.branches[number]
+            branches[place] = parts[number + 1]
         return variable, branches
 
     def _vector_entry(self, words: list[Token], outcome: Outcome | None) -> float:
@@ -230,7 +228,7 @@ class Trees:
             return branches[outcome.position]
         return self._switch(variable, branches)
 
-    def _expand(self, name: Token, context: Hashable, read: Callable[[SpuddTree], Expr]) -> Expr:
+    def _expand(self, name: Token, context: Hashable, read: Callable[[Node], Expr]) -> Expr:
         key = ("named", str(name), context)
         if key not in self._shared:
             if name in self._expanding:
