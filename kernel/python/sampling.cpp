@@ -173,14 +173,14 @@ nb::object diagram_values(ArrayIn<int32_t> tests, ArrayIn<int64_t> starts,
     double scale[kBlock];
     std::fill_n(at, count, int32_t(nodes) - 1);
     std::fill_n(scale, count, is_affine ? scales(root) : 1);
-    for (bool has_moved = true; std::exchange(has_moved, false);)
+    for (bool goes_on = true; std::exchange(goes_on, false);)
       for (size_t k = 0; k < count; ++k) {
         if (at[k] < 0) continue;
         require(size_t(at[k]) < nodes && size_t(test[at[k]]) < width);
         const auto edge = size_t(start[at[k]] + state(first + k, test[at[k]]));
         require(edge < root);
         if (is_affine) values[first + k] += scale[k] * offsets(edge), scale[k] *= scales(edge);
-        at[k] = child[edge], has_moved = true;
+        at[k] = child[edge], goes_on |= at[k] >= 0;
       }
     // An affine diagram's leaves are 0 and minus infinity, which no scale changes.
     for (size_t k = 0; k < count; ++k) {

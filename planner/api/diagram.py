@@ -205,7 +205,7 @@ class Diagram:
 
     def equals(self, other: Operand) -> bool:
         """Whether the two agree at every point. It is an error if curved tests leave that open."""
-        return self._calculus.never_holds((self != other)._root)
+        return self._calculus.agree(self._root, self._coerced(other)._root)
 
     def where(self, then: Operand, otherwise: Operand) -> "Diagram":
         """`then` where this diagram is not 0, and `otherwise` where it is."""

@@ -82,7 +82,8 @@ class AddAlgebra(Algebra[Add]):
             return known
         cells, (lower, upper) = self._manager.partition([known.lower, known.upper])
         cells = cells.restrict(self._manager.care)
-        lower, upper = (column[cells.leaves().astype(int)] for column in (lower, upper))
+        kept = cells.leaves().astype(int)
+        lower, upper = lower[kept], upper[kept]
         middle = (lower + upper) / 2
         ends = (middle, middle) if by_middle else (lower, upper)
         groups = group_intervals(*ends, width)

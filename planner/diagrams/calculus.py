@@ -100,6 +100,9 @@ class Calculus(ABC, Generic[F]):
         """The opposite of `can_hold`, but never a guess."""
         return not self.can_hold(condition)
 
+    def agree(self, f: F, g: F) -> bool:
+        return self.never_holds(self.negation(self.equal(f, g)))
+
     def maximum(self, f: F, g: F) -> F:
         return self.where(self.exceeds(g, f), g, f)
 
@@ -184,6 +187,9 @@ class AddCalculus(Calculus[Add]):
     def equal(self, f: Add, g: Add) -> Add:
         return 1 - nonzero(f - g)
 
+    def agree(self, f: Add, g: Add) -> bool:
+        return (f - g).equals(0)
+
     def where(self, condition: Add, f: Add, g: Add) -> Add:
         return where(nonzero(condition), f, g)
 
@@ -211,6 +217,11 @@ class AddCalculus(Calculus[Add]):
 
     def max_out(self, f: Add, variable: Variable) -> Add:
         return f.max_out([self.manager.numbers[variable]])
+
+    def arg_max(self, f: Add, variable: Variable) -> Add:
+        is_best, index = self.equal(f, self.max_out(f, variable)), self.manager.index(variable)
+        first = self.max_out(where(is_best, index * -1, self.constant(-math.inf)), variable)
+        return first.relabel(np.array(numbers_of(variable), float)[-first.leaves().astype(int)])
 
     def merged(self, f: Add, error: float) -> tuple[Add, float]:
         algebra = AddAlgebra(self.manager)

@@ -101,6 +101,10 @@ class AddManager:
         return f
 
     def partition(self, diagrams: Sequence[Add]) -> Partition:
+        if diagrams and all(map(diagrams[0].same_as, diagrams)):
+            values = diagrams[0].leaves()
+            cells = diagrams[0].relabel(np.arange(len(values), dtype=float))
+            return Partition(cells, [values.copy() for _ in diagrams])
         cells, splits = self.zero, []
         for diagram in diagrams:
             values = diagram.leaves()

@@ -268,7 +268,8 @@ def _cells(column: Sequence[Any]) -> Iterable[str]:
     """Each distinct value is written once, unless different ones may be equal, as 1 and True are."""
     kinds = set(map(type, column))
     if kinds == {float}:
-        return map(repr, column)
+        bits, places = np.unique(np.array(column).view(np.int64), return_inverse=True)
+        return map(list(map(repr, bits.view(float).tolist())).__getitem__, places.tolist())
     if kinds - {str, type(None)} in ({int}, {bool}, set()):
         return map({x: _cell(x) for x in set(column)}.__getitem__, column)
     return map(_cell, column)

@@ -30,6 +30,7 @@ def is_rounded(e: Expr) -> bool:
     return e.kind is Kind.REAL or (e.kind is Kind.INT and _magnitude(e) >= _EXACT_INTEGERS)
 
 
+@_remembered
 def needs_exactness(e: Call) -> bool:
     """Whether a rounded operand could make the result jump, or change where it is defined."""
     first, last = e.operands[0], e.operands[-1]

@@ -1,6 +1,7 @@
 """Judge rules exactly, on a list of the model's states."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _PRECISION = 1e-10  # of the optimal value's size
 _ROUNDING = 1e-14  # of an action's value
 _LEAST_MASS = 1e-150  # of a row that is reached, so that it never underflows
 _TOTAL_GAP, _AVERAGE_GAP = 1e-7, 1e-6  # between 1 and the discount that stands in for none
+_MOST_KEPT = 64  # assessments, as searches come back to the same rules
 _MOST_IMPROVEMENTS = 10_000
 
 
@@ -74,8 +76,13 @@ class ListedJudge(Judge):
         self.precision = self.precision if self.precision < math.inf else 0.0
         self._best = self.regrets.argmin(axis=1)
         self.best_visits = self.visits(self._best)
+        kept = min(_MOST_KEPT, TUNING.most_rows // (len(self.states) + 1))
+        self._assess = lru_cache(kept)(self._assessed)
 
     def assess(self, tree: Tree) -> Assessment:
+        return self._assess(tree)
+
+    def _assessed(self, tree: Tree) -> Assessment:
         rows = np.arange(len(self.states))
         choices = tree.of(self.columns, rows)
         regrets = self.regrets[rows, choices]

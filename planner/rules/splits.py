@@ -46,7 +46,7 @@ class Bins:
             values = quantity.of(columns, rows)
             # Sums of reals that differ only by rounding must not be told apart.
             is_noisy = not quantity.is_whole and len(quantity.terms) > 1
-            values, codes = np.unique(values.round(9) if is_noisy else values, return_inverse=True)
+            values, codes = _ranked(values.round(9) if is_noisy else values, quantity.is_whole)
             self._codes[:, place], count = codes + count, count + len(values)
             distinct.append(values)
         self.values = np.concatenate(distinct)
@@ -78,6 +78,15 @@ class Bins:
         # The bins of each earlier quantity sum to the total.
         below = np.cumsum(members @ table, axis=0)[inner] - owners[inner, None] * total
         return Splits(self, present[inner], present[inner + 1], below, total - below)
+
+
+def _ranked(values: Reals, are_whole: bool) -> tuple[Reals, Rows]:
+    """The distinct values, and the place of each value among them."""
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0, math.inf)
+    if not (are_whole and high - low < 4 * len(values) and max(-low, high) < 2**53):
+        return np.unique(values, return_inverse=True)
+    is_met = np.bincount(steps := values.astype(np.int64) - int(low)) > 0  # with no sort
+    return np.flatnonzero(is_met) + low, (np.cumsum(is_met) - 1)[steps]
 
 
 def _between(low: float, high: float, is_whole: bool) -> float:

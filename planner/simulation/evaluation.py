@@ -267,6 +267,8 @@ class Evaluator:
             operands = [x.astype(int).astype(dtype) if x.dtype == bool else x for x in operands]
         if name in ("not", "neg"):
             return ~operands[0] if name == "not" else -operands[0]
+        if name in _ON_COLUMNS and name != "+" and not self.is_exact:  # these never warn
+            return reduce(_ON_COLUMNS[name], operands)
         with np.errstate(all="ignore"):
             if name in _ON_COLUMNS:
                 return reduce(_ON_COLUMNS[name], operands)

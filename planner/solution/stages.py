@@ -134,7 +134,9 @@ class DiagramPolicy(StagedPolicy):
         for state, exact in zip(states, decisions.parameters, strict=True):
             if isinstance(value, PiecewiseSum) and value.readings:
                 value.readings.check(state)  # the action would be as doubtful as the value
-            parameters.append(list(map(_inside, exact, rule.annotations_at(state, False)[1:])))
+            has_atoms = any(part.atoms for part in rule.parts)  # of which epsilon is one
+            limits = rule.annotations_at(state, False)[1:] if has_atoms else exact
+            parameters.append(list(map(_inside, exact, limits)))
         return Decisions(decisions.actions, parameters)
 
     def decide_in_episodes(self, states: States, steps_to_go: int | None) -> Decisions:
