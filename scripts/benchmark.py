@@ -2,7 +2,7 @@
 
 python scripts/benchmark.py [PATTERN] [--seed N]
 
-It needs: pip install '.[test]' pyagrum scikit-learn fast-downward.translate
+It needs: pip install '.[test]' pyagrum scikit-learn fast-downward.translate sympy z3-solver
 
 The rows are in scripts/cases, and docs/speed.md explains the columns.
 """

@@ -80,7 +80,7 @@ class Bins:
         return Splits(self, present[inner], present[inner + 1], below, total - below)
 
 
-def _ranked(values: Reals, are_whole: bool) -> tuple[Reals, Rows]:
+def _ranked(values: Reals, are_whole: bool) -> tuple[NDArray[Any], Rows]:
     """The distinct values, and the place of each value among them."""
     low, high = (float(values.min()), float(values.max())) if len(values) else (0, math.inf)
     if not (are_whole and high - low < 4 * len(values) and max(-low, high) < 2**53):

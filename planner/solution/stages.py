@@ -163,7 +163,7 @@ def _leaves(diagram: StoredDiagram | StoredTable, states: States) -> NDArray[np.
     return diagram.evaluate(np.asarray(states, np.int64)) if len(states) else np.zeros(0)
 
 
-def _inside(x: Fraction | float, limit: Fraction) -> float:
+def _inside(x: Fraction | float, limit: Fraction | float) -> float:
     """Round a parameter to a double, without falling back on the open bound that it steps in from."""
     rounded = to_double(x)
     is_lost = x != limit and rounded == to_double(limit)
