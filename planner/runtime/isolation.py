@@ -2,7 +2,7 @@
 neither Ctrl-C nor a limit."""
 
 import ctypes
-import multiprocessing
+import mmap
 import os
 import pickle
 import select
@@ -20,6 +20,7 @@ from planner.runtime.limits import Limits
 from planner.runtime.memory import private_bytes
 
 T = TypeVar("T")
+Number = TypeVar("Number", ctypes.c_int64, ctypes.c_double)
 
 _SECONDS_BETWEEN_CHECKS = 0.01
 _PR_SET_PDEATHSIG = 1  # asks Linux for a signal when the parent dies
@@ -74,13 +75,18 @@ def _forked(work: Callable[[], None]) -> int:
         os._exit(0)
 
 
+def shared_number(kind: type[Number]) -> Number:
+    """A number that starts at 0, and that a process shares with the children that it forks."""
+    return kind.from_buffer(mmap.mmap(-1, ctypes.sizeof(kind)))
+
+
 class Board(Generic[T]):
     """A child posts values here without waiting, and its parent reads the latest at any time.
     They go to a file with no name, so nothing is left behind."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115, as it lives as long as the board
-        self._end = multiprocessing.RawValue("q", 0)  # of the last whole post, which its size ends
+        self._end = shared_number(ctypes.c_int64)  # of the last whole post, which its size ends
         self._latest: tuple[int, T | None] = 0, None
         weakref.finalize(self, self._file.close)
 

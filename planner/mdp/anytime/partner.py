@@ -1,13 +1,13 @@
 """A second process that improves the policy, while the first solves exactly or tightens the bounds."""
 
-import multiprocessing
+import ctypes
 import os
 import time
 from typing import TYPE_CHECKING
 
 from planner.mdp.solver import Task
 from planner.runtime.driver import drive
-from planner.runtime.isolation import Background, Board
+from planner.runtime.isolation import Background, Board, shared_number
 from planner.runtime.limits import Limits
 from planner.runtime.memory import private_bytes, resident_bytes
 
@@ -26,9 +26,8 @@ class Partner(Background):
 
     def __init__(self, task: Task, is_delayed: bool) -> None:
         self._task, self._board, self._first = task, Board["Standing"](), os.getpid()
-        self._pause = multiprocessing.RawValue(
-            "d", time.monotonic() + is_delayed * _SECONDS_OF_DELAY
-        )
+        self._pause = shared_number(ctypes.c_double)
+        self.pause(is_delayed * _SECONDS_OF_DELAY)
         super().__init__(self._work)
 
     def pause(self, seconds: float) -> None:
