@@ -1,5 +1,6 @@
 """The process of one run. It finds `run.json` in its working folder, and leaves `found.json`."""
 
+import gc
 import json
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +10,7 @@ from planner.api.solving import solve
 from planner.bench.peers import PEERS
 from planner.bench.suite import PLANNER, Run, options_of
 from planner.formats.reading import read_files
-from planner.model.limits import allow_deep_nesting
+from planner.model.limits import OBJECTS_BETWEEN_COLLECTIONS, allow_deep_nesting
 from planner.model.variables import show
 from planner.runtime.errors import InputError, Source
 from planner.runtime.memory import peak_memory_mb
@@ -56,6 +57,7 @@ def perform(run: Run) -> dict[str, Any]:
 
 def main() -> None:
     allow_deep_nesting()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)  # as `planner solve` does
     try:
         found = perform(Run(*json.loads(Path("run.json").read_text(encoding="utf-8"))))
     except InputError as error:

@@ -36,7 +36,7 @@ from planner.cli.simulate import simulate
 from planner.cli.solve import solve
 from planner.cli.ssat import ssat
 from planner.cli.sweep import sweep
-from planner.model.limits import allow_deep_nesting
+from planner.model.limits import OBJECTS_BETWEEN_COLLECTIONS, allow_deep_nesting
 from planner.runtime.errors import InputError, ModelWarning
 from planner.runtime.status import (
     BAD_INPUT,
@@ -48,7 +48,6 @@ from planner.runtime.status import (
     error_keys,
 )
 
-OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SECTIONS: dict[str, list[click.Command]] = {
     "Models": [domains, check, convert],
     "Solving": [solve, sweep, plan, optimize],

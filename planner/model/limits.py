@@ -13,6 +13,9 @@ MOST_ELEMENTS = 1_000_000  # of an array
 MOST_GROUNDINGS = 10_000_000  # passes through loops
 MOST_STEPS = 10_000_000  # of a run that has no time limit
 
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""The threshold of Python's garbage collector, in the processes that the planner starts itself."""
+
 SEARCH_INSTEAD = "give solve a --time-limit, within which it searches for a policy"
 
 _STACK_BYTES, _FRAMES = 120 * 2**20, 100_000
