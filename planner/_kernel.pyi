@@ -126,6 +126,9 @@ class Add:
         """An order in which this diagram is no larger, and its size there."""
     def flatten(self) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]: ...
 
+def merged_ties(values: _Reals, /) -> _Reals:
+    """A copy in which values that differ only by rounding are equal."""
+
 def flatten_table(
     budget: Budget, arities: Sequence[int], variables: Sequence[int], table: _Reals, /
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], _Reals]:
@@ -196,6 +199,11 @@ class TableProgram:
         """An axis of the result is its size, its stride in the source and that in the choices."""
 
     def add_gather(self, places: _Places, source: _Place, result: _Place, /) -> None: ...
+    def add_means(
+        self, places: _Places, weights: Sequence[float], source: int, result: int, first: int, /
+    ) -> None:
+        """Each mean reads one place for each weight. They fill the result from `first` on."""
+
     def add_action(self, rewards: _Reals, futures: _Place, /) -> None: ...
     def run(
         self, future: _Reals, rule: Selection, floor: float, values: _Reals, choices: _Choices, /
@@ -204,6 +212,9 @@ class TableProgram:
 def gather(
     source: _Reals, places: _Places, factor: float, result: _Reals, threads: int, /
 ) -> None: ...
+def rank_places(places: _Places, /) -> _Places:
+    """Gives the distinct places in ascending order, and replaces each place by its rank."""
+
 def spread(
     entries: _Places,
     best: _Reals,

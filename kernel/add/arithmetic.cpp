@@ -7,6 +7,8 @@ namespace planner::add {
 
 namespace {
 
+constexpr size_t kCheapPaths = 4;
+
 using Known = std::optional<Ref>;
 
 // An operation answers for some operands at once, and for two leaves always.
@@ -55,6 +57,7 @@ struct Maximum {
 struct Contest {
   Store& store;
   double floor;
+  uint32_t first_cheap;  // the level from which a contest costs less than looking it up
 
   [[gnu::always_inline]] Pair operator()(Ref holder, Ref challenger, Ref care) const {
     if (holder == challenger || challenger.is(-INFINITY)) return {holder, Ref::leaf(0)};
@@ -66,7 +69,8 @@ struct Contest {
   [[gnu::noinline, gnu::flatten]] Pair of_nodes(Ref holder, Ref challenger, Ref care) const {
     const uint32_t level = std::min(holder.level(), challenger.level());
     if (care.level() < level) care = projected(store, care, level);
-    return store.contests.get({holder, challenger, care}, [&]() -> Pair {
+    if (level == first_cheap) store.budget().tick();
+    const auto compute = [&]() -> Pair {
       if (store.order().arity(level) != 2 || care.level() == level)
         return of_any_nodes(holder, challenger, care, level);
       const auto of_case = [&](uint32_t value) {
@@ -75,7 +79,9 @@ struct Contest {
       };
       const Pair cases[] = {of_case(0), of_case(1)};
       return joined(holder, challenger, level, cases);
-    });
+    };
+    return level >= first_cheap ? compute()
+                                : store.contests.get({holder, challenger, care}, compute);
   }
 
   // A value that the set rules out takes the result of its neighbour.
@@ -109,7 +115,10 @@ Ref maximum(Store& store, Ref f, Ref g) { return apply(store, Maximum{}, f, g); 
 
 Pair contest(Store& store, Ref holder, Ref challenger, Ref care, double floor) {
   store.set_tie_floor(floor);
-  return Contest{store, floor}(holder, challenger, care);
+  uint32_t level = store.order().size();
+  for (size_t paths = 1; level > 0 && (paths *= store.order().arity(level - 1)) <= kCheapPaths;)
+    --level;
+  return Contest{store, floor, level}(holder, challenger, care);
 }
 
 [[gnu::noinline]] Ref projected(Store& store, Ref set, uint32_t level) {

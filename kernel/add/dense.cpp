@@ -58,13 +58,19 @@ void add_by_parts(const Store& store, Ref f, const Axis* axis, double* table,
 
 template <class Number>
 Ref build(Store& store, const Axis* axis, const Number* table) {
-  // Policies are constant over long stretches.
-  const Number* end = table + axis->arity * axis->stride;
-  if (std::all_of(table + 1, end, [&](Number x) { return x == *table; })) return Ref::leaf(*table);
+  // Policies are constant over long stretches, and repeat themselves.
+  const size_t stride = axis->stride;
+  const auto repeats = [&](const Number* part, size_t distance, size_t count) {
+    return part[0] == part[distance] && !std::memcmp(part, part + distance, count * sizeof(Number));
+  };
+  const size_t size = axis->arity * stride;
+  if (size == 1 || repeats(table, 1, size - 1)) return Ref::leaf(*table);
   store.budget().tick();
+  Ref last;
   return store.node(axis->level, [&](uint32_t value) {
-    if (axis->stride == 1) return Ref::leaf(table[value]);
-    return build(store, axis + 1, table + value * axis->stride);
+    if (stride == 1) return Ref::leaf(table[value]);
+    if (value > 0 && repeats(table + (value - 1) * stride, stride, stride)) return last;
+    return last = build(store, axis + 1, table + value * stride);
   });
 }
 

@@ -1,13 +1,14 @@
 #include "add/maximiser.hpp"
 
-#include <future>
 #include <map>
 #include <numeric>
 #include <optional>
+#include <thread>
 
 #include "add/arithmetic.hpp"
 #include "add/sets.hpp"
 #include "add/traversal.hpp"
+#include "core/parallel.hpp"
 
 namespace planner::add {
 
@@ -29,12 +30,15 @@ struct Best {
   }
 };
 
-Best best_of(std::span<const Action> actions, size_t first_number, const Add& future,
-             const Add& fallback, const Add& care, double tie_floor) {
+// Takes one action for each of the `costs`, from the number `first` on, and counts its work there.
+Best best_of(std::span<const Action> actions, size_t first, std::span<uint64_t> costs,
+             const Add& future, const Add& fallback, const Add& care, double tie_floor) {
   Store& store = future.store();
   store.contests.begin_operation();  // one for all actions, as their contests overlap
   Best best{Add(store, Ref::leaf(-INFINITY)), fallback};
-  for (const Action& action : actions) {
+  for (size_t i = 0; i < costs.size(); ++i) {
+    const Action& action = actions[first + i];
+    const uint64_t started = store.budget().work();
     Add worth = future;
     for (const Transition& transition : action.step) {
       store.begin_operation();
@@ -43,9 +47,19 @@ Best best_of(std::span<const Action> actions, size_t first_number, const Add& fu
     store.begin_operation();
     const Ref cases[] = {Ref::leaf(-INFINITY), plus(store, action.reward.edge(), worth.edge())};
     worth.point_at(mix(store, action.legal.edge(), cases));
-    best.challenge(worth, Add(store, Ref::leaf(double(first_number++))), care, tie_floor);
+    best.challenge(worth, Add(store, Ref::leaf(double(first + i))), care, tie_floor);
+    costs[i] = store.budget().work() - started;
   }
   return best;
+}
+
+// How many of the first actions take about half of the work. Each half has at least one.
+size_t first_half(std::span<const uint64_t> costs) {
+  const uint64_t total = std::reduce(costs.begin(), costs.end());
+  size_t count = 1;
+  for (uint64_t sum = costs[0]; count + 1 < costs.size() && 2 * sum + costs[count] < total;)
+    sum += costs[count++];
+  return count;
 }
 
 Add loaded(Store& store, const Flat& flat) {
@@ -61,8 +75,9 @@ Flat flat_of(const Add& f) { return flatten(f.store(), f.edge()); }
 
 struct Maximiser::Helper {
   Helper(Store& main, std::span<const Action> originals, const Add& its_care)
-      : budget(std::make_shared<Budget>([this] {
+      : budget(std::make_shared<Budget>([this, &lender = main.budget()] {
           if (is_stopped) throw OutOfTime();
+          if (std::this_thread::get_id() == caller) lender.check_signals();
         })),
         store(std::make_shared<Store>(budget, main.order())) {
     store->rows().copy(main.rows());
@@ -84,6 +99,7 @@ struct Maximiser::Helper {
   }
 
   std::atomic<bool> is_stopped = false;
+  std::thread::id caller;  // which alone may look for signals
   std::shared_ptr<Budget> budget;
   std::shared_ptr<Store> store;
   std::vector<Action> actions;
@@ -97,7 +113,8 @@ Maximiser::Maximiser(std::vector<Action> actions, Add fallback, Add care, double
       fallback_(fallback),
       care_(care),
       tie_floor_(tie_floor),
-      threads_(threads) {}
+      threads_(threads),
+      costs_(actions_.size()) {}
 
 Maximiser::~Maximiser() {
   if (helper_) fallback_.store().budget().release(helper_->charged);
@@ -107,55 +124,70 @@ std::pair<Add, Add> Maximiser::best(const Add& future) {
   future.edge_in(fallback_.store());
   Budget& budget = future.store().budget();
   const uint64_t started = budget.work();
+  const bool sweeps = std::exchange(has_finished_, false);
   const auto whole = [&] {
-    const auto [value, choice] = best_of(actions_, 0, future, fallback_, care_, tie_floor_);
+    if (sweeps) future.store().sweep();
+    const auto [value, choice] = best_of(actions_, 0, costs_, future, fallback_, care_, tie_floor_);
     return std::pair(value, choice);
   };
   const bool splits = actions_.size() > 1 && last_work_ >= kWorthSplitting;
-  const auto result = splits ? best_of_halves(future) : whole();
+  const auto result = splits ? best_of_halves(future, sweeps) : whole();
   last_work_ = std::max(last_work_, budget.work() - started);
+  has_finished_ = true;
   return result;
 }
 
-std::pair<Add, Add> Maximiser::best_of_halves(const Add& future) {
+std::pair<Add, Add> Maximiser::best_of_halves(const Add& future, bool sweeps) {
   Store& store = future.store();
   Budget& budget = store.budget();
-  const size_t half = (actions_.size() + 1) / 2;
   if (!helper_ || helper_->store->order().variables() != store.order().variables()) {
     if (helper_) budget.release(std::exchange(helper_, nullptr)->charged);
-    helper_ = std::make_unique<Helper>(store, std::span(actions_).subspan(half), care_);
+    helper_ = std::make_unique<Helper>(store, actions_, care_);
   }
   Helper& helper = *helper_;
-  helper.is_stopped = false;
+  helper.is_stopped = false, helper.caller = std::this_thread::get_id();
   const Flat flat = flat_of(future);
-  const auto second_half = [&] {
-    Store& own = *helper.store;
-    own.sweep();
-    const auto [value, choice] =
-        best_of(helper.actions, half, loaded(own, flat), Add(own, Ref()), *helper.care, tie_floor_);
-    return std::pair(flat_of(value), flat_of(choice));
-  };
-
+  const size_t half = first_half(costs_);
   std::optional<Best> best;
   std::pair<Flat, Flat> other;
+  const auto do_half = [&](size_t number) {
+    Store& own = number ? *helper.store : store;
+    if (sweeps) own.sweep();
+    if (number == 0) {
+      best.emplace(best_of(actions_, 0, std::span(costs_).first(half), future, fallback_, care_,
+                           tie_floor_));
+      return;
+    }
+    const auto [value, choice] =
+        best_of(helper.actions, half, std::span(costs_).subspan(half), loaded(own, flat),
+                Add(own, Ref()), *helper.care, tie_floor_);
+    other = {flat_of(value), flat_of(choice)};
+  };
+
+  // A lack of work lets the helper go on, so that its count and its store are the same in every
+  // run. Anything else stops it.
+  std::exception_ptr failures[2];
+  bool are_stops[2] = {};
+  const auto guarded = [&](size_t number, auto work) {
+    try {
+      work();
+    } catch (const OutOfWork&) {
+      failures[number] = std::current_exception();
+    } catch (...) {
+      failures[number] = std::current_exception();
+      helper.is_stopped = are_stops[number] = true;
+    }
+  };
+  const auto part = [&](size_t number) { guarded(number, [&] { do_half(number); }); };
+  const auto heed_signals = [&] { guarded(0, [&] { budget.check_signals(); }); };
   {
     const Budget::Loan loan(budget, *helper.budget, helper.charged);
-    auto pending =
-        std::async(threads_ > 1 ? std::launch::async : std::launch::deferred, second_half);
-    try {
-      best.emplace(
-          best_of(std::span(actions_).first(half), 0, future, fallback_, care_, tie_floor_));
-      while (pending.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
-        budget.check_signals();
-    } catch (const OutOfWork&) {
-      pending.wait();  // so that the helper's count, and its store, are the same in every run
-      throw;
-    } catch (...) {
-      helper.is_stopped = true;
-      throw;
-    }
-    other = pending.get();
+    threads_ > 1 ? run_parts(2, part, heed_signals) : (part(0), part(1));
   }
+  for (const bool is_a_stop : {true, false})
+    for (size_t number : {0, 1})
+      if (failures[number] && are_stops[number] == is_a_stop)
+        std::rethrow_exception(failures[number]);
   const Add value = loaded(store, other.first);
   best->challenge(value, loaded(store, other.second), care_, tie_floor_);
   return {best->value, best->choice};

@@ -62,6 +62,7 @@ std::vector<std::pair<double, uint32_t>> ranked(const std::vector<double>& value
 }  // namespace
 
 Flat flatten(Store& store, Ref f) {
+  if (f.is_leaf()) return {{}, {}, {f.value()}};
   Flat flat;
   NodeMarks& nodes = store.nodes().begin_traversal();
   Memo<uint64_t, int32_t> leaves(store.budget());

@@ -90,7 +90,7 @@ std::pair<double, double> Backup::run(const double* future, std::span<double> va
     // Blocks differ in their work, so each thread takes the next one that is free.
     const size_t end = std::min(done + batch, blocks);
     std::atomic<size_t> next = done;
-    in_parallel(end - done, block_size, threads, [&](size_t, size_t) {
+    in_parallel(end - done, block_size * action_count, threads, [&](size_t, size_t) {
       std::vector<double> chosen(block_size);
       for (size_t block; (block = next++) < end;) {
         const size_t first = block * block_size;

@@ -1,5 +1,6 @@
 #include "lumped/rows.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/hash.hpp"
@@ -23,6 +24,7 @@ std::vector<Slot> doubled(const std::vector<Slot>& old) {
 }
 
 uint32_t hash_of_row(const double* row, size_t width) {
+  if (width == 1) return uint32_t(hash_of(*row));
   uint64_t hashes[4] = {1, 2, 3, 4};  // which the processor works on at the same time
   for (size_t i = 0; i < width; ++i) hashes[i % 4] = hash_of(row[i], hashes[i % 4]);
   return uint32_t(hash_of(hashes[0] + hashes[1] + hashes[2] + hashes[3]));
@@ -34,7 +36,7 @@ DistinctRows distinct_rows(const double* table, std::span<const int64_t> starts,
                            size_t width, const Budget& budget) {
   DistinctRows rows;
   rows.numbers.reserve(starts.size() * count);
-  std::vector<Slot> slots(64);
+  std::vector<Slot> slots(std::bit_ceil(std::min<size_t>(2 * starts.size() * count + 2, 1 << 14)));
   for (int64_t start : starts) {
     for (const double* row = table + start; row != table + start + count * width; row += width) {
       if (rows.numbers.size() % 4096 == 0) budget.check_signals();

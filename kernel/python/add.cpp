@@ -154,6 +154,11 @@ void bind_inspection(nb::class_<Add>& type) {
 void bind_add(nb::module_& module) {
   module.attr("TIE") = kTie;
   bind_store(module);
+  module.def("merged_ties", [](ArrayIn<double> values) {
+    std::vector<double> merged = copied(values);
+    merge_ties(merged);
+    return to_array(std::move(merged));
+  });
   module.def("flatten_table", [](Budget& budget, const std::vector<uint32_t>& arities,
                                  const std::vector<uint32_t>& variables, ArrayIn<double> table) {
     return arrays_of(flat_of_table(budget, arities, variables, view(table)));

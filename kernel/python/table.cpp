@@ -12,6 +12,7 @@ namespace {
 
 using Pairs = std::vector<std::pair<uint32_t, double>>;
 using PlaceIn = std::pair<uint32_t, Strides>;
+using Places = nb::ndarray<uint32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Choices = nb::ndarray<int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 Place place_of(PlaceIn place) { return {place.first, std::move(place.second)}; }
@@ -55,6 +56,13 @@ void bind_program(nb::module_& module) {
           },
           nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg(), nb::arg())
       .def(
+          "add_means",
+          [](Program& self, ArrayIn<uint32_t> places, std::vector<double> weights, uint32_t source,
+             uint32_t result, size_t first) {
+            self.add_step({{source, {}}, {result, {}}, 0, Means{view(places), weights, first}});
+          },
+          nb::keep_alive<1, 2>(), nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def(
           "add_action",
           [](Program& self, ArrayIn<double> rewards, PlaceIn futures) {
             self.add_action({place_of(futures), view(rewards)});
@@ -74,6 +82,9 @@ void bind_table(nb::module_& module) {
                           ArrayOut result, size_t threads) {
     gather(source.data(), view(places), factor, result.data(), threads);
   });
+  module.def(
+      "rank_places", [](Places places) { return to_array(rank_places(view(places))); },
+      nb::arg().noconvert());
   module.def("spread",
              [](ArrayIn<uint32_t> entries, ArrayIn<double> best, ArrayIn<double> shared_rewards,
                 ArrayIn<int32_t> choices, ArrayOut values, Choices policy, size_t threads) {

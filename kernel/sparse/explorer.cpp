@@ -13,7 +13,6 @@ Explorer::Explorer(std::shared_ptr<States> states, Rules rules)
       keyed_nodes_(states_->store().budget()),
       pending_(1),
       pending_numbers_(states_->store().budget()),
-      probability_numbers_(states_->store().budget()),
       shared_keys_(states_->store().budget(), states_->width() + 1),
       shared_targets_(states_->store().budget()),
       shared_key_(states_->width() + 1),
@@ -120,9 +119,10 @@ Target Explorer::draw_linked(const Action& action, size_t next) {
     return values_[variable] = uint32_t(row), draw_linked(action, next + 1);
   states_->store().budget().tick();
   std::vector<Branch> branches;
-  for (const auto [value, probability] : states_->store().rows().outcomes(row)) {
-    values_[variable] = value;
-    branches.push_back({draw_linked(action, next + 1), probability_number(probability)});
+  uint32_t probability = first_probability(row);
+  for (const Outcome& outcome : states_->store().rows().outcomes(row)) {
+    values_[variable] = outcome.value;
+    branches.push_back({draw_linked(action, next + 1), probability++});
   }
   const bool matters =
       std::ranges::any_of(branches, [&](Branch b) { return b.target != branches[0].target; });
@@ -174,9 +174,9 @@ Target Explorer::chance_node(uint64_t* key) {
   const auto outcomes = states_->store().rows().outcomes(first.row);
   Scratch<Branch> branches(outcomes.size());
   list = first.rest;
-  for (size_t i = 0; i < outcomes.size(); ++i) {
+  for (uint32_t i = 0, probability = first_probability(first.row); i < outcomes.size(); ++i) {
     states_->set(key, first.variable, outcomes[i].value);
-    branches[i] = {chance_node(key), probability_number(outcomes[i].probability)};
+    branches[i] = {chance_node(key), probability + i};
   }
   states_->set(key, first.variable, 0);
   list = whole;
@@ -192,10 +192,17 @@ Target Explorer::add_chance_node(std::span<const Branch> branches) {
   return kChance + graph_.chance_nodes() - 1;
 }
 
-uint32_t Explorer::probability_number(double probability) {
-  if (const uint32_t* known = probability_numbers_.find(probability)) return *known;
-  graph_.probabilities.push_back(probability);
-  return probability_numbers_.store(probability, uint32_t(graph_.probabilities.size() - 1));
+// Where the graph lists the row's probabilities.
+uint32_t Explorer::first_probability(double row) {
+  const size_t number = size_t(-row);
+  if (number >= first_probabilities_.size()) first_probabilities_.resize(number + 1, kUnlisted);
+  if (first_probabilities_[number] == kUnlisted) {
+    const uint32_t first = uint32_t(graph_.probabilities.size());
+    for (const Outcome& outcome : states_->store().rows().outcomes(row))
+      graph_.probabilities.push_back(outcome.probability);
+    first_probabilities_[number] = first;
+  }
+  return first_probabilities_[number];
 }
 
 }  // namespace planner::sparse

@@ -63,7 +63,7 @@ class Explorer {
   uint32_t pending_list();
   Target chance_node(uint64_t* key);
   Target add_chance_node(std::span<const Branch> branches);
-  uint32_t probability_number(double probability);
+  uint32_t first_probability(double row);
 
   std::shared_ptr<States> states_;
   Rules rules_;
@@ -75,7 +75,9 @@ class Explorer {
   BudgetedVector<Target> keyed_nodes_;
   std::vector<Pending> pending_;  // 0 is the empty list
   Memo<Pending, uint32_t> pending_numbers_;
-  Memo<double, uint32_t> probability_numbers_;
+
+  static constexpr uint32_t kUnlisted = UINT32_MAX;
+  std::vector<uint32_t> first_probabilities_;  // by row
 
   // States that differ only in variables that an action does not read share its linked draws.
   // Those are known by the other variables' values, and then the action's number.

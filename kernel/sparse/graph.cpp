@@ -13,11 +13,16 @@ void for_each_state(const Backup& backup, Each each) {
   const Graph& graph = backup.graph;
   const double* tables[] = {backup.future.data(), backup.chances.data()};
   const auto worth = [&](Target target) { return tables[target / kChance][target % kChance]; };
-  for (uint32_t node = 0; node < backup.chances.size(); ++node) {
-    double mean = 0;
-    for (uint32_t i = graph.branch_starts[node]; i < graph.branch_starts[node + 1]; ++i)
-      mean += graph.probabilities[graph.branches[i].probability] * worth(graph.branches[i].target);
-    backup.chances[node] = mean;
+  const auto share = [&, probabilities = graph.probabilities.data()](const Branch& branch) {
+    return probabilities[branch.probability] * worth(branch.target);
+  };
+  // Every chance node has two branches or more.
+  const Branch* branch = &graph.branches[0];
+  const uint32_t* end = &graph.branch_starts[1];
+  for (double& chance : backup.chances) {
+    double mean = share(branch[0]) + share(branch[1]);
+    for (branch += 2; branch != &graph.branches[*end]; ++branch) mean += share(*branch);
+    chance = mean, ++end;
   }
   const auto value_of = [&](const Move& move) {
     return backup.future.empty() ? move.reward : move.reward + worth(move.target);

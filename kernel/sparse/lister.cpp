@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kBranchesInARun = 1 << 15, kFewBranches = 16, kLookAhead = 12;
 constexpr double kMostBranches = 1 << 24;
+constexpr int kNoMemory = Machine::kTooMany - 1;  // which is no fault of a machine's
 
 }  // namespace
 
@@ -44,7 +45,7 @@ int Lister::expand(std::span<const uint32_t> given, uint32_t end) {
         for (size_t i = 0; i < found.chances.size(); ++i)
           found.hashes[i] = keys_.hash(&found.keys[i * width()]);
       } catch (const std::bad_alloc&) {  // which would end the process if it left a thread
-        found.ends.clear(), fault = Machine::kTooMany;
+        found.ends.clear(), fault = kNoMemory;
       }
       faults[run] = fault;
     });
@@ -54,7 +55,7 @@ int Lister::expand(std::span<const uint32_t> given, uint32_t end) {
     for (size_t run = 0; run < runs && expanded() == first + count * run / runs; ++run) {
       add(machines_[run].found, given.empty());
       if (faults[run] == Machine::kTooMany && work_left < kMostBranches) throw OutOfWork();
-      if (faults[run] == Machine::kTooMany) throw std::bad_alloc();
+      if (faults[run] == Machine::kTooMany || faults[run] == kNoMemory) throw std::bad_alloc();
       if (faults[run] != Machine::kNoFault) return faults[run];
     }
   }

@@ -1,6 +1,7 @@
 #include "table/pointwise.hpp"
 
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <mutex>
 
@@ -36,11 +37,33 @@ PLANNER_VECTORISED bool spread(const Spreading& all, size_t begin, size_t end) {
       changes |= std::exchange(policy[i], choices[entry]) ^ choices[entry];
     }
   } else {
+#pragma omp simd
     for (size_t i = begin; i < end; ++i) values[i] = best[i + shift] + shared_rewards[i];
     for (size_t i = begin; i < end; ++i) changes |= policy[i] ^ choices[i + shift];
     if (changes) std::copy(choices + (begin + shift), choices + (end + shift), policy + begin);
   }
   return changes;
+}
+
+PLANNER_VECTORISED std::vector<uint32_t> ranked(std::span<uint32_t> places) {
+  struct Word {
+    uint32_t bits, first_rank;
+  };
+  uint32_t last = 0;
+  for (uint32_t place : places) last = std::max(last, place);
+  std::vector<Word> words(last / 32 + 1);
+  for (uint32_t place : places) words[place / 32].bits |= 1u << place % 32;
+  std::vector<uint32_t> distinct;
+  for (size_t i = 0; i < words.size(); ++i) {
+    words[i].first_rank = uint32_t(distinct.size());
+    for (uint32_t bits = words[i].bits; bits; bits &= bits - 1)
+      distinct.push_back(uint32_t(32 * i + std::countr_zero(bits)));
+  }
+  for (uint32_t& place : places) {
+    const auto [bits, first_rank] = words[place / 32];
+    place = first_rank + std::popcount(bits & ((1u << place % 32) - 1));
+  }
+  return distinct;
 }
 
 // The bounds of what `fill(begin, end, spare)` points to, for tiles that cover [0, count).
@@ -68,6 +91,8 @@ void gather(const double* source, std::span<const uint32_t> places, double facto
     for (size_t i = begin; i < end; ++i) result[i] = factor * source[places[i]];
   });
 }
+
+std::vector<uint32_t> rank_places(std::span<uint32_t> places) { return ranked(places); }
 
 std::pair<Bounds, bool> Spreading::run(size_t threads) const {
   std::atomic<bool> has_changed = false;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace planner::table {
 
@@ -14,12 +15,15 @@ using Bounds = std::pair<double, double>;
 void gather(const double* source, std::span<const uint32_t> places, double factor, double* result,
             size_t threads);
 
+// Gives the distinct places in ascending order, and replaces each place by its rank among those.
+std::vector<uint32_t> rank_places(std::span<uint32_t> places);
+
 // What a backup found for some entries, and what becomes of it for each state.
 struct Spreading {
   std::span<const uint32_t> entries;  // for each state
   const double *best, *shared_rewards;
   const int32_t* choices;
-  double* values;
+  double* values;   // which may be `best` itself, if each state has its own place there
   int32_t* policy;  // holds the last one
 
   // Gives the bounds of the values, and whether the policy changed.

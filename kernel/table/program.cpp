@@ -51,11 +51,32 @@ void require(bool fits) {
 size_t entries_written(const Phase& phase) {
   size_t entries = 0;
   for (const Step& step : phase.steps) {
-    const auto* average = std::get_if<Average>(&step.work);
-    entries += average ? average->contraction.size()
-                       : 4 * std::get<Gather>(step.work).places.size() / slice_count(phase);
+    if (const auto* average = std::get_if<Average>(&step.work))
+      entries += average->contraction.size();
+    if (const auto* gather = std::get_if<Gather>(&step.work))
+      entries += 4 * gather->places.size() / slice_count(phase);
   }
   return entries;
+}
+
+size_t span_of(std::span<const uint32_t> places) {
+  uint32_t last = 0;
+  for (uint32_t place : places) last = std::max(last, place);
+  return size_t{last} + 1;
+}
+
+void take_means(const Means& means, const double* source, double* result) {
+  const std::span weights = means.weights;
+  const uint32_t *place = means.places.data(), *end = place + means.places.size();
+  if (weights.size() == 2) {
+    for (const double p = weights[0], q = weights[1]; place != end; place += 2)
+      *result++ = p * source[place[0]] + q * source[place[1]];
+  }
+  while (place != end) {
+    double sum = 0;
+    for (double weight : weights) sum += weight * source[*place++];
+    *result++ = sum;
+  }
 }
 
 void perform(const Step& step, const Odometer& at, size_t slice, size_t slices,
@@ -64,6 +85,8 @@ void perform(const Step& step, const Odometer& at, size_t slice, size_t slices,
   double* result = buffers[step.result.buffer] + at.offset(step.result.strides);
   if (const auto* average = std::get_if<Average>(&step.work))
     return average->contraction.run(source, at.offset(average->choice_strides), result);
+  if (const auto* means = std::get_if<Means>(&step.work))
+    return take_means(*means, source, result + means->first);
   const auto places = std::get<Gather>(step.work).places;
   const size_t count = places.size() / slices;
   for (uint32_t place : places.subspan(slice * count, count)) *result++ = source[place];
@@ -102,11 +125,13 @@ void Program::add_step(Step step) {
     require(last_offset(phase, average->choice_strides) <= contraction.last_choice());
     check(step.source, contraction.source_size());
     check(step.result, contraction.size());
+  } else if (const auto* means = std::get_if<Means>(&step.work)) {
+    require(!means->weights.empty() && means->places.size() % means->weights.size() == 0);
+    check(step.source, span_of(means->places));
+    check(step.result, means->first + means->places.size() / means->weights.size());
   } else {
     const auto places = std::get<Gather>(step.work).places;
-    uint32_t last = 0;
-    for (uint32_t place : places) last = std::max(last, place);
-    check(step.source, size_t{last} + 1);
+    check(step.source, span_of(places));
     check(step.result, places.size() / slice_count(phase));
   }
   phase.steps.push_back(std::move(step));

@@ -31,10 +31,17 @@ struct Gather {
   std::span<const uint32_t> places;
 };
 
+// result[first + i] = the sum over j of weights[j] * source[places[i * weights.size() + j]].
+struct Means {
+  std::span<const uint32_t> places;
+  std::vector<double> weights;
+  size_t first;
+};
+
 struct Step {
   Place source, result;
   size_t digits;  // it depends on at most this many first digits; other slices keep its result
-  std::variant<Average, Gather> work;
+  std::variant<Average, Gather, Means> work;
 };
 
 struct Phase {

@@ -80,7 +80,7 @@ class Compiler:
     def _compile(self, e: Expr, target: Variable | None) -> Compiled:
         match e:
             case Switch():
-                return self._switch(e, partial(self.compile, target=target))
+                return self._switch(e, [self.compile(branch, target) for branch in e.branches()])
             case Const(value):
                 return Compiled(self._manager.constant(self._encode(value)))
             case Read(variable):
@@ -145,11 +145,12 @@ class Compiler:
             faults.append(Fault(cells.relabel(problems), reasons, at))
         return Compiled(cells.relabel(results), faults)
 
-    def _switch(self, e: Switch, compile_branch: Callable[[Expr], Compiled]) -> Compiled:
-        index, branches = self._manager.index(e.variable), e.branches()
-        diagrams, own_faults = zip(*map(compile_branch, branches), strict=True)
+    def _switch(self, e: Switch, compiled_branches: Sequence[Compiled]) -> Compiled:
+        index = self._manager.index(e.variable)
+        diagrams, own_faults = zip(*compiled_branches, strict=True)
         faults = []
         if any(own_faults):
+            branches = e.branches()
             for branch, own in dict(zip(branches, own_faults, strict=True)).items():
                 if own:
                     is_taken = np.array([other is branch for other in branches], float)
@@ -213,7 +214,7 @@ class Compiler:
                 codes = [self._code(operators.unrounded(x)) for x in variable.domain.values]
                 found = Compiled(self._manager.index(variable).relabel(np.array(codes, float)))
             case Switch():
-                found = self._switch(e, self._exact)
+                found = self._switch(e, list(map(self._exact, e.branches())))
             case Cases():
                 found = self._cases(e, self._exact)
             case Call() if rounding.is_rounded(e):

@@ -1,8 +1,8 @@
 """The distributions of one step, or of the initial state, as a Bayesian network of CPTs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from itertools import count
+from operator import attrgetter
 
 from planner.compiler.compiler import Compiler
 from planner.compiler.faults import Fault, within
@@ -12,18 +12,27 @@ from planner.model.mdp import LocatedExpr
 from planner.model.variables import Variable
 
 _WIDE = 64  # values
+_READS = attrgetter("expression.reads")
 
 
-@dataclass(frozen=True, eq=False)
 class Network:
     """Compiles the CPTs of a network on demand."""
 
-    manager: AddManager
-    compiler: Compiler
-    cpds: Mapping[Variable, LocatedExpr]  # parents come before their children
+    def __init__(
+        self, manager: AddManager, compiler: Compiler, cpds: Mapping[Variable, LocatedExpr]
+    ) -> None:
+        """Among the `cpds`, parents come before their children."""
+        self.manager, self.compiler, self.cpds = manager, compiler, cpds
+        self._places = dict(zip(cpds, count(), strict=False))
+        self._has_arcs = not all(map(cpds.keys().isdisjoint, map(_READS, cpds.values())))
+        self._tables: dict[Variable, Add] = {}
 
     def table(self, variable: Variable) -> Add:
-        return self.compiler.compile(self.cpds[variable].expression, variable).diagram
+        if variable not in self._tables:
+            self._tables[variable], _ = self.compiler.compile(
+                self.cpds[variable].expression, variable
+            )
+        return self._tables[variable]
 
     def reads(self, variable: Variable) -> frozenset[Variable]:
         return self.cpds[variable].expression.reads
@@ -32,13 +41,9 @@ class Network:
         """Those of the variables that have a CPT, and their ancestors that do; children first."""
         drawn = self.cpds.keys()
         needed = drawn & variables
-        if not all(drawn.isdisjoint(self.cpds[v].expression.reads) for v in needed):
+        if needed and self._has_arcs:
             needed = ancestors(needed, lambda variable: drawn & self.reads(variable))
         return sorted(needed, key=self._places.__getitem__, reverse=True) if needed else []
-
-    @cached_property
-    def _places(self) -> dict[Variable, int]:
-        return {variable: place for place, variable in enumerate(self.cpds)}
 
     def elimination(self, variables: Iterable[Variable]) -> Step:
         """The step that averages the drawn variables out of a function that reads `variables`."""
@@ -59,22 +64,25 @@ class Network:
         The first stage replaces each state variable by its CPT, all at once. Only a next value
         that another CPT reads needs a primed variable, which later stages average out.
         """
-        linked = self.ancestry(set().union(*[self.reads(state.primed) for state in states]))
-        is_linked = set(linked)
-        changed = {}
+        reads = (self.reads(state.primed) for state in states) if self._has_arcs else ()
+        linked = self.ancestry(set().union(*reads))
+        index, changed = self.manager.index, {}
+        tables = self._tables | {variable: index(variable) for variable in linked}
         for state in states:
-            primed = state.primed
-            cpt = self.manager.index(primed) if primed in is_linked else self.table(primed)
-            if not cpt.same_as(self.manager.index(state)):
+            cpt = tables.get(state.primed) or self.table(state.primed)
+            if not cpt.same_as(index(state)):
                 changed[state] = cpt
         return [changed, *self.elimination(linked)]
 
     def cpt_faults(self, variables: Iterable[Variable], mask: Add) -> list[Fault]:
         """The faults in the CPTs of these variables and of their ancestors, within the mask."""
-        drawn = self.ancestry(variables)[::-1]
-        own = {v: self.compiler.compile(self.cpds[v].expression, v).faults for v in drawn}
-        faulty = [variable for variable in drawn if own[variable]]
-        return [f for v in faulty for f in self.possible_faults(own[v], self.reads(v), mask)]
+        found = []
+        for variable in reversed(self.ancestry(variables)):
+            expression = self.cpds[variable].expression
+            self._tables[variable], faults = self.compiler.compile(expression, variable)
+            if faults:
+                found += self.possible_faults(faults, expression.reads, mask)
+        return found
 
     def possible_faults(
         self, faults: Sequence[Fault], reads: Iterable[Variable], mask: Add

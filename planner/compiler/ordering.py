@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from typing import TypeAlias
 
-from planner.model import build
 from planner.model.mdp import Model
 from planner.model.variables import Variable, size_of
 
@@ -101,7 +100,7 @@ def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
 def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
     """The state variables among these, and those that their CPDs read, directly or not."""
     found = model.ancestors_of(variables)
-    return {v for v in found if v not in model.dynamics and v not in model.action_variables}
+    return found.difference(model.dynamics).difference(model.action_variables)
 
 
 def _interaction_graph(model: Model) -> Parents:
@@ -113,8 +112,9 @@ def _interaction_graph(model: Model) -> Parents:
     for child, parents in list(neighbours.items()):
         for parent in list(parents):
             neighbours[parent].add(child)
-    terms = {term for action in model.actions for _, term in build.terms(action.reward.expression)}
-    for scope in (_states_behind(model, term.reads) for term in terms):
+    shared, own = model.reward_terms
+    for reads in {term.reads for _, term in set(shared).union(*own)}:
+        scope = _states_behind(model, reads)
         for state in scope if 2 * len(scope) <= len(model.states) else ():
             neighbours[state] |= scope
     return neighbours

@@ -119,7 +119,7 @@ class _Builder:
 
     def problem(self) -> Problem:
         model = self._model
-        shared, own = model.reward_terms()
+        shared, own = model.reward_terms
         actions = list(map(self._action, model.actions, own))
         self._dead_ends([action.legal for action in actions])
         return self._completed(actions, shared)
@@ -127,7 +127,7 @@ class _Builder:
     def problem_of(self, numbers: Sequence[int], with_dead_ends: bool) -> Problem:
         """The problem with these actions alone. A number that no action has is left out."""
         model = self._model
-        shared, own = model.reward_terms()
+        shared, own = model.reward_terms
         actions = [self._action(model.actions[n], own[n]) for n in numbers if n < len(own)]
         if with_dead_ends:
             tests = [self._compiler.compile(action.legal.expression) for action in model.actions]
@@ -155,9 +155,11 @@ class _Builder:
         return ActionFactors(action.name, legal, terms, network.step(states), network)
 
     def _reward(self, terms: list[Term], network: Network, mask: Add, context: str) -> list[Add]:
-        expected = []
+        expected, drawn = [], network.cpds.keys()
         for factor, term in terms:
-            draws = tuple(network.cpds[v].expression for v in network.ancestry(term.reads))
+            draws: tuple[Expr, ...] = ()
+            if not drawn.isdisjoint(term.reads):
+                draws = tuple(network.cpds[v].expression for v in network.ancestry(term.reads))
             if (key := (factor, term, draws)) in self._expected_terms:
                 expected.append(self._expected_terms[key])
                 continue
@@ -165,16 +167,18 @@ class _Builder:
             scaled = Compiled(diagram * factor, faults)
             if max(map(abs, scaled.diagram.bounds())) > LARGEST_REWARD:
                 scaled = self._compiler.tabulate(_moderate, [scaled], self._model.reward.at)
-            self._record(network.possible_faults(scaled.faults, term.reads, mask), context)
-            step = network.elimination(term.reads)
+            step = network.elimination(term.reads) if draws else []
             expected.append(self._manager.expectation(scaled.diagram, step))
-            if not scaled.faults:
+            if scaled.faults:
+                self._record(network.possible_faults(scaled.faults, term.reads, mask), context)
+            else:
                 self._expected_terms[key] = expected[-1]
         return [term for term in expected if not term.equals(0)]
 
     def _checked(self, located: LocatedExpr, mask: Add, context: str = "") -> Add:
         diagram, faults = self._compiler.compile(located.expression)
-        self._record(within(mask, faults), context)
+        if faults:
+            self._record(within(mask, faults), context)
         return diagram
 
     def _record(self, faults: Sequence[Fault], context: str) -> None:

@@ -51,9 +51,7 @@ class AddAlgebra(Algebra[Add]):
         return where(mask, self._manager.zero, f)
 
     def simplify(self, f: Add) -> tuple[Add, float]:
-        merged = f.restrict(self._manager.care).merge_ties()
-        self._manager.store.sweep()
-        return merged
+        return f.restrict(self._manager.care).merge_ties()
 
     def uncertainty(self, f: Add) -> float:
         return 0.0

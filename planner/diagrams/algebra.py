@@ -70,7 +70,7 @@ class ValueBounds(Generic[F]):
 
     def moved_to(self, algebra: "FiniteValues[G]") -> "ValueBounds[G]":
         if algebra is self.algebra:
-            return cast(ValueBounds[G], self)
+            return cast("ValueBounds[G]", self)
         ends = [self.lower] if self.is_thin else [self.lower, self.upper]
         source = cast(FiniteValues[F], self.algebra)
         moved, errors = zip(*[algebra.taken_from(source, end) for end in ends], strict=True)

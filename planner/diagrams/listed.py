@@ -146,6 +146,12 @@ class StoredList(StoredTable):
         found = self.entries()[places * is_listed] if len(self.leaves) else 1.0
         return np.where(is_listed, found, 0.0)
 
+    def at(self, state: Sequence[int]) -> float:
+        return float(self.evaluate(np.array([state], np.int64))[0])
+
+    def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
+        return self.diagram.to_array(shape)
+
     @cached_property
     def diagram(self) -> StoredDiagram:
         states = self.states.kernel

@@ -21,6 +21,7 @@ class Tuning(NamedTuple):
     entries_per_node: float = 32  # with fewer, it is
     small: int = 2**12  # entries, up to which every value becomes a diagram
     entries_per_small_node: float = 4  # the rule for earlier values of the tables in between
+    entries_per_policy_node: float = 16  # the same for their policies
 
 
 TUNING = Tuning()
@@ -81,6 +82,15 @@ class StoredLumped(StoredTable):
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
         return self.leaves[places_in_leaves(self.layers, self.size, self.entries(states))]
 
+    def at(self, state: Sequence[int]) -> float:
+        entry = 0
+        for axis in self.classes:
+            entry = entry * len(axis.leaves) + int(axis.at(state))
+        return self.leaves.item(places_in_leaves(self.layers, self.size, np.array([entry])).item())
+
+    def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
+        return self.diagram.to_array(shape)
+
     def in_store(self, store: AddStore) -> Add:
         numbers = range(len(self.arities))
         axes = [store.load(f.tests, f.children, f.leaves, numbers) for f in self.classes]
@@ -101,9 +111,11 @@ class LumpedValues(Dense):
         self._axes, self._first = axes, first
         self._open = [axis.places for axis in axes if not axis.places.equals(0)]
         self._classes = [StoredDiagram(manager.arities, *f.flatten()) for f in self._open]
+        self._variables = np.array([n for axis in axes for n in axis.settings], np.int32)
         self._shape = [len(f.leaves) for f in self._classes]
         self.prefers_tables = math.prod(self._shape) >= TUNING.large
         self._has_small_diagrams = True
+        self._policy: Add | StoredLumped = manager.zero
 
     def lift(self, terms: Sequence[Add]) -> Table:
         """Each class takes the value of one of its members."""
@@ -153,11 +165,26 @@ class LumpedValues(Dense):
             if self._has_small_diagrams and (diagram := self.export(f)).size <= most_nodes:
                 return diagram
         self._has_small_diagrams = False
-        variables = np.array([number for axis in self._axes for number in axis.settings], np.int32)
-        layers, leaves = packed(f.values, self._shape, manager.budget)
-        return StoredLumped(
-            manager.arities, variables, leaves, classes=self._classes, layers=layers
-        )
+        return self._stored(*packed(f.values, self._shape, manager.budget))
+
+    def policy_of(self, codes: NDArray[np.uint16], count: int) -> Add | StoredLumped:
+        """The function that is 1 less than the codes, which lie below `count`. A policy of middling
+        size stays a table from the first time that its diagram is not far smaller."""
+        if not TUNING.small <= len(codes) < TUNING.large:
+            return self.diagram_of(codes) - 1
+        if isinstance(self._policy, Add):
+            self._policy = self.diagram_of(codes) - 1
+            if self._policy.size() * TUNING.entries_per_policy_node <= len(codes):
+                return self._policy
+        elif np.array_equal(self._policy.layers[0][0], codes):
+            return self._policy
+        layer = codes.astype(np.min_scalar_type(count))[None]
+        self._policy = self._stored([layer], np.arange(-1, count - 1, dtype=float))
+        return self._policy
+
+    def _stored(self, layers: Layers, leaves: NDArray[np.float64]) -> StoredLumped:
+        arities, variables = self._manager.arities, self._variables
+        return StoredLumped(arities, variables, leaves, classes=self._classes, layers=layers)
 
 
 def _same(these: Sequence[StoredDiagram], those: Sequence[StoredDiagram]) -> bool:

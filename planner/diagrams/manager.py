@@ -1,8 +1,10 @@
 """ADDs over a model's variables. CPTs and sets of states are ADDs, whatever stores the values."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from planner._kernel import TIE, Add, AddStore, Budget, OutOfTime, OutOfWork, Transition
 from planner.diagrams.stored import StoredDiagram, StoredTable
-from planner.model.variables import Value, Variable
+from planner.model.variables import Value, Variable, size_of
 
 # Other modules import these names of the kernel from here.
 __all__ = ["TIE", "Add", "Budget", "OutOfTime", "OutOfWork"]
@@ -45,12 +47,14 @@ class AddManager:
         budget: Budget | None = None,
     ) -> None:
         self.variables = tuple(variables)
-        self.numbers = {variable: number for number, variable in enumerate(variables)}
+        self.numbers = numbers = {variable: number for number, variable in enumerate(variables)}
         self.arities = [len(variable.domain) for variable in variables]
         self.budget = budget or Budget()
         levels = [self.numbers[variable] for variable in order or variables]
-        self.store = AddStore(self.budget, self.arities, levels)
-        self._indices: dict[Variable, Add] = {}
+        self.store = store = AddStore(self.budget, self.arities, levels)
+        self.constant, self.outcomes = store.constant, store.outcomes
+        # The position of a variable's value, which is also the CPT that leaves it unchanged.
+        self.index: Callable[[Variable], Add] = cache(lambda v: store.index(numbers[v]))
         self.zero, self.one = self.constant(0), self.constant(1)
         # The care set: results need be right only where this is 1.
         self.care = self.one
@@ -58,7 +62,7 @@ class AddManager:
     @property
     def order(self) -> list[Variable]:
         """The variables as they are tested, from the root down."""
-        return [self.variables[number] for number in self.store.order]
+        return list(map(self.variables.__getitem__, self.store.order))
 
     @contextmanager
     def everywhere(self) -> Iterator[None]:
@@ -69,31 +73,22 @@ class AddManager:
         finally:
             self.care = care
 
-    def constant(self, value: float) -> Add:
-        return self.store.constant(value)
-
-    def index(self, variable: Variable) -> Add:
-        """The position of the variable's value, which is also the CPT that leaves it unchanged."""
-        if variable not in self._indices:
-            self._indices[variable] = self.store.index(self.numbers[variable])
-        return self._indices[variable]
+    def numbers_of(self, variables: Iterable[Variable]) -> list[int]:
+        return list(map(self.numbers.__getitem__, variables))
 
     def row(self, probabilities: Mapping[int, float]) -> float:
         """The leaf of a CPT that stands for these probabilities of value positions."""
-        return self.store.row(sorted(item for item in probabilities.items() if item[1] > 0))
+        return self.store.row(sorted([item for item in probabilities.items() if item[1] > 0]))
 
     def uniform(self, variable: Variable) -> Add:
         """The CPT that makes all the variable's values equally likely."""
         count = len(variable.domain)
         return self.constant(self.row(dict.fromkeys(range(count), 1 / count)))
 
-    def outcomes(self, row: float) -> list[tuple[int, float]]:
-        return self.store.outcomes(row)
-
     def transition(self, stage: Stage, grouped: Sequence[Variable] = ()) -> Transition:
         """The stage for the kernel. With `grouped` variables, it is right only on the care set."""
-        numbers = [[self.numbers[variable] for variable in each] for each in (stage, grouped)]
-        return Transition(numbers[0], list(stage.values()), self.care, numbers[1])
+        tables = list(stage.values())
+        return Transition(self.numbers_of(stage), tables, self.care, self.numbers_of(grouped))
 
     def expectation(self, f: Add, step: Step) -> Add:
         for stage in step:
@@ -121,13 +116,12 @@ class AddManager:
         return Partition(cells, columns[::-1])
 
     def support(self, f: Add) -> frozenset[Variable]:
-        return frozenset([self.variables[number] for number in f.support()])
+        return frozenset(map(self.variables.__getitem__, f.support()))
 
     def dense_sum(self, terms: Sequence[Add], axes: Sequence[Variable]) -> NDArray[np.float64]:
         """The sum as a flat table. The axes are in the diagrams' order; the last changes
         fastest."""
-        numbers = [self.numbers[axis] for axis in axes]
-        size = math.prod([self.arities[number] for number in numbers])
+        numbers, size = self.numbers_of(axes), size_of(axes)
         if size < _LARGE_TABLE or min(len(terms), len(axes)) < _MANY:
             total = np.zeros(size)
         else:  # a term that reads only one half of the axes is first summed on that half
@@ -144,7 +138,7 @@ class AddManager:
         return total
 
     def from_dense(self, table: NDArray[Any], axes: Sequence[Variable]) -> Add:
-        return self.store.from_dense([self.numbers[axis] for axis in axes], table)
+        return self.store.from_dense(self.numbers_of(axes), table)
 
     def example(self, f: Add) -> dict[Variable, Value]:
         """Values of some variables that are enough to make `f` other than 0."""
@@ -156,7 +150,7 @@ class AddManager:
 
     def load(self, stored: StoredDiagram, variables: Sequence[Variable]) -> Add:
         """A stored diagram as an ADD. Its tests number these `variables`."""
-        numbers = [self.numbers[variable] for variable in variables]
+        numbers = self.numbers_of(variables)
         return self.store.load(stored.tests, stored.children, stored.leaves, numbers)
 
     def own(self, stored: StoredDiagram | StoredTable) -> Add:
@@ -165,7 +159,7 @@ class AddManager:
         return self.load(diagram, self.variables)
 
     def copy_of(self, f: Add, other: "AddManager") -> Add:
-        numbers = [self.numbers.get(variable, 0) for variable in other.variables]
+        numbers = list(map(self.numbers.get, other.variables, repeat(0)))
         return self.store.load(*f.flatten(), numbers)
 
     def relation(
@@ -187,9 +181,10 @@ class AddManager:
         cases = []
         for row in numbers:
             values = np.zeros(len(variable.domain))
-            values[[position for position, _ in row]] = [value for _, value in row]
+            for position, value in row:
+                values[position] = value
             cases.append(self.from_dense(values, [variable]))
-        return table.relabel(np.array(labels, float)).mix(cases)
+        return table.relabel(np.array(labels, float)).mix(cases) if cases[1:] else cases[0]
 
 
 @contextmanager
@@ -214,7 +209,7 @@ def nonzero(f: Add) -> Add:
 def finite_range(f: Add) -> tuple[float, float]:
     """The smallest and largest finite value; zeros if there is none."""
     low, high = f.bounds()
-    if low > -np.inf and high < np.inf:
+    if low > -math.inf and high < math.inf:
         return low, high
     values = f.leaves()
     finite = values[np.isfinite(values)]

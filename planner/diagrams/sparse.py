@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import States
+from planner._kernel import States, merged_ties
 from planner.diagrams.algebra import Stored
 from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.stored import StoredDiagram, StoredTable
@@ -42,7 +42,7 @@ class ListedValues(Dense):
     def export_cheaply(self, f: Table) -> Stored:
         """A small table, if the states fill most of one, and else a diagram."""
         if not (self._fills_a_table and len(f.values) == self._first_count):
-            merged = self.states.to_diagram(f.values).merge_ties()[0]
+            merged = self.states.to_diagram(merged_ties(f.values))
             return StoredDiagram(self._manager.arities, *merged.flatten())
         axes, places = self._table
         return StoredTable(self._manager.arities, axes, f.values[places])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
@@ -36,8 +36,8 @@ class StoredDiagram:
     children: NDArray[np.int32]  # node by node, one reference for each value
     leaves: NDArray[np.float64]
     # One for each of `children` and then the root's, or none if the diagram is not affine.
-    offsets: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
-    scales: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    offsets: NDArray[np.float64] = field(default_factory=partial(np.zeros, 0))
+    scales: NDArray[np.float64] = field(default_factory=partial(np.zeros, 0))
 
     @classmethod
     def constant(cls, value: float) -> "StoredDiagram":
@@ -191,7 +191,7 @@ class StoredTable:
     axes: NDArray[np.int32]  # variables; the last changes fastest
     leaves: NDArray[np.float64]
     # For each entry, its place in `leaves`; or none, if those are the entries.
-    codes: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    codes: NDArray[Any] = field(default_factory=partial(np.zeros, 0, np.uint8))
 
     @property
     def size(self) -> int:

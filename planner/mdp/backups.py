@@ -1,6 +1,6 @@
 """What a solver asks of the code that does its Bellman backups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
@@ -34,6 +34,10 @@ class DecisionRule(Protocol):
 
     def export_cheaply(self) -> Stored:
         """Export the rule as a diagram or as a table, whichever costs less."""
+
+
+Leap: TypeAlias = Iterable[tuple[DecisionRule, Any, float]]
+"""Several greedy backups in a row, each as its rule, its function and the slack of that."""
 
 
 class Backup(NamedTuple):
@@ -125,6 +129,11 @@ class Bellman(Protocol):
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         """The bounds for this many steps to go, from those for one step fewer. It selects the
         states of that many steps."""
+
+    def leap(self, value: ValueBounds[Any], most_steps: int) -> Leap:
+        """Do up to this many greedy backups of the last result, if each is so quick that the work
+        between two backups would take longer."""
+        return ()
 
     def is_worth_an_error(self) -> bool:
         """Whether simplifying a large diagram is likely to pay."""

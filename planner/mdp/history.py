@@ -10,7 +10,7 @@ from planner.diagrams.manager import TIE
 from planner.diagrams.stored import StoredTable
 from planner.diagrams.xadd.piecewise import PiecewiseSum
 from planner.mdp.approximation import Exact
-from planner.mdp.backups import Bellman
+from planner.mdp.backups import Bellman, DecisionRule
 from planner.mdp.iterate import Iterate, Start
 from planner.mdp.solver import Result, Task
 from planner.solution.solution import Solution
@@ -48,6 +48,7 @@ class History:
         self._bellman, self._approximation, self._attempt = bellman, approximation, attempt
         self._criterion, self._limits, self._states = task.criterion, task.limits, bellman.states
         self._stages: list[Stage] = []
+        self._rule: DecisionRule | None = None  # of the last stage
         self._nodes_left: float = TUNING.kept_value_nodes
         self._bytes_left = TUNING.share_of_memory * task.limits.most_bytes
         self._new_nodes = self._resumed_from = 0
@@ -69,12 +70,7 @@ class History:
 
     def add(self, iterate: Iterate) -> None:
         if 0 < (steps_left := self._criterion.horizon - iterate.steps) < math.inf:
-            rule, bounds, value = iterate.backup.rule, iterate.value, None
-            if self.last and rule.same_as(self.last.backup.rule):
-                policy = self._stages[-1].policy
-            else:
-                policy = rule.export_cheaply()
-                self._new_nodes += policy.size
+            policy, bounds, value = self._policy_of(iterate.backup.rule), iterate.value, None
             if self._has_room() or steps_left == 1:
                 value = self._kept(bounds.algebra.export_cheaply(bounds.middle()))
             self._stages.append(Stage(policy, value, bounds.error(), self._states.diagram()))
@@ -86,6 +82,29 @@ class History:
             seconds = _SECONDS_TO_WRITE_A_STAGE * iterate.steps + each * self._new_nodes
             self._limits.reserve(seconds, _BYTES_TO_WRITE_A_STAGE * iterate.steps)
         self.last = iterate
+
+    def leap_from(self, last: Start) -> Start:
+        """Let the backend leap, and tell where to go on. The new stages count once the iterate that
+        follows them is added. The last two stages need more than a leap tells."""
+        algebra, solved, steps = last.value.algebra, self._states.diagram(), last.steps
+        leap = self._bellman.leap(last.value, int(self._criterion.horizon) - steps - 2)
+        for rule, f, slack in leap:
+            value = self._kept(algebra.export_cheaply(f)) if self._has_room() else None
+            error = slack + algebra.uncertainty(f)
+            self._stages.append(Stage(self._policy_of(rule), value, error, solved))
+            steps += 1
+        if steps == last.steps:
+            return last
+        return Start(ValueBounds(algebra, f, f, slack), last.has_terminals, steps, last.first_step)
+
+    def _policy_of(self, rule: DecisionRule) -> Stored:
+        """The policy of the next stage, which may be that of the last."""
+        before, self._rule = self._rule, rule
+        if rule is before or (before and rule.same_as(before)):
+            return self._stages[-1].policy
+        policy = rule.export_cheaply()
+        self._new_nodes += policy.size
+        return policy
 
     def fill_to_horizon(self, error: float) -> None:
         """After an early stop, add the stages that had no backup. Each has the last policy, and the
@@ -108,12 +127,12 @@ class History:
             self._stages.append(stage := stage._replace(value=value, error_bound=bound))
 
     def _has_room(self) -> bool:
-        return min(self._nodes_left, self._bytes_left) > 0
+        return self._nodes_left > 0 and self._bytes_left > 0
 
     def _kept(self, value: Stored) -> Stored:
         self._nodes_left -= _nodes_in(value)
-        self._new_nodes += value.size
-        self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * value.size
+        self._new_nodes += (size := value.size)
+        self._bytes_left -= _BYTES_OF_A_DIAGRAM + _BYTES_OF_A_NODE * size
         return value
 
     def result(self, final: Final | None, as_diagrams: bool) -> Result:

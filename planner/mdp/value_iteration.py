@@ -92,14 +92,17 @@ class ValueIteration(Solver):
     def _iterate(
         self, bellman: Bellman, approximation: Exact, history: History, last: Start
     ) -> Iterator[Progress]:
-        criterion = self._task.criterion
-        is_done = last.steps >= criterion.horizon
+        criterion, horizon = self._task.criterion, self._task.criterion.horizon
+        is_done = last.steps >= horizon
         if self._evaluates(bellman):
             is_asked = self._task.options.solver == POLICY_ITERATION
             self._evaluation = PolicyEvaluation(bellman, criterion, is_asked)
         approximation.before_backups(last)
+        may_leap = horizon < math.inf and type(approximation) is Exact and not self._policy
         while not is_done:
             last.first_step = last.first_step_bounds()  # before the backup selects fewer states
+            if may_leap and last.value.algebra.is_dense and last is history.last:
+                last = history.leap_from(last)
             rule = self._policy(last.steps + 1) if self._policy else Choice.GREEDY
             try:
                 backup = bellman.backup(last.value, last.steps + 1, rule)
@@ -111,9 +114,9 @@ class ValueIteration(Solver):
             last.value = approximation.after_backup(last)
             is_done = approximation.is_done(last)
             history.add(last)
-            yield Progress(last.steps, partial(_described, last, criterion.horizon), is_done)
+            yield Progress(last.steps, partial(_described, last, horizon), is_done)
             if not is_done:
-                bellman.tune(backup.before, last.value, criterion.horizon - last.steps)
+                bellman.tune(backup.before, last.value, horizon - last.steps)
                 last = self._evaluation.after(last) if self._evaluation else last
 
     def _refusal(self, error: BeyondCalculus, history: History) -> InputError:

@@ -179,17 +179,17 @@ class Substitution:
     def of(self, e: Expr) -> Expr:
         if self._own.isdisjoint(e.reads):
             return self._others.of(e) if self._others else e
-        if e not in self._done:
-            self._done[e] = self._rebuilt(e)
-        return self._done[e]
+        if (known := self._done.get(e)) is None:
+            known = self._done[e] = self._rebuilt(e)
+        return known
 
     def _rebuilt(self, e: Expr) -> Expr:
         fix = self.of
         match e:
+            case Switch() if e.variable in self.indices:
+                return fix(e.cases.get(self.indices[e.variable], e.otherwise))
             case Read(variable):
                 return Const(variable.domain.values[self.indices[variable]])
-            case Switch(variable) if variable in self.indices:
-                return fix(e.case(self.indices[variable]))
             case Switch(variable, special, otherwise):
                 return override(variable, {i: fix(x) for i, x in special.items()}, fix(otherwise))
             case Call(operator, operands, _, at):
@@ -233,6 +233,8 @@ def terms(expression: Expr) -> Iterator[Term]:
     while waiting:
         factor, term = waiting.pop()
         match term:
+            case Switch():
+                yield factor, term
             case Const(0):
                 pass
             case Call("+", operands) if (count := count + len(operands)) <= _MOST_TERMS:

@@ -9,6 +9,7 @@ A distribution is an expression in which every path through `Cases` and `Switch`
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import NamedTuple
 
 from planner.model.operators import COMPARISONS
@@ -121,7 +122,8 @@ class Switch(Expr):
         return self.cases.get(index, self.otherwise)
 
     def branches(self) -> list[Expr]:
-        return [self.cases.get(i, self.otherwise) for i in range(len(self.variable.domain.values))]
+        indices = range(len(self.variable.domain.values))
+        return list(map(self.cases.get, indices, repeat(self.otherwise)))
 
 
 @dataclass(eq=False, slots=True)

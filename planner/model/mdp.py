@@ -5,7 +5,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -285,14 +285,17 @@ class Model:
         dynamics = {v: located for v, located in self.dynamics.items() if v in needed}
         return replace(self, dynamics=dynamics, observations=(), visible={})
 
+    @cached_property
     def reward_terms(self) -> tuple[list[Term], list[list[Term]]]:
         """The terms of the reward that all actions share and that read only the state, and the
         other terms of each action."""
         states = set(self.states)
         each = [Counter(terms(action.reward.expression)) for action in self.actions]
-        common = reduce(operator.and_, each)
-        shared = Counter({term: n for term, n in common.items() if term[1].reads <= states})
-        return list(shared.elements()), [list((own - shared).elements()) for own in each]
+        in_all = set(each[0]).intersection(*each)
+        common = [term for term in each[0] if term in in_all and term[1].reads <= states]
+        shared = Counter({term: min(map(operator.itemgetter(term), each)) for term in common})
+        own = [counts - shared for counts in each] if shared else each
+        return list(shared.elements()), [list(counts.elements()) for counts in own]
 
     def to_arrays(self) -> tuple[list[Any], Any]:
         """`(P, R)` as `planner.from_arrays` takes them, with a scipy sparse matrix for each action.
@@ -310,7 +313,7 @@ class Model:
         def fix(located: LocatedExpr) -> LocatedExpr:
             return LocatedExpr(given.of(located.expression), located.at)
 
-        dynamics = {variable: fix(located) for variable, located in self.dynamics.items()}
+        dynamics = dict(zip(self.dynamics, map(fix, self.dynamics.values()), strict=True))
         if self._has_arcs_within_a_step:
             dynamics = parents_first(dynamics, f" under action {name}")
         parameters = self.parameters_of(name)

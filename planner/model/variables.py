@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import ClassVar, Self, TypeAlias
 
 from planner.model.irrational import Irrational, nearest_double
@@ -26,6 +27,8 @@ NO_END = 10**12
 """Stands for the missing end of an integer's range."""
 
 _MOST_INDEXED = 4096  # integers of a range, whose places are looked up and not worked out
+
+_VALUES = attrgetter("domain.values")
 
 
 class Rounded(float):
@@ -247,4 +250,9 @@ class Variable:
 
 def size_of(variables: Iterable[Variable]) -> int:
     """The number of joint values."""
-    return math.prod([len(variable.domain.values) for variable in variables])
+    return math.prod(map(len, map(_VALUES, variables)))
+
+
+def arities_of(variables: Iterable[Variable]) -> list[int]:
+    """The number of values of each."""
+    return list(map(len, map(_VALUES, variables)))

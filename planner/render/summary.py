@@ -4,10 +4,12 @@ import math
 from decimal import ROUND_FLOOR
 from typing import cast
 
+from planner.diagrams.stored import StoredTable
 from planner.formats.labels import bound
 from planner.model.mdp import Model
 from planner.render.words import budget_rows, counted, state_space, worded
 from planner.solution.solution import Solution
+from planner.solution.stages import DiagramValues
 
 _ENDINGS = {
     "solved": "Solved",
@@ -114,6 +116,8 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         cause = "tolerance and rounding" if solution.is_stationary else "exact, but for rounding"
     value, policy = counted(s["value_nodes"], "node"), counted(s["policy_nodes"], "node")
     size = "diagrams", f"value {value}, policy {policy}"
+    if s["backend"] == "lumped" and _ends_with_a_table(solution):
+        size = "sizes", f"value a table of {s['value_nodes']:,} entries, policy {policy}"
     if solution.has_only_counts:
         size = "diagrams", f"{size[1]}, over the counts"
     if solution.has_only_orbits:
@@ -150,3 +154,9 @@ def _state_rows(solution: Solution, model: Model) -> list[tuple[str, str]]:
         *([("caveat", s["caveat"])] if "caveat" in s else []),
         size,
     ]
+
+
+def _ends_with_a_table(solution: Solution) -> bool:
+    values = solution.value_function
+    last = values.stages.items[-1:] if isinstance(values, DiagramValues) else []
+    return any(isinstance(stage.value, StoredTable) for stage in last)

@@ -16,6 +16,7 @@ import numpy as np
 
 from planner.diagrams.algebra import Stored
 from planner.diagrams.listed import StoredList
+from planner.diagrams.lumped import StoredLumped
 from planner.diagrams.orbits import StoredOrbits
 from planner.model.variables import Finite, Real, Variable
 from planner.runtime import strict_json
@@ -348,7 +349,9 @@ def _write_stages(
     diagrams = list(dict.fromkeys(wanted + ([state.lower, state.upper] if state else [])))
     write_diagrams(diagrams, folder)
     places = {diagram: number for number, diagram in enumerate(diagrams)}
-    is_new = any(isinstance(diagram, StoredList | StoredOrbits) for diagram in diagrams)
+    is_new = any(
+        isinstance(diagram, StoredList | StoredLumped | StoredOrbits) for diagram in diagrams
+    )
     ends = state and {"lower": places[state.lower], "upper": places[state.upper]}
     return (
         {

@@ -10,8 +10,10 @@ import pytest
 import planner
 from planner.diagrams.algebra import as_diagram
 from planner.diagrams.stored import StoredTable
-from planner.diagrams.table import plan, program, schedule
+from planner.diagrams.table import plan, post_decision, program, schedule
+from planner.mdp.bellman import finite
 from planner.mdp.bellman import table as table_bellman
+from planner.mdp.bellman.rounding import DenseRounding
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
 
@@ -56,6 +58,84 @@ def test_states_in_which_all_actions_do_the_same_are_backed_up_together(
         diagram.value_function.at(points), rel=1e-12
     )
     assert table.decisions(points) == diagram.decisions(points)
+
+
+CONVEYOR = """
+    state load[1..4]: int[0, 2]
+    state is_fast: bool
+    state is_night: bool
+    next load[1] ~ if load[2] == 2 then uniform(0, 1, 2) else if is_night then 0 else uniform(0..1)
+    for i in 2..4: next load[i] = if load[i] == 2 then 1 else max(load[i - 1], load[i])
+    next is_fast ~ bernoulli(if is_fast then 0.7 else 0.1)
+    action wait
+    action push { require load[1] > 0  next is_fast ~ bernoulli(0.9)  reward -0.2 }
+    action clear { next load[4] = 0  reward if is_fast then load[4] else -1 }
+    reward if is_night and load[3] == 2 then -inf else load[2] / 3
+    discount 0.9
+"""
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_a_table_may_list_only_the_post_decision_states_that_occur(
+    share, tiny_slices, tune, monkeypatch
+):
+    answers, narrow = [], post_decision.PostDecisions.narrow
+
+    def recorded(*arguments):
+        answers.append(narrow(*arguments))
+        return answers[-1]
+
+    tune(plan, rows_per_value=[99])
+    tune(post_decision, least_entries=0, most_share=share)
+    monkeypatch.setattr(post_decision.PostDecisions, "narrow", recorded)
+    table, diagram = (solve(CONVEYOR, horizon=5, backend=name) for name in ("table", "add"))
+    points = list(itertools.product(*[range(3)] * 4, [0, 1], [0, 1]))
+    assert answers == [bool(share)]
+    assert table.value_function.at(points) == pytest.approx(
+        diagram.value_function.at(points), rel=1e-12
+    )
+    assert table.decisions(points) == diagram.decisions(points)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("seed", range(1020, 1030))
+def test_quick_backups_may_be_done_in_leaps(kind, seed, tune):
+    tune(finite, shortest_leap=1, longest_leap=3)
+    tune(plan, rows_per_value=[99])
+    tune(post_decision, least_entries=0, most_share=1)
+    text, mdp = GENERATORS[kind](seed)
+    assert_keeps_its_bounds(solve(text, horizon=8, backend="table"), mdp, 8)
+
+
+@pytest.mark.parametrize("backend", ["table", "sparse"])
+def test_a_leap_changes_no_stage_and_a_stop_in_one_can_be_resumed(backend, tune, monkeypatch):
+    def stages(solution):
+        points = np.array(list(itertools.product([0, 1], repeat=5)))
+        return [
+            (each.policy.evaluate(points).tolist(), each.value.evaluate(points).tolist())
+            for each in solution.policy.stages.items
+        ]
+
+    def interrupted(self, *arguments):
+        if next(calls) == 25:
+            raise KeyboardInterrupt
+        return rounding_of(self, *arguments)
+
+    model, options = planner.load("sysadmin", n=5), {"horizon": 40, "backend": backend}
+    reported, calls, rounding_of = [], itertools.count(1), DenseRounding.of
+    tune(finite, longest_leap=15)
+    leaping = planner.solve(model, observer=lambda step: reported.append(step.iteration), **options)
+    monkeypatch.setattr(DenseRounding, "of", interrupted)
+    stopped = planner.solve(model, **options)
+    resumed = planner.solve(model, resume=stopped)
+    tune(finite, shortest_leap=math.inf)
+    stepping = planner.solve(model, **options)
+    assert reported[:3] == [1, 17, 33]
+    assert (stopped.summary["status"], stopped.summary["iterations"]) == ("interrupted", 17)
+    assert stages(leaping) == stages(stepping)
+    assert leaping.summary["error_bound"] == stepping.summary["error_bound"]
+    assert [policy for policy, _ in stages(resumed)] == [policy for policy, _ in stages(stepping)]
+    assert resumed.summary["value"] == pytest.approx(stepping.summary["value"], rel=1e-12)
 
 
 def test_the_thread_count_changes_no_bit():

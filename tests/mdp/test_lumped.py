@@ -1,7 +1,9 @@
 """The lumped backend against brute force and closed forms."""
 
+import json
 import math
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +93,28 @@ def test_random_models_agree_with_brute_force(seed):
 @pytest.mark.parametrize("seed", range(8, 16))
 def test_so_they_do_in_blocks_and_stored_as_tables(seed, as_if_large):
     check(seed, backend="lumped")
+
+
+@pytest.mark.parametrize("seed", range(16, 20))
+def test_the_policies_of_earlier_steps_may_be_stored_as_tables(seed, tune, tmp_path):
+    tune(lumped, small=1, entries_per_policy_node=math.inf)
+    planner.save_solution(check(seed, backend="lumped"), tmp_path / "saved")
+    solution = planner.load_solution(tmp_path / "saved")
+    assert isinstance(solution.policy.stages.items[2].policy, lumped.StoredLumped)
+    assert json.loads((tmp_path / "saved/solution.json").read_text())["version"] == 2
+    assert_keeps_its_bounds(solution, errands(seed)[1], 6)
+    values, actions = solution.to_arrays(3)
+    for state in errands(seed)[1].states:
+        point = tuple(map(int, state))
+        assert values[point] == pytest.approx(errands(seed)[1].optimal(6)[3][state])
+        assert actions[point] == solution.policy.decide([point], 3).actions[0]
+    earned = planner.evaluate(solution).summary["value"]
+    assert earned == pytest.approx(solution.summary["value"], abs=1e-9)
+
+
+def test_the_summary_tells_that_a_value_is_a_table(as_if_large, run):
+    Path("tasks.mdp").write_text(TASKS)
+    assert "value a table of" in run("solve", "tasks.mdp", "--backend", "lumped").stdout
 
 
 @pytest.mark.parametrize("seed", range(4))

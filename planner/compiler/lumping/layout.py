@@ -68,6 +68,7 @@ class Layout:
         self._firsts = {j: np.unique(moves.classes[j], return_index=True)[1] for j in joints}
         self.size, sizes = lumping.size, [counts[joint] for joint in joints]
         self._strides = {joint: math.prod(sizes[n + 1 :]) for n, joint in enumerate(joints)}
+        self._outcomes_of = moves.outcomes(self._strides)
         self._outer = sum(  # the axes that number the blocks
             stride > TUNING.block_size / _MOST_SHORTFALL
             and stride * counts[joint] > TUNING.block_size
@@ -119,7 +120,7 @@ class Layout:
         """Add one action's moves and patterns, and give the pattern that it has in each block."""
         manager, first_move, size = self._moves.manager, len(self._rewards), self._block_size
         cells, (moves, rewards) = manager.partition(choice)
-        rows = [self._moves.outcomes(int(m) - 1, self._strides) if m else [] for m in moves]
+        rows = [self._outcomes_of(int(m) - 1) if m else [] for m in moves]
         self._outcomes += [[(offset, discount * p) for offset, p in row] for row in rows]
         self._rewards += rewards.tolist()
         widths = np.array(list(map(len, rows)))

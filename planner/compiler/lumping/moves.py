@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,22 +69,29 @@ class Moves:
 
     def version(self, action: int) -> tuple[int, ...]:
         """This stays the same for as long as the action's moves do."""
-        return tuple(self.counts[joint] for joint in self._cpts[action])
+        return tuple(map(self.counts.__getitem__, self._cpts[action]))
 
     def of(self, action: int) -> Add:
         """The number of the action's move in each state. Move 0 stays in the same classes."""
         return self._moves(action, self.version(action))
 
-    def outcomes(self, move: int, strides: Mapping[Variable, int]) -> list[tuple[int, float]]:
-        """How far a move leads in a table with these strides, with each probability."""
-        shifts = filter(
-            None, (self._shift_numbers.items[n] for n in self._move_numbers.items[move])
-        )
-        each = [[(strides[joint] * shift, float(p)) for shift, p in row] for joint, row in shifts]
-        return [
-            (sum(offset for offset, _ in parts), math.prod(p for _, p in parts))
-            for parts in itertools.product(*each)
-        ]
+    def outcomes(self, strides: Mapping[Variable, int]) -> Callable[[int], list[tuple[int, float]]]:
+        """Tells how far a move leads in a table with these strides, with each probability."""
+
+        @cache
+        def of_shift(number: int) -> list[tuple[int, float]]:
+            joint, row = cast("tuple[Variable, Outcomes]", shifts[number])
+            return [(strides[joint] * shift, float(p)) for shift, p in row]
+
+        @cache
+        def of_move(move: int) -> list[tuple[int, float]]:
+            found = [(0, 1.0)]
+            for row in map(of_shift, moves[move]):
+                found = [(offset + step, p * q) for offset, p in found for step, q in row]
+            return found
+
+        shifts, moves = self._shift_numbers.items, self._move_numbers.items
+        return of_move
 
     def of_values(self, joint: Variable, values: NDArray[np.int64]) -> Add:
         return self.manager.from_dense(values.astype(float), [joint])

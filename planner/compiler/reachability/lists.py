@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from operator import itemgetter
 
 from planner._kernel import Explorer, States
 from planner.compiler.problem import Problem
@@ -37,15 +38,16 @@ class ListSearch:
             return [(manager.numbers[variable], number(table)) for variable, table in tables]
 
         # An action lists only those CPTs that differ from the most common one.
-        cpts = [{s: action.step[0].get(s, kept[s]) for s in kept} for action in problem.actions]
+        cpts = [{**kept, **action.step[0]} for action in problem.actions]
         usual, actions = {}, []
         for state in problem.states:
-            ((table, _),) = Counter(own[state] for own in cpts).most_common(1)
+            counts = Counter(map(itemgetter(state), cpts))
+            table = max(counts, key=counts.__getitem__)
             usual[state] = kept[state] if drawn and drawn & manager.support(table) else table
         for action, own in zip(problem.actions, cpts, strict=True):
             legal, rewards = number(action.legal), list(map(number, action.reward))
             draws = numbered(pair for stage in action.step[:0:-1] for pair in stage.items())
-            unusual = numbered((s, table) for s, table in own.items() if table is not usual[s])
+            unusual = numbered([(s, table) for s, table in own.items() if table is not usual[s]])
             actions.append((legal, rewards, draws, unusual))
         changing = sorted(numbered((s, t) for s, t in usual.items() if t is not kept[s]))
         terminal, shared = number(problem.terminal), list(map(number, problem.shared_reward))

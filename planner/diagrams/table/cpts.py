@@ -1,9 +1,10 @@
 """The CPTs of each action, in the form in which a dense table is multiplied with them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ Axes: TypeAlias = frozenset[Variable]
 _FEWEST_COARSENED = 4  # values of a variable
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Cpt:
     """A variable's conditional probability table. Actions with the same one share the object."""
 
@@ -28,11 +29,11 @@ class Cpt:
     rows: Sequence[float]  # the table's leaves
     widths: Sequence[int]  # the outcomes of each row
     is_renaming: bool = False  # the variable equals its one parent
+    width: float = field(init=False)  # the outcomes that an entry reads
 
-    @cached_property
-    def width(self) -> float:
-        """The outcomes that an entry reads. A table may pick its widest row for every entry."""
-        return max(self.widths) if self.table else sum(self.widths) / len(self.widths)
+    def __post_init__(self) -> None:
+        """A table may pick its widest row for every entry."""
+        self.width = max(self.widths) if self.table else sum(self.widths) / len(self.widths)
 
 
 Cpts: TypeAlias = dict[Variable, Cpt]
@@ -92,7 +93,7 @@ def cpts_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Ste
             if earlier.table and earlier.table.same_as(table):
                 return earlier
         rows = table.leaves().tolist()
-        widths = [len(manager.outcomes(row)) for row in rows]
+        widths = list(map(len, map(manager.outcomes, rows)))
         parents = manager.support(table)
         keeps = bool(parents) and variable in unchanged and unchanged[variable][1].same_as(table)
         alike.append(Cpt(variable, table, parents, rows, widths, keeps))
@@ -109,14 +110,16 @@ def cpts_of(manager: AddManager, states: Sequence[Variable], steps: Sequence[Ste
 def variants_of(actions: Sequence[Cpts]) -> dict[Variable, list[Cpt]]:
     """The distinct CPTs of each variable, the commonest first."""
     variants: dict[Variable, list[Cpt]] = {variable: [] for variable in actions[0]}
-    for cpt, _ in Counter(d for action in actions for d in action.values()).most_common():
+    for cpt, _ in Counter(chain.from_iterable(map(dict.values, actions))).most_common():
         variants.setdefault(cpt.variable, []).append(cpt)
     return variants
 
 
-def deferrals(states: Sequence[Variable], actions: Sequence[Cpts]) -> dict[Variable, DeferredCpt]:
+def deferrals(
+    states: Sequence[Variable], variants: Mapping[Variable, Sequence[Cpt]]
+) -> dict[Variable, DeferredCpt]:
     """How to defer each next value that reads only the state, is unread, and usually changes."""
-    variants, plain, found = variants_of(actions), frozenset(states), {}
+    plain, found = frozenset(states), {}
     read = frozenset().union(*[cpt.parents for cpts in variants.values() for cpt in cpts])
     for variable in (state.primed for state in states if state.primed not in read):
         cpts, count = variants[variable], len(variable.domain)

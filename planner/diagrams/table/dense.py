@@ -21,7 +21,7 @@ class Table:
     def __init__(self, values: Reals, bounds: tuple[float, float] | None = None) -> None:
         self.values = values
         self.diagram: Add | None = None
-        self._bounds = bounds
+        self._bounds, self._magnitude = bounds, -1.0
 
     def __add__(self, other: "Table | float") -> "Table":
         if not isinstance(other, Table):
@@ -36,6 +36,19 @@ class Table:
     def bounds(self) -> tuple[float, float]:
         self._bounds = self._bounds or table_bounds(self.values)
         return self._bounds
+
+    def finite_range(self) -> tuple[float, float]:
+        low, high = self.bounds()
+        if -math.inf < low and high < math.inf:
+            return low, high
+        finite = self.values[np.isfinite(self.values)]
+        return table_bounds(finite) if len(finite) else (0.0, 0.0)
+
+    def magnitude(self) -> float:
+        """The largest size of a finite value."""
+        if self._magnitude < 0:
+            self._magnitude = max(map(abs, self.finite_range()))
+        return self._magnitude
 
     @property
     def _is_zero(self) -> bool:
@@ -68,15 +81,10 @@ class Dense(FiniteValues[Table]):
 
     def uncertainty(self, f: Table) -> float:
         """Exporting merges the values that differ only by rounding, which moves them this far."""
-        low, high = self.finite_range(f)
-        return TIE * max(-low, high)
+        return TIE * f.magnitude()
 
     def finite_range(self, f: Table) -> tuple[float, float]:
-        low, high = f.bounds()
-        if -math.inf < low and high < math.inf:
-            return low, high
-        finite = f.values[np.isfinite(f.values)]
-        return Table(finite).bounds() if len(finite) else (0.0, 0.0)
+        return f.finite_range()
 
     def mean(self, f: Table, weight: Add, step: Step) -> tuple[float, float]:
         return self._diagrams.mean(self._diagram(f), weight, step)[0], self.uncertainty(f)

@@ -74,17 +74,33 @@ class Plan(NamedTuple):
         return self.cost + _GATHER_COST * self.gathers * entries
 
 
+class _Uses(NamedTuple):
+    """How the actions draw one variable."""
+
+    usual: Cpt
+    parents: Axes  # under any action
+    unusual: int  # has a bit for each action that does not use the usual CPT
+
+    @classmethod
+    def of(cls, variants: Sequence[Cpt], actions: Sequence[Cpts]) -> "_Uses":
+        usual, parents = variants[0], frozenset().union(*[cpt.parents for cpt in variants])
+        others = [1 << i for i, cpts in enumerate(actions) if cpts.get(usual.variable) is not usual]
+        return cls(usual, parents, sum(others))
+
+
 class PlanSearch:
     """Searches for the cheapest plan, among several sets of deferred variables."""
 
     def __init__(self, states: Sequence[Variable], actions: Sequence[Cpts], coarse: Coarse) -> None:
-        possible, self._count = deferrals(states, actions), size_of(states)
+        variants, self._count = variants_of(actions), size_of(states)
+        possible = deferrals(states, variants)
         choices = dict.fromkeys(
-            tuple(v for v, deferral in possible.items() if deferral.rows_per_value <= threshold)
+            tuple([v for v, deferral in possible.items() if deferral.rows_per_value <= threshold])
             for threshold in TUNING.rows_per_value
         )
+        uses = {variable: _Uses.of(cpts, actions) for variable, cpts in variants.items()}
         self._planners = [
-            _Planner(states, actions, {v: possible[v] for v in c}, coarse) for c in choices
+            _Planner(states, actions, uses, {v: possible[v] for v in c}, coarse) for c in choices
         ]
         self.hoped_cost = min(planner.cost for planner in self._planners) / _HOPED_GAIN
 
@@ -108,21 +124,16 @@ class _Planner:
         self,
         states: Sequence[Variable],
         actions: Sequence[Cpts],
+        uses: Mapping[Variable, _Uses],
         deferred: Deferred,
         coarse: Coarse,
     ) -> None:
         self._coarse = {state: x for state, x in coarse.items() if state.primed not in deferred}
         self._primed = [state.primed for state in states]
-        self._deferred, self._original = deferred, actions
-        self._actions = [a | {v: each.cpt for v, each in deferred.items()} for a in actions]
-        variants = variants_of(self._actions)
-        self._usual = {variable: cpts[0] for variable, cpts in variants.items()}
-        self._parents = {v: frozenset().union(*[d.parents for d in variants[v]]) for v in variants}
-        self._unusual = {
-            v: sum(1 << i for i, action in enumerate(self._actions) if action.get(v) is not usual)
-            for v, usual in self._usual.items()
-        }
-        self._is_linked = any(parents & variants.keys() for parents in self._parents.values())
+        self._deferred, self._actions = deferred, actions
+        self._replaced = {variable: each.cpt for variable, each in deferred.items()}
+        self._uses = {**uses, **{v: _Uses(c, c.parents, 0) for v, c in self._replaced.items()}}
+        self._is_linked = any(not uses.keys().isdisjoint(each.parents) for each in uses.values())
         self.order = self._greedy_order()
         self.cost = self.estimate(self.order)
 
@@ -133,12 +144,12 @@ class _Planner:
         cost = _GATHER_COST * size * len(self._actions) * bool(self._deferred)
         for variable in order:
             if variable in axes:
-                usual = self._usual[variable]
+                usual, _, others = self._uses[variable]
                 new, gone = self._exchanged(usual, axes)
                 axes |= new
                 size *= size_of(new) / size_of(gone)
                 run /= len(variable.domain.values)
-                unusual |= self._unusual[variable]
+                unusual |= others
                 branches = unusual.bit_count() + (not usual.is_renaming)
                 cost += min(branches, len(self._actions)) * _cost(usual, size, run)
         return cost
@@ -153,9 +164,9 @@ class _Planner:
             axes = axes - gone | new
             return axes, size_of(axes)
 
-        for action, original in zip(self._actions, self._original, strict=True):
+        for action in self._actions:
             table, axes, renamings, run = first, first.axes, Renamings(), float(first.size)
-            for cpt in self._sequence(action):
+            for cpt in self._sequence(action | self._replaced):
                 if cpt.variable not in axes:
                     continue
                 if cpt.is_renaming:
@@ -169,7 +180,9 @@ class _Planner:
                     cost += _cost(cpt, size, run) if size < MOST_ENTRIES else math.inf
                 table, renamings = table.later[key], ()
                 axes = table.axes
-            outcomes.append(Outcome(table, renamings, tuple(original[v] for v in self._deferred)))
+            outcomes.append(
+                Outcome(table, renamings, tuple(map(action.__getitem__, self._deferred)))
+            )
         gathers = len(set(outcomes)) * bool(self._deferred)
         return Plan(self.order, self._deferred, self._coarse, first, outcomes, cost, gathers)
 
@@ -187,7 +200,8 @@ class _Planner:
     def _sequence(self, action: Cpts) -> list[Cpt]:
         """The action's CPTs in order. Unchanged variables go first, but none before its readers."""
         waiting = [action[variable] for variable in self.order if variable in action]
-        waiting.sort(key=lambda cpt: not (cpt.is_renaming and cpt.table))
+        if kept := [cpt for cpt in waiting if cpt.is_renaming and cpt.table]:
+            waiting = [*kept, *[cpt for cpt in waiting if not (cpt.is_renaming and cpt.table)]]
         if not self._is_linked:
             return waiting
         sequence = []
@@ -200,20 +214,23 @@ class _Planner:
     def _greedy_order(self) -> list[Variable]:
         """Next comes the CPT that leaves the smallest table. A deterministic variable that is
         deferred needs no pass, and goes last, where its axis makes the runs long."""
-        axes, waiting, order = set(self._primed), list(self._usual), []
+        axes, uses, order = set(self._primed), self._uses, []
 
         def badness(variable: Variable) -> tuple[float, int]:
-            cpt = self._usual[variable]
+            cpt, _, unusual = uses[variable]
             if cpt.is_renaming:
                 return 0 if cpt.table else math.inf, 0
-            growth = size_of(cpt.parents - axes) / len(variable.domain.values)
-            return growth, self._unusual[variable].bit_count()
+            return size_of(cpt.parents - axes) / len(variable.domain.values), unusual.bit_count()
 
+        waiting = {variable: badness(variable) for variable in uses}
         while waiting:
-            read = set().union(*[self._parents[v] for v in waiting]) if self._is_linked else set()
-            order.append(min([v for v in waiting if v not in read] or waiting, key=badness))
-            waiting.remove(order[-1])
-            axes |= self._usual[order[-1]].parents
+            read = set().union(*[uses[v].parents for v in waiting]) if self._is_linked else ()
+            unread = [variable for variable in waiting if variable not in read] if read else ()
+            order.append(chosen := min(unread or waiting, key=waiting.__getitem__))
+            del waiting[chosen]
+            if new := uses[chosen].usual.parents - axes:
+                axes |= new
+                waiting |= {v: badness(v) for v in waiting if not new.isdisjoint(uses[v].parents)}
         return order
 
     def improve(self) -> None:

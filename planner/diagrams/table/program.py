@@ -1,8 +1,10 @@
 """Turn the actions into a program for the kernel, which does a whole backup on dense tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
+from itertools import repeat, starmap
+from operator import ne
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,8 +22,9 @@ from planner.diagrams.table.plan import (
     PlanSearch,
     renamed,
 )
-from planner.diagrams.table.schedule import Schedule, View, depth_of, strides_of
-from planner.model.variables import Finite, Variable, size_of
+from planner.diagrams.table.post_decision import PostDecisions
+from planner.diagrams.table.schedule import Schedule, View, strides_of
+from planner.model.variables import Finite, Variable, arities_of, size_of
 
 _BYTES_PER_STATE = 160  # a few tables of values, and the diagram that one of them becomes
 _COST_PER_STATE_AND_ACTION, _COST_PER_STATE = 2, 30
@@ -69,7 +72,7 @@ class ProgramBuilder:
     ) -> None:
         """With `by_class`, states in which all actions do the same may be backed up together."""
         self._manager, self._actions = manager, actions
-        self.states = [variable for variable in manager.order if variable in set(states)]
+        self.states = list(filter(set(states).__contains__, manager.order))
         self._cpts = cpts_of(manager, self.states, [action.step for action in actions])
         is_large = size_of(self.states) >= TUNING.worth_coarse_axes
         coarse = coarse_axes(manager, self._cpts) if is_large else {}
@@ -117,16 +120,60 @@ class ProgramBuilder:
         """Where the program's input comes from in a table of values, unless that is the same."""
         primed = [state.primed for state in self.states]
         layout = self._schedule.layout(self._plan.first.axes)
-        return None if layout == primed else transposition(primed, layout)
+        return None if layout == primed or self._post_decisions else transposition(primed, layout)
 
     def program(self, threads: int) -> TableProgram:
-        schedule, count = self._schedule, len(self.entries.states)
-        digits = schedule.phases[-1].digits
-        arities = [len(digit.domain) for digit in digits]
-        arities = [count // CLASSES_IN_A_SLICE] if self._class_terms else arities
-        inner = [_CLASS] if self._class_terms else schedule.states[len(digits) :]
+        digits, arities, _ = self._slicing
+        slice_size = len(self.entries.states) // math.prod(arities)
+        if self._post_decisions:
+            listed, picked = self._post_decisions
+            buffers = [*listed.buffers, *[(slice_size, True)] * len(picked)]
+            program = TableProgram(self._manager.budget, buffers, threads)
+            listed.add_passes(program)
+            program.add_phase(arities)
+            views = {o: View(n, {}) for n, o in enumerate(picked, len(listed.buffers))}
+            for outcome, places in picked.items():
+                program.add_gather(
+                    places, (len(listed.buffers) - 1, []), (views[outcome].buffer, [])
+                )
+        else:
+            program, views = self._whole_passes(slice_size, threads)
+        for action, outcome in zip(self._actions, self._plan.outcomes, strict=True):
+            legal, reward = self.entries.sum([action.legal]), self.entries.sum(action.reward)
+            program.add_action(np.where(legal, reward, np.nan), _place(views[outcome], digits))
+        return program
+
+    @cached_property
+    def _slicing(self) -> tuple[Sequence[Variable], list[int], Sequence[Variable]]:
+        """The digits of the last phase, the number of values of each, and the axes of a slice."""
+        digits = self._schedule.phases[-1].digits
+        if self._class_terms:
+            return digits, [len(self.entries.states) // CLASSES_IN_A_SLICE], [_CLASS]
+        return digits, [len(digit.domain) for digit in digits], self._schedule.states[len(digits) :]
+
+    @cached_property
+    def _post_decisions(self) -> tuple[PostDecisions, dict[Outcome, Places]] | None:
+        """The passes on lists, if those pay, and where each outcome then finds its expectations."""
+        listed = PostDecisions(self._manager, self.states, self._cpts, self._plan)
+        if not listed.may_pay:
+            return None
+        outcomes, view = dict.fromkeys(self._plan.outcomes), View(0, listed.strides)
+        picked = np.empty((len(outcomes), len(self.entries.states)), np.uint32)
+        for places, outcome in zip(picked, outcomes, strict=True):
+            self._manager.budget.poll()
+            places[:] = self._places(outcome, view, self.states)
+        self._first_places = None
+        if not listed.narrow(picked.ravel()):
+            return None
+        return listed, dict(zip(outcomes, picked, strict=True))
+
+    def _whole_passes(
+        self, slice_size: int, threads: int
+    ) -> tuple[TableProgram, dict[Outcome, View]]:
+        """The program without its actions, and where it leaves each outcome."""
+        schedule, (digits, arities, inner) = self._schedule, self._slicing
         views = {o: schedule.views[o.source].renamed(o.renamings) for o in self._plan.outcomes}
-        strides, slice_size = strides_of(inner).items(), count // math.prod(arities)
+        strides = strides_of(inner).items()
         # An outcome that is not already laid out as a slice of the entries gets a buffer for that.
         results = {
             o: View(schedule.new_buffer(slice_size, True), {})
@@ -140,9 +187,8 @@ class ProgramBuilder:
             for step in phase.passes:
                 assert step.source and step.cpt
                 source = schedule.views[step.source].renamed(step.renamings)
-                layout = schedule.layout(step.axes.difference(phase.digits))
-                places = source, schedule.views[step], phase.digits, depth_of(step, phase.digits)
-                self._add_average(program, step, layout, *places)
+                places = source, schedule.views[step], phase.digits, schedule.depths[step]
+                self._add_average(program, step, schedule.slices[step], *places)
         for outcome, view in views.items():
             self._manager.budget.poll()
             if outcome.deferred:
@@ -150,12 +196,8 @@ class ProgramBuilder:
                 program.add_gather(self._places(outcome, view, inner), _place(view, digits), result)
             elif outcome in results:
                 self._add_average(program, None, inner, view, results[outcome], digits, len(digits))
-        for action, outcome in zip(self._actions, self._plan.outcomes, strict=True):
-            legal, reward = self.entries.sum([action.legal]), self.entries.sum(action.reward)
-            expectations = _place(results.get(outcome, views[outcome]), digits)
-            program.add_action(np.where(legal, reward, np.nan), expectations)
         self._first_places = None
-        return program
+        return program, views | results
 
     def _add_average(
         self,
@@ -175,9 +217,9 @@ class ProgramBuilder:
         else:
             table, choices = self._kernel_cpt(cpt)
         places = _place(source, digits), _place(result, digits)
-        by_digit = [choices.get(digit, 0) for digit in digits]
-        axes = [(len(a.domain.values), source.strides.get(a, 0), choices.get(a, 0)) for a in layout]
-        program.add_average(*places, depth, table, by_digit, axes, stride)
+        strides = _strides(source.strides, layout), _strides(choices, layout)
+        axes = list(zip(arities_of(layout), *strides, strict=True))
+        program.add_average(*places, depth, table, _strides(choices, digits), axes, stride)
 
     def _make_cpt(self, cpt: Cpt | None) -> tuple[TableDraw, dict[Variable, int]]:
         choices, parents = self._choices(cpt)
@@ -214,7 +256,7 @@ class ProgramBuilder:
         manager, rows = self._manager, cpt.rows if cpt else [0.0]
         choices, parents = np.arange(len(rows), dtype=float), list(cpt.parents) if cpt else []
         if cpt and cpt.table:
-            parents = [variable for variable in manager.order if variable in cpt.parents]
+            parents = list(filter(cpt.parents.__contains__, manager.order))
             choices = manager.dense_sum([cpt.table.relabel(choices)], parents)
         return choices, parents
 
@@ -242,7 +284,7 @@ class ProgramBuilder:
 
     def _bytes_per_entry(self) -> int:
         own = [[action.legal, *action.reward] for action in self._actions]
-        varying = sum(any(len(f.leaves()) > 1 for f in diagrams) for diagrams in own)
+        varying = sum(any(starmap(ne, map(Add.bounds, diagrams))) for diagrams in own)
         return 4 * self._plan.gathers + 8 * varying
 
     @cached_property
@@ -267,4 +309,8 @@ class ProgramBuilder:
 
 
 def _place(view: View, digits: Sequence[Variable]) -> tuple[int, list[int]]:
-    return view.buffer, [view.strides.get(digit, 0) for digit in digits]
+    return view.buffer, _strides(view.strides, digits) if digits else []
+
+
+def _strides(known: Mapping[Variable, int], axes: Sequence[Variable]) -> list[int]:
+    return list(map(known.get, axes, repeat(0)))

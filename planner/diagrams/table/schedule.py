@@ -7,11 +7,15 @@ The passes before that have phases of their own, which fix axes that they only c
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from itertools import accumulate
+from operator import mul
+from typing import NamedTuple, TypeAlias
 
 from planner.diagrams.table.cpts import Axes
 from planner.diagrams.table.plan import Contraction, Plan, Renamings, renamed
-from planner.model.variables import Variable, size_of
+from planner.model.variables import Variable, arities_of, size_of
+
+_Strides: TypeAlias = Mapping[Variable, int]
 
 
 class Tuning(NamedTuple):
@@ -28,7 +32,7 @@ class View(NamedTuple):
     """A table's buffer and strides. An axis without a stride does not change the place."""
 
     buffer: int
-    strides: Mapping[Variable, int]
+    strides: _Strides
 
     def renamed(self, renamings: Renamings) -> "View":
         if not renamings:
@@ -58,6 +62,8 @@ class Schedule:
         late = [p for p in passes if is_small or not p.axes.isdisjoint(digits)]
         self.phases = [*self._segments(early), Phase(digits, late)]
         self.buffers: list[tuple[int, bool]] = [(0, False)]  # size, and whether it is local
+        self.depths: dict[Contraction, int] = {}  # how many of the first digits a table depends on
+        self.slices: dict[Contraction, list[Variable]] = {}  # its axes other than the digits
         self._allocate()
 
     def layout(self, axes: Axes) -> list[Variable]:
@@ -108,32 +114,36 @@ class Schedule:
 
     def _allocate(self) -> None:
         """A buffer is used again once its readers are done, unless later slices need it too."""
-        phase_of = {p: number for number, phase in enumerate(self.phases) for p in phase.passes}
-        last_phase = len(self.phases) - 1
-        unread = {p: len(p.later) + (p in self._outcomes) for p in phase_of}
+        unread = {
+            p: len(p.later) + (p in self._outcomes) for each in self.phases for p in each.passes
+        }
         free: dict[bool, list[int]] = defaultdict(list)
         reusable: dict[Contraction, bool] = {}
 
         @cache  # the passes of different actions mostly have the same axes
-        def shape(axes: Axes, number: int, is_local: bool) -> tuple[int, dict[Variable, int]]:
+        def shape(axes: Axes, number: int, is_local: bool) -> tuple[list[Variable], int, _Strides]:
             digits = self.phases[number].digits
-            layout = [*(() if is_local else digits), *self.layout(axes.difference(digits))]
-            return size_of(layout), strides_of(layout)
+            inner = self.layout(axes.difference(digits))
+            layout = inner if is_local else [*digits, *inner]
+            return inner, size_of(layout), strides_of(layout)
 
         for number, (digits, passes) in enumerate(self.phases):
             released: list[int] = []
-            depths = {step: depth_of(step, digits) for step in passes}
+            depths = {step: _depth_of(step, digits) if digits else 0 for step in passes}
+            self.depths |= depths
+            # The actions read their outcomes in the last phase, once for each slice.
+            outcome_depth = len(digits) if number == len(self.phases) - 1 else None
             for step in passes:
-                readers = [phase_of[p] for p in step.later.values()]
-                is_local = {*readers, *[last_phase] * (step in self._outcomes)} == {number}
-                is_shared = not is_local or (
-                    all(depths[p] == depths[step] for p in step.later.values())
-                    and (step not in self._outcomes or depths[step] == len(digits))
-                )
-                size, strides = shape(step.axes, number, is_local)
+                readers = set(map(depths.get, step.later.values()))  # None for a later phase
+                if step in self._outcomes:
+                    readers.add(outcome_depth)
+                is_local = None not in readers
+                is_shared = not is_local or readers == {depths[step]}
+                self.slices[step], size, strides = shape(step.axes, number, is_local)
                 pool = free[is_local] if is_shared else []
                 buffer = pool.pop() if pool else self.new_buffer(0, is_local)
-                self.buffers[buffer] = max(self.buffers[buffer][0], size), is_local
+                if size > self.buffers[buffer][0]:
+                    self.buffers[buffer] = size, is_local
                 self.views[step], reusable[step] = View(buffer, strides), is_shared
                 if (source := step.source) and reusable.get(source):
                     unread[source] -= 1
@@ -143,8 +153,7 @@ class Schedule:
             free[False] += released
 
 
-def depth_of(step: Contraction, digits: Sequence[Variable]) -> int:
-    """How many of the first digits the table depends on."""
+def _depth_of(step: Contraction, digits: Sequence[Variable]) -> int:
     depth = len(digits)
     while depth and digits[depth - 1] not in step.axes:
         depth -= 1
@@ -152,10 +161,8 @@ def depth_of(step: Contraction, digits: Sequence[Variable]) -> int:
 
 
 def strides_of(layout: Sequence[Variable]) -> dict[Variable, int]:
-    strides, stride = {}, size_of(layout)
-    for axis in layout:
-        strides[axis] = stride = stride // len(axis.domain.values)
-    return strides
+    products = list(accumulate(reversed(arities_of(layout)), mul, initial=1))
+    return dict(zip(layout, reversed(products[:-1]), strict=True))
 
 
 def _depth_first(first: Contraction) -> list[Contraction]:
@@ -167,8 +174,9 @@ def _depth_first(first: Contraction) -> list[Contraction]:
 
     passes, waiting = [], [first]
     while waiting:
-        passes.append(waiting.pop())
-        waiting += sorted(passes[-1].later.values(), key=forks, reverse=True)
+        passes.append(step := waiting.pop())
+        later = step.later.values()
+        waiting += sorted(later, key=forks, reverse=True) if len(later) > 1 else later
     return passes[1:]
 
 

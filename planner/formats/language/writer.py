@@ -135,7 +135,7 @@ class _Writer:
             for statements, action in zip(self._own, self._model.actions, strict=True):
                 statements.append(self._payment(action.reward.expression))
             return
-        shared, own = self._model.reward_terms()
+        shared, own = self._model.reward_terms
         for statements, terms in zip([self._common, *self._own], [shared, *own], strict=True):
             if terms:
                 word, sign = ("cost", -1) if self._model.minimizes else ("reward", 1)

@@ -29,12 +29,14 @@ def exact_steps(
     """The backups, until they end or raise `GaveWay`. While they are on course, they claim all
     cores for some seconds. With no time limit they go on in any case, and only warn."""
     limits, criterion, error = task.limits, task.criterion, math.inf
+    done = 0
     turn = Turn(limits, time_sharing.TUNING.finite_backups, criterion.horizon)
 
-    def backups_left(progress: Progress) -> float:
-        nonlocal error
+    def steps_left(progress: Progress) -> float:
+        nonlocal error, done
+        in_a_step, done = progress.iteration - done if done else 1, progress.iteration
         if criterion.horizon < math.inf:
-            return criterion.horizon - progress.iteration
+            return (criterion.horizon - done) / max(1, in_a_step)
         return _backups_left(error, error := iteration.least_error(), criterion.tolerance)
 
     def warn_in(seconds: float) -> None:
@@ -48,7 +50,7 @@ def exact_steps(
         claim_cores(math.inf)
         yield from iteration.steps_on(states)
         return
-    for progress in turn.steps(iteration.steps_on(states), backups_left):
+    for progress in turn.steps(iteration.steps_on(states), steps_left):
         if iteration.backend == "lumped" and not turn.is_steady:
             turn.become_steady()  # most of that step went into diagrams and finding the classes
             warn_in(4 * turn.duration)

@@ -9,7 +9,7 @@ from planner.compiler.lumping.groups import NotLumpable
 from planner.compiler.reachability.lists import ListSearch
 from planner.diagrams.algebra import ValueBounds
 from planner.diagrams.manager import OutOfWork, allowance
-from planner.mdp.backups import Backup, Bellman, Choice, Costly, Rule
+from planner.mdp.backups import Backup, Bellman, Choice, Costly, Leap, Rule
 from planner.mdp.bellman.diagrams import DiagramBellman
 from planner.mdp.bellman.finite import STEP_COSTS, FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
@@ -29,6 +29,7 @@ class Tuning(NamedTuple):
 
     first_allowance: float = 1_000_000
     growth: float = 4  # of the allowance
+    worth_a_design: float = 1e7  # the cost of a backup that may pay for planning a table
     far_smaller: float = 4  # the factor by which an AADD must be smaller to get a trial
     cheap_table: float = 2e7  # which is not worth a trial of AADDs
     most_rounding: float = 1e-13  # of the values' size, for each level in one affine backup
@@ -115,6 +116,9 @@ class Auto(Bellman):
             self.reason = f"in backup {steps}, {error}"
         return self.backup(value, steps, rule)
 
+    def leap(self, value: ValueBounds[Any], most_steps: int) -> Leap:
+        return self._current.leap(value, most_steps)
+
     def is_worth_an_error(self) -> bool:
         return self._allowance >= TUNING.worth_an_error
 
@@ -131,6 +135,7 @@ class Auto(Bellman):
             not current.algebra.is_dense
             and reordering
             and reordering.is_due(current.work, steps_left)
+            and (self._tables.has_design or current.cost() >= TUNING.worth_a_design)
         ):
             cost = PREPARATION * current.cost() / TUNING.growth
             forecast = self._tables.forecast(cost)
@@ -156,8 +161,11 @@ class Auto(Bellman):
             raise Costly(work)
 
     def _try_table(self, steps: int) -> bool:
+        """Diagrams that have just outgrown a whole allowance are expected to outgrow the next."""
         has_counts = self.states.problem.model.has_counts
-        if (most := self._allowance * (TUNING.with_counts if has_counts else 1)) < self._table_cost:
+        is_growing = self._allowance >= TUNING.growth * self.cost() > 0
+        factor = TUNING.with_counts if has_counts else TUNING.growth if is_growing else 1
+        if (most := self._allowance * factor) < self._table_cost:
             return False
         forecast = self._tables.forecast(most)
         self._table_cost = forecast.cost if self._tables.fits(forecast) else math.inf

@@ -76,6 +76,7 @@ class DiagramBellman(FiniteBellman[F]):
 
     def follow(self, value: F, actions: Add | None) -> BackedUp[F]:
         problem, algebra = self._problem, self.algebra
+        self._manager.store.sweep()  # as a maximiser does by itself
         legal_count = sum((action.legal for action in problem.actions), self._manager.zero)
         futures = algebra.expectations(self._steps)(value * self._discount)
         total, sizes = self._shared_reward, [0.0]

@@ -6,12 +6,21 @@ from typing import Any, Generic, NamedTuple, cast
 from planner.diagrams.algebra import F, FiniteValues, ValueBounds
 from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.stored import StoredDiagram, StoredTable
-from planner.mdp.backups import Backup, Bellman, Choice, Rule
+from planner.mdp.backups import Backup, Bellman, Choice, Leap, Rule
 from planner.mdp.bellman.finite_states import FiniteStates
 from planner.solution.stages import ResumeState
 
 STEP_COSTS = {"add": 400, "aadd": 1500, "sparse": 1000}
 """What one counted step of each backend costs, in entries of a table."""
+
+
+class Tuning(NamedTuple):
+    work_of_a_leap: float = 3e7  # in entries of a table; a stop may lose this much
+    shortest_leap: int = 12  # backups
+    longest_leap: int = 256
+
+
+TUNING = Tuning()
 
 
 class BackedUp(NamedTuple, Generic[F]):
@@ -56,6 +65,7 @@ class FiniteBellman(Bellman, Generic[F]):
     """A subclass backs up one function. This class does so for both bounds."""
 
     states: FiniteStates
+    can_leap = False  # whether `greedy` alone is a whole backup, at a steady cost
 
     def __init__(self, states: FiniteStates, algebra: FiniteValues[F]) -> None:
         self.states, self.algebra, self.reason = states, algebra, "as asked"
@@ -84,7 +94,7 @@ class FiniteBellman(Bellman, Generic[F]):
         started = self._manager.budget.work
         self.states.select(steps)
 
-        def of(f: F) -> BackedUp[F]:
+        def of(f: F) -> "BackedUp[F]":
             if rule is Choice.GREEDY:
                 return self.greedy(f)
             return self.follow(f, self.states.actions_of(rule))
@@ -97,6 +107,20 @@ class FiniteBellman(Bellman, Generic[F]):
         after = ValueBounds(self.algebra, below.value, above.value, slack)
         spent = max(below.spent, above.spent)
         return Backup(value, after, FiniteRule(self._manager, below.actions), rounding, spent)
+
+    def leap(self, value: ValueBounds[Any], most_steps: int) -> Leap:
+        if not self.can_leap or most_steps < TUNING.shortest_leap or self.states.depend_on_horizon:
+            return
+        count = min(most_steps, TUNING.longest_leap, int(TUNING.work_of_a_leap / self.cost()))
+        if count < TUNING.shortest_leap or value.algebra is not self.algebra or not value.is_thin:
+            return
+        f, slack, rule = value.lower, value.slack, None
+        for _ in range(count):
+            f, actions, rounding, _ = self.greedy(f)
+            if rule is None or actions is not rule.actions:
+                rule = FiniteRule(self._manager, actions)
+            slack = self._discount * slack + rounding
+            yield rule, f, slack
 
     def cost(self) -> float:
         return self.work * STEP_COSTS[self.algebra.name]

@@ -101,7 +101,7 @@ class LumpedBellman(FiniteBellman[Table]):
         super().__init__(states, algebra)
         self.reason = f"the states fall into {layout.size:,} classes that behave alike"
         self._program, self._size, self._cost = layout.program, layout.size, layout.cost
-        self._rounding, self._operations = DenseRounding(problem, algebra), layout.operations
+        self._rounding, self._operations = DenseRounding(problem), layout.operations
         self._term_sizes = [max(map(abs, term.bounds())) for term in problem.shared_reward]
         self._choices, self._spare = np.empty(self._size, np.uint16), list[np.ndarray]()
         weakref.finalize(self, self._spare.clear)
@@ -124,7 +124,8 @@ class LumpedBellman(FiniteBellman[Table]):
 
     def greedy(self, value: Table) -> BackedUp[Table]:
         result, rounding = self._run(value, is_given=False)
-        return BackedUp(result, self.algebra.diagram_of(self._choices) - 1, rounding)
+        policy = self.algebra.policy_of(self._choices, self._program.action_count)
+        return BackedUp(result, policy, rounding)
 
     def follow(self, value: Table, actions: Add | None) -> BackedUp[Table]:
         assert actions

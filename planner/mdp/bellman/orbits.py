@@ -52,7 +52,7 @@ class OrbitBellman(FiniteBellman[Table]):
         generators = [] if is_whole else [x[: len(axes)].tolist() for x in group.generators]
         values = OrbitValues(manager, axes, moves, generators, states.solved_set, states.threads)
         super().__init__(states, values)
-        self._rounding, self._cost = DenseRounding(states.whole, values), cost
+        self._rounding, self._cost = DenseRounding(states.whole), cost
         self._orbit_count = sum(len(batch.orbits) for batch in batches)
         with manager.everywhere():
             self._starts = np.cumsum([0, *[len(batch.design.entries.states) for batch in batches]])

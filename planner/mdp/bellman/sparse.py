@@ -21,6 +21,7 @@ class SparseBellman(FiniteBellman[Table]):
     """Backs up a vector with one entry for each reachable state."""
 
     algebra: ListedValues
+    can_leap = True
 
     def __init__(self, states: FiniteStates) -> None:
         """Lists the solved states, as far as the search has not done so yet."""
@@ -32,7 +33,7 @@ class SparseBellman(FiniteBellman[Table]):
         listed = search.states, problem.states, count
         super().__init__(states, ListedValues(problem.manager, *listed, self._threads))
         self._chances = np.empty(chance_nodes)
-        self._rounding = DenseRounding(problem, self.algebra)
+        self._rounding = DenseRounding(problem)
         self._last_choices, self._last_policy = b"", problem.manager.zero
 
     def greedy(self, value: Table) -> BackedUp[Table]:

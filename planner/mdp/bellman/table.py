@@ -47,6 +47,11 @@ class TablePlanner:
             self._design = ProgramBuilder(manager, problem.states, problem.actions, is_greedy)
         return self._design.forecast(most_cost)
 
+    @property
+    def has_design(self) -> bool:
+        """Whether the next forecast may be had for little work."""
+        return self._design is not None
+
     def fits(self, forecast: Forecast) -> bool:
         return forecast.bytes <= self._manager.budget.bytes_left
 
@@ -75,11 +80,13 @@ def gigabytes(count: float) -> str:
 class TableBellman(FiniteBellman[Table]):
     """Backs up a table by one program of the kernel's, which contracts it variable by variable."""
 
+    can_leap = True
+
     def __init__(self, states: FiniteStates, design: ProgramBuilder) -> None:
         problem, threads = states.problem, states.threads
         super().__init__(states, TableValues(problem.manager, design.states, threads))
         self._axes, self._threads = design.states, threads
-        self._rounding = DenseRounding(problem, self.algebra)
+        self._rounding = DenseRounding(problem)
         self._entries, self._cost = design.entries, design.forecast(math.inf).cost
         self._program = design.program(threads)
         self._input_places = design.input_places()
@@ -123,11 +130,13 @@ class TableBellman(FiniteBellman[Table]):
         if not self._manager.care.same_as(self._care):
             self._prepare_for(self._manager.care)
         future = self._discounted(value)
-        self._program.run(
-            future, selection, self._rounding.floor, self._best[:-1], self._choices[:-1]
-        )
         values = np.empty_like(future)
-        found = self._of_state, self._best, self._shared_rewards, self._choices
+        best = values if self._is_in_order else self._best  # which spares the cache one table
+        count = len(self._choices) - 1
+        self._program.run(
+            future, selection, self._rounding.floor, best[:count], self._choices[:count]
+        )
+        found = self._of_state, best, self._shared_rewards, self._choices
         bounds, has_changed = spread(*found, values, self._policy, self._threads)
         return Table(values, bounds), has_changed
 
@@ -159,4 +168,5 @@ class TableBellman(FiniteBellman[Table]):
                 np.where(unsolved, entries[solved], entries),
                 rewards[solved],
             )
+        self._is_in_order = entries is self._entries.states
         self._care, self._of_state, self._shared_rewards = care, entries, rewards

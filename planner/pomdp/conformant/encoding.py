@@ -74,7 +74,7 @@ def _is(e: Expr, value: float) -> bool:
 
 def _terms(model: Model, moment: TimeSlice) -> Iterator[Expr]:
     """The terms of the reward. The k-th terms of the actions' own rewards count as one."""
-    at, (shared, own) = model.reward.at, model.reward_terms()
+    at, (shared, own) = model.reward.at, model.reward_terms
 
     def scaled(term: build.Term) -> Expr:
         return moment.renamed(build.call("*", [Const(term[0]), term[1]], at))

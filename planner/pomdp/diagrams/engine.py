@@ -170,6 +170,7 @@ class DiagramEngine(FiniteEngine[Any, Add]):
 
     def _tidy(self, f: Any) -> Any:
         f, error = self.algebra.simplify(f)
+        self.manager.store.sweep()
         self.drift = max(self.drift, error)
         return f
 
