@@ -1,6 +1,7 @@
 """Solve a model with interchangeable objects by counting them, and lift the result."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,12 @@ import numpy as np
 
 from planner.compiler.symmetry.counting import Counted, counted
 from planner.compiler.symmetry.group import symmetries
-from planner.compiler.symmetry.objects import ObjectClass, object_classes, only_add_up
+from planner.compiler.symmetry.objects import (
+    ObjectClass,
+    are_independent,
+    object_classes,
+    only_add_up,
+)
 from planner.diagrams.manager import Budget, OutOfTime, OutOfWork, allowance
 from planner.diagrams.stored import StoredDiagram
 from planner.mdp.backups import FixedPolicy, Rule
@@ -23,7 +29,7 @@ from planner.model.mdp import Model
 from planner.model.quotient import Quotient, TieSets
 from planner.model.variables import size_of
 from planner.runtime.driver import Progress, Refusal
-from planner.runtime.errors import InputError, TooLarge
+from planner.runtime.errors import InputError, ModelWarning, TooLarge
 from planner.runtime.status import Status
 from planner.solution.interfaces import NO_ACTION
 from planner.solution.lifted import DiagramLifter, LiftedPolicy, LiftedValues, Lifting
@@ -37,6 +43,7 @@ class Tuning(NamedTuple):
     most_entries: float = 4e6  # of the tables of all counts
     when_forced: float = 10  # the factor by which the entries and the work may be more
     building_work: float = 3e7
+    hopeless_states: float = 2**30  # of objects, from which a failure to count them is told
     lifting_work: float = 1e6  # for the diagrams over the user's variables, to tell their sizes
 
 
@@ -128,18 +135,29 @@ class QuotientSolver(Solver):
         model, budget, chain = self._task.model, self._task.limits.budget, list[Counted]()
         is_forced, descriptions = self._task.options.symmetry == "on", []
         room = TUNING.when_forced if is_forced else 1
+        left_out = list[ObjectClass]()
+
+        def is_wanted(each: ObjectClass) -> bool:
+            if each.size > TUNING.most_values and are_independent(model, each.objects):
+                left_out.append(each)
+            return _is_wanted(each, is_forced)
+
         # Too many joint actions, or a fault, are for the usual solver to report.
         with suppress(OutOfWork, InputError), allowance(budget, room * TUNING.building_work):
             while not chain or may_be_counted(model, is_forced):
                 group = symmetries(model, budget)
-                classes = object_classes(model, group, lambda each: _is_wanted(each, is_forced))
+                classes = object_classes(model, group, is_wanted)
                 if not classes or not (is_forced or chain or _pays(model, classes)):
                     break
+                left_out += classes
                 chain.append(
                     counted(model, classes, group.firsts, budget, room * TUNING.most_entries)
                 )
+                del left_out[-len(classes) :]
                 descriptions.append(_described(classes))
                 model = chain[-1].model
+        if left_out and not chain:
+            self._warn_of(max(left_out, key=lambda each: each.size))
         count = model.state_count
         self._figures = SymmetryFigures(
             description=", within ".join(descriptions),
@@ -147,6 +165,24 @@ class QuotientSolver(Solver):
             actions=len(model.action_variables[0].domain) if chain else 0,
         )
         return chain
+
+    def _warn_of(self, objects: ObjectClass) -> None:
+        """Tell of objects that could not be counted, if the run may now go on without end."""
+        model, _, options, *_ = self._task
+        is_open_ended = not (options.time_limit or options.approximates or options.asks_for_anytime)
+        is_large = objects.local_states ** len(objects.objects) > TUNING.hopeless_states
+        if not (is_open_ended and is_large) or only_add_up(model, objects.objects):
+            return
+        most = min(TUNING.most_values, math.sqrt(TUNING.most_entries))
+        may_fit = options.symmetry != "on" and objects.size <= most
+        warnings.warn(
+            f"{_described([objects])}, are not counted: there are {objects.size:,} ways to count "
+            "them, and the table of their chances would be too large. If this run takes too long, "
+            + "--symmetry on allows a larger table, " * may_fit
+            + "--approx 0.05 gives an answer within proven bounds, and --time-limit a policy",
+            ModelWarning,
+            stacklevel=1,
+        )
 
     def _enter(self, chain: Sequence[Counted]) -> None:
         """Go over to the last quotient. An error of e in the chances of a step changes a value by

@@ -9,7 +9,7 @@ import planner
 from planner.compiler.symmetry import permutations
 from planner.diagrams.table import orbit_values, program, schedule
 from planner.mdp import quotient, symmetry
-from planner.runtime.errors import InputError
+from planner.runtime.errors import InputError, ModelWarning
 from tests.oracles.random_symmetric import check_symmetric_model
 from tests.oracles.stars import STARS, by_count, star_value
 
@@ -124,6 +124,16 @@ def test_a_named_count_is_no_parent_of_the_objects(tune):
     found, plain = (planner.solve(planner.parse(text), symmetry=x) for x in ("on", "off"))
     assert found.summary["symmetry"]["nodes_of"] == "model"
     assert_same_solution(found, plain)
+
+
+@pytest.mark.parametrize("limit", [{"most_values": 5}, {"most_entries": 36}])
+def test_a_run_tells_of_objects_that_are_too_many_to_count(limit, tune):
+    tune(symmetry, least_work=0)
+    tune(quotient, hopeless_states=16, **limit)
+    with pytest.warns(ModelWarning, match="5 interchangeable objects.* 6 ways.*--approx") as told:
+        summary = star(5, symmetry="auto").summary
+    assert ("--symmetry on" in str(told[0].message)) == ("most_entries" in limit)
+    assert summary["lower"] <= star_value(5, 6) <= summary["upper"]
 
 
 def test_nested_objects_are_counted_twice():
