@@ -45,7 +45,7 @@ class Moves:
     def images(self, places: Integers) -> NDArray[np.uint32]:
         """For each state, the place of its image under each move."""
         high, low = self._halves
-        first, second = np.divmod(places, len(low))
+        first, second = divmod(places, len(low))
         images: NDArray[np.uint32] = high.take(first, axis=0)
         images += low.take(second, axis=0)
         return images
@@ -147,7 +147,19 @@ class StoredOrbits(StoredTable):
         return self.leaves.take(self.orbits.orbits_at(located.positions))
 
     def at(self, state: Sequence[int]) -> float:
-        return float(self.evaluate(np.array([state], np.int64))[0])
+        """As `evaluate`, in a fraction of the time that it takes for one state."""
+        orbits, trail = self.orbits, []
+        images = orbits.moves.images(self._strides.dot(state[: len(self._strides)]))
+        while move := images.argmin():
+            trail.append(move)
+            images = orbits.moves.images(images[move])
+        position = orbits.representatives.searchsorted(images[0])
+        if not len(self.codes):
+            return float(self.leaves[orbits.orbits_at(position)])
+        actions = self.codes[self._starts[position] : self._starts[position + 1]] >> 1
+        for move in reversed(trail):
+            actions = self._backwards[move].take(actions)
+        return float(min(actions)) - 1
 
     def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
         return self.table().to_array(shape)
@@ -199,8 +211,8 @@ class StoredOrbits(StoredTable):
 
     @cached_property
     def _starts(self) -> Integers:
-        """Where the codes of each representative begin."""
-        is_first = np.concatenate([[True], self.codes[:-1] & 1 == 0])
+        """Where the codes of each representative begin, and then where the last ones end."""
+        is_first = np.concatenate([[True], self.codes & 1 == 0])
         return np.flatnonzero(is_first).astype(np.min_scalar_type(len(self.codes)))
 
 

@@ -41,6 +41,7 @@ from planner.solution.summary import Summary, SymmetryFigures, widened
 class Tuning(NamedTuple):
     most_values: int = 6000  # of one count
     most_entries: float = 4e6  # of the tables of all counts
+    few_entries: float = 1e6  # which those may have even in a small model
     when_forced: float = 10  # the factor by which the entries and the work may be more
     building_work: float = 3e7
     hopeless_states: float = 2**30  # of objects, from which a failure to count them is told
@@ -135,6 +136,10 @@ class QuotientSolver(Solver):
         model, budget, chain = self._task.model, self._task.limits.budget, list[Counted]()
         is_forced, descriptions = self._task.options.symmetry == "on", []
         room = TUNING.when_forced if is_forced else 1
+        # Tables with more entries than the model has pairs of state and action would not pay.
+        actions = sum(len(variable.domain) for variable in model.action_variables)
+        most_entries = max(TUNING.few_entries, model.state_count * actions)
+        most_entries = min(most_entries, room * TUNING.most_entries)
         left_out = list[ObjectClass]()
 
         def is_wanted(each: ObjectClass) -> bool:
@@ -150,9 +155,7 @@ class QuotientSolver(Solver):
                 if not classes or not (is_forced or chain or _pays(model, classes)):
                     break
                 left_out += classes
-                chain.append(
-                    counted(model, classes, group.firsts, budget, room * TUNING.most_entries)
-                )
+                chain.append(counted(model, classes, group.firsts, budget, most_entries))
                 del left_out[-len(classes) :]
                 descriptions.append(_described(classes))
                 model = chain[-1].model

@@ -3,12 +3,14 @@
 import math
 import os
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from planner._kernel import Budget, FlatModel
 from planner.diagrams.manager import OutOfWork, allowance
 from planner.model.matrices import matrices_of
+from planner.model.mdp import Model
 from planner.runtime.errors import InputError
 from planner.simulation.evaluation import Column, holds_at
 from planner.simulation.outcomes import Step, Taken
@@ -25,6 +27,9 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_compiled = WeakKeyDictionary[Model, dict[tuple[float, bool], FlatModel | None]]()
+"""The search for rules runs the same episodes under many controllers."""
+
 
 def flat_model(solution: Solution, steps: float, is_own: bool = True) -> FlatModel | None:
     """The model for so many steps of all episodes under the solution's own policy, or another, if it
@@ -37,14 +42,22 @@ def flat_model(solution: Solution, steps: float, is_own: bool = True) -> FlatMod
         return None
     if not model.reward.expression.reads.isdisjoint(model.dynamics):
         return None
+    known, is_checked = _compiled.setdefault(model, {}), is_own and solution.policy.has_diagram
+    if (key := (steps, is_checked)) not in known:
+        known[key] = _flattened(model, steps, is_checked)
+    return known[key]
+
+
+def _flattened(model: Model, steps: float, is_checked: bool) -> FlatModel | None:
+    """The kernel reports no fault, so the model may have one only if the solve has checked the
+    states that the episodes reach."""
     from planner.compiler.flattening import FlatProblem
     from planner.compiler.problem import compile_problem
 
     try:
         with allowance(budget := Budget(), TUNING.least_work + TUNING.work_for_a_step * steps):
             problem = compile_problem(model, budget)
-            may_meet_a_fault = problem.faults and not (is_own and solution.policy.has_diagram)
-            return None if may_meet_a_fault else FlatProblem(problem).kernel
+            return None if problem.faults and not is_checked else FlatProblem(problem).kernel
     except (OutOfWork, InputError, MemoryError):  # another engine has solved this model
         return None
 

@@ -1,5 +1,6 @@
 """Symmetries are found and proven, and the solution of a quotient serves like any other."""
 
+import itertools
 import math
 
 import numpy as np
@@ -205,6 +206,10 @@ def test_objects_that_are_not_counted_are_sorted(tune):
     assert found.summary["symmetry"]["states"] == found.summary["value_nodes"] == 2 * 7
     for steps in (1, 2, 3):
         assert_same_solution(found, plain, steps)
+    for values in itertools.product([False, True], repeat=7):
+        state = {v.name: x for v, x in zip(found.variables, values, strict=True)}
+        assert found.action(state) == plain.action(state)
+        assert found.value(state) == pytest.approx(plain.value(state), abs=1e-9)
 
 
 def test_a_fault_is_told_in_the_users_names():
