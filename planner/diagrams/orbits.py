@@ -168,10 +168,10 @@ class StoredOrbits(StoredTable):
         """Some of the states, each with one of its best actions, until all such pairs are given.
         The first round has all states, and a terminal state has the action -1."""
         backwards, trail = self._backwards, located.trail[::-1]
-        places = self._starts.take(located.positions)
-        states: Integers = np.arange(len(places))
+        places: Integers = self._starts.take(located.positions)
+        states = np.arange(len(places))
         while len(states):
-            actions = (codes := self.codes.take(places)) >> 1
+            actions: Integers = (codes := self.codes.take(places)) >> 1
             for moves in trail:
                 actions = backwards.take(moves * np.intp(backwards.shape[1]) + actions)
             yield states, actions - 1
