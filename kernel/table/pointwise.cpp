@@ -12,6 +12,7 @@ namespace planner::table {
 namespace {
 
 constexpr size_t kTile = 512;
+constexpr size_t kCostOfSpreading = 16;  // in entries of a pass, as it often writes fresh memory
 
 PLANNER_VECTORISED Bounds widened(Bounds bounds, std::span<const double> values) {
   double low = bounds.first, high = bounds.second;
@@ -68,10 +69,10 @@ PLANNER_VECTORISED std::vector<uint32_t> ranked(std::span<uint32_t> places) {
 
 // The bounds of what `fill(begin, end, spare)` points to, for tiles that cover [0, count).
 template <class Fill>
-Bounds bounds_by_tiles(size_t count, size_t threads, Fill fill) {
+Bounds bounds_by_tiles(size_t count, size_t cost_of_one, size_t threads, Fill fill) {
   Bounds all{INFINITY, -INFINITY};
   std::mutex mutex;
-  in_parallel(count, 2, threads, [&](size_t begin, size_t end) {
+  in_parallel(count, cost_of_one, threads, [&](size_t begin, size_t end) {
     Bounds own{INFINITY, -INFINITY};
     for (double spare[kTile]; begin < end; begin += kTile) {
       const size_t size = std::min(kTile, end - begin);
@@ -100,14 +101,14 @@ std::pair<Bounds, bool> Spreading::run(size_t threads) const {
     if (spread(*this, begin, end) && !has_changed) has_changed = true;
     return values + begin;
   };
-  const Bounds bounds = bounds_by_tiles(entries.size(), threads, fill);
+  const Bounds bounds = bounds_by_tiles(entries.size(), kCostOfSpreading, threads, fill);
   return {bounds, has_changed};
 }
 
 Bounds bounds_of(std::span<const double> f) { return widened({INFINITY, -INFINITY}, f); }
 
 Bounds difference_bounds(std::span<const double> f, const double* g, size_t threads) {
-  return bounds_by_tiles(f.size(), threads, [&](size_t begin, size_t end, double* differences) {
+  return bounds_by_tiles(f.size(), 2, threads, [&](size_t begin, size_t end, double* differences) {
     for (size_t i = begin; i < end; ++i) differences[i - begin] = f[i] == g[i] ? 0 : f[i] - g[i];
     return differences;
   });

@@ -67,7 +67,8 @@ class Compiler:
     def compile(self, e: Expr, target: Variable | None = None) -> Compiled:
         """An expression's values or, given a target, the CPT of its distribution."""
         if (known := self._done.get((e, target))) is None:
-            known = self._done[e, target] = self._compile(e, target)
+            known = self._switch(e, target) if isinstance(e, Switch) else self._compile(e, target)
+            self._done[e, target] = known
         return known
 
     def weight(self, e: Expr) -> Compiled:
@@ -79,8 +80,6 @@ class Compiler:
 
     def _compile(self, e: Expr, target: Variable | None) -> Compiled:
         match e:
-            case Switch():
-                return self._switch(e, [self.compile(branch, target) for branch in e.branches()])
             case Const(value):
                 return Compiled(self._manager.constant(self._encode(value)))
             case Read(variable):
@@ -145,7 +144,20 @@ class Compiler:
             faults.append(Fault(cells.relabel(problems), reasons, at))
         return Compiled(cells.relabel(results), faults)
 
-    def _switch(self, e: Switch, compiled_branches: Sequence[Compiled]) -> Compiled:
+    def _switch(self, e: Switch, target: Variable | None) -> Compiled:
+        """Most expressions of a large file are these, and have no fault."""
+        done, diagrams = self._done, []
+        for index in range(len(e.variable.domain.values)):
+            branch = e.cases.get(index, e.otherwise)
+            diagram, faults = done.get((branch, target)) or self.compile(branch, target)
+            if faults:
+                return self._joined(
+                    e, list(map(partial(self.compile, target=target), e.branches()))
+                )
+            diagrams.append(diagram)
+        return Compiled(self._manager.index(e.variable).mix(diagrams))
+
+    def _joined(self, e: Switch, compiled_branches: Sequence[Compiled]) -> Compiled:
         index = self._manager.index(e.variable)
         diagrams, own_faults = zip(*compiled_branches, strict=True)
         faults = []
@@ -214,7 +226,7 @@ class Compiler:
                 codes = [self._code(operators.unrounded(x)) for x in variable.domain.values]
                 found = Compiled(self._manager.index(variable).relabel(np.array(codes, float)))
             case Switch():
-                found = self._switch(e, list(map(self._exact, e.branches())))
+                found = self._joined(e, list(map(self._exact, e.branches())))
             case Cases():
                 found = self._cases(e, self._exact)
             case Call() if rounding.is_rounded(e):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import TypeAlias
 
 from planner.model.mdp import Model
-from planner.model.variables import Variable, size_of
+from planner.model.variables import Variable, arities_of, size_of
 
 Parents: TypeAlias = Mapping[Variable, Set[Variable]]
 
@@ -38,14 +38,14 @@ def narrow_order(variables: Sequence[Variable], parents: Parents) -> list[Variab
 
     An expectation works upwards, and at each level it is a function of those parents too.
     """
-    bits = {variable: math.log2(len(variable.domain)) for variable in variables}
+    bits = dict(zip(variables, map(math.log2, arities_of(variables)), strict=True))
     place = {variable: index for index, variable in enumerate(variables)}
     children: dict[Variable, list[Variable]] = {variable: [] for variable in variables}
     for variable in variables:
         for parent in parents[variable] - {variable}:
             children[parent].append(variable)
     # How much taking each variable next would add to the parents above.
-    growth = {v: math.fsum(bits[p] for p in parents[v] - {v}) for v in variables}
+    growth = {v: math.fsum(map(bits.__getitem__, parents[v] - {v})) for v in variables}
     met: set[Variable] = set()
     order = []
     waiting = sorted((round(growth[v], 6), -place[v]) for v in variables)
@@ -94,13 +94,17 @@ def with_drawn(model: Model, states: Sequence[Variable]) -> list[Variable]:
 
 
 def state_parents(model: Model) -> dict[Variable, Set[Variable]]:
-    return {state: _states_behind(model, {state.primed}) for state in model.states}
+    draws = model.dynamics
+    return {
+        state: _states_behind(model, draws[state.primed].expression.reads) for state in model.states
+    }
 
 
 def _states_behind(model: Model, variables: Set[Variable]) -> Set[Variable]:
     """The state variables among these, and those that their CPDs read, directly or not."""
-    found = model.ancestors_of(variables)
-    return found.difference(model.dynamics).difference(model.action_variables)
+    if not model.dynamics.keys().isdisjoint(variables):
+        variables = model.ancestors_of(variables).difference(model.dynamics)
+    return set(variables).difference(model.action_variables)
 
 
 def _interaction_graph(model: Model) -> Parents:

@@ -28,18 +28,20 @@ def one_hot_groups(problem: Problem, solved: Add) -> list[list[Variable]]:
 def reduced(problem: Problem, solved: Add) -> Problem:
     """Drop the tests that cannot differ among the solved states, and then the variables that can
     affect no reward. In a group of which one boolean is true, this leaves few tests of the group."""
-    manager = problem.manager
+    manager, is_whole = problem.manager, solved.equals(1)
 
     @cache
     def simpler(f: Add) -> Add:
-        return f if solved.equals(1) else min(f, f.restrict(solved), key=Add.size)
+        return f if is_whole else min(f, f.restrict(solved), key=Add.size)
 
     support = cache(lambda f: manager.support(simpler(f)))
     own = [f for a in problem.actions for f in (a.legal, *a.reward)]
     relevant = set().union(*map(support, [problem.terminal, *problem.shared_reward, *own]))
-    cpts = {pair for action in problem.actions for stage in action.step for pair in stage.items()}
+    cpts = set().union(*[stage.items() for action in problem.actions for stage in action.step])
     while more := set().union(*[support(cpt) for v, cpt in cpts if v in relevant]) - relevant:
         relevant |= more
+    if is_whole and relevant.issuperset(problem.states) and all(v in relevant for v, _ in cpts):
+        return problem
 
     def step(stages: Step) -> Step:
         return [{v: simpler(cpt) for v, cpt in each.items() if v in relevant} for each in stages]

@@ -99,7 +99,8 @@ class AddAlgebra(Algebra[Add]):
         return [self._manager.variables[number] for number in numbers], size / f.size()
 
     def reorder(self, order: Sequence[Variable]) -> None:
-        self._manager.store.reorder([self._manager.numbers[variable] for variable in order])
+        self._manager.store.sweep()
+        self._manager.store.reorder(self._manager.numbers_of(order))
         self._manager.store.sweep()
 
     def size(self, f: Add) -> int:

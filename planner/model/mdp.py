@@ -15,7 +15,7 @@ from planner.model.build import Substitution, Term, terms
 from planner.model.expressions import Certain, Expr
 from planner.model.graphs import ancestors
 from planner.model.relaxation import Relaxation
-from planner.model.variables import Variable, show
+from planner.model.variables import Variable, arities_of, show
 from planner.runtime.errors import InputError, Position, Source, listing
 
 if TYPE_CHECKING:
@@ -220,7 +220,7 @@ class Model:
     @property
     def state_count(self) -> int:
         """The number of joint values of the finite state variables."""
-        return math.prod(len(state.domain) for state in self.states if not state.is_real)
+        return math.prod(filter(None, arities_of(self.states)))  # a real variable lists no value
 
     @property
     def all_action_parameters(self) -> list[Variable]:

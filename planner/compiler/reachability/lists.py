@@ -57,6 +57,11 @@ class ListSearch:
     def depth(self) -> int:
         return self.explorer.depth if "explorer" in vars(self) else 0
 
+    @property
+    def has_found_all(self) -> bool:
+        """Whether it has come across every state, even if it has not yet listed their moves."""
+        return "explorer" in vars(self) and self.states.as_set(2**31).equals(1)
+
     def expand(self, depth: int) -> bool:
         return self.explorer.expand(depth)
 

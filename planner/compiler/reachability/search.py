@@ -77,18 +77,22 @@ def _attempts(
     problem: Problem, horizon: float, persists: bool
 ) -> Generator[None, None, Reach | None]:
     """Pauses after each attempt that ran out of work."""
-    listed, sets = ListSearch(problem), SetSearch(problem)
+    listed = ListSearch(problem)
     last_layer = EVER if horizon == math.inf else max(0, int(horizon) - 1)
+    searches: list[Search] = [listed]
 
     def deep_enough() -> Search | None:
-        searches: list[Search] = [listed, sets]
         return next((search for search in searches if search.depth >= max(1, last_layer)), None)
 
     def attempts() -> Iterator[tuple[Search, Callable[[], object], float]]:
-        by_list, by_layers = partial(listed.expand, EVER), partial(sets.expand, EVER)
+        by_list = partial(listed.expand, EVER)
         short_list_work, set_work, list_work = TUNING
         yield listed, by_list, min(max(short_list_work, _widest_relation(problem)), list_work)
+        searches.append(sets := SetSearch(problem))
+        by_layers = partial(sets.expand, EVER)
         if not problem.faults:  # only a search by layers can tell which fault comes first
+            if problem.model.state_count < short_list_work and listed.has_found_all:
+                sets.take_all_states()
             yield sets, sets.close, set_work / 4
         for scale in (4**i for i in itertools.count()):
             if scale > 4 and not problem.faults:
@@ -123,7 +127,7 @@ def _widest_relation(problem: Problem) -> float:
         for action in problem.actions
         for stage in action.step
         for variable, table in stage.items()
-        if len(variable.domain) ** 2 > CHILDREN_IN_A_STEP * TUNING.short_list_work
+        if len(variable.domain.values) ** 2 > CHILDREN_IN_A_STEP * TUNING.short_list_work
     }
     return max((n * len(table.leaves()) for n, table in draws), default=0) / CHILDREN_IN_A_STEP
 

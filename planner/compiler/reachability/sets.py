@@ -59,9 +59,15 @@ class SetSearch:
             self._manager.store.sweep()
         return False
 
+    def take_all_states(self) -> None:
+        """All states are known to be reachable, so `close` has nothing to do."""
+        self._closure, self._is_closed = self._manager.one, True
+
     def close(self) -> None:
         """Let each action go on from what the last one reached. That tells no distances, and sets
         that need not count steps are far smaller."""
+        if self._is_closed:
+            return
         if self._closure.equals(0):
             self._closure = self._forward.copy(self._problem.first_states())
         for _ in range(_MOST_ROUNDS):

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from planner._kernel import rank_places
 from planner.diagrams.manager import Add, AddManager
 from planner.diagrams.table.dense import Reals
 from planner.diagrams.table.schedule import strides_of
@@ -37,11 +38,10 @@ class Entries(NamedTuple):
     ) -> "Entries":
         """States in which the terms have the same sum, a small whole number, share one entry."""
         keys = manager.dense_sum(terms, axes).astype(np.uint32)
-        members = np.zeros(keys.max() + 1, np.uint32)
-        members[keys] = np.arange(1, len(keys) + 1, dtype=np.uint32)
-        states = members[members > 0] - np.uint32(1)
-        whole_slices = np.pad(states, (0, -len(states) % CLASSES_IN_A_SLICE))
-        return cls(manager, axes, whole_slices, (np.cumsum(members > 0, dtype=np.uint32) - 1)[keys])
+        count = len(rank_places(keys))
+        states = np.zeros(count + -count % CLASSES_IN_A_SLICE, np.uint32)  # in whole slices
+        states[keys] = np.arange(len(keys), dtype=np.uint32)
+        return cls(manager, axes, states, keys)
 
     def sum(self, terms: Sequence[Add]) -> Reals:
         """The sum of the terms at each entry, or a single number if it is constant."""

@@ -29,11 +29,12 @@ from planner.model.variables import Finite, Variable, arities_of, size_of
 _BYTES_PER_STATE = 160  # a few tables of values, and the diagram that one of them becomes
 _COST_PER_STATE_AND_ACTION, _COST_PER_STATE = 2, 30
 _STATES_IN_A_CLASS = 4  # a guess
+_KEYS_PER_STATE = 16  # with more possible classes, each state is expected to have its own
 _CLASS = Variable("class in a slice", Finite(tuple(range(CLASSES_IN_A_SLICE))))
 
 
 class Tuning(NamedTuple):
-    worth_classes: int = 2**20  # states times actions, from which states are put in classes
+    worth_classes: int = 2**15  # states times actions, from which states are put in classes
     worth_coarse_axes: int = 2**14  # states
 
 
@@ -290,7 +291,7 @@ class ProgramBuilder:
     @cached_property
     def _class_terms(self) -> list[Add]:
         """Terms whose sum tells which rows each action picks, and its reward. There are none if the
-        tables keep axes of the state, or if there may be more classes than states."""
+        tables keep axes of the state, or if there may be far more classes than states."""
         plan, count = self._plan, size_of(self.states)
         if not self._by_class or count * len(self._actions) < TUNING.worth_classes:
             return []
@@ -303,7 +304,9 @@ class ProgramBuilder:
         for group in reversed(groups):
             cells, columns = self._manager.partition(group)
             terms.append(cells * stride)
-            if (stride := stride * len(columns[0])) > count:
+            if (stride := stride * len(columns[0])) > min(
+                _KEYS_PER_STATE * count, MOST_ENTRIES - 1
+            ):
                 return []
         return terms
 

@@ -93,14 +93,15 @@ class Auto(Bellman):
 
     def backup(self, value: ValueBounds[Any], steps: int, rule: Rule) -> Backup:
         self._announce(self.cost(), steps)
+        overruns = 0
         while not self._current.algebra.is_dense:
             self._current.offer(self._offered * self.is_worth_an_error())
             if not self._has_overrun:
                 with suppress(OutOfWork), self._allowed(self._current.algebra.name):
                     return self._current.backup(value, steps, rule)
-            self._has_overrun = False
+            self._has_overrun, overruns = False, overruns + 1
             self.states.select(max(1, steps - 1))  # a move must keep all that `value` holds for
-            if self._try_list(steps) or self._try_table(steps):
+            if self._try_list(steps) or self._try_table(steps, is_growing=overruns > 1):
                 break
             self._announce(self._after_overrun(), steps, has_overrun=True)
             if backup := self._try_other_diagrams(value, steps, rule):
@@ -160,10 +161,9 @@ class Auto(Bellman):
             self._costly, self._has_overrun = 2 * work, has_overrun
             raise Costly(work)
 
-    def _try_table(self, steps: int) -> bool:
-        """Diagrams that have just outgrown a whole allowance are expected to outgrow the next."""
+    def _try_table(self, steps: int, is_growing: bool) -> bool:
+        """Diagrams that outgrow two allowances in one backup are expected to outgrow the next."""
         has_counts = self.states.problem.model.has_counts
-        is_growing = self._allowance >= TUNING.growth * self.cost() > 0
         factor = TUNING.with_counts if has_counts else TUNING.growth if is_growing else 1
         if (most := self._allowance * factor) < self._table_cost:
             return False

@@ -23,6 +23,7 @@ from planner.solution.interfaces import NO_ACTION
 
 class Tuning(NamedTuple):
     states_per_node: float = 16  # with fewer, a policy stays a table in place of a diagram
+    few_nodes: int = 64  # up to which it is a diagram in any case
 
 
 TUNING = Tuning()
@@ -95,6 +96,8 @@ class TableBellman(FiniteBellman[Table]):
         # The entry at the end stands for terminal states.
         self._best, self._choices = np.zeros(count + 1), np.full(count + 1, NO_ACTION, np.int32)
         self._policy = np.zeros(state_count, np.int32)
+        self._numbers = np.array(problem.manager.numbers_of(self._axes), np.int32)
+        self._actions = np.arange(NO_ACTION, len(problem.actions), dtype=float)
         self._kept_policy: Add | StoredTable = self._manager.zero
         self._prepare_for(self._manager.care)
 
@@ -115,16 +118,14 @@ class TableBellman(FiniteBellman[Table]):
 
     def _cheaper_form(self) -> Add | StoredTable:
         """A diagram, unless that is hardly smaller than a table of small numbers."""
-        manager, count = self._manager, len(self._problem.actions)
+        manager, most_nodes = self._manager, len(self._policy) / TUNING.states_per_node
         if isinstance(self._kept_policy, Add):
-            with (
-                suppress(OutOfWork),
-                allowance(manager.budget, len(self._policy) / TUNING.states_per_node),
-            ):
-                return manager.from_dense(self._policy, self._axes)
-        axes = np.array([manager.numbers[state] for state in self._axes], np.int32)
-        codes = self._policy.astype(np.min_scalar_type(count)) + 1
-        return StoredTable(manager.arities, axes, np.arange(NO_ACTION, count, dtype=float), codes)
+            with suppress(OutOfWork), allowance(manager.budget, most_nodes):
+                diagram = manager.from_dense(self._policy, self._axes)
+                if diagram.size() <= max(most_nodes, TUNING.few_nodes):
+                    return diagram
+        codes = self._policy.astype(np.min_scalar_type(len(self._actions))) + 1
+        return StoredTable(manager.arities, self._numbers, self._actions, codes)
 
     def _run(self, value: Table, selection: Selection) -> tuple[Table, bool]:
         if not self._manager.care.same_as(self._care):
