@@ -51,7 +51,9 @@ class Hsvi(Solver):
         try:
             yield from limits.steps_within(_SHARE_OF_TIME * limits.seconds_left, self._search())
         except GaveWay:
-            raise LimitReached(Status.TIME_LIMIT) from None
+            # Once the bounds meet, only the simplification of the plans is cut short.
+            if not (portfolio := self._portfolio) or not portfolio.is_done or portfolio.is_stuck:
+                raise LimitReached(Status.TIME_LIMIT) from None
 
     def _search(self) -> Iterator[Progress]:
         model, criterion, options, limits, earlier = self._task

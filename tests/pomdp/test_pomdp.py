@@ -8,6 +8,8 @@ import pytest
 
 import planner
 from planner.runtime.errors import InputError
+from planner.runtime.limits import _ShareIsOver
+from planner.runtime.status import Status
 from tests.support import SPUDD, needs_shared, read
 
 TIGER = {1: -1, 3: 2.3098, 5: 2.763096193, 10: 6.693368432, 20: 11.879568729, 40: 16.679938894}
@@ -302,3 +304,16 @@ terminal done
 discount 0.9999""")
     found = run.json("solve", "doors.txt")
     assert found["lower"] <= -1 + 0.9999 * 10 <= found["upper"] <= found["lower"] + 0.01
+
+
+@pytest.mark.parametrize(
+    ("interrupted", "status"), [("find_safe_loop", "time_limit"), ("close_the_loop", "solved")]
+)
+def test_a_run_is_solved_if_its_time_ends_after_the_bounds_meet(monkeypatch, interrupted, status):
+    def alarm(*_):
+        raise _ShareIsOver(Status.TIME_LIMIT)
+
+    monkeypatch.setattr(f"planner.pomdp.solver.{interrupted}", alarm)
+    summary = planner.solve(planner.load("tiger"), horizon=5, time_limit=1000).summary
+    assert summary["status"] == status
+    assert (summary["value"] == pytest.approx(TIGER[5])) == (status == "solved")
