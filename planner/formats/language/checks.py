@@ -12,8 +12,6 @@ from planner.model.operators import as_value
 from planner.model.variables import Kind, Rounded, Value, Variable, kind_of
 from planner.runtime.errors import InputError, listing
 
-_NAMED = Kind.NAMED  # which is quicker to reach by this name
-
 
 def of_kind(result: Expr, kind: Kind, node: Node, scope: Scope) -> Expr:
     if not result.kind.fits(kind):
@@ -33,7 +31,7 @@ def value_of(result: Expr, node: Node, scope: Scope) -> Value:
 
 def common_kind(results: Sequence[Expr], node: Node, scope: Scope) -> Kind:
     kind = widest(results)
-    if kind is _NAMED and {result.kind for result in results} != {kind}:
+    if kind is Kind.NAMED and {result.kind for result in results} != {kind}:
         raise scope.error("named values and numbers are mixed here", node)
     return kind
 

@@ -112,7 +112,7 @@ class Scope:
         return InputError(cause, self.at(item))
 
     def located(self, e: Expr, statement: Node) -> LocatedExpr:
-        return _new(LocatedExpr, (e, self.at(statement)))
+        return LocatedExpr(e, self.at(statement))
 
     def inner(self, passes: int | None = None) -> "Scope":
         local, passes = dict(self.local or ()), self.passes if passes is None else passes

@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from planner.formats.pomdp.expected import expected_rewards, is_too_wide
 from planner.formats.pomdp.tables import (
@@ -152,35 +151,27 @@ class _Reader:
         """Take a run of entries that set one number each, of which most of a large file consists.
         It stops before anything else, and before any fault."""
         words, place = self._words.all, self._words.used
-        chances: dict[str, tuple[Any, ...]] = {
-            kind.upper(): (self._entries[kind].append, *[names.places for names in axes])
+        tables = {
+            kind.upper(): (self._entries[kind].append, [names.places for names in axes])
             for kind, axes in self._axes.items()
-            if kind != "r"
         }
-        paid, rewards = [names.places for names in self._axes.get("r", ())], self._entries["r"]
         number = cache(_plain_number)
         with suppress(KeyError, ValueError, IndexError):
             while True:
-                # Such an entry is followed by the next keyword and its colon.
-                key, c1, a, c2, b, c3, c, text, after, c4 = words[place : place + 10]
-                if not c1 == c2 == c3 == ":":
+                add, axes = tables[key := words[place]]
+                last = 2 * len(axes)  # the place of the last name, which the number follows
+                own = words[place : place + last + 4]  # with the next keyword and its colon
+                if not own[1] == own[3] == own[5] == own[last - 1] == own[last + 3] == ":":
                     break
-                if key != "R":
-                    add, actions, rows, columns = chances[key]
-                    if c4 != ":" or not 0 <= (x := number(text)) <= 1:
-                        break
-                    add(_new(Entry, ((actions[a], rows[b]), columns[c], x, place)))
-                    place += 8
-                elif len(paid) == 4 and text == words[place + 11] == ":":
-                    pattern = paid[0][a], paid[1][b], paid[2][c], paid[3][after]
-                    rewards.append(_new(Entry, (pattern, ANY, number(c4), place)))
-                    place += 10
-                elif len(paid) == 3 and c4 == ":":
-                    cell = paid[0][a], paid[1][b], paid[2][c]
-                    rewards.append(_new(Entry, (cell, ANY, number(text), place)))
-                    place += 8
+                x, pattern = number(own[last + 1]), (axes[0][own[2]], axes[1][own[4]])
+                if key == "R":
+                    rest = (axes[2][own[6]], axes[-1][own[last]])[: len(axes) - 2]
+                    add(_new(Entry, (pattern + rest, ANY, x, place)))
+                elif 0 <= x <= 1:
+                    add(_new(Entry, (pattern, axes[2][own[6]], x, place)))
                 else:
                     break
+                place += last + 2
         self._words.used = place
 
     def _rest(self) -> list[str]:

@@ -121,13 +121,8 @@ class _Exploration:
 
     def _candidates(self, pattern: Atom, binding: Binding) -> list[Atom]:
         """The shortest list of earlier atoms that holds all that match."""
-        shortest = self._index[pattern[0], 0, pattern[0]]
-        for place, name in enumerate(map(binding.get, pattern, pattern)):
-            if name[0] != "?" and len(atoms := self._index[pattern[0], place, name]) < len(
-                shortest
-            ):
-                shortest = atoms
-        return shortest
+        names = enumerate(map(binding.get, pattern, pattern))
+        return min([self._index[pattern[0], i, x] for i, x in names if x[0] != "?"], key=len)
 
     def _join(self, number: int, patterns: Sequence[Atom], binding: Binding) -> None:
         if not patterns:

@@ -20,7 +20,6 @@ Outcomes: TypeAlias = tuple[tuple[int, int], ...]
 """Some draws of an effect, each with the number of its outcome."""
 
 _CONNECTIVES = {"and", "or", "", "not", "imply", "forall", "exists", *COMPARISONS}
-_new = tuple.__new__  # which makes a named tuple in half the time
 _ROUNDED = Fraction(1, 10**9)  # by which probabilities may exceed 1, as a program wrote them
 _LARGEST = 1e100
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -96,7 +95,7 @@ class Instantiator:
         if (head := form.head) in _CONNECTIVES:
             return self._compound(form, binding, holds)
         if head in self._declared.changed:
-            return _new(Literal, (ground_atom(form, binding), holds))
+            return Literal(ground_atom(form, binding), holds)
         return ALWAYS if (ground_atom(form, binding) in self.static) == holds else NEVER
 
     def _compound(self, form: Form, binding: Binding, holds: bool) -> Condition:
@@ -143,7 +142,7 @@ class Instantiator:
                 self.add_effect(effect, part, binding, condition, outcomes)
         elif head == "not" or head in self._declared.changed:
             atom = ground_atom(operands[0] if head == "not" else form, binding)
-            effect.changes.append(_new(Change, (condition, outcomes, atom, head != "not")))
+            effect.changes.append(Change(condition, outcomes, atom, head != "not"))
         elif head == "forall":
             for inner in self._bindings(form, binding):
                 self.add_effect(effect, operands[1], inner, condition, outcomes)

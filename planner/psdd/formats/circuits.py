@@ -40,11 +40,7 @@ def _nodes(lines: Lines, vtree: VtreeFile, is_sdd: bool) -> Iterator[_Node]:
     for line in lines.body:
         if (kind := line[0].upper()) == "D":
             count, rest = divmod(len(line) - 4, size)
-            if (
-                count < 1
-                or (line[3] != str(count) and integers(line, line[3:4]) != [count])
-                or rest
-            ):
+            if count < 1 or integers(line, line[3:4]) != [count] or rest:
                 form = f"D ID VTREE COUNT, and COUNT times {' '.join(element)}"
                 raise lines.error(line, f"expected: {form}")
             number, place, *children = integers(line, line[1:3] + line[4::size] + line[5::size])

@@ -9,6 +9,7 @@ from planner.psdd.encoding import Encoding
 from planner.runtime.errors import InputError, Source
 
 _NAMING = "c planner variable "
+_NAMING_LINE = rf"{_NAMING}(?<![^\n]{_NAMING})(.*)"  # A pattern that starts with ^ is far slower.
 
 Line: TypeAlias = list[str]
 """The words of a line."""
@@ -58,9 +59,7 @@ def names_text(encoding: Encoding) -> str:
 
 def read_names(source: Source, width: int) -> Encoding:
     variables: dict[str, Variable] = {}
-    for found in re.finditer(
-        f"{_NAMING}(?<![^\\n]{_NAMING})(.*)", source.text
-    ):  # at a line's start
+    for found in re.finditer(_NAMING_LINE, source.text):
         try:
             name, values = json.loads(found[1])
             (_,) = set(map(kind_of, values))
