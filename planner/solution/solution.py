@@ -112,7 +112,7 @@ class Solution:
     def bounds(self, state: State, steps_to_go: int | None = None) -> tuple[float, float]:
         """Bounds on the optimal value of a state, which are proven but for a summary's `caveat`."""
         if (value := self._look_up(state, steps_to_go, True)) is not None:
-            error = self.error_at(steps_to_go)
+            error = float(self.error_at(steps_to_go))
             return (value - error, value + error) if error < math.inf else (-error, error)
         point, steps_to_go = self.located(self.pairs(state), steps_to_go)
         lower, upper = self.bounds_at([point], steps_to_go)

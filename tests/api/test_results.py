@@ -74,6 +74,12 @@ def test_all_states_at_once_and_single_ones_agree_with_a_query(seed, backend):
         assert solution.bounds(state) == solution.bounds({k: str(x) for k, x in state.items()})
 
 
+def test_bounds_are_plain_floats():
+    solution = planner.solve(planner.load("sysadmin", n=3), horizon=1, backend="array")
+    lower, upper = solution.bounds({f"up[{i}]": True for i in (1, 2, 3)})
+    assert type(lower) is type(upper) is float and lower <= 3 <= upper
+
+
 def test_a_clock_is_no_axis_and_costs_stay_costs():
     solution = planner.solve(planner.parse(SHOP), all_states=True)
     values, actions = solution.to_arrays(steps_to_go=1)
