@@ -123,12 +123,13 @@ def race(
     budget: Budget,
     provers: Sequence[Task],
     helpers: Sequence[Task] = (),
-    delays: Mapping[Task, int] | None = None,
+    delays: Mapping[Task, float] | None = None,
+    shares: Mapping[Task, float] | None = None,
 ) -> Task:
     """Gives the tasks equal work, until the question is answered or no prover is left. A task that
     runs out of memory leaves the rest to go on. One with a delay waits until the others have done
-    that much work, and then catches up."""
-    spent, waits = dict.fromkeys([*helpers, *provers], 0), delays or {}
+    that much work, and then catches up. One with a share gets only that part of another's work."""
+    spent, waits, parts = dict.fromkeys([*helpers, *provers], 0.0), delays or {}, shares or {}
     lacked_memory = False
     while not bounds.is_closed and bounds.reaches_threshold is None:
         if spent.keys().isdisjoint(provers):
@@ -139,7 +140,7 @@ def race(
         try:
             next(task)
             budget.tick(CALL // 10)
-            spent[task] += budget.work - before
+            spent[task] += (budget.work - before) / parts.get(task, 1)
         except (StopIteration, MemoryError) as end:
             lacked_memory |= isinstance(end, MemoryError)
             del spent[task]

@@ -10,8 +10,11 @@ import pytest
 
 import planner
 from planner.api import searching as answers
+from planner.diagrams.manager import Budget
 from planner.inference.mmap import solver as mmap_solver
-from planner.pomdp.conformant import chain, vectors
+from planner.mdp.options import Options
+from planner.pomdp.conformant import chain, solver, vectors
+from planner.runtime.bounds import Bounds
 from tests.support import GENERATORS, read
 
 EXACT = ["beliefs", "mmap", "ssat", "ilp"]
@@ -58,8 +61,20 @@ def test_belief_search_finds_the_best_plan(kind, seed, tune):
 @pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("seed", range(10))
 def test_the_search_over_vectors_finds_it_too(kind, seed, tune):
-    tune(vectors, first_width=1, head_start=10**12)
+    tune(vectors, first_width=1, head_start=10**12, states_for_a_belief=256)
     assert_is_optimal(kind, seed, 4)
+
+
+def test_the_search_over_vectors_adds_little_where_it_does_not_help(tune):
+    def work(most_states):
+        tune(vectors, most_states=most_states, head_start=10**5)
+        model, criterion = solver.prepared(planner.load("coffee"), Options(horizon=25))
+        bounds, budget = Bounds([]), Budget()
+        list(solver.best_plan(model, criterion, solver.Settings(), bounds, budget))
+        assert bounds.is_closed
+        return budget.work
+
+    assert work(256) < 1.2 * work(0)
 
 
 @pytest.mark.parametrize("kind", GENERATORS)

@@ -1,19 +1,21 @@
 """A decision process as a chain whose beliefs are diagrams. Beliefs carry the discount."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from planner._kernel import States
 from planner.compiler.compiler import Compiler
 from planner.compiler.problem import Problem
 from planner.compiler.reachability.forward import Forward
 from planner.diagrams.manager import Add, nonzero, where
 from planner.diagrams.table.dense import Reals
 from planner.inference.belief_search import Chain
+from planner.pomdp.listed.chains import Rows
 from planner.runtime.bounds import CALL
 
 
@@ -38,8 +40,8 @@ class DiagramChain(Chain[Add]):
 
     def __init__(self, problem: Problem, steps: int, discount: float, solved: Add) -> None:
         """Only the `solved` states can be met."""
-        self.steps, self._discount = steps, discount
-        self._problem, self._solved = problem, solved
+        self.steps, self.discount = steps, discount
+        self.problem, self._solved = problem, solved
         self._forward = forward = Forward(problem, "probabilities")
         self._states = [forward.manager.numbers[state] for state in problem.model.states]
         shared, alive = sum(problem.shared_reward, problem.manager.zero), 1 - problem.terminal
@@ -48,8 +50,8 @@ class DiagramChain(Chain[Add]):
             where(action.legal, sum(action.reward, shared), forbidden) * alive
             for action in problem.actions
         ]
-        self._rewards = list(map(forward.copy, self._own_rewards))
-        self._alive = forward.copy(alive)
+        self.rewards = list(map(forward.copy, self._own_rewards))
+        self.alive = forward.copy(alive)
         self._images = [forward.image(action.step) for action in problem.actions]
         self._bounds: list[_StateBounds] = []
         self._spreads: list[Add] = []
@@ -61,7 +63,7 @@ class DiagramChain(Chain[Add]):
 
     def look_ahead(self) -> None:
         """Compute the bounds of each step. Only `after` and `score` work without them."""
-        manager, copy = self._problem.manager, self._forward.copy
+        manager, copy = self.problem.manager, self._forward.copy
         bounds = _StateBounds(manager.zero, manager.zero, manager.zero)
         for left in range(self.steps + 1):
             bounds = self._earlier(bounds) if left else bounds
@@ -78,9 +80,19 @@ class DiagramChain(Chain[Add]):
                 return total, step
         return total, len(plan)
 
-    def solved_states(self) -> tuple[Add, list[int]]:
-        """The set of the states that can be met, and the numbers of the state variables."""
-        return self._forward.copy(self._solved), self._states
+    def listed(self, most: int) -> tuple[Rows, Callable[[Add], Reals]] | None:
+        """The states that can be met, and what gives a diagram's values in them. It is None if
+        they are more than `most`."""
+        solved, manager = self._forward.copy(self._solved), self._forward.manager
+        if (count := self._total(solved)) > most:
+            return None
+        states = States(solved, self._states)
+
+        def values(f: Add) -> Reals:
+            return states.evaluate(f, int(count))
+
+        columns = {v: values(manager.index(v)).astype(np.int64) for v in self.problem.model.states}
+        return Rows(int(count), columns), values
 
     def action_bounds(self, step: int) -> Sequence[Add]:
         """For each action, the most that can be earned from each state on."""
@@ -90,8 +102,8 @@ class DiagramChain(Chain[Add]):
         return np.array([self._total(belief * most) for most in self.action_bounds(step)])
 
     def after(self, step: int, belief: Add, action: int) -> tuple[float, Add]:
-        going_on = belief * self._alive * self._discount
-        gain = self._total(belief * self._rewards[action])
+        going_on = belief * self.alive * self.discount
+        gain = self._total(belief * self.rewards[action])
         return gain, self._forward.after(going_on, self._images[action])
 
     def assess(self, step: int, belief: Add) -> tuple[float, Reals]:
@@ -99,7 +111,7 @@ class DiagramChain(Chain[Add]):
         return self._total(belief * self._bounds[step].least), spread
 
     def partitions(self, step: int) -> NDArray[np.intp]:
-        return np.cumsum([0, *[len(state.domain) for state in self._problem.model.states[:-1]]])
+        return np.cumsum([0, *[len(state.domain) for state in self.problem.model.states[:-1]]])
 
     def lacks(self, step: int, belief: Add, other: Add) -> float:
         """A plan that is legal for the other must stay legal."""
@@ -116,14 +128,14 @@ class DiagramChain(Chain[Add]):
         return f.sum_out(self._states).bounds()[0]
 
     def _earlier(self, later: _StateBounds) -> _StateBounds:
-        problem, alive, solved = self._problem, 1 - self._problem.terminal, self._solved
+        problem, alive, solved = self.problem, 1 - self.problem.terminal, self._solved
         expect = problem.manager.expectation
         by_action, losses, risks = [], [], []
         for action, reward in zip(problem.actions, self._own_rewards, strict=True):
             most, least, risk = (expect(f, action.step) * alive for f in later[:3])
             is_barred = reward.relabel(np.isinf(reward.leaves()).astype(float))
-            by_action.append((reward + most * self._discount).restrict(solved))
-            losses.append((reward * (1 - is_barred) + least * self._discount) * -1)
+            by_action.append((reward + most * self.discount).restrict(solved))
+            losses.append((reward * (1 - is_barred) + least * self.discount) * -1)
             risks.append(nonzero(risk + is_barred))
         maxima = (reduce(Add.maximum, each) for each in (by_action, losses, risks))
         most, loss, risk = (f.restrict(solved) for f in maxima)

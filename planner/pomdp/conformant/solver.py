@@ -90,11 +90,9 @@ def best_plan(
     chain.look_ahead()
     if settings.method == "beliefs" or not steps:
         task = belief_search(chain, bounds, list, budget)
-        helper, delays = (
-            vectors.vector_search(chain, bounds, budget),
-            {task: vectors.TUNING.head_start},
-        )
-        yield from race(bounds, budget, [task], [helper], delays)
+        helper, tuning = vectors.vector_search(chain, bounds, budget), vectors.TUNING
+        delays = {task: tuning.head_start / tuning.share}
+        yield from race(bounds, budget, [task], [helper], delays, {helper: tuning.share})
     else:
         bounds.cap(chain.first_gain + chain.upper_bounds(0, chain.first).max())
         task = _Translation(model, criterion, settings, chain, bounds, budget).run()

@@ -1,26 +1,32 @@
 """Branch and bound over the plans of a model with few states, whose beliefs are vectors.
 
 It takes all beliefs of a step at once, so each costs far less than in `belief_search`. But it does
-not see that one belief dominates another, so the two searches take turns.
+not see that one belief dominates another, so it leads only at first, and then gets a small share of
+the work.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner._kernel import Budget, States
+from planner._kernel import Budget, Chain
+from planner.compiler.problem import Problem
+from planner.diagrams.manager import OutOfWork
 from planner.diagrams.table.dense import Reals
 from planner.pomdp.conformant.chain import DiagramChain
+from planner.pomdp.listed.chains import Chains, Rows
 from planner.runtime.bounds import CALL, Bounds, Task
 
 
 class Tuning(NamedTuple):
     most_states: int = 256
+    states_for_a_belief: int = 1  # with more, the matrices cost more than all beliefs as diagrams
     most_entries: int = 2**22  # of the widest beam, over all its steps, states and actions
     first_width: int = 16
-    head_start: int = 10**6  # the work that it may do before the other search begins
+    head_start: int = 700_000  # the work that it may do before the other search begins
+    share: float = 0.125  # of the other's work, which it gets after that
 
 
 TUNING = Tuning()
@@ -30,28 +36,28 @@ _WIDENING = 8
 
 def vector_search(chain: DiagramChain, bounds: Bounds[Sequence[int]], budget: Budget) -> Task:
     """Search with ever wider beams. The best upper bound left out limits what a beam can miss."""
-    solved, variables = chain.solved_states()
-    if not chain.steps or (count := solved.sum_out(variables).bounds()[0]) > TUNING.most_states:
+    actions = len(chain.rewards)
+    most_beliefs = actions ** min(chain.steps - 1, 32)
+    most_states = min(TUNING.most_states, TUNING.states_for_a_belief * most_beliefs)
+    if not chain.steps or not (listed := chain.listed(most_states)):
         return
-    states, size, actions = States(solved, variables), int(count), len(chain.action_bounds(0))
+    (rows, values), size = listed, listed[0].size
     if actions * size * (size + chain.steps) > TUNING.most_entries:
         return
-    moves, rewards = np.zeros((actions, size, size)), np.zeros((actions, size))
-    for state, unit in enumerate(np.eye(size)):
-        certain = states.to_diagram(unit) * solved
-        for action in range(actions):
-            rewards[action, state], belief = chain.after(0, certain, action)
-            moves[action, state] = states.evaluate(belief, size)
-            yield
-    most = [
-        np.array([states.evaluate(f, size) for f in chain.action_bounds(step)])
-        for step in range(chain.steps)
-    ]
+    rewards, moves = np.array(list(map(values, chain.rewards))), list[Reals]()
+    chains = Chains(chain.problem.manager, TUNING.most_entries)
+    for action, goes_on in enumerate((rewards > -math.inf) & (values(chain.alive) > 0)):
+        try:
+            moves.append(chain.discount * _matrix(chain.problem, chains, rows, action, goes_on))
+        except OutOfWork:
+            return
+        yield
+    most = [np.array(list(map(values, chain.action_bounds(step)))) for step in range(chain.steps)]
     if any((table == math.inf).any() for table in (rewards, *most)):
         return
     width = TUNING.first_width
     while width * (size + actions + chain.steps) <= TUNING.most_entries:
-        beliefs, gains = states.evaluate(chain.first, size)[None], np.array([chain.first_gain])
+        beliefs, gains = values(chain.first)[None], np.array([chain.first_gain])
         history: list[tuple[np.ndarray, np.ndarray]] = []  # by step: the actions and the parents
         left_out = -math.inf
         for step in range(chain.steps):
@@ -73,11 +79,29 @@ def vector_search(chain: DiagramChain, bounds: Bounds[Sequence[int]], budget: Bu
             gains = (gains + _means(rewards, beliefs)).ravel()[pairs]
             groups = np.split(beliefs[parents], taken.searchsorted(range(1, actions)))
             beliefs = np.concatenate(list(map(np.matmul, groups, moves)))
-            budget.tick(len(pairs) * (8 + size * size // 64))
+            budget.tick(len(pairs) * (8 + size * size // 256))
             yield
         bounds.cap(left_out)
         width *= _WIDENING
         yield
+
+
+def _matrix(problem: Problem, chains: Chains, rows: Rows, action: int, goes_on: Any) -> Reals:
+    """An action's transitions from the states where it `goes_on`. A next state that is not among
+    the rows lies beyond the horizon, and is left out."""
+    if not goes_on.any():
+        return np.zeros((rows.size, rows.size))
+    network, primed = problem.actions[action].network, [v.primed for v in rows.columns]
+    draws = {v: network.table(v) for v in reversed(network.ancestry(primed))}
+    layers, after = chains.layers(rows, np.flatnonzero(goes_on), draws, primed)
+    if max(width for *_, width in layers) * rows.size > TUNING.most_entries:
+        raise OutOfWork
+    is_same = np.ones((after.size, rows.size), bool)
+    for variable, column in rows.columns.items():
+        is_same &= after.columns[variable.primed][:, None] == column
+    product = Chain(layers)
+    problem.manager.budget.tick(2 * CALL * len(draws) + product.entries * (1 + rows.size // 128))
+    return product.backward(is_same.astype(float)).reshape(rows.size, rows.size)
 
 
 def _means(functions: Reals, beliefs: Reals) -> Reals:
