@@ -9,9 +9,8 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import Aadd
+from planner._kernel import Aadd, group_intervals
 from planner.diagrams.aadd import AaddAlgebra, Affine
-from planner.diagrams.add import AddAlgebra
 from planner.diagrams.algebra import Diagram, ValueBounds
 from planner.diagrams.manager import TIE, Add, AddManager, Budget, nonzero, where
 from planner.diagrams.stored import StoredDiagram
@@ -185,7 +184,8 @@ class AddCalculus(Calculus[Add]):
         return margin.relabel((margin.leaves() > 0).astype(float))
 
     def equal(self, f: Add, g: Add) -> Add:
-        return 1 - nonzero(f - g)
+        margin = f - g
+        return margin.relabel((margin.leaves() == 0).astype(float))
 
     def agree(self, f: Add, g: Add) -> bool:
         return (f - g).equals(0)
@@ -224,9 +224,14 @@ class AddCalculus(Calculus[Add]):
         return first.relabel(np.array(numbers_of(variable), float)[-first.leaves().astype(int)])
 
     def merged(self, f: Add, error: float) -> tuple[Add, float]:
-        algebra = AddAlgebra(self.manager)
-        result = algebra.merge_by(ValueBounds(algebra, f, f), error).middle()
-        return result, max(map(abs, algebra.difference(result, f)))
+        """Each run of leaves that is no wider than twice the error takes its middle."""
+        leaves = f.leaves()
+        groups = group_intervals(leaves, leaves, 2 * error)
+        lasts = np.cumsum(sizes := np.bincount(groups)) - 1
+        lows, highs = leaves[lasts - sizes + 1], leaves[lasts]
+        middles = np.where(sizes == 1, lows, lows / 2 + highs / 2)[groups]
+        moved = middles != leaves
+        return f.relabel(middles), float(abs(middles[moved] - leaves[moved]).max(initial=0))
 
     def bounds(self, f: Add) -> tuple[float, float]:
         return f.bounds()

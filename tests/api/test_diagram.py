@@ -172,3 +172,14 @@ def test_the_steps_to_go_set_the_clock_of_a_diagram(backend):
     solution = planner.solve(planner.parse(text), backend=backend)
     for steps, expected in [(None, [6, 36]), (2, [5, 25]), (1, [3, 13])]:
         assert_allclose(Diagram.of(solution, steps).to_array(), expected)
+
+
+@pytest.mark.parametrize(
+    ("error", "expected", "bound"),
+    [(0, [3, 0, 1, 9, 3.5], 0), (0.5, [3.25, 0.5, 0.5, 9, 3.25], 0.5)],
+)
+def test_near_leaves_meet_in_the_middle_and_infinite_ones_stay(error, expected, bound):
+    (x,) = Diagram.variables(x=range(7))
+    f = Diagram.from_array([math.inf, -math.inf, 3, 0, 1, 9, 3.5], x)
+    merged, distance = f.approximate(error)
+    assert merged.to_array().tolist() == [math.inf, -math.inf, *expected] and distance == bound
