@@ -250,19 +250,24 @@ def two_diagrams(first, second):
 
 
 @case(10_000, "entries, all different", DIAGRAMS, call="Diagram")
-def diagram(size):
+def diagram(size, is_reduced=True):
     side = workshop.side_of(size)
     first, second = generator(0).random((2, side, side))
 
     def baseline():
         result = np.maximum(first * second + first, second).sum(axis=0)
-        return list(map(reduced, (first, second, result)))
+        return list(map(reduced, (first, second, result))) if is_reduced else result
 
     def call():
         x, _, f, g = two_diagrams(first, second)
         return (f * g + f).maximum(g).sum(x).to_array()
 
     return Job(baseline, call=call)
+
+
+@case(10_000, "entries, all different", "numpy", call="Diagram, where arrays would do")
+def diagram_beside_arrays(size):
+    return diagram(size, is_reduced=False)
 
 
 @case(

@@ -67,19 +67,25 @@ def plan(size):
     )
 
 
-@case(20, "variables", "Z3, in exact fractions", "optimize", "load_problem, optimize")
-def optimize(size):
-    import z3
-
+def linear_program(size):
+    """Its file, its gains, and the caps on its pairs of neighbours."""
     rng = chooser(size)
     gains, caps = ([rng.randrange(3, 15) for _ in range(size)] for _ in range(2))
     text = f"""param gain = {gains}\nparam cap = {caps}\nvar x[1..{size}]: real[0, 10]
     for i in 2..{size}: require x[i - 1] + 2 * x[i] <= cap[i]
     maximize sum(gain[i] * x[i] for i in 1..{size})"""
+    return written("chain.txt", text), gains, caps
+
+
+@case(20, "variables", "Z3, in exact fractions", "optimize", "load_problem, optimize")
+def optimize(size):
+    import z3
+
+    path, gains, caps = linear_program(size)
     lines = [f"(declare-const x{i} Real) (assert (<= 0 x{i} 10))" for i in range(size)]
     lines += [f"(assert (<= (+ x{i - 1} (* 2 x{i})) {caps[i]}))" for i in range(1, size)]
     lines.append(f"(maximize (+ {' '.join(f'(* {g} x{i})' for i, g in enumerate(gains))}))")
-    path, theirs = written("chain.txt", text), written("chain.smt2", "\n".join(lines))
+    theirs = written("chain.smt2", "\n".join(lines))
 
     def baseline():
         peer = z3.Optimize()
@@ -92,6 +98,18 @@ def optimize(size):
         baseline,
         f"optimize {path} -o out",
         lambda: planner.optimize(planner.load_problem(path)),
+    )
+
+
+@case(20, "variables", "scipy's `linprog`, in doubles", call="optimize, where doubles would do")
+def optimize_in_doubles(size):
+    from scipy.optimize import linprog
+
+    path, gains, caps = linear_program(size)
+    rows = (np.eye(size) + 2 * np.eye(size, k=1))[:-1]
+    return Job(
+        lambda: linprog(-np.array(gains), rows, caps[1:], bounds=(0, 10)),
+        call=lambda: planner.optimize(planner.load_problem(path)),
     )
 
 
