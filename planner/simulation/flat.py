@@ -27,6 +27,7 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_MOST_KEPT = 8  # compiled forms of one model
 _compiled = WeakKeyDictionary[Model, dict[tuple[float, bool], FlatModel | None]]()
 """The search for rules runs the same episodes under many controllers."""
 
@@ -44,6 +45,8 @@ def flat_model(solution: Solution, steps: float, is_own: bool = True) -> FlatMod
         return None
     known, is_checked = _compiled.setdefault(model, {}), is_own and solution.policy.has_diagram
     if (key := (steps, is_checked)) not in known:
+        if len(known) >= _MOST_KEPT:
+            known.clear()
         known[key] = _flattened(model, steps, is_checked)
     return known[key]
 
