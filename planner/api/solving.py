@@ -191,7 +191,7 @@ def _again(
     options = Options(
         horizon=AVERAGE if solution.is_average else summary["horizon"],
         discount=summary["discount"],
-        backend="xadd" if summary["backend"] == "xadd" else "auto",
+        backend="xadd" if solution.has_xadds else "auto",
         all_states=summary["solved_states"] == "all" and not is_unchecked,
         **{"tolerance": min(DEFAULT_TOLERANCE, model.tolerance or 1), **limits},
     )

@@ -29,10 +29,7 @@ def policy_change(before: Solution, after: Solution) -> dict[str, Any] | None:
         or any(getattr(each.policy, "lotteries", None) for each in (before, after))
     ):
         return None
-    if all(
-        isinstance(x.policy, DiagramPolicy) and x.summary["backend"] != "xadd"
-        for x in (before, after)
-    ):
+    if all(isinstance(x.policy, DiagramPolicy) and not x.has_xadds for x in (before, after)):
         return _on_diagrams(before, after)
     with suppress(InputError):
         return _on_samples(before, after)

@@ -68,7 +68,7 @@ def action_values(
     ):
         return list(map(_Lookahead(model, f.table(), discount).values, states))
     future = solution.value_function.diagram(after)
-    if solution.summary["backend"] == "xadd":
+    if solution.has_xadds:
         shifts: list[Number] = [0] * len(states)
         if solution.is_stationary and solution.resume_state:
             future, shifts = _beyond_the_window(solution, states)

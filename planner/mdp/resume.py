@@ -129,7 +129,7 @@ def as_first_guess(
     state, summary = other.resume_state, other.in_rewards
     is_discounted = other.is_stationary and max(summary["discount"], criterion.discount) < 1
     is_exact = not (summary["approximation"] or options.approximates)
-    is_finite = summary["backend"] != "xadd" and not options.uses_xadds(model)
+    is_finite = not other.has_xadds and not options.uses_xadds(model)
     if not (
         state and is_discounted and is_exact and is_finite and summary["status"] == Status.SOLVED
     ):

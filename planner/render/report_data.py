@@ -94,7 +94,7 @@ def steps_shown(solution: Solution, steps_to_go: int | None) -> int:
 
 def _alternatives(solution: Solution, later: int | None, stage: int | None) -> Data:
     future, discount = solution.value_function.diagram(later), solution.summary["discount"]
-    if solution.summary["backend"] == "xadd":
+    if solution.has_xadds:
         if solution.is_stationary and solution.resume_state:  # it also holds beyond a window
             future = cast(PiecewiseSum, solution.resume_state.lower)
         known = future if isinstance(future, PiecewiseSum) else None

@@ -190,7 +190,7 @@ def _formula(
     solution: Solution, function: Policy | ValueFunction, steps_to_go: int | None
 ) -> PiecewiseSum | None:
     """The function's XADD, if it has one. Any other is asked state by state, with no diagram."""
-    diagram = function.diagram(steps_to_go) if solution.summary["backend"] == "xadd" else None
+    diagram = function.diagram(steps_to_go) if solution.has_xadds else None
     return diagram if isinstance(diagram, PiecewiseSum) else None
 
 

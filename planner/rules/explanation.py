@@ -72,7 +72,7 @@ class _Explainer:
         self._solution, self._names = ready_for_rules(solution)
         self._measure: Callable[[str], Earned | None] | None = None
         self._budget, listed = budget, None
-        if not self._names.model.is_hybrid and solution.summary["backend"] != "xadd":
+        if not self._names.model.is_hybrid and not solution.has_xadds:
             with suppress(OutOfWork, MemoryError):
                 listed = ListedJudge(self._solution, self._names, budget)
         if listed and not listed.is_close:

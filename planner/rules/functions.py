@@ -111,7 +111,7 @@ class FunctionPolicy(StatePolicy):
 
     def _tabulated(self, solved: StoredDiagram | None) -> StoredDiagram:
         model, advice = self._names.model, "planner.simulate estimates what it earns"
-        if model.is_hybrid or self._solution.summary["backend"] == "xadd":
+        if model.is_hybrid or self._solution.has_xadds:
             raise InputError(f"a function has no closed form, which a rule has; {advice}")
         manager = AddManager(model.states)
         members = manager.load(solved, model.states) if solved else manager.one

@@ -184,7 +184,7 @@ def listed_action_values(solution: Solution, states: Any, steps_to_go: int | Non
     It is None where listing the model is not possible, or would not pay."""
     model, summary = solution.model, solution.summary
     steps = solution.stage_count if steps_to_go is None else steps_to_go
-    is_plain = isinstance(solution.value_function, DiagramValues) and summary["backend"] != "xadd"
+    is_plain = isinstance(solution.value_function, DiagramValues) and not solution.has_xadds
     is_alike = steps and summary["solved_states"] != "by_step" and not matrices_of(model)
     count = summary["solved_state_count"] or model.state_count
     if not (is_plain and is_alike and len(states) * TUNING.listed_per_asked >= count):

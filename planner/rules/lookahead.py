@@ -192,7 +192,7 @@ def _future(solution: Solution, after: Batch) -> Reals:
     for steps, rows in after.by_steps() if solution.summary["discount"] else ():
         left = None if steps == math.inf else int(min(steps, solution.stage_count))
         left = left and solution.stage_for(left)
-        formula = function.diagram(left) if solution.summary["backend"] == "xadd" else None
+        formula = function.diagram(left) if solution.has_xadds else None
         if isinstance(formula, PiecewiseSum):
             values[rows] = formula.sample_values(list(after.states[rows].T))
         elif left != 0:

@@ -106,7 +106,7 @@ class SampledJudge(Judge):
 
     def _formulas(self, batch: Batch, weights: Reals) -> list[str]:
         """The policy's most frequent leaves with real parameters. Its tests go to `tests`."""
-        if self._solution.summary["backend"] != "xadd":
+        if not self._solution.has_xadds:
             return []
         votes, stages = Counter[str](), defaultdict[XaddPolicy, float](float)
         for state, steps, weight in zip(batch.states, batch.steps, weights, strict=True):

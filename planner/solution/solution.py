@@ -82,6 +82,11 @@ class Solution:
         return self.summary.get("sense") == "minimize"
 
     @property
+    def has_xadds(self) -> bool:
+        """Whether its diagrams are XADDs, which a model with only finite variables may have too."""
+        return self.summary["backend"] == "xadd"
+
+    @property
     def values(self) -> ValueFunction:
         """The value function as users see it."""
         return Costs(self.value_function) if self.minimizes else self.value_function
@@ -203,7 +208,7 @@ class Solution:
         policy, values, summary = self.policy, self.value_function, self.summary
         if type(policy) is not DiagramPolicy or type(values) is not DiagramValues:
             return None
-        is_plain = not (self.clock or summary.get("ends_in_time") or summary["backend"] == "xadd")
+        is_plain = not (self.clock or summary.get("ends_in_time") or self.has_xadds)
         return policy.stages if is_plain and policy.stages is values.stages else None
 
     def _look_up(self, state: Any, steps_to_go: int | None, wants_value: bool) -> float | None:
