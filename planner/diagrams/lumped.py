@@ -26,6 +26,8 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 
+_ENTRIES_FOR_A_STATE = 4  # that become a diagram in the time in which one state is looked up
+
 Settings: TypeAlias = Mapping[int, NDArray[np.int64]]
 """For the variables of one axis, by number and in the diagrams' order: the position of each one's
 value in some member of each class."""
@@ -80,6 +82,10 @@ class StoredLumped(StoredTable):
         return entries
 
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
+        """For very many states, a policy is quicker to turn into a diagram and follow there."""
+        is_worth_a_diagram = self.size < min(TUNING.large, _ENTRIES_FOR_A_STATE * len(states))
+        if is_worth_a_diagram and np.array_equal(self.leaves, np.arange(len(self.leaves)) - 1):
+            return self.diagram.evaluate(states)
         return self.leaves[places_in_leaves(self.layers, self.size, self.entries(states))]
 
     def at(self, state: Sequence[int]) -> float:
