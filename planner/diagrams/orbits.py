@@ -173,7 +173,7 @@ class StoredOrbits(StoredTable):
         while len(states):
             actions: Integers = (codes := self.codes.take(places)) >> 1
             for moves in trail:
-                actions = backwards.take(moves * np.intp(backwards.shape[1]) + actions)
+                actions = backwards.take(moves.astype(np.intp) * backwards.shape[1] + actions)
             yield states, actions - 1
             more = np.flatnonzero((codes & 1).astype(bool))
             states, places, trail = states[more], places[more] + 1, [x[more] for x in trail]
