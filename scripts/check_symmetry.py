@@ -34,7 +34,7 @@ RUNS = {
     "two-way ring 18 off": "sysadmin --set n=18 --set topology=two_way_ring --symmetry off",
     "ring 22": "sysadmin --set n=22",
     "ring 22, horizon 40": "sysadmin --set n=22 --horizon 40",
-    "ring 26, horizon 10": "sysadmin --set n=26 --horizon 10 --backend table",
+    "ring 26, horizon 10": "sysadmin --set n=26 --horizon 10",
     **{f"Tamarisk {n}": f"Tamarisk_MDP_ippc2014 {n}" for n in (1, 2, 3, 4, 5, 7)},
 }
 

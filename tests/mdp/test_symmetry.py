@@ -10,6 +10,7 @@ import planner
 from planner.compiler.symmetry import permutations
 from planner.diagrams.table import orbit_values, program, schedule
 from planner.mdp import quotient, symmetry
+from planner.runtime import limits
 from planner.runtime.errors import InputError, ModelWarning
 from tests.oracles.random_symmetric import check_symmetric_model
 from tests.oracles.stars import STARS, by_count, star_value
@@ -174,6 +175,19 @@ def test_a_ring_saves_a_value_for_each_necklace_and_is_resumed(tmp_path, tune):
     found, plain = planner.load_solution(tmp_path / "ring"), planner.solve(model, **options)
     for steps in range(1, 5):
         assert_same_solution(found, plain, steps)
+
+
+def test_a_ring_takes_a_table_that_fits_only_by_orbits(monkeypatch, tune):
+    """A plain table is forecast at 10 MB. The moves times the actions also overflow a byte."""
+    tune(symmetry, least_work=0)
+    model = planner.load("sysadmin", n=16)
+    plain = planner.solve(model, horizon=4, backend="table", symmetry="off")
+    monkeypatch.setattr(limits, "resident_bytes", lambda: 0)
+    found = planner.solve(model, horizon=4, memory_limit="9M")
+    assert (found.summary["status"], found.summary["backend"]) == ("solved", "table")
+    assert_same_solution(found, plain)
+    refused = planner.solve(model, horizon=4, backend="table", memory_limit="3M").summary
+    assert "a table would need 0.00342 GB or more" in refused["backend_reason"]
 
 
 def test_commands_work_on_a_solution_by_orbits(run, tmp_path, tune):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from planner.diagrams.table.dense import Table
+from planner.diagrams.table.plan import MOST_ENTRIES
 from planner.diagrams.table.program import Forecast, ProgramBuilder, least_forecast
 from planner.mdp.bellman.finite import FiniteBellman
 from planner.mdp.bellman.finite_states import FiniteStates
@@ -55,8 +56,13 @@ class OrbitPlanner(TablePlanner):
         count = size_of(problem.states)
         least = least_forecast(count, len(problem.actions))
         smallest = Forecast(least.cost, (_BYTES_PER_STATE + _BYTES_PER_STATE_AND_BATCH) * count)
-        if not (self.fits(smallest) and least.cost <= most_cost and self._batches):
+        has_room, is_cheap = self.fits(smallest), least.cost <= most_cost
+        # A plain table that is too large must not rule out one by orbits, nor overstate its size.
+        is_open = has_room and (is_cheap or not self.fits(least))
+        if not ((is_open or (most_cost == math.inf and count < MOST_ENTRIES)) and self._batches):
             return super().forecast(most_cost)
+        if not (has_room and is_cheap):
+            return smallest
         each = [design.forecast(most_cost) for design in self._current_designs()]
         self._cost = sum(forecast.cost + _COST_PER_STATE * count for forecast in each)
         # Each program needs its own buffers, but none of the tables of a plain backup.
@@ -66,7 +72,10 @@ class OrbitPlanner(TablePlanner):
         if self.fits(forecast := Forecast(self._cost, size)):
             plain = None if self._is_asked else super().forecast(self._cost)
             self._uses_orbits = not plain or self._cost < plain.cost or not self.fits(plain)
-        return forecast if self._uses_orbits else super().forecast(most_cost)
+        if self._uses_orbits:
+            return forecast
+        plain = super().forecast(most_cost)
+        return plain if self.fits(plain) or plain.bytes < forecast.bytes else forecast
 
     def bellman(self) -> FiniteBellman[Table]:
         if not self._uses_orbits:
