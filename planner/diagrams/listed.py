@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from planner._kernel import AddStore, Budget, States
+from planner._kernel import Add, AddStore, Budget, States
 from planner.diagrams.stored import StoredDiagram, StoredTable
 
 
@@ -140,8 +140,11 @@ class StoredList(StoredTable):
             entries[function.changed] = values
         return entries
 
+    def places(self, states: NDArray[np.int64]) -> NDArray[np.int64]:
+        return self.states.places(states)
+
     def evaluate(self, states: NDArray[np.int64]) -> NDArray[np.float64]:
-        places = self.states.places(states)
+        places = self.places(states)
         is_listed = places < self.count
         found = self.entries()[places * is_listed] if len(self.leaves) else 1.0
         return np.where(is_listed, found, 0.0)
@@ -152,8 +155,12 @@ class StoredList(StoredTable):
     def to_array(self, shape: Sequence[int]) -> NDArray[np.float64]:
         return self.diagram.to_array(shape)
 
-    @cached_property
-    def diagram(self) -> StoredDiagram:
+    def in_store(self, store: AddStore) -> Add:
+        f = self.diagram
+        return store.load(f.tests, f.children, f.leaves, range(len(self.arities)))
+
+    def reduced(self, budget: Budget) -> StoredDiagram:
+        """It is right at the states that have an entry. That of a set is right everywhere."""
         states = self.states.kernel
         f = states.to_diagram(self.entries()) if len(self.leaves) else states.as_set(self.count)
         return StoredDiagram(self.arities, *f.flatten())

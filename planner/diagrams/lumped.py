@@ -75,7 +75,7 @@ class StoredLumped(StoredTable):
     def whole(self) -> NDArray[np.float64]:
         return unpacked(self.layers, self.leaves, self.size)
 
-    def entries(self, states: NDArray[np.int64]) -> NDArray[np.int64]:
+    def places(self, states: NDArray[np.int64]) -> NDArray[np.int64]:
         entries = np.zeros(len(states), np.int64)
         for axis in self.classes:
             entries = entries * len(axis.leaves) + axis.evaluate(states).astype(np.int64)
@@ -86,7 +86,7 @@ class StoredLumped(StoredTable):
         is_worth_a_diagram = self.size < min(TUNING.large, _ENTRIES_FOR_A_STATE * len(states))
         if is_worth_a_diagram and np.array_equal(self.leaves, np.arange(len(self.leaves)) - 1):
             return self.diagram.evaluate(states)
-        return self.leaves[places_in_leaves(self.layers, self.size, self.entries(states))]
+        return self.leaves[places_in_leaves(self.layers, self.size, self.places(states))]
 
     def at(self, state: Sequence[int]) -> float:
         entry = 0

@@ -185,7 +185,10 @@ class StoredDiagram:
 
 @dataclass(frozen=True, eq=False)
 class StoredTable:
-    """A function as a dense array. It becomes a diagram only if someone asks for that."""
+    """A function as a dense array. It becomes a diagram only if someone asks for that.
+
+    A subclass with another layout must override every method that reads the entries.
+    """
 
     arities: Sequence[int]  # by variable
     axes: NDArray[np.int32]  # variables; the last changes fastest
