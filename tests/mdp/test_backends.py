@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from planner.diagrams.table import plan, post_decision, program, schedule
 from planner.mdp.bellman import finite
 from planner.mdp.bellman import table as table_bellman
 from planner.mdp.bellman.rounding import DenseRounding
+from planner.runtime.isolation import isolated
 from tests.support import GENERATORS, assert_keeps_its_bounds, solve
 
 
@@ -144,6 +146,24 @@ def test_the_thread_count_changes_no_bit():
     for first, second in zip(one.policy.stages.items, many.policy.stages.items, strict=True):
         assert np.array_equal(first.value.leaves, second.value.leaves)
         assert np.array_equal(*[as_diagram(stage.policy).children for stage in (first, second)])
+
+
+def test_threads_and_forked_children_of_a_program_may_solve_at_the_same_time():
+    """The kernel's helper threads outlive a loop, and a child has none of them."""
+
+    def value(observer=None, threads=2):
+        solution = planner.solve(model, observer=observer, threads=threads, **options)
+        return solution.summary["value"]
+
+    def fork(_):
+        found.append(isolated(value))
+
+    model, found = planner.load("sysadmin", n=16), []
+    options = {"horizon": 2, "backend": "table", "symmetry": "off"}
+    found.append(value(fork))
+    with ThreadPoolExecutor(2) as pool:
+        found += pool.map(value, [None, None])
+    assert found == [value(threads=1)] * 5
 
 
 def test_the_thread_count_changes_no_bit_of_a_diagram():
