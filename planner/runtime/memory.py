@@ -20,9 +20,6 @@ _process = lru_cache(maxsize=4)(psutil.Process)  # making one costs more than re
 
 def resident_bytes(process: int | None = None) -> int:
     """The physical memory that a process uses now. By default it is this one."""
-    if not process:
-        with suppress(OSError):  # this is several times quicker, and is asked for often
-            return int(_own_file("statm").split()[1]) * resource.getpagesize()
     return _process(process or os.getpid()).memory_info().rss
 
 
@@ -36,16 +33,10 @@ def private_bytes(process: int | None = None) -> int:
 def peak_memory_mb() -> float:
     """The most physical memory that this process has used."""
     with suppress(OSError):  # Linux's other count starts at that of the parent process
-        kilobytes = _own_file("status").partition(b"VmHWM:")[2].split(maxsplit=1)[0]
+        kilobytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
         return round(int(kilobytes) / 1024, 1)
     unit = 1 if sys.platform == "darwin" else 1024
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
-
-
-def _own_file(name: str) -> bytes:
-    """What Linux tells about this process."""
-    with open(f"/proc/self/{name}", "rb", buffering=0) as file:  # noqa: PTH123, as a path is slow
-        return file.read()
 
 
 def free_bytes(root: Path = Path("/")) -> float:
