@@ -12,9 +12,9 @@ from planner._kernel import States as StateList
 from planner.compiler.causes import when
 from planner.diagrams.algebra import Diagram
 from planner.diagrams.manager import AddManager
+from planner.diagrams.rows import distinct_rows
 from planner.diagrams.stored import StoredDiagram
-from planner.model.variables import Number, Value, exact
-from planner.pomdp.listed.chains import Rows
+from planner.model.variables import Number, Value, arities_of, exact
 from planner.rules.names import Names
 from planner.rules.policy import StatePolicy, are_legal, evaluator_at, named_state
 from planner.runtime.errors import InputError, TooLarge, suggestion
@@ -62,8 +62,8 @@ class FunctionPolicy(StatePolicy):
             rows = np.array(list(map(places.__getitem__, points)), np.int64)
         else:
             table = np.asarray(states, np.int64)
-            columns = dict(zip(self._names.model.states, table.T, strict=True))
-            firsts, kinds = Rows(len(table), columns).ranks()
+            columns = zip(table.T, arities_of(self._names.model.states), strict=True)
+            firsts, kinds = distinct_rows(len(table), columns)
             order = np.argsort(firsts)
             distinct, rows = table[firsts[order]], np.argsort(order)[kinds]
         actions, settings = self._asked(distinct)

@@ -136,12 +136,13 @@ class _RememberingController:
     """Asks a policy only about the finite states that no episode has been in before."""
 
     def __init__(self, policy: Controller, shape: Sequence[int]) -> None:
-        self._policy, self._shape, self.observe = policy, shape, policy.observe
+        self._policy, self.observe = policy, policy.observe
+        self._strides = math.prod(shape) // np.cumprod(shape, dtype=np.int64)
         self._actions = np.full(math.prod(shape), _UNKNOWN)
 
     def act(self, episodes: Indices, states: States, steps_to_go: float) -> Decisions:
         table = np.asarray(states, np.int64)
-        actions = self._actions.take(places := np.ravel_multi_index(tuple(table.T), self._shape))
+        actions = self._actions.take(places := np.einsum("ij,j->i", table, self._strides))
         if len(new := np.flatnonzero(actions == _UNKNOWN)):
             found = self._policy.act(episodes[new], table[new], steps_to_go).actions
             actions[new] = self._actions[places[new]] = found

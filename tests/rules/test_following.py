@@ -153,3 +153,15 @@ def test_the_size_counts_what_is_written(rule, size):
     assert (
         size_of_rule(Names(planner.solve(planner.load("sysadmin", n=3), horizon=3)), rule) == size
     )
+
+
+def test_a_rule_is_followed_over_more_variables_than_an_array_has_axes():
+    model = planner.parse("""
+        state fixed[1..70]: int[0, 0] = 0
+        state x: int[0, 5] = 0
+        action up { next x = min(x + 1, 5) }
+        action stay
+        reward x
+    """)
+    outcome = planner.simulate(planner.solve(model, horizon=4), rule="if x < 2 then up else stay")
+    assert outcome.mean == 0 + 1 + 2 + 2

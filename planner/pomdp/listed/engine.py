@@ -188,10 +188,8 @@ class ListedEngine(FiniteEngine[Vector, Belief]):
         for action in self.actions:
             effect, future = self.effect(block, action), 0.0
             for edge in effect.edges:
-                plans, count = (
-                    self.alpha_set(edge.block, steps - 1),
-                    edge.branches.stop - edge.branches.start,
-                )
+                plans = self.alpha_set(edge.block, steps - 1)
+                count = edge.branches.stop - edge.branches.start
                 best, winners = np.empty(count), np.empty(count, np.int32)
                 best.fill(-math.inf)
                 edge.transition.raise_to(chances, plans.matrix, 0, len(plans.plans), best, winners)
