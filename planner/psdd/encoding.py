@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.diagrams.rows import distinct_rows
 from planner.formats.states import StateReader
 from planner.model.variables import BOOL, Finite, Kind, Value, Variable, show
 from planner.psdd.vtree import Shape, balanced
@@ -116,8 +117,9 @@ class Encoding:
 def distinct(rows: Rows) -> tuple[Rows, NDArray[np.int64]]:
     """The different rows, and the place of each row among them."""
     if rows.shape[1] <= _MOST_DIGITS:  # numbers sort far more quickly, and in the same order
-        keys = np.minimum(rows.view(np.uint8), 2) @ 3 ** np.arange(rows.shape[1])[::-1]
+        digits = np.minimum(rows.view(np.uint8), 2)
+        firsts, places = distinct_rows(len(rows), [(column, 3) for column in digits.T])
     else:
         keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return rows[firsts], places

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from planner.diagrams.rows import distinct_rows
 from planner.rules.trees import Columns, Quantity, Reals, Rows, Test
 
 
@@ -85,8 +86,9 @@ def _ranked(values: Reals, are_whole: bool) -> tuple[NDArray[Any], Rows]:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0, math.inf)
     if not (are_whole and high - low < 4 * len(values) and max(-low, high) < 2**53):
         return np.unique(values, return_inverse=True)
-    is_met = np.bincount(steps := values.astype(np.int64) - int(low)) > 0  # with no sort
-    return np.flatnonzero(is_met) + low, (np.cumsum(is_met) - 1)[steps]
+    steps = values.astype(np.int64) - int(low)
+    firsts, places = distinct_rows(len(steps), [(steps, int(high - low) + 1)])  # with no sort
+    return steps[firsts] + low, places
 
 
 def _between(low: float, high: float, is_whole: bool) -> float:

@@ -40,7 +40,7 @@ class OrbitValues(Dense):
         """`generators` permute the axes. They are needed only if the moves are no whole group."""
         super().__init__(manager, threads)
         self.plain = TableValues(manager, axes, threads)
-        self.axes = np.array([manager.numbers[axis] for axis in axes], np.int32)
+        self.axes = np.array(manager.numbers_of(axes), np.int32)
         self.prefers_tables = len(moves.rows) > 1 and size_of(axes) > TUNING.small
         self.orbits, self.orbit_of = _orbits_of(moves, generators, manager.budget)
         self.count = int(self.orbit_of.max()) + 1
@@ -66,8 +66,9 @@ class OrbitValues(Dense):
 
     def holds(self, stored: object) -> bool:
         """Whether a stored function is one over the same orbits."""
-        is_alike = isinstance(stored, StoredOrbits) and np.array_equal(stored.axes, self.axes)
-        return is_alike and isinstance(stored, StoredOrbits) and stored.orbits.equals(self.orbits)
+        if not isinstance(stored, StoredOrbits):
+            return False
+        return np.array_equal(stored.axes, self.axes) and stored.orbits.equals(self.orbits)
 
     def load(self, stored: StoredDiagram | StoredTable) -> Table:
         return Table(stored.leaves) if self.holds(stored) else super().load(stored)

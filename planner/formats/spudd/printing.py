@@ -33,7 +33,7 @@ class TreePrinter:
         self._labels = cache(lambda variable: tuple(names.values(variable)))
 
     def function(self, diagram: Add) -> Tree:
-        return self._of_diagram(diagram, lambda value: self._tree(decimal(value), (), ()))
+        return self._of_diagram(diagram, self._number)
 
     def table(self, diagram: Add, variable: Variable, primed: bool) -> Tree:
         """A tree that ends in a test of the variable, whose leaves are its probabilities."""

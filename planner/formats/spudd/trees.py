@@ -181,7 +181,7 @@ class Trees:
     def _split(self, test: Node) -> tuple[Variable, list[Node | None]]:
         """The tested variable, and its branches in the order of its domain; None if left out."""
         word = (parts := test.children)[0]
-        variable = self._variables.get(word) or self.variable(word)
+        variable = self.variable(word)
         if test.data == "boolean_test":
             if len(parts) > 3:
                 self.notes.setdefault(_THIRD_BRANCH, self.at(word))

@@ -14,7 +14,7 @@ from planner.mdp.bellman.finite_states import FiniteStates
 from planner.mdp.bellman.table import TablePlanner
 from planner.mdp.symmetry import is_worth_a_look
 from planner.model.mdp import Model
-from planner.model.variables import size_of
+from planner.model.variables import Variable, size_of
 
 if TYPE_CHECKING:
     from planner.compiler.symmetry.group import Group
@@ -115,8 +115,11 @@ class OrbitPlanner(TablePlanner):
         """The group as it acts on the axes of a table, whose order may change in mid-run."""
         from planner.compiler.symmetry.permutations import Permutations
 
+        return Permutations(self._group, self._axes())
+
+    def _axes(self) -> list[Variable]:
         states = set(self._states.whole.states)
-        return Permutations(self._group, [v for v in self._manager.order if v in states])
+        return [variable for variable in self._manager.order if variable in states]
 
     @cached_property
     def _batches(self) -> "list[list[Orbit]]":
@@ -143,8 +146,7 @@ class OrbitPlanner(TablePlanner):
 
     def _current_designs(self) -> list[ProgramBuilder]:
         """The reachable states need not be symmetric, so the problem is not simplified on them."""
-        manager, whole = self._manager, self._states.whole
-        axes = [variable for variable in manager.order if variable in set(whole.states)]
+        manager, whole, axes = self._manager, self._states.whole, self._axes()
         if not self._designs or self._designs[0].states != axes:
             each = ([whole.actions[min(orbit)] for orbit in batch] for batch in self._batches)
             self._designs = [ProgramBuilder(manager, axes, actions, True) for actions in each]

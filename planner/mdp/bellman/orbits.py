@@ -92,7 +92,7 @@ class OrbitBellman(FiniteBellman[Table]):
         )
         if len(orbits.moves.rows) > 1:
             self.states.symmetry = self._figures()
-        size = max(self._rounding.floor, *map(abs, algebra.finite_range(result)))
+        size = max(self._rounding.floor, result.magnitude())
         return BackedUp(result, policy, self._rounding.of(value, result) + TIE * size)
 
     def follow(self, value: Table, actions: Add | None) -> BackedUp[Table]:
